@@ -1,0 +1,158 @@
+//! `config.json`, as people type it.
+
+mod reader;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::PathBuf,
+    time::Duration,
+};
+
+pub use reader::ConfigError;
+use reader::Reader;
+
+use crate::protocol::text::Name;
+
+pub const DEFAULT_PORT: u16 = 7321;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub identity_name: Name,
+    /// The name is the host's, because the file gives none.
+    pub name_defaulted: bool,
+    pub startup: Startup,
+    pub discovery: bool,
+    pub peers: Vec<HostPort>,
+    pub accept_strangers: bool,
+    pub persistent_core: bool,
+    pub invite_confirmation: bool,
+    /// 0: no limit.
+    pub max_reply_chain: u32,
+    pub scan_window: Duration,
+    pub seat_grace: Duration,
+    pub seat_timeout: Duration,
+    pub join_confirm_ttl: Duration,
+    pub invite_ttl: Duration,
+    pub message_ttl: Duration,
+    pub queue_max: u32,
+    /// Bad values, misspelt keys and changes that wait for a restart.
+    pub problems: Vec<String>,
+}
+
+/// The keys that are read only when the core starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Startup {
+    /// None if the file does not give one.
+    pub port: Option<u16>,
+    link_port: Option<u16>,
+    pub listen: IpAddr,
+    pub log_dir: PathBuf,
+    pub log_max_bytes: usize,
+    pub log_max_files: usize,
+}
+
+impl Startup {
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or(DEFAULT_PORT)
+    }
+
+    /// 0: any.
+    pub fn link_port(&self) -> u16 {
+        self.link_port.unwrap_or(self.port().checked_add(100).unwrap_or(0))
+    }
+
+    fn changes(&self, to: &Self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            ("port", self.port != to.port),
+            ("linkPort", self.link_port != to.link_port),
+            ("listen", self.listen != to.listen),
+            ("logDir", self.log_dir != to.log_dir),
+            ("logMaxBytes", self.log_max_bytes != to.log_max_bytes),
+            ("logMaxFiles", self.log_max_files != to.log_max_files),
+        ];
+        keys.into_iter().filter_map(|(key, changed)| changed.then_some(key))
+    }
+}
+
+impl Config {
+    /// A bad value takes its default and is named in `problems`; only bad syntax is an error.
+    pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
+        const MINUTE: Duration = Duration::from_secs(60);
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+        let mut file = Reader::new(bytes)?;
+        let name = file.text::<Name>("identityName");
+        Ok(Self {
+            name_defaulted: name.is_none(),
+            identity_name: name.unwrap_or_else(|| host_name.clone()),
+            startup: Startup {
+                port: file.number("port", 1..=u16::MAX),
+                link_port: file.number("linkPort", 0..=u16::MAX),
+                listen: file.text("listen").unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+                log_dir: file.text("logDir").unwrap_or_else(|| "logs".into()),
+                log_max_bytes: file.number("logMaxBytes", 1024..=1 << 30).unwrap_or(1 << 20),
+                log_max_files: file.number("logMaxFiles", 1..=1000).unwrap_or(5),
+            },
+            discovery: file.flag("discovery").unwrap_or(true),
+            peers: file.list("peers"),
+            accept_strangers: file.flag("acceptStrangers").unwrap_or(true),
+            persistent_core: file.flag("persistentCore").unwrap_or(false),
+            invite_confirmation: file.flag("inviteConfirmation").unwrap_or(true),
+            max_reply_chain: file.number("maxReplyChain", 0..=u32::MAX).unwrap_or(50),
+            scan_window: file.span("scanWindowMs", MINUTE).unwrap_or(Duration::from_millis(600)),
+            seat_grace: file.span("sessionSeatGraceMs", 365 * DAY).unwrap_or(MINUTE),
+            seat_timeout: file.span("sessionSeatTimeoutMs", 365 * DAY).unwrap_or(5 * MINUTE),
+            join_confirm_ttl: file.span("joinConfirmTtlMs", 365 * DAY).unwrap_or(MINUTE),
+            invite_ttl: file.span("inviteTtlMs", 365 * DAY).unwrap_or(DAY),
+            message_ttl: file.span("messageTtlMs", 365 * DAY).unwrap_or(7 * DAY),
+            queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
+            problems: file.finish(),
+        })
+    }
+
+    /// What a running core makes of the file as it is now.
+    pub fn reloaded(&self, file: Result<Self, ConfigError>) -> Self {
+        match file {
+            Ok(mut new) => {
+                let changed = self.startup.changes(&new.startup);
+                let waiting = changed.map(|key| format!("{key}: changed; needs a core restart"));
+                new.problems.extend(waiting.collect::<Vec<_>>());
+                Self { startup: self.startup.clone(), ..new }
+            }
+            Err(error) => {
+                let problems = vec![format!("{error}; the settings read before still apply")];
+                Self { problems, ..self.clone() }
+            }
+        }
+    }
+}
+
+/// A station's discovery address as a person writes it: `host`, `host:port` or `[v6]:port`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostPort {
+    pub host: String,
+    pub port: u16,
+}
+
+impl std::str::FromStr for HostPort {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (host, port) = match text.trim().rsplit_once(':') {
+            Some((host, port)) if text.parse::<IpAddr>().is_err() => {
+                (host, port.parse().ok().filter(|port| *port != 0))
+            }
+            _ => (text.trim(), Some(DEFAULT_PORT)),
+        };
+        let host = host.trim_matches(['[', ']']);
+        let is_name = host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        match port {
+            Some(port) if !host.is_empty() && (is_name || host.parse::<IpAddr>().is_ok()) => {
+                Ok(Self { host: host.into(), port })
+            }
+            _ => Err("expected HOST or HOST:PORT"),
+        }
+    }
+}

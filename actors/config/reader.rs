@@ -1,0 +1,126 @@
+//! Takes typed values out of the file, noting each one that it cannot use.
+
+use std::{fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
+
+use jsonc_parser::{ParseOptions, errors::ParseError};
+use serde_json::{Map, Value};
+
+/// Low enough for tests to run fast, high enough that no timer spins.
+const SHORTEST_SPAN: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("config.json cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
+    #[error("config.json is not UTF-8 text; save it as UTF-8")]
+    NotText,
+    #[error("config.json does not parse: {0}")]
+    Syntax(#[from] ParseError),
+}
+
+pub(super) struct Reader {
+    unread: Map<String, Value>,
+    known: Vec<&'static str>,
+    problems: Vec<String>,
+}
+
+impl Reader {
+    pub fn new(bytes: &[u8]) -> Result<Self, ConfigError> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        if malformed {
+            return Err(ConfigError::NotText);
+        }
+        let keys: Option<_> = jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default())?;
+        Ok(Self { unread: keys.unwrap_or_default(), known: Vec::new(), problems: Vec::new() })
+    }
+
+    pub fn flag(&mut self, key: &'static str) -> Option<bool> {
+        self.take(key, |text| text.to_lowercase().parse().map_err(|_| "expected true or false"))
+    }
+
+    pub fn number<N>(&mut self, key: &'static str, range: RangeInclusive<N>) -> Option<N>
+    where
+        N: FromStr + PartialOrd + Display,
+    {
+        self.take(key, |text| {
+            text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+                format!("expected a whole number from {} to {}", range.start(), range.end())
+            })
+        })
+    }
+
+    /// Milliseconds, or a span such as `"90s"`.
+    pub fn span(&mut self, key: &'static str, longest: Duration) -> Option<Duration> {
+        self.take(key, |text| {
+            let span = text.parse().map(Duration::from_millis).ok();
+            let span = span.or_else(|| humantime::parse_duration(text).ok());
+            span.filter(|span| (SHORTEST_SPAN..=longest).contains(span)).ok_or_else(|| {
+                let longest = humantime::format_duration(longest);
+                format!("expected milliseconds or a span such as \"90s\", from 100ms to {longest}")
+            })
+        })
+    }
+
+    pub fn text<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Option<T> {
+        self.take(key, str::parse)
+    }
+
+    /// A list, or its only item. One bad item does not cost the others.
+    pub fn list<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Vec<T> {
+        let items = match self.remove(key) {
+            Some(Value::Array(items)) => items,
+            one => one.into_iter().collect(),
+        };
+        items.iter().filter_map(|item| self.read(key, item, str::parse)).collect()
+    }
+
+    /// All problems. Unknown keys are none, unless one looks like a slip for a known key.
+    pub fn finish(mut self) -> Vec<String> {
+        for key in self.unread.keys() {
+            let lower = key.to_lowercase();
+            let is_near = |known: &&&str| {
+                let known = known.to_lowercase();
+                known.strip_suffix("ms") == Some(&lower)
+                    || strsim::osa_distance(&lower, &known) <= 1 + known.len() / 10
+            };
+            if let Some(known) = self.known.iter().find(is_near) {
+                self.problems.push(format!("{key:?} is not a key; did you mean {known}?"));
+            }
+        }
+        self.problems
+    }
+
+    fn remove(&mut self, key: &'static str) -> Option<Value> {
+        self.known.push(key);
+        self.unread.remove(key)
+    }
+
+    fn take<T, E: Display>(
+        &mut self,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let value = self.remove(key)?;
+        self.read(key, &value, parse)
+    }
+
+    /// Quotes around a number or a flag make no difference; null and blank mean absent.
+    fn read<T, E: Display>(
+        &mut self,
+        key: &str,
+        value: &Value,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let parsed = match value {
+            Value::Null => return None,
+            Value::String(text) if text.trim().is_empty() => return None,
+            Value::String(text) => parse(text.trim()).map_err(|error| error.to_string()),
+            Value::Array(_) | Value::Object(_) => Err("expected a single value".into()),
+            Value::Bool(flag) => parse(&flag.to_string()).map_err(|error| error.to_string()),
+            // As a float, so that 6e4 and 60000.0 both read as 60000.
+            Value::Number(number) => parse(&number.as_f64().unwrap_or(f64::NAN).to_string())
+                .map_err(|error| error.to_string()),
+        };
+        parsed.map_err(|why| self.problems.push(format!("{key}: ignored {value}: {why}"))).ok()
+    }
+}

@@ -1,0 +1,54 @@
+use super::*;
+
+fn parse(text: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
+    Config::parse(text.as_ref(), &Name::fitted("host"))
+}
+
+#[test]
+fn a_file_as_people_type_it_reads_like_a_clean_one() {
+    let clean =
+        r#"{"identityName":"书房","port":7400,"sessionSeatGraceMs":90000,"peers":["a:7321"]}"#;
+    let typed = "\u{feff}// home\r\n{\r\n \"identityName\": \" 书房 \", /* x */\r\n \
+        \"port\": \"7400\",\r\n \"sessionSeatGraceMs\": \"90s\", \"peers\": \"a\", \"listen\": null,\r\n}";
+    let utf16: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(parse(typed).unwrap(), parse(clean).unwrap());
+    assert_eq!(parse(utf16).unwrap(), parse(clean).unwrap());
+    assert_eq!(parse("// nothing yet\n").unwrap(), parse("{}").unwrap());
+    assert_eq!(parse(r#"{"inviteTtlMs":6e4}"#).unwrap().invite_ttl, Duration::from_secs(60));
+}
+
+#[test]
+fn a_bad_value_takes_its_default_and_is_named() {
+    let config = parse(r#"{"port":70000,"inviteTtlMs":5,"peers":["a:x","b"],"discovery":2}"#);
+    let Config { startup, peers, problems, discovery, .. } = config.unwrap();
+    assert_eq!((startup.port(), discovery), (DEFAULT_PORT, true));
+    assert_eq!(peers, ["b".parse().unwrap()]);
+    let named: Vec<_> = problems.iter().filter_map(|problem| problem.split(':').next()).collect();
+    assert_eq!(named, ["port", "discovery", "peers", "inviteTtlMs"]);
+}
+
+#[test]
+fn only_an_unknown_key_that_looks_like_a_slip_is_named() {
+    let config = parse(r#"{"acceptstranger":false,"retention":{"logs_days":1}}"#).unwrap();
+    assert_eq!(
+        config.problems,
+        [r#""acceptstranger" is not a key; did you mean acceptStrangers?"#]
+    );
+}
+
+#[test]
+fn bad_syntax_is_placed() {
+    let error = parse("{\n\"port\": oops}").unwrap_err().to_string();
+    assert!(error.contains("line 2 column 9"), "{error}");
+    assert!(matches!(parse("[1]"), Err(ConfigError::Syntax(_))));
+    assert!(matches!(parse(b"{\"identityName\":\"\xca\xe9\"}"), Err(ConfigError::NotText)));
+}
+
+#[test]
+fn a_reload_applies_what_it_can_and_names_the_rest() {
+    let running = parse(r#"{"port":7400}"#).unwrap();
+    let reloaded = running.reloaded(parse(r#"{"port":7500,"maxReplyChain":3}"#));
+    assert_eq!((reloaded.startup.port(), reloaded.max_reply_chain), (7400, 3));
+    assert_eq!(reloaded.problems, ["port: changed; needs a core restart"]);
+    assert_eq!(reloaded.reloaded(parse("{")).max_reply_chain, 3);
+}

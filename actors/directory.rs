@@ -1,0 +1,256 @@
+//! Who is where, as immutable snapshots. Each entry has one actor that writes it; any may read it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    sync::Arc,
+};
+
+use arc_swap::ArcSwap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::Config,
+    protocol::{
+        ids::{SeatId, SessionId, StationId, StationKey},
+        ipc::{Profile, Trust},
+        mail::Why,
+        peer::Names,
+        session::{Presence, SessionCard},
+        text::Name,
+        time::Timestamp,
+    },
+};
+
+pub type Snapshot<K, V> = Arc<BTreeMap<K, Arc<V>>>;
+
+/// A map that is replaced whole on each change.
+pub struct Table<K, V>(ArcSwap<BTreeMap<K, Arc<V>>>);
+
+impl<K: Ord + Clone, V: PartialEq> Table<K, V> {
+    pub fn all(&self) -> Snapshot<K, V> {
+        self.0.load_full()
+    }
+
+    pub fn get(&self, key: &K) -> Option<Arc<V>> {
+        self.0.load().get(key).cloned()
+    }
+
+    /// Sets or removes an entry, and says whether that changed anything.
+    pub fn set(&self, key: &K, value: Option<V>) -> bool {
+        let value = value.map(Arc::new);
+        let changed = self.get(key) != value;
+        if changed {
+            self.0.rcu(|old| {
+                let mut new = BTreeMap::clone(old);
+                match value.clone() {
+                    Some(value) => new.insert(key.clone(), value),
+                    None => new.remove(key),
+                };
+                new
+            });
+        }
+        changed
+    }
+
+    pub fn replace(&self, entries: impl IntoIterator<Item = (K, V)>) {
+        self.0.store(Arc::new(entries.into_iter().map(|(k, v)| (k, Arc::new(v))).collect()));
+    }
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self(ArcSwap::default())
+    }
+}
+
+#[derive(Default)]
+pub struct Directory {
+    /// Local sessions that are live or in their grace. Written by the seats.
+    pub sessions: Table<SessionId, Session>,
+    /// Known hosts. Written by the parent of the peers.
+    pub stations: Table<StationId, Station>,
+    /// Written by each station's peer.
+    pub links: Table<StationId, LinkInfo>,
+    /// Written by the parent of the collabs.
+    pub ties: ArcSwap<Ties>,
+    /// Written by discovery.
+    pub discovery_port: ArcSwap<Port>,
+    /// Written by the parent of the peers.
+    pub link_port: ArcSwap<Port>,
+}
+
+impl Directory {
+    pub fn world(&self, me: StationId, now: Timestamp, config: Arc<Config>) -> World {
+        let (sessions, stations) = (self.sessions.all(), self.stations.all());
+        World { me, now, config, sessions, stations, links: self.links.all() }
+    }
+
+    pub fn trust(&self, station: StationId) -> Trust {
+        self.stations.get(&station).map_or(Trust::Stranger, |known| known.trust)
+    }
+
+    /// Neither trusted nor part of anything that a person here has begun.
+    pub fn is_uninvited(&self, station: StationId) -> bool {
+        self.trust(station) != Trust::Trusted && !self.ties.load().welcome.contains(&station)
+    }
+
+    /// Why other stations cannot reach this one, if they cannot.
+    pub fn net_problem(&self) -> Option<String> {
+        [&self.discovery_port, &self.link_port].into_iter().find_map(|port| match &**port.load() {
+            Port::Open(_) => None,
+            Port::Opening => Some("the network is starting".into()),
+            Port::Failed(cause) => Some(cause.clone()),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Port {
+    #[default]
+    Opening,
+    Open(u16),
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum SessionKind {
+    /// An AI client with a bridge.
+    Client,
+    /// A person or a script on the command line. Its seats last until it leaves.
+    Command,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub kind: SessionKind,
+    pub profile: Profile,
+    pub hook_key: Option<String>,
+}
+
+impl Session {
+    pub fn card(&self, id: &SessionId) -> SessionCard {
+        let Profile { name, presence, .. } = self.profile.clone();
+        SessionCard { session_code: id.code(), name: Some(name), presence: Some(presence) }
+    }
+
+    /// Whether an invitation to the whole station is for this session too.
+    pub fn is_live(&self) -> bool {
+        self.kind == SessionKind::Command || self.profile.presence != Presence::Away
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Station {
+    pub key: StationKey,
+    pub name: Name,
+    /// Where it answers probes.
+    pub address: SocketAddr,
+    pub link_port: u16,
+    /// Name and address came over a link, so no datagram may change them.
+    pub verified: bool,
+    /// A person added it, so it is never forgotten to make room.
+    pub added: bool,
+    pub last_seen: Timestamp,
+    #[serde(skip)]
+    pub trust: Trust,
+    /// Other link addresses that datagrams have claimed for it, newest last.
+    #[serde(skip)]
+    pub rumours: Vec<SocketAddr>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LinkState {
+    Up,
+    /// The first attempt is under way.
+    #[default]
+    Connecting,
+    Down,
+    /// Down for `sessionSeatTimeoutMs`.
+    Silent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LinkInfo {
+    pub state: LinkState,
+    pub sessions: Vec<SessionCard>,
+}
+
+/// What the collabs need of stations and sessions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ties {
+    /// Stations to keep a link with.
+    pub linked: BTreeSet<StationId>,
+    /// Stations that a session here has invited, accepted or sits with.
+    pub welcome: BTreeSet<StationId>,
+    /// Stations whose invitation is unanswered.
+    pub inviting: BTreeSet<StationId>,
+    /// Local sessions with a seat or an invitation.
+    pub sessions: BTreeSet<SessionId>,
+}
+
+impl Ties {
+    pub fn involve(&self, station: StationId) -> bool {
+        self.welcome.contains(&station) || self.inviting.contains(&station)
+    }
+}
+
+/// All that a collab's rules may know of the outside, at one moment.
+#[derive(Clone)]
+pub struct World {
+    pub me: StationId,
+    pub now: Timestamp,
+    pub config: Arc<Config>,
+    pub sessions: Snapshot<SessionId, Session>,
+    pub stations: Snapshot<StationId, Station>,
+    pub links: Snapshot<StationId, LinkInfo>,
+}
+
+impl World {
+    pub fn seat(&self, session: &SessionId) -> SeatId {
+        SeatId { station: self.me, session: session.clone() }
+    }
+
+    pub fn names(&self, session: &SessionId) -> Option<Names> {
+        let session = self.sessions.get(session)?.profile.name.clone();
+        Some(Names { station: self.config.identity_name.clone(), session })
+    }
+
+    pub fn trusts(&self, station: StationId) -> bool {
+        station == self.me || self.stations.get(&station).is_some_and(|s| s.trust == Trust::Trusted)
+    }
+
+    pub fn link(&self, station: StationId) -> LinkState {
+        if station == self.me {
+            return LinkState::Up;
+        }
+        self.links.get(&station).map(|link| link.state).unwrap_or_default()
+    }
+
+    pub fn is_unreachable(&self, station: StationId) -> bool {
+        matches!(self.link(station), LinkState::Down | LinkState::Silent)
+    }
+
+    /// Why mail for `station` waits, if nothing has been heard of it.
+    pub fn why_unheard(&self, station: StationId) -> Why {
+        if self.is_unreachable(station) { Why::StationOffline } else { Why::InFlight }
+    }
+
+    /// The presence of a seat here, or on a station that this one keeps a link with.
+    pub fn presence(&self, seat: &SeatId) -> Presence {
+        if seat.station == self.me {
+            return self.sessions.get(&seat.session).map_or(Presence::Away, |s| s.profile.presence);
+        }
+        match self.links.get(&seat.station) {
+            Some(link) if link.state == LinkState::Up => {
+                let code = seat.session.code();
+                let card = link.sessions.iter().find(|card| card.session_code == code);
+                card.map_or(Presence::Away, |card| card.presence.unwrap_or_default())
+            }
+            Some(link) if link.state == LinkState::Silent => Presence::Offline,
+            _ => Presence::Away,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! How tools and commands use discovery.
+
+use std::{net::SocketAddr, time::Duration};
+
+use super::{Answer, Answers, Msg};
+use crate::{
+    config::HostPort,
+    hub::Hub,
+    peer,
+    protocol::error::{Code, Failure},
+    runtime::Reply,
+};
+
+/// How long a host name may take to resolve.
+const RESOLVE_LIMIT: Duration = Duration::from_secs(2);
+
+pub(super) async fn resolve(
+    hub: &Hub,
+    HostPort { host, port }: &HostPort,
+) -> Result<Vec<SocketAddr>, String> {
+    match hub.time().within(RESOLVE_LIMIT, tokio::net::lookup_host((host.as_str(), *port))).await {
+        Some(Ok(addresses)) => Ok(addresses.collect()),
+        Some(Err(error)) => Err(format!("{host} does not resolve: {error}")),
+        None => Err(format!("{host} did not resolve in time")),
+    }
+}
+
+/// The station that answers at `host`, or why none did. Fails if this station cannot probe at all.
+pub async fn ping(hub: &Hub, host: &HostPort) -> Result<Result<Answer, String>, Failure> {
+    let addresses = match resolve(hub, host).await {
+        Ok(addresses) => addresses,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    let answers = ask(hub, Code::ProbeFailed, |reply| Msg::Ping(addresses.clone(), reply)).await?;
+    let HostPort { host, port } = host;
+    Ok(answers.into_iter().next().ok_or_else(|| {
+        format!("no station answered on UDP port {port} of {host}; is it running, and its firewall open?")
+    }))
+}
+
+/// Every station that answers, this one included.
+pub async fn scan(hub: &Hub) -> Result<Vec<Answer>, Failure> {
+    ask(hub, Code::NetworkScanFailed, Msg::Scan).await
+}
+
+/// Returns once those who answered are in the book of known hosts.
+async fn ask(
+    hub: &Hub,
+    code: Code,
+    msg: impl FnMut(Reply<Answers>) -> Msg,
+) -> Result<Vec<Answer>, Failure> {
+    let answers =
+        hub.discovery.insist(hub.time(), msg).await?.map_err(|problem| code.because(problem))?;
+    hub.peers.insist(hub.time(), peer::Msg::CatchUp).await?;
+    Ok(answers)
+}

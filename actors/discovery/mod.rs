@@ -1,0 +1,268 @@
+//! Finds stations: probes by broadcast and to known hosts, and answers others' probes.
+//!
+//! Addresses are never enumerated. What is learned here is only a hint, until a link confirms it.
+
+mod asking;
+mod scans;
+
+use std::{collections::BTreeSet, net::SocketAddr, ops::RangeInclusive, sync::Arc, time::Duration};
+
+pub use asking::{ping, scan};
+pub use scans::Answer;
+use scans::{Scan, Scans};
+
+use crate::{
+    config::DEFAULT_PORT,
+    directory::Port,
+    hub::Hub,
+    net::{Count, Datagrams, Interface, REBIND_PAUSE, Ration, Rations},
+    peer,
+    protocol::{
+        VERSION,
+        beacon::{Beacon, BeaconKind},
+        ids::StationId,
+        ipc::Trust,
+        text::Name,
+    },
+    runtime::{Actor, Cx, Due, Fault, Kind, Rate, Reply},
+};
+
+/// The ports that a broadcast tries, so that several stations can share a machine.
+const PORTS: RangeInclusive<u16> = DEFAULT_PORT..=DEFAULT_PORT + 7;
+/// No system tells us portably that an address has changed.
+const RESCAN_INTERFACES: Duration = Duration::from_secs(5);
+/// The least time between two searches for stations that cannot be dialled.
+const SEEK_PAUSE: Duration = Duration::from_secs(10);
+const DATAGRAMS: Rations = Rations {
+    per_key: Rate { burst: 64, every: Duration::from_millis(50) },
+    per_address: Rate { burst: 128, every: Duration::from_millis(20) },
+    in_all: Rate { burst: 1024, every: Duration::from_millis(2) },
+};
+
+pub type Answers = Result<Vec<Answer>, String>;
+
+pub enum Msg {
+    /// Probes these addresses until one answers.
+    Ping(Vec<SocketAddr>, Reply<Answers>),
+    /// Probes everywhere.
+    Scan(Reply<Answers>),
+    Announce,
+    /// A station cannot be dialled: it may have moved.
+    Seek,
+    Resolved(u32, Vec<SocketAddr>),
+    Datagram(Vec<u8>, SocketAddr, Reply<()>),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Rebind,
+    Interfaces,
+    /// Until it fires, `Seek` does nothing.
+    SeekPause,
+    /// A third of the scan's window is over: probe again, in case a datagram was lost.
+    Repeat(u32),
+    ScanOver(u32),
+}
+
+pub struct Discovery {
+    hub: Hub,
+    socket: Option<Arc<dyn Datagrams>>,
+    interfaces: Vec<Interface>,
+    scans: Scans,
+    ration: Ration,
+}
+
+impl Actor for Discovery {
+    const KIND: Kind = Kind::Discovery;
+    type Args = Hub;
+    type Msg = Msg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        let (interfaces, ration) = (hub.env.network.interfaces(), Ration::new(DATAGRAMS));
+        let mut discovery = Self { hub, socket: None, interfaces, scans: Scans::default(), ration };
+        discovery.bind(cx);
+        cx.arm(Timer::Interfaces, Due::In(RESCAN_INTERFACES));
+        Ok(discovery)
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Ping(addresses, reply) => _ = self.open(cx, Scan::ping(addresses, reply)),
+            Msg::Scan(reply) => self.scan(cx, Some(reply)),
+            Msg::Seek if cx.is_armed(&Timer::SeekPause) => {}
+            Msg::Seek => {
+                cx.arm(Timer::SeekPause, Due::In(SEEK_PAUSE));
+                self.scan(cx, None);
+            }
+            Msg::Announce => self.scan(cx, None),
+            Msg::Resolved(nonce, addresses) => {
+                self.probe(nonce, &addresses);
+                self.scans.resolved(nonce, addresses);
+            }
+            Msg::Datagram(bytes, from, done) => {
+                self.receive(&bytes, from);
+                done.send(());
+            }
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Rebind => self.bind(cx),
+            Timer::Interfaces => {
+                let before =
+                    std::mem::replace(&mut self.interfaces, self.hub.env.network.interfaces());
+                if before != self.interfaces {
+                    self.scan(cx, None);
+                }
+                cx.arm(Timer::Interfaces, Due::In(RESCAN_INTERFACES));
+            }
+            Timer::SeekPause => {}
+            Timer::Repeat(nonce) => self.probe(nonce, &self.scans.unanswered(nonce)),
+            Timer::ScanOver(nonce) => self.scans.close(nonce),
+        }
+        Ok(())
+    }
+}
+
+impl Discovery {
+    fn bind(&mut self, cx: &mut Cx<Self>) {
+        let config = self.hub.config();
+        let at = SocketAddr::new(config.startup.listen, config.startup.port());
+        let network = self.hub.env.network.clone();
+        let port = match network.bind_datagrams(at) {
+            Ok(socket) => {
+                self.listen(cx, socket.clone());
+                self.socket = Some(socket);
+                // Outside Windows, a socket that is bound to one address hears no broadcast.
+                let own = self.interfaces.iter().find(|interface| interface.ip == at.ip());
+                if let Some(own) = own.filter(|_| config.discovery)
+                    && let Ok(ears) = network.bind_datagrams((own.everyone(), at.port()).into())
+                {
+                    self.listen(cx, ears);
+                }
+                cx.me.tell(Msg::Announce);
+                Port::Open(at.port())
+            }
+            Err(error) => {
+                cx.arm(Timer::Rebind, Due::In(REBIND_PAUSE));
+                Port::Failed(format!("UDP port {at} cannot be used: {error}"))
+            }
+        };
+        self.hub.directory.discovery_port.store(Arc::new(port));
+    }
+
+    fn listen(&self, cx: &mut Cx<Self>, socket: Arc<dyn Datagrams>) {
+        let (me, time) = (cx.me.clone(), cx.time().clone());
+        cx.spawn(async move {
+            loop {
+                match socket.receive().await {
+                    Ok((bytes, from)) => _ = me.ask(|done| Msg::Datagram(bytes, from, done)).await,
+                    // Windows reports here that an earlier probe found nobody.
+                    Err(_) => time.sleep(Duration::from_millis(1)).await,
+                }
+            }
+        });
+    }
+
+    fn scan(&mut self, cx: &mut Cx<Self>, reply: Option<Reply<Answers>>) {
+        let config = self.hub.config();
+        let stations = self.hub.directory.stations.all();
+        let known = stations.values().filter(|station| station.trust != Trust::Blocked);
+        let mut targets: BTreeSet<_> = known.map(|station| station.address).collect();
+        if config.discovery {
+            let listen = config.startup.listen;
+            let ours = self.interfaces.iter().filter(|i| listen.is_unspecified() || i.ip == listen);
+            targets
+                .extend(ours.flat_map(|i| PORTS.map(|port| SocketAddr::new(i.everyone(), port))));
+        }
+        let Some(nonce) = self.open(cx, Scan::sweep(targets, config.peers.len(), reply)) else {
+            return;
+        };
+        for host in config.peers.clone() {
+            let (me, hub) = (cx.me.clone(), self.hub.clone());
+            cx.spawn(async move {
+                me.tell(Msg::Resolved(
+                    nonce,
+                    asking::resolve(&hub, &host).await.unwrap_or_default(),
+                ));
+            });
+        }
+    }
+
+    fn open(&mut self, cx: &mut Cx<Self>, scan: Scan) -> Option<u32> {
+        if let Some(problem) = self.hub.directory.net_problem() {
+            scan.fail(problem);
+            return None;
+        }
+        let (nonce, window) =
+            (u32::from_le_bytes(self.hub.random()), self.hub.config().scan_window);
+        self.scans.open(nonce, scan);
+        self.probe(nonce, &self.scans.unanswered(nonce));
+        cx.arm(Timer::Repeat(nonce), Due::In(window / 3));
+        cx.arm(Timer::ScanOver(nonce), Due::In(window));
+        Some(nonce)
+    }
+
+    fn probe(&self, nonce: u32, targets: &[SocketAddr]) {
+        if let Some(probe) = self.beacon(BeaconKind::Probe, nonce) {
+            targets.iter().for_each(|target| self.send(&probe, *target));
+        }
+    }
+
+    fn send(&self, bytes: &[u8], to: SocketAddr) {
+        if let Some(Err(error)) = self.socket.as_ref().map(|socket| socket.send(bytes, to)) {
+            tracing::debug!("a datagram to {to} was not sent: {error}");
+        }
+    }
+
+    /// None while there is no link port to tell of.
+    fn beacon(&self, kind: BeaconKind, nonce: u32) -> Option<Vec<u8>> {
+        let Port::Open(link_port) = **self.hub.directory.link_port.load() else { return None };
+        let config = self.hub.config();
+        let announce = config.accept_strangers;
+        let name = match kind {
+            BeaconKind::Probe if !announce => Name::fitted(&self.hub.id.fingerprint()),
+            _ => config.identity_name.clone(),
+        };
+        let (waystation, key, version) = (Beacon::FORMAT, self.hub.env.key, Name::fitted(VERSION));
+        Some(Beacon { waystation, kind, nonce, key, name, link_port, version, announce }.encode())
+    }
+
+    fn receive(&mut self, bytes: &[u8], from: SocketAddr) {
+        let Ok(beacon) = serde_json::from_slice::<Beacon>(bytes) else {
+            return self.hub.counters.add(Count::MalformedFrames);
+        };
+        let station = beacon.key.id();
+        if !self.ration.admit(Some(station), from.ip()) {
+            return self.hub.counters.add(Count::RateLimited);
+        }
+        let sighting = peer::Msg::Sighted(beacon.clone(), from);
+        match beacon.kind {
+            BeaconKind::Probe => {
+                let answer = self.beacon(BeaconKind::Answer, beacon.nonce);
+                if let Some(answer) =
+                    answer.filter(|a| a.len() <= bytes.len() && self.shows(station))
+                {
+                    self.send(&answer, from);
+                }
+                if beacon.announce || self.hub.directory.stations.get(&station).is_some() {
+                    self.hub.peers.tell(sighting);
+                }
+            }
+            BeaconKind::Answer if self.scans.is_open(beacon.nonce) => {
+                // First, so that whoever waits for the scan finds the station known.
+                self.hub.peers.tell(sighting);
+                self.scans.answered(beacon, from);
+            }
+            BeaconKind::Answer => {}
+        }
+    }
+
+    /// Whether a probe that claims to be from `station` is answered.
+    fn shows(&self, station: StationId) -> bool {
+        station == self.hub.id || peer::is_admitted(&self.hub, station)
+    }
+}

@@ -1,0 +1,108 @@
+//! The probes that are out, and their answers so far.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::Answers;
+use crate::{protocol::beacon::Beacon, runtime::Reply};
+
+/// More stations than this on one network are not listed.
+const MAX_ANSWERS: usize = 256;
+
+pub struct Answer {
+    pub beacon: Beacon,
+    pub rtt: Duration,
+}
+
+pub struct Scan {
+    /// A broadcast address never leaves this set, so a broadcast lasts its whole window.
+    unanswered: BTreeSet<SocketAddr>,
+    /// Host names that are still being looked up.
+    resolving: usize,
+    one_will_do: bool,
+    began: Instant,
+    answers: Vec<Answer>,
+    reply: Option<Reply<Answers>>,
+}
+
+impl Scan {
+    pub fn sweep(
+        unanswered: BTreeSet<SocketAddr>,
+        resolving: usize,
+        reply: Option<Reply<Answers>>,
+    ) -> Self {
+        let began = Instant::now();
+        Self { unanswered, resolving, one_will_do: false, began, answers: Vec::new(), reply }
+    }
+
+    pub fn ping(addresses: Vec<SocketAddr>, reply: Reply<Answers>) -> Self {
+        Self { one_will_do: true, ..Self::sweep(addresses.into_iter().collect(), 0, Some(reply)) }
+    }
+
+    pub fn fail(self, problem: String) {
+        if let Some(reply) = self.reply {
+            reply.send(Err(problem));
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        (self.one_will_do && !self.answers.is_empty())
+            || (self.unanswered.is_empty() && self.resolving == 0)
+    }
+}
+
+/// By the nonce of their probes.
+#[derive(Default)]
+pub struct Scans(BTreeMap<u32, Scan>);
+
+impl Scans {
+    pub fn open(&mut self, nonce: u32, scan: Scan) {
+        self.0.insert(nonce, scan);
+        self.change(nonce, |_| {});
+    }
+
+    pub fn is_open(&self, nonce: u32) -> bool {
+        self.0.contains_key(&nonce)
+    }
+
+    pub fn unanswered(&self, nonce: u32) -> Vec<SocketAddr> {
+        self.0.get(&nonce).into_iter().flat_map(|scan| &scan.unanswered).copied().collect()
+    }
+
+    pub fn resolved(&mut self, nonce: u32, addresses: Vec<SocketAddr>) {
+        self.change(nonce, |scan| {
+            scan.resolving -= 1;
+            scan.unanswered.extend(addresses);
+        });
+    }
+
+    pub fn answered(&mut self, beacon: Beacon, from: SocketAddr) {
+        self.change(beacon.nonce, |scan| {
+            scan.unanswered.remove(&from);
+            let is_new = scan.answers.iter().all(|answer| answer.beacon.key != beacon.key);
+            if is_new && scan.answers.len() < MAX_ANSWERS {
+                scan.answers.push(Answer { beacon, rtt: scan.began.elapsed() });
+            }
+        });
+    }
+
+    pub fn close(&mut self, nonce: u32) {
+        if let Some(Scan { reply: Some(reply), answers, .. }) = self.0.remove(&nonce) {
+            reply.send(Ok(answers));
+        }
+    }
+
+    fn change(&mut self, nonce: u32, change: impl FnOnce(&mut Scan)) {
+        if let Some(scan) = self.0.get_mut(&nonce) {
+            change(scan);
+            if scan.is_complete() {
+                self.close(nonce);
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What a person can ask of the core from the command line. No tool reaches any of it.
+
+use crate::{
+    config::HostPort,
+    directory::LinkState,
+    discovery,
+    hub::Hub,
+    peer::{self, Edit},
+    protocol::{
+        error::{Code, Failure},
+        ids::StationId,
+        ipc::{Admin, AdminAnswer, PeerRow},
+    },
+    supervisor,
+};
+
+pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
+    let (station, edit) = match request {
+        Admin::Health => {
+            return Ok(AdminAnswer::Health(hub.supervisor.ask(supervisor::Msg::Health).await?));
+        }
+        Admin::Stop => {
+            hub.supervisor.tell(supervisor::Msg::Stop);
+            return Ok(AdminAnswer::Stopping);
+        }
+        Admin::Peers => return Ok(rows(hub, |_| true)),
+        Admin::AddPeer { host } => (probe(hub, &host).await?, Edit::Keep),
+        Admin::SetTrust { station, trust } => (find(hub, &station).await?, Edit::Trust(trust)),
+        Admin::ForgetPeer { station } => (peer::find(hub, &station)?, Edit::Forget),
+    };
+    let before = rows(hub, |id| id == station);
+    if matches!(edit, Edit::Forget) && hub.directory.ties.load().involve(station) {
+        let problem = Code::InvalidTargets
+            .because("That station shares a collab or an invitation with this one.");
+        return Err(problem
+            .hint("Leave the collab first, or cut the station off with `waystation peer block`."));
+    }
+    hub.peers.insist(hub.time(), |reply| peer::Msg::Edit(station, edit, reply)).await??;
+    Ok(if matches!(edit, Edit::Forget) { before } else { rows(hub, |id| id == station) })
+}
+
+/// A core that has only just started may not have heard from the station yet.
+async fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
+    if let Ok(station) = peer::find(hub, wanted) {
+        return Ok(station);
+    }
+    let _ = discovery::scan(hub).await;
+    peer::find(hub, wanted)
+}
+
+async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
+    let host: HostPort =
+        host.parse().map_err(|why| Code::InvalidArgument.because(format!("{host:?}: {why}")))?;
+    let answer = discovery::ping(hub, &host).await?.map_err(|why| {
+        let hint =
+            "To keep trying a station that is down now, list it under `peers` in config.json.";
+        Code::ProbeFailed.because(why).hint(hint)
+    })?;
+    match answer.beacon.key.id() {
+        station if station == hub.id => {
+            Err(Code::InvalidTargets.because("That is this station.").hint("Give another address."))
+        }
+        station => Ok(station),
+    }
+}
+
+fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {
+    let world = hub.world();
+    let rows = world.stations.iter().filter(|(id, _)| wanted(**id)).map(|(id, station)| PeerRow {
+        instance_id: *id,
+        fingerprint: id.fingerprint(),
+        identity_name: station.name.clone(),
+        address: station.address,
+        trust: station.trust,
+        linked: world.link(*id) == LinkState::Up,
+        last_seen_at: station.last_seen,
+    });
+    AdminAnswer::Peers(rows.collect())
+}

@@ -1,0 +1,251 @@
+//! One local client: a bridge, a hook or a command.
+
+use std::{collections::BTreeMap, io, time::Duration};
+
+use tokio::{sync::mpsc, task::AbortHandle};
+use tokio_util::sync::CancellationToken;
+
+use super::{Channel, ConnectionId, Msg, admin};
+use crate::{
+    collab,
+    hub::Hub,
+    peer,
+    protocol::{
+        error::{Code, Failure},
+        ids::{CallId, SessionId},
+        ipc::{Attach, Call, HandoverId, MAX_FRAME_BYTES, ToClient, ToCore, ToolResult},
+    },
+    runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
+    seat::{self, Attachment, Client, Handover, Seat, SeatMsg},
+    tools,
+};
+
+/// Calls of one client that may run at once.
+const MAX_CALLS: usize = 256;
+/// Frames that may wait for a client that has stopped reading, before it is cut off.
+const OUTGOING_FRAMES: usize = 2 * MAX_CALLS;
+/// How long the last frames may take to be written.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+pub enum ConnectionMsg {
+    Open(Channel),
+    /// The next frame is read once this one is answered.
+    Frame(io::Result<serde_json::Result<ToCore>>, Reply<()>),
+    Finished(CallId, ToolResult, Option<Handover>),
+    Send(ToClient),
+    Replaced,
+    Close,
+    /// The core is stopping. Answered once the calls in flight have finished.
+    Drain(Reply<()>),
+}
+
+pub struct Connection {
+    hub: Hub,
+    id: ConnectionId,
+    outgoing: Option<mpsc::Sender<ToClient>>,
+    /// Ends when all that was sent has been written.
+    flushed: Option<tokio::sync::oneshot::Receiver<()>>,
+    session: Option<(SessionId, Addr<Seat>)>,
+    calls: BTreeMap<CallId, AbortHandle>,
+    handovers: BTreeMap<HandoverId, Handover>,
+    /// Cuts waits short when the core stops.
+    stopping: CancellationToken,
+    drained: Option<Reply<()>>,
+}
+
+impl Actor for Connection {
+    const KIND: Kind = Kind::Connection;
+    type Args = (Hub, ConnectionId);
+    type Msg = ConnectionMsg;
+    type Timer = ();
+
+    async fn start(_: &mut Cx<Self>, (hub, id): Self::Args) -> Result<Self, Fault> {
+        Ok(Self {
+            hub,
+            id,
+            outgoing: None,
+            flushed: None,
+            session: None,
+            calls: BTreeMap::new(),
+            handovers: BTreeMap::new(),
+            stopping: CancellationToken::new(),
+            drained: None,
+        })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: ConnectionMsg) -> Result<(), Fault> {
+        match msg {
+            ConnectionMsg::Open(channel) => self.open(cx, channel),
+            ConnectionMsg::Frame(Ok(Ok(frame)), _next) => self.receive(cx, frame).await?,
+            ConnectionMsg::Frame(Ok(Err(error)), _next) => {
+                let problem = format!("The core cannot read that frame: {error}");
+                self.refuse(cx, Code::CoreVersionUnsupported.because(problem));
+            }
+            ConnectionMsg::Frame(Err(error), _) => {
+                if error.kind() == io::ErrorKind::InvalidData {
+                    let problem = format!("A frame may have {MAX_FRAME_BYTES} bytes at most.");
+                    self.refuse(cx, Code::MessageTooLong.because(problem));
+                }
+                cx.finish();
+            }
+            ConnectionMsg::Finished(call, result, handover) => {
+                if self.calls.remove(&call).is_some() {
+                    let handover = self.hold(handover);
+                    self.send(cx, ToClient::Reply { call, result, handover });
+                }
+            }
+            ConnectionMsg::Send(frame) => self.send(cx, frame),
+            ConnectionMsg::Replaced => {
+                self.send(cx, ToClient::Replaced);
+                cx.finish();
+            }
+            ConnectionMsg::Close => cx.finish(),
+            ConnectionMsg::Drain(drained) => {
+                self.stopping.cancel();
+                self.drained = Some(drained);
+            }
+        }
+        if self.calls.is_empty()
+            && let Some(drained) = self.drained.take()
+        {
+            drained.send(());
+        }
+        Ok(())
+    }
+
+    async fn stop(&mut self, cx: &mut Cx<Self>) {
+        self.detach();
+        self.outgoing = None;
+        if let Some(flushed) = self.flushed.take() {
+            cx.time().within(LAST_WORDS, flushed).await;
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.detach();
+        self.hub.gateway.tell(Msg::Closed(self.id));
+    }
+}
+
+impl Connection {
+    fn open(&mut self, cx: &mut Cx<Self>, channel: Channel) {
+        let (outgoing, to_write) = mpsc::channel(OUTGOING_FRAMES);
+        let (done, flushed) = Reply::channel();
+        (self.outgoing, self.flushed) = (Some(outgoing), Some(flushed));
+        let me = cx.me.clone();
+        cx.spawn(async move {
+            let take = |frame| async { _ = me.ask(|next| ConnectionMsg::Frame(frame, next)).await };
+            channel.carry(to_write, take).await;
+            done.send(());
+        });
+    }
+
+    fn send(&self, cx: &Cx<Self>, frame: ToClient) {
+        if self.outgoing.as_ref().is_some_and(|outgoing| outgoing.try_send(frame).is_err()) {
+            cx.finish();
+        }
+    }
+
+    fn refuse(&self, cx: &Cx<Self>, failure: Failure) {
+        self.send(cx, ToClient::Refused { failure });
+    }
+
+    fn hold(&mut self, handover: Option<Handover>) -> Option<HandoverId> {
+        let id = handover.as_ref()?.id;
+        self.handovers.extend(handover.map(|handover| (id, handover)));
+        Some(id)
+    }
+
+    fn tell_seat(&self, msg: SeatMsg) {
+        if let Some((_, seat)) = &self.session {
+            seat.tell(msg);
+        }
+    }
+
+    fn detach(&mut self) {
+        if let Some((_, seat)) = self.session.take() {
+            seat.tell(SeatMsg::Detach(self.id));
+        }
+    }
+
+    async fn receive(&mut self, cx: &mut Cx<Self>, frame: ToCore) -> Result<(), Fault> {
+        let by = self.id;
+        match frame {
+            ToCore::Attach(attach) => self.attach(cx, attach).await?,
+            ToCore::Profile(profile) => self.tell_seat(SeatMsg::Profile(by, profile)),
+            ToCore::Pushed { written, ready } => {
+                self.tell_seat(SeatMsg::Pushed { by, written, ready })
+            }
+            ToCore::Ready => self.tell_seat(SeatMsg::Ready(by)),
+            // The client repeats it to the next core.
+            ToCore::Call(_) if self.stopping.is_cancelled() => {}
+            // A bridge repeats its open calls whenever it has attached.
+            ToCore::Call(call) if self.calls.contains_key(&call.id) => {}
+            ToCore::Call(call) => self.call(cx, call),
+            ToCore::Cancel { call } => self.calls.remove(&call).iter().for_each(AbortHandle::abort),
+            ToCore::Settle { handover, written } => {
+                self.handovers.remove(&handover).into_iter().for_each(|held| held.settle(written));
+            }
+            ToCore::Hook(report) => {
+                let asked = self.hub.seats.ask(|reply| seat::Msg::Hook(report, reply)).await;
+                let Ok((answer, handover)) = asked else {
+                    cx.finish();
+                    return Ok(());
+                };
+                self.hold(handover);
+                self.send(cx, ToClient::HookAnswer(answer));
+            }
+            ToCore::Admin { request } => match admin::run(&self.hub, request).await {
+                Ok(answer) => self.send(cx, ToClient::Admin { answer }),
+                Err(failure) => self.refuse(cx, failure),
+            },
+        }
+        Ok(())
+    }
+
+    async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach) -> Result<(), Fault> {
+        if self.hub.reload_config() {
+            self.hub.peers.tell(peer::Msg::Changed);
+            self.hub.collabs.tell(collab::Msg::WorldChanged);
+        }
+        let client = Client { id: self.id, connection: cx.me.clone() };
+        let request = |reply| seat::Msg::Attach(attach.clone(), client.clone(), reply);
+        match self.hub.seats.insist(cx.time(), request).await? {
+            Ok(Attachment::Attached(id, seat)) => {
+                if self.session.as_ref().is_some_and(|(before, _)| *before != id) {
+                    self.detach();
+                }
+                self.session = Some((id, seat));
+                self.hub.gateway.tell(Msg::Attached(self.id));
+                self.send(cx, ToClient::Attached);
+            }
+            Ok(Attachment::Inherited) => self.send(cx, ToClient::Inherited),
+            Ok(Attachment::Replaced) => cx.me.tell(ConnectionMsg::Replaced),
+            Err(failure) => self.refuse(cx, failure),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, cx: &mut Cx<Self>, call: Call) {
+        let (id, me) = (call.id, cx.me.clone());
+        let failure = match self.session.clone() {
+            None => Code::InvalidArgument.because("The connection has named no session."),
+            Some(_) if self.calls.len() >= MAX_CALLS => {
+                Code::LimitReached.because(format!("This session has {MAX_CALLS} calls running."))
+            }
+            Some((session, seat)) => {
+                let context =
+                    tools::Context::new(self.hub.clone(), session, seat, self.stopping.clone());
+                let task = cx.spawn(async move {
+                    let (result, handover) = tools::run(context, call).await;
+                    me.tell(ConnectionMsg::Finished(id, result, handover));
+                });
+                self.calls.insert(id, task);
+                return;
+            }
+        };
+        self.send(cx, ToClient::Reply { call: id, result: failure.into(), handover: None });
+    }
+}

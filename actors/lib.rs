@@ -1,0 +1,29 @@
+//! The core of waystation: a supervised tree of actors. `docs/architecture.md` is the map.
+//!
+//! This library is internal. The public interface is the tools, the command line, the config file,
+//! the hooks and the peer protocol.
+
+mod collab;
+pub mod config;
+mod directory;
+mod discovery;
+pub mod gateway;
+mod hub;
+mod managed;
+pub mod net;
+mod peer;
+pub mod protocol;
+pub mod runtime;
+mod seat;
+pub mod store;
+mod supervisor;
+pub mod tools;
+
+pub use hub::{Env, Machine, Whereabouts};
+pub use seat::render::pushed_ids;
+pub use supervisor::{Core, Lifetime};
+
+// The simulator switches on faults that exist only in this library's own test build.
+#[cfg(test)]
+#[path = "../tests/sim/mod.rs"]
+mod sim;

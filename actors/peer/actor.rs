@@ -1,0 +1,370 @@
+//! One remote station: keeps a link with it while there is a reason to, and reads its frames.
+
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+
+use bytes::Bytes;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{
+    Msg,
+    lines::{LineId, Lines, Origin},
+    window::Window,
+};
+use crate::{
+    collab,
+    directory::{LinkInfo, LinkState, Port},
+    discovery,
+    hub::Hub,
+    net::{Count, Link},
+    protocol::{
+        VERSION,
+        ids::{CollabId, StationId},
+        ipc::Trust,
+        peer::{About, Frame},
+        session::SessionCard,
+        text::Name,
+    },
+    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A link that leaves a frame unanswered for this long no longer counts as up.
+pub(super) const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+const DIAL_LIMIT: Duration = Duration::from_secs(2);
+/// The pause after a failed dial doubles from the first of these to the second.
+const REDIAL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
+/// How long a station that nobody here wants may keep one of the places for strangers.
+const VISIT: Duration = Duration::from_secs(60);
+/// Sessions that one station may list.
+const MAX_CARDS: usize = 256;
+
+pub enum PeerMsg {
+    Accepted(Link),
+    Dialled(Option<Link>),
+    Frame(LineId, Bytes, OwnedSemaphorePermit),
+    Closed(LineId),
+    Posted(CollabId),
+    /// Follows the nudges and acks that were already waiting.
+    Pump,
+    Send(Frame),
+    Meet(Reply<Option<About>>),
+    /// Discovery has heard from the station.
+    Sighted,
+    Changed,
+    Recheck,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// Until it fires, no new dial starts.
+    Redial,
+    Heartbeat,
+    /// A frame that calls for an answer has had none.
+    Unanswered,
+    /// The link has been down for `sessionSeatTimeoutMs`.
+    Silence,
+    /// The stream's oldest frame has had no ack.
+    Resend(CollabId),
+    /// The oldest row in the outbox has reached `messageTtlMs`.
+    Expiry,
+    /// The store failed; try again.
+    Retry,
+    /// Nothing here has wanted the station for a while.
+    Unwanted,
+}
+
+pub struct Peer {
+    pub(super) hub: Hub,
+    pub(super) station: StationId,
+    pub(super) lines: Lines,
+    pub(super) windows: BTreeMap<CollabId, Window>,
+    pub(super) pump_due: bool,
+    /// The line on which the windows' frames went out.
+    line: Option<LineId>,
+    info: LinkInfo,
+    dialling: bool,
+    failed_dials: u32,
+    meetings: Vec<(u32, Reply<Option<About>>)>,
+    asks: u32,
+    told: Option<About>,
+}
+
+impl Actor for Peer {
+    const KIND: Kind = Kind::Peer;
+    type Args = (Hub, StationId);
+    type Msg = PeerMsg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, (hub, station): Self::Args) -> Result<Self, Fault> {
+        let mut peer = Self {
+            hub,
+            station,
+            lines: Lines::default(),
+            windows: BTreeMap::new(),
+            pump_due: false,
+            line: None,
+            info: LinkInfo::default(),
+            dialling: false,
+            failed_dials: 0,
+            meetings: Vec::new(),
+            asks: 0,
+            told: None,
+        };
+        peer.reload(cx).await;
+        peer.review(cx);
+        Ok(peer)
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: PeerMsg) -> Result<(), Fault> {
+        match msg {
+            PeerMsg::Accepted(link) => self.lines.add(cx, &self.hub, link, Origin::Accepted),
+            PeerMsg::Dialled(link) => self.dialled(cx, link),
+            PeerMsg::Frame(line, bytes, permit) => self.receive(cx, line, &bytes, permit),
+            PeerMsg::Closed(line) => self.lines.close(line),
+            PeerMsg::Posted(collab) => self.posted(cx, collab),
+            PeerMsg::Pump => self.pump(cx).await,
+            PeerMsg::Send(frame) => self.lines.send(&self.hub, &frame),
+            PeerMsg::Meet(reply) if self.is_blocked() => reply.send(None),
+            PeerMsg::Meet(reply) => {
+                self.asks += 1;
+                self.meetings.push((self.asks, reply));
+                cx.disarm(&Timer::Redial);
+                self.ask(cx);
+            }
+            // Only a dial that has been failing for a while is worth hurrying, and a flood of
+            // datagrams must not turn into one of dials.
+            PeerMsg::Sighted if self.failed_dials > 1 => {
+                self.failed_dials = 1;
+                cx.arm(Timer::Redial, Due::In(REDIAL.0));
+            }
+            PeerMsg::Sighted => {}
+            PeerMsg::Changed => self.introduce(),
+            PeerMsg::Recheck => self.reload(cx).await,
+        }
+        self.review(cx);
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Redial => {}
+            Timer::Heartbeat => {
+                self.lines.beat();
+                if self.is_wanted() {
+                    self.ask(cx);
+                }
+            }
+            Timer::Unanswered => self.lose_touch(),
+            Timer::Silence => self.info.state = LinkState::Silent,
+            Timer::Resend(collab) => self.resend(cx, collab),
+            Timer::Expiry | Timer::Retry => self.reload(cx).await,
+            Timer::Unwanted if self.lines.current().is_some() && !self.is_uninvited() => {}
+            Timer::Unwanted => {
+                self.hub.peers.tell(Msg::Retired(self.station));
+                cx.finish();
+                return Ok(());
+            }
+        }
+        self.review(cx);
+        Ok(())
+    }
+
+    async fn stop(&mut self, cx: &mut Cx<Self>) {
+        self.pump(cx).await;
+        self.lines.send(&self.hub, &Frame::Bye {});
+        if self.lines.current().is_some() {
+            self.lines.close_all();
+            // Closing the endpoint discards what its links have not yet sent.
+            cx.time().sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+impl Peer {
+    fn is_blocked(&self) -> bool {
+        self.hub.directory.trust(self.station) == Trust::Blocked
+    }
+
+    fn is_uninvited(&self) -> bool {
+        self.hub.directory.is_uninvited(self.station)
+    }
+
+    fn is_wanted(&self) -> bool {
+        !self.windows.is_empty()
+            || !self.meetings.is_empty()
+            || self.hub.directory.ties.load().linked.contains(&self.station)
+    }
+
+    /// Brings the link, the timers and the directory into line with what has just happened.
+    fn review(&mut self, cx: &mut Cx<Self>) {
+        self.meetings.retain(|(_, reply)| !reply.is_abandoned());
+        if self.is_blocked() {
+            self.lines.close_all();
+            self.lose_touch();
+        }
+        if self.line != self.lines.current() {
+            self.switch_line(cx);
+        }
+        if self.line.is_some() {
+            let beat = HEARTBEAT.min(self.hub.config().seat_timeout / 3);
+            cx.keep_armed(Timer::Heartbeat, Due::In(beat));
+        }
+        let is_wanted = self.is_wanted();
+        if is_wanted {
+            cx.disarm(&Timer::Unwanted);
+        } else {
+            cx.keep_armed(Timer::Unwanted, Due::In(VISIT));
+        }
+        let needs_line = self.line.is_none() || self.info.state != LinkState::Up;
+        let is_trying =
+            self.dialling || cx.is_armed(&Timer::Redial) || cx.is_armed(&Timer::Unanswered);
+        if is_wanted && needs_line && !is_trying && !self.is_blocked() {
+            self.dial(cx);
+        }
+        match self.info.state {
+            LinkState::Up | LinkState::Silent => cx.disarm(&Timer::Silence),
+            _ => cx.keep_armed(Timer::Silence, Due::Awake(self.hub.config().seat_timeout)),
+        }
+        let links = &self.hub.directory.links;
+        let published = links.get(&self.station);
+        if published.as_deref() != Some(&self.info) {
+            if published.is_some_and(|before| before.state != self.info.state) {
+                tracing::info!("link with {}: {:?}", self.station.fingerprint(), self.info.state);
+            }
+            links.set(&self.station, Some(self.info.clone()));
+            self.hub.collabs.tell(collab::Msg::WorldChanged);
+        }
+    }
+
+    /// Whatever went out on the old line may be lost.
+    fn switch_line(&mut self, cx: &mut Cx<Self>) {
+        (self.line, self.told) = (self.lines.current(), None);
+        self.windows.values_mut().for_each(Window::rewind);
+        if self.line.is_some() {
+            self.introduce();
+            self.ask(cx);
+            self.schedule_pump(cx);
+        } else {
+            self.lose_touch();
+            cx.disarm(&Timer::Unanswered);
+        }
+    }
+
+    fn lose_touch(&mut self) {
+        if self.info.state != LinkState::Silent {
+            self.info.state = LinkState::Down;
+        }
+    }
+
+    fn dial(&mut self, cx: &mut Cx<Self>) {
+        self.dialling = true;
+        let (hub, station, me) = (self.hub.clone(), self.station, cx.me.clone());
+        cx.spawn(async move {
+            let dial = async {
+                let known = hub.directory.stations.get(&station)?;
+                let last = SocketAddr::new(known.address.ip(), known.link_port);
+                let at = known.rumours.iter().copied().chain([last]).filter(|at| at.port() != 0);
+                let endpoint = hub.peers.ask(Msg::Endpoint).await.ok()??;
+                let link = endpoint.dial(known.key, at.collect()).await;
+                link.inspect_err(|error| tracing::debug!("dialling {station} failed: {error}")).ok()
+            };
+            me.tell(PeerMsg::Dialled(hub.time().within(DIAL_LIMIT, dial).await.flatten()));
+        });
+    }
+
+    /// A dial counts as failed until the station has said something.
+    fn dialled(&mut self, cx: &mut Cx<Self>, link: Option<Link>) {
+        self.dialling = false;
+        let pause = REDIAL.0.saturating_mul(1 << self.failed_dials.min(16)).min(REDIAL.1);
+        cx.arm(Timer::Redial, Due::In(pause));
+        match link {
+            Some(link) => self.lines.add(cx, &self.hub, link, Origin::Dialled),
+            None if self.info.state == LinkState::Up && self.line.is_some() => return,
+            None => {
+                self.lose_touch();
+                self.hub.discovery.tell(discovery::Msg::Seek);
+            }
+        }
+        self.failed_dials = self.failed_dials.saturating_add(1);
+    }
+
+    fn ask(&mut self, cx: &mut Cx<Self>) {
+        if self.lines.current().is_some() {
+            self.lines.send(&self.hub, &Frame::Ask(self.asks));
+            cx.keep_armed(Timer::Unanswered, Due::In(ANSWER_LIMIT));
+        }
+    }
+
+    fn about(&self) -> About {
+        let (config, directory) = (self.hub.config(), &self.hub.directory);
+        let is_trusted = directory.trust(self.station) == Trust::Trusted;
+        let is_admitted = super::is_admitted(&self.hub, self.station);
+        let sessions = directory.sessions.all();
+        let cards = sessions.iter().filter(|_| is_admitted).take(MAX_CARDS).map(|(id, session)| {
+            let card = session.card(id);
+            if is_trusted { card } else { SessionCard { name: None, presence: None, ..card } }
+        });
+        About {
+            answers: 0,
+            name: config.identity_name.clone(),
+            version: Name::fitted(VERSION),
+            port: config.startup.port(),
+            link_port: match **directory.link_port.load() {
+                Port::Open(port) => port,
+                _ => 0,
+            },
+            sessions: cards.collect(),
+        }
+    }
+
+    /// Tells the station about this one, if there is anything new to tell.
+    fn introduce(&mut self) {
+        let about = self.lines.current().map(|_| self.about());
+        if let Some(about) = about.filter(|about| self.told.as_ref() != Some(about)) {
+            self.lines.send(&self.hub, &Frame::About(self.told.insert(about).clone()));
+        }
+    }
+
+    fn receive(
+        &mut self,
+        cx: &mut Cx<Self>,
+        line: LineId,
+        bytes: &[u8],
+        permit: OwnedSemaphorePermit,
+    ) {
+        let Some(ip) = self.lines.heard(line).filter(|_| !self.is_blocked()) else { return };
+        let (hub, from) = (self.hub.clone(), self.station);
+        hub.counters.add(Count::FramesIn);
+        (self.info.state, self.failed_dials) = (LinkState::Up, 0);
+        cx.disarm(&Timer::Unanswered);
+        match Frame::decode(bytes) {
+            Ok(Frame::Ask(answers)) => {
+                self.lines.send_on(&hub, line, &Frame::About(About { answers, ..self.about() }));
+            }
+            Ok(Frame::About(mut about)) => {
+                about.sessions.truncate(MAX_CARDS);
+                self.info.sessions.clone_from(&about.sessions);
+                hub.peers.tell(Msg::Learned(from, about.clone(), ip));
+                for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
+                    reply.send(Some(about.clone()));
+                }
+            }
+            Ok(Frame::Data(data)) => {
+                hub.collabs.tell(collab::Msg::Inbound(collab::Inbound { from, ip, data, permit }));
+            }
+            Ok(Frame::Ack(ack)) => self.acked(cx, &ack),
+            Ok(Frame::Hint { collab, hint }) => {
+                hub.collabs
+                    .tell(collab::Msg::To(collab, collab::CollabMsg::Hint(from, hint, permit)));
+            }
+            Ok(Frame::Unsupported { kind }) => {
+                tracing::warn!("{from} cannot read frames of kind {}", kind.quoted());
+            }
+            Ok(Frame::Bye {}) => self.lines.close_all(),
+            Err(kind) => {
+                hub.counters.add(Count::MalformedFrames);
+                self.lines.send_on(&hub, line, &Frame::Unsupported { kind });
+            }
+        }
+    }
+}

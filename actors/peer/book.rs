@@ -1,0 +1,158 @@
+//! The book of known hosts. Only the parent of the peers writes it.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use super::Edit;
+use crate::{
+    config::DEFAULT_PORT,
+    directory::Station,
+    hub::Hub,
+    protocol::{
+        beacon::Beacon,
+        error::{Code, Failure},
+        ids::{StationId, StationKey},
+        ipc::Trust,
+        peer::About,
+        text::Name,
+    },
+    store::{Durability, StoreError, stations},
+};
+
+/// Strangers that nobody added. The one heard from longest ago makes room for a new one.
+const MAX_STRANGERS: usize = 256;
+/// Enough for a machine with several interfaces.
+const MAX_RUMOURS: usize = 4;
+/// A sighting that changes nothing else is written down this rarely.
+const SAVE_SEEN_EVERY: u64 = Duration::from_secs(10 * 60).as_millis() as u64;
+
+pub(super) async fn load(hub: &Hub) -> Result<(), StoreError> {
+    let (stored, known) = (hub.read(stations::all).await?, hub.directory.stations.all());
+    for station in stored {
+        let id = station.key.id();
+        let fresher =
+            known.get(&id).map(|known| Station { trust: station.trust, ..(**known).clone() });
+        hub.directory.stations.set(&id, fresher.or(Some(station)));
+    }
+    Ok(())
+}
+
+fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
+    Station {
+        key,
+        name: Name::fitted(&key.id().fingerprint()),
+        address: SocketAddr::new(ip, DEFAULT_PORT),
+        link_port: 0,
+        verified: false,
+        added: false,
+        last_seen: hub.time().now(),
+        trust: Trust::Stranger,
+        rumours: Vec::new(),
+    }
+}
+
+/// A datagram can introduce a station, but only add an address to try for one that is verified.
+pub(super) async fn sighted(hub: &Hub, beacon: &Beacon, from: SocketAddr) {
+    change(hub, beacon.key, from.ip(), |station| {
+        if !station.verified {
+            (station.name, station.address) = (beacon.name.clone(), from);
+            station.link_port = beacon.link_port;
+        }
+        let rumour = SocketAddr::new(from.ip(), beacon.link_port);
+        station.rumours.retain(|known| *known != rumour);
+        station.rumours.push(rumour);
+        station.rumours.drain(..station.rumours.len().saturating_sub(MAX_RUMOURS));
+    })
+    .await;
+}
+
+pub(super) async fn called(hub: &Hub, key: StationKey, ip: IpAddr) {
+    change(hub, key, ip, |_| {}).await;
+}
+
+pub(super) async fn learned(hub: &Hub, id: StationId, about: About, ip: IpAddr) {
+    let Some(known) = hub.directory.stations.get(&id) else { return };
+    change(hub, known.key, ip, |station| {
+        (station.name, station.link_port) = (about.name, about.link_port);
+        (station.address, station.verified) = (SocketAddr::new(ip, about.port), true);
+        station.rumours.clear();
+    })
+    .await;
+}
+
+async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut Station)) {
+    let (id, known) = (key.id(), hub.directory.stations.get(&key.id()));
+    if id == hub.id || (known.is_none() && !make_room(hub)) {
+        return;
+    }
+    let mut station = known.as_deref().cloned().unwrap_or_else(|| stranger(hub, key, ip));
+    station.last_seen = hub.time().now();
+    change(&mut station);
+    let gist = |s: &Station| {
+        (s.name.clone(), s.address, s.link_port, s.verified, s.last_seen.millis() / SAVE_SEEN_EVERY)
+    };
+    let is_news = known.is_none_or(|known| gist(&known) != gist(&station));
+    hub.directory.stations.set(&id, Some(station.clone()));
+    if is_news {
+        // If this fails, the station is still known until the core stops.
+        let _ = hub.update(Durability::Lazy, move |tx| stations::save(tx, &station)).await;
+    }
+}
+
+fn make_room(hub: &Hub) -> bool {
+    let (book, ties) = (hub.directory.stations.all(), hub.directory.ties.load());
+    let strangers = || book.iter().filter(|(_, s)| s.trust == Trust::Stranger && !s.added);
+    if strangers().count() < MAX_STRANGERS {
+        return true;
+    }
+    let idle = strangers().filter(|(id, _)| !ties.involve(**id));
+    let Some((&id, _)) = idle.min_by_key(|(_, s)| (s.verified, s.last_seen)) else { return false };
+    hub.update_later(move |tx| stations::forget(tx, id));
+    hub.directory.stations.set(&id, None)
+}
+
+pub(super) async fn edit(hub: &Hub, id: StationId, edit: Edit) -> Result<(), StoreError> {
+    let Some(known) = hub.directory.stations.get(&id) else { return Ok(()) };
+    let edited = match edit {
+        Edit::Keep => Some(Station { added: true, ..(*known).clone() }),
+        Edit::Trust(trust) => Some(Station { trust, ..(*known).clone() }),
+        Edit::Forget => None,
+    };
+    let stored = edited.clone();
+    hub.update(Durability::Synced, move |tx| match (&stored, edit) {
+        (Some(station), Edit::Trust(trust)) => {
+            stations::save(tx, station).and_then(|()| stations::set_trust(tx, id, trust))
+        }
+        (Some(station), _) => stations::save(tx, station),
+        (None, _) => stations::forget(tx, id),
+    })
+    .await?;
+    hub.directory.stations.set(&id, edited);
+    Ok(())
+}
+
+/// The known host that `wanted` names by id, fingerprint or unique name.
+pub fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
+    let book = hub.directory.stations.all();
+    let mut found: Vec<_> = book.iter().filter(|(id, _)| id.is_written_as(wanted)).collect();
+    if found.is_empty() {
+        found.extend(book.iter().filter(|(_, station)| station.name.as_str() == wanted));
+    }
+    let wanted = Name::fitted(wanted).quoted();
+    let (problem, candidates) = match found[..] {
+        [(id, _)] => return Ok(*id),
+        [] => (format!("No known station is called {wanted}"), book.iter().collect()),
+        _ => (format!("{} stations are called {wanted}", found.len()), found),
+    };
+    let labels: Vec<_> = candidates
+        .iter()
+        .map(|(id, s)| format!("{} ({})", id.fingerprint(), s.name.quoted()))
+        .collect();
+    Err(Code::InvalidTargets.because(problem).hint(if labels.is_empty() {
+        "No station is known yet: run `waystation hosts` or `waystation peer add HOST`.".into()
+    } else {
+        format!("Use one of these fingerprints: {}.", labels.join(", "))
+    }))
+}

@@ -1,0 +1,116 @@
+//! A peer's work on the outbox: send what is committed, and repeat it until it is acknowledged.
+
+use std::time::Duration;
+
+use super::actor::{ANSWER_LIMIT, Peer, PeerMsg, Timer};
+use crate::{
+    protocol::{
+        ids::CollabId,
+        peer::{Ack, Data, Frame},
+        time::millis,
+    },
+    runtime::{Cx, Due},
+    store::{Durability, StoreError, outbox},
+    supervisor,
+};
+
+/// The wait for an ack doubles from the first of these to the second. A link loses nothing while
+/// it lasts, so this only covers frames that a restarting actor dropped.
+const RESEND: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(16));
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+impl Peer {
+    /// Expires what is too old, and starts every stream again from what the store holds.
+    pub(super) async fn reload(&mut self, cx: &mut Cx<Self>) {
+        let (station, ttl) = (self.station, self.hub.config().message_ttl);
+        let cutoff = cx.time().now() - ttl;
+        let streams = self.hub.update(Durability::Synced, move |tx| {
+            outbox::expire(tx, station, cutoff)?;
+            outbox::streams(tx, station)
+        });
+        let Ok(streams) = streams.await else { return cx.arm(Timer::Retry, Due::In(RETRY_PAUSE)) };
+        if let Some(oldest) = streams.values().min() {
+            cx.arm(Timer::Expiry, Due::At(*oldest + ttl));
+        }
+        self.windows.clear();
+        streams.into_keys().for_each(|collab| self.posted(cx, collab));
+        self.hub.supervisor.tell(supervisor::Msg::Reconsider);
+    }
+
+    pub(super) fn posted(&mut self, cx: &mut Cx<Self>, collab: CollabId) {
+        self.windows.entry(collab).or_default().posted();
+        cx.keep_armed(Timer::Expiry, Due::At(cx.time().now() + self.hub.config().message_ttl));
+        self.schedule_pump(cx);
+    }
+
+    pub(super) fn resend(&mut self, cx: &mut Cx<Self>, collab: CollabId) {
+        if let Some(window) = self.windows.get_mut(&collab) {
+            window.retries = window.retries.saturating_add(1);
+            window.rewind();
+            self.schedule_pump(cx);
+        }
+    }
+
+    pub(super) fn acked(&mut self, cx: &mut Cx<Self>, ack: &Ack) {
+        let Some(window) = self.windows.get_mut(&ack.collab) else { return };
+        let (station, collab, rows) = (self.station, ack.collab, window.settle(ack));
+        if rows.is_empty() {
+            return;
+        }
+        // If this is lost, the rows are sent again and the receiver repeats its verdict.
+        self.hub.update_later(move |tx| outbox::settle(tx, station, collab, &rows));
+        cx.disarm(&Timer::Resend(collab));
+        self.schedule_pump(cx);
+    }
+
+    pub(super) fn schedule_pump(&mut self, cx: &Cx<Self>) {
+        if !std::mem::replace(&mut self.pump_due, true) {
+            cx.me.tell(PeerMsg::Pump);
+        }
+    }
+
+    pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
+        self.pump_due = false;
+        if self.lines.current().is_none() {
+            return;
+        }
+        for collab in self.windows.keys().copied().collect::<Vec<_>>() {
+            if self.pump_stream(cx, collab).await.is_err() {
+                cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE));
+            }
+        }
+        self.windows.retain(|_, window| !window.is_done());
+        if self.windows.is_empty() {
+            self.hub.supervisor.tell(supervisor::Msg::Reconsider);
+        }
+    }
+
+    async fn pump_stream(&mut self, cx: &mut Cx<Self>, collab: CollabId) -> Result<(), StoreError> {
+        let (hub, station) = (&self.hub, self.station);
+        let Some(window) = self.windows.get_mut(&collab) else { return Ok(()) };
+        if let Some((after, room)) = window.wants() {
+            let limit = room as u32;
+            let rows =
+                hub.read(move |tx| outbox::waiting(tx, station, collab, after, limit)).await?;
+            // Synced first: only a row that cannot have left may be reported as certainly failed.
+            let fresh: Vec<_> =
+                rows.iter().filter(|row| !row.transmitted).map(|row| row.id).collect();
+            if !fresh.is_empty() {
+                hub.update(Durability::Synced, move |tx| outbox::mark_transmitted(tx, &fresh))
+                    .await?;
+            }
+            let (rows, floor) = window.admit(rows, room);
+            for outbox::Waiting { epoch, seq, created, payload, .. } in rows {
+                let age_ms = millis(cx.time().now().since(created));
+                let data = Data { collab, epoch, seq, floor, age_ms, payload };
+                self.lines.send(hub, &Frame::Data(data));
+                cx.keep_armed(Timer::Unanswered, Due::In(ANSWER_LIMIT));
+            }
+        }
+        if window.is_waiting() {
+            let patience = RESEND.0.saturating_mul(1 << window.retries.min(16)).min(RESEND.1);
+            cx.keep_armed(Timer::Resend(collab), Due::In(patience));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! Frames between the core and its local clients: bridges, hooks and the command line.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    error::Failure,
+    ids::{CallId, MsgId, Nonce, SessionId, StationId},
+    session::{Presence, Wake},
+    text::Name,
+    time::Timestamp,
+};
+
+/// A longer frame is refused by its length prefix.
+pub const MAX_FRAME_BYTES: usize = 1024 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum ToCore {
+    /// Says which session this is. Sent again when the client's id changes.
+    Attach(Attach),
+    Profile(Profile),
+    Call(Call),
+    Cancel {
+        call: CallId,
+    },
+    /// Whether what was handed over has been written into the client.
+    Settle {
+        handover: HandoverId,
+        written: bool,
+    },
+    /// The outcome of a `Push`, and whether another may follow at once.
+    Pushed {
+        written: bool,
+        ready: bool,
+    },
+    /// The client can take a push again.
+    Ready,
+    Hook(HookReport),
+    Admin {
+        request: Admin,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum ToClient {
+    Attached,
+    /// The id belongs to a live client that started this one: attach with another.
+    Inherited,
+    /// A newer bridge has this session.
+    Replaced,
+    /// The last frame was not acted on.
+    Refused {
+        failure: Failure,
+    },
+    Reply {
+        call: CallId,
+        result: ToolResult,
+        handover: Option<HandoverId>,
+    },
+    Push(Push),
+    /// A hook has shown that the client is reading its pushes.
+    Reading,
+    HookAnswer(HookAnswer),
+    Admin {
+        answer: AdminAnswer,
+    },
+    /// The core is stopping on request: start no other until the next call.
+    Stopping,
+}
+
+/// Names mail that is on its way to the model in a reply or a hook's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HandoverId(pub u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attach {
+    pub session: SessionId,
+    /// Another id of the same conversation. Whichever of the two is known finds the session.
+    pub also: Option<SessionId>,
+    pub profile: Profile,
+    /// None for the command line, of which any number may share a session.
+    pub bridge: Option<BridgeInfo>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BridgeInfo {
+    /// The same on every connection of one bridge.
+    pub id: Nonce,
+    pub started_at: Timestamp,
+    /// Process ids from the client upwards.
+    pub ancestors: Vec<u32>,
+    /// What the client's hooks know it by.
+    pub hook_key: Option<String>,
+    /// Whether it can take a push now.
+    pub ready: bool,
+    /// The last push that was written, in case the core died before it heard so.
+    pub last_push: Vec<MsgId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: Name,
+    pub presence: Presence,
+    pub wake: Wake,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub tool: String,
+    /// Parsed by the core, which may be newer than the bridge.
+    pub arguments: serde_json::Map<String, serde_json::Value>,
+    /// An earlier attempt may have taken effect.
+    pub repeat: bool,
+}
+
+/// The text block of a tool's result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub ok: bool,
+    pub json: String,
+}
+
+impl ToolResult {
+    pub fn new(outcome: Result<impl Serialize, Failure>, unread: Option<u32>) -> Self {
+        #[derive(Serialize)]
+        struct Envelope<T> {
+            ok: bool,
+            #[serde(flatten)]
+            body: T,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            unread: Option<u32>,
+        }
+
+        let ok = outcome.is_ok();
+        let json = match outcome {
+            Ok(body) => super::to_json(&Envelope { ok, body, unread }),
+            Err(body) => super::to_json(&Envelope { ok, body, unread }),
+        };
+        Self { ok, json }
+    }
+}
+
+impl From<Failure> for ToolResult {
+    fn from(failure: Failure) -> Self {
+        Self::new(Err::<(), _>(failure), None)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Push {
+    /// The sender, if there is just one.
+    pub from: Option<Name>,
+    pub text: String,
+    pub msg_ids: Vec<MsgId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookReport {
+    pub session: SessionId,
+    pub hook_key: Option<String>,
+    pub event: HookEvent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum HookEvent {
+    /// `cleared`: the conversation goes on under a new id.
+    Start {
+        cleared: bool,
+    },
+    /// `typed`: a person wrote some of it. `only_pushes`: it holds nothing but `pushed`.
+    Prompt {
+        pushed: Vec<MsgId>,
+        typed: bool,
+        only_pushes: bool,
+    },
+    ToolUsed,
+    TurnEnded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum HookAnswer {
+    Nothing,
+    Context {
+        text: String,
+        handover: HandoverId,
+    },
+    /// The prompt is a late push of mail that the model already has.
+    Discard,
+}
+
+/// What a person asks of the core from the command line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "ask", rename_all = "kebab-case")]
+pub enum Admin {
+    Health,
+    Stop,
+    Peers,
+    AddPeer { host: String },
+    SetTrust { station: String, trust: Trust },
+    ForgetPeer { station: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AdminAnswer {
+    Health(CoreHealth),
+    Stopping,
+    Peers(Vec<PeerRow>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CoreHealth {
+    pub sessions: usize,
+    /// Frames that another station has not acknowledged yet.
+    pub undelivered: u32,
+    /// Why the core has not exited.
+    pub staying: String,
+    pub net_problem: Option<String>,
+    pub parked: Vec<String>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Trust {
+    #[default]
+    Stranger,
+    Trusted,
+    Blocked,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerRow {
+    pub instance_id: StationId,
+    pub fingerprint: String,
+    pub identity_name: Name,
+    pub address: SocketAddr,
+    pub trust: Trust,
+    pub linked: bool,
+    pub last_seen_at: Timestamp,
+}

@@ -1,0 +1,216 @@
+//! Messages, notices and how far they have got.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{CollabId, InviteId, MsgId, SeatId, SessionId},
+    text::{Body, Name},
+};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum MessageType {
+    Topic,
+    Task,
+    Progress,
+    Issue,
+    Stop,
+    #[default]
+    Reply,
+}
+
+/// What a sender wrote.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub msg_id: MsgId,
+    #[serde(rename = "type")]
+    pub kind: MessageType,
+    pub text: Body,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<MsgId>,
+    /// How many wakes in a row led to this message, with no person in between.
+    #[serde(default)]
+    pub hop: u32,
+}
+
+/// A seat with the names that it goes by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Author {
+    #[serde(flatten)]
+    pub seat: SeatId,
+    pub identity_name: Name,
+    pub name: Name,
+}
+
+impl Author {
+    /// For use inside one of our own sentences.
+    pub fn label(&self) -> String {
+        let (name, station) = (self.name.quoted(), self.identity_name.quoted());
+        format!("{name} ({}) on {station}", self.seat.session.code())
+    }
+}
+
+/// A message as a station keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Letter {
+    #[serde(flatten)]
+    pub message: Message,
+    pub from: Author,
+    pub collab_name: Name,
+    /// A reply must name the sender, or it would go to everyone.
+    pub reply_by_name: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Event {
+    Invite,
+    InviteWithdrawn,
+    InviteDeclined,
+    InviteFailed,
+    Joined,
+    JoinFailed,
+    MemberJoined,
+    MemberLeft,
+    SeatLeft,
+    Ended,
+    DeliveryFailed,
+    MailMissing,
+    Unmuted,
+}
+
+/// A call that a notice asks for, ready to send.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "tool", content = "arguments", rename_all_fields = "camelCase")]
+pub enum ReadyCall {
+    #[serde(rename = "ws_approve_invite")]
+    ApproveInvite { collab_id: CollabId, invite_id: InviteId, approve: bool },
+    #[serde(rename = "ws_check_inbox")]
+    CheckInbox { collab_id: CollabId, unread: bool },
+}
+
+/// What the station itself tells a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    pub event: Event,
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<ReadyCall>,
+}
+
+impl Event {
+    pub fn saying(self, text: impl Into<String>) -> Notice {
+        Notice { event: self, text: text.into(), call: None }
+    }
+}
+
+/// What an inbox holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Content {
+    Letter(Letter),
+    Notice(Notice),
+}
+
+/// Whether an inbox entry is put before the model unasked. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
+pub enum Urgency {
+    Wake = 0,
+    /// Wakes nobody, and rides along with the next push.
+    Ride = 1,
+    /// Never pushed. Counted when the seat is unmuted.
+    Muted = 2,
+    /// Never pushed, and already counted.
+    Missed = 3,
+}
+
+/// How far a message has got with one seat. It only ever rises, so that a late or repeated receipt
+/// is harmless and proof of arrival corrects a failure. The numbers are stored.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::FromRepr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[repr(u8)]
+pub enum Stage {
+    /// Synced to the sender's disk.
+    Stored = 0,
+    /// Synced to the receiver's disk.
+    AtStation = 1,
+    /// It may have arrived, and no word is expected any more.
+    Unconfirmed = 2,
+    /// Certainly not put before the session.
+    Failed = 3,
+    /// Written into the receiving client.
+    Pushed = 4,
+    /// The client's hook reported it, or the session read it.
+    Seen = 5,
+}
+
+impl Stage {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Unconfirmed)
+    }
+}
+
+/// Why a message waits, or why it failed.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Why {
+    StationOffline,
+    SeatAway,
+    InboxOnly,
+    Paced,
+    Muted,
+    ReplyChainLimit,
+    InFlight,
+    SeatLeft,
+    Expired,
+    CollabEnded,
+    Refused,
+    /// A reason of a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// The receiving station's word on one message to one of its sessions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub msg_id: MsgId,
+    pub session: SessionId,
+    pub stage: Stage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<Why>,
+}

@@ -1,0 +1,46 @@
+//! The types that cross a boundary: a socket, the store or a tool result.
+//!
+//! Their serialised forms are public. Add fields and variants; never rename or remove one.
+
+pub mod beacon;
+pub mod error;
+pub mod ids;
+pub mod ipc;
+pub mod ledger;
+pub mod mail;
+pub mod peer;
+pub mod session;
+pub mod text;
+pub mod time;
+
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Serialises one of our own types.
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("our types have string keys and no failing serialiser")
+}
+
+/// Gives a type the serde form of its `Display` and `FromStr`.
+macro_rules! serde_as_text {
+    ($($name:ty),+) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+    )+};
+}
+pub(crate) use serde_as_text;

@@ -1,0 +1,278 @@
+//! Frames between stations. The sender of a frame is its link's key, never a field.
+//!
+//! Unknown fields are ignored, and an unknown kind is refused in a way that its sender can report.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{
+    ids::{CollabId, Epoch, InviteId, Nonce, SeatId, SessionCode, SessionId},
+    ledger::{BoardEntry, Ledger},
+    mail::{Message, Receipt, Why},
+    session::{Presence, SessionCard},
+    text::{Name, Reason, Topic},
+};
+
+/// Names the protocol and its version in the link's handshake.
+pub const ALPN: &[u8] = b"waystation/1";
+/// Room for the longest message or ledger. A longer frame is refused by its length prefix.
+pub const MAX_FRAME_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "body", rename_all = "kebab-case")]
+pub enum Frame {
+    /// Asks for an `About` that repeats this number. Also the heartbeat.
+    Ask(u32),
+    About(About),
+    Data(Data),
+    Ack(Ack),
+    Hint {
+        collab: CollabId,
+        hint: Hint,
+    },
+    /// The answer to a frame that could not be read.
+    Unsupported {
+        kind: Name,
+    },
+    /// The sender is stopping.
+    Bye {},
+}
+
+impl Frame {
+    pub fn encode(&self) -> bytes::Bytes {
+        super::to_json(self).into()
+    }
+
+    /// The frame, or the kind that it claims to be.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Name> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            kind: String,
+            #[serde(borrow)]
+            body: &'a RawValue,
+        }
+
+        let Envelope { kind, body } =
+            serde_json::from_slice(bytes).map_err(|_| Name::fitted("malformed"))?;
+        // The tag goes first, whatever order it came in: serde cannot buffer a raw payload.
+        serde_json::from_str(&format!(r#"{{"kind":{},"body":{body}}}"#, super::to_json(&kind)))
+            .map_err(|_| Name::fitted(&kind))
+    }
+}
+
+/// A station's account of itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct About {
+    /// The `Ask` that this answers, or 0.
+    #[serde(default)]
+    pub answers: u32,
+    pub name: Name,
+    pub version: Name,
+    pub port: u16,
+    pub link_port: u16,
+    pub sessions: Vec<SessionCard>,
+}
+
+/// One numbered item of the stream (station, collab, epoch).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Data {
+    pub collab: CollabId,
+    pub epoch: Epoch,
+    pub seq: u32,
+    /// The lowest number that the sender still holds. Nothing below it will come again.
+    pub floor: u32,
+    pub age_ms: u64,
+    /// A [`Payload`], left unread so that one of an unknown kind still uses up its number.
+    pub payload: Box<RawValue>,
+}
+
+/// The receiver has committed the stream up to `through`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ack {
+    pub collab: CollabId,
+    pub epoch: Epoch,
+    pub through: u32,
+    /// Every ack repeats the refusals that it covers, so losing one never turns a no into a yes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<RefusedRun>,
+    /// The receiver keeps nothing of this stream, and ignored what came after `through`.
+    #[serde(default)]
+    pub unkept: bool,
+}
+
+impl Ack {
+    /// Refuses `data` without storing anything, which is only safe for the head of its stream: an
+    /// ack for a later frame would also answer for those before it.
+    pub fn turn_away(data: &Data, refusal: Refusal) -> Option<Self> {
+        (data.seq == data.floor).then(|| Self {
+            collab: data.collab,
+            epoch: data.epoch,
+            through: data.seq,
+            refused: vec![RefusedRun { seqs: data.seq..=data.seq, refusal }],
+            unkept: true,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefusedRun {
+    pub seqs: RangeInclusive<u32>,
+    pub refusal: Refusal,
+}
+
+/// Why a payload had no effect.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Refusal {
+    /// No such collab, or none that the sender may know of.
+    UnknownCollab,
+    NotEntitled,
+    SeatLeft,
+    CollabEnded,
+    CollabFull,
+    InviteGone,
+    NoSuchSession,
+    RateLimited,
+    /// The payload is malformed, or of a kind that this release does not know.
+    Unsupported,
+    /// Not sent by a receiver: the payload outlived `messageTtlMs` in the outbox.
+    Expired,
+    #[serde(other)]
+    Refused,
+}
+
+impl Refusal {
+    /// What the sender of refused mail is told.
+    pub fn why(self) -> Why {
+        match self {
+            Self::SeatLeft => Why::SeatLeft,
+            Self::CollabEnded => Why::CollabEnded,
+            Self::Expired => Why::Expired,
+            _ => Why::Refused,
+        }
+    }
+}
+
+/// What the outbox carries: exactly once, and in order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Payload {
+    Mail(Mail),
+    Receipts {
+        receipts: Vec<Receipt>,
+    },
+    // From the manager's station:
+    Invite(Invite),
+    Withdraw {
+        invite: InviteId,
+    },
+    Admit {
+        invite: InviteId,
+        session: SessionId,
+    },
+    Dismiss {
+        invite: InviteId,
+        session: SessionId,
+    },
+    Ledger {
+        ledger: Ledger,
+    },
+    Board {
+        entry: BoardEntry,
+    },
+    // To the manager's station:
+    Accept {
+        invite: InviteId,
+        session: SessionId,
+        names: Names,
+    },
+    Decline {
+        invite: InviteId,
+        session: SessionCode,
+        reason: Option<Reason>,
+    },
+    /// Every session that was invited has answered.
+    Answered {
+        invite: InviteId,
+    },
+    Confirm {
+        invite: InviteId,
+        session: SessionId,
+    },
+    Rename {
+        session: SessionId,
+        names: Names,
+    },
+    Leave {
+        session: SessionId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mail {
+    pub from: SessionId,
+    pub to: SessionId,
+    pub message: Message,
+    /// It is past the sender's `maxReplyChain`.
+    #[serde(default)]
+    pub past_chain_limit: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Invite {
+    pub invite: InviteId,
+    /// With the sender's id it must give the collab's id.
+    pub nonce: Nonce,
+    pub name: Name,
+    pub topic: Topic,
+    pub from: Names,
+    /// None: every live session.
+    pub to: Option<SessionCode>,
+    pub ttl_ms: u64,
+}
+
+/// What a seat goes by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Names {
+    pub station: Name,
+    pub session: Name,
+}
+
+/// News that is worth having early and harmless to lose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hint {
+    Receipts(Vec<Receipt>),
+    /// From the manager's station, the only one that hears from every member.
+    Presence(Vec<(SeatId, Presence)>),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_fields_and_their_order_do_not_matter() {
+        let frame = br#"{"body":{"collab":"00000000-0000-0000-0000-000000000001","epoch":7,"seq":2,
+            "floor":1,"ageMs":0,"payload":{"kind":"later"},"more":1},"new":true,"kind":"data"}"#;
+        let Ok(Frame::Data(data)) = Frame::decode(frame) else { panic!("not read") };
+        assert_eq!((data.seq, data.payload.get()), (2, r#"{"kind":"later"}"#));
+    }
+
+    #[test]
+    fn an_unreadable_frame_is_named_by_its_kind() {
+        let kind = |bytes: &[u8]| Frame::decode(bytes).unwrap_err().to_string();
+        assert_eq!(kind(br#"{"kind":"later","body":[1]}"#), "later");
+        assert_eq!(kind(b"\xff"), "malformed");
+    }
+}

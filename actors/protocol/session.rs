@@ -1,0 +1,98 @@
+//! What is known of a session, and how one is named in an argument.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    error::{Code, Failure},
+    ids::{SessionCode, SessionId},
+    text::Name,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Presence {
+    Idle,
+    Busy,
+    /// On its user.
+    Waiting,
+    /// Its bridge, or its station's link, is gone but may return.
+    Away,
+    /// Its station has been silent for `sessionSeatTimeoutMs`.
+    Offline,
+    /// The client says no more.
+    #[default]
+    #[serde(other)]
+    Online,
+}
+
+/// How mail gets before a session's model without being asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Wake {
+    Push,
+    /// Only when the client runs a hook.
+    Hooks,
+    /// The user has turned inbound messages off, and hooks respect that too.
+    Declined,
+    #[default]
+    #[serde(other)]
+    Inbox,
+}
+
+/// What one station tells another of a session. Strangers get only the code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionCard {
+    pub session_code: SessionCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence: Option<Presence>,
+}
+
+/// Something that a session argument can name.
+pub trait Candidate {
+    fn code(&self) -> SessionCode;
+    fn name(&self) -> Option<&Name>;
+}
+
+impl Candidate for SessionCard {
+    fn code(&self) -> SessionCode {
+        self.session_code
+    }
+
+    fn name(&self) -> Option<&Name> {
+        self.name.as_ref()
+    }
+}
+
+/// The one candidate that `wanted` names by full id, exact code or unique name.
+pub fn pick<'a, C: Candidate>(wanted: &str, candidates: &[&'a C]) -> Result<&'a C, Failure> {
+    let codes = [wanted.parse().ok(), wanted.parse::<SessionId>().ok().map(|id| id.code())];
+    let all = || candidates.iter().copied();
+    let mut found: Vec<_> = all().filter(|c| codes.contains(&Some(c.code()))).collect();
+    if found.is_empty() {
+        found.extend(all().filter(|c| c.name().is_some_and(|name| name.as_str() == wanted)));
+    }
+    let wanted = Name::fitted(wanted).quoted();
+    let problem = match found[..] {
+        [one] => return Ok(one),
+        [] => format!("No session here is called {wanted}"),
+        _ => format!("{} sessions are called {wanted}", found.len()),
+    };
+    Err(Code::InvalidTargets.because(problem).hint(list(candidates)))
+}
+
+/// The hint that names all `candidates`.
+pub fn list<C: Candidate>(candidates: &[&C]) -> String {
+    let label = |c: &&C| match c.name() {
+        Some(name) => format!("{} ({})", c.code(), name.quoted()),
+        None => c.code().to_string(),
+    };
+    match candidates.iter().map(label).collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => "There is no session to choose from.".into(),
+        labels => format!("Use one of these session codes: {labels}."),
+    }
+}

@@ -1,0 +1,169 @@
+//! Text that has been checked against its limits. Lengths count characters.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// The longest message.
+pub const MAX_BODY_CHARS: usize = 16_000;
+/// The longest message once JSON has escaped it, so that any message fits in one tool result.
+const MAX_ESCAPED_BODY_CHARS: usize = 36_000;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadText {
+    #[error("must not be blank")]
+    Blank,
+    #[error("has {length} characters; the limit is {limit}")]
+    TooLong { length: usize, limit: usize },
+    #[error("has too many control characters to fit in a result")]
+    TooManyEscapes,
+    #[error("must be one line without control characters")]
+    NotOneLine,
+}
+
+fn check_length(text: &str, limit: usize) -> Result<(), BadText> {
+    match text.chars().count() {
+        length if length > limit => Err(BadText::TooLong { length, limit }),
+        _ if text.trim().is_empty() => Err(BadText::Blank),
+        _ => Ok(()),
+    }
+}
+
+/// Whether `c` moves the cursor, breaks the line or reorders the text around it.
+pub fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One non-blank line of at most `MAX` characters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Line<const MAX: usize>(Arc<str>);
+
+/// Of a station, a session or a collab.
+pub type Name = Line<64>;
+pub type Topic = Line<200>;
+pub type Reason = Line<200>;
+
+impl<const MAX: usize> Line<MAX> {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Fits a label that nobody typed for us, such as a host name or a client's session title.
+    pub fn fitted(label: &str) -> Self {
+        let line: String = label.trim().chars().filter(|c| !is_control(*c)).take(MAX).collect();
+        line.parse().unwrap_or_else(|_| Self("unnamed".into()))
+    }
+
+    /// The line in quotes, for use inside one of our own sentences.
+    pub fn quoted(&self) -> String {
+        super::to_json(self)
+    }
+}
+
+impl<const MAX: usize> FromStr for Line<MAX> {
+    type Err = BadText;
+
+    fn from_str(text: &str) -> Result<Self, BadText> {
+        check_length(text, MAX)?;
+        if text.contains(is_control) {
+            return Err(BadText::NotOneLine);
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl<const MAX: usize> TryFrom<String> for Line<MAX> {
+    type Error = BadText;
+
+    fn try_from(text: String) -> Result<Self, BadText> {
+        text.parse()
+    }
+}
+
+impl<const MAX: usize> fmt::Display for Line<MAX> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A message's text, kept exactly as it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Body(Arc<str>);
+
+impl Body {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Body {
+    type Error = BadText;
+
+    fn try_from(text: String) -> Result<Self, BadText> {
+        check_length(&text, MAX_BODY_CHARS)?;
+        if super::to_json(&text).chars().count() > MAX_ESCAPED_BODY_CHARS {
+            return Err(BadText::TooManyEscapes);
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+/// Turns the `<` of every opening or closing tag whose name starts with `name` into `&lt;`, in any
+/// case and with any spacing. All other text is unchanged.
+pub fn escape_tag(text: &str, name: &str) -> String {
+    let mut parts = text.split('<');
+    let mut escaped = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let tag = part.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
+        let is_ours = tag.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+        escaped.push_str(if is_ours { "&lt;" } else { "<" });
+        escaped.push_str(part);
+    }
+    escaped
+}
+
+/// Makes `text` safe between the double quotes of a tag's attribute.
+pub fn escape_attribute(text: &str) -> String {
+    text.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::proptest;
+
+    use super::*;
+
+    #[test]
+    fn lengths_count_characters() {
+        assert!(Body::try_from("字".repeat(16_000)).is_ok());
+        let too_long = BadText::TooLong { length: 16_001, limit: 16_000 };
+        assert_eq!(Body::try_from("字".repeat(16_001)), Err(too_long));
+        assert_eq!(Body::try_from("\u{1}".repeat(7_000)), Err(BadText::TooManyEscapes));
+    }
+
+    #[test]
+    fn a_name_is_one_plain_line() {
+        for bad in ["a\nb", "a\u{1b}[2J", "a\u{2028}b", "a\u{202e}b"] {
+            assert_eq!(bad.parse::<Name>(), Err(BadText::NotOneLine));
+        }
+        assert_eq!(Name::fitted(" a\nb ").as_str(), "ab");
+    }
+
+    #[test]
+    fn only_the_named_tag_is_escaped() {
+        let escaped = escape_tag("a < b </ FRAME> <frame x> <b>", "frame");
+        assert_eq!(escaped, "a < b &lt;/ FRAME> &lt;frame x> <b>");
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_keeps_the_tag_or_loses_anything(text in "(<|/|frame|FRAME| |字|>){0,24}") {
+            let escaped = escape_tag(&text, "frame");
+            let lower = escaped.to_lowercase();
+            assert!(!lower.contains("<frame") && !lower.contains("</frame"));
+            assert_eq!(escaped.replace("&lt;", "<"), text);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Time, with the difference between time that passed and time that the machine was awake.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
+use crate::protocol::time::{Timestamp, millis};
+
+/// How often the clock is looked at to notice a sleep.
+const TICK: Duration = Duration::from_secs(1);
+/// A longer wait between two looks means that the machine, or this process, was suspended.
+const SLEPT_AFTER: Duration = Duration::from_millis(2_500);
+/// A wait for a time of day looks at the clock this often, in case it was set.
+const WALL_RECHECK: Duration = Duration::from_secs(60);
+
+/// The machine's clock. The simulator skews and suspends its own.
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+    fn sleep(&self, span: Duration) -> BoxFuture<'static, ()>;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+
+    fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(span))
+    }
+}
+
+#[derive(Clone)]
+pub struct Time(Arc<Watch>);
+
+struct Watch {
+    clock: Arc<dyn Clock>,
+    origin: Instant,
+    /// The wall clock at the last look: the monotonic one stands still in most suspensions.
+    looked_ms: AtomicU64,
+    /// When the last sleep ended, since `origin`.
+    woke_ms: AtomicU64,
+}
+
+impl Time {
+    pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
+        let looked_ms = clock.now().millis().into();
+        Self(Arc::new(Watch { clock, origin: Instant::now(), looked_ms, woke_ms: 0.into() }))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    pub fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
+        self.0.clock.sleep(span)
+    }
+
+    /// `work`'s output, unless `limit` passes first.
+    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = self.sleep(limit) => None,
+        }
+    }
+
+    /// Must run for [`Self::sleep_awake`] to tell a sleep from a quiet spell.
+    pub async fn keep_watch(self) {
+        loop {
+            self.sleep(TICK).await;
+            self.last_woke();
+        }
+    }
+
+    fn last_woke(&self) -> Instant {
+        let Watch { origin, looked_ms, woke_ms, .. } = &*self.0;
+        let now = self.now().millis();
+        if now.abs_diff(looked_ms.swap(now, Relaxed)) > millis(SLEPT_AFTER) {
+            woke_ms.store(millis(origin.elapsed()), Relaxed);
+        }
+        *origin + Duration::from_millis(woke_ms.load(Relaxed))
+    }
+
+    /// Waits for an unbroken `span` of being awake: a sleep starts the count afresh.
+    pub async fn sleep_awake(&self, span: Duration) {
+        let mut left = span;
+        while !left.is_zero() {
+            self.sleep(left).await;
+            left = span.saturating_sub(self.last_woke().elapsed());
+        }
+    }
+
+    pub async fn sleep_until(&self, deadline: Timestamp) {
+        while self.now() < deadline {
+            self.sleep(deadline.since(self.now()).min(WALL_RECHECK)).await;
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! One session: who is connected as it, and for how long it may stay away.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{
+    Msg, announce,
+    consent::Tokens,
+    handover::{Handover, Leases},
+    hooks::Unreceipted,
+    pushing::Gate,
+    reading::{PageReply, Query},
+};
+use crate::{
+    collab::Consent,
+    directory::{Session, SessionKind},
+    gateway::{Connection, ConnectionId, ConnectionMsg},
+    hub::Hub,
+    protocol::{
+        error::Failure,
+        ids::{ConfirmToken, Cursor, SessionId},
+        ipc::{Attach, BridgeInfo, HandoverId, HookAnswer, HookEvent, Profile, ToClient},
+        mail::Stage,
+        session::{Presence, Wake},
+    },
+    runtime::{Actor, Addr, Cx, Due, Fault, Kind, Reply},
+    store::{Durability, StoreError, inbox, inbox::Arrival, sessions},
+};
+
+/// However short the grace, bridges get this long to find a core or an actor that has restarted.
+const REATTACH: Duration = Duration::from_secs(2);
+/// A message sent this soon after a wake continues its reply chain.
+const CHAIN_WINDOW: Duration = Duration::from_secs(5 * 60);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// A connection that speaks for a session.
+#[derive(Clone)]
+pub struct Client {
+    pub id: ConnectionId,
+    pub connection: Addr<Connection>,
+}
+
+pub enum Attachment {
+    Attached(SessionId, Addr<Seat>),
+    /// The id belongs to a live client that started this one.
+    Inherited,
+    /// A newer bridge has the session.
+    Replaced,
+}
+
+pub enum SeatMsg {
+    Attach(Attach, Client, Reply<Result<Attachment, Failure>>),
+    Detach(ConnectionId),
+    Profile(ConnectionId, Profile),
+    Arrived(Arrival),
+    /// Follows the arrivals that were already waiting.
+    Pump,
+    Pushed {
+        by: ConnectionId,
+        written: bool,
+        ready: bool,
+    },
+    Ready(ConnectionId),
+    Read(Query, PageReply),
+    Unread(Reply<u32>),
+    Settle(HandoverId, bool),
+    Hook(HookEvent, Reply<(HookAnswer, Option<Handover>)>),
+    /// The hop count of a message sent now.
+    Hop(Reply<u32>),
+    Mint(Consent, Reply<ConfirmToken>),
+    Redeem(ConfirmToken, Reply<Option<Consent>>),
+    Spend(ConfirmToken),
+    /// Whether the session has not asked for its status before.
+    FirstStatus(Reply<bool>),
+    Recheck,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// Nobody has been connected for `sessionSeatGraceMs`.
+    Grace,
+    /// The bridge has not said what became of a push.
+    PushOverdue,
+    /// The store failed; try again.
+    Retry,
+}
+
+pub(super) struct Bridge {
+    pub client: Client,
+    pub info: BridgeInfo,
+    pub gate: Gate,
+}
+
+pub struct Seat {
+    pub(super) hub: Hub,
+    pub(super) id: SessionId,
+    kind: SessionKind,
+    pub(super) profile: Profile,
+    pub(super) bridge: Option<Bridge>,
+    /// Command-line clients.
+    visitors: Vec<Client>,
+    pub(super) has_hooks: bool,
+    /// Entries whose senders have not heard what becomes of them.
+    pub(super) arrivals: Vec<Arrival>,
+    /// The inbox may hold something that should wake the session.
+    pub(super) may_wake: bool,
+    pub(super) pump_due: bool,
+    pub(super) leases: Leases,
+    pub(super) unreceipted: Unreceipted,
+    pub(super) waiters: Vec<(Query, PageReply)>,
+    /// Progress that the store has yet to take.
+    unrecorded: Vec<(Vec<Cursor>, Stage)>,
+    /// The hop count of the last wake, and when it was.
+    pub(super) chain: Option<(u32, Instant)>,
+    tokens: Tokens,
+    has_seen_status: bool,
+}
+
+impl Actor for Seat {
+    const KIND: Kind = Kind::Seat;
+    type Args = (Hub, SessionId);
+    type Msg = SeatMsg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, (hub, id): Self::Args) -> Result<Self, Fault> {
+        let listed = hub.directory.sessions.get(&id).ok_or("the session is not listed")?;
+        cx.arm(Timer::Grace, Due::Awake(hub.config().seat_grace.max(REATTACH)));
+        let seat = Self {
+            leases: Leases::new(hub.random()),
+            hub,
+            id,
+            kind: listed.kind,
+            profile: listed.profile.clone(),
+            bridge: None,
+            visitors: Vec::new(),
+            has_hooks: false,
+            arrivals: Vec::new(),
+            may_wake: true,
+            pump_due: false,
+            unreceipted: Unreceipted::default(),
+            waiters: Vec::new(),
+            unrecorded: Vec::new(),
+            chain: None,
+            tokens: Tokens::default(),
+            has_seen_status: false,
+        };
+        seat.publish();
+        Ok(seat)
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: SeatMsg) -> Result<(), Fault> {
+        let now = cx.time().now();
+        match msg {
+            SeatMsg::Attach(attach, client, reply) => {
+                reply.send(Ok(self.attach(cx, attach, client).await));
+            }
+            SeatMsg::Detach(connection) => self.detach(cx, connection),
+            SeatMsg::Profile(by, profile) if self.is_bridge(by) => self.update(cx, profile),
+            SeatMsg::Arrived(arrival) => self.arrived(cx, arrival),
+            SeatMsg::Pump => self.pump(cx).await,
+            SeatMsg::Pushed { by, written, ready } if self.is_bridge(by) => {
+                self.pushed(cx, written, ready).await;
+            }
+            SeatMsg::Ready(by) if self.is_bridge(by) => self.ready(cx),
+            SeatMsg::Profile(..) | SeatMsg::Pushed { .. } | SeatMsg::Ready(_) => {}
+            SeatMsg::Read(query, reply) => self.read(cx, query, reply).await,
+            SeatMsg::Unread(reply) => reply.send(self.unread().await.unwrap_or_default()),
+            SeatMsg::Settle(handover, written) => self.settle(cx, handover, written).await,
+            SeatMsg::Hook(event, reply) => {
+                reply.send(self.hook(cx, event).await.unwrap_or((HookAnswer::Nothing, None)));
+            }
+            SeatMsg::Hop(reply) => {
+                let chain = self.chain.filter(|(_, woke)| woke.elapsed() < CHAIN_WINDOW);
+                reply.send(chain.map_or(0, |(hop, _)| hop.saturating_add(1)));
+            }
+            SeatMsg::Mint(consent, reply) => {
+                reply.send(self.tokens.mint(ConfirmToken(self.hub.random()), consent, now));
+            }
+            SeatMsg::Redeem(token, reply) => reply.send(self.tokens.redeem(token, now)),
+            SeatMsg::Spend(token) => self.tokens.spend(token),
+            SeatMsg::FirstStatus(reply) => {
+                reply.send(!std::mem::replace(&mut self.has_seen_status, true))
+            }
+            SeatMsg::Recheck => self.look_again(cx),
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Grace => self.expire(cx).await,
+            Timer::PushOverdue => self.push_overdue(cx),
+            Timer::Retry => {
+                for (cursors, stage) in std::mem::take(&mut self.unrecorded) {
+                    self.record(cx, cursors, stage).await;
+                }
+                self.look_again(cx);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A client whose seat has died reconnects, and so attaches to its successor.
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let clients = self.visitors.iter().chain(self.bridge.as_ref().map(|bridge| &bridge.client));
+        clients.for_each(|client| client.connection.tell(ConnectionMsg::Close));
+    }
+}
+
+impl Seat {
+    fn is_bridge(&self, connection: ConnectionId) -> bool {
+        self.bridge.as_ref().is_some_and(|bridge| bridge.client.id == connection)
+    }
+
+    fn is_connected(&self) -> bool {
+        self.bridge.is_some() || !self.visitors.is_empty()
+    }
+
+    async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach, client: Client) -> Attachment {
+        let Attach { profile, bridge, .. } = attach;
+        match bridge {
+            None => {
+                self.visitors.push(client);
+                if self.bridge.is_none() {
+                    self.kind = SessionKind::Command;
+                    self.update(cx, profile);
+                }
+            }
+            // The same bridge, with news of another id.
+            Some(_) if self.is_bridge(client.id) => self.update(cx, profile),
+            Some(info) => {
+                if let Some(refusal) =
+                    self.bridge.as_ref().and_then(|old| outranks(&old.info, &info))
+                {
+                    return refusal;
+                }
+                if let Some(old) = self.bridge.take() {
+                    let is_same = old.info.id == info.id;
+                    let farewell =
+                        if is_same { ConnectionMsg::Close } else { ConnectionMsg::Replaced };
+                    old.client.connection.tell(farewell);
+                }
+                let (id, last_push) = (self.id.clone(), info.last_push.clone());
+                let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
+                self.note_written(cx, written.unwrap_or_default()).await;
+                let gate = if info.ready { Gate::Open } else { Gate::Paced };
+                (self.bridge, self.kind) =
+                    (Some(Bridge { client, info, gate }), SessionKind::Client);
+                self.update(cx, profile);
+            }
+        }
+        tracing::info!("session {} is connected", self.id.code());
+        cx.disarm(&Timer::Grace);
+        Attachment::Attached(self.id.clone(), cx.me.clone())
+    }
+
+    fn detach(&mut self, cx: &mut Cx<Self>, connection: ConnectionId) {
+        self.visitors.retain(|client| client.id != connection);
+        self.bridge.take_if(|bridge| bridge.client.id == connection);
+        if !self.is_connected() {
+            cx.keep_armed(Timer::Grace, Due::Awake(self.hub.config().seat_grace));
+        }
+        self.publish();
+        self.look_again(cx);
+    }
+
+    fn update(&mut self, cx: &mut Cx<Self>, profile: Profile) {
+        if profile.name != self.profile.name {
+            let (id, name) = (self.id.clone(), profile.name.clone());
+            self.hub.update_later(move |tx| sessions::rename(tx, &id, &name));
+        }
+        self.profile = profile;
+        self.publish();
+        self.look_again(cx);
+    }
+
+    pub(super) fn publish(&self) {
+        let Profile { name, presence, wake } = self.profile.clone();
+        let presence = if self.is_connected() { presence } else { Presence::Away };
+        let wake = if wake == Wake::Inbox && self.has_hooks { Wake::Hooks } else { wake };
+        let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
+        let session =
+            Session { kind: self.kind, profile: Profile { name, presence, wake }, hook_key };
+        if self.hub.directory.sessions.set(&self.id, Some(session)) {
+            announce(&self.hub);
+        }
+    }
+
+    pub(super) fn is_command_line(&self) -> bool {
+        self.kind == SessionKind::Command
+    }
+
+    async fn expire(&mut self, cx: &mut Cx<Self>) {
+        if self.is_command_line() && self.hub.directory.ties.load().sessions.contains(&self.id) {
+            return cx.arm(Timer::Grace, Due::Awake(self.hub.config().seat_grace.max(REATTACH)));
+        }
+        let id = self.id.clone();
+        match self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id)).await {
+            Ok(()) => {
+                tracing::info!("session {} has not returned", self.id.code());
+                self.hub.seats.tell(Msg::Gone(self.id.clone()));
+                cx.finish();
+            }
+            Err(_) => cx.arm(Timer::Grace, Due::In(RETRY_PAUSE)),
+        }
+    }
+
+    pub(super) fn tell_bridge(&self, frame: ToClient) {
+        if let Some(bridge) = &self.bridge {
+            bridge.client.connection.tell(ConnectionMsg::Send(frame));
+        }
+    }
+
+    /// Stores progress. Until that works, the entries are kept from being shown again.
+    pub(super) async fn record(&mut self, cx: &mut Cx<Self>, cursors: Vec<Cursor>, stage: Stage) {
+        if cursors.is_empty() {
+            return;
+        }
+        let rows = cursors.clone();
+        let stored =
+            self.hub.update(Durability::Lazy, move |tx| inbox::advance(tx, &rows, stage)).await;
+        if self.or_retry(cx, stored).is_none() {
+            self.unrecorded.push((cursors, stage));
+        }
+    }
+
+    pub(super) fn or_retry<T>(
+        &self,
+        cx: &mut Cx<Self>,
+        stored: Result<T, StoreError>,
+    ) -> Option<T> {
+        stored.inspect_err(|_| cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE))).ok()
+    }
+
+    /// The entries that are on their way to the model, or there already without the store knowing.
+    pub(super) fn in_transit(&self) -> BTreeSet<Cursor> {
+        let unrecorded = self.unrecorded.iter().flat_map(|(cursors, _)| cursors);
+        let pushing = self.bridge.iter().flat_map(|bridge| bridge.gate.carrying());
+        unrecorded.chain(pushing).copied().chain(self.leases.cursors()).collect()
+    }
+}
+
+/// Why a live bridge keeps its session against a newcomer with the same id, if it does.
+fn outranks(holder: &BridgeInfo, newcomer: &BridgeInfo) -> Option<Attachment> {
+    let above_newcomer = newcomer.ancestors.get(1..).unwrap_or_default();
+    if holder.id == newcomer.id {
+        None
+    } else if holder.ancestors.first().is_some_and(|client| above_newcomer.contains(client)) {
+        Some(Attachment::Inherited)
+    } else {
+        (holder.started_at > newcomer.started_at).then_some(Attachment::Replaced)
+    }
+}

@@ -1,0 +1,181 @@
+//! Pushes what should wake the session, and tells senders at once why their mail waits.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{
+    actor::{Seat, SeatMsg, Timer},
+    render::Bundle,
+};
+use crate::{
+    collab::{self, CollabMsg},
+    protocol::{
+        ids::Cursor,
+        ipc::ToClient,
+        mail::{Receipt, Stage, Urgency, Why},
+        session::Wake,
+    },
+    runtime::{Cx, Due},
+    store::{Durability, inbox, inbox::Arrival},
+};
+
+/// With the client's own wrapping, a push stays within 20,000 characters.
+const PUSH_CHARS: usize = 19_500;
+/// After this, senders no longer wait to hear of a push: its bridge may be frozen.
+const PUSH_OVERDUE: Duration = Duration::from_millis(150);
+
+/// Whether the bridge can take a push.
+pub(super) enum Gate {
+    Open,
+    /// The client's rate limit is used up; the bridge will say when it is ready.
+    Paced,
+    Pushing {
+        cursors: Vec<Cursor>,
+        hop: u32,
+        overdue: bool,
+    },
+}
+
+impl Gate {
+    pub fn carrying(&self) -> &[Cursor] {
+        match self {
+            Self::Pushing { cursors, .. } => cursors,
+            Self::Open | Self::Paced => &[],
+        }
+    }
+}
+
+impl Seat {
+    pub(super) fn arrived(&mut self, cx: &Cx<Self>, arrival: Arrival) {
+        self.may_wake |= arrival.urgency == Urgency::Wake;
+        self.arrivals.push(arrival);
+        self.schedule_pump(cx);
+    }
+
+    pub(super) fn look_again(&mut self, cx: &Cx<Self>) {
+        self.may_wake = true;
+        self.schedule_pump(cx);
+    }
+
+    fn schedule_pump(&mut self, cx: &Cx<Self>) {
+        if !std::mem::replace(&mut self.pump_due, true) {
+            cx.me.tell(SeatMsg::Pump);
+        }
+    }
+
+    /// A waiting read comes first, so that nothing is put before the model twice.
+    pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
+        self.pump_due = false;
+        for (query, reply) in std::mem::take(&mut self.waiters) {
+            if !reply.is_abandoned() {
+                self.read(cx, query, reply).await;
+            }
+        }
+        if self.may_wake && self.hold().is_none() && self.is_open() {
+            self.push(cx).await;
+        }
+        self.tell_senders();
+    }
+
+    fn is_open(&self) -> bool {
+        self.bridge.as_ref().is_some_and(|bridge| matches!(bridge.gate, Gate::Open))
+    }
+
+    /// Why mail that should wake the session cannot be pushed for now.
+    fn hold(&self) -> Option<Why> {
+        match self.bridge.as_ref().map(|bridge| &bridge.gate) {
+            None if !self.is_command_line() => Some(Why::SeatAway),
+            None => Some(Why::InboxOnly),
+            Some(_) if self.profile.wake != Wake::Push => Some(Why::InboxOnly),
+            Some(Gate::Paced) => Some(Why::Paced),
+            Some(Gate::Pushing { overdue: true, .. }) => Some(Why::InFlight),
+            Some(Gate::Open | Gate::Pushing { .. }) => None,
+        }
+    }
+
+    async fn push(&mut self, cx: &mut Cx<Self>) {
+        let (id, in_transit, now) = (self.id.clone(), self.in_transit(), cx.time().now());
+        let bundled = self.hub.update(Durability::Lazy, move |tx| {
+            let mut waiting = inbox::backlog(tx, &id, Stage::AtStation)?;
+            waiting.retain(|(cursor, _)| !in_transit.contains(cursor));
+            if waiting.iter().all(|(_, urgency)| *urgency != Urgency::Wake) {
+                return Ok(None);
+            }
+            let bundle = Bundle::for_push(tx, &waiting, PUSH_CHARS, now)?;
+            inbox::offer(tx, &bundle.cursors, true)?;
+            Ok(Some(bundle))
+        });
+        let bundled = bundled.await;
+        let bundle = self.or_retry(cx, bundled).flatten();
+        self.may_wake = bundle.as_ref().is_some_and(|bundle| bundle.left_over > 0);
+        let (Some(bundle), Some(bridge)) = (bundle, &mut self.bridge) else { return };
+        bridge.gate =
+            Gate::Pushing { cursors: bundle.cursors.clone(), hop: bundle.hop, overdue: false };
+        cx.arm(Timer::PushOverdue, Due::In(PUSH_OVERDUE));
+        self.tell_bridge(ToClient::Push(bundle.into_push()));
+    }
+
+    pub(super) async fn pushed(&mut self, cx: &mut Cx<Self>, written: bool, ready: bool) {
+        let Some(bridge) = &mut self.bridge else { return };
+        let gate =
+            std::mem::replace(&mut bridge.gate, if ready { Gate::Open } else { Gate::Paced });
+        cx.disarm(&Timer::PushOverdue);
+        match gate {
+            Gate::Pushing { cursors, hop, .. } if written => {
+                self.chain = Some((hop, Instant::now()));
+                self.note_written(cx, cursors).await;
+            }
+            Gate::Pushing { cursors, .. } => {
+                self.hub.update_later(move |tx| inbox::offer(tx, &cursors, false));
+                self.may_wake = true;
+            }
+            Gate::Open | Gate::Paced => {}
+        }
+        self.schedule_pump(cx);
+    }
+
+    pub(super) async fn note_written(&mut self, cx: &mut Cx<Self>, cursors: Vec<Cursor>) {
+        self.unreceipted.pushed(&cursors, self.profile.presence);
+        self.record(cx, cursors, Stage::Pushed).await;
+    }
+
+    pub(super) fn ready(&mut self, cx: &Cx<Self>) {
+        if let Some(bridge) =
+            self.bridge.as_mut().filter(|bridge| matches!(bridge.gate, Gate::Paced))
+        {
+            bridge.gate = Gate::Open;
+        }
+        self.schedule_pump(cx);
+    }
+
+    pub(super) fn push_overdue(&mut self, cx: &Cx<Self>) {
+        if let Some(Gate::Pushing { overdue, .. }) = self.bridge.as_mut().map(|b| &mut b.gate) {
+            *overdue = true;
+        }
+        self.schedule_pump(cx);
+    }
+
+    /// Senders of mail in transit get a receipt instead, and those behind a push wait for the next.
+    fn tell_senders(&mut self) {
+        let (in_transit, hold, is_pushing) = (self.in_transit(), self.hold(), !self.is_open());
+        let mut news = BTreeMap::<_, Vec<_>>::new();
+        self.arrivals.retain(|arrival| {
+            let Some((sender, msg_id)) = arrival.letter else { return false };
+            let why = match arrival.urgency {
+                _ if in_transit.contains(&arrival.cursor) => return false,
+                Urgency::Wake if hold.is_none() => return is_pushing,
+                Urgency::Wake => hold,
+                Urgency::Ride => Some(Why::ReplyChainLimit),
+                Urgency::Muted | Urgency::Missed => Some(Why::Muted),
+            };
+            let receipt =
+                Receipt { msg_id, session: self.id.clone(), stage: Stage::AtStation, why };
+            news.entry((arrival.collab, sender)).or_default().push(receipt);
+            false
+        });
+        for ((collab, sender), receipts) in news {
+            self.hub.collabs.tell(collab::Msg::To(collab, CollabMsg::Progress(sender, receipts)));
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! A session reading its own inbox.
+
+use serde::Serialize;
+
+use super::{Handover, Seat};
+use crate::{
+    protocol::{
+        error::Failure,
+        ids::{CollabId, Cursor, MsgId},
+        mail::{Author, Content, Letter, MessageType, Notice, Stage},
+        text::Body,
+        time::Timestamp,
+    },
+    runtime::{Cx, Reply},
+    store::{
+        StoreError,
+        inbox::{self, Filter, Item},
+    },
+    tools::Budget,
+};
+
+pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
+
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub filter: Filter,
+    pub after: Option<Cursor>,
+    pub limit: usize,
+    /// Hold the answer until there is something to return.
+    pub wait: bool,
+}
+
+#[derive(Serialize)]
+pub struct InboxPage {
+    /// All that match the filter, on any page.
+    total: u32,
+    returned: usize,
+    cursor: Cursor,
+    more: bool,
+    messages: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    msg_id: MsgId,
+    collab_id: CollabId,
+    ts: Timestamp,
+    #[serde(flatten)]
+    shown: Shown,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+enum Shown {
+    Notice(Notice),
+    #[serde(untagged, rename_all = "camelCase")]
+    Letter {
+        #[serde(rename = "type")]
+        kind: MessageType,
+        from: Author,
+        text: Body,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reply_to: Option<MsgId>,
+    },
+}
+
+impl From<Item> for Entry {
+    fn from(Item { msg_id, collab, ts, content, .. }: Item) -> Self {
+        let shown = match content {
+            Content::Notice(notice) => Shown::Notice(notice),
+            Content::Letter(Letter { message, from, .. }) => Shown::Letter {
+                kind: message.kind,
+                from,
+                text: message.text,
+                reply_to: message.reply_to,
+            },
+        };
+        Self { msg_id, collab_id: collab, ts, shown }
+    }
+}
+
+impl Seat {
+    pub(super) async fn read(&mut self, cx: &mut Cx<Self>, query: Query, reply: PageReply) {
+        let (id, leased): (_, Vec<_>) = (self.id.clone(), self.leases.cursors().collect());
+        let Query { filter, limit, .. } = query;
+        let after = query.after.or(filter.unread.then_some(Cursor::default()));
+        let read = self.hub.read(move |tx| {
+            let (mut messages, mut stages, mut more) = (Vec::new(), Vec::new(), false);
+            let mut budget = Budget::beside(&());
+            inbox::scan(tx, &id, filter, after, |item| {
+                if filter.unread && leased.contains(&item.cursor) {
+                    return true;
+                }
+                let (stage, entry) = ((item.msg_id, item.cursor, item.stage), Entry::from(item));
+                more = messages.len() == limit || !budget.admits(&entry);
+                if !more {
+                    messages.push(entry);
+                    stages.push(stage);
+                }
+                !more
+            })?;
+            let cursor = match stages.last() {
+                Some((_, last, _)) if more && after.is_some() => *last,
+                _ => inbox::last_cursor(tx, &id)?,
+            };
+            if after.is_none() {
+                messages.reverse();
+            }
+            let total =
+                if query.wait && messages.is_empty() { 0 } else { inbox::count(tx, &id, filter)? };
+            Ok((InboxPage { total, returned: messages.len(), cursor, more, messages }, stages))
+        });
+        match read.await {
+            Err(error) => reply.send(Err(error.into())),
+            Ok((page, _)) if query.wait && page.returned == 0 => {
+                self.waiters.retain(|(_, reply)| !reply.is_abandoned());
+                self.waiters.push((query, reply));
+            }
+            Ok((page, mut stages)) => {
+                stages.retain(|(.., stage)| *stage < Stage::Seen);
+                let pushed = stages.iter().filter(|(.., stage)| *stage == Stage::Pushed);
+                self.unreceipted.overtake(pushed.map(|(id, cursor, _)| (*id, *cursor)));
+                let unseen: Vec<_> = stages.into_iter().map(|(_, cursor, _)| cursor).collect();
+                let handover = (!unseen.is_empty()).then(|| self.leases.grant(&cx.me, unseen));
+                reply.send(Ok((page, handover)));
+            }
+        }
+    }
+
+    /// What is on its way to the model counts as read.
+    pub(super) async fn unread(&mut self) -> Result<u32, StoreError> {
+        let id = self.id.clone();
+        let leased: std::collections::BTreeSet<_> = self.leases.cursors().collect();
+        let filter = Filter { collab: None, unread: true };
+        let unseen = self.hub.read(move |tx| inbox::count(tx, &id, filter)).await?;
+        Ok(unseen.saturating_sub(leased.len() as u32))
+    }
+}

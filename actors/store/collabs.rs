@@ -1,0 +1,80 @@
+//! Each collab's state, board and receive cursors.
+
+use std::collections::BTreeMap;
+
+use rusqlite::Result;
+
+use super::{
+    Tx,
+    columns::{Json, json},
+};
+use crate::{
+    collab::{ReceiveCursor, Saved},
+    managed::BOARD_ENTRIES,
+    protocol::{
+        ids::{CollabId, Epoch, StationId},
+        ledger::BoardEntry,
+    },
+};
+
+pub struct Stored {
+    pub saved: Option<Saved>,
+    pub board: Vec<BoardEntry>,
+    pub cursors: BTreeMap<(StationId, Epoch), ReceiveCursor>,
+}
+
+/// Every collab. One whose state cannot be read has none here, and fails alone when it is loaded.
+pub fn list(tx: &mut Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
+    tx.all("SELECT id, state FROM collab", [], |row| Ok((row.get(0)?, json(row, 1).ok())))
+}
+
+pub fn load(tx: &Tx, id: CollabId) -> Result<Stored> {
+    Ok(Stored {
+        saved: tx.first("SELECT state FROM collab WHERE id = ?", [id], |row| json(row, 0))?,
+        board: tx.all("SELECT entry FROM board WHERE collab = ? ORDER BY seq", [id], |row| {
+            json(row, 0)
+        })?,
+        cursors: tx.all(
+            "SELECT station, epoch, cursor FROM receive_cursor WHERE collab = ?",
+            [id],
+            |row| Ok(((row.get(0)?, row.get(1)?), json(row, 2)?)),
+        )?,
+    })
+}
+
+pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
+    let sql = "INSERT INTO collab VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2";
+    tx.execute(sql, (id, Json(saved))).map(drop)
+}
+
+pub(super) fn add_to_board(tx: &Tx, id: CollabId, entry: &BoardEntry) -> Result<()> {
+    tx.execute("INSERT OR REPLACE INTO board VALUES (?, ?, ?)", (id, entry.seq, Json(entry)))?;
+    let sql = "DELETE FROM board WHERE collab = ?1 AND (seq <= ?2 - ?3 OR seq > ?2)";
+    tx.execute(sql, (id, entry.seq, BOARD_ENTRIES)).map(drop)
+}
+
+pub(super) fn set_cursor(
+    tx: &Tx,
+    id: CollabId,
+    station: StationId,
+    epoch: Epoch,
+    cursor: Option<&ReceiveCursor>,
+) -> Result<()> {
+    match cursor {
+        Some(cursor) => tx.execute(
+            "INSERT OR REPLACE INTO receive_cursor VALUES (?, ?, ?, ?)",
+            (id, station, epoch, Json(cursor)),
+        ),
+        None => tx.execute(
+            "DELETE FROM receive_cursor WHERE collab = ? AND station = ? AND epoch = ?",
+            (id, station, epoch),
+        ),
+    }
+    .map(drop)
+}
+
+pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
+    tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
+    tx.execute("DELETE FROM receive_cursor WHERE collab = ?", [id])?;
+    tx.execute("DELETE FROM outbox WHERE collab = ?", [id]).map(drop)
+}

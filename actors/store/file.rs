@@ -1,0 +1,114 @@
+//! Opening and migrating the database. One that cannot be used is reported and left as it is.
+
+use std::path::{Path, PathBuf};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use rusqlite::{Connection, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+use super::{Disk, Durability};
+
+/// Append only: a released migration never changes.
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("schema-1.sql"))];
+/// Enough for every statement that the core runs.
+const CACHED_STATEMENTS: usize = 96;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("it was written by a newer release (format {0}); upgrade waystation")]
+    Newer(u32),
+    #[error("it is damaged ({0}); restore it from a backup, or move it aside to start afresh")]
+    Damaged(String),
+    #[error(transparent)]
+    Sql(rusqlite::Error),
+    #[error(transparent)]
+    Migration(#[from] rusqlite_migration::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl From<rusqlite::Error> for OpenError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Sql(error),
+        }
+    }
+}
+
+/// Sets a connection up and brings its schema up to date.
+pub fn prepare(mut connection: Connection) -> Result<Connection, OpenError> {
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA temp_store = MEMORY;",
+    )?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    Ok(connection)
+}
+
+/// A database file that has been found sound.
+pub struct DbFile(PathBuf);
+
+impl DbFile {
+    pub fn check_or_create(path: &Path) -> Result<Self, OpenError> {
+        if !path.try_exists()? {
+            create(path)?;
+        }
+        let file = Self(path.into());
+        let connection = file.connect()?;
+        // Closing must not write to a file that turns out to be unusable.
+        connection
+            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => return Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
+            format if format as usize > MIGRATIONS.len() => return Err(OpenError::Newer(format)),
+            _ => {}
+        }
+        let verdict: String =
+            connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(OpenError::Damaged(verdict.replace('\n', " ")));
+        }
+        prepare(connection)?;
+        Ok(file)
+    }
+
+    fn connect(&self) -> rusqlite::Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Connection::open_with_flags(&self.0, flags)
+    }
+}
+
+/// The file appears whole or not at all, so an empty one is always a damaged one.
+fn create(path: &Path) -> Result<(), OpenError> {
+    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
+    prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
+    // A log that outlived its database would be replayed into the new one.
+    let log = path.with_extension("db-wal");
+    if log.try_exists()? {
+        std::fs::rename(&log, log.with_added_extension("orphan"))?;
+    }
+    Ok(draft.persist(path).map_err(|error| error.error)?)
+}
+
+impl Disk for DbFile {
+    fn open(&self) -> Result<Connection, OpenError> {
+        prepare(self.connect()?)
+    }
+
+    /// Only a synced commit takes longer than the trip to another thread.
+    fn run(
+        &self,
+        durability: Durability,
+        work: Box<dyn FnOnce() + Send>,
+    ) -> BoxFuture<'static, ()> {
+        if durability == Durability::Synced {
+            tokio::task::spawn_blocking(work).map(drop).boxed()
+        } else {
+            work();
+            std::future::ready(()).boxed()
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Each session's mail and notices. Reading deletes nothing.
+//!
+//! Queries spell `stage < 5` (not yet seen) as the index does, so that SQLite uses it.
+
+mod progress;
+mod reading;
+
+pub use progress::{Unreported, advance, find, offer, unreported};
+pub(super) use progress::{abandon, mark_reported};
+pub use reading::{Filter, Item, backlog, count, item, last_cursor, scan};
+use rusqlite::Result;
+
+use super::{
+    Tx,
+    messages::{self, MessageRow},
+    tx::Nudge,
+};
+use crate::protocol::{
+    ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+    mail::{Event, Letter, Notice, ReadyCall, Urgency},
+    time::Timestamp,
+};
+
+/// A new entry, as its seat hears of it.
+pub struct Arrival {
+    pub cursor: Cursor,
+    pub collab: CollabId,
+    pub urgency: Urgency,
+    /// None for a notice.
+    pub letter: Option<(StationId, MsgId)>,
+}
+
+pub(super) fn deliver(
+    tx: &mut Tx,
+    collab: CollabId,
+    letter: &Letter,
+    ts: Timestamp,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_letter(tx, collab, letter, ts)?;
+    let origin = (letter.from.seat.station, letter.message.msg_id);
+    add(tx, collab, message, to, urgency, Some(origin))
+}
+
+pub(super) fn notify(
+    tx: &mut Tx,
+    collab: CollabId,
+    notice: &Notice,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_notice(tx, collab, notice)?;
+    add(tx, collab, message, to, urgency, None)
+}
+
+fn add(
+    tx: &mut Tx,
+    collab: CollabId,
+    message: MessageRow,
+    to: &SessionId,
+    urgency: Urgency,
+    letter: Option<(StationId, MsgId)>,
+) -> Result<()> {
+    let sql = "INSERT INTO inbox (session, collab, message, urgency) VALUES (?, ?, ?, ?)";
+    let cursor = Cursor(tx.insert(sql, (to, collab, message.0, urgency))?);
+    tx.nudge(Nudge::Arrived(to.clone(), Arrival { cursor, collab, urgency, letter }));
+    Ok(())
+}
+
+/// Silences the letters that still wait for a push.
+pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    let sql = "UPDATE inbox SET urgency = ?
+               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 2
+               AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
+    tx.execute(sql, (Urgency::Muted, session, collab)).map(drop)
+}
+
+/// Tells the session how many letters it has missed, if any.
+pub(super) fn unmute(tx: &mut Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    let sql = "UPDATE inbox SET urgency = ?
+               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency = ?";
+    let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;
+    if missed == 0 {
+        return Ok(());
+    }
+    let notice = Notice {
+        call: Some(ReadyCall::CheckInbox { collab_id: collab, unread: true }),
+        ..Event::Unmuted.saying(format!("Messages missed while muted: {missed}."))
+    };
+    notify(tx, collab, &notice, session, Urgency::Wake)
+}

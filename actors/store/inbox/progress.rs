@@ -1,0 +1,107 @@
+//! How far inbox entries have got, and whether their senders have been told.
+
+use std::collections::BTreeMap;
+
+use rusqlite::Result;
+
+use crate::{
+    protocol::{
+        ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+        mail::{Receipt, Stage, Why},
+    },
+    store::{Tx, tx::Nudge},
+};
+
+/// Keeps a frame of receipts well inside the frame limit.
+const RECEIPTS_PER_NUDGE: usize = 256;
+
+/// Progress of which the sender's station has no stored word yet.
+pub struct Unreported {
+    pub cursor: Cursor,
+    pub sender: StationId,
+    pub receipt: Receipt,
+}
+
+/// An inbox entry fails in one way only.
+fn receipt(msg_id: MsgId, session: SessionId, stage: Stage) -> Receipt {
+    Receipt { msg_id, session, stage, why: stage.is_failure().then_some(Why::SeatLeft) }
+}
+
+/// The session's unseen entries with these ids, among those that were given to a bridge.
+pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> {
+    let mut found = Vec::new();
+    // Newest first, because the push in question is nearly always the last.
+    tx.scan(
+        "SELECT cursor, msg_id FROM inbox INDEXED BY inbox_unseen JOIN message ON message = id
+         WHERE session = ? AND stage < 5 AND offered ORDER BY stage DESC, cursor DESC",
+        [session],
+        |row| {
+            if ids.contains(&row.get(1)?) {
+                found.push(row.get(0)?);
+            }
+            Ok(found.len() < ids.len())
+        },
+    )?;
+    Ok(found)
+}
+
+pub fn offer(tx: &Tx, cursors: &[Cursor], offered: bool) -> Result<()> {
+    let sql = "UPDATE inbox SET offered = ? WHERE cursor = ?";
+    cursors.iter().try_for_each(|cursor| tx.execute(sql, (offered, cursor)).map(drop))
+}
+
+/// Raises entries to `stage`. Those that are further on stay as they are.
+pub fn advance(tx: &mut Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
+    let mut news = BTreeMap::<(CollabId, StationId), Vec<Receipt>>::new();
+    for cursor in cursors {
+        let entry: Option<(CollabId, Option<StationId>, MsgId, SessionId)> = tx.first(
+            "SELECT inbox.collab, from_station, msg_id, session
+             FROM inbox JOIN message ON message = id WHERE cursor = ? AND stage < ?",
+            (cursor, stage),
+            |row| row.try_into(),
+        )?;
+        let Some((collab, sender, msg_id, session)) = entry else { continue };
+        let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";
+        tx.execute(sql, (stage, sender.is_some(), cursor))?;
+        if let Some(sender) = sender {
+            news.entry((collab, sender)).or_default().push(receipt(msg_id, session, stage));
+        }
+    }
+    for ((collab, sender), receipts) in news {
+        for receipts in receipts.chunks(RECEIPTS_PER_NUDGE) {
+            tx.nudge(Nudge::Progressed(collab, sender, receipts.to_vec()));
+        }
+    }
+    Ok(())
+}
+
+/// Fails the letters that a departed seat was never shown. They stay readable.
+pub fn abandon(tx: &mut Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
+    for (offered, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
+        let cursors: Vec<_> = tx.all(
+            "SELECT cursor FROM inbox JOIN message ON message = id
+             WHERE session = ?1 AND stage < 5 AND stage = 1 AND (?2 IS NULL OR inbox.collab = ?2)
+             AND offered = ?3 AND from_station IS NOT NULL ORDER BY cursor",
+            (session, collab, offered),
+            |row| row.get(0),
+        )?;
+        advance(tx, &cursors, stage)?;
+    }
+    Ok(())
+}
+
+pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
+    let sql = "SELECT cursor, from_station, msg_id, session, stage
+               FROM inbox JOIN message ON message = id
+               WHERE inbox.collab = ? AND unreported ORDER BY cursor LIMIT ?";
+    tx.all(sql, (collab, limit), |row| {
+        let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?);
+        Ok(Unreported { cursor: row.get(0)?, sender: row.get(1)?, receipt })
+    })
+}
+
+/// An entry that has got further since it was read stays unreported.
+pub fn mark_reported(tx: &Tx, rows: &[(Cursor, Stage)]) -> Result<()> {
+    let sql = "UPDATE inbox SET unreported = 0 WHERE cursor = ? AND stage = ?";
+    rows.iter().try_for_each(|row| tx.execute(sql, *row).map(drop))
+}

@@ -1,0 +1,203 @@
+//! The one writer of the database. Whatever arrives during a commit shares the next one.
+//!
+//! The store itself tells the seats, peers and collabs of what it has committed for them, so a
+//! writer that dies cannot leave anything unnoticed.
+
+pub(crate) mod calls;
+pub(crate) mod collabs;
+mod columns;
+pub(crate) mod deliveries;
+mod file;
+pub(crate) mod inbox;
+mod job;
+mod lane;
+mod messages;
+pub(crate) mod outbox;
+pub(crate) mod sessions;
+pub(crate) mod stations;
+mod tx;
+mod write;
+
+pub use file::{DbFile, OpenError, prepare};
+use futures_util::future::BoxFuture;
+use job::Job;
+pub(crate) use lane::Lane;
+use rusqlite::Connection;
+use tx::Nudge;
+pub(crate) use tx::Tx;
+pub(crate) use write::Write;
+
+use crate::{
+    collab,
+    hub::Hub,
+    peer,
+    protocol::error::{Code, Failure},
+    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+    seat,
+};
+
+/// Keeps one commit from holding up the callers behind it for long.
+const MAX_BATCH: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    ReadOnly,
+    /// Survives a crash of the core, but perhaps not a power cut before the next synced commit.
+    /// Only for progress whose loss means that something is repeated.
+    Lazy,
+    Synced,
+}
+
+/// Where the database lives.
+pub trait Disk: Send + Sync {
+    fn open(&self) -> Result<Connection, OpenError>;
+    /// Runs `work`, which blocks for as long as `durability` takes.
+    fn run(&self, durability: Durability, work: Box<dyn FnOnce() + Send>)
+    -> BoxFuture<'static, ()>;
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Failed(String),
+    /// The store died with the work in its hands. It may have been committed.
+    #[error("the store is restarting")]
+    Interrupted,
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Code::StoreFailed.because(format!("The store failed: {error}"))
+    }
+}
+
+pub enum Msg {
+    Run(Box<dyn Job>),
+    /// Follows the jobs that were already waiting.
+    Flush,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// Old calls can no longer be repeated.
+    PruneCalls,
+}
+
+pub struct Store {
+    hub: Hub,
+    /// Away while a batch runs.
+    db: Option<Db>,
+    waiting: Vec<Box<dyn Job>>,
+}
+
+impl Actor for Store {
+    const KIND: Kind = Kind::Store;
+    type Args = Hub;
+    type Msg = Msg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        let db = Db { connection: hub.env.disk.open()?, mode: Durability::Synced };
+        // A predecessor may have died between a commit and its nudges.
+        hub.peers.tell(peer::Msg::Recheck);
+        hub.seats.tell(seat::Msg::Recheck);
+        hub.collabs.tell(collab::Msg::Recheck);
+        cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));
+        Ok(Self { hub, db: Some(db), waiting: Vec::new() })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Run(job) => {
+                if self.waiting.is_empty() {
+                    cx.me.tell(Msg::Flush);
+                }
+                self.waiting.push(job);
+                Ok(())
+            }
+            Msg::Flush => self.flush().await,
+        }
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, Timer::PruneCalls: Timer) -> Result<(), Fault> {
+        self.hub.update_later(calls::prune);
+        cx.arm(Timer::PruneCalls, Due::In(calls::KEPT_FOR));
+        Ok(())
+    }
+
+    async fn stop(&mut self, _: &mut Cx<Self>) {
+        if let Err(error) = self.flush().await {
+            tracing::error!("the last commit failed: {error}");
+        }
+    }
+}
+
+impl Store {
+    async fn flush(&mut self) -> Result<(), Fault> {
+        while !self.waiting.is_empty() {
+            // What is ahead of the first synced job need not wait for the disk.
+            let is_synced = |job: &dyn Job| job.durability() == Durability::Synced;
+            let quick = self.waiting.iter().take_while(|job| !is_synced(job.as_ref())).count();
+            let size = if quick > 0 { quick } else { self.waiting.len() }.min(MAX_BATCH);
+            let batch = self.waiting.drain(..size).collect();
+            self.commit(batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, mut jobs: Vec<Box<dyn Job>>) -> Result<(), Fault> {
+        let (mut db, hub) = (self.db.take().ok_or("the database was lost")?, self.hub.clone());
+        let durability = strongest(&jobs);
+        let (reply, done) = Reply::channel();
+        let work = move || {
+            let nudges = db.run_batch(&hub, &mut jobs);
+            reply.send((db, jobs, nudges));
+        };
+        self.hub.env.disk.run(durability, Box::new(work)).await;
+        let (db, jobs, nudges) = done.await?;
+        self.db = Some(db);
+        nudges.into_iter().for_each(|nudge| nudge.send(&self.hub));
+        jobs.into_iter().for_each(Job::finish);
+        Ok(())
+    }
+}
+
+fn strongest(jobs: &[Box<dyn Job>]) -> Durability {
+    jobs.iter().map(|job| job.durability()).max().unwrap_or(Durability::ReadOnly)
+}
+
+struct Db {
+    connection: Connection,
+    /// What `PRAGMA synchronous` is set for.
+    mode: Durability,
+}
+
+impl Db {
+    /// If the batch fails, each job gets a transaction of its own, so that only the guilty fail.
+    fn run_batch(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> Vec<Nudge> {
+        match (self.transact(hub, jobs), jobs) {
+            (Ok(nudges), _) => nudges,
+            (Err(error), [job]) => {
+                tracing::error!("the store failed: {error}");
+                job.fail(StoreError::Failed(error.to_string()));
+                Vec::new()
+            }
+            (Err(_), jobs) => jobs.chunks_mut(1).flat_map(|job| self.run_batch(hub, job)).collect(),
+        }
+    }
+
+    fn transact(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<Vec<Nudge>> {
+        let durability = strongest(jobs);
+        if durability != Durability::ReadOnly && durability != self.mode {
+            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.mode = durability;
+        }
+        let transaction = self.connection.transaction()?;
+        let mut tx = Tx::new(&transaction, hub);
+        jobs.iter_mut().try_for_each(|job| job.run(&mut tx))?;
+        let nudges = tx.into_nudges();
+        transaction.commit()?;
+        Ok(nudges)
+    }
+}

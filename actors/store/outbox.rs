@@ -1,0 +1,182 @@
+//! What waits to be acknowledged by another station.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::Result;
+use serde_json::value::RawValue;
+
+use super::{
+    Tx,
+    columns::{Json, json},
+    deliveries,
+    tx::Nudge,
+};
+use crate::protocol::{
+    ids::{CollabId, Epoch, MsgId, SessionId, StationId},
+    mail::{Receipt, Stage},
+    peer::{Payload, Refusal},
+    time::Timestamp,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowId(pub i64);
+
+#[derive(Clone, Copy, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Class {
+    /// Counts against `queueMaxPerCollab`.
+    Mail,
+    Governance,
+    /// Not worth keeping the core alive for.
+    Receipts,
+}
+
+pub struct Draft {
+    pub station: StationId,
+    pub collab: CollabId,
+    pub epoch: Epoch,
+    pub seq: u32,
+    /// Set in advance while the link is up, which saves its peer a synced commit.
+    pub transmitted: bool,
+    pub payload: Payload,
+}
+
+pub struct Waiting {
+    pub id: RowId,
+    pub epoch: Epoch,
+    pub seq: u32,
+    pub created: Timestamp,
+    pub transmitted: bool,
+    pub payload: Box<RawValue>,
+}
+
+pub struct Bounce {
+    pub id: RowId,
+    pub station: StationId,
+    pub refusal: Refusal,
+    pub transmitted: bool,
+    pub payload: Payload,
+}
+
+pub(super) fn post(tx: &mut Tx, draft: &Draft) -> Result<()> {
+    let Draft { station, collab, epoch, seq, transmitted, payload } = draft;
+    let (class, msg_id, to) = match payload {
+        Payload::Mail(mail) => (Class::Mail, Some(mail.message.msg_id), Some(&mail.to)),
+        Payload::Receipts { .. } => (Class::Receipts, None, None),
+        _ => (Class::Governance, None, None),
+    };
+    let now = tx.hub.time().now();
+    tx.execute(
+        "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+        (station, collab, epoch, seq, now, class, msg_id, to, transmitted, Json(payload)),
+    )?;
+    tx.nudge(Nudge::Posted(*station, *collab));
+    Ok(())
+}
+
+pub fn stations(tx: &mut Tx) -> Result<BTreeSet<StationId>> {
+    tx.all("SELECT DISTINCT station FROM outbox WHERE bounced IS NULL", [], |row| row.get(0))
+}
+
+/// The collabs with something for `station`, and when the oldest of it was posted.
+pub fn streams(tx: &Tx, station: StationId) -> Result<BTreeMap<CollabId, Timestamp>> {
+    let sql = "SELECT collab, min(created) FROM outbox
+               WHERE station = ? AND bounced IS NULL GROUP BY collab";
+    tx.all(sql, [station], |row| row.try_into())
+}
+
+pub fn waiting(
+    tx: &Tx,
+    station: StationId,
+    collab: CollabId,
+    after: RowId,
+    limit: u32,
+) -> Result<Vec<Waiting>> {
+    let sql = "SELECT id, epoch, seq, created, transmitted, payload FROM outbox
+               WHERE station = ? AND collab = ? AND id > ? AND bounced IS NULL ORDER BY id LIMIT ?";
+    tx.all(sql, (station, collab, after, limit), |row| {
+        Ok(Waiting {
+            id: row.get(0)?,
+            epoch: row.get(1)?,
+            seq: row.get(2)?,
+            created: row.get(3)?,
+            transmitted: row.get(4)?,
+            payload: json(row, 5)?,
+        })
+    })
+}
+
+pub fn mark_transmitted(tx: &Tx, rows: &[RowId]) -> Result<()> {
+    let mark = |row| tx.execute("UPDATE outbox SET transmitted = 1 WHERE id = ?", [row]).map(drop);
+    rows.iter().try_for_each(mark)
+}
+
+/// Removes the rows that `station` took, and keeps those that it refused for their collab.
+pub fn settle(
+    tx: &mut Tx,
+    station: StationId,
+    collab: CollabId,
+    rows: &[(RowId, Option<Refusal>)],
+) -> Result<()> {
+    let mut arrived = Vec::new();
+    for (row, refusal) in rows {
+        if refusal.is_some() {
+            tx.execute("UPDATE outbox SET bounced = ? WHERE id = ?", (refusal, row))?;
+            continue;
+        }
+        let sql = "SELECT msg_id, to_session FROM outbox WHERE id = ? AND msg_id IS NOT NULL";
+        let mail: Option<(MsgId, SessionId)> = tx.first(sql, [row], |row| row.try_into())?;
+        arrived.extend(mail.map(|(msg_id, session)| Receipt {
+            msg_id,
+            session,
+            stage: Stage::AtStation,
+            why: None,
+        }));
+        discard(tx, *row)?;
+    }
+    if rows.iter().any(|(_, refusal)| refusal.is_some()) {
+        tx.nudge(Nudge::Bounced(collab));
+    }
+    deliveries::advance(tx, collab, station, &arrived)
+}
+
+/// Bounces what was posted for `station` up to `cutoff`.
+pub fn expire(tx: &mut Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
+    let collabs: BTreeSet<CollabId> = tx.all(
+        "UPDATE outbox SET bounced = ? WHERE station = ? AND bounced IS NULL AND created <= ?
+         RETURNING collab",
+        (Refusal::Expired, station, cutoff),
+        |row| row.get(0),
+    )?;
+    collabs.into_iter().for_each(|collab| tx.nudge(Nudge::Bounced(collab)));
+    Ok(())
+}
+
+pub fn bounced(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Bounce>> {
+    let sql = "SELECT id, station, bounced, transmitted, payload FROM outbox
+               WHERE collab = ? AND bounced IS NOT NULL ORDER BY id LIMIT ?";
+    tx.all(sql, (collab, limit), |row| {
+        Ok(Bounce {
+            id: row.get(0)?,
+            station: row.get(1)?,
+            refusal: row.get(2)?,
+            transmitted: row.get(3)?,
+            payload: json(row, 4)?,
+        })
+    })
+}
+
+pub(super) fn discard(tx: &Tx, row: RowId) -> Result<()> {
+    tx.execute("DELETE FROM outbox WHERE id = ?", [row]).map(drop)
+}
+
+/// How much of `collab`'s mail waits for each station.
+pub fn queued_mail(tx: &Tx, collab: CollabId) -> Result<BTreeMap<StationId, u32>> {
+    let sql = "SELECT station, count(*) FROM outbox
+               WHERE collab = ? AND class = ? AND bounced IS NULL GROUP BY station";
+    tx.all(sql, (collab, Class::Mail), |row| row.try_into())
+}
+
+pub fn undelivered(tx: &mut Tx) -> Result<u32> {
+    tx.value("SELECT count(*) FROM outbox WHERE bounced IS NULL AND class != ?", [Class::Receipts])
+}

@@ -1,0 +1,45 @@
+//! Local sessions and their other ids.
+
+use rusqlite::Result;
+
+use super::{Tx, inbox};
+use crate::{
+    directory::SessionKind,
+    protocol::{ids::SessionId, text::Name},
+};
+
+/// The sessions that have not outstayed their grace.
+pub fn present(tx: &mut Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
+    tx.all("SELECT id, kind, name FROM session WHERE NOT gone", [], |row| row.try_into())
+}
+
+/// The session that `id` reaches.
+pub fn find(tx: &Tx, id: &SessionId) -> Result<Option<SessionId>> {
+    let sql = "SELECT id FROM session WHERE id = ?1
+               UNION ALL SELECT session FROM session_alias WHERE alias = ?1";
+    tx.first(sql, [id], |row| row.get(0))
+}
+
+/// Writes nothing if nothing has changed, so that a known session can return to a full disk.
+pub fn register(tx: &Tx, id: &SessionId, kind: SessionKind, name: &Name) -> Result<()> {
+    let sql = "INSERT INTO session VALUES (?1, ?2, ?3, 0) ON CONFLICT
+               DO UPDATE SET kind = ?2, name = ?3, gone = 0 WHERE gone OR kind != ?2 OR name != ?3";
+    tx.execute(sql, (id, kind, name)).map(drop)
+}
+
+pub fn rename(tx: &Tx, id: &SessionId, name: &Name) -> Result<()> {
+    tx.execute("UPDATE session SET name = ? WHERE id = ?", (name, id)).map(drop)
+}
+
+/// Lets `alias` reach `session`, unless it reaches one already.
+pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
+    if find(tx, alias)?.is_none() {
+        tx.execute("INSERT INTO session_alias VALUES (?, ?)", (alias, session))?;
+    }
+    Ok(())
+}
+
+pub fn close(tx: &mut Tx, id: &SessionId) -> Result<()> {
+    tx.execute("UPDATE session SET gone = 1 WHERE id = ?", [id])?;
+    inbox::abandon(tx, id, None)
+}

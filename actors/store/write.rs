@@ -1,0 +1,94 @@
+//! The writes of a collab's step.
+
+use rusqlite::Result;
+
+use super::{Durability, Tx, calls, collabs, deliveries, inbox, messages, outbox, stations};
+use crate::{
+    collab::{Outcome, ReceiveCursor, Saved},
+    protocol::{
+        ids::{CallId, CollabId, Cursor, Epoch, SeatId, SessionId, StationId},
+        ledger::BoardEntry,
+        mail::{Letter, Notice, Receipt, Stage, Urgency},
+        time::Timestamp,
+    },
+};
+
+pub enum Write {
+    State(CollabId, Saved),
+    Board(CollabId, BoardEntry),
+    Cursor(CollabId, StationId, Epoch, Option<ReceiveCursor>),
+    /// Removes a collab in which no session here ever had a seat.
+    Forget(CollabId),
+    Call(CallId, Outcome),
+    Trust(StationId),
+    Sent {
+        collab: CollabId,
+        letter: Letter,
+        ts: Timestamp,
+        to: Vec<SeatId>,
+    },
+    Deliver {
+        collab: CollabId,
+        letter: Letter,
+        ts: Timestamp,
+        to: SessionId,
+        urgency: Urgency,
+    },
+    Notify {
+        collab: CollabId,
+        notice: Notice,
+        to: SessionId,
+        urgency: Urgency,
+    },
+    Mute(CollabId, SessionId),
+    Unmute(CollabId, SessionId),
+    /// The seat has left: what it has not been shown has failed.
+    Abandon(CollabId, SessionId),
+    Post(outbox::Draft),
+    /// A bounced payload has been dealt with.
+    Discard(outbox::RowId),
+    Receipts(CollabId, StationId, Vec<Receipt>),
+    Reported(Vec<(Cursor, Stage)>),
+}
+
+impl Write {
+    /// Progress can be worked out again from what is synced. A step is as durable as its most
+    /// durable write.
+    pub(super) fn durability(&self) -> Durability {
+        match self {
+            Self::Receipts(..) | Self::Reported(_) => Durability::Lazy,
+            _ => Durability::Synced,
+        }
+    }
+
+    pub(super) fn apply(&self, tx: &mut Tx) -> Result<()> {
+        match self {
+            Self::State(collab, saved) => collabs::save(tx, *collab, saved),
+            Self::Board(collab, entry) => collabs::add_to_board(tx, *collab, entry),
+            Self::Cursor(collab, station, epoch, cursor) => {
+                collabs::set_cursor(tx, *collab, *station, *epoch, cursor.as_ref())
+            }
+            Self::Forget(collab) => collabs::forget(tx, *collab),
+            Self::Call(call, outcome) => calls::record(tx, *call, outcome),
+            Self::Trust(station) => stations::earn_trust(tx, *station),
+            Self::Sent { collab, letter, ts, to } => {
+                deliveries::open(tx, messages::keep_letter(tx, *collab, letter, *ts)?, to)
+            }
+            Self::Deliver { collab, letter, ts, to, urgency } => {
+                inbox::deliver(tx, *collab, letter, *ts, to, *urgency)
+            }
+            Self::Notify { collab, notice, to, urgency } => {
+                inbox::notify(tx, *collab, notice, to, *urgency)
+            }
+            Self::Mute(collab, session) => inbox::mute(tx, *collab, session),
+            Self::Unmute(collab, session) => inbox::unmute(tx, *collab, session),
+            Self::Abandon(collab, session) => inbox::abandon(tx, session, Some(*collab)),
+            Self::Post(draft) => outbox::post(tx, draft),
+            Self::Discard(row) => outbox::discard(tx, *row),
+            Self::Receipts(collab, station, receipts) => {
+                deliveries::advance(tx, *collab, *station, receipts)
+            }
+            Self::Reported(rows) => inbox::mark_reported(tx, rows),
+        }
+    }
+}

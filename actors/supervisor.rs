@@ -1,0 +1,187 @@
+//! The top of the core's tree: start order, graceful stop, and when to exit unasked.
+
+use std::time::Duration;
+
+use crate::{
+    directory::SessionKind,
+    gateway::{self, Channel},
+    hub::{Env, Hub},
+    protocol::{ipc::CoreHealth, time::spoken},
+    runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},
+    store::outbox,
+};
+
+/// How long a core with nothing to do waits for its next client, at least and at most. The least
+/// also lets the last seats' farewells reach the store.
+const LINGER: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(55);
+/// The pause between the last reason to stay going away and the exit.
+const SETTLE: Duration = Duration::from_millis(500);
+/// How long undelivered mail keeps a core without clients alive.
+const MAIL_VIGIL: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// Exits when it has nothing left to do, unless `persistentCore` is set.
+    OnDemand,
+    UntilStopped,
+}
+
+/// A running core.
+pub struct Core {
+    pub(crate) hub: Hub,
+    root: Root,
+}
+
+impl Core {
+    pub async fn start(env: Env, lifetime: Lifetime) -> Result<Self, Fault> {
+        let hub = Hub::new(env);
+        let root =
+            Root::start(hub.runtime.clone(), &hub.supervisor, (hub.clone(), lifetime)).await?;
+        hub.supervisor.started().await?;
+        Ok(Self { hub, root })
+    }
+
+    /// Something that serves a client which has proved the token.
+    pub fn door(&self) -> impl Fn(Channel) + Clone + Send + Sync + use<> {
+        let hub = self.hub.clone();
+        move |channel| hub.gateway.tell(gateway::Msg::Serve(channel))
+    }
+
+    /// Begins a graceful stop.
+    pub fn stop(&self) {
+        self.hub.supervisor.tell(Msg::Stop);
+    }
+
+    /// Ends every actor at once, as a crash would.
+    pub fn kill(&self) {
+        self.root.kill();
+    }
+
+    pub async fn ended(&mut self) {
+        self.root.ended().await;
+    }
+}
+
+pub enum Msg {
+    /// How many sessions are connected now.
+    Clients(usize),
+    /// A reason to stay may have gone.
+    Reconsider,
+    Health(Reply<CoreHealth>),
+    Stop,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// The last client left a while ago.
+    Linger,
+    /// Undelivered mail has kept the core alive for long enough.
+    Vigil,
+    /// Exit, unless something speaks against it.
+    Exit,
+}
+
+pub struct Supervisor {
+    hub: Hub,
+    lifetime: Lifetime,
+    clients: usize,
+}
+
+impl Actor for Supervisor {
+    const KIND: crate::runtime::Kind = crate::runtime::Kind::Supervisor;
+    type Args = (Hub, Lifetime);
+    type Msg = Msg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, (hub, lifetime): Self::Args) -> Result<Self, Fault> {
+        async fn launch<A: Actor<Args = Hub>>(
+            cx: &mut Cx<Supervisor>,
+            addr: &Addr<A>,
+            hub: &Hub,
+        ) -> Result<(), Fault> {
+            cx.supervise("", addr, hub.clone());
+            addr.started().await.map_err(|_| format!("the {} actor did not start", A::KIND).into())
+        }
+
+        cx.spawn(hub.time().clone().keep_watch());
+        launch(cx, &hub.store, &hub).await?;
+        launch(cx, &hub.discovery, &hub).await?;
+        launch(cx, &hub.peers, &hub).await?;
+        launch(cx, &hub.seats, &hub).await?;
+        launch(cx, &hub.collabs, &hub).await?;
+        launch(cx, &hub.gateway, &hub).await?;
+        Ok(Self { hub, lifetime, clients: 0 })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Clients(count) => {
+                self.clients = count;
+                if count == 0 {
+                    let linger = self.hub.config().seat_grace.clamp(*LINGER.start(), *LINGER.end());
+                    cx.arm(Timer::Linger, Due::In(linger));
+                    cx.arm(Timer::Vigil, Due::In(MAIL_VIGIL));
+                }
+            }
+            Msg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
+            Msg::Reconsider => {}
+            Msg::Health(reply) => {
+                let undelivered = self.undelivered().await;
+                reply.send(CoreHealth {
+                    sessions: self.hub.directory.sessions.all().len(),
+                    undelivered,
+                    staying: self.reason_to_stay(cx, undelivered).unwrap_or("it is exiting".into()),
+                    net_problem: self.hub.directory.net_problem(),
+                    parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
+                });
+            }
+            Msg::Stop => {
+                self.hub.gateway.tell(gateway::Msg::StopRequested);
+                cx.finish();
+            }
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        if timer != Timer::Exit {
+            cx.arm(Timer::Exit, Due::In(SETTLE));
+            return Ok(());
+        }
+        let undelivered = self.undelivered().await;
+        if self.reason_to_stay(cx, undelivered).is_none() {
+            tracing::info!("nothing left to do");
+            cx.finish();
+        }
+        Ok(())
+    }
+
+    async fn stop(&mut self, cx: &mut Cx<Self>) {
+        cx.drain_children_in_turn().await;
+    }
+}
+
+impl Supervisor {
+    async fn undelivered(&self) -> u32 {
+        self.hub.read(outbox::undelivered).await.unwrap_or_default()
+    }
+
+    fn reason_to_stay(&self, cx: &Cx<Self>, undelivered: u32) -> Option<String> {
+        let sessions = self.hub.directory.sessions.all();
+        Some(if self.lifetime == Lifetime::UntilStopped {
+            "it runs in the foreground".into()
+        } else if self.hub.config().persistent_core {
+            "persistentCore is set".into()
+        } else if self.clients > 0 {
+            "sessions are connected".into()
+        } else if undelivered > 0 && cx.is_armed(&Timer::Vigil) {
+            format!("it holds undelivered mail, for {} at most", spoken(MAIL_VIGIL))
+        } else if sessions.values().any(|session| session.kind == SessionKind::Client) {
+            "a closed session may still return".into()
+        } else if cx.is_armed(&Timer::Linger) {
+            "its last client left a moment ago".into()
+        } else {
+            return None;
+        })
+    }
+}

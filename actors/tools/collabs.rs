@@ -1,0 +1,219 @@
+//! Tools that create, list, read, leave and end collabs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Budget, Context, Done, Tool,
+    arguments::{Limit, limit_or_default},
+    context::mismatch,
+    is_false,
+    targets::{self, Invited, Target},
+};
+use crate::{
+    collab::{Command, ModeName, Outcome, Page, Pending, Summary},
+    managed::LedgerView,
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, Nonce, SessionId},
+        ledger::{CollabState, Role, SeatState},
+        text::{Name, Topic},
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Create {
+    name: Name,
+    /// One line: what the collab is for.
+    topic: Topic,
+    #[serde(default)]
+    mode: ModeName,
+    /// 1-31 stations or sessions to invite, from ws_list_hosts.
+    targets: Option<Vec<Target>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Created {
+    collab_id: CollabId,
+    mode: ModeName,
+    invited: Vec<Invited>,
+}
+
+impl Tool for Create {
+    const NAME: &'static str = "ws_create_collab";
+    const ABOUT: &'static str = "Create a collab with this session as its manager, and invite \
+        targets. It ends when the manager leaves or its session closes.";
+    type Output = Created;
+
+    fn code_for(argument: &str) -> Option<Code> {
+        match argument {
+            "mode" => Some(Code::ModeUnsupported),
+            "autoClaim" => Some(Code::DispatchFieldRefused),
+            _ => None,
+        }
+    }
+
+    async fn run(self, cx: &mut Context) -> Result<Created, Failure> {
+        let Self { name, topic, mode, targets } = self;
+        let resolved = match &targets {
+            Some(targets) => targets::resolve(cx, targets).await?,
+            None => Vec::new(),
+        };
+        // A repeat of this call comes to the same collab.
+        let nonce = Nonce(cx.call.0.into_bytes());
+        let (collab_id, invitees) =
+            (CollabId::derive(cx.hub.id, nonce), targets::invitees(&resolved));
+        let outcome =
+            cx.command(collab_id, Command::Create { nonce, name, topic, invitees }).await?;
+        Ok(Created { collab_id, mode, invited: targets::report(resolved, outcome)? })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {}
+
+#[derive(Serialize)]
+pub struct Collabs {
+    collabs: Vec<Row>,
+    #[serde(skip_serializing_if = "is_false")]
+    more: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    collab_id: CollabId,
+    name: Name,
+    mode: ModeName,
+    state: CollabState,
+    member_count: usize,
+    muted: bool,
+    archived: bool,
+    session_role: Option<Role>,
+    session_state: Option<SeatState>,
+    pending_invites: Vec<Pending>,
+}
+
+impl Row {
+    /// None for a collab that only other sessions here have been invited to.
+    fn new(summary: &Summary, session: &SessionId) -> Option<Self> {
+        let seat = summary.seats.get(session);
+        let sent =
+            summary.sent.iter().filter(|_| seat.is_some_and(|seat| seat.role == Role::Manager));
+        let pending_invites: Vec<_> =
+            summary.invitations_of(session).chain(sent).cloned().collect();
+        (!summary.seats.is_empty() || !pending_invites.is_empty()).then(|| Self {
+            collab_id: summary.id,
+            name: summary.name.clone(),
+            mode: summary.mode,
+            state: summary.state,
+            member_count: summary.member_count,
+            muted: seat.is_some_and(|seat| seat.muted),
+            archived: summary.state.has_ended(),
+            session_role: seat.filter(|seat| seat.state != SeatState::Left).map(|seat| seat.role),
+            session_state: seat.map(|seat| seat.state),
+            pending_invites,
+        })
+    }
+}
+
+impl Tool for List {
+    const NAME: &'static str = "ws_list_collabs";
+    const ABOUT: &'static str =
+        "This station's collabs, with this session's seat and pending invitations in each.";
+    const READ_ONLY: bool = true;
+    type Output = Collabs;
+
+    async fn run(self, cx: &mut Context) -> Result<Collabs, Failure> {
+        let summaries = cx.summaries().await?;
+        let mut rows: Vec<_> =
+            summaries.iter().filter_map(|summary| Row::new(summary, &cx.session)).collect();
+        rows.sort_by_key(|row| (row.archived, row.session_role.is_none(), row.name.clone()));
+        let (collabs, more) = Budget::beside(&()).fit(rows);
+        Ok(Collabs { collabs, more })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ViewLedger {
+    collab_id: CollabId,
+    /// Board entries to return. Default: 50.
+    limit: Option<Limit>,
+    /// A board entry's seq: return only the board before it.
+    before: Option<u32>,
+}
+
+impl Tool for ViewLedger {
+    const NAME: &'static str = "ws_view_ledger";
+    const ABOUT: &'static str =
+        "A collab's topic, members with their presence, board of progress messages, and history.";
+    const READ_ONLY: bool = true;
+    type Output = Box<LedgerView>;
+
+    async fn run(self, cx: &mut Context) -> Result<Box<LedgerView>, Failure> {
+        let page = Page { limit: limit_or_default(self.limit), before: self.before };
+        match cx.command(self.collab_id, Command::View(page)).await? {
+            Outcome::Ledger(view) => Ok(view),
+            _ => Err(mismatch()),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct SetMute {
+    collab_id: CollabId,
+    muted: bool,
+}
+
+impl Tool for SetMute {
+    const NAME: &'static str = "ws_set_mute";
+    const ABOUT: &'static str =
+        "Stop or resume pushes of a collab's messages to this session. They still reach its inbox.";
+    type Output = Self;
+
+    async fn run(self, cx: &mut Context) -> Result<Self, Failure> {
+        cx.command(self.collab_id, Command::Mute(self.muted)).await.map(|_| self)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Leave {
+    collab_id: CollabId,
+    /// Manager only: remove this member instead. A code, id or unique name.
+    session_id: Option<String>,
+}
+
+impl Tool for Leave {
+    const NAME: &'static str = "ws_leave_collab";
+    const ABOUT: &'static str =
+        "Give up this session's seat, or remove a member. A manager who leaves ends the collab.";
+    type Output = Done;
+
+    async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
+        let command = self.session_id.map_or(Command::Leave, Command::Remove);
+        cx.command(self.collab_id, command).await.map(|_| Done {})
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct End {
+    collab_id: CollabId,
+}
+
+impl Tool for End {
+    const NAME: &'static str = "ws_end_collab";
+    const ABOUT: &'static str =
+        "End a collab that you manage, for everyone. Its ledger and mail stay readable.";
+    type Output = Done;
+
+    async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
+        cx.command(self.collab_id, Command::End).await.map(|_| Done {})
+    }
+}

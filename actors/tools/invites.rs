@@ -1,0 +1,136 @@
+//! Tools that invite, and answer invitations.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Done, Tool,
+    context::mismatch,
+    is_false,
+    targets::{self, Invited, Target},
+};
+use crate::{
+    collab::{self, Answer, Command, Outcome, Which},
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, ConfirmToken, InviteId},
+        text::Reason,
+    },
+};
+
+/// How long an acceptance waits to be able to say that the session is seated.
+const SEATING_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Invite {
+    collab_id: CollabId,
+    /// 1-31 stations or sessions, from ws_list_hosts.
+    targets: Vec<Target>,
+}
+
+#[derive(Serialize)]
+pub struct Invitations {
+    invited: Vec<Invited>,
+}
+
+impl Tool for Invite {
+    const NAME: &'static str = "ws_invite";
+    const ABOUT: &'static str =
+        "Invite sessions to a collab that you manage. Each needs its own user's consent to join.";
+    type Output = Invitations;
+
+    async fn run(self, cx: &mut Context) -> Result<Invitations, Failure> {
+        // First, so that a caller who may not invite hears that, and nothing is sent for it.
+        cx.command(self.collab_id, Command::MayInvite).await?;
+        let resolved = targets::resolve(cx, &self.targets).await?;
+        let outcome =
+            cx.command(self.collab_id, Command::Invite(targets::invitees(&resolved))).await?;
+        Ok(Invitations { invited: targets::report(resolved, outcome)? })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Withdraw {
+    collab_id: CollabId,
+    invite_id: Option<InviteId>,
+    /// Instead of inviteId: every invitation to this station or session.
+    target: Option<Target>,
+}
+
+impl Tool for Withdraw {
+    const NAME: &'static str = "ws_withdraw_invite";
+    const ABOUT: &'static str = "Withdraw an invitation that has not been accepted.";
+    type Output = Done;
+
+    async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
+        let which = match (self.invite_id, self.target) {
+            (Some(invite), None) => Which::Id(invite),
+            (None, Some(target)) => {
+                Which::Target(target.instance_id, target.invited_session(cx).await?)
+            }
+            _ => return Err(Code::InvalidArgument.because("Give one of inviteId and target.")),
+        };
+        cx.command(self.collab_id, Command::Withdraw(which)).await.map(|_| Done {})
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Approve {
+    collab_id: CollabId,
+    /// false declines.
+    approve: bool,
+    /// Needed only if several are pending.
+    invite_id: Option<InviteId>,
+    /// Why it is declined.
+    reason: Option<Reason>,
+    /// From the first call, once your user has agreed.
+    confirm_token: Option<ConfirmToken>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Answered {
+    #[serde(skip_serializing_if = "is_false")]
+    accepted: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    declined: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    joined: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pending: bool,
+}
+
+impl Tool for Approve {
+    const NAME: &'static str = "ws_approve_invite";
+    const ABOUT: &'static str = "Accept or decline an invitation. Accepting first returns a \
+        summary and a confirmToken: ask your user, and repeat the call with the token only if \
+        they agree.";
+    type Output = Answered;
+
+    async fn run(self, cx: &mut Context) -> Result<Answered, Failure> {
+        let Self { collab_id, approve, invite_id, reason, confirm_token } = self;
+        let answer = Command::Answer(Answer { invite: invite_id, approve, reason });
+        match cx.request(collab_id, answer, confirm_token, None).await? {
+            Outcome::Declined => return Ok(Answered { declined: true, ..Answered::default() }),
+            Outcome::Accepted => {}
+            _ => return Err(mismatch()),
+        }
+        let seating = cx
+            .hub
+            .collabs
+            .ask(|reply| collab::Msg::AwaitSeat(collab_id, cx.session.clone(), reply));
+        match cx.hub.time().within(SEATING_WAIT, seating).await.and_then(Result::ok) {
+            Some(false) => Err(Code::InviteNotFound
+                .because("The manager's station did not seat this session.")
+                .hint("A join-failed notice in the inbox says why.")),
+            seated => {
+                let joined = seated.is_some();
+                Ok(Answered { accepted: true, joined, pending: !joined, ..Answered::default() })
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! `ws_delivery_status`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    protocol::{
+        error::Failure,
+        ids::{CollabId, MsgId, SessionId, StationId},
+        mail::{MessageType, Stage, Why},
+        time::Timestamp,
+    },
+    store::deliveries::{self, Delivery},
+    tools::{Budget, Context, Tool, is_false},
+};
+
+const MAX_ROWS: u32 = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct DeliveryStatus {
+    /// Absent: the newest 100 rows.
+    msg_id: Option<MsgId>,
+    collab_id: Option<CollabId>,
+}
+
+#[derive(Serialize)]
+pub struct Rows {
+    rows: Vec<Row>,
+    #[serde(skip_serializing_if = "is_false")]
+    more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    msg_id: MsgId,
+    collab_id: CollabId,
+    #[serde(rename = "type")]
+    kind: MessageType,
+    to_instance_id: StationId,
+    to_session_id: SessionId,
+    stage: Stage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Why>,
+    tier: Tier,
+    created_at: Timestamp,
+}
+
+/// How far the message is known to have got, in three steps.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Tier {
+    Queued,
+    AtPeer,
+    Session,
+}
+
+impl Tool for DeliveryStatus {
+    const NAME: &'static str = "ws_delivery_status";
+    const ABOUT: &'static str = "How far this session's messages have got with each receiver, \
+        newest first: stored, at-station, pushed, seen, or else failed or unconfirmed.";
+    const READ_ONLY: bool = true;
+    type Output = Rows;
+
+    async fn run(self, cx: &mut Context) -> Result<Rows, Failure> {
+        let (Self { msg_id, collab_id }, sender) = (self, cx.session.clone());
+        let read = cx
+            .hub
+            .read(move |tx| deliveries::of_sender(tx, &sender, msg_id, collab_id, MAX_ROWS + 1));
+        let (deliveries, world) = (read.await?, cx.hub.world());
+        let has_older = deliveries.len() > MAX_ROWS as usize;
+        let row = |Delivery { msg_id, collab, kind, to, stage, why, created }| Row {
+            msg_id,
+            collab_id: collab,
+            kind,
+            stage,
+            reason: why.or((stage == Stage::Stored).then(|| world.why_unheard(to.station))),
+            tier: match stage {
+                Stage::Stored | Stage::Failed | Stage::Unconfirmed => Tier::Queued,
+                Stage::AtStation => Tier::AtPeer,
+                Stage::Pushed | Stage::Seen => Tier::Session,
+            },
+            to_instance_id: to.station,
+            to_session_id: to.session,
+            created_at: created,
+        };
+        let rows = deliveries.into_iter().take(MAX_ROWS as usize).map(row).collect();
+        let (rows, was_cut) = Budget::beside(&()).fit(rows);
+        let note = rows.is_empty().then_some("This session has sent no such message.");
+        Ok(Rows { rows, more: has_older || was_cut, note })
+    }
+}

@@ -1,0 +1,9 @@
+//! Tools that send mail, read it and follow it.
+
+mod delivery_status;
+mod inbox;
+mod send;
+
+pub use delivery_status::DeliveryStatus;
+pub use inbox::CheckInbox;
+pub use send::SendMessage;

@@ -1,0 +1,198 @@
+//! Tools that look at the network.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Context, Tool, arguments::Bounded, is_false};
+use crate::{
+    config::HostPort,
+    directory::LinkState,
+    discovery, peer,
+    protocol::{
+        error::{Code, Failure},
+        ids::{SessionCode, SessionId, StationId},
+        ipc::Trust,
+        session::SessionCard,
+        text::Name,
+        time::Timestamp,
+    },
+};
+
+pub type PortNumber = Bounded<1, 65535>;
+
+pub fn host_port(address: &str, port: Option<PortNumber>) -> Result<HostPort, Failure> {
+    let host: HostPort = address.parse().map_err(|_| {
+        let address = Name::fitted(address).quoted();
+        Code::InvalidArgument.because(format!("address: {address} is no IP address or host name."))
+    })?;
+    Ok(HostPort { port: port.map_or(host.port, |port| port.0 as u16), ..host })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListHosts {}
+
+#[derive(Serialize)]
+pub struct Hosts {
+    #[serde(rename = "self")]
+    own: Own,
+    hosts: Vec<Host>,
+    #[serde(skip_serializing_if = "is_false")]
+    more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Own {
+    instance_id: StationId,
+    identity_name: Name,
+    port: u16,
+    sessions: Vec<OwnSession>,
+    session_count: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OwnSession {
+    session_id: SessionId,
+    #[serde(flatten)]
+    card: SessionCard,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Host {
+    instance_id: StationId,
+    identity_name: Name,
+    address: IpAddr,
+    port: u16,
+    last_seen_at: Timestamp,
+    same_machine: bool,
+    online: bool,
+    participants: Participants,
+    sessions: Vec<SessionCode>,
+    /// Only from a station that trusts this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    session_details: Vec<SessionCard>,
+    trust: Trust,
+}
+
+/// Whether sessions there can take seats.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Participants {
+    Supported,
+    /// It has given no account of itself over a link.
+    Unknown,
+}
+
+impl Tool for ListHosts {
+    const NAME: &'static str = "ws_list_hosts";
+    const ABOUT: &'static str = "Scan the LAN for stations and their sessions. `self` is this \
+        station. An entry can be passed whole as a target of ws_create_collab or ws_invite.";
+    const READ_ONLY: bool = true;
+    type Output = Hosts;
+
+    async fn run(self, cx: &mut Context) -> Result<Hosts, Failure> {
+        let hub = &cx.hub;
+        // This station's own sessions are worth listing even if nothing else can be.
+        let (answers, note) = match discovery::scan(hub).await {
+            Ok(answers) => (answers, None),
+            Err(failure) => (Vec::new(), Some(format!("No scan was made: {}", failure.message))),
+        };
+        let mut heard: BTreeSet<_> = answers.iter().map(|answer| answer.beacon.key.id()).collect();
+        let links = hub.directory.links.all();
+        heard
+            .extend(links.iter().filter(|(_, link)| link.state == LinkState::Up).map(|(id, _)| id));
+        heard.remove(&hub.id);
+        let meetings = heard.iter().map(|id| async { (*id, peer::meet(hub, *id).await) });
+        let mut abouts: std::collections::BTreeMap<_, _> =
+            futures_util::future::join_all(meetings).await.into_iter().collect();
+
+        let (world, interfaces) = (hub.world(), hub.env.network.interfaces());
+        let hosts = world.stations.iter().filter_map(|(id, station)| {
+            let about = abouts.remove(id).flatten();
+            let online =
+                about.is_some() || answers.iter().any(|answer| answer.beacon.key.id() == *id);
+            let (address, cards) =
+                (station.address.ip(), about.as_ref().map(|about| &about.sessions[..]));
+            (online || station.added || station.trust != Trust::Stranger).then(|| Host {
+                instance_id: *id,
+                identity_name: about.as_ref().map_or(&station.name, |about| &about.name).clone(),
+                address,
+                port: station.address.port(),
+                last_seen_at: station.last_seen,
+                same_machine: address.is_loopback()
+                    || interfaces.iter().any(|own| own.ip == address),
+                online,
+                participants: cards.map_or(Participants::Unknown, |_| Participants::Supported),
+                sessions: cards.into_iter().flatten().map(|card| card.session_code).collect(),
+                session_details: cards
+                    .into_iter()
+                    .flatten()
+                    .filter(|c| c.name.is_some())
+                    .cloned()
+                    .collect(),
+                trust: station.trust,
+            })
+        });
+        let mut hosts: Vec<_> = hosts.collect();
+        hosts.sort_by_key(|host| {
+            (!host.online, host.trust != Trust::Trusted, host.identity_name.clone())
+        });
+        let sessions = world
+            .sessions
+            .iter()
+            .map(|(id, s)| OwnSession { session_id: id.clone(), card: s.card(id) });
+        let (sessions, more_sessions) = Budget::beside(&hosts.first()).fit(sessions.collect());
+        let own = Own {
+            instance_id: hub.id,
+            identity_name: world.config.identity_name.clone(),
+            port: world.config.startup.port(),
+            sessions,
+            session_count: world.sessions.len(),
+        };
+        let (hosts, more_hosts) = Budget::beside(&(&own, &note)).fit(hosts);
+        Ok(Hosts { own, hosts, more: more_sessions || more_hosts, note })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ping {
+    /// An IP address or host name.
+    address: String,
+    /// The station's `port`, usually 7321.
+    port: PortNumber,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Pong {
+    Answered { reachable: bool, rtt_ms: f64, instance_id: StationId, identity_name: Name },
+    Silent { reachable: bool, reason: String },
+}
+
+impl Tool for Ping {
+    const NAME: &'static str = "ws_ping";
+    const ABOUT: &'static str = "Probe one address, for a station that a scan does not find. One \
+        that answers becomes a known host.";
+    const READ_ONLY: bool = true;
+    type Output = Pong;
+
+    async fn run(self, cx: &mut Context) -> Result<Pong, Failure> {
+        Ok(match discovery::ping(&cx.hub, &host_port(&self.address, Some(self.port))?).await? {
+            Ok(answer) => Pong::Answered {
+                reachable: true,
+                rtt_ms: answer.rtt.as_micros() as f64 / 1000.0,
+                instance_id: answer.beacon.key.id(),
+                identity_name: answer.beacon.name,
+            },
+            Err(reason) => Pong::Silent { reachable: false, reason },
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Argument schemas in the flat form that every client reads: no `$ref`, and no list of types.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::{Map, Value};
+
+pub fn flat<T: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::draft07()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
+        .with_transform(RecursiveTransform(simplify));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let mut schema = std::mem::take(schema.ensure_object());
+    schema.shift_remove("description");
+    schema.entry("properties").or_insert_with(|| Map::new().into());
+    schema
+}
+
+/// An optional argument is simply not required: null is accepted for it, but not advertised.
+fn simplify(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    for key in ["title", "format", "default", "additionalProperties"] {
+        schema.shift_remove(key);
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::Array(types)) = schema.get("type") {
+        let plain = types.iter().find(|name| *name != "null").cloned().unwrap_or_default();
+        schema.insert("type".into(), plain);
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+macro_rules! string_schemas {
+    ($($name:ty $(where $generic:ident)?),+) => {$(
+        impl$(<const $generic: usize>)? JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> Schema {
+                schemars::json_schema!({ "type": "string" $(, "maxLength": $generic)? })
+            }
+        }
+    )+};
+}
+
+use crate::protocol::{
+    ids::{CollabId, ConfirmToken, InviteId, MsgId, StationId},
+    text::Line,
+};
+
+string_schemas!(CollabId, ConfirmToken, InviteId, MsgId, StationId, Line<MAX> where MAX);

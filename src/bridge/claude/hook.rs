@@ -1,0 +1,142 @@
+//! `waystation hook`: reports what the client has read, and hands over what no push brought.
+
+use std::io::{self, Write};
+
+use actors::protocol::{
+    ids::SessionId,
+    ipc::{HookAnswer, HookEvent, HookReport, ToClient, ToCore},
+    to_json,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Socket, push::TAG};
+use crate::{ipc, root::DataRoot};
+
+#[derive(Deserialize)]
+struct Input {
+    session_id: SessionId,
+    hook_event_name: EventName,
+    source: Option<Source>,
+    #[serde(default)]
+    prompt: String,
+    /// Set inside a subagent, whose context is not the session's.
+    agent_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum EventName {
+    SessionStart,
+    UserPromptSubmit,
+    PostToolUse,
+    Stop,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Source {
+    Clear,
+    Compact,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Output {
+    Context { hook_specific_output: Context },
+    Block { decision: &'static str, reason: &'static str },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Context {
+    hook_event_name: EventName,
+    additional_context: String,
+}
+
+impl Input {
+    fn event(&self) -> Option<HookEvent> {
+        Some(match self.hook_event_name {
+            _ if self.agent_id.is_some() => return None,
+            // A compaction happens in mid-turn, and the client keeps its queue.
+            EventName::SessionStart if self.source == Some(Source::Compact) => HookEvent::ToolUsed,
+            EventName::SessionStart => {
+                HookEvent::Start { cleared: self.source == Some(Source::Clear) }
+            }
+            EventName::UserPromptSubmit => prompt(&self.prompt),
+            EventName::PostToolUse => HookEvent::ToolUsed,
+            EventName::Stop => HookEvent::TurnEnded,
+            EventName::Other => return None,
+        })
+    }
+}
+
+/// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
+fn prompt(text: &str) -> HookEvent {
+    let (opening, closing) = (format!("<{TAG}"), format!("</{TAG}>"));
+    let mut parts = text.split(&opening);
+    let mut outside = vec![parts.next().unwrap_or_default()];
+    let (mut pushed, mut foreign) = (Vec::new(), false);
+    for part in parts {
+        let (inside, after) = part.split_once(&closing).unwrap_or((part, ""));
+        let ids = actors::pushed_ids(inside);
+        foreign |= ids.is_empty();
+        pushed.extend(ids);
+        outside.push(after);
+    }
+    outside.retain(|text| !text.trim().is_empty());
+    let typed = outside.iter().any(|text| !text.trim_start().starts_with("<task-notification>"));
+    HookEvent::Prompt { only_pushes: outside.is_empty() && !foreign, pushed, typed }
+}
+
+/// Starts no core: the bridge does that, and the next hook makes up for this one.
+pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
+    let input: Input = serde_json::from_slice(input)?;
+    let Some(event) = input.event() else { return Ok(()) };
+    let hook_key = Socket::from_environment().as_ref().map(Socket::key);
+    let mut channel = ipc::connect(root).await?;
+    channel.send(&ToCore::Hook(HookReport { session: input.session_id, hook_key, event })).await?;
+    match channel.expect().await? {
+        ToClient::HookAnswer(HookAnswer::Context { text, handover }) => {
+            let context =
+                Context { hook_event_name: input.hook_event_name, additional_context: text };
+            print(&Output::Context { hook_specific_output: context })?;
+            channel.send(&ToCore::Settle { handover, written: true }).await
+        }
+        ToClient::HookAnswer(HookAnswer::Discard) => print(&Output::Block {
+            decision: "block",
+            reason: "waystation: the model has read this message already.",
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn print(output: &Output) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", to_json(output))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PUSH: &str = "<cross-session-message from=\"waystation\">\n\
+        <waystation-message msgId=\"00000000-0000-0000-0000-000000000001\">\nhi\n\
+        </waystation-message>\n</cross-session-message>";
+
+    fn parts(text: &str) -> (usize, bool, bool) {
+        let HookEvent::Prompt { pushed, typed, only_pushes } = prompt(text) else { unreachable!() };
+        (pushed.len(), typed, only_pushes)
+    }
+
+    #[test]
+    fn a_prompt_is_split_into_pushes_and_what_a_person_typed() {
+        assert_eq!(parts("fix it"), (0, true, false));
+        assert_eq!(parts(&format!("{PUSH}\n{PUSH}")), (2, false, true));
+        assert_eq!(parts(&format!("{PUSH}\nand this")), (1, true, false));
+        assert_eq!(parts("<task-notification>done</task-notification>"), (0, false, false));
+        let anothers = "<cross-session-message from=\"x\">hi</cross-session-message>";
+        assert_eq!(parts(&format!("{PUSH}\n{anothers}")), (1, false, false));
+    }
+}

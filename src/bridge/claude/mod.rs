@@ -1,0 +1,192 @@
+//! Claude Code. Little of this is a published contract, so all of it is in this folder, each part
+//! falls back to the inbox when it is missing, and a test runs the real client.
+
+pub mod hook;
+mod push;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use actors::protocol::{
+    ids::SessionId,
+    session::{Presence, Wake},
+    text::Name,
+};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::root::variable;
+
+#[derive(Clone)]
+pub struct Claude {
+    config_dir: PathBuf,
+    project_dir: Option<PathBuf>,
+    pub socket: Option<Socket>,
+    /// Stale after `/clear` and wrong under `--continue`, so only a last resort.
+    inherited_id: Option<SessionId>,
+    ancestors: Vec<u32>,
+    file: Option<(PathBuf, SessionFile)>,
+    /// `crossSessionInbound` is `hold` or `refuse`.
+    declines: bool,
+    /// The last push could not be written.
+    pub is_deaf: bool,
+}
+
+/// `sessions/<pid>.json`. It may be half-written, and outlives a client that was killed.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SessionFile {
+    pid: Option<u32>,
+    session_id: SessionId,
+    name: Option<String>,
+    status: Option<Status>,
+    messaging_socket_path: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Status {
+    Idle,
+    Busy,
+    Shell,
+    Waiting,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Settings {
+    cross_session_inbound: Option<Inbound>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Inbound {
+    Hold,
+    Refuse,
+    #[serde(other)]
+    Accept,
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let bytes = fs::read(path).ok()?;
+    jsonc_parser::parse_to_serde_value(&encoding_rs::UTF_8.decode(&bytes).0, &Default::default())
+        .ok()
+}
+
+impl Claude {
+    /// In the MCP handshake.
+    pub const CLIENT_NAME: &str = "claude-code";
+
+    pub fn from_environment(ancestors: &[u32]) -> Self {
+        let default_dir = || std::env::home_dir().unwrap_or_default().join(".claude");
+        let mut claude = Self {
+            config_dir: variable("CLAUDE_CONFIG_DIR").map_or_else(default_dir, PathBuf::from),
+            project_dir: variable("CLAUDE_PROJECT_DIR").map(PathBuf::from),
+            socket: Socket::from_environment(),
+            inherited_id: variable("CLAUDE_CODE_SESSION_ID").and_then(|id| id.parse().ok()),
+            ancestors: ancestors.into(),
+            file: None,
+            declines: false,
+            is_deaf: false,
+        };
+        claude.read_session_file();
+        claude.read_settings();
+        claude
+    }
+
+    /// `claude mcp list` has neither a socket nor a session file.
+    pub fn is_live(&self) -> bool {
+        self.socket.is_some() || self.file.is_some()
+    }
+
+    pub fn session_id(&self) -> Option<SessionId> {
+        self.file.as_ref().map(|(_, file)| &file.session_id).or(self.inherited_id.as_ref()).cloned()
+    }
+
+    pub fn name(&self) -> Option<Name> {
+        self.file.as_ref()?.1.name.as_deref().map(Name::fitted)
+    }
+
+    pub fn presence(&self) -> Presence {
+        match self.file.as_ref().and_then(|(_, file)| file.status) {
+            Some(Status::Idle) => Presence::Idle,
+            Some(Status::Busy | Status::Shell) => Presence::Busy,
+            Some(Status::Waiting) => Presence::Waiting,
+            Some(Status::Other) | None => Presence::Online,
+        }
+    }
+
+    pub fn wake(&self) -> Wake {
+        match self.socket {
+            _ if self.declines => Wake::Declined,
+            Some(_) if !self.is_deaf => Wake::Push,
+            _ => Wake::Inbox,
+        }
+    }
+
+    /// The socket's path is in the environment of hooks too.
+    pub fn hook_key(&self) -> Option<String> {
+        self.socket.as_ref().map(Socket::key)
+    }
+
+    /// Keeps what it had if the file cannot be read just now.
+    pub fn read_session_file(&mut self) {
+        let again = |(path, _): &(PathBuf, _)| Some((path.clone(), read(path)?));
+        if let Some(file) = self.file.as_ref().map_or_else(|| self.find_session_file(), again) {
+            self.file = Some(file);
+        }
+    }
+
+    fn find_session_file(&self) -> Option<(PathBuf, SessionFile)> {
+        let paths = fs::read_dir(self.config_dir.join("sessions"))
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path());
+        let paths =
+            paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+        let files = paths.filter_map(|path| read::<SessionFile>(&path).map(|file| (path, file)));
+        let socket = self.socket.as_ref().map(|socket| &socket.path);
+        let has_socket =
+            |file: &SessionFile| socket.is_some() && file.messaging_socket_path.as_ref() == socket;
+        let is_above_us =
+            |file: &SessionFile| file.pid.is_some_and(|pid| self.ancestors.contains(&pid));
+        files
+            .filter(|(_, file)| {
+                has_socket(file) || Some(&file.session_id) == self.inherited_id.as_ref()
+            })
+            .max_by_key(|(_, file)| (has_socket(file), is_above_us(file)))
+    }
+
+    /// The user's choice to take no messages holds wherever it was made.
+    pub fn read_settings(&mut self) {
+        let project = self.project_dir.iter().flat_map(|dir| {
+            ["settings.json", "settings.local.json"].map(|name| dir.join(".claude").join(name))
+        });
+        let mut choices = project
+            .chain([self.config_dir.join("settings.json")])
+            .filter_map(|path| read::<Settings>(&path)?.cross_session_inbound);
+        self.declines = choices.any(|choice| choice != Inbound::Accept);
+    }
+
+    /// Calls `changed` when the session file may have, for as long as the watcher is kept.
+    pub fn watch(&self, changed: impl Fn() + Send + 'static) -> notify::Result<RecommendedWatcher> {
+        let ours = self.file.as_ref().and_then(|(path, _)| path.file_name()).map(ToOwned::to_owned);
+        let mut watcher =
+            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+                let is_ours =
+                    |path: &PathBuf| ours.is_none() || path.file_name() == ours.as_deref();
+                if event
+                    .is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_ours))
+                {
+                    changed();
+                }
+            })?;
+        watcher.watch(&self.config_dir.join("sessions"), RecursiveMode::NonRecursive)?;
+        Ok(watcher)
+    }
+}

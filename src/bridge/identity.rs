@@ -1,0 +1,155 @@
+//! Which session a client is.
+
+use std::time::SystemTime;
+
+use actors::protocol::{
+    ids::{Nonce, SessionId},
+    ipc::{Attach, BridgeInfo, Profile},
+    session::{Presence, Wake},
+    text::Name,
+};
+use anyhow::Context;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::claude::Claude;
+use crate::root::variable;
+
+/// Deep enough for a client inside a client's shell inside a wrapper.
+const MAX_ANCESTORS: usize = 16;
+
+/// What the environment says of the session, which outranks what its client says.
+#[derive(Clone, Default)]
+pub struct Given {
+    id: Option<SessionId>,
+    name: Option<Name>,
+}
+
+impl Given {
+    pub fn from_environment() -> anyhow::Result<Self> {
+        let id = variable("WAYSTATION_SESSION_ID").map(|id| id.trim().parse());
+        let name = variable("WAYSTATION_SESSION_NAME").map(|name| name.trim().parse());
+        Ok(Self {
+            id: id.transpose().context("WAYSTATION_SESSION_ID")?,
+            name: name.transpose().context("WAYSTATION_SESSION_NAME")?,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Identity {
+    given: Given,
+    pub claude: Option<Claude>,
+    /// For a client that has no id or name of its own.
+    generated: SessionId,
+    client_name: Name,
+    /// The id that the core last accepted.
+    attached: Option<SessionId>,
+    /// None for the command line.
+    bridge: Option<BridgeInfo>,
+    is_only_checking: bool,
+}
+
+impl Identity {
+    /// `client_name` is from the MCP handshake. Any other client that has Claude Code's variables
+    /// has merely inherited them.
+    pub fn of_client(client_name: &str, given: Given) -> Self {
+        let ancestors = ancestors();
+        let claude =
+            (client_name == Claude::CLIENT_NAME).then(|| Claude::from_environment(&ancestors));
+        Self {
+            is_only_checking: given.id.is_none() && claude.as_ref().is_some_and(|c| !c.is_live()),
+            given,
+            claude,
+            generated: SessionId::generate(),
+            client_name: Name::fitted(client_name),
+            attached: None,
+            bridge: Some(BridgeInfo {
+                id: Nonce(rand::random()),
+                started_at: SystemTime::now().into(),
+                ancestors,
+                hook_key: None,
+                ready: false,
+                last_push: Vec::new(),
+            }),
+        }
+    }
+
+    /// A person or a script. The same name is the same session.
+    pub fn of_command_line(name: Name) -> anyhow::Result<Self> {
+        let id = format!("cli-{name}").parse().context("--session")?;
+        Ok(Self {
+            given: Given::default(),
+            claude: None,
+            generated: id,
+            client_name: name,
+            attached: None,
+            bridge: None,
+            is_only_checking: false,
+        })
+    }
+
+    /// False for a client that only checks whether the server works, as `claude mcp list` does.
+    pub fn is_live_session(&self) -> bool {
+        !self.is_only_checking
+    }
+
+    fn client_id(&self) -> Option<SessionId> {
+        self.claude.as_ref().and_then(Claude::session_id)
+    }
+
+    fn id(&self) -> SessionId {
+        self.given.id.clone().or_else(|| self.client_id()).unwrap_or_else(|| self.generated.clone())
+    }
+
+    pub fn profile(&self) -> Profile {
+        let claude = self.claude.as_ref();
+        let name = self.given.name.clone().or_else(|| claude?.name());
+        Profile {
+            name: name.unwrap_or_else(|| self.client_name.clone()),
+            presence: claude.map_or(Presence::Online, Claude::presence),
+            wake: claude.map_or(Wake::Inbox, Claude::wake),
+        }
+    }
+
+    /// The session's id, and another that should reach it too. The client's own is offered beside
+    /// a given one only once that is known not to be inherited.
+    pub fn ids(&self) -> (SessionId, Option<SessionId>) {
+        let (id, attached) = (self.id(), self.attached.clone());
+        let also = if self.given.id.is_some() { attached.and(self.client_id()) } else { attached };
+        (id.clone(), also.filter(|also| *also != id))
+    }
+
+    pub fn attach(&self) -> Attach {
+        let ((session, also), hook_key) =
+            (self.ids(), self.claude.as_ref().and_then(Claude::hook_key));
+        let bridge = self.bridge.clone().map(|bridge| BridgeInfo { hook_key, ..bridge });
+        Attach { session, also, profile: self.profile(), bridge }
+    }
+
+    pub fn accepted(&mut self, id: SessionId) {
+        self.attached = Some(id);
+    }
+
+    /// The id was another live client's: take the next best.
+    pub fn disown(&mut self) {
+        self.attached = None;
+        if self.given.id.is_some() {
+            self.given = Given::default();
+        } else {
+            // Its socket is the other client's too.
+            self.claude = None;
+        }
+    }
+}
+
+/// Process ids from our client upwards.
+fn ancestors() -> Vec<u32> {
+    let mut system = System::new();
+    let parent = |pid: &sysinfo::Pid| {
+        let bare = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[*pid]), false, bare);
+        system.process(*pid)?.parent()
+    };
+    let line = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
+    line.skip(1).take(MAX_ANCESTORS).map(|pid| pid.as_u32()).collect()
+}

@@ -1,0 +1,43 @@
+//! The bridge: MCP on stdio for one session, and a proxy actor that passes its calls to the core.
+//!
+//! It owns the session's identity and the push into its client. It holds no collab rule and opens
+//! no database.
+
+pub mod claude;
+mod identity;
+mod proxy;
+mod pushing;
+mod server;
+mod stdio;
+
+use std::time::Duration;
+
+pub use identity::Identity;
+pub use proxy::{Handover, Session};
+use rmcp::ServiceExt;
+
+use crate::{core::stop_signal, ipc::Transport, root::DataRoot};
+
+/// How long calls may still be answered after the client has closed its end.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
+
+/// Serves one client until it closes stdin or signals.
+pub async fn run(root: DataRoot) -> anyhow::Result<()> {
+    Transport::chosen()?;
+    let (stop_signal, given) = (stop_signal()?, identity::Given::from_environment()?);
+    let (transport, handovers, closed) = stdio::open();
+    let server = server::Server::new(root, given, handovers);
+    let serve = async {
+        match server.serve(transport).await {
+            Ok(service) => _ = service.waiting().await,
+            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    };
+    tokio::select! {
+        served = serve => served,
+        () = stop_signal => Ok(()),
+        () = async { closed.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => Ok(()),
+    }
+}

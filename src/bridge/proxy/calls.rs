@@ -1,0 +1,115 @@
+//! Calls that await an answer. Each is repeated to the next core until one answers it.
+
+use std::time::Duration;
+
+use actors::{
+    protocol::{
+        error::{Code, Failure},
+        ids::CallId,
+        ipc::{Call, MAX_FRAME_BYTES, ToCore, ToolResult},
+        to_json,
+    },
+    runtime::{Cx, Due, Reply},
+};
+
+use super::{Handover, Proxy, Timer};
+
+/// How long a call waits for a core.
+const CORE_WAIT: Duration = Duration::from_secs(10);
+/// How long a core may take over a call, beside any wait that the call asks for.
+const ANSWER_WAIT: Duration = Duration::from_secs(25);
+/// Calls that may be open at once.
+pub const MAX_CALLS: usize = 256;
+
+pub struct Pending {
+    /// Its `repeat` is set once a core may have got it.
+    call: Call,
+    reply: Reply<(ToolResult, Option<Handover>)>,
+}
+
+impl Proxy {
+    pub(super) fn call(
+        &mut self,
+        cx: &mut Cx<Self>,
+        call: Call,
+        reply: Reply<(ToolResult, Option<Handover>)>,
+    ) {
+        let bytes = to_json(&ToCore::Call(call.clone())).len();
+        let refusal = if self.is_replaced {
+            replaced()
+        } else if bytes > MAX_FRAME_BYTES {
+            Code::MessageTooLong
+                .because(format!("The call has {bytes} bytes; the limit is {MAX_FRAME_BYTES}."))
+        } else if self.calls.len() >= MAX_CALLS {
+            Code::LimitReached.because(format!("This session has {MAX_CALLS} calls running."))
+        } else {
+            let id = call.id;
+            self.calls.insert(id, Pending { call, reply });
+            return self.forward(cx, id);
+        };
+        reply.send((refusal.into(), None));
+    }
+
+    pub(super) fn forward_all(&mut self, cx: &mut Cx<Self>) {
+        self.calls
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.forward(cx, id));
+    }
+
+    /// Sends the call to the core, or lets it wait for one.
+    fn forward(&mut self, cx: &mut Cx<Self>, id: CallId) {
+        if !self.is_attached() {
+            return cx.keep_armed(Timer::NoCore(id), Due::In(CORE_WAIT));
+        }
+        let Some(Pending { call, .. }) = self.calls.get_mut(&id) else { return };
+        let asked = call.arguments.get("waitMs").and_then(|wait| wait.as_u64()).unwrap_or(0);
+        cx.disarm(&Timer::NoCore(id));
+        cx.keep_armed(Timer::NoAnswer(id), Due::In(ANSWER_WAIT + Duration::from_millis(asked)));
+        let frame = ToCore::Call(call.clone());
+        call.repeat = true;
+        self.send(frame);
+    }
+
+    pub(super) fn finish(&mut self, cx: &mut Cx<Self>, id: CallId) -> Option<Pending> {
+        cx.keep_timers(
+            |timer| !matches!(timer, Timer::NoCore(call) | Timer::NoAnswer(call) if *call == id),
+        );
+        self.calls.remove(&id)
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        cx: &mut Cx<Self>,
+        id: CallId,
+        result: ToolResult,
+        handover: Option<Handover>,
+    ) {
+        if let Some(pending) = self.finish(cx, id) {
+            pending.reply.send((result, handover));
+        }
+    }
+
+    /// A call that a core may have got is never reported as having done nothing.
+    pub(super) fn fail(&mut self, cx: &mut Cx<Self>, id: CallId, failure: Failure) {
+        let Some(Pending { call, reply }) = self.finish(cx, id) else { return };
+        if call.repeat {
+            self.send(ToCore::Cancel { call: id });
+        }
+        let unsure = format!("{} {}", Code::ToolTimeout.hint(), failure.hint);
+        let is_unsure = call.repeat && failure.code != Code::ToolTimeout;
+        reply.send((if is_unsure { failure.hint(unsure) } else { failure }.into(), None));
+    }
+
+    pub(super) fn fail_all(&mut self, cx: &mut Cx<Self>, failure: &Failure) {
+        for id in self.calls.keys().copied().collect::<Vec<_>>() {
+            self.fail(cx, id, failure.clone());
+        }
+    }
+}
+
+pub(super) fn replaced() -> Failure {
+    Code::SessionReplaced.because("A newer client has taken over this session.")
+}

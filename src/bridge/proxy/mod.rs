@@ -1,0 +1,335 @@
+//! One session's connection to the core. It starts a core when there is none, and outlives any.
+
+mod calls;
+mod session;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use actors::{
+    gateway::Channel,
+    protocol::{
+        error::Code,
+        ids::{CallId, MsgId, SessionId},
+        ipc::{Call, HandoverId, Profile, ToClient, ToCore, ToolResult},
+    },
+    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+};
+pub use session::{Handover, Session};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+
+use super::{Identity, pushing::Pacer};
+use crate::{core::launch, ipc};
+
+/// The pause before connecting again doubles from the first of these to the second.
+const RECONNECT: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
+/// This many failed starts within this time, and a core is started only for a new call.
+const GIVE_UP: (usize, Duration) = (3, Duration::from_secs(10 * 60));
+
+/// Counts connections, so that word from an old one is not taken for the present one's.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct LinkId(u64);
+
+pub enum Msg {
+    Call(Call, Reply<(ToolResult, Option<Handover>)>),
+    Cancel(CallId),
+    Settle(LinkId, HandoverId, bool),
+    /// An attempt is over: with a connection, with none, or with why no core starts.
+    Connected(Result<Option<Channel>, String>),
+    Frame(LinkId, ToClient),
+    Closed(LinkId),
+    /// With what the push carried, if it was written.
+    Pushed(LinkId, Option<Vec<MsgId>>),
+    /// The client's session file has changed.
+    ClientChanged,
+    Close(Reply<Option<oneshot::Receiver<()>>>),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// Until it fires, no new attempt to connect starts.
+    Reconnect,
+    NoCore(CallId),
+    NoAnswer(CallId),
+    /// The client's rate limit allows another push.
+    Paced,
+    /// Try the client's socket again.
+    Deaf,
+}
+
+struct Link {
+    outgoing: mpsc::Sender<ToCore>,
+    written: oneshot::Receiver<()>,
+    /// What the core was last told of the session.
+    told: ((SessionId, Option<SessionId>), Profile),
+    /// The core has accepted what it was told.
+    is_attached: bool,
+}
+
+pub struct Proxy {
+    setting: session::Setting,
+    pub(super) identity: Identity,
+    pub(super) pacer: Pacer,
+    link: Option<Link>,
+    link_id: LinkId,
+    is_connecting: bool,
+    attempts: u32,
+    /// False after `core stop` or too many failed starts: only a call starts a core then.
+    may_start_core: bool,
+    failed_starts: Vec<Instant>,
+    is_replaced: bool,
+    calls: BTreeMap<CallId, calls::Pending>,
+    _watcher: Option<notify::RecommendedWatcher>,
+}
+
+impl Actor for Proxy {
+    const KIND: Kind = Kind::Proxy;
+    type Args = session::Setting;
+    type Msg = Msg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, setting: Self::Args) -> Result<Self, Fault> {
+        let (identity, me) = (setting.identity.clone(), cx.me.clone());
+        // Without a watcher, a change is noticed at the next call.
+        let watcher = identity
+            .claude
+            .as_ref()
+            .map(|claude| claude.watch(move || me.tell(Msg::ClientChanged)));
+        cx.me.tell(Msg::ClientChanged);
+        Ok(Self {
+            setting,
+            identity,
+            pacer: Pacer::new(),
+            link: None,
+            link_id: LinkId::default(),
+            is_connecting: false,
+            attempts: 0,
+            may_start_core: true,
+            failed_starts: Vec::new(),
+            is_replaced: false,
+            calls: BTreeMap::new(),
+            _watcher: watcher.and_then(Result::ok),
+        })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Call(call, reply) => {
+                self.identity.claude.iter_mut().for_each(|claude| claude.read_session_file());
+                self.tell_news();
+                // The client reads its queue at the end of each tool call.
+                self.pacer.queued = 0;
+                if self.link.is_none() {
+                    cx.disarm(&Timer::Reconnect);
+                }
+                self.call(cx, call, reply);
+            }
+            Msg::Cancel(call) if self.finish(cx, call).is_some() => {
+                self.send(ToCore::Cancel { call })
+            }
+            Msg::Settle(link, handover, written) if self.is_on(link) => {
+                self.send(ToCore::Settle { handover, written });
+            }
+            Msg::Connected(outcome) => self.connected(cx, outcome),
+            Msg::Frame(link, frame) if self.is_on(link) => self.receive(cx, frame),
+            Msg::Closed(link) if self.is_on(link) => {
+                self.link = None;
+                self.forward_all(cx);
+            }
+            Msg::Cancel(_) | Msg::Settle(..) | Msg::Frame(..) | Msg::Closed(_) => {}
+            Msg::Pushed(link, written) => self.pushed(cx, link, written),
+            Msg::ClientChanged => {
+                self.identity.claude.iter_mut().for_each(|claude| claude.read_session_file());
+                self.refresh_settings();
+            }
+            Msg::Close(reply) => {
+                self.is_replaced = true;
+                reply.send(self.link.take().map(|link| link.written));
+            }
+        }
+        self.review(cx);
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Reconnect | Timer::Paced => {}
+            Timer::NoCore(call) => {
+                let failure = Code::CoreStarting.because("The core is starting, or hung.");
+                self.fail(
+                    cx,
+                    call,
+                    failure.hint("Try again. If it lasts, run `waystation core stop`."),
+                );
+            }
+            Timer::NoAnswer(call) => {
+                self.fail(cx, call, Code::ToolTimeout.because("The core did not answer."))
+            }
+            Timer::Deaf => {
+                self.identity.claude.iter_mut().for_each(|claude| claude.is_deaf = false)
+            }
+        }
+        self.review(cx);
+        Ok(())
+    }
+}
+
+impl Proxy {
+    pub(super) fn is_on(&self, link: LinkId) -> bool {
+        self.link.is_some() && self.link_id == link
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.is_attached)
+    }
+
+    /// A core that has stopped reading is left for a new connection.
+    pub(super) fn send(&mut self, frame: ToCore) {
+        self.link.take_if(|link| link.outgoing.try_send(frame).is_err());
+    }
+
+    pub(super) fn refresh_settings(&mut self) {
+        self.identity.claude.iter_mut().for_each(|claude| claude.read_settings());
+    }
+
+    fn review(&mut self, cx: &mut Cx<Self>) {
+        self.tell_news();
+        self.pace(cx);
+        let is_waiting = self.is_connecting || cx.is_armed(&Timer::Reconnect);
+        if self.link.is_none() && !is_waiting && !self.is_replaced {
+            self.connect(cx);
+        }
+    }
+
+    /// Tells the core if the session's id, name, presence or wake has changed.
+    pub(super) fn tell_news(&mut self) {
+        let Some(link) = self.link.as_mut().filter(|link| link.is_attached) else { return };
+        let ((id, also), profile) = (self.identity.ids(), self.identity.profile());
+        let ((told_id, told_also), told_profile) = &mut link.told;
+        if id != *told_id || (also.is_some() && also != *told_also) {
+            self.attach();
+        } else if profile != *told_profile {
+            *told_profile = profile.clone();
+            self.send(ToCore::Profile(profile));
+        }
+    }
+
+    fn attach(&mut self) {
+        let mut attach = self.identity.attach();
+        self.pacer.announced = self.pacer.is_ready();
+        if let Some(bridge) = &mut attach.bridge {
+            (bridge.ready, bridge.last_push) = (self.pacer.announced, self.pacer.last_push.clone());
+        }
+        if let Some(link) = &mut self.link {
+            (link.told, link.is_attached) = ((self.identity.ids(), attach.profile.clone()), false);
+        }
+        self.send(ToCore::Attach(attach));
+    }
+
+    fn connect(&mut self, cx: &mut Cx<Self>) {
+        self.is_connecting = true;
+        let may_start = self.may_start_core || !self.calls.is_empty();
+        let (root, binary, me) =
+            (self.setting.root.clone(), self.setting.binary.clone(), cx.me.clone());
+        cx.spawn(async move {
+            let attempt = async {
+                match ipc::connect(&root).await {
+                    Err(_) if may_start => launch::ensure(&binary, &root).await?,
+                    first => return Ok(first.ok()),
+                }
+                Ok(ipc::connect(&root).await.ok())
+            };
+            me.tell(Msg::Connected(attempt.await));
+        });
+    }
+
+    fn connected(&mut self, cx: &mut Cx<Self>, outcome: Result<Option<Channel>, String>) {
+        self.is_connecting = false;
+        cx.arm(
+            Timer::Reconnect,
+            Due::In((RECONNECT.0 * (1 << self.attempts.min(8))).min(RECONNECT.1)),
+        );
+        self.attempts = self.attempts.saturating_add(1);
+        match outcome {
+            Ok(Some(channel)) => self.open(cx, channel),
+            Ok(None) => {}
+            Err(cause) => {
+                self.failed_starts.retain(|start| start.elapsed() < GIVE_UP.1);
+                self.failed_starts.push(Instant::now());
+                if self.failed_starts.len() >= GIVE_UP.0 {
+                    self.failed_starts.drain(..self.failed_starts.len() - GIVE_UP.0);
+                    self.may_start_core = false;
+                    self.fail_all(
+                        cx,
+                        &Code::CoreStartupFailed
+                            .because(format!("The core does not start: {cause}")),
+                    );
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, cx: &mut Cx<Self>, channel: Channel) {
+        self.link_id.0 += 1;
+        let ((outgoing, to_write), (done, written)) =
+            (mpsc::channel(4 * calls::MAX_CALLS), Reply::channel());
+        let (link, me) = (self.link_id, cx.me.clone());
+        cx.spawn(async move {
+            let take = |frame| {
+                match frame {
+                    Ok(Ok(frame)) => me.tell(Msg::Frame(link, frame)),
+                    // A newer core's.
+                    Ok(Err(_)) => {}
+                    Err(_) => me.tell(Msg::Closed(link)),
+                }
+                std::future::ready(())
+            };
+            channel.carry(to_write, take).await;
+            done.send(());
+        });
+        let told = (self.identity.ids(), self.identity.profile());
+        self.link = Some(Link { outgoing, written, told, is_attached: false });
+        self.attach();
+    }
+
+    fn receive(&mut self, cx: &mut Cx<Self>, frame: ToClient) {
+        match frame {
+            ToClient::Attached => {
+                if let Some(link) = &mut self.link {
+                    link.is_attached = true;
+                    self.identity.accepted(link.told.0.0.clone());
+                }
+                (self.attempts, self.may_start_core) = (0, true);
+ self.failed_starts.clear();
+                self.forward_all(cx);
+            }
+            ToClient::Inherited => {
+                self.identity.disown();
+                self.attach();
+            }
+            ToClient::Replaced => {
+                self.is_replaced = true;
+                self.fail_all(cx, &calls::replaced());
+            }
+            ToClient::Refused { failure } if !self.is_attached() => {
+                self.link = None;
+                self.fail_all(cx, &failure);
+            }
+            ToClient::Reply { call, result, handover } => {
+                let (proxy, link) = (cx.me.clone(), self.link_id);
+                self.answer(
+                    cx,
+                    call,
+                    result,
+                    handover.map(|id| Handover { proxy, link, id, written: false }),
+                );
+            }
+            ToClient::Push(push) => self.push(cx, self.link_id, push),
+            ToClient::Reading => self.pacer.queued = 0,
+            ToClient::Stopping => self.may_start_core = false,
+            ToClient::Refused { .. } | ToClient::HookAnswer(_) | ToClient::Admin { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The proxy as its users see it: a session that makes calls.
+
+use std::path::PathBuf;
+
+use actors::{
+    protocol::{
+        error::Code,
+        ids::CallId,
+        ipc::{Call, HandoverId, ToolResult},
+    },
+    runtime::{Actor, Addr, Cx, Fault, Kind, Root, Runtime, SystemClock},
+};
+use serde_json::{Map, Value};
+
+use super::{LinkId, Msg, Proxy};
+use crate::{bridge::Identity, root::DataRoot};
+
+#[derive(Clone)]
+pub struct Setting {
+    pub root: DataRoot,
+    /// Found at the start, while the file is sure to be there.
+    pub binary: PathBuf,
+    pub identity: Identity,
+}
+
+pub struct Session {
+    proxy: Addr<Proxy>,
+    _tree: Root,
+}
+
+impl Session {
+    /// Connects to the core in the background, and starts one if need be.
+    pub async fn open(root: DataRoot, identity: Identity) -> anyhow::Result<Self> {
+        let setting = Setting { root, binary: std::env::current_exe()?, identity };
+        let (keeper, proxy) = (Addr::<Keeper>::default(), Addr::default());
+        let runtime = Runtime::new(std::sync::Arc::new(SystemClock));
+        let tree = Root::start(runtime, &keeper, (proxy.clone(), setting)).await?;
+        keeper.started().await?;
+        Ok(Self { proxy, _tree: tree })
+    }
+
+    /// Dropping the future cancels the call.
+    pub async fn call(
+        &self,
+        tool: String,
+        arguments: Map<String, Value>,
+    ) -> (ToolResult, Option<Handover>) {
+        let call = Call { id: CallId(uuid::Uuid::now_v7()), tool, arguments, repeat: false };
+        let _cancel = Cancel(&self.proxy, call.id);
+        self.proxy.ask(|reply| Msg::Call(call, reply)).await.unwrap_or_else(|_| {
+            (Code::ToolTimeout.because("The bridge restarted during the call.").into(), None)
+        })
+    }
+
+    /// Returns once all that has been said to the core is written.
+    pub async fn close(self) {
+        if let Ok(Some(written)) = self.proxy.ask(Msg::Close).await {
+            let _ = written.await;
+        }
+    }
+}
+
+/// Cancelling a call that has been answered does nothing.
+struct Cancel<'a>(&'a Addr<Proxy>, CallId);
+
+impl Drop for Cancel<'_> {
+    fn drop(&mut self) {
+        self.0.tell(Msg::Cancel(self.1));
+    }
+}
+
+/// The mail in a result, which is `seen` only once [`Self::written`] says so.
+pub struct Handover {
+    pub(super) proxy: Addr<Proxy>,
+    pub(super) link: LinkId,
+    pub(super) id: HandoverId,
+    pub(super) written: bool,
+}
+
+impl Handover {
+    pub fn written(mut self) {
+        self.written = true;
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        self.proxy.tell(Msg::Settle(self.link, self.id, self.written));
+    }
+}
+
+/// Restarts the proxy: a client restarts a crashed server only at its next call.
+struct Keeper;
+
+impl Actor for Keeper {
+    const KIND: Kind = Kind::Supervisor;
+    type Args = (Addr<Proxy>, Setting);
+    type Msg = std::convert::Infallible;
+    type Timer = ();
+
+    async fn start(cx: &mut Cx<Self>, (proxy, setting): Self::Args) -> Result<Self, Fault> {
+        cx.supervise("", &proxy, setting);
+        Ok(Self)
+    }
+
+    async fn handle(&mut self, _: &mut Cx<Self>, msg: Self::Msg) -> Result<(), Fault> {
+        match msg {}
+    }
+}

@@ -1,0 +1,98 @@
+//! The proxy's side of pushes: writing them, and staying inside the client's limits.
+
+use std::time::Duration;
+
+use actors::{
+    protocol::{
+        ids::MsgId,
+        ipc::{Push, ToCore},
+        session::{Presence, Wake},
+    },
+    runtime::{Bucket, Cx, Due},
+};
+
+use super::{
+    claude::{PUSH_RATE, QUEUED_PUSHES},
+    proxy::{LinkId, Msg, Proxy, Timer},
+};
+
+/// How long a client that could not be written to counts as having no push.
+const DEAF_FOR: Duration = Duration::from_secs(5);
+
+pub(super) struct Pacer {
+    bucket: Bucket,
+    /// Pushes since the client last showed that it reads them.
+    pub queued: u32,
+    is_writing: bool,
+    /// The core takes the client to be ready.
+    pub announced: bool,
+    pub last_push: Vec<MsgId>,
+}
+
+impl Pacer {
+    pub fn new() -> Self {
+        let bucket = Bucket::full(PUSH_RATE);
+        Self { bucket, queued: 0, is_writing: false, announced: false, last_push: Vec::new() }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.is_writing && self.queued < QUEUED_PUSHES && self.bucket.wait().is_zero()
+    }
+}
+
+impl Proxy {
+    pub(super) fn push(&mut self, cx: &mut Cx<Self>, link: LinkId, push: Push) {
+        self.refresh_settings();
+        let claude = self.identity.claude.as_ref().filter(|claude| claude.wake() == Wake::Push);
+        let Some(socket) = claude.and_then(|claude| claude.socket.clone()) else {
+            return self.pushed(cx, link, None);
+        };
+        self.pacer.bucket.take();
+        (self.pacer.is_writing, self.pacer.announced) = (true, false);
+        let me = cx.me.clone();
+        cx.spawn(async move {
+            let written = socket.push(&push).await.ok().map(|()| push.msg_ids);
+            me.tell(Msg::Pushed(link, written));
+        });
+    }
+
+    pub(super) fn pushed(&mut self, cx: &mut Cx<Self>, link: LinkId, written: Option<Vec<MsgId>>) {
+        let was_written = written.is_some();
+        match (written, &mut self.identity.claude) {
+            (Some(ids), Some(claude)) => {
+                let is_reading = matches!(claude.presence(), Presence::Idle | Presence::Online);
+                self.pacer.queued = if is_reading { 0 } else { self.pacer.queued + 1 };
+                self.pacer.last_push = ids;
+            }
+            (None, Some(claude)) if self.pacer.is_writing => {
+                claude.is_deaf = true;
+                cx.arm(Timer::Deaf, Due::In(DEAF_FOR));
+            }
+            _ => {}
+        }
+        self.pacer.is_writing = false;
+        // First, so that the core does not push again to a client that cannot take it.
+        self.tell_news();
+        if self.is_on(link) {
+            self.pacer.announced = self.pacer.is_ready();
+            self.send(ToCore::Pushed { written: was_written, ready: self.pacer.announced });
+        }
+    }
+
+    /// Tells the core as soon as the client can take a push again.
+    pub(super) fn pace(&mut self, cx: &mut Cx<Self>) {
+        if self.identity.claude.as_ref().is_some_and(|claude| claude.presence() == Presence::Idle) {
+            self.pacer.queued = 0;
+        }
+        if self.pacer.announced || !self.is_attached() {
+            return;
+        }
+        let wait = self.pacer.bucket.wait();
+        if self.pacer.is_ready() {
+            self.pacer.announced = true;
+            self.send(ToCore::Ready);
+        } else if !wait.is_zero() {
+            cx.keep_armed(Timer::Paced, Due::In(wait));
+        }
+    }
+}

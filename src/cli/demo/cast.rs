@@ -1,0 +1,111 @@
+//! The demo's stations and sessions.
+
+use std::{
+    fs,
+    net::UdpSocket,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::client::{McpClient, PushSocket, isolated};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A station on loopback, in a home folder of its own. Dropping it leaves nothing behind.
+pub struct Station {
+    home: TempDir,
+    pub port: u16,
+    /// A child of the demo, so that the demo can cut its power, and so that Ctrl-C reaches it.
+    core: Option<std::process::Child>,
+}
+
+impl Station {
+    pub fn build(name: &str) -> anyhow::Result<Self> {
+        let home = TempDir::with_prefix("ws-demo-")?;
+        let port = UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
+        let config = json!({
+            "identityName": name, "listen": "127.0.0.1", "port": port, "linkPort": 0, "discovery": false,
+        });
+        fs::create_dir(home.path().join(".waystation"))?;
+        fs::write(home.path().join(".waystation/config.json"), config.to_string())?;
+        let mut station = Self { home, port, core: None };
+        station.power_on()?;
+        Ok(station)
+    }
+
+    fn command(&self) -> anyhow::Result<Command> {
+        Ok(isolated(&std::env::current_exe()?, self.home.path()))
+    }
+
+    pub fn power_on(&mut self) -> anyhow::Result<()> {
+        self.core = Some(self.command()?.args(["core", "run"]).stderr(Stdio::null()).spawn()?);
+        until("the core is ready", || {
+            let status = self.command()?.args(["core", "status", "--json"]).output()?;
+            Ok(serde_json::from_slice::<Value>(&status.stdout)?["status"] == "ready")
+        })
+    }
+
+    /// Kills the core, with no chance to say goodbye.
+    pub fn power_off(&mut self) {
+        if let Some(mut core) = self.core.take() {
+            let _ = core.kill();
+            let _ = core.wait();
+        }
+    }
+
+    pub fn open_session(&self, name: &str, id: &str) -> anyhow::Result<Session> {
+        let (socket, mut bridge) = (PushSocket::open(self.home.path())?, self.command()?);
+        socket.offer_to(bridge.env("WAYSTATION_SESSION_NAME", name), id);
+        Ok(Session { mcp: McpClient::start(bridge, "claude-code")?, socket })
+    }
+}
+
+impl Drop for Station {
+    fn drop(&mut self) {
+        self.power_off();
+    }
+}
+
+pub struct Session {
+    mcp: McpClient,
+    socket: PushSocket,
+}
+
+impl Session {
+    pub fn try_call(&mut self, tool: &str, arguments: &Value) -> anyhow::Result<Value> {
+        self.mcp.call(tool, arguments).with_context(|| format!("calling {tool}"))
+    }
+
+    pub fn call(&mut self, tool: &str, arguments: &Value) -> anyhow::Result<Value> {
+        let result = self.try_call(tool, arguments)?;
+        ensure!(result["ok"] == true, "{tool} failed: {result}");
+        Ok(result)
+    }
+
+    /// All that is pushed up to the push that holds `text`.
+    pub fn woken_by(&self, text: &str) -> anyhow::Result<String> {
+        let mut pushed = String::new();
+        while !pushed.contains(text) {
+            pushed += &self
+                .socket
+                .pushes
+                .recv_timeout(PATIENCE)
+                .with_context(|| format!("waiting for {text:?}"))?
+                .0;
+        }
+        Ok(pushed)
+    }
+}
+
+pub fn until(what: &str, mut holds: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Result<()> {
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}

@@ -1,0 +1,290 @@
+//! Tool results as a person reads them.
+
+use std::{
+    fmt::{self, Display},
+    net::{IpAddr, SocketAddr},
+};
+
+use actors::protocol::{
+    ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
+    ipc::Trust,
+    ledger::{CollabState, Role, SeatState},
+    mail::{Author, Event, MessageType, ReadyCall, Why},
+    session::SessionCard,
+    text::Name,
+    time::Timestamp,
+    to_json,
+};
+use serde::Deserialize;
+
+use super::output::table;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    version: String,
+    identity_name: Name,
+    instance_id: StationId,
+    site: Site,
+    net: Net,
+    session: SessionStatus,
+    #[serde(default)]
+    config_problems: Vec<String>,
+    #[serde(default)]
+    parked: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Site {
+    port: u16,
+}
+
+#[derive(Deserialize)]
+struct Net {
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SessionStatus {
+    session_code: SessionCode,
+    name: Name,
+    unread: u32,
+    seats: Vec<Collab>,
+    todo: Vec<Todo>,
+}
+
+#[derive(Deserialize)]
+struct Todo {
+    name: Name,
+    call: ReadyCall,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Collab {
+    collab_id: CollabId,
+    name: Name,
+    state: CollabState,
+    session_role: Option<Role>,
+    session_state: Option<SeatState>,
+    member_count: usize,
+}
+
+/// The command that makes a call.
+fn command(call: &ReadyCall) -> String {
+    let call = serde_json::to_value(call).unwrap_or_default();
+    format!(
+        "waystation call {} '{}'",
+        call["tool"].as_str().unwrap_or_default(),
+        to_json(&call["arguments"])
+    )
+}
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { version, identity_name, instance_id, site, net, session, .. } = self;
+        let mut rows = vec![
+            ("station", format!("{identity_name} (waystation {version})")),
+            ("fingerprint", instance_id.fingerprint()),
+            ("instance id", instance_id.to_string()),
+            (
+                "network",
+                net.reason.clone().unwrap_or_else(|| format!("listening on port {}", site.port)),
+            ),
+            (
+                "session",
+                format!("{} ({}), {} unread", session.name, session.session_code, session.unread),
+            ),
+        ];
+        rows.extend(session.seats.iter().map(|seat| {
+            let Collab { collab_id, name, state, member_count, .. } = seat;
+            let role = seat.session_role.filter(|_| seat.session_state == Some(SeatState::Member));
+            let role = role.map_or("joining".into(), |role| role.to_string());
+            ("seat", format!("{name}: {role}, {state}, {member_count} seated ({collab_id})"))
+        }));
+        rows.extend(
+            session
+                .todo
+                .iter()
+                .map(|todo| ("invited", format!("{}: {}", todo.name, command(&todo.call)))),
+        );
+        rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
+        rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
+        f.write_str(&table(rows.into_iter().map(|(key, value)| [key.into(), value])))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Collabs {
+    collabs: Vec<Collab>,
+}
+
+impl Collabs {
+    pub fn seated(self) -> Vec<(CollabId, Name)> {
+        let seated =
+            self.collabs.into_iter().filter(|c| c.session_role.is_some() && !c.state.has_ended());
+        seated.map(|collab| (collab.collab_id, collab.name)).collect()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Hosts {
+    #[serde(rename = "self")]
+    own: Own,
+    hosts: Vec<Host>,
+    note: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Own {
+    instance_id: StationId,
+    identity_name: Name,
+    sessions: Vec<SessionCard>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Host {
+    instance_id: StationId,
+    identity_name: Name,
+    address: IpAddr,
+    port: u16,
+    online: bool,
+    trust: Trust,
+    sessions: Vec<SessionCode>,
+    #[serde(default)]
+    session_details: Vec<SessionCard>,
+}
+
+fn sessions(cards: &[SessionCard]) -> String {
+    let label = |card: &SessionCard| match (&card.name, card.presence) {
+        (Some(name), Some(presence)) => format!("{} ({name}, {presence})", card.session_code),
+        _ => card.session_code.to_string(),
+    };
+    cards.iter().map(label).collect::<Vec<_>>().join(", ")
+}
+
+impl Display for Hosts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Own { instance_id, identity_name, sessions: own } = &self.own;
+        let headings = ["NAME", "INSTANCE ID", "ADDRESS", "TRUST", "SESSIONS"].map(String::from);
+        let own = [
+            identity_name.to_string(),
+            instance_id.to_string(),
+            "this station".into(),
+            String::new(),
+            sessions(own),
+        ];
+        let others = self.hosts.iter().map(|host| {
+            let bare = |&session_code| SessionCard { session_code, name: None, presence: None };
+            let listed = match &host.session_details[..] {
+                _ if !host.online => "(offline)".into(),
+                [] => sessions(&host.sessions.iter().map(bare).collect::<Vec<_>>()),
+                details => sessions(details),
+            };
+            let address = SocketAddr::new(host.address, host.port).to_string();
+            [
+                host.identity_name.to_string(),
+                host.instance_id.to_string(),
+                address,
+                host.trust.to_string(),
+                listed,
+            ]
+        });
+        f.write_str(&table([headings, own].into_iter().chain(others)))?;
+        self.note.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sent {
+    msg_id: MsgId,
+    delivery: Delivery,
+}
+
+#[derive(Deserialize)]
+struct Delivery {
+    failed: usize,
+    targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    session_id: SessionId,
+    status: String,
+    reason: Option<Why>,
+}
+
+impl Sent {
+    pub fn has_failed(&self) -> bool {
+        self.delivery.failed > 0
+    }
+}
+
+impl Display for Sent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stored as {}", self.msg_id)?;
+        self.delivery.targets.iter().try_for_each(|Target { session_id, status, reason }| {
+            write!(f, "\n{}: {status}", session_id.code())?;
+            reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Inbox {
+    more: bool,
+    messages: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    collab_id: CollabId,
+    ts: Timestamp,
+    text: String,
+    #[serde(flatten)]
+    origin: Origin,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Origin {
+    Letter {
+        from: Author,
+        #[serde(rename = "type")]
+        kind: MessageType,
+    },
+    Notice {
+        event: Event,
+        call: Option<ReadyCall>,
+    },
+}
+
+impl Inbox {
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+}
+
+impl Display for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::new();
+        for Entry { collab_id, ts, text, origin } in &self.messages {
+            let (what, call) = match origin {
+                Origin::Letter { from, kind } => (format!("{kind} from {}", from.label()), None),
+                Origin::Notice { event, call } => (format!("notice: {event}"), call.as_ref()),
+            };
+            lines.push(format!("{ts}  {what}  in {collab_id}"));
+            // Marked, so that no text can pass for a heading or a command of ours.
+            lines.extend(text.lines().map(|line| format!("  | {line}")));
+            lines.extend(call.map(|call| format!("  {}", command(call))));
+        }
+        lines.extend(self.more.then(|| "There is more.".into()));
+        f.write_str(&if lines.is_empty() { "No mail.".into() } else { lines.join("\n") })
+    }
+}

@@ -1,0 +1,178 @@
+//! Commands with which a person or a script acts as a session.
+
+use std::{io::Read, process::ExitCode};
+
+use actors::protocol::{
+    error::{Code, Failure},
+    ids::CollabId,
+    ipc::ToolResult,
+    text::Name,
+};
+use anyhow::Context;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::{
+    output::{Output, print},
+    reports::{Collabs, Hosts, Inbox, Sent, Status},
+};
+use crate::{
+    bridge::{Handover, Identity, Session},
+    ipc::Transport,
+    root::DataRoot,
+};
+
+/// The longest that one `ws_check_inbox` may wait.
+const WAIT_MS: u32 = 110_000;
+/// More than any call may carry.
+const MAX_STDIN_BYTES: u64 = 2 << 20;
+
+#[derive(clap::Args)]
+pub struct As {
+    /// The session to act as. Its seats last until it leaves them
+    #[arg(long, value_name = "NAME", default_value = "cli")]
+    session: Name,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show this station, and the session's seats
+    Status(As),
+    /// Scan for other stations
+    Hosts(As),
+    /// Send a message
+    Send {
+        /// The collab's id, or its name
+        collab: String,
+        /// The message, or - to read it from stdin
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// As the manager: only to this session
+        #[arg(long, value_name = "SESSION")]
+        to: Option<String>,
+        #[command(flatten)]
+        who: As,
+    },
+    /// Show unread mail
+    Inbox {
+        /// Wait until there is some
+        #[arg(long)]
+        wait: bool,
+        /// Show the newest mail, read or not
+        #[arg(long, conflicts_with = "wait")]
+        all: bool,
+        #[command(flatten)]
+        who: As,
+    },
+    /// Call any tool, and print its JSON
+    Call {
+        tool: String,
+        /// The arguments
+        #[arg(value_name = "JSON", default_value = "{}", value_parser = object)]
+        arguments: Map<String, Value>,
+        #[command(flatten)]
+        who: As,
+    },
+}
+
+fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(text)
+}
+
+pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
+    let (Command::Status(who)
+    | Command::Hosts(who)
+    | Command::Send { who, .. }
+    | Command::Inbox { who, .. }
+    | Command::Call { who, .. }) = &command;
+    Transport::chosen()?;
+    let session = Session::open(root, Identity::of_command_line(who.session.clone())?).await?;
+    let outcome = act(&session, command, output).await;
+    session.close().await;
+    outcome
+}
+
+async fn act(session: &Session, command: Command, output: Output) -> anyhow::Result<ExitCode> {
+    let is_done = match command {
+        Command::Status(_) => {
+            call::<Status>(session, "ws_status", json!({})).await?.show(output).is_ok()
+        }
+        Command::Hosts(_) => {
+            call::<Hosts>(session, "ws_list_hosts", json!({})).await?.show(output).is_ok()
+        }
+        Command::Send { collab, text, to, .. } => {
+            let text = if text == "-" { read_stdin()? } else { text };
+            let arguments =
+                json!({"collabId": find(session, &collab).await?, "text": text, "toSessionId": to});
+            let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
+            !sent.show(output)?.has_failed()
+        }
+        Command::Inbox { wait, all, .. } => loop {
+            let arguments = json!({"unread": !all, "waitMs": wait.then_some(WAIT_MS)});
+            let inbox = call::<Inbox>(session, "ws_check_inbox", arguments).await?;
+            if !wait || !inbox.report.is_empty() {
+                break inbox.show(output).is_ok();
+            }
+        },
+        Command::Call { tool, arguments, .. } => {
+            let (ToolResult { ok, json }, handover) = session.call(tool, arguments).await;
+            print(&json)?;
+            handover.into_iter().for_each(Handover::written);
+            ok
+        }
+    };
+    Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_stdin() -> anyhow::Result<String> {
+    std::io::read_to_string(std::io::stdin().take(MAX_STDIN_BYTES))
+        .context("cannot read the text from stdin")
+}
+
+async fn find(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {
+    if let Ok(id) = wanted.parse() {
+        return Ok(id);
+    }
+    let seated = call::<Collabs>(session, "ws_list_collabs", json!({})).await?.report.seated();
+    let named: Vec<_> = seated.iter().filter(|(_, name)| name.as_str() == wanted).collect();
+    let problem = match named[..] {
+        [(id, _)] => return Ok(*id),
+        [] => format!("This session is in no collab called {wanted:?}."),
+        _ => format!("This session is in several collabs called {wanted:?}."),
+    };
+    let seats: Vec<_> =
+        seated.iter().map(|(id, name)| format!("{id} ({})", name.quoted())).collect();
+    let hint = match seats.join(", ") {
+        none if none.is_empty() => "It has no seat; --session chooses another session.".into(),
+        seats => format!("Use one of: {seats}."),
+    };
+    Err(Code::CollabNotFound.because(problem).hint(hint).into())
+}
+
+/// A result that is not yet printed.
+struct Answer<T> {
+    json: String,
+    report: T,
+    handover: Option<Handover>,
+}
+
+impl<T: std::fmt::Display> Answer<T> {
+    fn show(self, output: Output) -> std::io::Result<T> {
+        print(&if output.json { self.json } else { self.report.to_string() })?;
+        self.handover.into_iter().for_each(Handover::written);
+        Ok(self.report)
+    }
+}
+
+async fn call<T: DeserializeOwned>(
+    session: &Session,
+    tool: &str,
+    arguments: Value,
+) -> anyhow::Result<Answer<T>> {
+    let (ToolResult { ok, json }, handover) =
+        session.call(tool.into(), serde_json::from_value(arguments)?).await;
+    if !ok {
+        return Err(serde_json::from_str::<Failure>(&json)?.into());
+    }
+    Ok(Answer { report: serde_json::from_str(&json)?, json, handover })
+}

@@ -1,0 +1,45 @@
+//! The station's key, which is its identity.
+
+use std::{fs, io::Write, time::SystemTime};
+
+use actors::protocol::{ids::StationKey, time::Timestamp};
+use anyhow::Context;
+use iroh::SecretKey;
+
+use crate::root::{DataRoot, replace};
+
+/// A key that cannot be read is never replaced: that would make this another station.
+pub fn load_or_create(root: &DataRoot) -> anyhow::Result<SecretKey> {
+    let path = root.dir.join("station.key");
+    if !path.try_exists()? {
+        let mut draft = tempfile::NamedTempFile::new_in(&root.dir)?;
+        writeln!(draft, "{}", hex::encode(SecretKey::generate().to_bytes()))?;
+        draft.as_file().sync_all()?;
+        draft.persist_noclobber(&path)?;
+    }
+    let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes: [u8; 32] = hex::FromHex::from_hex(text.trim_ascii()).ok().with_context(|| {
+        format!(
+            "{} is damaged; restore it, or move it aside to become a new station",
+            path.display()
+        )
+    })?;
+    let secret = SecretKey::from_bytes(&bytes);
+    publish_id(root, StationKey(*secret.public().as_bytes()))
+        .context("cannot write instance-id")?;
+    Ok(secret)
+}
+
+/// `instance-id` is for scripts to read. One of another identity is set aside.
+fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
+    let (path, id) = (root.dir.join("instance-id"), format!("{}\n", key.id()));
+    match fs::read(&path) {
+        Ok(before) if before == id.as_bytes() => return Ok(()),
+        Ok(_) => {
+            let now = Timestamp::from(SystemTime::now()).millis();
+            fs::rename(&path, path.with_extension(format!("before-{now}")))?;
+        }
+        Err(_) => {}
+    }
+    replace(&path, id.as_bytes()).map(drop)
+}

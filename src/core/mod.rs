@@ -1,0 +1,179 @@
+//! The core as a process: its lock, files, listeners and signals.
+
+mod identity;
+pub mod launch;
+mod listeners;
+mod logs;
+
+use std::{
+    fs::{self, File},
+    io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use actors::{
+    Core, Env, Lifetime, Machine, Whereabouts,
+    config::{Config, ConfigError},
+    gateway::Token,
+    net::Lan,
+    protocol::{
+        VERSION,
+        ids::{Nonce, StationKey},
+        text::Name,
+    },
+    runtime::SystemClock,
+    store::DbFile,
+};
+use anyhow::{Context, anyhow, bail};
+use listeners::Listeners;
+
+use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc};
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+/// The lock is also taken for an instant by anyone who checks whether a core is alive.
+const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+
+struct ThisMachine {
+    config_file: PathBuf,
+    host_name: Name,
+}
+
+impl Machine for ThisMachine {
+    fn read_config(&self) -> Result<Config, ConfigError> {
+        let bytes = match fs::read(&self.config_file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read?,
+        };
+        Config::parse(&bytes, &self.host_name)
+    }
+
+    fn randomise(&self, bytes: &mut [u8]) {
+        rand::fill(bytes);
+    }
+}
+
+/// Runs the core until it stops. `ready` is called once clients can connect.
+pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> anyhow::Result<()> {
+    #[cfg(unix)]
+    rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
+    root.create()?;
+    let _lock = lock(root).await?;
+    let stop_signal = stop_signal()?;
+    let now = SystemTime::now().into();
+    let mut file = CoreFile {
+        pid: std::process::id(),
+        app_version: VERSION.into(),
+        status: CoreStatus::Starting,
+        port: None,
+        endpoint: None,
+        ipc: Ipc::default(),
+        token: Token(Nonce(rand::random())),
+        started_at: now,
+        heartbeat_at: now,
+        startup_error: None,
+    };
+    let publish =
+        |file: &CoreFile| root.write_core_file(file).context("cannot write run/core.json");
+    publish(&file)?;
+    let (mut core, listeners) = start(root, lifetime, &mut file).await.inspect_err(|error| {
+        tracing::error!("the core did not start: {error:#}");
+        let _ = publish(&CoreFile { startup_error: Some(format!("{error:#}")), ..file.clone() });
+    })?;
+    file.status = CoreStatus::Ready;
+    publish(&file)?;
+    tracing::info!("core {VERSION} is ready, as process {}", file.pid);
+    ready();
+
+    let beat = async {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            let _ = publish(&CoreFile { heartbeat_at: SystemTime::now().into(), ..file.clone() });
+        }
+    };
+    let serve = listeners.serve(file.token, core.door());
+    let was_signalled = tokio::select! {
+        () = core.ended() => false,
+        () = stop_signal => true,
+        _ = async { tokio::join!(serve, beat) } => false,
+    };
+    if was_signalled {
+        core.stop();
+        core.ended().await;
+    }
+    tracing::info!("the core has stopped");
+    let _ = fs::remove_file(root.core_file());
+    Ok(())
+}
+
+async fn lock(root: &DataRoot) -> anyhow::Result<File> {
+    const PAUSE: Duration = Duration::from_millis(10);
+
+    for _ in 0..LOCK_PATIENCE.as_millis() / PAUSE.as_millis() {
+        match root.try_core_lock().context("cannot lock run/core.lock")? {
+            Some(lock) => return Ok(lock),
+            None => tokio::time::sleep(PAUSE).await,
+        }
+    }
+    bail!("a core is already running in {}", root.dir.display())
+}
+
+async fn start(
+    root: &DataRoot,
+    lifetime: Lifetime,
+    file: &mut CoreFile,
+) -> anyhow::Result<(Core, Listeners)> {
+    let (config_file, data_dir) = (root.config_file(), root.dir.clone());
+    let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
+    let machine = ThisMachine { config_file: config_file.clone(), host_name };
+    let config =
+        machine.read_config().map_err(|error| anyhow!("in {}, {error}", data_dir.display()))?;
+    if config.startup.port.is_none() && !root.is_default {
+        bail!(
+            "{} must give a port, such as {{\"port\": 7322}}, because WAYSTATION_HOME names a second data root{}",
+            config_file.display(),
+            config.problems.iter().map(|problem| format!("; {problem}")).collect::<String>(),
+        );
+    }
+    logs::start(root, &config.startup, lifetime)?;
+    config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
+    let store = data_dir.join("station.db");
+    let disk = DbFile::check_or_create(&store)
+        .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
+    let secret = identity::load_or_create(root)?;
+    let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
+    (file.port, file.ipc.tcp, file.endpoint) =
+        (Some(config.startup.port()), listeners.tcp_address(), listeners.path());
+    let endpoint =
+        file.endpoint.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
+    let env = Env {
+        key: StationKey(*secret.public().as_bytes()),
+        config,
+        whereabouts: Whereabouts { pid: file.pid, endpoint, data_dir, config_file },
+        clock: Arc::new(SystemClock),
+        disk: Arc::new(disk),
+        network: Arc::new(Lan(secret)),
+        machine: Arc::new(machine),
+    };
+    let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;
+    Ok((core, listeners))
+}
+
+/// Resolves on SIGINT or SIGTERM. They are caught from this call on.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut first, mut second) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut first, mut second) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = first.recv() => {}
+            _ = second.recv() => {}
+        }
+    })
+}

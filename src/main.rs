@@ -1,0 +1,13 @@
+//! The `waystation` binary: the bridge, the core's process, and the command line.
+
+mod bridge;
+mod cli;
+mod core;
+mod ipc;
+mod root;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::main()
+}

@@ -1,0 +1,139 @@
+//! The data root, and the file through which a running core is found.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use actors::{
+    gateway::Token,
+    protocol::{time::Timestamp, to_json},
+};
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+/// A variable's value, unless it is unset or blank.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+#[derive(Clone)]
+pub struct DataRoot {
+    pub dir: PathBuf,
+    /// It is `~/.waystation`.
+    pub is_default: bool,
+}
+
+impl DataRoot {
+    pub fn locate() -> anyhow::Result<Self> {
+        let home = std::env::home_dir();
+        let default = home.as_ref().map(|home| home.join(".waystation"));
+        // A client's config passes variables on without a shell to expand them.
+        let expand = |dir: PathBuf| match (dir.strip_prefix("~"), &home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => dir,
+        };
+        let chosen = std::env::var_os("WAYSTATION_HOME").filter(|dir| !dir.is_empty());
+        let dir = chosen.map(PathBuf::from).map(expand).or(default.clone());
+        let dir =
+            std::path::absolute(dir.context("there is no home folder; set WAYSTATION_HOME")?)?;
+        Ok(Self { is_default: Some(&dir) == default.as_ref(), dir })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.dir.join("config.json")
+    }
+
+    pub fn run_dir(&self) -> PathBuf {
+        self.dir.join("run")
+    }
+
+    /// Creates the root and its `run` folder, for their user alone.
+    pub fn create(&self) -> anyhow::Result<()> {
+        let mut folders = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        let run = self.run_dir();
+        folders
+            .recursive(true)
+            .create(&run)
+            .with_context(|| format!("cannot create {}", run.display()))?;
+        // Another root may be a folder that its owner shares. What the core puts in it is private.
+        #[cfg(unix)]
+        for dir in [Some(&run), self.is_default.then_some(&self.dir)].into_iter().flatten() {
+            fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        }
+        Ok(())
+    }
+
+    /// A file in `run` that is only ever locked.
+    pub fn lock_file(&self, name: &str) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(false).open(self.run_dir().join(name))
+    }
+
+    /// The lock that a core holds for as long as it lives, unless another has it.
+    pub fn try_core_lock(&self) -> io::Result<Option<File>> {
+        let file = self.lock_file("core.lock")?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    pub fn has_live_core(&self) -> bool {
+        matches!(self.try_core_lock(), Ok(None))
+    }
+
+    /// What the last core wrote, which may have died since.
+    pub fn read_core_file(&self) -> io::Result<CoreFile> {
+        Ok(serde_json::from_slice(&fs::read(self.core_file())?)?)
+    }
+
+    pub fn write_core_file(&self, core: &CoreFile) -> io::Result<()> {
+        replace(&self.core_file(), to_json(core).as_bytes()).map(drop)
+    }
+
+    pub fn core_file(&self) -> PathBuf {
+        self.run_dir().join("core.json")
+    }
+}
+
+/// Writes a private file so that a reader finds the old or the new one, never a part.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(bytes)?;
+    Ok(draft.persist(path)?)
+}
+
+/// `run/core.json`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CoreFile {
+    pub pid: u32,
+    pub app_version: String,
+    pub status: CoreStatus,
+    pub port: Option<u16>,
+    /// The Unix socket or named pipe.
+    pub endpoint: Option<PathBuf>,
+    pub ipc: Ipc,
+    pub token: Token,
+    pub started_at: Timestamp,
+    pub heartbeat_at: Timestamp,
+    pub startup_error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CoreStatus {
+    Ready,
+    #[serde(other)]
+    Starting,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ipc {
+    pub tcp: Option<SocketAddr>,
+}
