@@ -57,6 +57,11 @@ impl Desk {
         self.mode.as_ref().map(|mode| mode.summary())
     }
 
+    #[cfg(test)]
+    pub fn saved(&self) -> Option<super::Saved> {
+        self.mode.as_ref().map(|mode| mode.saved())
+    }
+
     pub fn is_vacant(&self) -> bool {
         self.mode.is_none()
     }

@@ -229,7 +229,7 @@ impl Peer {
         let published = links.get(&self.station);
         if published.as_deref() != Some(&self.info) {
             if published.is_some_and(|before| before.state != self.info.state) {
-                tracing::info!("link with {}: {:?}", self.station.fingerprint(), self.info.state);
+                tracing::info!("station {} is {:?}", self.station.fingerprint(), self.info.state);
             }
             links.set(&self.station, Some(self.info.clone()));
             self.hub.collabs.tell(collab::Msg::WorldChanged);
@@ -245,6 +245,7 @@ impl Peer {
             self.ask(cx);
             self.schedule_pump(cx);
         } else {
+            tracing::info!("the link with {} is closed", self.station.fingerprint());
             self.lose_touch();
             cx.disarm(&Timer::Unanswered);
         }

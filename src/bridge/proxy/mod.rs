@@ -2,6 +2,8 @@
 
 mod calls;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -45,6 +47,8 @@ pub enum Msg {
     /// The client's session file has changed.
     ClientChanged,
     Close(Reply<Option<oneshot::Receiver<()>>>),
+    #[cfg(test)]
+    Panic,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,6 +148,8 @@ impl Actor for Proxy {
                 self.identity.claude.iter_mut().for_each(|claude| claude.read_session_file());
                 self.refresh_settings();
             }
+            #[cfg(test)]
+            Msg::Panic => panic!("as ordered"),
             Msg::Close(reply) => {
                 self.is_replaced = true;
                 reply.send(self.link.take().map(|link| link.written));
@@ -302,7 +308,7 @@ impl Proxy {
                     self.identity.accepted(link.told.0.0.clone());
                 }
                 (self.attempts, self.may_start_core) = (0, true);
- self.failed_starts.clear();
+                self.failed_starts.clear();
                 self.forward_all(cx);
             }
             ToClient::Inherited => {

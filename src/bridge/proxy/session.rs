@@ -24,7 +24,7 @@ pub struct Setting {
 }
 
 pub struct Session {
-    proxy: Addr<Proxy>,
+    pub(super) proxy: Addr<Proxy>,
     _tree: Root,
 }
 

@@ -1,0 +1,149 @@
+//! The tools as clients list them, their reference, and their answers to bad arguments.
+
+use std::{fmt::Write, fs};
+
+use actors::protocol::error::Code;
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
+
+use crate::support::{Station, gather, items, text};
+
+const REFERENCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
+/// Everything in the reference after this line is generated.
+const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test catalogue -->\n";
+
+fn listed() -> Value {
+    let bo = Station::new("one", json!({})).plain("bo");
+    let request = bo.mcp().request("tools/list", &json!({})).unwrap();
+    bo.mcp().reply(request).unwrap()
+}
+
+/// A row for each property of `schema`, and for those of the objects in it.
+fn rows(page: &mut String, prefix: &str, schema: &Value) {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let is_required =
+            schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+        let mut kind = match property["enum"].as_array() {
+            Some(choices) => choices.iter().map(text).collect::<Vec<_>>().join(", "),
+            None => text(&property["type"]).into(),
+        };
+        if let Some(most) = property.get("maximum").or(property.get("maxLength")) {
+            write!(kind, ", {} to {most}", property.get("minimum").unwrap_or(&json!(1))).unwrap();
+        }
+        let (star, about) = (
+            if is_required { "*" } else { "" },
+            property["description"].as_str().unwrap_or_default(),
+        );
+        writeln!(page, "| `{prefix}{name}`{star} | {kind} | {about} |").unwrap();
+        rows(page, &format!("{name}."), property);
+        rows(page, &format!("{name}[]."), &property["items"]);
+    }
+}
+
+#[test]
+fn the_reference_is_the_catalogue() {
+    let mut page = String::from("\n## Tools\n");
+    for tool in items(&listed()["tools"]) {
+        let read_only =
+            if tool["annotations"]["readOnlyHint"] == true { " Read-only." } else { "" };
+        writeln!(
+            page,
+            "\n### {}\n\n{}{read_only}",
+            text(&tool["name"]),
+            text(&tool["description"])
+        )
+        .unwrap();
+        if tool["inputSchema"]["properties"] != json!({}) {
+            page += "\n| Argument | Type | |\n|---|---|---|\n";
+            rows(&mut page, "", &tool["inputSchema"]);
+        }
+    }
+    page += "\n## Error codes\n\n| Code | Usual hint |\n|---|---|\n";
+    Code::iter().for_each(|code| writeln!(page, "| `{code}` | {} |", code.hint()).unwrap());
+
+    let reference = fs::read_to_string(REFERENCE).unwrap().replace("\r\n", "\n");
+    let (by_hand, generated) = reference.split_once(MARK).unwrap();
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return fs::write(REFERENCE, format!("{by_hand}{MARK}{page}")).unwrap();
+    }
+    assert_eq!(generated, page);
+}
+
+#[test]
+fn the_catalogue_is_small_and_flat() {
+    let listed = listed();
+    let json = listed.to_string();
+    assert!(json.len() <= 20_000 && actors::tools::INSTRUCTIONS.chars().count() <= 2_000);
+    for form in ["\"$ref\"", "\"type\":[", "\"anyOf\"", "\"oneOf\"", "\"allOf\"", "null"] {
+        assert!(!json.contains(form), "{form}");
+    }
+    let always =
+        items(&listed["tools"]).iter().filter(|tool| tool["_meta"]["anthropic/alwaysLoad"] == true);
+    assert_eq!(
+        always.map(|tool| &tool["name"]).collect::<Vec<_>>(),
+        ["ws_status", "ws_send_message", "ws_check_inbox"]
+    );
+}
+
+#[test]
+fn bad_arguments_name_their_cause_and_change_nothing() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let collab = gather(&ann, &[&bo]);
+    let send = |more: Value| {
+        let mut arguments = json!({"collabId": collab, "text": "never sent"});
+        arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        ("ws_send_message", arguments)
+    };
+    let misspelt = json!({"instanceId": ann.status()["instanceId"], "targetSesionId": bo.code()});
+    for ((tool, arguments), code, cause) in [
+        (send(json!({"toSesionId": "bo"})), "invalid-argument", "nearest is toSessionId"),
+        (send(json!({"text": " \n"})), "invalid-message-text", "blank"),
+        (send(json!({"text": 7})), "invalid-message-text", "text"),
+        (send(json!({"text": null})), "invalid-message-text", "text is required"),
+        (send(json!({"type": "result"})), "invalid-message-type", "result"),
+        (send(json!({"taskId": "T-1"})), "dispatch-field-refused", "taskId"),
+        (send(json!({"replyTo": collab})), "invalid-argument", "replyTo"),
+        (send(json!({"collabId": "../x"})), "collab-not-found", "collabId"),
+        (
+            ("ws_check_inbox", json!({"limit": 501})),
+            "invalid-argument",
+            "limit: must be from 1 to 500",
+        ),
+        (("ws_status", json!({"view": "huge"})), "invalid-view", "huge"),
+        (
+            ("ws_create_collab", json!({"name": "a\nb", "topic": "t"})),
+            "invalid-argument",
+            "name: must be one line",
+        ),
+        (("ws_create_collab", json!({"name": "n"})), "invalid-topic", "topic is required"),
+        (
+            ("ws_create_collab", json!({"name": "n", "topic": "t", "mode": "forum"})),
+            "mode-unsupported",
+            "forum",
+        ),
+        (
+            ("ws_create_collab", json!({"name": "n", "topic": "t", "targets": []})),
+            "invalid-targets",
+            "1 to 31",
+        ),
+        (
+            ("ws_invite", json!({"collabId": collab, "targets": [misspelt]})),
+            "invalid-targets",
+            "targetSesionId",
+        ),
+        (
+            ("ws_invite", json!({"collabId": collab, "targets": [bo.target()]})),
+            "invalid-targets",
+            "has a seat",
+        ),
+        (("ws_withdraw_invite", json!({"collabId": collab})), "invalid-argument", "inviteId"),
+        (("ws_ping", json!({"address": "a b", "port": 1})), "invalid-argument", "address"),
+        (("ws_nothing", json!({})), "unknown-tool", "ws_nothing"),
+    ] {
+        let told = ann.refused(code, tool, arguments);
+        assert!(told.contains(cause), "{told}");
+    }
+    assert_eq!((bo.texts().len(), &ann.status()["collab"]["collabs"]), (0, &json!(1)));
+    ann.ok("ws_send_message", send(json!({"to": null, "type": null})).1);
+}

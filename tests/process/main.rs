@@ -1,0 +1,14 @@
+//! The built binary, over real MCP, IPC and links on loopback.
+//!
+//! The tests in `real` need root and other programs. `cargo test -- --ignored` runs them.
+
+mod catalogue;
+mod cli;
+mod core;
+mod delivery;
+mod hooks;
+mod intruders;
+#[cfg(target_os = "linux")]
+mod real;
+mod sessions;
+mod support;

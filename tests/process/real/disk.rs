@@ -1,0 +1,34 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::{Undo, run};
+use crate::support::{Station, gather, until};
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_fails_the_send_and_loses_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    run(&format!("mount -t tmpfs -o size=8m tmpfs {}", folder.path().display()));
+    let _unmount = Undo(format!("umount --lazy {}", folder.path().display()));
+    let ann = Station::under(folder.path(), "ann", json!({})).claude("ann");
+    let bo = Station::new("bo", json!({})).claude("bo");
+    let (collab, pid) = (gather(&ann, &[&bo]), ann.station.core_pid());
+
+    let ballast = folder.path().join("ballast");
+    fs::write(&ballast, vec![1; 8 << 20]).unwrap_err();
+    let told = ann.refused(
+        "store-failed",
+        "ws_send_message",
+        json!({"collabId": collab, "text": "refused"}),
+    );
+    assert!(told.contains("disk is full"), "{told}");
+    assert_eq!(bo.send(&collab, "waits for room")["delivery"]["state"], "queued");
+    assert_eq!(ann.status()["actorRestarts"], json!({}));
+
+    fs::remove_file(ballast).unwrap();
+    ann.send(&collab, "accepted");
+    ann.pushed("waits for room");
+    until("the mail", || bo.texts() == ["accepted"]);
+    assert_eq!(ann.station.core_pid(), pid);
+}

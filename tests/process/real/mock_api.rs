@@ -1,0 +1,92 @@
+//! A scripted Messages API on loopback. Its model calls a tool when it reads `CALL <tool> <json>`.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+use tiny_http::{Header, Response, Server};
+
+use crate::support::items;
+
+pub struct MockApi {
+    pub url: String,
+    /// What was new to the model in each of its turns.
+    inputs: Arc<Mutex<Vec<String>>>,
+}
+
+impl MockApi {
+    pub fn start() -> Self {
+        let server = Server::http("127.0.0.1:0").unwrap();
+        let api = Self { url: format!("http://{}", server.server_addr()), inputs: Arc::default() };
+        let inputs = api.inputs.clone();
+        std::thread::spawn(move || {
+            for mut request in server.incoming_requests() {
+                let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+                let (kind, answer) = if body["stream"] == true {
+                    // Requests on the side, as for a title, offer no tools.
+                    let is_turn = body["tools"][0].is_object();
+                    let input = if is_turn { newest_input(&body) } else { String::new() };
+                    let events = events(&body["model"], &input);
+                    inputs.lock().unwrap().push(input);
+                    ("text/event-stream", events)
+                } else {
+                    ("application/json", json!({"input_tokens": 1}).to_string())
+                };
+                let _ = request.respond(
+                    Response::from_string(answer)
+                        .with_header(Header::from_bytes("content-type", kind).unwrap()),
+                );
+            }
+        });
+        api
+    }
+
+    pub fn inputs(&self) -> Vec<String> {
+        self.inputs.lock().unwrap().clone()
+    }
+}
+
+fn newest_input(request: &Value) -> String {
+    fn flatten(content: &Value) -> String {
+        match content {
+            Value::String(text) => format!("{text}\n"),
+            Value::Array(blocks) => blocks.iter().map(flatten).collect(),
+            Value::Object(block) => {
+                ["text", "content"].iter().flat_map(|key| block.get(*key)).map(flatten).collect()
+            }
+            _ => String::new(),
+        }
+    }
+
+    let since_the_model =
+        items(&request["messages"]).rsplit(|message| message["role"] == "assistant").next();
+    since_the_model.into_iter().flatten().map(flatten).collect()
+}
+
+fn events(model: &Value, input: &str) -> String {
+    let id = uuid::Uuid::new_v4().simple();
+    let (block, delta, stop) =
+        match input.lines().find_map(|line| line.strip_prefix("CALL ")?.split_once(' ')) {
+            Some((tool, arguments)) => (
+                json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": tool, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": arguments}),
+                "tool_use",
+            ),
+            None => (
+                json!({"type": "text", "text": ""}),
+                json!({"type": "text_delta", "text": "ok"}),
+                "end_turn",
+            ),
+        };
+    let usage = json!({"input_tokens": 1, "output_tokens": 1});
+    let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
+    [
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]
+    .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+    .concat()
+}

@@ -1,0 +1,60 @@
+//! Stations and sessions, as a user's machine would have them.
+
+#[path = "../../../src/cli/demo/client.rs"]
+pub mod client;
+mod session;
+mod station;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+pub use session::Session;
+pub use station::{Station, signal};
+
+/// The first `Some` that `probe` gives.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+/// A collab that the guests have joined, in order.
+pub fn gather(manager: &Session, guests: &[&Session]) -> Value {
+    let collab =
+        manager.ok("ws_create_collab", json!({"name": "release", "topic": "ship it"}))["collabId"]
+            .take();
+    for guest in guests {
+        manager.ok("ws_invite", json!({"collabId": collab, "targets": [guest.target()]}));
+        guest.join(&collab);
+    }
+    for session in guests.iter().chain([&manager]) {
+        until("the roster", || session.entry(&collab)["memberCount"] == guests.len() + 1);
+    }
+    collab
+}
+
+/// ann manages a collab, and bo on another station is its member.
+pub fn pair(config: Value) -> (Session, Session, Value) {
+    let [ann, bo] = ["ann", "bo"].map(|name| Station::new(name, config.clone()).claude(name));
+    let collab = gather(&ann, &[&bo]);
+    (ann, bo, collab)
+}

@@ -1,0 +1,175 @@
+use std::{
+    fs,
+    io::Write,
+    net::UdpSocket,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering::Relaxed},
+    },
+};
+
+use serde_json::{Value, json};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, Signal, System};
+use tempfile::TempDir;
+
+use super::{Session, client::isolated, until};
+
+pub fn signal(pid: u32, signal: Signal) {
+    let (pid, mut system) = (Pid::from_u32(pid), System::new());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        ProcessRefreshKind::nothing(),
+    );
+    system.process(pid).map(|process| process.kill_with(signal));
+}
+
+/// Below the range that the system hands out, so that a port stays free while its core is down.
+fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 20) as u16 * 500;
+    let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Relaxed));
+    ports.find(|port| UdpSocket::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// One machine, with a throw-away home folder. Its core is stopped when the last handle goes.
+#[derive(Clone)]
+pub struct Station(Arc<Machine>);
+
+pub struct Machine {
+    pub port: u16,
+    home: TempDir,
+    /// The network namespace that its programs run in.
+    namespace: Option<String>,
+}
+
+impl std::ops::Deref for Station {
+    type Target = Machine;
+
+    fn deref(&self) -> &Machine {
+        &self.0
+    }
+}
+
+impl Station {
+    /// On loopback, with `settings` added to its config.
+    pub fn new(name: &str, settings: Value) -> Self {
+        Self::under(&std::env::temp_dir(), name, settings)
+    }
+
+    pub fn under(folder: &Path, name: &str, settings: Value) -> Self {
+        let home = TempDir::with_prefix_in("ws-", folder).unwrap();
+        let station = Self(Arc::new(Machine { port: free_port(), home, namespace: None }));
+        let mut config = json!({
+            "identityName": name, "listen": "127.0.0.1", "port": station.port, "linkPort": free_port(),
+            "discovery": false,
+        });
+        config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        station.write(".waystation/config.json", config.to_string());
+        station
+    }
+
+    /// With no config at all.
+    #[cfg(target_os = "linux")]
+    pub fn in_namespace(namespace: &str) -> Self {
+        let home = TempDir::with_prefix("ws-").unwrap();
+        Self(Arc::new(Machine { port: 7321, home, namespace: Some(namespace.into()) }))
+    }
+
+    /// A session of a client that takes pushes as Claude Code does.
+    pub fn claude(&self, name: &str) -> Session {
+        Session::claude(self, name, &uuid::Uuid::new_v4().to_string())
+    }
+
+    /// A session of a client that has nothing but MCP.
+    pub fn plain(&self, name: &str) -> Session {
+        Session::plain(self, name, &uuid::Uuid::new_v4().to_string())
+    }
+}
+
+impl Machine {
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.home().join(".waystation")
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.home().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn configure(&self, key: &str, value: Value) {
+        let mut config: Value =
+            serde_json::from_slice(&fs::read(self.root().join("config.json")).unwrap()).unwrap();
+        config[key] = value;
+        self.write(".waystation/config.json", config.to_string());
+    }
+
+    pub fn command(&self) -> Command {
+        let binary = env!("CARGO_BIN_EXE_waystation");
+        let Some(namespace) = &self.namespace else {
+            return isolated(Path::new(binary), self.home());
+        };
+        let mut command = isolated(Path::new("ip"), self.home());
+        command.args(["netns", "exec", namespace, binary]);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        feed(self.command().args(arguments), "")
+    }
+
+    /// What a command prints, which must succeed.
+    #[track_caller]
+    pub fn cli(&self, arguments: &[&str]) -> String {
+        let done = self.run(arguments);
+        assert!(done.status.success(), "{arguments:?}: {done:?}");
+        String::from_utf8(done.stdout).unwrap()
+    }
+
+    pub fn core_file(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.root().join("run/core.json")).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    pub fn has_core(&self) -> bool {
+        fs::File::open(self.root().join("run/core.lock")).is_ok_and(|lock| lock.try_lock().is_err())
+    }
+
+    pub fn core_pid(&self) -> Option<u32> {
+        self.core_file()["pid"].as_u64().filter(|_| self.has_core()).map(|pid| pid as u32)
+    }
+
+    pub fn kill_core(&self) {
+        if let Some(pid) = self.core_pid() {
+            signal(pid, Signal::Kill);
+            until("the core is gone", || self.core_pid() != Some(pid));
+        }
+    }
+}
+
+pub fn feed(command: &mut Command, input: &str) -> Output {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    child.wait_with_output().unwrap()
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // A launcher may still be at work for a bridge that has just been killed.
+        let _turn =
+            fs::File::open(self.root().join("run/launch.lock")).inspect(|turn| _ = turn.lock());
+        self.kill_core();
+    }
+}

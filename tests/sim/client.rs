@@ -1,0 +1,206 @@
+//! A simulated client and its bridge: it reconnects, repeats its calls, and notes all that is put
+//! before its model.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use arc_swap::ArcSwapOption;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    dice::Dice,
+    station::{SimClock, Station},
+};
+use crate::{
+    gateway::{self, Channel},
+    hub::Hub,
+    protocol::{
+        ids::{CallId, Nonce, SessionId},
+        ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
+        session::{Presence, Wake},
+        text::Name,
+    },
+    runtime::Clock,
+};
+
+type Request = (Call, oneshot::Sender<Value>);
+
+pub struct Client {
+    pub station: Station,
+    pub id: SessionId,
+    pub name: Name,
+    pushes: Arc<Mutex<Vec<Push>>>,
+    bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
+    dice: Dice,
+}
+
+impl Client {
+    pub fn open(station: Station, name: &str, dice: Dice) -> Self {
+        let (id, name) = (name.parse().unwrap(), Name::fitted(name));
+        let client =
+            Self { station, id, name, pushes: Arc::default(), bridge: RefCell::default(), dice };
+        client.resume();
+        client
+    }
+
+    pub fn close(&self) {
+        self.bridge.take();
+    }
+
+    pub fn resume(&self) {
+        let (requests, queue) = mpsc::unbounded_channel();
+        let info = BridgeInfo {
+            id: Nonce(self.dice.bytes()),
+            started_at: self.station.clock.now(),
+            ancestors: Vec::new(),
+            hook_key: None,
+            ready: true,
+            last_push: Vec::new(),
+        };
+        let bridge = Bridge {
+            session: self.id.clone(),
+            profile: Profile {
+                name: self.name.clone(),
+                presence: Presence::Idle,
+                wake: Wake::Push,
+            },
+            info,
+            hub: self.station.hub.clone(),
+            clock: self.station.clock.clone(),
+            queue,
+            open: BTreeMap::new(),
+            pushes: self.pushes.clone(),
+            dice: self.dice.fork(),
+        };
+        self.bridge.replace(Some((requests, AbortOnDropHandle::new(tokio::spawn(bridge.run())))));
+    }
+
+    pub fn pushes(&self) -> Vec<Push> {
+        self.pushes.lock().unwrap().clone()
+    }
+
+    /// None if the client was closed before the answer came.
+    pub async fn try_call(&self, tool: &str, arguments: Value) -> Option<Value> {
+        self.station.clock.awake().await;
+        let now = self.station.clock.now().millis();
+        let id =
+            CallId(uuid::Builder::from_unix_timestamp_millis(now, &self.dice.bytes()).into_uuid());
+        let call = Call {
+            id,
+            tool: tool.into(),
+            arguments: serde_json::from_value(arguments).unwrap(),
+            repeat: false,
+        };
+        let (reply, answer) = oneshot::channel();
+        self.bridge.borrow().as_ref()?.0.send((call, reply)).ok()?;
+        answer.await.ok()
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> Value {
+        let answer = tokio::time::timeout(Duration::from_secs(600), self.try_call(tool, arguments));
+        answer.await.expect("the call is answered").expect("the client is open")
+    }
+
+    pub async fn ok(&self, tool: &str, arguments: Value) -> Value {
+        let result = self.call(tool, arguments).await;
+        assert_eq!(result["ok"], true, "{tool}: {result}");
+        result
+    }
+
+    /// Goes through both steps of accepting an invitation.
+    pub async fn accept(&self, mut arguments: Value) -> Option<Value> {
+        arguments["approve"] = true.into();
+        let first = self.try_call("ws_approve_invite", arguments.clone()).await?;
+        let Some(token) = first.get("confirmToken") else { return Some(first) };
+        arguments["confirmToken"] = token.clone();
+        self.try_call("ws_approve_invite", arguments).await
+    }
+
+    pub fn target(&self) -> Value {
+        json!({"instanceId": self.station.id, "targetSessionId": self.id.code()})
+    }
+
+    /// The whole inbox, which makes it all `seen`.
+    pub async fn inbox(&self) -> Vec<Value> {
+        let (mut entries, mut page) = (Vec::new(), json!({"cursor": 0, "more": true}));
+        while page["more"] == true {
+            page = self.ok("ws_check_inbox", json!({"after": page["cursor"], "limit": 500})).await;
+            entries.extend(page["messages"].as_array().unwrap().iter().cloned());
+        }
+        entries
+    }
+}
+
+struct Bridge {
+    session: SessionId,
+    profile: Profile,
+    info: BridgeInfo,
+    hub: Arc<ArcSwapOption<Hub>>,
+    clock: SimClock,
+    queue: mpsc::UnboundedReceiver<Request>,
+    open: BTreeMap<CallId, Request>,
+    pushes: Arc<Mutex<Vec<Push>>>,
+    dice: Dice,
+}
+
+impl Bridge {
+    async fn run(mut self) {
+        loop {
+            if let Some(hub) = self.hub.load_full() {
+                let (ours, theirs) = tokio::io::duplex(1 << 20);
+                hub.gateway.tell(gateway::Msg::Serve(Channel::new(Box::new(theirs))));
+                drop(hub);
+                let _ = self.serve(Channel::new(Box::new(ours))).await;
+            }
+            self.clock.sleep(self.dice.millis(10, 300)).await;
+        }
+    }
+
+    async fn serve(&mut self, mut core: Channel) -> std::io::Result<()> {
+        let (session, profile, bridge) =
+            (self.session.clone(), self.profile.clone(), Some(self.info.clone()));
+        core.send(&ToCore::Attach(Attach { session, also: None, profile, bridge })).await?;
+        let mut is_attached = false;
+        loop {
+            let frame = tokio::select! {
+                biased;
+                frame = core.expect() => frame?,
+                Some((call, reply)) = self.queue.recv(), if is_attached => {
+                    self.open.insert(call.id, (Call { repeat: true, ..call.clone() }, reply));
+                    core.send(&ToCore::Call(call)).await?;
+                    continue;
+                }
+            };
+            match frame {
+                ToClient::Attached => {
+                    is_attached = true;
+                    for (call, _) in self.open.values() {
+                        core.send(&ToCore::Call(call.clone())).await?;
+                    }
+                }
+                ToClient::Reply { call, result, handover } => {
+                    let (_, reply) = self.open.remove(&call).expect("a reply answers an open call");
+                    let _ = reply.send(serde_json::from_str(&result.json)?);
+                    if let Some(handover) = handover {
+                        core.send(&ToCore::Settle { handover, written: true }).await?;
+                    }
+                }
+                ToClient::Push(push) => {
+                    self.clock.sleep(self.dice.millis(0, 5)).await;
+                    self.info.last_push.clone_from(&push.msg_ids);
+                    self.pushes.lock().unwrap().push(push);
+                    self.clock.sleep(self.dice.millis(0, 5)).await;
+                    core.send(&ToCore::Pushed { written: true, ready: true }).await?;
+                }
+                ToClient::Refused { .. } => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+}

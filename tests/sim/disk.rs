@@ -1,0 +1,108 @@
+//! A disk in memory. It takes time, can be full, and in a power cut loses what was not synced.
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use futures_util::future::BoxFuture;
+use rusqlite::{Connection, backup::Backup};
+
+use super::{dice::Dice, station::SimClock};
+use crate::{
+    runtime::Clock,
+    store::{Disk, Durability, OpenError, prepare},
+};
+
+#[derive(Clone)]
+pub struct SimDisk(Arc<Platter>);
+
+struct Platter {
+    uri: String,
+    /// Keeps the database alive between cores.
+    cache: Mutex<Connection>,
+    synced: Mutex<Connection>,
+    is_full: AtomicBool,
+    clock: SimClock,
+    dice: Dice,
+}
+
+fn copy(from: &Connection, to: &mut Connection) {
+    assert_eq!(
+        Backup::new(from, to).unwrap().step(-1).unwrap(),
+        rusqlite::backup::StepResult::Done
+    );
+}
+
+impl SimDisk {
+    pub fn new(clock: SimClock, dice: Dice) -> Self {
+        let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
+        let cache = Mutex::new(prepare(Connection::open(&uri).unwrap()).unwrap());
+        let synced = Mutex::new(Connection::open_in_memory().unwrap());
+        let disk =
+            Self(Arc::new(Platter { uri, cache, synced, is_full: false.into(), clock, dice }));
+        disk.sync();
+        disk
+    }
+
+    pub fn set_full(&self, is_full: bool) {
+        self.0.is_full.store(is_full, Relaxed);
+    }
+
+    pub fn lose_unsynced(&self) {
+        copy(&self.0.synced.lock().unwrap(), &mut self.0.cache.lock().unwrap());
+    }
+
+    pub fn execute(&self, sql: &str) {
+        self.0.cache.lock().unwrap().execute_batch(sql).unwrap();
+    }
+
+    pub fn count(&self, table: &str) -> u32 {
+        let sql = format!("SELECT count(*) FROM {table}");
+        self.0.cache.lock().unwrap().query_row(&sql, [], |row| row.get(0)).unwrap()
+    }
+
+    fn sync(&self) {
+        copy(&self.0.cache.lock().unwrap(), &mut self.0.synced.lock().unwrap());
+    }
+
+    /// Changes with each commit that wrote something.
+    fn version(&self) -> i64 {
+        self.0
+            .cache
+            .lock()
+            .unwrap()
+            .pragma_query_value(None, "data_version", |row| row.get(0))
+            .unwrap()
+    }
+}
+
+impl Disk for SimDisk {
+    fn open(&self) -> Result<Connection, OpenError> {
+        let (mut connection, platter) = (prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
+        connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
+        Ok(connection)
+    }
+
+    /// A crash can come before a commit, or between a commit and the news of it.
+    fn run(
+        &self,
+        durability: Durability,
+        work: Box<dyn FnOnce() + Send>,
+    ) -> BoxFuture<'static, ()> {
+        let disk = self.clone();
+        Box::pin(async move {
+            if durability != Durability::Synced {
+                return work();
+            }
+            let Platter { clock, dice, .. } = &*disk.0;
+            clock.sleep(dice.millis(1, 20)).await;
+            let before = disk.version();
+            work();
+            if disk.version() != before {
+                disk.sync();
+            }
+            clock.sleep(dice.millis(0, 5)).await;
+        })
+    }
+}

@@ -1,0 +1,312 @@
+//! Single stories that need the simulator's clock or its faults.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{client::Client, dice::Dice, lan::Lan, nemesis::KINDS, simulate, station::Station};
+use crate::{Lifetime, runtime::Kind};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// ann manages a collab on one station, and bo is its member on another.
+struct Pair {
+    lan: Lan,
+    ann: Client,
+    bo: Client,
+    collab: Value,
+}
+
+impl Pair {
+    async fn new(config: Value) -> Self {
+        let dice = Dice::new(1);
+        let lan = Lan::new(dice.fork());
+        let [here, there] =
+            ["here", "there"].map(|name| Station::new(&lan, name, config.clone(), dice.fork()));
+        here.start_for(Lifetime::OnDemand).await;
+        there.start_for(Lifetime::OnDemand).await;
+        let (ann, bo) = (here.session("ann"), there.session("bo"));
+        let collab = gather(&ann, &bo).await;
+        Self { lan, ann, bo, collab }
+    }
+
+    fn cut(&self, ways: &[(&Client, &Client)]) {
+        self.lan.wires().cut =
+            ways.iter().map(|(from, to)| (from.station.ip(), to.station.ip())).collect();
+    }
+
+    fn part(&self) {
+        self.cut(&[(&self.ann, &self.bo), (&self.bo, &self.ann)]);
+    }
+
+    async fn stage(&self, sent: &Value) -> (Value, Value) {
+        let mut status = self.ann.ok("ws_delivery_status", json!({"msgId": sent["msgId"]})).await;
+        (status["rows"][0]["stage"].take(), status["rows"][0]["reason"].take())
+    }
+
+    async fn bo_in_ledger(&self, field: &str) -> Value {
+        self.ann.ok("ws_view_ledger", json!({"collabId": self.collab})).await["ledger"]["members"]
+            [1][field]
+            .take()
+    }
+}
+
+async fn gather(manager: &Client, member: &Client) -> Value {
+    member.ok("ws_list_collabs", json!({})).await;
+    let create = json!({"name": "release", "topic": "ship it", "targets": [member.target()]});
+    let collab = manager.ok("ws_create_collab", create).await["collabId"].take();
+    sleep(SECOND).await;
+    assert_eq!(member.accept(json!({"collabId": collab})).await.unwrap()["joined"], true);
+    sleep(SECOND).await;
+    collab
+}
+
+async fn send(from: &Client, collab: &Value, text: &str) -> Value {
+    from.ok("ws_send_message", json!({"collabId": collab, "text": text})).await
+}
+
+async fn texts(client: &Client, collab: &Value) -> Vec<Value> {
+    let letters = client
+        .inbox()
+        .await
+        .into_iter()
+        .filter(|e| e["type"] != "notice" && e["collabId"] == *collab);
+    letters.map(|mut letter| letter["text"].take()).collect()
+}
+
+async fn notices(client: &Client, event: &str) -> usize {
+    client.inbox().await.iter().filter(|entry| entry["event"] == event).count()
+}
+
+fn pushes_with(client: &Client, text: &str) -> usize {
+    client.pushes().iter().filter(|push| push.text.contains(text)).count()
+}
+
+#[test]
+fn each_kind_of_actor_is_restarted_after_a_panic_and_nothing_is_lost() {
+    for (kind, at_sender) in KINDS.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
+        simulate(async {
+            let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
+            let collabs = [collab, gather(&ann, &bo).await];
+            let victim = if at_sender { &ann } else { &bo }.station.clone();
+            let sent: Vec<_> = (0..12).map(|n| format!("letter {n}")).collect();
+            for (n, text) in sent.iter().enumerate() {
+                if n == 4 {
+                    *victim.running().runtime.faults.panic_next.lock().unwrap() = Some(kind);
+                }
+                for collab in &collabs {
+                    send(&ann, collab, text).await;
+                }
+            }
+            // Gives the kinds that have no part in a send something to do.
+            victim.session("late").ok("ws_list_hosts", json!({})).await;
+            sleep(MINUTE).await;
+            let restarts = victim.running().runtime.health.load().restarts.clone();
+            assert_eq!(restarts, [(kind, 1)].into(), "only the actor that panicked has failed");
+            for collab in &collabs {
+                assert_eq!(texts(&bo, collab).await, sent, "{kind}");
+                assert_eq!(send(&bo, collab, "still here").await["delivery"]["state"], "delivered");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_panic_of_the_root_ends_the_core_and_the_next_has_everything() {
+    simulate(async {
+        let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
+        *bo.station.running().runtime.faults.panic_next.lock().unwrap() = Some(Kind::Supervisor);
+        let restart = async {
+            bo.station
+                .ended(|core| core.hub.supervisor.tell(crate::supervisor::Msg::Reconsider))
+                .await;
+            bo.station.start().await;
+        };
+        tokio::join!(restart, send(&ann, &collab, "one"));
+        sleep(MINUTE).await;
+        assert_eq!(texts(&bo, &collab).await, ["one"]);
+    });
+}
+
+#[test]
+fn a_collab_that_keeps_failing_is_parked_and_the_others_go_on() {
+    simulate(async {
+        let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
+        let (healthy, id) = (gather(&ann, &bo).await, collab.as_str().unwrap());
+        ann.station.crash().await;
+        ann.station.disk.execute(&format!("UPDATE collab SET state = '{{' WHERE id = '{id}'"));
+        ann.station.start().await;
+        sleep(10 * SECOND).await;
+        assert_eq!(ann.ok("ws_status", json!({})).await["parked"], json!([format!("collab {id}")]));
+        let refused = ann.call("ws_send_message", json!({"collabId": collab, "text": "x"})).await;
+        assert_eq!(refused["code"], "internal-error");
+        assert_eq!(send(&ann, &healthy, "fine").await["delivery"]["state"], "delivered");
+        assert_eq!(send(&bo, &collab, "waits").await["delivery"]["state"], "queued");
+    });
+}
+
+#[test]
+fn dropped_acks_give_one_copy_and_one_wake() {
+    simulate(async {
+        let pair = Pair::new(json!({})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        pair.cut(&[(bo, ann)]);
+        let sent = send(ann, collab, "only once").await;
+        sleep(MINUTE).await;
+        assert_eq!(pair.stage(&sent).await, ("stored".into(), "station-offline".into()));
+        pair.cut(&[]);
+        sleep(MINUTE).await;
+        assert!(bo.station.running().counters.read()[&crate::net::Count::DuplicateFrames] > 1);
+        assert_eq!((pair.stage(&sent).await.0, pushes_with(bo, "only once")), ("pushed".into(), 1));
+        assert_eq!(texts(bo, collab).await, ["only once"]);
+    });
+}
+
+#[test]
+fn expiry_is_certain_only_for_mail_that_never_left() {
+    simulate(async {
+        let pair = Pair::new(json!({"messageTtlMs": "10m"})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        pair.cut(&[(bo, ann)]);
+        let transmitted = send(ann, collab, "arrives unacknowledged").await;
+        sleep(MINUTE).await;
+        pair.part();
+        let kept = send(ann, collab, "never leaves").await;
+        sleep(11 * MINUTE).await;
+        assert_eq!(pair.stage(&transmitted).await, ("unconfirmed".into(), "expired".into()));
+        assert_eq!(pair.stage(&kept).await, ("failed".into(), "expired".into()));
+        assert_eq!(notices(ann, "delivery-failed").await, 2);
+        assert_eq!(pair.bo_in_ledger("state").await, "left");
+
+        pair.cut(&[]);
+        bo.inbox().await;
+        sleep(MINUTE).await;
+        assert_eq!(pair.stage(&transmitted).await.0, "seen", "a late receipt corrects it");
+    });
+}
+
+#[test]
+fn an_offline_member_keeps_its_seat_and_its_mail_shows_its_age() {
+    simulate(async {
+        let pair = Pair::new(json!({})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        assert_eq!(pair.bo_in_ledger("presence").await, "idle");
+        let night = async {
+            sleep(10 * MINUTE).await;
+            assert_eq!(pair.bo_in_ledger("presence").await, "offline");
+            send(ann, collab, "good morning").await
+        };
+        let ((), sent) = tokio::join!(bo.station.suspend(130 * MINUTE), night);
+        assert_eq!(sent["delivery"]["targets"][0]["reason"], "station-offline");
+        sleep(MINUTE).await;
+        assert_eq!((pushes_with(bo, "good morning"), pushes_with(bo, "age=\"2h\"")), (1, 1));
+        assert_eq!(pair.bo_in_ledger("state").await, "member");
+    });
+}
+
+#[test]
+fn a_sleep_does_not_use_up_the_grace() {
+    simulate(async {
+        let pair = Pair::new(json!({"persistentCore": true})).await;
+        pair.bo.close();
+        sleep(50 * SECOND).await;
+        pair.bo.station.suspend(60 * MINUTE).await;
+        sleep(50 * SECOND).await;
+        assert_eq!(pair.bo_in_ledger("state").await, "member");
+        sleep(30 * SECOND).await;
+        assert_eq!(pair.bo_in_ledger("state").await, "left");
+    });
+}
+
+#[test]
+fn mail_for_a_session_that_never_returns_fails_and_stays_readable() {
+    simulate(async {
+        let pair = Pair::new(json!({"persistentCore": true})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        bo.close();
+        sleep(SECOND).await;
+        let sent = send(ann, collab, "too late").await;
+        assert_eq!(sent["delivery"]["targets"][0]["reason"], "seat-away");
+        sleep(2 * MINUTE).await;
+        assert_eq!(pair.stage(&sent).await, ("failed".into(), "seat-left".into()));
+        assert_eq!(pushes_with(ann, "delivery-failed"), 1);
+        bo.resume();
+        assert_eq!(texts(bo, collab).await, ["too late"]);
+        assert_eq!(pushes_with(bo, "too late"), 0);
+    });
+}
+
+#[test]
+fn a_full_queue_refuses_the_sender_and_drops_nothing() {
+    simulate(async {
+        let pair = Pair::new(json!({"queueMaxPerCollab": 3})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        pair.part();
+        for text in ["1", "2", "3"] {
+            send(ann, collab, text).await;
+        }
+        let refused = ann.call("ws_send_message", json!({"collabId": collab, "text": "4"})).await;
+        assert_eq!(refused["code"], "queue-full");
+        ann.ok("ws_end_collab", json!({"collabId": collab})).await;
+        pair.cut(&[]);
+        sleep(MINUTE).await;
+        assert_eq!(texts(bo, collab).await, ["1", "2", "3"]);
+        assert_eq!(notices(bo, "ended").await, 1, "governance always has room");
+    });
+}
+
+#[test]
+fn a_full_disk_fails_the_send_and_changes_nothing() {
+    simulate(async {
+        let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
+        ann.station.disk.set_full(true);
+        let topic = json!({"collabId": collab, "text": "lost", "type": "topic"});
+        assert_eq!(ann.call("ws_send_message", topic).await["code"], "store-failed");
+        assert_eq!(
+            ann.ok("ws_view_ledger", json!({"collabId": collab})).await["ledger"]["topic"],
+            "ship it"
+        );
+        assert_eq!(send(&bo, &collab, "waits").await["delivery"]["state"], "queued");
+        sleep(10 * MINUTE).await;
+        ann.station.disk.set_full(false);
+        send(&ann, &collab, "kept").await;
+        sleep(MINUTE).await;
+        assert_eq!(texts(&bo, &collab).await, ["kept"]);
+        assert_eq!(texts(&ann, &collab).await, ["waits"]);
+    });
+}
+
+#[test]
+fn a_core_exits_after_its_last_seats_grace() {
+    simulate(async {
+        let pair = Pair::new(json!({})).await;
+        let closed = Instant::now();
+        pair.bo.close();
+        pair.bo.station.ended(|_| {}).await;
+        assert!(
+            (MINUTE..MINUTE + 2 * SECOND).contains(&closed.elapsed()),
+            "{:?}",
+            closed.elapsed()
+        );
+        assert_eq!(pair.bo_in_ledger("state").await, "left");
+    });
+}
+
+#[test]
+fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
+    simulate(async {
+        let pair = Pair::new(json!({})).await;
+        pair.part();
+        send(&pair.bo, &pair.collab, "last words").await;
+        pair.bo.close();
+        sleep(30 * MINUTE).await;
+        let health =
+            pair.bo.station.running().supervisor.ask(crate::supervisor::Msg::Health).await.unwrap();
+        assert!(health.staying.contains("undelivered mail"), "{health:?}");
+        pair.cut(&[]);
+        tokio::time::timeout(MINUTE, pair.bo.station.ended(|_| {})).await.unwrap();
+        assert_eq!(texts(&pair.ann, &pair.collab).await, ["last words"]);
+    });
+}

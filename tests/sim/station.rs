@@ -1,0 +1,201 @@
+//! A simulated machine with a real core on it.
+
+use std::{
+    cell::{Cell, RefCell},
+    net::IpAddr,
+    rc::Rc,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use arc_swap::ArcSwapOption;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    client::Client,
+    dice::Dice,
+    disk::SimDisk,
+    lan::{Card, Lan},
+};
+use crate::{
+    Core, Env, Lifetime, Machine, Whereabouts,
+    config::{Config, ConfigError},
+    hub::Hub,
+    protocol::{
+        ids::{StationId, StationKey},
+        text::Name,
+        time::Timestamp,
+    },
+    runtime::{Clock, faults::Faults},
+};
+
+#[derive(Clone)]
+pub struct SimClock(Arc<Mutex<Dial>>);
+
+struct Dial {
+    origin: Instant,
+    /// What the wall clock showed at `origin`.
+    wall: Timestamp,
+    asleep_until: Instant,
+}
+
+impl SimClock {
+    pub async fn awake(&self) {
+        loop {
+            let until = self.0.lock().unwrap().asleep_until;
+            if until <= Instant::now() {
+                return;
+            }
+            sleep_until(until).await;
+        }
+    }
+
+    pub fn set(&self, change: impl FnOnce(Timestamp) -> Timestamp) {
+        let mut dial = self.0.lock().unwrap();
+        dial.wall = change(dial.wall);
+    }
+}
+
+impl Clock for SimClock {
+    fn now(&self) -> Timestamp {
+        let dial = self.0.lock().unwrap();
+        dial.wall + dial.origin.elapsed()
+    }
+
+    fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
+        let (clock, timer) = (self.clone(), sleep(span));
+        Box::pin(async move {
+            timer.await;
+            clock.awake().await;
+        })
+    }
+}
+
+struct SimMachine {
+    name: Name,
+    config: Value,
+    dice: Dice,
+}
+
+impl Machine for SimMachine {
+    fn read_config(&self) -> Result<Config, ConfigError> {
+        Config::parse(self.config.to_string().as_bytes(), &self.name)
+    }
+
+    fn randomise(&self, bytes: &mut [u8]) {
+        bytes.fill_with(|| self.dice.bytes::<1>()[0]);
+    }
+}
+
+#[derive(Clone)]
+pub struct Station(Rc<Parts>);
+
+pub struct Parts {
+    pub id: StationId,
+    pub clock: SimClock,
+    pub disk: SimDisk,
+    /// The running core's, for clients to connect to.
+    pub hub: Arc<ArcSwapOption<Hub>>,
+    key: StationKey,
+    lan: Lan,
+    card: Card,
+    machine: Arc<SimMachine>,
+    core: RefCell<Option<Core>>,
+    sabotage: Cell<fn(&Faults)>,
+    dice: Dice,
+}
+
+impl std::ops::Deref for Station {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Station {
+    /// Its clock is up to a day off.
+    pub fn new(lan: &Lan, name: &str, config: Value, dice: Dice) -> Self {
+        let (key, origin) = (StationKey(dice.bytes()), Instant::now());
+        let wall = Timestamp::from_millis(1_800_000_000_000) + dice.millis(0, 86_400_000);
+        let clock = SimClock(Arc::new(Mutex::new(Dial { origin, wall, asleep_until: origin })));
+        Self(Rc::new(Parts {
+            id: key.id(),
+            disk: SimDisk::new(clock.clone(), dice.fork()),
+            clock,
+            hub: Arc::default(),
+            key,
+            lan: lan.clone(),
+            card: lan.plug_in(key),
+            machine: Arc::new(SimMachine { name: Name::fitted(name), config, dice: dice.fork() }),
+            core: RefCell::default(),
+            sabotage: Cell::new(|_| {}),
+            dice,
+        }))
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.machine.name
+    }
+
+    pub fn ip(&self) -> IpAddr {
+        self.card.ip.into()
+    }
+
+    pub fn running(&self) -> Hub {
+        Hub::clone(&self.hub.load_full().expect("the core is running"))
+    }
+
+    pub fn sabotage(&self, sabotage: fn(&Faults)) {
+        self.sabotage.set(sabotage);
+    }
+
+    pub fn session(&self, name: &str) -> Client {
+        Client::open(self.clone(), name, self.dice.fork())
+    }
+
+    pub async fn start(&self) {
+        self.start_for(Lifetime::UntilStopped).await;
+    }
+
+    pub async fn start_for(&self, lifetime: Lifetime) {
+        self.lan.wires().dark.remove(&self.ip());
+        let env = Env {
+            key: self.key,
+            config: self.machine.read_config().unwrap(),
+            whereabouts: Whereabouts::default(),
+            clock: Arc::new(self.clock.clone()),
+            disk: Arc::new(self.disk.clone()),
+            network: Arc::new(self.card.clone()),
+            machine: self.machine.clone(),
+        };
+        let core = Core::start(env, lifetime).await.unwrap();
+        self.sabotage.get()(&core.hub.runtime.faults);
+        self.hub.store(Some(Arc::new(core.hub.clone())));
+        self.core.replace(Some(core));
+    }
+
+    /// Returns once the core has ended, after `end` has been done to it.
+    pub async fn ended(&self, end: impl FnOnce(&Core)) {
+        let mut core = self.core.take().expect("the core is running");
+        end(&core);
+        core.ended().await;
+        self.hub.store(None);
+        sleep(Duration::from_millis(1)).await;
+    }
+
+    /// `kill -9`.
+    pub async fn crash(&self) {
+        self.lan.wires().dark.insert(self.ip());
+        self.ended(Core::kill).await;
+    }
+
+    pub async fn suspend(&self, span: Duration) {
+        self.clock.0.lock().unwrap().asleep_until = Instant::now() + span;
+        self.lan.wires().dark.insert(self.ip());
+        sleep(span).await;
+        self.lan.wires().dark.remove(&self.ip());
+    }
+}
