@@ -136,7 +136,8 @@ fn only_the_manager_sets_the_topic_and_a_late_member_gets_the_board() {
     lan.join("cy");
     let ledger = lan.ledger("cy");
     assert_eq!((&ledger["topic"], &ledger["board"]), (&"ours".into(), &lan.ledger("ann")["board"]));
-    assert_eq!((&ledger["board"][0]["text"], lan.mail("cy").len()), (&"step 5".into(), 0));
+    let oldest = lan.page("cy", Some(10));
+    assert_eq!((&oldest["board"][0]["text"], lan.mail("cy").len()), (&"step 5".into(), 0));
 }
 
 #[test]

@@ -8,6 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     Msg,
     lines::{LineId, Lines, Origin},
+    sending::RETRY_PAUSE,
     window::Window,
 };
 use crate::{
@@ -46,6 +47,8 @@ pub enum PeerMsg {
     Posted(CollabId),
     /// Follows the nudges and acks that were already waiting.
     Pump,
+    /// The store still holds rows that have been acknowledged.
+    Unsettled,
     Send(Frame),
     Meet(Reply<Option<About>>),
     /// Discovery has heard from the station.
@@ -123,6 +126,7 @@ impl Actor for Peer {
             PeerMsg::Closed(line) => self.lines.close(line),
             PeerMsg::Posted(collab) => self.posted(cx, collab),
             PeerMsg::Pump => self.pump(cx).await,
+            PeerMsg::Unsettled => cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE)),
             PeerMsg::Send(frame) => self.lines.send(&self.hub, &frame),
             PeerMsg::Meet(reply) if self.is_blocked() => reply.send(None),
             PeerMsg::Meet(reply) => {

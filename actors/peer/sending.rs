@@ -17,7 +17,7 @@ use crate::{
 /// The wait for an ack doubles from the first of these to the second. A link loses nothing while
 /// it lasts, so this only covers frames that a restarting actor dropped.
 const RESEND: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(16));
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Peer {
     /// Expires what is too old, and starts every stream again from what the store holds.
@@ -58,7 +58,13 @@ impl Peer {
             return;
         }
         // If this is lost, the rows are sent again and the receiver repeats its verdict.
-        self.hub.update_later(move |tx| outbox::settle(tx, station, collab, &rows));
+        let settled = self.hub.update_later(move |tx| outbox::settle(tx, station, collab, &rows));
+        let me = cx.me.clone();
+        cx.spawn(async move {
+            if !matches!(settled.await, Ok(Ok(()))) {
+                me.tell(PeerMsg::Unsettled);
+            }
+        });
         cx.disarm(&Timer::Resend(collab));
         self.schedule_pump(cx);
     }

@@ -136,6 +136,7 @@ impl Seat {
     }
 
     pub(super) async fn note_written(&mut self, cx: &mut Cx<Self>, cursors: Vec<Cursor>) {
+        self.arrivals.retain(|arrival| !cursors.contains(&arrival.cursor));
         self.unreceipted.pushed(&cursors, self.profile.presence);
         self.record(cx, cursors, Stage::Pushed).await;
     }
@@ -156,13 +157,16 @@ impl Seat {
         self.schedule_pump(cx);
     }
 
-    /// Senders of mail in transit get a receipt instead, and those behind a push wait for the next.
+    /// Senders of mail in transit get a receipt instead, and those in or behind a push wait for
+    /// its outcome.
     fn tell_senders(&mut self) {
         let (in_transit, hold, is_pushing) = (self.in_transit(), self.hold(), !self.is_open());
+        let pushing = self.bridge.as_ref().map(|bridge| bridge.gate.carrying()).unwrap_or_default();
         let mut news = BTreeMap::<_, Vec<_>>::new();
         self.arrivals.retain(|arrival| {
             let Some((sender, msg_id)) = arrival.letter else { return false };
             let why = match arrival.urgency {
+                _ if pushing.contains(&arrival.cursor) => return true,
                 _ if in_transit.contains(&arrival.cursor) => return false,
                 Urgency::Wake if hold.is_none() => return is_pushing,
                 Urgency::Wake => hold,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
+
 use super::{Durability, Msg, StoreError, Tx};
 use crate::{hub::Hub, runtime::Reply};
 
@@ -70,11 +72,13 @@ impl Hub {
         self.store.insist(self.time(), request).await.unwrap_or(Err(StoreError::Interrupted))
     }
 
-    /// A lazy update that nobody waits for, and whose loss only means repeated work.
+    /// A lazy update that nobody need wait for. It takes its place in line at once.
     pub fn update_later(
         &self,
         work: impl Fn(&mut Tx) -> rusqlite::Result<()> + Send + Sync + 'static,
-    ) {
-        self.store.tell(Request::msg(Durability::Lazy, Arc::new(work), Reply::channel().0));
+    ) -> oneshot::Receiver<Result<(), StoreError>> {
+        let (reply, outcome) = Reply::channel();
+        self.store.tell(Request::msg(Durability::Lazy, Arc::new(work), reply));
+        outcome
     }
 }

@@ -94,7 +94,8 @@ impl Intruder {
     fn post(&mut self, collab: &Value, payload: Value) -> Value {
         let seq = *self.numbers.entry(collab.to_string()).and_modify(|seq| *seq += 1).or_insert(1);
         let data = json!({"collab": collab, "epoch": 1, "seq": seq, "floor": seq, "ageMs": 0, "payload": payload});
-        self.exchange(&json!({"kind": "data", "body": data}), "ack")["refused"][0]["refusal"].take()
+        self.exchange(&json!({"kind": "data", "body": data}), "ack")["refused"][0]["refusal"]
+            .clone()
     }
 
     /// An invitation to a collab of its own.

@@ -311,7 +311,11 @@ impl Lan {
     }
 
     pub fn ledger(&mut self, name: &str) -> Value {
-        let outcome = self.command(name, Command::View(Page { limit: 500, before: None }));
+        self.page(name, None)
+    }
+
+    pub fn page(&mut self, name: &str, before: Option<u32>) -> Value {
+        let outcome = self.command(name, Command::View(Page { limit: 500, before }));
         let Ok(Outcome::Ledger(view)) = outcome else { panic!("no ledger") };
         serde_json::to_value(view).unwrap()["ledger"].take()
     }

@@ -38,7 +38,6 @@ impl Switch {
     }
 
     /// Its default route ends at the switch, so that the capture shows any packet for the outside.
-    /// Like most developers' machines, it also has a network of its own for containers.
     fn plug_in(&mut self, number: u8) -> Station {
         let host = format!("{}-{number}", self.name);
         self.add_namespace(&host);
@@ -50,9 +49,6 @@ impl Switch {
             "link set eth0 up",
             &format!("address add 10.77.0.{number}/24 dev eth0"),
             "route add default via 10.77.0.254",
-            "link add inner up type veth peer name container",
-            "link set container up",
-            &format!("address add 172.30.{number}.1/24 dev inner"),
         ] {
             run(&format!("ip -n {host} {arguments}"));
         }
