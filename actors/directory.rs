@@ -11,15 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
+    dispatch::RulesFile,
     protocol::{
+        consent::{Gate, Gates},
         ids::{SeatId, SessionId, StationId, StationKey},
         ipc::{Profile, Trust},
-        mail::Why,
+        mail::{Author, Why},
         peer::Names,
         session::{Presence, SessionCard},
         text::Name,
         time::Timestamp,
     },
+    runtime::Uptime,
 };
 
 pub type Snapshot<K, V> = Arc<BTreeMap<K, Arc<V>>>;
@@ -81,11 +84,6 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn world(&self, me: StationId, now: Timestamp, config: Arc<Config>) -> World {
-        let (sessions, stations) = (self.sessions.all(), self.stations.all());
-        World { me, now, config, sessions, stations, links: self.links.all() }
-    }
-
     pub fn trust(&self, station: StationId) -> Trust {
         self.stations.get(&station).map_or(Trust::Stranger, |known| known.trust)
     }
@@ -127,9 +125,15 @@ pub struct Session {
     pub kind: SessionKind,
     pub profile: Profile,
     pub hook_key: Option<String>,
+    /// These outrank the config.
+    pub gates: Gates<Option<bool>>,
 }
 
 impl Session {
+    pub fn new(kind: SessionKind, profile: Profile) -> Self {
+        Self { kind, profile, hook_key: None, gates: Gates::default() }
+    }
+
     pub fn card(&self, id: &SessionId) -> SessionCard {
         let Profile { name, presence, .. } = self.profile.clone();
         SessionCard { session_code: id.code(), name: Some(name), presence: Some(presence) }
@@ -202,6 +206,8 @@ impl Ties {
 pub struct World {
     pub me: StationId,
     pub now: Timestamp,
+    pub uptime: Uptime,
+    pub rules_file: RulesFile,
     pub config: Arc<Config>,
     pub sessions: Snapshot<SessionId, Session>,
     pub stations: Snapshot<StationId, Station>,
@@ -216,6 +222,17 @@ impl World {
     pub fn names(&self, session: &SessionId) -> Option<Names> {
         let session = self.sessions.get(session)?.profile.name.clone();
         Some(Names { station: self.config.identity_name.clone(), session })
+    }
+
+    /// Whether `gate` asks `session`'s user.
+    pub fn asks(&self, session: &SessionId, gate: Gate) -> bool {
+        let own = self.sessions.get(session).and_then(|session| session.gates.get(gate));
+        own.unwrap_or(self.config.gates.get(gate))
+    }
+
+    pub fn author(&self, session: &SessionId) -> Option<Author> {
+        let Names { station, session: name } = self.names(session)?;
+        Some(Author { seat: self.seat(session), identity_name: station, name })
     }
 
     pub fn trusts(&self, station: StationId) -> bool {
@@ -251,6 +268,23 @@ impl World {
             }
             Some(link) if link.state == LinkState::Silent => Presence::Offline,
             _ => Presence::Away,
+        }
+    }
+}
+
+#[cfg(test)]
+impl World {
+    /// A station by itself, with the default config and no session.
+    pub fn bare(me: StationId) -> Self {
+        Self {
+            me,
+            now: Timestamp::default(),
+            uptime: Uptime::default(),
+            rules_file: Arc::new(|| Ok(Vec::new())),
+            config: Arc::new(Config::parse(b"", &Name::fitted("station")).unwrap()),
+            sessions: Arc::default(),
+            stations: Arc::default(),
+            links: Arc::default(),
         }
     }
 }

@@ -3,20 +3,23 @@
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use arc_swap::ArcSwap;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
-    collab::Collabs,
+    collab::{self, Collabs},
     config::{Config, ConfigError},
     directory::{Directory, World},
     discovery::Discovery,
+    dispatch::{Mirror, RulesFile},
     gateway::Gateway,
     net::{Counters, Network},
-    peer::Peers,
+    peer::{self, Peers},
     protocol::ids::{StationId, StationKey},
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
-    store::{Disk, Store},
+    store::{Disk, Scratch, Store},
     supervisor::Supervisor,
 };
 
@@ -29,6 +32,7 @@ pub struct Env {
     pub disk: Arc<dyn Disk>,
     pub network: Arc<dyn Network>,
     pub machine: Arc<dyn Machine>,
+    pub rules_file: RulesFile,
 }
 
 pub trait Machine: Send + Sync {
@@ -36,6 +40,25 @@ pub trait Machine: Send + Sync {
     fn read_config(&self) -> Result<Config, ConfigError>;
     /// Fills `bytes` so that nobody can guess them.
     fn randomise(&self, bytes: &mut [u8]);
+
+    /// Sets a key of the config file, or with None removes it.
+    fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String>;
+
+    /// Replaces the file at `path`. One that another program wrote is set aside first.
+    fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, std::io::Result<()>>;
+
+    fn resources(&self) -> BoxFuture<'static, Resources>;
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resources {
+    #[serde(rename = "freeMemMB")]
+    pub free_mem_mb: u64,
+    #[serde(rename = "totalMemMB")]
+    pub total_mem_mb: u64,
+    pub claude_procs: usize,
+    pub node_procs: usize,
 }
 
 /// Where this core can be found, for `ws_status`.
@@ -56,6 +79,8 @@ pub struct Shared {
     pub runtime: Arc<Runtime>,
     pub directory: Directory,
     pub counters: Counters,
+    /// Where dispatch is stored if it is not to touch the disk.
+    pub scratch: Option<Scratch>,
     config: ArcSwap<Config>,
     pub supervisor: Addr<Supervisor>,
     pub store: Addr<Store>,
@@ -63,6 +88,7 @@ pub struct Shared {
     pub peers: Addr<Peers>,
     pub seats: Addr<Seats>,
     pub collabs: Addr<Collabs>,
+    pub mirror: Addr<Mirror>,
     pub gateway: Addr<Gateway>,
 }
 
@@ -80,6 +106,7 @@ impl Hub {
             id: env.key.id(),
             runtime: Runtime::new(env.clock.clone()),
             config: ArcSwap::from_pointee(env.config.clone()),
+            scratch: (!env.config.startup.persist_dispatch).then(Scratch::unique),
             env,
             directory: Directory::default(),
             counters: Counters::default(),
@@ -89,6 +116,7 @@ impl Hub {
             peers: Addr::default(),
             seats: Addr::default(),
             collabs: Addr::default(),
+            mirror: Addr::default(),
             gateway: Addr::default(),
         }))
     }
@@ -101,14 +129,26 @@ impl Hub {
         self.config.load_full()
     }
 
-    /// Reads the config file again, and says whether anything changed.
-    pub fn reload_config(&self) -> bool {
+    /// Reads the config file again, and tells those who care if anything has changed.
+    pub fn reload_config(&self) {
         let new = Arc::new(self.config().reloaded(self.env.machine.read_config()));
-        self.config.swap(new.clone()) != new
+        if self.config.swap(new.clone()) != new {
+            self.peers.tell(peer::Msg::Changed);
+            self.collabs.tell(collab::Msg::WorldChanged);
+        }
     }
 
     pub fn world(&self) -> World {
-        self.directory.world(self.id, self.time().now(), self.config())
+        World {
+            me: self.id,
+            now: self.time().now(),
+            uptime: self.time().uptime(),
+            rules_file: self.env.rules_file.clone(),
+            config: self.config(),
+            sessions: self.directory.sessions.all(),
+            stations: self.directory.stations.all(),
+            links: self.directory.links.all(),
+        }
     }
 
     pub fn random<const N: usize>(&self) -> [u8; N] {

@@ -7,6 +7,7 @@ mod collab;
 pub mod config;
 mod directory;
 mod discovery;
+mod dispatch;
 pub mod gateway;
 mod hub;
 mod managed;
@@ -19,7 +20,8 @@ pub mod store;
 mod supervisor;
 pub mod tools;
 
-pub use hub::{Env, Machine, Whereabouts};
+pub use dispatch::{MASTER_PROMPT, is_mirror};
+pub use hub::{Env, Machine, Resources, Whereabouts};
 pub use seat::render::pushed_ids;
 pub use supervisor::{Core, Lifetime};
 

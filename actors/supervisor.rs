@@ -8,7 +8,7 @@ use crate::{
     hub::{Env, Hub},
     protocol::{ipc::CoreHealth, time::spoken},
     runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},
-    store::outbox,
+    store::{Scratch, outbox},
 };
 
 /// How long a core with nothing to do waits for its next client, at least and at most. The least
@@ -104,11 +104,18 @@ impl Actor for Supervisor {
         }
 
         cx.spawn(hub.time().clone().keep_watch());
+        // Held open here, so that it outlives a store that is restarted.
+        let scratch = hub.scratch.as_ref().map(Scratch::open).transpose()?;
+        cx.spawn(async move {
+            let _held = scratch;
+            std::future::pending().await
+        });
         launch(cx, &hub.store, &hub).await?;
         launch(cx, &hub.discovery, &hub).await?;
         launch(cx, &hub.peers, &hub).await?;
         launch(cx, &hub.seats, &hub).await?;
         launch(cx, &hub.collabs, &hub).await?;
+        launch(cx, &hub.mirror, &hub).await?;
         launch(cx, &hub.gateway, &hub).await?;
         Ok(Self { hub, lifetime, clients: 0 })
     }

@@ -108,6 +108,21 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(draft.persist(path)?)
 }
 
+/// Renames a file that is not ours to overwrite.
+pub fn set_aside(path: &Path) -> io::Result<()> {
+    let now = Timestamp::from(std::time::SystemTime::now()).millis();
+    fs::rename(path, path.with_added_extension(format!("before-{now}")))
+}
+
+/// Reads a text that a person wrote, unless it is far too large to be one.
+pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    const MAX_BYTES: u64 = 1 << 20;
+    match fs::metadata(path)? {
+        file if file.is_file() && file.len() <= MAX_BYTES => fs::read(path),
+        _ => Err(io::Error::other("it is no plain file of up to 1 MiB")),
+    }
+}
+
 /// `run/core.json`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

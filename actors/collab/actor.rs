@@ -15,7 +15,7 @@ use crate::{
     peer,
     protocol::{
         error::Failure,
-        ids::{CallId, CollabId, Epoch, MsgId, StationId},
+        ids::{CallId, CollabId, Epoch, MsgId, SessionId, StationId},
         mail::Receipt,
         peer::{Hint, Payload, Refusal},
     },
@@ -51,6 +51,7 @@ pub enum CollabMsg {
     Progress(StationId, Vec<Receipt>),
     Chores,
     Observe,
+    Heard(SessionId),
     CommitFailed,
 }
 
@@ -112,6 +113,10 @@ impl Actor for Collab {
             CollabMsg::Chores | CollabMsg::Observe if cx.is_armed(&Timer::Resume) => return Ok(()),
             CollabMsg::Chores => self.chores(cx).await?,
             CollabMsg::Observe => self.observe(cx),
+            CollabMsg::Heard(session) => {
+                let output = self.desk.heard(&world, &session);
+                self.commit_if_any(cx, &world, output);
+            }
             CollabMsg::CommitFailed => {}
         }
         self.retire_if_vacant(cx).await
@@ -125,8 +130,7 @@ impl Actor for Collab {
             Timer::Mode(timer) => {
                 let world = self.hub.world();
                 let output = self.desk.timer(&world, timer);
-                self.commit(cx, &world, output, drop);
-                self.set_timers(cx, &world);
+                self.commit_if_any(cx, &world, output);
             }
             Timer::Chores => self.chores(cx).await?,
             Timer::Resume => self.resume(cx).await?,
@@ -144,8 +148,11 @@ impl Actor for Collab {
 impl Collab {
     /// Reads behind any pending writes. Each load starts a new epoch.
     async fn load(cx: &Cx<Self>, hub: Hub, id: CollabId) -> Result<Self, StoreError> {
-        let (stored, queued) =
-            hub.read(move |tx| Ok((collabs::load(tx, id)?, outbox::queued_mail(tx, id)?))).await?;
+        let (stored, queued) = hub
+            .read(move |tx| {
+                tx.within(id, || Ok((collabs::load(tx, id)?, outbox::queued_mail(tx, id)?)))
+            })
+            .await?;
         // 48 bits, which every JSON reader keeps exactly.
         let mut desk = Desk::new(id, Epoch(i64::from_le_bytes(hub.random()) >> 16), stored);
         desk.queued = queued;
@@ -153,7 +160,7 @@ impl Collab {
             hub.collabs.tell(Msg::Changed(summary));
         }
         let me = cx.me.clone();
-        let lane = Lane::new(move || me.tell(CollabMsg::CommitFailed));
+        let lane = Lane::new(id, move || me.tell(CollabMsg::CommitFailed));
         Ok(Self { hub, id, desk, lane, watchers: BTreeMap::new() })
     }
 
@@ -201,9 +208,11 @@ impl Collab {
         if let (Ok(outcome), false) = (&outcome, output.writes.is_empty()) {
             output.writes.push(Write::Call(call, outcome.clone()));
         }
-        if let (Ok(Outcome::Sent { msg_id, .. }), Some(watcher)) = (&outcome, watcher) {
+        if let (Some((msg_id, _)), Some(watcher)) =
+            (outcome.as_ref().ok().and_then(Outcome::sent), watcher)
+        {
             self.watchers.retain(|_, watcher| !watcher.is_closed());
-            self.watchers.insert(*msg_id, watcher);
+            self.watchers.insert(msg_id, watcher);
         }
         // Even a denial waits: it may rest on an earlier step that is about to fail.
         self.commit(cx, &world, output, |committed| match committed {
@@ -218,10 +227,15 @@ impl Collab {
     fn observe(&mut self, cx: &mut Cx<Self>) {
         let world = self.hub.world();
         let output = self.desk.observe(&world);
-        if !output.writes.is_empty() || !output.frames.is_empty() {
-            self.commit(cx, &world, output, drop);
+        self.commit_if_any(cx, &world, output);
+    }
+
+    fn commit_if_any(&self, cx: &mut Cx<Self>, world: &World, output: Output) {
+        if output.writes.is_empty() && output.frames.is_empty() {
+            self.set_timers(cx, world);
+        } else {
+            self.commit(cx, world, output, drop);
         }
-        self.set_timers(cx, &world);
     }
 
     async fn chores(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
@@ -229,7 +243,9 @@ impl Collab {
         let (rows, bounces) = self
             .hub
             .read(move |tx| {
-                Ok((inbox::unreported(tx, id, CHORES)?, outbox::bounced(tx, id, CHORES)?))
+                tx.within(id, || {
+                    Ok((inbox::unreported(tx, id, CHORES)?, outbox::bounced(tx, id, CHORES)?))
+                })
             })
             .await?;
         if rows.len().max(bounces.len()) == CHORES as usize {
@@ -255,9 +271,7 @@ impl Collab {
         then: impl FnOnce(Result<(), StoreError>) + Send + 'static,
     ) {
         let Output { writes, frames, receipts, counts, summary } = output;
-        if summary.is_some() {
-            self.set_timers(cx, world);
-        }
+        self.set_timers(cx, world);
         counts.into_iter().for_each(|count| self.hub.counters.add(count));
         let watched = |news: (_, Receipt)| Some((self.watchers.get(&news.1.msg_id)?.clone(), news));
         let news: Vec<_> = receipts.into_iter().filter_map(watched).collect();

@@ -3,12 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    dispatch::{self, Order},
     managed::LedgerView,
     protocol::{
+        consent::Consent,
         error::{Code, Failure},
         ids::{CollabId, InviteId, MsgId, Nonce, SeatId, SessionCode, SessionId, StationId},
-        mail::{Message, Why},
-        text::{Name, Reason, Topic},
+        mail::{MessageType, Why},
+        task::{TaskId, Work},
+        text::{Body, Name, Reason, Topic},
         time::Timestamp,
     },
 };
@@ -16,14 +19,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Caller {
     pub session: SessionId,
-    /// What its user has agreed to, as shown by a token.
+    /// What its user has agreed to, as shown by a token or a dialog.
     pub consent: Option<Consent>,
-}
-
-/// A request that needs a person's yes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Consent {
-    AcceptInvite(CollabId, InviteId),
 }
 
 #[derive(Clone)]
@@ -39,13 +36,14 @@ pub enum Command {
     Invite(Vec<Invitee>),
     Withdraw(Which),
     Answer(Answer),
-    Send(Draft),
+    Send(Box<Draft>),
     Mute(bool),
     Leave,
     /// The manager removes the member that this names.
     Remove(String),
     End,
     View(Page),
+    Dispatch(Order),
 }
 
 #[derive(Clone, Copy)]
@@ -70,18 +68,39 @@ pub struct Answer {
     pub reason: Option<Reason>,
 }
 
+/// A message as its sender gave it. What it may hold depends on the mode.
 #[derive(Clone)]
 pub struct Draft {
-    pub message: Message,
+    pub msg_id: MsgId,
+    pub hop: u32,
+    pub kind: Option<MessageType>,
+    pub text: Option<Body>,
+    pub reply_to: Option<MsgId>,
+    pub work: Work,
+    pub ack_for: Option<MsgId>,
     /// An instance id, a station's name or its address.
     pub station: Option<String>,
     pub session: Option<String>,
+    pub sessions: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy)]
+impl Draft {
+    pub fn new(msg_id: MsgId) -> Self {
+        let (hop, kind, text, reply_to, work, ack_for, station, session, sessions) =
+            Default::default();
+        Self { msg_id, hop, kind, text, reply_to, work, ack_for, station, session, sessions }
+    }
+
+    pub fn lacks_text(&self) -> Failure {
+        Code::InvalidMessageText.because("text is required, and must not be blank.")
+    }
+}
+
+#[derive(Clone)]
 pub struct Page {
     pub limit: usize,
     pub before: Option<u32>,
+    pub after_task: Option<TaskId>,
 }
 
 /// Stored with the step's writes, for a repeat of the same call.
@@ -101,6 +120,20 @@ pub enum Outcome {
         to: Vec<Addressed>,
     },
     Ledger(Box<LedgerView>),
+    Dispatch(dispatch::Answer),
+}
+
+impl Outcome {
+    /// The message that was sent, and to whom.
+    pub fn sent(&self) -> Option<(MsgId, &[Addressed])> {
+        match self {
+            Self::Sent { msg_id, to }
+            | Self::Dispatch(
+                dispatch::Answer::Sent(msg_id, to) | dispatch::Answer::Acked(Some((msg_id, to))),
+            ) => Some((*msg_id, to)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -113,7 +146,12 @@ pub struct Addressed {
 #[derive(Debug)]
 pub enum Denial {
     Failed(Failure),
-    NeedsConsent { consent: Consent, summary: String },
+    /// `is_waivable`: `ws_allow_next_invite` can stand in for it.
+    NeedsConsent {
+        consent: Consent,
+        summary: String,
+        is_waivable: bool,
+    },
 }
 
 impl From<Failure> for Denial {

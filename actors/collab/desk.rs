@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     directory::{LinkState, World},
+    dispatch::{Group, Order},
     managed::Managed,
     net::Count,
     protocol::{
-        ids::{CollabId, Epoch, StationId},
+        ids::{CollabId, Epoch, SessionId, StationId},
         mail::{Receipt, Stage},
         peer::{Ack, Data, Frame, Hint, Payload, Refusal},
     },
@@ -31,7 +32,7 @@ pub struct Output {
     /// News for sends that are still waiting.
     pub receipts: Vec<(StationId, Receipt)>,
     pub counts: Vec<Count>,
-    /// Set if the state has changed.
+    /// Set if it may have changed.
     pub summary: Option<Summary>,
 }
 
@@ -48,8 +49,8 @@ pub struct Desk {
 }
 
 impl Desk {
-    pub fn new(id: CollabId, epoch: Epoch, Stored { saved, board, cursors }: Stored) -> Self {
-        let mode = saved.map(|saved| saved.revive(board));
+    pub fn new(id: CollabId, epoch: Epoch, Stored { saved, rows, cursors }: Stored) -> Self {
+        let mode = saved.map(|saved| saved.revive(rows));
         Self { id, mode, cursors, epoch, numbered: BTreeMap::new(), queued: BTreeMap::new() }
     }
 
@@ -77,8 +78,18 @@ impl Desk {
         command: Command,
     ) -> (Result<Outcome, Denial>, Output) {
         let was_vacant = self.is_vacant();
-        if let (true, Command::Create { nonce, name, topic, .. }) = (was_vacant, &command) {
-            self.mode = Some(Box::new(Managed::new(world.me, *nonce, name.clone(), topic.clone())));
+        match (was_vacant, &command) {
+            (true, Command::Create { nonce, name, topic, .. }) => {
+                self.mode =
+                    Some(Box::new(Managed::new(world.me, *nonce, name.clone(), topic.clone())));
+            }
+            (true, Command::Dispatch(Order::Create { name, .. })) => {
+                let group = world
+                    .author(&caller.session)
+                    .map(|master| Group::new(self.id, name.clone(), master));
+                self.mode = group.map(|group| Box::new(group) as _);
+            }
+            _ => {}
         }
         let stepped = self.step(world, |mode, step| mode.command(step, caller, command));
         let (outcome, output) =
@@ -219,6 +230,10 @@ impl Desk {
         })
     }
 
+    pub fn heard(&mut self, world: &World, session: &SessionId) -> Output {
+        self.effects(world, |mode, step| mode.heard(step, session))
+    }
+
     pub fn observe(&mut self, world: &World) -> Output {
         self.effects(world, |mode, step| mode.observe(step))
     }
@@ -284,8 +299,8 @@ impl Desk {
         let mut output = Output { writes: effects.writes, ..Output::default() };
         if effects.save {
             output.writes.push(Write::State(id, mode.saved()));
-            output.summary = Some(mode.summary());
         }
+        output.summary = (effects.save || effects.announce).then(|| mode.summary());
         remote.into_iter().for_each(|(to, payload)| self.number(world, to, payload, &mut output));
         if effects.forget {
             (self.mode, output.summary) = (None, None);

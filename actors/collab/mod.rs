@@ -13,31 +13,33 @@ mod summary;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
-use actor::Collab;
-pub use actor::{CollabMsg, Request, Watcher};
-pub use command::{
-    Addressed, Answer, Caller, Command, Consent, Denial, Draft, Invitee, Outcome, Page, Which,
-};
-pub use mode::{Mode, ModeName, ModeTimer, Saved};
-pub use receive_cursor::ReceiveCursor;
-pub use step::Step;
-pub use summary::{Pending, SeatSummary, Summary};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     directory::Ties,
+    dispatch::{self, Order},
     hub::Hub,
     net::{Count, Ration, Rations},
     peer,
     protocol::{
         error::Code,
-        ids::{CollabId, SessionId, StationId},
+        ids::{CallId, CollabId, SessionId, StationId},
         ledger::SeatState,
         peer::{Ack, Data, Frame, Payload, Refusal},
     },
-    runtime::{Actor, Addr, Cx, Fault, Kind, Rate, Reply},
+    runtime::{Actor, Addr, Cx, Fault, Gone, Kind, Rate, Reply},
     store::collabs,
 };
+use actor::Collab;
+
+pub use actor::{CollabMsg, Request, Watcher};
+pub use command::{
+    Addressed, Answer, Caller, Command, Denial, Draft, Invitee, Outcome, Page, Which,
+};
+pub use mode::{Mode, ModeName, ModeTimer, Rows, Saved};
+pub use receive_cursor::ReceiveCursor;
+pub use step::Step;
+pub use summary::{Pending, SeatSummary, Summary};
 
 /// Collabs that strangers have invited this station to, and in which nobody has taken a seat.
 const MAX_STRANGE_COLLABS: usize = 128;
@@ -67,6 +69,10 @@ pub enum Msg {
     Inbound(Inbound),
     To(CollabId, CollabMsg),
     List(Reply<Vec<Arc<Summary>>>),
+    /// Asks for the dispatch group that goes on.
+    Group(Reply<Option<CollabId>>),
+    /// A session that was started as a master has made a call, or connected.
+    Heard(SessionId),
     /// Answers once the session's seat is no longer joining: whether it is a member.
     AwaitSeat(CollabId, SessionId, Reply<bool>),
     /// A collab has committed a change.
@@ -84,8 +90,28 @@ pub struct Collabs {
     actors: BTreeMap<CollabId, Addr<Collab>>,
     summaries: BTreeMap<CollabId, Arc<Summary>>,
     awaited: Vec<(CollabId, SessionId, Reply<bool>)>,
+    /// The newest dispatch group, from the moment that its creation is asked for.
+    group: Option<CollabId>,
     new_collabs: Ration,
     invitations: Ration,
+}
+
+/// Asks the dispatch group something that is safe to ask twice. None if there is no group.
+pub async fn ask_group(
+    hub: &Hub,
+    session: SessionId,
+    order: Order,
+) -> Result<Option<dispatch::Answer>, Gone> {
+    let Some(id) = hub.collabs.insist(hub.time(), Msg::Group).await? else { return Ok(None) };
+    let (caller, call) = (Caller { session, consent: None }, CallId(hub.new_uuid()));
+    let request = |reply| {
+        let (caller, command) = (caller.clone(), Command::Dispatch(order.clone()));
+        Msg::Call(id, Request { caller, call, repeat: true, command, watcher: None, reply })
+    };
+    match hub.collabs.insist(hub.time(), request).await? {
+        Ok(Outcome::Dispatch(answer)) => Ok(Some(answer)),
+        _ => Err(Gone),
+    }
 }
 
 impl Actor for Collabs {
@@ -101,12 +127,13 @@ impl Actor for Collabs {
             actors: BTreeMap::new(),
             summaries: BTreeMap::new(),
             awaited: Vec::new(),
+            group: None,
             new_collabs: Ration::new(NEW_COLLABS),
             invitations: Ration::new(INVITATIONS),
         };
         for (id, saved) in stored {
             this.actor(cx, id);
-            this.summaries.extend(saved.map(|s| (id, Arc::new(s.revive(Vec::new()).summary()))));
+            saved.into_iter().for_each(|saved| this.note(saved.revive(Rows::default()).summary()));
         }
         this.publish();
         Ok(this)
@@ -124,13 +151,19 @@ impl Actor for Collabs {
                 None => {}
             },
             Msg::List(reply) => reply.send(self.summaries.values().cloned().collect()),
+            Msg::Group(reply) => reply.send(self.live_group()),
+            Msg::Heard(session) => {
+                if let Some(group) = self.live_group() {
+                    self.actor(cx, group).tell(CollabMsg::Heard(session));
+                }
+            }
             Msg::AwaitSeat(id, session, reply) => {
                 self.awaited.push((id, session, reply));
                 self.answer_awaited();
             }
             Msg::Changed(summary) => {
                 self.actor(cx, summary.id);
-                self.summaries.insert(summary.id, Arc::new(summary));
+                self.note(summary);
                 self.publish();
             }
             Msg::WorldChanged => self.actors.values().for_each(|a| a.tell(CollabMsg::Observe)),
@@ -154,11 +187,31 @@ impl Collabs {
         })
     }
 
-    fn call(&mut self, cx: &mut Cx<Self>, id: CollabId, request: Request) {
+    fn note(&mut self, summary: Summary) {
+        if summary.group.is_some() && !summary.state.has_ended() {
+            self.group = Some(summary.id);
+        }
+        self.summaries.insert(summary.id, Arc::new(summary));
+    }
+
+    fn live_group(&self) -> Option<CollabId> {
+        let goes_on =
+            |id: &CollabId| self.summaries.get(id).is_none_or(|summary| !summary.state.has_ended());
+        self.group.filter(|id| self.actors.contains_key(id) && goes_on(id))
+    }
+
+    fn call(&mut self, cx: &mut Cx<Self>, mut id: CollabId, request: Request) {
+        // A station has one group, so a second master meets the first one's.
+        let creates_group = matches!(request.command, Command::Dispatch(Order::Create { .. }));
+        if creates_group {
+            id = *self.group.insert(self.live_group().unwrap_or(id));
+        }
         if self.hub.runtime.health.load().is_parked(Kind::Collab, &id) {
             let failure = Code::InternalError.because("This collab keeps failing, and is parked.");
             request.reply.send(Err(failure.into()));
-        } else if self.actors.contains_key(&id) || matches!(request.command, Command::Create { .. })
+        } else if self.actors.contains_key(&id)
+            || creates_group
+            || matches!(request.command, Command::Create { .. })
         {
             self.actor(cx, id).tell(CollabMsg::Call(request));
         } else {

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Command, Denial, Outcome, Step, Summary};
 use crate::{
     directory::World,
+    dispatch::{self, AckKey, Group, PendingAck, Task},
     managed::{self, Managed},
     protocol::{
-        ids::{SeatId, StationId},
+        ids::{SeatId, SessionId, StationId},
         ledger::BoardEntry,
         peer::{Payload, Refusal},
         session::Presence,
@@ -41,6 +42,9 @@ pub trait Mode: Send + Sync {
 
     fn hear_presence(&mut self, from: StationId, seats: Vec<(SeatId, Presence)>);
 
+    /// A session that was started as a master has made a call, or connected.
+    fn heard(&mut self, _step: &mut Step, _session: &SessionId) {}
+
     /// Reacts to the world as it is now. Called after each load and each change.
     fn observe(&mut self, step: &mut Step);
 
@@ -64,11 +68,13 @@ pub trait Mode: Send + Sync {
 pub enum ModeName {
     #[default]
     Managed,
+    Dispatch,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ModeTimer {
     Managed(managed::Timer),
+    Dispatch(dispatch::Timer),
 }
 
 /// A collab's stored state.
@@ -76,12 +82,30 @@ pub enum ModeTimer {
 #[serde(rename_all = "kebab-case")]
 pub enum Saved {
     Managed(Box<managed::State>),
+    Dispatch(Box<dispatch::State>),
+}
+
+/// What is stored of a collab row by row, because it would be too much to write at each change.
+#[derive(Default)]
+pub struct Rows {
+    pub board: Vec<BoardEntry>,
+    pub tasks: Vec<Task>,
+    pub acks: Vec<(AckKey, PendingAck)>,
 }
 
 impl Saved {
-    pub fn revive(self, board: Vec<BoardEntry>) -> Box<dyn Mode> {
+    pub fn revive(self, rows: Rows) -> Box<dyn Mode> {
         match self {
-            Self::Managed(state) => Box::new(Managed::revive(*state, board)),
+            Self::Managed(state) => Box::new(Managed::revive(*state, rows.board)),
+            Self::Dispatch(state) => Box::new(Group::revive(*state, rows)),
+        }
+    }
+
+    /// The session whose mail waits for a successor if it closes.
+    pub fn role_holder(&self) -> Option<&SessionId> {
+        match self {
+            Self::Managed(_) => None,
+            Self::Dispatch(state) => state.role_holder(),
         }
     }
 }

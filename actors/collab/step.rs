@@ -7,11 +7,13 @@ use std::{
 
 use crate::{
     directory::World,
+    dispatch::{AckKey, PendingAck, Task},
     protocol::{
-        ids::{CollabId, SeatId, SessionId, StationId},
+        ids::{CollabId, MsgId, SeatId, SessionId, StationId},
         ledger::BoardEntry,
-        mail::{Letter, Notice, Urgency},
+        mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
         peer::{Hint, Payload},
+        task::TaskId,
     },
     store::Write,
 };
@@ -32,6 +34,7 @@ pub(super) struct Effects {
     pub posts: VecDeque<(StationId, Payload)>,
     pub hints: Vec<(StationId, Hint)>,
     pub save: bool,
+    pub announce: bool,
     pub forget: bool,
 }
 
@@ -47,6 +50,11 @@ impl<'a> Step<'a> {
     /// The mode's state has changed.
     pub fn save(&mut self) {
         self.effects.save = true;
+    }
+
+    /// The mode's summary has changed, though its state may not have.
+    pub fn announce(&mut self) {
+        self.effects.announce = true;
     }
 
     /// Removes the collab from this station.
@@ -98,6 +106,27 @@ impl<'a> Step<'a> {
 
     pub fn add_to_board(&mut self, entry: BoardEntry) {
         self.write(Write::Board(self.collab, entry));
+    }
+
+    /// None removes it.
+    pub fn keep_task(&mut self, id: TaskId, task: Option<Task>) {
+        self.write(Write::Task(self.collab, id, task.map(Box::new)));
+    }
+
+    /// None removes it.
+    pub fn keep_ack(&mut self, key: AckKey, ack: Option<PendingAck>) {
+        self.write(Write::Ack(self.collab, key, ack));
+    }
+
+    /// Notes how far a letter from this station has got.
+    pub fn receipt(&mut self, msg_id: MsgId, to: &SeatId, stage: Stage, why: Option<Why>) {
+        let receipt = Receipt { msg_id, session: to.session.clone(), stage, why };
+        self.write(Write::Receipts(self.collab, to.station, vec![receipt]));
+    }
+
+    /// Gives `heir` the mail that `from` has not seen.
+    pub fn inherit(&mut self, from: &SessionId, heir: &SessionId) {
+        self.write(Write::Inherit(self.collab, from.clone(), heir.clone()));
     }
 
     pub fn trust(&mut self, station: StationId) {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::ModeName;
 use crate::{
     directory::Ties,
+    dispatch::GroupSummary,
     protocol::{
         ids::{CollabId, InviteId, SessionCode, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
@@ -32,6 +33,8 @@ pub struct Summary {
     pub sent: Vec<Pending>,
     /// The stations that this one exchanges mail with.
     pub partners: BTreeSet<StationId>,
+    /// Set for a dispatch group.
+    pub group: Option<GroupSummary>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

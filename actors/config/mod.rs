@@ -1,5 +1,7 @@
 //! `config.json`, as people type it.
 
+mod dispatch;
+mod edit;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -10,12 +12,16 @@ use std::{
     time::Duration,
 };
 
-pub use reader::ConfigError;
+use crate::protocol::{consent::Gates, text::Name};
 use reader::Reader;
 
-use crate::protocol::text::Name;
+pub use dispatch::{DispatchConfig, ResourceGuard};
+pub use edit::with_flag;
+pub use reader::ConfigError;
 
 pub const DEFAULT_PORT: u16 = 7321;
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -27,7 +33,11 @@ pub struct Config {
     pub peers: Vec<HostPort>,
     pub accept_strangers: bool,
     pub persistent_core: bool,
-    pub invite_confirmation: bool,
+    /// Whether each gate asks.
+    pub gates: Gates<bool>,
+    pub consent: ConsentForm,
+    pub dialog_patience: Duration,
+    pub dispatch: DispatchConfig,
     /// 0: no limit.
     pub max_reply_chain: u32,
     pub scan_window: Duration,
@@ -41,6 +51,25 @@ pub struct Config {
     pub problems: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ConsentForm {
+    /// A dialog where the client can show one, and a token elsewhere.
+    Auto,
+    Token,
+}
+
+impl std::str::FromStr for ConsentForm {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "token" => Ok(Self::Token),
+            _ => Err("expected auto or token"),
+        }
+    }
+}
+
 /// The keys that are read only when the core starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Startup {
@@ -51,6 +80,7 @@ pub struct Startup {
     pub log_dir: PathBuf,
     pub log_max_bytes: usize,
     pub log_max_files: usize,
+    pub persist_dispatch: bool,
 }
 
 impl Startup {
@@ -71,6 +101,7 @@ impl Startup {
             ("logDir", self.log_dir != to.log_dir),
             ("logMaxBytes", self.log_max_bytes != to.log_max_bytes),
             ("logMaxFiles", self.log_max_files != to.log_max_files),
+            ("dispatch.persist", self.persist_dispatch != to.persist_dispatch),
         ];
         keys.into_iter().filter_map(|(key, changed)| changed.then_some(key))
     }
@@ -79,10 +110,10 @@ impl Startup {
 impl Config {
     /// A bad value takes its default and is named in `problems`; only bad syntax is an error.
     pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
-        const MINUTE: Duration = Duration::from_secs(60);
-        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
         let mut file = Reader::new(bytes)?;
+        for section in ["dispatch", "dispatch.message_limits", "dispatch.resource_guard"] {
+            file.open_section(section);
+        }
         let name = file.text::<Name>("identityName");
         Ok(Self {
             name_defaulted: name.is_none(),
@@ -94,12 +125,19 @@ impl Config {
                 log_dir: file.text("logDir").unwrap_or_else(|| "logs".into()),
                 log_max_bytes: file.number("logMaxBytes", 1024..=1 << 30).unwrap_or(1 << 20),
                 log_max_files: file.number("logMaxFiles", 1..=1000).unwrap_or(5),
+                persist_dispatch: file.flag("dispatch.persist").unwrap_or(true),
             },
             discovery: file.flag("discovery").unwrap_or(true),
             peers: file.list("peers"),
             accept_strangers: file.flag("acceptStrangers").unwrap_or(true),
             persistent_core: file.flag("persistentCore").unwrap_or(false),
-            invite_confirmation: file.flag("inviteConfirmation").unwrap_or(true),
+            gates: Gates::from_fn(|gate| file.flag(gate.config_key()).unwrap_or(true)),
+            consent: file.text("consent").unwrap_or(ConsentForm::Auto),
+            // Claude Code moves a call to the background after 120 s.
+            dialog_patience: file
+                .span("consentDialogMs", 10 * MINUTE)
+                .unwrap_or(Duration::from_secs(110)),
+            dispatch: DispatchConfig::read(&mut file),
             max_reply_chain: file.number("maxReplyChain", 0..=u32::MAX).unwrap_or(50),
             scan_window: file.span("scanWindowMs", MINUTE).unwrap_or(Duration::from_millis(600)),
             seat_grace: file.span("sessionSeatGraceMs", 365 * DAY).unwrap_or(MINUTE),
@@ -110,6 +148,10 @@ impl Config {
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
             problems: file.finish(),
         })
+    }
+
+    pub fn is_past_chain_limit(&self, hop: u32) -> bool {
+        self.max_reply_chain != 0 && hop > self.max_reply_chain
     }
 
     /// What a running core makes of the file as it is now.

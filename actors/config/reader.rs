@@ -14,8 +14,15 @@ pub enum ConfigError {
     Unreadable(#[from] std::io::Error),
     #[error("config.json is not UTF-8 text; save it as UTF-8")]
     NotText,
+    #[error("config.json does not hold an object")]
+    NotAnObject,
     #[error("config.json does not parse: {0}")]
     Syntax(#[from] ParseError),
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ConfigError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed).then_some(text).ok_or(ConfigError::NotText)
 }
 
 pub(super) struct Reader {
@@ -26,12 +33,23 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn new(bytes: &[u8]) -> Result<Self, ConfigError> {
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-        if malformed {
-            return Err(ConfigError::NotText);
-        }
+        let text = decode(bytes)?;
         let keys: Option<_> = jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default())?;
         Ok(Self { unread: keys.unwrap_or_default(), known: Vec::new(), problems: Vec::new() })
+    }
+
+    /// Makes the keys of the object at `key` readable as `key.name`.
+    pub fn open_section(&mut self, key: &'static str) {
+        match self.remove(key) {
+            Some(Value::Object(keys)) => {
+                self.unread
+                    .extend(keys.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
+            }
+            None | Some(Value::Null) => {}
+            Some(value) => {
+                self.problems.push(format!("{key}: ignored {value}: expected an object"))
+            }
+        }
     }
 
     pub fn flag(&mut self, key: &'static str) -> Option<bool> {

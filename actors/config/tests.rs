@@ -52,3 +52,39 @@ fn a_reload_applies_what_it_can_and_names_the_rest() {
     assert_eq!(reloaded.problems, ["port: changed; needs a core restart"]);
     assert_eq!(reloaded.reloaded(parse("{")).max_reply_chain, 3);
 }
+
+#[test]
+fn the_dispatch_section_is_read_key_by_key() {
+    let file = r#"{"dispatch": {"task_stale_ms": "2h", "master_timeout_ms": "2h", "bloked_ms": 500,
+        "state_path": "config.json", "message_limits": {"progress": "100"}, "resource_guard": 3}}"#;
+    let Config { dispatch, problems, .. } = parse(file).unwrap();
+    assert_eq!(
+        (dispatch.task_stale.as_secs(), dispatch.master_timeout.as_secs(), dispatch.progress_chars),
+        (7_200, 180, 100)
+    );
+    let named: Vec<_> =
+        problems.iter().filter_map(|problem| problem.split([':', ' ']).next()).collect();
+    assert_eq!(
+        named,
+        [
+            "dispatch.resource_guard",
+            "dispatch.state_path",
+            "dispatch.master_timeout_ms",
+            "\"dispatch.bloked_ms\""
+        ]
+    );
+}
+
+#[test]
+fn an_edit_keeps_the_rest_of_the_file_as_it_was_typed() {
+    let edit = |text: &str, value| super::with_flag(text.as_bytes(), "gate", value);
+    let typed = "\u{feff}// home\r\n{\r\n\t\"port\": 7400, // 书房\r\n}";
+    let set = edit(typed, Some(false)).unwrap();
+    assert_eq!(set, "\u{feff}// home\r\n{\r\n\t\"port\": 7400, // 书房\r\n\t\"gate\": false,\r\n}");
+    assert_eq!(edit(&set, Some(true)).unwrap(), set.replace("false", "true"));
+    assert_eq!(edit(&set, None).unwrap(), typed);
+    assert!(
+        edit("", Some(true)).unwrap().contains("\"gate\": true")
+            && edit("{oops", Some(true)).is_err()
+    );
+}

@@ -9,11 +9,11 @@ use super::{Channel, ConnectionId, Msg, admin};
 use crate::{
     collab,
     hub::Hub,
-    peer,
     protocol::{
         error::{Code, Failure},
         ids::{CallId, SessionId},
         ipc::{Attach, Call, HandoverId, MAX_FRAME_BYTES, ToClient, ToCore, ToolResult},
+        session::Duty,
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
     seat::{self, Attachment, Client, Handover, Seat, SeatMsg},
@@ -164,6 +164,20 @@ impl Connection {
         }
     }
 
+    /// Any sign of a master keeps its group from being taken over.
+    fn beat(&self) {
+        let is_master = |id| {
+            self.hub
+                .directory
+                .sessions
+                .get(id)
+                .is_some_and(|s| s.profile.duty == Some(Duty::Master))
+        };
+        if let Some((id, _)) = self.session.as_ref().filter(|(id, _)| is_master(id)) {
+            self.hub.collabs.tell(collab::Msg::Heard(id.clone()));
+        }
+    }
+
     fn detach(&mut self) {
         if let Some((_, seat)) = self.session.take() {
             seat.tell(SeatMsg::Detach(self.id));
@@ -206,10 +220,7 @@ impl Connection {
     }
 
     async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach) -> Result<(), Fault> {
-        if self.hub.reload_config() {
-            self.hub.peers.tell(peer::Msg::Changed);
-            self.hub.collabs.tell(collab::Msg::WorldChanged);
-        }
+        self.hub.reload_config();
         let client = Client { id: self.id, connection: cx.me.clone() };
         let request = |reply| seat::Msg::Attach(attach.clone(), client.clone(), reply);
         match self.hub.seats.insist(cx.time(), request).await? {
@@ -218,6 +229,7 @@ impl Connection {
                     self.detach();
                 }
                 self.session = Some((id, seat));
+                self.beat();
                 self.hub.gateway.tell(Msg::Attached(self.id));
                 self.send(cx, ToClient::Attached);
             }
@@ -229,6 +241,7 @@ impl Connection {
     }
 
     fn call(&mut self, cx: &mut Cx<Self>, call: Call) {
+        self.beat();
         let (id, me) = (call.id, cx.me.clone());
         let failure = match self.session.clone() {
             None => Code::InvalidArgument.because("The connection has named no session."),

@@ -7,8 +7,9 @@ use super::{
     state::{Offer, Seat},
 };
 use crate::{
-    collab::{Answer, Caller, Consent, Denial, Outcome, Step},
+    collab::{Answer, Caller, Denial, Outcome, Step},
     protocol::{
+        consent::{Consent, Gate},
         error::{Code, Failure},
         ids::{InviteId, SessionId},
         ledger::{Change, Ledger, SeatState},
@@ -46,8 +47,8 @@ impl Managed {
         // A stranger's words reach a push only as short, quoted names.
         let invitation = self.describe(step, &offer, is_trusted);
         for session in &offer.open {
-            if is_trusted && invite.to.is_some() && !world.config.invite_confirmation {
-                let text = format!("{invitation} It was accepted: inviteConfirmation is off.");
+            if is_trusted && invite.to.is_some() && !world.asks(session, Gate::Invite) {
+                let text = format!("{invitation} It was accepted, because the invite gate is off.");
                 step.notify(session, Urgency::Ride, Event::Invite.saying(text));
                 self.accept(step, session, offer.id);
             } else {
@@ -119,14 +120,14 @@ impl Managed {
         }
         let (consent, is_trusted) =
             (Consent::AcceptInvite(self.id(), invite), world.trusts(self.state.home));
-        if (world.config.invite_confirmation || !is_trusted) && caller.consent != Some(consent) {
+        if (world.asks(session, Gate::Invite) || !is_trusted) && caller.consent != Some(consent) {
             let mut summary = self.describe(step, offer, true);
             summary += " Its manager can then send this session messages.";
             if !is_trusted {
                 summary += " Accepting makes that station trusted: compare the fingerprint with \
                             `waystation status` there.";
             }
-            return Err(Denial::NeedsConsent { consent, summary });
+            return Err(Denial::NeedsConsent { consent, summary, is_waivable: is_trusted });
         }
         self.accept(step, session, invite);
         Ok(Outcome::Accepted)

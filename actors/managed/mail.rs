@@ -1,6 +1,6 @@
 //! Who may write to whom: members to the manager, the manager to one member or all.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{BOARD_ENTRIES, Managed};
 use crate::{
@@ -9,11 +9,11 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
-        ledger::{BoardEntry, Change, Ledger, Member, SeatState},
+        ledger::{BoardEntry, Change, Ledger, Member, Role, SeatState},
         mail::{Author, Letter, Message, MessageType, Urgency, Why},
         peer::{Mail, Payload, Refusal},
         session,
-        text::{Name, Topic},
+        text::{MAX_MESSAGE_CHARS, Name, Topic, check_length},
     },
 };
 
@@ -22,20 +22,21 @@ impl Managed {
         &mut self,
         step: &mut Step,
         session: &SessionId,
-        draft: Draft,
+        draft: &Draft,
     ) -> Result<Outcome, Failure> {
         let (world, ledger) = (step.world, self.as_member(session)?);
-        let letter = self.letter(ledger, &world.seat(session), draft.message.clone());
+        let message = &compose(draft)?;
+        let letter = self.letter(ledger, &world.seat(session), message.clone());
         let letter =
             letter.ok_or_else(|| Code::NotMember.because("The ledger has no such seat."))?;
-        let (message, from) = (&draft.message, letter.from.clone());
+        let from = letter.from.clone();
         let is_manager = ledger.is_manager(&from.seat);
         let new_topic = (is_manager && message.kind == MessageType::Topic)
             .then(|| message.text.as_str().trim().parse::<Topic>())
             .transpose()
             .map_err(|error| Code::InvalidTopic.because(format!("The topic {error}.")))?;
         let is_for_board = is_manager && message.kind == MessageType::Progress;
-        let to = recipients(world, ledger, &from.seat, &draft)?;
+        let to = recipients(world, ledger, &from.seat, draft)?;
         if to.is_empty() && new_topic.is_none() && !is_for_board {
             let problem =
                 Code::InvalidTargets.because("No member is seated, so nobody would get it.");
@@ -43,8 +44,7 @@ impl Managed {
         }
         check_room(step, &to)?;
 
-        let limit = world.config.max_reply_chain;
-        let past_chain_limit = limit != 0 && message.hop > limit;
+        let past_chain_limit = world.config.is_past_chain_limit(message.hop);
         let seats: Vec<_> = to.into_iter().map(|member| member.who.seat.clone()).collect();
         step.sent(letter, seats.clone());
         for seat in &seats {
@@ -68,8 +68,8 @@ impl Managed {
     /// None unless `sender` is a member.
     fn letter(&self, ledger: &Ledger, sender: &SeatId, message: Message) -> Option<Letter> {
         let from = ledger.seated().find(|member| member.who.seat == *sender)?.who.clone();
-        let (collab_name, reply_by_name) = (self.state.name.clone(), !ledger.is_manager(sender));
-        Some(Letter { message, from, collab_name, reply_by_name })
+        let role = if ledger.is_manager(sender) { Role::Manager } else { Role::Member };
+        Some(Letter { message, from, collab_name: self.state.name.clone(), role })
     }
 
     pub(super) fn on_mail(
@@ -82,16 +82,18 @@ impl Managed {
         if ledger.status.has_ended() {
             return Err(Refusal::CollabEnded);
         }
+        if mail.message.kind.is_only_for_dispatch() || mail.message.work.any_field().is_some() {
+            return Err(Refusal::Unsupported);
+        }
         let sender = SeatId { station, session: mail.from };
         let to_manager = ledger.is_manager(&world.seat(&mail.to));
         let letter = self.letter(ledger, &sender, mail.message);
         let letter = letter.filter(|_| to_manager != ledger.is_manager(&sender));
         let letter = letter.ok_or(Refusal::NotEntitled)?;
         let seat = self.state.seats.get(&mail.to).filter(|seat| seat.state == SeatState::Member);
-        let limit = world.config.max_reply_chain;
         let urgency = match seat.ok_or(Refusal::SeatLeft)? {
             seat if seat.muted => Urgency::Muted,
-            _ if mail.past_chain_limit || (limit != 0 && letter.message.hop > limit) => {
+            _ if mail.past_chain_limit || world.config.is_past_chain_limit(letter.message.hop) => {
                 Urgency::Ride
             }
             _ => Urgency::Wake,
@@ -125,6 +127,27 @@ impl Managed {
         self.board.push_back(entry.clone());
         step.add_to_board(entry);
     }
+}
+
+fn compose(draft: &Draft) -> Result<Message, Failure> {
+    let Draft { msg_id, hop, reply_to, .. } = *draft;
+    let others =
+        draft.ack_for.map(|_| "ackFor").or(draft.sessions.as_ref().map(|_| "toSessionIds"));
+    if let Some(field) = draft.work.any_field().or(others) {
+        return Err(
+            Code::DispatchFieldRefused.because(format!("{field} is only for a dispatch group."))
+        );
+    }
+    let (kind, text) =
+        (draft.kind.unwrap_or_default(), draft.text.clone().ok_or_else(|| draft.lacks_text())?);
+    if kind.is_only_for_dispatch() {
+        let problem =
+            Code::InvalidMessageType.because(format!("Type {kind} is only for a dispatch group."));
+        return Err(problem.hint("Use topic, task, progress, issue, stop or reply."));
+    }
+    check_length(text.as_str(), MAX_MESSAGE_CHARS)
+        .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;
+    Ok(Message { msg_id, kind, text, reply_to, hop, work: Arc::default() })
 }
 
 fn recipients<'a>(

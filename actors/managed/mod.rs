@@ -121,12 +121,15 @@ impl Mode for Managed {
     ) -> Result<Outcome, Denial> {
         let session = &caller.session;
         let outcome = match command {
-            Command::View(page) => return Ok(self.view(step.world, session, page)?),
+            Command::View(page) => return Ok(self.view(step.world, session, &page)?),
             Command::MayInvite => {
                 self.as_manager(step.world, session)?;
                 return Ok(Outcome::Done);
             }
-            Command::Send(draft) => return Ok(self.send(step, session, draft)?),
+            Command::Send(draft) => return Ok(self.send(step, session, &draft)?),
+            Command::Dispatch(_) => {
+                return Err(Code::ModeUnsupported.because("This is no dispatch group.").into());
+            }
             Command::Create { invitees, .. } => self.create(step, session, &invitees)?,
             Command::Invite(invitees) => self.invite(step, session, &invitees)?,
             Command::Withdraw(which) => self.withdraw(step, session, which)?,
@@ -266,7 +269,8 @@ impl Mode for Managed {
         timers.into_iter().map(|(timer, due)| (ModeTimer::Managed(timer), due)).collect()
     }
 
-    fn timer(&mut self, step: &mut Step, ModeTimer::Managed(timer): ModeTimer) {
+    fn timer(&mut self, step: &mut Step, timer: ModeTimer) {
+        let ModeTimer::Managed(timer) = timer else { return };
         match timer {
             Timer::Invitation(invite) => self.on_invitation_expired(step, invite),
             Timer::Offer(invite) => self.state.offers.retain(|offer| offer.id != invite),

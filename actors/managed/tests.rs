@@ -8,6 +8,7 @@ use super::Timer;
 use crate::{
     collab::{Command, Denial, Which},
     protocol::{
+        consent::Gate,
         error::Code,
         ledger::{CollabState, SeatState},
         mail::{Event, MessageType, Urgency},
@@ -57,7 +58,7 @@ fn a_session_on_the_managers_station_takes_the_same_path() {
 #[test]
 fn with_the_gate_off_only_a_trusted_invitation_by_name_is_accepted_unasked() {
     let mut lan = Lan::created_by("ann", &["al", "abe", "bo"]);
-    lan.configure(|config| config.invite_confirmation = false);
+    lan.configure(|config| config.gates.set(Gate::Invite, false));
     lan.invite("bo");
     lan.invite("al");
     lan.invite_station_of("abe");

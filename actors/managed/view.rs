@@ -61,7 +61,7 @@ impl Managed {
         &self,
         world: &World,
         session: &SessionId,
-        page: Page,
+        page: &Page,
     ) -> Result<Outcome, Failure> {
         let was_seated = self.state.seats.get(session).is_some_and(|seat| seat.was_seated);
         let Some(ledger) = self.state.ledger.as_ref().filter(|_| was_seated) else {
@@ -147,6 +147,7 @@ impl Managed {
                 .filter(|station| state.guests.contains_key(station))
                 .chain(home)
                 .collect(),
+            group: None,
         }
     }
 }

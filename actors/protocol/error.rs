@@ -24,6 +24,7 @@ pub enum Code {
     SessionReplaced,
     UserConfirmationRequired,
     ConfirmTokenInvalid,
+    UserDeclined,
     CollabNotFound,
     NotMember,
     ManagerRequired,
@@ -39,6 +40,45 @@ pub enum Code {
     InvalidMessageText,
     InvalidMessageType,
     LimitReached,
+    DispatchLost,
+    DispatchMasterRequired,
+    DispatchMasterActive,
+    DispatchAlreadyCreated,
+    DispatchTakenOver,
+    DispatchMasterCannotLeave,
+    DispatchTargetsRefused,
+    InvalidDispatchName,
+    SessionNotVisible,
+    BridgeStale,
+    ClaimRejected,
+    ClaimNotFound,
+    ClaimNotYours,
+    ClaimExpired,
+    InvalidSessionIds,
+    InvalidSessionId,
+    InvalidClaimId,
+    InvalidApprove,
+    InvalidRules,
+    DispatchEmpty,
+    TargetNotInDispatch,
+    SessionNotInDispatch,
+    NotDispatchMember,
+    SlaveTargetRefused,
+    TaskTableFull,
+    TaskNotYours,
+    AckForConflict,
+    AckNotFound,
+    AckNotYours,
+    InvalidTaskId,
+    InvalidRequireAck,
+    InvalidAckFor,
+    InvalidReport,
+    InvalidEvidence,
+    InvalidAcceptance,
+    ReportNotAllowed,
+    EvidenceNotAllowed,
+    AcceptanceNotAllowed,
+    RequireAckNotAllowed,
     #[serde(other)]
     InternalError,
 }
@@ -70,6 +110,9 @@ impl Code {
             Self::ConfirmTokenInvalid => {
                 "Call again without confirmToken, and ask your user again."
             }
+            Self::UserDeclined => {
+                "Nothing has changed. Do not try again unless your user asks you to."
+            }
             Self::CollabNotFound => "ws_list_collabs has the ids.",
             Self::NotMember => "Ask the manager to invite this session.",
             Self::ManagerRequired => "Ask the manager; ws_view_ledger shows who that is.",
@@ -77,14 +120,73 @@ impl Code {
             Self::CollabFull => "A member must leave first.",
             Self::InvalidTargets => "ws_list_hosts has the stations and their session codes.",
             Self::InviteNotFound => "ws_list_collabs has the pending invitations.",
-            Self::ModeUnsupported => "Use mode \"managed\".",
+            Self::ModeUnsupported => "The modes are managed and dispatch.",
             Self::QueueFull => "Wait for that station to return, or send to the others by name.",
             Self::DispatchFieldRefused => "Leave that argument out.",
             Self::InvalidTopic => "Give a topic of one line, up to 200 characters.",
             Self::MessageTooLong => "Split the text, or put it in a file and send the path.",
             Self::InvalidMessageText => "Give text that is not blank.",
-            Self::InvalidMessageType => "Use topic, task, progress, issue, stop or reply.",
+            Self::InvalidMessageType => "The description of type says which each mode takes.",
             Self::LimitReached => "End or wait for some of them, then try again.",
+            Self::DispatchLost => "A master creates one: ws_create_collab with mode \"dispatch\".",
+            Self::DispatchMasterRequired => {
+                "Only a session started with WAYSTATION_ROLE=master can lead a group."
+            }
+            Self::DispatchMasterActive => {
+                "Work through that master, or try again once ws_status shows pending-takeover."
+            }
+            Self::DispatchAlreadyCreated => "Go on with that group; ws_status shows it.",
+            Self::DispatchTakenOver => "Stop handing out work, and tell your user.",
+            Self::DispatchMasterCannotLeave => {
+                "End the group with ws_end_collab, or close this session and let another master take over."
+            }
+            Self::DispatchTargetsRefused => {
+                "Add workers with ws_dispatch_claim, and address them with toSessionIds."
+            }
+            Self::InvalidDispatchName => "Give a name of one line, up to 64 characters.",
+            Self::SessionNotVisible => "ws_dispatch_scan has the sessions that can be claimed.",
+            Self::BridgeStale => "Claim it again once its client is open.",
+            Self::ClaimRejected => {
+                "Start a worker with WAYSTATION_ROLE=worker, or claim an interactive session."
+            }
+            Self::ClaimNotFound => "ws_status has this session's open claim under todo.",
+            Self::ClaimNotYours => "Only the claimed session can answer.",
+            Self::ClaimExpired => "Ask the master to claim this session again.",
+            Self::InvalidSessionIds => "Give a list of session codes, ids or unique names.",
+            Self::InvalidSessionId => "Give a session's code, id or unique name.",
+            Self::InvalidClaimId => "Give the claimId from the dispatch-claim notice.",
+            Self::InvalidApprove => "Give approve as true or false.",
+            Self::InvalidRules => "Fix dispatch-rules.md in the data root, then call again.",
+            Self::DispatchEmpty => {
+                "Find workers with ws_dispatch_scan, and bind them with ws_dispatch_claim."
+            }
+            Self::TargetNotInDispatch => "ws_status has the workers under dispatch.slaves.",
+            Self::SessionNotInDispatch => "ws_status has the workers under dispatch.slaves.",
+            Self::NotDispatchMember => {
+                "Only the master and the workers that it has claimed take part."
+            }
+            Self::SlaveTargetRefused => "Leave the target out, and ask the master to pass it on.",
+            Self::TaskTableFull => "Wait for some tasks to finish, or cancel them.",
+            Self::TaskNotYours => {
+                "Stop working on it. If you have something to hand over, send it with type \"reply\"."
+            }
+            Self::AckForConflict => "Send ackFor alone or with text, and the rest in another call.",
+            Self::AckNotFound => "No ack is needed. Go on with the task.",
+            Self::AckNotYours => "Acknowledge only tasks that were sent to this session.",
+            Self::InvalidTaskId => "Give a taskId of one line, up to 64 characters.",
+            Self::InvalidRequireAck => "Give requireAck as true or false.",
+            Self::InvalidAckFor => "Give the msgId of the task.",
+            Self::InvalidReport => {
+                "Give {summary, done[], blockers[], next[]}: strings up to 200 characters, lists up to 20."
+            }
+            Self::InvalidEvidence => {
+                "Give {commit, tests{pass, fail, command}, artifacts[], gates[]}: lists up to 20."
+            }
+            Self::InvalidAcceptance => "Give 1 to 20 strings that are not blank.",
+            Self::ReportNotAllowed => "Send a report with type progress or result.",
+            Self::EvidenceNotAllowed => "Send evidence with type result.",
+            Self::AcceptanceNotAllowed => "Only a task has acceptance.",
+            Self::RequireAckNotAllowed => "Only a task can ask for an ack.",
             Self::InternalError => "Try again. The core's log has the cause.",
         }
     }

@@ -103,6 +103,7 @@ uuid_ids! {
     /// The same for the sender and every receiver.
     MsgId;
     InviteId;
+    ClaimId;
     /// Names one tool call, so that a repeat takes effect once. A UUIDv7: calls sort by age.
     CallId;
 }

@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    consent::{Dialog, Question},
     error::Failure,
     ids::{CallId, MsgId, Nonce, SessionId, StationId},
-    session::{Presence, Wake},
+    session::{Attendance, Duty, Presence, Wake},
     text::Name,
     time::Timestamp,
 };
@@ -107,6 +108,17 @@ pub struct Profile {
     pub name: Name,
     pub presence: Presence,
     pub wake: Wake,
+    pub duty: Option<Duty>,
+    #[serde(default)]
+    pub attendance: Attendance,
+}
+
+impl Profile {
+    /// Of a session whose client has not said more.
+    pub fn named(name: Name) -> Self {
+        let (presence, wake, duty, attendance) = Default::default();
+        Self { name, presence, wake, duty, attendance }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,13 +129,18 @@ pub struct Call {
     pub arguments: serde_json::Map<String, serde_json::Value>,
     /// An earlier attempt may have taken effect.
     pub repeat: bool,
+    #[serde(default)]
+    pub dialog: Dialog,
 }
 
 /// The text block of a tool's result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolResult {
+    /// False makes it an MCP error.
     pub ok: bool,
     pub json: String,
+    /// Stands in for the result, if the call offered a dialog.
+    pub question: Option<Question>,
 }
 
 impl ToolResult {
@@ -142,7 +159,7 @@ impl ToolResult {
             Ok(body) => super::to_json(&Envelope { ok, body, unread }),
             Err(body) => super::to_json(&Envelope { ok, body, unread }),
         };
-        Self { ok, json }
+        Self { ok, json, question: None }
     }
 }
 
@@ -182,6 +199,8 @@ pub enum HookEvent {
         typed: bool,
         only_pushes: bool,
     },
+    /// The context was replaced by a summary, perhaps in mid-turn.
+    Compacted,
     ToolUsed,
     TurnEnded,
 }

@@ -45,6 +45,9 @@ pub enum SeatState {
 pub enum Role {
     Manager,
     Member,
+    Master,
+    /// A worker.
+    Slave,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

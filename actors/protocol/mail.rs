@@ -1,9 +1,14 @@
 //! Messages, notices and how far they have got.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{CollabId, InviteId, MsgId, SeatId, SessionId},
+    ids::{ClaimId, CollabId, InviteId, MsgId, SeatId, SessionCode, SessionId},
+    ledger::Role,
+    session::Candidate,
+    task::{TaskId, Work},
     text::{Body, Name},
 };
 
@@ -29,6 +34,16 @@ pub enum MessageType {
     Stop,
     #[default]
     Reply,
+    Result,
+    Error,
+    Question,
+    Cancel,
+}
+
+impl MessageType {
+    pub fn is_only_for_dispatch(self) -> bool {
+        matches!(self, Self::Result | Self::Error | Self::Question | Self::Cancel)
+    }
 }
 
 /// What a sender wrote.
@@ -44,6 +59,8 @@ pub struct Message {
     /// How many wakes in a row led to this message, with no person in between.
     #[serde(default)]
     pub hop: u32,
+    #[serde(flatten)]
+    pub work: Arc<Work>,
 }
 
 /// A seat with the names that it goes by.
@@ -54,6 +71,16 @@ pub struct Author {
     pub seat: SeatId,
     pub identity_name: Name,
     pub name: Name,
+}
+
+impl Candidate for Author {
+    fn code(&self) -> SessionCode {
+        self.seat.session.code()
+    }
+
+    fn name(&self) -> Option<&Name> {
+        Some(&self.name)
+    }
 }
 
 impl Author {
@@ -72,8 +99,15 @@ pub struct Letter {
     pub message: Message,
     pub from: Author,
     pub collab_name: Name,
-    /// A reply must name the sender, or it would go to everyone.
-    pub reply_by_name: bool,
+    /// The sender's, as the receiving station knew it.
+    pub role: Role,
+}
+
+impl Letter {
+    /// It is a task from the receiver's own master.
+    pub fn is_delegated(&self) -> bool {
+        self.role == Role::Master && self.message.kind == MessageType::Task
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -93,6 +127,23 @@ pub enum Event {
     DeliveryFailed,
     MailMissing,
     Unmuted,
+    DispatchClaim,
+    DispatchClaimDeclined,
+    DispatchClaimExpired,
+    DispatchBound,
+    DispatchReleased,
+    DispatchRules,
+    DispatchRulesMissing,
+    DispatchMemberJoined,
+    DispatchMemberLeft,
+    DispatchAck,
+    DispatchAckTimeout,
+    DispatchTaskReassigned,
+    DispatchTaskStale,
+    DispatchWorkerBlocked,
+    DispatchReminder,
+    DispatchTakenOver,
+    DispatchMailInherited,
 }
 
 /// A call that a notice asks for, ready to send.
@@ -103,6 +154,8 @@ pub enum ReadyCall {
     ApproveInvite { collab_id: CollabId, invite_id: InviteId, approve: bool },
     #[serde(rename = "ws_check_inbox")]
     CheckInbox { collab_id: CollabId, unread: bool },
+    #[serde(rename = "ws_dispatch_approve")]
+    ApproveClaim { claim_id: ClaimId, approve: bool },
 }
 
 /// What the station itself tells a session.
@@ -113,11 +166,17 @@ pub struct Notice {
     pub text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<ReadyCall>,
+    /// The task that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    /// The worker that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<SessionId>,
 }
 
 impl Event {
     pub fn saying(self, text: impl Into<String>) -> Notice {
-        Notice { event: self, text: text.into(), call: None }
+        Notice { event: self, text: text.into(), call: None, task_id: None, session_id: None }
     }
 }
 
@@ -136,10 +195,12 @@ pub enum Urgency {
     Wake = 0,
     /// Wakes nobody, and rides along with the next push.
     Ride = 1,
+    /// As `Ride`, for progress while `wake_on_progress` is off.
+    Quiet = 2,
     /// Never pushed. Counted when the seat is unmuted.
-    Muted = 2,
+    Muted = 3,
     /// Never pushed, and already counted.
-    Missed = 3,
+    Missed = 4,
 }
 
 /// How far a message has got with one seat. It only ever rises, so that a late or repeated receipt
@@ -173,6 +234,8 @@ pub enum Stage {
     Pushed = 4,
     /// The client's hook reported it, or the session read it.
     Seen = 5,
+    /// The session answered with `ackFor`.
+    Acked = 6,
 }
 
 impl Stage {

@@ -3,6 +3,7 @@
 //! Their serialised forms are public. Add fields and variants; never rename or remove one.
 
 pub mod beacon;
+pub mod consent;
 pub mod error;
 pub mod ids;
 pub mod ipc;
@@ -10,6 +11,7 @@ pub mod ledger;
 pub mod mail;
 pub mod peer;
 pub mod session;
+pub mod task;
 pub mod text;
 pub mod time;
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     error::{Code, Failure},
     ids::{SessionCode, SessionId},
+    ledger::Role,
     text::Name,
 };
 
@@ -39,6 +40,34 @@ pub enum Wake {
     #[default]
     #[serde(other)]
     Inbox,
+}
+
+/// The part in dispatch that a session was started for. No argument or message can change it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Duty {
+    Master,
+    /// For any master, or only for the one that this names.
+    Worker(Option<String>),
+}
+
+impl Duty {
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Master => Role::Master,
+            Self::Worker(_) => Role::Slave,
+        }
+    }
+}
+
+/// Whether a person is taken to be at a session's client.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Attendance {
+    Interactive,
+    #[default]
+    #[serde(other)]
+    Headless,
 }
 
 /// What one station tells another of a session. Strangers get only the code.

@@ -4,10 +4,10 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-/// The longest message.
-pub const MAX_BODY_CHARS: usize = 16_000;
+/// The longest message outside dispatch, which has limits of its own.
+pub const MAX_MESSAGE_CHARS: usize = 16_000;
 /// The longest message once JSON has escaped it, so that any message fits in one tool result.
-const MAX_ESCAPED_BODY_CHARS: usize = 36_000;
+const MAX_ESCAPED_CHARS: usize = 36_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadText {
@@ -21,12 +21,17 @@ pub enum BadText {
     NotOneLine,
 }
 
-fn check_length(text: &str, limit: usize) -> Result<(), BadText> {
+pub fn check_length(text: &str, limit: usize) -> Result<(), BadText> {
     match text.chars().count() {
         length if length > limit => Err(BadText::TooLong { length, limit }),
         _ if text.trim().is_empty() => Err(BadText::Blank),
         _ => Ok(()),
     }
+}
+
+pub fn check_escapes(message: &impl Serialize) -> Result<(), BadText> {
+    let fits = super::to_json(message).chars().count() <= MAX_ESCAPED_CHARS;
+    fits.then_some(()).ok_or(BadText::TooManyEscapes)
 }
 
 /// Whether `c` moves the cursor, breaks the line or reorders the text around it.
@@ -87,25 +92,26 @@ impl<const MAX: usize> fmt::Display for Line<MAX> {
     }
 }
 
-/// A message's text, kept exactly as it was written.
+/// Text of at most `MAX` characters that is not blank, kept exactly as it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Body(Arc<str>);
+pub struct Text<const MAX: usize>(Arc<str>);
 
-impl Body {
+/// Room for the highest limit that dispatch can be given, behind a worker's name.
+pub type Body = Text<20_100>;
+
+impl<const MAX: usize> Text<MAX> {
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl TryFrom<String> for Body {
+impl<const MAX: usize> TryFrom<String> for Text<MAX> {
     type Error = BadText;
 
     fn try_from(text: String) -> Result<Self, BadText> {
-        check_length(&text, MAX_BODY_CHARS)?;
-        if super::to_json(&text).chars().count() > MAX_ESCAPED_BODY_CHARS {
-            return Err(BadText::TooManyEscapes);
-        }
+        check_length(&text, MAX)?;
+        check_escapes(&text)?;
         Ok(Self(text.into()))
     }
 }
@@ -137,9 +143,9 @@ mod tests {
 
     #[test]
     fn lengths_count_characters() {
-        assert!(Body::try_from("字".repeat(16_000)).is_ok());
-        let too_long = BadText::TooLong { length: 16_001, limit: 16_000 };
-        assert_eq!(Body::try_from("字".repeat(16_001)), Err(too_long));
+        assert!(Text::<200>::try_from("字".repeat(200)).is_ok());
+        let too_long = BadText::TooLong { length: 201, limit: 200 };
+        assert_eq!(Text::<200>::try_from("字".repeat(201)), Err(too_long));
         assert_eq!(Body::try_from("\u{1}".repeat(7_000)), Err(BadText::TooManyEscapes));
     }
 

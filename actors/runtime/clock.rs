@@ -38,6 +38,14 @@ impl Clock for SystemClock {
     }
 }
 
+/// Times since the core started, for rules that count how long something has been silent.
+#[derive(Clone, Copy, Default)]
+pub struct Uptime {
+    pub now: Duration,
+    /// When the last sleep ended. No silence before it counts.
+    pub woke: Duration,
+}
+
 #[derive(Clone)]
 pub struct Time(Arc<Watch>);
 
@@ -79,6 +87,10 @@ impl Time {
             self.sleep(TICK).await;
             self.last_woke();
         }
+    }
+
+    pub fn uptime(&self) -> Uptime {
+        Uptime { woke: self.last_woke() - self.0.origin, now: self.0.origin.elapsed() }
     }
 
     fn last_woke(&self) -> Instant {

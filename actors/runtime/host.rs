@@ -54,7 +54,7 @@ impl<A: Actor> Cx<A> {
     }
 
     pub fn disarm(&mut self, timer: &A::Timer) {
-        self.timers.keep(|armed| armed != timer);
+        self.timers.disarm(timer);
     }
 
     pub fn keep_timers(&mut self, wanted: impl FnMut(&A::Timer) -> bool) {

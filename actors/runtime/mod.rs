@@ -16,7 +16,7 @@ use std::{future::Future, sync::Arc};
 pub use addr::{Addr, Gone, Reply};
 use arc_swap::ArcSwap;
 pub use bucket::{Bucket, Rate};
-pub use clock::{Clock, SystemClock, Time};
+pub use clock::{Clock, SystemClock, Time, Uptime};
 pub use health::Health;
 pub use host::{Cx, Root};
 pub use timers::Due;
@@ -48,6 +48,7 @@ pub enum Kind {
     Seat,
     Collabs,
     Collab,
+    Mirror,
     Gateway,
     Connection,
     Proxy,

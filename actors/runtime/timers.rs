@@ -62,6 +62,10 @@ impl<T: Clone + Ord + Send + 'static> Timers<T> {
         self.armed.contains_key(timer)
     }
 
+    pub fn disarm(&mut self, timer: &T) {
+        self.armed.remove(timer);
+    }
+
     pub fn keep(&mut self, mut wanted: impl FnMut(&T) -> bool) {
         self.armed.retain(|timer, _| wanted(timer));
     }

@@ -9,15 +9,15 @@ use super::{
     consent::Tokens,
     handover::{Handover, Leases},
     hooks::Unreceipted,
-    pushing::Gate,
+    pushing::PushGate,
     reading::{PageReply, Query},
 };
 use crate::{
-    collab::Consent,
     directory::{Session, SessionKind},
     gateway::{Connection, ConnectionId, ConnectionMsg},
     hub::Hub,
     protocol::{
+        consent::{Consent, Gate, Gates},
         error::Failure,
         ids::{ConfirmToken, Cursor, SessionId},
         ipc::{Attach, BridgeInfo, HandoverId, HookAnswer, HookEvent, Profile, ToClient},
@@ -25,7 +25,11 @@ use crate::{
         session::{Presence, Wake},
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Reply},
-    store::{Durability, StoreError, inbox, inbox::Arrival, sessions},
+    store::{
+        Durability, StoreError,
+        inbox::{self, Arrival},
+        sessions,
+    },
 };
 
 /// However short the grace, bridges get this long to find a core or an actor that has restarted.
@@ -71,6 +75,10 @@ pub enum SeatMsg {
     Mint(Consent, Reply<ConfirmToken>),
     Redeem(ConfirmToken, Reply<Option<Consent>>),
     Spend(ConfirmToken),
+    /// None gives the gate back to the config.
+    SetGate(Gate, Option<bool>, Reply<()>),
+    /// Sets whether the next invitation needs no token, if it is given. Answers what held before.
+    Waiver(Option<bool>, Reply<bool>),
     /// Whether the session has not asked for its status before.
     FirstStatus(Reply<bool>),
     Recheck,
@@ -89,7 +97,7 @@ pub enum Timer {
 pub(super) struct Bridge {
     pub client: Client,
     pub info: BridgeInfo,
-    pub gate: Gate,
+    pub gate: PushGate,
 }
 
 pub struct Seat {
@@ -114,6 +122,8 @@ pub struct Seat {
     /// The hop count of the last wake, and when it was.
     pub(super) chain: Option<(u32, Instant)>,
     tokens: Tokens,
+    gates: Gates<Option<bool>>,
+    has_waiver: bool,
     has_seen_status: bool,
 }
 
@@ -143,6 +153,8 @@ impl Actor for Seat {
             unrecorded: Vec::new(),
             chain: None,
             tokens: Tokens::default(),
+            gates: listed.gates,
+            has_waiver: false,
             has_seen_status: false,
         };
         seat.publish();
@@ -179,6 +191,15 @@ impl Actor for Seat {
             }
             SeatMsg::Redeem(token, reply) => reply.send(self.tokens.redeem(token, now)),
             SeatMsg::Spend(token) => self.tokens.spend(token),
+            SeatMsg::SetGate(gate, value, reply) => {
+                self.gates.set(gate, value);
+                self.publish();
+                reply.send(());
+            }
+            SeatMsg::Waiver(value, reply) => {
+                reply.send(self.has_waiver);
+                self.has_waiver = value.unwrap_or(self.has_waiver);
+            }
             SeatMsg::FirstStatus(reply) => {
                 reply.send(!std::mem::replace(&mut self.has_seen_status, true))
             }
@@ -246,7 +267,7 @@ impl Seat {
                 let (id, last_push) = (self.id.clone(), info.last_push.clone());
                 let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
                 self.note_written(cx, written.unwrap_or_default()).await;
-                let gate = if info.ready { Gate::Open } else { Gate::Paced };
+                let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
                 (self.bridge, self.kind) =
                     (Some(Bridge { client, info, gate }), SessionKind::Client);
                 self.update(cx, profile);
@@ -278,12 +299,12 @@ impl Seat {
     }
 
     pub(super) fn publish(&self) {
-        let Profile { name, presence, wake } = self.profile.clone();
+        let Profile { presence, wake, .. } = self.profile;
         let presence = if self.is_connected() { presence } else { Presence::Away };
         let wake = if wake == Wake::Inbox && self.has_hooks { Wake::Hooks } else { wake };
         let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
-        let session =
-            Session { kind: self.kind, profile: Profile { name, presence, wake }, hook_key };
+        let profile = Profile { presence, wake, ..self.profile.clone() };
+        let session = Session { kind: self.kind, profile, hook_key, gates: self.gates };
         if self.hub.directory.sessions.set(&self.id, Some(session)) {
             announce(&self.hub);
         }

@@ -2,10 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::{
-    collab::Consent,
-    protocol::{ids::ConfirmToken, time::Timestamp},
-};
+use crate::protocol::{consent::Consent, ids::ConfirmToken, time::Timestamp};
 
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// The oldest makes room for a new one.

@@ -6,6 +6,8 @@ use tokio::time::Instant;
 
 use super::{Handover, Seat, render::Bundle};
 use crate::{
+    collab,
+    dispatch::{self, Order},
     protocol::{
         ids::{Cursor, MsgId},
         ipc::{HookAnswer, HookEvent, ToClient},
@@ -18,6 +20,8 @@ use crate::{
 
 /// Claude Code replaces a hook's context by a file's path past 10,000 characters.
 const CONTEXT_CHARS: usize = 9_500;
+/// Leaves mail enough of that to point to itself.
+const BRIEF_CHARS: usize = 8_500;
 /// Entries that are remembered for a session whose hooks never report.
 const MAX_REMEMBERED: usize = 4096;
 
@@ -119,6 +123,8 @@ impl Seat {
         // What has not been pushed yet would overtake the pushes in the client's queue.
         let is_push_coming =
             self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
+        let brief = self.brief(event).await;
+        let room = CONTEXT_CHARS - brief.chars().count();
         let (id, now, pointed_to) = (self.id.clone(), cx.time().now(), self.unreceipted.pointed_to);
         let bundled = self.hub.read(move |tx| {
             let mut missed = inbox::backlog(tx, &id, Stage::Pushed)?;
@@ -129,21 +135,34 @@ impl Seat {
             missed.sort_by_key(|(cursor, _)| *cursor);
             let wakes = missed.iter().any(|(_, urgency)| *urgency == Urgency::Wake);
             missed.retain(|_| wakes || is_new_turn);
-            Bundle::for_hook(tx, &missed, CONTEXT_CHARS, pointed_to, now)
+            Bundle::for_hook(tx, &missed, room, pointed_to, now)
         });
         let bundle = bundled.await?;
-        if bundle.cursors.is_empty() && bundle.too_long.is_empty() {
+        if bundle.cursors.is_empty() && bundle.too_long.is_empty() && brief.is_empty() {
             return Ok((HookAnswer::Nothing, None));
         }
         self.unreceipted.pointed_to = bundle.too_long.last().copied().unwrap_or(pointed_to);
         self.unreceipted.overtake(bundle.pushed_before.iter().copied());
-        if !is_new_turn {
+        if !is_new_turn && !bundle.cursors.is_empty() {
             self.chain = Some((bundle.hop, Instant::now()));
         }
         let handover = self.leases.grant(&cx.me, bundle.cursors.clone());
         Ok((
-            HookAnswer::Context { text: bundle.into_context(), handover: handover.id },
+            HookAnswer::Context { text: brief + &bundle.into_context(), handover: handover.id },
             Some(handover),
         ))
+    }
+
+    /// The session's part in dispatch, if `event` has taken that out of its context.
+    async fn brief(&mut self, event: &HookEvent) -> String {
+        if !matches!(event, HookEvent::Compacted | HookEvent::Start { cleared: true }) {
+            return String::new();
+        }
+        match collab::ask_group(&self.hub, self.id.clone(), Order::Brief { room: BRIEF_CHARS })
+            .await
+        {
+            Ok(Some(dispatch::Answer::Brief(brief))) => brief,
+            _ => String::new(),
+        }
     }
 }

@@ -7,12 +7,9 @@ mod hooks;
 mod pushing;
 mod reading;
 pub mod render;
+mod replies;
 
 use std::collections::BTreeMap;
-
-pub use actor::{Attachment, Client, Seat, SeatMsg};
-pub use handover::Handover;
-pub use reading::{InboxPage, Query};
 
 use crate::{
     collab,
@@ -23,12 +20,16 @@ use crate::{
         error::{Code, Failure},
         ids::SessionId,
         ipc::{Attach, HookAnswer, HookEvent, HookReport, Profile},
-        session::{Presence, Wake},
+        session::Presence,
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
     store::{Durability, StoreError, sessions},
     supervisor,
 };
+
+pub use actor::{Attachment, Client, Seat, SeatMsg};
+pub use handover::Handover;
+pub use reading::{Entry, InboxPage, Query};
 
 /// Sessions that are live or in their grace.
 const MAX_SESSIONS: usize = 256;
@@ -55,11 +56,12 @@ impl Actor for Seats {
     type Timer = ();
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        let present = hub.read(sessions::present).await?;
+        let (present, before) = (hub.read(sessions::present).await?, hub.directory.sessions.all());
         // All at once: a collab takes a session that is missing here for one that has left.
         hub.directory.sessions.replace(present.into_iter().map(|(id, kind, name)| {
-            let profile = Profile { name, presence: Presence::Away, wake: Wake::Inbox };
-            (id, Session { kind, profile, hook_key: None })
+            let profile = Profile { presence: Presence::Away, ..Profile::named(name) };
+            let gates = before.get(&id).map(|session| session.gates).unwrap_or_default();
+            (id, Session { gates, ..Session::new(kind, profile) })
         }));
         let mut seats = Self { hub, seats: BTreeMap::new() };
         for id in seats.hub.directory.sessions.all().keys() {
@@ -130,7 +132,7 @@ impl Seats {
         })?;
         if self.hub.directory.sessions.get(&id).is_none() {
             let profile = Profile { presence: Presence::Away, ..profile };
-            self.hub.directory.sessions.set(&id, Some(Session { kind, profile, hook_key: None }));
+            self.hub.directory.sessions.set(&id, Some(Session::new(kind, profile)));
         }
         Ok(id)
     }

@@ -26,7 +26,7 @@ const PUSH_CHARS: usize = 19_500;
 const PUSH_OVERDUE: Duration = Duration::from_millis(150);
 
 /// Whether the bridge can take a push.
-pub(super) enum Gate {
+pub(super) enum PushGate {
     Open,
     /// The client's rate limit is used up; the bridge will say when it is ready.
     Paced,
@@ -37,7 +37,7 @@ pub(super) enum Gate {
     },
 }
 
-impl Gate {
+impl PushGate {
     pub fn carrying(&self) -> &[Cursor] {
         match self {
             Self::Pushing { cursors, .. } => cursors,
@@ -79,7 +79,7 @@ impl Seat {
     }
 
     fn is_open(&self) -> bool {
-        self.bridge.as_ref().is_some_and(|bridge| matches!(bridge.gate, Gate::Open))
+        self.bridge.as_ref().is_some_and(|bridge| matches!(bridge.gate, PushGate::Open))
     }
 
     /// Why mail that should wake the session cannot be pushed for now.
@@ -88,9 +88,9 @@ impl Seat {
             None if !self.is_command_line() => Some(Why::SeatAway),
             None => Some(Why::InboxOnly),
             Some(_) if self.profile.wake != Wake::Push => Some(Why::InboxOnly),
-            Some(Gate::Paced) => Some(Why::Paced),
-            Some(Gate::Pushing { overdue: true, .. }) => Some(Why::InFlight),
-            Some(Gate::Open | Gate::Pushing { .. }) => None,
+            Some(PushGate::Paced) => Some(Why::Paced),
+            Some(PushGate::Pushing { overdue: true, .. }) => Some(Why::InFlight),
+            Some(PushGate::Open | PushGate::Pushing { .. }) => None,
         }
     }
 
@@ -111,26 +111,28 @@ impl Seat {
         self.may_wake = bundle.as_ref().is_some_and(|bundle| bundle.left_over > 0);
         let (Some(bundle), Some(bridge)) = (bundle, &mut self.bridge) else { return };
         bridge.gate =
-            Gate::Pushing { cursors: bundle.cursors.clone(), hop: bundle.hop, overdue: false };
+            PushGate::Pushing { cursors: bundle.cursors.clone(), hop: bundle.hop, overdue: false };
         cx.arm(Timer::PushOverdue, Due::In(PUSH_OVERDUE));
         self.tell_bridge(ToClient::Push(bundle.into_push()));
     }
 
     pub(super) async fn pushed(&mut self, cx: &mut Cx<Self>, written: bool, ready: bool) {
         let Some(bridge) = &mut self.bridge else { return };
-        let gate =
-            std::mem::replace(&mut bridge.gate, if ready { Gate::Open } else { Gate::Paced });
+        let gate = std::mem::replace(
+            &mut bridge.gate,
+            if ready { PushGate::Open } else { PushGate::Paced },
+        );
         cx.disarm(&Timer::PushOverdue);
         match gate {
-            Gate::Pushing { cursors, hop, .. } if written => {
+            PushGate::Pushing { cursors, hop, .. } if written => {
                 self.chain = Some((hop, Instant::now()));
                 self.note_written(cx, cursors).await;
             }
-            Gate::Pushing { cursors, .. } => {
+            PushGate::Pushing { cursors, .. } => {
                 self.hub.update_later(move |tx| inbox::offer(tx, &cursors, false));
                 self.may_wake = true;
             }
-            Gate::Open | Gate::Paced => {}
+            PushGate::Open | PushGate::Paced => {}
         }
         self.schedule_pump(cx);
     }
@@ -143,15 +145,15 @@ impl Seat {
 
     pub(super) fn ready(&mut self, cx: &Cx<Self>) {
         if let Some(bridge) =
-            self.bridge.as_mut().filter(|bridge| matches!(bridge.gate, Gate::Paced))
+            self.bridge.as_mut().filter(|bridge| matches!(bridge.gate, PushGate::Paced))
         {
-            bridge.gate = Gate::Open;
+            bridge.gate = PushGate::Open;
         }
         self.schedule_pump(cx);
     }
 
     pub(super) fn push_overdue(&mut self, cx: &Cx<Self>) {
-        if let Some(Gate::Pushing { overdue, .. }) = self.bridge.as_mut().map(|b| &mut b.gate) {
+        if let Some(PushGate::Pushing { overdue, .. }) = self.bridge.as_mut().map(|b| &mut b.gate) {
             *overdue = true;
         }
         self.schedule_pump(cx);
@@ -171,6 +173,7 @@ impl Seat {
                 Urgency::Wake if hold.is_none() => return is_pushing,
                 Urgency::Wake => hold,
                 Urgency::Ride => Some(Why::ReplyChainLimit),
+                Urgency::Quiet => Some(Why::Paced),
                 Urgency::Muted | Urgency::Missed => Some(Why::Muted),
             };
             let receipt =

@@ -1,5 +1,7 @@
 //! A session reading its own inbox.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::{Handover, Seat};
@@ -8,6 +10,7 @@ use crate::{
         error::Failure,
         ids::{CollabId, Cursor, MsgId},
         mail::{Author, Content, Letter, MessageType, Notice, Stage},
+        task::Work,
         text::Body,
         time::Timestamp,
     },
@@ -42,7 +45,7 @@ pub struct InboxPage {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+pub struct Entry {
     msg_id: MsgId,
     collab_id: CollabId,
     ts: Timestamp,
@@ -62,11 +65,13 @@ enum Shown {
         text: Body,
         #[serde(skip_serializing_if = "Option::is_none")]
         reply_to: Option<MsgId>,
+        #[serde(flatten)]
+        work: Arc<Work>,
     },
 }
 
-impl From<Item> for Entry {
-    fn from(Item { msg_id, collab, ts, content, .. }: Item) -> Self {
+impl Entry {
+    pub fn new(msg_id: MsgId, collab: CollabId, ts: Timestamp, content: Content) -> Self {
         let shown = match content {
             Content::Notice(notice) => Shown::Notice(notice),
             Content::Letter(Letter { message, from, .. }) => Shown::Letter {
@@ -74,6 +79,7 @@ impl From<Item> for Entry {
                 from,
                 text: message.text,
                 reply_to: message.reply_to,
+                work: message.work,
             },
         };
         Self { msg_id, collab_id: collab, ts, shown }
@@ -88,18 +94,22 @@ impl Seat {
         let read = self.hub.read(move |tx| {
             let (mut messages, mut stages, mut more) = (Vec::new(), Vec::new(), false);
             let mut budget = Budget::beside(&());
-            inbox::scan(tx, &id, filter, after, |item| {
-                if filter.unread && leased.contains(&item.cursor) {
-                    return true;
-                }
-                let (stage, entry) = ((item.msg_id, item.cursor, item.stage), Entry::from(item));
+            let mut cursors = inbox::page(tx, &id, filter, after, limit + 1 + leased.len())?;
+            cursors.retain(|cursor| !(filter.unread && leased.contains(cursor)));
+            for cursor in cursors {
+                let Some(Item { msg_id, collab, ts, stage, content, .. }) =
+                    inbox::item(tx, cursor)?
+                else {
+                    continue;
+                };
+                let entry = Entry::new(msg_id, collab, ts, content);
                 more = messages.len() == limit || !budget.admits(&entry);
-                if !more {
-                    messages.push(entry);
-                    stages.push(stage);
+                if more {
+                    break;
                 }
-                !more
-            })?;
+                messages.push(entry);
+                stages.push((msg_id, cursor, stage));
+            }
             let cursor = match stages.last() {
                 Some((_, last, _)) if more && after.is_some() => *last,
                 _ => inbox::last_cursor(tx, &id)?,

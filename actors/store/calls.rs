@@ -20,11 +20,11 @@ pub(super) fn record(tx: &Tx, call: CallId, outcome: &Outcome) -> Result<()> {
 }
 
 pub fn outcome(tx: &Tx, call: CallId) -> Result<Option<Outcome>> {
-    tx.first("SELECT outcome FROM call WHERE id = ?", [call], |row| json(row, 0))
+    Ok(tx.gather("SELECT outcome FROM call WHERE id = ?", [call], |row| json(row, 0))?.pop())
 }
 
-pub(super) fn prune(tx: &mut Tx) -> Result<()> {
+pub(super) fn prune(tx: &Tx) -> Result<()> {
     let oldest = (tx.hub.time().now() - KEPT_FOR).millis();
     let first = CallId(uuid::Builder::from_unix_timestamp_millis(oldest, &[0; 10]).into_uuid());
-    tx.execute("DELETE FROM call WHERE id < ?", [first]).map(drop)
+    tx.everywhere(|| tx.execute("DELETE FROM call WHERE id < ?", [first])).map(drop)
 }

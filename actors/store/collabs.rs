@@ -7,9 +7,11 @@ use rusqlite::Result;
 use super::{
     Tx,
     columns::{Json, json},
+    tasks,
+    tx::Nudge,
 };
 use crate::{
-    collab::{ReceiveCursor, Saved},
+    collab::{ReceiveCursor, Rows, Saved},
     managed::BOARD_ENTRIES,
     protocol::{
         ids::{CollabId, Epoch, StationId},
@@ -17,23 +19,30 @@ use crate::{
     },
 };
 
+#[derive(Default)]
 pub struct Stored {
     pub saved: Option<Saved>,
-    pub board: Vec<BoardEntry>,
+    pub rows: Rows,
     pub cursors: BTreeMap<(StationId, Epoch), ReceiveCursor>,
 }
 
 /// Every collab. One whose state cannot be read has none here, and fails alone when it is loaded.
-pub fn list(tx: &mut Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
-    tx.all("SELECT id, state FROM collab", [], |row| Ok((row.get(0)?, json(row, 1).ok())))
+pub fn list(tx: &Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
+    tx.gather("SELECT id, state FROM collab", (), |row| Ok((row.get(0)?, json(row, 1).ok())))
 }
 
 pub fn load(tx: &Tx, id: CollabId) -> Result<Stored> {
     Ok(Stored {
         saved: tx.first("SELECT state FROM collab WHERE id = ?", [id], |row| json(row, 0))?,
-        board: tx.all("SELECT entry FROM board WHERE collab = ? ORDER BY seq", [id], |row| {
-            json(row, 0)
-        })?,
+        rows: Rows {
+            board: tx.all(
+                "SELECT entry FROM board WHERE collab = ? ORDER BY seq",
+                [id],
+                |row| json(row, 0),
+            )?,
+            tasks: tasks::all(tx, id)?,
+            acks: tasks::acks(tx, id)?,
+        },
         cursors: tx.all(
             "SELECT station, epoch, cursor FROM receive_cursor WHERE collab = ?",
             [id],
@@ -43,8 +52,11 @@ pub fn load(tx: &Tx, id: CollabId) -> Result<Stored> {
 }
 
 pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
-    let sql = "INSERT INTO collab VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2";
-    tx.execute(sql, (id, Json(saved))).map(drop)
+    if matches!(saved, Saved::Dispatch(_)) {
+        tx.nudge(Nudge::GroupChanged);
+    }
+    let sql = "INSERT INTO collab VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3";
+    tx.execute(sql, (id, Json(saved), saved.role_holder())).map(drop)
 }
 
 pub(super) fn add_to_board(tx: &Tx, id: CollabId, entry: &BoardEntry) -> Result<()> {

@@ -34,7 +34,7 @@ pub(super) fn open(tx: &Tx, message: MessageRow, to: &[SeatId]) -> Result<()> {
 
 /// Applies `station`'s receipts, and tells each sender once of what has failed.
 pub(super) fn advance(
-    tx: &mut Tx,
+    tx: &Tx,
     collab: CollabId,
     station: StationId,
     receipts: &[Receipt],
@@ -94,7 +94,7 @@ pub fn of_sender(
          ORDER BY id DESC LIMIT ?4",
         if msg_id.is_some() { "msg_id = ?2" } else { "?2 IS NULL" },
     );
-    tx.all(&sql, (sender, msg_id, collab, limit), |row| {
+    let mut rows = tx.gather(&sql, (sender, msg_id, collab, limit), |row| {
         Ok(Delivery {
             msg_id: row.get(0)?,
             collab: row.get(1)?,
@@ -107,11 +107,16 @@ pub fn of_sender(
             why: row.get(6)?,
             created: row.get(7)?,
         })
-    })
+    })?;
+    if tx.has_scratch() {
+        rows.sort_by_key(|row| std::cmp::Reverse(row.created));
+        rows.truncate(limit as usize);
+    }
+    Ok(rows)
 }
 
 /// Whether this station has the message, sent or received.
 pub fn is_known(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM message WHERE msg_id = ? AND collab = ?)";
-    tx.value(sql, (msg_id, collab))
+    tx.within(collab, || tx.value(sql, (msg_id, collab)))
 }

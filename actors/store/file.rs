@@ -11,7 +11,7 @@ use super::{Disk, Durability};
 /// Append only: a released migration never changes.
 const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("schema-1.sql"))];
 /// Enough for every statement that the core runs.
-const CACHED_STATEMENTS: usize = 96;
+const CACHED_STATEMENTS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {

@@ -10,16 +10,16 @@ use crate::{hub::Hub, runtime::Reply};
 /// One part of a batch. It may be run a second time, after the first was rolled back.
 pub trait Job: Send {
     fn durability(&self) -> Durability;
-    fn run(&mut self, tx: &mut Tx) -> rusqlite::Result<()>;
+    fn run(&mut self, tx: &Tx) -> rusqlite::Result<()>;
     fn fail(&mut self, error: StoreError);
     /// Called once the batch is committed or given up.
     fn finish(self: Box<Self>);
 }
 
 /// Work for the store. It must be safe to repeat: it is, if the store restarts meanwhile.
-pub trait Work<T>: Fn(&mut Tx) -> rusqlite::Result<T> + Send + Sync + 'static {}
+pub trait Work<T>: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static {}
 
-impl<T, F: Fn(&mut Tx) -> rusqlite::Result<T> + Send + Sync + 'static> Work<T> for F {}
+impl<T, F: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static> Work<T> for F {}
 
 struct Request<T, F> {
     durability: Durability,
@@ -39,7 +39,7 @@ impl<T: Send, F: Work<T>> Job for Request<T, F> {
         self.durability
     }
 
-    fn run(&mut self, tx: &mut Tx) -> rusqlite::Result<()> {
+    fn run(&mut self, tx: &Tx) -> rusqlite::Result<()> {
         self.outcome = Ok((self.work)(tx)?);
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Hub {
     /// Reads committed rows, behind every write that is already on its way.
     pub async fn read<T: Send + 'static>(
         &self,
-        work: impl Fn(&mut Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
+        work: impl Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T, StoreError> {
         self.update(Durability::ReadOnly, work).await
     }
@@ -65,7 +65,7 @@ impl Hub {
     pub async fn update<T: Send + 'static>(
         &self,
         durability: Durability,
-        work: impl Fn(&mut Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
+        work: impl Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T, StoreError> {
         let work = Arc::new(work);
         let request = |reply| Request::msg(durability, work.clone(), reply);
@@ -75,7 +75,7 @@ impl Hub {
     /// A lazy update that nobody need wait for. It takes its place in line at once.
     pub fn update_later(
         &self,
-        work: impl Fn(&mut Tx) -> rusqlite::Result<()> + Send + Sync + 'static,
+        work: impl Fn(&Tx) -> rusqlite::Result<()> + Send + Sync + 'static,
     ) -> oneshot::Receiver<Result<(), StoreError>> {
         let (reply, outcome) = Reply::channel();
         self.store.tell(Request::msg(Durability::Lazy, Arc::new(work), reply));

@@ -2,21 +2,26 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Durability, Msg, StoreError, Tx, Write, job::Job};
-use crate::hub::Hub;
+use super::{Durability, Msg, StoreError, Tx, Write, job::Job, tx::Shelf};
+use crate::{collab::Saved, hub::Hub, protocol::ids::CollabId};
 
-/// One actor's run of commits. Each builds on those before, so once one fails, all later ones do.
+/// One collab's run of commits. Each builds on those before, so once one fails, all later ones do.
 #[derive(Clone)]
 pub struct Lane(Arc<Shared>);
 
 struct Shared {
+    collab: CollabId,
     failure: OnceLock<StoreError>,
     on_failure: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Lane {
-    pub fn new(on_failure: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Shared { failure: OnceLock::new(), on_failure: Box::new(on_failure) }))
+    pub fn new(collab: CollabId, on_failure: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Shared {
+            collab,
+            failure: OnceLock::new(),
+            on_failure: Box::new(on_failure),
+        }))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -56,9 +61,15 @@ impl Job for Commit {
         self.writes.iter().map(Write::durability).max().unwrap_or(Durability::ReadOnly)
     }
 
-    fn run(&mut self, tx: &mut Tx) -> rusqlite::Result<()> {
+    fn run(&mut self, tx: &Tx) -> rusqlite::Result<()> {
         self.ran = !self.lane.has_failed();
-        if self.ran { self.writes.iter().try_for_each(|write| write.apply(tx)) } else { Ok(()) }
+        if !self.ran {
+            return Ok(());
+        }
+        let is_group = |write: &Write| matches!(write, Write::State(_, Saved::Dispatch(_)));
+        let if_new = if self.writes.iter().any(is_group) { Shelf::Scratch } else { Shelf::Disk };
+        let shelf = tx.shelf_of(self.lane.0.collab)?.unwrap_or(if_new);
+        tx.on(shelf, || self.writes.iter().try_for_each(|write| write.apply(tx)))
     }
 
     fn fail(&mut self, error: StoreError) {

@@ -2,9 +2,12 @@
 
 use rusqlite::Result;
 
-use super::{Tx, columns::Json};
+use super::{
+    Tx,
+    columns::{Json, json},
+};
 use crate::protocol::{
-    ids::{CollabId, MsgId},
+    ids::{CollabId, MsgId, SessionId},
     mail::{Content, Letter, Notice},
     time::Timestamp,
 };
@@ -37,4 +40,40 @@ pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<
     let (id, now) = (MsgId(tx.hub.new_uuid()), tx.hub.time().now());
     let (nobody, content) = (rusqlite::types::Null, Json(Content::Notice(notice.clone())));
     tx.insert(INSERT, (id, collab, now, nobody, nobody, content)).map(MessageRow)
+}
+
+/// A letter as a collab's history has it.
+pub struct Kept {
+    /// Rises with each message of the collab.
+    pub seq: u32,
+    pub ts: Timestamp,
+    pub letter: Letter,
+    pub to: Vec<SessionId>,
+}
+
+/// Visits `collab`'s letters backwards from `before`, for as long as `visit` returns true. With a
+/// `party`, only those that it sent or got.
+pub fn history(
+    tx: &Tx,
+    collab: CollabId,
+    party: Option<&SessionId>,
+    before: Option<u32>,
+    mut visit: impl FnMut(Kept) -> bool,
+) -> Result<()> {
+    let sql = "SELECT id, ts, content FROM message
+               WHERE collab = ?1 AND id < ?2 AND from_station IS NOT NULL
+                 AND (?3 IS NULL OR from_session = ?3
+                      OR EXISTS (SELECT 1 FROM delivery WHERE message = id AND to_session = ?3))
+               ORDER BY id DESC";
+    tx.within(collab, || {
+        tx.scan(sql, (collab, before.unwrap_or(u32::MAX), party), |row| {
+            let (seq, Content::Letter(letter)) = (row.get(0)?, json(row, 2)?) else {
+                return Ok(true);
+            };
+            let to = tx.all("SELECT to_session FROM delivery WHERE message = ?", [seq], |row| {
+                row.get(0)
+            })?;
+            Ok(visit(Kept { seq, ts: row.get(1)?, letter, to }))
+        })
+    })
 }

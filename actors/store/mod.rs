@@ -11,10 +11,12 @@ mod file;
 pub(crate) mod inbox;
 mod job;
 mod lane;
-mod messages;
+pub(crate) mod messages;
 pub(crate) mod outbox;
+mod scratch;
 pub(crate) mod sessions;
 pub(crate) mod stations;
+mod tasks;
 mod tx;
 mod write;
 
@@ -23,12 +25,13 @@ use futures_util::future::BoxFuture;
 use job::Job;
 pub(crate) use lane::Lane;
 use rusqlite::Connection;
+pub(crate) use scratch::Scratch;
 use tx::Nudge;
 pub(crate) use tx::Tx;
 pub(crate) use write::Write;
 
 use crate::{
-    collab,
+    collab, dispatch,
     hub::Hub,
     peer,
     protocol::error::{Code, Failure},
@@ -97,11 +100,13 @@ impl Actor for Store {
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        let db = Db { connection: hub.env.disk.open()?, mode: Durability::Synced };
+        let scratch = hub.scratch.as_ref().map(Scratch::open).transpose()?;
+        let db = Db { connection: hub.env.disk.open()?, scratch, mode: Durability::Synced };
         // A predecessor may have died between a commit and its nudges.
         hub.peers.tell(peer::Msg::Recheck);
         hub.seats.tell(seat::Msg::Recheck);
         hub.collabs.tell(collab::Msg::Recheck);
+        hub.mirror.tell(dispatch::Outdated);
         cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));
         Ok(Self { hub, db: Some(db), waiting: Vec::new() })
     }
@@ -168,6 +173,7 @@ fn strongest(jobs: &[Box<dyn Job>]) -> Durability {
 
 struct Db {
     connection: Connection,
+    scratch: Option<Connection>,
     /// What `PRAGMA synchronous` is set for.
     mode: Durability,
 }
@@ -194,10 +200,13 @@ impl Db {
             self.mode = durability;
         }
         let transaction = self.connection.transaction()?;
-        let mut tx = Tx::new(&transaction, hub);
-        jobs.iter_mut().try_for_each(|job| job.run(&mut tx))?;
+        let scratch = self.scratch.as_mut().map(Connection::transaction).transpose()?;
+        let tx = Tx::new(&transaction, scratch.as_deref(), hub);
+        jobs.iter_mut().try_for_each(|job| job.run(&tx))?;
         let nudges = tx.into_nudges();
+        // The one that can fail goes first.
         transaction.commit()?;
+        scratch.map(rusqlite::Transaction::commit).transpose()?;
         Ok(nudges)
     }
 }

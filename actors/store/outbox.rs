@@ -58,7 +58,7 @@ pub struct Bounce {
     pub payload: Payload,
 }
 
-pub(super) fn post(tx: &mut Tx, draft: &Draft) -> Result<()> {
+pub(super) fn post(tx: &Tx, draft: &Draft) -> Result<()> {
     let Draft { station, collab, epoch, seq, transmitted, payload } = draft;
     let (class, msg_id, to) = match payload {
         Payload::Mail(mail) => (Class::Mail, Some(mail.message.msg_id), Some(&mail.to)),
@@ -74,7 +74,7 @@ pub(super) fn post(tx: &mut Tx, draft: &Draft) -> Result<()> {
     Ok(())
 }
 
-pub fn stations(tx: &mut Tx) -> Result<BTreeSet<StationId>> {
+pub fn stations(tx: &Tx) -> Result<BTreeSet<StationId>> {
     tx.all("SELECT DISTINCT station FROM outbox WHERE bounced IS NULL", [], |row| row.get(0))
 }
 
@@ -113,7 +113,7 @@ pub fn mark_transmitted(tx: &Tx, rows: &[RowId]) -> Result<()> {
 
 /// Removes the rows that `station` took, and keeps those that it refused for their collab.
 pub fn settle(
-    tx: &mut Tx,
+    tx: &Tx,
     station: StationId,
     collab: CollabId,
     rows: &[(RowId, Option<Refusal>)],
@@ -141,7 +141,7 @@ pub fn settle(
 }
 
 /// Bounces what was posted for `station` up to `cutoff`.
-pub fn expire(tx: &mut Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
+pub fn expire(tx: &Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
     let collabs: BTreeSet<CollabId> = tx.all(
         "UPDATE outbox SET bounced = ? WHERE station = ? AND bounced IS NULL AND created <= ?
          RETURNING collab",
@@ -177,6 +177,6 @@ pub fn queued_mail(tx: &Tx, collab: CollabId) -> Result<BTreeMap<StationId, u32>
     tx.all(sql, (collab, Class::Mail), |row| row.try_into())
 }
 
-pub fn undelivered(tx: &mut Tx) -> Result<u32> {
+pub fn undelivered(tx: &Tx) -> Result<u32> {
     tx.value("SELECT count(*) FROM outbox WHERE bounced IS NULL AND class != ?", [Class::Receipts])
 }

@@ -20,8 +20,26 @@ CREATE TABLE station (
 
 CREATE TABLE collab (
     id TEXT PRIMARY KEY,
-    state TEXT NOT NULL
+    state TEXT NOT NULL,
+    -- The session whose mail here belongs to its role, and waits for a successor if it closes.
+    role_holder TEXT
 );
+
+CREATE TABLE task (
+    collab TEXT NOT NULL,
+    id TEXT NOT NULL,
+    task TEXT NOT NULL,
+    PRIMARY KEY (collab, id)
+);
+
+CREATE TABLE pending_ack (
+    collab TEXT NOT NULL,
+    msg_id TEXT NOT NULL,
+    station TEXT NOT NULL,
+    session TEXT NOT NULL,
+    ack TEXT NOT NULL,
+    PRIMARY KEY (collab, msg_id, station, session)
+) WITHOUT ROWID;
 
 CREATE TABLE board (
     collab TEXT NOT NULL,
@@ -41,6 +59,7 @@ CREATE TABLE message (
     content TEXT NOT NULL
 );
 CREATE INDEX message_by_id ON message (msg_id);
+CREATE INDEX message_by_collab ON message (collab);
 
 -- Stages and urgencies are the numbers of Stage and Urgency in protocol/mail.rs.
 CREATE TABLE inbox (

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The sessions that have not outstayed their grace.
-pub fn present(tx: &mut Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
+pub fn present(tx: &Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
     tx.all("SELECT id, kind, name FROM session WHERE NOT gone", [], |row| row.try_into())
 }
 
@@ -39,7 +39,7 @@ pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> 
     Ok(())
 }
 
-pub fn close(tx: &mut Tx, id: &SessionId) -> Result<()> {
+pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {
     tx.execute("UPDATE session SET gone = 1 WHERE id = ?", [id])?;
     inbox::abandon(tx, id, None)
 }

@@ -12,7 +12,7 @@ use crate::{
     protocol::{ids::StationId, ipc::Trust},
 };
 
-pub fn all(tx: &mut Tx) -> Result<Vec<Station>> {
+pub fn all(tx: &Tx) -> Result<Vec<Station>> {
     tx.all("SELECT record, trust FROM station", [], |row| {
         Ok(Station { trust: row.get(1)?, ..json(row, 0)? })
     })
@@ -29,7 +29,7 @@ pub fn set_trust(tx: &Tx, id: StationId, trust: Trust) -> Result<()> {
 }
 
 /// Trusts a stranger. A blocked station stays blocked.
-pub(super) fn earn_trust(tx: &mut Tx, id: StationId) -> Result<()> {
+pub(super) fn earn_trust(tx: &Tx, id: StationId) -> Result<()> {
     let sql = "UPDATE station SET trust = ? WHERE id = ? AND trust = ?";
     if tx.execute(sql, (Trust::Trusted, id, Trust::Stranger))? > 0 {
         tx.nudge(Nudge::TrustChanged);

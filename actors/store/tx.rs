@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
 use super::inbox::Arrival;
 use crate::{
-    collab,
+    collab, dispatch,
     hub::Hub,
     peer,
     protocol::{
@@ -13,6 +13,7 @@ use crate::{
     },
     seat,
 };
+use std::cell::{Cell, RefCell};
 
 pub enum Nudge {
     Arrived(SessionId, Arrival),
@@ -21,6 +22,7 @@ pub enum Nudge {
     Progressed(CollabId, StationId, Vec<Receipt>),
     Bounced(CollabId),
     TrustChanged,
+    GroupChanged,
 }
 
 impl Nudge {
@@ -36,37 +38,93 @@ impl Nudge {
             }
             Self::Bounced(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
             Self::TrustChanged => hub.peers.tell(peer::Msg::Recheck),
+            Self::GroupChanged => hub.mirror.tell(dispatch::Outdated),
         }
     }
 }
 
+/// Which database. All rows of one collab are in the same.
+#[derive(Clone, Copy)]
+pub(super) enum Shelf {
+    Disk,
+    Scratch,
+}
+
 pub struct Tx<'a> {
-    connection: &'a Connection,
+    /// The one that statements go to.
+    connection: Cell<&'a Connection>,
+    disk: &'a Connection,
+    scratch: Option<&'a Connection>,
     pub(super) hub: &'a Hub,
-    nudges: Vec<Nudge>,
+    nudges: RefCell<Vec<Nudge>>,
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(connection: &'a Connection, hub: &'a Hub) -> Self {
-        Self { connection, hub, nudges: Vec::new() }
+    pub(super) fn new(disk: &'a Connection, scratch: Option<&'a Connection>, hub: &'a Hub) -> Self {
+        Self { connection: disk.into(), disk, scratch, hub, nudges: RefCell::default() }
     }
 
-    pub(super) fn nudge(&mut self, nudge: Nudge) {
-        self.nudges.push(nudge);
+    pub(super) fn has_scratch(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    /// Runs `work` against `shelf`, or against the disk if there is no other.
+    pub(super) fn on<T>(&self, shelf: Shelf, work: impl FnOnce() -> T) -> T {
+        let scratch = self.scratch.filter(|_| matches!(shelf, Shelf::Scratch));
+        let before = self.connection.replace(scratch.unwrap_or(self.disk));
+        let output = work();
+        self.connection.set(before);
+        output
+    }
+
+    /// Runs `work` against each database, for rows that may be in either.
+    pub(super) fn everywhere<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
+        let shelves = [Some(Shelf::Disk), self.scratch.map(|_| Shelf::Scratch)];
+        shelves.into_iter().flatten().map(|shelf| self.on(shelf, &mut work)).collect()
+    }
+
+    /// As `all`, from each database in turn.
+    pub(super) fn gather<T>(
+        &self,
+        sql: &str,
+        params: impl Params + Copy,
+        mut read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.everywhere(|| self.all::<T, Vec<T>>(sql, params, &mut read))?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    /// Runs `work` against the database that has `collab`.
+    pub fn within<T>(&self, collab: CollabId, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.on(self.shelf_of(collab)?.unwrap_or(Shelf::Disk), work)
+    }
+
+    /// None for a collab that is in neither database, if there are two.
+    pub(super) fn shelf_of(&self, collab: CollabId) -> Result<Option<Shelf>> {
+        if !self.has_scratch() {
+            return Ok(Some(Shelf::Disk));
+        }
+        let is_here = || self.value("SELECT EXISTS (SELECT 1 FROM collab WHERE id = ?)", [collab]);
+        let mut shelves = [Shelf::Disk, Shelf::Scratch].into_iter().zip(self.everywhere(is_here)?);
+        Ok(shelves.find_map(|(shelf, is_here): (_, bool)| is_here.then_some(shelf)))
+    }
+
+    pub(super) fn nudge(&self, nudge: Nudge) {
+        self.nudges.borrow_mut().push(nudge);
     }
 
     pub(super) fn into_nudges(self) -> Vec<Nudge> {
-        self.nudges
+        self.nudges.into_inner()
     }
 
     /// The number of rows changed.
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.connection.prepare_cached(sql)?.execute(params)
+        self.connection.get().prepare_cached(sql)?.execute(params)
     }
 
     /// The new row's id.
     pub(super) fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
-        self.connection.prepare_cached(sql)?.insert(params)
+        self.connection.get().prepare_cached(sql)?.insert(params)
     }
 
     /// The first column of a query that always has one row.
@@ -75,7 +133,7 @@ impl<'a> Tx<'a> {
         sql: &str,
         params: impl Params,
     ) -> Result<T> {
-        self.connection.prepare_cached(sql)?.query_row(params, |row| row.get(0))
+        self.connection.get().prepare_cached(sql)?.query_row(params, |row| row.get(0))
     }
 
     pub(super) fn first<T>(
@@ -84,7 +142,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         read: impl FnOnce(&Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.connection.prepare_cached(sql)?.query_row(params, read).optional()
+        self.connection.get().prepare_cached(sql)?.query_row(params, read).optional()
     }
 
     pub(super) fn all<T, C: FromIterator<T>>(
@@ -93,7 +151,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<C> {
-        self.connection.prepare_cached(sql)?.query_map(params, read)?.collect()
+        self.connection.get().prepare_cached(sql)?.query_map(params, read)?.collect()
     }
 
     /// Gives `visit` one row after another, for as long as it returns true.
@@ -103,7 +161,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         mut visit: impl FnMut(&Row) -> Result<bool>,
     ) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut statement = self.connection.get().prepare_cached(sql)?;
         let mut rows = statement.query(params)?;
         while rows.next()?.map_or(Ok(false), &mut visit)? {}
         Ok(())

@@ -2,13 +2,15 @@
 
 use rusqlite::Result;
 
-use super::{Durability, Tx, calls, collabs, deliveries, inbox, messages, outbox, stations};
+use super::{Durability, Tx, calls, collabs, deliveries, inbox, messages, outbox, stations, tasks};
 use crate::{
     collab::{Outcome, ReceiveCursor, Saved},
+    dispatch::{AckKey, PendingAck, Task},
     protocol::{
         ids::{CallId, CollabId, Cursor, Epoch, SeatId, SessionId, StationId},
         ledger::BoardEntry,
         mail::{Letter, Notice, Receipt, Stage, Urgency},
+        task::TaskId,
         time::Timestamp,
     },
 };
@@ -16,6 +18,9 @@ use crate::{
 pub enum Write {
     State(CollabId, Saved),
     Board(CollabId, BoardEntry),
+    /// None removes the row.
+    Task(CollabId, TaskId, Option<Box<Task>>),
+    Ack(CollabId, AckKey, Option<PendingAck>),
     Cursor(CollabId, StationId, Epoch, Option<ReceiveCursor>),
     /// Removes a collab in which no session here ever had a seat.
     Forget(CollabId),
@@ -44,6 +49,8 @@ pub enum Write {
     Unmute(CollabId, SessionId),
     /// The seat has left: what it has not been shown has failed.
     Abandon(CollabId, SessionId),
+    /// The first session's unseen mail goes to the second, which has taken its role.
+    Inherit(CollabId, SessionId, SessionId),
     Post(outbox::Draft),
     /// A bounced payload has been dealt with.
     Discard(outbox::RowId),
@@ -61,13 +68,16 @@ impl Write {
         }
     }
 
-    pub(super) fn apply(&self, tx: &mut Tx) -> Result<()> {
+    pub(super) fn apply(&self, tx: &Tx) -> Result<()> {
         match self {
             Self::State(collab, saved) => collabs::save(tx, *collab, saved),
             Self::Board(collab, entry) => collabs::add_to_board(tx, *collab, entry),
             Self::Cursor(collab, station, epoch, cursor) => {
                 collabs::set_cursor(tx, *collab, *station, *epoch, cursor.as_ref())
             }
+            Self::Task(collab, id, task) => tasks::set(tx, *collab, id, task.as_deref()),
+            Self::Ack(collab, key, ack) => tasks::set_ack(tx, *collab, key, ack.as_ref()),
+            Self::Inherit(collab, from, heir) => inbox::inherit(tx, *collab, from, heir),
             Self::Forget(collab) => collabs::forget(tx, *collab),
             Self::Call(call, outcome) => calls::record(tx, *call, outcome),
             Self::Trust(station) => stations::earn_trust(tx, *station),

@@ -1,75 +1,19 @@
-//! Tools that create, list, read, leave and end collabs.
+//! Tools that list, mute, leave and end collabs.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Budget, Context, Done, Tool,
-    arguments::{Limit, limit_or_default},
-    context::mismatch,
-    is_false,
-    targets::{self, Invited, Target},
-};
+use super::{Budget, Context, Done, Tool, is_false};
 use crate::{
-    collab::{Command, ModeName, Outcome, Page, Pending, Summary},
-    managed::LedgerView,
+    collab::{Command, ModeName, Pending, Summary},
+    dispatch::GroupSummary,
     protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, Nonce, SessionId},
+        error::Failure,
+        ids::{CollabId, SessionId},
         ledger::{CollabState, Role, SeatState},
-        text::{Name, Topic},
+        text::Name,
     },
 };
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Create {
-    name: Name,
-    /// One line: what the collab is for.
-    topic: Topic,
-    #[serde(default)]
-    mode: ModeName,
-    /// 1-31 stations or sessions to invite, from ws_list_hosts.
-    targets: Option<Vec<Target>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Created {
-    collab_id: CollabId,
-    mode: ModeName,
-    invited: Vec<Invited>,
-}
-
-impl Tool for Create {
-    const NAME: &'static str = "ws_create_collab";
-    const ABOUT: &'static str = "Create a collab with this session as its manager, and invite \
-        targets. It ends when the manager leaves or its session closes.";
-    type Output = Created;
-
-    fn code_for(argument: &str) -> Option<Code> {
-        match argument {
-            "mode" => Some(Code::ModeUnsupported),
-            "autoClaim" => Some(Code::DispatchFieldRefused),
-            _ => None,
-        }
-    }
-
-    async fn run(self, cx: &mut Context) -> Result<Created, Failure> {
-        let Self { name, topic, mode, targets } = self;
-        let resolved = match &targets {
-            Some(targets) => targets::resolve(cx, targets).await?,
-            None => Vec::new(),
-        };
-        // A repeat of this call comes to the same collab.
-        let nonce = Nonce(cx.call.0.into_bytes());
-        let (collab_id, invitees) =
-            (CollabId::derive(cx.hub.id, nonce), targets::invitees(&resolved));
-        let outcome =
-            cx.command(collab_id, Command::Create { nonce, name, topic, invitees }).await?;
-        Ok(Created { collab_id, mode, invited: targets::report(resolved, outcome)? })
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -95,6 +39,8 @@ struct Row {
     session_role: Option<Role>,
     session_state: Option<SeatState>,
     pending_invites: Vec<Pending>,
+    #[serde(flatten)]
+    group: Option<GroupSummary>,
 }
 
 impl Row {
@@ -116,6 +62,7 @@ impl Row {
             session_role: seat.filter(|seat| seat.state != SeatState::Left).map(|seat| seat.role),
             session_state: seat.map(|seat| seat.state),
             pending_invites,
+            group: summary.group.clone(),
         })
     }
 }
@@ -134,32 +81,6 @@ impl Tool for List {
         rows.sort_by_key(|row| (row.archived, row.session_role.is_none(), row.name.clone()));
         let (collabs, more) = Budget::beside(&()).fit(rows);
         Ok(Collabs { collabs, more })
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ViewLedger {
-    collab_id: CollabId,
-    /// Board entries to return. Default: 50.
-    limit: Option<Limit>,
-    /// A board entry's seq: return only the board before it.
-    before: Option<u32>,
-}
-
-impl Tool for ViewLedger {
-    const NAME: &'static str = "ws_view_ledger";
-    const ABOUT: &'static str =
-        "A collab's topic, members with their presence, board of progress messages, and history.";
-    const READ_ONLY: bool = true;
-    type Output = Box<LedgerView>;
-
-    async fn run(self, cx: &mut Context) -> Result<Box<LedgerView>, Failure> {
-        let page = Page { limit: limit_or_default(self.limit), before: self.before };
-        match cx.command(self.collab_id, Command::View(page)).await? {
-            Outcome::Ledger(view) => Ok(view),
-            _ => Err(mismatch()),
-        }
     }
 }
 
@@ -185,7 +106,7 @@ impl Tool for SetMute {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Leave {
     collab_id: CollabId,
-    /// Manager only: remove this member instead. A code, id or unique name.
+    /// Manager or master only: remove this member instead. A code, id or unique name.
     session_id: Option<String>,
 }
 
@@ -210,7 +131,7 @@ pub struct End {
 impl Tool for End {
     const NAME: &'static str = "ws_end_collab";
     const ABOUT: &'static str =
-        "End a collab that you manage, for everyone. Its ledger and mail stay readable.";
+        "End a collab or group that you lead, for everyone. Its ledger and mail stay readable.";
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {

@@ -6,10 +6,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     collab::{self, Caller, Command, Denial, Outcome, Request, Summary, Watcher},
+    config::ConsentForm,
     hub::Hub,
     protocol::{
-        error::{Code, ConsentStep, Failure},
-        ids::{CallId, CollabId, ConfirmToken, SessionId},
+        consent::{Consent, Dialog, Question},
+        error::{Code, Failure},
+        ids::{CallId, CollabId, SessionId},
         session::Wake,
     },
     runtime::{Addr, Gone, Reply},
@@ -19,9 +21,12 @@ use crate::{
 pub struct Context {
     pub(super) hub: Hub,
     pub(super) session: SessionId,
-    seat: Addr<Seat>,
+    pub(super) seat: Addr<Seat>,
     pub(super) call: CallId,
     repeat: bool,
+    pub(super) dialog: Dialog,
+    /// What the bridge is to ask the person.
+    pub(super) question: Option<Question>,
     /// Set when the core begins to stop: waits end early.
     pub(super) stopping: CancellationToken,
     /// Mail that the result carries.
@@ -52,13 +57,18 @@ impl Context {
             seat,
             call: CallId(uuid::Uuid::nil()),
             repeat: false,
+            dialog: Dialog::Unavailable,
+            question: None,
             stopping,
             handover: None,
         }
     }
 
-    pub(super) fn begin(&mut self, call: CallId, repeat: bool) {
+    pub(super) fn begin(&mut self, call: CallId, repeat: bool, dialog: Dialog) {
         (self.call, self.repeat) = (call, repeat);
+        if self.hub.config().consent == ConsentForm::Auto {
+            self.dialog = dialog;
+        }
     }
 
     pub(super) async fn ask_seat<T>(
@@ -81,23 +91,31 @@ impl Context {
         Ok(self.hub.collabs.insist(self.hub.time(), collab::Msg::List).await?)
     }
 
+    /// Runs a command that needs no consent.
     pub(super) async fn command(&self, id: CollabId, command: Command) -> Result<Outcome, Failure> {
-        self.request(id, command, None, None).await
+        self.watch(id, command, None).await
     }
 
-    /// Runs `command` once, however often the collab or the store restarts meanwhile. If it needs
-    /// the user's consent and `token` does not show that, it fails with step one of a consent.
+    pub(super) async fn watch(
+        &self,
+        id: CollabId,
+        command: Command,
+        watcher: Option<Watcher>,
+    ) -> Result<Outcome, Failure> {
+        self.request(id, command, None, watcher).await?.map_err(|denial| match denial {
+            Denial::Failed(failure) => failure,
+            Denial::NeedsConsent { .. } => mismatch(),
+        })
+    }
+
+    /// Runs `command` once, however often the collab or the store restarts meanwhile.
     pub(super) async fn request(
         &self,
         id: CollabId,
         command: Command,
-        token: Option<ConfirmToken>,
+        consent: Option<Consent>,
         watcher: Option<Watcher>,
-    ) -> Result<Outcome, Failure> {
-        let consent = match token {
-            Some(token) => self.ask_seat(|reply| SeatMsg::Redeem(token, reply)).await?,
-            None => None,
-        };
+    ) -> Result<Result<Outcome, Denial>, Gone> {
         let (caller, call, mut tried) =
             (Caller { session: self.session.clone(), consent }, self.call, self.repeat);
         let request = |reply| {
@@ -105,21 +123,6 @@ impl Context {
             let repeat = std::mem::replace(&mut tried, true);
             collab::Msg::Call(id, Request { caller, call, repeat, command, watcher, reply })
         };
-        match self.hub.collabs.insist(self.hub.time(), request).await? {
-            Ok(outcome) => {
-                token.into_iter().for_each(|token| self.seat.tell(SeatMsg::Spend(token)));
-                Ok(outcome)
-            }
-            Err(Denial::Failed(failure)) => Err(failure),
-            Err(Denial::NeedsConsent { .. }) if token.is_some() => Err(Code::ConfirmTokenInvalid
-                .because("The token is spent, has expired, or is for another session or request.")),
-            Err(Denial::NeedsConsent { consent, summary }) => {
-                let confirm_token = self.ask_seat(|reply| SeatMsg::Mint(consent, reply)).await?;
-                let step = ConsentStep { needs_user_confirmation: true, confirm_token, summary };
-                let failure =
-                    Code::UserConfirmationRequired.because("This needs your user's consent.");
-                Err(Failure { consent: Some(Box::new(step)), ..failure })
-            }
-        }
+        self.hub.collabs.insist(self.hub.time(), request).await
     }
 }

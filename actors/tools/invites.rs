@@ -106,15 +106,15 @@ pub struct Answered {
 
 impl Tool for Approve {
     const NAME: &'static str = "ws_approve_invite";
-    const ABOUT: &'static str = "Accept or decline an invitation. Accepting first returns a \
-        summary and a confirmToken: ask your user, and repeat the call with the token only if \
-        they agree.";
+    const ABOUT: &'static str = "Accept or decline an invitation. Accepting shows your user a \
+        dialog, or returns a summary and a confirmToken: then ask your user, and repeat the call \
+        with the token only if they agree.";
     type Output = Answered;
 
     async fn run(self, cx: &mut Context) -> Result<Answered, Failure> {
         let Self { collab_id, approve, invite_id, reason, confirm_token } = self;
         let answer = Command::Answer(Answer { invite: invite_id, approve, reason });
-        match cx.request(collab_id, answer, confirm_token, None).await? {
+        match cx.gated(collab_id, answer, confirm_token).await? {
             Outcome::Declined => return Ok(Answered { declined: true, ..Answered::default() }),
             Outcome::Accepted => {}
             _ => return Err(mismatch()),

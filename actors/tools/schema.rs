@@ -3,6 +3,12 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value};
 
+use crate::protocol::{
+    ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, StationId},
+    task::{List, MAX_LIST_ITEMS, TaskId},
+    text::{Line, MAX_MESSAGE_CHARS, Text},
+};
+
 pub fn flat<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
@@ -46,9 +52,29 @@ macro_rules! string_schemas {
     )+};
 }
 
-use crate::protocol::{
-    ids::{CollabId, ConfirmToken, InviteId, MsgId, StationId},
-    text::Line,
-};
+string_schemas!(ClaimId, CollabId, ConfirmToken, InviteId, MsgId, StationId, TaskId, Line<MAX> where MAX);
 
-string_schemas!(CollabId, ConfirmToken, InviteId, MsgId, StationId, Line<MAX> where MAX);
+/// A message's limit depends on its mode, so only that of a short text is shown.
+impl<const MAX: usize> JsonSchema for Text<MAX> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("Text{MAX}").into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> Schema {
+        if MAX < MAX_MESSAGE_CHARS {
+            Line::<MAX>::json_schema(generator)
+        } else {
+            String::json_schema(generator)
+        }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for List<T> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("List{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> Schema {
+        schemars::json_schema!({ "type": "array", "items": T::json_schema(generator), "maxItems": MAX_LIST_ITEMS })
+    }
+}

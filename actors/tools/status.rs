@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
 use super::{Context, Tool, is_false};
 use crate::{
-    collab::{ModeName, Summary},
+    collab::{self, ModeName, Summary},
     directory::Port,
+    dispatch::{Answer, Order, Overview},
+    hub::Resources,
     net::Count,
     protocol::{
         VERSION,
@@ -17,8 +18,9 @@ use crate::{
         ids::{CollabId, SessionCode, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
         mail::{Event, ReadyCall},
-        session::Wake,
+        session::{Duty, Wake},
         text::Name,
+        to_json,
     },
     runtime::Kind,
     seat::SeatMsg,
@@ -27,6 +29,8 @@ use crate::{
 /// Past these, `more` points to `ws_list_collabs`.
 const MAX_TODO: usize = 20;
 const MAX_SEATS_SHOWN: usize = 64;
+/// A master reads this often, so its tasks fill the report only up to this, with the envelope 8,000.
+const TARGET_CHARS: usize = 7_900;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,8 +60,7 @@ pub struct Report {
     site: Site,
     net: Net,
     host: Host,
-    /// Always null: there are no dispatch groups.
-    dispatch: (),
+    dispatch: Option<Box<Overview>>,
     collab: Counts,
     session: SessionInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,17 +99,6 @@ struct Host {
     resources: Resources,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Resources {
-    #[serde(rename = "freeMemMB")]
-    free_mem_mb: u64,
-    #[serde(rename = "totalMemMB")]
-    total_mem_mb: u64,
-    claude_procs: usize,
-    node_procs: usize,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Counts {
@@ -124,8 +116,8 @@ struct SessionInfo {
     session_id: SessionId,
     session_code: SessionCode,
     name: Name,
-    /// Always null: roles belong to dispatch groups.
-    role: (),
+    /// What it was started as.
+    role: Option<Role>,
     wake: Wake,
     unread: u32,
     seats: Vec<SeatInfo>,
@@ -170,7 +162,7 @@ struct Full {
 impl Tool for Status {
     const NAME: &'static str = "ws_status";
     const ABOUT: &'static str = "This station and this session: identity, network, seats, unread \
-        mail and what waits for an answer. Call it first, and after a compaction.";
+        mail, what waits for an answer, and the dispatch group with its workers and open tasks. Call it first, and after a compaction.";
     const READ_ONLY: bool = true;
     const ALWAYS_LOADED: bool = true;
     type Output = Report;
@@ -192,7 +184,7 @@ impl Tool for Status {
         let net_problem = hub.directory.net_problem();
         let hint = config.name_defaulted && (is_full || cx.ask_seat(SeatMsg::FirstStatus).await?);
         let path = |path: &PathBuf| path.display().to_string();
-        Ok(Report {
+        let mut report = Report {
             version: VERSION,
             name: "waystation",
             identity_name: config.identity_name.clone(),
@@ -205,8 +197,8 @@ impl Tool for Status {
                 reason: net_problem,
                 counters: is_full.then(|| hub.counters.read()),
             },
-            host: Host { resources: tokio::task::spawn_blocking(resources).await.unwrap_or_default() },
-            dispatch: (),
+            host: Host { resources: hub.env.machine.resources().await },
+            dispatch: None,
             collab: Counts {
                 collabs: by_state.values().sum(),
                 active: count(CollabState::Active),
@@ -231,7 +223,15 @@ impl Tool for Status {
                 },
                 actor_restarts: health.restarts.clone(),
             }),
-        })
+        };
+        let room = TARGET_CHARS.saturating_sub(to_json(&report).chars().count());
+        // A group that does not answer is listed under `parked`.
+        if let Ok(Some(Answer::Overview(group))) =
+            collab::ask_group(hub, cx.session.clone(), Order::Overview { room }).await
+        {
+            report.dispatch = Some(group);
+        }
+        Ok(report)
     }
 }
 
@@ -258,7 +258,17 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
             Todo { event: Event::Invite, collab_id, name: summary.name.clone(), call }
         })
     });
-    let mut todo: Vec<_> = todo.collect();
+    let claims = summaries.iter().filter_map(|summary| {
+        let claim_id = *summary.group.as_ref()?.claims.get(&cx.session)?;
+        let call = ReadyCall::ApproveClaim { claim_id, approve: true };
+        Some(Todo {
+            event: Event::DispatchClaim,
+            collab_id: summary.id,
+            name: summary.name.clone(),
+            call,
+        })
+    });
+    let mut todo: Vec<_> = claims.chain(todo).collect();
     let mut seats: Vec<_> = seats.collect();
     let more = todo.len() > MAX_TODO || seats.len() > MAX_SEATS_SHOWN;
     todo.truncate(MAX_TODO);
@@ -267,28 +277,11 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
         session_id: cx.session.clone(),
         session_code: cx.session.code(),
         name: listed.profile.name.clone(),
-        role: (),
+        role: listed.profile.duty.as_ref().map(Duty::role),
         wake: listed.profile.wake,
         unread: cx.ask_seat(SeatMsg::Unread).await?,
         seats,
         todo,
         more,
     })
-}
-
-fn resources() -> Resources {
-    let wanted = RefreshKind::nothing()
-        .with_memory(MemoryRefreshKind::nothing().with_ram())
-        .with_processes(ProcessRefreshKind::nothing().without_tasks());
-    let system = System::new_with_specifics(wanted);
-    let running = |program: &str| {
-        let names = system.processes().values().map(|process| std::path::Path::new(process.name()));
-        names.filter(|name| name.file_stem().is_some_and(|stem| stem == program)).count()
-    };
-    Resources {
-        free_mem_mb: system.available_memory() >> 20,
-        total_mem_mb: system.total_memory() >> 20,
-        claude_procs: running("claude"),
-        node_procs: running("node"),
-    }
 }

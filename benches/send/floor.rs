@@ -54,7 +54,7 @@ impl Floor {
         database.execute_batch(setup).unwrap();
         let (calls, commits, both) = Default::default();
         let mut floor = Self {
-            server: McpClient::start(server, "bench").unwrap(),
+            server: McpClient::start(server, "bench", &json!({})).unwrap(),
             database,
             calls,
             commits,

@@ -1,5 +1,6 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
+mod dispatch;
 mod floor;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
@@ -137,4 +138,6 @@ fn main() {
     );
     let (bridge, core) = (rss_mb(members[0].pid()), rss_mb(busy.core_pid().unwrap()));
     println!("RSS after that: {bridge:.1} MB for a bridge, {core:.1} MB for the core");
+    drop(members);
+    dispatch::measure(&station("dispatch"));
 }

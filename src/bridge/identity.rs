@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use actors::protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
-    session::{Presence, Wake},
+    session::{Attendance, Duty, Presence, Wake},
     text::Name,
 };
 use anyhow::Context;
@@ -22,6 +22,7 @@ const MAX_ANCESTORS: usize = 16;
 pub struct Given {
     id: Option<SessionId>,
     name: Option<Name>,
+    duty: Option<Duty>,
 }
 
 impl Given {
@@ -31,8 +32,20 @@ impl Given {
         Ok(Self {
             id: id.transpose().context("WAYSTATION_SESSION_ID")?,
             name: name.transpose().context("WAYSTATION_SESSION_NAME")?,
+            duty: duty()?,
         })
     }
+}
+
+fn duty() -> anyhow::Result<Option<Duty>> {
+    let Some(role) = variable("WAYSTATION_ROLE") else { return Ok(None) };
+    Ok(Some(match role.trim().to_lowercase().as_str() {
+        "master" => Duty::Master,
+        "slave" | "worker" => {
+            Duty::Worker(variable("WAYSTATION_MASTER").map(|name| name.trim().into()))
+        }
+        _ => anyhow::bail!("WAYSTATION_ROLE is {role:?}; use master or worker"),
+    }))
 }
 
 #[derive(Clone)]
@@ -74,11 +87,14 @@ impl Identity {
         }
     }
 
-    /// A person or a script. The same name is the same session.
-    pub fn of_command_line(name: Name) -> anyhow::Result<Self> {
+    /// A person or a script. The same name is the same session. Only one that was given a name can be
+    /// a worker, because every command in a worker's shell inherits that role.
+    pub fn of_command_line(name: Option<Name>) -> anyhow::Result<Self> {
+        let duty = duty()?.filter(|duty| *duty == Duty::Master || name.is_some());
+        let name = name.unwrap_or_else(|| Name::fitted("cli"));
         let id = format!("cli-{name}").parse().context("--session")?;
         Ok(Self {
-            given: Given::default(),
+            given: Given { duty, ..Given::default() },
             claude: None,
             generated: id,
             client_name: name,
@@ -91,6 +107,10 @@ impl Identity {
     /// False for a client that only checks whether the server works, as `claude mcp list` does.
     pub fn is_live_session(&self) -> bool {
         !self.is_only_checking
+    }
+
+    pub fn answers_dialogs(&self) -> bool {
+        self.claude.as_ref().is_none_or(Claude::answers_dialogs)
     }
 
     fn client_id(&self) -> Option<SessionId> {
@@ -108,6 +128,12 @@ impl Identity {
             name: name.unwrap_or_else(|| self.client_name.clone()),
             presence: claude.map_or(Presence::Online, Claude::presence),
             wake: claude.map_or(Wake::Inbox, Claude::wake),
+            duty: self.given.duty.clone(),
+            attendance: match claude {
+                Some(claude) => claude.attendance(),
+                None if self.bridge.is_some() => Attendance::Interactive,
+                None => Attendance::Headless,
+            },
         }
     }
 

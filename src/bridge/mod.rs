@@ -4,6 +4,7 @@
 //! no database.
 
 pub mod claude;
+mod dialog;
 mod identity;
 mod proxy;
 mod pushing;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use actors::{
-    protocol::{VERSION, error::Code, ipc::ToolResult},
+    protocol::{VERSION, consent::Dialog, error::Code, ipc::ToolResult},
     tools::{CATALOGUE, INSTRUCTIONS, Listing},
 };
 use rmcp::{
@@ -17,7 +17,7 @@ use rmcp::{
 };
 use tokio::sync::OnceCell;
 
-use super::{Identity, Session, identity::Given, stdio::Handovers};
+use super::{Handover, Identity, Session, dialog, identity::Given, stdio::Handovers};
 use crate::root::DataRoot;
 
 /// Elicitation fails on the next version, and clients fall back to this one at once.
@@ -79,10 +79,10 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let ToolResult { ok, json } = match self.session(|| self.identify(&context.peer)).await {
+        let ToolResult { ok, json, .. } = match self.session(|| self.identify(&context.peer)).await
+        {
             Ok(session) => {
-                let call = session.call(request.name.into(), request.arguments.unwrap_or_default());
-                let answer = context.ct.run_until_cancelled(call).await;
+                let answer = call(session, request, &context).await;
                 let (result, handover) =
                     answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
                 if let Some(handover) = handover.filter(|_| !context.ct.is_cancelled()) {
@@ -95,6 +95,26 @@ impl ServerHandler for Server {
         let content = vec![ContentBlock::text(json)];
         Ok(if ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
             .into())
+    }
+}
+
+/// Makes the call, and again once the person has agreed, if the core has a question for them. None
+/// if the client has cancelled it.
+async fn call(
+    session: &Session,
+    request: CallToolRequestParams,
+    context: &RequestContext<RoleServer>,
+) -> Option<(ToolResult, Option<Handover>)> {
+    let (tool, arguments) = (request.name, request.arguments.unwrap_or_default());
+    let attempt = |dialog| {
+        context.ct.run_until_cancelled(session.call(tool.to_string(), arguments.clone(), dialog))
+    };
+    let can_ask = session.answers_dialogs && dialog::is_declared(context);
+    let first = attempt(if can_ask { Dialog::Available } else { Dialog::Unavailable }).await?;
+    let Some(question) = &first.0.question else { return Some(first) };
+    match dialog::ask(context, question).await {
+        Ok(()) => attempt(Dialog::Accepted(question.subject.clone())).await,
+        Err(failure) => Some((failure.into(), None)),
     }
 }
 

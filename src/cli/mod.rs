@@ -13,7 +13,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use tokio::io::AsyncReadExt;
 
-use crate::{bridge, root::DataRoot};
+use crate::{
+    bridge,
+    root::{DataRoot, read_limited},
+};
 
 /// A hook never holds its client up for longer, whatever state the core is in.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
@@ -45,7 +48,7 @@ struct Cli {
 enum Command {
     /// Serve MCP on stdio
     Mcp,
-    /// Show two throw-away stations talking, and surviving a crash
+    /// Show throw-away stations talking, surviving a crash and sharing out tasks
     Demo,
     #[command(flatten)]
     Session(session::Command),
@@ -57,6 +60,8 @@ enum Command {
     Core(core::Command),
     /// Claude Code's hook: reports what the model has read, and hands over missed mail
     Hook,
+    /// Print the system prompt for a dispatch master
+    MasterPrompt,
 }
 
 pub fn main() -> ExitCode {
@@ -86,9 +91,22 @@ async fn run(command: Command, output: Output) -> anyhow::Result<ExitCode> {
         }
         Command::Peer(command) => peer::run(&DataRoot::locate()?, command, output).await?,
         Command::Core(command) => return core::run(&DataRoot::locate()?, command, output).await,
+        Command::MasterPrompt => output::print(master_prompt(&DataRoot::locate()?)?.trim_end())?,
         Command::Hook => _ = tokio::time::timeout(HOOK_LIMIT, hook()).await,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The user's own outranks the built-in one.
+fn master_prompt(root: &DataRoot) -> anyhow::Result<String> {
+    let path = root.dir.join("master-prompt.md");
+    match read_limited(&path) {
+        Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            Ok(actors::MASTER_PROMPT.into())
+        }
+        Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
+    }
 }
 
 async fn hook() -> anyhow::Result<()> {

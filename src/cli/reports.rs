@@ -11,6 +11,7 @@ use actors::protocol::{
     ledger::{CollabState, Role, SeatState},
     mail::{Author, Event, MessageType, ReadyCall, Why},
     session::SessionCard,
+    task::{TaskId, TaskStatus, Work},
     text::Name,
     time::Timestamp,
     to_json,
@@ -28,10 +29,45 @@ pub struct Status {
     site: Site,
     net: Net,
     session: SessionStatus,
+    dispatch: Option<Crew>,
     #[serde(default)]
     config_problems: Vec<String>,
     #[serde(default)]
     parked: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Crew {
+    name: Name,
+    status: String,
+    master_session_code: SessionCode,
+    slaves: Vec<SessionCard>,
+    task_count: usize,
+    tasks: Vec<OpenTask>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OpenTask {
+    task_id: TaskId,
+    status: TaskStatus,
+    assignee_session_id: Option<SessionId>,
+}
+
+impl Crew {
+    fn rows(&self) -> Vec<(&'static str, String)> {
+        let Self { name, status, master_session_code, slaves, task_count, tasks } = self;
+        let group = format!(
+            "{name}: {status}, master {master_session_code}, {task_count} in the task table"
+        );
+        let workers = slaves.chunks(1).map(|worker| ("worker", sessions(worker)));
+        let tasks = tasks.iter().map(|OpenTask { task_id, status, assignee_session_id }| {
+            let holder = assignee_session_id.as_ref().map(|id| format!(", with {}", id.code()));
+            ("task", format!("{}: {status}{}", task_id.0, holder.unwrap_or_default()))
+        });
+        [("dispatch", group)].into_iter().chain(workers).chain(tasks).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -109,6 +145,7 @@ impl Display for Status {
                 .iter()
                 .map(|todo| ("invited", format!("{}: {}", todo.name, command(&todo.call)))),
         );
+        rows.extend(self.dispatch.iter().flat_map(Crew::rows));
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
         rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
         f.write_str(&table(rows.into_iter().map(|(key, value)| [key.into(), value])))
@@ -258,6 +295,8 @@ enum Origin {
         from: Author,
         #[serde(rename = "type")]
         kind: MessageType,
+        #[serde(flatten)]
+        work: Box<Work>,
     },
     Notice {
         event: Event,
@@ -275,9 +314,14 @@ impl Display for Inbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
         for Entry { collab_id, ts, text, origin } in &self.messages {
-            let (what, call) = match origin {
-                Origin::Letter { from, kind } => (format!("{kind} from {}", from.label()), None),
-                Origin::Notice { event, call } => (format!("notice: {event}"), call.as_ref()),
+            let (what, text, call) = match origin {
+                Origin::Letter { from, kind, work } => {
+                    let task = work.task_id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
+                    (format!("{kind}{task} from {}", from.label()), work.below(text), None)
+                }
+                Origin::Notice { event, call } => {
+                    (format!("notice: {event}"), text.clone(), call.as_ref())
+                }
             };
             lines.push(format!("{ts}  {what}  in {collab_id}"));
             // Marked, so that no text can pass for a heading or a command of ours.

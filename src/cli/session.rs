@@ -3,6 +3,7 @@
 use std::{io::Read, process::ExitCode};
 
 use actors::protocol::{
+    consent::Dialog,
     error::{Code, Failure},
     ids::CollabId,
     ipc::ToolResult,
@@ -29,9 +30,9 @@ const MAX_STDIN_BYTES: u64 = 2 << 20;
 
 #[derive(clap::Args)]
 pub struct As {
-    /// The session to act as. Its seats last until it leaves them
-    #[arg(long, value_name = "NAME", default_value = "cli")]
-    session: Name,
+    /// The session to act as, "cli" by default. Its seats last until it leaves them
+    #[arg(long, value_name = "NAME")]
+    session: Option<Name>,
 }
 
 #[derive(clap::Subcommand)]
@@ -47,7 +48,7 @@ pub enum Command {
         /// The message, or - to read it from stdin
         #[arg(allow_hyphen_values = true)]
         text: String,
-        /// As the manager: only to this session
+        /// As the manager or master: only to this session
         #[arg(long, value_name = "SESSION")]
         to: Option<String>,
         #[command(flatten)]
@@ -115,7 +116,8 @@ async fn act(session: &Session, command: Command, output: Output) -> anyhow::Res
             }
         },
         Command::Call { tool, arguments, .. } => {
-            let (ToolResult { ok, json }, handover) = session.call(tool, arguments).await;
+            let (ToolResult { ok, json, .. }, handover) =
+                session.call(tool, arguments, Dialog::Unavailable).await;
             print(&json)?;
             handover.into_iter().for_each(Handover::written);
             ok
@@ -169,8 +171,8 @@ async fn call<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<Answer<T>> {
-    let (ToolResult { ok, json }, handover) =
-        session.call(tool.into(), serde_json::from_value(arguments)?).await;
+    let (ToolResult { ok, json, .. }, handover) =
+        session.call(tool.into(), serde_json::from_value(arguments)?, Dialog::Unavailable).await;
     if !ok {
         return Err(serde_json::from_str::<Failure>(&json)?.into());
     }

@@ -1,12 +1,12 @@
 //! The station's key, which is its identity.
 
-use std::{fs, io::Write, time::SystemTime};
+use std::{fs, io::Write};
 
-use actors::protocol::{ids::StationKey, time::Timestamp};
+use actors::protocol::ids::StationKey;
 use anyhow::Context;
 use iroh::SecretKey;
 
-use crate::root::{DataRoot, replace};
+use crate::root::{DataRoot, replace, set_aside};
 
 /// A key that cannot be read is never replaced: that would make this another station.
 pub fn load_or_create(root: &DataRoot) -> anyhow::Result<SecretKey> {
@@ -35,10 +35,7 @@ fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
     let (path, id) = (root.dir.join("instance-id"), format!("{}\n", key.id()));
     match fs::read(&path) {
         Ok(before) if before == id.as_bytes() => return Ok(()),
-        Ok(_) => {
-            let now = Timestamp::from(SystemTime::now()).millis();
-            fs::rename(&path, path.with_extension(format!("before-{now}")))?;
-        }
+        Ok(_) => set_aside(&path)?,
         Err(_) => {}
     }
     replace(&path, id.as_bytes()).map(drop)

@@ -4,18 +4,17 @@ mod identity;
 pub mod launch;
 mod listeners;
 mod logs;
+mod machine;
 
 use std::{
     fs::{self, File},
     io,
-    path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use actors::{
     Core, Env, Lifetime, Machine, Whereabouts,
-    config::{Config, ConfigError},
     gateway::Token,
     net::Lan,
     protocol::{
@@ -27,32 +26,13 @@ use actors::{
     store::DbFile,
 };
 use anyhow::{Context, anyhow, bail};
-use listeners::Listeners;
 
-use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc};
+use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc, read_limited};
+use listeners::Listeners;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// The lock is also taken for an instant by anyone who checks whether a core is alive.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
-
-struct ThisMachine {
-    config_file: PathBuf,
-    host_name: Name,
-}
-
-impl Machine for ThisMachine {
-    fn read_config(&self) -> Result<Config, ConfigError> {
-        let bytes = match fs::read(&self.config_file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            read => read?,
-        };
-        Config::parse(&bytes, &self.host_name)
-    }
-
-    fn randomise(&self, bytes: &mut [u8]) {
-        rand::fill(bytes);
-    }
-}
 
 /// Runs the core until it stops. `ready` is called once clients can connect.
 pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> anyhow::Result<()> {
@@ -126,7 +106,7 @@ async fn start(
 ) -> anyhow::Result<(Core, Listeners)> {
     let (config_file, data_dir) = (root.config_file(), root.dir.clone());
     let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
-    let machine = ThisMachine { config_file: config_file.clone(), host_name };
+    let machine = machine::ThisMachine { config_file: config_file.clone(), host_name };
     let config =
         machine.read_config().map_err(|error| anyhow!("in {}, {error}", data_dir.display()))?;
     if config.startup.port.is_none() && !root.is_default {
@@ -147,6 +127,7 @@ async fn start(
         (Some(config.startup.port()), listeners.tcp_address(), listeners.path());
     let endpoint =
         file.endpoint.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
+    let rules = data_dir.join("dispatch-rules.md");
     let env = Env {
         key: StationKey(*secret.public().as_bytes()),
         config,
@@ -155,6 +136,7 @@ async fn start(
         disk: Arc::new(disk),
         network: Arc::new(Lan(secret)),
         machine: Arc::new(machine),
+        rules_file: Arc::new(move || read_limited(&rules)),
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;
     Ok((core, listeners))

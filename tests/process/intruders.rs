@@ -278,11 +278,8 @@ fn bad_frames_are_answered_or_cut_off_and_the_core_goes_on() {
         stream.write_all(&(MAX_FRAME_BYTES as u32 + 1).to_be_bytes()).await.unwrap();
         connection.closed().await;
     });
-    let status = ann.status();
-    assert_eq!(
-        (&status["net"]["malformedFrames"], &status["actorRestarts"]),
-        (&json!(4), &json!({}))
-    );
+    until("all four are counted", || ann.status()["net"]["malformedFrames"] == 4);
+    assert_eq!(ann.status()["actorRestarts"], json!({}));
     bo.send(&collab, "unharmed");
     ann.pushed("unharmed");
 }

@@ -4,8 +4,10 @@
 
 mod catalogue;
 mod cli;
+mod consent;
 mod core;
 mod delivery;
+mod dispatch;
 mod hooks;
 mod intruders;
 #[cfg(target_os = "linux")]

@@ -22,6 +22,12 @@ pub enum Check {
     PushedOnce,
     /// Nothing is left waiting, and members agree on the ledger.
     Converged,
+    /// A task is in the table, with the status that its messages and notices give it.
+    NoTaskVanishes,
+    /// Only the workers that a task was last sent to hold it, or can report on it.
+    OneHolder,
+    /// Each cause for a notice gives exactly one.
+    NoticesOnce,
 }
 
 #[derive(Debug)]
@@ -32,10 +38,10 @@ pub struct Violation {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Violation>);
+pub struct Findings(pub Vec<Violation>);
 
 impl Findings {
-    fn require(&mut self, check: Check, holds: bool, what: impl FnOnce() -> String) {
+    pub fn require(&mut self, check: Check, holds: bool, what: impl FnOnce() -> String) {
         self.0.extend((!holds).then(|| Violation { check, what: what() }));
     }
 }

@@ -21,9 +21,10 @@ use crate::{
     gateway::{self, Channel},
     hub::Hub,
     protocol::{
+        consent::Dialog,
         ids::{CallId, Nonce, SessionId},
         ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
-        session::{Presence, Wake},
+        session::{Duty, Presence, Wake},
         text::Name,
     },
     runtime::Clock,
@@ -35,16 +36,24 @@ pub struct Client {
     pub station: Station,
     pub id: SessionId,
     pub name: Name,
+    duty: Option<Duty>,
     pushes: Arc<Mutex<Vec<Push>>>,
     bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
     dice: Dice,
 }
 
 impl Client {
-    pub fn open(station: Station, name: &str, dice: Dice) -> Self {
+    pub fn open(station: Station, name: &str, duty: Option<Duty>, dice: Dice) -> Self {
         let (id, name) = (name.parse().unwrap(), Name::fitted(name));
-        let client =
-            Self { station, id, name, pushes: Arc::default(), bridge: RefCell::default(), dice };
+        let client = Self {
+            station,
+            id,
+            name,
+            duty,
+            pushes: Arc::default(),
+            bridge: RefCell::default(),
+            dice,
+        };
         client.resume();
         client
     }
@@ -66,9 +75,10 @@ impl Client {
         let bridge = Bridge {
             session: self.id.clone(),
             profile: Profile {
-                name: self.name.clone(),
                 presence: Presence::Idle,
                 wake: Wake::Push,
+                duty: self.duty.clone(),
+                ..Profile::named(self.name.clone())
             },
             info,
             hub: self.station.hub.clone(),
@@ -96,6 +106,7 @@ impl Client {
             tool: tool.into(),
             arguments: serde_json::from_value(arguments).unwrap(),
             repeat: false,
+            dialog: Dialog::Unavailable,
         };
         let (reply, answer) = oneshot::channel();
         self.bridge.borrow().as_ref()?.0.send((call, reply)).ok()?;

@@ -62,6 +62,18 @@ impl SimDisk {
         self.0.cache.lock().unwrap().query_row(&sql, [], |row| row.get(0)).unwrap()
     }
 
+    /// Rows of two texts.
+    pub fn query(&self, sql: &str) -> Vec<(String, String)> {
+        let cache = self.0.cache.lock().unwrap();
+        cache
+            .prepare(sql)
+            .unwrap()
+            .query_map([], |row| row.try_into())
+            .unwrap()
+            .map(Result::unwrap)
+            .collect()
+    }
+
     fn sync(&self) {
         copy(&self.0.cache.lock().unwrap(), &mut self.0.synced.lock().unwrap());
     }

@@ -7,6 +7,7 @@ mod checkers;
 mod client;
 mod dice;
 mod disk;
+mod dispatch;
 mod lan;
 mod nemesis;
 mod scenarios;
@@ -84,10 +85,9 @@ fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|value| value.parse().unwrap())
 }
 
-#[test]
-fn the_delivery_promise_holds_under_faults() {
+fn holds_on_every_seed(run: fn(u64) -> Run) {
     if let Some(seed) = number("SIM_SEED") {
-        let Run { story, violations, .. } = run(seed, |_| {});
+        let Run { story, violations, .. } = run(seed);
         println!("{}", story.join("\n"));
         return assert!(violations.is_empty(), "{violations:#?}");
     }
@@ -97,7 +97,7 @@ fn the_delivery_promise_holds_under_faults() {
         let mine =
             std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds);
         let failure = |seed| {
-            let Ok(run) = std::panic::catch_unwind(|| run(seed, |_| {})) else {
+            let Ok(run) = std::panic::catch_unwind(|| run(seed)) else {
                 return Some(format!("SIM_SEED={seed}: panicked"));
             };
             sends.fetch_add(run.sends as u64, Relaxed);
@@ -114,6 +114,11 @@ fn the_delivery_promise_holds_under_faults() {
     let sends = sends.into_inner();
     println!("{seeds} seeds, {sends} sends");
     assert!(sends > 20 * seeds, "the workload has stalled");
+}
+
+#[test]
+fn the_delivery_promise_holds_under_faults() {
+    holds_on_every_seed(|seed| run(seed, |_| {}));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{client::Client, dice::Dice, lan::Lan, nemesis::KINDS, simulate, station::Station};
-use crate::{Lifetime, runtime::Kind};
+use crate::{Lifetime, protocol::session::Duty, runtime::Kind};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -101,7 +101,9 @@ fn each_kind_of_actor_is_restarted_after_a_panic_and_nothing_is_lost() {
                 }
             }
             // Gives the kinds that have no part in a send something to do.
-            victim.session("late").ok("ws_list_hosts", json!({})).await;
+            let late = victim.session_as("late", Duty::Master);
+            late.ok("ws_list_hosts", json!({})).await;
+            late.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"})).await;
             sleep(MINUTE).await;
             let restarts = victim.running().runtime.health.load().restarts.clone();
             assert_eq!(restarts, [(kind, 1)].into(), "only the actor that panicked has failed");

@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     net::IpAddr,
+    path::PathBuf,
     rc::Rc,
     sync::{Arc, Mutex},
     time::Duration,
@@ -20,11 +21,12 @@ use super::{
     lan::{Card, Lan},
 };
 use crate::{
-    Core, Env, Lifetime, Machine, Whereabouts,
+    Core, Env, Lifetime, Machine, Resources, Whereabouts,
     config::{Config, ConfigError},
     hub::Hub,
     protocol::{
         ids::{StationId, StationKey},
+        session::Duty,
         text::Name,
         time::Timestamp,
     },
@@ -86,6 +88,18 @@ impl Machine for SimMachine {
 
     fn randomise(&self, bytes: &mut [u8]) {
         bytes.fill_with(|| self.dice.bytes::<1>()[0]);
+    }
+
+    fn write_flag(&self, _: &str, _: Option<bool>) -> Result<(), String> {
+        Err("the config is fixed".into())
+    }
+
+    fn write_mirror(&self, _: PathBuf, _: String) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn resources(&self) -> BoxFuture<'static, Resources> {
+        Box::pin(async { Resources::default() })
     }
 }
 
@@ -153,7 +167,11 @@ impl Station {
     }
 
     pub fn session(&self, name: &str) -> Client {
-        Client::open(self.clone(), name, self.dice.fork())
+        Client::open(self.clone(), name, None, self.dice.fork())
+    }
+
+    pub fn session_as(&self, name: &str, duty: Duty) -> Client {
+        Client::open(self.clone(), name, Some(duty), self.dice.fork())
     }
 
     pub async fn start(&self) {
@@ -170,6 +188,7 @@ impl Station {
             disk: Arc::new(self.disk.clone()),
             network: Arc::new(self.card.clone()),
             machine: self.machine.clone(),
+            rules_file: Arc::new(|| Ok(b"Report often.".into())),
         };
         let core = Core::start(env, lifetime).await.unwrap();
         self.sabotage.get()(&core.hub.runtime.faults);

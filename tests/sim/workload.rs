@@ -50,7 +50,7 @@ pub struct Actor {
     /// Something has died here that may have stood between a push and its record.
     pub may_see_repeats: Cell<bool>,
     sent: Cell<u32>,
-    dice: Dice,
+    pub dice: Dice,
 }
 
 impl Actor {
@@ -67,7 +67,7 @@ impl Actor {
         }
     }
 
-    async fn call(&self, diary: &Diary, tool: &str, arguments: Value) -> Option<Value> {
+    pub async fn call(&self, diary: &Diary, tool: &str, arguments: Value) -> Option<Value> {
         let result = self.client.try_call(tool, arguments.clone()).await;
         diary.note(format!("{} {tool} {arguments} -> {}", self.client.name, json!(result)));
         result
@@ -122,10 +122,15 @@ impl Actor {
     }
 
     async fn send(&self, diary: &Diary, collab: &Value, to: Option<&SessionId>) {
+        let kind = self.dice.pick(&["reply", "reply", "task", "progress", "topic"]);
+        self.write(diary, json!({"collabId": collab, "type": kind, "toSessionId": to})).await;
+    }
+
+    /// Sends a message with a text of its own.
+    pub async fn write(&self, diary: &Diary, mut arguments: Value) {
         self.sent.set(self.sent.get() + 1);
         let text = format!("{} #{:04}", self.client.name, self.sent.get());
-        let kind = self.dice.pick(&["reply", "reply", "task", "progress", "topic"]);
-        let arguments = json!({"collabId": collab, "text": text, "type": kind, "toSessionId": to});
+        arguments["text"] = text.as_str().into();
         let result = self.call(diary, "ws_send_message", arguments).await;
         diary.sends.borrow_mut().push(Send { sender: self.client.id.clone(), text, result });
     }

@@ -10,19 +10,19 @@ use uuid::Uuid;
 
 use crate::{
     collab::{
-        Answer, Caller, Command, Consent, Denial, Draft, Invitee, ModeTimer, Outcome, Page, Saved,
-        Summary,
+        Answer, Caller, Command, Denial, Draft, Invitee, ModeTimer, Outcome, Page, Saved, Summary,
         desk::{Desk, Output},
     },
     config::Config,
     directory::{LinkInfo, LinkState, Session, SessionKind, World},
     managed::Timer,
     protocol::{
+        consent::Consent,
         error::Code,
         ids::{CollabId, Epoch, InviteId, MsgId, Nonce, SessionId, StationId},
         ipc::Profile,
         ledger::SeatState,
-        mail::{Event, Message, MessageType, Urgency},
+        mail::{Event, MessageType, Urgency},
         peer::{Data, Frame, Refusal},
         text::{Line, Name},
     },
@@ -71,23 +71,22 @@ impl Lan {
         let up = Arc::new(LinkInfo { state: LinkState::Up, sessions: Vec::new() });
         let build = |me: StationId| {
             let sessions = names.iter().filter(|name| station(name) == me).map(|name| {
-                let profile = Profile {
-                    name: Name::fitted(name),
-                    presence: Default::default(),
-                    wake: Default::default(),
-                };
-                (id(name), Arc::new(Session { kind: SessionKind::Client, profile, hook_key: None }))
+                let profile = Profile::named(Name::fitted(name));
+                (id(name), Arc::new(Session::new(SessionKind::Client, profile)))
             });
             let world = World {
-                me,
-                now: Default::default(),
-                config: Arc::new(Config::parse(b"", &Name::fitted("station")).unwrap()),
                 sessions: Arc::new(sessions.collect()),
-                stations: Arc::default(),
                 links: Arc::new(names.iter().map(|name| (station(name), up.clone())).collect()),
+                ..World::bare(me)
             };
-            let nothing = Stored { saved: None, board: Vec::new(), cursors: BTreeMap::new() };
-            (me, Station { desk: Desk::new(collab, Epoch(1), nothing), world, saved: None })
+            (
+                me,
+                Station {
+                    desk: Desk::new(collab, Epoch(1), Stored::default()),
+                    world,
+                    saved: None,
+                },
+            )
         };
         let mut lan = Self {
             refusals: Vec::new(),
@@ -190,12 +189,10 @@ impl Lan {
         to: Option<&str>,
         text: &str,
     ) -> Result<Outcome, Denial> {
-        let (msg_id, text) = (MsgId(self.next_id()), text.to_owned().try_into().unwrap());
-        let message = Message { msg_id, kind, text, reply_to: None, hop: 0 };
-        self.command(
-            from,
-            Command::Send(Draft { message, station: None, session: to.map(Into::into) }),
-        )
+        let (kind, text, session) =
+            (Some(kind), text.to_owned().try_into().ok(), to.map(Into::into));
+        let draft = Draft { kind, text, session, ..Draft::new(MsgId(self.next_id())) };
+        self.command(from, Command::Send(Box::new(draft)))
     }
 
     pub fn send(&mut self, from: &str, text: &str) -> Result<Outcome, Denial> {
@@ -227,8 +224,10 @@ impl Lan {
     /// Fires the timer that `name`'s station has armed and `is_it` picks.
     pub fn fire(&mut self, name: &str, is_it: impl Fn(&Timer) -> bool) {
         let Station { desk, world, .. } = self.stations.get_mut(&station(name)).unwrap();
-        let armed =
-            desk.timers(world).into_iter().find(|(ModeTimer::Managed(timer), _)| is_it(timer));
+        let armed = desk
+            .timers(world)
+            .into_iter()
+            .find(|(timer, _)| matches!(timer, ModeTimer::Managed(timer) if is_it(timer)));
         let output = desk.timer(world, armed.expect("the timer is armed").0);
         self.commit(station(name), output);
         self.settle();
@@ -315,7 +314,8 @@ impl Lan {
     }
 
     pub fn page(&mut self, name: &str, before: Option<u32>) -> Value {
-        let outcome = self.command(name, Command::View(Page { limit: 500, before }));
+        let outcome =
+            self.command(name, Command::View(Page { limit: 500, before, after_task: None }));
         let Ok(Outcome::Ledger(view)) = outcome else { panic!("no ledger") };
         serde_json::to_value(view).unwrap()["ledger"].take()
     }

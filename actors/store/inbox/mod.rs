@@ -2,17 +2,20 @@
 //!
 //! Queries spell `stage < 5` (not yet seen) as the index does, so that SQLite uses it.
 
+mod inheritance;
 mod progress;
 mod reading;
 
+pub(super) use inheritance::inherit;
 pub use progress::{Unreported, advance, find, offer, unreported};
 pub(super) use progress::{abandon, mark_reported};
-pub use reading::{Filter, Item, backlog, count, item, last_cursor, scan};
+pub use reading::{Filter, Item, backlog, count, item, last_cursor, page};
 use rusqlite::Result;
 
 use super::{
     Tx,
     messages::{self, MessageRow},
+    scratch,
     tx::Nudge,
 };
 use crate::protocol::{
@@ -31,7 +34,7 @@ pub struct Arrival {
 }
 
 pub(super) fn deliver(
-    tx: &mut Tx,
+    tx: &Tx,
     collab: CollabId,
     letter: &Letter,
     ts: Timestamp,
@@ -40,44 +43,46 @@ pub(super) fn deliver(
 ) -> Result<()> {
     let message = messages::keep_letter(tx, collab, letter, ts)?;
     let origin = (letter.from.seat.station, letter.message.msg_id);
-    add(tx, collab, message, to, urgency, Some(origin))
+    add(tx, collab, message, to, urgency, Some(origin)).map(drop)
 }
 
 pub(super) fn notify(
-    tx: &mut Tx,
+    tx: &Tx,
     collab: CollabId,
     notice: &Notice,
     to: &SessionId,
     urgency: Urgency,
 ) -> Result<()> {
     let message = messages::keep_notice(tx, collab, notice)?;
-    add(tx, collab, message, to, urgency, None)
+    add(tx, collab, message, to, urgency, None).map(drop)
 }
 
 fn add(
-    tx: &mut Tx,
+    tx: &Tx,
     collab: CollabId,
     message: MessageRow,
     to: &SessionId,
     urgency: Urgency,
     letter: Option<(StationId, MsgId)>,
-) -> Result<()> {
-    let sql = "INSERT INTO inbox (session, collab, message, urgency) VALUES (?, ?, ?, ?)";
-    let cursor = Cursor(tx.insert(sql, (to, collab, message.0, urgency))?);
+) -> Result<Cursor> {
+    let sql =
+        "INSERT INTO inbox (cursor, session, collab, message, urgency) VALUES (?, ?, ?, ?, ?)";
+    let cursor =
+        Cursor(tx.insert(sql, (scratch::next_cursor(tx)?, to, collab, message.0, urgency))?);
     tx.nudge(Nudge::Arrived(to.clone(), Arrival { cursor, collab, urgency, letter }));
-    Ok(())
+    Ok(cursor)
 }
 
 /// Silences the letters that still wait for a push.
 pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
     let sql = "UPDATE inbox SET urgency = ?
-               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 2
+               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 3
                AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
     tx.execute(sql, (Urgency::Muted, session, collab)).map(drop)
 }
 
 /// Tells the session how many letters it has missed, if any.
-pub(super) fn unmute(tx: &mut Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+pub(super) fn unmute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
     let sql = "UPDATE inbox SET urgency = ?
                WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency = ?";
     let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;

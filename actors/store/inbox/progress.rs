@@ -31,27 +31,36 @@ fn receipt(msg_id: MsgId, session: SessionId, stage: Stage) -> Receipt {
 pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> {
     let mut found = Vec::new();
     // Newest first, because the push in question is nearly always the last.
-    tx.scan(
-        "SELECT cursor, msg_id FROM inbox INDEXED BY inbox_unseen JOIN message ON message = id
+    tx.everywhere(|| {
+        tx.scan(
+            "SELECT cursor, msg_id FROM inbox INDEXED BY inbox_unseen JOIN message ON message = id
          WHERE session = ? AND stage < 5 AND offered ORDER BY stage DESC, cursor DESC",
-        [session],
-        |row| {
-            if ids.contains(&row.get(1)?) {
-                found.push(row.get(0)?);
-            }
-            Ok(found.len() < ids.len())
-        },
-    )?;
+            [session],
+            |row| {
+                if ids.contains(&row.get(1)?) {
+                    found.push(row.get(0)?);
+                }
+                Ok(found.len() < ids.len())
+            },
+        )
+    })?;
     Ok(found)
 }
 
 pub fn offer(tx: &Tx, cursors: &[Cursor], offered: bool) -> Result<()> {
     let sql = "UPDATE inbox SET offered = ? WHERE cursor = ?";
-    cursors.iter().try_for_each(|cursor| tx.execute(sql, (offered, cursor)).map(drop))
+    tx.everywhere(|| {
+        cursors.iter().try_for_each(|cursor| tx.execute(sql, (offered, cursor)).map(drop))
+    })
+    .map(drop)
 }
 
 /// Raises entries to `stage`. Those that are further on stay as they are.
-pub fn advance(tx: &mut Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
+pub fn advance(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
+    tx.everywhere(|| raise(tx, cursors, stage)).map(drop)
+}
+
+fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
     let mut news = BTreeMap::<(CollabId, StationId), Vec<Receipt>>::new();
     for cursor in cursors {
         let entry: Option<(CollabId, Option<StationId>, MsgId, SessionId)> = tx.first(
@@ -75,13 +84,16 @@ pub fn advance(tx: &mut Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
     Ok(())
 }
 
-/// Fails the letters that a departed seat was never shown. They stay readable.
-pub fn abandon(tx: &mut Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
+/// Fails the letters that a departed seat was never shown. They stay readable. Those for a role
+/// that it holds wait for its successor.
+pub fn abandon(tx: &Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
     for (offered, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
-        let cursors: Vec<_> = tx.all(
+        let cursors = tx.gather(
             "SELECT cursor FROM inbox JOIN message ON message = id
              WHERE session = ?1 AND stage < 5 AND stage = 1 AND (?2 IS NULL OR inbox.collab = ?2)
-             AND offered = ?3 AND from_station IS NOT NULL ORDER BY cursor",
+             AND offered = ?3 AND from_station IS NOT NULL
+               AND inbox.collab NOT IN (SELECT id FROM collab WHERE role_holder = ?1)
+             ORDER BY cursor",
             (session, collab, offered),
             |row| row.get(0),
         )?;

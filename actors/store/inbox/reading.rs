@@ -39,34 +39,37 @@ impl Filter {
 }
 
 pub fn count(tx: &Tx, session: &SessionId, filter: Filter) -> Result<u32> {
-    tx.value(&format!("SELECT count(*) FROM {}", filter.rows()), (session, filter.collab))
+    let sql = format!("SELECT count(*) FROM {}", filter.rows());
+    Ok(tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?.iter().sum())
 }
 
 pub fn last_cursor(tx: &Tx, session: &SessionId) -> Result<Cursor> {
-    tx.value("SELECT coalesce(max(cursor), 0) FROM inbox WHERE session = ?", [session])
+    let sql = "SELECT coalesce(max(cursor), 0) FROM inbox WHERE session = ?";
+    Ok(tx.everywhere(|| tx.value(sql, [session]))?.into_iter().max().unwrap_or_default())
 }
 
-/// Visits the matching items forwards from `after`, or without it backwards from the newest, for
-/// as long as `visit` returns true.
-pub fn scan(
+/// The first `limit` matching entries forwards from `after`, or without it backwards from the newest.
+pub fn page(
     tx: &Tx,
     session: &SessionId,
     filter: Filter,
     after: Option<Cursor>,
-    mut visit: impl FnMut(Item) -> bool,
-) -> Result<()> {
+    limit: usize,
+) -> Result<Vec<Cursor>> {
     let order = if after.is_some() { "ASC" } else { "DESC" };
-    let cursors =
-        format!("SELECT cursor FROM {} AND cursor > ?3 ORDER BY 1 {order}", filter.rows());
-    tx.scan(&cursors, (session, filter.collab, after.unwrap_or_default()), |row| {
-        Ok(item(tx, row.get(0)?)?.is_none_or(&mut visit))
-    })
+    let sql =
+        format!("SELECT cursor FROM {} AND cursor > ?3 ORDER BY 1 {order} LIMIT ?4", filter.rows());
+    let params = (session, filter.collab, after.unwrap_or_default(), limit as u32);
+    let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
+    cursors.sort_by_key(|cursor| if after.is_some() { cursor.0 } else { -cursor.0 });
+    cursors.truncate(limit);
+    Ok(cursors)
 }
 
 pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
     let sql = "SELECT cursor, msg_id, inbox.collab, ts, stage, content
                FROM inbox JOIN message ON message.id = message WHERE cursor = ?";
-    tx.first(sql, [cursor], |row| {
+    let mut found = tx.gather(sql, [cursor], |row| {
         Ok(Item {
             cursor: row.get(0)?,
             msg_id: row.get(1)?,
@@ -75,12 +78,15 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
             stage: row.get(4)?,
             content: json(row, 5)?,
         })
-    })
+    })?;
+    Ok(found.pop())
 }
 
 /// The unmuted entries at `stage`, oldest first.
 pub fn backlog(tx: &Tx, session: &SessionId, stage: Stage) -> Result<Vec<(Cursor, Urgency)>> {
     let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_unseen
-               WHERE session = ? AND stage < 5 AND stage = ? AND urgency < 2 ORDER BY cursor";
-    tx.all(sql, (session, stage), |row| row.try_into())
+               WHERE session = ? AND stage < 5 AND stage = ? AND urgency < 3 ORDER BY cursor";
+    let mut entries: Vec<(Cursor, _)> = tx.gather(sql, (session, stage), |row| row.try_into())?;
+    entries.sort_by_key(|(cursor, _)| *cursor);
+    Ok(entries)
 }

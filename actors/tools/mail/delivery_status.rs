@@ -61,7 +61,7 @@ enum Tier {
 impl Tool for DeliveryStatus {
     const NAME: &'static str = "ws_delivery_status";
     const ABOUT: &'static str = "How far this session's messages have got with each receiver, \
-        newest first: stored, at-station, pushed, seen, or else failed or unconfirmed.";
+        newest first: stored, at-station, pushed, seen, acked, or else failed or unconfirmed.";
     const READ_ONLY: bool = true;
     type Output = Rows;
 
@@ -81,7 +81,7 @@ impl Tool for DeliveryStatus {
             tier: match stage {
                 Stage::Stored | Stage::Failed | Stage::Unconfirmed => Tier::Queued,
                 Stage::AtStation => Tier::AtPeer,
-                Stage::Pushed | Stage::Seen => Tier::Session,
+                Stage::Pushed | Stage::Seen | Stage::Acked => Tier::Session,
             },
             to_instance_id: to.station,
             to_session_id: to.session,

@@ -10,49 +10,66 @@ use crate::{
     collab::{Addressed, Command, Draft, Outcome},
     protocol::{
         error::{Code, Failure},
-        ids::{CollabId, MsgId, SeatId},
-        mail::{Message, MessageType, Stage, Why},
+        ids::{CollabId, MsgId, SeatId, StationId},
+        mail::{MessageType, Receipt, Stage, Why},
+        task::{Evidence, List, Report, TaskId, Work},
         text::{BadText, Body},
     },
     seat::SeatMsg,
     store::deliveries,
-    tools::{Context, Tool, context::mismatch},
+    tools::{Context, Tool, is_false},
 };
 
 /// How long a send waits to learn what became of it.
 const OUTCOME_WAIT: Duration = Duration::from_millis(190);
-const DISPATCH_FIELDS: &[&str] = &[
-    "toSessionIds",
-    "taskId",
-    "report",
-    "evidence",
-    "acceptance",
-    "requireAck",
-    "ackFor",
-    "dependsOn",
-    "paths",
-];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SendMessage {
     collab_id: CollabId,
-    /// Up to 16,000 characters.
-    text: String,
-    /// Default: reply. progress also lands on the board; topic from the manager sets the topic.
-    #[serde(default, rename = "type")]
-    kind: MessageType,
-    /// A station: its instanceId, name or address.
+    /// Up to 16,000 characters. In dispatch, with its fields: progress 800, result 3,000, others 4,000.
+    text: Option<String>,
+    /// Managed: reply (default), task, issue, stop, progress (also lands on the board), topic (sets it).
+    /// Dispatch: task (master's default), cancel, result (worker's default), progress, error, question, reply.
+    #[serde(rename = "type")]
+    kind: Option<MessageType>,
+    /// Managed: a station, by instanceId, name or address.
     to: Option<String>,
     /// A session: its code, id or unique name.
     to_session_id: Option<String>,
     /// The msgId that this answers.
     reply_to: Option<MsgId>,
+    /// Dispatch, as are all below: workers by code. Absent: all, or from a worker the master.
+    to_session_ids: Option<Vec<String>>,
+    /// 1-64 characters. Sending an open task to another worker reassigns it.
+    task_id: Option<TaskId>,
+    /// For a task: what makes it done.
+    acceptance: Option<List<Body>>,
+    /// For a task: you are told if no ack comes.
+    require_ack: Option<bool>,
+    /// A task's msgId. Alone, or with text.
+    ack_for: Option<MsgId>,
+    /// For progress or a result; text is then optional.
+    report: Option<Report>,
+    /// For a result.
+    evidence: Option<Evidence>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sent {
+    /// None for an ack without text.
+    #[serde(flatten)]
+    message: Option<Posted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dispatch_id: Option<CollabId>,
+    #[serde(skip_serializing_if = "is_false")]
+    acked: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Posted {
     msg_id: MsgId,
     delivery: Delivery,
 }
@@ -89,52 +106,100 @@ enum Status {
 
 impl Tool for SendMessage {
     const NAME: &'static str = "ws_send_message";
-    const ABOUT: &'static str = "Send a message in a collab: from a member to the manager, from \
-        the manager to everyone unless `to` or `toSessionId` is given. ok means that it is stored \
+    const ABOUT: &'static str = "Send a message in a collab: from a member or worker to the manager \
+        or master, and from them to everyone unless a target is given. ok means that it is stored \
         and will arrive once, or you get a notice; never resend a queued message.";
     const ALWAYS_LOADED: bool = true;
     type Output = Sent;
 
     fn code_for(argument: &str) -> Option<Code> {
-        match argument {
-            "text" => Some(Code::InvalidMessageText),
-            "type" => Some(Code::InvalidMessageType),
-            _ => DISPATCH_FIELDS.contains(&argument).then_some(Code::DispatchFieldRefused),
-        }
+        Some(match argument {
+            "text" => Code::InvalidMessageText,
+            "type" => Code::InvalidMessageType,
+            "toSessionIds" => Code::InvalidSessionIds,
+            "taskId" => Code::InvalidTaskId,
+            "acceptance" => Code::InvalidAcceptance,
+            "requireAck" => Code::InvalidRequireAck,
+            "ackFor" => Code::InvalidAckFor,
+            "report" => Code::InvalidReport,
+            "evidence" => Code::InvalidEvidence,
+            _ => return None,
+        })
     }
 
     async fn run(self, cx: &mut Context) -> Result<Sent, Failure> {
-        let Self { collab_id, text, kind, to, to_session_id, reply_to } = self;
-        let text = Body::try_from(text).map_err(|error| {
-            let code = if error == BadText::Blank {
-                Code::InvalidMessageText
-            } else {
-                Code::MessageTooLong
-            };
-            code.because(format!("text {error}."))
-        })?;
-        if let Some(earlier) = reply_to
-            && !cx.hub.read(move |tx| deliveries::is_known(tx, collab_id, earlier)).await?
+        let id = self.collab_id;
+        let draft = self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?)?;
+        if let Some(earlier) = draft.reply_to
+            && !cx.hub.read(move |tx| deliveries::is_known(tx, id, earlier)).await?
         {
             return Err(Code::InvalidArgument.because("replyTo is no message of this collab."));
         }
-        let (msg_id, hop) = (MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?);
-        let message = Message { msg_id, kind, text, reply_to, hop };
-        let command = Command::Send(Draft { message, station: to, session: to_session_id });
-        let (watcher, mut receipts) = mpsc::unbounded_channel();
-        let Outcome::Sent { msg_id, to } =
-            cx.request(collab_id, command, None, Some(watcher)).await?
-        else {
-            return Err(mismatch());
+        let ((watcher, receipts), acked) = (mpsc::unbounded_channel(), draft.ack_for.is_some());
+        let outcome = cx.watch(id, Command::Send(Box::new(draft)), Some(watcher)).await?;
+        let message = match outcome.sent() {
+            Some((msg_id, to)) => {
+                Some(Posted { msg_id, delivery: Delivery::learn(cx, msg_id, to, receipts).await })
+            }
+            None => None,
         };
+        Ok(Sent {
+            message,
+            dispatch_id: matches!(outcome, Outcome::Dispatch(_)).then_some(id),
+            acked,
+        })
+    }
+}
 
+impl SendMessage {
+    fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<Draft, Failure> {
+        let Self {
+            kind,
+            reply_to,
+            ack_for,
+            task_id,
+            acceptance,
+            report,
+            evidence,
+            require_ack,
+            ..
+        } = self;
+        let text = match self.text.map(Body::try_from) {
+            None | Some(Err(BadText::Blank)) => None,
+            Some(Ok(text)) => Some(text),
+            Some(Err(BadText::TooLong { length, .. })) => {
+                return Err(Code::MessageTooLong
+                    .because(format!("text has {length} characters, more than any mode takes.")));
+            }
+            Some(Err(error)) => return Err(Code::MessageTooLong.because(format!("text {error}."))),
+        };
+        let work = Work { task_id, acceptance, report, evidence, require_ack };
+        let no_targets =
+            self.to_session_ids.as_ref().is_some_and(Vec::is_empty).then_some("toSessionIds");
+        if let Some(field) = work.hollow_field().or(no_targets) {
+            let code = Self::code_for(field).unwrap_or(Code::InvalidArgument);
+            return Err(code.because(format!("{field} is empty. Fill it in, or leave it out.")));
+        }
+        let (station, session, sessions) = (self.to, self.to_session_id, self.to_session_ids);
+        Ok(Draft { msg_id, hop, kind, text, reply_to, work, ack_for, station, session, sessions })
+    }
+}
+
+impl Delivery {
+    /// Waits a moment for word of each target.
+    async fn learn(
+        cx: &Context,
+        msg_id: MsgId,
+        to: &[Addressed],
+        mut receipts: mpsc::UnboundedReceiver<(StationId, Receipt)>,
+    ) -> Self {
         let row = |Addressed { seat, held }| TargetRow {
             seat,
             status: Status::Queued,
             reason: held,
             msg_id,
         };
-        let mut targets: Vec<_> = to.into_iter().map(row).collect();
+        let mut targets: Vec<_> = to.iter().cloned().map(row).collect();
         let is_unknown = |row: &TargetRow| row.status == Status::Queued && row.reason.is_none();
         let learn = async {
             while targets.iter().any(is_unknown)
@@ -146,7 +211,7 @@ impl Tool for SendMessage {
                     .filter(|row| row.seat == seat && row.status == Status::Queued)
                 {
                     (row.status, row.reason) = match receipt.stage {
-                        Stage::Pushed | Stage::Seen => (Status::Delivered, None),
+                        Stage::Pushed | Stage::Seen | Stage::Acked => (Status::Delivered, None),
                         Stage::Failed => (Status::Failed, receipt.why),
                         Stage::Stored | Stage::AtStation => (Status::Queued, receipt.why),
                         Stage::Unconfirmed => (Status::Queued, Some(Why::InFlight)),
@@ -159,11 +224,9 @@ impl Tool for SendMessage {
         for row in targets.iter_mut().filter(|row| is_unknown(row)) {
             row.reason = Some(world.why_unheard(row.seat.station));
         }
-        Ok(Sent { msg_id, delivery: Delivery::of(targets) })
+        Self::of(targets)
     }
-}
 
-impl Delivery {
     fn of(targets: Vec<TargetRow>) -> Self {
         let count = |status| targets.iter().filter(|row| row.status == status).count();
         let first = targets.first().map_or(Status::Queued, |row| row.status);

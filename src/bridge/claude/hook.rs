@@ -60,8 +60,7 @@ impl Input {
     fn event(&self) -> Option<HookEvent> {
         Some(match self.hook_event_name {
             _ if self.agent_id.is_some() => return None,
-            // A compaction happens in mid-turn, and the client keeps its queue.
-            EventName::SessionStart if self.source == Some(Source::Compact) => HookEvent::ToolUsed,
+            EventName::SessionStart if self.source == Some(Source::Compact) => HookEvent::Compacted,
             EventName::SessionStart => {
                 HookEvent::Start { cleared: self.source == Some(Source::Clear) }
             }

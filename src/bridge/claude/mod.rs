@@ -11,14 +11,15 @@ use std::{
 
 use actors::protocol::{
     ids::SessionId,
-    session::{Presence, Wake},
+    session::{Attendance, Presence, Wake},
     text::Name,
 };
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::root::variable;
+
+pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 
 #[derive(Clone)]
 pub struct Claude {
@@ -27,6 +28,7 @@ pub struct Claude {
     pub socket: Option<Socket>,
     /// Stale after `/clear` and wrong under `--continue`, so only a last resort.
     inherited_id: Option<SessionId>,
+    inherited_entrypoint: Option<String>,
     ancestors: Vec<u32>,
     file: Option<(PathBuf, SessionFile)>,
     /// `crossSessionInbound` is `hold` or `refuse`.
@@ -42,6 +44,7 @@ struct SessionFile {
     pid: Option<u32>,
     session_id: SessionId,
     name: Option<String>,
+    entrypoint: Option<String>,
     status: Option<Status>,
     messaging_socket_path: Option<PathBuf>,
 }
@@ -89,6 +92,7 @@ impl Claude {
             project_dir: variable("CLAUDE_PROJECT_DIR").map(PathBuf::from),
             socket: Socket::from_environment(),
             inherited_id: variable("CLAUDE_CODE_SESSION_ID").and_then(|id| id.parse().ok()),
+            inherited_entrypoint: variable("CLAUDE_CODE_ENTRYPOINT"),
             ancestors: ancestors.into(),
             file: None,
             declines: false,
@@ -119,6 +123,24 @@ impl Claude {
             Some(Status::Waiting) => Presence::Waiting,
             Some(Status::Other) | None => Presence::Online,
         }
+    }
+
+    /// `cli` in a terminal, and `sdk-...` when headless.
+    fn entrypoint(&self) -> Option<&str> {
+        let from_file = self.file.as_ref().and_then(|(_, file)| file.entrypoint.as_deref());
+        from_file.or(self.inherited_entrypoint.as_deref())
+    }
+
+    pub fn attendance(&self) -> Attendance {
+        let is_headless =
+            self.file.is_none() || self.entrypoint().is_some_and(|name| name.starts_with("sdk"));
+        if is_headless { Attendance::Headless } else { Attendance::Interactive }
+    }
+
+    /// Any client declares elicitation, but a headless one passes a dialog on to a host that may
+    /// never answer it.
+    pub fn answers_dialogs(&self) -> bool {
+        self.entrypoint() == Some("cli")
     }
 
     pub fn wake(&self) -> Wake {

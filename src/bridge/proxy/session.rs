@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use actors::{
     protocol::{
+        consent::Dialog,
         error::Code,
         ids::CallId,
         ipc::{Call, HandoverId, ToolResult},
@@ -25,18 +26,21 @@ pub struct Setting {
 
 pub struct Session {
     pub(super) proxy: Addr<Proxy>,
+    /// A dialog would reach a person, if the client can show one.
+    pub answers_dialogs: bool,
     _tree: Root,
 }
 
 impl Session {
     /// Connects to the core in the background, and starts one if need be.
     pub async fn open(root: DataRoot, identity: Identity) -> anyhow::Result<Self> {
+        let answers_dialogs = identity.answers_dialogs();
         let setting = Setting { root, binary: std::env::current_exe()?, identity };
         let (keeper, proxy) = (Addr::<Keeper>::default(), Addr::default());
         let runtime = Runtime::new(std::sync::Arc::new(SystemClock));
         let tree = Root::start(runtime, &keeper, (proxy.clone(), setting)).await?;
         keeper.started().await?;
-        Ok(Self { proxy, _tree: tree })
+        Ok(Self { proxy, answers_dialogs, _tree: tree })
     }
 
     /// Dropping the future cancels the call.
@@ -44,8 +48,10 @@ impl Session {
         &self,
         tool: String,
         arguments: Map<String, Value>,
+        dialog: Dialog,
     ) -> (ToolResult, Option<Handover>) {
-        let call = Call { id: CallId(uuid::Uuid::now_v7()), tool, arguments, repeat: false };
+        let call =
+            Call { id: CallId(uuid::Uuid::now_v7()), tool, arguments, repeat: false, dialog };
         let _cancel = Cancel(&self.proxy, call.id);
         self.proxy.ask(|reply| Msg::Call(call, reply)).await.unwrap_or_else(|_| {
             (Code::ToolTimeout.because("The bridge restarted during the call.").into(), None)

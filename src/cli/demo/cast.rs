@@ -24,11 +24,13 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn build(name: &str) -> anyhow::Result<Self> {
+    /// `grace` is how long a closed session keeps its seats.
+    pub fn build(name: &str, grace: &str) -> anyhow::Result<Self> {
         let home = TempDir::with_prefix("ws-demo-")?;
         let port = UdpSocket::bind("127.0.0.1:0")?.local_addr()?.port();
         let config = json!({
             "identityName": name, "listen": "127.0.0.1", "port": port, "linkPort": 0, "discovery": false,
+            "sessionSeatGraceMs": grace,
         });
         fs::create_dir(home.path().join(".waystation"))?;
         fs::write(home.path().join(".waystation/config.json"), config.to_string())?;
@@ -58,9 +60,19 @@ impl Station {
     }
 
     pub fn open_session(&self, name: &str, id: &str) -> anyhow::Result<Session> {
-        let (socket, mut bridge) = (PushSocket::open(self.home.path())?, self.command()?);
+        self.open(self.command()?, name, id)
+    }
+
+    pub fn open_as(&self, role: &str, name: &str) -> anyhow::Result<Session> {
+        let mut bridge = self.command()?;
+        bridge.env("WAYSTATION_ROLE", role);
+        self.open(bridge, name, &uuid::Uuid::new_v4().to_string())
+    }
+
+    fn open(&self, mut bridge: Command, name: &str, id: &str) -> anyhow::Result<Session> {
+        let socket = PushSocket::open(self.home.path())?;
         socket.offer_to(bridge.env("WAYSTATION_SESSION_NAME", name), id);
-        Ok(Session { mcp: McpClient::start(bridge, "claude-code")?, socket })
+        Ok(Session { mcp: McpClient::start(bridge, "claude-code", &json!({}))?, socket })
     }
 }
 

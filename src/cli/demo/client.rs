@@ -34,7 +34,7 @@ pub struct McpClient {
 
 impl McpClient {
     /// Starts `server` and shakes hands as the client `name`.
-    pub fn start(mut server: Command, name: &str) -> io::Result<Self> {
+    pub fn start(mut server: Command, name: &str, capabilities: &Value) -> io::Result<Self> {
         let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (lines, (sender, replies)) =
             (server.stdout.take().map(BufReader::new), mpsc::channel());
@@ -47,7 +47,7 @@ impl McpClient {
         let mut client = Self { server, replies, last_id: 0 };
         let hello = json!({
             "protocolVersion": "2025-11-25",
-            "capabilities": {},
+            "capabilities": capabilities,
             "clientInfo": {"name": name, "version": "0"},
         });
         let id = client.request("initialize", &hello)?;
@@ -70,10 +70,15 @@ impl McpClient {
         Ok(self.last_id)
     }
 
+    /// The server's next message.
+    pub fn receive(&mut self) -> io::Result<Value> {
+        self.replies.recv_timeout(REPLY_LIMIT).map_err(io::Error::other)
+    }
+
     /// The result of request `id`. Replies to others are passed over.
     pub fn reply(&mut self, id: u64) -> io::Result<Value> {
         loop {
-            let mut reply = self.replies.recv_timeout(REPLY_LIMIT).map_err(io::Error::other)?;
+            let mut reply = self.receive()?;
             if reply["id"] == id {
                 let result = reply.get_mut("result").map(Value::take);
                 return result.ok_or_else(|| io::Error::other(reply.to_string()));

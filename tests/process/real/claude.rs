@@ -2,13 +2,16 @@
 
 use std::{
     io::Write,
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
 };
 
 use serde_json::{Value, json};
 
-use super::mock_api::MockApi;
-use crate::support::{Station, client::isolated, eventually, text, until};
+use super::{
+    install::{as_user, install},
+    mock_api::{MockApi, script},
+};
+use crate::support::{Station, eventually, text, until};
 
 /// A lasting headless client.
 struct Claude {
@@ -16,44 +19,10 @@ struct Claude {
     api: MockApi,
 }
 
-fn script(tool: &str, arguments: &Value) -> String {
-    format!("CALL mcp__waystation__{tool} {arguments}")
-}
-
-fn client(station: &Station, api: &MockApi) -> Command {
-    let program =
-        std::env::var_os("CLAUDE_BIN").expect("CLAUDE_BIN names a Claude Code that is for tests");
-    let mut command = isolated(program.as_ref(), station.home());
-    let ours = std::path::Path::new(env!("CARGO_BIN_EXE_waystation")).parent().unwrap();
-    command.env("PATH", format!("{}:/usr/bin:/bin", ours.display()));
-    command.envs(
-        ["TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name, station.home())),
-    );
-    command.env("ANTHROPIC_API_KEY", "dummy").env("ANTHROPIC_BASE_URL", &api.url);
-    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    command
-}
-
 impl Claude {
-    fn install(station: &Station) -> Self {
-        let (api, readme) = (MockApi::start(), include_str!("../../../README.md"));
-        let add = readme.lines().find_map(|line| line.strip_prefix("claude mcp add ")).unwrap();
-        assert!(
-            client(station, &api)
-                .args(["mcp", "add"])
-                .args(add.split(' '))
-                .status()
-                .unwrap()
-                .success()
-        );
-        let hooks =
-            readme.split("```json").nth(1).and_then(|block| block.split("```").next()).unwrap();
-        station.write(".claude/settings.json", hooks);
-        let listed = client(station, &api).args(["mcp", "list"]).output().unwrap();
-        assert!(String::from_utf8_lossy(&listed.stdout).contains("Connected"), "{listed:?}");
-        assert!(!station.has_core(), "listing the servers starts no core");
-
-        let mut headless = client(station, &api);
+    fn start(station: &Station) -> Self {
+        let api = install(station);
+        let mut headless = as_user("claude", station, &api);
         headless.args([
             "-p",
             "--verbose",
@@ -94,10 +63,6 @@ impl Claude {
                 .ok()
         })
     }
-
-    fn times_read(&self, wanted: &str) -> usize {
-        self.api.inputs().concat().matches(wanted).count()
-    }
 }
 
 impl Drop for Claude {
@@ -112,14 +77,14 @@ impl Drop for Claude {
 fn claude_code_is_invited_woken_and_answers() {
     let (ann, desk) =
         (Station::new("laptop", json!({})).claude("ann"), Station::new("desk", json!({})));
-    let mut claude = Claude::install(&desk);
+    let mut claude = Claude::start(&desk);
     let status = claude.call("ws_status", json!({}));
     assert_eq!(status["session"]["wake"], "push");
     let target =
         json!({"instanceId": status["instanceId"], "address": "127.0.0.1", "port": desk.port});
     let create = json!({"name": "release", "topic": "ship it", "targets": [target]});
     let collab = ann.ok("ws_create_collab", create)["collabId"].take();
-    until("the invitation wakes it", || claude.times_read(text(&collab)) > 0);
+    until("the invitation wakes it", || claude.api.times_read(text(&collab)) > 0);
     let mut approve = json!({"collabId": collab, "approve": true});
     approve["confirmToken"] =
         claude.call("ws_approve_invite", approve.clone())["confirmToken"].take();
@@ -136,7 +101,7 @@ fn claude_code_is_invited_woken_and_answers() {
     sent.extend((0..60).map(|n| ann.send(&collab, &format!("mark-busy-{n:02}"))));
     desk.write("free", "");
     sent.iter().for_each(|sent| ann.await_stage(sent, "seen"));
-    until("the model has read the last", || claude.times_read("mark-busy-59") > 0);
+    until("the model has read the last", || claude.api.times_read("mark-busy-59") > 0);
 
     claude.say("/clear");
     assert_eq!(
@@ -145,8 +110,8 @@ fn claude_code_is_invited_woken_and_answers() {
     );
     desk.kill_core();
     ann.await_stage(&ann.send(&collab, "mark-cleared"), "seen");
-    until("the model has read it", || claude.times_read("mark-cleared") > 0);
-    assert_eq!(claude.times_read("mark-"), 62, "each message is put before the model once");
+    until("the model has read it", || claude.api.times_read("mark-cleared") > 0);
+    assert_eq!(claude.api.times_read("mark-"), 62, "each message is put before the model once");
 
     drop(claude);
     let member =

@@ -40,9 +40,18 @@ impl MockApi {
         api
     }
 
+    pub fn times_read(&self, wanted: &str) -> usize {
+        self.inputs().concat().matches(wanted).count()
+    }
+
     pub fn inputs(&self) -> Vec<String> {
         self.inputs.lock().unwrap().clone()
     }
+}
+
+/// The line that makes the model call one of our tools.
+pub fn script(tool: &str, arguments: &Value) -> String {
+    format!("CALL mcp__waystation__{tool} {arguments}")
 }
 
 fn newest_input(request: &Value) -> String {

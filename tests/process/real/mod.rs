@@ -2,8 +2,11 @@
 
 mod claude;
 mod disk;
+mod dispatch;
+mod install;
 mod lan;
 mod mock_api;
+mod terminal;
 
 /// What a command line prints, which must succeed. No word of it has a space.
 #[track_caller]

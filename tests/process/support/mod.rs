@@ -58,3 +58,11 @@ pub fn pair(config: Value) -> (Session, Session, Value) {
     let collab = gather(&ann, &[&bo]);
     (ann, bo, collab)
 }
+
+/// A dispatch group whose workers are bound, and have been pushed their rules.
+pub fn crew(master: &Session, workers: &[Session]) -> Value {
+    let create = json!({"mode": "dispatch", "name": "crew", "autoClaim": true});
+    let group = master.ok("ws_create_collab", create)["collabId"].take();
+    workers.iter().for_each(|worker| _ = worker.pushed("dispatch-bound"));
+    group
+}

@@ -14,12 +14,16 @@ use super::{
     text, until,
 };
 
+type Variables = &'static [(&'static str, &'static str)];
+
 pub struct Session {
     mcp: RefCell<McpClient>,
     socket: Option<PushSocket>,
     pushes: RefCell<Vec<(String, Instant)>>,
     /// Claude Code's session file.
     file: RefCell<Value>,
+    /// What its bridge was started with, beside what the client gives it.
+    variables: Variables,
     pub id: String,
     pub name: String,
     // Last, so that the bridge is gone before its station.
@@ -28,13 +32,18 @@ pub struct Session {
 
 impl Session {
     pub fn claude(station: &Station, name: &str, id: &str) -> Self {
+        Self::claude_with(station, name, id, &[])
+    }
+
+    pub fn claude_with(station: &Station, name: &str, id: &str, variables: Variables) -> Self {
         let (socket, mut bridge) = (PushSocket::open(station.home()).unwrap(), station.command());
-        socket.offer_to(&mut bridge, id);
+        socket.offer_to(bridge.envs(variables.iter().copied()), id);
         let file = json!({"sessionId": id, "name": name, "status": "idle", "messagingSocketPath": socket.path});
         write_session_file(station, &socket, &file);
         Self {
             socket: Some(socket),
             file: file.into(),
+            variables,
             ..Self::start(station, bridge, "claude-code", name, id)
         }
     }
@@ -46,11 +55,14 @@ impl Session {
     }
 
     pub fn start(station: &Station, bridge: Command, client: &str, name: &str, id: &str) -> Self {
+        // Claude Code declares elicitation even when it is headless.
+        let capabilities = if client == "plain" { json!({}) } else { json!({"elicitation": {}}) };
         Self {
-            mcp: McpClient::start(bridge, client).unwrap().into(),
+            mcp: McpClient::start(bridge, client, &capabilities).unwrap().into(),
             socket: None,
             pushes: RefCell::default(),
             file: RefCell::default(),
+            variables: &[],
             id: id.into(),
             name: name.into(),
             station: station.clone(),
@@ -59,7 +71,12 @@ impl Session {
 
     /// The same conversation in a new Claude Code.
     pub fn resume(&self) -> Self {
-        Self::claude(&self.station, &self.name, text(&self.file.borrow()["sessionId"]))
+        Self::claude_with(
+            &self.station,
+            &self.name,
+            text(&self.file.borrow()["sessionId"]),
+            self.variables,
+        )
     }
 
     pub fn mcp(&self) -> RefMut<'_, McpClient> {
@@ -162,6 +179,10 @@ impl Session {
             entries.extend_from_slice(items(&page["messages"]));
         }
         entries
+    }
+
+    pub fn notices(&self, event: &str) -> Vec<Value> {
+        self.inbox().into_iter().filter(|entry| entry["event"] == event).collect()
     }
 
     pub fn texts(&self) -> Vec<String> {

@@ -83,6 +83,22 @@ impl Station {
         Session::claude(self, name, &uuid::Uuid::new_v4().to_string())
     }
 
+    pub fn claude_with(
+        &self,
+        name: &str,
+        variables: &'static [(&'static str, &'static str)],
+    ) -> Session {
+        Session::claude_with(self, name, &uuid::Uuid::new_v4().to_string(), variables)
+    }
+
+    pub fn master(&self, name: &str) -> Session {
+        self.claude_with(name, &[("WAYSTATION_ROLE", "master")])
+    }
+
+    pub fn worker(&self, name: &str) -> Session {
+        self.claude_with(name, &[("WAYSTATION_ROLE", "worker")])
+    }
+
     /// A session of a client that has nothing but MCP.
     pub fn plain(&self, name: &str) -> Session {
         Session::plain(self, name, &uuid::Uuid::new_v4().to_string())

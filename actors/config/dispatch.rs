@@ -1,0 +1,93 @@
+//! The `dispatch` section.
+
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
+
+use super::{DAY, MINUTE, reader::Reader};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DispatchConfig {
+    pub state_path: MirrorPath,
+    pub master_timeout: Duration,
+    pub task_stale: Duration,
+    pub blocked: Duration,
+    pub ack_ttl: Duration,
+    pub require_ack_default: bool,
+    pub wake_on_progress: bool,
+    pub progress_chars: usize,
+    pub result_chars: usize,
+    pub text_chars: usize,
+    /// None: switched off.
+    pub guard: Option<ResourceGuard>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ResourceGuard {
+    pub min_free_mem_mb: u64,
+    pub max_workers: usize,
+}
+
+impl ResourceGuard {
+    pub fn crowding(self, workers: usize) -> Option<String> {
+        let limit = self.max_workers;
+        (workers >= limit).then(|| {
+            format!(
+                "Workers: {workers}; max_slaves is {limit}. Release those that you do not need."
+            )
+        })
+    }
+
+    pub fn shortage(self, free_mem_mb: u64) -> Option<String> {
+        let least = self.min_free_mem_mb;
+        (free_mem_mb < least).then(|| format!("Free memory: {free_mem_mb} MB; min_free_mem_mb is {least}. Each worker needs some more."))
+    }
+}
+
+impl DispatchConfig {
+    pub(super) fn read(file: &mut Reader) -> Self {
+        let mut chars = |key, default| file.number(key, 64..=20_000).unwrap_or(default);
+        let progress_chars = chars("dispatch.message_limits.progress", 800);
+        let result_chars = chars("dispatch.message_limits.result", 3_000);
+        let text_chars = chars("dispatch.message_limits.text", 4_000);
+        let guard = ResourceGuard {
+            min_free_mem_mb: file
+                .number("dispatch.resource_guard.min_free_mem_mb", 0..=1 << 40)
+                .unwrap_or(2_048),
+            max_workers: file.number("dispatch.resource_guard.max_slaves", 1..=1_000).unwrap_or(8),
+        };
+        Self {
+            state_path: file
+                .text("dispatch.state_path")
+                .unwrap_or_else(|| MirrorPath("dispatch/state.json".into())),
+            master_timeout: file
+                .span("dispatch.master_timeout_ms", 60 * MINUTE)
+                .unwrap_or(3 * MINUTE),
+            task_stale: file.span("dispatch.task_stale_ms", DAY).unwrap_or(30 * MINUTE),
+            blocked: file.span("dispatch.blocked_ms", DAY).unwrap_or(MINUTE),
+            ack_ttl: file.span("dispatchAckTtlMs", DAY).unwrap_or(10 * MINUTE),
+            require_ack_default: file.flag("dispatch.require_ack_default").unwrap_or(false),
+            wake_on_progress: file.flag("dispatch.wake_on_progress").unwrap_or(true),
+            progress_chars,
+            result_chars,
+            text_chars,
+            guard: file.flag("dispatch.resource_guard.enabled").unwrap_or(true).then_some(guard),
+        }
+    }
+}
+
+/// Absolute, or within the data root. It cannot name a file that the core depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MirrorPath(pub PathBuf);
+
+impl FromStr for MirrorPath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = Path::new(text).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_free = name.ends_with(".json") && name != "config.json" && name != "core.json";
+        is_free.then(|| Self(text.into())).ok_or("expected a .json file of its own")
+    }
+}

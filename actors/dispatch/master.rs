@@ -1,0 +1,115 @@
+//! The master's seat: opening the group, falling silent, being succeeded, and ending it.
+
+use super::{Answer, Group, GroupStatus, check_duty, state::Parting};
+use crate::{
+    collab::Step,
+    protocol::{
+        error::{Code, Failure},
+        ids::SessionId,
+        mail::{Event, Urgency},
+        text::Topic,
+    },
+};
+
+impl Group {
+    pub(super) fn create(
+        &mut self,
+        step: &mut Step,
+        session: &SessionId,
+        topic: Option<Topic>,
+        auto_claim: Option<bool>,
+    ) -> Result<Answer, Failure> {
+        check_duty(step.world, session)?;
+        self.check_open()?;
+        let (id, name, master) = (self.state.id, self.state.name.quoted(), &self.state.master);
+        let previous_master = match self.state.status {
+            GroupStatus::New => None,
+            _ if master.seat == step.world.seat(session) => {
+                return Err(Code::DispatchAlreadyCreated
+                    .because(format!("This session leads {name} already: collabId {id}.")));
+            }
+            GroupStatus::PendingTakeover => Some(self.hand_over(step, session)?),
+            GroupStatus::Active | GroupStatus::Ended => {
+                let problem =
+                    format!("{} leads {name}, and a station has one group.", master.label());
+                return Err(Code::DispatchMasterActive.because(problem));
+            }
+        };
+        self.state.topic = topic.or(self.state.topic.take());
+        self.state.auto_claim = auto_claim.unwrap_or(self.state.auto_claim);
+        self.on_master_heard(step);
+        self.follow_claims(step);
+        Ok(Answer::Created {
+            id,
+            previous_master,
+            workers: self.state.workers.len(),
+            tasks: self.table.len(),
+        })
+    }
+
+    /// Returns the master before.
+    fn hand_over(&mut self, step: &mut Step, session: &SessionId) -> Result<SessionId, Failure> {
+        let heir = step.world.author(session).ok_or(crate::runtime::Gone)?;
+        let text = format!(
+            "{} has taken over as the master of {}.",
+            heir.label(),
+            self.state.name.quoted()
+        );
+        // Only if its client was started anew in another role.
+        self.unseat(step, &heir.seat, Parting::Left);
+        self.state.forget_parting(&heir.seat);
+        let before = std::mem::replace(&mut self.state.master, heir).seat;
+        step.inherit(&before.session, session);
+        for seat in self.state.workers.keys().chain([&before]) {
+            step.notify(&seat.session, Urgency::Ride, Event::DispatchTakenOver.saying(&text));
+        }
+        self.state.note_parting(step.world, before.clone(), Parting::Displaced);
+        Ok(before.session)
+    }
+
+    pub(super) fn on_master_heard(&mut self, step: &mut Step) {
+        self.master_seen_at = step.world.now;
+        self.watches.master.restart(&(), step.world.uptime);
+        self.set_status(step, GroupStatus::Active);
+    }
+
+    pub(super) fn set_status(&mut self, step: &mut Step, status: GroupStatus) {
+        if self.state.status != status {
+            (self.state.status, self.state.master_seen_at) = (status, self.master_seen_at);
+            step.save();
+        }
+    }
+
+    pub(super) fn follow_master(&mut self, step: &mut Step) {
+        match step.world.author(&self.state.master.seat.session) {
+            Some(master) if master == self.state.master => {}
+            Some(master) => {
+                self.state.master = master;
+                step.save();
+            }
+            None => {
+                self.watches.master.stop(&());
+                self.set_status(step, GroupStatus::PendingTakeover);
+            }
+        }
+    }
+
+    pub(super) fn end(&mut self, step: &mut Step, session: &SessionId) -> Result<(), Failure> {
+        self.as_master(step.world, session)?;
+        let text = format!(
+            "The dispatch group {} is over, and its open tasks are cancelled. Its rules no longer apply.",
+            self.state.name.quoted()
+        );
+        for seat in self.state.workers.keys() {
+            step.notify(&seat.session, Urgency::Wake, Event::Ended.saying(&text));
+        }
+        for mut task in self.table.open().cloned().collect::<Vec<_>>() {
+            task.is_cancelled = true;
+            self.touch(step, task);
+        }
+        std::mem::take(&mut self.acks).into_keys().for_each(|key| step.keep_ack(key, None));
+        self.state.claims.clear();
+        self.set_status(step, GroupStatus::Ended);
+        Ok(())
+    }
+}

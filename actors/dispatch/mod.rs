@@ -1,0 +1,270 @@
+//! The rules of a dispatch group: a master hands out tasks to workers, and hears of each one that
+//! is finished, stuck or gone.
+
+mod acks;
+mod brief;
+mod claims;
+mod draft;
+mod mail;
+mod master;
+mod mirror;
+mod order;
+mod rules;
+mod state;
+mod sweeps;
+mod table;
+#[cfg(test)]
+mod tests;
+mod view;
+mod watch;
+mod workers;
+
+pub use acks::{AckKey, PendingAck};
+pub use claims::{ClaimResult, ScanRow};
+pub use mirror::{Mirror, Outdated, is_mirror};
+pub use order::{Answer, Order};
+pub use rules::{MASTER_PROMPT, RulesFile};
+pub use state::{GroupStatus, State};
+pub use sweeps::Timer;
+pub use table::Task;
+pub use view::{GroupSummary, Overview, TaskPage};
+
+use std::collections::BTreeMap;
+
+use crate::{
+    collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Rows, Saved, Step, Summary},
+    directory::World,
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, SeatId, SessionId, StationId},
+        mail::{Author, Event, Notice, Urgency},
+        peer::{Payload, Refusal},
+        session::{Duty, Presence},
+        text::Name,
+        time::Timestamp,
+    },
+    runtime::Due,
+};
+use state::Worker;
+use sweeps::Watches;
+use table::Table;
+
+pub struct Group {
+    state: State,
+    /// Stored row by row, apart from the state, as are the acks.
+    table: Table,
+    acks: BTreeMap<AckKey, PendingAck>,
+    watches: Watches,
+    /// Later than the stored one, which is not worth a commit for each call.
+    master_seen_at: Timestamp,
+}
+
+/// Who a caller is to a group that goes on.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Master,
+    Worker,
+}
+
+impl Group {
+    /// A group that its master's `Order::Create` has yet to open.
+    pub fn new(id: CollabId, name: Name, master: Author) -> Self {
+        Self::revive(State::new(id, name, master), Rows::default())
+    }
+
+    pub fn revive(state: State, Rows { tasks, acks, .. }: Rows) -> Self {
+        Self {
+            master_seen_at: state.master_seen_at,
+            state,
+            table: Table::new(tasks),
+            acks: acks.into_iter().collect(),
+            watches: Watches::default(),
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.state.status == GroupStatus::Ended
+    }
+
+    fn check_open(&self) -> Result<(), Failure> {
+        if self.has_ended() {
+            return Err(
+                Code::CollabEnded.because(format!("{} has ended.", self.state.name.quoted()))
+            );
+        }
+        Ok(())
+    }
+
+    fn standing(&self, world: &World, session: &SessionId) -> Result<Standing, Failure> {
+        self.check_open()?;
+        let seat = world.seat(session);
+        if self.state.workers.contains_key(&seat) {
+            Ok(Standing::Worker)
+        } else if seat == self.state.master.seat {
+            check_duty(world, session).map(|()| Standing::Master)
+        } else if self.state.parting(&seat) == Some(state::Parting::Displaced) {
+            let master = self.state.master.label();
+            Err(Code::DispatchTakenOver.because(format!("{master} has taken this group over.")))
+        } else {
+            let name = self.state.name.quoted();
+            Err(Code::NotDispatchMember.because(format!("This session has no seat in {name}.")))
+        }
+    }
+
+    fn as_master(&self, world: &World, session: &SessionId) -> Result<(), Failure> {
+        match self.standing(world, session) {
+            Ok(Standing::Master) => Ok(()),
+            Err(failure) if failure.code != Code::NotDispatchMember => Err(failure),
+            _ => {
+                check_duty(world, session)?;
+                let master = self.state.master.label();
+                let problem =
+                    Code::DispatchMasterRequired.because(format!("The master is {master}."));
+                Err(problem
+                    .hint("Once its status is pending-takeover, ws_create_collab takes over."))
+            }
+        }
+    }
+
+    fn tell_master(&self, step: &mut Step, urgency: Urgency, notice: Notice) {
+        step.notify(&self.state.master.seat.session, urgency, notice);
+    }
+
+    fn order(&mut self, step: &mut Step, caller: &Caller, order: Order) -> Result<Answer, Denial> {
+        let (world, session) = (step.world, &caller.session);
+        if order.is_masters() {
+            self.as_master(world, session)?;
+        }
+        Ok(match order {
+            Order::Create { topic, auto_claim, .. } => {
+                self.create(step, session, topic, auto_claim)?
+            }
+            Order::Scan => Answer::Scanned(self.scan(world)),
+            Order::Claim(wanted) => self.claim(step, wanted),
+            Order::Approve { claim, approve } => self.approve(step, caller, claim, approve)?,
+            Order::Release(wanted) => Answer::Released(self.release(step, &wanted)?),
+            Order::ReloadRules => self.reload_rules(step)?,
+            Order::Overview { room } => {
+                Answer::Overview(Box::new(self.overview(world, session, room)))
+            }
+            Order::Brief { room } => Answer::Brief(self.brief(step, session, room)),
+            Order::Mirror => Answer::Mirror(Box::new(self.mirrored())),
+        })
+    }
+}
+
+/// Whether `session` was started as a master.
+pub fn check_duty(world: &World, session: &SessionId) -> Result<(), Failure> {
+    match world.sessions.get(session).and_then(|listed| listed.profile.duty.as_ref()) {
+        Some(Duty::Master) => Ok(()),
+        _ => Err(Code::DispatchMasterRequired.because("This session was not started as a master.")),
+    }
+}
+
+impl Worker {
+    /// A notice to the master about this worker.
+    fn notice(&self, event: Event, what: impl std::fmt::Display) -> Notice {
+        let session_id = Some(self.who.seat.session.clone());
+        Notice { session_id, ..event.saying(format!("Worker {} {what}", self.who.label())) }
+    }
+}
+
+impl Mode for Group {
+    fn command(
+        &mut self,
+        step: &mut Step,
+        caller: &Caller,
+        command: Command,
+    ) -> Result<Outcome, Denial> {
+        let (world, session) = (step.world, &caller.session);
+        self.begin_watching(world);
+        match command {
+            Command::Dispatch(order) => {
+                return self.order(step, caller, order).map(Outcome::Dispatch);
+            }
+            Command::Send(draft) => {
+                return Ok(Outcome::Dispatch(self.send(step, session, *draft)?));
+            }
+            Command::View(page) => {
+                return Ok(Outcome::Dispatch(Answer::Tasks(Box::new(
+                    self.page(world, session, &page)?,
+                ))));
+            }
+            Command::Mute(muted) => self.mute(step, session, muted)?,
+            Command::Leave => self.leave(step, session)?,
+            Command::Remove(wanted) => {
+                self.as_master(world, session)?;
+                self.release(step, &wanted)?;
+            }
+            Command::End => self.end(step, session)?,
+            Command::Create { .. }
+            | Command::MayInvite
+            | Command::Invite(_)
+            | Command::Withdraw(_)
+            | Command::Answer(_) => {
+                return Err(Code::DispatchTargetsRefused
+                    .because("A dispatch group has no invitations.")
+                    .into());
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn receive(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        payload: Payload,
+    ) -> Result<(), Refusal> {
+        match payload {
+            Payload::Mail(mail) => self.on_mail(step, from, mail),
+            _ => Err(Refusal::NotEntitled),
+        }
+    }
+
+    fn bounced(&mut self, _: &mut Step, _: StationId, _: Payload, _: Refusal) {}
+
+    fn missed(&mut self, _: &mut Step, _: StationId, _: u32) {}
+
+    fn hear_presence(&mut self, _: StationId, _: Vec<(SeatId, Presence)>) {}
+
+    fn heard(&mut self, step: &mut Step, session: &SessionId) {
+        if !self.has_ended() && step.world.seat(session) == self.state.master.seat {
+            self.begin_watching(step.world);
+            self.on_master_heard(step);
+        }
+    }
+
+    fn observe(&mut self, step: &mut Step) {
+        if !self.has_ended() {
+            self.begin_watching(step.world);
+            self.follow_master(step);
+            self.follow_workers(step);
+            self.follow_claims(step);
+        }
+    }
+
+    fn timers(&self, world: &World) -> Vec<(ModeTimer, Due)> {
+        let timers = self.awaited(world).filter(|_| !self.has_ended());
+        timers.map(|(timer, due)| (ModeTimer::Dispatch(timer), due)).collect()
+    }
+
+    fn timer(&mut self, step: &mut Step, timer: ModeTimer) {
+        if let ModeTimer::Dispatch(timer) = timer {
+            self.sweep(step, timer);
+        }
+    }
+
+    /// A group stays on its station.
+    fn knows(&self, _: StationId) -> bool {
+        false
+    }
+
+    fn summary(&self) -> Summary {
+        self.summarise()
+    }
+
+    fn saved(&self) -> Saved {
+        Saved::Dispatch(Box::new(self.state.clone()))
+    }
+}

@@ -1,0 +1,99 @@
+//! The rules that workers are given: the user's `dispatch-rules.md`, or the built-in ones.
+
+use std::{io, sync::Arc};
+
+use sha2::{Digest, Sha256};
+
+use super::{Answer, Group};
+use crate::{
+    collab::Step,
+    directory::World,
+    protocol::{
+        error::{Code, Failure},
+        mail::{Event, Urgency},
+        text::{BadText, MAX_MESSAGE_CHARS, check_escapes, check_length},
+    },
+};
+
+pub const MASTER_PROMPT: &str = include_str!("../../templates/master-prompt.md");
+const BUILT_IN: &str = include_str!("../../templates/dispatch-rules.md");
+
+/// Reads `dispatch-rules.md` as it is at that moment.
+pub type RulesFile = Arc<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>;
+
+pub(super) struct Rules {
+    text: String,
+    is_built_in: bool,
+}
+
+impl Rules {
+    fn built_in() -> Self {
+        Self { text: BUILT_IN.into(), is_built_in: true }
+    }
+
+    /// The built-in rules stand in for a file that is missing or blank.
+    fn read(world: &World) -> Result<Self, String> {
+        let bytes = match (world.rules_file)() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| format!("dispatch-rules.md cannot be read: {error}."))?,
+        };
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let text = text.replace("\r\n", "\n");
+        match check_length(&text, MAX_MESSAGE_CHARS).and_then(|()| check_escapes(&text)) {
+            Err(BadText::Blank) => Ok(Self::built_in()),
+            Err(error) => Err(format!("dispatch-rules.md {error}.")),
+            Ok(()) if malformed => Err("dispatch-rules.md is not UTF-8 text.".into()),
+            Ok(()) => Ok(Self { text, is_built_in: false }),
+        }
+    }
+
+    fn version(&self) -> String {
+        hex::encode(&Sha256::digest(&self.text)[..4])
+    }
+
+    pub fn block(&self) -> String {
+        format!("Follow these rules (version {}):\n{}", self.version(), self.text.trim())
+    }
+}
+
+impl Group {
+    /// If the file is of no use, the master hears of that once.
+    pub(super) fn read_rules(&mut self, step: &mut Step) -> Rules {
+        let read = Rules::read(step.world);
+        let (urgency, problem) = match &read {
+            Ok(rules) => (
+                Urgency::Ride,
+                rules.is_built_in.then(|| "The data root has no dispatch-rules.md.".into()),
+            ),
+            Err(problem) => (Urgency::Wake, Some(problem.clone())),
+        };
+        if problem != self.state.rules_problem {
+            if let Some(problem) = &problem {
+                let text = format!("{problem} Workers get the built-in rules.");
+                self.tell_master(step, urgency, Event::DispatchRulesMissing.saying(text));
+            }
+            self.state.rules_problem = problem;
+            step.save();
+        }
+        read.unwrap_or_else(|_| Rules::built_in())
+    }
+
+    /// A file that is of no use replaces nobody's rules.
+    pub(super) fn reload_rules(&mut self, step: &mut Step) -> Result<Answer, Failure> {
+        let rules =
+            Rules::read(step.world).map_err(|problem| Code::InvalidRules.because(problem))?;
+        let text = format!(
+            "The rules of {} have been reloaded, and need no answer. {}",
+            self.state.name.quoted(),
+            rules.block()
+        );
+        for seat in self.state.workers.keys() {
+            step.notify(&seat.session, Urgency::Wake, Event::DispatchRules.saying(&text));
+        }
+        Ok(Answer::Reloaded {
+            version: rules.version(),
+            is_missing: rules.is_built_in,
+            notified: self.state.workers.len(),
+        })
+    }
+}

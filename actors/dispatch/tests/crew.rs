@@ -1,0 +1,301 @@
+//! One desk on a fake clock. A session's name says what it was started as: `w...` a worker, `boss`
+//! and `heir` masters, and any other a person's.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{
+    collab::{
+        Caller, Command, Denial, Draft, Outcome, Page, Rows, Saved,
+        desk::{Desk, Output},
+    },
+    config::Config,
+    directory::{Session, SessionKind, World},
+    dispatch::{AckKey, Answer, Order, PendingAck, Task},
+    protocol::{
+        consent::Consent,
+        error::Code,
+        ids::{ClaimId, CollabId, Epoch, MsgId, SessionId, StationId},
+        ipc::Profile,
+        mail::{Event, Letter, Notice, Urgency},
+        session::{Attendance, Duty, Presence},
+        task::TaskId,
+        text::Name,
+    },
+    runtime::Due,
+    store::{Write, collabs::Stored},
+};
+
+const GROUP: CollabId = CollabId(Uuid::max());
+
+pub fn id(name: &str) -> SessionId {
+    name.parse().unwrap()
+}
+
+#[track_caller]
+pub fn code(outcome: Result<Outcome, Denial>) -> Code {
+    match outcome {
+        Err(Denial::Failed(failure)) => failure.code,
+        other => panic!("not a failure: {other:?}"),
+    }
+}
+
+pub struct Crew {
+    pub world: World,
+    desk: Desk,
+    // What a restart would find:
+    saved: Option<Saved>,
+    tasks: BTreeMap<TaskId, Task>,
+    acks: BTreeMap<AckKey, PendingAck>,
+    letters: Vec<(SessionId, Letter, Urgency)>,
+    notices: Vec<(SessionId, Notice, Urgency)>,
+    serial: u128,
+}
+
+impl Crew {
+    /// boss leads a group, and has claimed `workers`.
+    pub fn of(workers: &[&str]) -> Self {
+        let (world, desk) =
+            (World::bare(StationId([1; 16])), Desk::new(GROUP, Epoch(1), Stored::default()));
+        let (saved, tasks, acks, letters, notices) = Default::default();
+        let mut crew = Self { world, desk, saved, tasks, acks, letters, notices, serial: 0 };
+        crew.open("boss");
+        crew.create("boss", None).unwrap();
+        for worker in workers {
+            crew.open(worker);
+            assert_eq!(crew.claim(worker)["status"], "bound");
+        }
+        crew.notices.clear();
+        crew
+    }
+
+    pub fn configure(&mut self, config: Value) {
+        let config =
+            Config::parse(config.to_string().as_bytes(), &Name::fitted("station")).unwrap();
+        assert_eq!(config.problems, [""; 0]);
+        self.world.config = Arc::new(config);
+        self.observe();
+    }
+
+    pub fn open(&mut self, name: &str) {
+        self.open_as(name, |_| {});
+    }
+
+    pub fn open_as(&mut self, name: &str, change: impl FnOnce(&mut Session)) {
+        let duty = match name {
+            "boss" | "heir" => Some(Duty::Master),
+            _ => name.starts_with('w').then_some(Duty::Worker(None)),
+        };
+        let (presence, attendance) = (Presence::Busy, Attendance::Interactive);
+        let mut session = Session::new(
+            SessionKind::Client,
+            Profile { duty, presence, attendance, ..Profile::named(Name::fitted(name)) },
+        );
+        change(&mut session);
+        Arc::make_mut(&mut self.world.sessions).insert(id(name), Arc::new(session));
+        self.observe();
+    }
+
+    pub fn turn(&mut self, name: &str, presence: Presence) {
+        self.open_as(name, |session| session.profile.presence = presence);
+    }
+
+    /// The session outstays its grace.
+    pub fn close(&mut self, name: &str) {
+        Arc::make_mut(&mut self.world.sessions).remove(&id(name));
+        self.observe();
+    }
+
+    pub fn restart(&mut self) {
+        let (tasks, acks) =
+            (self.tasks.values().cloned().collect(), self.acks.clone().into_iter().collect());
+        let rows = Rows { tasks, acks, ..Rows::default() };
+        self.desk = Desk::new(
+            GROUP,
+            Epoch(2),
+            Stored { saved: self.saved.clone(), rows, ..Stored::default() },
+        );
+        self.observe();
+    }
+
+    /// Lets `span` pass, and fires each timer at its time.
+    pub fn advance(&mut self, span: Duration) {
+        let end = self.world.uptime.now + span;
+        loop {
+            let wait = |due| match due {
+                Due::In(span) | Due::Awake(span) => span,
+                Due::At(time) => time.since(self.world.now),
+            };
+            let left = end - self.world.uptime.now;
+            let timers =
+                self.desk.timers(&self.world).into_iter().map(|(timer, due)| (wait(due), timer));
+            let next = timers.min().filter(|(wait, _)| *wait <= left);
+            self.pass(next.as_ref().map_or(left, |(wait, _)| *wait));
+            let Some((_, timer)) = next else { return };
+            let output = self.desk.timer(&self.world, timer);
+            self.commit(output);
+        }
+    }
+
+    /// The machine sleeps for `span`.
+    pub fn suspend(&mut self, span: Duration) {
+        self.pass(span);
+        self.world.uptime.woke = self.world.uptime.now;
+    }
+
+    fn pass(&mut self, span: Duration) {
+        self.world.uptime.now += span;
+        self.world.now = self.world.now + span;
+    }
+
+    fn observe(&mut self) {
+        let output = self.desk.observe(&self.world);
+        self.commit(output);
+    }
+
+    fn commit(&mut self, output: Output) {
+        for write in output.writes {
+            match write {
+                Write::State(_, saved) => self.saved = Some(saved),
+                Write::Task(_, id, Some(task)) => _ = self.tasks.insert(id, *task),
+                Write::Task(_, id, None) => _ = self.tasks.remove(&id),
+                Write::Ack(_, key, Some(ack)) => _ = self.acks.insert(key, ack),
+                Write::Ack(_, key, None) => _ = self.acks.remove(&key),
+                Write::Deliver { letter, to, urgency, .. } => {
+                    self.letters.push((to, letter, urgency))
+                }
+                Write::Notify { notice, to, urgency, .. } => {
+                    self.notices.push((to, notice, urgency))
+                }
+                _ => {}
+            }
+        }
+        assert_eq!(self.desk.saved(), self.saved, "a change was not saved");
+    }
+
+    fn next_id(&mut self) -> Uuid {
+        self.serial += 1;
+        Uuid::from_u128(self.serial)
+    }
+
+    pub fn command(&mut self, name: &str, command: Command) -> Result<Outcome, Denial> {
+        let heard = self.desk.heard(&self.world, &id(name));
+        self.commit(heard);
+        self.unheard(name, command, None)
+    }
+
+    /// A command that does not count as a sign of the master.
+    pub fn unheard(
+        &mut self,
+        name: &str,
+        command: Command,
+        consent: Option<Consent>,
+    ) -> Result<Outcome, Denial> {
+        let (outcome, output) =
+            self.desk.command(&self.world, &Caller { session: id(name), consent }, command);
+        assert!(outcome.is_ok() || output.writes.is_empty(), "a denied command has written");
+        self.commit(output);
+        outcome
+    }
+
+    pub fn order(&mut self, name: &str, order: Order) -> Result<Outcome, Denial> {
+        self.command(name, Command::Dispatch(order))
+    }
+
+    pub fn create(&mut self, name: &str, auto_claim: Option<bool>) -> Result<Outcome, Denial> {
+        self.order(name, Order::Create { name: Name::fitted("crew"), topic: None, auto_claim })
+    }
+
+    pub fn claim(&mut self, name: &str) -> Value {
+        let claim = ClaimId(self.next_id());
+        let outcome = self.order("boss", Order::Claim(vec![(name.into(), claim)]));
+        let Ok(Outcome::Dispatch(Answer::Claimed { results, .. })) = outcome else {
+            panic!("{outcome:?}")
+        };
+        json!(results[0])
+    }
+
+    /// `fields` are those of `ws_send_message`, with `to` for `toSessionIds`.
+    pub fn send(&mut self, from: &str, fields: Value) -> Result<Outcome, Denial> {
+        fn read<T: serde::de::DeserializeOwned>(value: &Value) -> T {
+            T::deserialize(value).unwrap()
+        }
+        let draft = Draft {
+            kind: read(&fields["type"]),
+            text: read(&fields["text"]),
+            ack_for: read(&fields["ackFor"]),
+            sessions: read(&fields["to"]),
+            work: read(&fields),
+            hop: 7,
+            ..Draft::new(MsgId(self.next_id()))
+        };
+        self.command(from, Command::Send(Box::new(draft)))
+    }
+
+    #[track_caller]
+    pub fn assign(&mut self, task: &str, to: &[&str]) {
+        self.send("boss", json!({"taskId": task, "to": to, "text": format!("do {task}")})).unwrap();
+    }
+
+    pub fn report(&mut self, worker: &str, kind: &str, task: &str) -> Result<Outcome, Denial> {
+        self.send(
+            worker,
+            json!({"type": kind, "taskId": task, "text": format!("{kind} of {task}")}),
+        )
+    }
+
+    pub fn overview(&mut self, name: &str) -> Value {
+        let outcome = self.unheard(name, Command::Dispatch(Order::Overview { room: 7_000 }), None);
+        let Ok(Outcome::Dispatch(Answer::Overview(overview))) = outcome else {
+            panic!("{outcome:?}")
+        };
+        json!(overview)
+    }
+
+    /// Every task that `name` can see, from all pages of the ledger.
+    pub fn ledger(&mut self, name: &str) -> Vec<Value> {
+        let (mut rows, mut after_task) = (Vec::new(), None);
+        loop {
+            let outcome = self.unheard(
+                name,
+                Command::View(Page { limit: 1, before: None, after_task }),
+                None,
+            );
+            let Ok(Outcome::Dispatch(Answer::Tasks(page))) = outcome else { panic!("{outcome:?}") };
+            rows.extend(json!(page)["tasks"].as_array().unwrap().iter().cloned());
+            after_task = page.after_task;
+            if after_task.is_none() {
+                return rows;
+            }
+        }
+    }
+
+    pub fn task(&mut self, task: &str) -> Value {
+        self.ledger("boss").into_iter().find(|row| row["taskId"] == task).unwrap_or_default()
+    }
+
+    pub fn status(&mut self, task: &str) -> Value {
+        self.task(task)["status"].take()
+    }
+
+    /// The letters that `name` has got since this was last asked.
+    pub fn letters(&mut self, name: &str) -> Vec<(Letter, Urgency)> {
+        let own = self.letters.extract_if(.., |(to, ..)| *to == id(name));
+        own.map(|(_, letter, urgency)| (letter, urgency)).collect()
+    }
+
+    /// The notices that `name` has got since this was last asked.
+    pub fn notices(&mut self, name: &str) -> Vec<(Notice, Urgency)> {
+        let own = self.notices.extract_if(.., |(to, ..)| *to == id(name));
+        own.map(|(_, notice, urgency)| (notice, urgency)).collect()
+    }
+
+    /// As `notices`, of those that wake it.
+    pub fn wakes(&mut self, name: &str) -> Vec<Event> {
+        let waking =
+            self.notices(name).into_iter().filter(|(_, urgency)| *urgency == Urgency::Wake);
+        waking.map(|(notice, _)| notice.event).collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! What dispatch adds to a message: a task's id, its acceptance, reports and evidence.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::text::{Body, Name, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TaskId(pub Name);
+
+impl fmt::Display for TaskId {
+    /// In quotes: a session chose it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.quoted())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TaskStatus {
+    /// Its worker left without answering.
+    Unassigned,
+    Assigned,
+    Active,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl TaskStatus {
+    pub fn is_open(self) -> bool {
+        self == Self::Unassigned || self.is_held()
+    }
+
+    /// A worker owes an answer.
+    pub fn is_held(self) -> bool {
+        matches!(self, Self::Assigned | Self::Active)
+    }
+}
+
+pub const MAX_LIST_ITEMS: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<T>")]
+pub struct List<T>(Vec<T>);
+
+impl<T> TryFrom<Vec<T>> for List<T> {
+    type Error = String;
+
+    fn try_from(items: Vec<T>) -> Result<Self, String> {
+        match items.len() {
+            ..=MAX_LIST_ITEMS => Ok(Self(items)),
+            count => Err(format!("has {count} items; the limit is {MAX_LIST_ITEMS}")),
+        }
+    }
+}
+
+fn items<T>(list: &Option<List<T>>) -> &[T] {
+    list.as_ref().map_or(&[], |list| &list.0)
+}
+
+/// One statement of a report.
+pub type Point = Text<200>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Point>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    done: Option<List<Point>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blockers: Option<List<Point>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<List<Point>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Evidence {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<Body>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tests: Option<Tests>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    artifacts: Option<List<Body>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gates: Option<List<Body>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Tests {
+    pass: u32,
+    fail: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Body>,
+}
+
+/// The fields of a message that only dispatch has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Work {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acceptance: Option<List<Body>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub require_ack: Option<bool>,
+}
+
+impl Work {
+    /// The name of a field that is set.
+    pub fn any_field(&self) -> Option<&'static str> {
+        let fields = [
+            ("taskId", self.task_id.is_some()),
+            ("acceptance", self.acceptance.is_some()),
+            ("report", self.report.is_some()),
+            ("evidence", self.evidence.is_some()),
+            ("requireAck", self.require_ack.is_some()),
+        ];
+        fields.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+    }
+
+    /// The name of a field that is set but says nothing.
+    pub fn hollow_field(&self) -> Option<&'static str> {
+        let fields = [
+            ("acceptance", self.acceptance.as_ref().is_some_and(|list| list.0.is_empty())),
+            (
+                "report",
+                self.report.as_ref().is_some_and(|r| r.summary.is_none() && r.lists().is_empty()),
+            ),
+            (
+                "evidence",
+                self.evidence.as_ref().is_some_and(|evidence| evidence.lines().is_empty()),
+            ),
+        ];
+        fields.into_iter().find_map(|(name, is_hollow)| is_hollow.then_some(name))
+    }
+
+    pub fn summary(&self) -> Option<&Point> {
+        self.report.as_ref()?.summary.as_ref()
+    }
+
+    pub fn has_blockers(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| !items(&report.blockers).is_empty())
+    }
+
+    /// `text` with the acceptance, report and evidence below it, as a reader sees them.
+    pub fn below(&self, text: &str) -> String {
+        let summary = self.summary().filter(|summary| !text.ends_with(summary.as_str()));
+        let parts = [
+            Some(text.to_owned()),
+            Some(bullets("acceptance", items(&self.acceptance))),
+            summary.map(|summary| format!("\nsummary: {}", summary.as_str())),
+            self.report.as_ref().map(Report::lists),
+            self.evidence.as_ref().map(Evidence::lines),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+}
+
+impl Report {
+    fn lists(&self) -> String {
+        let lists = [("done", &self.done), ("blockers", &self.blockers), ("next", &self.next)];
+        lists.map(|(heading, list)| bullets(heading, items(list))).concat()
+    }
+}
+
+impl Evidence {
+    fn lines(&self) -> String {
+        let tests = self.tests.as_ref().map(|Tests { pass, fail, command }| {
+            let command = command.as_ref().map(|command| format!(" ({})", command.as_str()));
+            format!("\ntests: {pass} pass, {fail} fail{}", command.unwrap_or_default())
+        });
+        let parts = [
+            self.commit.as_ref().map(|commit| format!("\ncommit: {}", commit.as_str())),
+            tests,
+            Some(bullets("artifacts", items(&self.artifacts))),
+            Some(bullets("gates", items(&self.gates))),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+}
+
+fn bullets<const MAX: usize>(heading: &str, items: &[Text<MAX>]) -> String {
+    let lines: String = items.iter().map(|item| format!("\n- {}", item.as_str())).collect();
+    if lines.is_empty() { lines } else { format!("\n{heading}:{lines}") }
+}

@@ -1,0 +1,51 @@
+//! Mail that was addressed to a role follows it to its next holder.
+
+use rusqlite::Result;
+
+use super::{add, notify};
+use crate::{
+    protocol::{
+        ids::{CollabId, Cursor, SessionId},
+        mail::{Event, Notice, ReadyCall, Stage, Urgency},
+    },
+    store::{Tx, messages::MessageRow},
+};
+
+/// Moves what `from` has not seen of `collab` to the end of `heir`'s inbox. What was pushed is not
+/// pushed again, because a client without hooks never shows that it has read anything.
+pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) -> Result<()> {
+    type Entry = (Cursor, i64, Urgency, Stage, bool);
+    let entries: Vec<Entry> = tx.all(
+        "SELECT cursor, message, urgency, stage, unreported FROM inbox INDEXED BY inbox_unseen
+         WHERE session = ? AND stage < 5 AND collab = ? ORDER BY cursor",
+        (from, collab),
+        |row| row.try_into(),
+    )?;
+    for &(old, message, urgency, stage, unreported) in &entries {
+        let is_muted = matches!(urgency, Urgency::Muted | Urgency::Missed);
+        let urgency = if is_muted { Urgency::Wake } else { urgency };
+        let new = add(tx, collab, MessageRow(message), heir, urgency, None)?;
+        tx.execute("DELETE FROM inbox WHERE cursor = ?", [old])?;
+        let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";
+        tx.execute(sql, (stage, unreported, new))?;
+        tx.execute(
+            "UPDATE OR REPLACE delivery SET to_session = ?, why = NULL
+             WHERE message = ? AND to_station = ? AND to_session = ?",
+            (heir, message, tx.hub.id, from),
+        )?;
+    }
+    let pushed = entries.iter().filter(|(.., stage, _)| *stage == Stage::Pushed).count();
+    if pushed == 0 {
+        return Ok(());
+    }
+    let text =
+        format!("Mail that was pushed to the last master, who may not have read it: {pushed}.");
+    let call = Some(ReadyCall::CheckInbox { collab_id: collab, unread: true });
+    notify(
+        tx,
+        collab,
+        &Notice { call, ..Event::DispatchMailInherited.saying(text) },
+        heir,
+        Urgency::Wake,
+    )
+}

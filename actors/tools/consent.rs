@@ -1,0 +1,95 @@
+//! How a tool gets its user's yes: by a dialog where the client has one, and otherwise by a token.
+
+use super::Context;
+use crate::{
+    collab::{Command, Denial, Outcome},
+    protocol::{
+        consent::{Consent, Dialog, Question, Subject},
+        error::{Code, ConsentStep, Failure},
+        ids::{CollabId, ConfirmToken},
+        time::millis,
+    },
+    seat::SeatMsg,
+};
+
+impl Context {
+    pub(super) fn has_dialog(&self) -> bool {
+        !matches!(self.dialog, Dialog::Unavailable)
+    }
+
+    /// Runs a command that may need consent.
+    pub(super) async fn gated(
+        &mut self,
+        id: CollabId,
+        command: Command,
+        token: Option<ConfirmToken>,
+    ) -> Result<Outcome, Failure> {
+        let mut outcome = self.request(id, command.clone(), self.shown(token).await?, None).await?;
+        if let Err(Denial::NeedsConsent { consent, is_waivable: true, .. }) = outcome
+            && self.ask_seat(|reply| SeatMsg::Waiver(Some(false), reply)).await?
+        {
+            outcome = self.request(id, command, Some(consent), None).await?;
+        }
+        match outcome {
+            Ok(outcome) => {
+                self.spend(token);
+                Ok(outcome)
+            }
+            Err(Denial::Failed(failure)) => Err(failure),
+            Err(Denial::NeedsConsent { consent, summary, .. }) => {
+                Err(self.challenge(consent, summary, token).await?)
+            }
+        }
+    }
+
+    /// Passes if the user has agreed to `consent`. The caller spends the token once it has acted.
+    pub(super) async fn require(
+        &mut self,
+        consent: Consent,
+        summary: String,
+        token: Option<ConfirmToken>,
+    ) -> Result<(), Failure> {
+        if self.shown(token).await? == Some(consent) {
+            return Ok(());
+        }
+        Err(self.challenge(consent, summary, token).await?)
+    }
+
+    pub(super) fn spend(&self, token: Option<ConfirmToken>) {
+        token.into_iter().for_each(|token| self.seat.tell(SeatMsg::Spend(token)));
+    }
+
+    /// What the user has agreed to. Where there is a dialog, no token stands in for it.
+    async fn shown(&self, token: Option<ConfirmToken>) -> Result<Option<Consent>, Failure> {
+        match (&self.dialog, token) {
+            (Dialog::Accepted(subject), _) => Ok(subject.consent()),
+            (Dialog::Unavailable, Some(token)) => {
+                self.ask_seat(|reply| SeatMsg::Redeem(token, reply)).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Step one of a consent.
+    async fn challenge(
+        &mut self,
+        consent: Consent,
+        summary: String,
+        token: Option<ConfirmToken>,
+    ) -> Result<Failure, Failure> {
+        let failure = Code::UserConfirmationRequired.because("This needs your user's consent.");
+        if self.has_dialog() {
+            let patience_ms = millis(self.hub.config().dialog_patience);
+            self.question = Some(Question { subject: Subject::of(consent), summary, patience_ms });
+            return Ok(failure.hint("What was to be confirmed has changed meanwhile. Call again."));
+        }
+        if token.is_some() {
+            return Ok(Code::ConfirmTokenInvalid.because(
+                "The token is spent, has expired, or is for another session or request.",
+            ));
+        }
+        let confirm_token = self.ask_seat(|reply| SeatMsg::Mint(consent, reply)).await?;
+        let step = ConsentStep { needs_user_confirmation: true, confirm_token, summary };
+        Ok(Failure { consent: Some(Box::new(step)), ..failure })
+    }
+}

@@ -1,0 +1,136 @@
+//! `ws_create_collab`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Tool,
+    context::mismatch,
+    dispatch::warnings,
+    is_false,
+    targets::{self, Invited, Target},
+};
+use crate::{
+    collab::{Command, ModeName, Outcome},
+    dispatch::{self, Answer, Order},
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, Nonce, SessionId},
+        text::{Name, Topic},
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Create {
+    // Checked later, because the code for a bad one depends on the mode.
+    #[schemars(with = "Name")]
+    name: Option<String>,
+    /// One line: what it is for. Optional for dispatch.
+    topic: Option<Topic>,
+    /// Default: managed.
+    #[serde(default)]
+    mode: ModeName,
+    /// 1-31 stations or sessions to invite, from ws_list_hosts. Not for dispatch.
+    targets: Option<Vec<Target>>,
+    /// Dispatch: bind each session that needs no consent, now and whenever one appears.
+    auto_claim: Option<bool>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Created {
+    collab_id: CollabId,
+    mode: ModeName,
+    invited: Vec<Invited>,
+    #[serde(flatten)]
+    group: Option<Founded>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Founded {
+    #[serde(skip_serializing_if = "is_false")]
+    takeover: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    previous_master_session_id: Option<SessionId>,
+    slave_count: usize,
+    task_count: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+impl Tool for Create {
+    const NAME: &'static str = "ws_create_collab";
+    const ABOUT: &'static str = "Create a collab. managed: this session is its manager and invites \
+        targets; it ends when the manager leaves or closes. dispatch: this session, if started as a \
+        master, leads workers on this machine, or takes over a group that is pending-takeover.";
+    type Output = Created;
+
+    fn code_for(argument: &str) -> Option<Code> {
+        (argument == "mode").then_some(Code::ModeUnsupported)
+    }
+
+    async fn run(self, cx: &mut Context) -> Result<Created, Failure> {
+        // A repeat of this call comes to the same collab.
+        let nonce = Nonce(cx.call.0.into_bytes());
+        match self.mode {
+            ModeName::Managed => self.managed(cx, nonce).await,
+            ModeName::Dispatch => self.dispatch(cx, nonce).await,
+        }
+    }
+}
+
+impl Create {
+    fn name(&self, code: Code) -> Result<Name, Failure> {
+        let name = self.name.as_ref().ok_or_else(|| code.because("name is required."))?;
+        name.parse().map_err(|error| code.because(format!("name: {error}")))
+    }
+
+    async fn managed(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
+        if self.auto_claim.is_some() {
+            return Err(
+                Code::DispatchFieldRefused.because("autoClaim is only for a dispatch group.")
+            );
+        }
+        let name = self.name(Code::InvalidArgument)?;
+        let topic = self.topic.ok_or_else(|| Code::InvalidTopic.because("topic is required."))?;
+        let resolved = match &self.targets {
+            Some(targets) => targets::resolve(cx, targets).await?,
+            None => Vec::new(),
+        };
+        let (collab_id, invitees) =
+            (CollabId::derive(cx.hub.id, nonce), targets::invitees(&resolved));
+        let outcome =
+            cx.command(collab_id, Command::Create { nonce, name, topic, invitees }).await?;
+        Ok(Created {
+            collab_id,
+            mode: self.mode,
+            invited: targets::report(resolved, outcome)?,
+            group: None,
+        })
+    }
+
+    async fn dispatch(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
+        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+        if self.targets.is_some() {
+            return Err(Code::DispatchTargetsRefused.because("A dispatch group takes no targets."));
+        }
+        let name = self.name(Code::InvalidDispatchName)?;
+        let order = Order::Create { name, topic: self.topic, auto_claim: self.auto_claim };
+        let outcome =
+            cx.command(CollabId::derive(cx.hub.id, nonce), Command::Dispatch(order)).await?;
+        let Outcome::Dispatch(Answer::Created { id, previous_master, workers, tasks }) = outcome
+        else {
+            return Err(mismatch());
+        };
+        let group = Founded {
+            takeover: previous_master.is_some(),
+            previous_master_session_id: previous_master,
+            slave_count: workers,
+            task_count: tasks,
+            warnings: if workers > 0 { warnings(cx, workers).await } else { Vec::new() },
+        };
+        Ok(Created { collab_id: id, mode: self.mode, invited: Vec::new(), group: Some(group) })
+    }
+}

@@ -1,0 +1,212 @@
+//! Tools with which a master finds, binds and releases workers, and a session answers a claim.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Context, Tool, context::mismatch, is_false};
+use crate::{
+    collab::{self, Command, Outcome},
+    dispatch::{self, Answer, ClaimResult, Order, ScanRow},
+    protocol::{
+        error::{Code, Failure},
+        ids::{ClaimId, CollabId, ConfirmToken, SessionId},
+    },
+};
+
+const MAX_CLAIMS: usize = 32;
+
+async fn group(cx: &Context) -> Result<Option<CollabId>, Failure> {
+    Ok(cx.hub.collabs.insist(cx.hub.time(), collab::Msg::Group).await?)
+}
+
+async fn as_master(cx: &Context, order: Order) -> Result<(CollabId, Answer), Failure> {
+    let Some(id) = group(cx).await? else {
+        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+        return Err(Code::DispatchLost.because("This station has no dispatch group."));
+    };
+    match cx.command(id, Command::Dispatch(order)).await? {
+        Outcome::Dispatch(answer) => Ok((id, answer)),
+        _ => Err(mismatch()),
+    }
+}
+
+/// What speaks against having this many workers.
+pub(super) async fn warnings(cx: &Context, workers: usize) -> Vec<String> {
+    let Some(guard) = cx.hub.config().dispatch.guard else { return Vec::new() };
+    let free_mem_mb = cx.hub.env.machine.resources().await.free_mem_mb;
+    [guard.shortage(free_mem_mb), guard.crowding(workers)].into_iter().flatten().collect()
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scan {}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scanned {
+    dispatch_id: CollabId,
+    sessions: Vec<ScanRow>,
+    #[serde(skip_serializing_if = "is_false")]
+    more: bool,
+}
+
+impl Tool for Scan {
+    const NAME: &'static str = "ws_dispatch_scan";
+    const ABOUT: &'static str =
+        "Master only: the sessions on this machine that are or could be workers.";
+    const READ_ONLY: bool = true;
+    type Output = Scanned;
+
+    async fn run(self, cx: &mut Context) -> Result<Scanned, Failure> {
+        let (dispatch_id, Answer::Scanned(rows)) = as_master(cx, Order::Scan).await? else {
+            return Err(mismatch());
+        };
+        let (sessions, more) = Budget::beside(&()).fit(rows);
+        Ok(Scanned { dispatch_id, sessions, more })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Claim {
+    /// 1-32 codes, ids or unique names, from ws_dispatch_scan.
+    session_ids: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claimed {
+    dispatch_id: CollabId,
+    warnings: Vec<String>,
+    results: Vec<ClaimResult>,
+}
+
+impl Tool for Claim {
+    const NAME: &'static str = "ws_dispatch_claim";
+    const ABOUT: &'static str = "Master only: make sessions workers. One started as a worker is \
+        bound at once; an interactive one is pending until its user agrees. Check each result.";
+    type Output = Claimed;
+
+    fn code_for(argument: &str) -> Option<Code> {
+        (argument == "sessionIds").then_some(Code::InvalidSessionIds)
+    }
+
+    async fn run(self, cx: &mut Context) -> Result<Claimed, Failure> {
+        if !(1..=MAX_CLAIMS).contains(&self.session_ids.len()) {
+            return Err(Code::InvalidSessionIds
+                .because(format!("sessionIds takes 1 to {MAX_CLAIMS} entries.")));
+        }
+        let wanted =
+            self.session_ids.into_iter().map(|session| (session, ClaimId(cx.hub.new_uuid())));
+        let (dispatch_id, Answer::Claimed { results, workers }) =
+            as_master(cx, Order::Claim(wanted.collect())).await?
+        else {
+            return Err(mismatch());
+        };
+        Ok(Claimed { dispatch_id, warnings: warnings(cx, workers).await, results })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Approve {
+    claim_id: ClaimId,
+    /// false declines.
+    approve: bool,
+    /// From the first call, once your user has agreed.
+    confirm_token: Option<ConfirmToken>,
+}
+
+#[derive(Serialize)]
+pub struct Approved {
+    approved: bool,
+    bound: bool,
+}
+
+impl Tool for Approve {
+    const NAME: &'static str = "ws_dispatch_approve";
+    const ABOUT: &'static str = "Accept or decline a master's claim on this session. Accepting \
+        shows your user a dialog, or returns a summary and a confirmToken: then ask your user, and \
+        repeat the call with the token only if they agree.";
+    const ASKING_IS_AN_ERROR: bool = false;
+    type Output = Approved;
+
+    fn code_for(argument: &str) -> Option<Code> {
+        match argument {
+            "claimId" => Some(Code::InvalidClaimId),
+            "approve" => Some(Code::InvalidApprove),
+            _ => None,
+        }
+    }
+
+    async fn run(self, cx: &mut Context) -> Result<Approved, Failure> {
+        let id = group(cx)
+            .await?
+            .ok_or_else(|| Code::ClaimNotFound.because("This station has no dispatch group."))?;
+        let order = Order::Approve { claim: self.claim_id, approve: self.approve };
+        match cx.gated(id, Command::Dispatch(order), self.confirm_token).await? {
+            Outcome::Dispatch(Answer::Approved(approved)) => {
+                Ok(Approved { approved, bound: approved })
+            }
+            _ => Err(mismatch()),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Release {
+    /// A code, id or unique name.
+    session_id: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Released {
+    session_id: SessionId,
+}
+
+impl Tool for Release {
+    const NAME: &'static str = "ws_dispatch_release";
+    const ABOUT: &'static str = "Master only: let a worker go. Its open tasks become unassigned.";
+    type Output = Released;
+
+    fn code_for(argument: &str) -> Option<Code> {
+        (argument == "sessionId").then_some(Code::InvalidSessionId)
+    }
+
+    async fn run(self, cx: &mut Context) -> Result<Released, Failure> {
+        match as_master(cx, Order::Release(self.session_id)).await? {
+            (_, Answer::Released(session_id)) => Ok(Released { session_id }),
+            _ => Err(mismatch()),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReloadRules {}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reloaded {
+    version: String,
+    rules_missing: bool,
+    notified: usize,
+}
+
+impl Tool for ReloadRules {
+    const NAME: &'static str = "ws_dispatch_rules_reload";
+    const ABOUT: &'static str =
+        "Master only: read dispatch-rules.md again, and push it to every worker.";
+    type Output = Reloaded;
+
+    async fn run(self, cx: &mut Context) -> Result<Reloaded, Failure> {
+        match as_master(cx, Order::ReloadRules).await? {
+            (_, Answer::Reloaded { version, is_missing, notified }) => {
+                Ok(Reloaded { version, rules_missing: is_missing, notified })
+            }
+            _ => Err(mismatch()),
+        }
+    }
+}
