@@ -100,7 +100,7 @@ fn a_person_at_a_terminal_decides_on_a_claim_in_a_dialog() {
     };
 
     ask();
-    person.press("Right");
+    person.press("Down");
     person.shows("❯ Decline");
     person.press("Enter");
     until("the model hears of it", || api.times_read("Your user declined.") == 1);
