@@ -90,6 +90,7 @@ fn a_person_at_a_terminal_decides_on_a_claim_in_a_dialog() {
     until("the claim wakes it", || api.times_read("dispatch-claim") > 0);
     let is_claimed =
         || boss.ok("ws_dispatch_scan", json!({}))["sessions"][0]["claimedBy"].is_string();
+    let is_closed = |screen: &str| !screen.contains("Decline");
     let ask = || {
         until("its turn is over", || {
             boss.ok("ws_dispatch_scan", json!({}))["sessions"][0]["status"] == "idle"
@@ -100,13 +101,12 @@ fn a_person_at_a_terminal_decides_on_a_claim_in_a_dialog() {
     };
 
     ask();
-    person.press("Down");
-    person.shows("❯ Decline");
-    person.press("Enter");
+    person.press("Down", |screen| screen.contains("❯ Decline"));
+    person.press("Enter", is_closed);
     until("the model hears of it", || api.times_read("Your user declined.") == 1);
-    assert!(!is_claimed() && api.times_read("confirmToken\":") == 0);
+    assert_eq!((is_claimed(), api.times_read("needsUserConfirmation")), (false, 0));
 
     ask();
-    person.press("Enter");
+    person.press("Enter", is_closed);
     until("it is a worker", is_claimed);
 }

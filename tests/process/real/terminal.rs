@@ -1,6 +1,6 @@
 //! A real terminal, by way of a tmux server of its own.
 
-use std::{path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use super::{install::as_user, mock_api::MockApi};
 use crate::support::{Station, client::isolated, until};
@@ -37,8 +37,14 @@ impl Terminal {
         until(wanted, || self.screen().contains(wanted));
     }
 
-    pub fn press(&self, key: &str) {
-        self.tmux(&["send-keys", key]);
+    /// A dialog ignores keys for a moment after it opens, so the key may need pressing again.
+    #[track_caller]
+    pub fn press(&self, key: &str, has_worked: impl Fn(&str) -> bool) {
+        until(key, || {
+            self.tmux(&["send-keys", key]);
+            std::thread::sleep(Duration::from_millis(500));
+            has_worked(&self.screen())
+        });
     }
 
     /// Pastes `prompt`, and submits it once the screen has changed.
@@ -47,7 +53,7 @@ impl Terminal {
         self.tmux(&["set-buffer", "--", prompt]);
         self.tmux(&["paste-buffer", "-p"]);
         until("the echo", || self.screen() != before);
-        self.press("Enter");
+        self.tmux(&["send-keys", "Enter"]);
     }
 }
 
