@@ -90,23 +90,18 @@ fn a_person_at_a_terminal_decides_on_a_claim_in_a_dialog() {
     until("the claim wakes it", || api.times_read("dispatch-claim") > 0);
     let is_claimed =
         || boss.ok("ws_dispatch_scan", json!({}))["sessions"][0]["claimedBy"].is_string();
-    let is_closed = |screen: &str| !screen.contains("Decline");
-    let ask = || {
+    let choose = |button: &str| {
         until("its turn is over", || {
             boss.ok("ws_dispatch_scan", json!({}))["sessions"][0]["status"] == "idle"
         });
         person.enter(&script("ws_dispatch_approve", &json!({"claimId": claim, "approve": true})));
         person.shows("until it leaves");
-        person.shows("Decline");
+        person.press_until("Down", |screen| screen.contains(&format!("❯ {button}")));
+        person.press_until("Enter", |screen| !screen.contains("Decline"));
     };
-
-    ask();
-    person.press("Down", |screen| screen.contains("❯ Decline"));
-    person.press("Enter", is_closed);
+    choose("Decline");
     until("the model hears of it", || api.times_read("Your user declined.") == 1);
     assert_eq!((is_claimed(), api.times_read("needsUserConfirmation")), (false, 0));
-
-    ask();
-    person.press("Enter", is_closed);
+    choose("Accept");
     until("it is a worker", is_claimed);
 }

@@ -99,3 +99,11 @@ fn events(model: &Value, input: &str) -> String {
     .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
     .concat()
 }
+
+impl Drop for MockApi {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The model last read: {:?}", self.inputs().last());
+        }
+    }
+}

@@ -39,11 +39,14 @@ impl Terminal {
 
     /// A dialog ignores keys for a moment after it opens, so the key may need pressing again.
     #[track_caller]
-    pub fn press(&self, key: &str, has_worked: impl Fn(&str) -> bool) {
+    pub fn press_until(&self, key: &str, is_done: impl Fn(&str) -> bool) {
         until(key, || {
-            self.tmux(&["send-keys", key]);
-            std::thread::sleep(Duration::from_millis(500));
-            has_worked(&self.screen())
+            let is_done = is_done(&self.screen());
+            if !is_done {
+                self.tmux(&["send-keys", key]);
+                std::thread::sleep(Duration::from_millis(700));
+            }
+            is_done
         });
     }
 
