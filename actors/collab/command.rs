@@ -129,7 +129,7 @@ impl Outcome {
         match self {
             Self::Sent { msg_id, to }
             | Self::Dispatch(
-                dispatch::Answer::Sent(msg_id, to) | dispatch::Answer::Acked(Some((msg_id, to))),
+                dispatch::Answer::Sent(msg_id, to, _) | dispatch::Answer::Acked(Some((msg_id, to))),
             ) => Some((*msg_id, to)),
             _ => None,
         }

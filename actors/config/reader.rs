@@ -73,7 +73,10 @@ impl Reader {
             let span = text.parse().map(Duration::from_millis).ok();
             let span = span.or_else(|| humantime::parse_duration(text).ok());
             span.filter(|span| (SHORTEST_SPAN..=longest).contains(span)).ok_or_else(|| {
-                let longest = humantime::format_duration(longest);
+                let longest = match longest.as_secs() / (24 * 60 * 60) {
+                    0 => humantime::format_duration(longest).to_string(),
+                    days => format!("{days}d"),
+                };
                 format!("expected milliseconds or a span such as \"90s\", from 100ms to {longest}")
             })
         })

@@ -7,7 +7,6 @@ use crate::{
         ids::SessionId,
         mail::{Event, Notice, Urgency},
         task::Work,
-        text::Body,
     },
     seat::render,
 };
@@ -48,8 +47,8 @@ impl Group {
         for task in self.table.held_by(&seat) {
             open += 1;
             let work = Work { acceptance: task.acceptance.clone(), ..Work::default() };
-            let text = work
-                .below(task.text.as_ref().map_or("You began this task yourself.", Body::as_str));
+            let text =
+                work.below(task.wording().as_deref().unwrap_or("You began this task yourself."));
             if admit(render::reminder("task", Some(&task.id), &text)) {
                 continue;
             }

@@ -268,7 +268,7 @@ impl Group {
                 &session,
                 ClaimState::Expired,
                 Event::DispatchClaimExpired,
-                "did not answer the claim",
+                "did not accept the claim in time",
             );
         }
     }
@@ -345,9 +345,7 @@ impl Terms {
     fn reason(self) -> &'static str {
         match self {
             Self::Volunteer => "Your user started this session as a worker.",
-            Self::Ungated => {
-                "It was bound unasked, because your user has turned the claim gate off."
-            }
+            Self::Ungated => "It was bound unasked, because its claim gate is off.",
             Self::Consent => "Your user has agreed to that.",
         }
     }

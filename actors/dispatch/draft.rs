@@ -46,7 +46,10 @@ pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, 
             .because(format!("Only the master sends type {kind}."))
             .hint("Use progress, result, error, question or reply.")),
         _ if work.report.is_some() && !matches!(kind, Progress | Finished) => {
-            not_on(Code::ReportNotAllowed, "report")
+            not_on(Code::ReportNotAllowed, "report").map_err(|failure: Failure| match kind {
+                MessageType::Error => failure.hint("Keep type error, and give the cause in text."),
+                _ => failure,
+            })
         }
         _ if work.evidence.is_some() && kind != Finished => {
             not_on(Code::EvidenceNotAllowed, "evidence")

@@ -30,7 +30,7 @@ impl Group {
         let kind = draft::kind_of(&draft, standing)?;
         let ack = draft.ack_for.map(|msg_id| (msg_id, sender.clone()));
         ack.iter().try_for_each(|key| self.check_ack(key))?;
-        let mut sent = None;
+        let (mut sent, mut warning) = (None, None);
         if ack.is_none() || draft.text.is_some() {
             let to = self.recipients(&draft, kind, standing)?;
             let mut message = self.compose(world, &sender, &draft, kind)?;
@@ -39,6 +39,7 @@ impl Group {
                 self.check_ack_room(to.len())?;
                 to.iter().for_each(|seat| self.await_ack(step, &message, seat));
             }
+            warning = self.warning(&message, task.as_ref());
             if task.is_some_and(|task| self.apply(step, task, &to)) {
                 message.hop = 0;
             }
@@ -49,7 +50,7 @@ impl Group {
             self.watch_worker(step, &sender);
         }
         Ok(match (ack, sent) {
-            (None, Some((msg_id, to))) => Answer::Sent(msg_id, to),
+            (None, Some((msg_id, to))) => Answer::Sent(msg_id, to, warning),
             (ack, sent) => {
                 ack.into_iter().for_each(|key| self.take_ack(step, key));
                 Answer::Acked(sent)
@@ -78,8 +79,14 @@ impl Group {
         let found = named.map(|wanted| self.find_worker(wanted, Code::TargetNotInDispatch));
         let mut to = found.collect::<Result<BTreeSet<_>, _>>()?;
         if kind == MessageType::Cancel {
-            let task = draft.work.task_id.as_ref().and_then(|id| self.table.get(id));
-            to.extend(task.into_iter().flat_map(Task::holders).cloned());
+            let holders: BTreeSet<_> =
+                self.task_to_cancel(draft.work.task_id.as_ref())?.holders().cloned().collect();
+            if !to.is_empty() && to != holders {
+                let problem = Code::InvalidTargets
+                    .because("A cancel goes to all who hold the task, and to nobody else.");
+                return Err(problem.hint("Leave the target out. To take the task from only some, send it again to the others."));
+            }
+            to = holders;
         } else if self.state.workers.is_empty() {
             return Err(Code::DispatchEmpty.because("The group has no worker."));
         } else if to.is_empty() {
@@ -95,18 +102,15 @@ impl Group {
         draft: &Draft,
         kind: MessageType,
     ) -> Result<Message, Failure> {
-        let (text, mut work) = (draft::text_of(draft, kind)?, draft.work.clone());
-        let is_task = kind == MessageType::Task;
+        let (mut work, is_task) = (draft.work.clone(), kind == MessageType::Task);
+        // A task that is sent again keeps its text and its criteria, unless there are new ones.
+        let known = work.task_id.as_ref().and_then(|id| self.table.get(id)).filter(|_| is_task);
+        let wording = known.filter(|_| draft.text.is_none()).and_then(Task::wording);
+        let text = wording.as_deref().map_or_else(|| draft::text_of(draft, kind), Ok)?;
         let wants_ack =
             is_task && work.require_ack.unwrap_or(world.config.dispatch.require_ack_default);
         work.require_ack = wants_ack.then_some(true);
-        // Whoever gets an open task next is held to the same criteria, unless there are new ones.
-        let open = work
-            .task_id
-            .as_ref()
-            .and_then(|id| self.table.get(id))
-            .filter(|task| is_task && task.status().is_open());
-        work.acceptance = work.acceptance.or_else(|| open?.acceptance.clone());
+        work.acceptance = work.acceptance.or_else(|| known?.acceptance.clone());
         draft::check_size(&world.config.dispatch, kind, text, &work)?;
         let signed = match self.state.workers.get(sender) {
             Some(worker) => format!("@{} {text}", worker.who.name),
@@ -136,7 +140,11 @@ impl Group {
         to: &[SeatId],
     ) -> Result<Option<Task>, Failure> {
         let status = match (message.kind, &message.work.task_id, standing) {
-            (MessageType::Cancel, id, _) => return self.cancelled(id.as_ref()).map(Some),
+            (MessageType::Cancel, id, _) => {
+                let mut task = self.task_to_cancel(id.as_ref())?.clone();
+                task.is_cancelled = true;
+                return Ok(Some(task));
+            }
             (MessageType::Task, Some(id), _) => {
                 return self.assigned(world, id, message, to).map(Some);
             }
@@ -164,19 +172,23 @@ impl Group {
         let mut task = Task::new(id.clone(), to, world.now);
         (task.msg_id, task.text) = (Some(message.msg_id), Some(message.text.clone()));
         task.acceptance.clone_from(&message.work.acceptance);
+        let before = self
+            .table
+            .get(id)
+            .filter(|before| to.iter().all(|seat| before.share_of(seat).is_some()));
+        let first = before.and_then(|before| before.first_text.clone().or(before.text.clone()));
+        task.first_text = first.filter(|first| !message.text.as_str().contains(first.as_str()));
         Ok(task)
     }
 
-    fn cancelled(&self, id: Option<&TaskId>) -> Result<Task, Failure> {
+    fn task_to_cancel(&self, id: Option<&TaskId>) -> Result<&Task, Failure> {
         let refuse =
             |why: String| Code::InvalidTaskId.because(why).hint("ws_status has the open tasks.");
         let id = id.ok_or_else(|| refuse("A cancel needs a taskId.".into()))?;
-        let mut task =
-            self.table.get(id).cloned().ok_or_else(|| refuse(format!("There is no task {id}.")))?;
+        let task = self.table.get(id).ok_or_else(|| refuse(format!("There is no task {id}.")))?;
         if !task.status().is_open() {
             return Err(refuse(format!("Task {id} is {} already.", task.status())));
         }
-        task.is_cancelled = true;
         Ok(task)
     }
 
@@ -194,9 +206,12 @@ impl Group {
         let before = task.share_of(worker).ok_or_else(|| {
             Code::TaskNotYours.because(format!("Task {id} is not with this session."))
         })?;
-        if before.is_held() || !status.is_held() {
-            task.set_share(worker, status);
+        if status.is_held() && !before.is_held() {
+            // Progress after an answer takes nothing back.
+            return Ok(task);
         }
+        task.set_share(worker, status);
+        task.evidence.take_if(|_| before == TaskStatus::Done && status == TaskStatus::Failed);
         let signature = format!("@{} ", self.state.workers[worker].who.name);
         let text = message
             .work
@@ -208,7 +223,23 @@ impl Group {
         Ok(task)
     }
 
-    /// Stores the task, and tells whoever it was taken from. Says whether it has opened or closed.
+    /// What the master may not have meant by a task.
+    fn warning(&self, message: &Message, task: Option<&Task>) -> Option<String> {
+        if message.kind != MessageType::Task {
+            return None;
+        }
+        let Some(task) = task else {
+            return Some("A task without a taskId is not in the table, so you will not hear if it is left undone.".into());
+        };
+        let losers =
+            self.table.get(&task.id)?.holders().filter(|seat| task.share_of(seat).is_none());
+        let codes: Vec<_> = losers.map(|seat| seat.session.code().to_string()).collect();
+        (!codes.is_empty())
+            .then(|| format!("Task {} was taken from {}.", task.id, codes.join(", ")))
+    }
+
+    /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed or
+    /// come to another worker.
     fn apply(&mut self, step: &mut Step, task: Task, to: &[SeatId]) -> bool {
         let before = self.table.get(&task.id);
         let text = format!(
@@ -223,8 +254,10 @@ impl Group {
             };
             step.notify(&seat.session, Urgency::Wake, notice);
         }
-        let has_turned =
-            before.map(|before| before.status().is_open()) != Some(task.status().is_open());
+        let has_turned = before.is_none_or(|before| {
+            before.status().is_open() != task.status().is_open()
+                || task.holders().any(|seat| before.share_of(seat).is_none())
+        });
         self.touch(step, task);
         has_turned
     }

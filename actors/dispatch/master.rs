@@ -1,13 +1,18 @@
 //! The master's seat: opening the group, falling silent, being succeeded, and ending it.
 
-use super::{Answer, Group, GroupStatus, check_duty, state::Parting};
+use super::{
+    Answer, Group, GroupStatus, check_duty,
+    state::{ClaimState, Parting},
+};
 use crate::{
     collab::Step,
     protocol::{
         error::{Code, Failure},
         ids::SessionId,
         mail::{Event, Urgency},
+        session::Presence,
         text::Topic,
+        time::spoken,
     },
 };
 
@@ -32,7 +37,14 @@ impl Group {
             GroupStatus::Active | GroupStatus::Ended => {
                 let problem =
                     format!("{} leads {name}, and a station has one group.", master.label());
-                return Err(Code::DispatchMasterActive.because(problem));
+                let failure = Code::DispatchMasterActive.because(problem);
+                if step.world.presence(&master.seat) != Presence::Away {
+                    return Err(failure);
+                }
+                let grace = spoken(step.world.config.seat_grace);
+                return Err(failure.hint(format!(
+                    "Its client is closed, and has {grace} to return. Try again after that."
+                )));
             }
         };
         self.state.topic = topic.or(self.state.topic.take());
@@ -58,6 +70,11 @@ impl Group {
         // Only if its client was started anew in another role.
         self.unseat(step, &heir.seat, Parting::Left);
         self.state.forget_parting(&heir.seat);
+        // Their users were asked about another master.
+        for claim in self.state.claims.values_mut().filter(|claim| claim.state == ClaimState::Open)
+        {
+            claim.state = ClaimState::Expired;
+        }
         let before = std::mem::replace(&mut self.state.master, heir).seat;
         step.inherit(&before.session, session);
         for seat in self.state.workers.keys().chain([&before]) {
@@ -103,6 +120,7 @@ impl Group {
         for seat in self.state.workers.keys() {
             step.notify(&seat.session, Urgency::Wake, Event::Ended.saying(&text));
         }
+        self.state.muted.iter().for_each(|seat| step.unmute(&seat.session));
         for mut task in self.table.open().cloned().collect::<Vec<_>>() {
             task.is_cancelled = true;
             self.touch(step, task);

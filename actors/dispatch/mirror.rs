@@ -52,18 +52,18 @@ pub fn is_mirror(bytes: &[u8]) -> bool {
 
 impl Group {
     pub(super) fn mirrored(&self) -> Mirrored {
-        let row = |task| {
-            let mut row = TaskRow::whole(task);
-            row.last_progress = None;
-            row
-        };
         Mirrored {
             collab_id: self.state.id,
             name: self.state.name.clone(),
             status: self.state.status,
             master_session_id: self.state.master.seat.session.clone(),
             slaves: self.roster(|_| None),
-            tasks: self.table.open().chain(self.table.finished()).map(row).collect(),
+            tasks: self
+                .table
+                .open()
+                .chain(self.table.finished())
+                .map(TaskRow::without_text)
+                .collect(),
         }
     }
 }

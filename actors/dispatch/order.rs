@@ -69,7 +69,8 @@ pub enum Answer {
     },
     /// With the reply that carries the ack's text, if it had any.
     Acked(Option<(MsgId, Vec<Addressed>)>),
-    Sent(MsgId, Vec<Addressed>),
+    /// With a warning, if there is cause.
+    Sent(MsgId, Vec<Addressed>, Option<String>),
     Tasks(Box<TaskPage>),
     Overview(Box<Overview>),
     Brief(String),

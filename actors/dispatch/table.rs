@@ -26,9 +26,11 @@ pub struct Task {
     /// One for each worker that it was last sent to.
     pub(super) shares: Vec<Share>,
     pub(super) is_cancelled: bool,
-    /// The message that last assigned it. Its text is kept only while the task is open.
+    /// The message that last assigned it.
     pub(super) msg_id: Option<MsgId>,
     pub(super) text: Option<Body>,
+    /// What its workers were first sent, if `text` came later and may only add to that.
+    pub(super) first_text: Option<Body>,
     pub(super) acceptance: Option<List<Body>>,
     pub(super) last_progress: Option<Body>,
     pub(super) evidence: Option<Evidence>,
@@ -55,6 +57,7 @@ impl Task {
             is_cancelled: false,
             msg_id: None,
             text: None,
+            first_text: None,
             acceptance: None,
             last_progress: None,
             evidence: None,
@@ -75,6 +78,13 @@ impl Task {
                 .find(|status| any(*status))
                 .unwrap_or(Done),
         }
+    }
+
+    /// All that the master has asked for. None if a worker began it unasked.
+    pub(super) fn wording(&self) -> Option<String> {
+        let first =
+            self.first_text.as_ref().map(|first| format!("{}\n\nSent again as:\n", first.as_str()));
+        Some(first.unwrap_or_default() + self.text.as_ref()?.as_str())
     }
 
     /// The workers that owe an answer.
@@ -164,7 +174,7 @@ impl Table {
             Some(before) if before.status().is_open() == is_open => before.serial,
             _ => last[0].max(last[1]) + 1,
         };
-        task.text.take_if(|_| !is_open);
+
         step.keep_task(task.id.clone(), Some(task.clone()));
         self.index(task);
     }

@@ -1,4 +1,5 @@
-//! A group as tools show it. The master sees every task, and a worker its own.
+//! A group as tools show it. The master and a person at the command line see every task, and a
+//! worker its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     collab::{ModeName, Page, SeatSummary, Summary},
-    directory::World,
+    directory::{SessionKind, World},
     protocol::{
         error::{Code, Failure},
         ids::{ClaimId, CollabId, SeatId, SessionCode, SessionId},
@@ -101,7 +102,7 @@ pub(super) struct TaskRow {
     #[serde(default, skip_serializing_if = "is_false")]
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_progress: Option<Body>,
+    last_progress: Option<Body>,
     #[serde(skip_serializing_if = "Option::is_none")]
     acceptance: Option<List<Body>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,14 +124,17 @@ impl TaskRow {
         }
     }
 
-    pub fn whole(task: &Task) -> Self {
+    pub fn without_text(task: &Task) -> Self {
         let shares = task.shares.iter().map(|share| (share.seat.session.code(), share.status));
+        Self { assignees: (task.shares.len() > 1).then(|| shares.collect()), ..Self::bare(task) }
+    }
+
+    fn whole(task: &Task) -> Self {
         Self {
-            assignees: (task.shares.len() > 1).then(|| shares.collect()),
             last_progress: task.last_progress.clone(),
             acceptance: task.acceptance.clone(),
             evidence_ref: task.evidence.clone(),
-            ..Self::bare(task)
+            ..Self::without_text(task)
         }
     }
 }
@@ -168,16 +172,17 @@ impl Group {
             recent_results: Vec::new(),
             more: true,
         };
-        let mut open: Vec<_> = if seat == *master {
+        let is_person = world.sessions.get(session).is_some_and(|s| s.kind == SessionKind::Command);
+        let sees_all = seat == *master || (is_person && !self.state.workers.contains_key(&seat));
+        let mut open: Vec<_> = if sees_all {
             self.table.open().collect()
         } else {
             self.table.held_by(&seat).collect()
         };
         // What needs the master comes first.
         open.sort_by_key(|task| (task.status().is_held(), !task.is_stale));
-        let is_result = |task: &&Task| {
-            !task.is_cancelled && (seat == *master || task.share_of(&seat).is_some())
-        };
+        let is_result =
+            |task: &&Task| !task.is_cancelled && (sees_all || task.share_of(&seat).is_some());
         let results: Vec<_> =
             self.table.finished().filter(is_result).take(OVERVIEW_RESULTS).collect();
         let wanted: Vec<_> =

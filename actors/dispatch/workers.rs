@@ -111,21 +111,34 @@ impl Group {
             Parting::Lapsed => ("is gone", Some("it stayed closed for too long")),
             Parting::Left | Parting::Displaced => ("has left", None),
         };
-        let mut freed = Vec::new();
+        let (mut freed, mut shared) = (Vec::new(), Vec::new());
         for mut task in self.table.held_by(seat).cloned().collect::<Vec<_>>() {
             task.set_share(seat, TaskStatus::Unassigned);
             task.updated_at = step.world.now;
             freed.push(task.id.clone());
+            shared.extend(task.holders().next().map(|_| task.id.clone()));
             self.store(step, task);
         }
         let (urgency, tasks) = match freed[..] {
             [] => (Urgency::Ride, "It had no open task.".into()),
             _ => (
                 Urgency::Wake,
-                format!("Send these tasks again or cancel them: {}.", listed(&freed)),
+                format!(
+                    "Send these tasks again, which needs no text, or cancel them: {}.",
+                    listed(&freed)
+                ),
             ),
         };
-        let notice = worker.notice(Event::DispatchMemberLeft, format!("{how}. {tasks}"));
+        let shared = (!shared.is_empty()).then(|| {
+            format!(
+                " Other workers are still on {}, and lose it unless you send it to them too.",
+                listed(&shared)
+            )
+        });
+        let notice = worker.notice(
+            Event::DispatchMemberLeft,
+            format!("{how}. {tasks}{}", shared.unwrap_or_default()),
+        );
         self.tell_master(step, urgency, Notice { task_id: freed.first().cloned(), ..notice });
         step.abandon(&seat.session);
         if let Some(why) = farewell {

@@ -12,6 +12,7 @@ use crate::{
         consent::{Consent, Gate},
         error::{Code, Failure},
         ids::{InviteId, SessionId},
+        ipc::Trust,
         ledger::{Change, Ledger, SeatState},
         mail::{Event, Notice, ReadyCall, Urgency},
         peer::{Invite, Names, Payload, Refusal},
@@ -147,12 +148,15 @@ impl Managed {
 
     fn accept(&mut self, step: &mut Step, session: &SessionId, invite: InviteId) {
         let Some(names) = step.world.names(session) else { return };
-        let was_seated = self.state.seats.get(session).is_some_and(|seat| seat.was_seated);
+        let before = self.state.seats.get(session);
+        let (was_seated, horizon) =
+            before.map(|seat| (seat.was_seated, seat.horizon.clone())).unwrap_or_default();
         let accept = Payload::Accept { invite, session: session.clone(), names: names.clone() };
         let seat = Seat {
             state: SeatState::Joining,
             invite: Some(invite),
             was_seated,
+            horizon,
             muted: false,
             names,
         };
@@ -229,7 +233,8 @@ impl Managed {
                 ledger.member(&step.world.seat(&session)).filter(|m| m.invite == seat.invite);
             match (seat.state, listed.map(|member| member.state), seat.invite) {
                 (SeatState::Joining, Some(SeatState::Member), _) => {
-                    let seated = Seat { state: SeatState::Member, was_seated: true, ..seat };
+                    let seated =
+                        Seat { state: SeatState::Member, was_seated: true, horizon: None, ..seat };
                     self.state.seats.insert(session.clone(), seated);
                     step.trust(self.state.home);
                     let text = format!("This session is now a member of {name}.");
@@ -251,6 +256,8 @@ impl Managed {
         }
         if ledger.status.has_ended() {
             self.state.offers.clear();
+            let muted = self.state.seats.iter().filter(|(_, seat)| seat.muted);
+            muted.for_each(|(session, _)| step.unmute(session));
         }
     }
 
@@ -262,8 +269,12 @@ impl Managed {
     }
 
     fn vacate(&mut self, step: &mut Step, session: &SessionId) {
+        let horizon = self.horizon();
         match self.state.seats.get_mut(session) {
-            Some(seat) if seat.was_seated => (seat.state, seat.muted) = (SeatState::Left, false),
+            Some(seat) if seat.was_seated => {
+                (seat.state, seat.muted) = (SeatState::Left, false);
+                seat.horizon = seat.horizon.take().or(horizon);
+            }
             _ => _ = self.state.seats.remove(session),
         }
         step.abandon(session);
@@ -296,6 +307,18 @@ impl Managed {
             step.unmute(session)
         }
         Ok(Outcome::Done)
+    }
+
+    /// Drops the invitations of a station that has been blocked.
+    pub(super) fn follow_trust(&mut self, step: &mut Step) {
+        let is_blocked = step
+            .world
+            .stations
+            .get(&self.state.home)
+            .is_some_and(|home| home.trust == Trust::Blocked);
+        if is_blocked && !std::mem::take(&mut self.state.offers).is_empty() {
+            step.save();
+        }
     }
 
     /// Gives up the seats of sessions that have outstayed their grace, and passes new names on.

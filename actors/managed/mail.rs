@@ -35,12 +35,19 @@ impl Managed {
             .then(|| message.text.as_str().trim().parse::<Topic>())
             .transpose()
             .map_err(|error| Code::InvalidTopic.because(format!("The topic {error}.")))?;
-        let is_for_board = is_manager && message.kind == MessageType::Progress;
+        let is_for_all = draft.station.is_none() && draft.session.is_none();
+        let is_for_board = is_manager && is_for_all && message.kind == MessageType::Progress;
         let to = recipients(world, ledger, &from.seat, draft)?;
         if to.is_empty() && new_topic.is_none() && !is_for_board {
             let problem =
                 Code::InvalidTargets.because("No member is seated, so nobody would get it.");
-            return Err(problem.hint("Invite with ws_invite, and send once someone has joined."));
+            return Err(problem.hint(match self.state.invitations[..] {
+                [] => "Invite with ws_invite, and send once someone has joined.",
+                _ => {
+                    "An invitation is open. Wait for the answer with ws_check_inbox \
+                     {\"unread\":true,\"waitMs\":110000}, then send."
+                }
+            }));
         }
         check_room(step, &to)?;
 

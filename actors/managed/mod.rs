@@ -238,6 +238,7 @@ impl Mode for Managed {
     fn observe(&mut self, step: &mut Step) {
         if !self.has_ended() {
             self.follow_sessions(step);
+            self.follow_trust(step);
         }
         if self.is_host(step.world) && !self.has_ended() {
             self.share_board(step);

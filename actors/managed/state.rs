@@ -80,9 +80,22 @@ pub(super) struct Seat {
     pub invite: Option<InviteId>,
     /// It has been a member, so it may read the ledger.
     pub was_seated: bool,
+    /// Set from its leaving until it is a member again.
+    pub horizon: Option<Horizon>,
     pub muted: bool,
     /// What the host has been told to call it.
     pub names: Names,
+}
+
+/// Where the collab stood when a seat left it. The seat reads nothing that came later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Horizon {
+    pub topic: Topic,
+    pub board_seq: u32,
+    pub join_seq: u32,
+    /// Of the last event, by the host's clock.
+    pub event_at: Timestamp,
 }
 
 /// An invitation as its receiver keeps it.

@@ -176,3 +176,29 @@ fn a_collab_that_never_became_active_is_terminated_with_its_invitations() {
     assert_eq!(lan.summary("ann").unwrap().state, CollabState::Terminated);
     assert_eq!(code(lan.answer("bo", true, None)), Code::InviteNotFound);
 }
+
+#[test]
+fn a_past_seat_reads_nothing_that_came_after_it() {
+    let mut lan = Lan::created_by("ann", &["al", "bo", "bea", "cy"]);
+    ["al", "bo", "bea"].into_iter().for_each(|name| lan.join(name));
+    lan.send_as("ann", MessageType::Progress, "before").unwrap();
+    lan.command("ann", Command::Remove("al".into())).unwrap();
+    lan.command("bo", Command::Leave).unwrap();
+    lan.send_as("ann", MessageType::Progress, "secret").unwrap();
+    lan.send_as("ann", MessageType::Topic, "secret").unwrap();
+    lan.join("cy");
+    for name in ["al", "bo"] {
+        let ledger = lan.ledger(name);
+        assert_eq!(ledger["members"].as_array().unwrap().len(), 4);
+        assert!(ledger["board"][0]["text"] == "before" && !ledger.to_string().contains("secret"));
+    }
+    lan.join("bo");
+    assert_eq!(lan.ledger("bo")["board"], lan.ledger("ann")["board"]);
+}
+
+#[test]
+fn progress_for_one_member_stays_off_the_board() {
+    let mut lan = Lan::managed(&["ann", "bo", "cy"]);
+    lan.write("ann", MessageType::Progress, Some("bo"), "for bo").unwrap();
+    assert_eq!((lan.mail("bo").len(), &lan.ledger("cy")["board"][0]), (1, &().into()));
+}

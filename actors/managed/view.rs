@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Managed;
+use super::{Managed, state::Horizon};
 use crate::{
     collab::{ModeName, Outcome, Page, Pending, SeatSummary, Summary},
     directory::{LinkState, World},
@@ -57,6 +57,16 @@ fn role(ledger: &Ledger, seat: &SeatId) -> Role {
 }
 
 impl Managed {
+    pub(super) fn horizon(&self) -> Option<Horizon> {
+        let ledger = self.state.ledger.as_ref()?;
+        Some(Horizon {
+            topic: ledger.topic.clone(),
+            board_seq: self.board.back().map_or(0, |entry| entry.seq),
+            join_seq: ledger.members.iter().map(|member| member.join_seq).max()?,
+            event_at: ledger.events.last()?.ts,
+        })
+    }
+
     pub(super) fn view(
         &self,
         world: &World,
@@ -71,12 +81,18 @@ impl Managed {
         };
         // Further pages are for the board, and leave it room for the longest entry.
         let whole = page.before.is_none();
+        let horizon = self.state.seats[session].horizon.as_ref();
         let mut members: Vec<_> = ledger.members.iter().filter(|_| whole).collect();
+        members.retain(|member| {
+            horizon.is_none_or(|left| {
+                member.join_seq <= left.join_seq || member.who.seat == world.seat(session)
+            })
+        });
         members.sort_by_key(|member| member.join_seq);
         let mut shown = Shown {
             version: ledger.version,
             name: ledger.name.clone(),
-            topic: ledger.topic.clone(),
+            topic: horizon.map_or(&ledger.topic, |left| &left.topic).clone(),
             status: ledger.status,
             manager_term: ledger.manager_term,
             manager: ledger.manager.clone(),
@@ -84,8 +100,17 @@ impl Managed {
             board: Vec::new(),
             events: ledger.events.iter().filter(|_| whole).cloned().collect(),
         };
+        if let Some(left) = horizon {
+            shown
+                .events
+                .retain(|event| event.ts <= left.event_at || event.session_code == session.code());
+            shown.members.iter_mut().for_each(|member| member.presence = None);
+        }
         let mut budget = Budget::beside(&shown);
-        let entries = self.board.iter().rev().filter(|e| page.before.is_none_or(|seq| e.seq < seq));
+        let entries = self.board.iter().rev().filter(|e| {
+            page.before.is_none_or(|seq| e.seq < seq)
+                && horizon.is_none_or(|left| e.seq <= left.board_seq)
+        });
         shown
             .board
             .extend(entries.clone().take(page.limit).take_while(|e| budget.admits(e)).cloned());

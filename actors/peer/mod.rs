@@ -131,6 +131,7 @@ impl Actor for Peers {
             Msg::Edit(station, edit, reply) => {
                 let outcome = book::edit(&self.hub, station, edit).await;
                 self.changed(cx);
+                self.hub.collabs.tell(collab::Msg::WorldChanged);
                 reply.send(outcome);
             }
             Msg::Changed => self.changed(cx),

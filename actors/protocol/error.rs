@@ -111,7 +111,8 @@ impl Code {
                 "Call again without confirmToken, and ask your user again."
             }
             Self::UserDeclined => {
-                "Nothing has changed. Do not try again unless your user asks you to."
+                "Nothing has changed. If it was an invitation or a claim, call again with approve \
+                 false, so that its sender is told. Do not ask again unless your user wants that."
             }
             Self::CollabNotFound => "ws_list_collabs has the ids.",
             Self::NotMember => "Ask the manager to invite this session.",

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use unicode_width::UnicodeWidthChar;
 
 /// The longest message outside dispatch, which has limits of its own.
 pub const MAX_MESSAGE_CHARS: usize = 16_000;
@@ -117,13 +118,15 @@ impl<const MAX: usize> TryFrom<String> for Text<MAX> {
 }
 
 /// Turns the `<` of every opening or closing tag whose name starts with `name` into `&lt;`, in any
-/// case and with any spacing. All other text is unchanged.
+/// case and with any spacing or invisible characters. All other text is unchanged.
 pub fn escape_tag(text: &str, name: &str) -> String {
     let mut parts = text.split('<');
     let mut escaped = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let tag = part.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let is_ours = tag.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+        let is_seen =
+            |c: &char| *c != '/' && !c.is_whitespace() && c.width().is_some_and(|width| width > 0);
+        let start = part.chars().filter(is_seen).take(name.len());
+        let is_ours = start.map(|c| c.to_ascii_lowercase()).eq(name.chars());
         escaped.push_str(if is_ours { "&lt;" } else { "<" });
         escaped.push_str(part);
     }
@@ -161,6 +164,7 @@ mod tests {
     fn only_the_named_tag_is_escaped() {
         let escaped = escape_tag("a < b </ FRAME> <frame x> <b>", "frame");
         assert_eq!(escaped, "a < b &lt;/ FRAME> &lt;frame x> <b>");
+        assert_eq!(escape_tag("<\u{200b}/fr\u{feff}ame>", "frame"), "&lt;\u{200b}/fr\u{feff}ame>");
     }
 
     proptest! {

@@ -22,6 +22,9 @@ use crate::{
     tools::Budget,
 };
 
+const TOO_LATE: &str =
+    "This came for a seat that has since ended, and its sender does not count on it any more.";
+
 pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
 
 #[derive(Clone, Copy)]
@@ -51,6 +54,8 @@ pub struct Entry {
     ts: Timestamp,
     #[serde(flatten)]
     shown: Shown,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +87,7 @@ impl Entry {
                 work: message.work,
             },
         };
-        Self { msg_id, collab_id: collab, ts, shown }
+        Self { msg_id, collab_id: collab, ts, shown, note: None }
     }
 }
 
@@ -102,7 +107,8 @@ impl Seat {
                 else {
                     continue;
                 };
-                let entry = Entry::new(msg_id, collab, ts, content);
+                let note = stage.is_failure().then_some(TOO_LATE);
+                let entry = Entry { note, ..Entry::new(msg_id, collab, ts, content) };
                 more = messages.len() == limit || !budget.admits(&entry);
                 if more {
                     break;

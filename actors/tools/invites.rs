@@ -102,6 +102,8 @@ pub struct Answered {
     joined: bool,
     #[serde(skip_serializing_if = "is_false")]
     pending: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'static str>,
 }
 
 impl Tool for Approve {
@@ -129,7 +131,8 @@ impl Tool for Approve {
                 .hint("A join-failed notice in the inbox says why.")),
             seated => {
                 let joined = seated.is_some();
-                Ok(Answered { accepted: true, joined, pending: !joined, ..Answered::default() })
+                let next = joined.then_some("Joining does not wake the manager. Say that you are here, with ws_send_message.");
+                Ok(Answered { accepted: true, declined: false, joined, pending: !joined, next })
             }
         }
     }

@@ -1,18 +1,27 @@
-//! MCP's stdio transport, which also reports when a reply has really been written.
+//! MCP's stdio transport, which also reports when a reply has really been written, and answers a
+//! request that rmcp would drop in silence.
 
 use std::{collections::HashMap, io};
 
+use actors::protocol::ipc::MAX_FRAME_BYTES;
+
+use bytes::BytesMut;
 use rmcp::{
-    RoleServer,
+    ErrorData, RoleServer,
     model::{ClientNotification, JsonRpcMessage, RequestId},
     service::{RxJsonRpcMessage, TxJsonRpcMessage},
     transport::{Transport, async_rw::AsyncRwTransport},
 };
+use serde::Deserialize;
 use tokio::{
-    io::{Stdin, Stdout},
+    io::{AsyncRead, Stdout},
     sync::mpsc,
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    codec::{AnyDelimiterCodec, Decoder},
+    io::InspectReader,
+    sync::CancellationToken,
+};
 
 use super::proxy::Handover;
 
@@ -20,7 +29,8 @@ use super::proxy::Handover;
 pub type Handovers = mpsc::UnboundedSender<(RequestId, Handover)>;
 
 pub struct Stdio {
-    inner: AsyncRwTransport<RoleServer, Stdin, Stdout>,
+    inner: AsyncRwTransport<RoleServer, Box<dyn AsyncRead + Send + Unpin>, Stdout>,
+    unreadable: mpsc::UnboundedReceiver<TxJsonRpcMessage<RoleServer>>,
     announced: mpsc::UnboundedReceiver<(RequestId, Handover)>,
     handovers: HashMap<RequestId, Handover>,
     closed: CancellationToken,
@@ -29,12 +39,36 @@ pub struct Stdio {
 /// The token is cancelled when stdin ends.
 pub fn open() -> (Stdio, Handovers, CancellationToken) {
     let ((announce, announced), closed) = (mpsc::unbounded_channel(), CancellationToken::new());
-    let inner = AsyncRwTransport::new(tokio::io::stdin(), tokio::io::stdout());
+    let (refuse, unreadable) = mpsc::unbounded_channel();
+    let mut lines =
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_FRAME_BYTES);
+    let mut unsplit = BytesMut::new();
+    let stdin = InspectReader::new(tokio::io::stdin(), move |bytes| {
+        unsplit.extend_from_slice(bytes);
+        while let Some(line) = lines.decode(&mut unsplit).transpose() {
+            line.iter().filter_map(|line| refusal(line)).for_each(|error| _ = refuse.send(error));
+        }
+    });
+    let inner = AsyncRwTransport::new(Box::new(stdin) as _, tokio::io::stdout());
     (
-        Stdio { inner, announced, handovers: HashMap::new(), closed: closed.clone() },
+        Stdio { inner, unreadable, announced, handovers: HashMap::new(), closed: closed.clone() },
         announce,
         closed,
     )
+}
+
+/// The answer to a request that has an id but cannot be read, as when its text ends in half an emoji.
+fn refusal(line: &[u8]) -> Option<TxJsonRpcMessage<RoleServer>> {
+    #[derive(Deserialize)]
+    struct Request {
+        id: RequestId,
+        #[serde(rename = "method")]
+        _method: String,
+    }
+    let cause = serde_json::from_slice::<serde_json::Value>(line).err()?;
+    let Request { id, .. } = serde_json::from_slice(line).ok()?;
+    let problem = format!("The request is not valid Unicode JSON, and nothing was done: {cause}");
+    Some(JsonRpcMessage::error(ErrorData::parse_error(problem, None), Some(id)))
 }
 
 impl Stdio {
@@ -60,7 +94,13 @@ impl Transport<RoleServer> for Stdio {
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        let message = self.inner.receive().await;
+        let message = loop {
+            tokio::select! {
+                message = self.inner.receive() => break message,
+                // Spawned, because this future is dropped whenever the server has something to do.
+                Some(error) = self.unreadable.recv() => drop(tokio::spawn(self.inner.send(error))),
+            }
+        };
         match &message {
             None => self.closed.cancel(),
             Some(JsonRpcMessage::Notification(message)) => {

@@ -100,13 +100,12 @@ async fn run(command: Command, output: Output) -> anyhow::Result<ExitCode> {
 /// The user's own outranks the built-in one.
 fn master_prompt(root: &DataRoot) -> anyhow::Result<String> {
     let path = root.dir.join("master-prompt.md");
-    match read_limited(&path) {
-        Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(actors::MASTER_PROMPT.into())
-        }
+    let own = match read_limited(&path) {
+        Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
-    }
+    };
+    Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
 }
 
 async fn hook() -> anyhow::Result<()> {

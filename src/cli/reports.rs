@@ -34,6 +34,9 @@ pub struct Status {
     config_problems: Vec<String>,
     #[serde(default)]
     parked: Vec<String>,
+    /// The `--session` that asked.
+    #[serde(skip)]
+    pub reader: Option<Name>,
 }
 
 #[derive(Deserialize)]
@@ -107,11 +110,12 @@ struct Collab {
     member_count: usize,
 }
 
-/// The command that makes a call.
-fn command(call: &ReadyCall) -> String {
+/// The command that makes a call as `session`, whose name is an id and so holds no quote.
+fn command(call: &ReadyCall, session: Option<&Name>) -> String {
+    let who = session.map(|name| format!(" --session='{name}'")).unwrap_or_default();
     let call = serde_json::to_value(call).unwrap_or_default();
     format!(
-        "waystation call {} '{}'",
+        "waystation call {} '{}'{who}",
         call["tool"].as_str().unwrap_or_default(),
         to_json(&call["arguments"])
     )
@@ -139,12 +143,9 @@ impl Display for Status {
             let role = role.map_or("joining".into(), |role| role.to_string());
             ("seat", format!("{name}: {role}, {state}, {member_count} seated ({collab_id})"))
         }));
-        rows.extend(
-            session
-                .todo
-                .iter()
-                .map(|todo| ("invited", format!("{}: {}", todo.name, command(&todo.call)))),
-        );
+        rows.extend(session.todo.iter().map(|todo| {
+            ("invited", format!("{}: {}", todo.name, command(&todo.call, self.reader.as_ref())))
+        }));
         rows.extend(self.dispatch.iter().flat_map(Crew::rows));
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
         rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
@@ -276,6 +277,9 @@ impl Display for Sent {
 pub struct Inbox {
     more: bool,
     messages: Vec<Entry>,
+    /// The `--session` that asked.
+    #[serde(skip)]
+    pub reader: Option<Name>,
 }
 
 #[derive(Deserialize)]
@@ -326,7 +330,7 @@ impl Display for Inbox {
             lines.push(format!("{ts}  {what}  in {collab_id}"));
             // Marked, so that no text can pass for a heading or a command of ours.
             lines.extend(text.lines().map(|line| format!("  | {line}")));
-            lines.extend(call.map(|call| format!("  {}", command(call))));
+            lines.extend(call.map(|call| format!("  {}", command(call, self.reader.as_ref()))));
         }
         lines.extend(self.more.then(|| "There is more.".into()));
         f.write_str(&if lines.is_empty() { "No mail.".into() } else { lines.join("\n") })

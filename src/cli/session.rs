@@ -25,6 +25,8 @@ use crate::{
 
 /// The longest that one `ws_check_inbox` may wait.
 const WAIT_MS: u32 = 110_000;
+/// How long a core that has only just started gets to link, and so to fetch waiting mail.
+const LINK_WAIT_MS: u32 = 1_500;
 /// More than any call may carry.
 const MAX_STDIN_BYTES: u64 = 2 << 20;
 
@@ -46,7 +48,7 @@ pub enum Command {
         /// The collab's id, or its name
         collab: String,
         /// The message, or - to read it from stdin
-        #[arg(allow_hyphen_values = true)]
+        #[arg(allow_hyphen_values = true, value_parser = no_flag)]
         text: String,
         /// As the manager or master: only to this session
         #[arg(long, value_name = "SESSION")]
@@ -80,6 +82,18 @@ fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(text)
 }
 
+/// A mistyped flag must not go out as the message.
+fn no_flag(text: &str) -> Result<String, &'static str> {
+    match text.strip_prefix("--") {
+        Some(name)
+            if name.starts_with(char::is_alphabetic) && !name.contains(char::is_whitespace) =>
+        {
+            Err("there is no such flag; to send this as text, pipe it to -")
+        }
+        _ => Ok(text.into()),
+    }
+}
+
 pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
     let (Command::Status(who)
     | Command::Hosts(who)
@@ -87,16 +101,24 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
     | Command::Inbox { who, .. }
     | Command::Call { who, .. }) = &command;
     Transport::chosen()?;
+    let is_cold = !root.has_live_core();
     let session = Session::open(root, Identity::of_command_line(who.session.clone())?).await?;
-    let outcome = act(&session, command, output).await;
+    let outcome = act(&session, command, is_cold, output).await;
     session.close().await;
     outcome
 }
 
-async fn act(session: &Session, command: Command, output: Output) -> anyhow::Result<ExitCode> {
+async fn act(
+    session: &Session,
+    command: Command,
+    is_cold: bool,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
     let is_done = match command {
-        Command::Status(_) => {
-            call::<Status>(session, "ws_status", json!({})).await?.show(output).is_ok()
+        Command::Status(who) => {
+            let mut status = call::<Status>(session, "ws_status", json!({})).await?;
+            status.report.reader = who.session;
+            status.show(output).is_ok()
         }
         Command::Hosts(_) => {
             call::<Hosts>(session, "ws_list_hosts", json!({})).await?.show(output).is_ok()
@@ -108,9 +130,11 @@ async fn act(session: &Session, command: Command, output: Output) -> anyhow::Res
             let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
             !sent.show(output)?.has_failed()
         }
-        Command::Inbox { wait, all, .. } => loop {
-            let arguments = json!({"unread": !all, "waitMs": wait.then_some(WAIT_MS)});
-            let inbox = call::<Inbox>(session, "ws_check_inbox", arguments).await?;
+        Command::Inbox { wait, all, who } => loop {
+            let wait_ms = wait.then_some(WAIT_MS).or(is_cold.then_some(LINK_WAIT_MS));
+            let arguments = json!({"unread": !all, "waitMs": wait_ms});
+            let mut inbox = call::<Inbox>(session, "ws_check_inbox", arguments).await?;
+            inbox.report.reader.clone_from(&who.session);
             if !wait || !inbox.report.is_empty() {
                 break inbox.show(output).is_ok();
             }
@@ -127,8 +151,12 @@ async fn act(session: &Session, command: Command, output: Output) -> anyhow::Res
 }
 
 fn read_stdin() -> anyhow::Result<String> {
-    std::io::read_to_string(std::io::stdin().take(MAX_STDIN_BYTES))
-        .context("cannot read the text from stdin")
+    let mut stdin = std::io::stdin().take(MAX_STDIN_BYTES);
+    let text = std::io::read_to_string(&mut stdin);
+    if stdin.limit() == 0 {
+        return Err(Code::MessageTooLong.because("stdin holds more than any message can.").into());
+    }
+    text.context("cannot read the text from stdin")
 }
 
 async fn find(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {

@@ -119,9 +119,9 @@ async fn start(
     logs::start(root, &config.startup, lifetime)?;
     config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
     let store = data_dir.join("station.db");
+    let secret = identity::load_or_create(root, &store)?;
     let disk = DbFile::check_or_create(&store)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
-    let secret = identity::load_or_create(root)?;
     let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
     (file.port, file.ipc.tcp, file.endpoint) =
         (Some(config.startup.port()), listeners.tcp_address(), listeners.path());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Station, gather, pair, text, until};
+use crate::support::{Station, crew, gather, pair, text, until};
 
 fn json_of(station: &Station, arguments: &[&str]) -> Value {
     serde_json::from_slice(&station.run(arguments).stdout).unwrap()
@@ -67,7 +67,11 @@ fn exit_codes_tell_failure_from_misuse() {
         [1; 3]
     );
     assert_eq!(
-        [code(&["call", "ws_status", "{oops"]), code(&["send"]), code(&["nonsense"])],
+        [
+            code(&["call", "ws_status", "{oops"]),
+            code(&["send", "release", "--jsno"]),
+            code(&["nonsense"])
+        ],
         [2; 3]
     );
     assert_eq!(json_of(&station, &["send", "nowhere", "x", "--json"])["code"], "collab-not-found");
@@ -114,4 +118,33 @@ fn a_station_listed_under_peers_is_found_and_can_be_forgotten() {
     assert!(here.cli(&["hosts"]).contains(bo.code()));
     here.cli(&["peer", "forget", "bo"]);
     assert_eq!(json_of(&here, &["peer", "list", "--json"])["peers"], json!([]));
+}
+
+#[test]
+fn an_invitation_shows_the_command_that_answers_it_until_its_station_is_blocked() {
+    let (ann, here) = (Station::new("ann", json!({})).claude("ann"), Station::new("bo", json!({})));
+    let id = json_of(&here, &["status", "--json", "--session", "me"])["instanceId"].take();
+    let target = json!({"instanceId": id, "address": "127.0.0.1", "port": here.port});
+    ann.ok("ws_create_collab", json!({"name": "n", "topic": "t", "targets": [target]}));
+    assert!(here.cli(&["inbox", "--wait", "--session", "me"]).contains("}' --session='me'"));
+    here.cli(&["peer", "block", "ann"]);
+    until("it is gone", || !here.cli(&["status", "--session", "me"]).contains("invited"));
+}
+
+#[test]
+fn status_shows_a_person_who_has_which_task() {
+    let station = Station::new("one", json!({}));
+    let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
+    let group = crew(&boss, &workers);
+    boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "fix it"}));
+    assert!(station.cli(&["status"]).contains(&format!("A: assigned, with {}", workers[0].code())));
+}
+
+#[test]
+fn mail_that_was_muted_is_counted_when_its_collab_ends() {
+    let (ann, bo, collab) = pair(json!({}));
+    bo.ok("ws_set_mute", json!({"collabId": collab, "muted": true}));
+    ann.send(&collab, "unheard");
+    ann.ok("ws_end_collab", json!({"collabId": collab}));
+    bo.pushed("missed while muted: 1");
 }

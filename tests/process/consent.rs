@@ -135,7 +135,7 @@ fn a_sessions_gate_outranks_the_config_for_itself_and_lapses_with_the_core() {
         json!({"sessionValue": false, "configValue": true, "effectiveValue": false})
     );
     let (boss, _) = claim(&person);
-    assert!(person.pushed("dispatch-bound").contains("turned the claim gate off"));
+    assert!(person.pushed("dispatch-bound").contains("claim gate is off"));
     assert_eq!((workers(&boss), &gate(&other)["effectiveValue"]), (1, &json!(true)));
     station.kill_core();
     assert_eq!(gate(&person)["effectiveValue"], true);

@@ -137,6 +137,8 @@ fn a_damaged_or_newer_store_is_reported_and_left_as_it_is() {
     fs::write(&store, sound).unwrap();
     station.write(".waystation/station.key", "oops");
     assert!(startup_failure(&station).contains("station.key is damaged"));
+    fs::remove_file(station.root().join("station.key")).unwrap();
+    assert!(startup_failure(&station).contains("station.key is missing"));
 }
 
 #[test]
@@ -210,4 +212,13 @@ fn the_core_keeps_no_secret_of_its_client_and_logs_no_text() {
             "{private}"
         );
     }
+}
+
+#[test]
+fn a_call_with_half_an_emoji_is_answered() {
+    let ann = Station::new("one", json!({})).plain("ann");
+    let call = r#"{"jsonrpc":"2.0","id":77,"method":"tools/call","params":{"name":"\ud83d"}}"#;
+    writeln!(ann.mcp().server.stdin.as_mut().unwrap(), "{call}").unwrap();
+    assert!(ann.mcp().reply(77).unwrap_err().to_string().contains("not valid Unicode"));
+    ann.status();
 }

@@ -184,3 +184,13 @@ fn rules_that_cannot_be_used_are_reported_once_and_replace_nobodys() {
         );
     }
 }
+
+#[test]
+fn consent_to_one_master_is_none_to_its_heir() {
+    let mut crew = Crew::of(&[]);
+    ["person", "heir"].into_iter().for_each(|name| crew.open(name));
+    let claimed = crew.claim("person");
+    crew.advance(3 * MINUTE);
+    crew.create("heir", None).unwrap();
+    assert_eq!(code(answer(&mut crew, "person", &claimed, true, true)), Code::ClaimExpired);
+}

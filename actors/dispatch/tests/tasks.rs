@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::crew::{Crew, code};
+use super::crew::{Crew, code, id};
 use crate::{
     collab::{Command, Outcome},
     dispatch::{Answer, Order},
@@ -163,17 +163,19 @@ fn a_full_table_prunes_the_task_that_finished_first_and_never_an_open_one() {
 }
 
 #[test]
-fn only_a_task_that_opens_or_closes_resets_the_reply_chain() {
-    let mut crew = Crew::of(&["w1"]);
+fn only_a_task_that_opens_closes_or_moves_resets_the_reply_chain() {
+    let mut crew = Crew::of(&["w1", "w2"]);
     crew.assign("A", &["w1"]);
     crew.assign("A", &["w1"]);
     for kind in ["progress", "result", "result"] {
         crew.report("w1", kind, "A").unwrap();
     }
+    crew.assign("B", &["w2"]);
+    crew.assign("B", &["w1"]);
     let letters = [crew.letters("w1"), crew.letters("boss")].concat();
     assert_eq!(
         letters.iter().map(|(letter, _)| letter.message.hop).collect::<Vec<_>>(),
-        [0, 7, 7, 0, 7]
+        [0, 7, 0, 7, 0, 7]
     );
 }
 
@@ -220,4 +222,58 @@ fn the_end_cancels_open_tasks_and_leaves_the_ledger_readable() {
     crew.command("boss", Command::End).unwrap();
     assert_eq!((crew.wakes("w1"), crew.status("A")), (vec![Event::Ended], "cancelled".into()));
     assert_eq!(code(crew.report("w1", "result", "A")), Code::CollabEnded);
+}
+
+#[test]
+fn a_task_sent_back_for_more_work_keeps_its_goal_and_criteria() {
+    let mut crew = Crew::of(&["w1", "w2"]);
+    let task = json!({"taskId": "A", "to": ["w1"], "text": "fix it", "acceptance": ["tests pass"]});
+    crew.send("boss", task).unwrap();
+    crew.report("w1", "result", "A").unwrap();
+    crew.send("boss", json!({"taskId": "A", "to": ["w1"], "text": "no evidence"})).unwrap();
+    crew.restart();
+    let whole = "fix it\n\nSent again as:\nno evidence\nacceptance:\n- tests pass";
+    let brief = crew.order("w1", Order::Brief { room: 8_500 });
+    assert!(matches!(brief, Ok(Outcome::Dispatch(Answer::Brief(brief))) if brief.contains(whole)));
+    crew.send("boss", json!({"taskId": "A", "to": ["w2"]})).unwrap();
+    let message = crew.letters("w2").remove(0).0.message;
+    assert_eq!(message.work.below(message.text.as_str()), whole);
+    assert_eq!(code(crew.send("boss", json!({"taskId": "new"}))), Code::InvalidMessageText);
+}
+
+#[test]
+fn the_master_is_warned_of_a_task_that_is_untracked_or_taken_from_a_worker() {
+    let mut crew = Crew::of(&["w1", "w2", "w3"]);
+    crew.assign("A", &["w1", "w2"]);
+    crew.close("w1");
+    assert!(crew.notices("boss")[0].0.text.contains(r#"still on "A""#));
+    let mut warning = |fields| match crew.send("boss", fields) {
+        Ok(Outcome::Dispatch(Answer::Sent(.., warning))) => warning.unwrap_or_default(),
+        other => panic!("{other:?}"),
+    };
+    assert!(warning(json!({"text": "x"})).contains("without a taskId"));
+    assert_eq!(warning(json!({"taskId": "A", "to": ["w2", "w3"]})), "");
+    assert!(warning(json!({"taskId": "A", "to": ["w3"]})).contains(&id("w2").code().to_string()));
+}
+
+#[test]
+fn a_cancel_that_names_others_than_the_holders_is_refused() {
+    let mut crew = Crew::of(&["w1", "w2", "w3"]);
+    crew.assign("A", &["w1", "w2"]);
+    let cancel = |to: &[&str]| json!({"type": "cancel", "taskId": "A", "to": to});
+    for to in [["w1"], ["w3"]] {
+        assert_eq!(code(crew.send("boss", cancel(&to))), Code::InvalidTargets);
+    }
+    crew.send("boss", cancel(&["w2", "w1"])).unwrap();
+}
+
+#[test]
+fn a_result_outlasts_later_progress_and_its_evidence_goes_if_it_is_taken_back() {
+    let mut crew = Crew::of(&["w1"]);
+    crew.send("w1", json!({"taskId": "A", "text": "fixed", "evidence": {"commit": "abc"}}))
+        .unwrap();
+    crew.report("w1", "progress", "A").unwrap();
+    assert_eq!(crew.task("A")["lastProgress"], "fixed");
+    crew.report("w1", "error", "A").unwrap();
+    assert_eq!((crew.status("A"), crew.task("A").get("evidenceRef")), ("failed".into(), None));
 }

@@ -182,7 +182,7 @@ impl Lan {
         self.accept(name);
     }
 
-    fn write(
+    pub fn write(
         &mut self,
         from: &str,
         kind: MessageType,

@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     collab::{Addressed, Command, Draft, Outcome},
+    dispatch::Answer,
     protocol::{
         error::{Code, Failure},
         ids::{CollabId, MsgId, SeatId, StationId},
@@ -41,7 +42,7 @@ pub struct SendMessage {
     reply_to: Option<MsgId>,
     /// Dispatch, as are all below: workers by code. Absent: all, or from a worker the master.
     to_session_ids: Option<Vec<String>>,
-    /// 1-64 characters. Sending an open task to another worker reassigns it.
+    /// 1-64 characters. Sending an open task to another worker reassigns it; text is then optional.
     task_id: Option<TaskId>,
     /// For a task: what makes it done.
     acceptance: Option<List<Body>>,
@@ -65,6 +66,8 @@ pub struct Sent {
     dispatch_id: Option<CollabId>,
     #[serde(skip_serializing_if = "is_false")]
     acked: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -147,6 +150,10 @@ impl Tool for SendMessage {
             message,
             dispatch_id: matches!(outcome, Outcome::Dispatch(_)).then_some(id),
             acked,
+            warnings: match outcome {
+                Outcome::Dispatch(Answer::Sent(.., warning)) => warning.into_iter().collect(),
+                _ => Vec::new(),
+            },
         })
     }
 }
