@@ -42,7 +42,8 @@ pub(super) fn advance(
     let mut failures = BTreeMap::<_, (Why, Vec<MsgId>)>::new();
     for Receipt { msg_id, session, stage, why } in receipts {
         let known: Option<(i64, Stage, SessionId)> = tx.first(
-            "SELECT message, stage, from_session FROM message JOIN delivery ON message = id
+            "SELECT message, stage, from_session
+             FROM message INDEXED BY message_by_id JOIN delivery ON message = id
              WHERE msg_id = ? AND collab = ? AND to_station = ? AND to_session = ?",
             (msg_id, collab, station, session),
             |row| row.try_into(),
@@ -117,6 +118,7 @@ pub fn of_sender(
 
 /// Whether this station has the message, sent or received.
 pub fn is_known(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM message WHERE msg_id = ? AND collab = ?)";
+    let sql = "SELECT EXISTS (SELECT 1 FROM message INDEXED BY message_by_id
+                              WHERE msg_id = ? AND collab = ?)";
     tx.within(collab, || tx.value(sql, (msg_id, collab)))
 }

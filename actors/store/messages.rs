@@ -26,7 +26,7 @@ pub(super) fn keep_letter(
 ) -> Result<MessageRow> {
     let (id, from) = (letter.message.msg_id, &letter.from.seat);
     let kept = tx.first(
-        "SELECT id FROM message
+        "SELECT id FROM message INDEXED BY message_by_id
          WHERE msg_id = ? AND collab = ? AND from_station = ? AND from_session = ?",
         (id, collab, from.station, &from.session),
         |row| row.get(0),

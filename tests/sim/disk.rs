@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicBool, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use futures_util::future::BoxFuture;
@@ -23,6 +23,8 @@ struct Platter {
     cache: Mutex<Connection>,
     synced: Mutex<Connection>,
     is_full: AtomicBool,
+    /// Steps of SQLite's virtual machine so far.
+    steps: AtomicU64,
     clock: SimClock,
     dice: Dice,
 }
@@ -39,14 +41,19 @@ impl SimDisk {
         let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
         let cache = Mutex::new(prepare(Connection::open(&uri).unwrap()).unwrap());
         let synced = Mutex::new(Connection::open_in_memory().unwrap());
-        let disk =
-            Self(Arc::new(Platter { uri, cache, synced, is_full: false.into(), clock, dice }));
+        let (is_full, steps) = Default::default();
+        let disk = Self(Arc::new(Platter { uri, cache, synced, is_full, steps, clock, dice }));
         disk.sync();
         disk
     }
 
     pub fn set_full(&self, is_full: bool) {
         self.0.is_full.store(is_full, Relaxed);
+    }
+
+    /// How much work the store has done since this was last asked.
+    pub fn take_steps(&self) -> u64 {
+        self.0.steps.swap(0, Relaxed)
     }
 
     pub fn lose_unsynced(&self) {
@@ -93,6 +100,12 @@ impl Disk for SimDisk {
     fn open(&self) -> Result<Connection, OpenError> {
         let (mut connection, platter) = (prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
         connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
+        let platter = self.0.clone();
+        let count = move || {
+            platter.steps.fetch_add(1, Relaxed);
+            false
+        };
+        connection.progress_handler(1, Some(count))?;
         Ok(connection)
     }
 

@@ -312,3 +312,25 @@ fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
         assert_eq!(texts(&pair.ann, &pair.collab).await, ["last words"]);
     });
 }
+
+#[test]
+fn a_send_costs_the_store_no_more_after_a_long_history() {
+    simulate(async {
+        let Pair { ann, bo, collab, .. } = &Pair::new(json!({"maxReplyChain": 0})).await;
+        let exchange = async |rounds| {
+            for _ in 0..rounds {
+                let asked = send(ann, collab, "question").await["msgId"].take();
+                let answer = json!({"collabId": collab, "text": "answer", "replyTo": asked});
+                bo.ok("ws_send_message", answer).await;
+                ann.ok("ws_delivery_status", json!({"msgId": asked})).await;
+                sleep(SECOND).await;
+            }
+            ann.station.disk.take_steps() + bo.station.disk.take_steps()
+        };
+        exchange(1).await;
+        let early = exchange(10).await;
+        exchange(200).await;
+        let late = exchange(10).await;
+        assert!(0 < late && late < early * 5 / 4, "{early} steps at first, then {late}");
+    });
+}
