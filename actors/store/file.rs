@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
 use super::{Disk, Durability};
@@ -43,6 +43,8 @@ pub fn prepare(mut connection: Connection) -> Result<Connection, OpenError> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
          PRAGMA temp_store = MEMORY;",
     )?;
+    // Otherwise SQLite compiles most statements anew whenever their parameters change.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
     Ok(connection)
@@ -59,8 +61,7 @@ impl DbFile {
         let file = Self(path.into());
         let connection = file.connect()?;
         // Closing must not write to a file that turns out to be unusable.
-        connection
-            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => return Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
             format if format as usize > MIGRATIONS.len() => return Err(OpenError::Newer(format)),
