@@ -312,6 +312,8 @@ impl Managed {
         let mut member = ledger.members.remove(at.ok_or(Refusal::NotEntitled)?);
         if let (SeatState::Joining, Some(invite)) = (member.state, member.invite) {
             step.post(seat.station, Payload::Dismiss { invite, session: seat.session.clone() });
+            // The members' copies may list it, as joining or as a past member.
+            self.publish(step, None);
             return Ok(());
         }
         let who = member.who.clone();

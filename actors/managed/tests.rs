@@ -93,6 +93,20 @@ fn a_seat_that_is_not_confirmed_in_time_is_given_up() {
 }
 
 #[test]
+fn a_failed_return_leaves_every_member_with_the_same_roster() {
+    let mut lan = Lan::managed(&["ann", "bo", "cy"]);
+    lan.command("bo", Command::Leave).unwrap();
+    lan.invite("bo");
+    lan.hold();
+    lan.accept("bo");
+    lan.carry_one();
+    lan.fire("ann", |timer| matches!(timer, Timer::Confirm(_)));
+    lan.release();
+    let mut listed = |name| lan.ledger(name)["members"].as_array().unwrap().len();
+    assert_eq!(listed("cy"), listed("ann"));
+}
+
+#[test]
 fn an_expired_invitation_is_forgotten_on_both_sides() {
     let mut lan = Lan::created_by("ann", &["bo"]);
     lan.invite("bo");
