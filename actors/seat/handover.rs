@@ -7,6 +7,7 @@ use super::{Seat, SeatMsg};
 use crate::{
     protocol::{ids::Cursor, ipc::HandoverId, mail::Stage},
     runtime::{Addr, Cx},
+    store::inbox,
 };
 
 /// Whoever holds this owes the seat word of the outcome. Dropping it says "not written".
@@ -39,7 +40,7 @@ impl Leases {
         Self { open: BTreeMap::new(), last: u32::from_le_bytes(random).into() }
     }
 
-    pub fn grant(&mut self, seat: &Addr<Seat>, cursors: Vec<Cursor>) -> Handover {
+    fn grant(&mut self, seat: &Addr<Seat>, cursors: Vec<Cursor>) -> Handover {
         self.last += 1;
         let id = HandoverId(self.last);
         self.open.insert(id, cursors);
@@ -52,6 +53,12 @@ impl Leases {
 }
 
 impl Seat {
+    pub(super) fn lease(&mut self, cx: &Cx<Self>, cursors: Vec<Cursor>) -> Handover {
+        let offered = cursors.clone();
+        self.hub.update_later(move |tx| inbox::offer(tx, &offered, true));
+        self.leases.grant(&cx.me, cursors)
+    }
+
     pub(super) async fn settle(&mut self, cx: &mut Cx<Self>, handover: HandoverId, written: bool) {
         match self.leases.open.remove(&handover) {
             Some(cursors) if written => self.record(cx, cursors, Stage::Seen).await,

@@ -146,7 +146,7 @@ impl Seat {
         if !is_new_turn && !bundle.cursors.is_empty() {
             self.chain = Some((bundle.hop, Instant::now()));
         }
-        let handover = self.leases.grant(&cx.me, bundle.cursors.clone());
+        let handover = self.lease(cx, bundle.cursors.clone());
         Ok((
             HookAnswer::Context { text: brief + &bundle.into_context(), handover: handover.id },
             Some(handover),

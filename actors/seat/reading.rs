@@ -138,7 +138,7 @@ impl Seat {
                 let pushed = stages.iter().filter(|(.., stage)| *stage == Stage::Pushed);
                 self.unreceipted.overtake(pushed.map(|(id, cursor, _)| (*id, *cursor)));
                 let unseen: Vec<_> = stages.into_iter().map(|(_, cursor, _)| cursor).collect();
-                let handover = (!unseen.is_empty()).then(|| self.leases.grant(&cx.me, unseen));
+                let handover = (!unseen.is_empty()).then(|| self.lease(cx, unseen));
                 reply.send(Ok((page, handover)));
             }
         }

@@ -34,7 +34,10 @@ use crate::{
     collab, dispatch,
     hub::Hub,
     peer,
-    protocol::error::{Code, Failure},
+    protocol::{
+        error::{Code, Failure},
+        ids::Cursor,
+    },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
     seat,
 };
@@ -101,7 +104,9 @@ impl Actor for Store {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         let scratch = hub.scratch.as_ref().map(Scratch::open).transpose()?;
-        let db = Db { connection: hub.env.disk.open()?, scratch, mode: Durability::Synced };
+        let connection = hub.env.disk.open()?;
+        let opened_at = inbox::newest(&connection)?;
+        let db = Db { connection, scratch, mode: Durability::Synced, opened_at };
         // A predecessor may have died between a commit and its nudges.
         hub.peers.tell(peer::Msg::Recheck);
         hub.seats.tell(seat::Msg::Recheck);
@@ -176,6 +181,7 @@ struct Db {
     scratch: Option<Connection>,
     /// What `PRAGMA synchronous` is set for.
     mode: Durability,
+    opened_at: Cursor,
 }
 
 impl Db {
@@ -201,7 +207,7 @@ impl Db {
         }
         let transaction = self.connection.transaction()?;
         let scratch = self.scratch.as_mut().map(Connection::transaction).transpose()?;
-        let tx = Tx::new(&transaction, scratch.as_deref(), hub);
+        let tx = Tx::new(&transaction, scratch.as_deref(), hub, self.opened_at);
         jobs.iter_mut().try_for_each(|job| job.run(&tx))?;
         let nudges = tx.into_nudges();
         // The one that can fail goes first.

@@ -69,7 +69,7 @@ CREATE TABLE inbox (
     message INTEGER NOT NULL,
     urgency INTEGER NOT NULL,
     stage INTEGER NOT NULL DEFAULT 1,
-    -- Given to a bridge, which may have pushed it without living to say so.
+    -- Given to a bridge or a hook, which may have shown it without living to say so.
     offered INTEGER NOT NULL DEFAULT 0,
     -- The stage has changed since the sender's station was last told.
     unreported INTEGER NOT NULL DEFAULT 0

@@ -8,7 +8,7 @@ use crate::{
     hub::Hub,
     peer,
     protocol::{
-        ids::{CollabId, SessionId, StationId},
+        ids::{CollabId, Cursor, SessionId, StationId},
         mail::Receipt,
     },
     seat,
@@ -56,12 +56,20 @@ pub struct Tx<'a> {
     disk: &'a Connection,
     scratch: Option<&'a Connection>,
     pub(super) hub: &'a Hub,
+    /// The newest inbox entry when the store was opened. Those up to it may have got further than
+    /// their rows say, because a power cut loses lazy commits.
+    pub(super) opened_at: Cursor,
     nudges: RefCell<Vec<Nudge>>,
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(disk: &'a Connection, scratch: Option<&'a Connection>, hub: &'a Hub) -> Self {
-        Self { connection: disk.into(), disk, scratch, hub, nudges: RefCell::default() }
+    pub(super) fn new(
+        disk: &'a Connection,
+        scratch: Option<&'a Connection>,
+        hub: &'a Hub,
+        opened_at: Cursor,
+    ) -> Self {
+        Self { connection: disk.into(), disk, scratch, hub, opened_at, nudges: RefCell::default() }
     }
 
     pub(super) fn has_scratch(&self) -> bool {

@@ -199,6 +199,7 @@ impl Bridge {
                     let (_, reply) = self.open.remove(&call).expect("a reply answers an open call");
                     let _ = reply.send(serde_json::from_str(&result.json)?);
                     if let Some(handover) = handover {
+                        self.clock.sleep(Duration::from_millis(1)).await;
                         core.send(&ToCore::Settle { handover, written: true }).await?;
                     }
                 }

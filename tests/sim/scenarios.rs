@@ -241,6 +241,45 @@ fn mail_for_a_session_that_never_returns_fails_and_stays_readable() {
 }
 
 #[test]
+fn mail_whose_push_a_power_cut_has_erased_is_not_called_failed() {
+    simulate(async {
+        let pair = Pair::new(json!({"persistentCore": true})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        pair.cut(&[(bo, ann)]);
+        let power_cut = async {
+            while pushes_with(bo, "on the screen") == 0 {
+                sleep(Duration::from_millis(1)).await;
+            }
+            bo.close();
+            bo.station.crash().await;
+            bo.station.disk.lose_unsynced();
+        };
+        let power_cut = tokio::time::timeout(MINUTE, power_cut);
+        let (sent, was_pushed) = tokio::join!(send(ann, collab, "on the screen"), power_cut);
+        was_pushed.unwrap();
+        pair.cut(&[]);
+        bo.station.start().await;
+        sleep(2 * MINUTE).await;
+        assert_eq!(pair.stage(&sent).await, ("unconfirmed".into(), "seat-left".into()));
+    });
+}
+
+#[test]
+fn mail_read_by_a_client_that_dies_before_saying_so_is_not_called_failed() {
+    simulate(async {
+        let pair = Pair::new(json!({"persistentCore": true})).await;
+        let Pair { ann, bo, collab, .. } = &pair;
+        bo.ok("ws_set_mute", json!({"collabId": collab, "muted": true})).await;
+        let sent = send(ann, collab, "on the screen").await;
+        let page = bo.ok("ws_check_inbox", json!({"unread": true})).await;
+        bo.close();
+        assert!(page.to_string().contains("on the screen"));
+        sleep(2 * MINUTE).await;
+        assert_eq!(pair.stage(&sent).await, ("unconfirmed".into(), "seat-left".into()));
+    });
+}
+
+#[test]
 fn a_full_queue_refuses_the_sender_and_drops_nothing() {
     simulate(async {
         let pair = Pair::new(json!({"queueMaxPerCollab": 3})).await;

@@ -10,7 +10,7 @@ pub(super) use inheritance::inherit;
 pub use progress::{Unreported, advance, find, offer, unreported};
 pub(super) use progress::{abandon, mark_reported};
 pub use reading::{Filter, Item, backlog, count, item, last_cursor, page};
-use rusqlite::Result;
+use rusqlite::{Connection, Result};
 
 use super::{
     Tx,
@@ -31,6 +31,10 @@ pub struct Arrival {
     pub urgency: Urgency,
     /// None for a notice.
     pub letter: Option<(StationId, MsgId)>,
+}
+
+pub(super) fn newest(connection: &Connection) -> Result<Cursor> {
+    connection.query_row("SELECT coalesce(max(cursor), 0) FROM inbox", [], |row| row.get(0))
 }
 
 pub(super) fn deliver(

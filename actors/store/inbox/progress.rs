@@ -84,17 +84,17 @@ fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
     Ok(())
 }
 
-/// Fails the letters that a departed seat was never shown. They stay readable. Those for a role
-/// that it holds wait for its successor.
+/// Fails the letters that a departed seat was never shown, and gives up on those that it may have
+/// been. They stay readable. Those for a role that it holds wait for its successor.
 pub fn abandon(tx: &Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
-    for (offered, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
+    for (is_in_doubt, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
         let cursors = tx.gather(
             "SELECT cursor FROM inbox JOIN message ON message = id
              WHERE session = ?1 AND stage < 5 AND stage = 1 AND (?2 IS NULL OR inbox.collab = ?2)
-             AND offered = ?3 AND from_station IS NOT NULL
+             AND (offered OR cursor <= ?4) = ?3 AND from_station IS NOT NULL
                AND inbox.collab NOT IN (SELECT id FROM collab WHERE role_holder = ?1)
              ORDER BY cursor",
-            (session, collab, offered),
+            (session, collab, is_in_doubt, tx.opened_at),
             |row| row.get(0),
         )?;
         advance(tx, &cursors, stage)?;
