@@ -148,18 +148,10 @@ impl Managed {
 
     fn accept(&mut self, step: &mut Step, session: &SessionId, invite: InviteId) {
         let Some(names) = step.world.names(session) else { return };
-        let before = self.state.seats.get(session);
-        let (was_seated, horizon) =
-            before.map(|seat| (seat.was_seated, seat.horizon.clone())).unwrap_or_default();
+        let horizon = self.state.seats.get(session).and_then(|seat| seat.horizon.clone());
         let accept = Payload::Accept { invite, session: session.clone(), names: names.clone() };
-        let seat = Seat {
-            state: SeatState::Joining,
-            invite: Some(invite),
-            was_seated,
-            horizon,
-            muted: false,
-            names,
-        };
+        let seat =
+            Seat { state: SeatState::Joining, invite: Some(invite), horizon, muted: false, names };
         self.state.seats.insert(session.clone(), seat);
         step.post(self.state.home, accept);
         self.close_offers(step, session, None);
@@ -233,8 +225,7 @@ impl Managed {
                 ledger.member(&step.world.seat(&session)).filter(|m| m.invite == seat.invite);
             match (seat.state, listed.map(|member| member.state), seat.invite) {
                 (SeatState::Joining, Some(SeatState::Member), _) => {
-                    let seated =
-                        Seat { state: SeatState::Member, was_seated: true, horizon: None, ..seat };
+                    let seated = Seat { state: SeatState::Member, horizon: None, ..seat };
                     self.state.seats.insert(session.clone(), seated);
                     step.trust(self.state.home);
                     let text = format!("This session is now a member of {name}.");
@@ -271,7 +262,7 @@ impl Managed {
     fn vacate(&mut self, step: &mut Step, session: &SessionId) {
         let horizon = self.horizon();
         match self.state.seats.get_mut(session) {
-            Some(seat) if seat.was_seated => {
+            Some(seat) if seat.was_seated() => {
                 (seat.state, seat.muted) = (SeatState::Left, false);
                 seat.horizon = seat.horizon.take().or(horizon);
             }

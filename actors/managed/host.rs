@@ -52,14 +52,8 @@ impl Managed {
             events: vec![event(step, Change::Created, &who)],
             members: vec![Member { who, state: SeatState::Member, join_seq: 1, invite: None }],
         });
-        let seat = Seat {
-            state: SeatState::Member,
-            invite: None,
-            was_seated: true,
-            horizon: None,
-            muted: false,
-            names,
-        };
+        let seat =
+            Seat { state: SeatState::Member, invite: None, horizon: None, muted: false, names };
         self.state.seats.insert(session.clone(), seat);
         self.invite(step, session, invitees)
     }

@@ -78,13 +78,18 @@ pub(super) struct Seat {
     pub state: SeatState,
     /// None for the creator.
     pub invite: Option<InviteId>,
-    /// It has been a member, so it may read the ledger.
-    pub was_seated: bool,
     /// Set from its leaving until it is a member again.
     pub horizon: Option<Horizon>,
     pub muted: bool,
     /// What the host has been told to call it.
     pub names: Names,
+}
+
+impl Seat {
+    /// It has been a member, so it may read the ledger.
+    pub fn was_seated(&self) -> bool {
+        self.state != SeatState::Joining || self.horizon.is_some()
+    }
 }
 
 /// Where the collab stood when a seat left it. The seat reads nothing that came later.

@@ -80,15 +80,19 @@ fn an_acceptance_that_crosses_a_withdrawal_seats_nobody() {
     assert_eq!(lan.notices("bo").last(), Some(&(Event::JoinFailed, Urgency::Wake)));
 }
 
-#[test]
-fn a_seat_that_is_not_confirmed_in_time_is_given_up() {
-    let mut lan = Lan::created_by("ann", &["bo"]);
-    lan.invite("bo");
+fn join_too_slowly(lan: &mut Lan, name: &str) {
+    lan.invite(name);
     lan.hold();
-    lan.accept("bo");
+    lan.accept(name);
     lan.carry_one();
     lan.fire("ann", |timer| matches!(timer, Timer::Confirm(_)));
     lan.release();
+}
+
+#[test]
+fn a_seat_that_is_not_confirmed_in_time_is_given_up() {
+    let mut lan = Lan::created_by("ann", &["bo"]);
+    join_too_slowly(&mut lan, "bo");
     assert_eq!((lan.seat("bo"), lan.agreed_roster()), (None, vec!["ann".into()]));
 }
 
@@ -96,12 +100,7 @@ fn a_seat_that_is_not_confirmed_in_time_is_given_up() {
 fn a_failed_return_leaves_every_member_with_the_same_roster() {
     let mut lan = Lan::managed(&["ann", "bo", "cy"]);
     lan.command("bo", Command::Leave).unwrap();
-    lan.invite("bo");
-    lan.hold();
-    lan.accept("bo");
-    lan.carry_one();
-    lan.fire("ann", |timer| matches!(timer, Timer::Confirm(_)));
-    lan.release();
+    join_too_slowly(&mut lan, "bo");
     let mut listed = |name| lan.ledger(name)["members"].as_array().unwrap().len();
     assert_eq!(listed("cy"), listed("ann"));
 }

@@ -73,15 +73,15 @@ impl Managed {
         session: &SessionId,
         page: &Page,
     ) -> Result<Outcome, Failure> {
-        let was_seated = self.state.seats.get(session).is_some_and(|seat| seat.was_seated);
-        let Some(ledger) = self.state.ledger.as_ref().filter(|_| was_seated) else {
+        let seat = self.state.seats.get(session).filter(|seat| seat.was_seated());
+        let (Some(seat), Some(ledger)) = (seat, &self.state.ledger) else {
             return Err(
                 Code::NotMember.because("Only a seat, present or past, can read the ledger.")
             );
         };
         // Further pages are for the board, and leave it room for the longest entry.
         let whole = page.before.is_none();
-        let horizon = self.state.seats[session].horizon.as_ref();
+        let horizon = seat.horizon.as_ref();
         let mut members: Vec<_> = ledger.members.iter().filter(|_| whole).collect();
         members.retain(|member| {
             horizon.is_none_or(|left| {
