@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
+    net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
 
@@ -17,8 +17,9 @@ use crate::{
         ids::{SeatId, SessionId, StationId, StationKey},
         ipc::{Profile, Trust},
         mail::{Author, Why},
-        peer::Names,
+        peer::{Contact, Names},
         session::{Presence, SessionCard},
+        signed::Signer,
         text::Name,
         time::Timestamp,
     },
@@ -111,6 +112,13 @@ pub enum Port {
     Failed(String),
 }
 
+impl Port {
+    /// 0 unless it is open.
+    pub fn number(&self) -> u16 {
+        if let Self::Open(port) = self { *port } else { 0 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum SessionKind {
@@ -189,10 +197,12 @@ pub struct Ties {
     pub linked: BTreeSet<StationId>,
     /// Stations that a session here has invited, accepted or sits with.
     pub welcome: BTreeSet<StationId>,
-    /// Stations whose invitation is unanswered.
+    /// Stations whose invitation or request to join is unanswered.
     pub inviting: BTreeSet<StationId>,
     /// Local sessions with a seat or an invitation.
     pub sessions: BTreeSet<SessionId>,
+    /// A collab that is governed here has lost its manager, and awaits the next.
+    pub is_handing_over: bool,
 }
 
 impl Ties {
@@ -205,6 +215,8 @@ impl Ties {
 #[derive(Clone)]
 pub struct World {
     pub me: StationId,
+    pub signer: Arc<Signer>,
+    pub link_port: u16,
     pub now: Timestamp,
     pub uptime: Uptime,
     pub rules_file: RulesFile,
@@ -231,8 +243,51 @@ impl World {
     }
 
     pub fn author(&self, session: &SessionId) -> Option<Author> {
-        let Names { station, session: name } = self.names(session)?;
-        Some(Author { seat: self.seat(session), identity_name: station, name })
+        Some(Author::new(self.seat(session), self.names(session)?))
+    }
+
+    pub fn own_contact(&self) -> Contact {
+        let address = (Ipv4Addr::LOCALHOST, self.config.startup.port()).into();
+        let (key, name) = (self.signer.key(), self.config.identity_name.clone());
+        Contact { key, name, address, link_port: self.link_port }
+    }
+
+    pub fn contact(&self, station: StationId) -> Option<Contact> {
+        if station == self.me {
+            return Some(self.own_contact());
+        }
+        let Station { key, name, address, link_port, .. } =
+            (**self.stations.get(&station)?).clone();
+        Some(Contact { key, name, address, link_port })
+    }
+
+    /// A contact that `teller` gave, as it looks from here: loopback means the teller's machine.
+    pub fn as_told_by(&self, teller: StationId, mut contact: Contact) -> Contact {
+        if let Some(teller) =
+            self.stations.get(&teller).filter(|_| contact.address.ip().is_loopback())
+        {
+            contact.address.set_ip(teller.address.ip());
+        }
+        contact
+    }
+
+    /// Whether there is a live link with another station.
+    pub fn reaches(&self, station: StationId) -> bool {
+        station != self.me && self.link(station) == LinkState::Up
+    }
+
+    pub fn is_blocked(&self, station: StationId) -> bool {
+        self.stations.get(&station).is_some_and(|known| known.trust == Trust::Blocked)
+    }
+
+    /// How a consent summary introduces `station`.
+    pub fn describe(&self, station: StationId) -> String {
+        let standing = match () {
+            () if station == self.me => "this station",
+            () if self.trusts(station) => "trusted",
+            () => "a stranger",
+        };
+        format!("{standing}, fingerprint {}", station.fingerprint())
     }
 
     pub fn trusts(&self, station: StationId) -> bool {
@@ -275,9 +330,12 @@ impl World {
 #[cfg(test)]
 impl World {
     /// A station by itself, with the default config and no session.
-    pub fn bare(me: StationId) -> Self {
+    pub fn bare(secret: u8) -> Self {
+        let signer = Arc::new(Signer(iroh::SecretKey::from_bytes(&[secret; 32])));
         Self {
-            me,
+            me: signer.key().id(),
+            signer,
+            link_port: 0,
             now: Timestamp::default(),
             uptime: Uptime::default(),
             rules_file: Arc::new(|| Ok(Vec::new())),

@@ -16,7 +16,7 @@ use crate::{
     gateway::Gateway,
     net::{Counters, Network},
     peer::{self, Peers},
-    protocol::ids::{StationId, StationKey},
+    protocol::{ids::StationId, signed::Signer},
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
     store::{Disk, Scratch, Store},
@@ -25,7 +25,7 @@ use crate::{
 
 /// Everything outside the process. The simulator brings its own.
 pub struct Env {
-    pub key: StationKey,
+    pub signer: Arc<Signer>,
     pub config: Config,
     pub whereabouts: Whereabouts,
     pub clock: Arc<dyn Clock>,
@@ -103,7 +103,7 @@ impl Deref for Hub {
 impl Hub {
     pub fn new(env: Env) -> Self {
         Self(Arc::new(Shared {
-            id: env.key.id(),
+            id: env.signer.key().id(),
             runtime: Runtime::new(env.clock.clone()),
             config: ArcSwap::from_pointee(env.config.clone()),
             scratch: (!env.config.startup.persist_dispatch).then(Scratch::unique),
@@ -141,6 +141,8 @@ impl Hub {
     pub fn world(&self) -> World {
         World {
             me: self.id,
+            signer: self.env.signer.clone(),
+            link_port: self.directory.link_port.load().number(),
             now: self.time().now(),
             uptime: self.time().uptime(),
             rules_file: self.env.rules_file.clone(),

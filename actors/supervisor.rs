@@ -183,6 +183,8 @@ impl Supervisor {
             "sessions are connected".into()
         } else if undelivered > 0 && cx.is_armed(&Timer::Vigil) {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_VIGIL))
+        } else if self.hub.directory.ties.load().is_handing_over && cx.is_armed(&Timer::Vigil) {
+            format!("a collab awaits its next manager, for {} at most", spoken(MAIL_VIGIL))
         } else if sessions.values().any(|session| session.kind == SessionKind::Client) {
             "a closed session may still return".into()
         } else if cx.is_armed(&Timer::Linger) {

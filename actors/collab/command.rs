@@ -1,17 +1,24 @@
 //! What a session can ask of a collab, and what it gets back.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::ModeName;
 use crate::{
     dispatch::{self, Order},
-    managed::LedgerView,
+    forum::ForumView,
+    managed::{LedgerView, Motion},
     protocol::{
         consent::Consent,
         error::{Code, Failure},
-        ids::{CollabId, InviteId, MsgId, Nonce, SeatId, SessionCode, SessionId, StationId},
-        mail::{MessageType, Why},
+        ids::{
+            CollabId, EntryId, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
+            StationId,
+        },
+        mail::{Message, MessageType, Why},
         task::{TaskId, Work},
-        text::{Body, Name, Reason, Topic},
+        text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
         time::Timestamp,
     },
 };
@@ -25,12 +32,7 @@ pub struct Caller {
 
 #[derive(Clone)]
 pub enum Command {
-    Create {
-        nonce: Nonce,
-        name: Name,
-        topic: Topic,
-        invitees: Vec<Invitee>,
-    },
+    Create(Box<Founding>),
     /// Changes nothing.
     MayInvite,
     Invite(Vec<Invitee>),
@@ -43,7 +45,31 @@ pub enum Command {
     Remove(String),
     End,
     View(Page),
+    /// Only for a managed collab.
+    Govern(Motion),
     Dispatch(Order),
+}
+
+impl Command {
+    /// Whether it may be the first that this station hears of a collab.
+    pub fn may_begin(&self) -> bool {
+        matches!(
+            self,
+            Self::Create(_)
+                | Self::Govern(Motion::Join { .. })
+                | Self::Dispatch(Order::Create { .. })
+        )
+    }
+}
+
+#[derive(Clone)]
+pub struct Founding {
+    pub mode: ModeName,
+    pub nonce: Nonce,
+    pub name: Name,
+    pub topic: Topic,
+    pub lasting: bool,
+    pub invitees: Vec<Invitee>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,13 +120,35 @@ impl Draft {
     pub fn lacks_text(&self) -> Failure {
         Code::InvalidMessageText.because("text is required, and must not be blank.")
     }
+
+    /// The message, outside dispatch.
+    pub fn compose(&self) -> Result<Message, Failure> {
+        let Self { msg_id, hop, reply_to, .. } = *self;
+        let others =
+            self.ack_for.map(|_| "ackFor").or(self.sessions.as_ref().map(|_| "toSessionIds"));
+        if let Some(field) = self.work.any_field().or(others) {
+            return Err(Code::DispatchFieldRefused
+                .because(format!("{field} is only for a dispatch group.")));
+        }
+        let (kind, text) =
+            (self.kind.unwrap_or_default(), self.text.clone().ok_or_else(|| self.lacks_text())?);
+        if kind.is_only_for_dispatch() {
+            let problem = Code::InvalidMessageType
+                .because(format!("Type {kind} is only for a dispatch group."));
+            return Err(problem.hint("Use topic, task, progress, issue, stop or reply."));
+        }
+        check_length(text.as_str(), MAX_MESSAGE_CHARS)
+            .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;
+        Ok(Message { msg_id, kind, text, reply_to, hop, work: Arc::default() })
+    }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Page {
     pub limit: usize,
     pub before: Option<u32>,
     pub after_task: Option<TaskId>,
+    pub search: Search,
 }
 
 /// Stored with the step's writes, for a repeat of the same call.
@@ -119,7 +167,27 @@ pub enum Outcome {
         msg_id: MsgId,
         to: Vec<Addressed>,
     },
+    Posted {
+        msg_id: MsgId,
+        to: Vec<Addressed>,
+        post: EntryId,
+        seq: u32,
+    },
     Ledger(Box<LedgerView>),
+    Forum(Box<ForumView>),
+    Offered {
+        offer: OfferId,
+        expires: Timestamp,
+    },
+    /// A takeover of a frozen collab depends on what these stations say.
+    Canvass {
+        term: u32,
+        stations: Vec<StationId>,
+    },
+    /// The manager's station has been asked for the role.
+    Asked,
+    /// The seat that a request to join was for.
+    Admitted(SeatId),
     Dispatch(dispatch::Answer),
 }
 
@@ -128,6 +196,7 @@ impl Outcome {
     pub fn sent(&self) -> Option<(MsgId, &[Addressed])> {
         match self {
             Self::Sent { msg_id, to }
+            | Self::Posted { msg_id, to, .. }
             | Self::Dispatch(
                 dispatch::Answer::Sent(msg_id, to, _) | dispatch::Answer::Acked(Some((msg_id, to))),
             ) => Some((*msg_id, to)),
@@ -146,12 +215,32 @@ pub struct Addressed {
 #[derive(Debug)]
 pub enum Denial {
     Failed(Failure),
-    /// `is_waivable`: `ws_allow_next_invite` can stand in for it.
-    NeedsConsent {
+    NeedsConsent { consent: Consent, summary: String, ask: Ask },
+}
+
+/// When the user is really asked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ask {
+    Always,
+    /// `ws_allow_next_invite` can stand in for it.
+    UnlessWaived,
+    /// Where there is no dialog, the call itself is the answer.
+    InDialog,
+}
+
+impl Caller {
+    pub fn require(
+        &self,
         consent: Consent,
-        summary: String,
-        is_waivable: bool,
-    },
+        ask: Ask,
+        summary: impl FnOnce() -> String,
+    ) -> Result<(), Denial> {
+        if self.consent == Some(consent) {
+            Ok(())
+        } else {
+            Err(Denial::NeedsConsent { consent, summary: summary(), ask })
+        }
+    }
 }
 
 impl From<Failure> for Denial {

@@ -6,12 +6,13 @@
 mod actor;
 mod command;
 pub(crate) mod desk;
+mod door;
 mod mode;
 mod receive_cursor;
 mod step;
 mod summary;
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -19,42 +20,30 @@ use crate::{
     directory::Ties,
     dispatch::{self, Order},
     hub::Hub,
-    net::{Count, Ration, Rations},
+    net::Count,
     peer,
     protocol::{
         error::Code,
         ids::{CallId, CollabId, SessionId, StationId},
-        ledger::SeatState,
-        peer::{Ack, Data, Frame, Payload, Refusal},
+        peer::Data,
+        query::{Query, Response},
     },
-    runtime::{Actor, Addr, Cx, Fault, Gone, Kind, Rate, Reply},
+    runtime::{Actor, Addr, Cx, Fault, Gone, Kind, Reply},
     store::collabs,
+    supervisor,
 };
 use actor::Collab;
+use door::Door;
 
 pub use actor::{CollabMsg, Request, Watcher};
 pub use command::{
-    Addressed, Answer, Caller, Command, Denial, Draft, Invitee, Outcome, Page, Which,
+    Addressed, Answer, Ask, Caller, Command, Denial, Draft, Founding, Invitee, Outcome, Page, Which,
 };
+pub use door::Asked;
 pub use mode::{Mode, ModeName, ModeTimer, Rows, Saved};
 pub use receive_cursor::ReceiveCursor;
 pub use step::Step;
-pub use summary::{Pending, SeatSummary, Summary};
-
-/// Collabs that strangers have invited this station to, and in which nobody has taken a seat.
-const MAX_STRANGE_COLLABS: usize = 128;
-/// A stranger's invitations to collabs that are new here.
-const NEW_COLLABS: Rations = Rations {
-    per_key: Rate { burst: 8, every: Duration::from_secs(30) },
-    per_address: Rate { burst: 16, every: Duration::from_secs(15) },
-    in_all: Rate { burst: 32, every: Duration::from_secs(5) },
-};
-/// All of a stranger's invitations. One call may name 31 sessions.
-const INVITATIONS: Rations = Rations {
-    per_key: Rate { burst: 32, every: Duration::from_secs(10) },
-    per_address: Rate { burst: 48, every: Duration::from_secs(5) },
-    in_all: Rate { burst: 96, every: Duration::from_secs(2) },
-};
+pub use summary::{Governance, Pending, SeatSummary, Summary};
 
 pub struct Inbound {
     pub from: StationId,
@@ -64,17 +53,22 @@ pub struct Inbound {
     pub permit: OwnedSemaphorePermit,
 }
 
+pub type Condition = Box<dyn Fn(&Summary) -> bool + Send>;
+
 pub enum Msg {
     Call(CollabId, Request),
     Inbound(Inbound),
+    Query(Asked, Query),
+    /// A query of a session here.
+    OwnQuery(Query, Reply<Option<Response>>),
     To(CollabId, CollabMsg),
     List(Reply<Vec<Arc<Summary>>>),
     /// Asks for the dispatch group that goes on.
     Group(Reply<Option<CollabId>>),
     /// A session that was started as a master has made a call, or connected.
     Heard(SessionId),
-    /// Answers once the session's seat is no longer joining: whether it is a member.
-    AwaitSeat(CollabId, SessionId, Reply<bool>),
+    /// Answers with the collab's summary once that meets the condition, or there is none.
+    Await(CollabId, Condition, Reply<Option<Arc<Summary>>>),
     /// A collab has committed a change.
     Changed(Summary),
     /// Sessions, links, trust or the config have changed.
@@ -89,11 +83,10 @@ pub struct Collabs {
     hub: Hub,
     actors: BTreeMap<CollabId, Addr<Collab>>,
     summaries: BTreeMap<CollabId, Arc<Summary>>,
-    awaited: Vec<(CollabId, SessionId, Reply<bool>)>,
+    awaited: Vec<(CollabId, Condition, Reply<Option<Arc<Summary>>>)>,
     /// The newest dispatch group, from the moment that its creation is asked for.
     group: Option<CollabId>,
-    new_collabs: Ration,
-    invitations: Ration,
+    door: Door,
 }
 
 /// Asks the dispatch group something that is safe to ask twice. None if there is no group.
@@ -128,12 +121,14 @@ impl Actor for Collabs {
             summaries: BTreeMap::new(),
             awaited: Vec::new(),
             group: None,
-            new_collabs: Ration::new(NEW_COLLABS),
-            invitations: Ration::new(INVITATIONS),
+            door: Door::default(),
         };
         for (id, saved) in stored {
             this.actor(cx, id);
-            saved.into_iter().for_each(|saved| this.note(saved.revive(Rows::default()).summary()));
+            let me = this.hub.id;
+            saved
+                .into_iter()
+                .for_each(|saved| this.note(saved.revive(Rows::default()).summary(me)));
         }
         this.publish();
         Ok(this)
@@ -143,6 +138,11 @@ impl Actor for Collabs {
         match msg {
             Msg::Call(id, request) => self.call(cx, id, request),
             Msg::Inbound(inbound) => self.route(cx, inbound),
+            Msg::Query(asked, query) => self.answer(cx, asked, query),
+            Msg::OwnQuery(query, reply) => {
+                let response = self.respond(self.hub.id, query);
+                cx.spawn(async move { reply.send(response.await) });
+            }
             Msg::To(id, msg) => match self.actors.get(&id) {
                 Some(actor) => actor.tell(msg),
                 None if matches!(msg, CollabMsg::Hint(..)) => {
@@ -157,8 +157,8 @@ impl Actor for Collabs {
                     self.actor(cx, group).tell(CollabMsg::Heard(session));
                 }
             }
-            Msg::AwaitSeat(id, session, reply) => {
-                self.awaited.push((id, session, reply));
+            Msg::Await(id, condition, reply) => {
+                self.awaited.push((id, condition, reply));
                 self.answer_awaited();
             }
             Msg::Changed(summary) => {
@@ -209,56 +209,11 @@ impl Collabs {
         if self.hub.runtime.health.load().is_parked(Kind::Collab, &id) {
             let failure = Code::InternalError.because("This collab keeps failing, and is parked.");
             request.reply.send(Err(failure.into()));
-        } else if self.actors.contains_key(&id)
-            || creates_group
-            || matches!(request.command, Command::Create { .. })
-        {
+        } else if self.actors.contains_key(&id) || request.command.may_begin() {
             self.actor(cx, id).tell(CollabMsg::Call(request));
         } else {
             request.reply.send(Err(command::not_found(id).into()));
         }
-    }
-
-    fn route(&mut self, cx: &mut Cx<Self>, inbound: Inbound) {
-        let Inbound { from, ip, data, .. } = &inbound;
-        let payload = serde_json::from_str(data.payload.get()).map_err(|_| Refusal::Unsupported);
-        let (id, is_new) = (data.collab, !self.actors.contains_key(&data.collab));
-        let payload = match payload {
-            Ok(Payload::Invite(_)) if is_new && data.seq != data.floor => return,
-            Ok(invite @ Payload::Invite(_)) => self.admit(*from, *ip, is_new).map(|()| invite),
-            Ok(_) if is_new => Err(Refusal::UnknownCollab),
-            payload => payload,
-        };
-        match payload {
-            Err(refusal) if is_new => {
-                self.hub.counters.add(Count::RefusedFrames);
-                if let Some(ack) = Ack::turn_away(data, refusal) {
-                    self.hub.peers.tell(peer::Msg::Send(*from, Frame::Ack(ack)));
-                }
-            }
-            payload => self.actor(cx, id).tell(CollabMsg::Inbound(inbound, payload)),
-        }
-    }
-
-    /// Whether an invitation from `station` may be looked at.
-    fn admit(&mut self, station: StationId, ip: IpAddr, is_new: bool) -> Result<(), Refusal> {
-        let world = self.hub.world();
-        if world.trusts(station) {
-            return Ok(());
-        }
-        if !world.config.accept_strangers {
-            return Err(Refusal::UnknownCollab);
-        }
-        let strange =
-            self.summaries.values().filter(|s| s.seats.is_empty() && !world.trusts(s.home));
-        let has_room = strange.count() < MAX_STRANGE_COLLABS;
-        if (!is_new || (has_room && self.new_collabs.admit(Some(station), ip)))
-            && self.invitations.admit(Some(station), ip)
-        {
-            return Ok(());
-        }
-        self.hub.counters.add(Count::RateLimited);
-        Err(Refusal::RateLimited)
     }
 
     fn publish(&mut self) {
@@ -267,16 +222,18 @@ impl Collabs {
         let ties = Arc::new(ties);
         if self.hub.directory.ties.swap(ties.clone()) != ties {
             self.hub.peers.tell(peer::Msg::Changed);
+            self.hub.supervisor.tell(supervisor::Msg::Reconsider);
         }
         self.answer_awaited();
     }
 
     fn answer_awaited(&mut self) {
-        for (id, session, reply) in std::mem::take(&mut self.awaited) {
-            match self.summaries.get(&id).and_then(|s| s.seats.get(&session)).map(|s| s.state) {
-                Some(SeatState::Joining) if reply.is_abandoned() => {}
-                Some(SeatState::Joining) => self.awaited.push((id, session, reply)),
-                state => reply.send(state == Some(SeatState::Member)),
+        for (id, is_settled, reply) in std::mem::take(&mut self.awaited) {
+            match self.summaries.get(&id) {
+                Some(summary) if !is_settled(summary) && !reply.is_abandoned() => {
+                    self.awaited.push((id, is_settled, reply));
+                }
+                summary => reply.send(summary.cloned()),
             }
         }
     }

@@ -7,12 +7,16 @@ use super::{Caller, Command, Denial, Outcome, Step, Summary};
 use crate::{
     directory::World,
     dispatch::{self, AckKey, Group, PendingAck, Task},
+    forum::{self, Forum},
+    log::Tip,
     managed::{self, Managed},
     protocol::{
-        ids::{SeatId, SessionId, StationId},
+        ids::{SessionId, StationId},
         ledger::BoardEntry,
-        peer::{Payload, Refusal},
-        session::Presence,
+        mail::{Letter, Receipt},
+        peer::{Hint, Payload, Refusal},
+        query::{Query, Response},
+        time::Timestamp,
     },
     runtime::Due,
 };
@@ -38,9 +42,28 @@ pub trait Mode: Send + Sync {
     fn bounced(&mut self, step: &mut Step, to: StationId, payload: Payload, refusal: Refusal);
 
     /// Up to `count` payloads from `from` will never come.
-    fn missed(&mut self, step: &mut Step, from: StationId, count: u32);
+    fn missed(&mut self, _step: &mut Step, _from: StationId, _count: u32) {}
 
-    fn hear_presence(&mut self, from: StationId, seats: Vec<(SeatId, Presence)>);
+    /// Takes a hint from any station, even one that it does not know.
+    fn hint(&mut self, _step: &mut Step, _from: StationId, _hint: Hint) -> Result<(), Refusal> {
+        Err(Refusal::NotEntitled)
+    }
+
+    /// Answers any station, which may be this one. None if the query is not about this collab.
+    fn query(&mut self, _step: &mut Step, _from: StationId, _query: &Query) -> Option<Response> {
+        None
+    }
+
+    /// Finds another way for receipts to a station, if the direct one may be cut.
+    fn report_through_others(&self, _step: &mut Step, _to: StationId, _receipts: &[Receipt]) {}
+
+    /// The term whose manager is to have the mail that follows the role.
+    fn term(&self) -> Option<u32> {
+        None
+    }
+
+    /// Takes the undelivered letters that were for the managers of earlier terms.
+    fn forward(&mut self, _step: &mut Step, _letters: Vec<(Letter, Timestamp)>) {}
 
     /// A session that was started as a master has made a call, or connected.
     fn heard(&mut self, _step: &mut Step, _session: &SessionId) {}
@@ -56,7 +79,7 @@ pub trait Mode: Send + Sync {
     /// Whether `station` may know that this collab exists. Nothing is stored for any other.
     fn knows(&self, station: StationId) -> bool;
 
-    fn summary(&self) -> Summary;
+    fn summary(&self, me: StationId) -> Summary;
 
     fn saved(&self) -> Saved;
 }
@@ -68,12 +91,14 @@ pub trait Mode: Send + Sync {
 pub enum ModeName {
     #[default]
     Managed,
+    Forum,
     Dispatch,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ModeTimer {
     Managed(managed::Timer),
+    Forum(forum::Timer),
     Dispatch(dispatch::Timer),
 }
 
@@ -82,6 +107,7 @@ pub enum ModeTimer {
 #[serde(rename_all = "kebab-case")]
 pub enum Saved {
     Managed(Box<managed::State>),
+    Forum(Box<forum::State>),
     Dispatch(Box<dispatch::State>),
 }
 
@@ -91,21 +117,33 @@ pub struct Rows {
     pub board: Vec<BoardEntry>,
     pub tasks: Vec<Task>,
     pub acks: Vec<(AckKey, PendingAck)>,
+    pub log: Tip,
 }
 
 impl Saved {
     pub fn revive(self, rows: Rows) -> Box<dyn Mode> {
         match self {
             Self::Managed(state) => Box::new(Managed::revive(*state, rows.board)),
+            Self::Forum(state) => Box::new(Forum::revive(*state, rows.log)),
             Self::Dispatch(state) => Box::new(Group::revive(*state, rows)),
         }
     }
 
     /// The session whose mail waits for a successor if it closes.
-    pub fn role_holder(&self) -> Option<&SessionId> {
+    pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
         match self {
-            Self::Managed(_) => None,
+            Self::Managed(state) => state.role_holder(me),
+            Self::Forum(_) => None,
             Self::Dispatch(state) => state.role_holder(),
+        }
+    }
+
+    /// Whether a seat's mail waits for it if its session closes.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Self::Managed(state) => state.is_lasting(),
+            Self::Forum(state) => state.is_lasting(),
+            Self::Dispatch(_) => false,
         }
     }
 }

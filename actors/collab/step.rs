@@ -8,12 +8,15 @@ use std::{
 use crate::{
     directory::World,
     dispatch::{AckKey, PendingAck, Task},
+    log::{Appended, Excerpt},
+    net::Count,
     protocol::{
         ids::{CollabId, MsgId, SeatId, SessionId, StationId},
         ledger::BoardEntry,
         mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
-        peer::{Hint, Payload},
+        peer::{Contact, Hint, Mail, Payload},
         task::TaskId,
+        time::Timestamp,
     },
     store::Write,
 };
@@ -23,6 +26,8 @@ pub struct Step<'a> {
     pub world: &'a World,
     /// How long the payload in hand waited before it came.
     pub age: Duration,
+    /// What the store has of the log entries that the frame in hand names.
+    pub excerpt: Excerpt,
     collab: CollabId,
     queued: &'a BTreeMap<StationId, u32>,
     pub(super) effects: Effects,
@@ -31,8 +36,12 @@ pub struct Step<'a> {
 #[derive(Default)]
 pub(super) struct Effects {
     pub writes: Vec<Write>,
-    pub posts: VecDeque<(StationId, Payload)>,
+    /// Each with the time that it was first sent.
+    pub posts: VecDeque<(StationId, Payload, Timestamp)>,
     pub hints: Vec<(StationId, Hint)>,
+    pub contacts: Vec<Contact>,
+    pub counts: Vec<Count>,
+    pub reconsider: bool,
     pub save: bool,
     pub announce: bool,
     pub forget: bool,
@@ -44,7 +53,8 @@ impl<'a> Step<'a> {
         collab: CollabId,
         queued: &'a BTreeMap<StationId, u32>,
     ) -> Self {
-        Self { world, age: Duration::ZERO, collab, queued, effects: Effects::default() }
+        let (age, excerpt, effects) = Default::default();
+        Self { world, age, excerpt, collab, queued, effects }
     }
 
     /// The mode's state has changed.
@@ -64,11 +74,25 @@ impl<'a> Step<'a> {
 
     /// Sends `payload` exactly once and in order. `to` may be this station.
     pub fn post(&mut self, to: StationId, payload: Payload) {
-        self.effects.posts.push_back((to, payload));
+        self.effects.posts.push_back((to, payload, self.world.now));
     }
 
     pub fn hint(&mut self, to: StationId, hint: Hint) {
         self.effects.hints.push((to, hint));
+    }
+
+    /// Payloads that were put off with `NotYet` may have a verdict now.
+    pub fn reconsider(&mut self) {
+        self.effects.reconsider = true;
+    }
+
+    /// Lets this station dial a fellow member's.
+    pub fn introduce(&mut self, contact: Contact) {
+        self.effects.contacts.push(contact);
+    }
+
+    pub fn count(&mut self, count: Count) {
+        self.effects.counts.push(count);
     }
 
     /// Whether `count` more letters may wait for `station`.
@@ -79,12 +103,44 @@ impl<'a> Step<'a> {
 
     /// Keeps a letter that a session here wrote, and starts to track its delivery.
     pub fn sent(&mut self, letter: Letter, to: Vec<SeatId>) {
-        self.write(Write::Sent { collab: self.collab, letter, ts: self.world.now, to });
+        self.write(Write::Sent { collab: self.collab, letter, ts: self.world.now, to, term: None });
+    }
+
+    /// As `sent`, for the manager of `term`. Until it is delivered, each later manager gets it too.
+    pub fn sent_to_role(&mut self, letter: Letter, manager: SeatId, term: u32) {
+        let (collab, ts) = (self.collab, self.world.now);
+        self.write(Write::Sent { collab, letter, ts, to: vec![manager], term: Some(term) });
+    }
+
+    /// Sends mail of `sent_to_role`, which was written at `ts`, to the manager of a later term.
+    pub fn forward(&mut self, manager: &SeatId, term: u32, mail: Mail, ts: Timestamp) {
+        self.write(Write::Readdress(self.collab, mail.message.msg_id, manager.clone(), term));
+        self.effects.posts.push_back((manager.station, Payload::Mail(mail), ts));
+    }
+
+    /// `session`'s mail follows the manager's role no longer.
+    pub fn release(&mut self, session: &SessionId, why: Why) {
+        self.write(Write::Release(self.collab, session.clone(), why));
+    }
+
+    /// A post has reached `station` through another, so it need not wait for it any more.
+    pub fn recall(&mut self, station: StationId, msg_id: MsgId) {
+        self.write(Write::Recall(self.collab, station, msg_id));
+    }
+
+    pub fn append(&mut self, appended: Appended) {
+        self.write(Write::Append(self.collab, Box::new(appended)));
     }
 
     pub fn deliver(&mut self, letter: Letter, to: SessionId, urgency: Urgency) {
-        let ts = self.world.now - self.age;
-        self.write(Write::Deliver { collab: self.collab, letter, ts, to, urgency });
+        let (collab, ts) = (self.collab, self.world.now - self.age);
+        self.write(Write::Deliver { collab, letter, ts, to, urgency, is_repeat: false });
+    }
+
+    /// As `deliver`, unless the session has the letter already.
+    pub fn deliver_once(&mut self, letter: Letter, to: SessionId, urgency: Urgency) {
+        let (collab, ts) = (self.collab, self.world.now - self.age);
+        self.write(Write::Deliver { collab, letter, ts, to, urgency, is_repeat: true });
     }
 
     pub fn notify(&mut self, to: &SessionId, urgency: Urgency, notice: Notice) {
@@ -106,6 +162,10 @@ impl<'a> Step<'a> {
 
     pub fn add_to_board(&mut self, entry: BoardEntry) {
         self.write(Write::Board(self.collab, entry));
+    }
+
+    pub fn clear_board(&mut self) {
+        self.write(Write::ClearBoard(self.collab));
     }
 
     /// None removes it.

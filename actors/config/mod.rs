@@ -33,6 +33,7 @@ pub struct Config {
     pub peers: Vec<HostPort>,
     pub accept_strangers: bool,
     pub persistent_core: bool,
+    pub lasting_collabs: bool,
     /// Whether each gate asks.
     pub gates: Gates<bool>,
     pub consent: ConsentForm,
@@ -45,6 +46,13 @@ pub struct Config {
     pub seat_timeout: Duration,
     pub join_confirm_ttl: Duration,
     pub invite_ttl: Duration,
+    pub join_request_ttl: Duration,
+    pub manager_loss: Duration,
+    pub takeover_window: Duration,
+    pub handover_ttl: Duration,
+    pub freeze_reminder: Duration,
+    /// How often linked members compare their logs or ledgers.
+    pub sync_interval: Duration,
     pub message_ttl: Duration,
     pub queue_max: u32,
     /// Bad values, misspelt keys and changes that wait for a restart.
@@ -131,6 +139,7 @@ impl Config {
             peers: file.list("peers"),
             accept_strangers: file.flag("acceptStrangers").unwrap_or(true),
             persistent_core: file.flag("persistentCore").unwrap_or(false),
+            lasting_collabs: file.flag("lastingCollabs").unwrap_or(false),
             gates: Gates::from_fn(|gate| file.flag(gate.config_key()).unwrap_or(true)),
             consent: file.text("consent").unwrap_or(ConsentForm::Auto),
             // Claude Code moves a call to the background after 120 s.
@@ -144,6 +153,12 @@ impl Config {
             seat_timeout: file.span("sessionSeatTimeoutMs", 365 * DAY).unwrap_or(5 * MINUTE),
             join_confirm_ttl: file.span("joinConfirmTtlMs", 365 * DAY).unwrap_or(MINUTE),
             invite_ttl: file.span("inviteTtlMs", 365 * DAY).unwrap_or(DAY),
+            join_request_ttl: file.span("joinRequestTtlMs", 365 * DAY).unwrap_or(DAY),
+            manager_loss: file.span("managerLossTimeoutMs", 365 * DAY).unwrap_or(5 * MINUTE),
+            takeover_window: file.span("sessionTakeoverWindowMs", 365 * DAY).unwrap_or(MINUTE),
+            handover_ttl: file.span("handoverConfirmTimeoutMs", 365 * DAY).unwrap_or(2 * MINUTE),
+            freeze_reminder: file.span("freezeUnresolvedMs", 365 * DAY).unwrap_or(2 * DAY),
+            sync_interval: file.span("forumSyncIntervalMs", 365 * DAY).unwrap_or(MINUTE),
             message_ttl: file.span("messageTtlMs", 365 * DAY).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
             problems: file.finish(),

@@ -227,7 +227,8 @@ impl Discovery {
             BeaconKind::Probe if !announce => Name::fitted(&self.hub.id.fingerprint()),
             _ => config.identity_name.clone(),
         };
-        let (waystation, key, version) = (Beacon::FORMAT, self.hub.env.key, Name::fitted(VERSION));
+        let (waystation, key, version) =
+            (Beacon::FORMAT, self.hub.env.signer.key(), Name::fitted(VERSION));
         Some(Beacon { waystation, kind, nonce, key, name, link_port, version, announce }.encode())
     }
 

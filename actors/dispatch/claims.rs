@@ -9,7 +9,7 @@ use super::{
     state::{Claim, ClaimState, Parting},
 };
 use crate::{
-    collab::{Caller, Denial, Step},
+    collab::{Ask, Caller, Denial, Step},
     directory::{Session, World},
     protocol::{
         consent::{Consent, Gate},
@@ -252,7 +252,7 @@ impl Group {
                 "{} The master can then give it tasks, which it carries out within its own permissions, until it leaves.",
                 self.describe()
             );
-            return Err(Denial::NeedsConsent { consent, summary, is_waivable: false });
+            return Err(Denial::NeedsConsent { consent, summary, ask: Ask::Always });
         }
         self.state.claims.insert(session.clone(), Claim { state: ClaimState::Approved, ..claim });
         self.bind_and_tell(step, session, terms.reason());

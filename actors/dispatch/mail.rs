@@ -274,6 +274,8 @@ impl Group {
         let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
         let address = |seat: SeatId| {
             let mail = Mail {
+                term: None,
+                again: false,
                 from: sender.session.clone(),
                 to: seat.session.clone(),
                 message: message.clone(),
@@ -298,7 +300,13 @@ impl Group {
                 (Some(&self.state.master).filter(|master| master.seat == *sender)?, Role::Master)
             }
         };
-        Some(Letter { message, from: from.clone(), collab_name: self.state.name.clone(), role })
+        Some(Letter {
+            message,
+            from: from.clone(),
+            collab_name: self.state.name.clone(),
+            role,
+            is_post: false,
+        })
     }
 
     pub(super) fn on_mail(

@@ -34,12 +34,13 @@ use std::collections::BTreeMap;
 use crate::{
     collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Rows, Saved, Step, Summary},
     directory::World,
+    managed::Motion,
     protocol::{
         error::{Code, Failure},
-        ids::{CollabId, SeatId, SessionId, StationId},
+        ids::{CollabId, SessionId, StationId},
         mail::{Author, Event, Notice, Urgency},
         peer::{Payload, Refusal},
-        session::{Duty, Presence},
+        session::Duty,
         text::Name,
         time::Timestamp,
     },
@@ -197,7 +198,8 @@ impl Mode for Group {
                 self.release(step, &wanted)?;
             }
             Command::End => self.end(step, session)?,
-            Command::Create { .. }
+            Command::Govern(_) => return Err(Motion::unsupported("a dispatch group").into()),
+            Command::Create(_)
             | Command::MayInvite
             | Command::Invite(_)
             | Command::Withdraw(_)
@@ -223,10 +225,6 @@ impl Mode for Group {
     }
 
     fn bounced(&mut self, _: &mut Step, _: StationId, _: Payload, _: Refusal) {}
-
-    fn missed(&mut self, _: &mut Step, _: StationId, _: u32) {}
-
-    fn hear_presence(&mut self, _: StationId, _: Vec<(SeatId, Presence)>) {}
 
     fn heard(&mut self, step: &mut Step, session: &SessionId) {
         if !self.has_ended() && step.world.seat(session) == self.state.master.seat {
@@ -260,7 +258,7 @@ impl Mode for Group {
         false
     }
 
-    fn summary(&self) -> Summary {
+    fn summary(&self, _: StationId) -> Summary {
         self.summarise()
     }
 

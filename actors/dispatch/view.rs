@@ -1,7 +1,7 @@
 //! A group as tools show it. The master and a person at the command line see every task, and a
 //! worker its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -254,17 +254,10 @@ impl Group {
                 SeatSummary { state: seated, role, muted: state.muted.contains(seat) },
             )
         });
+        let status = if self.has_ended() { CollabState::Completed } else { CollabState::Active };
         Summary {
-            id: state.id,
-            name: state.name.clone(),
-            mode: ModeName::Dispatch,
-            state: if self.has_ended() { CollabState::Completed } else { CollabState::Active },
-            home: state.master.seat.station,
             member_count: state.workers.len() + 1,
             seats: seats.collect(),
-            received: Vec::new(),
-            sent: Vec::new(),
-            partners: BTreeSet::new(),
             group: Some(GroupSummary {
                 status: state.status,
                 slave_count: state.workers.len(),
@@ -274,6 +267,7 @@ impl Group {
                     .map(|(session, claim)| (session.clone(), claim))
                     .collect(),
             }),
+            ..Summary::bare(state.id, state.name.clone(), ModeName::Dispatch, status)
         }
     }
 }

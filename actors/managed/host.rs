@@ -1,33 +1,46 @@
-//! What the manager's station does: invite, seat, remove, end, and publish the ledger.
+//! What the manager's station does to the roster: invite, seat, remove, end, and publish the ledger.
 
-use std::collections::BTreeSet;
-
-use super::{
-    MAX_SEATS, Managed,
-    state::{Invitation, Seat, State},
-};
+use super::{MAX_SEATS, Managed, State};
 use crate::{
-    collab::{Invitee, Outcome, Step, Which},
-    directory::LinkState,
+    collab::{Founding, Invitee, Outcome, Step},
     protocol::{
         error::{Code, Failure},
-        ids::{InviteId, SeatId, SessionCode, SessionId, StationId},
-        ledger::{Change, CollabState, Ledger, LedgerEvent, Member, SeatState},
-        mail::{Author, Event, Notice, Urgency},
-        peer::{Hint, Invite, Names, Payload, Refusal},
-        session::{self, Candidate},
-        text::Reason,
+        ids::{InviteId, SeatId, SessionId, StationId},
+        ledger::{Change, CollabState, Ledger, LedgerEvent, Member, Sealed, SeatState},
+        mail::{Author, Notice, Urgency},
+        peer::{Hint, Names, Payload, Refusal},
+        session,
         time::millis,
     },
+    seating::Seat,
 };
 
-const MAX_INVITATIONS: usize = 128;
 /// Past members and events that the ledger keeps, so that it fits in a frame and in a result.
 const MAX_DEPARTED: usize = 32;
 const MAX_EVENTS: usize = 50;
 
-fn author(seat: SeatId, names: Names) -> Author {
-    Author { seat, identity_name: names.station, name: names.session }
+/// A ledger that is yet to be published.
+impl Ledger {
+    pub(super) fn record(&mut self, step: &Step, event: Change, who: &Author) {
+        let (session_code, name) = (who.seat.session.code(), who.name.clone());
+        let version = self.version.saturating_add(1);
+        self.events.push(LedgerEvent { ts: step.world.now, event, session_code, name, version });
+        self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
+    }
+
+    /// Makes a member a past one.
+    pub(super) fn retire(&mut self, step: &Step, seat: &SeatId, how: Change) {
+        let Some(member) = self.members.extract_if(.., |member| member.who.seat == *seat).next()
+        else {
+            return;
+        };
+        self.record(step, how, &member.who);
+        self.members.push(Member { state: SeatState::Left, dormant: false, ..member });
+        let departed = |member: &Member| member.state == SeatState::Left;
+        if self.members.iter().filter(|member| departed(member)).count() > MAX_DEPARTED {
+            self.members.extract_if(.., |member| departed(member)).next();
+        }
+    }
 }
 
 impl Managed {
@@ -35,27 +48,37 @@ impl Managed {
         &mut self,
         step: &mut Step,
         session: &SessionId,
-        invitees: &[Invitee],
+        founding: &Founding,
     ) -> Result<Outcome, Failure> {
-        let names = step.world.names(session).filter(|_| self.state.ledger.is_none());
-        let names =
-            names.ok_or_else(|| Code::InternalError.because("The collab cannot be made."))?;
-        let who = author(step.world.seat(session), names.clone());
-        self.state.last_join_seq = 1;
-        self.state.ledger = Some(Ledger {
-            version: 1,
+        let who = step.world.author(session).filter(|_| self.state.ledger.is_none());
+        let who = who.ok_or_else(|| Code::InternalError.because("The collab cannot be made."))?;
+        let mut ledger = Ledger {
+            version: 0,
             name: self.state.name.clone(),
             topic: self.state.topic.clone(),
             status: CollabState::Proposed,
             manager_term: 1,
             manager: Some(who.seat.clone()),
-            events: vec![event(step, Change::Created, &who)],
-            members: vec![Member { who, state: SeatState::Member, join_seq: 1, invite: None }],
-        });
-        let seat =
-            Seat { state: SeatState::Member, invite: None, horizon: None, muted: false, names };
-        self.state.seats.insert(session.clone(), seat);
-        self.invite(step, session, invitees)
+            members: vec![Member {
+                who: who.clone(),
+                state: SeatState::Member,
+                join_seq: 1,
+                invite: None,
+                dormant: false,
+            }],
+            events: Vec::new(),
+            birth: self.state.birth,
+            terms: Vec::new(),
+            contacts: Vec::new(),
+            lasting: founding.lasting,
+            forked: false,
+            window_ms: 0,
+        };
+        ledger.record(step, Change::Created, &who);
+        self.state.last_join_seq = 1;
+        self.state.seats.0.insert(session.clone(), Seat::new(SeatState::Member, None, who.names()));
+        self.publish(step, ledger);
+        self.invite(step, session, &founding.invitees)
     }
 
     pub(super) fn invite(
@@ -64,72 +87,36 @@ impl Managed {
         session: &SessionId,
         invitees: &[Invitee],
     ) -> Result<Outcome, Failure> {
-        let ledger = self.as_manager(step.world, session)?;
-        let is_invitee = |member: &&Member| {
-            let seat = (member.who.seat.station, Some(member.code()));
-            invitees.iter().any(|invitee| (invitee.station, invitee.session) == seat)
-        };
-        if let Some(member) = present(ledger).find(is_invitee) {
-            let problem = format!("{} has a seat already.", member.who.label());
-            return Err(Code::InvalidTargets.because(problem).hint("Leave that target out."));
+        let ledger = self.as_acting_manager(step.world, session)?;
+        self.state.invitations.check(invitees, ledger.present().map(|member| &member.who))?;
+        check_room(ledger)?;
+        let by = ledger.manager_member().map(|manager| manager.who.clone()).zip(self.state.birth);
+        let (by, birth) =
+            by.ok_or_else(|| Code::InternalError.because("The ledger is incomplete."))?;
+        let topic = ledger.topic.clone();
+        for invitee in invitees {
+            self.state.guests.entry(invitee.station).or_default();
         }
-        if present(ledger).count() >= MAX_SEATS {
-            return Err(Code::CollabFull.because(format!("All {MAX_SEATS} seats are taken.")));
-        }
-        if self.state.invitations.len() + invitees.len() > MAX_INVITATIONS {
-            let problem = format!("At most {MAX_INVITATIONS} invitations can be open.");
-            return Err(Code::LimitReached.because(problem).hint("Withdraw some first."));
-        }
-        let (topic, ttl) = (ledger.topic.clone(), step.world.config.invite_ttl);
-        let expires = step.world.now + ttl;
-        for &Invitee { invite, station, session: to } in invitees {
-            let State { nonce, name, seats, .. } = &self.state;
-            let (nonce, name, from) = (*nonce, name.clone(), seats[session].names.clone());
-            let (topic, ttl_ms) = (topic.clone(), millis(ttl));
-            step.post(
-                station,
-                Payload::Invite(Invite { invite, nonce, name, topic, from, to, ttl_ms }),
-            );
-            self.state.guests.entry(station).or_default();
-            let answered = BTreeSet::new();
-            self.state.invitations.push(Invitation {
-                id: invite,
-                station,
-                session: to,
-                expires,
-                answered,
-            });
-        }
-        Ok(Outcome::Invited {
-            invites: invitees.iter().map(|invitee| invitee.invite).collect(),
-            expires,
-        })
+        let title = State::title(self.state.id, &self.state.name, &topic);
+        Ok(self.state.invitations.send(step, title, birth, &by, invitees))
     }
 
-    pub(super) fn withdraw(
+    pub(super) fn close_invitation(
         &mut self,
         step: &mut Step,
-        session: &SessionId,
-        which: Which,
-    ) -> Result<Outcome, Failure> {
-        self.as_manager(step.world, session)?;
-        let is_meant = |invitation: &Invitation| match which {
-            Which::Id(id) => invitation.id == id,
-            Which::Target(station, session) => {
-                invitation.station == station
-                    && (session.is_none() || invitation.session == session)
-            }
-        };
-        if !self.state.invitations.iter().any(is_meant) {
-            return Err(Code::InviteNotFound.because("No such invitation is open."));
+        invite: InviteId,
+        refusal: Option<Refusal>,
+    ) {
+        if let Some((_, urgency, notice)) =
+            self.state.invitations.fail(&self.state.name, invite, refusal)
+        {
+            self.tell_manager(step, urgency, notice);
         }
-        self.withdraw_where(step, is_meant);
-        Ok(Outcome::Done)
     }
 
-    fn withdraw_where(&mut self, step: &mut Step, is_meant: impl Fn(&Invitation) -> bool) {
-        for invitation in self.state.invitations.extract_if(.., |invitation| is_meant(invitation)) {
-            step.post(invitation.station, Payload::Withdraw { invite: invitation.id });
+    pub(super) fn tell_manager(&self, step: &mut Step, urgency: Urgency, notice: Notice) {
+        if let Some(manager) = self.state.role_holder(step.world.me) {
+            step.notify(manager, urgency, notice);
         }
     }
 
@@ -139,7 +126,7 @@ impl Managed {
         session: &SessionId,
         wanted: &str,
     ) -> Result<Outcome, Failure> {
-        let members: Vec<_> = present(self.as_member(session)?).collect();
+        let members: Vec<_> = self.as_member(session)?.present().collect();
         let seat = session::pick(wanted, &members)?.who.seat.clone();
         if seat == step.world.seat(session) {
             return self.leave(step, session);
@@ -149,28 +136,6 @@ impl Managed {
         Ok(Outcome::Done)
     }
 
-    /// Notes the one answer that `session` of `station` may give to an invitation.
-    fn take_answer(
-        &mut self,
-        step: &Step,
-        invite: InviteId,
-        station: StationId,
-        session: SessionCode,
-    ) -> Result<(), Refusal> {
-        let invitations = &mut self.state.invitations;
-        let invitation = invitations.iter_mut().find(|invitation| {
-            (invitation.id, invitation.station) == (invite, station)
-                && invitation.session.is_none_or(|named| named == session)
-                && invitation.expires > step.world.now
-                && invitation.answered.len() < 2 * MAX_SEATS
-        });
-        if !invitation.is_some_and(|invitation| invitation.answered.insert(session)) {
-            return Err(Refusal::InviteGone);
-        }
-        invitations.retain(|invitation| invitation.id != invite || invitation.session.is_none());
-        Ok(())
-    }
-
     pub(super) fn on_accept(
         &mut self,
         step: &mut Step,
@@ -178,23 +143,39 @@ impl Managed {
         invite: InviteId,
         names: Names,
     ) -> Result<(), Refusal> {
+        self.check_seatable(&seat)?;
+        self.state.invitations.take_answer(step, invite, seat.station, seat.session.code())?;
+        self.admit(step, Author::new(seat, names), invite);
+        Ok(())
+    }
+
+    pub(super) fn check_seatable(&self, seat: &SeatId) -> Result<(), Refusal> {
         let ledger = self.state.ledger.as_ref().ok_or(Refusal::NotEntitled)?;
-        if present(ledger).filter(|member| member.who.seat != seat).count() >= MAX_SEATS {
-            return Err(Refusal::CollabFull);
+        if ledger.is_manager(seat) {
+            Err(Refusal::ManagerChanged)
+        } else if ledger.present().filter(|member| member.who.seat != *seat).count() >= MAX_SEATS {
+            Err(Refusal::CollabFull)
+        } else {
+            Ok(())
         }
-        self.take_answer(step, invite, seat.station, seat.session.code())?;
-        let ledger = self.state.ledger.as_mut().ok_or(Refusal::NotEntitled)?;
-        self.state.last_join_seq += 1;
-        ledger.members.retain(|member| member.who.seat != seat);
-        step.post(seat.station, Payload::Admit { invite, session: seat.session.clone() });
-        let (who, join_seq) = (author(seat, names), self.state.last_join_seq);
+    }
+
+    /// The seat is `joining` until its station confirms it.
+    pub(super) fn admit(&mut self, step: &mut Step, who: Author, invite: InviteId) {
+        let Some(ledger) = &mut self.state.ledger else { return };
+        self.state.last_join_seq = self.state.last_join_seq.saturating_add(1);
+        self.state.guests.entry(who.seat.station).or_default();
+        self.state.requests.retain(|request| request.who.seat != who.seat);
+        ledger.members.retain(|member| member.who.seat != who.seat);
+        step.post(who.seat.station, Payload::Admit { invite, session: who.seat.session.clone() });
+        let (join_seq, invite) = (self.state.last_join_seq, Some(invite));
         ledger.members.push(Member {
             who,
             state: SeatState::Joining,
             join_seq,
-            invite: Some(invite),
+            invite,
+            dormant: false,
         });
-        Ok(())
     }
 
     pub(super) fn on_confirm(
@@ -203,7 +184,7 @@ impl Managed {
         seat: &SeatId,
         invite: InviteId,
     ) -> Result<(), Refusal> {
-        let ledger = self.state.ledger.as_mut().ok_or(Refusal::NotEntitled)?;
+        let mut ledger = self.state.ledger.clone().ok_or(Refusal::NotEntitled)?;
         let is_joining = |member: &&mut Member| {
             member.who.seat == *seat
                 && member.state == SeatState::Joining
@@ -213,62 +194,17 @@ impl Managed {
         member.state = SeatState::Member;
         let who = member.who.clone();
         ledger.status = CollabState::Active;
+        ledger.record(step, Change::Joined, &who);
         step.trust(seat.station);
-        self.publish(step, Some((Change::Joined, &who)));
+        let is_first_copy =
+            ledger.manager_term > 1 && self.state.guests.get(&seat.station) == Some(&0);
+        self.publish(step, ledger);
+        if is_first_copy {
+            self.start_board(step, seat.station);
+        }
         self.share_board(step);
         self.share_presence(step);
         Ok(())
-    }
-
-    pub(super) fn on_decline(
-        &mut self,
-        step: &mut Step,
-        station: StationId,
-        invite: InviteId,
-        session: SessionCode,
-        reason: Option<Reason>,
-    ) -> Result<(), Refusal> {
-        self.take_answer(step, invite, station, session)?;
-        let reason = reason.filter(|_| step.world.trusts(station));
-        let reason = reason.map(|reason| format!(": {}", reason.quoted())).unwrap_or_default();
-        let (name, station) = (self.state.name.quoted(), station.fingerprint());
-        let text =
-            format!("Session {session} on station {station} declined to join {name}{reason}.");
-        self.tell_manager(step, Urgency::Wake, Event::InviteDeclined.saying(text));
-        Ok(())
-    }
-
-    pub(super) fn on_answered(&mut self, station: StationId, invite: InviteId) {
-        self.state.invitations.retain(|open| (open.id, open.station) != (invite, station));
-    }
-
-    pub(super) fn on_invite_bounced(
-        &mut self,
-        step: &mut Step,
-        invite: InviteId,
-        refusal: Refusal,
-    ) {
-        self.close_invitation(step, invite, Urgency::Wake, &format!("failed ({refusal})"));
-    }
-
-    pub(super) fn on_invitation_expired(&mut self, step: &mut Step, invite: InviteId) {
-        self.close_invitation(step, invite, Urgency::Ride, "expired unanswered");
-    }
-
-    fn close_invitation(&mut self, step: &mut Step, invite: InviteId, urgency: Urgency, how: &str) {
-        let closed = self.state.invitations.extract_if(.., |open| open.id == invite).next();
-        if let Some(closed) = closed.filter(|closed| closed.answered.is_empty()) {
-            let (name, station) = (self.state.name.quoted(), closed.station.fingerprint());
-            let text = format!("The invitation of station {station} to {name} {how}.");
-            self.tell_manager(step, urgency, Event::InviteFailed.saying(text));
-        }
-    }
-
-    fn tell_manager(&self, step: &mut Step, urgency: Urgency, notice: Notice) {
-        if let Some(manager) = self.state.ledger.as_ref().and_then(|ledger| ledger.manager.as_ref())
-        {
-            step.notify(&manager.session, urgency, notice);
-        }
     }
 
     pub(super) fn on_rename(
@@ -276,123 +212,110 @@ impl Managed {
         step: &mut Step,
         seat: &SeatId,
         names: Names,
+        dormant: bool,
     ) -> Result<(), Refusal> {
-        let mut members = self.state.ledger.iter_mut().flat_map(|ledger| &mut ledger.members);
-        let member =
-            members.find(|member| member.who.seat == *seat && member.state != SeatState::Left);
-        member.ok_or(Refusal::NotEntitled)?.who = author(seat.clone(), names);
-        self.publish(step, None);
+        let mut ledger = self.state.ledger.clone().ok_or(Refusal::NotEntitled)?;
+        let is_meant =
+            |member: &&mut Member| member.who.seat == *seat && member.state != SeatState::Left;
+        let member = ledger.members.iter_mut().find(is_meant).ok_or(Refusal::NotEntitled)?;
+        (member.who, member.dormant) =
+            (Author::new(seat.clone(), names), dormant && ledger.lasting);
+        self.publish(step, ledger);
         Ok(())
     }
 
-    pub(super) fn on_absence(&mut self, step: &mut Step, station: StationId) {
+    pub(super) fn unseat_station(&mut self, step: &mut Step, station: StationId) {
         let seated = self.state.ledger.iter().flat_map(Ledger::seated).map(|m| m.who.seat.clone());
         for seat in seated.filter(|seat| seat.station == station).collect::<Vec<_>>() {
             let _ = self.unseat(step, &seat, Change::Lapsed);
         }
     }
 
-    /// Takes a seat out of the roster. Without handover, the manager's leaving ends the collab.
+    /// Takes a seat out of the roster. The manager's stays in it until the role has passed on.
     pub(super) fn unseat(
         &mut self,
         step: &mut Step,
         seat: &SeatId,
         how: Change,
     ) -> Result<(), Refusal> {
-        let ledger = self.state.ledger.as_mut().filter(|ledger| !ledger.status.has_ended());
-        let ledger = ledger.ok_or(Refusal::CollabEnded)?;
-        let at =
-            ledger.members.iter().position(|m| m.who.seat == *seat && m.state != SeatState::Left);
-        let mut member = ledger.members.remove(at.ok_or(Refusal::NotEntitled)?);
-        if let (SeatState::Joining, Some(invite)) = (member.state, member.invite) {
-            step.post(seat.station, Payload::Dismiss { invite, session: seat.session.clone() });
-            // The members' copies may list it, as joining or as a past member.
-            self.publish(step, None);
-            return Ok(());
+        let mut ledger =
+            self.state.ledger.clone().filter(|_| !self.has_ended()).ok_or(Refusal::CollabEnded)?;
+        let has_asked =
+            self.state.requests.extract_if(.., |request| request.who.seat == *seat).count() > 0;
+        let member = ledger.present().find(|member| member.who.seat == *seat);
+        match member.map(|member| (member.state, member.invite)) {
+            None => return has_asked.then_some(()).ok_or(Refusal::NotEntitled),
+            Some(_) if ledger.is_manager(seat) => return Ok(()),
+            Some((SeatState::Joining, Some(invite))) => {
+                ledger.members.retain(|member| member.who.seat != *seat);
+                step.post(
+                    seat.station,
+                    Payload::Dismiss { invite, session: seat.session.clone(), reason: None },
+                );
+            }
+            Some(_) => ledger.retire(step, seat, how),
         }
-        let who = member.who.clone();
-        member.state = SeatState::Left;
-        ledger.members.push(member);
-        let departed = |member: &Member| member.state == SeatState::Left;
-        if ledger.members.iter().filter(|member| departed(member)).count() > MAX_DEPARTED {
-            ledger.members.extract_if(.., |member| departed(member)).next();
-        }
-        if ledger.is_manager(seat) {
-            ledger.manager = None;
-            self.close(step, &who);
-        } else {
-            self.publish(step, Some((how, &who)));
+        self.publish(step, ledger);
+        if let Some(offer) = self.state.handover.as_ref().filter(|offer| offer.to == *seat) {
+            self.fail_handover(step, offer.id, "that member has left");
         }
         Ok(())
     }
 
-    pub(super) fn end(&mut self, step: &mut Step) {
-        let ledger = self.state.ledger.as_ref();
-        if let Some(manager) = ledger.and_then(|ledger| ledger.member(ledger.manager.as_ref()?)) {
-            self.close(step, &manager.who.clone());
+    /// Turns away all who are on their way in, because this station stops governing.
+    pub(super) fn shut_door(&mut self, step: &mut Step, ledger: &mut Ledger, why: &str) {
+        self.state.invitations.withdraw_all(step, None);
+        let joining = ledger.members.extract_if(.., |member| member.state == SeatState::Joining);
+        let joining = joining.filter_map(|member| Some((member.who.seat, member.invite?)));
+        let asking = self.state.requests.drain(..).map(|request| (request.who.seat, request.id));
+        for (SeatId { station, session }, invite) in joining.chain(asking) {
+            step.post(station, Payload::Dismiss { invite, session, reason: why.parse().ok() });
         }
     }
 
-    fn close(&mut self, step: &mut Step, by: &Author) {
-        self.withdraw_where(step, |_| true);
-        for station in self.seated_stations() {
+    /// Ends the collab, in the name of `by` or else of its manager.
+    pub(super) fn close(&mut self, step: &mut Step, mut ledger: Ledger, by: Option<&SeatId>) {
+        self.shut_door(step, &mut ledger, "the collab has ended");
+        self.state.handover = None;
+        for station in ledger.seated_stations() {
             self.send_board(step, station);
         }
-        let Some(ledger) = &mut self.state.ledger else { return };
-        for member in ledger.members.extract_if(.., |member| member.state == SeatState::Joining) {
-            let SeatId { station, session } = member.who.seat;
-            member.invite.into_iter().for_each(|invite| {
-                step.post(station, Payload::Dismiss { invite, session: session.clone() });
-            });
+        let is_cut_short =
+            ledger.status == CollabState::Proposed || (by.is_some() && ledger.manager.is_some());
+        ledger.status = if is_cut_short { CollabState::Terminated } else { CollabState::Completed };
+        if let Some(by) = by.or(ledger.manager.as_ref()).and_then(|seat| ledger.member(seat)) {
+            ledger.record(step, Change::Ended, &by.who.clone());
         }
-        ledger.status = match ledger.status {
-            CollabState::Proposed => CollabState::Terminated,
-            _ => CollabState::Completed,
-        };
-        self.publish(step, Some((Change::Ended, by)));
+        self.publish(step, ledger);
     }
 
-    /// Sends a new version of the ledger to every member's station, and to that of a member whom
-    /// the change concerns.
-    pub(super) fn publish(&mut self, step: &mut Step, change: Option<(Change, &Author)>) {
-        let mut stations = self.seated_stations();
-        let Some(ledger) = &mut self.state.ledger else { return };
-        ledger.version += 1;
-        if let Some((change, who)) = change {
-            stations.insert(who.seat.station);
-            ledger.events.push(event(step, change, who));
-            ledger.events.drain(..ledger.events.len().saturating_sub(MAX_EVENTS));
-        }
-        stations.remove(&step.world.me);
-        for station in stations {
-            step.post(station, Payload::Ledger { ledger: ledger.clone() });
-        }
-        step.save();
-        self.follow_ledger(step, change.is_some());
+    /// Signs the next version of the ledger, and sends it to every station that had or has a seat.
+    pub(super) fn publish(&mut self, step: &mut Step, mut ledger: Ledger) {
+        let world = step.world;
+        let mut stations = ledger.seated_stations();
+        // What another station saw of this one is worth more than this one's loopback address.
+        ledger.contacts.retain(|contact| contact.key.id() == world.me);
+        let others = stations.iter().filter(|station| **station != world.me);
+        ledger.contacts.extend(others.filter_map(|station| world.contact(*station)));
+        ledger.version = ledger.version.saturating_add(1);
+        ledger.birth = self.state.birth;
+        ledger.window_ms =
+            self.state.replica.window_until.map_or(0, |until| millis(until.since(world.now)));
+        let sealed = Sealed::new(&world.signer, self.state.id, &ledger);
+        stations.extend(self.seated_stations());
+        stations.remove(&world.me);
+        stations
+            .into_iter()
+            .for_each(|station| step.post(station, Payload::Ledger(sealed.clone())));
+        self.install(step, ledger, Some(sealed));
     }
 
-    pub(super) fn seated_stations(&self) -> BTreeSet<StationId> {
-        self.state.ledger.iter().flat_map(Ledger::seated).map(|m| m.who.seat.station).collect()
-    }
-
-    /// Entries wait on the board, not in the outbox, until a station can be reached.
-    pub(super) fn share_board(&mut self, step: &mut Step) {
-        for station in self.seated_stations() {
-            if step.world.link(station) == LinkState::Up {
-                self.send_board(step, station);
-            }
-        }
-    }
-
-    fn send_board(&mut self, step: &mut Step, station: StationId) {
-        let Some(sent) = self.state.guests.get_mut(&station).filter(|_| station != step.world.me)
-        else {
-            return;
-        };
-        for entry in self.board.range(self.board.partition_point(|entry| entry.seq <= *sent)..) {
-            step.post(station, Payload::Board { entry: entry.clone() });
-            step.save();
-            *sent = entry.seq;
+    /// A ledger of release 0.1 has no seal, and lacks what the members need to change managers.
+    pub(super) fn seal_if_unsealed(&mut self, step: &mut Step) {
+        if let Some(ledger) =
+            self.state.ledger.as_ref().filter(|_| self.state.replica.sealed.is_none())
+        {
+            self.publish(step, ledger.clone());
         }
     }
 
@@ -400,30 +323,24 @@ impl Managed {
         let seats =
             self.state.ledger.iter().flat_map(Ledger::seated).map(|member| &member.who.seat);
         let presence = seats.map(|seat| (seat.clone(), step.world.presence(seat))).collect();
-        let mut reachable = self.seated_stations();
-        reachable.retain(|id| *id != step.world.me && step.world.link(*id) == LinkState::Up);
+        let (stations, memory) = (self.seated_stations(), &mut self.memory);
+        let reachable =
+            stations.iter().copied().filter(|station| step.world.reaches(*station)).collect();
         // With one guest station, it knows every seat first hand.
-        if self.seated_stations().len() > 2
-            && (&presence, &reachable) != (&self.presence, &self.told_presence)
+        if stations.len() > 2
+            && (&presence, &reachable) != (&memory.presence, &memory.told_presence)
         {
-            (self.presence, self.told_presence) = (presence, reachable);
-            for station in &self.told_presence {
-                step.hint(*station, Hint::Presence(self.presence.clone().into_iter().collect()));
+            (memory.presence, memory.told_presence) = (presence, reachable);
+            for station in &memory.told_presence {
+                step.hint(*station, Hint::Presence(memory.presence.clone().into_iter().collect()));
             }
         }
     }
 }
 
-/// Members, and those who are joining.
-fn present(ledger: &Ledger) -> impl Iterator<Item = &Member> {
-    ledger.members.iter().filter(|member| member.state != SeatState::Left)
-}
-
-fn event(step: &Step, event: Change, who: &Author) -> LedgerEvent {
-    LedgerEvent {
-        ts: step.world.now,
-        event,
-        session_code: who.seat.session.code(),
-        name: who.name.clone(),
+pub(super) fn check_room(ledger: &Ledger) -> Result<(), Failure> {
+    if ledger.present().count() >= MAX_SEATS {
+        return Err(Code::CollabFull.because(format!("All {MAX_SEATS} seats are taken.")));
     }
+    Ok(())
 }

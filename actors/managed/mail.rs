@@ -1,20 +1,20 @@
 //! Who may write to whom: members to the manager, the manager to one member or all.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use super::{BOARD_ENTRIES, Managed};
+use super::Managed;
 use crate::{
-    collab::{Addressed, Draft, Outcome, Step},
+    collab::{Draft, Outcome, Step},
     directory::World,
     protocol::{
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
-        ledger::{BoardEntry, Change, Ledger, Member, Role, SeatState},
-        mail::{Author, Letter, Message, MessageType, Urgency, Why},
+        ledger::{Change, Ledger, Member, Role},
+        mail::{Letter, MessageType},
         peer::{Mail, Payload, Refusal},
         session,
-        text::{MAX_MESSAGE_CHARS, Name, Topic, check_length},
+        text::{Name, Topic},
+        time::Timestamp,
     },
+    seating::{address, check_room},
 };
 
 impl Managed {
@@ -25,58 +25,85 @@ impl Managed {
         draft: &Draft,
     ) -> Result<Outcome, Failure> {
         let (world, ledger) = (step.world, self.as_member(session)?);
-        let message = &compose(draft)?;
-        let letter = self.letter(ledger, &world.seat(session), message.clone());
-        let letter =
-            letter.ok_or_else(|| Code::NotMember.because("The ledger has no such seat."))?;
-        let from = letter.from.clone();
-        let is_manager = ledger.is_manager(&from.seat);
+        self.check_thawed()?;
+        let (message, seat) = (&draft.compose()?, world.seat(session));
+        let from = ledger
+            .member(&seat)
+            .ok_or_else(|| Code::NotMember.because("The ledger has no such seat."))?
+            .who
+            .clone();
+        let is_manager = ledger.is_manager(&seat);
         let new_topic = (is_manager && message.kind == MessageType::Topic)
             .then(|| message.text.as_str().trim().parse::<Topic>())
             .transpose()
             .map_err(|error| Code::InvalidTopic.because(format!("The topic {error}.")))?;
         let is_for_all = draft.station.is_none() && draft.session.is_none();
         let is_for_board = is_manager && is_for_all && message.kind == MessageType::Progress;
-        let to = recipients(world, ledger, &from.seat, draft)?;
+        let to = recipients(world, ledger, &seat, draft)?;
         if to.is_empty() && new_topic.is_none() && !is_for_board {
             let problem =
                 Code::InvalidTargets.because("No member is seated, so nobody would get it.");
-            return Err(problem.hint(match self.state.invitations[..] {
-                [] => "Invite with ws_invite, and send once someone has joined.",
-                _ => {
-                    "An invitation is open. Wait for the answer with ws_check_inbox \
-                     {\"unread\":true,\"waitMs\":110000}, then send."
-                }
+            return Err(problem.hint(if self.state.invitations.is_empty() {
+                "Invite with ws_invite, and send once someone has joined."
+            } else {
+                "An invitation is open. Wait for the answer with ws_check_inbox \
+                 {\"unread\":true,\"waitMs\":110000}, then send."
             }));
         }
-        check_room(step, &to)?;
+        check_room(step, &to.iter().map(|member| &member.who).collect::<Vec<_>>(), |seats| seats)?;
 
         let past_chain_limit = world.config.is_past_chain_limit(message.hop);
-        let seats: Vec<_> = to.into_iter().map(|member| member.who.seat.clone()).collect();
-        step.sent(letter, seats.clone());
-        for seat in &seats {
-            let (from, to, message) = (session.clone(), seat.session.clone(), message.clone());
-            step.post(seat.station, Payload::Mail(Mail { from, to, message, past_chain_limit }));
+        let to: Vec<_> = to
+            .into_iter()
+            .map(|member| address(world, &member.who, member.dormant, past_chain_limit))
+            .collect();
+        let role = if is_manager { Role::Manager } else { Role::Member };
+        let letter = Letter {
+            message: message.clone(),
+            from: from.clone(),
+            collab_name: self.state.name.clone(),
+            role,
+            is_post: false,
+        };
+        let term = (!is_manager).then_some(ledger.manager_term);
+        match (term, &to[..]) {
+            (Some(term), [manager]) => step.sent_to_role(letter, manager.seat.clone(), term),
+            _ => step.sent(letter, to.iter().map(|target| target.seat.clone()).collect()),
         }
-        if let (Some(topic), Some(ledger)) = (new_topic, &mut self.state.ledger) {
-            ledger.topic = topic;
-            self.publish(step, Some((Change::TopicChanged, &from)));
+        for SeatId { station, session: to } in to.iter().map(|target| target.seat.clone()) {
+            let (from, message) = (session.clone(), message.clone());
+            step.post(
+                station,
+                Payload::Mail(Mail { from, to, message, past_chain_limit, term, again: false }),
+            );
+        }
+        if let Some(topic) = new_topic {
+            let mut ledger = Ledger { topic, ..ledger.clone() };
+            ledger.record(step, Change::TopicChanged, &from);
+            self.publish(step, ledger);
         }
         if is_for_board {
             self.pin(step, from, message);
         }
-        let address = |seat: SeatId| {
-            let offline = world.is_unreachable(seat.station).then_some(Why::StationOffline);
-            Addressed { held: past_chain_limit.then_some(Why::ReplyChainLimit).or(offline), seat }
-        };
-        Ok(Outcome::Sent { msg_id: message.msg_id, to: seats.into_iter().map(address).collect() })
+        Ok(Outcome::Sent { msg_id: message.msg_id, to })
     }
 
-    /// None unless `sender` is a member.
-    fn letter(&self, ledger: &Ledger, sender: &SeatId, message: Message) -> Option<Letter> {
-        let from = ledger.seated().find(|member| member.who.seat == *sender)?.who.clone();
-        let role = if ledger.is_manager(sender) { Role::Manager } else { Role::Member };
-        Some(Letter { message, from, collab_name: self.state.name.clone(), role })
+    /// Sends the manager what was written for earlier ones and never delivered.
+    pub(super) fn send_on(&self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
+        let Some(Ledger { manager: Some(manager), manager_term, .. }) = &self.state.ledger else {
+            return;
+        };
+        for (Letter { message, from, .. }, ts) in letters {
+            let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
+            let (from, to, term) =
+                (from.seat.session, manager.session.clone(), Some(*manager_term));
+            step.forward(
+                manager,
+                *manager_term,
+                Mail { from, to, message, past_chain_limit, term, again: true },
+                ts,
+            );
+        }
     }
 
     pub(super) fn on_mail(
@@ -86,75 +113,52 @@ impl Managed {
         mail: Mail,
     ) -> Result<(), Refusal> {
         let (world, ledger) = (step.world, self.state.ledger.as_ref().ok_or(Refusal::NotEntitled)?);
-        if ledger.status.has_ended() {
+        if self.has_ended() {
             return Err(Refusal::CollabEnded);
-        }
-        if mail.message.kind.is_only_for_dispatch() || mail.message.work.any_field().is_some() {
+        } else if mail.message.kind.is_only_for_dispatch()
+            || mail.message.work.any_field().is_some()
+        {
             return Err(Refusal::Unsupported);
         }
-        let sender = SeatId { station, session: mail.from };
+        let (sender, seat) =
+            (SeatId { station, session: mail.from }, self.state.seats.member(&mail.to));
         let to_manager = ledger.is_manager(&world.seat(&mail.to));
-        let letter = self.letter(ledger, &sender, mail.message);
-        let letter = letter.filter(|_| to_manager != ledger.is_manager(&sender));
-        let letter = letter.ok_or(Refusal::NotEntitled)?;
-        let seat = self.state.seats.get(&mail.to).filter(|seat| seat.state == SeatState::Member);
-        let urgency = match seat.ok_or(Refusal::SeatLeft)? {
-            seat if seat.muted => Urgency::Muted,
-            _ if mail.past_chain_limit || world.config.is_past_chain_limit(letter.message.hop) => {
-                Urgency::Ride
+        let was_manager = || self.state.replica.outgoing.values().any(|manager| *manager == sender);
+        let role = match mail.term {
+            Some(term) if term < ledger.manager_term => return Err(Refusal::ManagerChanged),
+            Some(term) if term > ledger.manager_term || !to_manager || !ledger.seats(&sender) => {
+                return Err(Refusal::NotEntitled);
             }
-            _ => Urgency::Wake,
+            Some(_) if seat.is_none() => return Err(Refusal::ManagerChanged),
+            Some(_) => Role::Member,
+            None if (ledger.is_manager(&sender) && !to_manager) || was_manager() => Role::Manager,
+            // From release 0.1.
+            None if to_manager && ledger.seats(&sender) && !ledger.is_manager(&sender) => {
+                Role::Member
+            }
+            None => return Err(Refusal::NotEntitled),
         };
-        if to_manager && letter.message.kind == MessageType::Progress {
-            self.pin(step, letter.from.clone(), &letter.message);
+        let from = ledger.member(&sender).ok_or(Refusal::NotEntitled)?.who.clone();
+        let past_chain_limit =
+            mail.past_chain_limit || world.config.is_past_chain_limit(mail.message.hop);
+        let urgency = seat.ok_or(Refusal::SeatLeft)?.urgency(past_chain_limit);
+        if role == Role::Member && mail.message.kind == MessageType::Progress {
+            self.pin(step, from.clone(), &mail.message);
         }
-        step.deliver(letter, mail.to, urgency);
+        let letter = Letter {
+            message: mail.message,
+            from,
+            collab_name: self.state.name.clone(),
+            role,
+            is_post: false,
+        };
+        if mail.again {
+            step.deliver_once(letter, mail.to, urgency);
+        } else {
+            step.deliver(letter, mail.to, urgency);
+        }
         Ok(())
     }
-
-    fn pin(&mut self, step: &mut Step, from: Author, message: &Message) {
-        let seq = self.board.back().map_or(1, |last| last.seq + 1);
-        let (msg_id, text) = (message.msg_id, message.text.clone());
-        self.keep_on_board(
-            step,
-            BoardEntry { seq, msg_id, ts: step.world.now - step.age, from, text },
-        );
-        self.share_board(step);
-    }
-
-    pub(super) fn on_board(&mut self, step: &mut Step, entry: BoardEntry) -> Result<(), Refusal> {
-        self.state.ledger.as_ref().ok_or(Refusal::NotEntitled)?;
-        self.keep_on_board(step, entry);
-        Ok(())
-    }
-
-    /// The host's numbering rules, even if a restored backup has set it back.
-    fn keep_on_board(&mut self, step: &mut Step, entry: BoardEntry) {
-        self.board.retain(|old| old.seq < entry.seq && entry.seq - old.seq < BOARD_ENTRIES);
-        self.board.push_back(entry.clone());
-        step.add_to_board(entry);
-    }
-}
-
-fn compose(draft: &Draft) -> Result<Message, Failure> {
-    let Draft { msg_id, hop, reply_to, .. } = *draft;
-    let others =
-        draft.ack_for.map(|_| "ackFor").or(draft.sessions.as_ref().map(|_| "toSessionIds"));
-    if let Some(field) = draft.work.any_field().or(others) {
-        return Err(
-            Code::DispatchFieldRefused.because(format!("{field} is only for a dispatch group."))
-        );
-    }
-    let (kind, text) =
-        (draft.kind.unwrap_or_default(), draft.text.clone().ok_or_else(|| draft.lacks_text())?);
-    if kind.is_only_for_dispatch() {
-        let problem =
-            Code::InvalidMessageType.because(format!("Type {kind} is only for a dispatch group."));
-        return Err(problem.hint("Use topic, task, progress, issue, stop or reply."));
-    }
-    check_length(text.as_str(), MAX_MESSAGE_CHARS)
-        .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;
-    Ok(Message { msg_id, kind, text, reply_to, hop, work: Arc::default() })
 }
 
 fn recipients<'a>(
@@ -164,20 +168,33 @@ fn recipients<'a>(
     draft: &Draft,
 ) -> Result<Vec<&'a Member>, Failure> {
     let is_manager = ledger.is_manager(sender);
-    let may_write_to = |member: &&Member| is_manager != ledger.is_manager(&member.who.seat);
-    let mut members: Vec<_> = ledger.seated().filter(may_write_to).collect();
-    let explain = |failure: Failure| match is_manager {
-        true => failure,
-        false => Failure {
-            message: format!("{}; members write only to the manager", failure.message),
-            ..failure
-        },
-    };
-    if let Some(wanted) = &draft.station {
-        members = on_station(world, &members, wanted, draft.session.is_some()).map_err(explain)?;
+    let members = ledger
+        .seated()
+        .filter(|member| is_manager != ledger.is_manager(&member.who.seat))
+        .collect();
+    select(world, members, draft.station.as_deref(), draft.session.as_deref()).map_err(|failure| {
+        match is_manager {
+            true => failure,
+            false => Failure {
+                message: format!("{}; members write only to the manager", failure.message),
+                ..failure
+            },
+        }
+    })
+}
+
+/// Those of `members` that a station and a session name. With neither, all.
+pub(super) fn select<'a>(
+    world: &World,
+    mut members: Vec<&'a Member>,
+    station: Option<&str>,
+    session: Option<&str>,
+) -> Result<Vec<&'a Member>, Failure> {
+    if let Some(wanted) = station {
+        members = on_station(world, &members, wanted, session.is_some())?;
     }
-    match &draft.session {
-        Some(wanted) => Ok(vec![session::pick(wanted, &members).map_err(explain)?]),
+    match session {
+        Some(wanted) => Ok(vec![session::pick(wanted, &members)?]),
         None => Ok(members),
     }
 }
@@ -211,20 +228,6 @@ fn on_station<'a>(
     let label =
         |m: &Member| format!("{} (station {})", m.who.label(), m.who.seat.station.fingerprint());
     let candidates = all().map(label).collect::<Vec<_>>().join(", ");
-    let hint =
-        format!("Give a station in `to` or a session in `toSessionId`. Candidates: {candidates}.");
+    let hint = format!("Give a station, or a session by its code. Candidates: {candidates}.");
     Err(Code::InvalidTargets.because(problem).hint(hint))
-}
-
-/// A send to several seats is admitted for all or none.
-fn check_room(step: &Step, to: &[&Member]) -> Result<(), Failure> {
-    let mut letters = BTreeMap::<StationId, usize>::new();
-    to.iter().for_each(|member| *letters.entry(member.who.seat.station).or_default() += 1);
-    let is_full = |m: &&&Member| !step.has_room(m.who.seat.station, letters[&m.who.seat.station]);
-    to.iter().find(is_full).map_or(Ok(()), |member| {
-        let (station, limit) = (member.who.identity_name.quoted(), step.world.config.queue_max);
-        Err(Code::QueueFull.because(format!(
-            "The queue for station {station} is full ({limit} messages). Nothing was sent."
-        )))
-    })
 }

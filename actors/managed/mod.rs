@@ -4,103 +4,123 @@
 //! invitation, the host too, is a *guest*. They talk only by posting payloads to each other, so a
 //! seat takes the same path whether or not it is on the manager's station.
 
+mod board;
+mod chain;
+mod freeze;
 mod guest;
+mod handover;
 mod host;
+mod joining;
 mod mail;
+mod motion;
+mod replica;
+mod rivals;
 mod state;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
 
+pub use motion::Motion;
 pub use state::State;
+pub use timers::Timer;
 pub use view::LedgerView;
 
 use crate::{
-    collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Saved, Step, Summary},
+    collab::{Caller, Command, Denial, Mode, ModeName, ModeTimer, Outcome, Saved, Step, Summary},
     directory::World,
     protocol::{
         error::{Code, Failure},
-        ids::{CollabId, InviteId, Nonce, SeatId, SessionId, StationId},
-        ledger::{BoardEntry, Change, Ledger, SeatState},
-        mail::{Event, Urgency},
-        peer::{Payload, Refusal},
+        ids::{CollabId, SeatId, SessionId, StationId, TermId},
+        ledger::{Birth, BoardEntry, Change, Ledger},
+        mail::{Event, Letter, Urgency},
+        peer::{Hint, Payload, Refusal},
+        query::{Query, Response},
         session::Presence,
-        text::{Name, Topic},
+        term::Standing,
+        text::{Line, Name, Topic},
         time::Timestamp,
     },
     runtime::Due,
+    seating::Title,
 };
 
 pub const MAX_SEATS: usize = 32;
 pub const BOARD_ENTRIES: u32 = 200;
 
-/// What a managed collab waits for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Timer {
-    /// An invitation that the host sent is `inviteTtlMs` old.
-    Invitation(InviteId),
-    /// An invitation that a guest received has run out.
-    Offer(InviteId),
-    /// A joining seat's station has not confirmed within `joinConfirmTtlMs`.
-    Confirm(SeatId),
-    /// A member's station has been unreachable for `messageTtlMs`.
-    Absence(StationId),
-    /// Nobody here took a seat, and the last invitation has run out.
-    Forget(Timestamp),
-}
-
 pub struct Managed {
     state: State,
     /// Stored entry by entry, apart from the state.
     board: VecDeque<BoardEntry>,
-    /// What the host last told its guests, or a guest last heard. Not stored.
+    memory: Memory,
+}
+
+/// What is worked out afresh after a restart.
+#[derive(Default)]
+struct Memory {
+    /// What the host last told its guests, or a guest last heard.
     presence: BTreeMap<SeatId, Presence>,
     /// The stations that could be reached when the host last told them.
     told_presence: BTreeSet<StationId>,
+    /// The linked stations that have been told which ledger this one holds.
+    told_standing: BTreeSet<StationId>,
+    /// The member that the host has asked to inherit the role.
+    sounded: Option<SeatId>,
+    /// Members whose stations could not take it.
+    passed_over: BTreeSet<SeatId>,
+    /// Forced terms that this station cannot accept yet.
+    contests: BTreeMap<TermId, rivals::Contest>,
+    /// The station that may take over, and the uptime until which no other may.
+    promise: Option<(StationId, Duration)>,
 }
 
 impl Managed {
-    /// A collab that `home` governs, with nobody in it yet.
-    pub fn new(home: StationId, nonce: Nonce, name: Name, topic: Topic) -> Self {
-        Self::revive(State::new(home, nonce, name, topic), Vec::new())
+    /// A collab with nobody in it yet.
+    pub fn new(birth: Birth, name: Name, topic: Topic) -> Self {
+        Self::revive(
+            State { birth: Some(birth), ..State::new(birth.id(), birth.origin, name, topic) },
+            Vec::new(),
+        )
+    }
+
+    /// A collab that a session here is about to ask to join.
+    pub fn heard_of(id: CollabId, home: StationId, name: Name) -> Self {
+        let topic = Line::fitted(name.as_str());
+        Self::revive(State::new(id, home, name, topic), Vec::new())
     }
 
     pub fn revive(state: State, board: Vec<BoardEntry>) -> Self {
-        Self {
-            state,
-            board: board.into(),
-            presence: BTreeMap::new(),
-            told_presence: BTreeSet::new(),
-        }
-    }
-
-    fn id(&self) -> CollabId {
-        CollabId::derive(self.state.home, self.state.nonce)
+        Self { state, board: board.into(), memory: Memory::default() }
     }
 
     fn is_host(&self, world: &World) -> bool {
-        self.state.home == world.me
+        self.state.home == world.me && self.state.ledger.is_some()
     }
 
     fn has_ended(&self) -> bool {
-        self.state.ledger.as_ref().is_some_and(|ledger| ledger.status.has_ended())
+        self.state.has_ended()
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        Some(chain::standing(self.state.id, self.state.ledger.as_ref()?))
+    }
+
+    fn seated_stations(&self) -> BTreeSet<StationId> {
+        self.state.ledger.as_ref().map(Ledger::seated_stations).unwrap_or_default()
     }
 
     /// The ledger, for a session that is a member of a collab that goes on.
     fn as_member(&self, session: &SessionId) -> Result<&Ledger, Failure> {
-        let name = self.state.name.quoted();
-        match (self.state.seats.get(session).map(|seat| seat.state), &self.state.ledger) {
-            (Some(_), _) if self.has_ended() => {
-                Err(Code::CollabEnded.because(format!("{name} has ended.")))
-            }
-            (Some(SeatState::Member), Some(ledger)) => Ok(ledger),
-            (Some(SeatState::Joining), _) => Err(Code::NotMember
-                .because(format!("This session is still joining {name}."))
-                .hint("A notice follows once the manager's station has seated it.")),
-            _ => Err(Code::NotMember.because(format!("This session has no seat in {name}."))),
-        }
+        self.state.seats.check_member(session, &self.state.name, self.has_ended())?;
+        self.state
+            .ledger
+            .as_ref()
+            .ok_or_else(|| Code::InternalError.because("The ledger is missing."))
     }
 
     fn as_manager(&self, world: &World, session: &SessionId) -> Result<&Ledger, Failure> {
@@ -109,6 +129,108 @@ impl Managed {
             return Err(Code::ManagerRequired.because("Only the manager can do that."));
         }
         Ok(ledger)
+    }
+
+    /// As `as_manager`, for what a freeze stops.
+    fn as_acting_manager(&self, world: &World, session: &SessionId) -> Result<&Ledger, Failure> {
+        self.as_member(session)?;
+        self.check_thawed()?;
+        self.as_manager(world, session)
+    }
+
+    fn govern(
+        &mut self,
+        step: &mut Step,
+        caller: &Caller,
+        motion: Motion,
+    ) -> Result<Outcome, Denial> {
+        let session = &caller.session;
+        Ok(match motion {
+            Motion::Join { request, home, .. } => self.ask_to_join(step, session, request, home)?,
+            Motion::AnswerJoin { wanted, approve, reason } => {
+                self.answer_request(step, caller, &wanted, approve, reason)?
+            }
+            Motion::HandOver { offer, station, session: member } => {
+                self.offer_role(step, session, offer, station.as_deref(), member.as_deref())?
+            }
+            Motion::AnswerHandover { offer, accept, reason } => {
+                self.answer_offer(step, caller, offer, accept, reason)?
+            }
+            Motion::TakeOver if self.state.replica.freeze.is_some() => {
+                return self.canvass(step, caller);
+            }
+            Motion::TakeOver => self.ask_in_window(step, caller)?,
+            Motion::Seize { term, votes } => self.seize(step, session, term, &votes)?,
+            Motion::Terminate => self.terminate(step, session)?,
+        })
+    }
+
+    fn on_hosts_word(&mut self, step: &mut Step, payload: Payload) -> Result<(), Refusal> {
+        match payload {
+            Payload::Admit { invite, session } => self.on_admit(step, invite, session)?,
+            Payload::Dismiss { invite, session, reason } => {
+                self.on_dismiss(step, invite, &session, reason)
+            }
+            Payload::Offer { offer, session, ttl_ms } => {
+                self.on_offer(step, offer, session, ttl_ms)?
+            }
+            Payload::Sound { session, term } => self.on_sound(step, session, term)?,
+            _ => return Err(Refusal::NotEntitled),
+        }
+        Ok(())
+    }
+
+    fn on_guests_word(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        payload: Payload,
+    ) -> Result<(), Refusal> {
+        let seat = |session| SeatId { station: from, session };
+        match payload {
+            Payload::Accept { invite, session, names } => {
+                self.on_accept(step, seat(session), invite, names)
+            }
+            Payload::Decline { invite, session, reason } => {
+                let word = self.state.invitations.declined(
+                    step,
+                    &self.state.name,
+                    from,
+                    (invite, session),
+                    reason,
+                )?;
+                self.tell_manager(step, word.1, word.2);
+                Ok(())
+            }
+            Payload::Confirm { invite, session } => self.on_confirm(step, &seat(session), invite),
+            Payload::Rename { session, names, dormant } => {
+                self.on_rename(step, &seat(session), names, dormant)
+            }
+            Payload::Leave { session } => self.unseat(step, &seat(session), Change::Left),
+            Payload::AskJoin { request, session, names, ttl_ms } => {
+                self.on_request(step, request, seat(session), names, ttl_ms)
+            }
+            Payload::OfferAnswer { offer, accept, reason } => {
+                self.on_offer_answer(step, from, offer, accept, reason)
+            }
+            Payload::Willing { session, term } => self.on_willing(step, seat(session), term),
+            Payload::TakeOver { session, term } => self.on_take_over(step, seat(session), term),
+            _ => Err(Refusal::NotEntitled),
+        }
+    }
+
+    /// Does what follows from the state and the world, whatever has just changed either.
+    fn settle(&mut self, step: &mut Step) {
+        if !self.has_ended() {
+            self.follow_manager(step);
+            self.tell_standing(step);
+        }
+    }
+}
+
+impl State {
+    fn title<'a>(id: CollabId, name: &'a Name, topic: &'a Topic) -> Title<'a> {
+        Title { id, mode: ModeName::Managed, name, topic }
     }
 }
 
@@ -119,31 +241,42 @@ impl Mode for Managed {
         caller: &Caller,
         command: Command,
     ) -> Result<Outcome, Denial> {
-        let session = &caller.session;
+        let (world, session) = (step.world, &caller.session);
         let outcome = match command {
-            Command::View(page) => return Ok(self.view(step.world, session, &page)?),
+            Command::View(page) => return Ok(self.view(world, session, &page)?),
             Command::MayInvite => {
-                self.as_manager(step.world, session)?;
-                return Ok(Outcome::Done);
+                return Ok(self.as_acting_manager(world, session).map(|_| Outcome::Done)?);
             }
             Command::Send(draft) => return Ok(self.send(step, session, &draft)?),
             Command::Dispatch(_) => {
                 return Err(Code::ModeUnsupported.because("This is no dispatch group.").into());
             }
-            Command::Create { invitees, .. } => self.create(step, session, &invitees)?,
+            Command::Govern(motion) => match self.govern(step, caller, motion)? {
+                canvass @ Outcome::Canvass { .. } => return Ok(canvass),
+                outcome => outcome,
+            },
+            Command::Create(founding) => self.create(step, session, &founding)?,
             Command::Invite(invitees) => self.invite(step, session, &invitees)?,
-            Command::Withdraw(which) => self.withdraw(step, session, which)?,
+            Command::Withdraw(which) => {
+                self.as_manager(world, session)?;
+                self.state.invitations.withdraw(step, which)?
+            }
             Command::Answer(answer) => self.answer(step, caller, answer)?,
-            Command::Mute(muted) => self.mute(step, session, muted)?,
+            Command::Mute(muted) => {
+                self.as_member(session)?;
+                self.state.seats.mute(step, session, muted);
+                Outcome::Done
+            }
             Command::Leave => self.leave(step, session)?,
             Command::Remove(member) => self.remove(step, session, &member)?,
             Command::End => {
-                self.as_manager(step.world, session)?;
-                self.end(step);
+                let ledger = self.as_manager(world, session)?.clone();
+                self.close(step, ledger, None);
                 Outcome::Done
             }
         };
         step.save();
+        self.settle(step);
         Ok(outcome)
     }
 
@@ -154,140 +287,169 @@ impl Mode for Managed {
         payload: Payload,
     ) -> Result<(), Refusal> {
         let (from_host, to_host) = (from == self.state.home, self.is_host(step.world));
-        // The host has the ledger and the board first hand.
-        let copy = from_host && !to_host;
-        let seat = |session| SeatId { station: from, session };
         match payload {
             Payload::Mail(mail) => return self.on_mail(step, from, mail),
             _ if self.has_ended() => return Err(Refusal::CollabEnded),
-            Payload::Board { entry } if copy => return self.on_board(step, entry),
-            Payload::Ledger { ledger } if copy => self.on_ledger(step, ledger)?,
-            Payload::Invite(invite) if from_host => self.on_invite(step, invite)?,
-            Payload::Withdraw { invite } if from_host => self.on_withdraw(step, invite),
-            Payload::Admit { invite, session } if from_host => {
-                self.on_admit(step, invite, session)?
+            // The host has the board first hand.
+            Payload::Board { entry } if from_host && !to_host => return self.on_board(step, entry),
+            Payload::NewBoard {} if from_host && !to_host => self.on_new_board(step),
+            Payload::Ledger(sealed) => self.on_ledger(step, from, sealed)?,
+            Payload::Invite(invite) => self.on_invite(step, from, &invite)?,
+            Payload::Withdraw { invite } => {
+                let State { id, name, topic, offers, .. } = &mut self.state;
+                offers.withdrawn(step, State::title(*id, name, topic), from, invite);
             }
-            Payload::Dismiss { invite, session } if from_host => {
-                self.fail_join(step, &session, invite, "the manager's station did not seat it");
+            Payload::Answered { invite } => self.state.invitations.answered(from, invite),
+            Payload::Admit { .. }
+            | Payload::Dismiss { .. }
+            | Payload::Offer { .. }
+            | Payload::Sound { .. }
+                if from_host =>
+            {
+                self.on_hosts_word(step, payload)?;
             }
-            Payload::Accept { invite, session, names } if to_host => {
-                self.on_accept(step, seat(session), invite, names)?;
-            }
-            Payload::Decline { invite, session, reason } if to_host => {
-                self.on_decline(step, from, invite, session, reason)?;
-            }
-            Payload::Answered { invite } if to_host => self.on_answered(from, invite),
-            Payload::Confirm { invite, session } if to_host => {
-                self.on_confirm(step, &seat(session), invite)?;
-            }
-            Payload::Rename { session, names } if to_host => {
-                self.on_rename(step, &seat(session), names)?;
-            }
-            Payload::Leave { session } if to_host => {
-                self.unseat(step, &seat(session), Change::Left)?
-            }
+            payload if to_host => self.on_guests_word(step, from, payload)?,
+            _ if self.state.guests.contains_key(&from) => return Err(Refusal::ManagerChanged),
             _ => return Err(Refusal::NotEntitled),
         }
         step.save();
+        self.settle(step);
         Ok(())
     }
 
     fn bounced(&mut self, step: &mut Step, to: StationId, payload: Payload, refusal: Refusal) {
+        let has_no_seat = matches!(refusal, Refusal::UnknownCollab | Refusal::CollabEnded);
         match payload {
-            Payload::Invite(invite) => self.on_invite_bounced(step, invite.invite, refusal),
-            Payload::Accept { invite, session, .. } | Payload::Confirm { invite, session } => {
-                self.fail_join(step, &session, invite, &format!("it was refused ({refusal})"));
+            _ if self.has_ended() => return,
+            Payload::Invite(invite) => self.close_invitation(step, invite.invite, Some(refusal)),
+            Payload::Accept { invite, session, .. }
+            | Payload::Confirm { invite, session }
+            | Payload::AskJoin { request: invite, session, .. } => {
+                let why = format!("it was refused ({refusal})");
+                self.state.seats.fail_join(step, &session, invite, &self.state.name, &why);
             }
-            // The other side has lost the collab, through a purge or a restored backup.
-            Payload::Mail(mail) if refusal == Refusal::UnknownCollab => {
-                if self.is_host(step.world) {
-                    let _ = self.unseat(
-                        step,
-                        &SeatId { station: to, session: mail.to },
-                        Change::Lapsed,
-                    );
-                } else if self.as_member(&mail.from).is_ok() {
-                    self.lose_seat(step, &mail.from, "the manager's station no longer knows it");
-                }
+            Payload::Offer { offer, .. } => {
+                self.fail_handover(step, offer, &format!("it was refused ({refusal})"))
+            }
+            Payload::Sound { session, .. } => {
+                self.on_sound_bounced(step, SeatId { station: to, session }, refusal)
+            }
+            Payload::OfferAnswer { accept: true, .. } => self.on_role_refused(step, None, refusal),
+            Payload::TakeOver { session, .. } => {
+                self.on_role_refused(step, Some(&session), refusal)
+            }
+            Payload::Ledger(sealed) if self.is_host(step.world) => {
+                self.on_ledger_bounced(step, to, &sealed, refusal)
+            }
+            // The other side has lost the collab, through a purge or a restored backup, or ended its branch.
+            Payload::Mail(mail) if has_no_seat && self.is_host(step.world) => {
+                let _ =
+                    self.unseat(step, &SeatId { station: to, session: mail.to }, Change::Lapsed);
+            }
+            Payload::Mail(mail)
+                if refusal == Refusal::UnknownCollab
+                    && to == self.state.home
+                    && self.as_member(&mail.from).is_ok() =>
+            {
+                self.lose_seat(step, &mail.from, "the manager's station no longer knows it");
             }
             _ => return,
         }
         step.save();
+        self.settle(step);
     }
 
     fn missed(&mut self, step: &mut Step, from: StationId, count: u32) {
-        let is_heard =
-            self.state.ledger.iter().flat_map(Ledger::seated).any(|m| m.who.seat.station == from);
-        let text = format!(
-            "Up to {count} messages from station {} in {} are missing here. They expired, or this \
-             station's data is from a backup.",
-            from.fingerprint(),
-            self.state.name.quoted(),
-        );
-        for session in self.state.sessions_in(SeatState::Member).iter().filter(|_| is_heard) {
-            step.notify(session, Urgency::Ride, Event::MailMissing.saying(&text));
+        if self.seated_stations().contains(&from) {
+            let text = format!(
+                "Up to {count} messages from station {} in {} are missing here. They expired, or this \
+                 station's data is from a backup.",
+                from.fingerprint(),
+                self.state.name.quoted(),
+            );
+            self.state.seats.tell_members(step, Urgency::Ride, &Event::MailMissing.saying(text));
         }
     }
 
-    fn hear_presence(&mut self, from: StationId, seats: Vec<(SeatId, Presence)>) {
-        if from == self.state.home {
-            self.presence = seats.into_iter().take(MAX_SEATS).collect();
+    fn hint(&mut self, step: &mut Step, from: StationId, hint: Hint) -> Result<(), Refusal> {
+        match hint {
+            _ if !self.knows(from) => return Err(Refusal::UnknownCollab),
+            Hint::Presence(seats) if from == self.state.home => {
+                self.memory.presence = seats.into_iter().take(MAX_SEATS).collect();
+            }
+            Hint::Standing(theirs) => self.on_standing(step, from, theirs),
+            Hint::Unseated(standing) if from == self.state.home => self.on_unseated(step, standing),
+            _ => return Err(Refusal::NotEntitled),
         }
+        Ok(())
+    }
+
+    fn query(&mut self, step: &mut Step, from: StationId, query: &Query) -> Option<Response> {
+        match query {
+            Query::Find(_) => {
+                self.found(step.world, from).map(|found| Response::Found(vec![found]))
+            }
+            Query::Canvass(_) => Some(Response::Vote(self.vote(step.world, from))),
+            Query::Knock(..) => None,
+        }
+    }
+
+    fn term(&self) -> Option<u32> {
+        self.state
+            .ledger
+            .as_ref()
+            .map(|ledger| ledger.manager_term)
+            .filter(|term| *term > 1 && !self.has_ended())
+    }
+
+    fn forward(&mut self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
+        self.send_on(step, letters);
     }
 
     fn observe(&mut self, step: &mut Step) {
-        if !self.has_ended() {
-            self.follow_sessions(step);
-            self.follow_trust(step);
+        if self.has_ended() {
+            return;
         }
-        if self.is_host(step.world) && !self.has_ended() {
+        let world = step.world;
+        self.follow_sessions(step);
+        self.state.offers.drop_from(step, |station| world.is_blocked(station));
+        self.follow_links(step);
+        if self.is_host(world) {
+            self.seal_if_unsealed(step);
             self.share_board(step);
             self.share_presence(step);
         }
+        self.settle(step);
     }
 
     fn timers(&self, world: &World) -> Vec<(ModeTimer, Due)> {
-        let State { invitations, offers, seats, ledger, keep_until, .. } = &self.state;
-        let mut timers = Vec::new();
-        timers.extend(invitations.iter().map(|i| (Timer::Invitation(i.id), Due::At(i.expires))));
-        timers.extend(offers.iter().map(|offer| (Timer::Offer(offer.id), Due::At(offer.expires))));
-        if seats.is_empty() && ledger.is_none() && offers.is_empty() {
-            timers.push((Timer::Forget(*keep_until), Due::At(*keep_until)));
-        }
-        let hosted = ledger.iter().filter(|_| self.is_host(world) && !self.has_ended());
-        for member in hosted.flat_map(|ledger| &ledger.members) {
-            let seat = &member.who.seat;
-            timers.extend(match member.state {
-                SeatState::Joining => {
-                    Some((Timer::Confirm(seat.clone()), Due::Awake(world.config.join_confirm_ttl)))
-                }
-                SeatState::Member if world.is_unreachable(seat.station) => {
-                    Some((Timer::Absence(seat.station), Due::Awake(world.config.message_ttl)))
-                }
-                _ => None,
-            });
-        }
-        timers.into_iter().map(|(timer, due)| (ModeTimer::Managed(timer), due)).collect()
+        self.awaited(world)
+            .into_iter()
+            .map(|(timer, due)| (ModeTimer::Managed(timer), due))
+            .collect()
     }
 
     fn timer(&mut self, step: &mut Step, timer: ModeTimer) {
-        let ModeTimer::Managed(timer) = timer else { return };
-        match timer {
-            Timer::Invitation(invite) => self.on_invitation_expired(step, invite),
-            Timer::Offer(invite) => self.state.offers.retain(|offer| offer.id != invite),
-            Timer::Confirm(seat) => _ = self.unseat(step, &seat, Change::Lapsed),
-            Timer::Absence(station) => self.on_absence(step, station),
-            Timer::Forget(_) => step.forget(),
+        if let ModeTimer::Managed(timer) = timer {
+            self.on_timer(step, timer);
+            self.settle(step);
         }
-        step.save();
     }
 
     fn knows(&self, station: StationId) -> bool {
-        station == self.state.home || self.state.guests.contains_key(&station)
+        let State { home, guests, offers, requests, ledger, replica, .. } = &self.state;
+        let mut members =
+            ledger.iter().flat_map(|ledger| &ledger.members).map(|member| &member.who.seat);
+        station == *home
+            || guests.contains_key(&station)
+            || members.any(|seat| seat.station == station)
+            || replica.outgoing.values().any(|seat| seat.station == station)
+            || offers.is_from(station)
+            || requests.iter().any(|request| request.who.seat.station == station)
     }
 
-    fn summary(&self) -> Summary {
-        self.summarise()
+    fn summary(&self, me: StationId) -> Summary {
+        self.summarise(me)
     }
 
     fn saved(&self) -> Saved {

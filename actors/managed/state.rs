@@ -4,20 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{
-    ids::{InviteId, Nonce, SessionCode, SessionId, StationId},
-    ledger::{Ledger, SeatState},
-    peer::Names,
-    text::{Name, Topic},
-    time::Timestamp,
+use crate::{
+    protocol::{
+        ids::{CollabId, InviteId, OfferId, SeatId, SessionId, StationId},
+        ledger::{Birth, FreezeReason, Ledger, Sealed},
+        mail::Author,
+        text::{Name, Topic},
+        time::Timestamp,
+    },
+    seating::{Invitations, Offers, Seats},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct State {
+    pub(super) id: CollabId,
+    /// None while this station has only asked to join.
+    pub(super) birth: Option<Birth>,
     /// The manager's station.
     pub(super) home: StationId,
-    pub(super) nonce: Nonce,
     pub(super) name: Name,
     /// As of the last invitation. Members have the current one in the ledger.
     pub(super) topic: Topic,
@@ -25,101 +30,124 @@ pub struct State {
     pub(super) ledger: Option<Ledger>,
 
     // As a guest:
-    pub(super) seats: BTreeMap<SessionId, Seat>,
-    pub(super) offers: Vec<Offer>,
-    /// So that declining twice is harmless.
-    pub(super) declined: BTreeSet<SessionId>,
-    /// Until then a repeated invitation must still be known for a duplicate.
-    pub(super) keep_until: Timestamp,
+    pub(super) seats: Seats<Horizon>,
+    #[serde(flatten)]
+    pub(super) offers: Offers,
+    #[serde(default)]
+    pub(super) replica: Replica,
 
     // As the host:
-    pub(super) invitations: Vec<Invitation>,
-    /// Every station that was ever invited, with the last board entry that it has been sent.
+    pub(super) invitations: Invitations,
+    #[serde(default)]
+    pub(super) requests: Vec<Request>,
+    /// Every station that was ever invited or seated, with the last board entry that it has been sent.
     pub(super) guests: BTreeMap<StationId, u32>,
     pub(super) last_join_seq: u32,
+    pub(super) handover: Option<Handover>,
+}
+
+/// What each station keeps track of as the collab changes hands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Replica {
+    /// The ledger as it was last signed, to pass on.
+    pub sealed: Option<Sealed>,
+    /// The ledger that brought the last forced term: all that a station without a seat is shown.
+    pub deposition: Option<Sealed>,
+    /// Managers of past terms whose last mail may still be on its way.
+    pub outgoing: BTreeMap<u32, SeatId>,
+    pub window_until: Option<Timestamp>,
+    pub freeze: Option<Freeze>,
+    /// `ws_decide` has ended the collab for this station alone.
+    pub is_terminated: bool,
+    /// The offer of the role that a session here has yet to answer.
+    pub offered: Option<Handover>,
+    /// Sessions here that have asked for the role, or accepted it.
+    pub aspirants: BTreeSet<SessionId>,
+    /// Joining sessions here that asked for their seats.
+    pub asked: BTreeSet<SessionId>,
 }
 
 impl State {
-    pub(super) fn new(home: StationId, nonce: Nonce, name: Name, topic: Topic) -> Self {
+    pub(super) fn new(id: CollabId, home: StationId, name: Name, topic: Topic) -> Self {
+        let (
+            birth,
+            ledger,
+            seats,
+            offers,
+            replica,
+            invitations,
+            requests,
+            guests,
+            last_join_seq,
+            handover,
+        ) = Default::default();
         Self {
+            id,
+            birth,
             home,
-            nonce,
             name,
             topic,
-            ledger: None,
-            seats: BTreeMap::new(),
-            offers: Vec::new(),
-            declined: BTreeSet::new(),
-            keep_until: Timestamp::default(),
-            invitations: Vec::new(),
-            guests: BTreeMap::new(),
-            last_join_seq: 0,
+            ledger,
+            seats,
+            offers,
+            replica,
+            invitations,
+            requests,
+            guests,
+            last_join_seq,
+            handover,
         }
     }
 
-    pub(super) fn sessions_in(&self, state: SeatState) -> Vec<SessionId> {
-        self.seats
-            .iter()
-            .filter(|(_, seat)| seat.state == state)
-            .map(|(id, _)| id.clone())
-            .collect()
+    pub(super) fn has_ended(&self) -> bool {
+        self.replica.is_terminated
+            || self.ledger.as_ref().is_some_and(|ledger| ledger.status.has_ended())
     }
 
-    /// Whether `session` is a member or becoming one.
-    pub(super) fn holds(&self, session: &SessionId) -> bool {
-        self.seats.get(session).is_some_and(|seat| seat.state != SeatState::Left)
+    pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
+        let manager = self.ledger.as_ref()?.manager.as_ref()?;
+        (manager.station == me && !self.has_ended()).then_some(&manager.session)
     }
-}
 
-/// A seat of this station. Only its own session's consent can create one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Seat {
-    pub state: SeatState,
-    /// None for the creator.
-    pub invite: Option<InviteId>,
-    /// Set from its leaving until it is a member again.
-    pub horizon: Option<Horizon>,
-    pub muted: bool,
-    /// What the host has been told to call it.
-    pub names: Names,
-}
-
-impl Seat {
-    /// It has been a member, so it may read the ledger.
-    pub fn was_seated(&self) -> bool {
-        self.state != SeatState::Joining || self.horizon.is_some()
+    pub fn is_lasting(&self) -> bool {
+        self.ledger.as_ref().is_some_and(|ledger| ledger.lasting) && !self.has_ended()
     }
 }
 
-/// Where the collab stood when a seat left it. The seat reads nothing that came later.
+/// Where the collab stood when a seat left it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Horizon {
     pub topic: Topic,
     pub board_seq: u32,
     pub join_seq: u32,
-    /// Of the last event, by the host's clock.
+    /// Of the last event, by its host's clock. It decides only where `version` is None.
     pub event_at: Timestamp,
+    /// Of the ledger. None from release 0.1.
+    pub version: Option<u32>,
 }
 
-/// An invitation as its receiver keeps it.
+/// A session's request to join, as the host keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct Request {
     pub id: InviteId,
-    pub from: Names,
+    pub who: Author,
     pub expires: Timestamp,
-    /// The sessions that have yet to answer.
-    pub open: BTreeSet<SessionId>,
 }
 
-/// An invitation as its sender keeps it.
+/// An offer of the manager's role.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Invitation {
-    pub id: InviteId,
-    pub station: StationId,
-    pub session: Option<SessionCode>,
+pub(super) struct Handover {
+    pub id: OfferId,
+    pub to: SeatId,
     pub expires: Timestamp,
-    /// Each session answers once, so a removed member cannot come back on it.
-    pub answered: BTreeSet<SessionCode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Freeze {
+    pub reason: FreezeReason,
+    /// None once the members have been reminded.
+    pub remind_at: Option<Timestamp>,
 }

@@ -1,20 +1,25 @@
 //! A managed collab as tools show it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Managed, state::Horizon};
+use super::{Managed, handover::Vacancy, state::Horizon};
 use crate::{
-    collab::{ModeName, Outcome, Page, Pending, SeatSummary, Summary},
-    directory::{LinkState, World},
+    collab::{Governance, ModeName, Outcome, Page, Summary},
+    directory::World,
     protocol::{
         error::{Code, Failure},
-        ids::{SeatId, SessionId},
-        ledger::{BoardEntry, CollabState, Ledger, LedgerEvent, Member, Role, SeatState},
-        mail::Author,
+        ids::{SeatId, SessionId, StationId},
+        ledger::{
+            BoardEntry, CollabState, FreezeReason, Ledger, LedgerEvent, Member, Role, SeatState,
+        },
+        mail::{Author, Event, ReadyCall},
         session::Presence,
         text::{Name, Topic},
+        time::Timestamp,
     },
-    tools::Budget,
+    tools::{Budget, is_false},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,9 +38,14 @@ struct Shown {
     name: Name,
     topic: Topic,
     status: CollabState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    freeze_reason: Option<FreezeReason>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    lasting: bool,
     manager_term: u32,
     manager: Option<SeatId>,
     members: Vec<ShownMember>,
+    manager_window: Option<Window>,
     board: Vec<BoardEntry>,
     events: Vec<LedgerEvent>,
 }
@@ -52,6 +62,13 @@ struct ShownMember {
     presence: Option<Presence>,
 }
 
+/// Until it closes, any member may take the role from a manager who has inherited it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    expires_at: Timestamp,
+}
+
 fn role(ledger: &Ledger, seat: &SeatId) -> Role {
     if ledger.is_manager(seat) { Role::Manager } else { Role::Member }
 }
@@ -64,6 +81,7 @@ impl Managed {
             board_seq: self.board.back().map_or(0, |entry| entry.seq),
             join_seq: ledger.members.iter().map(|member| member.join_seq).max()?,
             event_at: ledger.events.last()?.ts,
+            version: Some(ledger.version),
         })
     }
 
@@ -79,8 +97,8 @@ impl Managed {
                 Code::NotMember.because("Only a seat, present or past, can read the ledger.")
             );
         };
-        // Further pages are for the board, and leave it room for the longest entry.
-        let whole = page.before.is_none();
+        // Further pages and searches are for the board, and leave it room for the longest entry.
+        let whole = page.before.is_none() && page.search.is_empty();
         let horizon = seat.horizon.as_ref();
         let mut members: Vec<_> = ledger.members.iter().filter(|_| whole).collect();
         members.retain(|member| {
@@ -89,11 +107,15 @@ impl Managed {
             })
         });
         members.sort_by_key(|member| member.join_seq);
+        let window = self.state.replica.window_until.filter(|_| self.is_window_open(world));
         let mut shown = Shown {
             version: ledger.version,
             name: ledger.name.clone(),
             topic: horizon.map_or(&ledger.topic, |left| &left.topic).clone(),
-            status: ledger.status,
+            status: self.status(),
+            freeze_reason: self.freeze_reason(),
+            lasting: ledger.lasting,
+            manager_window: window.map(|expires_at| Window { expires_at }),
             manager_term: ledger.manager_term,
             manager: ledger.manager.clone(),
             members: members.into_iter().map(|member| self.show(world, ledger, member)).collect(),
@@ -101,15 +123,17 @@ impl Managed {
             events: ledger.events.iter().filter(|_| whole).cloned().collect(),
         };
         if let Some(left) = horizon {
-            shown
-                .events
-                .retain(|event| event.ts <= left.event_at || event.session_code == session.code());
+            shown.events.retain(|event| {
+                left.version.map_or(event.ts <= left.event_at, |version| event.version <= version)
+                    || event.session_code == session.code()
+            });
             shown.members.iter_mut().for_each(|member| member.presence = None);
         }
         let mut budget = Budget::beside(&shown);
         let entries = self.board.iter().rev().filter(|e| {
             page.before.is_none_or(|seq| e.seq < seq)
                 && horizon.is_none_or(|left| e.seq <= left.board_seq)
+                && page.search.finds(e.text.as_str())
         });
         shown
             .board
@@ -125,54 +149,113 @@ impl Managed {
     }
 
     fn show(&self, world: &World, ledger: &Ledger, member: &Member) -> ShownMember {
-        let Member { who, state, join_seq, .. } = member.clone();
+        let Member { who, mut state, join_seq, .. } = member.clone();
         let (station, home) = (who.seat.station, self.state.home);
+        // A manager who has left stays in the ledger until there is a successor.
+        if station == world.me
+            && state == SeatState::Member
+            && !self.state.seats.holds(&who.seat.session)
+        {
+            state = SeatState::Left;
+        }
         let presence = if state == SeatState::Left || self.has_ended() {
             None
-        } else if self.is_host(world) || station == home || station == world.me {
+        } else if member.dormant {
+            Some(Presence::Dormant)
+        } else if self.is_host(world)
+            || station == world.me
+            || self.partners(world.me).contains(&station)
+        {
             Some(world.presence(&who.seat))
         } else {
-            self.presence.get(&who.seat).copied().filter(|_| world.link(home) == LinkState::Up)
+            self.memory.presence.get(&who.seat).copied().filter(|_| world.reaches(home))
         };
         ShownMember { role: role(ledger, &who.seat), who, state, join_seq, presence }
     }
 
-    pub(super) fn summarise(&self) -> Summary {
-        let (state, ledger) = (&self.state, self.state.ledger.as_ref());
-        let seats = state.seats.iter().map(|(session, seat)| {
-            let manages = seat.invite.is_none() && seat.state == SeatState::Member;
-            let role = if manages { Role::Manager } else { Role::Member };
-            (session.clone(), SeatSummary { state: seat.state, role, muted: seat.muted })
-        });
-        let pending = |invite_id, expires_at, to_instance_id, to_session_code| Pending {
-            invite_id,
-            expires_at,
-            to_instance_id,
-            to_session_code,
-        };
-        let received = state.offers.iter().flat_map(|offer| {
-            offer.open.iter().map(|id| (id.clone(), pending(offer.id, offer.expires, None, None)))
-        });
-        let sent =
-            state.invitations.iter().map(|i| pending(i.id, i.expires, Some(i.station), i.session));
-        let members = ledger.iter().flat_map(|ledger| &ledger.members);
-        let guests = members.filter(|m| m.state != SeatState::Left).map(|m| m.who.seat.station);
-        let home = state.seats.keys().any(|session| state.holds(session)).then_some(state.home);
-        Summary {
-            id: self.id(),
-            name: state.name.clone(),
-            mode: ModeName::Managed,
-            state: ledger.map_or(CollabState::Proposed, |ledger| ledger.status),
-            home: state.home,
-            member_count: ledger.map_or(0, |ledger| ledger.seated().count()),
-            seats: seats.collect(),
-            received: received.collect(),
-            sent: sent.collect(),
-            partners: guests
-                .filter(|station| state.guests.contains_key(station))
-                .chain(home)
-                .collect(),
-            group: None,
+    fn status(&self) -> CollabState {
+        match &self.state.ledger {
+            _ if self.state.replica.is_terminated => CollabState::Terminated,
+            _ if self.freeze_reason().is_some() => CollabState::Frozen,
+            ledger => ledger.as_ref().map_or(CollabState::Proposed, |ledger| ledger.status),
         }
+    }
+
+    /// The stations to keep a link with: the host's with every guest's, and without a host all.
+    pub(super) fn partners(&self, me: StationId) -> BTreeSet<StationId> {
+        let state = &self.state;
+        let present =
+            state.ledger.iter().flat_map(Ledger::present).map(|member| member.who.seat.station);
+        let needs_all =
+            state.home == me || self.freeze_reason() == Some(FreezeReason::ManagerOffline);
+        let deposed = self.memory.contests.values().filter_map(|contest| contest.deposed);
+        let partners = present
+            .filter(|_| needs_all)
+            .chain(state.seats.holds_any().then_some(state.home))
+            .chain(deposed);
+        partners.filter(|_| !self.has_ended()).collect()
+    }
+
+    pub(super) fn summarise(&self, me: StationId) -> Summary {
+        let (state, ledger) = (&self.state, self.state.ledger.as_ref());
+        let manager = ledger
+            .and_then(|ledger| ledger.manager.as_ref())
+            .filter(|manager| manager.station == me);
+        let has_left = self.vacancy(me) == Some(Vacancy::Left);
+        let manager = manager.map(|manager| &manager.session);
+        let members = ledger.iter().flat_map(|ledger| &ledger.members);
+        let governance = Governance {
+            home: state.home,
+            term: ledger.map_or(0, |ledger| ledger.manager_term),
+            freeze: self.freeze_reason(),
+            joins: state.requests.iter().map(|request| request.who.clone()).collect(),
+            roster: members.map(|member| (member.who.seat.clone(), member.state)).collect(),
+            aspirants: state.replica.aspirants.clone(),
+            is_handing_over: has_left || self.memory.sounded.is_some(),
+        };
+        let mut summary = Summary {
+            member_count: ledger
+                .map_or(0, |ledger| ledger.seated().count())
+                .saturating_sub(has_left.into()),
+            seats: state.seats.summarise(|session| {
+                if manager == Some(session) { Role::Manager } else { Role::Member }
+            }),
+            sent: state.invitations.pending(),
+            todo: self.todo(manager),
+            partners: self.partners(me),
+            fellows: if state.seats.has_member() {
+                self.seated_stations()
+            } else {
+                BTreeSet::new()
+            },
+            governance: Some(governance),
+            ..Summary::bare(state.id, state.name.clone(), ModeName::Managed, self.status())
+        };
+        state.offers.summarise(&mut summary);
+        summary
+    }
+
+    fn todo(&self, manager: Option<&SessionId>) -> Vec<(SessionId, Event, ReadyCall)> {
+        let (state, mut todo) = (&self.state, Vec::new());
+        for request in &state.requests {
+            todo.extend(
+                manager
+                    .map(|manager| (manager.clone(), Event::JoinRequest, self.approval(request))),
+            );
+        }
+        todo.extend(state.replica.offered.iter().map(|offer| {
+            let call = ReadyCall::AcceptHandover { collab_id: state.id, offer_id: offer.id };
+            (offer.to.session.clone(), Event::HandoverOffer, call)
+        }));
+        if let Some((.., call)) = self.freeze_reason().map(|reason| self.explain(reason)) {
+            todo.extend(
+                state
+                    .seats
+                    .members()
+                    .into_iter()
+                    .map(|session| (session, Event::Frozen, call.clone())),
+            );
+        }
+        todo
     }
 }

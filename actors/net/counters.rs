@@ -18,6 +18,8 @@ pub enum Count {
     DuplicateFrames,
     /// Runs of frames that will never come.
     Gaps,
+    /// Log entries that came before their ancestors. None is kept: their sender offers them again.
+    OrphanEntries,
     RefusedLinks,
     RateLimited,
 }

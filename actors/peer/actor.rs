@@ -8,12 +8,13 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     Msg,
     lines::{LineId, Lines, Origin},
+    queries::Queries,
     sending::RETRY_PAUSE,
     window::Window,
 };
 use crate::{
     collab,
-    directory::{LinkInfo, LinkState, Port},
+    directory::{LinkInfo, LinkState},
     discovery,
     hub::Hub,
     net::{Count, Link},
@@ -22,6 +23,7 @@ use crate::{
         ids::{CollabId, StationId},
         ipc::Trust,
         peer::{About, Frame},
+        query::{Query, Response},
         session::SessionCard,
         text::Name,
     },
@@ -51,6 +53,7 @@ pub enum PeerMsg {
     Unsettled,
     Send(Frame),
     Meet(Reply<Option<About>>),
+    Query(Query, Reply<Option<Response>>),
     /// Discovery has heard from the station.
     Sighted,
     Changed,
@@ -89,6 +92,7 @@ pub struct Peer {
     failed_dials: u32,
     meetings: Vec<(u32, Reply<Option<About>>)>,
     asks: u32,
+    queries: Queries,
     told: Option<About>,
 }
 
@@ -100,6 +104,7 @@ impl Actor for Peer {
 
     async fn start(cx: &mut Cx<Self>, (hub, station): Self::Args) -> Result<Self, Fault> {
         let mut peer = Self {
+            queries: Queries::new(hub.random()),
             hub,
             station,
             lines: Lines::default(),
@@ -132,6 +137,12 @@ impl Actor for Peer {
             PeerMsg::Meet(reply) => {
                 self.asks += 1;
                 self.meetings.push((self.asks, reply));
+                cx.disarm(&Timer::Redial);
+                self.ask(cx);
+            }
+            PeerMsg::Query(_, reply) if self.is_blocked() => reply.send(None),
+            PeerMsg::Query(query, reply) => {
+                self.lines.send(&self.hub, &self.queries.open(query, reply));
                 cx.disarm(&Timer::Redial);
                 self.ask(cx);
             }
@@ -196,12 +207,14 @@ impl Peer {
     fn is_wanted(&self) -> bool {
         !self.windows.is_empty()
             || !self.meetings.is_empty()
+            || self.queries.frames().next().is_some()
             || self.hub.directory.ties.load().linked.contains(&self.station)
     }
 
     /// Brings the link, the timers and the directory into line with what has just happened.
     fn review(&mut self, cx: &mut Cx<Self>) {
         self.meetings.retain(|(_, reply)| !reply.is_abandoned());
+        self.queries.tidy();
         if self.is_blocked() {
             self.lines.close_all();
             self.lose_touch();
@@ -210,7 +223,8 @@ impl Peer {
             self.switch_line(cx);
         }
         if self.line.is_some() {
-            let beat = HEARTBEAT.min(self.hub.config().seat_timeout / 3);
+            let config = self.hub.config();
+            let beat = HEARTBEAT.min(config.seat_timeout.min(config.manager_loss) / 3);
             cx.keep_armed(Timer::Heartbeat, Due::In(beat));
         }
         let is_wanted = self.is_wanted();
@@ -247,6 +261,7 @@ impl Peer {
         if self.line.is_some() {
             self.introduce();
             self.ask(cx);
+            self.queries.frames().for_each(|frame| self.lines.send(&self.hub, &frame));
             self.schedule_pump(cx);
         } else {
             tracing::info!("the link with {} is closed", self.station.fingerprint());
@@ -314,10 +329,7 @@ impl Peer {
             name: config.identity_name.clone(),
             version: Name::fitted(VERSION),
             port: config.startup.port(),
-            link_port: match **directory.link_port.load() {
-                Port::Open(port) => port,
-                _ => 0,
-            },
+            link_port: directory.link_port.load().number(),
             sessions: cards.collect(),
         }
     }
@@ -362,8 +374,15 @@ impl Peer {
                 hub.collabs
                     .tell(collab::Msg::To(collab, collab::CollabMsg::Hint(from, hint, permit)));
             }
+            Ok(Frame::Again { collab }) => self.send_again(cx, collab),
+            Ok(Frame::Query { serial, query }) => {
+                hub.collabs
+                    .tell(collab::Msg::Query(collab::Asked { from, ip, serial, permit }, query));
+            }
+            Ok(Frame::Response { serial, response }) => self.queries.answer(serial, response),
+            Ok(Frame::Unsupported { kind }) if kind.as_str() == "query" => self.queries.give_up(),
             Ok(Frame::Unsupported { kind }) => {
-                tracing::warn!("{from} cannot read frames of kind {}", kind.quoted());
+                tracing::debug!("{from} cannot read frames of kind {}", kind.quoted());
             }
             Ok(Frame::Bye {}) => self.lines.close_all(),
             Err(kind) => {

@@ -11,11 +11,10 @@ use crate::{
     directory::Station,
     hub::Hub,
     protocol::{
-        beacon::Beacon,
         error::{Code, Failure},
         ids::{StationId, StationKey},
         ipc::Trust,
-        peer::About,
+        peer::{About, Contact},
         text::Name,
     },
     store::{Durability, StoreError, stations},
@@ -53,14 +52,14 @@ fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
     }
 }
 
-/// A datagram can introduce a station, but only add an address to try for one that is verified.
-pub(super) async fn sighted(hub: &Hub, beacon: &Beacon, from: SocketAddr) {
-    change(hub, beacon.key, from.ip(), |station| {
+/// Hearsay can introduce a station, but only add an address to try for one that is verified.
+pub(super) async fn sighted(hub: &Hub, Contact { key, name, address, link_port }: &Contact) {
+    change(hub, *key, address.ip(), |station| {
         if !station.verified {
-            (station.name, station.address) = (beacon.name.clone(), from);
-            station.link_port = beacon.link_port;
+            (station.name, station.address) = (name.clone(), *address);
+            station.link_port = *link_port;
         }
-        let rumour = SocketAddr::new(from.ip(), beacon.link_port);
+        let rumour = SocketAddr::new(address.ip(), *link_port);
         station.rumours.retain(|known| *known != rumour);
         station.rumours.push(rumour);
         station.rumours.drain(..station.rumours.len().saturating_sub(MAX_RUMOURS));

@@ -4,6 +4,7 @@
 mod actor;
 mod book;
 mod lines;
+mod queries;
 mod sending;
 mod window;
 
@@ -28,7 +29,8 @@ use crate::{
         beacon::Beacon,
         ids::{CollabId, StationId},
         ipc::Trust,
-        peer::{About, Frame},
+        peer::{About, Contact, Frame},
+        query::{Query, Response},
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Rate, Reply},
     store::{StoreError, outbox},
@@ -53,6 +55,8 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 pub enum Msg {
     Accepted(Link),
     Sighted(Beacon, SocketAddr),
+    /// A fellow member has said where a station is.
+    Introduced(Contact),
     /// A link has confirmed a station's name and address.
     Learned(StationId, About, IpAddr),
     /// The outbox has something new.
@@ -60,6 +64,7 @@ pub enum Msg {
     /// Sends a frame that may be lost.
     Send(StationId, Frame),
     Meet(StationId, Reply<Option<About>>),
+    Query(StationId, Query, Reply<Option<Response>>),
     Edit(StationId, Edit, Reply<Result<(), StoreError>>),
     /// Local sessions, the collabs' ties or the config have changed.
     Changed,
@@ -103,6 +108,12 @@ pub async fn meet(hub: &Hub, station: StationId) -> Option<About> {
     hub.time().within(MEET_LIMIT, asking).await?.ok()?
 }
 
+/// What a known station answers, if it can be reached.
+pub async fn query(hub: &Hub, station: StationId, query: Query) -> Option<Response> {
+    let asking = hub.peers.insist(hub.time(), |reply| Msg::Query(station, query.clone(), reply));
+    hub.time().within(MEET_LIMIT, asking).await?.ok()?
+}
+
 impl Actor for Peers {
     const KIND: Kind = Kind::Peers;
     type Args = Hub;
@@ -121,8 +132,12 @@ impl Actor for Peers {
         match msg {
             Msg::Accepted(link) => self.accept(cx, link).await,
             Msg::Sighted(beacon, from) => {
-                book::sighted(&self.hub, &beacon, from).await;
-                self.tell(beacon.key.id(), PeerMsg::Sighted);
+                let Beacon { key, name, link_port, .. } = beacon;
+                self.sight(Contact { key, name, address: from, link_port }).await;
+            }
+            Msg::Introduced(contact) => self.sight(contact).await,
+            Msg::Query(station, query, reply) => {
+                self.peer(cx, station).tell(PeerMsg::Query(query, reply))
             }
             Msg::Learned(station, about, ip) => book::learned(&self.hub, station, about, ip).await,
             Msg::Posted(station, collab) => self.peer(cx, station).tell(PeerMsg::Posted(collab)),
@@ -206,6 +221,11 @@ impl Peers {
             cx.supervise(station, &peer, (self.hub.clone(), station));
             peer
         })
+    }
+
+    async fn sight(&self, contact: Contact) {
+        book::sighted(&self.hub, &contact).await;
+        self.tell(contact.key.id(), PeerMsg::Sighted);
     }
 
     fn tell(&self, station: StationId, msg: PeerMsg) {

@@ -46,6 +46,12 @@ impl Peer {
     pub(super) fn resend(&mut self, cx: &mut Cx<Self>, collab: CollabId) {
         if let Some(window) = self.windows.get_mut(&collab) {
             window.retries = window.retries.saturating_add(1);
+        }
+        self.send_again(cx, collab);
+    }
+
+    pub(super) fn send_again(&mut self, cx: &mut Cx<Self>, collab: CollabId) {
+        if let Some(window) = self.windows.get_mut(&collab) {
             window.rewind();
             self.schedule_pump(cx);
         }

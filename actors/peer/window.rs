@@ -73,6 +73,12 @@ impl Window {
         if count > 0 {
             (self.retries, self.one_by_one) = (0, ack.unkept);
         }
+        // The receiver takes the frame behind a gap only once that is the lowest.
+        if count > 0
+            && self.out.front().is_some_and(|(.., seq)| *seq > ack.through.saturating_add(1))
+        {
+            self.rewind();
+        }
         if count > 0 && ack.unkept {
             // Such an ack speaks for its own frame alone.
             settled.retain(|(_, refusal)| refusal.is_some());

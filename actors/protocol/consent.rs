@@ -1,10 +1,12 @@
 //! What needs a person's yes, and the gates that decide whether to ask.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{ClaimId, CollabId, InviteId},
+    ids::{ClaimId, CollabId, InviteId, Nonce, OfferId},
     to_json,
 };
 
@@ -66,6 +68,22 @@ pub enum Consent {
     /// None clears the setting.
     SetGate(Gate, Scope, Option<bool>),
     WaiveNextInvite,
+    ApproveJoin(CollabId, InviteId),
+    /// Strangers that have knocked, as a digest of the invitees.
+    InviteStrangers(CollabId, Nonce),
+    AcceptHandover(CollabId, OfferId),
+    /// From the manager of this term.
+    TakeOver(CollabId, u32),
+}
+
+impl Consent {
+    /// How long its token lasts. Who should manage a collab can change quickly.
+    pub fn lifetime(self) -> Duration {
+        match self {
+            Self::AcceptHandover(..) | Self::TakeOver(..) => Duration::from_secs(120),
+            _ => Duration::from_secs(10 * 60),
+        }
+    }
 }
 
 /// A [`Consent`] as a bridge passes it back, unread, because its core may be newer. Unlike a token

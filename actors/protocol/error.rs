@@ -28,11 +28,18 @@ pub enum Code {
     CollabNotFound,
     NotMember,
     ManagerRequired,
+    OriginatorRequired,
+    CollabFrozen,
     CollabEnded,
     CollabFull,
     InvalidTargets,
     InviteNotFound,
+    JoinRequestNotFound,
+    OfferNotFound,
+    ForumNoPrivate,
     ModeUnsupported,
+    TakeoverRefused,
+    NothingToDecide,
     QueueFull,
     DispatchFieldRefused,
     InvalidTopic,
@@ -115,13 +122,26 @@ impl Code {
                  false, so that its sender is told. Do not ask again unless your user wants that."
             }
             Self::CollabNotFound => "ws_list_collabs has the ids.",
-            Self::NotMember => "Ask the manager to invite this session.",
+            Self::NotMember => "Ask to be let in, with ws_join.",
             Self::ManagerRequired => "Ask the manager; ws_view_ledger shows who that is.",
             Self::CollabEnded => "Its ledger and mail stay readable. Create a new collab to go on.",
             Self::CollabFull => "A member must leave first.",
             Self::InvalidTargets => "ws_list_hosts has the stations and their session codes.",
             Self::InviteNotFound => "ws_list_collabs has the pending invitations.",
-            Self::ModeUnsupported => "The modes are managed and dispatch.",
+            Self::OriginatorRequired => "Ask the originator, or leave with ws_leave_collab.",
+            Self::CollabFrozen => "ws_list_collabs has the reason under freezeReason.",
+            Self::JoinRequestNotFound => {
+                "ws_list_collabs has the open requests under pendingJoins."
+            }
+            Self::OfferNotFound => "Ask the manager to offer the role again.",
+            Self::ForumNoPrivate => {
+                "Leave the target out, or open a managed collab with that session."
+            }
+            Self::TakeoverRefused => "ws_view_ledger shows the manager and the members' presence.",
+            Self::NothingToDecide => {
+                "Only a frozen collab can be terminated. Equal names never conflict."
+            }
+            Self::ModeUnsupported => "The modes are managed, forum and dispatch.",
             Self::QueueFull => "Wait for that station to return, or send to the others by name.",
             Self::DispatchFieldRefused => "Leave that argument out.",
             Self::InvalidTopic => "Give a topic of one line, up to 200 characters.",

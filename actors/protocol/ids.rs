@@ -13,7 +13,7 @@ use super::serde_as_text;
 pub struct BadId(&'static str);
 
 /// The first `N` bytes of the SHA-256 of `parts`.
-fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
+pub(crate) fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
     let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
     std::array::from_fn(|at| hash[at])
 }
@@ -53,6 +53,12 @@ hex_ids! {
     ConfirmToken(8, "a token of 16 hex digits");
     /// A random value that is used once.
     Nonce(16, "32 hex digits");
+    /// The hash of a manager's term.
+    TermId(32, "a term id of 64 hex digits");
+    /// The hash of an entry of a shared log.
+    EntryId(32, "an entry id of 64 hex digits");
+    /// Ed25519.
+    Signature(64, "a signature of 128 hex digits");
 }
 
 impl StationKey {
@@ -102,7 +108,10 @@ uuid_ids! {
     CollabId;
     /// The same for the sender and every receiver.
     MsgId;
+    /// Names an invitation, or a request to join.
     InviteId;
+    /// Names an offer of the manager's role.
+    OfferId;
     ClaimId;
     /// Names one tool call, so that a repeat takes effect once. A UUIDv7: calls sort by age.
     CallId;

@@ -1,13 +1,20 @@
 //! The record of a managed collab, which only its manager's station writes.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{
-    ids::{InviteId, MsgId, SeatId, SessionCode},
+    ids::{CollabId, InviteId, MsgId, Nonce, SeatId, SessionCode, StationId},
     mail::Author,
+    peer::Contact,
     session::Candidate,
+    signed::{Seal, Signable, Signed, Signer},
+    term::Term,
     text::{Body, Name, Topic},
     time::Timestamp,
+    to_json,
 };
 
 #[derive(
@@ -19,6 +26,8 @@ pub enum CollabState {
     /// Nobody but the creator has been seated yet.
     Proposed,
     Active,
+    /// Each station finds that for itself, so no ledger says it.
+    Frozen,
     Completed,
     /// Ended without ever becoming active.
     Terminated,
@@ -28,6 +37,14 @@ impl CollabState {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Completed | Self::Terminated)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum FreezeReason {
+    ManagerOffline,
+    ManagerFork,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -45,6 +62,8 @@ pub enum SeatState {
 pub enum Role {
     Manager,
     Member,
+    /// Of a forum.
+    Originator,
     Master,
     /// A worker.
     Slave,
@@ -61,6 +80,8 @@ pub struct Member {
     /// of the same session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invite: Option<InviteId>,
+    #[serde(default)]
+    pub dormant: bool,
 }
 
 impl Candidate for Member {
@@ -83,6 +104,8 @@ pub enum Change {
     /// Removed because its station stayed silent for `messageTtlMs`.
     Lapsed,
     TopicChanged,
+    /// The event names the new manager.
+    ManagerChanged,
     Ended,
     /// A change of a later release.
     #[serde(other)]
@@ -96,6 +119,9 @@ pub struct LedgerEvent {
     pub event: Change,
     pub session_code: SessionCode,
     pub name: Name,
+    /// Of the ledger that brought it. 0 from release 0.1.
+    #[serde(default)]
+    pub version: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +135,66 @@ pub struct Ledger {
     pub manager: Option<SeatId>,
     pub members: Vec<Member>,
     pub events: Vec<LedgerEvent>,
+    /// None from a station of release 0.1.
+    pub birth: Option<Birth>,
+    /// The latest terms, oldest first.
+    #[serde(default)]
+    pub terms: Vec<Signed<Term>>,
+    /// Where the members' stations are, for the day that one of them manages.
+    #[serde(default)]
+    pub contacts: Vec<Contact>,
+    #[serde(default)]
+    pub lasting: bool,
+    /// The manager's station knows of a second manager.
+    #[serde(default)]
+    pub forked: bool,
+    /// What was left of the takeover window when this was signed.
+    #[serde(default)]
+    pub window_ms: u64,
+}
+
+/// What a collab's id is derived from. Only those who were invited know the nonce.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Birth {
+    pub origin: StationId,
+    pub nonce: Nonce,
+}
+
+impl Birth {
+    pub fn id(self) -> CollabId {
+        CollabId::derive(self.origin, self.nonce)
+    }
+}
+
+impl Signable for Ledger {
+    const PURPOSE: &str = "ledger";
+}
+
+/// A ledger as it travels. It keeps the fields of later releases, because the seal covers them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sealed {
+    ledger: Arc<Map<String, Value>>,
+    /// None from a station of release 0.1, whose ledger is never passed on.
+    pub seal: Option<Seal>,
+}
+
+impl Sealed {
+    pub fn new(signer: &Signer, collab: CollabId, ledger: &Ledger) -> Self {
+        let text = to_json(ledger);
+        let ledger = serde_json::from_str(&text).expect("a ledger is an object");
+        Self { ledger, seal: Some(signer.seal::<Ledger>(collab, &text)) }
+    }
+
+    /// What it says, whether or not it is genuine.
+    pub fn read(&self) -> Option<Ledger> {
+        Ledger::deserialize(&*self.ledger).ok()
+    }
+
+    /// The station that has really signed it.
+    pub fn signer(&self, collab: CollabId) -> Option<StationId> {
+        let seal = self.seal.filter(|seal| seal.covers::<Ledger>(collab, &to_json(&self.ledger)));
+        seal.map(|seal| seal.key.id())
+    }
 }
 
 impl Ledger {
@@ -119,6 +205,23 @@ impl Ledger {
     /// Members in full, without those who are joining or have left.
     pub fn seated(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| member.state == SeatState::Member)
+    }
+
+    /// Members, and those who are joining.
+    pub fn present(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.state != SeatState::Left)
+    }
+
+    pub fn seats(&self, seat: &SeatId) -> bool {
+        self.seated().any(|member| member.who.seat == *seat)
+    }
+
+    pub fn seated_stations(&self) -> BTreeSet<StationId> {
+        self.seated().map(|member| member.who.seat.station).collect()
+    }
+
+    pub fn manager_member(&self) -> Option<&Member> {
+        self.member(self.manager.as_ref()?)
     }
 
     pub fn is_manager(&self, seat: &SeatId) -> bool {

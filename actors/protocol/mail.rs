@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{ClaimId, CollabId, InviteId, MsgId, SeatId, SessionCode, SessionId},
+    ids::{ClaimId, CollabId, InviteId, MsgId, OfferId, SeatId, SessionCode, SessionId, StationId},
     ledger::Role,
+    peer::Names,
     session::Candidate,
     task::{TaskId, Work},
-    text::{Body, Name},
+    text::{Body, Name, Search},
 };
 
 #[derive(
@@ -84,6 +85,14 @@ impl Candidate for Author {
 }
 
 impl Author {
+    pub fn new(seat: SeatId, names: Names) -> Self {
+        Self { seat, identity_name: names.station, name: names.session }
+    }
+
+    pub fn names(&self) -> Names {
+        Names { station: self.identity_name.clone(), session: self.name.clone() }
+    }
+
     /// For use inside one of our own sentences.
     pub fn label(&self) -> String {
         let (name, station) = (self.name.quoted(), self.identity_name.quoted());
@@ -101,6 +110,9 @@ pub struct Letter {
     pub collab_name: Name,
     /// The sender's, as the receiving station knew it.
     pub role: Role,
+    /// It is a forum's, so an answer goes to everyone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_post: bool,
 }
 
 impl Letter {
@@ -124,6 +136,15 @@ pub enum Event {
     MemberLeft,
     SeatLeft,
     Ended,
+    JoinRequest,
+    Knock,
+    HandoverOffer,
+    HandoverFailed,
+    ManagerChanged,
+    TakeoverRefused,
+    Frozen,
+    Thawed,
+    CatchUp,
     DeliveryFailed,
     MailMissing,
     Unmuted,
@@ -156,6 +177,34 @@ pub enum ReadyCall {
     CheckInbox { collab_id: CollabId, unread: bool },
     #[serde(rename = "ws_dispatch_approve")]
     ApproveClaim { claim_id: ClaimId, approve: bool },
+    #[serde(rename = "ws_approve_join")]
+    ApproveJoin { collab_id: CollabId, session_id: SessionCode, approve: bool },
+    #[serde(rename = "ws_invite")]
+    Invite { collab_id: CollabId, targets: [ReadyTarget; 1] },
+    #[serde(rename = "ws_handover")]
+    AcceptHandover { collab_id: CollabId, offer_id: OfferId },
+    #[serde(rename = "ws_take_over")]
+    TakeOver { collab_id: CollabId },
+    #[serde(rename = "ws_decide")]
+    Decide { collab_id: CollabId, choice: Choice },
+    #[serde(rename = "ws_view_ledger")]
+    ViewLedger { collab_id: CollabId },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadyTarget {
+    pub instance_id: StationId,
+    pub target_session_id: SessionCode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Choice {
+    Terminate,
+    Merge,
+    Keep,
+    MergeOffer,
 }
 
 /// What the station itself tells a session.
@@ -178,6 +227,10 @@ impl Event {
     pub fn saying(self, text: impl Into<String>) -> Notice {
         Notice { event: self, text: text.into(), call: None, task_id: None, session_id: None }
     }
+
+    pub fn asking(self, text: impl Into<String>, call: ReadyCall) -> Notice {
+        Notice { call: Some(call), ..self.saying(text) }
+    }
 }
 
 /// What an inbox holds.
@@ -186,6 +239,19 @@ impl Event {
 pub enum Content {
     Letter(Letter),
     Notice(Notice),
+}
+
+impl Content {
+    pub fn is_found_by(&self, search: &Search) -> bool {
+        match self {
+            _ if search.is_empty() => true,
+            Self::Letter(Letter { message: Message { text, work, .. }, .. }) => {
+                let task = work.task_id.as_ref().map_or("", |task| task.0.as_str());
+                search.finds(&format!("{task}\n{}", work.below(text.as_str())))
+            }
+            Self::Notice(notice) => search.finds(&notice.text),
+        }
+    }
 }
 
 /// Whether an inbox entry is put before the model unasked. The numbers are stored.
@@ -201,6 +267,8 @@ pub enum Urgency {
     Muted = 3,
     /// Never pushed, and already counted.
     Missed = 4,
+    /// Never pushed: a `catch-up` notice stands for it.
+    Summarised = 5,
 }
 
 /// How far a message has got with one seat. It only ever rises, so that a late or repeated receipt
@@ -258,6 +326,8 @@ pub enum Why {
     Muted,
     ReplyChainLimit,
     InFlight,
+    /// The manager has gone, and it waits for the next.
+    ManagerChanging,
     SeatLeft,
     Expired,
     CollabEnded,

@@ -8,10 +8,14 @@ pub mod error;
 pub mod ids;
 pub mod ipc;
 pub mod ledger;
+pub mod log;
 pub mod mail;
 pub mod peer;
+pub mod query;
 pub mod session;
+pub mod signed;
 pub mod task;
+pub mod term;
 pub mod text;
 pub mod time;
 

@@ -2,16 +2,23 @@
 //!
 //! Unknown fields are ignored, and an unknown kind is refused in a way that its sender can report.
 
-use std::ops::RangeInclusive;
+use std::{net::SocketAddr, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
-    ids::{CollabId, Epoch, InviteId, Nonce, SeatId, SessionCode, SessionId},
-    ledger::{BoardEntry, Ledger},
+    ids::{
+        CollabId, Epoch, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
+        StationId, StationKey, TermId,
+    },
+    ledger::{Birth, BoardEntry, Sealed},
+    log::{Entry, Gossip, Tracked, Voucher},
     mail::{Message, Receipt, Why},
+    query::{Query, Response},
     session::{Presence, SessionCard},
+    signed::Signed,
+    term::Standing,
     text::{Name, Reason, Topic},
 };
 
@@ -31,6 +38,18 @@ pub enum Frame {
     Hint {
         collab: CollabId,
         hint: Hint,
+    },
+    /// The receiver put the head of this stream off, and may be able to take it now.
+    Again {
+        collab: CollabId,
+    },
+    Query {
+        serial: u32,
+        query: Query,
+    },
+    Response {
+        serial: u32,
+        response: Response,
     },
     /// The answer to a frame that could not be read.
     Unsupported {
@@ -141,6 +160,15 @@ pub enum Refusal {
     InviteGone,
     NoSuchSession,
     RateLimited,
+    /// The receiver has a later ledger.
+    Stale,
+    /// The term is forced, and the receiver still hears from the manager before it.
+    ManagerAlive,
+    /// It was for the manager of a term that is over.
+    ManagerChanged,
+    WindowClosed,
+    /// Never sent: the receiver cannot judge the payload yet, and leaves it unacknowledged.
+    NotYet,
     /// The payload is malformed, or of a kind that this release does not know.
     Unsupported,
     /// Not sent by a receiver: the payload outlived `messageTtlMs` in the outbox.
@@ -181,12 +209,25 @@ pub enum Payload {
     Dismiss {
         invite: InviteId,
         session: SessionId,
+        reason: Option<Reason>,
     },
-    Ledger {
-        ledger: Ledger,
-    },
+    /// Also from any other member's station, once it is sealed.
+    Ledger(Sealed),
     Board {
         entry: BoardEntry,
+    },
+    /// The board of an earlier manager's station may differ, so all of this one's follows.
+    NewBoard {},
+    /// Offers the manager's role.
+    Offer {
+        offer: OfferId,
+        session: SessionId,
+        ttl_ms: u64,
+    },
+    /// The manager has gone: is this seat still there to inherit the role?
+    Sound {
+        session: SessionId,
+        term: TermId,
     },
     // To the manager's station:
     Accept {
@@ -210,10 +251,62 @@ pub enum Payload {
     Rename {
         session: SessionId,
         names: Names,
+        #[serde(default)]
+        dormant: bool,
     },
     Leave {
         session: SessionId,
     },
+    AskJoin {
+        request: InviteId,
+        session: SessionId,
+        names: Names,
+        ttl_ms: u64,
+    },
+    OfferAnswer {
+        offer: OfferId,
+        accept: bool,
+        reason: Option<Reason>,
+    },
+    /// Answers `Sound`.
+    Willing {
+        session: SessionId,
+        term: TermId,
+    },
+    /// Asks for the role within the takeover window of this term.
+    TakeOver {
+        session: SessionId,
+        term: TermId,
+    },
+    // In a forum, which answers invitations as above:
+    ForumInvite(Invite),
+    /// From its author's station to every member's.
+    Entry {
+        entry: Signed<Entry>,
+        tracked: Option<Tracked>,
+    },
+}
+
+impl Payload {
+    /// The message that it carries, and the sessions that it is for.
+    pub fn addressed(&self) -> Option<(MsgId, &[SessionId])> {
+        match self {
+            Self::Mail(mail) => Some((mail.message.msg_id, std::slice::from_ref(&mail.to))),
+            Self::Entry { tracked: Some(tracked), .. } => Some((tracked.msg_id, &tracked.to)),
+            _ => None,
+        }
+    }
+
+    /// Whether a station that the collab does not know yet may send it.
+    pub fn introduces_its_sender(&self) -> bool {
+        match self {
+            Self::Ledger(sealed) => sealed.seal.is_some(),
+            Self::Invite(_) | Self::ForumInvite(_) | Self::AskJoin { .. } | Self::Entry { .. } => {
+                true
+            }
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -225,20 +318,45 @@ pub struct Mail {
     /// It is past the sender's `maxReplyChain`.
     #[serde(default)]
     pub past_chain_limit: bool,
+    /// The manager's term that it was sent in. None in dispatch, and from release 0.1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub term: Option<u32>,
+    /// It was sent to an earlier manager too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Invite {
     pub invite: InviteId,
-    /// With the sender's id it must give the collab's id.
+    /// With the creator's station it must give the collab's id.
     pub nonce: Nonce,
+    /// The creator's station. None: the sender.
+    pub origin: Option<StationId>,
     pub name: Name,
     pub topic: Topic,
     pub from: Names,
     /// None: every live session.
     pub to: Option<SessionCode>,
     pub ttl_ms: u64,
+}
+
+impl Invite {
+    pub fn birth(&self, sender: StationId) -> Birth {
+        Birth { origin: self.origin.unwrap_or(sender), nonce: self.nonce }
+    }
+}
+
+/// Where a station was last seen. Like a beacon, it is only a hint of where to dial.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contact {
+    pub key: StationKey,
+    pub name: Name,
+    /// Where it answers probes. A station gives a loopback address for itself.
+    pub address: SocketAddr,
+    pub link_port: u16,
 }
 
 /// What a seat goes by.
@@ -255,6 +373,12 @@ pub enum Hint {
     Receipts(Vec<Receipt>),
     /// From the manager's station, the only one that hears from every member.
     Presence(Vec<(SeatId, Presence)>),
+    /// The sender's ledger. Whoever has a later one answers with it.
+    Standing(Standing),
+    /// Answers that standing: the receiver's seats were removed after it.
+    Unseated(Standing),
+    Log(Gossip),
+    Voucher(Signed<Voucher>),
 }
 
 #[cfg(test)]

@@ -19,6 +19,8 @@ pub enum Presence {
     Waiting,
     /// Its bridge, or its station's link, is gone but may return.
     Away,
+    /// Closed, in a lasting collab. Its mail waits until it is resumed.
+    Dormant,
     /// Its station has been silent for `sessionSeatTimeoutMs`.
     Offline,
     /// The client says no more.

@@ -117,6 +117,30 @@ impl<const MAX: usize> TryFrom<String> for Text<MAX> {
     }
 }
 
+/// Words that a text must all contain, in any case. They are matched as they stand, so that Chinese,
+/// which has no spaces, and parts of identifiers are found too.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Text<200>")]
+pub struct Search(Arc<[String]>);
+
+impl From<Text<200>> for Search {
+    fn from(query: Text<200>) -> Self {
+        Self(query.0.split_whitespace().map(str::to_lowercase).collect())
+    }
+}
+
+impl Search {
+    /// It has no words, so it finds everything.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn finds(&self, text: &str) -> bool {
+        let text = if self.is_empty() { String::new() } else { text.to_lowercase() };
+        self.0.iter().all(|word| text.contains(word))
+    }
+}
+
 /// Turns the `<` of every opening or closing tag whose name starts with `name` into `&lt;`, in any
 /// case and with any spacing or invisible characters. All other text is unchanged.
 pub fn escape_tag(text: &str, name: &str) -> String {

@@ -44,6 +44,8 @@ pub struct Uptime {
     pub now: Duration,
     /// When the last sleep ended. No silence before it counts.
     pub woke: Duration,
+    /// How long that sleep was.
+    pub slept: Duration,
 }
 
 #[derive(Clone)]
@@ -56,12 +58,14 @@ struct Watch {
     looked_ms: AtomicU64,
     /// When the last sleep ended, since `origin`.
     woke_ms: AtomicU64,
+    slept_ms: AtomicU64,
 }
 
 impl Time {
     pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
         let looked_ms = clock.now().millis().into();
-        Self(Arc::new(Watch { clock, origin: Instant::now(), looked_ms, woke_ms: 0.into() }))
+        let (woke_ms, slept_ms) = Default::default();
+        Self(Arc::new(Watch { clock, origin: Instant::now(), looked_ms, woke_ms, slept_ms }))
     }
 
     pub fn now(&self) -> Timestamp {
@@ -90,13 +94,17 @@ impl Time {
     }
 
     pub fn uptime(&self) -> Uptime {
-        Uptime { woke: self.last_woke() - self.0.origin, now: self.0.origin.elapsed() }
+        let woke = self.last_woke() - self.0.origin;
+        let slept = Duration::from_millis(self.0.slept_ms.load(Relaxed));
+        Uptime { woke, slept, now: self.0.origin.elapsed() }
     }
 
     fn last_woke(&self) -> Instant {
-        let Watch { origin, looked_ms, woke_ms, .. } = &*self.0;
+        let Watch { origin, looked_ms, woke_ms, slept_ms, .. } = &*self.0;
         let now = self.now().millis();
-        if now.abs_diff(looked_ms.swap(now, Relaxed)) > millis(SLEPT_AFTER) {
+        let gap = now.abs_diff(looked_ms.swap(now, Relaxed));
+        if gap > millis(SLEPT_AFTER) {
+            slept_ms.store(gap, Relaxed);
             woke_ms.store(millis(origin.elapsed()), Relaxed);
         }
         *origin + Duration::from_millis(woke_ms.load(Relaxed))

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, atomic::AtomicBool};
 
 use super::Kind;
+use crate::protocol::peer::Payload;
 
 #[derive(Default)]
 pub struct Faults {
@@ -10,6 +11,11 @@ pub struct Faults {
     pub panic_next: Mutex<Option<Kind>>,
     pub ack_before_commit: AtomicBool,
     pub no_deduplication: AtomicBool,
+    /// Payloads that are acknowledged and not acted on. No hint is heard either.
+    pub swallow: Mutex<Option<fn(&Payload) -> bool>>,
+    /// Collabs are not told that a link has come back.
+    pub no_good_news: AtomicBool,
+    pub no_forwarding: AtomicBool,
 }
 
 impl Faults {

@@ -1,10 +1,9 @@
 //! A session's confirmation tokens. They lapse with the session's actor.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
 use crate::protocol::{consent::Consent, ids::ConfirmToken, time::Timestamp};
 
-const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// The oldest makes room for a new one.
 const MAX_TOKENS: usize = 64;
 
@@ -14,7 +13,7 @@ pub struct Tokens(VecDeque<(ConfirmToken, Consent, Timestamp)>);
 impl Tokens {
     pub fn mint(&mut self, token: ConfirmToken, consent: Consent, now: Timestamp) -> ConfirmToken {
         self.0.drain(..self.0.len().saturating_sub(MAX_TOKENS - 1));
-        self.0.push_back((token, consent, now + LIFETIME));
+        self.0.push_back((token, consent, now + consent.lifetime()));
         token
     }
 
@@ -41,7 +40,7 @@ mod tests {
         let (mut tokens, now) = (Tokens::default(), Timestamp::default());
         let token = tokens.mint(ConfirmToken([1; 8]), consent, now);
         assert_eq!(tokens.redeem(ConfirmToken([2; 8]), now), None);
-        assert_eq!(tokens.redeem(token, now + LIFETIME), None);
+        assert_eq!(tokens.redeem(token, now + std::time::Duration::from_secs(600)), None);
         assert_eq!(tokens.redeem(token, now), Some(consent));
         tokens.spend(token);
         assert_eq!(tokens.redeem(token, now), None);

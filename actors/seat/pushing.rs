@@ -175,6 +175,7 @@ impl Seat {
                 Urgency::Ride => Some(Why::ReplyChainLimit),
                 Urgency::Quiet => Some(Why::Paced),
                 Urgency::Muted | Urgency::Missed => Some(Why::Muted),
+                Urgency::Summarised => Some(Why::InboxOnly),
             };
             let receipt =
                 Receipt { msg_id, session: self.id.clone(), stage: Stage::AtStation, why };

@@ -11,7 +11,7 @@ use crate::{
         ids::{CollabId, Cursor, MsgId},
         mail::{Author, Content, Letter, MessageType, Notice, Stage},
         task::Work,
-        text::Body,
+        text::{Body, Search},
         time::Timestamp,
     },
     runtime::{Cx, Reply},
@@ -27,11 +27,12 @@ const TOO_LATE: &str =
 
 pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Query {
     pub filter: Filter,
     pub after: Option<Cursor>,
     pub limit: usize,
+    pub search: Search,
     /// Hold the answer until there is something to return.
     pub wait: bool,
 }
@@ -94,12 +95,21 @@ impl Entry {
 impl Seat {
     pub(super) async fn read(&mut self, cx: &mut Cx<Self>, query: Query, reply: PageReply) {
         let (id, leased): (_, Vec<_>) = (self.id.clone(), self.leases.cursors().collect());
-        let Query { filter, limit, .. } = query;
+        let Query { filter, limit, wait, search, .. } = query.clone();
         let after = query.after.or(filter.unread.then_some(Cursor::default()));
         let read = self.hub.read(move |tx| {
             let (mut messages, mut stages, mut more) = (Vec::new(), Vec::new(), false);
             let mut budget = Budget::beside(&());
-            let mut cursors = inbox::page(tx, &id, filter, after, limit + 1 + leased.len())?;
+            let found = (!search.is_empty())
+                .then(|| inbox::search(tx, &id, filter, &search))
+                .transpose()?;
+            let mut cursors = match (&found, after) {
+                (Some(found), Some(after)) => {
+                    found.iter().copied().filter(|cursor| *cursor > after).collect()
+                }
+                (Some(found), None) => found.iter().copied().rev().collect(),
+                (None, _) => inbox::page(tx, &id, filter, after, limit + 1 + leased.len())?,
+            };
             cursors.retain(|cursor| !(filter.unread && leased.contains(cursor)));
             for cursor in cursors {
                 let Some(Item { msg_id, collab, ts, stage, content, .. }) =
@@ -123,8 +133,11 @@ impl Seat {
             if after.is_none() {
                 messages.reverse();
             }
-            let total =
-                if query.wait && messages.is_empty() { 0 } else { inbox::count(tx, &id, filter)? };
+            let total = match found {
+                Some(found) => found.len() as u32,
+                None if wait && messages.is_empty() => 0,
+                None => inbox::count(tx, &id, filter)?,
+            };
             Ok((InboxPage { total, returned: messages.len(), cursor, more, messages }, stages))
         });
         match read.await {

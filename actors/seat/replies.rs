@@ -54,7 +54,8 @@ pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
     }
     // Without a name, a manager's or a master's answer would go to everyone.
     let answer = call(match letter.role {
-        Role::Manager => text,
+        Role::Manager | Role::Originator => text,
+        Role::Member if letter.is_post => text,
         Role::Member => Arguments { to_session_id: Some(sender), ..text },
         Role::Master => Arguments { kind: reply, ..text },
         Role::Slave => Arguments { to_session_ids: Some([sender]), kind: reply, ..text },

@@ -7,7 +7,7 @@ use rusqlite::Result;
 use super::{
     Tx,
     columns::{Json, json},
-    tasks,
+    log, tasks,
     tx::Nudge,
 };
 use crate::{
@@ -42,6 +42,7 @@ pub fn load(tx: &Tx, id: CollabId) -> Result<Stored> {
             )?,
             tasks: tasks::all(tx, id)?,
             acks: tasks::acks(tx, id)?,
+            log: log::tip(tx, id)?,
         },
         cursors: tx.all(
             "SELECT station, epoch, cursor FROM receive_cursor WHERE collab = ?",
@@ -55,14 +56,19 @@ pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
     if matches!(saved, Saved::Dispatch(_)) {
         tx.nudge(Nudge::GroupChanged);
     }
-    let sql = "INSERT INTO collab VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3";
-    tx.execute(sql, (id, Json(saved), saved.role_holder())).map(drop)
+    let sql = "INSERT INTO collab VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
+    tx.execute(sql, (id, Json(saved), saved.role_holder(tx.hub.id), saved.is_lasting())).map(drop)
 }
 
 pub(super) fn add_to_board(tx: &Tx, id: CollabId, entry: &BoardEntry) -> Result<()> {
     tx.execute("INSERT OR REPLACE INTO board VALUES (?, ?, ?)", (id, entry.seq, Json(entry)))?;
     let sql = "DELETE FROM board WHERE collab = ?1 AND (seq <= ?2 - ?3 OR seq > ?2)";
     tx.execute(sql, (id, entry.seq, BOARD_ENTRIES)).map(drop)
+}
+
+pub(super) fn clear_board(tx: &Tx, id: CollabId) -> Result<()> {
+    tx.execute("DELETE FROM board WHERE collab = ?", [id]).map(drop)
 }
 
 pub(super) fn set_cursor(
@@ -88,5 +94,6 @@ pub(super) fn set_cursor(
 pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
     tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
     tx.execute("DELETE FROM receive_cursor WHERE collab = ?", [id])?;
+    tx.execute("DELETE FROM log_entry WHERE collab = ?", [id])?;
     tx.execute("DELETE FROM outbox WHERE collab = ?", [id]).map(drop)
 }

@@ -10,8 +10,9 @@ use super::outbox::{Class, RowId};
 use crate::{
     directory::SessionKind,
     protocol::{
-        ids::{CallId, CollabId, Cursor, Epoch, MsgId, SessionId, StationId},
+        ids::{CallId, CollabId, Cursor, EntryId, Epoch, MsgId, SessionId, StationId},
         ipc::Trust,
+        log::Arrival,
         mail::{Stage, Urgency, Why},
         peer::Refusal,
         text::Name,
@@ -38,7 +39,7 @@ macro_rules! columns {
 }
 
 columns! {
-    CallId, Class, CollabId, MsgId, Name, Refusal, SessionId, SessionKind, StationId, Trust, Why:
+    CallId, Class, CollabId, EntryId, MsgId, Name, Refusal, SessionId, SessionKind, StationId, Trust, Why:
     |value| value.to_string(),
     |cell| cell.as_str()?.parse().map_err(FromSqlError::other)
 }
@@ -47,6 +48,12 @@ columns! {
     Cursor, Epoch, RowId:
     |value| value.0,
     |cell| cell.as_i64().map(Self)
+}
+
+columns! {
+    Arrival:
+    |value| value.0,
+    |cell| u32::column_result(cell).map(Self)
 }
 
 columns! {

@@ -22,14 +22,35 @@ pub struct Delivery {
     pub stage: Stage,
     pub why: Option<Why>,
     pub created: Timestamp,
+    pub is_post: bool,
 }
 
-pub(super) fn open(tx: &Tx, message: MessageRow, to: &[SeatId]) -> Result<()> {
+/// `role`: the collab and the term of the manager whom it is for.
+pub(super) fn open(
+    tx: &Tx,
+    message: MessageRow,
+    to: &[SeatId],
+    role: Option<(CollabId, u32)>,
+) -> Result<()> {
+    let (follows, term) = role.unzip();
     to.iter().try_for_each(|seat| {
         let stage = if seat.station == tx.hub.id { Stage::AtStation } else { Stage::Stored };
-        let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, NULL)";
-        tx.execute(sql, (message.0, seat.station, &seat.session, stage)).map(drop)
+        let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, NULL, ?, ?)";
+        tx.execute(sql, (message.0, seat.station, &seat.session, stage, term, follows)).map(drop)
     })
+}
+
+/// The sessions of `station` that a message was sent to.
+pub(super) fn receivers(
+    tx: &Tx,
+    collab: CollabId,
+    msg_id: MsgId,
+    station: StationId,
+) -> Result<Vec<SessionId>> {
+    let sql =
+        "SELECT to_session FROM message INDEXED BY message_by_id JOIN delivery ON message = id
+               WHERE msg_id = ? AND collab = ? AND to_station = ?";
+    tx.all(sql, (msg_id, collab, station), |row| row.get(0))
 }
 
 /// Applies `station`'s receipts, and tells each sender once of what has failed.
@@ -92,17 +113,19 @@ pub fn of_sender(
         "SELECT msg_id, collab, content, to_station, to_session, stage, why, ts
          FROM message JOIN delivery ON message = id
          WHERE from_session = ?1 AND {} AND (?3 IS NULL OR collab = ?3)
-         ORDER BY id DESC LIMIT ?4",
+         ORDER BY id DESC, to_station LIMIT ?4",
         if msg_id.is_some() { "msg_id = ?2" } else { "?2 IS NULL" },
     );
     let mut rows = tx.gather(&sql, (sender, msg_id, collab, limit), |row| {
+        let (kind, is_post) = match json(row, 2)? {
+            Content::Letter(letter) => (letter.message.kind, letter.is_post),
+            Content::Notice(_) => Default::default(),
+        };
         Ok(Delivery {
             msg_id: row.get(0)?,
             collab: row.get(1)?,
-            kind: match json(row, 2)? {
-                Content::Letter(letter) => letter.message.kind,
-                Content::Notice(_) => MessageType::default(),
-            },
+            kind,
+            is_post,
             to: SeatId { station: row.get(3)?, session: row.get(4)? },
             stage: row.get(5)?,
             why: row.get(6)?,
@@ -119,6 +142,8 @@ pub fn of_sender(
 /// Whether this station has the message, sent or received.
 pub fn is_known(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM message INDEXED BY message_by_id
-                              WHERE msg_id = ? AND collab = ?)";
+                              WHERE msg_id = ?1 AND collab = ?2)
+                   OR EXISTS (SELECT 1 FROM log_entry INDEXED BY log_by_msg_id
+                              WHERE msg_id = ?1 AND collab = ?2)";
     tx.within(collab, || tx.value(sql, (msg_id, collab)))
 }

@@ -9,7 +9,8 @@ use rusqlite_migration::{M, Migrations};
 use super::{Disk, Durability};
 
 /// Append only: a released migration never changes.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("schema-1.sql"))];
+const MIGRATIONS: &[M<'static>] =
+    &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))];
 /// Enough for every statement that the core runs.
 const CACHED_STATEMENTS: usize = 128;
 

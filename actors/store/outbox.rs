@@ -36,6 +36,7 @@ pub struct Draft {
     pub collab: CollabId,
     pub epoch: Epoch,
     pub seq: u32,
+    pub created: Timestamp,
     /// Set in advance while the link is up, which saves its peer a synced commit.
     pub transmitted: bool,
     pub payload: Payload,
@@ -59,16 +60,16 @@ pub struct Bounce {
 }
 
 pub(super) fn post(tx: &Tx, draft: &Draft) -> Result<()> {
-    let Draft { station, collab, epoch, seq, transmitted, payload } = draft;
-    let (class, msg_id, to) = match payload {
-        Payload::Mail(mail) => (Class::Mail, Some(mail.message.msg_id), Some(&mail.to)),
-        Payload::Receipts { .. } => (Class::Receipts, None, None),
+    let Draft { station, collab, epoch, seq, created, transmitted, payload } = draft;
+    let (class, msg_id, to) = match (payload, payload.addressed()) {
+        (_, Some((msg_id, [only]))) => (Class::Mail, Some(msg_id), Some(only)),
+        (_, Some((msg_id, _))) => (Class::Mail, Some(msg_id), None),
+        (Payload::Receipts { .. }, _) => (Class::Receipts, None, None),
         _ => (Class::Governance, None, None),
     };
-    let now = tx.hub.time().now();
     tx.execute(
         "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-        (station, collab, epoch, seq, now, class, msg_id, to, transmitted, Json(payload)),
+        (station, collab, epoch, seq, created, class, msg_id, to, transmitted, Json(payload)),
     )?;
     tx.nudge(Nudge::Posted(*station, *collab));
     Ok(())
@@ -125,17 +126,17 @@ pub fn settle(
             continue;
         }
         let sql = "SELECT msg_id, to_session FROM outbox WHERE id = ? AND msg_id IS NOT NULL";
-        let mail: Option<(MsgId, SessionId)> = tx.first(sql, [row], |row| row.try_into())?;
-        arrived.extend(mail.map(|(msg_id, session)| Receipt {
-            msg_id,
-            session,
-            stage: Stage::AtStation,
-            why: None,
-        }));
+        if let Some((msg_id, only)) = tx.first(sql, [row], |row| row.try_into())? {
+            let sessions = match only {
+                Some(session) => vec![session],
+                None => deliveries::receivers(tx, collab, msg_id, station)?,
+            };
+            arrived.extend(at_station(msg_id, sessions));
+        }
         discard(tx, *row)?;
     }
     if rows.iter().any(|(_, refusal)| refusal.is_some()) {
-        tx.nudge(Nudge::Bounced(collab));
+        tx.nudge(Nudge::Unsettled(collab));
     }
     deliveries::advance(tx, collab, station, &arrived)
 }
@@ -148,7 +149,7 @@ pub fn expire(tx: &Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
         (Refusal::Expired, station, cutoff),
         |row| row.get(0),
     )?;
-    collabs.into_iter().for_each(|collab| tx.nudge(Nudge::Bounced(collab)));
+    collabs.into_iter().for_each(|collab| tx.nudge(Nudge::Unsettled(collab)));
     Ok(())
 }
 
@@ -168,6 +169,25 @@ pub fn bounced(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Bounce>> {
 
 pub(super) fn discard(tx: &Tx, row: RowId) -> Result<()> {
     tx.execute("DELETE FROM outbox WHERE id = ?", [row]).map(drop)
+}
+
+/// Takes back a post that has reached `station` by another way.
+pub(super) fn recall(tx: &Tx, collab: CollabId, station: StationId, msg_id: MsgId) -> Result<()> {
+    let sql =
+        "DELETE FROM outbox WHERE station = ? AND collab = ? AND bounced IS NULL AND msg_id = ?";
+    tx.execute(sql, (station, collab, msg_id))?;
+    let arrived: Vec<_> =
+        at_station(msg_id, deliveries::receivers(tx, collab, msg_id, station)?).collect();
+    deliveries::advance(tx, collab, station, &arrived)
+}
+
+fn at_station(msg_id: MsgId, sessions: Vec<SessionId>) -> impl Iterator<Item = Receipt> {
+    sessions.into_iter().map(move |session| Receipt {
+        msg_id,
+        session,
+        stage: Stage::AtStation,
+        why: None,
+    })
 }
 
 /// How much of `collab`'s mail waits for each station.

@@ -20,7 +20,8 @@ pub enum Nudge {
     Posted(StationId, CollabId),
     /// Mail from that station has got further.
     Progressed(CollabId, StationId, Vec<Receipt>),
-    Bounced(CollabId),
+    /// It has bounces to deal with, or progress to report.
+    Unsettled(CollabId),
     TrustChanged,
     GroupChanged,
 }
@@ -36,7 +37,7 @@ impl Nudge {
                 hub.collabs
                     .tell(collab::Msg::To(id, collab::CollabMsg::Progress(sender, receipts)));
             }
-            Self::Bounced(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
+            Self::Unsettled(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
             Self::TrustChanged => hub.peers.tell(peer::Msg::Recheck),
             Self::GroupChanged => hub.mirror.tell(dispatch::Outdated),
         }

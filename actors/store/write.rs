@@ -2,14 +2,18 @@
 
 use rusqlite::Result;
 
-use super::{Durability, Tx, calls, collabs, deliveries, inbox, messages, outbox, stations, tasks};
+use super::{
+    Durability, Tx, calls, collabs, deliveries, inbox, log, messages, outbox, role_mail, stations,
+    tasks,
+};
 use crate::{
     collab::{Outcome, ReceiveCursor, Saved},
     dispatch::{AckKey, PendingAck, Task},
+    log::Appended,
     protocol::{
-        ids::{CallId, CollabId, Cursor, Epoch, SeatId, SessionId, StationId},
+        ids::{CallId, CollabId, Cursor, Epoch, MsgId, SeatId, SessionId, StationId},
         ledger::BoardEntry,
-        mail::{Letter, Notice, Receipt, Stage, Urgency},
+        mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
         task::TaskId,
         time::Timestamp,
     },
@@ -18,6 +22,8 @@ use crate::{
 pub enum Write {
     State(CollabId, Saved),
     Board(CollabId, BoardEntry),
+    ClearBoard(CollabId),
+    Append(CollabId, Box<Appended>),
     /// None removes the row.
     Task(CollabId, TaskId, Option<Box<Task>>),
     Ack(CollabId, AckKey, Option<PendingAck>),
@@ -31,13 +37,24 @@ pub enum Write {
         letter: Letter,
         ts: Timestamp,
         to: Vec<SeatId>,
+        /// Set if it is for the manager of this term, and follows the role.
+        term: Option<u32>,
     },
+    /// Mail for the manager is sent again, to this one of this term.
+    Readdress(CollabId, MsgId, SeatId, u32),
+    /// The manager of this term has turned it back.
+    Returned(CollabId, MsgId, SeatId, u32),
+    /// The session's mail follows the manager's role no longer.
+    Release(CollabId, SessionId, Why),
+    Recall(CollabId, StationId, MsgId),
     Deliver {
         collab: CollabId,
         letter: Letter,
         ts: Timestamp,
         to: SessionId,
         urgency: Urgency,
+        /// The session may have it already.
+        is_repeat: bool,
     },
     Notify {
         collab: CollabId,
@@ -63,7 +80,7 @@ impl Write {
     /// durable write.
     pub(super) fn durability(&self) -> Durability {
         match self {
-            Self::Receipts(..) | Self::Reported(_) => Durability::Lazy,
+            Self::Receipts(..) | Self::Reported(_) | Self::Recall(..) => Durability::Lazy,
             _ => Durability::Synced,
         }
     }
@@ -81,11 +98,23 @@ impl Write {
             Self::Forget(collab) => collabs::forget(tx, *collab),
             Self::Call(call, outcome) => calls::record(tx, *call, outcome),
             Self::Trust(station) => stations::earn_trust(tx, *station),
-            Self::Sent { collab, letter, ts, to } => {
-                deliveries::open(tx, messages::keep_letter(tx, *collab, letter, *ts)?, to)
+            Self::ClearBoard(collab) => collabs::clear_board(tx, *collab),
+            Self::Append(collab, appended) => log::append(tx, *collab, appended),
+            Self::Sent { collab, letter, ts, to, term } => {
+                let message = messages::keep_letter(tx, *collab, letter, *ts)?;
+                deliveries::open(tx, message, to, term.map(|term| (*collab, term)))
             }
-            Self::Deliver { collab, letter, ts, to, urgency } => {
-                inbox::deliver(tx, *collab, letter, *ts, to, *urgency)
+            Self::Readdress(collab, msg_id, to, term) => {
+                role_mail::readdress(tx, *collab, *msg_id, to, *term)
+            }
+            Self::Returned(collab, msg_id, to, term) => {
+                role_mail::returned(tx, *collab, *msg_id, to, *term)
+            }
+            Self::Release(collab, sender, why) => role_mail::release(tx, *collab, sender, *why),
+            Self::Recall(collab, station, msg_id) => outbox::recall(tx, *collab, *station, *msg_id),
+            Self::Deliver { collab, letter, ts, to, urgency, is_repeat } => {
+                let deliver = if *is_repeat { inbox::deliver_again } else { inbox::deliver };
+                deliver(tx, *collab, letter, *ts, to, *urgency)
             }
             Self::Notify { collab, notice, to, urgency } => {
                 inbox::notify(tx, *collab, notice, to, *urgency)

@@ -37,6 +37,7 @@ pub fn parse<T: Tool>(mut arguments: Map<String, Value>) -> Result<T, Failure> {
             "targets" | "target" => Code::InvalidTargets,
             "topic" => Code::InvalidTopic,
             "confirmToken" => Code::ConfirmTokenInvalid,
+            "offerId" => Code::OfferNotFound,
             "inviteId" => Code::InviteNotFound,
             _ => Code::InvalidArgument,
         };

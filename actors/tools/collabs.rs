@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Budget, Context, Done, Tool, is_false};
 use crate::{
-    collab::{Command, ModeName, Pending, Summary},
+    collab::{Command, ModeName, Pending, SeatSummary, Summary},
     dispatch::GroupSummary,
     protocol::{
         error::Failure,
         ids::{CollabId, SessionId},
-        ledger::{CollabState, Role, SeatState},
+        ledger::{CollabState, FreezeReason, Role, SeatState},
+        mail::Author,
         text::Name,
     },
 };
@@ -36,9 +37,11 @@ struct Row {
     member_count: usize,
     muted: bool,
     archived: bool,
+    freeze_reason: Option<FreezeReason>,
     session_role: Option<Role>,
     session_state: Option<SeatState>,
     pending_invites: Vec<Pending>,
+    pending_joins: Vec<Author>,
     #[serde(flatten)]
     group: Option<GroupSummary>,
 }
@@ -47,8 +50,17 @@ impl Row {
     /// None for a collab that only other sessions here have been invited to.
     fn new(summary: &Summary, session: &SessionId) -> Option<Self> {
         let seat = summary.seats.get(session);
-        let sent =
-            summary.sent.iter().filter(|_| seat.is_some_and(|seat| seat.role == Role::Manager));
+        let may_invite = |seat: &&SeatSummary| {
+            seat.state == SeatState::Member
+                && (seat.role == Role::Manager || summary.mode == ModeName::Forum)
+        };
+        let may_invite = seat.filter(may_invite).is_some();
+        let sent = summary.sent.iter().filter(|_| may_invite);
+        let joins = summary
+            .governance
+            .iter()
+            .filter(|_| may_invite)
+            .flat_map(|governance| &governance.joins);
         let pending_invites: Vec<_> =
             summary.invitations_of(session).chain(sent).cloned().collect();
         (!summary.seats.is_empty() || !pending_invites.is_empty()).then(|| Self {
@@ -61,7 +73,9 @@ impl Row {
             archived: summary.state.has_ended(),
             session_role: seat.filter(|seat| seat.state != SeatState::Left).map(|seat| seat.role),
             session_state: seat.map(|seat| seat.state),
+            freeze_reason: summary.freeze(),
             pending_invites,
+            pending_joins: joins.cloned().collect(),
             group: summary.group.clone(),
         })
     }
@@ -69,8 +83,7 @@ impl Row {
 
 impl Tool for List {
     const NAME: &'static str = "ws_list_collabs";
-    const ABOUT: &'static str =
-        "This station's collabs, with this session's seat and pending invitations in each.";
+    const ABOUT: &'static str = "This station's collabs, with this session's seat, pending invitations and join requests in each.";
     const READ_ONLY: bool = true;
     type Output = Collabs;
 
@@ -112,8 +125,7 @@ pub struct Leave {
 
 impl Tool for Leave {
     const NAME: &'static str = "ws_leave_collab";
-    const ABOUT: &'static str =
-        "Give up this session's seat, or remove a member. A manager who leaves ends the collab.";
+    const ABOUT: &'static str = "Give up this session's seat, or remove a member. A manager's role passes to the earliest member.";
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
@@ -130,8 +142,7 @@ pub struct End {
 
 impl Tool for End {
     const NAME: &'static str = "ws_end_collab";
-    const ABOUT: &'static str =
-        "End a collab or group that you lead, for everyone. Its ledger and mail stay readable.";
+    const ABOUT: &'static str = "End a collab or group that you lead, or a forum that you opened, for everyone. Its ledger and mail stay readable.";
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::{
-    collab::{Command, Denial, Outcome},
+    collab::{Ask, Command, Denial, Outcome},
     protocol::{
         consent::{Consent, Dialog, Question, Subject},
         error::{Code, ConsentStep, Failure},
@@ -25,8 +25,8 @@ impl Context {
         token: Option<ConfirmToken>,
     ) -> Result<Outcome, Failure> {
         let mut outcome = self.request(id, command.clone(), self.shown(token).await?, None).await?;
-        if let Err(Denial::NeedsConsent { consent, is_waivable: true, .. }) = outcome
-            && self.ask_seat(|reply| SeatMsg::Waiver(Some(false), reply)).await?
+        if let Err(Denial::NeedsConsent { consent, ask, .. }) = outcome
+            && self.is_excused(ask).await?
         {
             outcome = self.request(id, command, Some(consent), None).await?;
         }
@@ -39,6 +39,14 @@ impl Context {
             Err(Denial::NeedsConsent { consent, summary, .. }) => {
                 Err(self.challenge(consent, summary, token).await?)
             }
+        }
+    }
+
+    async fn is_excused(&self, ask: Ask) -> Result<bool, Failure> {
+        match ask {
+            Ask::Always => Ok(false),
+            Ask::UnlessWaived => self.ask_seat(|reply| SeatMsg::Waiver(Some(false), reply)).await,
+            Ask::InDialog => Ok(!self.has_dialog()),
         }
     }
 

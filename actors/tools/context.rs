@@ -1,6 +1,6 @@
 //! What a tool's handler works with: the calling session, and the actors that it can ask.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 
@@ -89,6 +89,22 @@ impl Context {
 
     pub(super) async fn summaries(&self) -> Result<Vec<Arc<Summary>>, Failure> {
         Ok(self.hub.collabs.insist(self.hub.time(), collab::Msg::List).await?)
+    }
+
+    pub(super) async fn summary(&self, id: CollabId) -> Result<Option<Arc<Summary>>, Failure> {
+        Ok(self.summaries().await?.into_iter().find(|summary| summary.id == id))
+    }
+
+    /// The collab's summary once it `is_settled`, unless that takes longer than `patience`.
+    pub(super) async fn settled(
+        &self,
+        id: CollabId,
+        patience: Duration,
+        is_settled: impl Fn(&Summary) -> bool + Send + 'static,
+    ) -> Option<Arc<Summary>> {
+        let waiting =
+            self.hub.collabs.ask(|reply| collab::Msg::Await(id, Box::new(is_settled), reply));
+        self.hub.time().within(patience, waiting).await?.ok()?
     }
 
     /// Runs a command that needs no consent.

@@ -11,7 +11,7 @@ use super::{
     targets::{self, Invited, Target},
 };
 use crate::{
-    collab::{Command, ModeName, Outcome},
+    collab::{Command, Founding, ModeName, Outcome},
     dispatch::{self, Answer, Order},
     protocol::{
         error::{Code, Failure},
@@ -35,6 +35,8 @@ pub struct Create {
     targets: Option<Vec<Target>>,
     /// Dispatch: bind each session that needs no consent, now and whenever one appears.
     auto_claim: Option<bool>,
+    /// A closed session keeps its seat and its mail for days, not a minute. Not for dispatch.
+    lasting: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -62,8 +64,8 @@ struct Founded {
 
 impl Tool for Create {
     const NAME: &'static str = "ws_create_collab";
-    const ABOUT: &'static str = "Create a collab. managed: this session is its manager and invites \
-        targets; it ends when the manager leaves or closes. dispatch: this session, if started as a \
+    const ABOUT: &'static str = "Create a collab. managed: this session is its manager, and a \
+        member inherits that role if it leaves. forum: no manager, and all see every post. dispatch: this session, if started as a \
         master, leads workers on this machine, or takes over a group that is pending-takeover.";
     type Output = Created;
 
@@ -75,7 +77,7 @@ impl Tool for Create {
         // A repeat of this call comes to the same collab.
         let nonce = Nonce(cx.call.0.into_bytes());
         match self.mode {
-            ModeName::Managed => self.managed(cx, nonce).await,
+            ModeName::Managed | ModeName::Forum => self.with_invitations(cx, nonce).await,
             ModeName::Dispatch => self.dispatch(cx, nonce).await,
         }
     }
@@ -87,7 +89,7 @@ impl Create {
         name.parse().map_err(|error| code.because(format!("name: {error}")))
     }
 
-    async fn managed(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
+    async fn with_invitations(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
         if self.auto_claim.is_some() {
             return Err(
                 Code::DispatchFieldRefused.because("autoClaim is only for a dispatch group.")
@@ -101,8 +103,9 @@ impl Create {
         };
         let (collab_id, invitees) =
             (CollabId::derive(cx.hub.id, nonce), targets::invitees(&resolved));
-        let outcome =
-            cx.command(collab_id, Command::Create { nonce, name, topic, invitees }).await?;
+        let (mode, lasting) = (self.mode, self.lasting.unwrap_or(cx.hub.config().lasting_collabs));
+        let founding = Founding { mode, nonce, name, topic, lasting, invitees };
+        let outcome = cx.command(collab_id, Command::Create(Box::new(founding))).await?;
         Ok(Created {
             collab_id,
             mode: self.mode,
@@ -115,6 +118,10 @@ impl Create {
         dispatch::check_duty(&cx.hub.world(), &cx.session)?;
         if self.targets.is_some() {
             return Err(Code::DispatchTargetsRefused.because("A dispatch group takes no targets."));
+        }
+        if self.lasting == Some(true) {
+            let problem = Code::InvalidArgument.because("lasting is not for a dispatch group.");
+            return Err(problem.hint("Leave it out: a group outlives its master anyway."));
         }
         let name = self.name(Code::InvalidDispatchName)?;
         let order = Order::Create { name, topic: self.topic, auto_claim: self.auto_claim };

@@ -12,16 +12,17 @@ use super::{
     targets::{self, Invited, Target},
 };
 use crate::{
-    collab::{self, Answer, Command, Outcome, Which},
+    collab::{Answer, Command, ModeName, Outcome, Summary, Which},
     protocol::{
         error::{Code, Failure},
         ids::{CollabId, ConfirmToken, InviteId},
+        ledger::SeatState,
         text::Reason,
     },
 };
 
 /// How long an acceptance waits to be able to say that the session is seated.
-const SEATING_WAIT: Duration = Duration::from_secs(1);
+pub(super) const SEATING_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -29,6 +30,8 @@ pub struct Invite {
     collab_id: CollabId,
     /// 1-31 stations or sessions, from ws_list_hosts.
     targets: Vec<Target>,
+    /// Only for a stranger that knocked.
+    confirm_token: Option<ConfirmToken>,
 }
 
 #[derive(Serialize)]
@@ -38,16 +41,15 @@ pub struct Invitations {
 
 impl Tool for Invite {
     const NAME: &'static str = "ws_invite";
-    const ABOUT: &'static str =
-        "Invite sessions to a collab that you manage. Each needs its own user's consent to join.";
+    const ABOUT: &'static str = "Invite sessions to a collab that you manage, or a forum that you are in. Each needs its own user's consent to join.";
     type Output = Invitations;
 
     async fn run(self, cx: &mut Context) -> Result<Invitations, Failure> {
         // First, so that a caller who may not invite hears that, and nothing is sent for it.
         cx.command(self.collab_id, Command::MayInvite).await?;
         let resolved = targets::resolve(cx, &self.targets).await?;
-        let outcome =
-            cx.command(self.collab_id, Command::Invite(targets::invitees(&resolved))).await?;
+        let invite = Command::Invite(targets::invitees(&resolved));
+        let outcome = cx.gated(self.collab_id, invite, self.confirm_token).await?;
         Ok(Invitations { invited: targets::report(resolved, outcome)? })
     }
 }
@@ -121,17 +123,18 @@ impl Tool for Approve {
             Outcome::Accepted => {}
             _ => return Err(mismatch()),
         }
-        let seating = cx
-            .hub
-            .collabs
-            .ask(|reply| collab::Msg::AwaitSeat(collab_id, cx.session.clone(), reply));
-        match cx.hub.time().within(SEATING_WAIT, seating).await.and_then(Result::ok) {
-            Some(false) => Err(Code::InviteNotFound
-                .because("The manager's station did not seat this session.")
-                .hint("A join-failed notice in the inbox says why.")),
+        let session = cx.session.clone();
+        let is_settled =
+            move |summary: &Summary| summary.seat_state(&session) != Some(SeatState::Joining);
+        match cx.settled(collab_id, SEATING_WAIT, is_settled).await {
+            Some(summary) if summary.seat_state(&cx.session) != Some(SeatState::Member) => {
+                Err(Code::InviteNotFound
+                    .because("The inviter's station did not seat this session.")
+                    .hint("A join-failed notice in the inbox says why."))
+            }
             seated => {
                 let joined = seated.is_some();
-                let next = joined.then_some("Joining does not wake the manager. Say that you are here, with ws_send_message.");
+                let next = seated.filter(|summary| summary.mode == ModeName::Managed).map(|_| "Joining does not wake the manager. Say that you are here, with ws_send_message.");
                 Ok(Answered { accepted: true, declined: false, joined, pending: !joined, next })
             }
         }

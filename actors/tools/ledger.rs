@@ -11,16 +11,18 @@ use super::{
 use crate::{
     collab::{Command, Outcome, Page},
     dispatch::{Answer, TaskPage},
+    forum::{ForumView, PostRow},
     managed::LedgerView,
     protocol::{
         error::Failure,
         ids::{CollabId, SessionCode, SessionId},
         mail::Content,
         task::TaskId,
+        text::Search,
     },
     seat::Entry,
     store::{
-        Tx,
+        Tx, log,
         messages::{self, Kept},
     },
 };
@@ -29,18 +31,29 @@ use crate::{
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ViewLedger {
     collab_id: CollabId,
-    /// Board entries or messages to return. Default: 50.
+    /// Board entries, posts or messages to return. Default: 50.
     limit: Option<Limit>,
-    /// A seq: return only the board entries or messages before it.
+    /// A seq: return only those before it.
     before: Option<u32>,
     /// From an earlier result: return only the tasks after it.
     after_task: Option<TaskId>,
+    /// Only those that hold all of these words, in any language.
+    query: Option<Search>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum View {
     Managed(Box<LedgerView>),
+    Forum {
+        #[serde(flatten)]
+        forum: Box<ForumView>,
+        posts: Vec<PostRow>,
+        /// Set if there are older posts.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        before: Option<u32>,
+        more: bool,
+    },
     Dispatch {
         #[serde(flatten)]
         tasks: Box<TaskPage>,
@@ -63,47 +76,107 @@ pub struct Row {
 impl Tool for ViewLedger {
     const NAME: &'static str = "ws_view_ledger";
     const ABOUT: &'static str = "A managed collab's topic, members with their presence, board of \
-        progress messages, and history. A dispatch group's tasks, open ones first, and newest messages.";
+        progress messages, and history. A forum's members and newest posts. A dispatch group's tasks, \
+        open ones first, and newest messages.";
     const READ_ONLY: bool = true;
     type Output = View;
 
     async fn run(self, cx: &mut Context) -> Result<View, Failure> {
-        let Self { collab_id, limit, before, after_task } = self;
-        let (limit, wants_messages) =
-            (limit_or_default(limit), after_task.is_none() || before.is_some());
-        let tasks =
-            match cx.command(collab_id, Command::View(Page { limit, before, after_task })).await? {
-                Outcome::Ledger(view) => return Ok(View::Managed(view)),
-                Outcome::Dispatch(Answer::Tasks(tasks)) => tasks,
-                _ => return Err(mismatch()),
-            };
-        let (party, room) = ((!tasks.sees_all).then(|| cx.session.clone()), Budget::beside(&tasks));
-        let read = move |tx: &Tx| {
-            let (mut rows, mut next, mut budget) = (Vec::new(), None, room);
-            messages::history(
-                tx,
-                collab_id,
-                party.as_ref(),
-                before,
-                |Kept { seq, ts, letter, to }| {
-                    let entry =
-                        Entry::new(letter.message.msg_id, collab_id, ts, Content::Letter(letter));
-                    let row = Row { seq, entry, to: to.iter().map(SessionId::code).collect() };
-                    next = (rows.len() == limit || !budget.admits(&row)).then_some(seq + 1);
-                    rows.extend(next.is_none().then_some(row));
-                    next.is_none()
-                },
-            )?;
-            rows.reverse();
-            Ok((rows, next))
-        };
-        let (messages, before) =
-            if wants_messages { cx.hub.read(read).await? } else { Default::default() };
-        Ok(View::Dispatch {
-            more: before.is_some() || tasks.after_task.is_some(),
-            tasks,
-            messages,
+        let Self { collab_id, limit, before, after_task, query } = self;
+        let page = Page {
+            limit: limit_or_default(limit),
             before,
-        })
+            after_task,
+            search: query.unwrap_or_default(),
+        };
+        match cx.command(collab_id, Command::View(page.clone())).await? {
+            Outcome::Ledger(view) => Ok(View::Managed(view)),
+            Outcome::Forum(view) => with_posts(cx, collab_id, view, page).await,
+            Outcome::Dispatch(Answer::Tasks(tasks)) => {
+                with_messages(cx, collab_id, tasks, page).await
+            }
+            _ => Err(mismatch()),
+        }
     }
+}
+
+/// The newest rows that fit in a result.
+struct Newest<T> {
+    rows: Vec<T>,
+    limit: usize,
+    budget: Budget,
+    /// Set if there are older ones.
+    before: Option<u32>,
+}
+
+impl<T: Serialize> Newest<T> {
+    fn new(limit: usize, budget: Budget) -> Self {
+        Self { rows: Vec::new(), limit, budget, before: None }
+    }
+
+    /// Takes the next older row. Says whether it had room.
+    fn offer(&mut self, seq: u32, row: T) -> bool {
+        self.before =
+            (self.rows.len() == self.limit || !self.budget.admits(&row)).then_some(seq + 1);
+        self.rows.extend(self.before.is_none().then_some(row));
+        self.before.is_none()
+    }
+
+    fn finish(mut self) -> (Vec<T>, Option<u32>) {
+        self.rows.reverse();
+        (self.rows, self.before)
+    }
+}
+
+async fn with_posts(
+    cx: &Context,
+    id: CollabId,
+    mut forum: Box<ForumView>,
+    page: Page,
+) -> Result<View, Failure> {
+    if page.before.is_some() || !page.search.is_empty() {
+        forum.members.clear();
+    }
+    let (view, total) = (forum.clone(), forum.horizon.posts);
+    let newest = page.before.map_or(total, |before| before.saturating_sub(1).min(total));
+    let read = cx.hub.read(move |tx| {
+        let (mut posts, mut seqs) =
+            (Newest::new(page.limit, Budget::beside(&view)), (1..=newest).rev());
+        log::posts(tx, id, view.horizon.arrival, total - newest, |entry_id, signed| {
+            let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed));
+            row.filter(|row| page.search.finds(row.text.as_str()))
+                .is_none_or(|row| posts.offer(row.seq, row))
+        })?;
+        Ok(posts.finish())
+    });
+    let (posts, before) = read.await?;
+    Ok(View::Forum { forum, posts, before, more: before.is_some() })
+}
+
+async fn with_messages(
+    cx: &Context,
+    id: CollabId,
+    tasks: Box<TaskPage>,
+    page: Page,
+) -> Result<View, Failure> {
+    let wants_messages = page.after_task.is_none() || page.before.is_some();
+    let (party, room) = ((!tasks.sees_all).then(|| cx.session.clone()), Budget::beside(&tasks));
+    let read = move |tx: &Tx| {
+        let mut rows = Newest::new(page.limit, room);
+        messages::history(tx, id, party.as_ref(), page.before, |Kept { seq, ts, letter, to }| {
+            let (msg_id, content) = (letter.message.msg_id, Content::Letter(letter));
+            let to = to.iter().map(SessionId::code).collect();
+            !content.is_found_by(&page.search)
+                || rows.offer(seq, Row { seq, entry: Entry::new(msg_id, id, ts, content), to })
+        })?;
+        Ok(rows.finish())
+    };
+    let (messages, before) =
+        if wants_messages { cx.hub.read(read).await? } else { Default::default() };
+    Ok(View::Dispatch {
+        more: before.is_some() || tasks.after_task.is_some(),
+        tasks,
+        messages,
+        before,
+    })
 }

@@ -9,7 +9,9 @@ use super::{Budget, Context, Tool, arguments::Bounded, is_false};
 use crate::{
     config::HostPort,
     directory::LinkState,
-    discovery, peer,
+    discovery,
+    hub::Hub,
+    peer,
     protocol::{
         error::{Code, Failure},
         ids::{SessionCode, SessionId, StationId},
@@ -28,6 +30,18 @@ pub fn host_port(address: &str, port: Option<PortNumber>) -> Result<HostPort, Fa
         Code::InvalidArgument.because(format!("address: {address} is no IP address or host name."))
     })?;
     Ok(HostPort { port: port.map_or(host.port, |port| port.0 as u16), ..host })
+}
+
+/// The other stations that gave these answers to a scan, or are linked with this one.
+pub fn heard_stations(hub: &Hub, answers: &[discovery::Answer]) -> BTreeSet<StationId> {
+    let links = hub.directory.links.all();
+    let linked = links.iter().filter(|(_, link)| link.state == LinkState::Up).map(|(id, _)| *id);
+    answers
+        .iter()
+        .map(|answer| answer.beacon.key.id())
+        .chain(linked)
+        .filter(|id| *id != hub.id)
+        .collect()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,11 +118,7 @@ impl Tool for ListHosts {
             Ok(answers) => (answers, None),
             Err(failure) => (Vec::new(), Some(format!("No scan was made: {}", failure.message))),
         };
-        let mut heard: BTreeSet<_> = answers.iter().map(|answer| answer.beacon.key.id()).collect();
-        let links = hub.directory.links.all();
-        heard
-            .extend(links.iter().filter(|(_, link)| link.state == LinkState::Up).map(|(id, _)| id));
-        heard.remove(&hub.id);
+        let heard = heard_stations(hub, &answers);
         let meetings = heard.iter().map(|id| async { (*id, peer::meet(hub, *id).await) });
         let mut abouts: std::collections::BTreeMap<_, _> =
             futures_util::future::join_all(meetings).await.into_iter().collect();

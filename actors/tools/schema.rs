@@ -4,9 +4,9 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde_json::{Map, Value};
 
 use crate::protocol::{
-    ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, StationId},
+    ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId},
     task::{List, MAX_LIST_ITEMS, TaskId},
-    text::{Line, MAX_MESSAGE_CHARS, Text},
+    text::{Line, MAX_MESSAGE_CHARS, Search, Text},
 };
 
 pub fn flat<T: JsonSchema>() -> Map<String, Value> {
@@ -52,7 +52,7 @@ macro_rules! string_schemas {
     )+};
 }
 
-string_schemas!(ClaimId, CollabId, ConfirmToken, InviteId, MsgId, StationId, TaskId, Line<MAX> where MAX);
+string_schemas!(Search, ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId, TaskId, Line<MAX> where MAX);
 
 /// A message's limit depends on its mode, so only that of a short text is shown.
 impl<const MAX: usize> JsonSchema for Text<MAX> {

@@ -16,7 +16,7 @@ use crate::{
         VERSION,
         error::{Code, Failure},
         ids::{CollabId, SessionCode, SessionId, StationId},
-        ledger::{CollabState, Role, SeatState},
+        ledger::{CollabState, FreezeReason, Role, SeatState},
         mail::{Event, ReadyCall},
         session::{Duty, Wake},
         text::Name,
@@ -104,6 +104,7 @@ struct Host {
 struct Counts {
     collabs: usize,
     active: usize,
+    frozen: usize,
     completed: usize,
     terminated: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,6 +134,8 @@ struct SeatInfo {
     name: Name,
     mode: ModeName,
     state: CollabState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    freeze_reason: Option<FreezeReason>,
     session_role: Role,
     session_state: SeatState,
     member_count: usize,
@@ -202,6 +205,7 @@ impl Tool for Status {
             collab: Counts {
                 collabs: by_state.values().sum(),
                 active: count(CollabState::Active),
+                frozen: count(CollabState::Frozen),
                 completed: count(CollabState::Completed),
                 terminated: count(CollabState::Terminated),
                 by_state: is_full.then(|| by_state.clone()),
@@ -245,6 +249,7 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
             name: summary.name.clone(),
             mode: summary.mode,
             state: summary.state,
+            freeze_reason: summary.freeze(),
             session_role: seat.role,
             session_state: seat.state,
             member_count: summary.member_count,
@@ -268,7 +273,16 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
             call,
         })
     });
-    let mut todo: Vec<_> = claims.chain(todo).collect();
+    let governance = summaries.iter().flat_map(|summary| {
+        let own = summary.todo.iter().filter(|(session, ..)| *session == cx.session).cloned();
+        own.map(|(_, event, call)| Todo {
+            event,
+            collab_id: summary.id,
+            name: summary.name.clone(),
+            call,
+        })
+    });
+    let mut todo: Vec<_> = claims.chain(governance).chain(todo).collect();
     let mut seats: Vec<_> = seats.collect();
     let more = todo.len() > MAX_TODO || seats.len() > MAX_SEATS_SHOWN;
     todo.truncate(MAX_TODO);

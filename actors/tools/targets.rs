@@ -27,11 +27,11 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Target {
-    pub instance_id: StationId,
+pub struct Target<Id = StationId> {
+    pub instance_id: Id,
     /// With port: where to find a station that is not yet known.
-    address: Option<String>,
-    port: Option<PortNumber>,
+    pub address: Option<String>,
+    pub port: Option<PortNumber>,
     /// A session's code, id or unique name. Absent: every live session there.
     target_session_id: Option<String>,
     #[serde(rename = "identityName")]

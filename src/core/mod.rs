@@ -17,11 +17,7 @@ use actors::{
     Core, Env, Lifetime, Machine, Whereabouts,
     gateway::Token,
     net::Lan,
-    protocol::{
-        VERSION,
-        ids::{Nonce, StationKey},
-        text::Name,
-    },
+    protocol::{VERSION, ids::Nonce, signed::Signer, text::Name},
     runtime::SystemClock,
     store::DbFile,
 };
@@ -129,7 +125,7 @@ async fn start(
         file.endpoint.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
     let rules = data_dir.join("dispatch-rules.md");
     let env = Env {
-        key: StationKey(*secret.public().as_bytes()),
+        signer: Arc::new(Signer(secret.clone())),
         config,
         whereabouts: Whereabouts { pid: file.pid, endpoint, data_dir, config_file },
         clock: Arc::new(SystemClock),

@@ -118,9 +118,9 @@ fn bad_arguments_name_their_cause_and_change_nothing() {
         ),
         (("ws_create_collab", json!({"name": "n"})), "invalid-topic", "topic is required"),
         (
-            ("ws_create_collab", json!({"name": "n", "topic": "t", "mode": "forum"})),
+            ("ws_create_collab", json!({"name": "n", "topic": "t", "mode": "chat"})),
             "mode-unsupported",
-            "forum",
+            "chat",
         ),
         (
             ("ws_create_collab", json!({"name": "n", "topic": "t", "targets": []})),

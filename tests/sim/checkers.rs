@@ -28,6 +28,13 @@ pub enum Check {
     OneHolder,
     /// Each cause for a notice gives exactly one.
     NoticesOnce,
+    /// All members that are not frozen name the same manager, who acts as one.
+    OneManager,
+    /// No collab stays frozen for a silent manager, and a fork is a forced term that some station lacks.
+    TrueReason,
+    SamePosts,
+    /// The order is the same everywhere, keeps each author's, and has no reply before its post.
+    SameOrder,
 }
 
 #[derive(Debug)]
@@ -73,8 +80,9 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
             (station.disk.count("outbox"), station.running().runtime.health.load().parked.len());
         findings.require(Check::Converged, waiting + parked as u32 == 0, || {
             format!(
-                "{} has {waiting} rows in its outbox and {parked} parked actors",
-                station.name()
+                "{} has {parked} parked actors, and in its outbox {:?}",
+                station.name(),
+                station.disk.query("SELECT station, substr(payload, 1, 200) FROM outbox"),
             )
         });
     }
@@ -94,12 +102,23 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
             client.ok("ws_delivery_status", json!({"msgId": msg_id})).await["rows"].take(),
         );
     }
+    // A new manager may get it after what its sender wrote while managing.
+    let is_forwarded = |result: &Value| {
+        let (row, target) = (&rows[result["msgId"].as_str()?][0], &result["delivery"]["targets"]);
+        Some(target[1].is_null() && row["toSessionId"] != target[0]["sessionId"])
+    };
+    let forwarded: Vec<_> = diary
+        .sends()
+        .iter()
+        .filter(|send| send.result.as_ref().and_then(is_forwarded) != Some(false))
+        .map(|send| send.text.clone())
+        .collect();
     let mut received = BTreeMap::new();
     for Actor { client, may_see_repeats, .. } in actors {
         let pushed =
             client.pushes().into_iter().flat_map(|push| push.msg_ids).map(|id| id.to_string());
         let mail = Received { pushed: pushed.collect(), inbox: client.inbox().await };
-        one_inbox(&mail, may_see_repeats.get(), &mut findings);
+        one_inbox(&mail, may_see_repeats.get(), &forwarded, &mut findings);
         received.insert(client.id.to_string(), mail);
     }
 
@@ -114,12 +133,18 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
         for target in result["delivery"]["targets"].as_array().into_iter().flatten() {
             let (msg_id, to) =
                 (result["msgId"].as_str().unwrap(), target["sessionId"].as_str().unwrap());
-            let row = rows[msg_id]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|row| row["toSessionId"] == to)
-                .unwrap();
+            let was_pushed = received[to].pushed.iter().any(|id| id == msg_id);
+            let is_true =
+                target["status"] == "queued" || was_pushed == (target["status"] == "delivered");
+            findings.require(Check::NoFalseClaim, is_true, || {
+                format!("{text}: {target}, pushed: {was_pushed}")
+            });
+            // A post has one row for each station, and mail for the manager one that follows the role.
+            let (rows, unknown) =
+                (rows[msg_id].as_array().unwrap(), json!({"msgId": msg_id, "stage": "unknown"}));
+            let row = rows.iter().find(|row| row["toSessionId"] == to);
+            let row = row.unwrap_or(if result["postId"].is_string() { &unknown } else { &rows[0] });
+            let to = row["toSessionId"].as_str().unwrap_or(to);
             let code = to.parse::<crate::protocol::ids::SessionId>().unwrap().code().to_string();
             let notices = received[send.sender.as_str()].failure_notices(msg_id, &code);
             one_delivery(text, target, row, &received[to], notices, &mut findings);
@@ -128,16 +153,23 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
     findings.0
 }
 
-fn one_inbox(mail: &Received, may_see_repeats: bool, findings: &mut Findings) {
+fn one_inbox(
+    mail: &Received,
+    may_see_repeats: bool,
+    forwarded: &[String],
+    findings: &mut Findings,
+) {
     let mut last = BTreeMap::new();
     for letter in mail.inbox.iter().filter(|entry| entry["type"] != "notice") {
         let text = letter["text"].as_str().unwrap();
         findings
             .require(Check::AtMostOnce, mail.copies(text) == 1, || format!("{text} came twice"));
-        let before = last.insert(
-            (letter["collabId"].to_string(), letter["from"]["sessionId"].to_string()),
-            text,
-        );
+        let sender = (letter["collabId"].to_string(), letter["from"]["sessionId"].to_string());
+        let before = if forwarded.iter().any(|other| other == text) {
+            None
+        } else {
+            last.insert(sender, text)
+        };
         findings.require(Check::InOrder, before <= Some(text), || {
             format!("{text} came after {before:?}")
         });
@@ -170,8 +202,7 @@ fn one_delivery(
         notices <= 1 && (notices == 1 || (arrived && !has_failed)),
         what,
     );
-    let claims_push = target["status"] == "delivered" || matches!(stage, "pushed" | "seen");
-    let claims_failure = target["status"] == "failed" || stage == "failed";
+    let (claims_push, claims_failure) = (matches!(stage, "pushed" | "seen"), stage == "failed");
     let is_true = (!claims_push || was_pushed)
         && (!claims_failure || !was_pushed)
         && (stage != "at-station" || arrived);
@@ -190,6 +221,7 @@ async fn ledgers_agree(actors: &[Actor], findings: &mut Findings) {
             .into_iter()
             .flatten()
             .for_each(|member| member["presence"] = Value::Null);
+        ledger["managerWindow"].take();
         ledger
     };
     for manager in actors {
@@ -199,7 +231,7 @@ async fn ledgers_agree(actors: &[Actor], findings: &mut Findings) {
         for collab in
             listed["collabs"].as_array().unwrap().iter().filter(|c| c["sessionRole"] == "manager")
         {
-            let (id, is_live) = (&collab["collabId"], collab["archived"] == false);
+            let (id, is_live) = (&collab["collabId"], collab["state"] == "active");
             let truth = ledger(manager, id).await;
             let members = truth["members"]
                 .as_array()
@@ -212,9 +244,11 @@ async fn ledgers_agree(actors: &[Actor], findings: &mut Findings) {
                     .find(|actor| member["sessionId"] == actor.client.id.as_str())
                     .unwrap();
                 let copy = ledger(actor, id).await;
-                findings.require(Check::Converged, copy == truth, || {
-                    format!("{member} has {copy}, not {truth}")
-                });
+                findings.require(
+                    Check::Converged,
+                    copy == truth || copy["freezeReason"] == "manager-fork",
+                    || format!("{member} has {copy}, not {truth}"),
+                );
             }
         }
     }

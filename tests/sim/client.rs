@@ -127,10 +127,15 @@ impl Client {
     /// Goes through both steps of accepting an invitation.
     pub async fn accept(&self, mut arguments: Value) -> Option<Value> {
         arguments["approve"] = true.into();
-        let first = self.try_call("ws_approve_invite", arguments.clone()).await?;
+        self.consent("ws_approve_invite", arguments).await
+    }
+
+    /// Makes a call, and repeats it with the token if it asks for consent.
+    pub async fn consent(&self, tool: &str, mut arguments: Value) -> Option<Value> {
+        let first = self.try_call(tool, arguments.clone()).await?;
         let Some(token) = first.get("confirmToken") else { return Some(first) };
         arguments["confirmToken"] = token.clone();
-        self.try_call("ws_approve_invite", arguments).await
+        self.try_call(tool, arguments).await
     }
 
     pub fn target(&self) -> Value {

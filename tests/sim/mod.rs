@@ -8,6 +8,7 @@ mod client;
 mod dice;
 mod disk;
 mod dispatch;
+mod governance;
 mod lan;
 mod nemesis;
 mod scenarios;
@@ -33,6 +34,14 @@ use crate::runtime::faults::Faults;
 const STORM: Duration = Duration::from_secs(45);
 /// Long enough for every back-off, retry and short time to live.
 const CALM: Duration = Duration::from_secs(60);
+
+/// Lines of a story that show how far its seed has got.
+const TALLIED: [[&str; 2]; 4] = [
+    ["ws_handover", "managerTerm"],
+    ["ws_take_over", "managerTerm"],
+    ["collab-frozen", "manager-offline"],
+    ["ws_decide", "\"ok\":true"],
+];
 
 /// Runs `story` on a paused clock, which jumps ahead whenever everything waits.
 fn simulate<T>(story: impl Future<Output = T>) -> T {
@@ -93,6 +102,7 @@ fn holds_on_every_seed(run: fn(u64) -> Run) {
     }
     let (seeds, next, sends) =
         (number("SIM_SEEDS").unwrap_or(100), AtomicU64::new(0), AtomicU64::new(0));
+    let tallies = TALLIED.map(|_| AtomicU64::new(0));
     let work = || {
         let mine =
             std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds);
@@ -101,7 +111,18 @@ fn holds_on_every_seed(run: fn(u64) -> Run) {
                 return Some(format!("SIM_SEED={seed}: panicked"));
             };
             sends.fetch_add(run.sends as u64, Relaxed);
-            run.violations.first().map(|violation| format!("SIM_SEED={seed}: {violation:?}"))
+            for (words, count) in TALLIED.iter().zip(&tallies) {
+                count.fetch_add(
+                    run.story
+                        .iter()
+                        .any(|line| words.iter().all(|word| line.contains(word)))
+                        .into(),
+                    Relaxed,
+                );
+            }
+            run.violations
+                .first()
+                .map(|violation| format!("SIM_SEED={seed}: {:.600}", format!("{violation:?}")))
         };
         mine.filter_map(failure).collect::<Vec<_>>()
     };
@@ -112,7 +133,10 @@ fn holds_on_every_seed(run: fn(u64) -> Run) {
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     let sends = sends.into_inner();
-    println!("{seeds} seeds, {sends} sends");
+    let [offered, taken, frozen, forked] = tallies.map(AtomicU64::into_inner);
+    println!(
+        "{seeds} seeds, {sends} sends; seeds with a handover {offered}, a takeover {taken}, a freeze {frozen}, a fork {forked}"
+    );
     assert!(sends > 20 * seeds, "the workload has stalled");
 }
 

@@ -97,6 +97,28 @@ pub async fn rage(
     lan.wires().noise = 0.0;
 }
 
+/// Cuts the network in two, or one station off from the rest, for longer than a manager may be silent.
+pub async fn split(lan: &Lan, stations: &[Station], dice: Dice, diary: &Diary, span: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < span {
+        sleep(dice.millis(1_000, 12_000)).await;
+        let (one, share) = (dice.pick(stations).id, *dice.pick(&[0.0, 0.4]));
+        let (these, those): (Vec<_>, Vec<_>) =
+            stations.iter().partition(|station| station.id == one || dice.chance(share));
+        let (is_one_way, lasting) = (dice.chance(0.25), dice.millis(4_000, 24_000));
+        let pairs = these.iter().flat_map(|this| those.iter().map(|that| (this.ip(), that.ip())));
+        let ways: Vec<_> = pairs
+            .flat_map(|(this, that)| [Some((this, that)), (!is_one_way).then_some((that, this))])
+            .flatten()
+            .collect();
+        let names: Vec<_> = these.iter().map(|station| station.name().as_str()).collect();
+        diary.note(format!("{names:?} split off for {lasting:?}, one way: {is_one_way}"));
+        lan.wires().cut.extend(&ways);
+        sleep(lasting).await;
+        lan.wires().cut.retain(|way| !ways.contains(way));
+    }
+}
+
 struct Victim<'a> {
     lan: &'a Lan,
     station: &'a Station,

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 use super::{client::Client, dice::Dice, lan::Lan, nemesis::KINDS, simulate, station::Station};
 use crate::{Lifetime, protocol::session::Duty, runtime::Kind};
 
-const SECOND: Duration = Duration::from_secs(1);
-const MINUTE: Duration = Duration::from_secs(60);
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
 
 /// ann manages a collab on one station, and bo is its member on another.
 struct Pair {
@@ -63,11 +63,11 @@ async fn gather(manager: &Client, member: &Client) -> Value {
     collab
 }
 
-async fn send(from: &Client, collab: &Value, text: &str) -> Value {
+pub async fn send(from: &Client, collab: &Value, text: &str) -> Value {
     from.ok("ws_send_message", json!({"collabId": collab, "text": text})).await
 }
 
-async fn texts(client: &Client, collab: &Value) -> Vec<Value> {
+pub async fn texts(client: &Client, collab: &Value) -> Vec<Value> {
     let letters = client
         .inbox()
         .await
@@ -76,11 +76,11 @@ async fn texts(client: &Client, collab: &Value) -> Vec<Value> {
     letters.map(|mut letter| letter["text"].take()).collect()
 }
 
-async fn notices(client: &Client, event: &str) -> usize {
+pub async fn notices(client: &Client, event: &str) -> usize {
     client.inbox().await.iter().filter(|entry| entry["event"] == event).count()
 }
 
-fn pushes_with(client: &Client, text: &str) -> usize {
+pub fn pushes_with(client: &Client, text: &str) -> usize {
     client.pushes().iter().filter(|push| push.text.contains(text)).count()
 }
 

@@ -24,12 +24,7 @@ use crate::{
     Core, Env, Lifetime, Machine, Resources, Whereabouts,
     config::{Config, ConfigError},
     hub::Hub,
-    protocol::{
-        ids::{StationId, StationKey},
-        session::Duty,
-        text::Name,
-        time::Timestamp,
-    },
+    protocol::{ids::StationId, session::Duty, signed::Signer, text::Name, time::Timestamp},
     runtime::{Clock, faults::Faults},
 };
 
@@ -112,7 +107,7 @@ pub struct Parts {
     pub disk: SimDisk,
     /// The running core's, for clients to connect to.
     pub hub: Arc<ArcSwapOption<Hub>>,
-    key: StationKey,
+    pub signer: Arc<Signer>,
     lan: Lan,
     card: Card,
     machine: Arc<SimMachine>,
@@ -132,7 +127,8 @@ impl std::ops::Deref for Station {
 impl Station {
     /// Its clock is up to a day off.
     pub fn new(lan: &Lan, name: &str, config: Value, dice: Dice) -> Self {
-        let (key, origin) = (StationKey(dice.bytes()), Instant::now());
+        let signer = Arc::new(Signer(iroh::SecretKey::from_bytes(&dice.bytes())));
+        let (key, origin) = (signer.key(), Instant::now());
         let wall = Timestamp::from_millis(1_800_000_000_000) + dice.millis(0, 86_400_000);
         let clock = SimClock(Arc::new(Mutex::new(Dial { origin, wall, asleep_until: origin })));
         Self(Rc::new(Parts {
@@ -140,7 +136,7 @@ impl Station {
             disk: SimDisk::new(clock.clone(), dice.fork()),
             clock,
             hub: Arc::default(),
-            key,
+            signer,
             lan: lan.clone(),
             card: lan.plug_in(key),
             machine: Arc::new(SimMachine { name: Name::fitted(name), config, dice: dice.fork() }),
@@ -181,7 +177,7 @@ impl Station {
     pub async fn start_for(&self, lifetime: Lifetime) {
         self.lan.wires().dark.remove(&self.ip());
         let env = Env {
-            key: self.key,
+            signer: self.signer.clone(),
             config: self.machine.read_config().unwrap(),
             whereabouts: Whereabouts::default(),
             clock: Arc::new(self.clock.clone()),

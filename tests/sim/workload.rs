@@ -14,6 +14,7 @@ use crate::protocol::ids::SessionId;
 /// One attempt to send. Its text is unique.
 pub struct Send {
     pub sender: SessionId,
+    pub collab: Value,
     pub text: String,
     /// None if the client closed before the answer.
     pub result: Option<Value>,
@@ -68,7 +69,7 @@ impl Actor {
     }
 
     pub async fn call(&self, diary: &Diary, tool: &str, arguments: Value) -> Option<Value> {
-        let result = self.client.try_call(tool, arguments.clone()).await;
+        let result = self.client.consent(tool, arguments.clone()).await;
         diary.note(format!("{} {tool} {arguments} -> {}", self.client.name, json!(result)));
         result
     }
@@ -131,7 +132,13 @@ impl Actor {
         self.sent.set(self.sent.get() + 1);
         let text = format!("{} #{:04}", self.client.name, self.sent.get());
         arguments["text"] = text.as_str().into();
+        let collab = arguments["collabId"].clone();
         let result = self.call(diary, "ws_send_message", arguments).await;
-        diary.sends.borrow_mut().push(Send { sender: self.client.id.clone(), text, result });
+        diary.sends.borrow_mut().push(Send {
+            sender: self.client.id.clone(),
+            collab,
+            text,
+            result,
+        });
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     protocol::{
         consent::Consent,
         error::Code,
-        ids::{ClaimId, CollabId, Epoch, MsgId, SessionId, StationId},
+        ids::{ClaimId, CollabId, Epoch, MsgId, SessionId},
         ipc::Profile,
         mail::{Event, Letter, Notice, Urgency},
         session::{Attendance, Duty, Presence},
@@ -57,8 +57,7 @@ pub struct Crew {
 impl Crew {
     /// boss leads a group, and has claimed `workers`.
     pub fn of(workers: &[&str]) -> Self {
-        let (world, desk) =
-            (World::bare(StationId([1; 16])), Desk::new(GROUP, Epoch(1), Stored::default()));
+        let (world, desk) = (World::bare(1), Desk::new(GROUP, Epoch(1), Stored::default()));
         let (saved, tasks, acks, letters, notices) = Default::default();
         let mut crew = Self { world, desk, saved, tasks, acks, letters, notices, serial: 0 };
         crew.open("boss");
@@ -260,7 +259,12 @@ impl Crew {
         loop {
             let outcome = self.unheard(
                 name,
-                Command::View(Page { limit: 1, before: None, after_task }),
+                Command::View(Page {
+                    search: Default::default(),
+                    limit: 1,
+                    before: None,
+                    after_task,
+                }),
                 None,
             );
             let Ok(Outcome::Dispatch(Answer::Tasks(page))) = outcome else { panic!("{outcome:?}") };

@@ -1,144 +1,221 @@
-//! Desks joined by a perfect wire. Sessions whose names start alike share a station.
+//! The words of a transcript. Sessions whose names start alike share a station.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::{sync::Arc, time::Duration};
 
-use serde_json::{Value, value::to_raw_value};
+use serde_json::Value;
 use uuid::Uuid;
 
+use super::wire::Wire;
 use crate::{
     collab::{
-        Answer, Caller, Command, Denial, Draft, Invitee, ModeTimer, Outcome, Page, Saved, Summary,
-        desk::{Desk, Output},
+        Answer, Caller, Command, Denial, Draft, Founding, Invitee, ModeName, Outcome, Page, Summary,
     },
     config::Config,
-    directory::{LinkInfo, LinkState, Session, SessionKind, World},
-    managed::Timer,
+    directory::{Session, SessionKind, World},
+    managed::Motion,
     protocol::{
         consent::Consent,
         error::Code,
-        ids::{CollabId, Epoch, InviteId, MsgId, Nonce, SessionId, StationId},
+        ids::{CollabId, InviteId, MsgId, Nonce, OfferId, SessionId, StationId},
         ipc::Profile,
-        ledger::SeatState,
+        ledger::{Role, SeatState},
         mail::{Event, MessageType, Urgency},
-        peer::{Data, Frame, Refusal},
+        query::{Query, Response},
         text::{Line, Name},
     },
-    store::{Write, collabs::Stored, outbox},
+    store::Write,
 };
 
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const NONCE: Nonce = Nonce([7; 16]);
+
+pub type Answered = Result<Outcome, Denial>;
 
 pub fn id(name: &str) -> SessionId {
     name.parse().unwrap()
 }
 
-fn station(name: &str) -> StationId {
-    StationId([name.as_bytes()[0]; 16])
+pub fn station(name: &str) -> StationId {
+    World::bare(name.as_bytes()[0]).me
 }
 
-pub fn code(outcome: Result<Outcome, Denial>) -> Code {
+#[track_caller]
+pub fn code(outcome: Answered) -> Code {
     match outcome {
         Err(Denial::Failed(failure)) => failure.code,
         other => panic!("not a failure: {other:?}"),
     }
 }
 
-struct Station {
-    desk: Desk,
-    world: World,
-    /// What a restart would find.
-    saved: Option<Saved>,
-}
-
 pub struct Lan {
-    pub refusals: Vec<Refusal>,
-    manager: String,
-    collab: CollabId,
-    stations: BTreeMap<StationId, Station>,
-    wire: VecDeque<(StationId, outbox::Draft)>,
-    is_held: bool,
-    writes: Vec<Write>,
+    pub wire: Wire,
+    pub collab: CollabId,
+    names: Vec<String>,
     serial: u128,
 }
 
 impl Lan {
     pub fn created_by(manager: &str, others: &[&str]) -> Self {
-        let (collab, names) =
-            (CollabId::derive(station(manager), NONCE), [&[manager], others].concat());
-        let up = Arc::new(LinkInfo { state: LinkState::Up, sessions: Vec::new() });
-        let build = |me: StationId| {
-            let sessions = names.iter().filter(|name| station(name) == me).map(|name| {
-                let profile = Profile::named(Name::fitted(name));
-                (id(name), Arc::new(Session::new(SessionKind::Client, profile)))
-            });
-            let world = World {
-                sessions: Arc::new(sessions.collect()),
-                links: Arc::new(names.iter().map(|name| (station(name), up.clone())).collect()),
-                ..World::bare(me)
-            };
-            (
-                me,
-                Station {
-                    desk: Desk::new(collab, Epoch(1), Stored::default()),
-                    world,
-                    saved: None,
-                },
-            )
-        };
-        let mut lan = Self {
-            refusals: Vec::new(),
-            manager: manager.into(),
-            collab,
-            stations: names.iter().map(|name| build(station(name))).collect(),
-            wire: VecDeque::new(),
-            is_held: false,
-            writes: Vec::new(),
-            serial: 0,
-        };
-        let (name, topic) = (Line::fitted("release"), Line::fitted("ship it"));
-        lan.command(manager, Command::Create { nonce: NONCE, name, topic, invitees: Vec::new() })
-            .unwrap();
-        lan
+        Self::found(&[&[manager], others].concat(), false)
     }
 
     /// The first manages, and the others have joined in order.
     pub fn managed(names: &[&str]) -> Self {
-        let mut lan = Self::created_by(names[0], &names[1..]);
-        names[1..].iter().for_each(|name| lan.join(name));
+        Self::found(names, false).joined()
+    }
+
+    pub fn lasting(names: &[&str]) -> Self {
+        Self::found(names, true).joined()
+    }
+
+    fn found(names: &[&str], lasting: bool) -> Self {
+        let (mut wire, collab) = (Wire::default(), CollabId::derive(station(names[0]), NONCE));
+        names.iter().for_each(|name| wire.add(collab, World::bare(name.as_bytes()[0])));
+        let mut lan = Self {
+            wire,
+            collab,
+            names: names.iter().map(|name| name.to_string()).collect(),
+            serial: 0,
+        };
+        names.iter().for_each(|name| lan.open(name));
+        let (name, topic) = (Line::fitted("release"), Line::fitted("ship it"));
+        let founding = Founding {
+            mode: ModeName::Managed,
+            nonce: NONCE,
+            name,
+            topic,
+            lasting,
+            invitees: Vec::new(),
+        };
+        lan.command(names[0], Command::Create(Box::new(founding))).unwrap();
         lan
     }
 
+    fn joined(mut self) -> Self {
+        self.names.clone()[1..].iter().for_each(|name| self.join(name));
+        self.wire.writes.clear();
+        self
+    }
+
+    pub fn world(&mut self, name: &str) -> &mut World {
+        &mut self.wire.stations.get_mut(&station(name)).unwrap().world
+    }
+
     pub fn configure(&mut self, change: impl Fn(&mut Config)) {
-        self.stations
+        self.wire
+            .stations
             .values_mut()
             .for_each(|station| change(Arc::make_mut(&mut station.world.config)));
     }
 
-    pub fn command(&mut self, name: &str, command: Command) -> Result<Outcome, Denial> {
+    pub fn open(&mut self, name: &str) {
+        let session = Session::new(SessionKind::Client, Profile::named(Name::fitted(name)));
+        Arc::make_mut(&mut self.world(name).sessions).insert(id(name), Arc::new(session));
+        self.wire.look();
+    }
+
+    /// The sessions outstay their grace.
+    pub fn close(&mut self, names: &[&str]) {
+        names
+            .iter()
+            .for_each(|name| _ = Arc::make_mut(&mut self.world(name).sessions).remove(&id(name)));
+        self.wire.look();
+    }
+
+    pub fn power_off(&mut self, name: &str) {
+        self.wire.set_power(station(name), false);
+        self.wire.look();
+    }
+
+    pub fn power_on(&mut self, name: &str) {
+        self.wire.set_power(station(name), true);
+        self.wire.look();
+    }
+
+    pub fn split(&mut self, these: &[&str], those: &[&str]) {
+        self.set_links(these, those, false);
+    }
+
+    pub fn heal(&mut self, these: &[&str], those: &[&str]) {
+        self.set_links(these, those, true);
+    }
+
+    fn set_links(&mut self, these: &[&str], those: &[&str], is_up: bool) {
+        for one in these {
+            those.iter().for_each(|other| self.wire.set_link(station(one), station(other), is_up));
+        }
+        self.wire.look();
+    }
+
+    pub fn advance(&mut self, span: Duration) {
+        self.wire.advance(span);
+    }
+
+    /// Frames stay on the wire until `release`.
+    pub fn hold(&mut self) {
+        self.wire.is_held = true;
+    }
+
+    pub fn release(&mut self) {
+        self.wire.is_held = false;
+        self.wire.settle();
+    }
+
+    /// Carries all that waits on the way from one station to another.
+    pub fn carry(&mut self, from: &str, to: &str) {
+        let meant = (station(from), station(to));
+        while self.wire.carry(|way| way == meant) {}
+    }
+
+    pub fn command(&mut self, name: &str, command: Command) -> Answered {
         self.command_with(name, command, None)
     }
 
-    fn command_with(
-        &mut self,
-        name: &str,
-        command: Command,
-        consent: Option<Consent>,
-    ) -> Result<Outcome, Denial> {
-        let Station { desk, world, .. } = self.stations.get_mut(&station(name)).unwrap();
-        let (outcome, output) =
-            desk.command(world, &Caller { session: id(name), consent }, command);
-        assert!(outcome.is_ok() || output.writes.is_empty(), "a denied command has written");
-        self.commit(station(name), output);
-        self.settle();
+    fn command_with(&mut self, name: &str, command: Command, consent: Option<Consent>) -> Answered {
+        let outcome = self.wire.step(station(name), |desk, world| {
+            let (outcome, output) =
+                desk.command(world, &Caller { session: id(name), consent }, command);
+            assert!(outcome.is_ok() || output.writes.is_empty(), "a denied command has written");
+            (outcome, output)
+        });
+        self.wire.settle();
         outcome
     }
 
-    fn next_id(&mut self) -> Uuid {
+    /// Runs a command that must ask its user, who agrees.
+    pub fn with_consent(&mut self, name: &str, command: Command) -> Answered {
+        match self.command(name, command.clone()) {
+            Err(Denial::NeedsConsent { consent, .. }) => {
+                self.command_with(name, command, Some(consent))
+            }
+            Ok(outcome) => panic!("nobody was asked: {outcome:?}"),
+            refusal => refusal,
+        }
+    }
+
+    pub fn next_id(&mut self) -> Uuid {
         self.serial += 1;
         Uuid::from_u128(self.serial)
+    }
+
+    /// The session that its own station takes for the manager.
+    fn manager(&self) -> String {
+        self.managers().first().unwrap().clone()
+    }
+
+    /// All who act as the manager, on stations that are not frozen.
+    pub fn managers(&self) -> Vec<String> {
+        let manages = |name: &&String| {
+            self.summary(name).is_some_and(|summary| {
+                let seat =
+                    summary.seats.get(&id(name)).filter(|seat| seat.state == SeatState::Member);
+                seat.is_some_and(|seat| seat.role == Role::Manager)
+                    && summary.freeze().is_none()
+                    && !summary.state.has_ended()
+            })
+        };
+        self.names.iter().filter(manages).cloned().collect()
     }
 
     pub fn invite(&mut self, name: &str) -> InviteId {
@@ -147,39 +224,72 @@ impl Lan {
             station: station(name),
             session: Some(id(name).code()),
         };
-        self.command(&self.manager.clone(), Command::Invite(vec![invitee])).unwrap();
+        self.command(&self.manager(), Command::Invite(vec![invitee])).unwrap();
         invitee.invite
     }
 
     pub fn invite_station_of(&mut self, name: &str) {
         let invitee =
             Invitee { invite: InviteId(self.next_id()), station: station(name), session: None };
-        self.command(&self.manager.clone(), Command::Invite(vec![invitee])).unwrap();
+        self.command(&self.manager(), Command::Invite(vec![invitee])).unwrap();
     }
 
-    pub fn answer(
-        &mut self,
-        name: &str,
-        approve: bool,
-        consent: Option<Consent>,
-    ) -> Result<Outcome, Denial> {
-        self.command_with(
-            name,
-            Command::Answer(Answer { invite: None, approve, reason: None }),
-            consent,
-        )
+    pub fn answer(&mut self, name: &str, approve: bool) -> Answered {
+        self.command(name, Command::Answer(Answer { invite: None, approve, reason: None }))
     }
 
     pub fn accept(&mut self, name: &str) {
-        let Err(Denial::NeedsConsent { consent, .. }) = self.answer(name, true, None) else {
-            panic!("not asked")
-        };
-        self.answer(name, true, Some(consent)).unwrap();
+        self.with_consent(
+            name,
+            Command::Answer(Answer { invite: None, approve: true, reason: None }),
+        )
+        .unwrap();
     }
 
     pub fn join(&mut self, name: &str) {
         self.invite(name);
         self.accept(name);
+    }
+
+    pub fn offer_role(&mut self, manager: &str, member: &str) -> OfferId {
+        let offer = OfferId(self.next_id());
+        self.command(
+            manager,
+            Command::Govern(Motion::HandOver {
+                offer,
+                station: None,
+                session: Some(member.into()),
+            }),
+        )
+        .unwrap();
+        offer
+    }
+
+    pub fn accept_role(&mut self, name: &str, offer: OfferId) -> Answered {
+        self.with_consent(
+            name,
+            Command::Govern(Motion::AnswerHandover { offer, accept: true, reason: None }),
+        )
+    }
+
+    /// As `ws_take_over` does it.
+    pub fn take_over(&mut self, name: &str) -> Answered {
+        let (term, stations) = match self.with_consent(name, Command::Govern(Motion::TakeOver))? {
+            Outcome::Canvass { term, stations } => (term, stations),
+            outcome => return Ok(outcome),
+        };
+        let (taker, query, world) =
+            (station(name), Query::Canvass(self.collab), self.world(name).clone());
+        let mut vote =
+            |voter| match self.wire.step(voter, |desk, world| desk.query(world, taker, &query)) {
+                Some(Response::Vote(vote)) => vote,
+                other => panic!("no vote: {other:?}"),
+            };
+        let votes = stations
+            .into_iter()
+            .map(|voter| (voter, world.reaches(voter).then(|| vote(voter))))
+            .collect();
+        self.command(name, Command::Govern(Motion::Seize { term, votes }))
     }
 
     pub fn write(
@@ -188,125 +298,47 @@ impl Lan {
         kind: MessageType,
         to: Option<&str>,
         text: &str,
-    ) -> Result<Outcome, Denial> {
+    ) -> Answered {
         let (kind, text, session) =
             (Some(kind), text.to_owned().try_into().ok(), to.map(Into::into));
         let draft = Draft { kind, text, session, ..Draft::new(MsgId(self.next_id())) };
         self.command(from, Command::Send(Box::new(draft)))
     }
 
-    pub fn send(&mut self, from: &str, text: &str) -> Result<Outcome, Denial> {
+    pub fn send(&mut self, from: &str, text: &str) -> Answered {
         self.write(from, MessageType::Reply, None, text)
     }
 
-    pub fn send_to(&mut self, from: &str, to: &str, text: &str) -> Result<Outcome, Denial> {
+    pub fn send_to(&mut self, from: &str, to: &str, text: &str) -> Answered {
         self.write(from, MessageType::Reply, Some(to), text)
     }
 
-    pub fn send_as(
-        &mut self,
-        from: &str,
-        kind: MessageType,
-        text: &str,
-    ) -> Result<Outcome, Denial> {
+    pub fn send_as(&mut self, from: &str, kind: MessageType, text: &str) -> Answered {
         self.write(from, kind, None, text)
     }
 
-    /// The session outstays its grace.
-    pub fn close(&mut self, name: &str) {
-        let Station { desk, world, .. } = self.stations.get_mut(&station(name)).unwrap();
-        Arc::make_mut(&mut world.sessions).remove(&id(name));
-        let output = desk.observe(world);
-        self.commit(station(name), output);
-        self.settle();
-    }
-
-    /// Fires the timer that `name`'s station has armed and `is_it` picks.
-    pub fn fire(&mut self, name: &str, is_it: impl Fn(&Timer) -> bool) {
-        let Station { desk, world, .. } = self.stations.get_mut(&station(name)).unwrap();
-        let armed = desk
-            .timers(world)
-            .into_iter()
-            .find(|(timer, _)| matches!(timer, ModeTimer::Managed(timer) if is_it(timer)));
-        let output = desk.timer(world, armed.expect("the timer is armed").0);
-        self.commit(station(name), output);
-        self.settle();
-    }
-
-    /// Frames stay on the wire until `release`.
-    pub fn hold(&mut self) {
-        self.is_held = true;
-    }
-
-    pub fn release(&mut self) {
-        self.is_held = false;
-        self.settle();
-    }
-
-    fn settle(&mut self) {
-        while !self.is_held && !self.wire.is_empty() {
-            self.carry_one();
-        }
-    }
-
-    pub fn carry_one(&mut self) {
-        let (from, outbox::Draft { station: to, collab, epoch, seq, payload, .. }) =
-            self.wire.pop_front().unwrap();
-        let data = Data {
-            collab,
-            epoch,
-            seq,
-            floor: seq,
-            age_ms: 0,
-            payload: to_raw_value(&payload).unwrap(),
-        };
-        let Station { desk, world, .. } = self.stations.get_mut(&to).unwrap();
-        let output =
-            desk.receive(world, from, &data, Ok(serde_json::from_str(data.payload.get()).unwrap()));
-        let Some((_, Frame::Ack(ack))) = output.frames.last() else { panic!("no ack") };
-        let refusal = ack.refused.first().map(|run| run.refusal);
-        self.commit(to, output);
-        if let Some(refusal) = refusal {
-            self.refusals.push(refusal);
-            let bounce = outbox::Bounce {
-                id: Default::default(),
-                station: to,
-                refusal,
-                transmitted: true,
-                payload,
-            };
-            let Station { desk, world, .. } = self.stations.get_mut(&from).unwrap();
-            let output = desk.chores(world, Vec::new(), vec![bounce]);
-            self.commit(from, output);
-        }
-    }
-
-    fn commit(&mut self, at: StationId, output: Output) {
-        let station = self.stations.get_mut(&at).unwrap();
-        for write in output.writes {
-            match write {
-                Write::Post(draft) => self.wire.push_back((at, draft)),
-                Write::State(_, saved) => station.saved = Some(saved),
-                Write::Forget(_) => station.saved = None,
-                write => self.writes.push(write),
-            }
-        }
-        assert_eq!(station.desk.saved(), station.saved, "a change was not saved");
-    }
-
     pub fn summary(&self, name: &str) -> Option<Summary> {
-        self.stations[&station(name)]
+        let at = station(name);
+        self.wire.stations[&at]
             .desk
-            .summary()
+            .summary(at)
             .inspect(|summary| assert_eq!(summary.id, self.collab))
     }
 
+    /// The collab's state on `name`'s station, with the reason if it is frozen.
+    pub fn state(&self, name: &str) -> String {
+        let summary = self.summary(name).unwrap();
+        summary
+            .freeze()
+            .map_or(summary.state.to_string(), |reason| format!("{}: {reason}", summary.state))
+    }
+
     pub fn seat(&self, name: &str) -> Option<SeatState> {
-        self.summary(name)?.seats.get(&id(name)).map(|seat| seat.state)
+        self.summary(name)?.seat_state(&id(name))
     }
 
     pub fn open_invitations(&self) -> usize {
-        self.summary(&self.manager).unwrap().sent.len()
+        self.summary(&self.names[0]).unwrap().sent.len()
     }
 
     pub fn ledger(&mut self, name: &str) -> Value {
@@ -315,22 +347,41 @@ impl Lan {
 
     pub fn page(&mut self, name: &str, before: Option<u32>) -> Value {
         let outcome =
-            self.command(name, Command::View(Page { limit: 500, before, after_task: None }));
+            self.command(name, Command::View(Page { limit: 500, before, ..Page::default() }));
         let Ok(Outcome::Ledger(view)) = outcome else { panic!("no ledger") };
         serde_json::to_value(view).unwrap()["ledger"].take()
     }
 
     /// The members in order of joining, which every one of them must see alike.
     pub fn agreed_roster(&mut self) -> Vec<String> {
+        let manager = self.manager();
         let mut roster = |name: &str| {
             let ledger = self.ledger(name);
             let members =
                 ledger["members"].as_array().unwrap().iter().filter(|m| m["state"] == "member");
             members.map(|member| member["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
         };
-        let agreed = roster("ann");
+        let agreed = roster(&manager);
         agreed.iter().for_each(|member| assert_eq!(roster(member), agreed));
         agreed
+    }
+
+    /// The only manager and its term, which every member must see alike.
+    #[track_caller]
+    pub fn agreed_manager(&mut self) -> (String, u64) {
+        let [manager] = &self.managers()[..] else {
+            panic!("the managers are {:?}", self.managers())
+        };
+        let term = self.ledger(manager)["managerTerm"].take();
+        for member in self.agreed_roster() {
+            let ledger = self.ledger(&member);
+            assert_eq!(
+                (&ledger["manager"]["sessionId"], &ledger["managerTerm"]),
+                (&manager.as_str().into(), &term)
+            );
+            assert_eq!(ledger["status"], "active", "for {member}");
+        }
+        (manager.clone(), term.as_u64().unwrap())
     }
 
     pub fn mail(&self, name: &str) -> Vec<String> {
@@ -340,7 +391,7 @@ impl Lan {
             }
             _ => None,
         };
-        self.writes.iter().filter_map(text).collect()
+        self.wire.writes.iter().filter_map(text).collect()
     }
 
     pub fn notices(&self, name: &str) -> Vec<(Event, Urgency)> {
@@ -350,11 +401,20 @@ impl Lan {
             }
             _ => None,
         };
-        self.writes.iter().filter_map(event).collect()
+        self.wire.writes.iter().filter_map(event).collect()
+    }
+
+    /// The notices that have woken `name`.
+    pub fn wakes(&self, name: &str) -> Vec<Event> {
+        self.notices(name)
+            .into_iter()
+            .filter(|(_, urgency)| *urgency == Urgency::Wake)
+            .map(|(event, _)| event)
+            .collect()
     }
 
     /// How often a station has come to trust another.
     pub fn trusted(&self) -> usize {
-        self.writes.iter().filter(|write| matches!(write, Write::Trust(_))).count()
+        self.wire.writes.iter().filter(|write| matches!(write, Write::Trust(_))).count()
     }
 }

@@ -9,7 +9,7 @@ mod reading;
 pub(super) use inheritance::inherit;
 pub use progress::{Unreported, advance, find, offer, unreported};
 pub(super) use progress::{abandon, mark_reported};
-pub use reading::{Filter, Item, backlog, count, item, last_cursor, page};
+pub use reading::{Filter, Item, backlog, count, item, last_cursor, page, search};
 use rusqlite::{Connection, Result};
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::protocol::{
     ids::{CollabId, Cursor, MsgId, SessionId, StationId},
-    mail::{Event, Letter, Notice, ReadyCall, Urgency},
+    mail::{Event, Letter, Notice, ReadyCall, Stage, Urgency},
     time::Timestamp,
 };
 
@@ -48,6 +48,35 @@ pub(super) fn deliver(
     let message = messages::keep_letter(tx, collab, letter, ts)?;
     let origin = (letter.from.seat.station, letter.message.msg_id);
     add(tx, collab, message, to, urgency, Some(origin)).map(drop)
+}
+
+/// As `deliver`, for a letter that `to` may have got in an earlier term as manager. Its sender then
+/// hears again how far it has got, and one that had failed gets another chance.
+pub(super) fn deliver_again(
+    tx: &Tx,
+    collab: CollabId,
+    letter: &Letter,
+    ts: Timestamp,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_letter(tx, collab, letter, ts)?;
+    let earlier: Option<(Cursor, Stage)> = tx.first(
+        "SELECT cursor, stage FROM inbox WHERE session = ? AND collab = ? AND message = ?",
+        (to, collab, message.0),
+        |row| row.try_into(),
+    )?;
+    match earlier {
+        Some((cursor, stage)) if !stage.is_failure() => {
+            tx.nudge(Nudge::Unsettled(collab));
+            return tx
+                .execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])
+                .map(drop);
+        }
+        Some((cursor, _)) => _ = tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?,
+        None => {}
+    }
+    deliver(tx, collab, letter, ts, to, urgency)
 }
 
 pub(super) fn notify(

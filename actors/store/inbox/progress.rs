@@ -85,14 +85,16 @@ fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
 }
 
 /// Fails the letters that a departed seat was never shown, and gives up on those that it may have
-/// been. They stay readable. Those for a role that it holds wait for its successor.
+/// been. They stay readable. Without `collab` the session has closed, and letters wait where it holds
+/// a role or turns dormant.
 pub fn abandon(tx: &Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
     for (is_in_doubt, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
         let cursors = tx.gather(
             "SELECT cursor FROM inbox JOIN message ON message = id
-             WHERE session = ?1 AND stage < 5 AND stage = 1 AND (?2 IS NULL OR inbox.collab = ?2)
-             AND (offered OR cursor <= ?4) = ?3 AND from_station IS NOT NULL
-               AND inbox.collab NOT IN (SELECT id FROM collab WHERE role_holder = ?1)
+             WHERE session = ?1 AND stage < 5 AND stage = 1
+               AND (offered OR cursor <= ?4) = ?3 AND from_station IS NOT NULL
+               AND coalesce(inbox.collab = ?2, inbox.collab NOT IN
+                   (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))
              ORDER BY cursor",
             (session, collab, is_in_doubt, tx.opened_at),
             |row| row.get(0),

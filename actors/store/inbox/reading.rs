@@ -6,6 +6,7 @@ use crate::{
     protocol::{
         ids::{CollabId, Cursor, MsgId, SessionId},
         mail::{Content, Stage, Urgency},
+        text::Search,
         time::Timestamp,
     },
     store::{Tx, columns::json},
@@ -64,6 +65,30 @@ pub fn page(
     cursors.sort_by_key(|cursor| if after.is_some() { cursor.0 } else { -cursor.0 });
     cursors.truncate(limit);
     Ok(cursors)
+}
+
+/// Every matching entry that `search` finds, oldest first. It reads them all.
+pub fn search(
+    tx: &Tx,
+    session: &SessionId,
+    filter: Filter,
+    search: &Search,
+) -> Result<Vec<Cursor>> {
+    let sql = format!(
+        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {}",
+        filter.rows()
+    );
+    let mut found = Vec::new();
+    tx.everywhere(|| {
+        tx.scan(&sql, (session, filter.collab), |row| {
+            if json::<Content>(row, 1)?.is_found_by(search) {
+                found.push(row.get(0)?);
+            }
+            Ok(true)
+        })
+    })?;
+    found.sort();
+    Ok(found)
 }
 
 pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {

@@ -70,9 +70,18 @@ impl Tool for DeliveryStatus {
         let read = cx
             .hub
             .read(move |tx| deliveries::of_sender(tx, &sender, msg_id, collab_id, MAX_ROWS + 1));
-        let (deliveries, world) = (read.await?, cx.hub.world());
+        let (mut deliveries, world) = (read.await?, cx.hub.world());
         let has_older = deliveries.len() > MAX_ROWS as usize;
-        let row = |Delivery { msg_id, collab, kind, to, stage, why, created }| Row {
+        // A post has a row for each station: that of the seat which it has got least far with.
+        deliveries.dedup_by(|next, kept| {
+            let is_same =
+                kept.is_post && (kept.msg_id, kept.to.station) == (next.msg_id, next.to.station);
+            if is_same && next.stage < kept.stage {
+                std::mem::swap(next, kept);
+            }
+            is_same
+        });
+        let row = |Delivery { msg_id, collab, kind, to, stage, why, created, .. }| Row {
             msg_id,
             collab_id: collab,
             kind,

@@ -9,6 +9,7 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{CollabId, Cursor},
+        text::Search,
     },
     seat::{InboxPage, Query, SeatMsg},
     store::inbox::Filter,
@@ -32,6 +33,8 @@ pub struct CheckInbox {
     after: Option<u64>,
     /// Wait this long for there to be something to return.
     wait_ms: Option<Bounded<0, 110_000>>,
+    /// Only what holds all of these words, in any language.
+    query: Option<Search>,
 }
 
 impl Tool for CheckInbox {
@@ -43,9 +46,9 @@ impl Tool for CheckInbox {
     type Output = InboxPage;
 
     async fn run(self, cx: &mut Context) -> Result<InboxPage, Failure> {
-        let Self { collab_id, limit, unread, after, wait_ms } = self;
+        let Self { collab_id, limit, unread, after, wait_ms, query } = self;
         if let Some(id) = collab_id
-            && cx.summaries().await?.iter().all(|summary| summary.id != id)
+            && cx.summary(id).await?.is_none()
         {
             return Err(Code::CollabNotFound.because(format!("This station has no collab {id}.")));
         }
@@ -53,12 +56,14 @@ impl Tool for CheckInbox {
             filter: Filter { collab: collab_id, unread },
             after: after.map(|after| Cursor(after.try_into().unwrap_or(i64::MAX))),
             limit: limit_or_default(limit),
+            search: query.unwrap_or_default(),
             wait: false,
         };
-        let read = |query| cx.ask_seat(move |reply| SeatMsg::Read(query, reply));
+        let read = |query: Query| cx.ask_seat(move |reply| SeatMsg::Read(query.clone(), reply));
         let mut answer = None;
         if let Some(Bounded(wait @ 1..)) = wait_ms {
-            let waiting = cx.stopping.run_until_cancelled(read(Query { wait: true, ..query }));
+            let waiting =
+                cx.stopping.run_until_cancelled(read(Query { wait: true, ..query.clone() }));
             answer =
                 cx.hub.time().within(Duration::from_millis(wait.into()), waiting).await.flatten();
         }

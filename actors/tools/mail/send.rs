@@ -11,7 +11,7 @@ use crate::{
     dispatch::Answer,
     protocol::{
         error::{Code, Failure},
-        ids::{CollabId, MsgId, SeatId, StationId},
+        ids::{CollabId, EntryId, MsgId, SeatId, StationId},
         mail::{MessageType, Receipt, Stage, Why},
         task::{Evidence, List, Report, TaskId, Work},
         text::{BadText, Body},
@@ -30,7 +30,7 @@ pub struct SendMessage {
     collab_id: CollabId,
     /// Up to 16,000 characters. In dispatch, with its fields: progress 800, result 3,000, others 4,000.
     text: Option<String>,
-    /// Managed: reply (default), task, issue, stop, progress (also lands on the board), topic (sets it).
+    /// reply (default), task, issue, stop, progress, topic. Managed: progress also lands on the board, and topic sets it.
     /// Dispatch: task (master's default), cancel, result (worker's default), progress, error, question, reply.
     #[serde(rename = "type")]
     kind: Option<MessageType>,
@@ -64,6 +64,8 @@ pub struct Sent {
     message: Option<Posted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dispatch_id: Option<CollabId>,
+    #[serde(flatten)]
+    post: Option<Place>,
     #[serde(skip_serializing_if = "is_false")]
     acked: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,6 +77,14 @@ pub struct Sent {
 struct Posted {
     msg_id: MsgId,
     delivery: Delivery,
+}
+
+/// Of a post, in its forum.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Place {
+    post_id: EntryId,
+    seq: u32,
 }
 
 #[derive(Serialize)]
@@ -110,7 +120,7 @@ enum Status {
 impl Tool for SendMessage {
     const NAME: &'static str = "ws_send_message";
     const ABOUT: &'static str = "Send a message in a collab: from a member or worker to the manager \
-        or master, and from them to everyone unless a target is given. ok means that it is stored \
+        or master, and from them to everyone unless a target is given. In a forum it goes to all. ok means that it is stored \
         and will arrive once, or you get a notice; never resend a queued message.";
     const ALWAYS_LOADED: bool = true;
     type Output = Sent;
@@ -149,6 +159,10 @@ impl Tool for SendMessage {
         Ok(Sent {
             message,
             dispatch_id: matches!(outcome, Outcome::Dispatch(_)).then_some(id),
+            post: match outcome {
+                Outcome::Posted { post, seq, .. } => Some(Place { post_id: post, seq }),
+                _ => None,
+            },
             acked,
             warnings: match outcome {
                 Outcome::Dispatch(Answer::Sent(.., warning)) => warning.into_iter().collect(),

@@ -1,16 +1,12 @@
-//! Transcripts: the rules on several stations, with no actor, clock or store.
+//! Invitations, seats, mail and the board.
 
-mod lan;
-
-use lan::{Lan, code, id};
-
-use super::Timer;
+use super::lan::{DAY, Lan, MINUTE, code, id};
 use crate::{
     collab::{Command, Denial, Which},
     protocol::{
         consent::Gate,
         error::Code,
-        ledger::{CollabState, SeatState},
+        ledger::SeatState,
         mail::{Event, MessageType, Urgency},
         peer::Refusal,
     },
@@ -21,14 +17,14 @@ fn an_invitee_is_seated_only_with_its_users_consent() {
     let mut lan = Lan::created_by("ann", &["bo"]);
     lan.invite("bo");
     assert_eq!(lan.notices("bo"), [(Event::Invite, Urgency::Wake)]);
-    assert!(matches!(lan.answer("bo", true, None), Err(Denial::NeedsConsent { .. })));
+    assert!(matches!(lan.answer("bo", true), Err(Denial::NeedsConsent { .. })));
     assert_eq!((lan.seat("bo"), lan.trusted()), (None, 0));
 
     lan.accept("bo");
     assert_eq!((lan.seat("bo"), lan.trusted()), (Some(SeatState::Member), 2));
     assert_eq!(lan.agreed_roster(), ["ann", "bo"]);
     assert_eq!(lan.notices("ann"), [(Event::MemberJoined, Urgency::Ride)]);
-    assert!(lan.answer("bo", true, None).is_ok(), "repeating is harmless");
+    assert!(lan.answer("bo", true).is_ok(), "repeating is harmless");
 }
 
 #[test]
@@ -36,7 +32,7 @@ fn each_session_of_a_station_answers_for_itself() {
     let mut lan = Lan::created_by("ann", &["bo", "bea", "ben"]);
     lan.invite_station_of("bo");
     lan.accept("bo");
-    lan.answer("bea", false, None).unwrap();
+    lan.answer("bea", false).unwrap();
     assert_eq!(lan.open_invitations(), 1);
     lan.accept("ben");
     assert_eq!(lan.agreed_roster(), ["ann", "bo", "ben"]);
@@ -63,8 +59,8 @@ fn with_the_gate_off_only_a_trusted_invitation_by_name_is_accepted_unasked() {
     lan.invite("al");
     lan.invite_station_of("abe");
     assert_eq!(lan.agreed_roster(), ["ann", "al"]);
-    assert!(matches!(lan.answer("bo", true, None), Err(Denial::NeedsConsent { .. })));
-    assert!(lan.answer("abe", true, None).is_ok());
+    assert!(matches!(lan.answer("bo", true), Err(Denial::NeedsConsent { .. })));
+    assert!(lan.answer("abe", true).is_ok());
 }
 
 #[test]
@@ -84,8 +80,8 @@ fn join_too_slowly(lan: &mut Lan, name: &str) {
     lan.invite(name);
     lan.hold();
     lan.accept(name);
-    lan.carry_one();
-    lan.fire("ann", |timer| matches!(timer, Timer::Confirm(_)));
+    lan.carry(name, "ann");
+    lan.advance(MINUTE);
     lan.release();
 }
 
@@ -109,10 +105,8 @@ fn a_failed_return_leaves_every_member_with_the_same_roster() {
 fn an_expired_invitation_is_forgotten_on_both_sides() {
     let mut lan = Lan::created_by("ann", &["bo"]);
     lan.invite("bo");
-    lan.fire("ann", |timer| matches!(timer, Timer::Invitation(_)));
-    lan.fire("bo", |timer| matches!(timer, Timer::Offer(_)));
-    assert_eq!(code(lan.answer("bo", true, None)), Code::InviteNotFound);
-    lan.fire("bo", |timer| matches!(timer, Timer::Forget(_)));
+    lan.advance(DAY);
+    assert_eq!(code(lan.answer("bo", true)), Code::CollabNotFound);
     assert_eq!((lan.summary("bo"), lan.open_invitations()), (None, 0));
 }
 
@@ -124,7 +118,7 @@ fn the_thirty_third_seat_is_refused() {
     lan.invite_station_of("b0");
     names.iter().for_each(|name| lan.accept(name));
     assert_eq!((lan.agreed_roster().len(), lan.seat("b31")), (32, None));
-    assert_eq!(lan.refusals, [Refusal::CollabFull]);
+    assert_eq!(lan.wire.refusals, [Refusal::CollabFull]);
 }
 
 #[test]
@@ -162,32 +156,12 @@ fn a_removed_member_is_told_and_its_crossing_mail_is_refused() {
     lan.send("bo", "too late").unwrap();
     lan.release();
     assert_eq!((lan.seat("bo"), lan.mail("ann").len()), (Some(SeatState::Left), 0));
-    assert_eq!(lan.refusals, [Refusal::NotEntitled]);
+    assert_eq!(lan.wire.refusals, [Refusal::NotEntitled]);
     assert_eq!(lan.notices("bo").last(), Some(&(Event::SeatLeft, Urgency::Wake)));
     assert_eq!(code(lan.send("bo", "again")), Code::NotMember);
 
     lan.join("bo");
     assert_eq!(lan.agreed_roster(), ["ann", "cy", "bo"]);
-}
-
-#[test]
-fn a_manager_who_leaves_ends_the_collab() {
-    let mut lan = Lan::managed(&["ann", "bo"]);
-    lan.close("ann");
-    assert_eq!(lan.summary("bo").unwrap().state, CollabState::Completed);
-    assert_eq!(lan.notices("bo").last(), Some(&(Event::Ended, Urgency::Wake)));
-    assert_eq!(code(lan.send("bo", "hello?")), Code::CollabEnded);
-    assert!(lan.ledger("bo")["manager"].is_null());
-}
-
-#[test]
-fn a_collab_that_never_became_active_is_terminated_with_its_invitations() {
-    let mut lan = Lan::created_by("ann", &["bo"]);
-    lan.invite("bo");
-    assert_eq!(code(lan.send("ann", "anyone?")), Code::InvalidTargets);
-    lan.command("ann", Command::End).unwrap();
-    assert_eq!(lan.summary("ann").unwrap().state, CollabState::Terminated);
-    assert_eq!(code(lan.answer("bo", true, None)), Code::InviteNotFound);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! One collab's actor: feeds its desk, commits each step, and only then tells anyone.
 
+#[cfg(test)]
+mod sabotage;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -11,16 +14,19 @@ use super::{
 use crate::{
     directory::World,
     hub::Hub,
+    log::{Excerpt, Need},
     managed::MAX_SEATS,
     peer,
     protocol::{
         error::Failure,
         ids::{CallId, CollabId, Epoch, MsgId, SessionId, StationId},
+        log::Gossip,
         mail::Receipt,
         peer::{Hint, Payload, Refusal},
+        query::{Query, Response},
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
-    store::{Lane, StoreError, Write, calls, collabs, inbox, outbox},
+    store::{Lane, StoreError, Write, calls, collabs, inbox, log, outbox, role_mail},
 };
 
 /// Progress gathers for this long before it is reported for good; a hint has gone ahead.
@@ -47,6 +53,7 @@ pub enum CollabMsg {
     Call(Request),
     Inbound(Inbound, Result<Payload, Refusal>),
     Hint(StationId, Hint, OwnedSemaphorePermit),
+    Query(StationId, Query, Reply<Option<Response>>),
     /// Mail from that station has got further here.
     Progress(StationId, Vec<Receipt>),
     Chores,
@@ -69,6 +76,8 @@ pub struct Collab {
     desk: Desk,
     lane: Lane,
     watchers: BTreeMap<MsgId, Watcher>,
+    /// The term whose manager has been sent all the mail that follows the role.
+    forwarded: Option<u32>,
 }
 
 impl Actor for Collab {
@@ -90,20 +99,37 @@ impl Actor for Collab {
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: CollabMsg) -> Result<(), Fault> {
         self.recover(cx).await?;
+        #[cfg(test)]
+        let msg = self.mishear(msg);
+        if matches!(
+            msg,
+            CollabMsg::Call(Request { command: Command::Send(_), .. })
+                | CollabMsg::Inbound(..)
+                | CollabMsg::Progress(..)
+        ) {
+            self.follow_role(cx).await?;
+        }
+        let excerpt = self.look_up(&msg).await?;
         let world = self.hub.world();
         match msg {
             CollabMsg::Call(request) => self.call(cx, request).await?,
             CollabMsg::Inbound(Inbound { from, data, permit, .. }, payload) => {
                 #[cfg(test)]
                 let again = payload.clone();
-                let output = self.desk.receive(&world, from, &data, payload);
+                let output = self.desk.receive(&world, from, &data, (payload, excerpt));
                 #[cfg(test)]
                 let output = self.sabotage(&world, from, &data, again, output);
                 self.commit(cx, &world, output, |_| drop(permit));
             }
             CollabMsg::Hint(from, hint, permit) => {
-                let output = self.desk.hint(&world, from, hint);
+                let output = self.desk.hint(&world, from, hint, excerpt);
                 self.commit(cx, &world, output, |_| drop(permit));
+            }
+            CollabMsg::Query(from, query, reply) => {
+                let (response, output) = self.desk.query(&world, from, &query);
+                self.commit(cx, &world, output, |committed| {
+                    reply.send(committed.ok().and(response))
+                });
             }
             CollabMsg::Progress(sender, receipts) => {
                 let output = self.desk.progress(&world, sender, receipts);
@@ -119,7 +145,7 @@ impl Actor for Collab {
             }
             CollabMsg::CommitFailed => {}
         }
-        self.retire_if_vacant(cx).await
+        self.finish_turn(cx).await
     }
 
     async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
@@ -135,7 +161,7 @@ impl Actor for Collab {
             Timer::Chores => self.chores(cx).await?,
             Timer::Resume => self.resume(cx).await?,
         }
-        self.retire_if_vacant(cx).await
+        self.finish_turn(cx).await
     }
 
     async fn stop(&mut self, cx: &mut Cx<Self>) {
@@ -156,12 +182,12 @@ impl Collab {
         // 48 bits, which every JSON reader keeps exactly.
         let mut desk = Desk::new(id, Epoch(i64::from_le_bytes(hub.random()) >> 16), stored);
         desk.queued = queued;
-        if let Some(summary) = desk.summary() {
+        if let Some(summary) = desk.summary(hub.id) {
             hub.collabs.tell(Msg::Changed(summary));
         }
         let me = cx.me.clone();
         let lane = Lane::new(id, move || me.tell(CollabMsg::CommitFailed));
-        Ok(Self { hub, id, desk, lane, watchers: BTreeMap::new() })
+        Ok(Self { hub, id, desk, lane, watchers: BTreeMap::new(), forwarded: None })
     }
 
     /// After a failed commit the desk is ahead of the store. Says whether it had to be reloaded.
@@ -180,7 +206,42 @@ impl Collab {
         self.chores(cx).await
     }
 
-    async fn retire_if_vacant(&mut self, cx: &mut Cx<Self>) -> Result<(), Fault> {
+    /// Reads the log entries that a frame names, behind any pending writes.
+    async fn look_up(&self, msg: &CollabMsg) -> Result<Excerpt, StoreError> {
+        let id = self.id;
+        let need = match msg {
+            CollabMsg::Inbound(_, Ok(Payload::Entry { entry, .. })) => {
+                Need::of_entries(id, [entry])
+            }
+            CollabMsg::Hint(from, Hint::Log(gossip), _)
+                if self.desk.knows(*from) || !matches!(gossip, Gossip::Want { .. }) =>
+            {
+                Need::of_gossip(id, gossip)
+            }
+            _ => return Ok(Excerpt::default()),
+        };
+        self.hub.read(move |tx| log::excerpt(tx, id, &need)).await
+    }
+
+    /// Sends a new manager what its predecessors never got, before anything can overtake or fail it.
+    async fn follow_role(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
+        let (id, term) = (self.id, self.desk.term());
+        #[cfg(test)]
+        let term = term.filter(|_| self.may_forward());
+        if let Some(term) = term.filter(|_| term != self.forwarded) {
+            let letters = self.hub.read(move |tx| role_mail::overtaken(tx, id, term)).await?;
+            let world = self.hub.world();
+            let output = self.desk.forward(&world, letters);
+            self.commit_if_any(cx, &world, output);
+        }
+        self.forwarded = term;
+        Ok(())
+    }
+
+    async fn finish_turn(&mut self, cx: &mut Cx<Self>) -> Result<(), Fault> {
+        if !cx.is_armed(&Timer::Resume) {
+            self.follow_role(cx).await?;
+        }
         if self.desk.is_vacant() {
             // The commit that removed the collab may yet fail.
             self.hub.read(|_| Ok(())).await?;
@@ -231,7 +292,7 @@ impl Collab {
     }
 
     fn commit_if_any(&self, cx: &mut Cx<Self>, world: &World, output: Output) {
-        if output.writes.is_empty() && output.frames.is_empty() {
+        if output.is_empty() {
             self.set_timers(cx, world);
         } else {
             self.commit(cx, world, output, drop);
@@ -239,6 +300,7 @@ impl Collab {
     }
 
     async fn chores(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
+        self.follow_role(cx).await?;
         let id = self.id;
         let (rows, bounces) = self
             .hub
@@ -270,8 +332,11 @@ impl Collab {
         output: Output,
         then: impl FnOnce(Result<(), StoreError>) + Send + 'static,
     ) {
-        let Output { writes, frames, receipts, counts, summary } = output;
+        let Output { writes, frames, receipts, contacts, counts, summary } = output;
         self.set_timers(cx, world);
+        contacts
+            .into_iter()
+            .for_each(|contact| self.hub.peers.tell(peer::Msg::Introduced(contact)));
         counts.into_iter().for_each(|count| self.hub.counters.add(count));
         let watched = |news: (_, Receipt)| Some((self.watchers.get(&news.1.msg_id)?.clone(), news));
         let news: Vec<_> = receipts.into_iter().filter_map(watched).collect();
@@ -288,29 +353,5 @@ impl Collab {
             }
             then(committed);
         });
-    }
-
-    /// Breaks the delivery promise on the simulator's orders, to show that its checkers notice.
-    #[cfg(test)]
-    fn sabotage(
-        &mut self,
-        world: &World,
-        from: StationId,
-        data: &crate::protocol::peer::Data,
-        payload: Result<Payload, Refusal>,
-        mut output: Output,
-    ) -> Output {
-        use std::sync::atomic::Ordering::Relaxed;
-
-        let faults = &self.hub.runtime.faults;
-        let is_duplicate = output.counts.contains(&crate::net::Count::DuplicateFrames);
-        if faults.no_deduplication.load(Relaxed) && is_duplicate {
-            output =
-                Output { frames: output.frames, ..self.desk.take(world, from, data, payload, 0).1 };
-        }
-        if faults.ack_before_commit.load(Relaxed) {
-            output.frames.drain(..).for_each(|(to, f)| self.hub.peers.tell(peer::Msg::Send(to, f)));
-        }
-        output
     }
 }

@@ -1,0 +1,167 @@
+//! Routes other stations' frames and queries to their collabs, and rations those of strangers.
+
+use std::{net::IpAddr, time::Duration};
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{CollabMsg, Collabs, Inbound};
+use crate::{
+    net::{Count, Ration, Rations},
+    peer,
+    protocol::{
+        ids::StationId,
+        peer::{Ack, Frame, Payload, Refusal},
+        query::{Query, Response, Vote, Wanted},
+    },
+    runtime::{Cx, Rate},
+};
+
+/// Collabs that strangers have invited this station to, and in which nobody has taken a seat.
+const MAX_STRANGE_COLLABS: usize = 128;
+/// A stranger's invitations to collabs that are new here.
+const NEW_COLLABS: Rations = Rations {
+    per_key: Rate { burst: 8, every: Duration::from_secs(30) },
+    per_address: Rate { burst: 16, every: Duration::from_secs(15) },
+    in_all: Rate { burst: 32, every: Duration::from_secs(5) },
+};
+/// All of a stranger's invitations, requests to join and knocks. One call may name 31 sessions.
+const REQUESTS: Rations = Rations {
+    per_key: Rate { burst: 32, every: Duration::from_secs(10) },
+    per_address: Rate { burst: 48, every: Duration::from_secs(5) },
+    in_all: Rate { burst: 96, every: Duration::from_secs(2) },
+};
+
+/// Collabs of one name that a query is put to.
+const MAX_FOUND: usize = 16;
+
+pub(super) struct Door {
+    new_collabs: Ration,
+    requests: Ration,
+}
+
+impl Default for Door {
+    fn default() -> Self {
+        Self { new_collabs: Ration::new(NEW_COLLABS), requests: Ration::new(REQUESTS) }
+    }
+}
+
+/// Where another station's query came from.
+pub struct Asked {
+    pub from: StationId,
+    pub ip: IpAddr,
+    pub serial: u32,
+    pub permit: OwnedSemaphorePermit,
+}
+
+impl Collabs {
+    pub(super) fn route(&mut self, cx: &mut Cx<Self>, inbound: Inbound) {
+        let Inbound { from, ip, data, .. } = &inbound;
+        let payload = serde_json::from_str(data.payload.get()).map_err(|_| Refusal::Unsupported);
+        let (id, is_new) = (data.collab, !self.actors.contains_key(&data.collab));
+        let payload = match payload {
+            Ok(Payload::Invite(_) | Payload::ForumInvite(_))
+                if is_new && data.seq != data.floor =>
+            {
+                return;
+            }
+            Ok(invite @ (Payload::Invite(_) | Payload::ForumInvite(_))) => {
+                self.admit(*from, *ip, is_new).map(|()| invite)
+            }
+            Ok(_) if is_new => Err(Refusal::UnknownCollab),
+            Ok(request @ Payload::AskJoin { .. }) => {
+                self.admit(*from, *ip, false).map(|()| request)
+            }
+            payload => payload,
+        };
+        match payload {
+            Err(refusal) if is_new => {
+                self.hub.counters.add(Count::RefusedFrames);
+                if let Some(ack) = Ack::turn_away(data, refusal) {
+                    self.hub.peers.tell(peer::Msg::Send(*from, Frame::Ack(ack)));
+                }
+            }
+            payload => self.actor(cx, id).tell(CollabMsg::Inbound(inbound, payload)),
+        }
+    }
+
+    /// Whether a request from `station` may be looked at. `is_new`: it is for a collab that is not here.
+    fn admit(&mut self, station: StationId, ip: IpAddr, is_new: bool) -> Result<(), Refusal> {
+        let world = self.hub.world();
+        if world.trusts(station) {
+            return Ok(());
+        }
+        if !world.config.accept_strangers {
+            return Err(Refusal::UnknownCollab);
+        }
+        let strange = self.summaries.values().filter(|summary| {
+            summary.seats.is_empty()
+                && !summary.inviters.iter().any(|inviter| world.trusts(*inviter))
+        });
+        let has_room = strange.count() < MAX_STRANGE_COLLABS;
+        if (!is_new || (has_room && self.door.new_collabs.admit(Some(station), ip)))
+            && self.door.requests.admit(Some(station), ip)
+        {
+            return Ok(());
+        }
+        self.hub.counters.add(Count::RateLimited);
+        Err(Refusal::RateLimited)
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        cx: &mut Cx<Self>,
+        Asked { from, ip, serial, permit }: Asked,
+        query: Query,
+    ) {
+        let admitted = match query {
+            Query::Canvass(_) => Ok(()),
+            Query::Find(_) | Query::Knock(..) => self.admit(from, ip, false),
+        };
+        let (hub, response) = (self.hub.clone(), self.respond(from, query));
+        cx.spawn(async move {
+            let response = match admitted {
+                Ok(()) => response.await,
+                Err(Refusal::RateLimited) => Some(Response::RateLimited),
+                Err(_) => Some(Response::Found(Vec::new())),
+            };
+            if let Some(response) = response {
+                hub.peers.tell(peer::Msg::Send(from, Frame::Response { serial, response }));
+            }
+            drop(permit);
+        });
+    }
+
+    /// Puts `query` to the collabs that it is about. None if the one that must answer is down.
+    pub(super) fn respond(
+        &self,
+        from: StationId,
+        query: Query,
+    ) -> impl Future<Output = Option<Response>> + use<> {
+        let meant = self.summaries.values().filter(|summary| match &query {
+            Query::Canvass(id) => summary.id == *id,
+            Query::Find(wanted) | Query::Knock(wanted, _) => {
+                !summary.state.has_ended()
+                    && match wanted {
+                        Wanted::Id(id) => summary.id == *id,
+                        Wanted::Name(name) => summary.name == *name,
+                    }
+            }
+        });
+        let actors: Vec<_> =
+            meant.filter_map(|summary| self.actors.get(&summary.id).cloned()).collect();
+        async move {
+            let mut found = Vec::new();
+            for actor in actors {
+                match actor.ask(|reply| CollabMsg::Query(from, query.clone(), reply)).await.ok()? {
+                    Some(Response::Found(more)) if found.len() < MAX_FOUND => found.extend(more),
+                    Some(vote @ Response::Vote(_)) => return Some(vote),
+                    _ => {}
+                }
+            }
+            Some(match query {
+                Query::Canvass(_) => Response::Vote(Vote::NoSeat),
+                Query::Find(_) | Query::Knock(..) => Response::Found(found),
+            })
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The shared log of a collab. Each entry is signed, its id is its hash, and it names the heads that
+//! its author knew, so any member can fill another's gaps and all come to the same order.
+//!
+//! Like a mode, it is pure. The mode that owns it says who is a member and which entries are valid.
+//! An entry whose parents are missing is never kept: they are asked for, and it comes again.
+
+mod node;
+mod sync;
+
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+
+pub use node::{Appended, Excerpt, Mark, Marks, Need, Node, Tip, rungs};
+use sync::Fellows;
+
+use crate::{
+    collab::Step,
+    protocol::{
+        ids::{CollabId, EntryId},
+        log::{Act, Arrival, Entry},
+        signed::Signed,
+        to_json,
+    },
+};
+
+/// An entry as JSON, and so also a page of them: with its envelope, that fits in a frame.
+pub const MAX_ENTRY_BYTES: usize = 224 * 1024;
+/// Checking the signatures of one page holds up the core for some milliseconds.
+pub const PAGE_ENTRIES: usize = 256;
+/// Honest members leave one head for each station at most.
+const MAX_PARENTS: usize = 64;
+
+pub struct Log {
+    collab: CollabId,
+    tip: Tip,
+    fellows: Fellows,
+}
+
+/// An entry that is genuine and has all its ancestors here.
+pub struct Fitting {
+    pub id: EntryId,
+    pub signed: Signed<Entry>,
+    pub entry: Entry,
+    /// Its marks are its ancestors', until the mode adds one.
+    pub node: Node,
+}
+
+/// Why an entry is not appended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Misfit {
+    Known,
+    Orphan,
+    /// Forged, malformed or too large.
+    Bad,
+}
+
+impl Log {
+    pub fn new(collab: CollabId, tip: Tip) -> Self {
+        Self { collab, tip, fellows: Fellows::default() }
+    }
+
+    pub fn last(&self) -> Arrival {
+        self.tip.last
+    }
+
+    pub fn posts(&self) -> u32 {
+        self.tip.posts
+    }
+
+    /// The step's excerpt must hold the entry and its parents, if the store does.
+    pub fn fit(&self, step: &Step, signed: Signed<Entry>) -> Result<Fitting, Misfit> {
+        let id = signed.id(self.collab);
+        if step.excerpt.nodes.contains_key(&id) {
+            return Err(Misfit::Known);
+        }
+        let entry = signed.read().filter(|entry| entry.parents.len() <= MAX_PARENTS);
+        let entry =
+            entry.filter(|_| to_json(&signed).len() <= MAX_ENTRY_BYTES).ok_or(Misfit::Bad)?;
+        let parents = entry.parents.iter().map(|parent| step.excerpt.nodes.get(parent));
+        let parents: Option<Vec<_>> = parents.collect();
+        if !signed.is_genuine(self.collab) {
+            return Err(Misfit::Bad);
+        }
+        let node = self.child_of(&entry.parents, parents.ok_or(Misfit::Orphan)?);
+        Ok(Fitting { id, signed, entry, node })
+    }
+
+    /// An entry of this station's, after all that it knows. `seat` has the mark that seats its author.
+    pub fn write(&self, step: &Step, seat: Option<(EntryId, Mark)>, act: Act) -> Fitting {
+        let mut heads = self.deepest_heads();
+        if heads.len() > MAX_PARENTS {
+            let seating = heads
+                .iter()
+                .position(|(_, node)| seat.is_some_and(|(_, mark)| node.marks.has(mark)));
+            heads.swap(MAX_PARENTS - 1, seating.unwrap_or(0).max(MAX_PARENTS - 1));
+            heads.truncate(MAX_PARENTS);
+        }
+        let (parents, nodes): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
+        let node = self.child_of(&parents, nodes);
+        let entry = Entry { parents, seat: seat.map(|(id, _)| id), ts: step.world.now, act };
+        let signed = step.world.signer.sign(self.collab, &entry);
+        Fitting { id: signed.id(self.collab), signed, entry, node }
+    }
+
+    fn deepest_heads(&self) -> Vec<(EntryId, &Node)> {
+        let mut heads: Vec<_> = self.tip.heads.iter().map(|(id, node)| (*id, node)).collect();
+        heads.sort_by_key(|(_, node)| Reverse(node.depth));
+        heads
+    }
+
+    fn child_of(&self, ids: &[EntryId], parents: Vec<&Node>) -> Node {
+        let arrival = Arrival(self.tip.last.0 + 1);
+        let mut node =
+            Node { arrival, depth: 0, covers: Arrival::default(), marks: Marks::default() };
+        for parent in parents {
+            (node.depth, node.covers) =
+                (node.depth.max(parent.depth + 1), node.covers.max(parent.covers));
+            node.marks.merge(&parent.marks);
+        }
+        if self.tip.heads.keys().all(|head| ids.contains(head)) {
+            node.covers = arrival;
+        }
+        node
+    }
+
+    /// `age`: how long ago it was written. Nothing may have been appended since it was fitted.
+    pub fn append(&mut self, step: &mut Step, fitting: &Fitting, age: Duration) {
+        let (Fitting { id, signed, entry, node }, tip) = (fitting, &mut self.tip);
+        let replaces =
+            entry.parents.iter().copied().filter(|id| tip.heads.remove(id).is_some()).collect();
+        let msg_id = match &entry.act {
+            Act::Post(post) => Some(post.message.msg_id),
+            _ => None,
+        };
+        (tip.last, tip.posts) = (node.arrival, tip.posts + u32::from(msg_id.is_some()));
+        tip.heads.insert(*id, node.clone());
+        tip.rungs.insert(node.arrival, *id);
+        let kept: BTreeSet<_> = rungs(tip.last).collect();
+        tip.rungs.retain(|rung, _| kept.contains(rung));
+        self.fellows.got(id);
+        step.excerpt.nodes.insert(*id, node.clone());
+        let (id, node, signed, written) = (*id, node.clone(), signed.clone(), step.world.now - age);
+        step.append(Appended { id, node, replaces, posts: tip.posts, written, msg_id, signed });
+    }
+}

@@ -1,0 +1,427 @@
+//! How a station comes to hold the latest ledger, from whichever member has it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{
+    Managed,
+    chain::{self, Chain, Change, Kinship},
+};
+use crate::{
+    collab::Step,
+    protocol::{
+        ids::{SessionId, StationId},
+        ledger::{CollabState, FreezeReason, Ledger, Sealed},
+        mail::{Event, Urgency},
+        peer::{Hint, Payload, Refusal},
+        term::{Standing, Via},
+        time::spoken,
+    },
+};
+
+/// A ledger that is signed by a station which its own terms entitle.
+pub(super) struct Copy {
+    pub from: StationId,
+    pub ledger: Ledger,
+    pub sealed: Sealed,
+}
+
+impl Managed {
+    pub(super) fn on_ledger(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        sealed: Sealed,
+    ) -> Result<(), Refusal> {
+        let (id, home, seats) = (self.state.id, self.state.home, &self.state.seats);
+        let ledger = sealed
+            .read()
+            .filter(|ledger| ledger.status != CollabState::Frozen)
+            .ok_or(Refusal::Unsupported)?;
+        if seats.0.is_empty() {
+            return Err(if from == home { Refusal::SeatLeft } else { Refusal::NotEntitled });
+        } else if sealed.seal.is_none() {
+            return self.on_unsealed(step, from, ledger);
+        }
+        let (signer, theirs) =
+            sealed.signer(id).zip(Chain::of(id, &ledger)).ok_or(Refusal::NotEntitled)?;
+        if !theirs.may_sign(signer, ledger.version) || ledger.birth.is_none() {
+            return Err(Refusal::NotEntitled);
+        }
+        // A station that joins takes the word of the one that its session chose.
+        let is_joining = seats.holds_any() && !seats.has_member() && !self.is_host(step.world);
+        let ours = self.state.ledger.as_ref().filter(|_| !is_joining);
+        let (version, kinship) =
+            match ours.and_then(|ours| Some((ours.version, Chain::of(id, ours)?))) {
+                Some((version, ours)) => (version, ours.compare(&theirs)),
+                None if from == home => (0, Kinship::Same),
+                None => return Err(Refusal::NotYet),
+            };
+        if !matches!(kinship, Kinship::Foreign) {
+            self.hear_last_of(step, from, ledger.manager_term);
+        }
+        // Every member passes the first ledger of a term on to its manager.
+        let is_first = theirs.last().is_some_and(|term| term.version == ledger.version);
+        let copy = Copy { from, ledger, sealed };
+        match kinship {
+            Kinship::Foreign => return Err(Refusal::NotEntitled),
+            Kinship::Fork => return self.on_fork(step, &copy),
+            Kinship::Same if copy.ledger.version < version && is_first => {}
+            Kinship::Earlier => return Err(Refusal::Stale),
+            Kinship::Same if copy.ledger.version < version => return Err(Refusal::Stale),
+            Kinship::Same if copy.ledger.version == version && from != signer => {}
+            // This station's data is from a backup. Its ledger rules, so it must be the newest.
+            Kinship::Same if self.is_host(step.world) => {
+                let ledger = self.state.ledger.clone().filter(|_| signer == step.world.me);
+                ledger.into_iter().for_each(|own| {
+                    self.publish(step, Ledger { version: copy.ledger.version, ..own })
+                });
+            }
+            Kinship::Same => self.adopt(step, copy, signer),
+            Kinship::Later(changes) => self.on_later_term(step, copy, signer, &changes)?,
+        }
+        Ok(())
+    }
+
+    /// From a host of release 0.1, which never changes.
+    fn on_unsealed(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        ledger: Ledger,
+    ) -> Result<(), Refusal> {
+        let is_first_term = |ledger: &Ledger| ledger.terms.is_empty() && ledger.manager_term == 1;
+        let is_entitled = from == self.state.home
+            && !self.is_host(step.world)
+            && self.state.replica.sealed.is_none()
+            && is_first_term(&ledger)
+            && ledger.manager.as_ref().is_none_or(|manager| manager.station == from);
+        is_entitled.then_some(()).ok_or(Refusal::NotEntitled)?;
+        self.install(step, Ledger { birth: None, ..ledger }, None);
+        Ok(())
+    }
+
+    /// A station's mail comes in order, so none follows the ledger that ends its manager's term.
+    fn hear_last_of(&mut self, step: &mut Step, station: StationId, term: u32) {
+        let outgoing = &mut self.state.replica.outgoing;
+        if outgoing.extract_if(..term, |_, manager| manager.station == station).count() > 0 {
+            step.save();
+        }
+    }
+
+    fn on_later_term(
+        &mut self,
+        step: &mut Step,
+        copy: Copy,
+        signer: StationId,
+        changes: &[Change],
+    ) -> Result<(), Refusal> {
+        let forced: Vec<_> =
+            changes.iter().filter(|change| change.term.via == Via::Forced).collect();
+        forced.iter().try_for_each(|change| self.weigh(step, &copy, change))?;
+
+        let (me, replica) = (step.world.me, &mut self.state.replica);
+        let mut manager = self.state.ledger.as_ref().and_then(|ledger| ledger.manager.clone());
+        for Change { term, from, .. } in changes {
+            let outgoing = manager.replace(term.manager.clone());
+            if term.via != Via::Forced && ![me, copy.from].contains(from) {
+                replica.outgoing.extend(outgoing.map(|seat| (term.number.saturating_sub(1), seat)));
+            }
+        }
+        replica.outgoing.retain(|term, _| {
+            copy.ledger.manager_term.saturating_sub(*term) as usize <= chain::MAX_TERMS
+        });
+
+        let mut to_tell = BTreeSet::new();
+        if !forced.is_empty() {
+            replica.deposition = Some(copy.sealed.clone());
+        }
+        // Passing a forced term on says that this station has accepted it, or has yielded to it.
+        for Change { from: deposed, .. } in forced {
+            if *deposed == me {
+                to_tell.extend(self.seated_stations());
+            } else if self.state.seats.has_member() {
+                to_tell.insert(*deposed);
+            }
+        }
+        // The new manager must have its term before it gets this station's mail.
+        to_tell.extend(manager.map(|manager| manager.station));
+        for station in
+            to_tell.into_iter().filter(|station| ![me, copy.from, signer].contains(station))
+        {
+            step.post(station, Payload::Ledger(copy.sealed.clone()));
+        }
+        self.adopt(step, copy, signer);
+        Ok(())
+    }
+
+    fn adopt(&mut self, step: &mut Step, Copy { from, ledger, sealed }: Copy, signer: StationId) {
+        let (world, window) =
+            (step.world, Duration::from_millis(ledger.window_ms).saturating_sub(step.age));
+        let is_new_term = self
+            .standing()
+            .is_none_or(|ours| ours.term != chain::standing(self.state.id, &ledger).term);
+        // A copy that was passed on may have waited for any time.
+        if is_new_term || window.is_zero() || from == signer {
+            self.state.replica.window_until = (!window.is_zero()).then(|| world.now + window);
+        }
+        self.state.birth = ledger.birth;
+        self.install(step, ledger, Some(sealed));
+        self.introduce_fellows(step, from);
+    }
+
+    /// Makes `ledger` this station's, be it the host's own or a copy.
+    pub(super) fn install(&mut self, step: &mut Step, ledger: Ledger, sealed: Option<Sealed>) {
+        let (standing, old_home) = (self.standing(), self.state.home);
+        let was_host = self.is_host(step.world);
+        let had_member = self.state.seats.has_member();
+        let before = self.state.ledger.replace(ledger.clone());
+        self.state.replica.sealed = sealed;
+        self.state.home = ledger.manager.as_ref().map_or(old_home, |manager| manager.station);
+        step.save();
+
+        let is_new_term = standing
+            .is_some_and(|before| before.term != chain::standing(self.state.id, &ledger).term);
+        let news = ledger
+            .events
+            .last()
+            .filter(|last| before.as_ref().is_none_or(|before| before.events.last() != Some(last)));
+        let witnesses = self.state.seats.members();
+        self.follow_roster(step, &ledger, news);
+        if let Some(mut before) = before.filter(|_| is_new_term) {
+            let manager = before.manager.clone().filter(|_| was_host);
+            if let Some(manager) =
+                manager.filter(|manager| self.state.seats.member(&manager.session).is_none())
+            {
+                step.abandon(&manager.session);
+            }
+            if was_host && !self.is_host(step.world) {
+                self.shut_door(step, &mut before, "the manager has changed");
+            }
+            self.tell_of_manager(step, &ledger, &witnesses);
+        }
+        if ledger.status.has_ended() {
+            return self.archive(step);
+        }
+        if is_new_term || !(had_member || was_host) {
+            self.enter_term(step, &ledger, old_home, was_host);
+        }
+        if ledger.forked && (self.state.seats.has_member() || self.is_host(step.world)) {
+            self.freeze(step, FreezeReason::ManagerFork);
+        }
+    }
+
+    fn enter_term(
+        &mut self,
+        step: &mut Step,
+        ledger: &Ledger,
+        old_home: StationId,
+        was_host: bool,
+    ) {
+        let replica = &mut self.state.replica;
+        replica.freeze.take_if(|freeze| freeze.reason == FreezeReason::ManagerOffline);
+        (replica.offered, self.state.handover) = (None, None);
+        replica.aspirants.clear();
+        if self.state.home != old_home {
+            self.memory = Default::default();
+            for (session, invite) in self.state.seats.joining() {
+                self.state.seats.fail_join(
+                    step,
+                    &session,
+                    invite,
+                    &self.state.name,
+                    "the manager has changed",
+                );
+            }
+        }
+        self.reconcile(step, ledger);
+        step.reconsider();
+        if self.is_host(step.world) && !was_host {
+            self.take_office(step, ledger);
+        } else if self.is_host(step.world) {
+            self.state.requests.iter().for_each(|request| self.put_to_manager(step, request));
+        }
+    }
+
+    fn take_office(&mut self, step: &mut Step, ledger: &Ledger) {
+        let state = &mut self.state;
+        // No guest's board is known to be this one's, so each gets it whole.
+        state.guests.values_mut().for_each(|sent| *sent = 0);
+        state.guests.extend(ledger.members.iter().map(|member| (member.who.seat.station, 0)));
+        state.last_join_seq =
+            ledger.members.iter().map(|member| member.join_seq).max().unwrap_or(0);
+        if state
+            .replica
+            .sealed
+            .as_ref()
+            .and_then(|sealed| sealed.seal)
+            .is_some_and(|seal| seal.key.id() != step.world.me)
+        {
+            let is_inherited = ledger.window_ms > 0;
+            state.replica.window_until =
+                is_inherited.then(|| step.world.now + step.world.config.takeover_window);
+            self.publish(step, ledger.clone());
+        }
+        ledger.seated_stations().into_iter().for_each(|station| self.start_board(step, station));
+        self.share_board(step);
+        self.share_presence(step);
+    }
+
+    fn tell_of_manager(&self, step: &mut Step, ledger: &Ledger, sessions: &[SessionId]) {
+        let (name, world) = (self.state.name.quoted(), step.world);
+        let how = match ledger.terms.last().and_then(|term| term.read()).map(|term| term.via) {
+            _ if ledger.status.has_ended() => return,
+            Some(Via::Auto) => "The last one's session has closed or left.",
+            Some(Via::Forced) => "It took over while the last one's station was silent.",
+            Some(Via::Window) => "It took the role in the takeover window.",
+            Some(Via::Handover) | None => "The last one handed the role over.",
+        };
+        let window = self.state.replica.window_until.map(|until| {
+            format!(
+                " For {} any member can take the role with ws_take_over, if its user wants that.",
+                spoken(until.since(world.now))
+            )
+        });
+        for session in sessions.iter().filter(|session| self.state.seats.member(session).is_some())
+        {
+            let is_manager = ledger.is_manager(&world.seat(session));
+            let text = match &window {
+                _ if is_manager => format!(
+                    "This session is now the manager of {name}. {how} Members' mail now comes here; ws_view_ledger has the topic and the board."
+                ),
+                Some(window) => {
+                    format!("{} is now the manager of {name}. {how}{window}", self.manager_label())
+                }
+                None => format!("{} is now the manager of {name}. {how}", self.manager_label()),
+            };
+            // One that asked for the role hears it in its call's result, or at its next turn.
+            let urgency = if is_manager && self.state.replica.aspirants.contains(session) {
+                Urgency::Ride
+            } else {
+                Urgency::Wake
+            };
+            step.notify(session, urgency, Event::ManagerChanged.saying(text));
+        }
+    }
+
+    fn introduce_fellows(&self, step: &mut Step, teller: StationId) {
+        let (world, stations) = (step.world, self.seated_stations());
+        for contact in
+            self.state.ledger.iter().flat_map(|ledger| &ledger.contacts).take(super::MAX_SEATS)
+        {
+            let station = contact.key.id();
+            let is_news = world.contact(station).is_none_or(|known| {
+                (known.address, known.link_port) != (contact.address, contact.link_port)
+            });
+            if is_news
+                && station != world.me
+                && stations.contains(&station)
+                && !world.reaches(station)
+            {
+                step.introduce(world.as_told_by(teller, contact.clone()));
+            }
+        }
+    }
+
+    pub(super) fn follow_links(&mut self, step: &mut Step) {
+        self.thaw_if_manager_answers(step);
+        if self.memory.contests.values().any(|contest| !contest.is_over) {
+            step.reconsider();
+        }
+        // The book of known hosts may have lost what it was last told.
+        if self.state.seats.has_member()
+            && self
+                .partners(step.world.me)
+                .iter()
+                .any(|station| step.world.contact(*station).is_none())
+        {
+            self.introduce_fellows(step, self.state.home);
+        }
+    }
+
+    /// Tells each partner which ledger this station holds, once for each link and each `Compare`.
+    pub(super) fn tell_standing(&mut self, step: &mut Step) {
+        let has_part = self.state.seats.has_member() || self.is_host(step.world);
+        let standing = self
+            .standing()
+            .filter(|_| has_part && self.state.replica.sealed.is_some() && !self.is_forked());
+        let seated = self.seated_stations();
+        let mut linked = self.partners(step.world.me);
+        linked.retain(|station| {
+            standing.is_some() && seated.contains(station) && step.world.reaches(*station)
+        });
+        for station in linked.difference(&self.memory.told_standing) {
+            standing.into_iter().for_each(|standing| step.hint(*station, Hint::Standing(standing)));
+        }
+        self.memory.told_standing = linked;
+    }
+
+    pub(super) fn on_standing(&mut self, step: &mut Step, from: StationId, theirs: Standing) {
+        let (state, replica) = (&self.state, &self.state.replica);
+        let Some((ours, chain)) = self
+            .standing()
+            .zip(state.ledger.as_ref().and_then(|ledger| Chain::of(state.id, ledger)))
+        else {
+            return;
+        };
+        let is_ancestor = chain.contains(theirs.term);
+        let has_stopped = self.is_forked()
+            || replica.is_terminated
+            || state.ledger.as_ref().is_some_and(|ledger| ledger.forked);
+        if !has_stopped && theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number) {
+            // It answers with its ledger.
+            if !self.has_ended() && (state.seats.has_member() || self.is_host(step.world)) {
+                step.hint(from, Hint::Standing(ours));
+            }
+        } else if has_stopped && theirs.term != ours.term {
+            // The other branch may go on, and still count the seats here.
+            for session in state.seats.members().into_iter().filter(|_| self.has_ended()) {
+                step.post(from, Payload::Leave { session });
+            }
+        } else if !ours.is_after(&theirs) && is_ancestor {
+            // Neither lacks anything.
+        } else if self.seated_stations().contains(&from) {
+            replica
+                .sealed
+                .iter()
+                .for_each(|sealed| step.post(from, Payload::Ledger(sealed.clone())));
+        } else {
+            let is_unseen = |sealed: &&Sealed| {
+                sealed
+                    .read()
+                    .is_some_and(|ledger| !is_ancestor || ledger.manager_term > theirs.number)
+            };
+            match replica.deposition.as_ref().filter(is_unseen) {
+                Some(sealed) => step.post(from, Payload::Ledger(sealed.clone())),
+                None => step.hint(from, Hint::Unseated(theirs)),
+            }
+        }
+    }
+
+    pub(super) fn on_unseated(&mut self, step: &mut Step, standing: Standing) {
+        if self.standing() == Some(standing) && !self.has_ended() && !self.is_host(step.world) {
+            for session in self.state.seats.members() {
+                self.lose_seat(step, &session, "the manager's station removed it");
+                step.save();
+            }
+        }
+    }
+
+    /// On the host.
+    pub(super) fn on_ledger_bounced(
+        &mut self,
+        step: &mut Step,
+        to: StationId,
+        sealed: &Sealed,
+        refusal: Refusal,
+    ) {
+        let is_latest = self.state.replica.sealed.as_ref() == Some(sealed);
+        match refusal {
+            Refusal::ManagerAlive => self.fork(step),
+            Refusal::UnknownCollab | Refusal::CollabEnded | Refusal::SeatLeft if is_latest => {
+                self.unseat_station(step, to)
+            }
+            Refusal::Stale if is_latest => _ = self.memory.told_standing.remove(&to),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Two who each may be the manager: a forced term beside its predecessor, and a fork.
+//!
+//! A link's state lags, most of all after a sleep. So a forced term that cannot be accepted is put off
+//! for a while before it is refused, and its station then knows that there are two managers.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{MAX_SEATS, Managed, chain::Change, replica::Copy};
+use crate::{
+    collab::Step,
+    protocol::{
+        ids::{StationId, TermId},
+        ledger::{FreezeReason, Ledger},
+        peer::{Hint, Payload, Refusal},
+    },
+};
+
+/// Longer than it takes to find a link dead, or for a station that has returned to be dialled.
+pub const CONTEST: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(super) struct Contest {
+    /// The station that the term deposes, which this one keeps a link with meanwhile.
+    pub deposed: Option<StationId>,
+    /// On the deposed station: the others that have accepted the term.
+    witnesses: BTreeSet<StationId>,
+    pub is_over: bool,
+}
+
+impl Managed {
+    /// Whether a member of this station's roster has signed or passed on `copy`.
+    fn is_vouched_for(&self, copy: &Copy) -> bool {
+        let seated = self.seated_stations();
+        seated.contains(&copy.from)
+            || copy.ledger.manager.as_ref().is_some_and(|manager| seated.contains(&manager.station))
+    }
+
+    /// Passes if this station accepts the forced term `change`.
+    pub(super) fn weigh(
+        &mut self,
+        step: &mut Step,
+        copy: &Copy,
+        change: &Change,
+    ) -> Result<(), Refusal> {
+        let (world, deposed, taker) = (step.world, change.from, change.term.manager.station);
+        let seated = self.seated_stations();
+        if !self.is_vouched_for(copy) {
+            return Err(self.refuse_outsider(taker));
+        } else if !self.state.seats.has_member()
+            || copy.from == deposed
+            || (deposed == world.me && !self.is_host(world))
+        {
+            return Ok(());
+        } else if copy.ledger.forked || self.is_forked() {
+            return Err(Refusal::Stale);
+        } else if deposed != world.me && world.is_unreachable(deposed) {
+            return Ok(());
+        }
+        let others: BTreeSet<_> =
+            seated.into_iter().filter(|station| ![world.me, taker].contains(station)).collect();
+        if !self.memory.contests.contains_key(&change.id) {
+            if self.memory.contests.len() >= MAX_SEATS {
+                return Err(Refusal::ManagerAlive);
+            }
+            // Whoever has accepted the term, or yielded to it, answers with it.
+            let asked = if deposed == world.me { others.clone() } else { [deposed].into() };
+            for station in asked {
+                self.standing()
+                    .into_iter()
+                    .for_each(|standing| step.hint(station, Hint::Standing(standing)));
+            }
+            step.announce();
+        }
+        let contest = self.memory.contests.entry(change.id).or_default();
+        if deposed == world.me {
+            contest.witnesses.extend(others.get(&copy.from));
+            // A station that cannot be reached is not following this one.
+            if others.difference(&contest.witnesses).all(|station| world.is_unreachable(*station)) {
+                return Ok(());
+            }
+        } else if !contest.is_over {
+            contest.deposed = Some(deposed);
+        }
+        if !contest.is_over {
+            return Err(Refusal::NotYet);
+        } else if !contest.witnesses.is_empty() {
+            self.fork(step);
+        }
+        Err(Refusal::ManagerAlive)
+    }
+
+    /// A past member may honestly think itself the manager, and must learn that there is another.
+    fn refuse_outsider(&self, taker: StationId) -> Refusal {
+        let mut members = self.state.ledger.iter().flat_map(|ledger| &ledger.members);
+        if members.any(|member| member.who.seat.station == taker) {
+            Refusal::ManagerAlive
+        } else {
+            Refusal::NotEntitled
+        }
+    }
+
+    pub(super) fn on_contest_over(&mut self, step: &mut Step, term: TermId) {
+        if let Some(contest) = self.memory.contests.get_mut(&term) {
+            (contest.is_over, contest.deposed) = (true, None);
+            step.announce();
+            step.reconsider();
+        }
+    }
+
+    /// Neither `rival`'s term nor this station's descends from the other.
+    pub(super) fn on_fork(&mut self, step: &mut Step, rival: &Copy) -> Result<(), Refusal> {
+        let (me, ledger) = (step.world.me, &rival.ledger);
+        let has_part = self.state.seats.has_member() || self.is_host(step.world);
+        // A branch that has stopped is no second manager.
+        let host = ledger.manager.as_ref().filter(|_| {
+            has_part && !self.is_forked() && !ledger.forked && !ledger.status.has_ended()
+        });
+        let host = host.ok_or(Refusal::Stale)?.station;
+        if !self.is_vouched_for(rival) {
+            return Err(self.refuse_outsider(host));
+        }
+        let seated = self.seated_stations();
+        for station in BTreeSet::from([host, rival.from])
+            .into_iter()
+            .filter(|station| *station != me && seated.contains(station))
+        {
+            self.state
+                .replica
+                .sealed
+                .iter()
+                .for_each(|own| step.post(station, Payload::Ledger(own.clone())));
+        }
+        if ![me, rival.from].contains(&self.state.home) {
+            step.post(self.state.home, Payload::Ledger(rival.sealed.clone()));
+        }
+        self.fork(step);
+        Ok(())
+    }
+
+    /// The host tells its own branch.
+    pub(super) fn fork(&mut self, step: &mut Step) {
+        match self.state.ledger.as_ref().filter(|ledger| self.is_host(step.world) && !ledger.forked)
+        {
+            Some(ledger) => self.publish(step, Ledger { forked: true, ..ledger.clone() }),
+            None => self.freeze(step, FreezeReason::ManagerFork),
+        }
+    }
+}

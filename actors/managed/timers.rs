@@ -1,0 +1,141 @@
+//! What a managed collab waits for.
+
+use super::{Managed, rivals::CONTEST};
+use crate::{
+    collab::Step,
+    directory::World,
+    protocol::{
+        ids::{InviteId, OfferId, SeatId, StationId, TermId},
+        ledger::{Change, FreezeReason, SeatState},
+    },
+    runtime::Due,
+    seating,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Seating(seating::Timer),
+    /// A request to join is `joinRequestTtlMs` old.
+    Request(InviteId),
+    /// A joining seat's station has not confirmed within `joinConfirmTtlMs`.
+    Confirm(SeatId),
+    /// A member's station has been unreachable for `messageTtlMs`.
+    Absence(StationId),
+    /// The manager's station, this one, has been silent for `managerLossTimeoutMs`.
+    ManagerLoss(StationId),
+    /// The collab has been frozen for `freezeUnresolvedMs`.
+    Reminder,
+    /// Members may no longer contest the automatic handover to this term.
+    TakeoverWindow(u32),
+    /// The host's offer of the role is `handoverConfirmTimeoutMs` old.
+    Handover(OfferId),
+    /// The same, where the offer was received.
+    Offered(OfferId),
+    /// A forced term has waited long enough for its predecessor to turn out silent, or to yield.
+    Contest(TermId),
+    /// Linked stations tell each other which ledger they hold.
+    Compare,
+}
+
+impl Managed {
+    pub(super) fn awaited(&self, world: &World) -> Vec<(Timer, Due)> {
+        if self.has_ended() {
+            return Vec::new();
+        }
+        let (state, config, replica) = (&self.state, &world.config, &self.state.replica);
+        let is_unused = state.seats.0.is_empty() && state.ledger.is_none();
+        let seating = state
+            .invitations
+            .timers()
+            .chain(state.offers.timers(is_unused))
+            .chain(state.seats.timers(world));
+        let mut timers: Vec<_> = seating.map(|(timer, due)| (Timer::Seating(timer), due)).collect();
+        let Some(ledger) = &state.ledger else { return timers };
+
+        timers.extend(
+            state
+                .requests
+                .iter()
+                .map(|request| (Timer::Request(request.id), Due::At(request.expires))),
+        );
+        timers.extend(
+            state.handover.iter().map(|offer| (Timer::Handover(offer.id), Due::At(offer.expires))),
+        );
+        timers.extend(
+            replica.offered.iter().map(|offer| (Timer::Offered(offer.id), Due::At(offer.expires))),
+        );
+        timers.extend(
+            replica
+                .window_until
+                .map(|until| (Timer::TakeoverWindow(ledger.manager_term), Due::At(until))),
+        );
+        timers.extend(
+            replica
+                .freeze
+                .and_then(|freeze| freeze.remind_at)
+                .map(|at| (Timer::Reminder, Due::At(at))),
+        );
+        let contests = self.memory.contests.iter().filter(|(_, contest)| !contest.is_over);
+        timers.extend(contests.map(|(term, _)| (Timer::Contest(*term), Due::Awake(CONTEST))));
+        if !self.memory.told_standing.is_empty() {
+            timers.push((Timer::Compare, Due::In(config.sync_interval)));
+        }
+        if self.is_host(world) {
+            timers.extend(ledger.present().filter_map(|member| {
+                match (member.state, &member.who.seat) {
+                    (SeatState::Joining, seat) => {
+                        Some((Timer::Confirm(seat.clone()), Due::Awake(config.join_confirm_ttl)))
+                    }
+                    (_, seat) if world.is_unreachable(seat.station) => {
+                        Some((Timer::Absence(seat.station), Due::Awake(config.message_ttl)))
+                    }
+                    _ => None,
+                }
+            }));
+        } else if state.seats.has_member() && replica.freeze.is_none() && !world.reaches(state.home)
+        {
+            timers.push((Timer::ManagerLoss(state.home), Due::Awake(config.manager_loss)));
+        }
+        timers
+    }
+
+    pub(super) fn on_timer(&mut self, step: &mut Step, timer: Timer) {
+        match timer {
+            Timer::Compare => {
+                self.memory.told_standing.clear();
+                return self.memory.passed_over.clear();
+            }
+            Timer::Contest(term) => return self.on_contest_over(step, term),
+            Timer::Seating(timer) => self.on_seating_timer(step, timer),
+            Timer::Request(request) => self.state.requests.retain(|open| open.id != request),
+            Timer::Confirm(seat) => _ = self.unseat(step, &seat, Change::Lapsed),
+            Timer::Absence(station) => self.unseat_station(step, station),
+            Timer::ManagerLoss(_) => self.freeze(step, FreezeReason::ManagerOffline),
+            Timer::Reminder => self.remind(step),
+            Timer::TakeoverWindow(_) => self.state.replica.window_until = None,
+            Timer::Handover(offer) => {
+                self.fail_handover(step, offer, "it was not accepted in time")
+            }
+            Timer::Offered(_) => self.state.replica.offered = None,
+        }
+        step.save();
+    }
+
+    fn on_seating_timer(&mut self, step: &mut Step, timer: seating::Timer) {
+        match timer {
+            seating::Timer::Invitation(invite) => self.close_invitation(step, invite, None),
+            seating::Timer::Offer(invite) => self.state.offers.expire(invite),
+            seating::Timer::Unanswered(session, invite) => {
+                self.state.seats.fail_join(
+                    step,
+                    &session,
+                    invite,
+                    &self.state.name,
+                    "no answer came in time",
+                );
+            }
+            seating::Timer::Dormancy(session) => self.give_up_seat(step, &session),
+            seating::Timer::Forget(_) => step.forget(),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The questions that are out to one station.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    protocol::{
+        peer::Frame,
+        query::{Query, Response},
+    },
+    runtime::Reply,
+};
+
+pub struct Queries {
+    open: BTreeMap<u32, (Query, Reply<Option<Response>>)>,
+    last: u32,
+}
+
+impl Queries {
+    /// Starts at a random number, so that the answer to a predecessor answers none of these.
+    pub fn new(random: [u8; 4]) -> Self {
+        Self { open: BTreeMap::new(), last: u32::from_le_bytes(random) }
+    }
+
+    pub fn open(&mut self, query: Query, reply: Reply<Option<Response>>) -> Frame {
+        self.last = self.last.wrapping_add(1);
+        self.open.insert(self.last, (query.clone(), reply));
+        Frame::Query { serial: self.last, query }
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = Frame> {
+        self.open.iter().map(|(&serial, (query, _))| Frame::Query { serial, query: query.clone() })
+    }
+
+    pub fn answer(&mut self, serial: u32, response: Response) {
+        if let Some((_, reply)) = self.open.remove(&serial) {
+            reply.send(Some(response));
+        }
+    }
+
+    /// The station is of a release that answers none.
+    pub fn give_up(&mut self) {
+        std::mem::take(&mut self.open).into_values().for_each(|(_, reply)| reply.send(None));
+    }
+
+    pub fn tidy(&mut self) {
+        self.open.retain(|_, (_, reply)| !reply.is_abandoned());
+    }
+}

@@ -1,0 +1,131 @@
+//! A collab's shared log: signed entries that name their parents, and how stations compare logs.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{CollabId, EntryId, InviteId, MsgId, Nonce, SessionId, StationId},
+    mail::{Author, Message, Receipt},
+    peer::{Contact, Names},
+    signed::{Signable, Signed},
+    text::{Name, Topic},
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The heads that its author knew.
+    pub parents: Vec<EntryId>,
+    /// The entry that seated its author. None in the first.
+    pub seat: Option<EntryId>,
+    /// By its author's clock, and only for display.
+    pub ts: Timestamp,
+    pub act: Act,
+}
+
+impl Signable for Entry {
+    const PURPOSE: &str = "entry";
+}
+
+impl Signed<Entry> {
+    pub fn id(&self, collab: CollabId) -> EntryId {
+        EntryId(self.hash(collab))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Act {
+    /// Seats the originator. With its station the nonce must give the collab's id.
+    Open {
+        nonce: Nonce,
+        name: Name,
+        topic: Topic,
+        lasting: bool,
+        who: Author,
+        contact: Contact,
+    },
+    /// Seats a session that has accepted the author's invitation.
+    Seat {
+        invite: InviteId,
+        who: Author,
+        contact: Contact,
+    },
+    Post(Post),
+    Rename {
+        names: Names,
+        dormant: bool,
+    },
+    Leave,
+    End,
+    /// Of a later release. It is kept and passed on all the same.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Post {
+    pub names: Names,
+    pub message: Message,
+    /// It is past its author's `maxReplyChain`.
+    #[serde(default)]
+    pub past_chain_limit: bool,
+}
+
+/// The seats of one station that a post's author awaits receipts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tracked {
+    pub msg_id: MsgId,
+    pub to: Vec<SessionId>,
+}
+
+/// The place of an entry in the order in which one station got them, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Arrival(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Gossip {
+    /// The sender's newest entries, and the members' stations that it has a link with.
+    Heads {
+        heads: Vec<EntryId>,
+        reach: Vec<Contact>,
+    },
+    /// Asks for what follows `after`, or what neither is in `have` nor comes before one that is.
+    Want {
+        serial: u32,
+        have: Vec<EntryId>,
+        after: Option<Arrival>,
+    },
+    Page(Page),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    /// The `Want` that it answers. None for entries that are passed on unasked.
+    pub serial: Option<u32>,
+    /// Parents first.
+    pub entries: Vec<Aged>,
+    /// Set if more follow.
+    pub after: Option<Arrival>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Aged {
+    pub entry: Signed<Entry>,
+    pub age_ms: u64,
+}
+
+/// Receipts for an author whose station can be reached only through a third.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Voucher {
+    pub to: StationId,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Signable for Voucher {
+    const PURPOSE: &str = "receipts";
+}

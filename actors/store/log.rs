@@ -1,0 +1,99 @@
+//! The entries of shared logs.
+
+use rusqlite::{Result, Row};
+
+use super::{
+    Tx,
+    columns::{Json, json},
+};
+use crate::{
+    log::{Appended, Excerpt, MAX_ENTRY_BYTES, Marks, Need, Node, PAGE_ENTRIES, Tip, rungs},
+    protocol::{
+        ids::{CollabId, EntryId},
+        log::{Aged, Arrival, Entry, Page},
+        signed::Signed,
+        time::millis,
+    },
+};
+
+const NODE: &str = "SELECT id, arrival, depth, covers, marks FROM log_entry";
+
+fn node(row: &Row) -> Result<(EntryId, Node)> {
+    let (id, arrival, depth, covers, marks) = row.try_into()?;
+    Ok((id, Node { arrival, depth, covers, marks: Marks(marks) }))
+}
+
+/// Reads no more of a long log than of a short one, but for a rung each time that it doubles.
+pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
+    let sql = "SELECT arrival, posts FROM log_entry WHERE collab = ? ORDER BY arrival DESC LIMIT 1";
+    let Some((last, posts)) = tx.first(sql, [collab], |row| row.try_into())? else {
+        return Ok(Tip::default());
+    };
+    let sql = format!("{NODE} INDEXED BY log_heads WHERE collab = ? AND is_head");
+    let rung = |arrival| {
+        let sql = "SELECT id FROM log_entry WHERE collab = ? AND arrival = ?";
+        Ok((arrival, tx.value(sql, (collab, arrival))?))
+    };
+    let (heads, rungs) =
+        (tx.all(&sql, [collab], node)?, rungs(last).map(rung).collect::<Result<_>>()?);
+    Ok(Tip { last, posts, heads, rungs })
+}
+
+pub(super) fn append(tx: &Tx, collab: CollabId, appended: &Appended) -> Result<()> {
+    let Appended { id, node, replaces, posts, written, msg_id, signed } = appended;
+    let Node { arrival, depth, covers, marks } = node;
+    for head in replaces {
+        tx.execute("UPDATE log_entry SET is_head = 0 WHERE id = ?", [head])?;
+    }
+    tx.execute(
+        "INSERT INTO log_entry VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?)",
+        (collab, arrival, id, depth, covers, &marks.0, posts, written, msg_id, Json(signed)),
+    )
+    .map(drop)
+}
+
+pub fn excerpt(tx: &Tx, collab: CollabId, need: &Need) -> Result<Excerpt> {
+    let (mut excerpt, sql) = (Excerpt::default(), format!("{NODE} WHERE id = ? AND collab = ?"));
+    for id in &need.nodes {
+        excerpt.nodes.extend(tx.first(&sql, (id, collab), node)?);
+    }
+    if let Some(after) = need.page_after {
+        let covered = excerpt.nodes.values().map(|node| node.covers).max().unwrap_or_default();
+        excerpt.page = page(tx, collab, after.max(covered))?;
+    }
+    Ok(excerpt)
+}
+
+fn page(tx: &Tx, collab: CollabId, mut after: Arrival) -> Result<Page> {
+    let sql = "SELECT arrival, written, signed, octet_length(signed) FROM log_entry
+               WHERE collab = ? AND arrival > ? ORDER BY arrival";
+    let (mut page, mut bytes, now) = (Page::default(), 0, tx.hub.time().now());
+    tx.scan(sql, (collab, after), |row| {
+        bytes += row.get::<_, u32>(3)? as usize;
+        if page.entries.len() == PAGE_ENTRIES
+            || (bytes > MAX_ENTRY_BYTES && !page.entries.is_empty())
+        {
+            page.after = Some(after);
+            return Ok(false);
+        }
+        after = row.get(0)?;
+        page.entries.push(Aged { entry: json(row, 2)?, age_ms: millis(now.since(row.get(1)?)) });
+        Ok(true)
+    })?;
+    Ok(page)
+}
+
+/// Visits the posts that had arrived with `horizon` backwards, after the first `skip`, for as long
+/// as `visit` returns true.
+pub fn posts(
+    tx: &Tx,
+    collab: CollabId,
+    horizon: Arrival,
+    skip: u32,
+    mut visit: impl FnMut(EntryId, Signed<Entry>) -> bool,
+) -> Result<()> {
+    let sql = "SELECT id, signed FROM log_entry INDEXED BY log_posts
+               WHERE collab = ? AND msg_id IS NOT NULL AND arrival <= ?
+               ORDER BY depth DESC, id DESC LIMIT -1 OFFSET ?";
+    tx.scan(sql, (collab, horizon, skip), |row| Ok(visit(row.get(0)?, json(row, 1)?)))
+}

@@ -1,0 +1,392 @@
+//! Tools with which a session asks to be let in, and a manager answers.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Budget, Context, Tool,
+    context::mismatch,
+    invites::SEATING_WAIT,
+    is_false,
+    network::{PortNumber, heard_stations, host_port},
+    targets::Target,
+};
+use crate::{
+    collab::{self, Command, ModeName, Outcome, Summary},
+    discovery,
+    managed::Motion,
+    peer,
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, ConfirmToken, InviteId, StationId},
+        ledger::SeatState,
+        query::{Found, FoundForum, Knocker, Query, Response, Wanted},
+        text::{Name, Reason},
+    },
+    runtime::Gone,
+};
+
+/// How often a station may point to another as the manager's.
+const MAX_REFERRALS: usize = 3;
+
+/// What `station`, which may be this one, has under that name or id. None if it does not answer.
+async fn ask(
+    cx: &Context,
+    station: StationId,
+    query: &Query,
+) -> Result<Option<Vec<Found>>, Failure> {
+    let hub = &cx.hub;
+    let response = if station == hub.id {
+        hub.collabs.insist(hub.time(), |reply| collab::Msg::OwnQuery(query.clone(), reply)).await?
+    } else {
+        peer::query(hub, station, query.clone()).await
+    };
+    match response {
+        Some(Response::Found(found)) => Ok(Some(found)),
+        Some(Response::RateLimited) => {
+            let problem = format!(
+                "Station {} has had too many requests from strangers.",
+                station.fingerprint()
+            );
+            Err(Code::LimitReached.because(problem).hint("Try again in a minute."))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// What each of `stations` has. One that does not answer has nothing.
+async fn ask_all(
+    cx: &Context,
+    stations: BTreeSet<StationId>,
+    query: &Query,
+) -> Vec<(StationId, Found)> {
+    let one = async |station| {
+        let found = ask(cx, station, query).await.ok().flatten().unwrap_or_default();
+        found.into_iter().map(move |found| (station, found))
+    };
+    futures_util::future::join_all(stations.into_iter().map(one))
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+async fn everyone(cx: &Context) -> BTreeSet<StationId> {
+    let mut stations = heard_stations(&cx.hub, &discovery::scan(&cx.hub).await.unwrap_or_default());
+    stations.insert(cx.hub.id);
+    stations
+}
+
+#[derive(Serialize)]
+pub struct Replies {
+    replies: Vec<FoundForum>,
+    note: &'static str,
+}
+
+async fn knock(
+    cx: &Context,
+    stations: BTreeSet<StationId>,
+    wanted: Wanted,
+) -> Result<Replies, Failure> {
+    let knocker = Knocker {
+        session: cx.session.code(),
+        names: cx.hub.world().names(&cx.session).ok_or(Gone)?,
+    };
+    let mut forums = BTreeMap::new();
+    for (_, found) in ask_all(cx, stations, &Query::Knock(wanted, knocker)).await {
+        if let Found::Forum(forum) = found {
+            forums.entry(forum.collab_id).or_insert(forum);
+        }
+    }
+    let (replies, _) = Budget::beside(&()).fit(forums.into_values().collect());
+    let note = if replies.is_empty() {
+        "No station has a forum of that name, and the knock is not repeated. Check the name, or ws_ping a \
+         member's station first. A managed collab needs ws_join with a target."
+    } else {
+        "Its members have been told. An invitation comes as a notice, if one of them sends it."
+    };
+    Ok(Replies { replies, note })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RequestJoin {
+    name: Name,
+}
+
+impl Tool for RequestJoin {
+    const NAME: &'static str = "ws_request_join";
+    const ABOUT: &'static str = "Knock at a forum by name, so that a member can invite this session. \
+        Every station on the LAN learns the name.";
+    type Output = Replies;
+
+    async fn run(self, cx: &mut Context) -> Result<Replies, Failure> {
+        knock(cx, everyone(cx).await, Wanted::Name(self.name)).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Join {
+    collab_id: Option<CollabId>,
+    /// Without a target, it knocks as ws_request_join does.
+    name: Option<Name>,
+    /// A member's station.
+    #[schemars(with = "Option<Whereabouts>")]
+    target: Option<Target<Option<StationId>>>,
+}
+
+/// The part of a target that matters here.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase", description = "")]
+#[expect(dead_code, reason = "it only gives the schema")]
+struct Whereabouts {
+    instance_id: Option<StationId>,
+    address: Option<String>,
+    port: Option<PortNumber>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Joined {
+    Seat {
+        collab_id: CollabId,
+        /// The manager has yet to approve. A notice follows.
+        #[serde(skip_serializing_if = "is_false")]
+        pending: bool,
+        /// This session has a seat.
+        #[serde(skip_serializing_if = "is_false")]
+        bound: bool,
+    },
+    Knocked(Replies),
+}
+
+impl Tool for Join {
+    const NAME: &'static str = "ws_join";
+    const ABOUT: &'static str = "Ask to join a collab, by collabId or by name and target. Its manager \
+        must approve; a notice brings the answer. At a forum it knocks.";
+    type Output = Joined;
+
+    async fn run(self, cx: &mut Context) -> Result<Joined, Failure> {
+        let wanted = match (self.collab_id, self.name) {
+            (Some(id), _) => Wanted::Id(id),
+            (None, Some(name)) => Wanted::Name(name),
+            (None, None) => return Err(Code::InvalidArgument.because("Give a collabId or a name.")),
+        };
+        let summaries = cx.summaries().await?;
+        let is_meant = |summary: &&Arc<Summary>| match &wanted {
+            Wanted::Id(id) => summary.id == *id,
+            Wanted::Name(name) => {
+                self.target.is_none() && summary.name == *name && !summary.state.has_ended()
+            }
+        };
+        let is_seated =
+            |summary: &Summary| summary.seat_state(&cx.session) == Some(SeatState::Member);
+        let known = summaries.iter().filter(is_meant).max_by_key(|summary| is_seated(summary));
+        match (known, &wanted) {
+            (Some(summary), _) if summary.state.has_ended() => {
+                return Err(
+                    Code::CollabEnded.because(format!("{} has ended.", summary.name.quoted()))
+                );
+            }
+            (Some(summary), _) if is_seated(summary) => {
+                return Ok(Joined::Seat { collab_id: summary.id, pending: false, bound: true });
+            }
+            (Some(summary), Wanted::Id(_)) if summary.mode == ModeName::Dispatch => {
+                return Err(
+                    Motion::unsupported("a dispatch group").hint("Its master claims its workers.")
+                );
+            }
+            (_, Wanted::Name(_)) if self.target.is_none() => {
+                return knock(cx, everyone(cx).await, wanted).await.map(Joined::Knocked);
+            }
+            _ => {}
+        }
+        let found = match &self.target {
+            Some(target) => find_at(cx, locate(cx, target).await?, &wanted).await?,
+            None => find_anywhere(cx, known.map(|summary| &**summary), &wanted).await?,
+        };
+        match found {
+            (station, Found::Forum(forum)) => {
+                let stations =
+                    if self.target.is_some() { [station].into() } else { everyone(cx).await };
+                knock(cx, stations, Wanted::Id(forum.collab_id)).await.map(Joined::Knocked)
+            }
+            (station, Found::Managed { collab_id, name, .. }) => {
+                request(cx, collab_id, station, name).await
+            }
+        }
+    }
+}
+
+async fn locate(cx: &Context, target: &Target<Option<StationId>>) -> Result<StationId, Failure> {
+    let (hub, wanted) = (&cx.hub, target.instance_id);
+    let is_known = |id: &StationId| *id == hub.id || hub.directory.stations.get(id).is_some();
+    let answer = match &target.address {
+        Some(_) if wanted.is_some_and(|id| id == hub.id || hub.world().reaches(id)) => None,
+        Some(address) => Some(discovery::ping(hub, &host_port(address, target.port)?).await?),
+        None if wanted.is_none() => {
+            return Err(Code::InvalidTargets
+                .because("target needs an instanceId, or an address and a port."));
+        }
+        None if !wanted.as_ref().is_some_and(is_known) => {
+            discovery::scan(hub).await.map(|_| None)?
+        }
+        None => None,
+    };
+    match (wanted.filter(is_known), answer) {
+        (Some(id), _) => Ok(id),
+        (None, Some(Ok(answer))) if wanted.is_none() => Ok(answer.beacon.key.id()),
+        (None, Some(Err(reason))) => Err(Code::InvalidTargets.because(format!("target: {reason}"))),
+        (None, _) => Err(Code::InvalidTargets.because("No station with that instanceId answers.")),
+    }
+}
+
+/// Asks one station, and then the one that it says is the manager's.
+async fn find_at(
+    cx: &Context,
+    station: StationId,
+    wanted: &Wanted,
+) -> Result<(StationId, Found), Failure> {
+    let fingerprint = station.fingerprint();
+    let found = ask(cx, station, &Query::Find(wanted.clone())).await?.ok_or_else(|| {
+        let problem =
+            Code::InvalidTargets.because(format!("Station {fingerprint} does not answer."));
+        problem.hint("It may be off, blocked here, closed to strangers, or of release 0.1.")
+    })?;
+    match &found[..] {
+        [one] => Ok(follow_referrals(cx, station, one.clone()).await),
+        [] => Err(Code::CollabNotFound
+            .because(format!("No session on station {fingerprint} is in such a collab."))
+            .hint("Check the name with one of its members. It must match exactly.")),
+        several => {
+            let ids: Vec<_> = several.iter().map(|found| found.id().to_string()).collect();
+            let problem = Code::InvalidArgument
+                .because(format!("Station {fingerprint} has several collabs of that name."));
+            Err(problem.hint(format!("Give a collabId with the target: {}.", ids.join(", "))))
+        }
+    }
+}
+
+/// Finds a collab by its id: where it was last known to be managed, or else by asking everyone.
+async fn find_anywhere(
+    cx: &Context,
+    known: Option<&Summary>,
+    wanted: &Wanted,
+) -> Result<(StationId, Found), Failure> {
+    let last = known.and_then(|summary| Some((summary, summary.governance.as_ref()?.home)));
+    let query = Query::Find(wanted.clone());
+    let mut found = ask_all(cx, last.iter().map(|(_, home)| *home).collect(), &query).await;
+    if found.is_empty() {
+        found = ask_all(cx, everyone(cx).await, &query).await;
+    }
+    // What this station remembers counts least, and a manager's own word most.
+    let rank = |(station, found): &(StationId, Found)| {
+        (!matches!(found, Found::Managed { host: None, .. }), *station == cx.hub.id)
+    };
+    match found.into_iter().min_by_key(rank) {
+        Some((station, found)) => Ok(follow_referrals(cx, station, found).await),
+        None => Err(Code::CollabNotFound
+            .because("No station that answers has that collab.")
+            .hint("Give a member's station as the target, or ask the manager for an invitation.")),
+    }
+}
+
+/// A manager's station that does not answer gets the request when it returns.
+async fn follow_referrals(
+    cx: &Context,
+    mut station: StationId,
+    mut found: Found,
+) -> (StationId, Found) {
+    for _ in 0..MAX_REFERRALS {
+        let Found::Managed { collab_id, host: Some(host), .. } = &found else { break };
+        cx.hub.peers.tell(peer::Msg::Introduced(cx.hub.world().as_told_by(station, host.clone())));
+        station = host.key.id();
+        let answer = ask(cx, station, &Query::Find(Wanted::Id(*collab_id))).await.ok().flatten();
+        match answer.into_iter().flatten().find(|next| next.id() == *collab_id) {
+            Some(next) => found = next,
+            None => break,
+        }
+    }
+    (station, found)
+}
+
+async fn request(
+    cx: &Context,
+    collab_id: CollabId,
+    home: StationId,
+    name: Name,
+) -> Result<Joined, Failure> {
+    let motion = Motion::Join { request: InviteId(cx.hub.new_uuid()), home, name };
+    cx.command(collab_id, Command::Govern(motion)).await?;
+    let state = cx.summary(collab_id).await?.and_then(|summary| summary.seat_state(&cx.session));
+    let bound = state == Some(SeatState::Member);
+    Ok(Joined::Seat { collab_id, pending: !bound, bound })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ApproveJoin {
+    collab_id: CollabId,
+    /// The code, id or unique name of the session that asked.
+    session_id: String,
+    /// false declines.
+    approve: bool,
+    reason: Option<Reason>,
+    confirm_token: Option<ConfirmToken>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Verdict {
+    #[serde(skip_serializing_if = "is_false")]
+    member: bool,
+    /// Its station has yet to confirm.
+    #[serde(skip_serializing_if = "is_false")]
+    joining: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    declined: bool,
+}
+
+impl Tool for ApproveJoin {
+    const NAME: &'static str = "ws_approve_join";
+    const ABOUT: &'static str = "As the manager, approve or decline a request to join. Ask your user \
+        first. A stranger's returns a confirmToken.";
+    type Output = Verdict;
+
+    async fn run(self, cx: &mut Context) -> Result<Verdict, Failure> {
+        let Self { collab_id, session_id: wanted, approve, reason, confirm_token } = self;
+        let seat = match cx
+            .gated(
+                collab_id,
+                Command::Govern(Motion::AnswerJoin { wanted, approve, reason }),
+                confirm_token,
+            )
+            .await?
+        {
+            Outcome::Admitted(seat) => seat,
+            Outcome::Declined => return Ok(Verdict { declined: true, ..Verdict::default() }),
+            _ => return Err(mismatch()),
+        };
+        let state =
+            move |summary: &Summary| summary.governance.as_ref()?.roster.get(&seat).copied();
+        let is_settled = state.clone();
+        match cx
+            .settled(collab_id, SEATING_WAIT, move |summary| {
+                is_settled(summary) != Some(SeatState::Joining)
+            })
+            .await
+        {
+            None => Ok(Verdict { joining: true, ..Verdict::default() }),
+            Some(summary) if state(&summary) == Some(SeatState::Member) => {
+                Ok(Verdict { member: true, ..Verdict::default() })
+            }
+            Some(_) => Err(Code::JoinRequestNotFound
+                .because("That session has closed, or taken its request back.")),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What must hold of every managed collab and forum once the faults are over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::super::{
+    checkers::{Check, Findings},
+    station::Station,
+    workload::{Actor, Diary, Send},
+};
+
+/// What one member sees of a collab.
+struct Seen {
+    by: String,
+    view: Value,
+}
+
+pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary, findings: &mut Findings) {
+    let mut collabs = BTreeMap::<String, Vec<Seen>>::new();
+    for Actor { client, .. } in actors {
+        let listed = client.ok("ws_list_collabs", json!({})).await;
+        for row in listed["collabs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|row| row["sessionState"] == "member")
+        {
+            let mut page = json!({"collabId": row["collabId"], "limit": 500});
+            let mut view = client.ok("ws_view_ledger", page.clone()).await;
+            while view["before"].is_number() {
+                page["before"] = view["before"].take();
+                let mut older = client.ok("ws_view_ledger", page.clone()).await;
+                older["posts"]
+                    .as_array_mut()
+                    .unwrap()
+                    .append(view["posts"].as_array_mut().unwrap());
+                view = older;
+            }
+            collabs
+                .entry(row["collabId"].as_str().unwrap().into())
+                .or_default()
+                .push(Seen { by: client.id.to_string(), view });
+        }
+    }
+    for (id, members) in collabs {
+        if members[0].view["mode"] == "forum" {
+            same_posts(&id, &members, diary, findings);
+        } else {
+            one_manager(&id, &members, stations, findings);
+        }
+    }
+}
+
+fn one_manager(id: &str, members: &[Seen], stations: &[Station], findings: &mut Findings) {
+    let gist = |seen: &Seen| {
+        let ledger = &seen.view["ledger"];
+        let [status, reason, term] =
+            ["status", "freezeReason", "managerTerm"].map(|field| &ledger[field]);
+        format!("{}: {status} {reason}, {} in term {term}", seen.by, ledger["manager"]["sessionId"])
+    };
+    let what = || format!("{id}: {:#?}", members.iter().map(gist).collect::<Vec<_>>());
+    let going_on: Vec<_> = members
+        .iter()
+        .filter(|seen| seen.view["archived"] == false && seen.view["ledger"]["status"] != "frozen")
+        .collect();
+    let terms: BTreeSet<_> = going_on
+        .iter()
+        .map(|seen| ["manager", "managerTerm"].map(|field| seen.view["ledger"][field].to_string()))
+        .collect();
+    let acting = going_on
+        .iter()
+        .filter(|seen| seen.view["ledger"]["manager"]["sessionId"] == seen.by)
+        .count();
+    findings.require(
+        Check::OneManager,
+        going_on.is_empty() || (terms.len(), acting) == (1, 1),
+        what,
+    );
+
+    for reason in members.iter().filter_map(|seen| seen.view["ledger"]["freezeReason"].as_str()) {
+        findings.require(
+            Check::TrueReason,
+            reason == "manager-fork" && is_disputed(id, stations),
+            what,
+        );
+    }
+}
+
+/// Whether one station's store has a forced term that another's lacks.
+fn is_disputed(id: &str, stations: &[Station]) -> bool {
+    let sql = format!(
+        "SELECT id, state -> '$.managed.ledger.terms' AS terms FROM collab WHERE id = '{id}' AND terms NOT NULL"
+    );
+    let stored = stations.iter().flat_map(|station| station.disk.query(&sql));
+    let chains: Vec<Vec<Value>> =
+        stored.map(|(_, terms)| serde_json::from_str(&terms).unwrap()).collect();
+    let mut forced =
+        chains.iter().flatten().filter(|term| term["body"].as_str().unwrap().contains("forced"));
+    forced.any(|term| chains.iter().any(|chain| !chain.contains(term)))
+}
+
+fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings) {
+    let posts = |seen: &Seen| seen.view["posts"].as_array().unwrap().clone();
+    let texts = |seen: &Seen| {
+        posts(seen).iter().map(|post| post["text"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let (first, set) = (&members[0], |seen| BTreeSet::from_iter(texts(seen)));
+    for other in members {
+        let what = || {
+            format!(
+                "{id}: {} has {:?}, and {} has {:?}",
+                first.by,
+                texts(first),
+                other.by,
+                texts(other)
+            )
+        };
+        findings.require(
+            Check::SamePosts,
+            set(first) == set(other) && first.view["state"] == other.view["state"],
+            what,
+        );
+        findings.require(
+            Check::SameOrder,
+            set(first) != set(other) || posts(first) == posts(other),
+            what,
+        );
+    }
+    let (mut last_of, mut earlier) = (BTreeMap::new(), Vec::new());
+    for post in posts(first) {
+        let text = post["text"].as_str().unwrap().to_owned();
+        let is_in_turn =
+            last_of.insert(post["from"]["sessionId"].to_string(), text.clone()) < Some(text);
+        let follows_its_post = post["replyTo"].is_null() || earlier.contains(&post["replyTo"]);
+        findings.require(Check::SameOrder, is_in_turn && follows_its_post, || {
+            format!("{id}: {post} is out of place")
+        });
+        earlier.push(post["msgId"].clone());
+    }
+    let (all, own) =
+        (set(first), |send: &&Send| members.iter().any(|seen| seen.by == send.sender.as_str()));
+    for send in diary.sends().iter().filter(own).filter(|send| send.collab == id) {
+        let is_accepted = send.result.as_ref().is_some_and(|result| result["ok"] == true);
+        findings.require(Check::SamePosts, !is_accepted || all.contains(&send.text), || {
+            format!("{id}: {} is nowhere", send.text)
+        });
+    }
+}
