@@ -93,9 +93,11 @@ impl Forum {
                 return Err(Refusal::NotYet);
             }
         };
-        // All that a seat wrote came before its leaving, unless it pretends not to have left.
+        // All that a seat wrote came before its leaving, unless it pretends not to have left. Such an
+        // entry is taken only from a member that has it already, because all must end up alike.
         let author = fitting.entry.seat.and_then(|seat| self.state.roster.get(&seat));
-        let is_backdated = from == entry.signer() && author.is_some_and(|author| author.has_left());
+        let is_backdated = author.is_some_and(|author| author.has_left())
+            && (from == entry.signer() || !self.is_fellow(from));
         if is_backdated || !self.state.roster.allows(self.id, &fitting) {
             return Err(Refusal::NotEntitled);
         }
@@ -111,6 +113,11 @@ impl Forum {
         }
         self.enter(step, &mut fitting, Duration::from_millis(*age_ms));
         Ok(true)
+    }
+
+    fn is_fellow(&self, station: StationId) -> bool {
+        self.state.roster.stations().contains(&station)
+            || self.state.accepted.iter().any(|accepted| accepted.inviter == station)
     }
 
     /// Takes an entry that this station did not ask for, and passes it on or fetches its ancestors.

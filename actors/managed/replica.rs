@@ -54,7 +54,14 @@ impl Managed {
             match ours.and_then(|ours| Some((ours.version, Chain::of(id, ours)?))) {
                 Some((version, ours)) => (version, ours.compare(&theirs)),
                 None if from == home => (0, Kinship::Same),
-                None => return Err(Refusal::NotYet),
+                // A seat here was confirmed just before a handover, and that news is still on its way.
+                None if seats.joining().iter().any(|(_, invite)| {
+                    ledger.seated().any(|member| member.invite == Some(*invite))
+                }) =>
+                {
+                    return Err(Refusal::NotYet);
+                }
+                None => return Err(Refusal::Stale),
             };
         if !matches!(kinship, Kinship::Foreign) {
             self.hear_last_of(step, from, ledger.manager_term);

@@ -44,16 +44,18 @@ impl Managed {
     ) -> Result<(), Refusal> {
         let (world, deposed, taker) = (step.world, change.from, change.term.manager.station);
         let seated = self.seated_stations();
-        if !self.is_vouched_for(copy) {
-            return Err(self.refuse_outsider(taker));
-        } else if !self.state.seats.has_member()
+        // A member may yet pass on the term of one that was removed while it was cut off.
+        let is_vouched_for = self.is_vouched_for(copy);
+        let has_no_objection = !self.state.seats.has_member()
             || copy.from == deposed
-            || (deposed == world.me && !self.is_host(world))
-        {
+            || (deposed == world.me && !self.is_host(world));
+        if !is_vouched_for && self.refuse_outsider(taker) == Refusal::NotEntitled {
+            return Err(Refusal::NotEntitled);
+        } else if is_vouched_for && has_no_objection {
             return Ok(());
         } else if copy.ledger.forked || self.is_forked() {
             return Err(Refusal::Stale);
-        } else if deposed != world.me && world.is_unreachable(deposed) {
+        } else if is_vouched_for && deposed != world.me && world.is_unreachable(deposed) {
             return Ok(());
         }
         let others: BTreeSet<_> =
@@ -75,7 +77,11 @@ impl Managed {
         if deposed == world.me {
             contest.witnesses.extend(others.get(&copy.from));
             // A station that cannot be reached is not following this one.
-            if others.difference(&contest.witnesses).all(|station| world.is_unreachable(*station)) {
+            if is_vouched_for
+                && others
+                    .difference(&contest.witnesses)
+                    .all(|station| world.is_unreachable(*station))
+            {
                 return Ok(());
             }
         } else if !contest.is_over {

@@ -212,6 +212,11 @@ impl Tool for Join {
             None => find_anywhere(cx, known.map(|summary| &**summary), &wanted).await?,
         };
         match found {
+            (_, Found::Forum(FoundForum { collab_id, .. }))
+                if summaries.iter().any(|own| own.id == collab_id && is_seated(own)) =>
+            {
+                Ok(Joined::Seat { collab_id, pending: false, bound: true })
+            }
             (station, Found::Forum(forum)) => {
                 let stations =
                     if self.target.is_some() { [station].into() } else { everyone(cx).await };

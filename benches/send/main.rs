@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod floor;
+mod forum;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
 mod support;
@@ -140,4 +141,5 @@ fn main() {
     println!("RSS after that: {bridge:.1} MB for a bridge, {core:.1} MB for the core");
     drop(members);
     dispatch::measure(&station("dispatch"));
+    forum::measure(station);
 }

@@ -95,6 +95,7 @@ struct SessionStatus {
 
 #[derive(Deserialize)]
 struct Todo {
+    event: Event,
     name: Name,
     call: ReadyCall,
 }
@@ -144,7 +145,13 @@ impl Display for Status {
             ("seat", format!("{name}: {role}, {state}, {member_count} seated ({collab_id})"))
         }));
         rows.extend(session.todo.iter().map(|todo| {
-            ("invited", format!("{}: {}", todo.name, command(&todo.call, self.reader.as_ref())))
+            let call = command(&todo.call, self.reader.as_ref());
+            match todo.event {
+                Event::Invite | Event::DispatchClaim => {
+                    ("invited", format!("{}: {call}", todo.name))
+                }
+                event => ("waiting", format!("{} ({event}): {call}", todo.name)),
+            }
         }));
         rows.extend(self.dispatch.iter().flat_map(Crew::rows));
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));

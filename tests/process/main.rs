@@ -8,9 +8,12 @@ mod consent;
 mod core;
 mod delivery;
 mod dispatch;
+mod governance;
 mod hooks;
 mod intruders;
 #[cfg(target_os = "linux")]
 mod real;
+mod released;
+mod search;
 mod sessions;
 mod support;

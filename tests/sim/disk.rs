@@ -22,6 +22,8 @@ struct Platter {
     /// Keeps the database alive between cores.
     cache: Mutex<Connection>,
     synced: Mutex<Connection>,
+    /// Keeping `synced` up to date is slow, so that is done only ahead of a power cut.
+    is_doomed: AtomicBool,
     is_full: AtomicBool,
     /// Steps of SQLite's virtual machine so far.
     steps: AtomicU64,
@@ -41,10 +43,8 @@ impl SimDisk {
         let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
         let cache = Mutex::new(prepare(Connection::open(&uri).unwrap()).unwrap());
         let synced = Mutex::new(Connection::open_in_memory().unwrap());
-        let (is_full, steps) = Default::default();
-        let disk = Self(Arc::new(Platter { uri, cache, synced, is_full, steps, clock, dice }));
-        disk.sync();
-        disk
+        let (is_doomed, is_full, steps) = Default::default();
+        Self(Arc::new(Platter { uri, cache, synced, is_doomed, is_full, steps, clock, dice }))
     }
 
     pub fn set_full(&self, is_full: bool) {
@@ -56,7 +56,14 @@ impl SimDisk {
         self.0.steps.swap(0, Relaxed)
     }
 
+    /// All that is written so far will outlast the next power cut.
+    pub fn expect_power_cut(&self) {
+        self.0.is_doomed.store(true, Relaxed);
+        self.sync();
+    }
+
     pub fn lose_unsynced(&self) {
+        assert!(self.0.is_doomed.swap(false, Relaxed), "the power cut is expected");
         copy(&self.0.synced.lock().unwrap(), &mut self.0.cache.lock().unwrap());
     }
 
@@ -122,9 +129,9 @@ impl Disk for SimDisk {
             }
             let Platter { clock, dice, .. } = &*disk.0;
             clock.sleep(dice.millis(1, 20)).await;
-            let before = disk.version();
+            let before = disk.0.is_doomed.load(Relaxed).then(|| disk.version());
             work();
-            if disk.version() != before {
+            if before.is_some_and(|before| before != disk.version()) {
                 disk.sync();
             }
             clock.sleep(dice.millis(0, 5)).await;

@@ -58,7 +58,6 @@ pub async fn rage(
             let here: Vec<_> =
                 actors.iter().filter(|actor| actor.client.station.id == station.id).collect();
             while began.elapsed() < span {
-                sleep(dice.millis(500, 9_000)).await;
                 let fault = *dice.pick(&[
                     Crash,
                     PowerCut,
@@ -74,6 +73,10 @@ pub async fn rage(
                     Partition,
                     OneWayPartition,
                 ]);
+                if matches!(fault, PowerCut) {
+                    station.disk.expect_power_cut();
+                }
+                sleep(dice.millis(500, 9_000)).await;
                 let lasting = if dice.chance(0.2) {
                     dice.millis(5_000, 20_000)
                 } else {

@@ -246,6 +246,7 @@ fn mail_whose_push_a_power_cut_has_erased_is_not_called_failed() {
         let pair = Pair::new(json!({"persistentCore": true})).await;
         let Pair { ann, bo, collab, .. } = &pair;
         pair.cut(&[(bo, ann)]);
+        bo.station.disk.expect_power_cut();
         let power_cut = async {
             while pushes_with(bo, "on the screen") == 0 {
                 sleep(Duration::from_millis(1)).await;

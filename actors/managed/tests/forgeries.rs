@@ -101,6 +101,8 @@ fn a_past_member_cannot_force_a_term_even_on_a_frozen_collab() {
     let forced = usurpation(&mut lan, Via::Forced);
     lan.command("ann", Command::Remove("cy".into())).unwrap();
     lan.split(&["ann"], &["bo"]);
+    assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::NotYet); 2]);
+    lan.advance(CONTEST);
     assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::ManagerAlive); 2]);
 }
 

@@ -258,6 +258,17 @@ fn the_old_manager_does_not_wait_for_a_member_that_is_asleep() {
 }
 
 #[test]
+fn the_old_manager_yields_even_to_a_member_that_it_has_removed_meanwhile() {
+    let mut lan = Lan::managed(&["ann", "bo", "cy"]);
+    lan.split(&["ann"], &["bo", "cy"]);
+    lan.advance(MANAGER_LOSS);
+    lan.take_over("bo").unwrap();
+    lan.command("ann", Command::Remove("bo".into())).unwrap();
+    lan.heal(&["ann"], &["bo", "cy"]);
+    assert_eq!(lan.agreed_manager(), manager("bo", 2));
+}
+
+#[test]
 fn a_manager_who_left_meanwhile_yields_instead_of_handing_over() {
     let mut lan = Lan::managed(&["ann", "bo", "cy"]);
     lan.split(&["ann"], &["bo", "cy"]);

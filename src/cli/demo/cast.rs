@@ -63,6 +63,10 @@ impl Station {
         self.open(self.command()?, name, id)
     }
 
+    pub fn open_new(&self, name: &str) -> anyhow::Result<Session> {
+        self.open_session(name, &uuid::Uuid::new_v4().to_string())
+    }
+
     pub fn open_as(&self, role: &str, name: &str) -> anyhow::Result<Session> {
         let mut bridge = self.command()?;
         bridge.env("WAYSTATION_ROLE", role);
@@ -96,6 +100,28 @@ impl Session {
         let result = self.try_call(tool, arguments)?;
         ensure!(result["ok"] == true, "{tool} failed: {result}");
         Ok(result)
+    }
+
+    /// Makes a call that asks for consent, as with a user who agrees.
+    pub fn consent(&mut self, tool: &str, mut arguments: Value) -> anyhow::Result<Value> {
+        arguments["confirmToken"] = self.try_call(tool, &arguments)?["confirmToken"].take();
+        self.call(tool, &arguments)
+    }
+
+    /// This session as the target of an invitation.
+    pub fn target(&mut self) -> anyhow::Result<Value> {
+        let status = self.call("ws_status", &json!({}))?;
+        Ok(
+            json!({"instanceId": status["instanceId"], "targetSessionId": status["session"]["sessionCode"]}),
+        )
+    }
+
+    /// Takes the invitation that is on its way.
+    pub fn join(&mut self, collab: &Value) -> anyhow::Result<()> {
+        self.woken_by("ws_approve_invite")?;
+        let approve = json!({"collabId": collab, "approve": true});
+        self.consent("ws_approve_invite", approve.clone())?;
+        until("the seat", || Ok(self.call("ws_approve_invite", &approve)?["joined"] == true))
     }
 
     /// All that is pushed up to the push that holds `text`.

@@ -1,4 +1,4 @@
-//! The second act: a master hands out two tasks, and one of its workers dies.
+//! The last act: a master hands out two tasks, and one of its workers dies.
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ const TASKS: [(&str, &str); 2] =
     [("parser", "Fix the date parser."), ("notes", "Write the release notes.")];
 
 pub fn play(station: &Station) -> anyhow::Result<()> {
-    print("\n5. On laptop, a master hands out two tasks")?;
+    print("\n8. On laptop, a master hands out two tasks")?;
     let mut master = station.open_as("master", "master")?;
     let create = json!({"mode": "dispatch", "name": "release", "autoClaim": true});
     let group = master.call("ws_create_collab", &create)?["collabId"].take();
@@ -29,7 +29,7 @@ pub fn play(station: &Station) -> anyhow::Result<()> {
     master.woken_by("@w1")?;
     print("   w1 reports with evidence, which wakes the master")?;
 
-    print("\n6. w2 is killed with its task open")?;
+    print("\n9. w2 is killed with its task open")?;
     drop(w2);
     quote(&master.woken_by("dispatch-member-left")?)?;
     assign(&mut master, &group, TASKS[1], "w1")?;

@@ -76,7 +76,7 @@ fn talk(ann: &mut Session, bo: &mut Session, collab: &Value) -> anyhow::Result<(
     ann.woken_by("迁移完成").map(drop)
 }
 
-fn send(session: &mut Session, name: &str, collab: &Value, text: &str) -> anyhow::Result<()> {
+pub fn send(session: &mut Session, name: &str, collab: &Value, text: &str) -> anyhow::Result<()> {
     let began = Instant::now();
     let sent = session.call("ws_send_message", &json!({"collabId": collab, "text": text}))?;
     let (target, took) = (&sent["delivery"]["targets"][0], began.elapsed());

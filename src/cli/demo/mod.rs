@@ -4,6 +4,8 @@
 mod cast;
 mod client;
 mod dispatch;
+mod forum;
+mod handover;
 mod managed;
 
 use cast::Station;
@@ -21,6 +23,8 @@ fn play() -> anyhow::Result<()> {
     print("Two stations start on loopback, each in a temporary folder: laptop and desk.")?;
     let (laptop, mut desk) = (Station::build("laptop", "1s")?, Station::build("desk", "60s")?);
     managed::play(&laptop, &mut desk)?;
+    handover::play(&laptop, &desk)?;
+    forum::play(&laptop, &mut desk)?;
     dispatch::play(&laptop)?;
     drop((laptop, desk));
     Ok(print("\nDone. The stations and their folders are gone.")?)

@@ -1,90 +1,13 @@
-//! Stations with no config, in network namespaces that one switch joins and nothing leads out of.
+//! Stations with no config on a real network: how they find each other, and what it sees of them.
 
-use std::{
-    io::{BufRead, BufReader},
-    net::Ipv4Addr,
-    path::Path,
-    process::{Child, Command, Stdio},
-};
+use std::net::Ipv4Addr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Undo, run};
-use crate::support::{Station, items, signal, until};
+use super::{run, switch::Switch};
+use crate::support::{Session, Station, eventually, items, until};
 
 const SUBNET: [u8; 3] = [10, 77, 0];
-
-struct Switch {
-    name: String,
-    namespaces: Vec<Undo>,
-}
-
-impl Switch {
-    fn new() -> Self {
-        let mut switch = Self { name: format!("ws{}", std::process::id()), namespaces: Vec::new() };
-        switch.add_namespace(&switch.name.clone());
-        switch.ip("link add switch up type bridge");
-        switch.ip("address add 10.77.0.254/24 dev switch");
-        switch
-    }
-
-    fn add_namespace(&mut self, name: &str) {
-        run(&format!("ip netns add {name}"));
-        self.namespaces.push(Undo(format!("ip netns delete {name}")));
-    }
-
-    fn ip(&self, arguments: &str) {
-        run(&format!("ip -n {} {arguments}", self.name));
-    }
-
-    /// Its default route ends at the switch, so that the capture shows any packet for the outside.
-    fn plug_in(&mut self, number: u8) -> Station {
-        let host = format!("{}-{number}", self.name);
-        self.add_namespace(&host);
-        self.ip(&format!(
-            "link add port{number} up master switch type veth peer name eth0 netns {host}"
-        ));
-        for arguments in [
-            "link set lo up",
-            "link set eth0 up",
-            &format!("address add 10.77.0.{number}/24 dev eth0"),
-            "route add default via 10.77.0.254",
-        ] {
-            run(&format!("ip -n {host} {arguments}"));
-        }
-        Station::in_namespace(&host)
-    }
-
-    fn capture(&self, file: &Path) -> Capture {
-        let mut tcpdump = Command::new("ip");
-        tcpdump.args([
-            "netns",
-            "exec",
-            &self.name,
-            "tcpdump",
-            "-i",
-            "switch",
-            "-Z",
-            "root",
-            "--immediate-mode",
-            "-w",
-        ]);
-        let mut tcpdump = tcpdump.arg(file).stderr(Stdio::piped()).spawn().unwrap();
-        let mut said = String::new();
-        BufReader::new(tcpdump.stderr.as_mut().unwrap()).read_line(&mut said).unwrap();
-        assert!(said.contains("listening"), "{said}");
-        Capture(tcpdump)
-    }
-}
-
-struct Capture(Child);
-
-impl Drop for Capture {
-    fn drop(&mut self) {
-        signal(self.0.id(), sysinfo::Signal::Interrupt);
-        let _ = self.0.wait();
-    }
-}
 
 #[test]
 #[ignore = "needs root, iproute2 and tcpdump"]
@@ -168,4 +91,126 @@ fn three_machines_find_each_other_and_outlast_a_lost_link_in_private() {
             "outside the subnet: {packet}"
         );
     }
+}
+
+/// The entry of `ws_list_hosts` in which `seeker` finds `other`.
+fn find(seeker: &Session, other: &Session) -> Value {
+    let id = other.status()["instanceId"].take();
+    eventually("the host is listed", || {
+        let hosts = seeker.ok("ws_list_hosts", json!({}));
+        items(&hosts["hosts"])
+            .iter()
+            .find(|host| host["instanceId"] == id && host["sessions"][0].is_string())
+            .cloned()
+    })
+}
+
+fn found_forum(ann: &Session, guests: &[&Session]) -> Value {
+    let targets: Vec<_> = guests.iter().map(|guest| find(ann, guest)).collect();
+    let create = json!({"mode": "forum", "name": "lounge", "topic": "t", "targets": targets});
+    let forum = ann.ok("ws_create_collab", create)["collabId"].take();
+    guests.iter().for_each(|guest| guest.join(&forum));
+    forum
+}
+
+/// Waits until each of them has a link with each other.
+fn all_linked(sessions: &[&Session], forum: &Value) {
+    for session in sessions {
+        until("a post is delivered to all at once", || {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            let sent = session.send(forum, "anyone?");
+            let reached =
+                |target: &&Value| target["status"] == "delivered" || target["reason"] == "paced";
+            items(&sent["delivery"]["targets"]).iter().filter(reached).count() == sessions.len() - 1
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_dead_first_interface_hides_nobody_and_links_outlast_changes_of_address() {
+    let mut switch = Switch::new();
+    let dead = ["link add dead0 up type veth peer name dead1", "address add 10.1.0.1/24 dev dead0"];
+    let [ann, bo] = [(1, "ann"), (2, "bo")]
+        .map(|(number, name)| switch.plug_in_after(number, &dead).claude(name));
+    let forum = found_forum(&ann, &[&bo]);
+    all_linked(&[&ann, &bo], &forum);
+
+    switch.readdress(1, "10.77.0", 101);
+    switch.readdress(2, "10.77.0", 102);
+    ann.send(&forum, "from a new address");
+    bo.pushed("from a new address");
+    all_linked(&[&ann, &bo], &forum);
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn across_two_subnets_with_no_broadcast_one_peer_add_for_each_guest_links_everyone() {
+    let mut switch = Switch::new();
+    switch.add_router();
+    let stations = [1, 2, 3].map(|number| switch.plug_in(number));
+    switch.ip("link set port3 master other");
+    switch.readdress(3, "10.78.0", 3);
+    stations[1].write(".waystation/config.json", r#"{"discovery": false, "listen": "10.77.0.2"}"#);
+    let [ann, bo, cy] =
+        [(0, "ann"), (1, "bo"), (2, "cy")].map(|(at, name)| stations[at].claude(name));
+    [&bo, &cy].iter().for_each(|session| _ = session.status());
+    assert_eq!(ann.ok("ws_list_hosts", json!({}))["hosts"], json!([]));
+
+    ["10.77.0.2", "10.78.0.3"].iter().for_each(|host| _ = ann.station.cli(&["peer", "add", host]));
+    let forum = found_forum(&ann, &[&bo, &cy]);
+    ann.ok("ws_leave_collab", json!({"collabId": forum}));
+    all_linked(&[&bo, &cy], &forum);
+
+    switch.readdress(3, "10.78.0", 33);
+    bo.send(&forum, "to a new address");
+    cy.pushed("to a new address");
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_forum_of_sixteen_converges_after_a_split_and_a_post_crosses_a_third_station() {
+    let mut switch = Switch::new();
+    switch.ip("link add other up type bridge");
+    let sessions: Vec<_> =
+        (1..=16).map(|number| switch.plug_in(number).claude(&format!("s{number}"))).collect();
+    let forum = found_forum(&sessions[0], &sessions[1..].iter().collect::<Vec<_>>());
+    let agree = |group: &[Session], count: usize| {
+        until("the same posts", || {
+            group.iter().all(|session| session.posts(&forum).len() == count)
+        });
+        group.iter().for_each(|session| assert_eq!(session.posts(&forum), group[0].posts(&forum)));
+    };
+    let talk = |round: &str| {
+        sessions
+            .iter()
+            .for_each(|session| _ = session.send(&forum, &format!("{round} {}", session.name)))
+    };
+    sessions
+        .iter()
+        .for_each(|session| until("the roster", || session.entry(&forum)["memberCount"] == 16));
+    talk("together");
+    agree(&sessions, 16);
+
+    (9..=16).for_each(|number| switch.ip(&format!("link set port{number} master other")));
+    talk("apart");
+    talk("still apart");
+    sessions.chunks(8).for_each(|half| agree(half, 32));
+    assert_ne!(sessions[0].posts(&forum), sessions[15].posts(&forum));
+    (9..=16).for_each(|number| switch.ip(&format!("link set port{number} master switch")));
+    agree(&sessions, 48);
+    sessions.iter().for_each(|session| assert_eq!(session.texts().len(), 45));
+
+    // Isolated ports reach only the one that is not.
+    (2..=16).for_each(|number| {
+        switch.ip(&format!("link set port{number} type bridge_slave isolated on"))
+    });
+    let (from, to) = (&sessions[1], &sessions[2]);
+    let sent = from.send(&forum, "by way of the first");
+    agree(&sessions, 49);
+    assert!(to.texts().contains(&"by way of the first".into()));
+    until("every station has signed for it", || {
+        let status = from.ok("ws_delivery_status", json!({"msgId": sent["msgId"]}));
+        items(&status["rows"]).iter().filter(|row| row["stage"] != "stored").count() == 15
+    });
 }

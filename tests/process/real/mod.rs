@@ -6,6 +6,7 @@ mod dispatch;
 mod install;
 mod lan;
 mod mock_api;
+mod switch;
 mod terminal;
 
 /// What a command line prints, which must succeed. No word of it has a space.

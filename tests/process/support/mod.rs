@@ -39,9 +39,12 @@ pub fn items(value: &Value) -> &[Value] {
 
 /// A collab that the guests have joined, in order.
 pub fn gather(manager: &Session, guests: &[&Session]) -> Value {
-    let collab =
-        manager.ok("ws_create_collab", json!({"name": "release", "topic": "ship it"}))["collabId"]
-            .take();
+    gather_in("managed", manager, guests)
+}
+
+pub fn gather_in(mode: &str, manager: &Session, guests: &[&Session]) -> Value {
+    let create = json!({"mode": mode, "name": "release", "topic": "ship it"});
+    let collab = manager.ok("ws_create_collab", create)["collabId"].take();
     for guest in guests {
         manager.ok("ws_invite", json!({"collabId": collab, "targets": [guest.target()]}));
         guest.join(&collab);

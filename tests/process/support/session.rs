@@ -120,6 +120,21 @@ impl Session {
         format!("{} {}", text(&result["message"]), text(&result["hint"]))
     }
 
+    /// Makes a call that asks for consent, as with a user who agrees.
+    #[track_caller]
+    pub fn consent(&self, tool: &str, mut arguments: Value) -> Value {
+        let mut challenge = self.call(tool, arguments.clone());
+        assert_eq!(challenge["code"], "user-confirmation-required", "{tool}: {challenge}");
+        arguments["confirmToken"] = challenge["confirmToken"].take();
+        self.ok(tool, arguments)
+    }
+
+    /// A forum's newest posts.
+    pub fn posts(&self, forum: &Value) -> Vec<String> {
+        let view = self.ok("ws_view_ledger", json!({"collabId": forum, "limit": 500}));
+        items(&view["posts"]).iter().map(|post| text(&post["text"]).into()).collect()
+    }
+
     pub fn status(&self) -> Value {
         self.ok("ws_status", json!({"view": "full"}))
     }
@@ -148,10 +163,7 @@ impl Session {
         if self.socket.is_some() {
             self.pushed(text(collab));
         }
-        let mut approve = json!({"collabId": collab, "approve": true});
-        approve["confirmToken"] =
-            self.call("ws_approve_invite", approve.clone())["confirmToken"].take();
-        self.ok("ws_approve_invite", approve);
+        self.consent("ws_approve_invite", json!({"collabId": collab, "approve": true}));
         until("the seat", || self.entry(collab)["sessionState"] == "member");
         self.inbox();
     }

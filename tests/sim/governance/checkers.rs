@@ -87,7 +87,8 @@ fn one_manager(id: &str, members: &[Seen], stations: &[Station], findings: &mut 
     }
 }
 
-/// Whether one station's store has a forced term that another's lacks.
+/// Whether one station's store has a forced term that another lacks, or has refused because it still
+/// heard the manager before.
 fn is_disputed(id: &str, stations: &[Station]) -> bool {
     let sql = format!(
         "SELECT id, state -> '$.managed.ledger.terms' AS terms FROM collab WHERE id = '{id}' AND terms NOT NULL"
@@ -97,7 +98,11 @@ fn is_disputed(id: &str, stations: &[Station]) -> bool {
         stored.map(|(_, terms)| serde_json::from_str(&terms).unwrap()).collect();
     let mut forced =
         chains.iter().flatten().filter(|term| term["body"].as_str().unwrap().contains("forced"));
-    forced.any(|term| chains.iter().any(|chain| !chain.contains(term)))
+    let sql = format!(
+        "SELECT station, cursor FROM receive_cursor WHERE collab = '{id}' AND cursor LIKE '%manager-alive%'"
+    );
+    let was_refused = stations.iter().any(|station| !station.disk.query(&sql).is_empty());
+    forced.any(|term| was_refused || chains.iter().any(|chain| !chain.contains(term)))
 }
 
 fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings) {

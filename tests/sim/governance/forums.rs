@@ -6,9 +6,11 @@ use tokio::time::sleep;
 use super::{
     super::{
         client::Client,
+        dice::Dice,
         lan::Lan,
         scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
         simulate,
+        station::Station,
     },
     stories::{HOUR, bring_in, entry, gather, people, stages},
 };
@@ -280,7 +282,7 @@ impl Forger<'_> {
 #[test]
 fn forged_replayed_and_unentitled_entries_are_counted_and_change_nothing() {
     simulate(async {
-        let (_lan, [ann, bo, cy], forum) = trio(json!({})).await;
+        let (lan, [ann, bo, cy], forum) = trio(json!({})).await;
         send(&cy, &forum, "genuine").await;
         let forger = Forger { client: &cy, forum: &forum };
         let (head, own, bos) = (forger.find("genuine"), forger.seat_of("cy"), forger.seat_of("bo"));
@@ -320,6 +322,19 @@ fn forged_replayed_and_unentitled_entries_are_counted_and_change_nothing() {
                 (1, 0)
             );
         }
+        let (outsider, backdated) = (
+            Station::new(&lan, "outsider", json!({}), Dice::new(2)),
+            forger.post(&forger.find("genuine"), &own),
+        );
+        outsider.start().await;
+        let accomplice = outsider.session("mallory");
+        accomplice.ok("ws_list_hosts", json!({})).await;
+        assert_eq!(
+            Forger { client: &accomplice, forum: &forum }
+                .send(&ann, backdated, Count::RefusedFrames)
+                .await,
+            (1, 0)
+        );
         assert_eq!([posts(&bo, &forum).await, texts(&ann, &forum).await], [["genuine"]; 2]);
     });
 }

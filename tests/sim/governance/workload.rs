@@ -11,7 +11,7 @@ pub async fn work(actor: &Actor, everyone: &[Actor], diary: &Diary, span: Durati
     let began = Instant::now();
     while began.elapsed() < span {
         act(actor, everyone, diary).await;
-        sleep(actor.dice.millis(200, 2_000)).await;
+        sleep(actor.dice.millis(200, 3_000)).await;
     }
 }
 

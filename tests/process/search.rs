@@ -1,0 +1,83 @@
+//! `query` and paging, in the inbox and in each mode's ledger.
+
+use serde_json::{Value, json};
+
+use crate::support::{Session, Station, crew, gather_in, items, text};
+
+const TEXTS: [&str; 4] = [
+    "数据库迁移完成了",
+    "The Migration of user_table is 100% done",
+    "nothing here",
+    "Émigré: a \"quoted\" migration",
+];
+const QUERIES: [(&str, &[usize]); 7] = [
+    ("迁移", &[0]),
+    ("库", &[0]),
+    ("MIGRATION", &[1, 3]),
+    ("done  user_", &[1]),
+    ("émigré \"quoted\"", &[3]),
+    ("%", &[1]),
+    ("msgId", &[]),
+];
+
+fn check(reader: &Session, tool: &str, collab: &Value, list: &str) {
+    for (query, expected) in QUERIES {
+        let found = reader.ok(tool, json!({"collabId": collab, "query": query}));
+        let rows = items(found.pointer(list).unwrap()).iter().filter(|row| row["type"] != "notice");
+        let found: Vec<_> = rows.map(|row| text(&row["text"])).collect();
+        assert_eq!(
+            found,
+            expected.iter().map(|at| TEXTS[*at]).collect::<Vec<_>>(),
+            "{tool} {query}"
+        );
+    }
+    reader.refused("invalid-argument", tool, json!({"collabId": collab, "query": " "}));
+}
+
+#[test]
+fn words_of_any_language_and_length_are_found_in_every_mode() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.master("ann"), station.worker("bo"));
+    let group = crew(&ann, std::slice::from_ref(&bo));
+    let [managed, forum] = ["managed", "forum"].map(|mode| gather_in(mode, &ann, &[&bo]));
+    for (collab, kind, list) in [
+        (managed, "progress", "/ledger/board"),
+        (forum, "reply", "/posts"),
+        (group, "reply", "/messages"),
+    ] {
+        TEXTS.iter().for_each(|text| {
+            _ = ann.ok("ws_send_message", json!({"collabId": collab, "type": kind, "text": text}))
+        });
+        check(&bo, "ws_check_inbox", &collab, "/messages");
+        check(&ann, "ws_view_ledger", &collab, list);
+    }
+}
+
+#[test]
+fn a_search_pages_like_any_read_and_leaves_the_rest_unread() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let forum = gather_in("forum", &ann, &[&bo]);
+    (0..10).for_each(|n| _ = ann.send(&forum, &format!("{} {n}", ["even", "odd"][n % 2])));
+    let texts = |rows: &Value| {
+        items(rows).iter().map(|row| text(&row["text"]).to_owned()).collect::<Vec<_>>()
+    };
+
+    let first = bo.ok("ws_check_inbox", json!({"query": "odd", "after": 0, "limit": 3}));
+    let rest = bo.ok("ws_check_inbox", json!({"query": "odd", "after": first["cursor"]}));
+    assert_eq!(
+        (&first["total"], &first["more"], texts(&rest["messages"])),
+        (&json!(5), &json!(true), vec!["odd 7".into(), "odd 9".into()])
+    );
+    assert_eq!(bo.ok("ws_check_inbox", json!({"query": "even", "unread": true}))["returned"], 5);
+
+    let newest = bo.ok("ws_view_ledger", json!({"collabId": forum, "query": "even", "limit": 3}));
+    let older = bo.ok(
+        "ws_view_ledger",
+        json!({"collabId": forum, "query": "even", "before": newest["before"]}),
+    );
+    assert_eq!(
+        (&newest["posts"][0]["seq"], texts(&older["posts"])),
+        (&json!(5), vec!["even 0".into(), "even 2".into()])
+    );
+}
