@@ -54,6 +54,7 @@ pub struct Inbound {
 }
 
 pub type Condition = Box<dyn Fn(&Summary) -> bool + Send>;
+type Settled = Reply<Option<Arc<Summary>>>;
 
 pub enum Msg {
     Call(CollabId, Request),
@@ -68,7 +69,7 @@ pub enum Msg {
     /// A session that was started as a master has made a call, or connected.
     Heard(SessionId),
     /// Answers with the collab's summary once that meets the condition, or there is none.
-    Await(CollabId, Condition, Reply<Option<Arc<Summary>>>),
+    Await(CollabId, Condition, Settled),
     /// A collab has committed a change.
     Changed(Summary),
     /// Sessions, links, trust or the config have changed.
@@ -83,7 +84,7 @@ pub struct Collabs {
     hub: Hub,
     actors: BTreeMap<CollabId, Addr<Collab>>,
     summaries: BTreeMap<CollabId, Arc<Summary>>,
-    awaited: Vec<(CollabId, Condition, Reply<Option<Arc<Summary>>>)>,
+    awaited: Vec<(CollabId, Condition, Settled)>,
     /// The newest dispatch group, from the moment that its creation is asked for.
     group: Option<CollabId>,
     door: Door,

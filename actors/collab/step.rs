@@ -113,7 +113,18 @@ impl<'a> Step<'a> {
     }
 
     /// Sends mail of `sent_to_role`, which was written at `ts`, to the manager of a later term.
-    pub fn forward(&mut self, manager: &SeatId, term: u32, mail: Mail, ts: Timestamp) {
+    /// `is_forced`: the last manager may not know that it is none, and so must not get the mail any more.
+    pub fn forward(
+        &mut self,
+        manager: &SeatId,
+        term: u32,
+        is_forced: bool,
+        mail: Mail,
+        ts: Timestamp,
+    ) {
+        if is_forced {
+            self.write(Write::Unsend(self.collab, mail.message.msg_id));
+        }
         self.write(Write::Readdress(self.collab, mail.message.msg_id, manager.clone(), term));
         self.effects.posts.push_back((manager.station, Payload::Mail(mail), ts));
     }
@@ -158,6 +169,11 @@ impl<'a> Step<'a> {
     /// Fails the mail that a departed seat was never shown.
     pub fn abandon(&mut self, session: &SessionId) {
         self.write(Write::Abandon(self.collab, session.clone()));
+    }
+
+    /// Fails the members' mail that a past manager was never shown. Its senders give it to the next.
+    pub fn abandon_role(&mut self, session: &SessionId) {
+        self.write(Write::AbandonRole(self.collab, session.clone()));
     }
 
     pub fn add_to_board(&mut self, entry: BoardEntry) {

@@ -39,7 +39,8 @@ impl Managed {
         step.add_to_board(entry);
     }
 
-    pub(super) fn start_board(&self, step: &mut Step, station: StationId) {
+    pub(super) fn start_board(&mut self, step: &mut Step, station: StationId) {
+        self.state.guests.insert(station, 0);
         if station != step.world.me {
             step.post(station, Payload::NewBoard {});
         }

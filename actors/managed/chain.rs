@@ -37,8 +37,8 @@ pub enum Kinship {
     Earlier,
     /// It goes on from this one, by these changes.
     Later(Vec<Change>),
-    /// Neither descends from the other.
-    Fork,
+    /// Neither descends from the other. It parted from this one by these changes.
+    Fork(Vec<Change>),
     /// It is forged, or has nothing in common with this one.
     Foreign,
 }
@@ -108,7 +108,7 @@ impl Chain {
             (false, true) => Kinship::Earlier,
             (is_later, false) => match host.and_then(|host| other.changes_after(common, host)) {
                 Some(changes) if is_later => Kinship::Later(changes),
-                Some(_) => Kinship::Fork,
+                Some(changes) => Kinship::Fork(changes),
                 None => Kinship::Foreign,
             },
         }

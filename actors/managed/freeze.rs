@@ -187,8 +187,9 @@ impl Managed {
             return Err(refuse(vote));
         } else if others().count() > 0 && others().all(|(_, vote)| vote.is_none()) {
             let problem = Code::TakeoverRefused.because("No other member's station answers, so this machine may be the one that is cut off.");
-            return Err(problem
-                .hint("Try again when one is reachable, or end the collab here with ws_decide."));
+            return Err(problem.hint(
+                "Try again when one is reachable, or give the seat up with ws_leave_collab.",
+            ));
         }
         let mut ledger = ledger.clone();
         ledger.members.retain(|member| member.state != SeatState::Joining);
@@ -236,6 +237,18 @@ impl Managed {
         self.state.replica.is_terminated = true;
         self.archive(step);
         Ok(Outcome::Done)
+    }
+
+    /// It was terminated for this station alone, so it may be going on elsewhere.
+    pub(super) fn may_reopen(&self) -> bool {
+        self.state.replica.is_terminated
+    }
+
+    /// Leaves this station with past seats in a collab that goes on.
+    pub(super) fn reopen(&mut self, step: &mut Step) {
+        self.state.replica.is_terminated = false;
+        self.state.seats.members().iter().for_each(|session| self.vacate(step, session));
+        step.save();
     }
 }
 

@@ -42,15 +42,17 @@ impl Managed {
         caller: &Caller,
         answer: Answer,
     ) -> Result<Outcome, Denial> {
-        let is_in = self.state.seats.holds(&caller.session) && !self.has_ended();
+        let holds = self.state.seats.holds(&caller.session);
+        let has_only_asked = self.state.replica.asked.contains(&caller.session);
+        let is_in = holds && !has_only_asked && !self.has_ended();
         let State { id, name, topic, offers, .. } = &mut self.state;
         match offers.answer(step, State::title(*id, name, topic), is_in, caller, answer)? {
             Answered::Done(outcome) => Ok(outcome),
-            Answered::Yes(invite, station) if self.may_govern(step, station) && !is_in => {
+            Answered::Yes(invite, station) if self.may_govern(step, station) && !holds => {
                 self.accept(step, &caller.session, invite, station);
                 Ok(Outcome::Accepted)
             }
-            Answered::Yes(..) if is_in => {
+            Answered::Yes(..) if holds => {
                 let problem =
                     Code::InviteNotFound.because("This session has asked to join, or has a seat.");
                 Err(problem
@@ -71,6 +73,7 @@ impl Managed {
         station: StationId,
     ) {
         self.state.home = station;
+        self.state.replica.asked.remove(session);
         self.state.offers.accept(step, &mut self.state.seats, session, invite, station);
     }
 
@@ -95,8 +98,10 @@ impl Managed {
         reason: Option<Reason>,
     ) {
         // This session chose to ask that station, so it may hear its words.
-        let reason = reason.map(|reason| format!(" ({})", reason.quoted())).unwrap_or_default();
-        let why = format!("the manager's station did not seat it{reason}");
+        let why = match reason {
+            Some(reason) => format!("the manager's station says {}", reason.quoted()),
+            None => "the manager's station did not seat it".into(),
+        };
         self.state.seats.fail_join(step, session, invite, &self.state.name, &why);
     }
 
@@ -106,8 +111,12 @@ impl Managed {
         &mut self,
         step: &mut Step,
         ledger: &Ledger,
-        news: Option<&LedgerEvent>,
+        before: Option<&Ledger>,
     ) {
+        let news = ledger
+            .events
+            .last()
+            .filter(|last| before.is_none_or(|before| before.events.last() != Some(last)));
         for (session, seat) in self.state.seats.0.clone() {
             let listed = ledger
                 .member(&step.world.seat(&session))
@@ -126,6 +135,16 @@ impl Managed {
                     {
                         step.notify(&session, urgency, notice);
                     }
+                }
+                (SeatState::Member, _)
+                    if before
+                        .is_some_and(|before| before.is_manager(&step.world.seat(&session))) =>
+                {
+                    let why = format!(
+                        "{} took over while this station was silent. ws_join asks back in",
+                        self.manager_label()
+                    );
+                    self.lose_seat(step, &session, &why);
                 }
                 (SeatState::Member, _) => {
                     self.lose_seat(step, &session, "the manager's station removed it")
@@ -164,7 +183,7 @@ impl Managed {
         Some((urgency, event.saying(text)))
     }
 
-    /// Tells a new host what its predecessor may not have heard of the seats here.
+    /// Tells the host what its ledger has wrong of the seats here, as when its predecessor was told.
     pub(super) fn reconcile(&self, step: &mut Step, ledger: &Ledger) {
         for member in ledger.seated().filter(|member| member.who.seat.station == step.world.me) {
             let session = &member.who.seat.session;
@@ -191,7 +210,7 @@ impl Managed {
         tell_of_loss(step, session, &self.state.name, why);
     }
 
-    fn vacate(&mut self, step: &mut Step, session: &SessionId) {
+    pub(super) fn vacate(&mut self, step: &mut Step, session: &SessionId) {
         let horizon = self.horizon();
         self.state.seats.vacate(session, horizon);
         let replica = &mut self.state.replica;

@@ -90,6 +90,17 @@ impl Managed {
         let ledger = self.as_acting_manager(step.world, session)?;
         self.state.invitations.check(invitees, ledger.present().map(|member| &member.who))?;
         check_room(ledger)?;
+        let is_invitee = |who: &&Author| {
+            invitees.iter().any(|invitee| {
+                (invitee.station, invitee.session)
+                    == (who.seat.station, Some(who.seat.session.code()))
+            })
+        };
+        if let Some(who) = self.state.requests.iter().map(|request| &request.who).find(is_invitee) {
+            let problem =
+                Code::InvalidTargets.because(format!("{} has asked to join.", who.label()));
+            return Err(problem.hint("Answer it with ws_approve_join."));
+        }
         let by = ledger.manager_member().map(|manager| manager.who.clone()).zip(self.state.birth);
         let (by, birth) =
             by.ok_or_else(|| Code::InternalError.because("The ledger is incomplete."))?;
@@ -196,10 +207,11 @@ impl Managed {
         ledger.status = CollabState::Active;
         ledger.record(step, Change::Joined, &who);
         step.trust(seat.station);
-        let is_first_copy =
-            ledger.manager_term > 1 && self.state.guests.get(&seat.station) == Some(&0);
+        // It may still have the board of an earlier manager.
+        let is_newcomer =
+            ledger.manager_term > 1 && !self.seated_stations().contains(&seat.station);
         self.publish(step, ledger);
-        if is_first_copy {
+        if is_newcomer {
             self.start_board(step, seat.station);
         }
         self.share_board(step);

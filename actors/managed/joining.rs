@@ -43,6 +43,9 @@ impl Managed {
         let names = world
             .names(session)
             .ok_or_else(|| Code::InternalError.because("This session is not listed."))?;
+        if self.may_reopen() {
+            self.reopen(step);
+        }
         if self.has_ended() {
             return Err(
                 Code::CollabEnded.because(format!("{} has ended.", self.state.name.quoted()))
@@ -166,6 +169,12 @@ impl Managed {
                     ),
                     ..failure
                 };
+                let failure = if askers.is_empty() {
+                    Code::JoinRequestNotFound
+                        .because("No request is open: it was answered, taken back or has expired.")
+                } else {
+                    failure
+                };
                 return seated
                     .map(|member| Outcome::Admitted(member.who.seat.clone()))
                     .ok_or(failure.into());
@@ -177,7 +186,8 @@ impl Managed {
         let SeatId { station, session } = request.who.seat.clone();
         if !approve {
             self.state.requests.retain(|open| *open != request);
-            let reason = reason.or_else(|| "the manager declined".parse().ok());
+            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            let reason = Some(Reason::fitted(&format!("The manager declined{reason}")));
             step.post(station, Payload::Dismiss { invite: request.id, session, reason });
             return Ok(Outcome::Declined);
         }

@@ -11,6 +11,8 @@ use crate::{
         mail::{Letter, MessageType},
         peer::{Mail, Payload, Refusal},
         session,
+        signed::Signed,
+        term::Via,
         text::{Name, Topic},
         time::Timestamp,
     },
@@ -90,9 +92,12 @@ impl Managed {
 
     /// Sends the manager what was written for earlier ones and never delivered.
     pub(super) fn send_on(&self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
-        let Some(Ledger { manager: Some(manager), manager_term, .. }) = &self.state.ledger else {
+        let Some(Ledger { manager: Some(manager), manager_term, terms, .. }) = &self.state.ledger
+        else {
             return;
         };
+        let is_forced =
+            terms.last().and_then(Signed::read).is_some_and(|term| term.via == Via::Forced);
         for (Letter { message, from, .. }, ts) in letters {
             let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
             let (from, to, term) =
@@ -100,6 +105,7 @@ impl Managed {
             step.forward(
                 manager,
                 *manager_term,
+                is_forced,
                 Mail { from, to, message, past_chain_limit, term, again: true },
                 ts,
             );

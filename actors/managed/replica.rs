@@ -9,11 +9,11 @@ use super::{
 use crate::{
     collab::Step,
     protocol::{
-        ids::{SessionId, StationId},
+        ids::{SeatId, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Ledger, Sealed},
         mail::{Event, Urgency},
-        peer::{Hint, Payload, Refusal},
-        term::{Standing, Via},
+        peer::{Payload, Refusal},
+        term::Via,
         time::spoken,
     },
 };
@@ -71,7 +71,7 @@ impl Managed {
         let copy = Copy { from, ledger, sealed };
         match kinship {
             Kinship::Foreign => return Err(Refusal::NotEntitled),
-            Kinship::Fork => return self.on_fork(step, &copy),
+            Kinship::Fork(changes) => return self.on_fork(step, &copy, &changes),
             Kinship::Same if copy.ledger.version < version && is_first => {}
             Kinship::Earlier => return Err(Refusal::Stale),
             Kinship::Same if copy.ledger.version < version => return Err(Refusal::Stale),
@@ -188,18 +188,16 @@ impl Managed {
 
         let is_new_term = standing
             .is_some_and(|before| before.term != chain::standing(self.state.id, &ledger).term);
-        let news = ledger
-            .events
-            .last()
-            .filter(|last| before.as_ref().is_none_or(|before| before.events.last() != Some(last)));
         let witnesses = self.state.seats.members();
-        self.follow_roster(step, &ledger, news);
+        self.follow_roster(step, &ledger, before.as_ref());
         if let Some(mut before) = before.filter(|_| is_new_term) {
             let manager = before.manager.clone().filter(|_| was_host);
-            if let Some(manager) =
-                manager.filter(|manager| self.state.seats.member(&manager.session).is_none())
-            {
-                step.abandon(&manager.session);
+            match manager.filter(|manager| !ledger.is_manager(manager)) {
+                Some(SeatId { session, .. }) if self.state.seats.member(&session).is_some() => {
+                    step.abandon_role(&session)
+                }
+                Some(SeatId { session, .. }) => step.abandon(&session),
+                None => {}
             }
             if was_host && !self.is_host(step.world) {
                 self.shut_door(step, &mut before, "the manager has changed");
@@ -251,8 +249,6 @@ impl Managed {
 
     fn take_office(&mut self, step: &mut Step, ledger: &Ledger) {
         let state = &mut self.state;
-        // No guest's board is known to be this one's, so each gets it whole.
-        state.guests.values_mut().for_each(|sent| *sent = 0);
         state.guests.extend(ledger.members.iter().map(|member| (member.who.seat.station, 0)));
         state.last_join_seq =
             ledger.members.iter().map(|member| member.join_seq).max().unwrap_or(0);
@@ -307,128 +303,6 @@ impl Managed {
                 Urgency::Wake
             };
             step.notify(session, urgency, Event::ManagerChanged.saying(text));
-        }
-    }
-
-    fn introduce_fellows(&self, step: &mut Step, teller: StationId) {
-        let (world, stations) = (step.world, self.seated_stations());
-        for contact in
-            self.state.ledger.iter().flat_map(|ledger| &ledger.contacts).take(super::MAX_SEATS)
-        {
-            let station = contact.key.id();
-            let is_news = world.contact(station).is_none_or(|known| {
-                (known.address, known.link_port) != (contact.address, contact.link_port)
-            });
-            if is_news
-                && station != world.me
-                && stations.contains(&station)
-                && !world.reaches(station)
-            {
-                step.introduce(world.as_told_by(teller, contact.clone()));
-            }
-        }
-    }
-
-    pub(super) fn follow_links(&mut self, step: &mut Step) {
-        self.thaw_if_manager_answers(step);
-        if self.memory.contests.values().any(|contest| !contest.is_over) {
-            step.reconsider();
-        }
-        // The book of known hosts may have lost what it was last told.
-        if self.state.seats.has_member()
-            && self
-                .partners(step.world.me)
-                .iter()
-                .any(|station| step.world.contact(*station).is_none())
-        {
-            self.introduce_fellows(step, self.state.home);
-        }
-    }
-
-    /// Tells each partner which ledger this station holds, once for each link and each `Compare`.
-    pub(super) fn tell_standing(&mut self, step: &mut Step) {
-        let has_part = self.state.seats.has_member() || self.is_host(step.world);
-        let standing = self
-            .standing()
-            .filter(|_| has_part && self.state.replica.sealed.is_some() && !self.is_forked());
-        let seated = self.seated_stations();
-        let mut linked = self.partners(step.world.me);
-        linked.retain(|station| {
-            standing.is_some() && seated.contains(station) && step.world.reaches(*station)
-        });
-        for station in linked.difference(&self.memory.told_standing) {
-            standing.into_iter().for_each(|standing| step.hint(*station, Hint::Standing(standing)));
-        }
-        self.memory.told_standing = linked;
-    }
-
-    pub(super) fn on_standing(&mut self, step: &mut Step, from: StationId, theirs: Standing) {
-        let (state, replica) = (&self.state, &self.state.replica);
-        let Some((ours, chain)) = self
-            .standing()
-            .zip(state.ledger.as_ref().and_then(|ledger| Chain::of(state.id, ledger)))
-        else {
-            return;
-        };
-        let is_ancestor = chain.contains(theirs.term);
-        let has_stopped = self.is_forked()
-            || replica.is_terminated
-            || state.ledger.as_ref().is_some_and(|ledger| ledger.forked);
-        if !has_stopped && theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number) {
-            // It answers with its ledger.
-            if !self.has_ended() && (state.seats.has_member() || self.is_host(step.world)) {
-                step.hint(from, Hint::Standing(ours));
-            }
-        } else if has_stopped && theirs.term != ours.term {
-            // The other branch may go on, and still count the seats here.
-            for session in state.seats.members().into_iter().filter(|_| self.has_ended()) {
-                step.post(from, Payload::Leave { session });
-            }
-        } else if !ours.is_after(&theirs) && is_ancestor {
-            // Neither lacks anything.
-        } else if self.seated_stations().contains(&from) {
-            replica
-                .sealed
-                .iter()
-                .for_each(|sealed| step.post(from, Payload::Ledger(sealed.clone())));
-        } else {
-            let is_unseen = |sealed: &&Sealed| {
-                sealed
-                    .read()
-                    .is_some_and(|ledger| !is_ancestor || ledger.manager_term > theirs.number)
-            };
-            match replica.deposition.as_ref().filter(is_unseen) {
-                Some(sealed) => step.post(from, Payload::Ledger(sealed.clone())),
-                None => step.hint(from, Hint::Unseated(theirs)),
-            }
-        }
-    }
-
-    pub(super) fn on_unseated(&mut self, step: &mut Step, standing: Standing) {
-        if self.standing() == Some(standing) && !self.has_ended() && !self.is_host(step.world) {
-            for session in self.state.seats.members() {
-                self.lose_seat(step, &session, "the manager's station removed it");
-                step.save();
-            }
-        }
-    }
-
-    /// On the host.
-    pub(super) fn on_ledger_bounced(
-        &mut self,
-        step: &mut Step,
-        to: StationId,
-        sealed: &Sealed,
-        refusal: Refusal,
-    ) {
-        let is_latest = self.state.replica.sealed.as_ref() == Some(sealed);
-        match refusal {
-            Refusal::ManagerAlive => self.fork(step),
-            Refusal::UnknownCollab | Refusal::CollabEnded | Refusal::SeatLeft if is_latest => {
-                self.unseat_station(step, to)
-            }
-            Refusal::Stale if is_latest => _ = self.memory.told_standing.remove(&to),
-            _ => {}
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
         ids::{StationId, TermId},
         ledger::{FreezeReason, Ledger},
         peer::{Hint, Payload, Refusal},
+        term::Via,
     },
 };
 
@@ -114,7 +115,12 @@ impl Managed {
     }
 
     /// Neither `rival`'s term nor this station's descends from the other.
-    pub(super) fn on_fork(&mut self, step: &mut Step, rival: &Copy) -> Result<(), Refusal> {
+    pub(super) fn on_fork(
+        &mut self,
+        step: &mut Step,
+        rival: &Copy,
+        changes: &[Change],
+    ) -> Result<(), Refusal> {
         let (me, ledger) = (step.world.me, &rival.ledger);
         let has_part = self.state.seats.has_member() || self.is_host(step.world);
         // A branch that has stopped is no second manager.
@@ -122,19 +128,18 @@ impl Managed {
             has_part && !self.is_forked() && !ledger.forked && !ledger.status.has_ended()
         });
         let host = host.ok_or(Refusal::Stale)?.station;
-        if !self.is_vouched_for(rival) {
-            return Err(self.refuse_outsider(host));
+        // A term that the last common manager has signed speaks for itself. Any station can force one.
+        let forced = changes.first().filter(|change| change.term.via == Via::Forced);
+        if let Some(change) = forced.filter(|_| !self.is_vouched_for(rival)) {
+            return Err(self.refuse_outsider(change.term.manager.station));
         }
         let seated = self.seated_stations();
-        for station in BTreeSet::from([host, rival.from])
-            .into_iter()
-            .filter(|station| *station != me && seated.contains(station))
+        for station in
+            BTreeSet::from([host, rival.from]).into_iter().filter(|station| *station != me)
         {
-            self.state
-                .replica
-                .sealed
-                .iter()
-                .for_each(|own| step.post(station, Payload::Ledger(own.clone())));
+            let replica = &self.state.replica;
+            let own = if seated.contains(&station) { &replica.sealed } else { &replica.deposition };
+            own.iter().for_each(|own| step.post(station, Payload::Ledger(own.clone())));
         }
         if ![me, rival.from].contains(&self.state.home) {
             step.post(self.state.home, Payload::Ledger(rival.sealed.clone()));

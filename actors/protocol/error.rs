@@ -138,9 +138,7 @@ impl Code {
                 "Leave the target out, or open a managed collab with that session."
             }
             Self::TakeoverRefused => "ws_view_ledger shows the manager and the members' presence.",
-            Self::NothingToDecide => {
-                "Only a frozen collab can be terminated. Equal names never conflict."
-            }
+            Self::NothingToDecide => "ws_decide only terminates, and only a collab that is frozen.",
             Self::ModeUnsupported => "The modes are managed, forum and dispatch.",
             Self::QueueFull => "Wait for that station to return, or send to the others by name.",
             Self::DispatchFieldRefused => "Leave that argument out.",

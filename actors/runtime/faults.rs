@@ -5,6 +5,8 @@ use std::sync::{Mutex, atomic::AtomicBool};
 use super::Kind;
 use crate::protocol::peer::Payload;
 
+type IsMeant = fn(&Payload) -> bool;
+
 #[derive(Default)]
 pub struct Faults {
     /// The next actor of this kind to get a message panics instead of handling it.
@@ -12,7 +14,7 @@ pub struct Faults {
     pub ack_before_commit: AtomicBool,
     pub no_deduplication: AtomicBool,
     /// Payloads that are acknowledged and not acted on. No hint is heard either.
-    pub swallow: Mutex<Option<fn(&Payload) -> bool>>,
+    pub swallow: Mutex<Option<IsMeant>>,
     /// Collabs are not told that a link has come back.
     pub no_good_news: AtomicBool,
     pub no_forwarding: AtomicBool,

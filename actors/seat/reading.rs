@@ -22,8 +22,7 @@ use crate::{
     tools::Budget,
 };
 
-const TOO_LATE: &str =
-    "This came for a seat that has since ended, and its sender does not count on it any more.";
+const TOO_LATE: &str = "This came for a seat or a role that has since ended, and its sender does not count on it any more.";
 
 pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
 

@@ -25,6 +25,16 @@ pub fn overtaken(tx: &Tx, collab: CollabId, term: u32) -> Result<Vec<(Letter, Ti
     Ok(rows.into_iter().filter_map(letter).collect())
 }
 
+pub(super) fn unsend(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<()> {
+    let sql = "DELETE FROM outbox WHERE id = (
+                   SELECT id FROM outbox INDEXED BY outbox_waiting
+                   WHERE collab = ?1 AND bounced IS NULL AND msg_id = ?2 AND station = (
+                       SELECT to_station FROM message INDEXED BY message_by_id JOIN delivery ON message = message.id
+                       WHERE message.msg_id = ?2 AND follows = ?1)
+                   ORDER BY id LIMIT 1)";
+    tx.execute(sql, (collab, msg_id)).map(drop)
+}
+
 /// The letter is now for `manager`.
 pub(super) fn readdress(
     tx: &Tx,

@@ -41,5 +41,5 @@ pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> 
 
 pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {
     tx.execute("UPDATE session SET gone = 1 WHERE id = ?", [id])?;
-    inbox::abandon(tx, id, None)
+    inbox::abandon(tx, id, None, None)
 }

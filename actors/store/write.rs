@@ -12,7 +12,7 @@ use crate::{
     log::Appended,
     protocol::{
         ids::{CallId, CollabId, Cursor, Epoch, MsgId, SeatId, SessionId, StationId},
-        ledger::BoardEntry,
+        ledger::{BoardEntry, Role},
         mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
         task::TaskId,
         time::Timestamp,
@@ -42,6 +42,8 @@ pub enum Write {
     },
     /// Mail for the manager is sent again, to this one of this term.
     Readdress(CollabId, MsgId, SeatId, u32),
+    /// Takes mail for the manager out of the outbox.
+    Unsend(CollabId, MsgId),
     /// The manager of this term has turned it back.
     Returned(CollabId, MsgId, SeatId, u32),
     /// The session's mail follows the manager's role no longer.
@@ -66,6 +68,8 @@ pub enum Write {
     Unmute(CollabId, SessionId),
     /// The seat has left: what it has not been shown has failed.
     Abandon(CollabId, SessionId),
+    /// The same, for the members' mail of a manager who stays a member.
+    AbandonRole(CollabId, SessionId),
     /// The first session's unseen mail goes to the second, which has taken its role.
     Inherit(CollabId, SessionId, SessionId),
     Post(outbox::Draft),
@@ -121,7 +125,11 @@ impl Write {
             }
             Self::Mute(collab, session) => inbox::mute(tx, *collab, session),
             Self::Unmute(collab, session) => inbox::unmute(tx, *collab, session),
-            Self::Abandon(collab, session) => inbox::abandon(tx, session, Some(*collab)),
+            Self::Abandon(collab, session) => inbox::abandon(tx, session, Some(*collab), None),
+            Self::AbandonRole(collab, session) => {
+                inbox::abandon(tx, session, Some(*collab), Some(Role::Member))
+            }
+            Self::Unsend(collab, msg_id) => role_mail::unsend(tx, *collab, *msg_id),
             Self::Post(draft) => outbox::post(tx, draft),
             Self::Discard(row) => outbox::discard(tx, *row),
             Self::Receipts(collab, station, receipts) => {

@@ -11,76 +11,24 @@ use serde::{Deserialize, Serialize};
 use super::{
     Budget, Context, Tool,
     context::mismatch,
+    finding::{ask_all, everyone, find_anywhere, find_at, locate},
     invites::SEATING_WAIT,
     is_false,
-    network::{PortNumber, heard_stations, host_port},
+    network::PortNumber,
     targets::Target,
 };
 use crate::{
-    collab::{self, Command, ModeName, Outcome, Summary},
-    discovery,
+    collab::{Command, ModeName, Outcome, Summary},
     managed::Motion,
-    peer,
     protocol::{
         error::{Code, Failure},
         ids::{CollabId, ConfirmToken, InviteId, StationId},
-        ledger::SeatState,
-        query::{Found, FoundForum, Knocker, Query, Response, Wanted},
+        ledger::{CollabState, SeatState},
+        query::{Found, FoundForum, Knocker, Query, Wanted},
         text::{Name, Reason},
     },
     runtime::Gone,
 };
-
-/// How often a station may point to another as the manager's.
-const MAX_REFERRALS: usize = 3;
-
-/// What `station`, which may be this one, has under that name or id. None if it does not answer.
-async fn ask(
-    cx: &Context,
-    station: StationId,
-    query: &Query,
-) -> Result<Option<Vec<Found>>, Failure> {
-    let hub = &cx.hub;
-    let response = if station == hub.id {
-        hub.collabs.insist(hub.time(), |reply| collab::Msg::OwnQuery(query.clone(), reply)).await?
-    } else {
-        peer::query(hub, station, query.clone()).await
-    };
-    match response {
-        Some(Response::Found(found)) => Ok(Some(found)),
-        Some(Response::RateLimited) => {
-            let problem = format!(
-                "Station {} has had too many requests from strangers.",
-                station.fingerprint()
-            );
-            Err(Code::LimitReached.because(problem).hint("Try again in a minute."))
-        }
-        _ => Ok(None),
-    }
-}
-
-/// What each of `stations` has. One that does not answer has nothing.
-async fn ask_all(
-    cx: &Context,
-    stations: BTreeSet<StationId>,
-    query: &Query,
-) -> Vec<(StationId, Found)> {
-    let one = async |station| {
-        let found = ask(cx, station, query).await.ok().flatten().unwrap_or_default();
-        found.into_iter().map(move |found| (station, found))
-    };
-    futures_util::future::join_all(stations.into_iter().map(one))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-async fn everyone(cx: &Context) -> BTreeSet<StationId> {
-    let mut stations = heard_stations(&cx.hub, &discovery::scan(&cx.hub).await.unwrap_or_default());
-    stations.insert(cx.hub.id);
-    stations
-}
 
 #[derive(Serialize)]
 pub struct Replies {
@@ -190,9 +138,22 @@ impl Tool for Join {
         let known = summaries.iter().filter(is_meant).max_by_key(|summary| is_seated(summary));
         match (known, &wanted) {
             (Some(summary), _) if summary.state.has_ended() => {
-                return Err(
-                    Code::CollabEnded.because(format!("{} has ended.", summary.name.quoted()))
-                );
+                // It may have been terminated on this station alone.
+                let elsewhere = match (summary.mode, summary.state) {
+                    (ModeName::Managed, CollabState::Terminated) => {
+                        find_anywhere(cx, Some(summary), &wanted).await.ok()
+                    }
+                    _ => None,
+                };
+                let ended =
+                    || Code::CollabEnded.because(format!("{} has ended.", summary.name.quoted()));
+                return request(
+                    cx,
+                    summary.id,
+                    elsewhere.ok_or_else(ended)?.0,
+                    summary.name.clone(),
+                )
+                .await;
             }
             (Some(summary), _) if is_seated(summary) => {
                 return Ok(Joined::Seat { collab_id: summary.id, pending: false, bound: true });
@@ -227,98 +188,6 @@ impl Tool for Join {
             }
         }
     }
-}
-
-async fn locate(cx: &Context, target: &Target<Option<StationId>>) -> Result<StationId, Failure> {
-    let (hub, wanted) = (&cx.hub, target.instance_id);
-    let is_known = |id: &StationId| *id == hub.id || hub.directory.stations.get(id).is_some();
-    let answer = match &target.address {
-        Some(_) if wanted.is_some_and(|id| id == hub.id || hub.world().reaches(id)) => None,
-        Some(address) => Some(discovery::ping(hub, &host_port(address, target.port)?).await?),
-        None if wanted.is_none() => {
-            return Err(Code::InvalidTargets
-                .because("target needs an instanceId, or an address and a port."));
-        }
-        None if !wanted.as_ref().is_some_and(is_known) => {
-            discovery::scan(hub).await.map(|_| None)?
-        }
-        None => None,
-    };
-    match (wanted.filter(is_known), answer) {
-        (Some(id), _) => Ok(id),
-        (None, Some(Ok(answer))) if wanted.is_none() => Ok(answer.beacon.key.id()),
-        (None, Some(Err(reason))) => Err(Code::InvalidTargets.because(format!("target: {reason}"))),
-        (None, _) => Err(Code::InvalidTargets.because("No station with that instanceId answers.")),
-    }
-}
-
-/// Asks one station, and then the one that it says is the manager's.
-async fn find_at(
-    cx: &Context,
-    station: StationId,
-    wanted: &Wanted,
-) -> Result<(StationId, Found), Failure> {
-    let fingerprint = station.fingerprint();
-    let found = ask(cx, station, &Query::Find(wanted.clone())).await?.ok_or_else(|| {
-        let problem =
-            Code::InvalidTargets.because(format!("Station {fingerprint} does not answer."));
-        problem.hint("It may be off, blocked here, closed to strangers, or of release 0.1.")
-    })?;
-    match &found[..] {
-        [one] => Ok(follow_referrals(cx, station, one.clone()).await),
-        [] => Err(Code::CollabNotFound
-            .because(format!("No session on station {fingerprint} is in such a collab."))
-            .hint("Check the name with one of its members. It must match exactly.")),
-        several => {
-            let ids: Vec<_> = several.iter().map(|found| found.id().to_string()).collect();
-            let problem = Code::InvalidArgument
-                .because(format!("Station {fingerprint} has several collabs of that name."));
-            Err(problem.hint(format!("Give a collabId with the target: {}.", ids.join(", "))))
-        }
-    }
-}
-
-/// Finds a collab by its id: where it was last known to be managed, or else by asking everyone.
-async fn find_anywhere(
-    cx: &Context,
-    known: Option<&Summary>,
-    wanted: &Wanted,
-) -> Result<(StationId, Found), Failure> {
-    let last = known.and_then(|summary| Some((summary, summary.governance.as_ref()?.home)));
-    let query = Query::Find(wanted.clone());
-    let mut found = ask_all(cx, last.iter().map(|(_, home)| *home).collect(), &query).await;
-    if found.is_empty() {
-        found = ask_all(cx, everyone(cx).await, &query).await;
-    }
-    // What this station remembers counts least, and a manager's own word most.
-    let rank = |(station, found): &(StationId, Found)| {
-        (!matches!(found, Found::Managed { host: None, .. }), *station == cx.hub.id)
-    };
-    match found.into_iter().min_by_key(rank) {
-        Some((station, found)) => Ok(follow_referrals(cx, station, found).await),
-        None => Err(Code::CollabNotFound
-            .because("No station that answers has that collab.")
-            .hint("Give a member's station as the target, or ask the manager for an invitation.")),
-    }
-}
-
-/// A manager's station that does not answer gets the request when it returns.
-async fn follow_referrals(
-    cx: &Context,
-    mut station: StationId,
-    mut found: Found,
-) -> (StationId, Found) {
-    for _ in 0..MAX_REFERRALS {
-        let Found::Managed { collab_id, host: Some(host), .. } = &found else { break };
-        cx.hub.peers.tell(peer::Msg::Introduced(cx.hub.world().as_told_by(station, host.clone())));
-        station = host.key.id();
-        let answer = ask(cx, station, &Query::Find(Wanted::Id(*collab_id))).await.ok().flatten();
-        match answer.into_iter().flatten().find(|next| next.id() == *collab_id) {
-            Some(next) => found = next,
-            None => break,
-        }
-    }
-    (station, found)
 }
 
 async fn request(

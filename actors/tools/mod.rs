@@ -6,6 +6,7 @@ mod consent;
 mod context;
 mod create;
 mod dispatch;
+mod finding;
 mod gates;
 mod governance;
 mod invites;

@@ -30,7 +30,7 @@ pub enum Check {
     NoticesOnce,
     /// All members that are not frozen name the same manager, who acts as one.
     OneManager,
-    /// No collab stays frozen for a silent manager, and a fork is a forced term that was disputed.
+    /// No collab stays frozen for a silent manager, and a fork has had two managers.
     TrueReason,
     SamePosts,
     /// The order is the same everywhere, keeps each author's, and has no reply before its post.

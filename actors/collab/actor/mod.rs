@@ -231,6 +231,8 @@ impl Collab {
         if let Some(term) = term.filter(|_| term != self.forwarded) {
             let letters = self.hub.read(move |tx| role_mail::overtaken(tx, id, term)).await?;
             let world = self.hub.world();
+            // What becomes of them with the last manager no longer says how their sends went.
+            letters.iter().for_each(|(letter, _)| _ = self.watchers.remove(&letter.message.msg_id));
             let output = self.desk.forward(&world, letters);
             self.commit_if_any(cx, &world, output);
         }

@@ -1,8 +1,8 @@
 //! Requests to join.
 
-use super::lan::{Answered, DAY, Lan, code, station};
+use super::lan::{Answered, DAY, Lan, code, id, station};
 use crate::{
-    collab::{Ask, Command, Denial},
+    collab::{Ask, Command, Denial, Invitee},
     managed::Motion,
     protocol::{
         consent::Gate, error::Code, ids::InviteId, ledger::SeatState, mail::Event, text::Name,
@@ -57,6 +57,19 @@ fn a_trusted_request_is_guarded_by_a_dialog_and_with_the_gate_off_by_nothing() {
     lan.configure(|config| config.gates.set(Gate::Join, false));
     ask(&mut lan, "abe", "ann").unwrap();
     assert_eq!(lan.agreed_roster(), ["ann", "abe"]);
+}
+
+#[test]
+fn a_request_is_not_answered_by_an_invitation() {
+    let mut lan = Lan::created_by("ann", &["bo"]);
+    ask(&mut lan, "bo", "ann").unwrap();
+    let invitee = Invitee {
+        invite: InviteId(lan.next_id()),
+        station: station("bo"),
+        session: Some(id("bo").code()),
+    };
+    assert_eq!(code(lan.command("ann", Command::Invite(vec![invitee]))), Code::InvalidTargets);
+    assert_eq!(code(lan.answer("bo", true)), Code::InviteNotFound);
 }
 
 #[test]

@@ -370,6 +370,48 @@ fn a_manager_who_still_has_members_does_not_yield_and_is_not_hidden() {
 }
 
 #[test]
+fn a_fork_is_found_even_if_neither_branch_knows_the_others_newcomers() {
+    let mut lan = Lan::created_by("ann", &["bo", "cy", "zed"]);
+    let (left, right) = (["ann", "zed"], ["bo", "cy"]);
+    lan.join("bo");
+    lan.split(&left, &right);
+    lan.advance(MANAGER_LOSS);
+    lan.join("zed");
+    lan.command("ann", Command::Leave).unwrap();
+    lan.take_over("bo").unwrap();
+    lan.join("cy");
+    lan.split(&["ann"], &["zed"]);
+    lan.heal(&["zed"], &right);
+    assert_eq!(["bo", "cy", "zed"].map(|name| lan.state(name)), [FORK; 3]);
+}
+
+#[test]
+fn a_forced_term_that_no_member_follows_freezes_alone_and_gives_its_seat_up() {
+    let mut lan = Lan::created_by("ann", &["bo", "zed"]);
+    lan.join("bo");
+    lan.split(&["ann", "zed"], &["bo"]);
+    lan.advance(MANAGER_LOSS);
+    lan.join("zed");
+    lan.take_over("bo").unwrap();
+    lan.heal(&["ann", "zed"], &["bo"]);
+    lan.advance(2 * MINUTE);
+    assert_eq!(
+        (lan.state("bo"), lan.agreed_roster()),
+        (FORK.into(), vec!["ann".into(), "zed".into()])
+    );
+}
+
+#[test]
+fn a_station_that_has_terminated_for_itself_can_be_invited_back() {
+    let mut lan = frozen(&["ann", "bo"]);
+    lan.command("bo", TERMINATE).unwrap();
+    lan.power_on("ann");
+    assert_eq!((lan.state("bo"), lan.agreed_roster().len()), ("terminated".into(), 1));
+    lan.join("bo");
+    assert_eq!(lan.agreed_roster(), ["ann", "bo"]);
+}
+
+#[test]
 fn there_is_nothing_to_decide_unless_it_is_frozen() {
     let mut lan = Lan::managed(&["ann", "bo"]);
     assert_eq!(code(lan.command("bo", TERMINATE)), Code::NothingToDecide);

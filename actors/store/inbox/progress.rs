@@ -7,6 +7,7 @@ use rusqlite::Result;
 use crate::{
     protocol::{
         ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+        ledger::Role,
         mail::{Receipt, Stage, Why},
     },
     store::{Tx, tx::Nudge},
@@ -86,17 +87,24 @@ fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
 
 /// Fails the letters that a departed seat was never shown, and gives up on those that it may have
 /// been. They stay readable. Without `collab` the session has closed, and letters wait where it holds
-/// a role or turns dormant.
-pub fn abandon(tx: &Tx, session: &SessionId, collab: Option<CollabId>) -> Result<()> {
+/// a role or turns dormant. With `from`, only the letters of that role are meant.
+pub fn abandon(
+    tx: &Tx,
+    session: &SessionId,
+    collab: Option<CollabId>,
+    from: Option<Role>,
+) -> Result<()> {
+    let from = from.map(|role| role.to_string());
     for (is_in_doubt, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
         let cursors = tx.gather(
             "SELECT cursor FROM inbox JOIN message ON message = id
              WHERE session = ?1 AND stage < 5 AND stage = 1
                AND (offered OR cursor <= ?4) = ?3 AND from_station IS NOT NULL
+               AND (?5 IS NULL OR content ->> '$.letter.role' = ?5)
                AND coalesce(inbox.collab = ?2, inbox.collab NOT IN
                    (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))
              ORDER BY cursor",
-            (session, collab, is_in_doubt, tx.opened_at),
+            (session, collab, is_in_doubt, tx.opened_at, from.as_deref()),
             |row| row.get(0),
         )?;
         advance(tx, &cursors, stage)?;

@@ -15,8 +15,8 @@ fn a_collab_of_format_1_keeps_its_seats_mail_and_invitations_and_can_change_hand
     store.execute_batch(include_str!("store-1.sql")).unwrap();
     drop(store);
 
-    let [ann, bo, cy, di] =
-        ["ann", "bo", "cy", "di"].map(|name| Session::plain(&station, name, name));
+    let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"]
+        .map(|name| Session::plain(&station, name, &format!("cli-{name}")));
     let collab = ann.status()["session"]["seats"][0]["collabId"].take();
     let ledger = cy.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"].take();
     assert_eq!(
@@ -28,5 +28,5 @@ fn a_collab_of_format_1_keeps_its_seats_mail_and_invitations_and_can_change_hand
     di.join(&collab);
     ann.ok("ws_leave_collab", json!({"collabId": collab}));
     until("bo manages", || bo.entry(&collab)["sessionRole"] == "manager");
-    assert_eq!(di.send(&collab, "hello")["delivery"]["targets"][0]["sessionId"], "bo");
+    assert_eq!(di.send(&collab, "hello")["delivery"]["targets"][0]["sessionId"], "cli-bo");
 }

@@ -1,8 +1,13 @@
 //! What must hold of every managed collab and forum once the faults are over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::super::{
     checkers::{Check, Findings},
@@ -10,13 +15,21 @@ use super::super::{
     workload::{Actor, Diary, Send},
 };
 
+use crate::protocol::term::{Term, Via};
+
 /// What one member sees of a collab.
 struct Seen {
     by: String,
     view: Value,
 }
 
-pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary, findings: &mut Findings) {
+pub async fn check(
+    stations: &[Station],
+    actors: &[Actor],
+    diary: &Diary,
+    history: &History,
+    findings: &mut Findings,
+) {
     let mut collabs = BTreeMap::<String, Vec<Seen>>::new();
     for Actor { client, .. } in actors {
         let listed = client.ok("ws_list_collabs", json!({})).await;
@@ -47,12 +60,12 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary, findin
         if members[0].view["mode"] == "forum" {
             same_posts(&id, &members, diary, findings);
         } else {
-            one_manager(&id, &members, stations, findings);
+            one_manager(&id, &members, history.has_two_managers(&id, stations), findings);
         }
     }
 }
 
-fn one_manager(id: &str, members: &[Seen], stations: &[Station], findings: &mut Findings) {
+fn one_manager(id: &str, members: &[Seen], has_forked: bool, findings: &mut Findings) {
     let gist = |seen: &Seen| {
         let ledger = &seen.view["ledger"];
         let [status, reason, term] =
@@ -79,30 +92,44 @@ fn one_manager(id: &str, members: &[Seen], stations: &[Station], findings: &mut 
     );
 
     for reason in members.iter().filter_map(|seen| seen.view["ledger"]["freezeReason"].as_str()) {
-        findings.require(
-            Check::TrueReason,
-            reason == "manager-fork" && is_disputed(id, stations),
-            what,
-        );
+        findings.require(Check::TrueReason, reason == "manager-fork" && has_forked, what);
     }
 }
 
-/// Whether one station's store has a forced term that another lacks, or has refused because it still
-/// heard the manager before.
-fn is_disputed(id: &str, stations: &[Station]) -> bool {
-    let sql = format!(
-        "SELECT id, state -> '$.managed.ledger.terms' AS terms FROM collab WHERE id = '{id}' AND terms NOT NULL"
-    );
-    let stored = stations.iter().flat_map(|station| station.disk.query(&sql));
-    let chains: Vec<Vec<Value>> =
-        stored.map(|(_, terms)| serde_json::from_str(&terms).unwrap()).collect();
-    let mut forced =
-        chains.iter().flatten().filter(|term| term["body"].as_str().unwrap().contains("forced"));
-    let sql = format!(
-        "SELECT station, cursor FROM receive_cursor WHERE collab = '{id}' AND cursor LIKE '%manager-alive%'"
-    );
-    let was_refused = stations.iter().any(|station| !station.disk.query(&sql).is_empty());
-    forced.any(|term| was_refused || chains.iter().any(|chain| !chain.contains(term)))
+/// Every term that a store has held, by collab. A station that joins again replaces its own.
+#[derive(Default)]
+pub struct History(RefCell<BTreeMap<String, BTreeSet<String>>>);
+
+impl History {
+    pub async fn record(&self, stations: &[Station], span: Duration) {
+        for _ in 0..span.as_secs() * 2 {
+            sleep(Duration::from_millis(500)).await;
+            self.look(stations);
+        }
+    }
+
+    fn look(&self, stations: &[Station]) {
+        let sql = "SELECT collab.id, value ->> 'body' FROM collab, json_each(state, '$.managed.ledger.terms')";
+        for (collab, term) in stations.iter().flat_map(|station| station.disk.query(sql)) {
+            self.0.borrow_mut().entry(collab).or_default().insert(term);
+        }
+    }
+
+    /// Whether two terms have had one predecessor, or a forced one was refused because its
+    /// predecessor was still heard.
+    fn has_two_managers(&self, id: &str, stations: &[Station]) -> bool {
+        self.look(stations);
+        let bodies = self.0.borrow().get(id).cloned().unwrap_or_default();
+        let terms: Vec<Term> =
+            bodies.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
+        let predecessors: BTreeSet<_> = terms.iter().map(|term| term.previous).collect();
+        let sql = format!(
+            "SELECT station, cursor FROM receive_cursor WHERE collab = '{id}' AND cursor LIKE '%manager-alive%'"
+        );
+        let was_refused = stations.iter().any(|station| !station.disk.query(&sql).is_empty());
+        predecessors.len() < terms.len()
+            || (was_refused && terms.iter().any(|term| term.via == Via::Forced))
+    }
 }
 
 fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings) {

@@ -7,7 +7,8 @@ mod workload;
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use futures_util::future::{join_all, join3};
+use checkers::History;
+use futures_util::future::{join_all, join4};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -51,13 +52,14 @@ fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
         // With few other faults, more takeovers get through.
         let plagued = &stations[..dice.between(1, stations.len() as u64) as usize];
         let faults = nemesis::rage(&lan, plagued, &actors, dice.fork(), &diary, STORM);
-        join3(work(STORM), faults, nemesis::split(&lan, &stations, dice.fork(), &diary, STORM))
-            .await;
+        let (history, splits) =
+            (History::default(), nemesis::split(&lan, &stations, dice.fork(), &diary, STORM));
+        join4(work(STORM), faults, splits, history.record(&stations, STORM)).await;
         sleep(CALM).await;
 
         stations.iter().for_each(|station| station.disk.execute(tamper));
         let mut findings = Findings::default();
-        checkers::check(&stations, &actors, &diary, &mut findings).await;
+        checkers::check(&stations, &actors, &diary, &history, &mut findings).await;
         // Mail for the manager of a fork stays queued until a person decides.
         let decided =
             join_all(actors.iter().map(|actor| workload::terminate_forks(actor, &diary))).await;

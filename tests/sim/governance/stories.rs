@@ -230,6 +230,66 @@ fn undelivered_mail_follows_the_role_in_order_and_delivered_mail_does_not() {
 }
 
 #[test]
+fn mail_that_has_gone_to_the_next_manager_is_not_pushed_to_the_last() {
+    for is_forced in [false, true] {
+        simulate(async {
+            let (_lan, [ann, bo, cy]) =
+                people(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
+            let collab = gather(json!({"lasting": true}), &ann, &[&bo, &cy]).await;
+            if is_forced {
+                ann.station.crash().await
+            } else {
+                ann.close()
+            }
+            sleep(SECOND).await;
+            send(&cy, &collab, "deploy it").await;
+            sleep(10 * MINUTE).await;
+            if is_forced {
+                bo.consent("ws_take_over", json!({"collabId": collab})).await;
+                sleep(SECOND).await;
+                ann.station.start().await;
+            } else {
+                ann.resume();
+            }
+            sleep(MINUTE).await;
+            assert_eq!([&ann, &bo].map(|manager| pushes_with(manager, "deploy it")), [0, 1]);
+            assert_eq!(notices(&cy, "delivery-failed").await, 0);
+        });
+    }
+}
+
+#[test]
+fn a_send_that_a_handover_overtakes_is_not_called_failed() {
+    simulate(async {
+        let (_lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let al = ann.station.session("al");
+        sleep(SECOND).await;
+        let collab = gather(json!({}), &ann, &[&bo, &al]).await;
+        for pause in 0..30 {
+            let (manager, heir) = if pause % 2 == 0 { (&ann, &bo) } else { (&bo, &ann) };
+            let offer = manager
+                .ok("ws_handover", json!({"collabId": collab, "targetSessionId": heir.name}))
+                .await;
+            sleep(SECOND).await;
+            let late_send = async {
+                sleep(Duration::from_millis(2 * pause)).await;
+                send(&al, &collab, "in between").await
+            };
+            let (sent, _) = tokio::join!(
+                late_send,
+                heir.consent(
+                    "ws_handover",
+                    json!({"collabId": collab, "offerId": offer["offerId"]})
+                )
+            );
+            assert_ne!(sent["delivery"]["state"], "failed");
+            sleep(SECOND).await;
+        }
+        assert_eq!(notices(&al, "delivery-failed").await, 0);
+    });
+}
+
+#[test]
 fn mail_that_no_manager_will_get_is_reported_as_failed() {
     simulate(async {
         let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;

@@ -1,0 +1,155 @@
+//! Linked stations tell each other which ledger they hold, so that none stays behind unnoticed.
+
+use super::{Managed, chain::Chain};
+use crate::{
+    collab::Step,
+    protocol::{
+        ids::StationId,
+        ledger::{Sealed, SeatState},
+        peer::{Hint, Payload, Refusal},
+        term::Standing,
+    },
+};
+
+impl Managed {
+    pub(super) fn introduce_fellows(&self, step: &mut Step, teller: StationId) {
+        let (world, stations) = (step.world, self.seated_stations());
+        for contact in
+            self.state.ledger.iter().flat_map(|ledger| &ledger.contacts).take(super::MAX_SEATS)
+        {
+            let station = contact.key.id();
+            let is_news = world.contact(station).is_none_or(|known| {
+                (known.address, known.link_port) != (contact.address, contact.link_port)
+            });
+            if is_news
+                && station != world.me
+                && stations.contains(&station)
+                && !world.reaches(station)
+            {
+                step.introduce(world.as_told_by(teller, contact.clone()));
+            }
+        }
+    }
+
+    pub(super) fn follow_links(&mut self, step: &mut Step) {
+        self.thaw_if_manager_answers(step);
+        if self.memory.contests.values().any(|contest| !contest.is_over) {
+            step.reconsider();
+        }
+        // The book of known hosts may have lost what it was last told.
+        if self.state.seats.has_member()
+            && self
+                .partners(step.world.me)
+                .iter()
+                .any(|station| step.world.contact(*station).is_none())
+        {
+            self.introduce_fellows(step, self.state.home);
+        }
+    }
+
+    /// Tells each partner which ledger this station holds, once for each link and each `Compare`.
+    pub(super) fn tell_standing(&mut self, step: &mut Step) {
+        let has_part = self.state.seats.has_member() || self.is_host(step.world);
+        let standing = self
+            .standing()
+            .filter(|_| has_part && self.state.replica.sealed.is_some() && !self.is_forked());
+        let seated = self.seated_stations();
+        let mut linked = self.partners(step.world.me);
+        linked.retain(|station| {
+            standing.is_some() && seated.contains(station) && step.world.reaches(*station)
+        });
+        for station in linked.difference(&self.memory.told_standing) {
+            standing.into_iter().for_each(|standing| step.hint(*station, Hint::Standing(standing)));
+        }
+        self.memory.told_standing = linked;
+    }
+
+    pub(super) fn on_standing(&mut self, step: &mut Step, from: StationId, theirs: Standing) {
+        let (state, replica) = (&self.state, &self.state.replica);
+        let Some((ours, chain)) = self
+            .standing()
+            .zip(state.ledger.as_ref().and_then(|ledger| Chain::of(state.id, ledger)))
+        else {
+            return;
+        };
+        let is_ancestor = chain.contains(theirs.term);
+        let has_stopped = self.is_forked()
+            || replica.is_terminated
+            || state.ledger.as_ref().is_some_and(|ledger| ledger.forked);
+        if !has_stopped && theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number) {
+            // It answers with its ledger.
+            if !self.has_ended() {
+                step.hint(from, Hint::Standing(ours));
+            }
+        } else if has_stopped && theirs.term != ours.term {
+            // The other branch may go on, and still count the seats here.
+            for session in
+                state.seats.members().into_iter().filter(|_| self.has_ended() || from != state.home)
+            {
+                step.post(from, Payload::Leave { session });
+            }
+        } else if !ours.is_after(&theirs) && is_ancestor {
+            // A seat here may have failed to return since this ledger came.
+            if from == state.home && !self.has_ended() {
+                state.ledger.iter().for_each(|ledger| self.reconcile(step, ledger));
+            }
+        } else if self.seated_stations().contains(&from) {
+            replica
+                .sealed
+                .iter()
+                .for_each(|sealed| step.post(from, Payload::Ledger(sealed.clone())));
+        } else {
+            let is_unseen = |sealed: &&Sealed| {
+                sealed
+                    .read()
+                    .is_some_and(|ledger| !is_ancestor || ledger.manager_term > theirs.number)
+            };
+            match replica.deposition.as_ref().filter(is_unseen) {
+                Some(sealed) => step.post(from, Payload::Ledger(sealed.clone())),
+                None => step.hint(from, Hint::Unseated(theirs)),
+            }
+        }
+    }
+
+    pub(super) fn on_unseated(&mut self, step: &mut Step, standing: Standing) {
+        if self.standing() == Some(standing) && !self.has_ended() && !self.is_host(step.world) {
+            for session in self.state.seats.members() {
+                self.lose_seat(step, &session, "the manager's station removed it");
+                step.save();
+            }
+        }
+    }
+
+    /// A station of release 0.1 cannot follow the role to another station, and takes a ledger only
+    /// from this one. So this one tells it that its seats are gone.
+    pub(super) fn on_handover_refused(&self, step: &mut Step, to: StationId, sealed: &Sealed) {
+        let is_own = sealed.seal.is_some_and(|seal| seal.key.id() == step.world.me);
+        let Some(mut ledger) = sealed.read().filter(|ledger| is_own && ledger.manager.is_some())
+        else {
+            return;
+        };
+        ledger.manager = None;
+        let there = ledger.members.iter_mut().filter(|member| member.who.seat.station == to);
+        there.for_each(|member| member.state = SeatState::Left);
+        step.post(to, Payload::Ledger(Sealed::new(&step.world.signer, self.state.id, &ledger)));
+    }
+
+    /// On the host.
+    pub(super) fn on_ledger_bounced(
+        &mut self,
+        step: &mut Step,
+        to: StationId,
+        sealed: &Sealed,
+        refusal: Refusal,
+    ) {
+        let is_latest = self.state.replica.sealed.as_ref() == Some(sealed);
+        match refusal {
+            Refusal::ManagerAlive => self.fork(step),
+            Refusal::UnknownCollab | Refusal::CollabEnded | Refusal::SeatLeft if is_latest => {
+                self.unseat_station(step, to)
+            }
+            Refusal::Stale if is_latest => _ = self.memory.told_standing.remove(&to),
+            _ => {}
+        }
+    }
+}
