@@ -109,7 +109,7 @@ impl Forum {
         if from == entry.signer() {
             self.roundabout.remove(&from);
         } else {
-            self.roundabout.insert(entry.signer());
+            self.roundabout.insert(entry.signer(), from);
         }
         self.enter(step, &mut fitting, Duration::from_millis(*age_ms));
         Ok(true)

@@ -11,7 +11,10 @@ mod roster;
 mod state;
 mod view;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub use state::State;
 pub use view::{ForumView, PostRow};
@@ -61,8 +64,8 @@ pub struct Forum {
     log: Log,
     /// Old posts are coming in, so younger ones are part of the same catch-up.
     is_catching_up: bool,
-    /// Stations whose last entry came through another.
-    roundabout: BTreeSet<StationId>,
+    /// Stations whose last entry came through another, and that other.
+    roundabout: BTreeMap<StationId, StationId>,
 }
 
 impl Forum {
@@ -78,7 +81,7 @@ impl Forum {
             state,
             log: Log::new(id, tip),
             is_catching_up: false,
-            roundabout: BTreeSet::new(),
+            roundabout: BTreeMap::new(),
         }
     }
 

@@ -150,8 +150,11 @@ impl Forum {
 
     /// Sends signed receipts by way of a member's station that has a link with the author's.
     pub(super) fn vouch(&self, step: &mut Step, to: StationId, receipts: &[Receipt]) {
-        let may_be_cut = !step.world.reaches(to) || self.roundabout.contains(&to);
-        if let Some(way) = self.log.ways_to(to).next().filter(|_| may_be_cut) {
+        let came_by = self.roundabout.get(&to);
+        let may_be_cut = !step.world.reaches(to) || came_by.is_some();
+        // Any other way may have been cut too, without that being noticed yet.
+        let way = self.log.ways_to(to).max_by_key(|way| Some(way) == came_by);
+        if let Some(way) = way.filter(|_| may_be_cut) {
             let receipts = receipts.to_vec();
             step.hint(
                 way,

@@ -64,6 +64,20 @@ fn a_post_and_its_receipt_pass_through_a_third_station_at_once() {
 }
 
 #[test]
+fn a_receipt_goes_back_the_way_that_its_post_came() {
+    simulate(async {
+        let (lan, [ann, bo, cy, di, ed]) = people(["ann", "bo", "cy", "di", "ed"], json!({})).await;
+        let (others, spokes) = ([&bo, &cy, &di, &ed], [&ann, &cy, &di, &ed]);
+        let forum = gather(json!({"mode": "forum"}), &ann, &others).await;
+        sleep(MINUTE).await;
+        spokes.iter().for_each(|spoke| cut(&lan, spoke, &spokes));
+        let sent = send(&ann, &forum, "while every link still looks alive").await;
+        sleep(MINUTE).await;
+        assert_eq!(stages(&ann, &sent).await, ["bo pushed", "cy pushed", "di pushed", "ed pushed"]);
+    });
+}
+
+#[test]
 fn a_short_absence_is_pushed_and_a_long_one_is_one_line() {
     simulate(async {
         let (lan, [ann, bo, cy], forum) = trio(json!({})).await;
