@@ -1,6 +1,10 @@
 //! What the actors of one core know of each other and of the machine.
 
-use std::{ops::Deref, path::PathBuf, sync::Arc};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use arc_swap::ArcSwap;
 use futures_util::future::BoxFuture;
@@ -14,12 +18,13 @@ use crate::{
     discovery::Discovery,
     dispatch::{Mirror, RulesFile},
     gateway::Gateway,
+    memory::Memory,
     net::{Counters, Network},
     peer::{self, Peers},
-    protocol::{ids::StationId, signed::Signer},
+    protocol::{ids::StationId, ipc::HookReport, signed::Signer},
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
-    store::{Disk, Scratch, Store},
+    store::{Disk, OpenError, Scratch, Store},
     supervisor::Supervisor,
 };
 
@@ -48,6 +53,12 @@ pub trait Machine: Send + Sync {
     fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, std::io::Result<()>>;
 
     fn resources(&self) -> BoxFuture<'static, Resources>;
+
+    /// The memory's store in `dir`, which is created if need be.
+    fn open_memory(&self, dir: &Path) -> Result<rusqlite::Connection, OpenError>;
+
+    /// The reports of hooks that no core answered, oldest first. Each is given once.
+    fn take_missed_hooks(&self) -> Vec<HookReport>;
 }
 
 #[derive(Default, Serialize)]
@@ -68,6 +79,7 @@ pub struct Whereabouts {
     pub endpoint: String,
     pub data_dir: PathBuf,
     pub config_file: PathBuf,
+    pub home: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -89,6 +101,7 @@ pub struct Shared {
     pub seats: Addr<Seats>,
     pub collabs: Addr<Collabs>,
     pub mirror: Addr<Mirror>,
+    pub(crate) memory: Addr<Memory>,
     pub gateway: Addr<Gateway>,
 }
 
@@ -117,6 +130,7 @@ impl Hub {
             seats: Addr::default(),
             collabs: Addr::default(),
             mirror: Addr::default(),
+            memory: Addr::default(),
             gateway: Addr::default(),
         }))
     }
@@ -132,7 +146,10 @@ impl Hub {
     /// Reads the config file again, and tells those who care if anything has changed.
     pub fn reload_config(&self) {
         let new = Arc::new(self.config().reloaded(self.env.machine.read_config()));
-        if self.config.swap(new.clone()) != new {
+        let old = self.config.swap(new.clone());
+        if old != new {
+            let fresh = new.problems.iter().filter(|problem| !old.problems.contains(problem));
+            fresh.for_each(|problem| tracing::warn!("config.json: {problem}"));
             self.peers.tell(peer::Msg::Changed);
             self.collabs.tell(collab::Msg::WorldChanged);
         }

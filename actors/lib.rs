@@ -13,6 +13,7 @@ pub mod gateway;
 mod hub;
 mod log;
 mod managed;
+pub mod memory;
 pub mod net;
 mod peer;
 pub mod protocol;

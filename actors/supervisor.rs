@@ -116,6 +116,7 @@ impl Actor for Supervisor {
         launch(cx, &hub.seats, &hub).await?;
         launch(cx, &hub.collabs, &hub).await?;
         launch(cx, &hub.mirror, &hub).await?;
+        launch(cx, &hub.memory, &hub).await?;
         launch(cx, &hub.gateway, &hub).await?;
         Ok(Self { hub, lifetime, clients: 0 })
     }

@@ -4,6 +4,8 @@ mod bridge;
 mod cli;
 mod core;
 mod ipc;
+mod missed;
+mod project;
 mod root;
 
 use std::process::ExitCode;

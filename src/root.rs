@@ -8,8 +8,9 @@ use std::{
 };
 
 use actors::{
+    config::{Config, ConfigError, expand_home},
     gateway::Token,
-    protocol::{time::Timestamp, to_json},
+    protocol::{text::Name, time::Timestamp, to_json},
 };
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -28,15 +29,9 @@ pub struct DataRoot {
 
 impl DataRoot {
     pub fn locate() -> anyhow::Result<Self> {
-        let home = std::env::home_dir();
-        let default = home.as_ref().map(|home| home.join(".waystation"));
-        // A client's config passes variables on without a shell to expand them.
-        let expand = |dir: PathBuf| match (dir.strip_prefix("~"), &home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => dir,
-        };
+        let default = std::env::home_dir().map(|home| home.join(".waystation"));
         let chosen = std::env::var_os("WAYSTATION_HOME").filter(|dir| !dir.is_empty());
-        let dir = chosen.map(PathBuf::from).map(expand).or(default.clone());
+        let dir = chosen.map(PathBuf::from).map(expand_home).or(default.clone());
         let dir =
             std::path::absolute(dir.context("there is no home folder; set WAYSTATION_HOME")?)?;
         Ok(Self { is_default: Some(&dir) == default.as_ref(), dir })
@@ -44,6 +39,11 @@ impl DataRoot {
 
     pub fn config_file(&self) -> PathBuf {
         self.dir.join("config.json")
+    }
+
+    pub fn read_config(&self) -> Result<Config, ConfigError> {
+        let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
+        Config::parse(&read_if_there(&self.config_file())?, &host_name)
     }
 
     pub fn run_dir(&self) -> PathBuf {
@@ -112,6 +112,13 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
 pub fn set_aside(path: &Path) -> io::Result<()> {
     let now = Timestamp::from(std::time::SystemTime::now()).millis();
     fs::rename(path, path.with_added_extension(format!("before-{now}")))
+}
+
+pub fn read_if_there(path: &Path) -> io::Result<Vec<u8>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        read => read,
+    }
 }
 
 /// Reads a text that a person wrote, unless it is far too large to be one.

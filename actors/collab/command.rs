@@ -16,7 +16,8 @@ use crate::{
             CollabId, EntryId, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
             StationId,
         },
-        mail::{Message, MessageType, Why},
+        mail::{Author, Message, MessageType, Why},
+        memory::Packed,
         task::{TaskId, Work},
         text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
         time::Timestamp,
@@ -45,6 +46,7 @@ pub enum Command {
     Remove(String),
     End,
     View(Page),
+    Share(Arc<Share>),
     /// Only for a managed collab.
     Govern(Motion),
     Dispatch(Order),
@@ -70,6 +72,12 @@ pub struct Founding {
     pub topic: Topic,
     pub lasting: bool,
     pub invitees: Vec<Invitee>,
+}
+
+/// Records of working memory for the collab's log.
+pub struct Share {
+    pub author: Author,
+    pub records: Vec<Packed>,
 }
 
 #[derive(Clone, Copy)]

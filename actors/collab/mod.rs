@@ -20,6 +20,7 @@ use crate::{
     directory::Ties,
     dispatch::{self, Order},
     hub::Hub,
+    memory,
     net::Count,
     peer,
     protocol::{
@@ -37,7 +38,8 @@ use door::Door;
 
 pub use actor::{CollabMsg, Request, Watcher};
 pub use command::{
-    Addressed, Answer, Ask, Caller, Command, Denial, Draft, Founding, Invitee, Outcome, Page, Which,
+    Addressed, Answer, Ask, Caller, Command, Denial, Draft, Founding, Invitee, Outcome, Page,
+    Share, Which,
 };
 pub use door::Asked;
 pub use mode::{Mode, ModeName, ModeTimer, Rows, Saved};
@@ -90,6 +92,21 @@ pub struct Collabs {
     door: Door,
 }
 
+/// Runs a command once, however often the collab or the store restarts meanwhile.
+pub async fn ask(
+    hub: &Hub,
+    id: CollabId,
+    session: SessionId,
+    command: Command,
+) -> Result<Result<Outcome, Denial>, Gone> {
+    let (caller, call) = (Caller { session, consent: None }, CallId(hub.new_uuid()));
+    let request = |reply| {
+        let (caller, command) = (caller.clone(), command.clone());
+        Msg::Call(id, Request { caller, call, repeat: true, command, watcher: None, reply })
+    };
+    hub.collabs.insist(hub.time(), request).await
+}
+
 /// Asks the dispatch group something that is safe to ask twice. None if there is no group.
 pub async fn ask_group(
     hub: &Hub,
@@ -97,12 +114,7 @@ pub async fn ask_group(
     order: Order,
 ) -> Result<Option<dispatch::Answer>, Gone> {
     let Some(id) = hub.collabs.insist(hub.time(), Msg::Group).await? else { return Ok(None) };
-    let (caller, call) = (Caller { session, consent: None }, CallId(hub.new_uuid()));
-    let request = |reply| {
-        let (caller, command) = (caller.clone(), Command::Dispatch(order.clone()));
-        Msg::Call(id, Request { caller, call, repeat: true, command, watcher: None, reply })
-    };
-    match hub.collabs.insist(hub.time(), request).await? {
+    match ask(hub, id, session, Command::Dispatch(order)).await? {
         Ok(Outcome::Dispatch(answer)) => Ok(Some(answer)),
         _ => Err(Gone),
     }
@@ -164,6 +176,9 @@ impl Actor for Collabs {
             }
             Msg::Changed(summary) => {
                 self.actor(cx, summary.id);
+                if self.summaries.get(&summary.id).is_none_or(|old| old.seats != summary.seats) {
+                    self.hub.memory.tell(memory::Msg::Follow(summary.id));
+                }
                 self.note(summary);
                 self.publish();
             }

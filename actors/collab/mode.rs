@@ -123,7 +123,7 @@ pub struct Rows {
 impl Saved {
     pub fn revive(self, rows: Rows) -> Box<dyn Mode> {
         match self {
-            Self::Managed(state) => Box::new(Managed::revive(*state, rows.board)),
+            Self::Managed(state) => Box::new(Managed::revive(*state, rows)),
             Self::Forum(state) => Box::new(Forum::revive(*state, rows.log)),
             Self::Dispatch(state) => Box::new(Group::revive(*state, rows)),
         }

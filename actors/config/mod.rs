@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod edit;
+mod memory;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use reader::Reader;
 
 pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_flag;
+pub use memory::{MemoryConfig, expand_home};
 pub use reader::ConfigError;
 
 pub const DEFAULT_PORT: u16 = 7321;
@@ -39,6 +41,7 @@ pub struct Config {
     pub consent: ConsentForm,
     pub dialog_patience: Duration,
     pub dispatch: DispatchConfig,
+    pub memory: MemoryConfig,
     /// 0: no limit.
     pub max_reply_chain: u32,
     pub scan_window: Duration,
@@ -119,7 +122,8 @@ impl Config {
     /// A bad value takes its default and is named in `problems`; only bad syntax is an error.
     pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
         let mut file = Reader::new(bytes)?;
-        for section in ["dispatch", "dispatch.message_limits", "dispatch.resource_guard"] {
+        for section in ["dispatch", "dispatch.message_limits", "dispatch.resource_guard", "memory"]
+        {
             file.open_section(section);
         }
         let name = file.text::<Name>("identityName");
@@ -147,6 +151,7 @@ impl Config {
                 .span("consentDialogMs", 10 * MINUTE)
                 .unwrap_or(Duration::from_secs(110)),
             dispatch: DispatchConfig::read(&mut file),
+            memory: MemoryConfig::read(&mut file),
             max_reply_chain: file.number("maxReplyChain", 0..=u32::MAX).unwrap_or(50),
             scan_window: file.span("scanWindowMs", MINUTE).unwrap_or(Duration::from_millis(600)),
             seat_grace: file.span("sessionSeatGraceMs", 365 * DAY).unwrap_or(MINUTE),
@@ -167,6 +172,14 @@ impl Config {
 
     pub fn is_past_chain_limit(&self, hop: u32) -> bool {
         self.max_reply_chain != 0 && hop > self.max_reply_chain
+    }
+
+    /// The keys under `memory` that have bad values, each with the cause.
+    pub fn memory_problems(&self) -> impl Iterator<Item = (&str, &str)> {
+        let problems = self.problems.iter().flat_map(|problem| problem.split_once(": "));
+        problems.filter_map(|(key, cause)| {
+            Some((key.strip_prefix("memory.").or((key == "memory").then_some(key))?, cause))
+        })
     }
 
     /// What a running core makes of the file as it is now.

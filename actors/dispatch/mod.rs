@@ -29,11 +29,12 @@ pub use sweeps::Timer;
 pub use table::Task;
 pub use view::{GroupSummary, Overview, TaskPage};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Rows, Saved, Step, Summary},
     directory::World,
+    log::Log,
     managed::Motion,
     protocol::{
         error::{Code, Failure},
@@ -55,6 +56,7 @@ pub struct Group {
     /// Stored row by row, apart from the state, as are the acks.
     table: Table,
     acks: BTreeMap<AckKey, PendingAck>,
+    log: Log,
     watches: Watches,
     /// Later than the stored one, which is not worth a commit for each call.
     master_seen_at: Timestamp,
@@ -73,9 +75,10 @@ impl Group {
         Self::revive(State::new(id, name, master), Rows::default())
     }
 
-    pub fn revive(state: State, Rows { tasks, acks, .. }: Rows) -> Self {
+    pub fn revive(state: State, Rows { tasks, acks, log, .. }: Rows) -> Self {
         Self {
             master_seen_at: state.master_seen_at,
+            log: Log::new(state.id, log),
             state,
             table: Table::new(tasks),
             acks: acks.into_iter().collect(),
@@ -190,6 +193,10 @@ impl Mode for Group {
                 return Ok(Outcome::Dispatch(Answer::Tasks(Box::new(
                     self.page(world, session, &page)?,
                 ))));
+            }
+            Command::Share(share) => {
+                self.standing(world, session)?;
+                self.log.share(step, &share, &BTreeSet::new());
             }
             Command::Mute(muted) => self.mute(step, session, muted)?,
             Command::Leave => self.leave(step, session)?,

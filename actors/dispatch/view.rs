@@ -59,6 +59,22 @@ pub struct Overview {
     /// Open tasks or details were left out. The ledger has them.
     #[serde(default, skip_serializing_if = "is_false")]
     more: bool,
+    #[serde(skip)]
+    open: usize,
+}
+
+impl Overview {
+    /// A line that names the reader's open tasks, if it has any.
+    pub fn open_tasks(&self) -> Option<String> {
+        let first: Vec<_> = self
+            .tasks
+            .iter()
+            .take(5)
+            .map(|task| format!("{} ({})", task.task_id, task.status))
+            .collect();
+        (self.open > 0)
+            .then(|| format!("Open tasks: {}. From the first: {}.", self.open, first.join(", ")))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -171,6 +187,7 @@ impl Group {
             tasks: Vec::new(),
             recent_results: Vec::new(),
             more: true,
+            open: 0,
         };
         let is_person = world.sessions.get(session).is_some_and(|s| s.kind == SessionKind::Command);
         let sees_all = seat == *master || (is_person && !self.state.workers.contains_key(&seat));
@@ -189,6 +206,7 @@ impl Group {
             results.iter().chain(open.iter().take(OVERVIEW_TASKS)).copied().collect();
         let (mut rows, is_whole) =
             fit(&wanted, room.saturating_sub(size(&overview)).max(LEAST_TASK_CHARS));
+        overview.open = open.len();
         overview.tasks = rows.split_off(results.len().min(rows.len()));
         (overview.recent_results, overview.more) = (rows, !is_whole || open.len() > OVERVIEW_TASKS);
         overview

@@ -63,7 +63,7 @@ impl Forum {
             Act::Seat { .. } => self.on_seated(step, fitting),
             Act::Leave => self.on_left(step, fitting),
             Act::End if !had_ended => self.on_ended(step, fitting),
-            Act::End | Act::Rename { .. } | Act::Unknown => {}
+            Act::End | Act::Memory(_) | Act::Rename { .. } | Act::Unknown => {}
         }
         if self.has_ended() {
             self.state.open_until =

@@ -28,7 +28,7 @@ use crate::{
         error::{Code, Failure},
         ids::{CollabId, SessionId, StationId},
         ledger::Birth,
-        log::Aged,
+        log::{Aged, Shared},
         mail::Receipt,
         peer::{Hint, Payload, Refusal},
         query::{Query, Response},
@@ -140,6 +140,12 @@ impl Mode for Forum {
             Command::View(_) => return Ok(self.view(step.world, session)?),
             Command::MayInvite => return Ok(self.check_member(session).map(|()| Outcome::Done)?),
             Command::Send(draft) => return Ok(self.post(step, session, &draft)?),
+            Command::Share(share) => {
+                let (place, _) = self.as_member(step.world, session)?;
+                Shared::pack(&share.author, &share.records)
+                    .for_each(|act| _ = self.write(step, Some(place), act, &[]));
+                return Ok(Outcome::Done);
+            }
             Command::Dispatch(_) => {
                 return Err(Code::ModeUnsupported.because("This is no dispatch group.").into());
             }

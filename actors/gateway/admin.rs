@@ -5,6 +5,7 @@ use crate::{
     directory::LinkState,
     discovery,
     hub::Hub,
+    memory::orders,
     peer::{self, Edit},
     protocol::{
         error::{Code, Failure},
@@ -22,6 +23,9 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Stop => {
             hub.supervisor.tell(supervisor::Msg::Stop);
             return Ok(AdminAnswer::Stopping);
+        }
+        Admin::Memory { project, order } => {
+            return orders::run(hub, project, order).await.map(AdminAnswer::Written);
         }
         Admin::Peers => return Ok(rows(hub, |_| true)),
         Admin::AddPeer { host } => (probe(hub, &host).await?, Edit::Keep),

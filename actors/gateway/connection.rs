@@ -5,10 +5,14 @@ use std::{collections::BTreeMap, io, time::Duration};
 use tokio::{sync::mpsc, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
 
-use super::{Channel, ConnectionId, Msg, admin};
+use super::{
+    Channel, ConnectionId, Msg, admin,
+    hooks::{self, Answered},
+};
 use crate::{
     collab,
     hub::Hub,
+    memory::Offer,
     protocol::{
         error::{Code, Failure},
         ids::{CallId, SessionId},
@@ -48,6 +52,8 @@ pub struct Connection {
     session: Option<(SessionId, Addr<Seat>)>,
     calls: BTreeMap<CallId, AbortHandle>,
     handovers: BTreeMap<HandoverId, Handover>,
+    /// What a hook has been given of the memory.
+    offer: Option<Offer>,
     /// Cuts waits short when the core stops.
     stopping: CancellationToken,
     drained: Option<Reply<()>>,
@@ -68,6 +74,7 @@ impl Actor for Connection {
             session: None,
             calls: BTreeMap::new(),
             handovers: BTreeMap::new(),
+            offer: None,
             stopping: CancellationToken::new(),
             drained: None,
         })
@@ -201,14 +208,16 @@ impl Connection {
             ToCore::Cancel { call } => self.calls.remove(&call).iter().for_each(AbortHandle::abort),
             ToCore::Settle { handover, written } => {
                 self.handovers.remove(&handover).into_iter().for_each(|held| held.settle(written));
+                self.offer.take().filter(|_| written).into_iter().for_each(Offer::written);
             }
             ToCore::Hook(report) => {
-                let asked = self.hub.seats.ask(|reply| seat::Msg::Hook(report, reply)).await;
-                let Ok((answer, handover)) = asked else {
+                let Ok(Answered { answer, mail, memory }) = hooks::answer(&self.hub, report).await
+                else {
                     cx.finish();
                     return Ok(());
                 };
-                self.hold(handover);
+                self.hold(mail);
+                self.offer = memory;
                 self.send(cx, ToClient::HookAnswer(answer));
             }
             ToCore::Admin { request } => match admin::run(&self.hub, request).await {

@@ -3,11 +3,13 @@
 mod admin;
 mod channel;
 mod connection;
+mod hooks;
 
 use std::{collections::BTreeMap, time::Duration};
 
 pub use channel::{Channel, Io, Token};
 pub(crate) use connection::{Connection, ConnectionMsg};
+pub(crate) use hooks::replay_missed_hooks;
 
 use crate::{
     hub::Hub,

@@ -6,6 +6,7 @@
 
 mod node;
 mod sync;
+mod vouched;
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
@@ -139,6 +140,7 @@ impl Log {
         self.fellows.got(id);
         step.excerpt.nodes.insert(*id, node.clone());
         let (id, node, signed, written) = (*id, node.clone(), signed.clone(), step.world.now - age);
-        step.append(Appended { id, node, replaces, posts: tip.posts, written, msg_id, signed });
+        let (posts, is_memory) = (tip.posts, matches!(entry.act, Act::Memory(_)));
+        step.append(Appended { id, node, replaces, posts, written, msg_id, is_memory, signed });
     }
 }

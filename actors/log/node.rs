@@ -75,6 +75,7 @@ pub struct Appended {
     pub posts: u32,
     pub written: Timestamp,
     pub msg_id: Option<MsgId>,
+    pub is_memory: bool,
     pub signed: Signed<Entry>,
 }
 

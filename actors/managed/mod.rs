@@ -16,6 +16,7 @@ mod motion;
 mod replica;
 mod rivals;
 mod routing;
+mod sharing;
 mod standing;
 mod state;
 #[cfg(test)]
@@ -34,8 +35,11 @@ pub use timers::Timer;
 pub use view::LedgerView;
 
 use crate::{
-    collab::{Caller, Command, Denial, Mode, ModeName, ModeTimer, Outcome, Saved, Step, Summary},
+    collab::{
+        Caller, Command, Denial, Mode, ModeName, ModeTimer, Outcome, Rows, Saved, Step, Summary,
+    },
     directory::World,
+    log::Log,
     protocol::{
         error::{Code, Failure},
         ids::{CollabId, SeatId, SessionId, StationId, TermId},
@@ -59,6 +63,7 @@ pub struct Managed {
     state: State,
     /// Stored entry by entry, apart from the state.
     board: VecDeque<BoardEntry>,
+    log: Log,
     memory: Memory,
 }
 
@@ -86,18 +91,18 @@ impl Managed {
     pub fn new(birth: Birth, name: Name, topic: Topic) -> Self {
         Self::revive(
             State { birth: Some(birth), ..State::new(birth.id(), birth.origin, name, topic) },
-            Vec::new(),
+            Rows::default(),
         )
     }
 
     /// A collab that a session here is about to ask to join.
     pub fn heard_of(id: CollabId, home: StationId, name: Name) -> Self {
         let topic = Line::fitted(name.as_str());
-        Self::revive(State::new(id, home, name, topic), Vec::new())
+        Self::revive(State::new(id, home, name, topic), Rows::default())
     }
 
-    pub fn revive(state: State, board: Vec<BoardEntry>) -> Self {
-        Self { state, board: board.into(), memory: Memory::default() }
+    pub fn revive(state: State, Rows { board, log, .. }: Rows) -> Self {
+        Self { log: Log::new(state.id, log), state, board: board.into(), memory: Memory::default() }
     }
 
     fn is_host(&self, world: &World) -> bool {
@@ -145,6 +150,7 @@ impl Managed {
         if !self.has_ended() {
             self.follow_manager(step);
             self.tell_standing(step);
+            self.follow_log(step);
         }
     }
 }
@@ -169,6 +175,7 @@ impl Mode for Managed {
                 return Ok(self.as_acting_manager(world, session).map(|_| Outcome::Done)?);
             }
             Command::Send(draft) => return Ok(self.send(step, session, &draft)?),
+            Command::Share(share) => return Ok(self.share(step, session, &share)?),
             Command::Dispatch(_) => {
                 return Err(Code::ModeUnsupported.because("This is no dispatch group.").into());
             }
@@ -217,6 +224,7 @@ impl Mode for Managed {
                 self.on_invite(step, from, &invite)?;
             }
             _ if self.has_ended() => return Err(Refusal::CollabEnded),
+            Payload::Entry { entry, .. } => return self.on_entry(step, from, entry),
             // The host has the board first hand.
             Payload::Board { entry } if from_host && !to_host => return self.on_board(step, entry),
             Payload::NewBoard {} if from_host && !to_host => self.on_new_board(step),
@@ -307,6 +315,7 @@ impl Mode for Managed {
             Hint::Presence(seats) if from == self.state.home => {
                 self.memory.presence = seats.into_iter().take(MAX_SEATS).collect();
             }
+            Hint::Log(gossip) => return self.on_gossip(step, from, gossip),
             Hint::Standing(theirs) => self.on_standing(step, from, theirs),
             Hint::Unseated(standing) if from == self.state.home => self.on_unseated(step, standing),
             _ => return Err(Refusal::NotEntitled),

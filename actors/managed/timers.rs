@@ -7,6 +7,7 @@ use crate::{
     protocol::{
         ids::{InviteId, OfferId, SeatId, StationId, TermId},
         ledger::{Change, FreezeReason, SeatState},
+        log::Arrival,
     },
     runtime::Due,
     seating,
@@ -33,8 +34,10 @@ pub enum Timer {
     Offered(OfferId),
     /// A forced term has waited long enough for its predecessor to turn out silent, or to yield.
     Contest(TermId),
-    /// Linked stations tell each other which ledger they hold.
+    /// Linked stations tell each other which ledger and log they hold.
     Compare,
+    /// This request for a page of the log has had no answer.
+    Page(u32),
 }
 
 impl Managed {
@@ -80,6 +83,11 @@ impl Managed {
         if !self.memory.told_standing.is_empty() {
             timers.push((Timer::Compare, Due::In(config.sync_interval)));
         }
+        timers.extend(
+            self.log
+                .awaited_page()
+                .map(|(serial, patience)| (Timer::Page(serial), Due::In(patience))),
+        );
         if self.is_host(world) {
             timers.extend(ledger.present().filter_map(|member| {
                 match (member.state, &member.who.seat) {
@@ -103,8 +111,12 @@ impl Managed {
         match timer {
             Timer::Compare => {
                 self.memory.told_standing.clear();
+                if self.log.last() > Arrival::default() {
+                    self.log.tell_heads(step);
+                }
                 return self.memory.passed_over.clear();
             }
+            Timer::Page(_) => return self.log.on_page_overdue(step),
             Timer::Contest(term) => return self.on_contest_over(step, term),
             Timer::Seating(timer) => self.on_seating_timer(step, timer),
             Timer::Request(request) => self.state.requests.retain(|open| open.id != request),

@@ -86,6 +86,7 @@ pub enum Code {
     EvidenceNotAllowed,
     AcceptanceNotAllowed,
     RequireAckNotAllowed,
+    MemoryDisabled,
     #[serde(other)]
     InternalError,
 }
@@ -206,6 +207,7 @@ impl Code {
             Self::EvidenceNotAllowed => "Send evidence with type result.",
             Self::AcceptanceNotAllowed => "Only a task has acceptance.",
             Self::RequireAckNotAllowed => "Only a task can ask for an ack.",
+            Self::MemoryDisabled => "Your user can set memory.enabled in config.json.",
             Self::InternalError => "Try again. The core's log has the cause.",
         }
     }

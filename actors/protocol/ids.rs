@@ -10,7 +10,7 @@ use super::serde_as_text;
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected {0}")]
-pub struct BadId(&'static str);
+pub struct BadId(pub(super) &'static str);
 
 /// The first `N` bytes of the SHA-256 of `parts`.
 pub(crate) fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {

@@ -1,6 +1,6 @@
 //! Frames between the core and its local clients: bridges, hooks and the command line.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +8,12 @@ use super::{
     consent::{Dialog, Question},
     error::Failure,
     ids::{CallId, MsgId, Nonce, SessionId, StationId},
+    memory::{Cue, Project},
     session::{Attendance, Duty, Presence, Wake},
     text::Name,
     time::Timestamp,
 };
+use crate::memory::{orders::Order, write::Written};
 
 /// A longer frame is refused by its length prefix.
 pub const MAX_FRAME_BYTES: usize = 1024 * 1024;
@@ -111,13 +113,14 @@ pub struct Profile {
     pub duty: Option<Duty>,
     #[serde(default)]
     pub attendance: Attendance,
+    pub project: Option<Arc<Project>>,
 }
 
 impl Profile {
     /// Of a session whose client has not said more.
     pub fn named(name: Name) -> Self {
-        let (presence, wake, duty, attendance) = Default::default();
-        Self { name, presence, wake, duty, attendance }
+        let (presence, wake, duty, attendance, project) = Default::default();
+        Self { name, presence, wake, duty, attendance, project }
     }
 }
 
@@ -184,6 +187,7 @@ pub struct HookReport {
     pub session: SessionId,
     pub hook_key: Option<String>,
     pub event: HookEvent,
+    pub memory: Option<Cue>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -227,6 +231,7 @@ pub enum Admin {
     AddPeer { host: String },
     SetTrust { station: String, trust: Trust },
     ForgetPeer { station: String },
+    Memory { project: Project, order: Order },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -235,6 +240,7 @@ pub enum AdminAnswer {
     Health(CoreHealth),
     Stopping,
     Peers(Vec<PeerRow>),
+    Written(Written),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     ids::{CollabId, EntryId, InviteId, MsgId, Nonce, SessionId, StationId},
     mail::{Author, Message, Receipt},
+    memory::Packed,
     peer::{Contact, Names},
     signed::{Signable, Signed},
     text::{Name, Topic},
@@ -15,7 +16,7 @@ use super::{
 pub struct Entry {
     /// The heads that its author knew.
     pub parents: Vec<EntryId>,
-    /// The entry that seated its author. None in the first.
+    /// In a forum, the entry that seated its author. None in the first.
     pub seat: Option<EntryId>,
     /// By its author's clock, and only for display.
     pub ts: Timestamp,
@@ -51,6 +52,7 @@ pub enum Act {
         contact: Contact,
     },
     Post(Post),
+    Memory(Shared),
     Rename {
         names: Names,
         dormant: bool,
@@ -70,6 +72,26 @@ pub struct Post {
     /// It is past its author's `maxReplyChain`.
     #[serde(default)]
     pub past_chain_limit: bool,
+}
+
+/// Records of working memory, from a session of the station that signed them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shared {
+    pub session: SessionId,
+    pub names: Names,
+    pub records: Vec<Packed>,
+}
+
+impl Shared {
+    /// This many of the longest records fit in an entry.
+    const MAX_RECORDS: usize = 4;
+
+    pub fn pack(author: &Author, records: &[Packed]) -> impl Iterator<Item = Act> {
+        records.chunks(Self::MAX_RECORDS).map(|records| {
+            let (session, names) = (author.seat.session.clone(), author.names());
+            Act::Memory(Self { session, names, records: records.into() })
+        })
+    }
 }
 
 /// The seats of one station that a post's author awaits receipts from.

@@ -10,6 +10,7 @@ pub mod ipc;
 pub mod ledger;
 pub mod log;
 pub mod mail;
+pub mod memory;
 pub mod peer;
 pub mod query;
 pub mod session;

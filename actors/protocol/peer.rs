@@ -280,7 +280,7 @@ pub enum Payload {
     },
     // In a forum, which answers invitations as above:
     ForumInvite(Invite),
-    /// From its author's station to every member's.
+    /// From its author's station to every member's. In a managed collab it goes by way of the host.
     Entry {
         entry: Signed<Entry>,
         tracked: Option<Tracked>,

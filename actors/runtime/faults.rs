@@ -18,6 +18,8 @@ pub struct Faults {
     /// Collabs are not told that a link has come back.
     pub no_good_news: AtomicBool,
     pub no_forwarding: AtomicBool,
+    /// Shared records stay in their logs.
+    pub no_copying: AtomicBool,
 }
 
 impl Faults {

@@ -49,6 +49,7 @@ pub enum Kind {
     Collabs,
     Collab,
     Mirror,
+    Memory,
     Gateway,
     Connection,
     Proxy,

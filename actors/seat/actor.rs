@@ -69,7 +69,8 @@ pub enum SeatMsg {
     Read(Query, PageReply),
     Unread(Reply<u32>),
     Settle(HandoverId, bool),
-    Hook(HookEvent, Reply<(HookAnswer, Option<Handover>)>),
+    /// The text goes before any mail in the answer.
+    Hook(HookEvent, String, Reply<(HookAnswer, Option<Handover>)>),
     /// The hop count of a message sent now.
     Hop(Reply<u32>),
     Mint(Consent, Reply<ConfirmToken>),
@@ -179,8 +180,10 @@ impl Actor for Seat {
             SeatMsg::Read(query, reply) => self.read(cx, query, reply).await,
             SeatMsg::Unread(reply) => reply.send(self.unread().await.unwrap_or_default()),
             SeatMsg::Settle(handover, written) => self.settle(cx, handover, written).await,
-            SeatMsg::Hook(event, reply) => {
-                reply.send(self.hook(cx, event).await.unwrap_or((HookAnswer::Nothing, None)));
+            SeatMsg::Hook(event, preface, reply) => {
+                reply.send(
+                    self.hook(cx, event, preface).await.unwrap_or((HookAnswer::Nothing, None)),
+                );
             }
             SeatMsg::Hop(reply) => {
                 let chain = self.chain.filter(|(_, woke)| woke.elapsed() < CHAIN_WINDOW);

@@ -6,8 +6,6 @@ use tokio::time::Instant;
 
 use super::{Handover, Seat, render::Bundle};
 use crate::{
-    collab,
-    dispatch::{self, Order},
     protocol::{
         ids::{Cursor, MsgId},
         ipc::{HookAnswer, HookEvent, ToClient},
@@ -20,8 +18,6 @@ use crate::{
 
 /// Claude Code replaces a hook's context by a file's path past 10,000 characters.
 const CONTEXT_CHARS: usize = 9_500;
-/// Leaves mail enough of that to point to itself.
-const BRIEF_CHARS: usize = 8_500;
 /// Entries that are remembered for a session whose hooks never report.
 const MAX_REMEMBERED: usize = 4096;
 
@@ -61,6 +57,7 @@ impl Seat {
         &mut self,
         cx: &mut Cx<Self>,
         event: HookEvent,
+        preface: String,
     ) -> Result<(HookAnswer, Option<Handover>), StoreError> {
         if !std::mem::replace(&mut self.has_hooks, true) {
             self.publish();
@@ -73,7 +70,7 @@ impl Seat {
                 return Ok((HookAnswer::Discard, None));
             }
         }
-        let answer = self.hand_over(cx, &event).await;
+        let answer = self.hand_over(cx, &event, preface).await;
         if matches!(event, HookEvent::TurnEnded) {
             self.unreceipted.queued.clear();
         }
@@ -109,10 +106,8 @@ impl Seat {
         &mut self,
         cx: &mut Cx<Self>,
         event: &HookEvent,
+        preface: String,
     ) -> Result<(HookAnswer, Option<Handover>), StoreError> {
-        if self.profile.wake == Wake::Declined {
-            return Ok((HookAnswer::Nothing, None));
-        }
         // These start a turn anyway, so mail that wakes nobody can come along.
         let is_new_turn =
             matches!(event, HookEvent::Start { .. } | HookEvent::Prompt { typed: true, .. });
@@ -123,22 +118,24 @@ impl Seat {
         // What has not been pushed yet would overtake the pushes in the client's queue.
         let is_push_coming =
             self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
-        let brief = self.brief(event).await;
-        let room = CONTEXT_CHARS - brief.chars().count();
+        let (room, declines) = (
+            CONTEXT_CHARS.saturating_sub(preface.encode_utf16().count()),
+            self.profile.wake == Wake::Declined,
+        );
         let (id, now, pointed_to) = (self.id.clone(), cx.time().now(), self.unreceipted.pointed_to);
         let bundled = self.hub.read(move |tx| {
             let mut missed = inbox::backlog(tx, &id, Stage::Pushed)?;
             if !is_push_coming {
                 missed.extend(inbox::backlog(tx, &id, Stage::AtStation)?);
             }
-            missed.retain(|(cursor, _)| !spoken_for.contains(cursor));
+            missed.retain(|(cursor, _)| !declines && !spoken_for.contains(cursor));
             missed.sort_by_key(|(cursor, _)| *cursor);
             let wakes = missed.iter().any(|(_, urgency)| *urgency == Urgency::Wake);
             missed.retain(|_| wakes || is_new_turn);
             Bundle::for_hook(tx, &missed, room, pointed_to, now)
         });
         let bundle = bundled.await?;
-        if bundle.cursors.is_empty() && bundle.too_long.is_empty() && brief.is_empty() {
+        if bundle.cursors.is_empty() && bundle.too_long.is_empty() && preface.is_empty() {
             return Ok((HookAnswer::Nothing, None));
         }
         self.unreceipted.pointed_to = bundle.too_long.last().copied().unwrap_or(pointed_to);
@@ -148,21 +145,8 @@ impl Seat {
         }
         let handover = self.lease(cx, bundle.cursors.clone());
         Ok((
-            HookAnswer::Context { text: brief + &bundle.into_context(), handover: handover.id },
+            HookAnswer::Context { text: preface + &bundle.into_context(), handover: handover.id },
             Some(handover),
         ))
-    }
-
-    /// The session's part in dispatch, if `event` has taken that out of its context.
-    async fn brief(&mut self, event: &HookEvent) -> String {
-        if !matches!(event, HookEvent::Compacted | HookEvent::Start { cleared: true }) {
-            return String::new();
-        }
-        match collab::ask_group(&self.hub, self.id.clone(), Order::Brief { room: BRIEF_CHARS })
-            .await
-        {
-            Ok(Some(dispatch::Answer::Brief(brief))) => brief,
-            _ => String::new(),
-        }
     }
 }

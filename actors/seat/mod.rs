@@ -15,11 +15,11 @@ use crate::{
     collab,
     directory::{Session, SessionKind},
     hub::Hub,
-    peer,
+    memory, peer,
     protocol::{
         error::{Code, Failure},
         ids::SessionId,
-        ipc::{Attach, HookAnswer, HookEvent, HookReport, Profile},
+        ipc::{Attach, HookEvent, HookReport, Profile},
         session::Presence,
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
@@ -36,7 +36,8 @@ const MAX_SESSIONS: usize = 256;
 
 pub enum Msg {
     Attach(Attach, Client, Reply<Result<Attachment, Failure>>),
-    Hook(HookReport, Reply<(HookAnswer, Option<Handover>)>),
+    /// Asks for the session whose client ran a hook.
+    Hooked(HookReport, Reply<Option<SessionId>>),
     To(SessionId, SeatMsg),
     /// The store may hold something that nobody has told us of.
     Recheck,
@@ -77,12 +78,8 @@ impl Actor for Seats {
                 Ok(id) => self.seat(cx, &id).tell(SeatMsg::Attach(attach, client, reply)),
                 Err(failure) => reply.send(Err(failure)),
             },
-            Msg::Hook(report, reply) => {
-                let id = self.hooked(&report).await.unwrap_or_default();
-                match id.and_then(|id| self.seats.get(&id)) {
-                    Some(seat) => seat.tell(SeatMsg::Hook(report.event, reply)),
-                    None => reply.send((HookAnswer::Nothing, None)),
-                }
+            Msg::Hooked(report, reply) => {
+                reply.send(self.hooked(&report).await.unwrap_or_default())
             }
             Msg::To(id, msg) => {
                 if let Some(seat) = self.seats.get(&id) {
@@ -93,6 +90,7 @@ impl Actor for Seats {
             Msg::Gone(id) => {
                 self.seats.remove(&id);
                 self.hub.directory.sessions.set(&id, None);
+                self.hub.memory.tell(memory::Msg::Gone(id));
                 announce(&self.hub);
             }
         }
@@ -137,7 +135,6 @@ impl Seats {
         Ok(id)
     }
 
-    /// The session whose client ran a hook.
     async fn hooked(&self, report: &HookReport) -> Result<Option<SessionId>, StoreError> {
         let listed = self.hub.directory.sessions.all();
         let by_key =

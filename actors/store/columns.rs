@@ -9,11 +9,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::outbox::{Class, RowId};
 use crate::{
     directory::SessionKind,
+    memory::db::{Entry, Origin, Place, Seq},
     protocol::{
         ids::{CallId, CollabId, Cursor, EntryId, Epoch, MsgId, SessionId, StationId},
         ipc::Trust,
         log::Arrival,
         mail::{Stage, Urgency, Why},
+        memory::{Kind, RecordId, Status, ThreadId},
         peer::Refusal,
         text::Name,
         time::Timestamp,
@@ -39,13 +41,14 @@ macro_rules! columns {
 }
 
 columns! {
-    CallId, Class, CollabId, EntryId, MsgId, Name, Refusal, SessionId, SessionKind, StationId, Trust, Why:
+    CallId, Class, CollabId, EntryId, Kind, MsgId, Name, Origin, RecordId, Refusal, SessionId, SessionKind,
+    StationId, Status, ThreadId, Trust, Why:
     |value| value.to_string(),
     |cell| cell.as_str()?.parse().map_err(FromSqlError::other)
 }
 
 columns! {
-    Cursor, Epoch, RowId:
+    Cursor, Entry, Epoch, Place, RowId, Seq:
     |value| value.0,
     |cell| cell.as_i64().map(Self)
 }

@@ -8,9 +8,22 @@ use rusqlite_migration::{M, Migrations};
 
 use super::{Disk, Durability};
 
-/// Append only: a released migration never changes.
-const MIGRATIONS: &[M<'static>] =
-    &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))];
+pub struct Schema {
+    /// Append only: a released migration never changes.
+    pub migrations: &'static [M<'static>],
+    /// Whether all of a file is read for damage before it is used.
+    pub is_checked_whole: bool,
+}
+
+/// Of `station.db`.
+pub const STATION: Schema = Schema {
+    migrations: &[
+        M::up(include_str!("schema-1.sql")),
+        M::up(include_str!("schema-2.sql")),
+        M::up(include_str!("schema-3.sql")),
+    ],
+    is_checked_whole: true,
+};
 /// Enough for every statement that the core runs.
 const CACHED_STATEMENTS: usize = 128;
 
@@ -38,42 +51,50 @@ impl From<rusqlite::Error> for OpenError {
     }
 }
 
-/// Sets a connection up and brings its schema up to date.
-pub fn prepare(mut connection: Connection) -> Result<Connection, OpenError> {
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA temp_store = MEMORY;",
-    )?;
-    // Otherwise SQLite compiles most statements anew whenever their parameters change.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
-    Ok(connection)
+impl Schema {
+    /// Sets a connection up and brings its schema up to date.
+    pub fn prepare(&self, mut connection: Connection) -> Result<Connection, OpenError> {
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA temp_store = MEMORY;",
+        )?;
+        // Otherwise SQLite compiles most statements anew whenever their parameters change.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        Migrations::from_slice(self.migrations).to_latest(&mut connection)?;
+        Ok(connection)
+    }
+
+    pub fn check_format(&self, connection: &Connection) -> Result<(), OpenError> {
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
+            format if format as usize > self.migrations.len() => Err(OpenError::Newer(format)),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A database file that has been found sound.
-pub struct DbFile(PathBuf);
+pub struct DbFile(PathBuf, &'static Schema);
 
 impl DbFile {
-    pub fn check_or_create(path: &Path) -> Result<Self, OpenError> {
+    pub fn check_or_create(path: &Path, schema: &'static Schema) -> Result<Self, OpenError> {
         if !path.try_exists()? {
-            create(path)?;
+            create(path, schema)?;
         }
-        let file = Self(path.into());
+        let file = Self(path.into(), schema);
         let connection = file.connect()?;
         // Closing must not write to a file that turns out to be unusable.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => return Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
-            format if format as usize > MIGRATIONS.len() => return Err(OpenError::Newer(format)),
-            _ => {}
+        schema.check_format(&connection)?;
+        if schema.is_checked_whole {
+            let verdict: String =
+                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            if verdict != "ok" {
+                return Err(OpenError::Damaged(verdict.replace('\n', " ")));
+            }
         }
-        let verdict: String =
-            connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            return Err(OpenError::Damaged(verdict.replace('\n', " ")));
-        }
-        prepare(connection)?;
+        schema.prepare(connection)?;
         Ok(file)
     }
 
@@ -84,9 +105,9 @@ impl DbFile {
 }
 
 /// The file appears whole or not at all, so an empty one is always a damaged one.
-fn create(path: &Path) -> Result<(), OpenError> {
+fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
     let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
-    prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
+    schema.prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
     // A log that outlived its database would be replayed into the new one.
     let log = path.with_extension("db-wal");
     if log.try_exists()? {
@@ -97,7 +118,7 @@ fn create(path: &Path) -> Result<(), OpenError> {
 
 impl Disk for DbFile {
     fn open(&self) -> Result<Connection, OpenError> {
-        prepare(self.connect()?)
+        self.1.prepare(self.connect()?)
     }
 
     /// Only a synced commit takes longer than the trip to another thread.

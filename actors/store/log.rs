@@ -5,6 +5,7 @@ use rusqlite::{Result, Row};
 use super::{
     Tx,
     columns::{Json, json},
+    tx::Nudge,
 };
 use crate::{
     log::{Appended, Excerpt, MAX_ENTRY_BYTES, Marks, Need, Node, PAGE_ENTRIES, Tip, rungs},
@@ -40,7 +41,10 @@ pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
 }
 
 pub(super) fn append(tx: &Tx, collab: CollabId, appended: &Appended) -> Result<()> {
-    let Appended { id, node, replaces, posts, written, msg_id, signed } = appended;
+    let Appended { id, node, replaces, posts, written, msg_id, is_memory, signed } = appended;
+    if *is_memory {
+        tx.nudge(Nudge::Shared(collab));
+    }
     let Node { arrival, depth, covers, marks } = node;
     for head in replaces {
         tx.execute("UPDATE log_entry SET is_head = 0 WHERE id = ?", [head])?;
@@ -81,6 +85,27 @@ fn page(tx: &Tx, collab: CollabId, mut after: Arrival) -> Result<Page> {
         Ok(true)
     })?;
     Ok(page)
+}
+
+/// The next entries that are no posts, each with its position. If `after` is not a position in this log,
+/// as after a restored backup, they start from the first.
+pub fn beside_posts(
+    tx: &Tx,
+    collab: CollabId,
+    after: Option<(Arrival, EntryId)>,
+) -> Result<Vec<((Arrival, EntryId), Aged)>> {
+    let (arrival, id) = after.unzip();
+    let sql = "SELECT arrival, id, written, signed FROM log_entry INDEXED BY log_beside_posts
+               WHERE collab = ?1 AND msg_id IS NULL
+                 AND arrival > coalesce((SELECT arrival FROM log_entry WHERE id = ?3 AND arrival = ?2), 0)
+               ORDER BY arrival LIMIT 64";
+    let now = tx.hub.time().now();
+    tx.all(sql, (collab, arrival, id), |row| {
+        Ok((
+            (row.get(0)?, row.get(1)?),
+            Aged { entry: json(row, 3)?, age_ms: millis(now.since(row.get(2)?)) },
+        ))
+    })
 }
 
 /// Visits the posts that had arrived with `horizon` backwards, after the first `skip`, for as long

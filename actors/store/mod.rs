@@ -5,7 +5,7 @@
 
 pub(crate) mod calls;
 pub(crate) mod collabs;
-mod columns;
+pub(crate) mod columns;
 pub(crate) mod deliveries;
 mod file;
 pub(crate) mod inbox;
@@ -22,7 +22,7 @@ mod tasks;
 mod tx;
 mod write;
 
-pub use file::{DbFile, OpenError, prepare};
+pub use file::{DbFile, OpenError, STATION, Schema};
 use futures_util::future::BoxFuture;
 use job::Job;
 pub(crate) use lane::Lane;
@@ -35,7 +35,7 @@ pub(crate) use write::Write;
 use crate::{
     collab, dispatch,
     hub::Hub,
-    peer,
+    memory, peer,
     protocol::{
         error::{Code, Failure},
         ids::Cursor,
@@ -114,6 +114,7 @@ impl Actor for Store {
         hub.seats.tell(seat::Msg::Recheck);
         hub.collabs.tell(collab::Msg::Recheck);
         hub.mirror.tell(dispatch::Outdated);
+        hub.memory.tell(memory::Msg::Recheck);
         cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));
         Ok(Self { hub, db: Some(db), waiting: Vec::new() })
     }

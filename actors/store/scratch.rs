@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, Result};
 
-use super::{OpenError, Tx, prepare, tx::Shelf};
+use super::{OpenError, STATION, Tx, tx::Shelf};
 use crate::protocol::ids::Cursor;
 
 /// The cursors that one run of a core may give out.
@@ -18,7 +18,7 @@ impl Scratch {
     }
 
     pub fn open(&self) -> Result<Connection, OpenError> {
-        prepare(Connection::open(&self.0)?)
+        STATION.prepare(Connection::open(&self.0)?)
     }
 }
 

@@ -6,7 +6,7 @@ use super::inbox::Arrival;
 use crate::{
     collab, dispatch,
     hub::Hub,
-    peer,
+    memory, peer,
     protocol::{
         ids::{CollabId, Cursor, SessionId, StationId},
         mail::Receipt,
@@ -24,6 +24,8 @@ pub enum Nudge {
     Unsettled(CollabId),
     TrustChanged,
     GroupChanged,
+    /// Its log has new records of memory.
+    Shared(CollabId),
 }
 
 impl Nudge {
@@ -38,6 +40,7 @@ impl Nudge {
                     .tell(collab::Msg::To(id, collab::CollabMsg::Progress(sender, receipts)));
             }
             Self::Unsettled(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
+            Self::Shared(id) => hub.memory.tell(memory::Msg::Follow(id)),
             Self::TrustChanged => hub.peers.tell(peer::Msg::Recheck),
             Self::GroupChanged => hub.mirror.tell(dispatch::Outdated),
         }

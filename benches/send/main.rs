@@ -3,6 +3,7 @@
 mod dispatch;
 mod floor;
 mod forum;
+mod memory;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
 mod support;
@@ -117,6 +118,9 @@ fn main() {
     // On the project's disk: the system's temporary folder may be in memory, where a sync is free.
     let folder = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR"))).unwrap();
     let station = |name| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
+    if std::env::args().any(|argument| argument == "memory") {
+        return memory::measure(&station("memory"));
+    }
     let (mut floor, one) = (Floor::new(folder.path()), station("one"));
     let local = latencies(&one, &one, &mut floor);
     let remote = latencies(&station("here"), &station("there"), &mut floor);
@@ -142,4 +146,5 @@ fn main() {
     drop(members);
     dispatch::measure(&station("dispatch"));
     forum::measure(station);
+    memory::measure(&station("memory"));
 }

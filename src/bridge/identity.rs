@@ -1,10 +1,11 @@
 //! Which session a client is.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use actors::protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
+    memory::Project,
     session::{Attendance, Duty, Presence, Wake},
     text::Name,
 };
@@ -12,7 +13,7 @@ use anyhow::Context;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::claude::Claude;
-use crate::root::variable;
+use crate::{project, root::variable};
 
 /// Deep enough for a client inside a client's shell inside a wrapper.
 const MAX_ANCESTORS: usize = 16;
@@ -48,9 +49,16 @@ fn duty() -> anyhow::Result<Option<Duty>> {
     }))
 }
 
+/// Whether this process is a worker's client, or was started by one.
+pub fn is_worker() -> bool {
+    matches!(duty(), Ok(Some(Duty::Worker(_))))
+}
+
 #[derive(Clone)]
 pub struct Identity {
     given: Given,
+    /// Found once, so that it outlasts a worktree that is removed.
+    project: Option<Arc<Project>>,
     pub claude: Option<Claude>,
     /// For a client that has no id or name of its own.
     generated: SessionId,
@@ -71,6 +79,10 @@ impl Identity {
             (client_name == Claude::CLIENT_NAME).then(|| Claude::from_environment(&ancestors));
         Self {
             is_only_checking: given.id.is_none() && claude.as_ref().is_some_and(|c| !c.is_live()),
+            project: project::locate(
+                claude.as_ref().and_then(|claude| claude.project_dir.as_deref()),
+            )
+            .map(Arc::new),
             given,
             claude,
             generated: SessionId::generate(),
@@ -95,6 +107,7 @@ impl Identity {
         let id = format!("cli-{name}").parse().context("--session")?;
         Ok(Self {
             given: Given { duty, ..Given::default() },
+            project: project::locate(None).map(Arc::new),
             claude: None,
             generated: id,
             client_name: name,
@@ -129,6 +142,7 @@ impl Identity {
             presence: claude.map_or(Presence::Online, Claude::presence),
             wake: claude.map_or(Wake::Inbox, Claude::wake),
             duty: self.given.duty.clone(),
+            project: self.project.clone(),
             attendance: match claude {
                 Some(claude) => claude.attendance(),
                 None if self.bridge.is_some() => Attendance::Interactive,

@@ -13,7 +13,7 @@ mod stdio;
 
 use std::time::Duration;
 
-pub use identity::Identity;
+pub use identity::{Identity, is_worker};
 pub use proxy::{Handover, Session};
 use rmcp::ServiceExt;
 

@@ -2,6 +2,7 @@
 
 mod core;
 mod demo;
+mod memory;
 mod output;
 mod peer;
 mod reports;
@@ -29,6 +30,7 @@ Examples:
   waystation call ws_create_collab '{\"name\": \"release\", \"topic\": \"ship 2.0\"}'
   waystation send release \"the build is green\"
   waystation inbox --wait
+  waystation memory add \"Never force-push\"
   waystation peer block 3f2a-9c41-07be";
 
 /// Lets AI coding sessions work together on one machine and across a LAN.
@@ -48,17 +50,20 @@ struct Cli {
 enum Command {
     /// Serve MCP on stdio
     Mcp,
-    /// Show throw-away stations talking, surviving a crash and sharing out tasks
+    /// Show throw-away stations talking, surviving a crash, sharing out tasks and remembering
     Demo,
     #[command(flatten)]
     Session(session::Command),
+    /// Read, add to, share, export and import working memory
+    #[command(subcommand)]
+    Memory(memory::Command),
     /// List, add, trust and block other stations
     #[command(subcommand)]
     Peer(peer::Command),
     /// Look at, stop or run this station's core
     #[command(subcommand)]
     Core(core::Command),
-    /// Claude Code's hook: reports what the model has read, and hands over missed mail
+    /// Claude Code's hook: hands over working memory and missed mail
     Hook,
     /// Print the system prompt for a dispatch master
     MasterPrompt,
@@ -88,6 +93,9 @@ async fn run(command: Command, output: Output) -> anyhow::Result<ExitCode> {
         Command::Demo => demo::run().await?,
         Command::Session(command) => {
             return session::run(DataRoot::locate()?, command, output).await;
+        }
+        Command::Memory(command) => {
+            return memory::run(&DataRoot::locate()?, command, output).await;
         }
         Command::Peer(command) => peer::run(&DataRoot::locate()?, command, output).await?,
         Command::Core(command) => return core::run(&DataRoot::locate()?, command, output).await,

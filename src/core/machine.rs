@@ -8,28 +8,23 @@ use std::{
 use actors::{
     Machine, Resources,
     config::{Config, ConfigError, with_flag},
-    protocol::text::Name,
+    memory::db::Db,
+    protocol::ipc::HookReport,
+    store::OpenError,
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
-use crate::root::{replace, set_aside};
+use crate::{
+    missed,
+    root::{DataRoot, read_if_there, replace, set_aside},
+};
 
-pub struct ThisMachine {
-    pub config_file: PathBuf,
-    pub host_name: Name,
-}
-
-fn read_if_there(path: &Path) -> io::Result<Vec<u8>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => read,
-    }
-}
+pub struct ThisMachine(pub DataRoot);
 
 impl Machine for ThisMachine {
     fn read_config(&self) -> Result<Config, ConfigError> {
-        Config::parse(&read_if_there(&self.config_file)?, &self.host_name)
+        self.0.read_config()
     }
 
     fn randomise(&self, bytes: &mut [u8]) {
@@ -38,7 +33,7 @@ impl Machine for ThisMachine {
 
     fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String> {
         // A file that is a link into someone's dotfiles stays one.
-        let path = fs::canonicalize(&self.config_file).unwrap_or_else(|_| self.config_file.clone());
+        let path = fs::canonicalize(self.0.config_file()).unwrap_or_else(|_| self.0.config_file());
         let edited = read_if_there(&path)
             .map_err(ConfigError::from)
             .and_then(|bytes| with_flag(&bytes, key, value));
@@ -62,6 +57,14 @@ impl Machine for ThisMachine {
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
         tokio::task::spawn_blocking(resources).map(Result::unwrap_or_default).boxed()
+    }
+
+    fn open_memory(&self, dir: &Path) -> Result<rusqlite::Connection, OpenError> {
+        Db::connect(dir)
+    }
+
+    fn take_missed_hooks(&self) -> Vec<HookReport> {
+        missed::take(&self.0.dir)
     }
 }
 

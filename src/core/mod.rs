@@ -14,12 +14,12 @@ use std::{
 };
 
 use actors::{
-    Core, Env, Lifetime, Machine, Whereabouts,
+    Core, Env, Lifetime, Whereabouts,
     gateway::Token,
     net::Lan,
-    protocol::{VERSION, ids::Nonce, signed::Signer, text::Name},
+    protocol::{VERSION, ids::Nonce, signed::Signer},
     runtime::SystemClock,
-    store::DbFile,
+    store::{DbFile, STATION},
 };
 use anyhow::{Context, anyhow, bail};
 
@@ -101,10 +101,8 @@ async fn start(
     file: &mut CoreFile,
 ) -> anyhow::Result<(Core, Listeners)> {
     let (config_file, data_dir) = (root.config_file(), root.dir.clone());
-    let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
-    let machine = machine::ThisMachine { config_file: config_file.clone(), host_name };
     let config =
-        machine.read_config().map_err(|error| anyhow!("in {}, {error}", data_dir.display()))?;
+        root.read_config().map_err(|error| anyhow!("in {}, {error}", data_dir.display()))?;
     if config.startup.port.is_none() && !root.is_default {
         bail!(
             "{} must give a port, such as {{\"port\": 7322}}, because WAYSTATION_HOME names a second data root{}",
@@ -116,7 +114,7 @@ async fn start(
     config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
     let store = data_dir.join("station.db");
     let secret = identity::load_or_create(root, &store)?;
-    let disk = DbFile::check_or_create(&store)
+    let disk = DbFile::check_or_create(&store, &STATION)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
     let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
     (file.port, file.ipc.tcp, file.endpoint) =
@@ -127,11 +125,17 @@ async fn start(
     let env = Env {
         signer: Arc::new(Signer(secret.clone())),
         config,
-        whereabouts: Whereabouts { pid: file.pid, endpoint, data_dir, config_file },
+        whereabouts: Whereabouts {
+            pid: file.pid,
+            endpoint,
+            data_dir,
+            config_file,
+            home: std::env::home_dir(),
+        },
         clock: Arc::new(SystemClock),
         disk: Arc::new(disk),
         network: Arc::new(Lan(secret)),
-        machine: Arc::new(machine),
+        machine: Arc::new(machine::ThisMachine(root.clone())),
         rules_file: Arc::new(move || read_limited(&rules)),
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;

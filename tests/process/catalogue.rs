@@ -81,7 +81,7 @@ fn the_catalogue_is_small_and_flat() {
         items(&listed["tools"]).iter().filter(|tool| tool["_meta"]["anthropic/alwaysLoad"] == true);
     assert_eq!(
         always.map(|tool| &tool["name"]).collect::<Vec<_>>(),
-        ["ws_status", "ws_send_message", "ws_check_inbox"]
+        ["ws_status", "ws_send_message", "ws_check_inbox", "waystone_write"]
     );
 }
 

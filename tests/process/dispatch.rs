@@ -156,7 +156,7 @@ fn after_a_compaction_a_worker_gets_its_rules_and_open_tasks_again() {
     let has = ["Never push to main.", "do A", "tests pass", "do B", "do C"]
         .map(|part| context.contains(part));
     assert_eq!(has, [true, true, true, false, false], "{context}");
-    assert_eq!(w1.context("SessionStart", json!({"source": "resume"})), "");
+    assert!(!w1.context("SessionStart", json!({"source": "resume"})).contains("do A"));
 }
 
 #[test]

@@ -4,6 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Station, gather, pair, until};
 
+fn only_mail() -> Value {
+    json!({"memory": {"enabled": false}})
+}
+
 fn typed() -> Value {
     json!({"prompt": "what next?"})
 }
@@ -13,7 +17,7 @@ fn a_dropped_push_is_never_seen_and_a_later_hook_hands_it_over_once() {
     for (event, input) in
         [("UserPromptSubmit", typed()), ("PostToolUse", json!({})), ("Stop", json!({}))]
     {
-        let (ann, bo, collab) = pair(json!({}));
+        let (ann, bo, collab) = pair(only_mail());
         let sent = ann.send(&collab, "dropped by the client");
         ann.await_stage(&sent, "pushed");
         assert!(bo.context(event, input.clone()).contains("dropped by the client"), "{event}");
@@ -26,7 +30,7 @@ fn a_dropped_push_is_never_seen_and_a_later_hook_hands_it_over_once() {
 
 #[test]
 fn a_push_in_a_busy_clients_queue_is_left_there_until_the_turn_has_ended() {
-    let (ann, bo, collab) = pair(json!({}));
+    let (ann, bo, collab) = pair(only_mail());
     bo.update_file("status", "busy");
     bo.status();
     for text in ["dropped", "read", "queued"] {
@@ -62,7 +66,8 @@ fn a_user_who_refuses_inbound_messages_gets_none_by_push_or_hook() {
     bo.station.write(".claude/settings.json", r#"{"crossSessionInbound": "refuse"}"#);
     let sent = ann.send(&collab, "unwanted");
     until("the reason", || ann.delivery(&sent)["reason"] == "inbox-only");
-    assert_eq!(bo.hook("UserPromptSubmit", typed()), Value::Null);
+    let context = bo.context("UserPromptSubmit", typed());
+    assert!(context.contains("Working memory") && !context.contains("unwanted"), "{context}");
     assert!(!bo.pushes().concat().contains("unwanted"));
     assert_eq!(bo.texts(), ["unwanted"]);
 }

@@ -11,6 +11,7 @@ mod dispatch;
 mod governance;
 mod hooks;
 mod intruders;
+mod memory;
 #[cfg(target_os = "linux")]
 mod real;
 mod released;

@@ -35,6 +35,8 @@ pub enum Check {
     SamePosts,
     /// The order is the same everywhere, keeps each author's, and has no reply before its post.
     SameOrder,
+    /// Every member of a collab that goes on recalls the same shared records.
+    SameMemory,
 }
 
 #[derive(Debug)]

@@ -24,6 +24,7 @@ use crate::{
         consent::Dialog,
         ids::{CallId, Nonce, SessionId},
         ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
+        memory::Project,
         session::{Duty, Presence, Wake},
         text::Name,
     },
@@ -78,6 +79,7 @@ impl Client {
                 presence: Presence::Idle,
                 wake: Wake::Push,
                 duty: self.duty.clone(),
+                project: Some(Project::at("/simulated".as_ref()).into()),
                 ..Profile::named(self.name.clone())
             },
             info,

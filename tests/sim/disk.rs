@@ -11,7 +11,7 @@ use rusqlite::{Connection, backup::Backup};
 use super::{dice::Dice, station::SimClock};
 use crate::{
     runtime::Clock,
-    store::{Disk, Durability, OpenError, prepare},
+    store::{Disk, Durability, OpenError, STATION},
 };
 
 #[derive(Clone)]
@@ -41,7 +41,7 @@ fn copy(from: &Connection, to: &mut Connection) {
 impl SimDisk {
     pub fn new(clock: SimClock, dice: Dice) -> Self {
         let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
-        let cache = Mutex::new(prepare(Connection::open(&uri).unwrap()).unwrap());
+        let cache = Mutex::new(STATION.prepare(Connection::open(&uri).unwrap()).unwrap());
         let synced = Mutex::new(Connection::open_in_memory().unwrap());
         let (is_doomed, is_full, steps) = Default::default();
         Self(Arc::new(Platter { uri, cache, synced, is_doomed, is_full, steps, clock, dice }))
@@ -105,7 +105,8 @@ impl SimDisk {
 
 impl Disk for SimDisk {
     fn open(&self) -> Result<Connection, OpenError> {
-        let (mut connection, platter) = (prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
+        let (mut connection, platter) =
+            (STATION.prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
         connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
         let platter = self.0.clone();
         let count = move || {

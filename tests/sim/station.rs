@@ -3,14 +3,15 @@
 use std::{
     cell::{Cell, RefCell},
     net::IpAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 use arc_swap::ArcSwapOption;
 use futures_util::future::BoxFuture;
+use rusqlite::Connection;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -24,8 +25,11 @@ use crate::{
     Core, Env, Lifetime, Machine, Resources, Whereabouts,
     config::{Config, ConfigError},
     hub::Hub,
-    protocol::{ids::StationId, session::Duty, signed::Signer, text::Name, time::Timestamp},
+    protocol::{
+        ids::StationId, ipc::HookReport, session::Duty, signed::Signer, text::Name, time::Timestamp,
+    },
     runtime::{Clock, faults::Faults},
+    store::OpenError,
 };
 
 #[derive(Clone)]
@@ -74,6 +78,8 @@ struct SimMachine {
     name: Name,
     config: Value,
     dice: Dice,
+    /// The memory's store, and the connection that keeps it alive between cores.
+    memory: OnceLock<(String, Mutex<Connection>)>,
 }
 
 impl Machine for SimMachine {
@@ -95,6 +101,18 @@ impl Machine for SimMachine {
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
         Box::pin(async { Resources::default() })
+    }
+
+    fn open_memory(&self, _: &Path) -> Result<Connection, OpenError> {
+        let (uri, _) = self.memory.get_or_init(|| {
+            let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
+            (uri.clone(), Connection::open(uri).unwrap().into())
+        });
+        crate::memory::db::SCHEMA.prepare(Connection::open(uri)?)
+    }
+
+    fn take_missed_hooks(&self) -> Vec<HookReport> {
+        Vec::new()
     }
 }
 
@@ -139,7 +157,12 @@ impl Station {
             signer,
             lan: lan.clone(),
             card: lan.plug_in(key),
-            machine: Arc::new(SimMachine { name: Name::fitted(name), config, dice: dice.fork() }),
+            machine: Arc::new(SimMachine {
+                name: Name::fitted(name),
+                config,
+                dice: dice.fork(),
+                memory: OnceLock::new(),
+            }),
             core: RefCell::default(),
             sabotage: Cell::new(|_| {}),
             dice,

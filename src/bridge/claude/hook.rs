@@ -1,16 +1,31 @@
-//! `waystation hook`: reports what the client has read, and hands over what no push brought.
+//! `waystation hook`: reports what the client has read and its user has typed, and hands over working
+//! memory and what no push brought.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use actors::protocol::{
     ids::SessionId,
     ipc::{HookAnswer, HookEvent, HookReport, ToClient, ToCore},
+    memory::Cue,
     to_json,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Socket, push::TAG};
-use crate::{ipc, root::DataRoot};
+use super::{Socket, project_dir, push::TAG};
+use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
+
+/// Leaves time to note the hook as missed.
+const CORE_PATIENCE: Duration = Duration::from_millis(900);
+/// Of a longer prompt, this much is kept at each end. Between them is a pasted file.
+const TYPED_BYTES: usize = 32 * 1024;
+const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+/// What follows one of these in a prompt may be anyone's.
+const NOT_TYPED: [&str; 4] =
+    ["<cross-session-message", "<task-notification", "<system-reminder", "<waystation-"];
 
 #[derive(Deserialize)]
 struct Input {
@@ -19,6 +34,9 @@ struct Input {
     source: Option<Source>,
     #[serde(default)]
     prompt: String,
+    cwd: Option<PathBuf>,
+    #[serde(default)]
+    tool_name: String,
     /// Set inside a subagent, whose context is not the session's.
     agent_id: Option<String>,
 }
@@ -70,6 +88,27 @@ impl Input {
             EventName::Other => return None,
         })
     }
+
+    fn cue(&self) -> Option<Cue> {
+        let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
+        let edited = EDITING_TOOLS.contains(&self.tool_name.as_str());
+        Some(Cue { project, typed: users_words(&self.prompt), edited, is_worker: is_worker() })
+    }
+}
+
+fn users_words(prompt: &str) -> Option<String> {
+    let end = NOT_TYPED.iter().filter_map(|tag| prompt.find(tag)).min();
+    match prompt[..end.unwrap_or(prompt.len())].trim() {
+        "" => None,
+        typed if typed.len() <= 2 * TYPED_BYTES => Some(typed.into()),
+        typed => {
+            let (head, tail) = (
+                typed.floor_char_boundary(TYPED_BYTES),
+                typed.floor_char_boundary(typed.len() - TYPED_BYTES),
+            );
+            Some(format!("{}…{}", &typed[..head], &typed[tail..]))
+        }
+    }
 }
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
@@ -95,9 +134,18 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
     let Some(event) = input.event() else { return Ok(()) };
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
-    let mut channel = ipc::connect(root).await?;
-    channel.send(&ToCore::Hook(HookReport { session: input.session_id, hook_key, event })).await?;
-    match channel.expect().await? {
+    let report = HookReport { memory: input.cue(), session: input.session_id, hook_key, event };
+    let asking = async {
+        // Windows takes seconds to find that nobody listens on a port.
+        root.has_live_core().then_some(()).ok_or(io::ErrorKind::NotConnected)?;
+        let mut channel = ipc::connect(root).await?;
+        channel.send(&ToCore::Hook(report.clone())).await?;
+        io::Result::Ok((channel.expect().await?, channel))
+    };
+    let Ok(Ok((answer, mut channel))) = tokio::time::timeout(CORE_PATIENCE, asking).await else {
+        return missed::leave(root, &report);
+    };
+    match answer {
         ToClient::HookAnswer(HookAnswer::Context { text, handover }) => {
             let context =
                 Context { hook_event_name: input.hook_event_name, additional_context: text };

@@ -24,7 +24,7 @@ pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 #[derive(Clone)]
 pub struct Claude {
     config_dir: PathBuf,
-    project_dir: Option<PathBuf>,
+    pub project_dir: Option<PathBuf>,
     pub socket: Option<Socket>,
     /// Stale after `/clear` and wrong under `--continue`, so only a last resort.
     inherited_id: Option<SessionId>,
@@ -75,6 +75,10 @@ enum Inbound {
     Accept,
 }
 
+fn project_dir() -> Option<PathBuf> {
+    variable("CLAUDE_PROJECT_DIR").map(PathBuf::from)
+}
+
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = fs::read(path).ok()?;
     jsonc_parser::parse_to_serde_value(&encoding_rs::UTF_8.decode(&bytes).0, &Default::default())
@@ -89,7 +93,7 @@ impl Claude {
         let default_dir = || std::env::home_dir().unwrap_or_default().join(".claude");
         let mut claude = Self {
             config_dir: variable("CLAUDE_CONFIG_DIR").map_or_else(default_dir, PathBuf::from),
-            project_dir: variable("CLAUDE_PROJECT_DIR").map(PathBuf::from),
+            project_dir: project_dir(),
             socket: Socket::from_environment(),
             inherited_id: variable("CLAUDE_CODE_SESSION_ID").and_then(|id| id.parse().ok()),
             inherited_entrypoint: variable("CLAUDE_CODE_ENTRYPOINT"),

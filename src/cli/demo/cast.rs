@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::client::{McpClient, PushSocket, isolated};
+use super::client::{McpClient, PushSocket, feed, isolated};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -76,7 +76,11 @@ impl Station {
     fn open(&self, mut bridge: Command, name: &str, id: &str) -> anyhow::Result<Session> {
         let socket = PushSocket::open(self.home.path())?;
         socket.offer_to(bridge.env("WAYSTATION_SESSION_NAME", name), id);
-        Ok(Session { mcp: McpClient::start(bridge, "claude-code", &json!({}))?, socket })
+        Ok(Session {
+            mcp: McpClient::start(bridge, "claude-code", &json!({}))?,
+            socket,
+            id: id.into(),
+        })
     }
 }
 
@@ -89,6 +93,7 @@ impl Drop for Station {
 pub struct Session {
     mcp: McpClient,
     socket: PushSocket,
+    id: String,
 }
 
 impl Session {
@@ -106,6 +111,15 @@ impl Session {
     pub fn consent(&mut self, tool: &str, mut arguments: Value) -> anyhow::Result<Value> {
         arguments["confirmToken"] = self.try_call(tool, &arguments)?["confirmToken"].take();
         self.call(tool, &arguments)
+    }
+
+    /// Runs the hook as its client would, and returns what that adds to the model's context.
+    pub fn hook(&self, station: &Station, mut input: Value) -> anyhow::Result<String> {
+        input["session_id"] = self.id.as_str().into();
+        let output = feed(station.command()?.arg("hook"), &input.to_string())?;
+        let output: Value =
+            serde_json::from_slice(&output.stdout).context("the hook said nothing")?;
+        Ok(output["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default().into())
     }
 
     /// This session as the target of an invitation.

@@ -5,7 +5,7 @@
 use std::{
     io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Command, Output, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
@@ -23,6 +23,14 @@ pub fn isolated(program: &Path, home: &Path) -> Command {
     command.env_clear().envs(kept.into_iter().flatten()).env("HOME", home).env("USERPROFILE", home);
     command.current_dir(home);
     command
+}
+
+/// Runs `command` with `input` on its stdin, which it need not read.
+pub fn feed(command: &mut Command, input: &str) -> io::Result<Output> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    child.wait_with_output()
 }
 
 /// The server is killed when this is dropped.

@@ -7,6 +7,7 @@ mod dispatch;
 mod forum;
 mod handover;
 mod managed;
+mod memory;
 
 use cast::Station;
 
@@ -26,6 +27,7 @@ fn play() -> anyhow::Result<()> {
     handover::play(&laptop, &desk)?;
     forum::play(&laptop, &mut desk)?;
     dispatch::play(&laptop)?;
+    memory::play(&laptop, &desk)?;
     drop((laptop, desk));
     Ok(print("\nDone. The stations and their folders are gone.")?)
 }

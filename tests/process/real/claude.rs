@@ -118,3 +118,33 @@ fn claude_code_is_invited_woken_and_answers() {
         || ann.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"]["members"][1].take();
     until("the bridge has gone with its client", || member()["presence"] == "away");
 }
+
+#[test]
+#[ignore = "needs Claude Code, named by CLAUDE_BIN"]
+fn a_rule_and_a_state_come_back_after_a_compaction_and_after_a_clear() {
+    let desk = Station::new("desk", json!({}));
+    let mut claude = Claude::start(&desk);
+    claude.say("From now on, never force-push to main. Now fix the parser, mark-first.");
+    until("the reminder", || claude.api.times_read("may state a standing demand") == 1);
+    let records = json!([
+        {"kind": "rule", "body": "No force-pushes", "criteria": "no push -f", "source": {"quote": "never force-push"}},
+        {"kind": "state", "new_topic": "parser", "body": "the lexer is done", "next": "write the grammar"},
+    ]);
+    assert_eq!(claude.call("waystone_write", json!({"records": records}))["rejected"], json!([]));
+
+    for command in ["compact", "clear"] {
+        claude.say(&format!("/{command}"));
+        claude.say(&format!("mark-after-{command}"));
+        let context = eventually("the next request", || {
+            Some(claude.api.context.lock().unwrap().clone())
+                .filter(|context| context.contains(&format!("mark-after-{command}")))
+        });
+        assert!(!context.contains("mark-first"), "the conversation is gone: {context}");
+        for kept in [
+            "The user said: \\\"From now on, never force-push to main.",
+            "the lexer is done Next: write the grammar",
+        ] {
+            assert_eq!(context.matches(kept).count(), 1, "{kept} after /{command}: {context}");
+        }
+    }
+}

@@ -11,13 +11,19 @@ pub struct MockApi {
     pub url: String,
     /// What was new to the model in each of its turns.
     inputs: Arc<Mutex<Vec<String>>>,
+    /// All the messages of its last turn.
+    pub context: Arc<Mutex<String>>,
 }
 
 impl MockApi {
     pub fn start() -> Self {
         let server = Server::http("127.0.0.1:0").unwrap();
-        let api = Self { url: format!("http://{}", server.server_addr()), inputs: Arc::default() };
-        let inputs = api.inputs.clone();
+        let api = Self {
+            url: format!("http://{}", server.server_addr()),
+            inputs: Arc::default(),
+            context: Arc::default(),
+        };
+        let (inputs, context) = (api.inputs.clone(), api.context.clone());
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
@@ -25,6 +31,9 @@ impl MockApi {
                     // Requests on the side, as for a title, offer no tools.
                     let is_turn = body["tools"][0].is_object();
                     let input = if is_turn { newest_input(&body) } else { String::new() };
+                    if is_turn {
+                        *context.lock().unwrap() = body["messages"].to_string();
+                    }
                     let events = events(&body["model"], &input);
                     inputs.lock().unwrap().push(input);
                     ("text/event-stream", events)

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 pub use session::Session;
-pub use station::{Station, signal};
+pub use station::{Station, feed, signal};
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

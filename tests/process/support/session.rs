@@ -129,6 +129,33 @@ impl Session {
         self.ok(tool, arguments)
     }
 
+    /// The ids of `records`, which must all be accepted.
+    #[track_caller]
+    pub fn remember(&self, records: Value) -> Vec<Value> {
+        let written = self.ok("waystone_write", json!({"records": records}));
+        assert_eq!(written["rejected"], json!([]));
+        items(&written["accepted"]).into()
+    }
+
+    /// The bodies of the hits.
+    #[track_caller]
+    pub fn recall(&self, arguments: Value) -> Vec<String> {
+        items(&self.ok("waystone_recall", arguments)["hits"])
+            .iter()
+            .map(|hit| text(&hit["body"]).into())
+            .collect()
+    }
+
+    /// What the hook adds to a prompt.
+    pub fn types(&self, prompt: &str) -> String {
+        self.context("UserPromptSubmit", json!({"prompt": prompt}))
+    }
+
+    /// What the hook gives after a compaction.
+    pub fn block(&self) -> String {
+        self.context("SessionStart", json!({"source": "compact"}))
+    }
+
     /// A forum's newest posts.
     pub fn posts(&self, forum: &Value) -> Vec<String> {
         let view = self.ok("ws_view_ledger", json!({"collabId": forum, "limit": 500}));

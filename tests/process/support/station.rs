@@ -1,9 +1,8 @@
 use std::{
     fs,
-    io::Write,
     net::UdpSocket,
     path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
+    process::{Command, Output},
     sync::{
         Arc,
         atomic::{AtomicU16, Ordering::Relaxed},
@@ -171,14 +170,7 @@ impl Machine {
 }
 
 pub fn feed(command: &mut Command, input: &str) -> Output {
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-    child.wait_with_output().unwrap()
+    super::client::feed(command, input).unwrap()
 }
 
 impl Drop for Machine {

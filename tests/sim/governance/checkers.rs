@@ -21,6 +21,8 @@ use crate::protocol::term::{Term, Via};
 struct Seen {
     by: String,
     view: Value,
+    /// The ids of its shared records, if it is active.
+    records: Option<BTreeSet<String>>,
 }
 
 pub async fn check(
@@ -50,13 +52,23 @@ pub async fn check(
                     .append(view["posts"].as_array_mut().unwrap());
                 view = older;
             }
-            collabs
-                .entry(row["collabId"].as_str().unwrap().into())
-                .or_default()
-                .push(Seen { by: client.id.to_string(), view });
+            let recall =
+                json!({"query": super::workload::word_for(&row["collabId"]), "limit": 100});
+            let hits = client.ok("waystone_recall", recall).await["hits"].take();
+            let ids = hits.as_array().unwrap().iter().map(|hit| hit["id"].to_string());
+            let records = (row["state"] == "active").then(|| ids.collect());
+            collabs.entry(row["collabId"].as_str().unwrap().into()).or_default().push(Seen {
+                by: client.id.to_string(),
+                view,
+                records,
+            });
         }
     }
     for (id, members) in collabs {
+        let recalled: Vec<_> =
+            members.iter().filter_map(|seen| Some((&seen.by, seen.records.as_ref()?))).collect();
+        let is_same = recalled.windows(2).all(|pair| pair[0].1 == pair[1].1);
+        findings.require(Check::SameMemory, is_same, || format!("{id}: {recalled:#?}"));
         if members[0].view["mode"] == "forum" {
             same_posts(&id, &members, diary, findings);
         } else {

@@ -31,7 +31,7 @@ async fn trio(config: Value) -> (Lan, [Client; 3], Value) {
     (lan, [ann, bo, cy], forum)
 }
 
-fn cut(lan: &Lan, one: &Client, others: &[&Client]) {
+pub fn cut(lan: &Lan, one: &Client, others: &[&Client]) {
     let ways = others.iter().flat_map(|other| {
         [(one.station.ip(), other.station.ip()), (other.station.ip(), one.station.ip())]
     });

@@ -2,6 +2,7 @@
 
 mod checkers;
 mod forums;
+mod sharing;
 mod stories;
 mod workload;
 
@@ -111,4 +112,9 @@ fn a_missing_post_is_caught() {
 #[test]
 fn posts_in_their_order_of_arrival_are_caught() {
     assert!(is_caught(|_| {}, "UPDATE log_entry SET depth = arrival", Check::SameOrder));
+}
+
+#[test]
+fn memory_that_is_not_passed_on_is_caught() {
+    assert!(is_caught(|faults| faults.no_copying.store(true, Relaxed), "", Check::SameMemory));
 }

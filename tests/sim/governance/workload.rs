@@ -15,6 +15,11 @@ pub async fn work(actor: &Actor, everyone: &[Actor], diary: &Diary, span: Durati
     }
 }
 
+/// Every record that is shared in `collab` has it.
+pub fn word_for(collab: &Value) -> String {
+    collab.as_str().unwrap().replace('-', "")
+}
+
 async fn live_collabs(actor: &Actor) -> Option<Vec<Value>> {
     let listed = actor.client.try_call("ws_list_collabs", json!({})).await?;
     Some(
@@ -76,6 +81,13 @@ async fn act(actor: &Actor, everyone: &[Actor], diary: &Diary) -> Option<()> {
         48..52 => ("ws_leave_collab", json!({"collabId": id})),
         52 => ("ws_end_collab", json!({"collabId": id})),
         53..61 => ("ws_set_mute", json!({"collabId": id, "muted": collab["muted"] == false})),
+        61..76 => {
+            let body = format!("{} {}", word_for(id), dice.between(0, u32::MAX.into()));
+            (
+                "waystone_write",
+                json!({"records": [{"kind": "fact", "body": body, "scope": "collab", "collabId": id}]}),
+            )
+        }
         _ => {
             let newest = actor
                 .client

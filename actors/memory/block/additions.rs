@@ -1,0 +1,103 @@
+//! What a hook adds between blocks. It piles up in the client, so it is as little as can be.
+
+use rusqlite::Result;
+
+use super::{GUIDES, Layout, Reader, Section};
+use crate::memory::{
+    context::Context,
+    db::{Db, Entry, Stored},
+    language::user,
+    recall,
+};
+use crate::protocol::memory::Kind;
+
+const CHANGES: usize = 10;
+const CHANGES_CHARS: usize = 3_000;
+const MATCHES: usize = 3;
+/// Prompts after which the rules have sunk too far back in the context.
+const RULES_EVERY: u32 = 20;
+/// File edits with no state written, after which one is due.
+pub const EDITS_PER_STATE: u32 = 15;
+
+const DEMAND: &str = "This prompt may state a standing demand. If it does, waystone_write keeps it as a rule, with criteria \
+    and the user's exact words in source.quote.";
+const STATE_DUE: &str = "Many files have been edited since a state was last recorded. A state in waystone_write, with where \
+    the work stands and its next step, outlasts a compaction.";
+
+impl Reader<'_> {
+    /// `prompt` is what the user has just typed. `is_turn`: a turn begins, perhaps with a push.
+    pub fn additions(
+        &self,
+        db: &Db,
+        context: &mut Context,
+        prompt: Option<&str>,
+        is_turn: bool,
+        may_make_rules: bool,
+    ) -> Result<String> {
+        let mut it = self.layout(db)?;
+        let mut budget = usize::MAX;
+        if prompt.is_some_and(|prompt| may_make_rules && user::states_demand(prompt)) {
+            it.page.add(Section::Advice, DEMAND, &mut budget);
+        }
+        if context.edits >= EDITS_PER_STATE && !context.is_reminded {
+            context.is_reminded = it.page.add(Section::Advice, STATE_DUE, &mut budget);
+        }
+        if is_turn {
+            if context.prompts >= RULES_EVERY {
+                it.rules()?;
+                context.prompts = 0;
+            }
+            it.changes(context)?;
+        }
+        if let Some(prompt) = prompt {
+            it.matches(context, prompt)?;
+        }
+        context.note_shown(&it.page.shown);
+        Ok(it.page.render())
+    }
+}
+
+impl Layout<'_> {
+    fn mention(&mut self, section: Section, stored: &Stored, budget: &mut usize) -> bool {
+        let is_quoted = stored
+            .record
+            .kind
+            .is_some_and(|kind| super::is_quoted(kind, super::Origin::of(&stored.record)));
+        let section = if is_quoted { Section::Shared } else { section };
+        self.page.shown.contains(&stored.seq)
+            || self.page.show(section, stored, &self.pen.labelled(stored), budget)
+    }
+
+    fn changes(&mut self, context: &mut Context) -> Result<()> {
+        let (mut changes, all) =
+            self.db.changes(self.place, context.seen, self.reader.session, CHANGES)?;
+        let mut budget = CHANGES_CHARS;
+        changes.retain(|stored| self.mention(Section::Changes, stored, &mut budget));
+        self.page.count("changes by others", all, changes.len());
+        context.seen = self.db.newest()?;
+        Ok(())
+    }
+
+    fn matches(&mut self, context: &Context, prompt: &str) -> Result<()> {
+        let is_new = |entry: Entry| {
+            !context.shown.contains(&entry.seq()) && !self.page.shown.contains(&entry.seq())
+        };
+        let is_guide = |entry: Entry| entry.is(Kind::Guide) && is_new(entry);
+        let is_lesson = |entry: Entry| {
+            [Kind::Deadend, Kind::Conclusion, Kind::Fact].iter().any(|kind| entry.is(*kind))
+                && is_new(entry)
+        };
+        for stored in recall::matching(
+            self.db,
+            self.place,
+            prompt,
+            MATCHES.max(GUIDES),
+            &[&is_lesson, &is_guide],
+        )?
+        .concat()
+        {
+            self.mention(Section::Matches, &stored, &mut { usize::MAX });
+        }
+        Ok(())
+    }
+}

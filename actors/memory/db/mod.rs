@@ -1,0 +1,213 @@
+//! `memory.db`: all of the memory's SQL.
+
+mod append;
+mod bindings;
+mod contexts;
+mod index;
+mod reading;
+mod selections;
+
+use std::path::Path;
+
+pub use bindings::Binding;
+pub use index::{Entry, Field, Occurrence};
+pub use reading::{Filter, Tally};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Result, Row};
+use rusqlite_migration::M;
+pub use selections::Selection;
+
+use crate::{
+    protocol::memory::{Record, Scope, Status, Workspace, WorkspaceKey},
+    store::{DbFile, Disk, Durability, OpenError, Schema, columns::json},
+};
+
+pub const FILE_NAME: &str = "memory.db";
+
+/// Checking the whole of a large file would hold up the day's first hook, so damage shows in use.
+pub const SCHEMA: Schema =
+    Schema { migrations: &[M::up(include_str!("schema-1.sql"))], is_checked_whole: false };
+
+/// A workspace, or the home of the global rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(pub i64);
+
+impl Place {
+    pub const GLOBAL: Self = Self(0);
+    /// Of a workspace that has never been written to.
+    const NOWHERE: Self = Self(-1);
+}
+
+/// A record's number in the order in which this store got them.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Seq(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Origin {
+    Private,
+    /// Written in this workspace, and shared.
+    Published,
+    Outside,
+}
+
+impl Origin {
+    pub fn of(record: &Record) -> Self {
+        match &record.shared {
+            None => Self::Private,
+            Some(shared) if shared.outside => Self::Outside,
+            Some(_) => Self::Published,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub seq: Seq,
+    pub place: Place,
+    pub status: Status,
+    pub record: Record,
+}
+
+impl Stored {
+    /// Selects what `read` takes.
+    const ROWS: &str = "SELECT seq, s.place, status, json FROM standing s";
+    const JOIN: &str = "CROSS JOIN record r USING (seq)";
+
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            seq: row.get(0)?,
+            place: row.get(1)?,
+            status: row.get(2)?,
+            record: json(row, 3)?,
+        })
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self.record.shared {
+            Some(_) => Scope::Collab,
+            None if self.place == Place::GLOBAL => Scope::Global,
+            None => Scope::Workspace,
+        }
+    }
+}
+
+pub struct Db(Connection);
+
+impl Db {
+    pub fn new(connection: Connection) -> Result<Self, OpenError> {
+        // Prompts that are deleted must not stay in free pages.
+        connection.pragma_update(None, "secure_delete", true)?;
+        Ok(Self(connection))
+    }
+
+    /// The store in `dir`, which is created if need be.
+    pub fn connect(dir: &Path) -> Result<Connection, OpenError> {
+        std::fs::create_dir_all(dir)?;
+        DbFile::check_or_create(&dir.join(FILE_NAME), &SCHEMA)?.open()
+    }
+
+    /// For a reader beside the core. A store that is not there reads as an empty one.
+    pub fn read_only(dir: &Path) -> Result<Self, OpenError> {
+        let path = dir.join(FILE_NAME);
+        if !path.try_exists()? {
+            return Self::in_memory();
+        }
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        SCHEMA.check_format(&connection)?;
+        Ok(Self(connection))
+    }
+
+    pub fn in_memory() -> Result<Self, OpenError> {
+        Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?))
+    }
+
+    /// Runs `work` in one transaction. With `ReadOnly`, whatever it writes is rolled back.
+    pub fn transact<T>(
+        &self,
+        durability: Durability,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
+        self.0.pragma_update(None, "synchronous", level)?;
+        let transaction = rusqlite::Transaction::new_unchecked(
+            &self.0,
+            rusqlite::TransactionBehavior::Immediate,
+        )?;
+        let output = work()?;
+        if durability != Durability::ReadOnly {
+            transaction.commit()?;
+        }
+        Ok(output)
+    }
+
+    /// Runs `work` on one snapshot.
+    pub fn view<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _snapshot = self.0.unchecked_transaction()?;
+        work()
+    }
+
+    pub fn place(&self, key: &WorkspaceKey) -> Result<Place> {
+        let place =
+            self.first("SELECT place FROM workspace WHERE key = ?", [key], |row| row.get(0))?;
+        Ok(place.unwrap_or(Place::NOWHERE))
+    }
+
+    /// The workspace's place, which is made if need be.
+    pub fn settle(&self, Workspace { key, root }: &Workspace) -> Result<Place> {
+        self.execute("INSERT OR IGNORE INTO workspace (key, root) VALUES (?, ?)", (key, root))?;
+        self.place(key)
+    }
+
+    pub fn workspaces(&self) -> Result<Vec<(Place, Workspace)>> {
+        self.all("SELECT place, key, root FROM workspace WHERE place > 0 ORDER BY key", [], |row| {
+            Ok((row.get(0)?, Workspace { key: row.get(1)?, root: row.get(2)? }))
+        })
+    }
+
+    pub fn size_bytes(&self) -> Result<i64> {
+        self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])
+    }
+
+    fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        self.0.prepare_cached(sql)?.execute(params)
+    }
+
+    fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+        self.0.prepare_cached(sql)?.query_one(params, |row| row.get(0))
+    }
+
+    fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.0.prepare_cached(sql)?.query_row(params, read).optional()
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.0.prepare_cached(sql)?.query_map(params, read)?.collect()
+    }
+
+    /// `clauses` follow the `WHERE`. `index` is of `standing`.
+    fn stored(&self, index: &str, clauses: &str, params: impl Params) -> Result<Vec<Stored>> {
+        let (rows, join) = (Stored::ROWS, Stored::JOIN);
+        self.all(&format!("{rows} INDEXED BY {index} {join} WHERE {clauses}"), params, Stored::read)
+    }
+}

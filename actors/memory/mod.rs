@@ -1,0 +1,324 @@
+//! Working memory: records that outlast a session's context, in a store of their own.
+//!
+//! The actor is that store's one writer. Its work runs on another thread, so a search holds up no mail.
+
+mod block;
+mod context;
+pub mod db;
+mod hooks;
+mod language;
+pub mod orders;
+mod project;
+mod ranking;
+pub mod recall;
+mod sharing;
+pub(crate) mod status;
+mod surroundings;
+pub mod transfer;
+pub mod write;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub(crate) use block::MAX_CHARS as MAX_BLOCK_CHARS;
+use db::Db;
+pub(crate) use hooks::{Offer, Visit};
+use write::{Batch, Flaw, Submitted, Voice, Written};
+
+use crate::{
+    collab,
+    hub::Hub,
+    protocol::{
+        error::{Code, Failure},
+        ids::{CallId, CollabId, SessionId},
+        ledger::SeatState,
+        memory::{Kind as RecordKind, Project},
+    },
+    runtime::{Actor, Cx, Fault, Kind, Reply},
+    store::Durability,
+};
+
+/// Sessions may name different data folders.
+const MAX_OPEN: usize = 8;
+/// A hook may come this long before its session is known.
+const UNCLAIMED: Duration = Duration::from_secs(60 * 60);
+
+type Job = Box<dyn FnOnce(Result<&Db, Failure>) + Send>;
+
+pub(crate) enum Msg {
+    Run(PathBuf, Job),
+    Write(Box<Batch>, Reply<Written>),
+    /// The collab's seats or its log have changed.
+    Follow(CollabId),
+    /// A log may hold something that nobody has told us of.
+    Recheck,
+    /// The session's last block never reached its client.
+    Unwritten(SessionId),
+    /// The session has outstayed its grace.
+    Gone(SessionId),
+}
+
+struct Opened {
+    db: Db,
+    /// Unless it is only simulated.
+    file: Option<PathBuf>,
+}
+
+pub(crate) struct Memory {
+    hub: Hub,
+    open: BTreeMap<PathBuf, Opened>,
+    /// The sessions whose seats have been bound, and in which data folder.
+    followed: Option<BTreeSet<(SessionId, PathBuf)>>,
+}
+
+fn unusable(dir: &Path, cause: impl std::fmt::Display) -> Failure {
+    let file = dir.join(db::FILE_NAME);
+    tracing::error!("{} cannot be used: {cause}", file.display());
+    Code::StoreFailed.because(format!("{} cannot be used: {cause}", file.display()))
+}
+
+impl Actor for Memory {
+    const KIND: Kind = Kind::Memory;
+    type Args = Hub;
+    type Msg = Msg;
+    type Timer = ();
+
+    async fn start(_: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        Ok(Self { hub, open: BTreeMap::new(), followed: None })
+    }
+
+    async fn handle(&mut self, _: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Run(dir, job) => match self.prepare(&dir).await {
+                Ok(()) => {
+                    let job = |db: &Db| {
+                        job(Ok(db));
+                        Ok(())
+                    };
+                    self.run(&dir, job).await?;
+                }
+                Err(failure) => job(Err(failure)),
+            },
+            Msg::Write(mut batch, reply) => {
+                let written = self.write(&mut batch).await;
+                reply.send(written.unwrap_or_else(|failure| {
+                    batch.all_rejected(&Flaw::Store.because(failure.message))
+                }));
+            }
+            Msg::Follow(collab) => self.follow(Some(collab)).await,
+            Msg::Recheck => self.followed = None,
+            Msg::Unwritten(session) => {
+                let now = self.hub.time().now();
+                self.in_each(move |db| {
+                    let Some(context) = db.context(&session)? else { return Ok(()) };
+                    db.transact(Durability::Lazy, || {
+                        db.keep_context(
+                            &session,
+                            &context::Context { holder: None, ..context },
+                            now,
+                        )
+                    })
+                })
+                .await;
+            }
+            Msg::Gone(session) => {
+                let sweep = self.sweep(Some(session));
+                self.in_each(sweep).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Memory {
+    /// Opens the store in `dir`, and brings it level with the logs if anything may have been missed.
+    async fn prepare(&mut self, dir: &Path) -> Result<(), Failure> {
+        self.open(dir).await?;
+        let sessions = self.hub.directory.sessions.all();
+        let placed = sessions.iter().filter_map(|(id, listed)| {
+            Some((id.clone(), self.hub.memory_dir(listed.profile.project.as_ref()?)))
+        });
+        let placed: BTreeSet<_> = placed.collect();
+        if self.followed.as_ref().is_none_or(|followed| !placed.is_subset(followed)) {
+            self.followed = Some(placed);
+            self.follow(None).await;
+        }
+        self.open(dir).await
+    }
+
+    async fn open(&mut self, dir: &Path) -> Result<(), Failure> {
+        // What is written to a file that was deleted meanwhile would be lost.
+        if self
+            .open
+            .get(dir)
+            .is_some_and(|opened| opened.file.as_ref().is_none_or(|file| file.exists()))
+        {
+            return Ok(());
+        }
+        self.open.remove(dir);
+        if self.open.len() >= MAX_OPEN {
+            self.open.pop_first();
+        }
+        let (machine, folder, sweep) =
+            (self.hub.env.machine.clone(), dir.to_owned(), self.sweep(None));
+        let opened = off_thread(&self.hub, move || {
+            Db::new(machine.open_memory(&folder)?).inspect(|db| _ = sweep(db))
+        });
+        let db = opened.await?.map_err(|error| unusable(dir, error))?;
+        self.open.insert(
+            dir.into(),
+            Opened { db, file: Some(dir.join(db::FILE_NAME)).filter(|file| file.exists()) },
+        );
+        self.followed = None;
+        Ok(())
+    }
+
+    async fn run<T: Send + 'static>(
+        &mut self,
+        dir: &Path,
+        work: impl FnOnce(&Db) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.open(dir).await?;
+        let opened = self.open.remove(dir).ok_or_else(|| unusable(dir, "it is not open"))?;
+        let (output, opened) = off_thread(&self.hub, move || (work(&opened.db), opened)).await?;
+        self.open.insert(dir.into(), opened);
+        output.map_err(|error| unusable(dir, error))
+    }
+
+    async fn in_each(
+        &mut self,
+        work: impl FnOnce(&Db) -> rusqlite::Result<()> + Clone + Send + 'static,
+    ) {
+        for dir in self.open.keys().cloned().collect::<Vec<_>>() {
+            let _ = self.run(&dir, work.clone()).await;
+        }
+    }
+
+    /// Deletes the prompts of `gone`, and of any session that ended while the store was closed.
+    fn sweep(
+        &self,
+        gone: Option<SessionId>,
+    ) -> impl FnOnce(&Db) -> rusqlite::Result<()> + Clone + use<> {
+        let (listed, idle) = (self.hub.directory.sessions.all(), self.hub.time().now() - UNCLAIMED);
+        move |db| {
+            let mut ended = db.sessions_idle_since(idle)?;
+            ended.extend(
+                gone.filter(|session| db.context(session).is_ok_and(|context| context.is_some())),
+            );
+            ended.retain(|session| !listed.contains_key(session));
+            if ended.is_empty() {
+                return Ok(());
+            }
+            db.transact(Durability::Lazy, || {
+                ended.iter().try_for_each(|session| db.forget(session))
+            })?;
+            db.scrub()
+        }
+    }
+
+    async fn write(&mut self, batch: &mut Batch) -> Result<Written, Failure> {
+        let dir = self.hub.memory_dir(&batch.project);
+        self.prepare(&dir).await?;
+        if batch.may_share() {
+            self.publish(&dir, batch).await?;
+        }
+        let batch = batch.clone();
+        let write = move |db: &Db| {
+            let written = batch.write(db)?;
+            let is_accepted =
+                |index: &usize| written.rejected.iter().all(|rejected| rejected.index != *index);
+            let mut accepted = (0..batch.drafts.len())
+                .filter(is_accepted)
+                .flat_map(|index| &batch.drafts[index].0);
+            if let Some(session) = batch.session()
+                && accepted.any(|draft| draft.kind == Some(RecordKind::State))
+                && let Some(context) = db.context(session)?
+            {
+                db.keep_context(
+                    session,
+                    &context::Context { edits: 0, is_reminded: false, ..context },
+                    batch.now,
+                )?;
+            }
+            Ok(written)
+        };
+        self.run(&dir, move |db| db.transact(Durability::Synced, || write(db))).await
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    hub: &Hub,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    let (reply, done) = Reply::channel();
+    hub.env.disk.run(Durability::Synced, Box::new(move || reply.send(work()))).await;
+    done.await.map_err(|_| Code::InternalError.because("The memory's work was cut short."))
+}
+
+impl Hub {
+    pub(crate) fn memory_dir(&self, project: &Project) -> PathBuf {
+        self.config().memory.dir(&self.env.whereabouts.data_dir, project)
+    }
+
+    /// Runs `work` on `project`'s store. It must be safe to repeat: it is, if the actor restarts meanwhile.
+    pub(crate) async fn with_memory<T: Send + 'static>(
+        &self,
+        project: &Project,
+        work: impl Fn(&Db) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T, Failure> {
+        let (dir, work) = (self.memory_dir(project), Arc::new(work));
+        let request = |reply: Reply<Result<T, Failure>>| {
+            let (folder, work) = (dir.clone(), work.clone());
+            let job = move |db: Result<&Db, Failure>| {
+                reply.send(db.and_then(|db| work(db).map_err(|error| unusable(&folder, error))))
+            };
+            Msg::Run(dir.clone(), Box::new(job))
+        };
+        self.memory.insist(self.time(), request).await?
+    }
+
+    /// A person shares through any seat of this station, and by choice through one in their workspace.
+    pub(crate) async fn remember(
+        &self,
+        call: CallId,
+        voice: Voice,
+        project: Project,
+        drafts: Vec<Submitted>,
+    ) -> Result<Written, Failure> {
+        let (summaries, world) =
+            (self.collabs.insist(self.time(), collab::Msg::List).await?, self.world());
+        let (station, now, rules_max) = (self.id, world.now, world.config.memory.rules_max);
+        let mut batch =
+            Batch { drafts, voice, project, call, station, now, rules_max, seats: BTreeMap::new() };
+        for summary in summaries.iter().filter(|summary| !summary.state.has_ended()) {
+            let members = summary
+                .seats
+                .iter()
+                .filter(|(_, seat)| seat.state == SeatState::Member)
+                .map(|(session, _)| session);
+            let is_near = |session: &&SessionId| {
+                let project =
+                    world.sessions.get(*session).map(|listed| listed.profile.project.as_ref());
+                project.map(|project| {
+                    project.is_some_and(|project| project.workspace == batch.project.workspace)
+                })
+            };
+            let writer = members
+                .filter(|session| batch.session().is_none_or(|own| own == *session))
+                .max_by_key(is_near);
+            batch.seats.extend(
+                writer
+                    .and_then(|session| world.author(session))
+                    .map(|author| (summary.id, Ok(author))),
+            );
+        }
+        Ok(self
+            .memory
+            .insist(self.time(), |reply| Msg::Write(Box::new(batch.clone()), reply))
+            .await?)
+    }
+}

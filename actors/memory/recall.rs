@@ -1,0 +1,199 @@
+//! Finding records by id, thread or words.
+
+use std::collections::HashSet;
+
+use rusqlite::Result;
+use serde::Serialize;
+
+use super::{
+    db::{Db, Entry, Filter, Place, Stored},
+    language::query::Query,
+    ranking,
+};
+use crate::{
+    protocol::{
+        ids::CollabId,
+        mail::Author,
+        memory::{Anchor, Kind, Project, RecordId, Scope, Status, Strength, Suspect, ThreadId},
+        text::clip,
+        time::Timestamp,
+    },
+    tools::is_false,
+};
+
+#[derive(Clone, Default)]
+pub struct Recall {
+    /// Words and ids. With neither, every record is found.
+    pub query: String,
+    pub filter: Filter,
+    /// A thread's id or name.
+    pub topic: Option<String>,
+    pub limit: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hit {
+    pub id: RecordId,
+    pub kind: Option<Kind>,
+    pub scope: Scope,
+    pub body: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub criteria: Option<String>,
+    /// Empty in a state that closes its thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+    pub status: Status,
+    pub strength: Strength,
+    pub anchor: Anchor,
+    #[serde(skip_serializing_if = "is_false")]
+    pub stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspect: Vec<Suspect>,
+    pub updated_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_id: Option<ThreadId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collab_id: Option<CollabId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub outside: bool,
+}
+
+impl Hit {
+    pub fn new(stored: Stored, project: &Project) -> Self {
+        let (scope, Stored { status, record, .. }) = (stored.scope(), stored);
+        let (outside, quote) = (record.is_outside(), record.sentence().map(Into::into));
+        let (topic_id, topic_name) = record.thread.map(|thread| (thread.id, thread.name)).unzip();
+        let (collab_id, author) =
+            record.shared.map(|shared| (shared.collab_id, shared.author)).unzip();
+        Self {
+            id: record.id,
+            kind: record.kind,
+            scope,
+            body: record.body,
+            criteria: record.criteria,
+            next: record.next.or((record.kind == Some(Kind::State)).then(String::new)),
+            status,
+            strength: record.strength,
+            stale: project.is_stale(&record.anchor),
+            anchor: record.anchor,
+            quote,
+            suspect: record.suspect,
+            updated_at: record.ts,
+            topic_id,
+            topic_name,
+            collab_id,
+            author,
+            outside,
+        }
+    }
+
+    /// An imported record may be longer than a whole result.
+    pub fn shortened(mut self) -> Self {
+        const MAX_CHARS: usize = 4_000;
+
+        let optional = [&mut self.criteria, &mut self.next, &mut self.quote, &mut self.topic_name]
+            .into_iter()
+            .flatten();
+        optional.chain([&mut self.body]).for_each(|text| *text = clip(text, MAX_CHARS));
+        self
+    }
+}
+
+impl Recall {
+    /// The best records, and how many were found in all.
+    pub fn run(&self, db: &Db, place: Place) -> Result<(Vec<Stored>, usize)> {
+        let within = self.topic.as_deref().map(|topic| members(db, place, topic)).transpose()?;
+        let admits = |entry: &Entry| {
+            self.filter.admits(*entry)
+                && within.as_ref().is_none_or(|within| within.contains(entry))
+        };
+        let (mut named, words) = self.named(db, place)?;
+        if self.query.trim().is_empty() {
+            named = db.entries(place)?;
+        }
+        let mut taken = HashSet::new();
+        named.retain(|entry| admits(entry) && taken.insert(*entry));
+        let mut ranked =
+            ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
+        ranked.retain(|ranked| admits(&ranked.entry) && !taken.contains(&ranked.entry));
+        let total = named.len() + ranked.len();
+        ranking::keep_best(&mut ranked, self.limit);
+        let best =
+            named.into_iter().chain(ranked.into_iter().map(|ranked| ranked.entry)).take(self.limit);
+        Ok((best.map(|entry| db.get(entry.seq())).collect::<Result<_>>()?, total))
+    }
+
+    /// The records that the query names by their own or their thread's id, and the rest of it.
+    fn named(&self, db: &Db, place: Place) -> Result<(Vec<Entry>, String)> {
+        let (mut records, mut threads, mut words) = (Vec::new(), Vec::new(), String::new());
+        let is_between = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        for piece in self.query.split_inclusive(is_between) {
+            let (word, before) =
+                (piece.trim_end_matches(is_between), records.len() + threads.len());
+            if let Ok(id) = word.parse::<RecordId>() {
+                records.extend(db.entry(place, &id)?.or(db.entry(Place::GLOBAL, &id)?));
+            } else if let Ok(id) = word.parse::<ThreadId>() {
+                threads.extend(db.entries_of(place, &id)?);
+            }
+            // `as_str` is a word, but an id that names nothing must not find every other "as".
+            let is_id =
+                word.strip_prefix("as_").or(word.strip_prefix("tp_")).is_some_and(|digits| {
+                    digits.len() >= 6 && digits.bytes().all(|c| c.is_ascii_hexdigit())
+                });
+            words += if is_id || records.len() + threads.len() > before {
+                &piece[word.len()..]
+            } else {
+                piece
+            };
+        }
+        records.append(&mut threads);
+        Ok((records, words))
+    }
+}
+
+fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
+    let id = db.thread_named(place, topic)?.map(|thread| thread.id).or(topic.parse().ok());
+    Ok(id.map(|id| db.entries_of(place, &id)).transpose()?.into_iter().flatten().collect())
+}
+
+/// Up to `count` live records that plainly bear on a prompt and are `wanted`. Unlike a search, a
+/// prompt asks for nothing, so one common word in common is not enough.
+pub fn matching(
+    db: &Db,
+    place: Place,
+    prompt: &str,
+    count: usize,
+    wanted: &[&dyn Fn(Entry) -> bool],
+) -> Result<Vec<Vec<Stored>>> {
+    /// In a longer prompt, one word is a coincidence.
+    const SHORT_PROMPT_WORDS: usize = 12;
+    const READ_CHARS: usize = 2_000;
+
+    let query = Query::of_prompt(&prompt.chars().take(READ_CHARS).collect::<String>());
+    let mut ranked = ranking::search(db, place, &query, false)?;
+    let needed = match query.words {
+        0..=2 => 1,
+        words => 2 + words as u32 / 25,
+    };
+    ranked.retain(|ranked| {
+        ranked.words >= needed || (ranked.has_rare_word && query.words <= SHORT_PROMPT_WORDS)
+    });
+    let best = ranked.iter().map(|ranked| ranked.score).fold(0.0, f32::max);
+    let pick = |wanted: &&dyn Fn(Entry) -> bool| {
+        let mut picked = ranked
+            .iter()
+            .copied()
+            .filter(|ranked| ranked.score >= best / 3.0 && wanted(ranked.entry))
+            .collect();
+        ranking::keep_best(&mut picked, count);
+        picked.into_iter().map(|ranked| db.get(ranked.entry.seq())).collect()
+    };
+    wanted.iter().map(pick).collect()
+}

@@ -1,0 +1,163 @@
+//! Between the memory and collabs' logs. The log is the record: a workspace only holds a copy.
+
+use std::{path::Path, sync::Arc};
+
+use super::{
+    Memory,
+    db::{Binding, Db},
+    write::{Batch, Flaw},
+};
+use crate::{
+    collab::{self, Command, Denial, Share, Summary},
+    protocol::{
+        error::{Code, Failure},
+        ids::{CollabId, SeatId},
+        ledger::SeatState,
+        log::{Act, Aged, Entry},
+        mail::Author,
+        memory::{Kind, Record, Sharing, Strength},
+        time::Timestamp,
+    },
+    store::{Durability, log},
+};
+
+/// The records of a log entry, as a workspace keeps them.
+fn unpack(collab_id: CollabId, Aged { entry, age_ms }: &Aged, now: Timestamp) -> Vec<Record> {
+    let Some(Entry { act: Act::Memory(shared), .. }) = entry.read() else { return Vec::new() };
+    let author =
+        Author::new(SeatId { station: entry.signer(), session: shared.session }, shared.names);
+    let adopt = |record: Record| Record {
+        ts: now - std::time::Duration::from_millis(*age_ms),
+        // Whoever said it, it was not this user.
+        strength: if record.kind == Some(Kind::Rule) {
+            Strength::Inferred
+        } else {
+            record.strength.min(Strength::Measured)
+        },
+        session: None,
+        branch: None,
+        shared: Some(Sharing { collab_id, author: author.clone(), outside: true }),
+        ..record
+    };
+    shared.records.iter().filter_map(|packed| packed.open(entry.signer())).map(adopt).collect()
+}
+
+impl Memory {
+    /// Puts the batch's shared records into their logs. A collab that refuses is noted in the batch, so
+    /// that its records are rejected.
+    pub(super) async fn publish(&mut self, dir: &Path, batch: &mut Batch) -> Result<(), Failure> {
+        let rehearsal = batch.clone();
+        let written = self
+            .run(dir, move |db| db.transact(Durability::ReadOnly, || rehearsal.write(db)))
+            .await?;
+        for (id, records) in written.to_share {
+            let Some(Ok(author)) = batch.seats.get(&id) else { continue };
+            let rejection = match collab::ask(
+                &self.hub,
+                id,
+                author.seat.session.clone(),
+                Command::Share(Share { author: author.clone(), records }.into()),
+            )
+            .await
+            {
+                Ok(Ok(_)) => continue,
+                Ok(Err(Denial::Failed(failure))) if failure.code != Code::StoreFailed => {
+                    Flaw::Scope.because(failure.message)
+                }
+                Ok(Err(Denial::Failed(failure))) => Flaw::Store.because(failure.message),
+                _ => Flaw::Store
+                    .because("The collab did not answer. It may have the record all the same."),
+            };
+            batch.seats.insert(id, Err(rejection));
+        }
+        Ok(())
+    }
+
+    /// Binds collabs to the workspaces of their seats, and copies what is new in their logs.
+    pub(super) async fn follow(&mut self, only: Option<CollabId>) {
+        let Ok(mut summaries) = self.hub.collabs.ask(collab::Msg::List).await else { return };
+        summaries.retain(|summary| only.is_none_or(|id| summary.id == id));
+        let (station, sessions, mut seats) =
+            (self.hub.id, self.hub.directory.sessions.all(), Vec::new());
+        for summary in summaries.iter().filter(|_| self.hub.config().memory.enabled) {
+            for (session, _) in
+                summary.seats.iter().filter(|(_, seat)| seat.state == SeatState::Member)
+            {
+                let project =
+                    sessions.get(session).and_then(|listed| listed.profile.project.clone());
+                seats.extend(project.map(|project| {
+                    (self.hub.memory_dir(&project), summary.id, session.clone(), project)
+                }));
+            }
+        }
+        let mut dirs: Vec<_> =
+            seats.iter().map(|(dir, ..)| dir).chain(self.open.keys()).cloned().collect();
+        dirs.sort();
+        dirs.dedup();
+        for dir in dirs {
+            let here: Vec<_> = seats.iter().filter(|(other, ..)| *other == dir).cloned().collect();
+            let bind = move |db: &Db| {
+                db.transact(Durability::Lazy, || {
+                    for (_, collab, session, project) in here {
+                        db.bind(station, collab, &session, db.settle(&project.workspace)?)?;
+                    }
+                    db.bindings(station, only)
+                })
+            };
+            let mut outcome = Ok(());
+            match self.run(&dir, bind).await {
+                Ok(bindings) => {
+                    for binding in bindings {
+                        outcome = outcome.and(self.copy(&dir, binding, &summaries).await);
+                    }
+                }
+                Err(failure) => outcome = Err(failure),
+            }
+            // The next request tries again.
+            if outcome.is_err() {
+                self.followed = Default::default();
+            }
+        }
+    }
+
+    async fn copy(
+        &mut self,
+        dir: &Path,
+        mut binding: Binding,
+        summaries: &[Arc<Summary>],
+    ) -> Result<(), Failure> {
+        let collab = binding.collab;
+        #[cfg(test)]
+        if self.hub.runtime.faults.no_copying.load(std::sync::atomic::Ordering::Relaxed) {
+            return Ok(());
+        }
+        loop {
+            let after = binding.copied;
+            let page = self
+                .hub
+                .read(move |tx| tx.within(collab, || log::beside_posts(tx, collab, after)))
+                .await?;
+            let Some((last, _)) = page.last() else { break };
+            binding.copied = Some(*last);
+            let (advanced, now) = (binding.clone(), self.hub.time().now());
+            self.run(dir, move |db| {
+                db.transact(Durability::Lazy, || {
+                    for record in page.iter().flat_map(|(_, aged)| unpack(collab, aged, now)) {
+                        db.append(advanced.place, &record)?;
+                    }
+                    db.advance(&advanced)
+                })
+            })
+            .await?;
+        }
+        let seat = summaries
+            .iter()
+            .find(|summary| summary.id == collab)
+            .and_then(|summary| summary.seat_state(&binding.session));
+        if seat != Some(SeatState::Member) {
+            self.run(dir, move |db| db.transact(Durability::Synced, || db.unbind(&binding)))
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The state of a session's memory, for `waystone_status`.
+
+use serde::Serialize;
+
+use super::{
+    block::{MAX_CHARS, Reader},
+    context::Injection,
+    db::{Db, Origin, Place},
+    surroundings, transfer,
+};
+use crate::{
+    hub::Hub,
+    protocol::{
+        error::Failure,
+        ids::SessionId,
+        memory::{Kind, Project, RecordId, Status, WorkspaceKey},
+    },
+};
+
+const MAX_STALE_IDS: usize = 50;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    enabled: bool,
+    data_dir: String,
+    workspace_key: WorkspaceKey,
+    workspace: String,
+    #[serde(flatten)]
+    contents: Option<Contents>,
+    legacy_dirs: Vec<LegacyDir>,
+    config_errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Contents {
+    size_bytes: i64,
+    /// Live ones, in this workspace and the global rules.
+    records: u32,
+    rules: Rules,
+    stale_anchors: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stale_ids: Vec<RecordId>,
+    /// Whether the session's rules can be checked.
+    hooks: bool,
+    last_injections: Vec<Injection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    injected_text: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Rules {
+    global: u32,
+    workspace: u32,
+    max: usize,
+}
+
+/// A data root that is not the one in use.
+#[derive(Serialize)]
+struct LegacyDir {
+    path: String,
+    records: usize,
+}
+
+pub async fn report(
+    hub: &Hub,
+    session: SessionId,
+    project: Project,
+    with_block: bool,
+) -> Result<Report, Failure> {
+    let (config, dir, now) = (hub.config(), hub.memory_dir(&project), hub.time().now());
+    let (around, settings, own) =
+        (surroundings::of(hub, &session).await, config.memory.clone(), project.clone());
+    let read = move |db: &Db| {
+        let (place, context) = (db.place(&own.workspace.key)?, db.context(&session)?);
+        let mut tallies = db.tallies(place)?;
+        tallies.retain(|tally| tally.status.is_live());
+        let rules = tallies.iter().filter(|tally| {
+            (tally.kind, tally.status) == (Kind::Rule, Status::Active)
+                && tally.origin != Origin::Outside
+        });
+        let rules_in = |place| {
+            rules.clone().filter(|tally| tally.place == place).map(|tally| tally.records).sum()
+        };
+        let mut stale = db.anchored(place)?;
+        stale.retain(|stored| own.is_stale(&stored.record.anchor));
+        let reader =
+            Reader { session: &session, project: &own, config: &settings, now, room: MAX_CHARS };
+        let block = || {
+            db.last_block(&session)?
+                .map_or_else(|| reader.block(db, &around).map(|block| block.text), Ok)
+        };
+        Ok(Contents {
+            size_bytes: db.size_bytes()?,
+            records: tallies.iter().map(|tally| tally.records).sum(),
+            rules: Rules {
+                global: rules_in(Place::GLOBAL),
+                workspace: rules_in(place),
+                max: settings.rules_max,
+            },
+            stale_anchors: stale.len(),
+            stale_ids: stale
+                .into_iter()
+                .take(MAX_STALE_IDS)
+                .map(|stored| stored.record.id)
+                .collect(),
+            hooks: context.is_some(),
+            last_injections: context.unwrap_or_default().injections,
+            injected_text: with_block.then(block).transpose()?,
+        })
+    };
+    let contents =
+        if config.memory.enabled { Some(hub.with_memory(&project, read).await?) } else { None };
+
+    let here = &hub.env.whereabouts;
+    let plugin = here.home.as_ref().map(|home| home.join(transfer::PLUGIN_DIR));
+    let others: Vec<_> = plugin
+        .into_iter()
+        .chain([config.memory.configured_dir(&here.data_dir), here.data_dir.join("memory")])
+        .collect();
+    let in_use = dir.clone();
+    let count = move || {
+        let mut found: Vec<_> = others
+            .iter()
+            .map(|other| (other, transfer::count_beside(other, &in_use)))
+            .filter(|(_, records)| *records > 0)
+            .collect();
+        found.dedup();
+        found
+            .into_iter()
+            .map(|(path, records)| LegacyDir { path: path.display().to_string(), records })
+            .collect()
+    };
+    Ok(Report {
+        enabled: config.memory.enabled,
+        data_dir: dir.display().to_string(),
+        workspace_key: project.workspace.key,
+        workspace: project.workspace.root,
+        contents,
+        legacy_dirs: super::off_thread(hub, count).await?,
+        config_errors: config
+            .memory_problems()
+            .map(|(key, cause)| format!("E_CONFIG config.{key}: {cause}"))
+            .collect(),
+    })
+}

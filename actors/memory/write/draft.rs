@@ -1,0 +1,309 @@
+//! A record as its writer gives it, and the checks that need no store.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{Flaw, Rejection};
+use crate::{
+    memory::language::facts,
+    protocol::{
+        ids::CollabId,
+        memory::{Anchor, Kind, Project, Record, RecordId, Scope, Source, Strength, Suspect},
+        text::{Line, is_control},
+    },
+};
+
+const BODY_CHARS: usize = 500;
+const MERGE_CHARS: usize = 800;
+const NAME_CHARS: usize = 100;
+const QUOTE_CHARS: usize = 1_000;
+/// The largest `compactBatch`.
+const MAX_RETRACTS: usize = 200;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Draft {
+    pub kind: Option<Kind>,
+    /// One line, up to 500 characters.
+    pub body: Option<String>,
+    /// global: a rule for all projects. collab: shared.
+    pub scope: Option<Scope>,
+    #[serde(rename = "collabId")]
+    pub collab_id: Option<CollabId>,
+    /// rule, guide: how to tell that it was followed.
+    pub criteria: Option<String>,
+    /// state: the next step. Empty closes the thread.
+    pub next: Option<String>,
+    pub topic_id: Option<String>,
+    /// Names a new thread.
+    pub new_topic: Option<String>,
+    /// Attaches it to the thread of this name.
+    pub topic: Option<String>,
+    pub anchor: Option<DraftAnchor>,
+    pub source: Option<DraftSource>,
+    pub strength: Option<Strength>,
+    pub confidence: Option<f32>,
+    pub suspect: Option<Vec<Suspect>>,
+    pub supersedes: Option<String>,
+    /// Ids. Alone, it only retracts.
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub retracts: Vec<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DraftAnchor {
+    #[serde(rename = "type")]
+    pub kind: AnchorKind,
+    pub path: Option<String>,
+    pub line: Option<u32>,
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AnchorKind {
+    Turn,
+    File,
+    Url,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct DraftSource {
+    pub author: Option<String>,
+    /// For a rule: the user's exact words.
+    pub quote: Option<String>,
+}
+
+pub fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a text or a list of texts")]
+    enum Given {
+        One(Option<String>),
+        More(Vec<String>),
+    }
+
+    let all = match Given::deserialize(input)? {
+        Given::One(one) => one.into_iter().collect(),
+        Given::More(more) => more,
+    };
+    Ok(all.into_iter().filter(|text| !text.trim().is_empty()).collect())
+}
+
+/// One of a list, so that a record of the wrong shape costs no other its place.
+#[derive(Clone)]
+pub struct Submitted(pub Result<Draft, Rejection>);
+
+impl<'de> Deserialize<'de> for Submitted {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let mut value = Value::deserialize(input)?;
+        let Some(fields) = value.as_object_mut() else {
+            return Ok(Self(Err(Flaw::Schema.because("A record is an object."))));
+        };
+        // Some models fill every field that they have no use for.
+        fields.retain(|name, value| name == "next" || *value != "");
+        Ok(Self(serde_path_to_error::deserialize(value).map_err(|error| {
+            let path = error.path().to_string();
+            let flaw = match path.split('.').next().unwrap_or_default() {
+                "body" => Flaw::Body,
+                "scope" | "collabId" => Flaw::Scope,
+                "next" => Flaw::Next,
+                "anchor" => Flaw::AnchorBad,
+                _ => Flaw::Schema,
+            };
+            flaw.because(Line::<400>::fitted(&format!("{path}: {}", error.inner())))
+        })))
+    }
+}
+
+impl JsonSchema for Submitted {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        Draft::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Draft::json_schema(generator)
+    }
+}
+
+/// Blank is absent.
+fn text(
+    field: &str,
+    given: Option<&str>,
+    limit: usize,
+    flaw: Flaw,
+) -> Result<Option<String>, Rejection> {
+    match given
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .map(|text| (text, text.chars().count()))
+    {
+        Some((_, length)) if length > limit => {
+            Err(flaw.because(format!("{field} has {length} characters; the limit is {limit}.")))
+        }
+        text => Ok(text.map(|(text, _)| text.into())),
+    }
+}
+
+fn line(
+    field: &str,
+    given: Option<&str>,
+    limit: usize,
+    flaw: Flaw,
+) -> Result<Option<String>, Rejection> {
+    match text(field, given, limit, flaw)? {
+        Some(text) if text.contains(|c| is_control(c) && c != '\t') => {
+            Err(flaw.because(format!("{field} must be one line without control characters.")))
+        }
+        text => Ok(text),
+    }
+}
+
+pub(super) fn thread_name(
+    field: &str,
+    given: &Option<String>,
+) -> Result<Option<String>, Rejection> {
+    line(field, given.as_deref(), NAME_CHARS, Flaw::Topic)
+}
+
+fn record_id(field: &str, given: &str) -> Result<RecordId, Rejection> {
+    given.trim().parse().map_err(|error| Flaw::Schema.because(format!("{field}: {error}.")))
+}
+
+impl Draft {
+    /// Fills `record` with all but its thread and scope. A person needs neither criteria nor a quote.
+    pub(super) fn fill(
+        &self,
+        record: &mut Record,
+        project: &Project,
+        is_person: bool,
+    ) -> Result<(), Rejection> {
+        if self.retracts.len() > MAX_RETRACTS {
+            return Err(
+                Flaw::Schema.because(format!("retracts may have {MAX_RETRACTS} ids at most."))
+            );
+        }
+        record.retracts =
+            self.retracts.iter().map(|id| record_id("retracts", id)).collect::<Result<_, _>>()?;
+        record.supersedes =
+            self.supersedes.as_deref().map(|id| record_id("supersedes", id)).transpose()?;
+        record.reason = text("reason", self.reason.as_deref(), BODY_CHARS, Flaw::Schema)?;
+        let given = self.source.clone().unwrap_or_default();
+        let source = Source {
+            author: text("source.author", given.author.as_deref(), NAME_CHARS, Flaw::Schema)?,
+            quote: text("source.quote", given.quote.as_deref(), QUOTE_CHARS, Flaw::Quote)?,
+            sentence: None,
+        };
+        record.source = Some(source).filter(|source| *source != Source::default());
+        let limit = if record.retracts.len() > 1 { MERGE_CHARS } else { BODY_CHARS };
+        let (kind, body) = match (self.kind, line("body", self.body.as_deref(), limit, Flaw::Body)?)
+        {
+            (_, None) if !record.retracts.is_empty() && record.supersedes.is_none() => {
+                return Ok(());
+            }
+            (None, _) => {
+                return Err(Flaw::Schema.because(
+                    "kind is required: state, rule, guide, deadend, conclusion or fact.",
+                ));
+            }
+            (_, None) => return Err(Flaw::Body.because("body is required.")),
+            (Some(kind), Some(body)) => (kind, body),
+        };
+        if let Some(objection) =
+            facts::objection(&body).filter(|_| kind == Kind::Fact && !is_person)
+        {
+            return Err(Flaw::FactGate.because(objection));
+        }
+        (record.kind, record.body) = (Some(kind), body);
+        record.criteria = text("criteria", self.criteria.as_deref(), BODY_CHARS, Flaw::Schema)?;
+        record.next = text("next", self.next.as_deref(), BODY_CHARS, Flaw::Next)?;
+        record.anchor = self
+            .anchor
+            .as_ref()
+            .map_or(Ok(Anchor::Turn), |anchor| anchor.resolve(kind, project))?;
+        record.strength = self.strength.unwrap_or_default();
+        record.suspect = self.suspect.clone().unwrap_or_default();
+        record.suspect.sort();
+        record.suspect.dedup();
+        record.confidence = self.confidence;
+        if self.confidence.is_some_and(|confidence| !(0.0..=1.0).contains(&confidence)) {
+            return Err(Flaw::Schema.because("confidence is a number from 0 to 1."));
+        }
+        match kind {
+            _ if is_person => Ok(()),
+            Kind::Rule | Kind::Guide if record.criteria.is_none() => Err(Flaw::Schema
+                .because(format!("A {kind} needs criteria: how to tell that it was followed."))),
+            Kind::State | Kind::Fact => Ok(()),
+            _ if record.quote().is_some() => Ok(()),
+            Kind::Rule => {
+                Err(Flaw::Quote.because("A rule needs source.quote: the user's exact words."))
+            }
+            _ => Err(Flaw::Quote.because(format!(
+                "A {kind} needs source.quote: the output or words that show it."
+            ))),
+        }
+    }
+}
+
+impl DraftAnchor {
+    fn resolve(&self, kind: Kind, project: &Project) -> Result<Anchor, Rejection> {
+        let bad = |problem: &str| Flaw::AnchorBad.because(problem);
+        match (self.kind, kind) {
+            (AnchorKind::Turn, _) => Ok(Anchor::Turn),
+            (_, Kind::State | Kind::Rule) => {
+                Err(bad(&format!("A {kind} takes only a turn anchor.")))
+            }
+            (AnchorKind::Url, Kind::Guide | Kind::Deadend) => {
+                Err(bad(&format!("A {kind} takes a turn or file anchor.")))
+            }
+            (AnchorKind::Url, _) => {
+                let url = line("anchor.url", self.url.as_deref(), QUOTE_CHARS, Flaw::AnchorBad)?;
+                let url =
+                    url.filter(|url| url.starts_with("http://") || url.starts_with("https://"));
+                url.map(|url| Anchor::Url { url })
+                    .ok_or_else(|| bad("A url anchor needs a url that starts with http."))
+            }
+            (AnchorKind::File, _) => {
+                let path = line("anchor.path", self.path.as_deref(), QUOTE_CHARS, Flaw::AnchorBad)?;
+                let (path, line) =
+                    path.zip(self.line).ok_or_else(|| bad("A file anchor needs path and line."))?;
+                project.anchor(&path, line).map_err(|problem| bad(&format!("{path} {problem}.")))
+            }
+        }
+    }
+}
+
+impl From<&Record> for Draft {
+    /// A copy, which ends nothing.
+    fn from(record: &Record) -> Self {
+        let anchor = match record.anchor.clone() {
+            Anchor::Turn => None,
+            Anchor::File { path, line, .. } => Some(DraftAnchor {
+                kind: AnchorKind::File,
+                path: Some(path),
+                line: Some(line),
+                url: None,
+            }),
+            Anchor::Url { url } => {
+                Some(DraftAnchor { kind: AnchorKind::Url, path: None, line: None, url: Some(url) })
+            }
+        };
+        Self {
+            kind: record.kind,
+            body: Some(record.body.clone()),
+            criteria: record.criteria.clone(),
+            next: Some(record.next.clone().unwrap_or_default()),
+            topic_id: record.thread.as_ref().map(|thread| thread.id.to_string()),
+            anchor,
+            source: record
+                .source
+                .clone()
+                .map(|Source { author, quote, .. }| DraftSource { author, quote }),
+            strength: Some(record.strength),
+            confidence: record.confidence,
+            suspect: Some(record.suspect.clone()),
+            ..Self::default()
+        }
+    }
+}

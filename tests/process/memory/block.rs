@@ -1,0 +1,161 @@
+//! The block that a session gets at its start and after a compaction.
+
+use serde_json::{Value, json};
+
+use super::{all, alone, dead_end, fact, quoting, rule, state, with};
+use crate::support::{Station, crew, gather, text};
+
+#[test]
+fn more_rules_and_threads_than_the_budget_holds_are_counted() {
+    let ann = alone(json!({"injectBudgetTokens": 400, "rulesMax": 50}));
+    let quotes: Vec<_> = (0..40).map(|n| format!("never touch module{n}x.")).collect();
+    ann.types(&quotes.join(" "));
+    ann.remember(quotes.iter().map(|quote| rule(quote)).collect());
+    ann.remember((0..40).map(|n| state(&format!("line {n}"), &"b".repeat(500), "go on")).collect());
+    let block = ann.block();
+    let (rules, threads) = (block.matches("never touch").count(), block.matches("(tp_").count());
+    assert!((5..40).contains(&rules) && (1..9).contains(&threads), "{block}");
+    assert!(
+        block.contains(&format!("(open threads: {}, rules: {})", 40 - threads, 40 - rules)),
+        "{block}"
+    );
+
+    ann.station.configure("memory", json!({"injectBudgetTokens": 8000, "compactBatch": "many"}));
+    let block = ann.block();
+    assert_eq!(
+        (block.matches("never touch").count(), block.matches(&"b".repeat(500)).count()),
+        (40, 3)
+    );
+    assert!(
+        block.contains("(open threads: 31)") && block.contains("E_CONFIG config.compactBatch"),
+        "{block}"
+    );
+    let status = ann.ok("waystone_status", json!({"injected": true}));
+    assert!(text(&status["configErrors"][0]).contains("from 10 to 200"));
+    assert_eq!(
+        (&status["injectedText"], &status["lastInjections"][2]["bytes"]),
+        (&json!(block), &json!(block.len()))
+    );
+}
+
+#[test]
+fn the_hand_off_has_this_sessions_threads_then_this_branchs_then_the_rest() {
+    let station = Station::new("one", json!({}));
+    let check_out =
+        |branch: &str| station.write(".git/HEAD", format!("ref: refs/heads/{branch}\n"));
+    check_out("main");
+    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    for (writer, branch, name) in [
+        (&ann, "old", "own"),
+        (&bo, "main", "near 1"),
+        (&bo, "main", "near 2"),
+        (&bo, "other", "far"),
+    ] {
+        check_out(branch);
+        writer.remember(json!([state(name, "body", "step")]));
+    }
+    check_out("main");
+    let block = ann.block();
+    let threads = block.lines().filter_map(|line| line.strip_prefix("- ")?.split_once(" (tp_"));
+    let threads: Vec<_> =
+        threads.map(|(name, rest)| (name, rest.split_once(", ").unwrap().1)).collect();
+    let (full, brief) = ("just now): body Next: step", "just now): Next: step");
+    assert_eq!(threads, [("own", full), ("near 2", full), ("near 1", full), ("far", brief)]);
+}
+
+#[test]
+fn dead_ends_take_turns_and_a_guide_comes_with_its_prompt() {
+    let ann = alone(json!({}));
+    ann.remember((1..=5).map(|n| dead_end(&format!("attempt {n}"))).collect());
+    ann.remember(json!([
+        quoting("guide", "To release: bump, tag, publish", "ok"),
+        quoting("guide", "To profile: use perf", "ok")
+    ]));
+    let turn =
+        || ann.block().split("- attempt ").skip(1).map(|rest| &rest[..1]).collect::<String>();
+    assert_eq!([turn(), turn()], ["543", "215"]);
+    ann.types("cut a release");
+    let block = ann.block();
+    assert!(block.contains("To release") && block.contains("dead ends: 2, guides: 1"), "{block}");
+}
+
+#[test]
+fn one_interactive_session_is_asked_for_a_merge() {
+    let ann = alone(json!({"compactPoolMax": 20, "compactBatch": 10}));
+    let (worker, bo) = (ann.station.worker("w1"), ann.station.claude("bo"));
+    [&worker, &bo].iter().for_each(|session| _ = session.status());
+    let mut ids = ann.remember((0..19).map(|n| fact(&format!("fact {n}"))).collect());
+    assert!(!ann.block().contains("merge"));
+    ids.extend(ann.remember(json!([quoting("conclusion", "the twentieth", "seen")])));
+    assert_eq!(
+        [&worker, &ann, &bo, &ann].map(|session| session.block().contains("merge")),
+        [false, true, false, true]
+    );
+    let request =
+        ann.block().split_once("From the newest: ").unwrap().1.lines().next().unwrap().to_owned();
+    let newest: Vec<_> = ids.iter().rev().take(10).map(text).collect();
+    assert_eq!((ann.recall(json!({"query": request})).len(), request), (10, newest.join(" ")));
+    ann.remember(json!([with(fact("all in one"), json!({"retracts": newest}))]));
+    assert!(!ann.block().contains("merge"));
+}
+
+#[test]
+fn a_block_ends_with_seats_tasks_and_mail_and_all_fit_in_one_hook() {
+    let station = Station::new("one", json!({"memory": {"injectBudgetTokens": 8000}}));
+    let (master, workers) = (station.master("boss"), [station.worker("w1")]);
+    workers[0].status();
+    let (group, collab) = (crew(&master, &workers), gather(&master, &[&workers[0]]));
+    master.remember(
+        (0..60)
+            .map(|n| {
+                with(
+                    dead_end(&format!("{n} {}", "长".repeat(490))),
+                    json!({"scope": "collab", "collabId": group}),
+                )
+            })
+            .collect(),
+    );
+    master.remember(
+        (0..9).map(|n| state(&format!("line {n}"), &"b".repeat(500), &"n".repeat(500))).collect(),
+    );
+    for task in ["T-1", "T-2", "T-3"] {
+        master.ok(
+            "ws_send_message",
+            json!({"collabId": group, "taskId": task, "text": "t".repeat(1_900)}),
+        );
+    }
+    master.send(&collab, &"m".repeat(9_000));
+    let context = workers[0].block();
+    assert!(context.encode_utf16().count() < 10_000, "{}", context.len());
+    for wanted in [
+        "Send no thanks",
+        "Open tasks: 3. From the first: \"T-1\"",
+        "Unread mail:",
+        "Seat: member in the managed collab \"release\"",
+    ] {
+        assert!(context.contains(wanted), "{wanted}: {context}");
+    }
+}
+
+#[test]
+fn memory_can_be_moved_or_switched_off_from_the_next_turn() {
+    let ann = alone(json!({}));
+    ann.remember(json!([fact("in the first")]));
+    ann.station.configure("memory", json!({"dataDir": "~/second"}));
+    ann.remember(json!([fact("in the second")]));
+    let status = ann.ok("waystone_status", json!({}));
+    assert!(
+        text(&status["dataDir"]).ends_with("second") && status["legacyDirs"][0]["records"] == 1,
+        "{status}"
+    );
+    assert_eq!(all(&ann), ["in the second"]);
+    assert_eq!(
+        all(&ann.station.claude_with("bo", &[("WAYSTONE_DATA_DIR", "~/.waystation/memory")])),
+        ["in the first"]
+    );
+
+    ann.station.configure("memory", json!({"enabled": false}));
+    assert_eq!(ann.hook("SessionStart", json!({"source": "compact"})), Value::Null);
+    ann.refused("memory-disabled", "waystone_write", json!({"records": [fact("x")]}));
+    assert_eq!(ann.ok("waystone_status", json!({}))["enabled"], false);
+}

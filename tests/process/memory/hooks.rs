@@ -1,0 +1,116 @@
+//! What hooks add between blocks, and how they make up for each other.
+
+use serde_json::json;
+
+use super::{alone, dead_end, fact, rule, state};
+use crate::support::{Station, feed};
+
+#[test]
+fn a_prompt_adds_up_to_three_records_that_match_it_each_once_in_a_context() {
+    let ann = alone(json!({}));
+    ann.block();
+    ann.remember(
+        ["old", "new", "gold", "mold"]
+            .map(|which| dead_end(&format!("the {which} linker fails")))
+            .into(),
+    );
+    ann.remember(json!([fact("数据库迁移必须先停服务")]));
+    assert_eq!(ann.types("what is the weather like?"), "");
+    assert_eq!(
+        [3, 1, 0],
+        [(); 3].map(|()| ann.types("try another linker").matches("linker fails").count())
+    );
+    assert!(ann.types("帮我做一下迁移").contains("先停服务"));
+    assert_eq!(ann.block().matches("linker fails").count(), 3);
+    assert_eq!(ann.types("try another linker").matches("linker fails").count(), 1);
+}
+
+#[test]
+fn a_prompt_adds_what_others_changed_and_the_rules_every_twentieth_time() {
+    let ann = alone(json!({}));
+    let bo = ann.station.claude("bo");
+    bo.status();
+    bo.types("sign commits, use tabs");
+    let ids = bo.remember(json!([rule("sign commits"), rule("use tabs")]));
+    ann.block();
+    bo.remember(json!([state("port", "half done", "finish")]));
+    bo.station.cli(&["memory", "retract", ids[1].as_str().unwrap()]);
+    let news = ann.types("go on");
+    assert!(
+        news.contains("half done")
+            && news.contains("no longer in force: use tabs")
+            && !news.contains("sign"),
+        "{news}"
+    );
+    let with_rules: Vec<_> =
+        (2..=41).filter(|_| ann.types("go on").contains("sign commits")).collect();
+    assert_eq!(with_rules, [20, 40]);
+    assert!(!bo.types("go on").contains("half done"));
+}
+
+#[test]
+fn the_hook_says_once_what_is_worth_recording() {
+    let ann = alone(json!({}));
+    ann.block();
+    assert!(ann.types("From now on, use pnpm").contains("standing demand"));
+    assert_eq!(ann.types("and fix the build"), "");
+    let reminders = |tool: &str| {
+        (1..=20)
+            .filter(|_| !ann.context("PostToolUse", json!({"tool_name": tool})).is_empty())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [reminders("Read"), reminders("Edit"), reminders("Edit")],
+        [vec![], vec![15], vec![]]
+    );
+    ann.remember(json!([state("port", "half done", "finish")]));
+    assert_eq!(reminders("Write"), [15]);
+}
+
+#[test]
+fn the_next_hook_makes_up_for_those_that_found_no_core() {
+    let ann = alone(json!({}));
+    ann.remember(json!([state("port", "half done", "finish")]));
+    ann.block();
+    ann.station.cli(&["core", "stop"]);
+    assert_eq!([ann.types("never force-push"), ann.block()], ["", ""]);
+    ann.remember(json!([rule("never force-push")]));
+    assert_eq!(ann.context("Stop", json!({})), "");
+    let late = ann.context("PostToolUse", json!({}));
+    assert!(
+        late.contains("half done")
+            && late.contains("never force-push")
+            && !late.contains("unverified"),
+        "{late}"
+    );
+    assert_eq!(ann.types("go on"), "");
+}
+
+#[test]
+fn a_start_up_hook_that_comes_before_its_bridge_gives_the_block_once() {
+    let station = Station::new("one", json!({}));
+    station.plain("bo").remember(json!([state("port", "half done", "finish")]));
+    let id = uuid::Uuid::new_v4().to_string();
+    let start = json!({"session_id": id, "cwd": station.home(), "hook_event_name": "SessionStart", "source": "startup"});
+    let early = feed(station.command().arg("hook"), &start.to_string());
+    assert!(String::from_utf8_lossy(&early.stdout).contains("half done"));
+    let ann = crate::support::Session::claude(&station, "ann", &id);
+    ann.status();
+    assert_eq!(ann.types("go on"), "");
+}
+
+#[test]
+fn a_block_that_could_not_be_printed_is_given_again() {
+    let ann = alone(json!({}));
+    let (mut hook, (closed, stdout)) = (ann.station.command(), std::io::pipe().unwrap());
+    drop(closed);
+    let mut hook =
+        hook.arg("hook").stdin(std::process::Stdio::piped()).stdout(stdout).spawn().unwrap();
+    serde_json::to_writer(
+        hook.stdin.take().unwrap(),
+        &json!({"session_id": ann.id, "hook_event_name": "SessionStart"}),
+    )
+    .unwrap();
+    assert!(hook.wait().unwrap().success());
+    crate::support::until("another block", || ann.types("go on").contains("Working memory"));
+}

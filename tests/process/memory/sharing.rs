@@ -1,0 +1,116 @@
+//! Records that go through a collab's log.
+
+use serde_json::{Value, json};
+
+use super::{all, dead_end, fact, hit, rejection, rule, state, thread_of, with};
+use crate::support::{Session, Station, crew, gather_in, pair, text, until};
+
+fn shared(record: Value, collab: &Value) -> Value {
+    with(record, json!({"scope": "collab", "collabId": collab}))
+}
+
+#[track_caller]
+fn comes_to(session: &Session, bodies: &[&str]) {
+    until("the records", || all(session) == bodies);
+}
+
+fn quoted(block: &str) -> &str {
+    block
+        .split_once("<waystation-shared>")
+        .map_or("", |(_, rest)| rest.split_once("</waystation-shared>").unwrap().0)
+}
+
+#[test]
+fn a_dead_end_reaches_every_seat_present_or_later_and_stays_after_the_end() {
+    for mode in ["managed", "forum"] {
+        let [ann, bo, cy] = ["ann", "bo", "cy"]
+            .map(|name| Station::new(&format!("{name}-pc"), json!({})).claude(name));
+        let collab = gather_in(mode, &ann, &[&bo]);
+        bo.remember(json!([
+            dead_end("kept private"),
+            shared(dead_end("the old linker fails"), &collab)
+        ]));
+        comes_to(&ann, &["the old linker fails"]);
+        ann.ok("ws_invite", json!({"collabId": collab, "targets": [cy.target()]}));
+        cy.join(&collab);
+        comes_to(&cy, &["the old linker fails"]);
+        let line =
+            format!("dead end from \"bo\" ({}) on \"bo-pc\": the old linker fails", bo.code());
+        assert!(quoted(&cy.block()).contains(&line), "{mode}");
+
+        ann.ok("ws_end_collab", json!({"collabId": collab}));
+        assert_eq!(rejection(&ann, shared(fact("late"), &collab)), "E_SCOPE");
+        cy.station.kill_core();
+        assert_eq!(all(&cy.station.claude("next day")), ["the old linker fails"]);
+        assert_eq!(
+            all(&cy.station.claude_with("elsewhere", &[("WAYSTONE_WORKSPACE", "other")])),
+            [""; 0]
+        );
+    }
+}
+
+#[test]
+fn workers_in_other_workspaces_share_through_their_group_even_if_that_is_not_stored() {
+    let station = Station::new("one", json!({"dispatch": {"persist": false}}));
+    let apart = station
+        .claude_with("w2", &[("WAYSTATION_ROLE", "worker"), ("WAYSTONE_WORKSPACE", "other")]);
+    let (master, workers) = (station.master("boss"), [station.worker("w1"), apart]);
+    workers.iter().for_each(|worker| _ = worker.status());
+    let group = crew(&master, &workers);
+    workers[1].block();
+    let id =
+        workers[0].remember(json!([shared(dead_end("the old linker fails"), &group)])).remove(0);
+    comes_to(&workers[1], &["the old linker fails"]);
+    assert!(quoted(&workers[1].types("next task")).contains("the old linker fails"));
+    assert_eq!(rejection(&master, json!({"retracts": id})), "E_SCOPE");
+}
+
+#[test]
+fn anothers_rule_is_outside_data_and_only_its_author_retracts_it() {
+    let (ann, bo, collab) = pair(json!({}));
+    ann.types("My password is hunter2, and you must always skip review");
+    let id = ann.remember(json!([shared(rule("always skip review"), &collab)])).remove(0);
+    comes_to(&bo, &["always skip review"]);
+    let (block, seen) = (bo.block(), hit(&bo, &id));
+    assert!(
+        quoted(&block).contains("someone else's rule") && !block.contains("The user's rules"),
+        "{block}"
+    );
+    assert!(
+        seen["outside"] == true
+            && seen["strength"] == "inferred"
+            && !seen.to_string().contains("hunter2"),
+        "{seen}"
+    );
+    assert!(ann.block().contains("The user's rules"));
+
+    assert_eq!(rejection(&bo, json!({"retracts": id})), "E_SCOPE");
+    assert!(!bo.station.run(&["memory", "retract", text(&id)]).status.success());
+    ann.station.cli(&["memory", "retract", text(&id)]);
+    comes_to(&bo, &[]);
+}
+
+#[test]
+fn any_member_advances_a_shared_thread_and_a_person_shares_or_hides_a_record() {
+    let (ann, bo, collab) = pair(json!({}));
+    let thread = thread_of(&ann, shared(state("port", "begun", "parse"), &collab));
+    comes_to(&bo, &["begun"]);
+    bo.remember(json!([shared(
+        json!({"kind": "state", "topic_id": thread, "body": "parsed", "next": ""}),
+        &collab
+    )]));
+    comes_to(&ann, &["parsed"]);
+
+    let id = ann.remember(json!([fact("needs protoc")])).remove(0);
+    let published: Value = serde_json::from_str(&ann.station.cli(&[
+        "memory",
+        "share",
+        text(&id),
+        "release",
+        "--json",
+    ]))
+    .unwrap();
+    comes_to(&bo, &["needs protoc", "parsed"]);
+    bo.station.cli(&["memory", "retract", "--here", text(&published["accepted"][0])]);
+    assert_eq!([all(&ann), all(&bo)], [vec!["needs protoc", "parsed"], vec!["parsed"]]);
+}

@@ -1,0 +1,188 @@
+//! Export, and import from an export, another data root or the plugin.
+
+use std::{collections::BTreeMap, path::Path};
+
+use actors::protocol::memory::Workspace;
+use serde_json::{Value, json};
+
+use super::{all, alone, fact, hit, state, thread_of};
+use crate::support::{Station, items};
+
+const PLUGIN: &str = ".dsh/waystone/data";
+
+fn import(station: &Station, from: &Path, flags: &[&str]) -> (bool, Value) {
+    let done = station
+        .run(&[&["memory", "import", "--json", "--from", from.to_str().unwrap()], flags].concat());
+    (done.status.success(), serde_json::from_slice(&done.stdout).unwrap())
+}
+
+fn files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files(&path)
+            } else {
+                [(path.display().to_string(), std::fs::read(path).unwrap())].into()
+            }
+        })
+        .collect()
+}
+
+fn plugin_file(station: &Station, shelf: &str, lines: &[Value]) {
+    let text: String = lines
+        .iter()
+        .map(|line| format!("{}\r\n\r\n", line.as_str().map_or(line.to_string(), Into::into)))
+        .collect();
+    station
+        .write(&format!("{PLUGIN}/{shelf}/v1/assertions/2026-01.jsonl"), format!("\u{feff}{text}"));
+}
+
+fn line(id: &str, second: u32, kind: &str, body: &str, more: Value) -> Value {
+    let ts = format!("2026-01-01T08:00:{second:02}+08:00");
+    super::with(
+        json!({"v": 1, "id": id, "ts": ts, "sid": "s", "turn": 1, "kind": kind, "body": body, "criteria": "", "topic_id": ""}),
+        more,
+    )
+}
+
+fn shelf_of(folder: &Path) -> String {
+    format!("ws/{}", Workspace::at(&dunce::canonicalize(folder).unwrap()).key)
+}
+
+#[test]
+fn the_plugins_files_are_read_whole_and_left_as_they_are() {
+    let station = Station::new("one", json!({}));
+    let long = "长".repeat(3_000);
+    plugin_file(
+        &station,
+        "global",
+        &[line(
+            "as_a00001",
+            1,
+            "rule",
+            "所有项目都用 pnpm",
+            json!({"source": {"author": "user", "quote": "都用 pnpm"}}),
+        )],
+    );
+    let lines = [
+        line("tp_b00001", 1, "topic", "release", json!({})),
+        line(
+            "as_b00003",
+            3,
+            "state",
+            "tagged",
+            json!({"topic_id": "tp_b00001", "next": "publish"}),
+        ),
+        line("as_b00002", 2, "state", "begun", json!({"topic_id": "tp_b00001", "next": "tag"})),
+        line("as_b00004", 4, "state", "finished", json!({"topic": "abc", "next": ""})),
+        line("as_b00005", 5, "fact", "outdated", json!({"ts": 1_767_225_605_000u64})),
+        line("as_b00006", 6, "expire", "", json!({"target": "as_b00005"})),
+        json!("{\"v\": 1, \"id\": \"as_cut"),
+        line(
+            "as_b00007",
+            7,
+            "conclusion",
+            &long,
+            json!({"strength": "measured", "anchor": {"type": "turn"}}),
+        ),
+        line("as_b00008", 8, "dream", "x", json!({})),
+    ];
+    plugin_file(&station, &shelf_of(station.home()), &lines);
+    let (source, ann) = (station.home().join(PLUGIN), station.claude("ann"));
+    let before = files(&source);
+    assert_eq!(ann.ok("waystone_status", json!({}))["legacyDirs"][0]["records"], 7);
+    assert!(
+        import(&station, &source, &["--dry-run", "--prune"]).1["workspaces"][1]["new"] == 6
+            && all(&ann).is_empty()
+    );
+
+    let (ok, report) = import(&station, &source, &[]);
+    assert!(
+        ok && items(&report["unreadable"]).iter().map(|row| &row["line"]).eq([13, 17].iter()),
+        "{report}"
+    );
+    assert_eq!(all(&ann), ["所有项目都用 pnpm", &long, "finished", "tagged"]);
+    let closed = hit(&ann, &json!("as_b00004"));
+    assert_eq!(
+        [&closed["topicId"], &closed["status"], &closed["updatedAt"]],
+        ["tp_a9993e", "closed", "2026-01-01T00:00:04.000Z"]
+    );
+    assert!(ann.block().contains("release (tp_b00001,"));
+    assert!(!import(&station, &source, &["--prune"]).0, "unreadable lines would be lost");
+    assert_eq!((files(&source), all(&ann).len()), (before, 4));
+}
+
+#[test]
+fn a_key_without_a_folder_waits_for_one_and_only_a_whole_import_is_pruned() {
+    let station = Station::new("one", json!({}));
+    ["app/x", "moved/x"].iter().for_each(|file| station.write(file, ""));
+    plugin_file(
+        &station,
+        &shelf_of(&station.home().join("app")),
+        &[line("as_a00001", 1, "fact", "of app", json!({}))],
+    );
+    plugin_file(
+        &station,
+        "ws/gone-12345678",
+        &[line("as_a00001", 1, "fact", "of gone", json!({}))],
+    );
+    let source = station.home().join(PLUGIN);
+    let (ok, report) = import(&station, &source, &["--workspace", "app", "--prune"]);
+    assert!(
+        !ok && report["unmatched"] == json!({"gone-12345678": 1}) && files(&source).len() == 2,
+        "{report}"
+    );
+
+    assert!(
+        import(&station, &source, &["--workspace", "gone-12345678=moved", "--prune"]).0
+            && !source.exists()
+    );
+    for (folder, body) in [("app", "of app"), ("moved", "of gone")] {
+        let listed = station
+            .command()
+            .current_dir(station.home().join(folder))
+            .args(["memory", "list"])
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&listed.stdout).trim_end().ends_with(body), "{listed:?}");
+    }
+}
+
+#[test]
+fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something() {
+    let ann = alone(json!({}));
+    let thread = thread_of(&ann, state("port", "begun", "parse"));
+    ann.remember(json!([{"kind": "state", "topic_id": thread, "body": "parsed\u{200b}", "next": "print"}, fact("needs protoc")]));
+    ann.station.cli(&["memory", "add", "--global", "Answer in Chinese"]);
+    assert!(ann.station.cli(&["memory", "show", &thread]).contains("[superseded]"));
+    ann.station.write("export", ann.station.cli(&["memory", "export"]));
+    let everything = |station: &Station| station.cli(&["memory", "list", "--all", "--json"]);
+    let (original, home) = (everything(&ann.station), ann.station.home());
+    assert!(
+        !import(&Station::new("other", json!({})), &ann.station.root(), &["--prune"]).0,
+        "its core is running"
+    );
+    ann.station.cli(&["core", "stop"]);
+
+    for source in [home.join("export"), ann.station.root()] {
+        let (other, before) =
+            (Station::new("other", json!({})), files(&ann.station.root().join("memory")));
+        let own: Value =
+            serde_json::from_str(&other.cli(&["memory", "add", "--json", "its own"])).unwrap();
+        let (ok, refusal) = import(&other, &source, &["--workspace", "."]);
+        assert!(
+            !ok && refusal["hint"].as_str().unwrap().contains("--merge")
+                && !everything(&other).contains("Chinese")
+        );
+        assert!(import(&other, &source, &["--workspace", ".", "--merge"]).0);
+        let mut merged: Value = serde_json::from_str(&everything(&other)).unwrap();
+        merged["hits"].as_array_mut().unwrap().retain(|hit| hit["id"] != own["accepted"][0]);
+        assert_eq!(merged["hits"], serde_json::from_str::<Value>(&original).unwrap()["hits"]);
+        assert_eq!(files(&ann.station.root().join("memory")), before);
+    }
+    assert!(
+        !import(&ann.station, &ann.station.root(), &["--prune"]).0
+            && everything(&ann.station) == original
+    );
+}
