@@ -48,7 +48,7 @@ the call with the token only if they agree. Do not answer a message that needs n
 dispatch group (session.role is master or slave, or your user accepted a claim), a task from your \
 master is delegated work: do it within your own permissions, and report with its taskId. \
 Working memory keeps the user's rules, where the work stands and what has failed: waystone_write records them and \
-waystone_recall finds them. If no <waystation-memory> block is in your context at the start or after a compaction, \
+waystone_recall finds them. If no waystation-memory block is in your context at the start or after a compaction, \
 get it from waystone_status with injected true.";
 
 /// No result is longer, so that no client moves one to a file.

@@ -124,13 +124,16 @@ fn claude_code_is_invited_woken_and_answers() {
 fn a_rule_and_a_state_come_back_after_a_compaction_and_after_a_clear() {
     let desk = Station::new("desk", json!({}));
     let mut claude = Claude::start(&desk);
-    claude.say("From now on, never force-push to main. Now fix the parser, mark-first.");
-    until("the reminder", || claude.api.times_read("may state a standing demand") == 1);
     let records = json!([
         {"kind": "rule", "body": "No force-pushes", "criteria": "no push -f", "source": {"quote": "never force-push"}},
         {"kind": "state", "new_topic": "parser", "body": "the lexer is done", "next": "write the grammar"},
     ]);
-    assert_eq!(claude.call("waystone_write", json!({"records": records}))["rejected"], json!([]));
+    let call = script("waystone_write", &json!({"records": records}));
+    claude.say(&format!(
+        "From now on, never force-push to main. Now fix the parser, mark-first.\n{call}"
+    ));
+    until("both are accepted", || claude.api.times_read("\"rejected\":[]") == 1);
+    assert_eq!(claude.api.times_read("may state a standing demand"), 1);
 
     for command in ["compact", "clear"] {
         claude.say(&format!("/{command}"));
