@@ -93,6 +93,11 @@ impl Chain {
         self.terms().any(|(id, _)| id == term)
     }
 
+    /// Whether `term`'s manager has signed the next one, and so manages no branch of its own.
+    pub fn has_passed_on(&self, term: TermId) -> bool {
+        self.links.iter().any(|(_, next, _)| next.previous == term && next.via != Via::Forced)
+    }
+
     fn terms(&self) -> impl DoubleEndedIterator<Item = (TermId, Option<StationId>)> {
         let links = self.links.iter().map(|(id, term, _)| (*id, Some(term.manager.station)));
         [self.base].into_iter().chain(links)

@@ -10,6 +10,7 @@ use crate::{
         consent::{Consent, Gate},
         error::{Code, Failure},
         ids::{InviteId, SeatId, SessionId, StationId},
+        ledger::Change,
         mail::{Author, Event, ReadyCall, Urgency},
         peer::{Names, Payload, Refusal},
         query::Found,
@@ -99,6 +100,10 @@ impl Managed {
                 >= MAX_REQUESTS.1
         {
             return Err(Refusal::RateLimited);
+        }
+        // It has left, and the word of that went to an earlier manager.
+        if self.state.ledger.as_ref().is_some_and(|ledger| ledger.seats(&seat)) {
+            self.unseat(step, &seat, Change::Left)?;
         }
         let request = Request { id, who: Author::new(seat, names), expires: world.now + ttl };
         if world.trusts(request.who.seat.station) && !world.asks(&manager, Gate::Join) {

@@ -81,12 +81,10 @@ impl Managed {
             if !self.has_ended() {
                 step.hint(from, Hint::Standing(ours));
             }
-        } else if has_stopped && theirs.term != ours.term {
-            // The other branch may go on, and still count the seats here.
-            for session in
-                state.seats.members().into_iter().filter(|_| self.has_ended() || from != state.home)
-            {
-                step.post(from, Payload::Leave { session });
+        } else if has_stopped && theirs.term != ours.term && !chain.has_passed_on(theirs.term) {
+            // The other branch may go on, and still count the seats here, even those that have left this one.
+            for session in state.seats.0.keys().filter(|_| self.has_ended() || from != state.home) {
+                step.post(from, Payload::Leave { session: session.clone() });
             }
         } else if !ours.is_after(&theirs) && is_ancestor {
             // A seat here may have failed to return since this ledger came.

@@ -6,7 +6,7 @@ use rusqlite::Result;
 
 use super::{
     db::{Db, Entry, Field, Occurrence, Place},
-    language::query::{Evidence, KIN, Pair, Query, Worth},
+    language::query::{Evidence, KIN, PHRASE, Query, Worth},
 };
 
 /// BM25's constants, at the values that are usual for short passages.
@@ -16,6 +16,8 @@ const B: f32 = 0.4;
 const WINDOW: u32 = 3;
 /// A shorter start of a word says too little of it.
 const KIN_LETTERS: usize = 4;
+/// A term that only supports others is ignored past this many occurrences: it would cost most, and say least.
+const MAX_SUPPORT: usize = 1_000;
 
 #[derive(Clone, Copy)]
 pub struct Ranked {
@@ -69,13 +71,10 @@ impl Scores {
     }
 }
 
-/// The occurrences of a pair's first term that have its second beside them.
-fn together(pair: &Pair, first: &[Occurrence], mut second: &[Occurrence]) -> Vec<Occurrence> {
+/// The occurrences of one term that have another near them.
+fn together(first: &[Occurrence], mut second: &[Occurrence]) -> Vec<Occurrence> {
     let has_partner = |one: &&Occurrence| {
-        let (from, to) = match pair.is_tight {
-            true => (one.offset + 1, one.offset + 1),
-            false => (one.offset.saturating_sub(WINDOW), one.offset + WINDOW),
-        };
+        let (from, to) = (one.offset.saturating_sub(WINDOW), one.offset + WINDOW);
         let passed = second
             .iter()
             .take_while(|other| **other < Occurrence { offset: from, ..**one })
@@ -108,7 +107,9 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
     let (mut scores, mut lists) =
         (Scores { records, mean_length, found: HashMap::new() }, Vec::new());
     for term in &query.terms {
-        let (text, exact) = (&term.text, gather(&|place| db.occurrences(place, &term.text))?);
+        let (text, most) =
+            (&term.text, (term.worth.evidence == Evidence::Support).then_some(MAX_SUPPORT));
+        let exact = gather(&|place| db.occurrences(place, text, most))?;
         scores.add(&exact, term.worth, 0);
         if term.has_kin && text.len() >= KIN_LETTERS && text.bytes().all(|c| c.is_ascii_lowercase())
         {
@@ -116,7 +117,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
                 (KIN_LETTERS..text.len()).try_fold(
                     db.continuations(place, text)?,
                     |mut kin, end| {
-                        kin.append(&mut db.occurrences(place, &text[..end])?);
+                        kin.append(&mut db.occurrences(place, &text[..end], None)?);
                         Ok(kin)
                     },
                 )
@@ -126,12 +127,11 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
         }
         lists.push(exact);
     }
-    for pair in &query.pairs {
-        let [first, second] = pair.terms.map(|at| &lists[at]);
+    for phrase in &query.phrases {
+        let [first, second] = phrase.map(|at| &lists[at]);
         // Two common words are no rarer a find for standing together.
-        let at_least =
-            if pair.is_tight { 0 } else { by_record(first).count().min(by_record(second).count()) };
-        scores.add(&together(pair, first, second), pair.worth, at_least);
+        let at_least = by_record(first).count().min(by_record(second).count());
+        scores.add(&together(first, second), PHRASE, at_least);
     }
     Ok(scores.found.into_values().filter(|ranked| ranked.is_hit).collect())
 }

@@ -105,9 +105,12 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
         );
     }
     // A new manager may get it after what its sender wrote while managing.
+    let resent: Vec<_> = stations
+        .iter()
+        .flat_map(|station| station.disk.query("SELECT msg_id, '' FROM forwarded"))
+        .collect();
     let is_forwarded = |result: &Value| {
-        let (row, target) = (&rows[result["msgId"].as_str()?][0], &result["delivery"]["targets"]);
-        Some(target[1].is_null() && row["toSessionId"] != target[0]["sessionId"])
+        result["msgId"].as_str().map(|id| resent.iter().any(|(other, _)| other == id))
     };
     let forwarded: Vec<_> = diary
         .sends()

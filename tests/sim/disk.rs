@@ -14,6 +14,11 @@ use crate::{
     store::{Disk, Durability, OpenError, STATION},
 };
 
+/// For the checkers: the mail that was sent again to a later manager, who may be the first again.
+const NOTE_FORWARDS: &str = "CREATE TABLE forwarded (msg_id TEXT);
+    CREATE TRIGGER note_forward AFTER DELETE ON delivery WHEN old.follows IS NOT NULL
+    BEGIN INSERT INTO forwarded SELECT msg_id FROM message WHERE id = old.message; END";
+
 #[derive(Clone)]
 pub struct SimDisk(Arc<Platter>);
 
@@ -42,6 +47,7 @@ impl SimDisk {
     pub fn new(clock: SimClock, dice: Dice) -> Self {
         let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
         let cache = Mutex::new(STATION.prepare(Connection::open(&uri).unwrap()).unwrap());
+        cache.lock().unwrap().execute_batch(NOTE_FORWARDS).unwrap();
         let synced = Mutex::new(Connection::open_in_memory().unwrap());
         let (is_doomed, is_full, steps) = Default::default();
         Self(Arc::new(Platter { uri, cache, synced, is_doomed, is_full, steps, clock, dice }))

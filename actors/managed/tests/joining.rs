@@ -106,3 +106,15 @@ fn a_resumed_manager_asks_its_successor_or_if_there_is_none_has_its_role_back() 
         (("bo".into(), 3), vec!["bo".into(), "ann".into()])
     );
 }
+
+#[test]
+fn a_request_from_a_listed_member_shows_that_it_has_left() {
+    let mut lan = Lan::managed(&["ann", "bo", "cy"]);
+    lan.split(&["cy"], &["ann", "bo"]);
+    lan.command("cy", Command::Leave).unwrap();
+    lan.close(&["ann"]);
+    ask(&mut lan, "cy", "bo").unwrap();
+    lan.heal(&["cy"], &["bo"]);
+    lan.command("bo", answer("cy", false)).unwrap();
+    assert_eq!(lan.agreed_roster(), ["bo"]);
+}

@@ -402,6 +402,34 @@ fn a_forced_term_that_no_member_follows_freezes_alone_and_gives_its_seat_up() {
 }
 
 #[test]
+fn a_seat_that_left_the_losing_branch_is_given_up_in_the_other_too() {
+    let mut lan = Lan::created_by("ann", &["bo", "bea", "zed"]);
+    ["bo", "bea"].into_iter().for_each(|name| lan.join(name));
+    lan.split(&["ann", "zed"], &["bo"]);
+    lan.advance(MANAGER_LOSS);
+    lan.join("zed");
+    lan.take_over("bo").unwrap();
+    lan.command("bea", Command::Leave).unwrap();
+    lan.heal(&["ann", "zed"], &["bo"]);
+    lan.advance(2 * MINUTE);
+    assert_eq!(lan.agreed_roster(), ["ann", "zed"]);
+}
+
+#[test]
+fn a_member_that_slept_through_a_handover_and_the_end_learns_of_them_from_a_fellow() {
+    let mut lan = Lan::managed(&["ann", "bo", "cy", "di"]);
+    lan.power_off("di");
+    let offer = lan.offer_role("ann", "bo");
+    lan.accept_role("bo", offer).unwrap();
+    ["ann", "bo"].into_iter().for_each(|name| lan.power_off(name));
+    lan.advance(MANAGER_LOSS);
+    lan.command("cy", TERMINATE).unwrap();
+    lan.power_on("di");
+    lan.advance(MANAGER_LOSS);
+    assert_eq!(lan.ledger("di")["managerTerm"], 2);
+}
+
+#[test]
 fn a_station_that_has_terminated_for_itself_can_be_invited_back() {
     let mut lan = frozen(&["ann", "bo"]);
     lan.command("bo", TERMINATE).unwrap();

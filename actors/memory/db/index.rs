@@ -120,8 +120,16 @@ impl Db {
         Ok(entry)
     }
 
-    pub fn occurrences(&self, place: Place, term: &str) -> Result<Vec<Occurrence>> {
-        self.occurrences_where("term = ?", [token(place, term)])
+    /// None at all, if there are more than `most`.
+    pub fn occurrences(
+        &self,
+        place: Place,
+        term: &str,
+        most: Option<usize>,
+    ) -> Result<Vec<Occurrence>> {
+        let limit = most.map_or(-1, |most| most as i64 + 1);
+        let found = self.occurrences_where("term = ? LIMIT ?", (token(place, term), limit))?;
+        Ok(if most.is_some_and(|most| found.len() > most) { Vec::new() } else { found })
     }
 
     /// Of the longer terms that start with `term`.

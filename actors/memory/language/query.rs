@@ -5,7 +5,7 @@ use icu_segmenter::WordSegmenter;
 use super::terms::{Chunk, chunks, is_stop_word, stem};
 
 /// Each costs a pass over the records that have it. The rest of a longer text is ignored.
-const MAX_TERMS: usize = 64;
+const MAX_TERMS: usize = 128;
 
 /// What finding something says of a record.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ const WORD: Worth = Worth { weight: 1.0, evidence: Evidence::Word };
 /// Two words that a record may write as one.
 const COMPOUND: Worth = Worth { weight: 0.6, evidence: Evidence::Likeness };
 /// Two words near each other.
-const PHRASE: Worth = Worth { weight: 0.2, evidence: Evidence::Support };
+pub const PHRASE: Worth = Worth { weight: 0.2, evidence: Evidence::Support };
 /// A word that starts with the one that was asked for, or the other way round.
 pub const KIN: Worth = Worth { weight: 0.4, evidence: Evidence::Likeness };
 /// One character of a longer Chinese word.
@@ -42,18 +42,11 @@ pub struct Term {
     pub has_kin: bool,
 }
 
-/// Two of the terms, by index.
-pub struct Pair {
-    pub terms: [usize; 2],
-    pub worth: Worth,
-    /// The second must follow the first directly. Otherwise they need only be near each other.
-    pub is_tight: bool,
-}
-
 #[derive(Default)]
 pub struct Query {
     pub terms: Vec<Term>,
-    pub pairs: Vec<Pair>,
+    /// Neighbouring words, as indexes of `terms`.
+    pub phrases: Vec<[usize; 2]>,
     /// Its words that are no stop words.
     pub words: usize,
 }
@@ -97,14 +90,12 @@ impl Query {
         Some(at)
     }
 
-    fn pair(&mut self, terms: [Option<usize>; 2], worth: Worth, is_tight: bool) {
-        if let [Some(first), Some(second)] = terms
-            && (is_tight || first != second)
-            && self.pairs.len() < MAX_TERMS
-            && self.pairs.iter().all(|pair| pair.terms != [first, second])
-        {
-            self.pairs.push(Pair { terms: [first, second], worth, is_tight });
-        }
+    fn pair(&mut self, first: Option<usize>, second: Option<usize>) {
+        let pair = first
+            .zip(second)
+            .map(<[_; 2]>::from)
+            .filter(|pair| pair[0] != pair[1] && !self.phrases.contains(pair));
+        self.phrases.extend(pair.filter(|_| self.phrases.len() < MAX_TERMS));
     }
 
     /// `before` is the last word, and the last term that was added for one.
@@ -118,7 +109,7 @@ impl Query {
             let (last_word, last_term) = before.take().unwrap_or_default();
             let term = (!is_stop(part)).then(|| self.add(stem(part), WORD, true)).flatten();
             self.words += usize::from(term.is_some());
-            self.pair([last_term, term], PHRASE, false);
+            self.pair(last_term, term);
             if !last_word.is_empty() && !is_stop(&last_word) {
                 self.add(stem(&(last_word + part)), COMPOUND, false);
             }
@@ -149,9 +140,14 @@ impl Query {
                 let within = Worth { weight: if length > 2 { 0.5 } else { 0.8 }, ..WORD };
                 self.words += 1;
                 for (at, c) in word.chars().enumerate() {
-                    let term = self.add(c.into(), alone, false);
-                    self.pair([last, term], if at == 0 { SEAM } else { within }, true);
-                    last = term;
+                    self.add(c.into(), alone, false);
+                    if let Some(last) = last.replace(c) {
+                        self.add(
+                            String::from_iter([last, c]),
+                            if at == 0 { SEAM } else { within },
+                            false,
+                        );
+                    }
                 }
             }
         }

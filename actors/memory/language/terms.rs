@@ -72,10 +72,10 @@ fn without_clitic(word: &str) -> &str {
     }
 }
 
-/// The terms of a text, in order.
+/// The terms of a text.
 #[derive(Default)]
 pub struct Terms {
-    /// Each character of an unspaced run is one, so that any word in it is found by position.
+    /// An unspaced run gives each character and each two neighbours, so that any word in it is found.
     pub all: Vec<String>,
     /// Those that are no stop word.
     pub length: u32,
@@ -92,8 +92,11 @@ impl Terms {
                     terms.all.extend((parts.len() > 1).then(|| stem(&parts.concat())));
                 }
                 Chunk::Run(run) => {
-                    terms.length += (run.chars().count() as u32).div_ceil(2);
-                    terms.all.extend(run.chars().map(String::from));
+                    let chars: Vec<_> = run.chars().collect();
+                    terms.length += (chars.len() as u32).div_ceil(2);
+                    terms
+                        .all
+                        .extend(chars.chunks(1).chain(chars.windows(2)).map(String::from_iter));
                 }
             }
         }
@@ -128,6 +131,9 @@ mod tests {
         ] {
             assert_eq!(Terms::of(one).all, Terms::of(other).all);
         }
-        assert_eq!(Terms::of("HTTPServer 迁移").all, ["http", "server", "httpserver", "迁", "移"]);
+        assert_eq!(
+            Terms::of("HTTPServer 迁移").all,
+            ["http", "server", "httpserver", "迁", "移", "迁移"]
+        );
     }
 }
