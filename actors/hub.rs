@@ -1,6 +1,8 @@
 //! What the actors of one core know of each other and of the machine.
 
 use std::{
+    collections::BTreeSet,
+    io,
     ops::Deref,
     path::{Path, PathBuf},
     sync::Arc,
@@ -12,16 +14,23 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
+    badge::{Badge, Badges},
     collab::{self, Collabs},
     config::{Config, ConfigError},
     directory::{Directory, World},
     discovery::Discovery,
     dispatch::{Mirror, RulesFile},
     gateway::Gateway,
+    janitor::{self, Archive, Janitor},
     memory::Memory,
     net::{Counters, Network},
     peer::{self, Peers},
-    protocol::{ids::StationId, ipc::HookReport, signed::Signer},
+    protocol::{
+        ids::{SessionId, StationId},
+        ipc::HookReport,
+        signed::Signer,
+        time::Timestamp,
+    },
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
     store::{Disk, OpenError, Scratch, Store},
@@ -50,7 +59,22 @@ pub trait Machine: Send + Sync {
     fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String>;
 
     /// Replaces the file at `path`. One that another program wrote is set aside first.
-    fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, std::io::Result<()>>;
+    fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>>;
+
+    /// Writes `changed`, and removes `station`'s badges of sessions that are not `open`.
+    fn write_badges(
+        &self,
+        station: StationId,
+        changed: Vec<Badge>,
+        open: BTreeSet<SessionId>,
+    ) -> BoxFuture<'static, io::Result<()>>;
+
+    /// Resolves once the archive is synced to disk.
+    fn write_archive(&self, archive: Archive) -> BoxFuture<'static, io::Result<()>>;
+
+    /// Removes the log files that have no line after `until`, and counts them.
+    fn remove_logs(&self, until: Timestamp, dry_run: bool)
+    -> BoxFuture<'static, io::Result<usize>>;
 
     fn resources(&self) -> BoxFuture<'static, Resources>;
 
@@ -101,7 +125,9 @@ pub struct Shared {
     pub seats: Addr<Seats>,
     pub collabs: Addr<Collabs>,
     pub mirror: Addr<Mirror>,
+    pub badges: Addr<Badges>,
     pub(crate) memory: Addr<Memory>,
+    pub janitor: Addr<Janitor>,
     pub gateway: Addr<Gateway>,
 }
 
@@ -130,7 +156,9 @@ impl Hub {
             seats: Addr::default(),
             collabs: Addr::default(),
             mirror: Addr::default(),
+            badges: Addr::default(),
             memory: Addr::default(),
+            janitor: Addr::default(),
             gateway: Addr::default(),
         }))
     }
@@ -152,6 +180,7 @@ impl Hub {
             fresh.for_each(|problem| tracing::warn!("config.json: {problem}"));
             self.peers.tell(peer::Msg::Changed);
             self.collabs.tell(collab::Msg::WorldChanged);
+            self.janitor.tell(janitor::Reconfigured);
         }
     }
 

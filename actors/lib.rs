@@ -3,6 +3,7 @@
 //! This library is internal. The public interface is the tools, the command line, the config file,
 //! the hooks and the peer protocol.
 
+pub mod badge;
 mod collab;
 pub mod config;
 mod directory;
@@ -11,6 +12,7 @@ mod dispatch;
 mod forum;
 pub mod gateway;
 mod hub;
+mod janitor;
 mod log;
 mod managed;
 pub mod memory;
@@ -26,6 +28,7 @@ pub mod tools;
 
 pub use dispatch::{MASTER_PROMPT, is_mirror};
 pub use hub::{Env, Machine, Resources, Whereabouts};
+pub use janitor::Archive;
 pub use seat::render::pushed_ids;
 pub use supervisor::{Core, Lifetime};
 

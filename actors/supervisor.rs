@@ -6,7 +6,10 @@ use crate::{
     directory::SessionKind,
     gateway::{self, Channel},
     hub::{Env, Hub},
-    protocol::{ipc::CoreHealth, time::spoken},
+    protocol::{
+        ipc::{ClientRow, CoreHealth},
+        time::spoken,
+    },
     runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},
     store::{Scratch, outbox},
 };
@@ -24,6 +27,8 @@ pub enum Lifetime {
     /// Exits when it has nothing left to do, unless `persistentCore` is set.
     OnDemand,
     UntilStopped,
+    /// The same, under a service manager that starts it again.
+    Service,
 }
 
 /// A running core.
@@ -116,7 +121,9 @@ impl Actor for Supervisor {
         launch(cx, &hub.seats, &hub).await?;
         launch(cx, &hub.collabs, &hub).await?;
         launch(cx, &hub.mirror, &hub).await?;
+        launch(cx, &hub.badges, &hub).await?;
         launch(cx, &hub.memory, &hub).await?;
+        launch(cx, &hub.janitor, &hub).await?;
         launch(cx, &hub.gateway, &hub).await?;
         Ok(Self { hub, lifetime, clients: 0 })
     }
@@ -135,8 +142,18 @@ impl Actor for Supervisor {
             Msg::Reconsider => {}
             Msg::Health(reply) => {
                 let undelivered = self.undelivered().await;
+                let sessions = self.hub.directory.sessions.all();
+                let clients = sessions
+                    .values()
+                    .filter(|session| session.kind == SessionKind::Client && session.is_live());
                 reply.send(CoreHealth {
-                    sessions: self.hub.directory.sessions.all().len(),
+                    sessions: sessions.len(),
+                    clients: clients
+                        .map(|session| ClientRow {
+                            name: session.profile.name.clone(),
+                            wake: session.profile.wake,
+                        })
+                        .collect(),
                     undelivered,
                     staying: self.reason_to_stay(cx, undelivered).unwrap_or("it is exiting".into()),
                     net_problem: self.hub.directory.net_problem(),
@@ -178,6 +195,8 @@ impl Supervisor {
         let sessions = self.hub.directory.sessions.all();
         Some(if self.lifetime == Lifetime::UntilStopped {
             "it runs in the foreground".into()
+        } else if self.lifetime == Lifetime::Service {
+            "it is a service".into()
         } else if self.hub.config().persistent_core {
             "persistentCore is set".into()
         } else if self.clients > 0 {

@@ -44,7 +44,9 @@ pub async fn open_local(path: &Path) -> io::Result<Stream> {
 
 /// Tries loopback TCP first, which also crosses Windows logon sessions.
 pub async fn connect(root: &DataRoot) -> io::Result<Channel> {
-    let (transport, core) = (Transport::chosen()?, root.read_core_file()?);
+    // Windows takes seconds to find that nobody listens on a port, and another program may.
+    let (transport, core) =
+        (Transport::chosen()?, root.live_core().ok_or(io::ErrorKind::NotConnected)?);
     let mut outcome = Err(io::ErrorKind::NotConnected.into());
     if core.status != CoreStatus::Ready {
         return outcome;

@@ -7,6 +7,9 @@ mod ipc;
 mod missed;
 mod project;
 mod root;
+mod setup;
+#[cfg(windows)]
+mod windows;
 
 use std::process::ExitCode;
 

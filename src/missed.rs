@@ -10,7 +10,7 @@ use actors::protocol::{
     to_json,
 };
 
-use crate::root::{DataRoot, read_limited, replace};
+use crate::root::{DataRoot, listed, read_limited, replace};
 
 /// Past this the oldest go, as when the hooks are installed and nothing ever starts a core.
 const MAX_REPORTS: usize = 64;
@@ -21,8 +21,7 @@ fn folder(data_root: &Path) -> PathBuf {
 
 /// Oldest first.
 fn list(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut paths: Vec<_> = paths
+    let mut paths: Vec<_> = listed(folder)
         .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
         .collect();
     paths.sort();

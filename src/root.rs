@@ -10,7 +10,7 @@ use std::{
 use actors::{
     config::{Config, ConfigError, expand_home},
     gateway::Token,
-    protocol::{text::Name, time::Timestamp, to_json},
+    protocol::{release, text::Name, time::Timestamp, to_json},
 };
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -28,10 +28,11 @@ pub struct DataRoot {
 }
 
 impl DataRoot {
-    pub fn locate() -> anyhow::Result<Self> {
+    /// `chosen` outranks `WAYSTATION_HOME`.
+    pub fn locate(chosen: Option<PathBuf>) -> anyhow::Result<Self> {
         let default = std::env::home_dir().map(|home| home.join(".waystation"));
-        let chosen = std::env::var_os("WAYSTATION_HOME").filter(|dir| !dir.is_empty());
-        let dir = chosen.map(PathBuf::from).map(expand_home).or(default.clone());
+        let inherited = std::env::var_os("WAYSTATION_HOME").filter(|dir| !dir.is_empty());
+        let dir = chosen.or(inherited.map(PathBuf::from)).map(expand_home).or(default.clone());
         let dir =
             std::path::absolute(dir.context("there is no home folder; set WAYSTATION_HOME")?)?;
         Ok(Self { is_default: Some(&dir) == default.as_ref(), dir })
@@ -46,6 +47,20 @@ impl DataRoot {
         Config::parse(&read_if_there(&self.config_file())?, &host_name)
     }
 
+    /// The user's own outranks the built-in one.
+    pub fn master_prompt(&self) -> anyhow::Result<String> {
+        let path = self.dir.join("master-prompt.md");
+        let own = match read_limited(&path) {
+            Ok(bytes) => match encoding_rs::UTF_8.decode(&bytes) {
+                (text, _, false) => text.replace("\r\n", "\n"),
+                _ => anyhow::bail!("{} is not UTF-8 text; save it as UTF-8", path.display()),
+            },
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
+        };
+        Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
+    }
+
     pub fn run_dir(&self) -> PathBuf {
         self.dir.join("run")
     }
@@ -55,15 +70,19 @@ impl DataRoot {
         let mut folders = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        let run = self.run_dir();
+        let (run, is_ours) = (self.run_dir(), self.is_default || !self.dir.exists());
         folders
             .recursive(true)
             .create(&run)
             .with_context(|| format!("cannot create {}", run.display()))?;
-        // Another root may be a folder that its owner shares. What the core puts in it is private.
-        #[cfg(unix)]
-        for dir in [Some(&run), self.is_default.then_some(&self.dir)].into_iter().flatten() {
-            fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        // Another root may be a folder that its owner shares.
+        for dir in [Some(&run), is_ours.then_some(&self.dir)].into_iter().flatten() {
+            #[cfg(unix)]
+            let done =
+                fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+            #[cfg(windows)]
+            let done = crate::windows::make_private(dir);
+            done.with_context(|| format!("cannot make {} private", dir.display()))?;
         }
         Ok(())
     }
@@ -71,6 +90,13 @@ impl DataRoot {
     /// A file in `run` that is only ever locked.
     pub fn lock_file(&self, name: &str) -> io::Result<File> {
         File::options().write(true).create(true).truncate(false).open(self.run_dir().join(name))
+    }
+
+    /// While this is held, no other process starts a core.
+    pub fn take_turn(&self) -> anyhow::Result<File> {
+        self.create()?;
+        let turn = self.lock_file("launch.lock").and_then(|turn| turn.lock().map(|()| turn));
+        turn.with_context(|| format!("cannot write in {}", self.dir.display()))
     }
 
     /// The lock that a core holds for as long as it lives, unless another has it.
@@ -84,16 +110,36 @@ impl DataRoot {
     }
 
     pub fn has_live_core(&self) -> bool {
-        matches!(self.try_core_lock(), Ok(None))
+        File::open(self.run_dir().join("core.lock"))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// What the last core wrote, which may have died since.
     pub fn read_core_file(&self) -> io::Result<CoreFile> {
-        Ok(serde_json::from_slice(&fs::read(self.core_file())?)?)
+        let bytes = fs::read(self.waiting_file()).or_else(|_| fs::read(self.core_file()))?;
+        Ok(serde_json::from_slice(&bytes)?)
+    }
+
+    pub fn live_core(&self) -> Option<CoreFile> {
+        self.has_live_core().then(|| self.read_core_file().ok()).flatten()
     }
 
     pub fn write_core_file(&self, core: &CoreFile) -> io::Result<()> {
-        replace(&self.core_file(), to_json(core).as_bytes()).map(drop)
+        let path = if core.is_waiting() { self.waiting_file() } else { self.core_file() };
+        replace(&path, to_json(core).as_bytes()).map(drop)
+    }
+
+    /// Stands in for `core.json` while that is another program's.
+    pub fn waiting_file(&self) -> PathBuf {
+        self.run_dir().join("waiting.json")
+    }
+
+    pub fn store_file(&self) -> PathBuf {
+        self.dir.join("station.db")
+    }
+
+    pub fn archive_dir(&self) -> PathBuf {
+        self.dir.join("archive").join("collabs")
     }
 
     pub fn core_file(&self) -> PathBuf {
@@ -105,7 +151,26 @@ impl DataRoot {
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(bytes)?;
-    Ok(draft.persist(path)?)
+    put_in_place(draft, path)
+}
+
+/// Unlike `persist`, this also replaces a file that a Windows program has open.
+pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<File> {
+    let (file, draft) = draft.keep()?;
+    fs::rename(&draft, path).inspect_err(|_| _ = fs::remove_file(&draft))?;
+    Ok(file)
+}
+
+/// What is in a folder, which may be missing.
+pub fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }
 
 /// Renames a file that is not ours to overwrite.
@@ -135,7 +200,9 @@ pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
 #[serde(rename_all = "camelCase")]
 pub struct CoreFile {
     pub pid: u32,
-    pub app_version: String,
+    pub app_version: semver::Version,
+    #[serde(default)]
+    pub service: bool,
     pub status: CoreStatus,
     pub port: Option<u16>,
     /// The Unix socket or named pipe.
@@ -147,10 +214,23 @@ pub struct CoreFile {
     pub startup_error: Option<String>,
 }
 
+impl CoreFile {
+    pub fn is_waiting(&self) -> bool {
+        self.status == CoreStatus::Waiting
+    }
+
+    /// Whether a core of this release should take its place.
+    pub fn is_outdated(&self) -> bool {
+        self.app_version < release()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CoreStatus {
     Ready,
+    /// For the core of the Node product to end.
+    Waiting,
     #[serde(other)]
     Starting,
 }

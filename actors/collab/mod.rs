@@ -17,6 +17,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
+    badge,
     directory::Ties,
     dispatch::{self, Order},
     hub::Hub,
@@ -240,6 +241,7 @@ impl Collabs {
             self.hub.peers.tell(peer::Msg::Changed);
             self.hub.supervisor.tell(supervisor::Msg::Reconsider);
         }
+        self.hub.badges.tell(badge::Outdated);
         self.answer_awaited();
     }
 

@@ -4,6 +4,7 @@ mod dispatch;
 mod edit;
 mod memory;
 mod reader;
+mod retention;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_flag;
 pub use memory::{MemoryConfig, expand_home};
 pub use reader::ConfigError;
+pub use retention::Retention;
 
 pub const DEFAULT_PORT: u16 = 7321;
 const MINUTE: Duration = Duration::from_secs(60);
@@ -42,6 +44,8 @@ pub struct Config {
     pub dialog_patience: Duration,
     pub dispatch: DispatchConfig,
     pub memory: MemoryConfig,
+    pub retention: Retention,
+    pub language: Language,
     /// 0: no limit.
     pub max_reply_chain: u32,
     pub scan_window: Duration,
@@ -58,6 +62,7 @@ pub struct Config {
     pub sync_interval: Duration,
     pub message_ttl: Duration,
     pub queue_max: u32,
+    pub unknown_keys: Vec<String>,
     /// Bad values, misspelt keys and changes that wait for a restart.
     pub problems: Vec<String>,
 }
@@ -77,6 +82,29 @@ impl std::str::FromStr for ConsentForm {
             "auto" => Ok(Self::Auto),
             "token" => Ok(Self::Token),
             _ => Err("expected auto or token"),
+        }
+    }
+}
+
+/// Of what is written for people.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    /// The system's.
+    Auto,
+    English,
+    Chinese,
+}
+
+impl std::str::FromStr for Language {
+    type Err = &'static str;
+
+    /// Also takes a locale, such as `zh-CN`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().split(['-', '_']).next() {
+            Some("auto") => Ok(Self::Auto),
+            Some("en") => Ok(Self::English),
+            Some("zh") => Ok(Self::Chinese),
+            _ => Err("expected auto, en or zh"),
         }
     }
 }
@@ -122,8 +150,13 @@ impl Config {
     /// A bad value takes its default and is named in `problems`; only bad syntax is an error.
     pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
         let mut file = Reader::new(bytes)?;
-        for section in ["dispatch", "dispatch.message_limits", "dispatch.resource_guard", "memory"]
-        {
+        for section in [
+            "dispatch",
+            "dispatch.message_limits",
+            "dispatch.resource_guard",
+            "memory",
+            "retention",
+        ] {
             file.open_section(section);
         }
         let name = file.text::<Name>("identityName");
@@ -152,6 +185,8 @@ impl Config {
                 .unwrap_or(Duration::from_secs(110)),
             dispatch: DispatchConfig::read(&mut file),
             memory: MemoryConfig::read(&mut file),
+            retention: Retention::read(&mut file),
+            language: file.text("language").unwrap_or(Language::Auto),
             max_reply_chain: file.number("maxReplyChain", 0..=u32::MAX).unwrap_or(50),
             scan_window: file.span("scanWindowMs", MINUTE).unwrap_or(Duration::from_millis(600)),
             seat_grace: file.span("sessionSeatGraceMs", 365 * DAY).unwrap_or(MINUTE),
@@ -166,6 +201,7 @@ impl Config {
             sync_interval: file.span("forumSyncIntervalMs", 365 * DAY).unwrap_or(MINUTE),
             message_ttl: file.span("messageTtlMs", 365 * DAY).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
+            unknown_keys: file.unknown_keys(),
             problems: file.finish(),
         })
     }

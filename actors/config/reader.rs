@@ -60,10 +60,23 @@ impl Reader {
     where
         N: FromStr + PartialOrd + Display,
     {
+        self.within(key, "a whole number", range)
+    }
+
+    pub fn within<N>(
+        &mut self,
+        key: &'static str,
+        what: &str,
+        range: RangeInclusive<N>,
+    ) -> Option<N>
+    where
+        N: FromStr + PartialOrd + Display,
+    {
         self.take(key, |text| {
-            text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-                format!("expected a whole number from {} to {}", range.start(), range.end())
-            })
+            text.parse()
+                .ok()
+                .filter(|number| range.contains(number))
+                .ok_or_else(|| format!("expected {what} from {} to {}", range.start(), range.end()))
         })
     }
 
@@ -93,6 +106,10 @@ impl Reader {
             one => one.into_iter().collect(),
         };
         items.iter().filter_map(|item| self.read(key, item, str::parse)).collect()
+    }
+
+    pub fn unknown_keys(&self) -> Vec<String> {
+        self.unread.keys().filter(|key| *key != "$schema").cloned().collect()
     }
 
     /// All problems. Unknown keys are none, unless one looks like a slip for a known key.

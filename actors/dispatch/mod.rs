@@ -153,6 +153,7 @@ impl Group {
             }
             Order::Brief { room } => Answer::Brief(self.brief(step, session, room)),
             Order::Mirror => Answer::Mirror(Box::new(self.mirrored())),
+            Order::Tidy { until, dry_run } => Answer::Tidied(self.table.tidy(step, until, dry_run)),
         })
     }
 }

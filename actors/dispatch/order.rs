@@ -8,6 +8,7 @@ use crate::{
     protocol::{
         ids::{ClaimId, CollabId, MsgId, SessionId},
         text::{Name, Topic},
+        time::Timestamp,
     },
 };
 
@@ -37,6 +38,11 @@ pub enum Order {
         room: usize,
     },
     Mirror,
+    /// Removes the tasks that had finished by then.
+    Tidy {
+        until: Timestamp,
+        dry_run: bool,
+    },
 }
 
 impl Order {
@@ -75,4 +81,5 @@ pub enum Answer {
     Overview(Box<Overview>),
     Brief(String),
     Mirror(Box<Mirrored>),
+    Tidied(usize),
 }

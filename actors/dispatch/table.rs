@@ -179,6 +179,18 @@ impl Table {
         self.index(task);
     }
 
+    /// Removes the tasks that had finished by `until`, and counts them.
+    pub fn tidy(&mut self, step: &mut Step, until: Timestamp, dry_run: bool) -> usize {
+        let old = self.finished().filter(|task| task.updated_at <= until);
+        let old: Vec<_> = old.map(|task| task.id.clone()).collect();
+        for id in old.iter().filter(|_| !dry_run) {
+            self.remove(id);
+            step.keep_task(id.clone(), None);
+            step.announce();
+        }
+        old.len()
+    }
+
     fn index(&mut self, task: Task) {
         let index = if task.status().is_open() { &mut self.open } else { &mut self.finished };
         index.insert(task.serial, task.id.clone());

@@ -5,6 +5,7 @@ use crate::{
     directory::LinkState,
     discovery,
     hub::Hub,
+    janitor::{self, purge},
     memory::orders,
     peer::{self, Edit},
     protocol::{
@@ -26,6 +27,13 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         }
         Admin::Memory { project, order } => {
             return orders::run(hub, project, order).await.map(AdminAnswer::Written);
+        }
+        Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),
+        Admin::LeaveAll => return purge::leave_all(hub).await.map(AdminAnswer::Holdings),
+        Admin::Discard { collab } => {
+            let is_gone = janitor::retire(hub, collab, None).await?;
+            let problem = || Code::InvalidArgument.because("That collab has not ended.");
+            return is_gone.then_some(AdminAnswer::Done).ok_or_else(problem);
         }
         Admin::Peers => return Ok(rows(hub, |_| true)),
         Admin::AddPeer { host } => (probe(hub, &host).await?, Edit::Keep),

@@ -16,7 +16,10 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{CallId, SessionId},
-        ipc::{Attach, Call, HandoverId, MAX_FRAME_BYTES, ToClient, ToCore, ToolResult},
+        ipc::{
+            Attach, Call, HandoverId, HookAnswer, MAX_FRAME_BYTES, ToClient, ToCore, ToolResult,
+        },
+        release,
         session::Duty,
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
@@ -36,6 +39,8 @@ pub enum ConnectionMsg {
     /// The next frame is read once this one is answered.
     Frame(io::Result<serde_json::Result<ToCore>>, Reply<()>),
     Finished(CallId, ToolResult, Option<Handover>),
+    /// A vigil is over.
+    Roused(HookAnswer, Option<Handover>),
     Send(ToClient),
     Replaced,
     Close,
@@ -100,6 +105,10 @@ impl Actor for Connection {
                     let handover = self.hold(handover);
                     self.send(cx, ToClient::Reply { call, result, handover });
                 }
+            }
+            ConnectionMsg::Roused(answer, mail) => {
+                self.hold(mail);
+                self.send(cx, ToClient::HookAnswer(answer));
             }
             ConnectionMsg::Send(frame) => self.send(cx, frame),
             ConnectionMsg::Replaced => {
@@ -220,6 +229,16 @@ impl Connection {
                 self.offer = memory;
                 self.send(cx, ToClient::HookAnswer(answer));
             }
+            ToCore::Vigil(report) => {
+                let (hub, me) = (self.hub.clone(), cx.me.clone());
+                cx.spawn(async move {
+                    me.tell(match hooks::vigil(&hub, report).await {
+                        Ok((answer, mail)) => ConnectionMsg::Roused(answer, mail),
+                        // The hook connects again.
+                        Err(_) => ConnectionMsg::Close,
+                    });
+                });
+            }
             ToCore::Admin { request } => match admin::run(&self.hub, request).await {
                 Ok(answer) => self.send(cx, ToClient::Admin { answer }),
                 Err(failure) => self.refuse(cx, failure),
@@ -240,6 +259,13 @@ impl Connection {
                 self.session = Some((id, seat));
                 self.beat();
                 self.hub.gateway.tell(Msg::Attached(self.id));
+                if attach
+                    .bridge
+                    .and_then(|bridge| bridge.release)
+                    .is_some_and(|theirs| theirs != release())
+                {
+                    self.send(cx, ToClient::Catalogue { tools: tools::cards() });
+                }
                 self.send(cx, ToClient::Attached);
             }
             Ok(Attachment::Inherited) => self.send(cx, ToClient::Inherited),

@@ -56,6 +56,12 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
     Ok(Answered { answer, mail, memory })
 }
 
+/// Waits until the session has mail that should wake it.
+pub async fn vigil(hub: &Hub, report: HookReport) -> Result<(HookAnswer, Option<Handover>), Gone> {
+    let session = identify(hub, &report).await?.ok_or(Gone)?;
+    hub.seats.ask(|reply| seat::Msg::To(session, SeatMsg::Vigil(reply))).await
+}
+
 async fn identify(hub: &Hub, report: &HookReport) -> Result<Option<SessionId>, Gone> {
     hub.seats.ask(|reply| seat::Msg::Hooked(report.clone(), reply)).await
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     consent::{Dialog, Question},
     error::Failure,
-    ids::{CallId, MsgId, Nonce, SessionId, StationId},
+    ids::{CallId, CollabId, MsgId, Nonce, SessionId, StationId},
+    ledger::CollabState,
     memory::{Cue, Project},
     session::{Attendance, Duty, Presence, Wake},
     text::Name,
@@ -41,6 +42,8 @@ pub enum ToCore {
     /// The client can take a push again.
     Ready,
     Hook(HookReport),
+    /// From a hook that can wake its client. It is answered once there is mail, or a newer one waits.
+    Vigil(HookReport),
     Admin {
         request: Admin,
     },
@@ -49,6 +52,10 @@ pub enum ToCore {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum ToClient {
+    /// Comes before `Attached`, for a bridge of another release.
+    Catalogue {
+        tools: Vec<ToolCard>,
+    },
     Attached,
     /// The id belongs to a live client that started this one: attach with another.
     Inherited,
@@ -64,6 +71,8 @@ pub enum ToClient {
         handover: Option<HandoverId>,
     },
     Push(Push),
+    /// For a client whose wake is `bell`: there is mail.
+    Bell,
     /// A hook has shown that the client is reading its pushes.
     Reading,
     HookAnswer(HookAnswer),
@@ -72,6 +81,17 @@ pub enum ToClient {
     },
     /// The core is stopping on request: start no other until the next call.
     Stopping,
+}
+
+/// A tool, as `tools/list` shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCard {
+    pub name: String,
+    pub about: String,
+    pub read_only: bool,
+    pub always_loaded: bool,
+    pub schema: serde_json::Map<String, serde_json::Value>,
 }
 
 /// Names mail that is on its way to the model in a reply or a hook's output.
@@ -103,6 +123,7 @@ pub struct BridgeInfo {
     pub ready: bool,
     /// The last push that was written, in case the core died before it heard so.
     pub last_push: Vec<MsgId>,
+    pub release: Option<semver::Version>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -228,10 +249,27 @@ pub enum Admin {
     Health,
     Stop,
     Peers,
-    AddPeer { host: String },
-    SetTrust { station: String, trust: Trust },
-    ForgetPeer { station: String },
-    Memory { project: Project, order: Order },
+    AddPeer {
+        host: String,
+    },
+    SetTrust {
+        station: String,
+        trust: Trust,
+    },
+    ForgetPeer {
+        station: String,
+    },
+    Memory {
+        project: Project,
+        order: Order,
+    },
+    Holdings,
+    /// Every seat here leaves its collab.
+    LeaveAll,
+    /// Removes an ended collab, and keeps no archive of it.
+    Discard {
+        collab: CollabId,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -241,6 +279,24 @@ pub enum AdminAnswer {
     Stopping,
     Peers(Vec<PeerRow>),
     Written(Written),
+    Holdings(Holdings),
+    Done,
+}
+
+/// What a purge would remove.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Holdings {
+    pub collabs: Vec<Holding>,
+    /// Frames that another station has not acknowledged yet.
+    pub undelivered: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holding {
+    pub collab_id: CollabId,
+    pub name: Name,
+    pub state: CollabState,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -253,6 +309,15 @@ pub struct CoreHealth {
     pub staying: String,
     pub net_problem: Option<String>,
     pub parked: Vec<String>,
+    /// Each client that is connected, and how mail reaches it.
+    #[serde(default)]
+    pub clients: Vec<ClientRow>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClientRow {
+    pub name: Name,
+    pub wake: Wake,
 }
 
 #[derive(

@@ -23,6 +23,11 @@ pub mod time;
 /// This release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The same, to compare with another.
+pub fn release() -> semver::Version {
+    VERSION.parse().expect("Cargo has checked the version")
+}
+
 /// Serialises one of our own types.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types have string keys and no failing serialiser")

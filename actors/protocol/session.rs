@@ -35,6 +35,8 @@ pub enum Presence {
 #[strum(serialize_all = "kebab-case")]
 pub enum Wake {
     Push,
+    /// The client is told that there is mail, and its model reads the inbox.
+    Bell,
     /// Only when the client runs a hook.
     Hooks,
     /// The user has turned inbound messages off, and hooks respect that too.

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use super::{
     Msg, announce,
     consent::Tokens,
-    handover::{Handover, Leases},
-    hooks::Unreceipted,
+    handover::Leases,
+    hooks::{HookReply, Unreceipted},
     pushing::PushGate,
     reading::{PageReply, Query},
 };
@@ -70,7 +70,9 @@ pub enum SeatMsg {
     Unread(Reply<u32>),
     Settle(HandoverId, bool),
     /// The text goes before any mail in the answer.
-    Hook(HookEvent, String, Reply<(HookAnswer, Option<Handover>)>),
+    Hook(HookEvent, String, HookReply),
+    /// A hook waits to wake a client that has no push.
+    Vigil(HookReply),
     /// The hop count of a message sent now.
     Hop(Reply<u32>),
     Mint(Consent, Reply<ConfirmToken>),
@@ -91,6 +93,8 @@ pub enum Timer {
     Grace,
     /// The bridge has not said what became of a push.
     PushOverdue,
+    /// The last bell is long enough ago for another.
+    Echo,
     /// The store failed; try again.
     Retry,
 }
@@ -110,6 +114,11 @@ pub struct Seat {
     /// Command-line clients.
     visitors: Vec<Client>,
     pub(super) has_hooks: bool,
+    pub(super) vigil: Option<HookReply>,
+    /// Its client starts a vigil whenever it turns idle.
+    pub(super) keeps_vigils: bool,
+    /// The newest entry that a bell has rung for.
+    pub(super) rung: Cursor,
     /// Entries whose senders have not heard what becomes of them.
     pub(super) arrivals: Vec<Arrival>,
     /// The inbox may hold something that should wake the session.
@@ -146,6 +155,9 @@ impl Actor for Seat {
             bridge: None,
             visitors: Vec::new(),
             has_hooks: false,
+            vigil: None,
+            keeps_vigils: false,
+            rung: Cursor::default(),
             arrivals: Vec::new(),
             may_wake: true,
             pump_due: false,
@@ -185,6 +197,7 @@ impl Actor for Seat {
                     self.hook(cx, event, preface).await.unwrap_or((HookAnswer::Nothing, None)),
                 );
             }
+            SeatMsg::Vigil(reply) => self.begin_vigil(cx, reply),
             SeatMsg::Hop(reply) => {
                 let chain = self.chain.filter(|(_, woke)| woke.elapsed() < CHAIN_WINDOW);
                 reply.send(chain.map_or(0, |(hop, _)| hop.saturating_add(1)));
@@ -215,6 +228,7 @@ impl Actor for Seat {
         match timer {
             Timer::Grace => self.expire(cx).await,
             Timer::PushOverdue => self.push_overdue(cx),
+            Timer::Echo => self.look_again(cx),
             Timer::Retry => {
                 for (cursors, stage) in std::mem::take(&mut self.unrecorded) {
                     self.record(cx, cursors, stage).await;
@@ -296,6 +310,9 @@ impl Seat {
             let (id, name) = (self.id.clone(), profile.name.clone());
             self.hub.update_later(move |tx| sessions::rename(tx, &id, &name));
         }
+        if profile.wake != self.profile.wake {
+            self.rung = Cursor::default();
+        }
         self.profile = profile;
         self.publish();
         self.look_again(cx);
@@ -304,7 +321,11 @@ impl Seat {
     pub(super) fn publish(&self) {
         let Profile { presence, wake, .. } = self.profile;
         let presence = if self.is_connected() { presence } else { Presence::Away };
-        let wake = if wake == Wake::Inbox && self.has_hooks { Wake::Hooks } else { wake };
+        let wake = match wake {
+            Wake::Inbox if self.keeps_vigils => Wake::Push,
+            Wake::Inbox if self.has_hooks => Wake::Hooks,
+            wake => wake,
+        };
         let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
         let profile = Profile { presence, wake, ..self.profile.clone() };
         let session = Session { kind: self.kind, profile, hook_key, gates: self.gates };

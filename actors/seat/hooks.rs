@@ -12,7 +12,7 @@ use crate::{
         mail::{Stage, Urgency},
         session::{Presence, Wake},
     },
-    runtime::Cx,
+    runtime::{Cx, Reply},
     store::{StoreError, inbox},
 };
 
@@ -20,6 +20,8 @@ use crate::{
 const CONTEXT_CHARS: usize = 9_500;
 /// Entries that are remembered for a session whose hooks never report.
 const MAX_REMEMBERED: usize = 4096;
+
+pub(super) type HookReply = Reply<(HookAnswer, Option<Handover>)>;
 
 /// Pushes of which no hook has reported yet. A client says nothing when it drops one, so a drop is
 /// told from a wait in its queue by which hooks come first.
@@ -75,6 +77,26 @@ impl Seat {
             self.unreceipted.queued.clear();
         }
         answer
+    }
+
+    /// The client starts one after every turn, so the last one is sent home.
+    pub(super) fn begin_vigil(&mut self, cx: &Cx<Self>, reply: HookReply) {
+        if let Some(last) = self.vigil.replace(reply) {
+            last.send((HookAnswer::Nothing, None));
+        }
+        self.keeps_vigils = true;
+        self.publish();
+        self.look_again(cx);
+    }
+
+    /// Gives the waiting hook whatever should wake the session.
+    pub(super) async fn rouse(&mut self, cx: &mut Cx<Self>) {
+        let Some(vigil) = self.vigil.take().filter(|vigil| !vigil.is_abandoned()) else { return };
+        let handed = self.hand_over(cx, &HookEvent::TurnEnded, String::new()).await;
+        match self.or_retry(cx, handed) {
+            Some(answer @ (HookAnswer::Context { .. }, _)) => vigil.send(answer),
+            _ => self.vigil = Some(vigil),
+        }
     }
 
     /// Marks a push as seen. Says whether the model had all of it already.

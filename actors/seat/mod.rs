@@ -1,6 +1,7 @@
 //! Local sessions: which one a client is, and one actor for each.
 
 mod actor;
+mod bell;
 mod consent;
 mod handover;
 mod hooks;
@@ -12,7 +13,7 @@ mod replies;
 use std::collections::BTreeMap;
 
 use crate::{
-    collab,
+    badge, collab,
     directory::{Session, SessionKind},
     hub::Hub,
     memory, peer,
@@ -156,5 +157,6 @@ impl Seats {
 fn announce(hub: &Hub) {
     hub.peers.tell(peer::Msg::Changed);
     hub.collabs.tell(collab::Msg::WorldChanged);
+    hub.badges.tell(badge::Outdated);
     hub.supervisor.tell(supervisor::Msg::Reconsider);
 }

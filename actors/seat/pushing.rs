@@ -75,6 +75,11 @@ impl Seat {
         if self.may_wake && self.hold().is_none() && self.is_open() {
             self.push(cx).await;
         }
+        match self.profile.wake {
+            _ if !self.may_wake || self.bridge.is_none() => {}
+            Wake::Bell => self.ring(cx).await,
+            _ => self.rouse(cx).await,
+        }
         self.tell_senders();
     }
 

@@ -56,7 +56,7 @@ pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
     if matches!(saved, Saved::Dispatch(_)) {
         tx.nudge(Nudge::GroupChanged);
     }
-    let sql = "INSERT INTO collab VALUES (?1, ?2, ?3, ?4)
+    let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
     tx.execute(sql, (id, Json(saved), saved.role_holder(tx.hub.id), saved.is_lasting())).map(drop)
 }

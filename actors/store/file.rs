@@ -21,6 +21,7 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-1.sql")),
         M::up(include_str!("schema-2.sql")),
         M::up(include_str!("schema-3.sql")),
+        M::up(include_str!("schema-4.sql")),
     ],
     is_checked_whole: true,
 };

@@ -40,6 +40,11 @@ pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
     Ok(Tip { last, posts, heads, rungs })
 }
 
+pub fn post_count(tx: &Tx, collab: CollabId) -> Result<u32> {
+    let sql = "SELECT posts FROM log_entry WHERE collab = ? ORDER BY arrival DESC LIMIT 1";
+    tx.first(sql, [collab], |row| row.get(0)).map(Option::unwrap_or_default)
+}
+
 pub(super) fn append(tx: &Tx, collab: CollabId, appended: &Appended) -> Result<()> {
     let Appended { id, node, replaces, posts, written, msg_id, is_memory, signed } = appended;
     if *is_memory {

@@ -42,6 +42,24 @@ pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<
     tx.insert(INSERT, (id, collab, now, nobody, nobody, content)).map(MessageRow)
 }
 
+/// How many letters a collab has, up to a row.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub letters: u32,
+    last_row: i64,
+}
+
+/// Reads only the rows that are newer than `before`.
+pub fn tally(tx: &Tx, collab: CollabId, before: Tally) -> Result<Tally> {
+    let sql = "SELECT count(from_station), coalesce(max(id), ?2) FROM message WHERE collab = ?1 AND id > ?2";
+    let counted =
+        tx.within(collab, || tx.first(sql, (collab, before.last_row), |row| row.try_into()))?;
+    Ok(counted.map_or(before, |(new, last_row): (u32, _)| Tally {
+        letters: before.letters + new,
+        last_row,
+    }))
+}
+
 /// A letter as a collab's history has it.
 pub struct Kept {
     /// Rises with each message of the collab.

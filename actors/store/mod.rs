@@ -14,6 +14,7 @@ mod lane;
 pub(crate) mod log;
 pub(crate) mod messages;
 pub(crate) mod outbox;
+pub(crate) mod retention;
 pub(crate) mod role_mail;
 mod scratch;
 pub(crate) mod sessions;
@@ -26,6 +27,7 @@ pub use file::{DbFile, OpenError, STATION, Schema};
 use futures_util::future::BoxFuture;
 use job::Job;
 pub(crate) use lane::Lane;
+pub use retention::purge;
 use rusqlite::Connection;
 pub(crate) use scratch::Scratch;
 use tx::Nudge;
@@ -33,7 +35,7 @@ pub(crate) use tx::Tx;
 pub(crate) use write::Write;
 
 use crate::{
-    collab, dispatch,
+    badge, collab, dispatch,
     hub::Hub,
     memory, peer,
     protocol::{
@@ -171,6 +173,9 @@ impl Store {
         self.db = Some(db);
         nudges.into_iter().for_each(|nudge| nudge.send(&self.hub));
         jobs.into_iter().for_each(Job::finish);
+        if durability != Durability::ReadOnly {
+            self.hub.badges.tell(badge::Outdated);
+        }
         Ok(())
     }
 }

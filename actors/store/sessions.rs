@@ -20,6 +20,10 @@ pub fn find(tx: &Tx, id: &SessionId) -> Result<Option<SessionId>> {
     tx.first(sql, [id], |row| row.get(0))
 }
 
+pub fn aliases(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
+    tx.all("SELECT alias FROM session_alias WHERE session = ?", [session], |row| row.get(0))
+}
+
 /// Writes nothing if nothing has changed, so that a known session can return to a full disk.
 pub fn register(tx: &Tx, id: &SessionId, kind: SessionKind, name: &Name) -> Result<()> {
     let sql = "INSERT INTO session VALUES (?1, ?2, ?3, 0) ON CONFLICT

@@ -6,17 +6,21 @@ use actors::protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
     memory::Project,
-    session::{Attendance, Duty, Presence, Wake},
+    release,
+    session::{Duty, Wake},
     text::Name,
 };
 use anyhow::Context;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::claude::Claude;
+use super::{claude::Claude, client::Client, opencode};
 use crate::{project, root::variable};
 
 /// Deep enough for a client inside a client's shell inside a wrapper.
 const MAX_ANCESTORS: usize = 16;
+
+/// `gemini mcp list` shakes hands under this name.
+const GEMINIS_CHECK: &str = "mcp-test-client";
 
 /// What the environment says of the session, which outranks what its client says.
 #[derive(Clone, Default)]
@@ -59,7 +63,9 @@ pub struct Identity {
     given: Given,
     /// Found once, so that it outlasts a worktree that is removed.
     project: Option<Arc<Project>>,
-    pub claude: Option<Claude>,
+    pub(super) client: Client,
+    /// The last push or bell did not get through.
+    pub(super) is_deaf: bool,
     /// For a client that has no id or name of its own.
     generated: SessionId,
     client_name: Name,
@@ -67,7 +73,7 @@ pub struct Identity {
     attached: Option<SessionId>,
     /// None for the command line.
     bridge: Option<BridgeInfo>,
-    is_only_checking: bool,
+    is_deferred: bool,
 }
 
 impl Identity {
@@ -77,14 +83,24 @@ impl Identity {
         let ancestors = ancestors();
         let claude =
             (client_name == Claude::CLIENT_NAME).then(|| Claude::from_environment(&ancestors));
+        let has_no_session_yet = match client_name {
+            opencode::CLIENT_NAME => {
+                given.duty.is_none() && opencode::Plugin::from_environment().is_some()
+            }
+            _ => {
+                client_name == GEMINIS_CHECK
+                    || claude.as_ref().is_some_and(|claude| !claude.is_live())
+            }
+        };
         Self {
-            is_only_checking: given.id.is_none() && claude.as_ref().is_some_and(|c| !c.is_live()),
+            is_deferred: given.id.is_none() && has_no_session_yet,
             project: project::locate(
                 claude.as_ref().and_then(|claude| claude.project_dir.as_deref()),
             )
             .map(Arc::new),
             given,
-            claude,
+            client: claude.map_or(Client::Plain, |claude| Client::Claude(claude.into())),
+            is_deaf: false,
             generated: SessionId::generate(),
             client_name: Name::fitted(client_name),
             attached: None,
@@ -95,6 +111,7 @@ impl Identity {
                 hook_key: None,
                 ready: false,
                 last_push: Vec::new(),
+                release: Some(release()),
             }),
         }
     }
@@ -108,26 +125,41 @@ impl Identity {
         Ok(Self {
             given: Given { duty, ..Given::default() },
             project: project::locate(None).map(Arc::new),
-            claude: None,
+            client: Client::CommandLine,
+            is_deaf: false,
             generated: id,
             client_name: name,
             attached: None,
             bridge: None,
-            is_only_checking: false,
+            is_deferred: false,
         })
     }
 
-    /// False for a client that only checks whether the server works, as `claude mcp list` does.
-    pub fn is_live_session(&self) -> bool {
-        !self.is_only_checking
+    /// The same session, with no part in dispatch.
+    pub fn off_duty(self) -> Self {
+        Self { given: Given::default(), ..self }
     }
 
-    pub fn answers_dialogs(&self) -> bool {
-        self.claude.as_ref().is_none_or(Claude::answers_dialogs)
+    /// False for a client that may only be checking whether the server works, as `claude mcp list` does.
+    pub fn is_live_session(&self) -> bool {
+        !self.is_deferred
+    }
+
+    pub(super) fn with_claude(&mut self, update: impl FnOnce(&mut Claude)) {
+        if let Client::Claude(claude) = &mut self.client {
+            update(claude);
+        }
+    }
+
+    pub(super) fn wake(&self) -> Wake {
+        match self.client.wake() {
+            Wake::Push | Wake::Bell if self.is_deaf => Wake::Inbox,
+            wake => wake,
+        }
     }
 
     fn client_id(&self) -> Option<SessionId> {
-        self.claude.as_ref().and_then(Claude::session_id)
+        self.client.session_id()
     }
 
     fn id(&self) -> SessionId {
@@ -135,19 +167,15 @@ impl Identity {
     }
 
     pub fn profile(&self) -> Profile {
-        let claude = self.claude.as_ref();
+        let claude = self.client.claude();
         let name = self.given.name.clone().or_else(|| claude?.name());
         Profile {
             name: name.unwrap_or_else(|| self.client_name.clone()),
-            presence: claude.map_or(Presence::Online, Claude::presence),
-            wake: claude.map_or(Wake::Inbox, Claude::wake),
+            presence: self.client.presence(),
+            wake: self.wake(),
             duty: self.given.duty.clone(),
             project: self.project.clone(),
-            attendance: match claude {
-                Some(claude) => claude.attendance(),
-                None if self.bridge.is_some() => Attendance::Interactive,
-                None => Attendance::Headless,
-            },
+            attendance: self.client.attendance(),
         }
     }
 
@@ -161,7 +189,7 @@ impl Identity {
 
     pub fn attach(&self) -> Attach {
         let ((session, also), hook_key) =
-            (self.ids(), self.claude.as_ref().and_then(Claude::hook_key));
+            (self.ids(), self.client.claude().and_then(Claude::hook_key));
         let bridge = self.bridge.clone().map(|bridge| BridgeInfo { hook_key, ..bridge });
         Attach { session, also, profile: self.profile(), bridge }
     }
@@ -177,13 +205,13 @@ impl Identity {
             self.given = Given::default();
         } else {
             // Its socket is the other client's too.
-            self.claude = None;
+            self.client = Client::Plain;
         }
     }
 }
 
 /// Process ids from our client upwards.
-fn ancestors() -> Vec<u32> {
+pub fn ancestors() -> Vec<u32> {
     let mut system = System::new();
     let parent = |pid: &sysinfo::Pid| {
         let bare = ProcessRefreshKind::nothing().without_tasks();

@@ -4,8 +4,11 @@
 //! no database.
 
 pub mod claude;
+mod client;
+mod codex;
 mod dialog;
 mod identity;
+mod opencode;
 mod proxy;
 mod pushing;
 mod server;

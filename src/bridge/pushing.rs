@@ -13,11 +13,14 @@ use actors::{
 
 use super::{
     claude::{PUSH_RATE, QUEUED_PUSHES},
+    client::Client,
     proxy::{LinkId, Msg, Proxy, Timer},
 };
 
 /// How long a client that could not be written to counts as having no push.
 const DEAF_FOR: Duration = Duration::from_secs(5);
+/// Longer, because each try is a process.
+const BELL_DEAF_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct Pacer {
     bucket: Bucket,
@@ -43,32 +46,29 @@ impl Pacer {
 impl Proxy {
     pub(super) fn push(&mut self, cx: &mut Cx<Self>, link: LinkId, push: Push) {
         self.refresh_settings();
-        let claude = self.identity.claude.as_ref().filter(|claude| claude.wake() == Wake::Push);
-        let Some(socket) = claude.and_then(|claude| claude.socket.clone()) else {
+        if self.identity.wake() != Wake::Push {
             return self.pushed(cx, link, None);
-        };
+        }
         self.pacer.bucket.take();
         (self.pacer.is_writing, self.pacer.announced) = (true, false);
-        let me = cx.me.clone();
+        let (client, me) = (self.identity.client.clone(), cx.me.clone());
         cx.spawn(async move {
-            let written = socket.push(&push).await.ok().map(|()| push.msg_ids);
+            let written = client.push(&push).await.ok().map(|()| push.msg_ids);
             me.tell(Msg::Pushed(link, written));
         });
     }
 
     pub(super) fn pushed(&mut self, cx: &mut Cx<Self>, link: LinkId, written: Option<Vec<MsgId>>) {
         let was_written = written.is_some();
-        match (written, &mut self.identity.claude) {
-            (Some(ids), Some(claude)) => {
-                let is_reading = matches!(claude.presence(), Presence::Idle | Presence::Online);
+        match written {
+            Some(ids) => {
+                let is_reading =
+                    matches!(self.identity.client.presence(), Presence::Idle | Presence::Online);
                 self.pacer.queued = if is_reading { 0 } else { self.pacer.queued + 1 };
                 self.pacer.last_push = ids;
             }
-            (None, Some(claude)) if self.pacer.is_writing => {
-                claude.is_deaf = true;
-                cx.arm(Timer::Deaf, Due::In(DEAF_FOR));
-            }
-            _ => {}
+            None if self.pacer.is_writing => self.turn_deaf(cx),
+            None => {}
         }
         self.pacer.is_writing = false;
         // First, so that the core does not push again to a client that cannot take it.
@@ -79,9 +79,27 @@ impl Proxy {
         }
     }
 
+    pub(super) fn ring(&mut self, cx: &mut Cx<Self>) {
+        let (Client::Codex(thread), me) = (self.identity.client.clone(), cx.me.clone()) else {
+            return;
+        };
+        cx.spawn(async move {
+            if thread.ring().await.is_err() {
+                me.tell(Msg::BellFailed);
+            }
+        });
+    }
+
+    pub(super) fn turn_deaf(&mut self, cx: &mut Cx<Self>) {
+        self.identity.is_deaf = true;
+        let pause =
+            if self.identity.client.wake() == Wake::Bell { BELL_DEAF_FOR } else { DEAF_FOR };
+        cx.arm(Timer::Deaf, Due::In(pause));
+    }
+
     /// Tells the core as soon as the client can take a push again.
     pub(super) fn pace(&mut self, cx: &mut Cx<Self>) {
-        if self.identity.claude.as_ref().is_some_and(|claude| claude.presence() == Presence::Idle) {
+        if self.identity.client.presence() == Presence::Idle {
             self.pacer.queued = 0;
         }
         if self.pacer.announced || !self.is_attached() {

@@ -1,23 +1,32 @@
 //! The MCP server. It lists the tools by itself, and leaves every call to the core.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use actors::{
-    protocol::{VERSION, consent::Dialog, error::Code, ipc::ToolResult},
-    tools::{CATALOGUE, INSTRUCTIONS, Listing},
+    protocol::{
+        VERSION,
+        consent::Dialog,
+        error::Code,
+        ids::SessionId,
+        ipc::{ToolCard, ToolResult},
+    },
+    tools::{INSTRUCTIONS, cards},
 };
 use rmcp::{
     ErrorData, Peer, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, MetaObject, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,
-        ServerConfig, Tool, ToolAnnotations,
+        JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ProtocolVersion,
+        ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::{NotificationContext, RequestContext},
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, watch};
 
-use super::{Handover, Identity, Session, dialog, identity::Given, stdio::Handovers};
+use super::{
+    Handover, Identity, Session, client::Client, dialog, identity::Given, proxy::Catalogue,
+    stdio::Handovers,
+};
 use crate::root::DataRoot;
 
 /// Elicitation fails on the next version, and clients fall back to this one at once.
@@ -27,30 +36,67 @@ pub struct Server {
     root: DataRoot,
     given: Given,
     handovers: Handovers,
-    session: OnceCell<Session>,
+    /// The first is the one that the environment speaks of. Only a client that names its
+    /// conversations has more.
+    sessions: Mutex<Vec<(Option<SessionId>, Arc<Session>)>>,
+}
+
+fn name_of(client: &Peer<RoleServer>) -> String {
+    client.peer_info().map(|info| info.client_info.name.clone()).unwrap_or_default()
 }
 
 impl Server {
     pub fn new(root: DataRoot, given: Given, handovers: Handovers) -> Self {
-        Self { root, given, handovers, session: OnceCell::new() }
+        Self { root, given, handovers, sessions: Mutex::default() }
     }
 
-    fn identify(&self, client: &Peer<RoleServer>) -> Identity {
-        let name = client.peer_info().map(|info| info.client_info.name.clone());
-        Identity::of_client(&name.unwrap_or_default(), self.given.clone())
+    /// The session of `conversation`, which takes over one that was opened before any was named.
+    async fn session(
+        &self,
+        client: &Peer<RoleServer>,
+        conversation: Option<Client>,
+        known: Option<Identity>,
+    ) -> anyhow::Result<Arc<Session>> {
+        let (id, mut sessions) =
+            (conversation.as_ref().and_then(Client::session_id), self.sessions.lock().await);
+        if let Some((owner, session)) =
+            sessions.iter_mut().find(|(owner, _)| id.is_none() || owner.is_none() || *owner == id)
+        {
+            *owner = id.or(owner.take());
+            conversation.into_iter().for_each(|conversation| session.follow(conversation));
+            return Ok(session.clone());
+        }
+        let given = if sessions.is_empty() { self.given.clone() } else { Given::default() };
+        let mut identity = known.unwrap_or_else(|| Identity::of_client(&name_of(client), given));
+        identity.client = conversation.unwrap_or(identity.client);
+        let session = Arc::new(Session::open(self.root.clone(), identity).await?);
+        if sessions.is_empty() {
+            tokio::spawn(announce_changes(session.catalogue.clone(), client.clone()));
+        }
+        sessions.push((id, session.clone()));
+        Ok(session)
     }
+}
 
-    async fn session(&self, identity: impl FnOnce() -> Identity) -> anyhow::Result<&Session> {
-        self.session.get_or_try_init(|| Session::open(self.root.clone(), identity())).await
+/// Tells the client when a core of another release brings other tools.
+async fn announce_changes(mut catalogue: watch::Receiver<Catalogue>, client: Peer<RoleServer>) {
+    let mut listed = None;
+    while catalogue.changed().await.is_ok() {
+        let now = catalogue.borrow_and_update().clone().filter(|theirs| *theirs != cards());
+        if std::mem::replace(&mut listed, now) != listed {
+            let _ = client.notify_tool_list_changed().await;
+        }
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_protocol_version(NEWEST_PROTOCOL)
-            .with_server_info(Implementation::new("waystation", VERSION))
-            .with_instructions(INSTRUCTIONS)
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
+        .with_protocol_version(NEWEST_PROTOCOL)
+        .with_server_info(Implementation::new("waystation", VERSION))
+        .with_instructions(INSTRUCTIONS)
     }
 
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
@@ -59,10 +105,10 @@ impl ServerHandler for Server {
 
     /// A session is visible from here on, before any call.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let identity = self.identify(&context.peer);
+        let identity = Identity::of_client(&name_of(&context.peer), self.given.clone());
         if identity.is_live_session() {
             // A failure shows in the first call.
-            let _ = self.session(|| identity).await;
+            let _ = self.session(&context.peer, None, Some(identity)).await;
         }
     }
 
@@ -71,7 +117,15 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(CATALOGUE.iter().map(describe).collect()))
+        let cores = self
+            .sessions
+            .lock()
+            .await
+            .first()
+            .and_then(|(_, session)| session.catalogue.borrow().clone());
+        Ok(ListToolsResult::with_all_items(
+            cores.unwrap_or_else(cards).into_iter().map(describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -79,19 +133,24 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let ToolResult { ok, json, .. } = match self.session(|| self.identify(&context.peer)).await
-        {
-            Ok(session) => {
-                let answer = call(session, request, &context).await;
-                let (result, handover) =
-                    answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-                if let Some(handover) = handover.filter(|_| !context.ct.is_cancelled()) {
-                    let _ = self.handovers.send((context.id, handover));
+        let (tool, mut arguments) = (request.name, request.arguments.unwrap_or_default());
+        let conversation = Client::of_call(&name_of(&context.peer), &context.meta, &mut arguments);
+        let may_ask = conversation.as_ref().map(Client::answers_dialogs);
+        let ToolResult { ok, json, .. } =
+            match self.session(&context.peer, conversation, None).await {
+                Ok(session) => {
+                    let can_ask =
+                        may_ask.unwrap_or(session.answers_dialogs) && dialog::is_declared(&context);
+                    let answer = call(&session, (&tool, arguments), can_ask, &context).await;
+                    let (result, handover) =
+                        answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
+                    if let Some(handover) = handover.filter(|_| !context.ct.is_cancelled()) {
+                        let _ = self.handovers.send((context.id, handover));
+                    }
+                    result
                 }
-                result
-            }
-            Err(error) => Code::InternalError.because(format!("{error:#}")).into(),
-        };
+                Err(error) => Code::InternalError.because(format!("{error:#}")).into(),
+            };
         let content = vec![ContentBlock::text(json)];
         Ok(if ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
             .into())
@@ -102,14 +161,13 @@ impl ServerHandler for Server {
 /// if the client has cancelled it.
 async fn call(
     session: &Session,
-    request: CallToolRequestParams,
+    (tool, arguments): (&str, JsonObject),
+    can_ask: bool,
     context: &RequestContext<RoleServer>,
 ) -> Option<(ToolResult, Option<Handover>)> {
-    let (tool, arguments) = (request.name, request.arguments.unwrap_or_default());
     let attempt = |dialog| {
         context.ct.run_until_cancelled(session.call(tool.to_string(), arguments.clone(), dialog))
     };
-    let can_ask = session.answers_dialogs && dialog::is_declared(context);
     let first = attempt(if can_ask { Dialog::Available } else { Dialog::Unavailable }).await?;
     let Some(question) = &first.0.question else { return Some(first) };
     match dialog::ask(context, question).await {
@@ -118,10 +176,10 @@ async fn call(
     }
 }
 
-fn describe(listing: &Listing) -> Tool {
-    let mut tool = Tool::new(listing.name, listing.about, (listing.schema)());
-    tool.annotations = listing.read_only.then(|| ToolAnnotations::new().read_only(true));
+fn describe(card: ToolCard) -> Tool {
+    let mut tool = Tool::new(card.name, card.about, card.schema);
+    tool.annotations = card.read_only.then(|| ToolAnnotations::new().read_only(true));
     let always_loaded = [("anthropic/alwaysLoad".to_owned(), true.into())];
-    tool.meta = listing.always_loaded.then(|| MetaObject(always_loaded.into_iter().collect()));
+    tool.meta = card.always_loaded.then(|| MetaObject(always_loaded.into_iter().collect()));
     tool
 }

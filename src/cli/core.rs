@@ -1,6 +1,6 @@
 //! `waystation core`.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode};
 
 use actors::{
     Lifetime,
@@ -9,21 +9,17 @@ use actors::{
         time::Timestamp,
     },
 };
-use anyhow::{Context, ensure};
 use serde::Serialize;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::output::{Output, print, table};
 use crate::{
-    core::launch,
+    core::{
+        launch, predecessor,
+        stopping::{ANSWER_LIMIT, Ending, stop},
+    },
     ipc,
     root::{CoreFile, CoreStatus, DataRoot},
 };
-
-/// How long a core may take to answer, and then to drain, before it counts as hung.
-const ANSWER_LIMIT: Duration = Duration::from_secs(5);
-const DRAIN_LIMIT: Duration = Duration::from_secs(20);
-const FORCED_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,7 +27,7 @@ pub enum Command {
     Status,
     /// Stop it gracefully, or kill it if it is hung. The next tool call starts another
     Stop {
-        /// Kill it if it has not stopped within a second
+        /// Kill it if it has not stopped within a second, or is waiting for the Node version's core
         #[arg(long)]
         force: bool,
     },
@@ -40,6 +36,9 @@ pub enum Command {
         /// As started by `core start`
         #[arg(long, hide = true)]
         on_demand: bool,
+        /// As started by `service install`
+        #[arg(long, hide = true, conflicts_with = "on_demand")]
+        service: bool,
     },
     /// Start it in the background, as a bridge does
     #[command(hide = true)]
@@ -54,6 +53,7 @@ enum State {
     /// The last start failed.
     Failed,
     Starting,
+    Waiting,
     Ready,
     Hung,
 }
@@ -77,7 +77,8 @@ struct Report {
 #[serde(rename_all = "camelCase")]
 struct Process {
     pid: u32,
-    app_version: String,
+    app_version: semver::Version,
+    service: bool,
     port: Option<u16>,
     endpoint: Option<PathBuf>,
     started_at: Timestamp,
@@ -98,15 +99,18 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
             #[derive(Serialize)]
             struct Stopped {
                 ok: bool,
-                outcome: &'static str,
+                outcome: Ending,
             }
+            let is_service = root.live_core().is_some_and(|core| core.service);
+            let sequel = if is_service { "; the service starts it again" } else { "" };
             let stopped = Stopped { ok: true, outcome: stop(root, force).await? };
-            output.report(&stopped, |stopped| format!("core: {}", stopped.outcome))?;
+            output.report(&stopped, |stopped| format!("core: {}{sequel}", stopped.outcome))?;
         }
-        Command::Run { on_demand: false } => {
+        Command::Run { service: true, .. } => launch::serve(root).await?,
+        Command::Run { on_demand: false, .. } => {
             crate::core::run(root, Lifetime::UntilStopped, || {}).await?
         }
-        Command::Run { on_demand: true } => {
+        Command::Run { on_demand: true, .. } => {
             launch::detach();
             if let Err(error) =
                 crate::core::run(root, Lifetime::OnDemand, || _ = print(launch::READY)).await
@@ -115,7 +119,7 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Command::Start => launch::start(root)?,
+        Command::Start => launch::start(root).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -133,11 +137,14 @@ async fn examine(root: &DataRoot) -> Report {
         _ if !running => State::Stopped,
         _ if health.is_some() => State::Ready,
         Some(CoreStatus::Ready) => State::Hung,
+        Some(CoreStatus::Waiting) => State::Waiting,
         _ => State::Starting,
     };
     let process = file.filter(|_| running).map(|file| {
-        let CoreFile { pid, app_version, port, endpoint, started_at, heartbeat_at, .. } = file;
-        Process { pid, app_version, port, endpoint, started_at, heartbeat_at }
+        let CoreFile {
+            pid, app_version, service, port, endpoint, started_at, heartbeat_at, ..
+        } = file;
+        Process { pid, app_version, service, port, endpoint, started_at, heartbeat_at }
     });
     Report { status, running, data_dir: root.dir.clone(), process, health, startup_error }
 }
@@ -165,67 +172,11 @@ fn describe(report: &Report) -> String {
         rows.extend(health.parked.iter().map(|actor| ("parked", actor.clone())));
     }
     rows.extend(report.startup_error.clone().map(|cause| ("last start", cause)));
-    rows.extend(
-        (report.status == State::Hung).then(|| ("next", "run `waystation core stop`".into())),
-    );
-    table(rows.into_iter().map(|(key, value)| [key.into(), value]))
-}
-
-async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<&'static str> {
-    if !root.has_live_core() {
-        return Ok("not running");
+    match report.status {
+        State::Hung => rows.push(("next", "run `waystation core stop`".into())),
+        State::Waiting => rows
+            .extend([("why", predecessor::WAITING.into()), ("next", predecessor::ADVICE.into())]),
+        _ => {}
     }
-    let (answer_limit, drain_limit) =
-        if force { (FORCED_LIMIT, FORCED_LIMIT) } else { (ANSWER_LIMIT, DRAIN_LIMIT) };
-    // A core that is still starting takes a moment to listen.
-    let ask = async {
-        loop {
-            let core = root.read_core_file().ok();
-            if !root.has_live_core() || ipc::admin(root, Admin::Stop).await.is_ok() {
-                return core;
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    let core = match tokio::time::timeout(answer_limit, ask).await {
-        Ok(core) if has_ended(root, core.as_ref(), drain_limit).await => return Ok("stopped"),
-        Ok(core) => core,
-        Err(_) => root.read_core_file().ok(),
-    };
-    let core =
-        core.context("a core holds the lock, but run/core.json does not say which process it is")?;
-    kill(&core)?;
-    ensure!(
-        has_ended(root, Some(&core), ANSWER_LIMIT).await,
-        "process {} outlived being killed",
-        core.pid
-    );
-    Ok("killed, because it was hung")
-}
-
-/// Whether `core` ends within `limit`. A session with a call open may have started another since.
-async fn has_ended(root: &DataRoot, core: Option<&CoreFile>, limit: Duration) -> bool {
-    let is_another =
-        || root.read_core_file().is_ok_and(|now| Some(now.pid) != core.map(|core| core.pid));
-    let wait = async {
-        while root.has_live_core() && !is_another() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(limit, wait).await.is_ok()
-}
-
-/// Kills the process only if it is a core, and no younger than the file that names it.
-fn kill(core: &CoreFile) -> anyhow::Result<()> {
-    let (pid, mut system) = (Pid::from_u32(core.pid), System::new());
-    let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
-    let process = system.process(pid).filter(|process| {
-        process.cmd().windows(2).any(|words| words == ["core", "run"])
-            && process.start_time() <= core.heartbeat_at.millis() / 1000 + 2
-    });
-    let process = process
-        .with_context(|| format!("process {pid} is not this station's core; nothing was killed"))?;
-    ensure!(process.kill(), "process {pid} could not be killed");
-    Ok(())
+    table(rows.into_iter().map(|(key, value)| [key.into(), value]))
 }

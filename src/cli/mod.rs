@@ -1,30 +1,35 @@
-//! The command line. Exit codes: 0 done, 1 failed, 2 usage.
+//! The command line. Exit codes: 0 done, 1 failed, 2 usage or manual steps remain.
 
 mod core;
 mod demo;
+mod doctor;
+mod journal;
 mod memory;
 mod output;
 mod peer;
+mod purge;
 mod reports;
+mod service;
 mod session;
+mod setup;
+mod statusline;
+mod uninstall;
 
-use std::{io::IsTerminal, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use tokio::io::AsyncReadExt;
 
-use crate::{
-    bridge,
-    root::{DataRoot, read_limited},
-};
+use crate::{bridge, root::DataRoot};
 
 /// A hook never holds its client up for longer, whatever state the core is in.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = "\
 Examples:
-  claude mcp add --scope user waystation -- /path/to/waystation
+  waystation setup
+  waystation doctor
   waystation demo
   waystation hosts
   waystation call ws_create_collab '{\"name\": \"release\", \"topic\": \"ship 2.0\"}'
@@ -44,10 +49,17 @@ struct Cli {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+    /// The data root, instead of WAYSTATION_HOME or ~/.waystation
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Register waystation with the AI clients on this machine
+    Setup(setup::Setup),
+    /// Check that this station works, and say how to fix what does not
+    Doctor,
     /// Serve MCP on stdio
     Mcp,
     /// Show throw-away stations talking, surviving a crash, sharing out tasks and remembering
@@ -64,13 +76,41 @@ enum Command {
     #[command(subcommand)]
     Core(core::Command),
     /// Claude Code's hook: hands over working memory and missed mail
-    Hook,
+    Hook {
+        /// Wait for mail and exit with 2, which wakes a client that has no messaging socket
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Claude Code's status line: this session's collabs
+    Statusline,
     /// Print the system prompt for a dispatch master
     MasterPrompt,
+    /// Keep a core running with no session open
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Leave every collab, and delete all collabs and mail. Without --yes it only shows them
+    PurgeData {
+        /// Delete them. This cannot be undone
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Take out all that setup has added
+    Uninstall(uninstall::Uninstall),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  waystation completions bash > ~/.local/share/bash-completion/completions/waystation"
+    )]
+    Completions { shell: clap_complete::Shell },
+    /// Copy this program to its place, then run setup and doctor, as the install scripts do
+    #[command(hide = true)]
+    Install {
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse();
+    let Cli { command, json, home } = Cli::parse();
     if command.is_none() && std::io::stdin().is_terminal() {
         let _ = Cli::command().print_help();
         return ExitCode::SUCCESS;
@@ -79,7 +119,7 @@ pub fn main() -> ExitCode {
     // One thread is enough for every command, and for the core too: its actors only pass messages.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command.unwrap_or(Command::Mcp), output));
+        let outcome = runtime.block_on(run(command.unwrap_or(Command::Mcp), home, output));
         // A read of stdin may never return.
         runtime.shutdown_background();
         outcome
@@ -87,40 +127,54 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| output.fail(&error))
 }
 
-async fn run(command: Command, output: Output) -> anyhow::Result<ExitCode> {
+async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow::Result<ExitCode> {
+    let root = || DataRoot::locate(home.clone());
+    let done = |()| ExitCode::SUCCESS;
     match command {
-        Command::Mcp => bridge::run(DataRoot::locate()?).await?,
-        Command::Demo => demo::run().await?,
-        Command::Session(command) => {
-            return session::run(DataRoot::locate()?, command, output).await;
+        Command::Setup(command) => setup::run(root()?, command, output),
+        Command::Install { dry_run } => setup::install(root()?, dry_run, output),
+        Command::Doctor => doctor::run(root()?, output).await,
+        Command::Mcp => bridge::run(root()?).await.map(done),
+        Command::Demo => demo::run().await.map(done),
+        Command::Session(command) => session::run(root()?, command, output).await,
+        Command::Memory(command) => memory::run(&root()?, command, output).await,
+        Command::Peer(command) => peer::run(&root()?, command, output).await.map(done),
+        Command::Core(command) => core::run(&root()?, command, output).await,
+        Command::Service(command) => service::run(root()?, command, output).await,
+        Command::PurgeData { yes } => purge::run(&root()?, yes, output).await.map(done),
+        Command::Uninstall(command) => uninstall::run(root()?, command, output).await,
+        Command::MasterPrompt => Ok(output::print(root()?.master_prompt()?.trim_end()).map(done)?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "waystation", &mut script);
+            Ok(output::print(String::from_utf8_lossy(&script).trim_end()).map(done)?)
         }
-        Command::Memory(command) => {
-            return memory::run(&DataRoot::locate()?, command, output).await;
+        Command::Hook { wait: false } => {
+            Ok(briefly(async || Ok(bridge::claude::hook::run(&root()?, &input().await?).await?))
+                .await)
         }
-        Command::Peer(command) => peer::run(&DataRoot::locate()?, command, output).await?,
-        Command::Core(command) => return core::run(&DataRoot::locate()?, command, output).await,
-        Command::MasterPrompt => output::print(master_prompt(&DataRoot::locate()?)?.trim_end())?,
-        Command::Hook => _ = tokio::time::timeout(HOOK_LIMIT, hook()).await,
+        Command::Hook { wait: true } => {
+            let vigil =
+                async || anyhow::Ok(bridge::claude::vigil::run(&root()?, &input().await?).await?);
+            Ok(vigil().await.unwrap_or(ExitCode::SUCCESS))
+        }
+        Command::Statusline => {
+            Ok(briefly(async || statusline::run(&root()?, &input().await?)).await)
+        }
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-/// The user's own outranks the built-in one.
-fn master_prompt(root: &DataRoot) -> anyhow::Result<String> {
-    let path = root.dir.join("master-prompt.md");
-    let own = match read_limited(&path) {
-        Ok(bytes) => encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-        Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
-    };
-    Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
+/// Runs what a client waits for, which therefore never fails and never takes long.
+async fn briefly(work: impl AsyncFnOnce() -> anyhow::Result<()>) -> ExitCode {
+    let _ = tokio::time::timeout(HOOK_LIMIT, work()).await;
+    ExitCode::SUCCESS
 }
 
-async fn hook() -> anyhow::Result<()> {
+/// The JSON that a client gives a hook or a status line.
+async fn input() -> std::io::Result<Vec<u8>> {
     /// A tool's whole output comes with its hook.
     const MAX_INPUT_BYTES: u64 = 64 << 20;
 
     let mut input = Vec::new();
-    tokio::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input).await?;
-    Ok(bridge::claude::hook::run(&DataRoot::locate()?, &input).await?)
+    tokio::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input).await.map(|_| input)
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Write as _,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
@@ -47,8 +47,30 @@ pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", plain(text))
 }
 
+/// What the person at the terminal answers. None if there is nobody to ask.
+pub fn ask(question: &str) -> io::Result<Option<String>> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Ok(None);
+    }
+    write!(io::stderr(), "{} ", plain(question))?;
+    // The end of the input is no plain Enter.
+    Ok(Some(io::stdin().lines().next().transpose()?.map_or("n".into(), |line| line.trim().into())))
+}
+
+/// `usual` is what Enter means.
+pub fn confirm(question: &str, usual: bool) -> io::Result<Option<bool>> {
+    let answer = ask(&format!("{question} [{}]", if usual { "Y/n" } else { "y/N" }))?;
+    Ok(answer.map(|answer| {
+        if answer.is_empty() {
+            usual
+        } else {
+            matches!(&*answer.to_lowercase(), "y" | "yes" | "是")
+        }
+    }))
+}
+
 /// Writes control characters as `\uXXXX`, which keeps JSON valid too.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     text.chars().fold(String::new(), |mut plain, c| {
         match c {
             c if is_control(c) && !matches!(c, '\n' | '\t') => {

@@ -194,6 +194,17 @@ impl<T: std::fmt::Display> Answer<T> {
     }
 }
 
+/// A result that nobody is shown.
+pub(super) async fn fetch<T: DeserializeOwned>(
+    session: &Session,
+    tool: &str,
+    arguments: Value,
+) -> anyhow::Result<T> {
+    let Answer { report, handover, .. } = call(session, tool, arguments).await?;
+    handover.into_iter().for_each(Handover::written);
+    Ok(report)
+}
+
 async fn call<T: DeserializeOwned>(
     session: &Session,
     tool: &str,

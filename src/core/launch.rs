@@ -4,14 +4,17 @@
 //! client's process tree, and holds none of its handles or secrets.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
+    time::Duration,
 };
 
+use actors::{Lifetime, protocol::release};
 use anyhow::{Context, bail};
 
-use crate::root::DataRoot;
+use super::stopping::stop;
+use crate::root::{CoreFile, DataRoot};
 
 /// The line with which a core tells its launcher that it is up. Any other is why it is not.
 pub const READY: &str = "ready";
@@ -43,14 +46,13 @@ pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     Err(String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("error: ").into())
 }
 
-/// `core start`: returns once the core is ready.
-pub fn start(root: &DataRoot) -> anyhow::Result<()> {
-    root.create()?;
-    // Launchers take turns, so that twenty bridges start one core.
-    let turn = root
-        .lock_file("launch.lock")
-        .with_context(|| format!("cannot write in {}", root.dir.display()))?;
-    turn.lock()?;
+/// `core start`: returns once a core of this release, or of a later one, is ready.
+pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
+    // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
+    let _turn = root.take_turn()?;
+    if let Some(old) = root.live_core().filter(CoreFile::is_outdated) {
+        stop(root, old.is_waiting()).await?;
+    }
     if root.has_live_core() {
         return Ok(());
     }
@@ -59,8 +61,7 @@ pub fn start(root: &DataRoot) -> anyhow::Result<()> {
         .env("WAYSTATION_HOME", &root.dir)
         .current_dir(&root.dir);
     core.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    keep_apart(&mut core);
-    let mut core = core.spawn().context("cannot run the core")?;
+    let mut core = spawn_apart(&mut core).context("cannot run the core")?;
     let mut line = String::new();
     BufReader::new(core.stdout.take().context("the core has no output")?).read_line(&mut line)?;
     match line.trim() {
@@ -68,6 +69,44 @@ pub fn start(root: &DataRoot) -> anyhow::Result<()> {
         "" => bail!("the core ended without a word ({})", core.wait()?),
         cause => bail!("{cause}"),
     }
+}
+
+/// `core run --service`: takes over from a core that a client started, and outwaits a newer one.
+pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
+    /// Keeps a service that cannot start from spinning.
+    const PAUSE: Duration = Duration::from_secs(5);
+
+    let turn = loop {
+        let turn = root.take_turn()?;
+        match root.live_core() {
+            Some(core) if core.service || core.app_version > release() => drop(turn),
+            core => {
+                break stop(root, core.is_some_and(|core| core.is_waiting()))
+                    .await
+                    .map(|_| turn)?;
+            }
+        }
+        tokio::time::sleep(PAUSE).await;
+    };
+    let outcome = super::run(root, Lifetime::Service, || drop(turn)).await;
+    if outcome.is_err() {
+        tokio::time::sleep(PAUSE).await;
+    }
+    outcome
+}
+
+/// Starts a process that outlives this one and its client.
+pub fn spawn_apart(command: &mut Command) -> io::Result<Child> {
+    keep_apart(command);
+    // A client may end all that is in its job. A job may also forbid leaving it.
+    #[cfg(windows)]
+    {
+        use std::os::windows::process::CommandExt;
+        let leaving = APART | windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
+        command.creation_flags(leaving).spawn().or_else(|_| command.creation_flags(APART).spawn())
+    }
+    #[cfg(unix)]
+    command.spawn()
 }
 
 /// Takes this process out of reach of the signals of its client's terminal.
@@ -82,20 +121,20 @@ fn keep_apart(_child: &mut Command) {
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
 }
 
+#[cfg(windows)]
+const APART: u32 = {
+    use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+    CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
+};
+
 /// Gives `child` no window, and none of our standard handles, whose pipes it would hold open.
 #[cfg(windows)]
 fn keep_apart(child: &mut Command) {
-    use std::{
-        io,
-        os::windows::{io::AsRawHandle, process::CommandExt},
-    };
+    use std::os::windows::{io::AsRawHandle, process::CommandExt};
 
-    use windows_sys::Win32::{
-        Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation},
-        System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW},
-    };
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 
-    child.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP);
+    child.creation_flags(APART);
     for handle in
         [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
     {

@@ -114,12 +114,10 @@ fn bind_local(root: &DataRoot) -> io::Result<Local> {
 
 #[cfg(windows)]
 fn bind_local(_: &DataRoot) -> io::Result<Local> {
-    use interprocess::os::windows::{
-        local_socket::ListenerOptionsExt, security_descriptor::SecurityDescriptor,
-    };
+    use interprocess::os::windows::local_socket::ListenerOptionsExt;
 
     let path = PathBuf::from(format!(r"\\.\pipe\waystation-{}", uuid::Uuid::new_v4()));
-    let owner_only = SecurityDescriptor::deserialize(widestring::u16cstr!("D:P(A;;GA;;;OW)"))?;
+    let owner_only = crate::windows::user_only()?;
     let name = path.clone().to_fs_name::<GenericFilePath>()?;
     let listener =
         ListenerOptions::new().name(name).security_descriptor(owner_only).create_tokio()?;

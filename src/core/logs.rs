@@ -1,30 +1,40 @@
 //! The core's log. It holds no message text and no token.
 
-use std::{fs, io, sync::Mutex};
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Write},
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use actors::{Lifetime, config::Startup};
+use actors::{Lifetime, config::Startup, protocol::time::Timestamp};
 use anyhow::Context;
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt::layer, prelude::*};
 
-use crate::root::{DataRoot, variable};
+use crate::root::{DataRoot, listed, remove_if_there, variable};
 
-pub fn start(root: &DataRoot, config: &Startup, lifetime: Lifetime) -> anyhow::Result<()> {
-    let dir = root.dir.join(&config.log_dir);
-    fs::create_dir_all(&dir).with_context(|| format!("cannot create logDir {}", dir.display()))?;
-    let file = FileRotate::new(
-        dir.join("core.log"),
-        AppendCount::new(config.log_max_files - 1),
-        ContentLimit::BytesSurpassed(config.log_max_bytes),
-        Compression::None,
-        None,
-    );
+const NAME: &str = "core.log";
+
+#[derive(Clone)]
+pub struct Logs {
+    pub dir: PathBuf,
+    max_bytes: usize,
+    max_files: usize,
+    turn: Arc<Mutex<()>>,
+}
+
+pub fn start(root: &DataRoot, config: &Startup, lifetime: Lifetime) -> anyhow::Result<Logs> {
+    let logs = Logs::new(root, config);
+    fs::create_dir_all(&logs.dir)
+        .with_context(|| format!("cannot create logDir {}", logs.dir.display()))?;
     let level = variable("WAYSTATION_LOG").map_or(Ok(Level::INFO), |level| level.parse());
     let level = level.ok().context("WAYSTATION_LOG must be error, warn, info, debug or trace")?;
+    let writer = logs.clone();
     // A full disk must not make the logger write to a stderr that nobody reads.
     let to_file =
-        layer().with_target(false).log_internal_errors(false).with_writer(Mutex::new(file));
+        layer().with_target(false).log_internal_errors(false).with_writer(move || writer.clone());
     let to_terminal = layer().with_target(false).with_writer(io::stderr);
     tracing_subscriber::registry()
         .with(Targets::new().with_targets([("actors", level), ("waystation", level)]))
@@ -32,5 +42,71 @@ pub fn start(root: &DataRoot, config: &Startup, lifetime: Lifetime) -> anyhow::R
         .with((lifetime == Lifetime::UntilStopped).then_some(to_terminal))
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
-    Ok(())
+    Ok(logs)
+}
+
+impl Logs {
+    pub fn new(root: &DataRoot, config: &Startup) -> Self {
+        let dir = root.dir.join(&config.log_dir);
+        Self {
+            dir,
+            max_bytes: config.log_max_bytes,
+            max_files: config.log_max_files,
+            turn: Arc::default(),
+        }
+    }
+
+    /// Opened afresh each time: the rotator panics if a file that it has listed goes missing.
+    fn with_file(
+        &self,
+        work: impl FnOnce(&mut FileRotate<AppendCount>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        fs::create_dir_all(&self.dir)?;
+        let (path, limit) = (self.dir.join(NAME), ContentLimit::BytesSurpassed(self.max_bytes));
+        File::options().append(true).create(true).open(&path)?;
+        work(&mut FileRotate::new(
+            path,
+            AppendCount::new(self.max_files - 1),
+            limit,
+            Compression::None,
+            None,
+        ))
+    }
+
+    /// The log and its rotations. The folder may hold other files.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let is_ours = |path: &PathBuf| {
+            let suffix = path.file_name()?.to_str()?.strip_prefix(NAME)?;
+            Some(suffix.is_empty() || suffix.strip_prefix('.')?.parse::<u32>().is_ok())
+        };
+        listed(&self.dir).filter(|path| is_ours(path) == Some(true)).collect()
+    }
+
+    /// Removes the rotations that have no line after `until`. A log that began by then is rotated first.
+    pub fn remove_old(&self, until: Timestamp, dry_run: bool) -> io::Result<usize> {
+        let current = self.dir.join(NAME);
+        let began = || {
+            let line = BufReader::new(File::open(&current).ok()?).lines().next()?.ok()?;
+            line.split_whitespace().next()?.parse::<Timestamp>().ok()
+        };
+        if !dry_run && began().is_some_and(|began| began <= until) {
+            self.with_file(FileRotate::rotate)?;
+        }
+        let written = |path: &PathBuf| fs::metadata(path)?.modified().map(Timestamp::from);
+        let mut old = self.files();
+        old.retain(|path| *path != current && written(path).is_ok_and(|written| written <= until));
+        old.iter().filter(|_| !dry_run).try_for_each(|path| remove_if_there(path))?;
+        Ok(old.len())
+    }
+}
+
+impl Write for Logs {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.with_file(|file| file.write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,30 +1,48 @@
 //! The real machine, as the actors see it.
 
 use std::{
-    fs, io,
+    collections::BTreeSet,
+    fs,
+    io::{self, BufWriter},
     path::{Path, PathBuf},
 };
 
 use actors::{
-    Machine, Resources,
+    Archive, Machine, Resources,
+    badge::Badge,
     config::{Config, ConfigError, with_flag},
     memory::db::Db,
-    protocol::ipc::HookReport,
+    protocol::{
+        ids::{SessionId, StationId},
+        ipc::HookReport,
+        time::Timestamp,
+    },
     store::OpenError,
 };
+use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
+use super::{badges, logs::Logs};
 use crate::{
     missed,
-    root::{DataRoot, read_if_there, replace, set_aside},
+    root::{DataRoot, put_in_place, read_if_there, replace, set_aside},
 };
 
-pub struct ThisMachine(pub DataRoot);
+pub struct ThisMachine {
+    pub root: DataRoot,
+    pub logs: Logs,
+}
+
+fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> BoxFuture<'static, io::Result<T>> {
+    tokio::task::spawn_blocking(work).map(|done| done?).boxed()
+}
 
 impl Machine for ThisMachine {
     fn read_config(&self) -> Result<Config, ConfigError> {
-        self.0.read_config()
+        self.root.read_config()
     }
 
     fn randomise(&self, bytes: &mut [u8]) {
@@ -33,7 +51,8 @@ impl Machine for ThisMachine {
 
     fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String> {
         // A file that is a link into someone's dotfiles stays one.
-        let path = fs::canonicalize(self.0.config_file()).unwrap_or_else(|_| self.0.config_file());
+        let path =
+            fs::canonicalize(self.root.config_file()).unwrap_or_else(|_| self.root.config_file());
         let edited = read_if_there(&path)
             .map_err(ConfigError::from)
             .and_then(|bytes| with_flag(&bytes, key, value));
@@ -44,15 +63,56 @@ impl Machine for ThisMachine {
     }
 
     fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>> {
-        let write = move || {
+        in_background(move || {
             path.parent().map(fs::create_dir_all).transpose()?;
             let before = read_if_there(&path)?;
             if !before.is_empty() && !actors::is_mirror(&before) {
                 set_aside(&path)?;
             }
             replace(&path, json.as_bytes()).map(drop)
-        };
-        tokio::task::spawn_blocking(write).map(|written| written?).boxed()
+        })
+    }
+
+    fn write_badges(
+        &self,
+        station: StationId,
+        changed: Vec<Badge>,
+        open: BTreeSet<SessionId>,
+    ) -> BoxFuture<'static, io::Result<()>> {
+        let root = self.root.clone();
+        in_background(move || badges::write(&root, station, &changed, &open))
+    }
+
+    fn write_archive(&self, archive: Archive) -> BoxFuture<'static, io::Result<()>> {
+        let folder = self.root.archive_dir();
+        in_background(move || {
+            fs::create_dir_all(&folder)?;
+            let draft = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut zipped = BufWriter::new(GzEncoder::new(draft, Compression::default()));
+            serde_json::to_writer(&mut zipped, &archive)?;
+            let (draft, path) = (
+                zipped.into_inner()?.finish()?,
+                folder.join(format!("{}.json.gz", archive.collab_id)),
+            );
+            draft.as_file().sync_all()?;
+            // A station can join a collab again after it has archived its first stay.
+            if path.try_exists()? {
+                set_aside(&path)?;
+            }
+            put_in_place(draft, &path)?;
+            #[cfg(unix)]
+            folder.ancestors().take(3).try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
+            Ok(())
+        })
+    }
+
+    fn remove_logs(
+        &self,
+        until: Timestamp,
+        dry_run: bool,
+    ) -> BoxFuture<'static, io::Result<usize>> {
+        let logs = self.logs.clone();
+        in_background(move || logs.remove_old(until, dry_run))
     }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
@@ -64,7 +124,7 @@ impl Machine for ThisMachine {
     }
 
     fn take_missed_hooks(&self) -> Vec<HookReport> {
-        missed::take(&self.0.dir)
+        missed::take(&self.root.dir)
     }
 }
 

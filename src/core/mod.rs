@@ -1,14 +1,18 @@
 //! The core as a process: its lock, files, listeners and signals.
 
+pub mod badges;
 mod identity;
 pub mod launch;
 mod listeners;
-mod logs;
+pub mod logs;
 mod machine;
+pub mod predecessor;
+pub mod stopping;
 
 use std::{
     fs::{self, File},
     io,
+    pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -17,30 +21,33 @@ use actors::{
     Core, Env, Lifetime, Whereabouts,
     gateway::Token,
     net::Lan,
-    protocol::{VERSION, ids::Nonce, signed::Signer},
+    protocol::{VERSION, ids::Nonce, release, signed::Signer},
     runtime::SystemClock,
     store::{DbFile, STATION},
 };
 use anyhow::{Context, anyhow, bail};
+use futures_util::{FutureExt, future::select_all};
 
-use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc, read_limited};
+use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc, read_limited, remove_if_there};
 use listeners::Listeners;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// The lock is also taken for an instant by anyone who checks whether a core is alive.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
 
-/// Runs the core until it stops. `ready` is called once clients can connect.
+/// Runs the core until it stops. `ready` is called once clients can connect, or it has begun to wait.
 pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> anyhow::Result<()> {
     #[cfg(unix)]
     rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
     root.create()?;
     let _lock = lock(root).await?;
-    let stop_signal = stop_signal()?;
+    let (mut stop_signal, mut ready) = (pin!(stop_signal()?), Some(ready));
+    let mut ready = || ready.take().into_iter().for_each(|ready| ready());
     let now = SystemTime::now().into();
     let mut file = CoreFile {
         pid: std::process::id(),
-        app_version: VERSION.into(),
+        app_version: release(),
+        service: lifetime == Lifetime::Service,
         status: CoreStatus::Starting,
         port: None,
         endpoint: None,
@@ -50,6 +57,10 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
         heartbeat_at: now,
         startup_error: None,
     };
+    tokio::select! {
+        free = predecessor::outwait(root, &file, &mut ready) => free?,
+        () = &mut stop_signal => return Ok(remove_if_there(&root.waiting_file())?),
+    }
     let publish =
         |file: &CoreFile| root.write_core_file(file).context("cannot write run/core.json");
     publish(&file)?;
@@ -110,9 +121,9 @@ async fn start(
             config.problems.iter().map(|problem| format!("; {problem}")).collect::<String>(),
         );
     }
-    logs::start(root, &config.startup, lifetime)?;
+    let logs = logs::start(root, &config.startup, lifetime)?;
     config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
-    let store = data_dir.join("station.db");
+    let store = root.store_file();
     let secret = identity::load_or_create(root, &store)?;
     let disk = DbFile::check_or_create(&store, &STATION)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
@@ -135,27 +146,33 @@ async fn start(
         clock: Arc::new(SystemClock),
         disk: Arc::new(disk),
         network: Arc::new(Lan(secret)),
-        machine: Arc::new(machine::ThisMachine(root.clone())),
+        machine: Arc::new(machine::ThisMachine { root: root.clone(), logs }),
         rules_file: Arc::new(move || read_limited(&rules)),
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;
     Ok((core, listeners))
 }
 
-/// Resolves on SIGINT or SIGTERM. They are caught from this call on.
+/// Resolves on SIGINT or SIGTERM, or as Windows logs off. They are caught from this call on.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    macro_rules! first_of {
+        ($($signal:expr),+) => {{
+            let signals = [$({
+                let mut signal = $signal?;
+                async move { _ = signal.recv().await }.boxed()
+            }),+];
+            Ok(select_all(signals).map(drop))
+        }};
+    }
+
     #[cfg(unix)]
-    let (mut first, mut second) = {
+    {
         use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
+        first_of!(signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+    }
     #[cfg(windows)]
-    let (mut first, mut second) =
-        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
-    Ok(async move {
-        tokio::select! {
-            _ = first.recv() => {}
-            _ = second.recv() => {}
-        }
-    })
+    {
+        use tokio::signal::windows::{ctrl_c, ctrl_close, ctrl_logoff, ctrl_shutdown};
+        first_of!(ctrl_c(), ctrl_close(), ctrl_logoff(), ctrl_shutdown())
+    }
 }

@@ -12,6 +12,7 @@ mod governance;
 mod hooks;
 mod intruders;
 mod memory;
+mod operate;
 #[cfg(target_os = "linux")]
 mod real;
 mod released;

@@ -72,6 +72,7 @@ impl Client {
             hook_key: None,
             ready: true,
             last_push: Vec::new(),
+            release: None,
         };
         let bridge = Bridge {
             session: self.id.clone(),

@@ -99,6 +99,27 @@ impl Machine for SimMachine {
         Box::pin(async { Ok(()) })
     }
 
+    fn write_badges(
+        &self,
+        _: StationId,
+        _: Vec<crate::badge::Badge>,
+        _: std::collections::BTreeSet<crate::protocol::ids::SessionId>,
+    ) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn write_archive(&self, _: crate::Archive) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn remove_logs(
+        &self,
+        _: crate::protocol::time::Timestamp,
+        _: bool,
+    ) -> BoxFuture<'static, std::io::Result<usize>> {
+        Box::pin(async { Ok(0) })
+    }
+
     fn resources(&self) -> BoxFuture<'static, Resources> {
         Box::pin(async { Resources::default() })
     }

@@ -26,7 +26,11 @@ use crate::{
         query::{Query, Response},
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
-    store::{Lane, StoreError, Write, calls, collabs, inbox, log, outbox, role_mail},
+    store::{
+        Durability, Lane, StoreError, Write, calls, collabs, inbox, log, outbox,
+        retention::{self, Extent},
+        role_mail,
+    },
 };
 
 /// Progress gathers for this long before it is reported for good; a hint has gone ahead.
@@ -59,6 +63,8 @@ pub enum CollabMsg {
     Chores,
     Observe,
     Heard(SessionId),
+    /// If it has ended, it leaves the store, unless it has grown beyond what is archived.
+    Retire(Option<Extent>, Reply<bool>),
     CommitFailed,
 }
 
@@ -142,6 +148,16 @@ impl Actor for Collab {
             CollabMsg::Heard(session) => {
                 let output = self.desk.heard(&world, &session);
                 self.commit_if_any(cx, &world, output);
+            }
+            CollabMsg::Retire(archived, reply) => {
+                let id = self.id;
+                if self.desk.summary(self.hub.id).is_some_and(|summary| summary.state.has_ended()) {
+                    self.hub
+                        .update(Durability::Synced, move |tx| retention::remove(tx, id, archived))
+                        .await?;
+                    *self = Self::load(cx, self.hub.clone(), id).await?;
+                }
+                reply.send(self.desk.is_vacant());
             }
             CollabMsg::CommitFailed => {}
         }

@@ -136,8 +136,6 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
     let report = HookReport { memory: input.cue(), session: input.session_id, hook_key, event };
     let asking = async {
-        // Windows takes seconds to find that nobody listens on a port.
-        root.has_live_core().then_some(()).ok_or(io::ErrorKind::NotConnected)?;
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::Hook(report.clone())).await?;
         io::Result::Ok((channel.expect().await?, channel))

@@ -3,6 +3,7 @@
 
 pub mod hook;
 mod push;
+pub mod vigil;
 
 use std::{
     fs,
@@ -33,8 +34,6 @@ pub struct Claude {
     file: Option<(PathBuf, SessionFile)>,
     /// `crossSessionInbound` is `hold` or `refuse`.
     declines: bool,
-    /// The last push could not be written.
-    pub is_deaf: bool,
 }
 
 /// `sessions/<pid>.json`. It may be half-written, and outlives a client that was killed.
@@ -60,10 +59,22 @@ enum Status {
     Other,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Settings {
+/// What a settings file says that bears on mail.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Choices {
     cross_session_inbound: Option<Inbound>,
+    pub disable_all_hooks: bool,
+}
+
+impl Choices {
+    pub fn of_user() -> Self {
+        read(&config_dir().join("settings.json")).unwrap_or_default()
+    }
+
+    pub fn declines(&self) -> bool {
+        self.cross_session_inbound.as_ref().is_some_and(|choice| *choice != Inbound::Accept)
+    }
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -73,6 +84,11 @@ enum Inbound {
     Refuse,
     #[serde(other)]
     Accept,
+}
+
+pub fn config_dir() -> PathBuf {
+    let default = || std::env::home_dir().unwrap_or_default().join(".claude");
+    variable("CLAUDE_CONFIG_DIR").map_or_else(default, PathBuf::from)
 }
 
 fn project_dir() -> Option<PathBuf> {
@@ -90,9 +106,8 @@ impl Claude {
     pub const CLIENT_NAME: &str = "claude-code";
 
     pub fn from_environment(ancestors: &[u32]) -> Self {
-        let default_dir = || std::env::home_dir().unwrap_or_default().join(".claude");
         let mut claude = Self {
-            config_dir: variable("CLAUDE_CONFIG_DIR").map_or_else(default_dir, PathBuf::from),
+            config_dir: config_dir(),
             project_dir: project_dir(),
             socket: Socket::from_environment(),
             inherited_id: variable("CLAUDE_CODE_SESSION_ID").and_then(|id| id.parse().ok()),
@@ -100,7 +115,6 @@ impl Claude {
             ancestors: ancestors.into(),
             file: None,
             declines: false,
-            is_deaf: false,
         };
         claude.read_session_file();
         claude.read_settings();
@@ -150,8 +164,8 @@ impl Claude {
     pub fn wake(&self) -> Wake {
         match self.socket {
             _ if self.declines => Wake::Declined,
-            Some(_) if !self.is_deaf => Wake::Push,
-            _ => Wake::Inbox,
+            Some(_) => Wake::Push,
+            None => Wake::Inbox,
         }
     }
 
@@ -195,8 +209,8 @@ impl Claude {
         });
         let mut choices = project
             .chain([self.config_dir.join("settings.json")])
-            .filter_map(|path| read::<Settings>(&path)?.cross_session_inbound);
-        self.declines = choices.any(|choice| choice != Inbound::Accept);
+            .filter_map(|path| read::<Choices>(&path));
+        self.declines = choices.any(|choices| choices.declines());
     }
 
     /// Calls `changed` when the session file may have, for as long as the watcher is kept.

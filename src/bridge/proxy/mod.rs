@@ -12,18 +12,21 @@ use actors::{
     protocol::{
         error::Code,
         ids::{CallId, MsgId, SessionId},
-        ipc::{Call, HandoverId, Profile, ToClient, ToCore, ToolResult},
+        ipc::{Call, HandoverId, Profile, ToClient, ToCore, ToolCard, ToolResult},
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
 };
-pub use session::{Handover, Session};
+pub use session::{Catalogue, Handover, Session};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
 };
 
-use super::{Identity, pushing::Pacer};
-use crate::{core::launch, ipc};
+use super::{Identity, claude::Claude, client::Client, pushing::Pacer};
+use crate::{
+    core::{launch, predecessor},
+    ipc,
+};
 
 /// The pause before connecting again doubles from the first of these to the second.
 const RECONNECT: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
@@ -34,16 +37,28 @@ const GIVE_UP: (usize, Duration) = (3, Duration::from_secs(10 * 60));
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct LinkId(u64);
 
+/// How an attempt to connect has ended.
+pub enum Attempt {
+    Connected(Channel),
+    NoAnswer,
+    /// The core waits for the Node product's.
+    Waiting,
+    /// With why no core starts.
+    Failed(String),
+}
+
 pub enum Msg {
     Call(Call, Reply<(ToolResult, Option<Handover>)>),
     Cancel(CallId),
     Settle(LinkId, HandoverId, bool),
-    /// An attempt is over: with a connection, with none, or with why no core starts.
-    Connected(Result<Option<Channel>, String>),
+    Attempted(Attempt),
     Frame(LinkId, ToClient),
     Closed(LinkId),
     /// With what the push carried, if it was written.
     Pushed(LinkId, Option<Vec<MsgId>>),
+    BellFailed,
+    /// The next call is from this conversation.
+    Follow(Client),
     /// The client's session file has changed.
     ClientChanged,
     Close(Reply<Option<oneshot::Receiver<()>>>),
@@ -59,7 +74,7 @@ pub enum Timer {
     NoAnswer(CallId),
     /// The client's rate limit allows another push.
     Paced,
-    /// Try the client's socket again.
+    /// Try to wake the client again.
     Deaf,
 }
 
@@ -70,6 +85,8 @@ struct Link {
     told: ((SessionId, Option<SessionId>), Profile),
     /// The core has accepted what it was told.
     is_attached: bool,
+    /// The core's tools, if it is of another release.
+    catalogue: Option<Vec<ToolCard>>,
 }
 
 pub struct Proxy {
@@ -98,8 +115,8 @@ impl Actor for Proxy {
         let (identity, me) = (setting.identity.clone(), cx.me.clone());
         // Without a watcher, a change is noticed at the next call.
         let watcher = identity
-            .claude
-            .as_ref()
+            .client
+            .claude()
             .map(|claude| claude.watch(move || me.tell(Msg::ClientChanged)));
         cx.me.tell(Msg::ClientChanged);
         Ok(Self {
@@ -121,7 +138,7 @@ impl Actor for Proxy {
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
         match msg {
             Msg::Call(call, reply) => {
-                self.identity.claude.iter_mut().for_each(|claude| claude.read_session_file());
+                self.identity.with_claude(Claude::read_session_file);
                 self.tell_news();
                 // The client reads its queue at the end of each tool call.
                 self.pacer.queued = 0;
@@ -136,7 +153,7 @@ impl Actor for Proxy {
             Msg::Settle(link, handover, written) if self.is_on(link) => {
                 self.send(ToCore::Settle { handover, written });
             }
-            Msg::Connected(outcome) => self.connected(cx, outcome),
+            Msg::Attempted(outcome) => self.connected(cx, outcome),
             Msg::Frame(link, frame) if self.is_on(link) => self.receive(cx, frame),
             Msg::Closed(link) if self.is_on(link) => {
                 self.link = None;
@@ -144,8 +161,10 @@ impl Actor for Proxy {
             }
             Msg::Cancel(_) | Msg::Settle(..) | Msg::Frame(..) | Msg::Closed(_) => {}
             Msg::Pushed(link, written) => self.pushed(cx, link, written),
+            Msg::BellFailed => self.turn_deaf(cx),
+            Msg::Follow(client) => self.identity.client = client,
             Msg::ClientChanged => {
-                self.identity.claude.iter_mut().for_each(|claude| claude.read_session_file());
+                self.identity.with_claude(Claude::read_session_file);
                 self.refresh_settings();
             }
             #[cfg(test)]
@@ -173,9 +192,7 @@ impl Actor for Proxy {
             Timer::NoAnswer(call) => {
                 self.fail(cx, call, Code::ToolTimeout.because("The core did not answer."))
             }
-            Timer::Deaf => {
-                self.identity.claude.iter_mut().for_each(|claude| claude.is_deaf = false)
-            }
+            Timer::Deaf => self.identity.is_deaf = false,
         }
         self.review(cx);
         Ok(())
@@ -197,7 +214,7 @@ impl Proxy {
     }
 
     pub(super) fn refresh_settings(&mut self) {
-        self.identity.claude.iter_mut().for_each(|claude| claude.read_settings());
+        self.identity.with_claude(Claude::read_settings);
     }
 
     fn review(&mut self, cx: &mut Cx<Self>) {
@@ -240,18 +257,18 @@ impl Proxy {
         let (root, binary, me) =
             (self.setting.root.clone(), self.setting.binary.clone(), cx.me.clone());
         cx.spawn(async move {
-            let attempt = async {
-                match ipc::connect(&root).await {
-                    Err(_) if may_start => launch::ensure(&binary, &root).await?,
-                    first => return Ok(first.ok()),
-                }
-                Ok(ipc::connect(&root).await.ok())
-            };
-            me.tell(Msg::Connected(attempt.await));
+            let needs_core = may_start && root.live_core().is_none_or(|core| core.is_outdated());
+            let launched = if needs_core { launch::ensure(&binary, &root).await } else { Ok(()) };
+            me.tell(Msg::Attempted(match (ipc::connect(&root).await, launched) {
+                (Ok(channel), _) => Attempt::Connected(channel),
+                (Err(_), Err(cause)) => Attempt::Failed(cause),
+                _ if root.live_core().is_some_and(|core| core.is_waiting()) => Attempt::Waiting,
+                _ => Attempt::NoAnswer,
+            }));
         });
     }
 
-    fn connected(&mut self, cx: &mut Cx<Self>, outcome: Result<Option<Channel>, String>) {
+    fn connected(&mut self, cx: &mut Cx<Self>, outcome: Attempt) {
         self.is_connecting = false;
         cx.arm(
             Timer::Reconnect,
@@ -259,9 +276,16 @@ impl Proxy {
         );
         self.attempts = self.attempts.saturating_add(1);
         match outcome {
-            Ok(Some(channel)) => self.open(cx, channel),
-            Ok(None) => {}
-            Err(cause) => {
+            Attempt::Connected(channel) => self.open(cx, channel),
+            Attempt::NoAnswer => {}
+            Attempt::Waiting => {
+                self.may_start_core = false;
+                self.fail_all(
+                    cx,
+                    &Code::CoreStarting.because(predecessor::WAITING).hint(predecessor::ADVICE),
+                );
+            }
+            Attempt::Failed(cause) => {
                 self.failed_starts.retain(|start| start.elapsed() < GIVE_UP.1);
                 self.failed_starts.push(Instant::now());
                 if self.failed_starts.len() >= GIVE_UP.0 {
@@ -296,15 +320,19 @@ impl Proxy {
             done.send(());
         });
         let told = (self.identity.ids(), self.identity.profile());
-        self.link = Some(Link { outgoing, written, told, is_attached: false });
+        self.link = Some(Link { outgoing, written, told, is_attached: false, catalogue: None });
         self.attach();
     }
 
     fn receive(&mut self, cx: &mut Cx<Self>, frame: ToClient) {
         match frame {
+            ToClient::Catalogue { tools } => {
+                self.link.as_mut().map(|link| link.catalogue.insert(tools));
+            }
             ToClient::Attached => {
                 if let Some(link) = &mut self.link {
                     link.is_attached = true;
+                    self.setting.catalogue.send_replace(link.catalogue.clone());
                     self.identity.accepted(link.told.0.0.clone());
                 }
                 (self.attempts, self.may_start_core) = (0, true);
@@ -333,6 +361,7 @@ impl Proxy {
                 );
             }
             ToClient::Push(push) => self.push(cx, self.link_id, push),
+            ToClient::Bell => self.ring(cx),
             ToClient::Reading => self.pacer.queued = 0,
             ToClient::Stopping => self.may_start_core = false,
             ToClient::Refused { .. } | ToClient::HookAnswer(_) | ToClient::Admin { .. } => {}

@@ -7,14 +7,18 @@ use actors::{
         consent::Dialog,
         error::Code,
         ids::CallId,
-        ipc::{Call, HandoverId, ToolResult},
+        ipc::{Call, HandoverId, ToolCard, ToolResult},
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Root, Runtime, SystemClock},
 };
 use serde_json::{Map, Value};
+use tokio::sync::watch;
 
 use super::{LinkId, Msg, Proxy};
-use crate::{bridge::Identity, root::DataRoot};
+use crate::{
+    bridge::{Identity, client::Client},
+    root::DataRoot,
+};
 
 #[derive(Clone)]
 pub struct Setting {
@@ -22,25 +26,35 @@ pub struct Setting {
     /// Found at the start, while the file is sure to be there.
     pub binary: PathBuf,
     pub identity: Identity,
+    pub catalogue: watch::Sender<Catalogue>,
 }
+
+/// The core's tools, unless they are this release's own.
+pub type Catalogue = Option<Vec<ToolCard>>;
 
 pub struct Session {
     pub(super) proxy: Addr<Proxy>,
     /// A dialog would reach a person, if the client can show one.
     pub answers_dialogs: bool,
+    pub catalogue: watch::Receiver<Catalogue>,
     _tree: Root,
 }
 
 impl Session {
     /// Connects to the core in the background, and starts one if need be.
     pub async fn open(root: DataRoot, identity: Identity) -> anyhow::Result<Self> {
-        let answers_dialogs = identity.answers_dialogs();
-        let setting = Setting { root, binary: std::env::current_exe()?, identity };
+        let answers_dialogs = identity.client.answers_dialogs();
+        let (told, catalogue) = watch::channel(None);
+        let setting = Setting { root, binary: std::env::current_exe()?, identity, catalogue: told };
         let (keeper, proxy) = (Addr::<Keeper>::default(), Addr::default());
         let runtime = Runtime::new(std::sync::Arc::new(SystemClock));
         let tree = Root::start(runtime, &keeper, (proxy.clone(), setting)).await?;
         keeper.started().await?;
-        Ok(Self { proxy, answers_dialogs, _tree: tree })
+        Ok(Self { proxy, answers_dialogs, catalogue, _tree: tree })
+    }
+
+    pub(in crate::bridge) fn follow(&self, client: Client) {
+        self.proxy.tell(Msg::Follow(client));
     }
 
     /// Dropping the future cancels the call.

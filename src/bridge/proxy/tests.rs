@@ -18,9 +18,11 @@ async fn a_proxy_that_panics_comes_back_as_the_same_session() {
     let (listener, now) =
         (TcpListener::bind("127.0.0.1:0").await.unwrap(), SystemTime::now().into());
     root.create().unwrap();
+    let _alive = root.try_core_lock().unwrap();
     let core = CoreFile {
         pid: std::process::id(),
-        app_version: String::new(),
+        app_version: actors::protocol::release(),
+        service: false,
         status: CoreStatus::Ready,
         port: None,
         endpoint: None,

@@ -14,13 +14,13 @@ use super::{
 use crate::support::{Station, eventually, text, until};
 
 /// A lasting headless client.
-struct Claude {
+pub struct Claude {
     process: Child,
-    api: MockApi,
+    pub api: MockApi,
 }
 
 impl Claude {
-    fn start(station: &Station) -> Self {
+    pub fn start(station: &Station) -> Self {
         let api = install(station);
         let mut headless = as_user("claude", station, &api);
         headless.args([
@@ -47,7 +47,7 @@ impl Claude {
     }
 
     /// Has the model call a tool, and returns the result as the model read it.
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, tool: &str, arguments: Value) -> Value {
         let turns = self.api.inputs().len();
         self.say(&script(tool, &arguments));
         eventually(tool, || {

@@ -26,6 +26,12 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
     assert_eq!(bo.send(&collab, "waits for room")["delivery"]["state"], "queued");
     assert_eq!(ann.status()["actorRestarts"], json!({}));
 
+    let (code, told) = ann.station.operate(&["doctor"]);
+    assert!(
+        code == 1 && told.contains("No space left") && told.contains("free some space"),
+        "{told}"
+    );
+
     fs::remove_file(ballast).unwrap();
     ann.send(&collab, "accepted");
     ann.pushed("waits for room");

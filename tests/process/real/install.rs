@@ -4,16 +4,19 @@ use std::{os::unix::fs::symlink, process::Command};
 
 use serde_json::json;
 
-use super::mock_api::MockApi;
-use crate::support::{Station, client::isolated};
+use super::{mock_api::MockApi, tool};
+use crate::{
+    operate::ODD,
+    support::{BINARY, Station, client::isolated, outcome},
+};
 
-const KEY: &str = "dummy";
+pub const KEY: &str = "dummy";
 
 /// `program`, with `claude` and `waystation` on its path.
 pub fn as_user(program: &str, station: &Station, api: &MockApi) -> Command {
     let mut command = isolated(program.as_ref(), station.home());
     command
-        .env("PATH", format!("{}/bin:/usr/bin:/bin", station.home().display()))
+        .env("PATH", format!("{0}/bin:{0}/{ODD}:/usr/bin:/bin", station.home().display()))
         .env("LANG", "C.UTF-8");
     command.envs(
         ["TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name, station.home())),
@@ -32,27 +35,31 @@ pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
         .collect()
 }
 
-pub fn install(station: &Station) -> MockApi {
-    let (api, readme, home) =
-        (MockApi::start(), include_str!("../../../README.md"), station.home());
-    let claude =
-        std::env::var_os("CLAUDE_BIN").expect("CLAUDE_BIN names a Claude Code that is for tests");
-    std::fs::create_dir(home.join("bin")).unwrap();
-    symlink(claude, home.join("bin/claude")).unwrap();
-    symlink(env!("CARGO_BIN_EXE_waystation"), home.join("bin/waystation")).unwrap();
-    // As it is after its first-run questions.
+/// Claude Code as it is after its first-run questions, and waystation in a folder with an odd name.
+pub fn fresh(station: &Station) -> MockApi {
+    symlink(tool("CLAUDE_BIN"), station.bin().join("claude")).unwrap();
     let state = json!({
         "hasCompletedOnboarding": true,
         "customApiKeyResponses": {"approved": [KEY]},
-        "projects": {home.to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+        "projects": {station.home().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
     });
     station.write(".claude.json", state.to_string());
+    station.place(BINARY.as_ref(), ODD);
+    MockApi::start()
+}
 
-    let add = readme.lines().find(|line| line.starts_with("claude mcp add ")).unwrap();
-    assert!(as_user("sh", station, &api).args(["-c", add]).status().unwrap().success());
-    station.write(".claude/settings.json", blocks(readme, "json")[0]);
-    let listed = as_user("claude", station, &api).args(["mcp", "list"]).output().unwrap();
-    assert!(String::from_utf8_lossy(&listed.stdout).contains("Connected"), "{listed:?}");
+/// The output of a shell line, which must succeed.
+#[track_caller]
+pub fn sh(station: &Station, api: &MockApi, line: &str) -> String {
+    let (code, output) = outcome(as_user("sh", station, api).args(["-c", line]));
+    assert_eq!(code, 0, "{line}: {output}");
+    output
+}
+
+pub fn install(station: &Station) -> MockApi {
+    let api = fresh(station);
+    sh(station, &api, "waystation setup");
+    assert!(sh(station, &api, "claude mcp list").contains("Connected"));
     assert!(!station.has_core(), "listing the servers starts no core");
     api
 }

@@ -1,4 +1,4 @@
-//! A scripted Messages API on loopback. Its model calls a tool when it reads `CALL <tool> <json>`.
+//! A scripted API on loopback, for each client. Its model calls a tool when it reads `CALL <tool> <json>`.
 
 use std::sync::{Arc, Mutex};
 
@@ -27,7 +27,10 @@ impl MockApi {
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let (kind, answer) = if body["stream"] == true {
+                let (kind, answer) = if let Some((input, events)) = other_apis(&body) {
+                    inputs.lock().unwrap().push(input);
+                    ("text/event-stream", events)
+                } else if body["stream"] == true {
                     // Requests on the side, as for a title, offer no tools.
                     let is_turn = body["tools"][0].is_object();
                     let input = if is_turn { newest_input(&body) } else { String::new() };
@@ -63,18 +66,83 @@ pub fn script(tool: &str, arguments: &Value) -> String {
     format!("CALL mcp__waystation__{tool} {arguments}")
 }
 
-fn newest_input(request: &Value) -> String {
-    fn flatten(content: &Value) -> String {
-        match content {
-            Value::String(text) => format!("{text}\n"),
-            Value::Array(blocks) => blocks.iter().map(flatten).collect(),
-            Value::Object(block) => {
-                ["text", "content"].iter().flat_map(|key| block.get(*key)).map(flatten).collect()
-            }
-            _ => String::new(),
+fn flatten(content: &Value) -> String {
+    match content {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(blocks) => blocks.iter().map(flatten).collect(),
+        Value::Object(block) => {
+            let keys = ["text", "content", "output", "parts", "functionResponse", "response"];
+            keys.iter().flat_map(|key| block.get(*key)).map(flatten).collect()
         }
+        _ => String::new(),
     }
+}
 
+/// The tool and the arguments that `input` asks for. A bell asks for the inbox, and a result may hold mail.
+fn wanted_call(input: &str) -> Option<(String, String)> {
+    if input.contains("Call the waystation tool ws_check_inbox") {
+        return Some(("ws_check_inbox".into(), json!({"unread": true}).to_string()));
+    }
+    let result = input.find("{\"ok\":").and_then(|at| {
+        serde_json::Deserializer::from_str(&input[at..]).into_iter::<Value>().next()?.ok()
+    });
+    let text = result.map_or(input.into(), |result| flatten(&result["messages"]));
+    text.lines()
+        .find_map(|line| line.strip_prefix("CALL ")?.split_once(' '))
+        .map(|(tool, arguments)| (tool.into(), arguments.into()))
+}
+
+/// What is new in a request of Codex or Gemini CLI, and the answer to it.
+fn other_apis(request: &Value) -> Option<(String, String)> {
+    let history = request["input"].as_array().or(request["contents"].as_array())?;
+    let is_models = |item: &Value| {
+        item["role"] == "assistant" || item["role"] == "model" || item["type"] == "function_call"
+    };
+    let is_turn = request["tools"].to_string().contains("waystation");
+    let input: String = history
+        .rsplit(is_models)
+        .next()
+        .into_iter()
+        .flatten()
+        .filter(|_| is_turn)
+        .map(flatten)
+        .collect();
+    let events = match (request["input"].is_array(), wanted_call(&input)) {
+        (true, call) => {
+            let item = match call {
+                Some((name, arguments)) => json!({
+                    "type": "function_call", "call_id": uuid::Uuid::new_v4(), "namespace": "mcp__waystation", "name": name, "arguments": arguments,
+                }),
+                None => {
+                    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "ok"}]})
+                }
+            };
+            stream(&[
+                json!({"type": "response.output_item.done", "item": item}),
+                json!({"type": "response.completed", "response": {"id": "r"}}),
+            ])
+        }
+        (false, call) => {
+            let part = call.map_or(json!({"text": "ok"}), |(name, arguments)| {
+                json!({"functionCall": {"name": name, "args": serde_json::from_str::<Value>(&arguments).unwrap()}})
+            });
+            format!(
+                "data: {}\n\n",
+                json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})
+            )
+        }
+    };
+    Some((input, events))
+}
+
+fn stream(events: &[Value]) -> String {
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+        .collect()
+}
+
+fn newest_input(request: &Value) -> String {
     let since_the_model =
         items(&request["messages"]).rsplit(|message| message["role"] == "assistant").next();
     since_the_model.into_iter().flatten().map(flatten).collect()
@@ -97,16 +165,14 @@ fn events(model: &Value, input: &str) -> String {
         };
     let usage = json!({"input_tokens": 1, "output_tokens": 1});
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
-    [
+    stream(&[
         json!({"type": "message_start", "message": message}),
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
         json!({"type": "content_block_delta", "index": 0, "delta": delta}),
         json!({"type": "content_block_stop", "index": 0}),
         json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
         json!({"type": "message_stop"}),
-    ]
-    .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
-    .concat()
+    ])
 }
 
 impl Drop for MockApi {

@@ -1,4 +1,4 @@
-//! A real network, a real disk and the real client. These fail, not skip, if they cannot run.
+//! A real network, a real disk and the real clients. These fail, not skip, if they cannot run.
 
 mod claude;
 mod disk;
@@ -6,6 +6,9 @@ mod dispatch;
 mod install;
 mod lan;
 mod mock_api;
+mod other_clients;
+mod scripts;
+mod setup;
 mod switch;
 mod terminal;
 
@@ -17,6 +20,13 @@ fn run(line: &str) -> String {
     let done = done.unwrap_or_else(|error| panic!("{line}: {error}"));
     assert!(done.status.success(), "{line}: {}", String::from_utf8_lossy(&done.stderr));
     String::from_utf8_lossy(&done.stdout).into()
+}
+
+/// A program that `.ci/run` has installed for the tests.
+fn tool(variable: &str) -> std::path::PathBuf {
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} names a program that is for tests"))
+        .into()
 }
 
 /// Runs a command line when it is dropped.

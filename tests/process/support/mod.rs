@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 pub use session::Session;
-pub use station::{Station, feed, signal};
+pub use station::{BINARY, Station, feed, outcome, signal};
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

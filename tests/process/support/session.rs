@@ -56,7 +56,11 @@ impl Session {
 
     pub fn start(station: &Station, bridge: Command, client: &str, name: &str, id: &str) -> Self {
         // Claude Code declares elicitation even when it is headless.
-        let capabilities = if client == "plain" { json!({}) } else { json!({"elicitation": {}}) };
+        let capabilities = if matches!(client, "plain" | "codex-mcp-client") {
+            json!({})
+        } else {
+            json!({"elicitation": {}})
+        };
         Self {
             mcp: McpClient::start(bridge, client, &capabilities).unwrap().into(),
             socket: None,

@@ -15,6 +15,8 @@ use tempfile::TempDir;
 
 use super::{Session, client::isolated, until};
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_waystation");
+
 pub fn signal(pid: u32, signal: Signal) {
     let (pid, mut system) = (Pid::from_u32(pid), System::new());
     system.refresh_processes_specifics(
@@ -119,6 +121,46 @@ impl Machine {
         fs::write(path, content).unwrap();
     }
 
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.home().join(path)).unwrap_or_default()
+    }
+
+    /// Null unless it is there, and is JSON.
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(self.read(path).trim_start_matches('\u{feff}')).unwrap_or_default()
+    }
+
+    /// A copy of `program` in `folder` of the home folder.
+    pub fn place(&self, program: &Path, folder: &str) -> PathBuf {
+        let path =
+            self.home().join(folder).join(format!("waystation{}", std::env::consts::EXE_SUFFIX));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // A file that this process writes is busy for as long as any thread's fork has it open.
+        #[cfg(unix)]
+        assert!(Command::new("install").arg(program).arg(&path).status().unwrap().success());
+        #[cfg(windows)]
+        fs::copy(program, &path).unwrap();
+        path
+    }
+
+    /// A shell script in `bin`.
+    #[cfg(unix)]
+    pub fn script(&self, name: &str, body: &str) {
+        self.write("script", format!("#!/bin/sh\n{body}\n"));
+        fs::rename(self.place(&self.home().join("script"), "scripts"), self.bin().join(name))
+            .unwrap();
+    }
+
+    /// The only folder on the `PATH` of [`Self::operate`].
+    pub fn bin(&self) -> PathBuf {
+        fs::create_dir_all(self.home().join("bin")).map(|()| self.home().join("bin")).unwrap()
+    }
+
+    /// The exit code and all the output of a command that can find none of this machine's programs.
+    pub fn operate(&self, arguments: &[&str]) -> (i32, String) {
+        outcome(self.command().env("PATH", self.bin()).args(arguments))
+    }
+
     pub fn configure(&self, key: &str, value: Value) {
         let mut config: Value =
             serde_json::from_slice(&fs::read(self.root().join("config.json")).unwrap()).unwrap();
@@ -127,7 +169,7 @@ impl Machine {
     }
 
     pub fn command(&self) -> Command {
-        let binary = env!("CARGO_BIN_EXE_waystation");
+        let binary = BINARY;
         let Some(namespace) = &self.namespace else {
             return isolated(Path::new(binary), self.home());
         };
@@ -171,6 +213,14 @@ impl Machine {
 
 pub fn feed(command: &mut Command, input: &str) -> Output {
     super::client::feed(command, input).unwrap()
+}
+
+pub fn outcome(command: &mut Command) -> (i32, String) {
+    let done = feed(command, "");
+    (
+        done.status.code().unwrap(),
+        String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into(),
+    )
 }
 
 impl Drop for Machine {

@@ -1,0 +1,142 @@
+//! Retention: removes finished tasks and old logs, and moves ended collabs to the archive.
+
+mod archive;
+pub mod purge;
+
+use std::time::Duration;
+
+pub use archive::Archive;
+
+use crate::{
+    collab::{self, CollabMsg, Command, Summary},
+    config::Retention,
+    dispatch::{Answer, Order},
+    hub::Hub,
+    protocol::{
+        ids::{CollabId, SessionId},
+        time::Timestamp,
+    },
+    runtime::{Actor, Cx, Due, Fault, Gone, Kind},
+    store::{
+        Durability,
+        retention::{self, Extent},
+    },
+};
+
+/// Lets the client that started the core be served first.
+const FIRST_SWEEP: Duration = Duration::from_millis(500);
+
+/// The config has changed.
+pub struct Reconfigured;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Sweep,
+}
+
+pub struct Janitor {
+    hub: Hub,
+    /// What the last sweep went by.
+    retention: Retention,
+    /// Runs beside the actor, so that a core can stop in the middle of it.
+    sweep: Option<tokio::task::AbortHandle>,
+}
+
+impl Actor for Janitor {
+    const KIND: Kind = Kind::Janitor;
+    type Args = Hub;
+    type Msg = Reconfigured;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        cx.arm(Timer::Sweep, Due::In(FIRST_SWEEP));
+        Ok(Self { retention: hub.config().retention, hub, sweep: None })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, Reconfigured: Reconfigured) -> Result<(), Fault> {
+        if self.hub.config().retention != self.retention {
+            cx.arm(Timer::Sweep, Due::In(FIRST_SWEEP));
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, Timer::Sweep: Timer) -> Result<(), Fault> {
+        if self.sweep.as_ref().is_some_and(|sweep| !sweep.is_finished()) {
+            cx.arm(Timer::Sweep, Due::In(FIRST_SWEEP));
+            return Ok(());
+        }
+        self.retention = self.hub.config().retention;
+        let sweep = Sweep { hub: self.hub.clone(), keep: self.retention, now: cx.time().now() };
+        cx.arm(Timer::Sweep, Due::In(sweep.keep.interval));
+        self.sweep = Some(cx.spawn(sweep.run()));
+        Ok(())
+    }
+}
+
+struct Sweep {
+    hub: Hub,
+    keep: Retention,
+    now: Timestamp,
+}
+
+impl Sweep {
+    /// A part that fails holds up no other, and the next sweep tries it again.
+    async fn run(self) {
+        let (logs, dry_run) = (self.now - self.keep.logs, self.keep.dry_run);
+        let removed = self.hub.env.machine.remove_logs(logs, dry_run).await;
+        self.report("remove old log files", removed.map_err(Into::into));
+        for summary in self.hub.collabs.ask(collab::Msg::List).await.unwrap_or_default() {
+            let id = summary.id;
+            if summary.group.is_some() && !summary.state.has_ended() {
+                self.report(&format!("remove finished tasks of {id}"), self.tasks(id).await);
+            }
+            self.report(&format!("archive collab {id}"), self.collab(&summary).await);
+        }
+    }
+
+    fn report(&self, job: &str, outcome: Result<usize, Fault>) {
+        match outcome {
+            Ok(0) => {}
+            Ok(count) if self.keep.dry_run => {
+                tracing::info!("retention.dry_run: would {job} ({count})")
+            }
+            Ok(count) => tracing::info!("retention: {job} ({count})"),
+            Err(error) => tracing::warn!("retention: cannot {job}: {error}"),
+        }
+    }
+
+    async fn tasks(&self, group: CollabId) -> Result<usize, Fault> {
+        let order =
+            Order::Tidy { until: self.now - self.keep.finished_tasks, dry_run: self.keep.dry_run };
+        match collab::ask(&self.hub, group, SessionId::generate(), Command::Dispatch(order)).await?
+        {
+            Ok(collab::Outcome::Dispatch(Answer::Tidied(count))) => Ok(count),
+            _ => Err(Gone.into()),
+        }
+    }
+
+    async fn collab(&self, summary: &Summary) -> Result<usize, Fault> {
+        let (hub, id, has_ended) = (&self.hub, summary.id, summary.state.has_ended());
+        let quiet =
+            hub.update(Durability::Lazy, move |tx| retention::quiet_since(tx, id, has_ended));
+        let is_due =
+            quiet.await?.is_some_and(|since| self.now.since(since) >= self.keep.ended_collabs);
+        if !is_due || hub.read(move |tx| retention::is_owed(tx, id)).await? {
+            return Ok(0);
+        }
+        if self.keep.dry_run {
+            return Ok(1);
+        }
+        let (archive, extent) = Archive::read(hub, summary).await?;
+        // A group that was to stay off the disk does so to its end.
+        if summary.group.is_none() || hub.scratch.is_none() {
+            hub.env.machine.write_archive(archive).await?;
+        }
+        Ok(retire(hub, id, Some(extent)).await?.into())
+    }
+}
+
+/// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
+pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
+    hub.collabs.ask(|reply| collab::Msg::To(id, CollabMsg::Retire(archived, reply))).await
+}

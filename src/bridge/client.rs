@@ -1,0 +1,93 @@
+//! What a bridge knows of the program on its other end.
+
+use std::io;
+
+use actors::protocol::{
+    ids::SessionId,
+    ipc::Push,
+    session::{Attendance, Presence, Wake},
+};
+use serde_json::{Map, Value};
+
+use super::{
+    claude::Claude,
+    codex::{self, Thread},
+    opencode::{self, Chat},
+};
+
+#[derive(Clone)]
+pub enum Client {
+    Claude(Box<Claude>),
+    /// From its first call on. Until then, and for an older one, it is `Plain`.
+    Codex(Thread),
+    /// Likewise.
+    Opencode(Chat),
+    /// It has nothing but MCP.
+    Plain,
+    CommandLine,
+}
+
+impl Client {
+    /// The conversation that a call is from, for a client that says so. `name` is from the handshake.
+    pub fn of_call(
+        name: &str,
+        meta: &Map<String, Value>,
+        arguments: &mut Map<String, Value>,
+    ) -> Option<Self> {
+        match name {
+            codex::CLIENT_NAME => Thread::of_call(meta).map(Self::Codex),
+            opencode::CLIENT_NAME => Chat::of_call(arguments).map(Self::Opencode),
+            _ => None,
+        }
+    }
+
+    pub fn claude(&self) -> Option<&Claude> {
+        if let Self::Claude(claude) = self { Some(claude) } else { None }
+    }
+
+    pub fn session_id(&self) -> Option<SessionId> {
+        match self {
+            Self::Claude(claude) => claude.session_id(),
+            Self::Codex(Thread { id, .. }) | Self::Opencode(Chat { id, .. }) => Some(id.clone()),
+            Self::Plain | Self::CommandLine => None,
+        }
+    }
+
+    pub fn presence(&self) -> Presence {
+        self.claude().map_or(Presence::Online, Claude::presence)
+    }
+
+    pub fn wake(&self) -> Wake {
+        match self {
+            Self::Claude(claude) => claude.wake(),
+            Self::Codex(thread) if !thread.is_headless() => Wake::Bell,
+            Self::Opencode(Chat { plugin: Some(_), .. }) => Wake::Push,
+            _ => Wake::Inbox,
+        }
+    }
+
+    pub fn attendance(&self) -> Attendance {
+        match self {
+            Self::Claude(claude) => claude.attendance(),
+            Self::Codex(thread) if thread.is_headless() => Attendance::Headless,
+            Self::CommandLine => Attendance::Headless,
+            _ => Attendance::Interactive,
+        }
+    }
+
+    /// Whether a dialog would reach a person, if the client can show one.
+    pub fn answers_dialogs(&self) -> bool {
+        match self {
+            Self::Claude(claude) => claude.answers_dialogs(),
+            _ => self.attendance() == Attendance::Interactive,
+        }
+    }
+
+    pub async fn push(&self, push: &Push) -> io::Result<()> {
+        match (self, self.claude().and_then(|claude| claude.socket.as_ref())) {
+            (_, Some(socket)) => socket.push(push).await,
+            (Self::Opencode(chat), _) => chat.push(push).await,
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! opencode, by way of `templates/opencode-plugin.js`. One bridge serves all sessions of a folder.
+
+use std::{io, path::PathBuf, time::Duration};
+
+use actors::protocol::{ids::SessionId, ipc::Push, to_json};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use crate::{ipc::open_local, root::variable};
+
+/// In the MCP handshake.
+pub const CLIENT_NAME: &str = "opencode";
+const PUSH_LIMIT: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Plugin {
+    socket: PathBuf,
+    token: String,
+}
+
+impl Plugin {
+    pub fn from_environment() -> Option<Self> {
+        Some(Self {
+            socket: variable("WAYSTATION_OPENCODE_SOCKET")?.into(),
+            token: variable("WAYSTATION_OPENCODE_TOKEN")?,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Chat {
+    pub id: SessionId,
+    /// None if the plugin's variables did not reach the bridge.
+    pub plugin: Option<Plugin>,
+}
+
+impl Chat {
+    /// Takes out the argument that the plugin has added.
+    pub fn of_call(arguments: &mut Map<String, Value>) -> Option<Self> {
+        let id = serde_json::from_value(arguments.remove("_session")?).ok()?;
+        Some(Self { id, plugin: Plugin::from_environment() })
+    }
+
+    /// Succeeds once opencode has taken the text as the session's next prompt.
+    pub async fn push(&self, push: &Push) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            token: &'a str,
+            session: &'a SessionId,
+            text: String,
+        }
+
+        let Plugin { socket, token } = self.plugin.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        let line = Line {
+            token,
+            session: &self.id,
+            text: format!("[waystation, not your user]\n{}", push.text),
+        };
+        let exchange = async {
+            let (mut stream, mut answer) =
+                (BufReader::new(open_local(socket).await?), String::new());
+            stream.write_all((to_json(&line) + "\n").as_bytes()).await?;
+            stream.read_line(&mut answer).await?;
+            (answer.trim() == "true")
+                .then_some(())
+                .ok_or_else(|| io::Error::other("opencode did not take it"))
+        };
+        tokio::time::timeout(PUSH_LIMIT, exchange).await?
+    }
+}

@@ -1,0 +1,122 @@
+//! `waystation doctor`: tries what a station must be able to do, and gives each failure its fix.
+
+mod clients;
+mod network;
+mod station;
+
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use serde::Serialize;
+
+use super::output::{Output, plain};
+use crate::{root::DataRoot, setup::Site};
+
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+enum Verdict {
+    Ok,
+    /// It may be meant, or only matter across machines.
+    Warn,
+    Fail,
+}
+
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+enum Subject {
+    Config,
+    DataRoot,
+    Core,
+    RoundTrip,
+    Memory,
+    Clients,
+    Hooks,
+    Wake,
+    Ports,
+    Firewall,
+    Peers,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: Subject,
+    status: Verdict,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Check>);
+
+impl Findings {
+    fn ok(&mut self, name: Subject, detail: impl Into<String>) {
+        self.0.push(Check { name, status: Verdict::Ok, detail: detail.into(), fix: None });
+    }
+
+    fn warn(&mut self, name: Subject, detail: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Check {
+            name,
+            status: Verdict::Warn,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+        });
+    }
+
+    fn fail(&mut self, name: Subject, detail: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Check {
+            name,
+            status: Verdict::Fail,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+        });
+    }
+}
+
+pub async fn run(root: DataRoot, output: Output) -> anyhow::Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Report {
+        ok: bool,
+        checks: Vec<Check>,
+    }
+
+    let (site, mut found) = (Site::here(root)?, Findings::default());
+    let config = station::config(&site.root, &mut found);
+    let can_write = station::data_root(&site.root, &mut found);
+    let core = match config.as_ref().filter(|_| can_write) {
+        Some(config) => station::core(&site.root, config, &mut found).await?,
+        None => None,
+    };
+    clients::check(&site, core.as_ref().map(|core| &core.health), &mut found);
+    if let Some((config, core)) = config.zip(core) {
+        network::check(&site, &config, &core, &mut found).await;
+        core.session.close().await;
+    }
+    let report =
+        Report { ok: found.0.iter().all(|check| check.status != Verdict::Fail), checks: found.0 };
+    if output.json {
+        output.report(&report, |_| String::new())?;
+    } else {
+        report.checks.iter().try_for_each(show)?;
+    }
+    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn show(Check { name, status, detail, fix }: &Check) -> std::io::Result<()> {
+    use std::io::Write;
+
+    let colour = match status {
+        Verdict::Ok => AnsiColor::Green,
+        Verdict::Warn => AnsiColor::Yellow,
+        Verdict::Fail => AnsiColor::Red,
+    };
+    let style = colour.on_default();
+    let fix = fix.as_ref().map(|fix| format!("\n{:18}fix: {fix}", "")).unwrap_or_default();
+    writeln!(
+        anstream::stdout(),
+        "{style}{status:<4}{style:#}  {name:<10}  {}",
+        plain(&format!("{detail}{fix}"))
+    )
+}

@@ -1,0 +1,210 @@
+//! This station by itself: its config, its disk, its core, and a real message between two sessions.
+
+use std::{io::Write, time::Instant};
+
+use actors::{
+    config::Config,
+    protocol::{
+        error::Failure,
+        ids::{CollabId, SessionCode, StationId},
+        ipc::{Admin, AdminAnswer, CoreHealth},
+        text::Name,
+    },
+};
+use anyhow::ensure;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+
+use super::{Findings, Subject};
+use crate::{
+    bridge::{Identity, Session},
+    cli::{purge::ask_core, session::fetch},
+    ipc,
+    root::DataRoot,
+};
+
+/// More than a file system keeps beside a file's name.
+const PROBE_BYTES: usize = 64 * 1024;
+
+/// A core that answers.
+pub struct Core {
+    pub health: CoreHealth,
+    pub session: Session,
+}
+
+pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
+    let path = root.config_file().display().to_string();
+    let config = root
+        .read_config()
+        .inspect_err(|error| {
+            found.fail(Subject::Config, error.to_string(), format!("correct {path}"))
+        })
+        .ok()?;
+    for problem in &config.problems {
+        found.warn(
+            Subject::Config,
+            problem,
+            format!("correct it in {path}; until then the default applies"),
+        );
+    }
+    if !config.unknown_keys.is_empty() {
+        let keys = format!("these keys have no effect: {}", config.unknown_keys.join(", "));
+        found.warn(Subject::Config, keys, "remove them, unless another program reads them");
+    } else if config.problems.is_empty() {
+        found.ok(
+            Subject::Config,
+            if root.config_file().exists() {
+                path
+            } else {
+                "no file, so the defaults apply".into()
+            },
+        );
+    }
+    if let Err(error) = root.master_prompt() {
+        found.warn(Subject::Config, format!("{error:#}"), "correct the file, or remove it");
+    }
+    Some(config)
+}
+
+pub fn data_root(root: &DataRoot, found: &mut Findings) -> bool {
+    let write = || {
+        root.create()?;
+        let mut probe = tempfile::tempfile_in(&root.dir)?;
+        anyhow::Ok(probe.write_all(&[1; PROBE_BYTES]).and_then(|()| probe.sync_all())?)
+    };
+    let (dir, written) = (root.dir.display(), write());
+    match &written {
+        Ok(()) => found.ok(Subject::DataRoot, format!("{dir} takes a synced write")),
+        Err(error) => found.fail(
+            Subject::DataRoot,
+            format!("{dir} cannot be written: {error:#}"),
+            "free some space on that disk, or make the folder writable",
+        ),
+    }
+    written.is_ok()
+}
+
+fn fix_for(root: &DataRoot, error: &anyhow::Error) -> String {
+    match format!("{error:#}") {
+        cause if cause.contains("is locked") => {
+            "close the other program that has the database open, such as sqlite3 or a backup".into()
+        }
+        cause if cause.contains("is full") => "free some space on the data root's disk".into(),
+        _ => format!(
+            "remove that cause, and run `waystation core stop`; the log is in {}",
+            root.dir.display()
+        ),
+    }
+}
+
+pub async fn core(
+    root: &DataRoot,
+    config: &Config,
+    found: &mut Findings,
+) -> anyhow::Result<Option<Core>> {
+    let health = match ask_core(root, Admin::Health).await {
+        Ok(AdminAnswer::Health(health)) => health,
+        other => {
+            let error =
+                other.err().unwrap_or_else(|| anyhow::anyhow!("it gave the wrong kind of answer"));
+            found.fail(Subject::Core, format!("{error:#}"), fix_for(root, &error));
+            return Ok(None);
+        }
+    };
+    match root.live_core() {
+        Some(core) if health.parked.is_empty() => {
+            found.ok(Subject::Core, format!("version {}, process {}", core.app_version, core.pid))
+        }
+        _ => found.fail(
+            Subject::Core,
+            format!("these keep failing: {}", health.parked.join(", ")),
+            "see the log, then run `waystation core stop`",
+        ),
+    }
+    let open = async |name| {
+        Session::open(root.clone(), Identity::of_command_line(Some(Name::fitted(name)))?.off_duty())
+            .await
+    };
+    let (session, other) = (open("doctor").await?, open("doctor-echo").await?);
+    match round_trip(root, &session, &other).await {
+        Ok(ms) => found.ok(
+            Subject::RoundTrip,
+            format!("a message was stored and read by a second session in {ms:.1} ms"),
+        ),
+        Err(error) => found.fail(Subject::RoundTrip, format!("{error:#}"), fix_for(root, &error)),
+    }
+    other.close().await;
+    match fetch::<IgnoredAny>(&session, "waystone_status", json!({})).await {
+        _ if !config.memory.enabled => found.ok(Subject::Memory, "switched off"),
+        Ok(_) => found.ok(Subject::Memory, "its store opens"),
+        Err(error) => found.fail(Subject::Memory, format!("{error:#}"), fix_for(root, &error)),
+    }
+    Ok(Some(Core { health, session }))
+}
+
+/// In a collab of its own, of which nothing is kept. Answers with the milliseconds that it took.
+async fn round_trip(root: &DataRoot, sender: &Session, receiver: &Session) -> anyhow::Result<f64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Created {
+        collab_id: CollabId,
+    }
+
+    let create = json!({"name": "doctor", "topic": "a test message", "lasting": false});
+    let Created { collab_id: collab } = fetch(sender, "ws_create_collab", create).await?;
+    let outcome = exchange(collab, sender, receiver).await;
+    let ended = fetch::<IgnoredAny>(sender, "ws_end_collab", json!({"collabId": collab})).await;
+    let discarded = ipc::admin(root, Admin::Discard { collab }).await;
+    let ms = outcome?;
+    ended.and(Ok(discarded?)).map(|_| ms)
+}
+
+async fn exchange(collab: CollabId, sender: &Session, receiver: &Session) -> anyhow::Result<f64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        instance_id: StationId,
+        session: Own,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Own {
+        session_code: SessionCode,
+    }
+    #[derive(Deserialize)]
+    struct Inbox {
+        messages: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        text: String,
+    }
+
+    let Status { instance_id, session } = fetch(receiver, "ws_status", json!({})).await?;
+    let target = json!({"instanceId": instance_id, "targetSessionId": session.session_code});
+    fetch::<IgnoredAny>(sender, "ws_invite", json!({"collabId": collab, "targets": [target]}))
+        .await?;
+    let approve = async |token| {
+        fetch::<IgnoredAny>(
+            receiver,
+            "ws_approve_invite",
+            json!({"collabId": collab, "approve": true, "confirmToken": token}),
+        )
+        .await
+    };
+    // With the gate off it is seated already. If it is not, the send says so.
+    if let Some(step) =
+        approve(None).await.err().and_then(|error| error.downcast::<Failure>().ok()?.consent)
+    {
+        approve(Some(step.confirm_token)).await?;
+    }
+    let (text, began) = (uuid::Uuid::new_v4().to_string(), Instant::now());
+    fetch::<IgnoredAny>(sender, "ws_send_message", json!({"collabId": collab, "text": text}))
+        .await?;
+    let Inbox { messages } = fetch(receiver, "ws_check_inbox", json!({"collabId": collab})).await?;
+    ensure!(
+        messages.iter().any(|entry| entry.text == text),
+        "a message was accepted, and is not in its receiver's inbox"
+    );
+    Ok(began.elapsed().as_secs_f64() * 1e3)
+}

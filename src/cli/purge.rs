@@ -1,0 +1,86 @@
+//! `waystation purge-data`.
+
+use actors::protocol::ipc::{Admin, AdminAnswer, Holdings};
+use anyhow::{Context, anyhow, bail};
+use serde::Serialize;
+
+use super::output::{Output, table};
+use crate::{
+    core::{launch, predecessor, stopping::stop},
+    ipc,
+    root::{DataRoot, listed},
+    setup::data,
+};
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    /// False for a preview.
+    purged: bool,
+    #[serde(flatten)]
+    holdings: Holdings,
+    archives: usize,
+}
+
+/// Starts a core if there is none.
+pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAnswer> {
+    launch::ensure(&std::env::current_exe()?, root)
+        .await
+        .map_err(|cause| anyhow!("the core does not start: {cause}"))?;
+    if root.live_core().is_some_and(|core| core.is_waiting()) {
+        bail!("{} {}", predecessor::WAITING, predecessor::ADVICE);
+    }
+    Ok(ipc::admin(root, request).await?)
+}
+
+pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<()> {
+    let mut report = Report {
+        ok: true,
+        purged: yes,
+        holdings: Holdings::default(),
+        archives: listed(&root.archive_dir()).count(),
+    };
+    if root.store_file().exists() {
+        let asked = ask_core(root, if yes { Admin::LeaveAll } else { Admin::Holdings }).await;
+        let AdminAnswer::Holdings(holdings) = asked.context("nothing was deleted")? else {
+            bail!("the core gave the wrong kind of answer")
+        };
+        report.holdings = holdings;
+    }
+    if yes && root.dir.exists() {
+        let (_turn, config) = (root.take_turn()?, root.read_config()?);
+        stop(root, false).await.context("the core does not stop, so nothing was deleted")?;
+        let _no_core =
+            root.try_core_lock()?.context("another core has started, so nothing was deleted")?;
+        data::purge_collabs(root, &config)?;
+    }
+    Ok(output.report(&report, describe)?)
+}
+
+fn describe(Report { purged, holdings, archives, .. }: &Report) -> String {
+    let verb =
+        if *purged { "Deleted" } else { "This would leave every collab, stop the core and delete" };
+    let rows = holdings.collabs.iter().map(|held| {
+        [format!("  {}", held.collab_id), held.state.to_string(), held.name.to_string()]
+    });
+    let mut lines = vec![
+        format!("{verb} all mail, with collabs: {}, archives: {archives}.", holdings.collabs.len()),
+        table(rows),
+    ];
+    match (holdings.undelivered, purged) {
+        (0, _) => {}
+        (count, true) => lines.push(format!(
+            "Messages and farewells that had not reached another station, and never will: {count}."
+        )),
+        (count, false) => {
+            lines.push(format!("Messages that have not reached another station yet: {count}."))
+        }
+    }
+    lines.push("Config, identity, trust, working memory and the installation stay.".into());
+    lines.extend(
+        (!purged)
+            .then(|| "Nothing was changed. To go on, which cannot be undone, add --yes.".into()),
+    );
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}

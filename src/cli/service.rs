@@ -1,0 +1,173 @@
+//! `waystation service`.
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+
+use super::{
+    journal::{Action, Journal},
+    output::{Output, table},
+};
+use crate::{
+    core::stopping::stop,
+    root::{CoreStatus, DataRoot},
+    setup::{
+        Site,
+        service::{self, Service},
+    },
+};
+
+const START_LIMIT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Install and start it, for this user: under systemd, launchd or the task scheduler
+    Install {
+        /// Only show its definition and the commands
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Stop and remove it
+    Uninstall,
+    /// Say whether it is installed and runs. Exits 1 if it is installed and does not
+    Status,
+    /// Run the core again whenever it ends, as the task scheduler does not
+    #[command(hide = true)]
+    Keep {
+        #[arg(long)]
+        detach: bool,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    name: String,
+    installed: bool,
+    running: bool,
+    file: PathBuf,
+    pid: Option<u32>,
+    startup_error: Option<String>,
+}
+
+impl Status {
+    fn of(root: &DataRoot, service: &Service) -> Self {
+        let core =
+            root.live_core().filter(|core| core.service && core.status != CoreStatus::Starting);
+        Self {
+            name: service.name.clone(),
+            installed: service.is_installed(),
+            running: core.is_some(),
+            file: service.file.clone(),
+            pid: core.map(|core| core.pid),
+            startup_error: root.read_core_file().ok().and_then(|core| core.startup_error),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let state = match (self.pid, self.installed) {
+            (Some(pid), _) => format!("running, as process {pid}"),
+            (None, true) => "installed, but not running; run `waystation service install`".into(),
+            (None, false) => "not installed".into(),
+        };
+        let mut rows = vec![["service".into(), state]];
+        rows.extend(self.installed.then(|| ["file".into(), self.file.display().to_string()]));
+        rows.extend(self.startup_error.clone().map(|cause| ["last start".into(), cause]));
+        table(rows)
+    }
+}
+
+pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
+    let site = Site::here(root)?;
+    let (root, service) = (&site.root, Service::of(&site));
+    match command {
+        Command::Install { dry_run } => install(&site, &service, dry_run).await?.finish(output),
+        Command::Uninstall => {
+            let mut journal = Journal::default();
+            if service.is_installed() {
+                let _turn = root.take_turn()?;
+                remove(&service, &mut journal)?;
+                if root.live_core().is_some_and(|core| core.service) {
+                    stop(root, false).await?;
+                }
+            } else {
+                journal.notes.push("The service is not installed.".into());
+            }
+            journal.finish(output)
+        }
+        Command::Status => {
+            let status = Status::of(root, &service);
+            output.report(&status, Status::describe)?;
+            Ok(if status.installed && !status.running {
+                ExitCode::FAILURE
+            } else {
+                ExitCode::SUCCESS
+            })
+        }
+        Command::Keep { detach: true } => service::detach_keeper(&site).map(|()| ExitCode::SUCCESS),
+        Command::Keep { detach: false } => service::keep(&site).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Result<Journal> {
+    let (root, steps, mut journal) = (&site.root, service.starting_steps()?, Journal::new(dry_run));
+    let config = root.read_config().with_context(|| format!("in {}", root.dir.display()))?;
+    ensure!(
+        root.is_default || config.startup.port.is_some(),
+        "{} must give a port",
+        root.config_file().display()
+    );
+    let lines = |from: usize| {
+        steps[from..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()
+    };
+    journal.note_file(
+        if service.is_installed() { Action::Change } else { Action::Create },
+        &service.file,
+        "service",
+    );
+    if dry_run {
+        journal.notes.extend([
+            service.definition(site)?.trim_end().into(),
+            format!("It would then run:{}", lines(0)),
+        ]);
+        return Ok(journal);
+    }
+    service.write(site)?;
+    if let Some((at, error)) =
+        steps.iter().enumerate().find_map(|(at, step)| Some((at, step.run().err()?)))
+    {
+        journal.manual.push(format!("start it, because {error:#}{}", lines(at)));
+        return Ok(journal);
+    }
+    let started = async {
+        while !Status::of(root, service).running {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    if tokio::time::timeout(START_LIMIT, started).await.is_err() {
+        let cause = Status::of(root, service)
+            .startup_error
+            .unwrap_or("see `waystation core status`".into());
+        journal
+            .errors
+            .push(format!("the service is installed, but its core has not started: {cause}"));
+    } else if cfg!(target_os = "linux") {
+        journal.notes.push("The service runs. To keep it running while you are logged out, run `loginctl enable-linger`.".into());
+    } else {
+        journal.notes.push("The service runs, and starts whenever you log in.".into());
+    }
+    Ok(journal)
+}
+
+pub fn remove(service: &Service, journal: &mut Journal) -> anyhow::Result<()> {
+    if !journal.dry_run {
+        journal.notes.extend(
+            service
+                .remove()?
+                .map(|error| format!("The service manager may not have had it: {error:#}")),
+        );
+    }
+    journal.note_file(Action::Delete, &service.file, "service");
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! `waystation setup`, and the same after an install script has put the program in its place.
+
+use std::process::{Command, ExitCode};
+
+use actors::protocol::to_json;
+use anyhow::{Context, bail, ensure};
+use strum::IntoEnumIterator;
+
+use super::{
+    journal::{Action, Journal},
+    output::{Output, ask, confirm, print},
+};
+use crate::{
+    root::DataRoot,
+    setup::{Client, Part, Site, cc_connect, firewall, plan::Plan, program},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  waystation setup --dry-run
+  waystation setup --client codex
+  waystation setup cc-connect --project work";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Setup {
+    #[command(subcommand)]
+    other: Option<Other>,
+    /// Only this client, even if it is not on PATH. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    client: Vec<Client>,
+    /// Only show what would change
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// Ask nothing
+    #[arg(long, short, global = true)]
+    yes: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Other {
+    /// Make a cc-connect project's Claude Code a dispatch master
+    CcConnect {
+        /// The project, if there are several
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
+        /// Replace the master prompt that is there with the current one
+        #[arg(long)]
+        sync_prompt: bool,
+    },
+}
+
+pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<ExitCode> {
+    let (mut site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
+    match command.other {
+        None => clients(&site, command.client, command.yes, &mut journal)?,
+        Some(Other::CcConnect { project, sync_prompt }) => {
+            site.syncs_prompt = sync_prompt;
+            master(&site, project, command.yes, &mut journal)?;
+        }
+    }
+    journal.finish(output)
+}
+
+pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<ExitCode> {
+    let path = program::destination(&root)?;
+    let (site, mut journal) = (Site::new(root, &path)?, Journal::new(dry_run));
+    journal.note_file(
+        if path.exists() { Action::Change } else { Action::Create },
+        &path,
+        "the program",
+    );
+    if !dry_run {
+        program::install(&site)?;
+    }
+    clients(&site, Vec::new(), true, &mut journal)?;
+    let folder = path.parent().unwrap_or(&path);
+    if std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .all(|entry| entry != folder)
+    {
+        let how = if cfg!(windows) {
+            "open a new terminal".into()
+        } else {
+            format!("add {} to your PATH", folder.display())
+        };
+        journal.notes.push(format!("To run `waystation` by name, {how}."));
+    }
+    let code = journal.finish(output)?;
+    if dry_run {
+        return Ok(code);
+    }
+    print("")?;
+    let doctor = Command::new(&path)
+        .args(&site.words(&["doctor"])[1..])
+        .status()
+        .context("cannot run doctor")?;
+    Ok(if doctor.success() { code } else { ExitCode::FAILURE })
+}
+
+fn clients(
+    site: &Site,
+    mut chosen: Vec<Client>,
+    yes: bool,
+    journal: &mut Journal,
+) -> anyhow::Result<()> {
+    chosen = Client::iter()
+        .filter(
+            |client| {
+                if chosen.is_empty() { client.is_installed() } else { chosen.contains(client) }
+            },
+        )
+        .collect();
+    let (mut plans, mut ready) = (Vec::new(), Vec::new());
+    for client in &chosen {
+        match Plan::adding(site, client.parts(site)) {
+            Ok(plan) => {
+                plans.push(plan);
+                ready.push(client.to_string());
+            }
+            Err(error) => journal.note_error(&error.context(format!("{client} is not set up"))),
+        }
+    }
+    let has_changed = carry_out(site, plans, yes, journal)?;
+    if chosen.is_empty() {
+        journal.manual.push(format!(
+            "none of claude, codex, opencode and gemini is on PATH. If you have one, run\n    \
+             {} --client NAME\nAny other MCP client needs a stdio server whose command is\n    {}",
+            site.shell_line(&["setup"]),
+            to_json(&site.words(&[]))
+        ));
+    } else if journal.errors.is_empty() && !has_changed {
+        journal.notes.push(format!("Already set up: {}.", ready.join(", ")));
+    } else if journal.errors.is_empty() && !journal.dry_run {
+        journal.notes.push(format!(
+            "Set up: {}. Sessions that you start from now on have waystation.",
+            ready.join(", ")
+        ));
+    }
+    match site.root.read_config() {
+        Ok(config) => journal.notes.push(format!(
+            "If this machine has a firewall, let other stations in with{}:\n    {}",
+            if cfg!(target_os = "linux") { " one of" } else { "" },
+            firewall::openers(site, &config.startup).join("\n    ")
+        )),
+        Err(error) => journal.errors.push(format!("in {}, {error}", site.root.dir.display())),
+    }
+    Ok(())
+}
+
+/// Says whether there was anything to change.
+fn carry_out(
+    site: &Site,
+    plans: Vec<Plan>,
+    yes: bool,
+    journal: &mut Journal,
+) -> anyhow::Result<bool> {
+    let mut preview = Journal::new(true);
+    plans
+        .iter()
+        .flat_map(|plan| &plan.changes)
+        .for_each(|change| preview.note_change(change, None));
+    let has_changes = !preview.changes.is_empty();
+    if has_changes && !yes && !journal.dry_run {
+        ensure!(
+            confirm(&format!("{}\n\nGo on?", preview.listing()), true)? != Some(false),
+            "nothing was changed"
+        );
+    }
+    for plan in plans {
+        journal.notes.extend(plan.notes);
+        for change in plan.changes {
+            match if journal.dry_run { Ok(None) } else { change.add(site) } {
+                Ok(backup) => journal.note_change(&change, backup),
+                Err(error) => journal.note_error(&error),
+            }
+        }
+    }
+    Ok(has_changes)
+}
+
+fn master(
+    site: &Site,
+    wanted: Option<String>,
+    yes: bool,
+    journal: &mut Journal,
+) -> anyhow::Result<()> {
+    let (path, projects) = (cc_connect::config_file(site), cc_connect::projects(site)?);
+    let names =
+        projects.iter().map(|project| to_json(&project.name)).collect::<Vec<_>>().join(", ");
+    let masters: Vec<_> = projects.iter().filter(|project| project.is_master).collect();
+    let wanted = match (wanted, &projects[..], &masters[..]) {
+        (_, [], _) => {
+            bail!("{} has no project whose agent has type = \"claudecode\"", path.display())
+        }
+        (Some(name), ..) => Some(name),
+        (None, [only], _) | (None, _, &[only]) => Some(only.name.clone()),
+        _ if yes => None,
+        _ => ask(&format!("The projects are {names}. Which is to be the master?"))?,
+    };
+    let Some(name) = wanted else {
+        journal.manual.push(format!("choose the master with --project: {names}"));
+        return Ok(());
+    };
+    ensure!(
+        projects.iter().any(|project| project.name == name),
+        "no Claude Code project is called {name:?}; use one of {names}"
+    );
+    let plan = Plan::adding(site, vec![(path, Part::CcConnectMaster(name.clone()))])?;
+    let server =
+        Client::Claude.parts(site).into_iter().filter(|(_, part)| *part == Part::ClaudeServer);
+    if !crate::setup::plan::is_begun(site, server.collect()) {
+        journal.notes.push(
+            "Claude Code does not have waystation yet. Run `waystation setup --client claude`."
+                .into(),
+        );
+    }
+    if !carry_out(site, vec![plan], yes, journal)? {
+        journal.notes.push(format!("Project {name:?} is already set up."));
+    } else if !journal.dry_run && journal.errors.is_empty() {
+        offer_restart(yes, journal)?;
+    }
+    Ok(())
+}
+
+/// Never unasked: it ends cc-connect's sessions, and this may run in one.
+fn offer_restart(yes: bool, journal: &mut Journal) -> anyhow::Result<()> {
+    let ([program, arguments @ ..], line) = (cc_connect::RESTART, cc_connect::RESTART.join(" "));
+    if yes || confirm("Restart cc-connect now? That ends its sessions.", false)? != Some(true) {
+        journal.notes.push(format!("It takes effect after a restart, such as `{line}`."));
+    } else if !which::which(program).is_ok_and(|program| {
+        Command::new(program).args(arguments).status().is_ok_and(|done| done.success())
+    }) {
+        journal.manual.push(format!("restart cc-connect; `{line}` failed"));
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! `waystation uninstall`.
+
+use std::process::ExitCode;
+
+use actors::{config::Config, protocol::ipc::Admin};
+use anyhow::{Context, ensure};
+
+use super::{
+    journal::{Action, Journal},
+    output::{Output, confirm},
+    purge::ask_core,
+};
+use crate::{
+    core::stopping::{Ending, stop},
+    root::DataRoot,
+    setup::{
+        Part, Site, data,
+        plan::{Plan, close_receipt},
+        program,
+        service::Service,
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Uninstall {
+    /// Only show what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Also delete this station's identity, config, collabs, mail and memory
+    #[arg(long)]
+    purge_data: bool,
+    /// Ask nothing
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::Result<ExitCode> {
+    let (site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
+    let (root, is_real) = (&site.root, !command.dry_run);
+    let plan = Plan::removing(&site).context("nothing was changed")?;
+    // It says where the logs and the memory are.
+    let config = command
+        .purge_data
+        .then(|| root.read_config())
+        .transpose()
+        .context("nothing was changed")?;
+    if command.purge_data && is_real {
+        let question = format!(
+            "Delete the identity, collabs, mail and memory in {} for good?",
+            root.dir.display()
+        );
+        ensure!(command.yes || confirm(&question, false)? != Some(false), "nothing was changed");
+        // A store that cannot be opened can still be deleted.
+        if root.store_file().exists() && ask_core(root, Admin::LeaveAll).await.is_err() {
+            journal.notes.push(
+                "No core ran, so other stations were not told that this one has left.".into(),
+            );
+        }
+    }
+    let turn = (is_real && root.dir.exists()).then(|| root.take_turn()).transpose()?;
+    if is_real
+        && stop(root, false).await.context("the core does not stop, so nothing was changed")?
+            != Ending::NotRunning
+    {
+        journal.notes.push("The core has stopped. Close the sessions that are still open.".into());
+    }
+    remove_parts(&site, plan, &mut journal)?;
+    if journal.errors.is_empty() {
+        remove_program(&site, &mut journal)?;
+        drop(turn);
+        remove_data(root, config, &mut journal)?;
+    }
+    journal.finish(output)
+}
+
+fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Result<()> {
+    let service = Service::of(site);
+    if service.is_installed() {
+        super::service::remove(&service, journal)?;
+    }
+    journal.notes.extend(plan.notes);
+    for change in plan.changes {
+        match if journal.dry_run { Ok(None) } else { change.remove(site) } {
+            Ok(backup) => journal.note_change(&change, backup),
+            Err(error) => journal.note_error(&error),
+        }
+        if change.parts.iter().any(|part| matches!(part, Part::CcConnectMaster(_))) {
+            journal.notes.push("cc-connect needs a restart.".into());
+        }
+    }
+    Ok(())
+}
+
+fn remove_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
+    match program::installed(&site.root)? {
+        Some(path) => {
+            (!journal.dry_run).then(|| program::uninstall(&path)).transpose()?;
+            journal.note_file(Action::Delete, path, "the program");
+        }
+        None => journal.notes.push(format!(
+            "{} stays, because no install script put it there. If cargo did, run `cargo uninstall waystation`.",
+            site.program()
+        )),
+    }
+    if journal.dry_run { Ok(()) } else { close_receipt(site) }
+}
+
+/// Keeps it if there is no `config` to purge by.
+fn remove_data(
+    root: &DataRoot,
+    config: Option<Config>,
+    journal: &mut Journal,
+) -> anyhow::Result<()> {
+    let (dir, is_purged) = (root.dir.display(), config.is_some());
+    if let Some(config) = config {
+        let files = data::all_files(root, &config);
+        files.iter().for_each(|path| journal.note_file(Action::Delete, path, "data"));
+        if !journal.dry_run {
+            journal.forget_backups();
+            data::remove(root, files)?;
+        }
+    }
+    match (is_purged, root.dir.exists()) {
+        (false, true) => {
+            journal.notes.push(format!("Your data stays in {dir}. --purge-data deletes it."))
+        }
+        (true, true) if !journal.dry_run => {
+            journal.notes.push(format!("{dir} stays, for the files that are not this program's."))
+        }
+        _ => {}
+    }
+    Ok(())
+}

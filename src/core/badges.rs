@@ -1,0 +1,48 @@
+//! The files in `sessions/`. Another program may keep its own there.
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use actors::{
+    badge::Badge,
+    protocol::{
+        ids::{SessionId, StationId},
+        to_json,
+    },
+};
+
+use crate::root::{DataRoot, listed, read_limited, remove_if_there, replace};
+
+pub fn folder(root: &DataRoot) -> PathBuf {
+    root.dir.join("sessions")
+}
+
+pub fn path(root: &DataRoot, session: &SessionId) -> PathBuf {
+    let colon = if cfg!(windows) { "%3A" } else { ":" };
+    folder(root).join(format!("{session}.json").replace(':', colon))
+}
+
+pub fn read(path: &Path) -> Option<Badge> {
+    serde_json::from_slice(&read_limited(path).ok()?).ok()
+}
+
+pub fn write(
+    root: &DataRoot,
+    station: StationId,
+    changed: &[Badge],
+    open: &BTreeSet<SessionId>,
+) -> io::Result<()> {
+    let kept: BTreeSet<_> = open.iter().map(|session| path(root, session)).collect();
+    listed(&folder(root))
+        .filter(|path| {
+            !kept.contains(path) && read(path).is_some_and(|badge| badge.instance_id == station)
+        })
+        .try_for_each(|path| remove_if_there(&path))?;
+    changed.iter().try_for_each(|badge| {
+        fs::create_dir_all(folder(root))?;
+        replace(&path(root, &badge.session_id), to_json(badge).as_bytes()).map(drop)
+    })
+}

@@ -1,0 +1,153 @@
+//! Makes a cc-connect project's Claude Code a dispatch master.
+
+use std::{ops::Range, path::PathBuf};
+
+use anyhow::{Context, ensure};
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::{Added, Edit, Site, everyday_tools, qualified, toml, user_file::UserFile};
+
+const BEGIN: &str = "<!-- waystation-master-prompt -->";
+const END: &str = "<!-- /waystation-master-prompt -->";
+const TOOLS: &str = "allowed_tools";
+const PROMPT: &str = "append_system_prompt";
+const ROLE: &str = "WAYSTATION_ROLE";
+/// Never `ws_dispatch_approve`: that is for the user of a claimed session.
+const MASTERS_TOOLS: [&str; 6] = [
+    "ws_create_collab",
+    "ws_end_collab",
+    "ws_leave_collab",
+    "ws_dispatch_claim",
+    "ws_dispatch_release",
+    "ws_dispatch_reload_rules",
+];
+pub const RESTART: [&str; 3] = ["cc-connect", "daemon", "restart"];
+
+pub fn config_file(site: &Site) -> PathBuf {
+    site.home.join(".cc-connect").join("config.toml")
+}
+
+/// One that runs Claude Code.
+pub struct Project {
+    pub name: String,
+    pub is_master: bool,
+}
+
+pub fn projects(site: &Site) -> anyhow::Result<Vec<Project>> {
+    let path = config_file(site);
+    let read = || {
+        let file = UserFile::read(&path)?;
+        ensure!(file.content.is_some(), "it is not there; set cc-connect up first");
+        toml::parse(&file.text())
+    };
+    let file = read().with_context(|| format!("{} cannot be used", path.display()))?;
+    let project = |project: &Table| {
+        let agent = project
+            .get("agent")
+            .filter(|agent| agent.get("type").and_then(Item::as_str) == Some("claudecode"))?;
+        let role = || agent.get("options")?.get("env")?.get(ROLE)?.as_str();
+        Some(Project {
+            name: project.get("name")?.as_str()?.into(),
+            is_master: role() == Some("master"),
+        })
+    };
+    Ok(file
+        .get("projects")
+        .and_then(Item::as_array_of_tables)
+        .into_iter()
+        .flatten()
+        .filter_map(project)
+        .collect())
+}
+
+/// In the project of this name.
+pub struct Master<'a>(pub &'a str);
+
+impl Master<'_> {
+    fn agent<'a>(&self, file: &'a mut DocumentMut) -> Option<&'a mut Item> {
+        let mut projects = file.get_mut("projects")?.as_array_of_tables_mut()?.iter_mut();
+        projects
+            .find(|project| project.get("name").and_then(Item::as_str) == Some(self.0))?
+            .get_mut("agent")
+    }
+}
+
+fn tools() -> impl Iterator<Item = String> {
+    everyday_tools().chain(MASTERS_TOOLS).map(qualified)
+}
+
+/// The user's prompt, and where ours is in it.
+fn prompt(options: &Item) -> anyhow::Result<(String, Option<Range<usize>>)> {
+    let text = options
+        .get(PROMPT)
+        .map_or(Some(""), Item::as_str)
+        .with_context(|| format!("its {PROMPT} is not text"))?;
+    let Some(begin) = text.find(BEGIN) else { return Ok((text.into(), None)) };
+    let length = text[begin..]
+        .find(END)
+        .with_context(|| format!("its {PROMPT} has {BEGIN} but no {END}"))?;
+    Ok((text.into(), Some(begin..begin + length + END.len())))
+}
+
+impl Edit for Master<'_> {
+    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
+        let (mut file, ours) = (toml::parse(text)?, site.root.master_prompt()?);
+        ensure!(!ours.contains(END), "master-prompt.md holds {END}, which marks its end");
+        ensure!(
+            !ours.contains("${"),
+            "cc-connect would take the ${{ in master-prompt.md for a variable"
+        );
+        let options =
+            toml::table(self.agent(&mut file).context("it has no such project")?, "options")?;
+        toml::extend(options, TOOLS, tools())?;
+        let (mut whole, marked) = prompt(options)?;
+        let ours = format!("{BEGIN}\n{}\n{END}", ours.trim());
+        match marked {
+            Some(marked) if site.syncs_prompt => whole.replace_range(marked, &ours),
+            Some(_) => {}
+            None if whole.is_empty() => whole = ours,
+            None => whole += &format!("\n\n{ours}"),
+        }
+        toml::set(options, PROMPT, whole)?;
+        toml::set(toml::table(options, "env")?, ROLE, "master")?;
+        Ok(Added::Text(file.to_string()))
+    }
+
+    fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
+        let (mut file, mut original) = (toml::parse(text)?, toml::parse(original)?);
+        let original_agent = self.agent(&mut original).map(|agent| &*agent);
+        let before = original_agent.and_then(|agent| agent.get("options"));
+        let Some(agent) = self.agent(&mut file).filter(|agent| agent.get("options").is_some())
+        else {
+            return Ok(text.into());
+        };
+        let options = toml::table(agent, "options")?;
+        let added: Vec<_> = tools()
+            .filter(|tool| !toml::has(before.and_then(|before| before.get(TOOLS)), tool))
+            .collect();
+        if let Some(list) = toml::keys(options)?.get_mut(TOOLS).and_then(Item::as_array_mut) {
+            list.retain(|tool| added.iter().all(|ours| tool.as_str() != Some(ours)));
+        }
+        if let (whole, Some(marked)) = prompt(options)? {
+            let head = &whole[..marked.start];
+            match format!("{}{}", head.strip_suffix("\n\n").unwrap_or(head), &whole[marked.end..]) {
+                rest if rest.is_empty() => toml::restore(
+                    options,
+                    PROMPT,
+                    before.filter(|before| prompt(before).is_ok_and(|(text, _)| text.is_empty())),
+                )?,
+                rest => toml::set(options, PROMPT, rest)?,
+            }
+        }
+        if options.get("env").and_then(|env| env.get(ROLE)?.as_str()) == Some("master") {
+            toml::restore(
+                toml::table(options, "env")?,
+                ROLE,
+                before.and_then(|before| before.get("env")),
+            )?;
+        }
+        [TOOLS, "env"].into_iter().try_for_each(|key| toml::prune(options, key, before))?;
+        toml::prune(agent, "options", original_agent)?;
+        Ok(file.to_string())
+    }
+}

@@ -1,0 +1,54 @@
+//! What Codex gets: the server, and leave to run its everyday tools unasked.
+
+use std::path::PathBuf;
+
+use actors::tools::CATALOGUE;
+use toml_edit::{Array, Item};
+
+use super::{Added, Edit, Part, Placed, SERVER, Site, everyday_tools, toml};
+use crate::root::variable;
+
+const SERVERS: &str = "mcp_servers";
+/// Longer than a wait for mail.
+const TIMEOUT_SECONDS: i64 = 150;
+
+pub fn parts(site: &Site) -> Vec<Placed> {
+    let dir = variable("CODEX_HOME").map_or(site.home.join(".codex"), PathBuf::from);
+    vec![(dir.join("config.toml"), Part::CodexServer)]
+}
+
+pub struct Server;
+
+impl Edit for Server {
+    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
+        let mut file = toml::parse(text)?;
+        let server = toml::table(toml::table(file.as_item_mut(), SERVERS)?, SERVER)?;
+        toml::set(server, "command", &site.program)?;
+        toml::set(server, "args", Array::from_iter(site.arguments(&[])))?;
+        // No role is passed on: it would come from whichever terminal started Codex's daemon.
+        toml::extend(server, "env_vars", ["CODEX_HOME".into()].into_iter())?;
+        toml::keys(server)?.entry("tool_timeout_sec").or_insert(toml_edit::value(TIMEOUT_SECONDS));
+        // It asks for no read-only tool.
+        for name in everyday_tools()
+            .filter(|name| CATALOGUE.iter().any(|tool| tool.name == *name && !tool.read_only))
+        {
+            let tool = toml::table(toml::table(server, "tools")?, name)?;
+            toml::keys(tool)?.entry("approval_mode").or_insert(toml_edit::value("approve"));
+        }
+        Ok(Added::Text(file.to_string()))
+    }
+
+    fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
+        let (mut file, original) = (toml::parse(text)?, toml::parse(original)?);
+        let is_ours = |servers: &Item| {
+            let program = servers.get(SERVER).and_then(|server| server.get("command")?.as_str());
+            program.is_some_and(|program| site.is_ours(program))
+        };
+        let Some(servers) = file.get_mut(SERVERS).filter(|servers| is_ours(servers)) else {
+            return Ok(text.into());
+        };
+        toml::restore(servers, SERVER, original.get(SERVERS).filter(|servers| !is_ours(servers)))?;
+        toml::prune(file.as_item_mut(), SERVERS, Some(original.as_item()))?;
+        Ok(file.to_string())
+    }
+}

@@ -1,0 +1,94 @@
+//! Deleting what the data root holds. Files are named one by one, because the root may be a folder that
+//! holds others, such as those of the Node product.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use actors::{
+    config::Config,
+    store::{DbFile, Disk, STATION},
+};
+use anyhow::Context;
+
+use super::receipt;
+use crate::{
+    core::{badges, logs::Logs},
+    root::{DataRoot, listed, read_if_there, remove_if_there},
+};
+
+/// What tells of collabs, beside the store.
+pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
+    let mirror = root.dir.join(&config.dispatch.state_path.0);
+    let mirror =
+        read_if_there(&mirror).is_ok_and(|bytes| actors::is_mirror(&bytes)).then_some(mirror);
+    let archives = listed(&root.archive_dir()).filter(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.split_once(".json.gz").is_some_and(|(id, _)| id.parse::<uuid::Uuid>().is_ok())
+    });
+    archives
+        .chain(listed(&badges::folder(root)).filter(|path| badges::read(path).is_some()))
+        .chain(mirror)
+        .collect()
+}
+
+/// No core may be running.
+pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
+    let store = root.store_file();
+    if store.exists() {
+        let purge = || {
+            anyhow::Ok(actors::store::purge(
+                &mut DbFile::check_or_create(&store, &STATION)?.open()?,
+            )?)
+        };
+        purge().with_context(|| format!("{} cannot be purged", store.display()))?;
+    }
+    remove(root, collab_files(root, config))
+}
+
+/// Identity, trust, config and memory too.
+pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
+    let database =
+        |path: PathBuf| ["db", "db-wal", "db-shm"].map(|ending| path.with_extension(ending));
+    let named = [
+        "config.json",
+        "station.key",
+        "instance-id",
+        "dispatch-rules.md",
+        "master-prompt.md",
+        "run/core.json",
+        "run/core.sock",
+        "run/core.lock",
+        "run/launch.lock",
+        "run/service.lock",
+    ];
+    let mut files = collab_files(root, config);
+    files.extend(database(root.store_file()));
+    files.extend(database(config.memory.configured_dir(&root.dir).join("memory.db")));
+    files.extend(Logs::new(root, &config.startup).files());
+    files.extend(
+        listed(&receipt::backups(root)).chain(listed(&root.run_dir().join("missed-hooks"))),
+    );
+    files.extend(named.map(|name| root.dir.join(name)));
+    files.retain(|path| path.exists());
+    files
+}
+
+/// Removes `files`, and the folders of the root that this leaves empty.
+pub fn remove(root: &DataRoot, files: Vec<PathBuf>) -> anyhow::Result<()> {
+    for path in &files {
+        remove_if_there(path).with_context(|| format!("cannot remove {}", path.display()))?;
+    }
+    let known = [
+        receipt::backups(root),
+        root.run_dir().join("missed-hooks"),
+        root.archive_dir(),
+        badges::folder(root),
+    ];
+    for path in files.iter().chain(&known) {
+        let folders = path.ancestors().take_while(|folder: &&Path| folder.starts_with(&root.dir));
+        folders.for_each(|folder| _ = fs::remove_dir(folder));
+    }
+    Ok(())
+}

@@ -1,0 +1,248 @@
+//! Set-up and removal: what waystation adds to other programs' files, and how it takes that out again.
+
+pub mod cc_connect;
+mod claude;
+mod codex;
+pub mod data;
+pub mod firewall;
+mod gemini;
+mod json;
+mod opencode;
+pub mod plan;
+pub mod program;
+mod receipt;
+pub mod service;
+mod toml;
+mod user_file;
+
+use std::path::{Path, PathBuf};
+
+use actors::tools::CATALOGUE;
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::root::DataRoot;
+
+/// Our name among a client's MCP servers.
+const SERVER: &str = "waystation";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display, strum::EnumIter)]
+pub enum Client {
+    #[strum(serialize = "Claude Code")]
+    Claude,
+    Codex,
+    #[strum(serialize = "opencode")]
+    Opencode,
+    #[strum(serialize = "Gemini CLI")]
+    Gemini,
+}
+
+impl Client {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Opencode => "opencode",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    pub fn is_installed(self) -> bool {
+        which::which(self.program()).is_ok()
+    }
+
+    pub fn parts(self, site: &Site) -> Vec<Placed> {
+        match self {
+            Self::Claude => claude::parts(site),
+            Self::Codex => codex::parts(site),
+            Self::Opencode => opencode::parts(site),
+            Self::Gemini => gemini::parts(site),
+        }
+    }
+}
+
+/// One thing that set-up adds to one file. These names are stored in receipts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    ClaudeServer,
+    ClaudeHooks,
+    ClaudePermissions,
+    ClaudeStatusLine,
+    /// By its name.
+    ClaudeCommand(String),
+    CodexServer,
+    OpencodeServer,
+    OpencodePlugin,
+    GeminiServer,
+    /// In the project of this name.
+    CcConnectMaster(String),
+}
+
+pub type Placed = (PathBuf, Part);
+
+/// What a part makes of a file's text.
+trait Edit {
+    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added>;
+
+    /// `original` is the text before set-up first changed it. What was in that is the user's.
+    fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String>;
+}
+
+enum Added {
+    Text(String),
+    /// The user has something of their own in its place. With what they should know.
+    Declined(String),
+}
+
+impl Part {
+    fn edit(&self) -> Box<dyn Edit + '_> {
+        match self {
+            Self::ClaudeServer => Box::new(claude::Server),
+            Self::ClaudeHooks => Box::new(claude::Hooks),
+            Self::ClaudePermissions => Box::new(claude::Permissions),
+            Self::ClaudeStatusLine => Box::new(claude::StatusLine),
+            Self::ClaudeCommand(name) => Box::new(claude::SlashCommand(name)),
+            Self::CodexServer => Box::new(codex::Server),
+            Self::OpencodeServer => Box::new(opencode::Server),
+            Self::OpencodePlugin => Box::new(opencode::Plugin),
+            Self::GeminiServer => Box::new(gemini::Server),
+            Self::CcConnectMaster(project) => Box::new(cc_connect::Master(project)),
+        }
+    }
+
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::ClaudeServer | Self::CodexServer | Self::OpencodeServer | Self::GeminiServer => {
+                "MCP server"
+            }
+            Self::ClaudeHooks => "hooks",
+            Self::ClaudePermissions => "allowed tools",
+            Self::ClaudeStatusLine => "status line",
+            Self::ClaudeCommand(_) => "slash command",
+            Self::OpencodePlugin => "plugin",
+            Self::CcConnectMaster(_) => "dispatch master",
+        }
+    }
+
+    /// Without it, mail or memory does not work as the docs say.
+    pub fn is_essential(&self) -> bool {
+        !matches!(self, Self::ClaudePermissions | Self::ClaudeStatusLine | Self::ClaudeCommand(_))
+    }
+}
+
+/// This installation, as other programs are to call it.
+pub struct Site {
+    pub home: PathBuf,
+    pub root: DataRoot,
+    program: String,
+    /// The arguments that name a data root which is not the default.
+    root_arguments: Vec<String>,
+    /// Replaces a master prompt that is already in cc-connect's config.
+    pub syncs_prompt: bool,
+}
+
+impl Site {
+    pub fn new(root: DataRoot, program: &Path) -> anyhow::Result<Self> {
+        let text = |path: &Path| {
+            let text = path.to_str().filter(|text| !text.contains(char::is_control));
+            text.map(String::from)
+                .with_context(|| format!("{path:?} is no path that a settings file can hold"))
+        };
+        Ok(Self {
+            home: std::env::home_dir().context("there is no home folder")?,
+            program: text(program)?,
+            root_arguments: if root.is_default {
+                Vec::new()
+            } else {
+                vec!["--home".into(), text(&root.dir)?]
+            },
+            root,
+            syncs_prompt: false,
+        })
+    }
+
+    /// With the running program, by its name on `PATH` if it has one: a package manager's link outlasts
+    /// an upgrade, and its target does not.
+    pub fn here(root: DataRoot) -> anyhow::Result<Self> {
+        let running = dunce::canonicalize(std::env::current_exe()?)?;
+        let is_running = |path: &PathBuf| {
+            path.is_absolute() && dunce::canonicalize(path).is_ok_and(|real| real == running)
+        };
+        Self::new(root, &which::which(SERVER).ok().filter(is_running).unwrap_or(running))
+    }
+
+    pub fn program(&self) -> &str {
+        &self.program
+    }
+
+    fn arguments(&self, command: &[&str]) -> Vec<String> {
+        self.root_arguments
+            .iter()
+            .cloned()
+            .chain(command.iter().map(|word| word.to_string()))
+            .collect()
+    }
+
+    pub fn words(&self, command: &[&str]) -> Vec<String> {
+        [vec![self.program.clone()], self.arguments(command)].concat()
+    }
+
+    /// For a POSIX shell, which on Windows is Git Bash.
+    pub fn shell_line(&self, command: &[&str]) -> String {
+        self.words(command).iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Refuses a path in which `client` would replace something, and offers no way to escape that.
+    fn check_literal(&self, client: Client, marks: &[&str]) -> anyhow::Result<()> {
+        for (word, mark) in
+            self.words(&[]).iter().flat_map(|word| marks.iter().map(move |mark| (word, mark)))
+        {
+            ensure!(
+                !word.contains(mark),
+                "{client} would take the {mark} in {word} for a variable; use another folder"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether `program` is this product, of whatever release and wherever it lies.
+    fn is_ours(&self, program: &str) -> bool {
+        let name = program.rsplit(['/', '\\']).next();
+        name == Some(SERVER) || program.ends_with("waystation.exe") || program == self.program
+    }
+
+    /// Whether `line` is nothing but a call of our `command`.
+    fn is_our_line(&self, line: &str, command: &str) -> bool {
+        let words = shlex::split(line).unwrap_or_default();
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        match words[..] {
+            [program, "--home", _, called, ref flags @ ..] | [program, called, ref flags @ ..] => {
+                self.is_ours(program)
+                    && called == command
+                    && flags.iter().all(|flag| flag.starts_with("--"))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The quotes also end after each `$` and `!`, which Claude Code would act on in a slash command.
+fn quoted(word: &str) -> String {
+    let word = if cfg!(windows) { word.replace('\\', "/") } else { word.into() };
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c)) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''").replace('$', "$''").replace('!', "!''"))
+}
+
+/// The tools that may run unasked. None of them joins anything or opens a gate.
+fn everyday_tools() -> impl Iterator<Item = &'static str> {
+    let read_only = CATALOGUE.iter().filter(|tool| tool.read_only).map(|tool| tool.name);
+    read_only.chain(["ws_send_message", "ws_set_mute", "waystone_write"])
+}
+
+/// As Claude Code names it.
+fn qualified(tool: &str) -> String {
+    format!("mcp__{SERVER}__{tool}")
+}

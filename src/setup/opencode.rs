@@ -1,0 +1,67 @@
+//! What opencode gets: the server, and the plugin without which its sessions have no id and no wake.
+
+use std::path::PathBuf;
+
+use super::{
+    Added, Client, Edit, Part, Placed, SERVER, Site,
+    json::{Dialect, Json},
+};
+use crate::root::variable;
+
+/// Longer than a wait for mail.
+const TIMEOUT_MS: u32 = 150_000;
+/// A plugin file without it is the user's.
+const PLUGIN_MARK: &str = "// waystation-managed-plugin";
+
+pub fn parts(site: &Site) -> Vec<Placed> {
+    let dir = variable("XDG_CONFIG_HOME")
+        .map_or(site.home.join(".config"), PathBuf::from)
+        .join("opencode");
+    // It merges them, and this is the order in which they win.
+    let mut files =
+        ["opencode.jsonc", "opencode.json", "config.json"].map(|name| dir.join(name)).into_iter();
+    let config = files.find(|path| path.exists()).unwrap_or(dir.join("opencode.json"));
+    vec![
+        (config, Part::OpencodeServer),
+        (dir.join("plugins").join("waystation.js"), Part::OpencodePlugin),
+    ]
+}
+
+fn parse(text: &str) -> anyhow::Result<Json> {
+    Json::parse(text, Dialect::CommentsAndCommas)
+}
+
+pub struct Server;
+
+impl Edit for Server {
+    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
+        site.check_literal(Client::Opencode, &["{env:", "{file:"])?;
+        let file = parse(text)?;
+        file.set(&["mcp", SERVER, "type"], &"local")?;
+        file.set(&["mcp", SERVER, "command"], &site.words(&[]))?;
+        file.set_default(&["mcp", SERVER, "timeout"], &TIMEOUT_MS)?;
+        file.added()
+    }
+
+    fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
+        parse(text)?.without_server(site, &["mcp", SERVER], &parse(original)?)
+    }
+}
+
+pub struct Plugin;
+
+impl Edit for Plugin {
+    fn add(&self, _: &Site, text: &str) -> anyhow::Result<Added> {
+        Ok(if text.trim().is_empty() || text.contains(PLUGIN_MARK) {
+            Added::Text(include_str!("../../templates/opencode-plugin.js").into())
+        } else {
+            Added::Declined(
+                "this plugin is your own, and stays; without ours, mail wakes no session".into(),
+            )
+        })
+    }
+
+    fn remove(&self, _: &Site, text: &str, _: &str) -> anyhow::Result<String> {
+        Ok(if text.contains(PLUGIN_MARK) { "" } else { text }.into())
+    }
+}

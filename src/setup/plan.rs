@@ -1,0 +1,190 @@
+//! The changes of a set-up or a removal: worked out first, and then made one file at a time.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use strum::IntoEnumIterator;
+
+use super::{
+    Added, Client, Part, Placed, Site,
+    receipt::{self, Receipt, Touched},
+    user_file::{UserFile, missing_folders},
+};
+
+pub struct Change {
+    pub path: PathBuf,
+    /// Those that it adds, brings up to date or removes.
+    pub parts: Vec<Part>,
+    before: UserFile,
+    after: UserFile,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    pub notes: Vec<String>,
+}
+
+fn by_file(parts: Vec<Placed>) -> Vec<(PathBuf, Vec<Part>)> {
+    parts.into_iter().fold(Vec::new(), |mut files, (path, part)| {
+        match files.iter_mut().find(|(other, _)| *other == path) {
+            Some((_, parts)) => parts.extend((!parts.contains(&part)).then_some(part)),
+            None => files.push((path, vec![part])),
+        }
+        files
+    })
+}
+
+fn left_alone(path: &Path) -> String {
+    format!("{} is left as it is", path.display())
+}
+
+impl Plan {
+    /// All of `parts`, or an error if any file cannot take its own.
+    pub fn adding(site: &Site, parts: Vec<Placed>) -> anyhow::Result<Self> {
+        let mut plan = Self::default();
+        for (path, parts) in by_file(parts) {
+            let before = UserFile::read(&path).with_context(|| left_alone(&path))?;
+            plan.add(site, path.clone(), before, &parts).with_context(|| left_alone(&path))?;
+        }
+        Ok(plan)
+    }
+
+    fn add(
+        &mut self,
+        site: &Site,
+        path: PathBuf,
+        before: UserFile,
+        wanted: &[Part],
+    ) -> anyhow::Result<()> {
+        let is_unreadable = before.has_mark() && wanted.contains(&Part::GeminiServer);
+        ensure!(
+            !is_unreadable,
+            "it starts with a byte-order mark, which Gemini CLI refuses; save it without one"
+        );
+        let (mut text, mut parts) = (before.text(), Vec::new());
+        for part in wanted {
+            match part.edit().add(site, &text)? {
+                Added::Text(same) if same == text => {}
+                Added::Text(changed) => {
+                    text = changed;
+                    parts.push(part.clone());
+                }
+                Added::Declined(note) => self.notes.push(format!("{}: {note}", path.display())),
+            }
+        }
+        let after = before.with_text(&text);
+        self.changes.extend((after != before).then_some(Change { path, parts, before, after }));
+        Ok(())
+    }
+
+    /// Of all that the receipt lists, and of all that is found in the usual places.
+    pub fn removing(site: &Site) -> anyhow::Result<Self> {
+        let (receipt, mut plan) = (Receipt::load(&site.root)?, Self::default());
+        let listed = receipt
+            .files
+            .iter()
+            .flat_map(|(path, file)| file.parts.iter().map(|part| (path.clone(), part.clone())));
+        let usual = Client::iter().flat_map(|client| client.parts(site));
+        for (path, parts) in by_file(usual.chain(listed).collect()) {
+            match Change::removal(site, &path, &parts, receipt.original(&site.root, &path)) {
+                Ok(change) => plan.changes.extend(change),
+                Err(error) if !receipt.files.contains_key(&path) => {
+                    plan.notes.push(format!("{}: {error:#}", left_alone(&path)))
+                }
+                Err(error) => return Err(error.context(left_alone(&path))),
+            }
+        }
+        Ok(plan)
+    }
+}
+
+impl Change {
+    fn removal(
+        site: &Site,
+        path: &Path,
+        wanted: &[Part],
+        original: Option<UserFile>,
+    ) -> anyhow::Result<Option<Self>> {
+        let (before, known) = (UserFile::read(path)?, original.clone().unwrap_or_default());
+        let strip = |file: &UserFile| {
+            let (mut text, mut parts) = (file.text(), Vec::new());
+            for part in wanted {
+                let changed = part.edit().remove(site, &text, &known.text())?;
+                parts.extend((std::mem::replace(&mut text, changed) != text).then(|| part.clone()));
+            }
+            anyhow::Ok((file.with_text(&text), parts))
+        };
+        let (mut after, parts) = strip(&before)?;
+        if after == before {
+            return Ok(None);
+        }
+        // If nothing but set-up has touched it, it gets its very bytes back.
+        let mut again = Plan::default();
+        let is_untouched = original.is_some()
+            && again.add(site, path.into(), known.clone(), wanted).is_ok()
+            && again.changes.first().is_some_and(|change| change.after == before)
+            && strip(&known).is_ok_and(|(stripped, _)| stripped == known);
+        let rest: String = after.text().split_whitespace().collect();
+        let is_spent =
+            known.content.is_none() && (rest.is_empty() || (rest == "{}" && original.is_some()));
+        if is_untouched || is_spent {
+            after = known;
+        }
+        Ok(Some(Self { path: path.into(), parts, before, after }))
+    }
+
+    pub fn creates(&self) -> bool {
+        self.before.content.is_none()
+    }
+
+    pub fn deletes(&self) -> bool {
+        self.after.content.is_none()
+    }
+
+    /// Makes a change of [`Plan::adding`]. Answers with the backup.
+    pub fn add(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
+        let (mut receipt, backup) = (Receipt::load(&site.root)?, self.back_up(site)?);
+        let touched = receipt.files.entry(self.path.clone());
+        let touched = touched.or_insert(Touched { parts: Vec::new(), original: backup.clone() });
+        let new: Vec<_> =
+            self.parts.iter().filter(|part| !touched.parts.contains(part)).cloned().collect();
+        touched.parts.extend(new);
+        receipt.folders.extend(missing_folders(&self.path));
+        receipt.save(&site.root)?;
+        self.write(site, backup)
+    }
+
+    /// Makes a change of [`Plan::removing`]. Answers with the backup.
+    pub fn remove(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
+        self.write(site, if self.deletes() { None } else { self.back_up(site)? })
+    }
+
+    fn back_up(&self, site: &Site) -> anyhow::Result<Option<String>> {
+        self.before
+            .content
+            .as_ref()
+            .map(|content| receipt::back_up(&site.root, &self.path, content))
+            .transpose()
+    }
+
+    fn write(&self, site: &Site, backup: Option<String>) -> anyhow::Result<Option<PathBuf>> {
+        self.after.write(&self.path, &self.before).with_context(|| left_alone(&self.path))?;
+        Ok(backup.map(|name| receipt::backups(&site.root).join(name)))
+    }
+}
+
+/// Whether any of `parts` is there, up to date or not.
+pub fn is_begun(site: &Site, parts: Vec<Placed>) -> bool {
+    by_file(parts).iter().any(|(path, parts)| {
+        Change::removal(site, path, parts, None).is_ok_and(|change| change.is_some())
+    })
+}
+
+/// The last step of a removal: the folders that set-up made go if they are empty, and so does the receipt.
+pub fn close_receipt(site: &Site) -> anyhow::Result<()> {
+    for folder in Receipt::load(&site.root)?.folders.iter().rev() {
+        let _ = std::fs::remove_dir(folder);
+    }
+    Ok(crate::root::remove_if_there(&Receipt::path(&site.root))?)
+}

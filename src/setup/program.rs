@@ -1,0 +1,78 @@
+//! The program's own file, where an install script keeps it.
+
+use std::{
+    env::consts::EXE_SUFFIX,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::{SERVER, Site, receipt::Receipt, user_file::missing_folders};
+use crate::root::{DataRoot, listed, put_in_place, remove_if_there, set_aside};
+
+pub fn destination(root: &DataRoot) -> anyhow::Result<PathBuf> {
+    let home = std::env::home_dir().context("there is no home folder")?;
+    let folder = if cfg!(windows) { root.dir.join("bin") } else { home.join(".local/bin") };
+    Ok(folder.join(format!("{SERVER}{EXE_SUFFIX}")))
+}
+
+/// Copies the running program to where `site` has it. Sessions that run the file before it go on.
+pub fn install(site: &Site) -> anyhow::Result<()> {
+    let (running, path) = (std::env::current_exe()?, Path::new(&site.program));
+    let (mut receipt, folder) = (Receipt::load(&site.root)?, path.parent().unwrap_or(path));
+    site.root.create()?;
+    receipt.folders.extend(missing_folders(path));
+    receipt.program = Some(path.into());
+    receipt.save(&site.root)?;
+    let copy = || {
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        io::copy(&mut fs::File::open(&running)?, &mut draft)?;
+        draft.as_file().set_permissions(fs::metadata(&running)?.permissions())?;
+        draft.as_file().sync_all()?;
+        // Windows lets a running program be renamed, but not replaced.
+        if cfg!(windows) && path.exists() {
+            set_aside(path)?;
+        }
+        put_in_place(draft, path).map(drop)
+    };
+    if dunce::canonicalize(path).ok() != Some(dunce::canonicalize(&running)?) {
+        copy().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    remove_earlier(path);
+    #[cfg(windows)]
+    crate::windows::set_on_path(folder, true).context("cannot change your PATH")?;
+    Ok(())
+}
+
+/// One that still runs goes at the next install.
+fn remove_earlier(path: &Path) {
+    let prefix = format!("{}.before-", path.display());
+    let earlier = listed(path.parent().unwrap_or(path))
+        .filter(|other| other.to_string_lossy().starts_with(&prefix));
+    earlier.filter(|_| cfg!(windows)).for_each(|other| _ = fs::remove_file(other));
+}
+
+/// The file that an install script put there, if one did.
+pub fn installed(root: &DataRoot) -> anyhow::Result<Option<PathBuf>> {
+    Ok(Receipt::load(root)?.program.filter(|path| path.exists()))
+}
+
+pub fn uninstall(path: &Path) -> anyhow::Result<()> {
+    remove_earlier(path);
+    let remove = || {
+        #[cfg(windows)]
+        {
+            let folder = path.parent().unwrap_or(path);
+            crate::windows::set_on_path(folder, false)?;
+            if dunce::canonicalize(path)? == dunce::canonicalize(std::env::current_exe()?)? {
+                return self_replace::self_delete_outside_path(folder.parent().unwrap_or(folder));
+            }
+        }
+        remove_if_there(path)
+    };
+    remove().with_context(|| {
+        format!("cannot remove {}; close the sessions that use it", path.display())
+    })
+}

@@ -1,0 +1,109 @@
+//! `setup cc-connect`.
+
+use serde_json::json;
+use toml_edit::{DocumentMut, Item};
+
+use super::exits;
+use crate::support::Station;
+
+const CONFIG: &str = ".cc-connect/config.toml";
+
+fn project(name: &str, options: &str) -> String {
+    format!(
+        "# mine\n[[projects]]\nname = \"{name}\"\n[projects.agent]\ntype = \"claudecode\"\n{options}\n[[projects.platforms]]\ntype = \"qq\"\n\n"
+    )
+}
+
+fn options(station: &Station, at: usize) -> Item {
+    station.read(CONFIG).parse::<DocumentMut>().unwrap()["projects"][at]["agent"]["options"].clone()
+}
+
+#[test]
+fn the_master_is_merged_into_options_however_they_are_written() {
+    for written in [
+        "",
+        "options = { work_dir = 'C:\\work', env = { A = \"b\" } }\n",
+        "options.work_dir = 'C:\\work'\n",
+        "[projects.agent.options]\nwork_dir = 'C:\\work'\nallowed_tools = [\n  \"Read\" # safe\n]\nappend_system_prompt = '''\n说中文 \\n'''\n[projects.agent.options.env]\nWAYSTATION_ROLE = \"worker\"\n",
+    ] {
+        let (station, before) =
+            (Station::new("one", json!({})), project("p", written) + &project("other", ""));
+        station.write(CONFIG, &before);
+        assert!(
+            exits(&station, 0, "setup cc-connect --yes --project p").contains("daemon restart")
+        );
+        let (after, options) = (station.read(CONFIG), options(&station, 0));
+        let (tools, prompt) = (
+            options["allowed_tools"].to_string(),
+            options["append_system_prompt"].as_str().unwrap(),
+        );
+        assert!(
+            tools.contains("mcp__waystation__ws_dispatch_claim") && !tools.contains("approve"),
+            "{tools}"
+        );
+        assert!(
+            prompt.contains(station.cli(&["master-prompt"]).trim())
+                && after.ends_with(&project("other", "")),
+            "{after}"
+        );
+        assert_eq!(prompt.starts_with("说中文 \\n\n"), written.contains("说中文"));
+        assert_eq!(options["env"]["WAYSTATION_ROLE"].as_str(), Some("master"));
+        assert!(
+            exits(&station, 0, "setup cc-connect").contains("already"),
+            "the master is known by its role"
+        );
+
+        station.write(CONFIG, format!("# later\n{after}"));
+        exits(&station, 0, "uninstall");
+        let meaning = |text: &str| {
+            text.replace(['\'', '"', ' ', '\n'], "").replace("#later", "").replace("#safe", "")
+        };
+        assert_eq!(meaning(&station.read(CONFIG)), meaning(&before));
+    }
+}
+
+#[test]
+fn only_a_sync_replaces_the_marked_prompt_and_it_stays_text() {
+    let station = Station::new("one", json!({}));
+    station.write(
+        CONFIG,
+        project("p", "options.append_system_prompt = \"mine\"\n").replace('\n', "\r\n"),
+    );
+    exits(&station, 0, "setup cc-connect");
+    let (first, own) = (station.read(CONFIG), "Use C:\\users\\新 and ''' and \"\"\" \\");
+    station.write(".waystation/master-prompt.md", format!("\u{feff}{own}\r\n"));
+    exits(&station, 0, "setup cc-connect");
+    exits(&station, 0, "setup cc-connect --sync-prompt --dry-run");
+    assert_eq!(station.read(CONFIG), first);
+    exits(&station, 0, "setup cc-connect --sync-prompt");
+    let prompt = options(&station, 0)["append_system_prompt"].as_str().unwrap().replace('\r', "");
+    assert_eq!(
+        prompt,
+        format!(
+            "mine\n\n<!-- waystation-master-prompt -->\n{own}\n<!-- /waystation-master-prompt -->"
+        )
+    );
+}
+
+#[test]
+fn what_cannot_be_decided_or_read_changes_nothing() {
+    let station = Station::new("one", json!({}));
+    assert!(exits(&station, 1, "setup cc-connect").contains("not there"));
+    for (config, flags, code, told) in [
+        (project("a", "") + &project("b", ""), "--yes", 2, "--project: \"a\", \"b\""),
+        (project("a", ""), "--project=b", 1, "use one of \"a\""),
+        (project("a", "").replace("claudecode", "codex"), "--yes", 1, "claudecode"),
+        (project("a", "options.work_dir = \"C:\\work\""), "--yes", 1, "line 6"),
+        (
+            project("a", "options.allowed_tools = \"Read\""),
+            "--yes",
+            1,
+            "allowed_tools is not a list",
+        ),
+    ] {
+        station.write(CONFIG, &config);
+        let output = exits(&station, code, &format!("setup cc-connect {flags}"));
+        assert!(output.contains(told), "{output}");
+        assert_eq!(station.read(CONFIG), config);
+    }
+}

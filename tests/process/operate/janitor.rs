@@ -1,0 +1,119 @@
+//! Retention.
+
+use std::{
+    fs::File,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Session, Station, crew, eventually, gather, gather_in, items, pair, text, until,
+};
+
+fn keeping_nothing(dry_run: bool) -> Value {
+    json!({"retention": {"dispatch_hours": 0, "collabs_days": 0, "cleanup_interval_h": 0.00005, "dry_run": dry_run}})
+}
+
+fn archive(station: &Station, collab: &Value) -> Option<Value> {
+    let file = File::open(station.root().join(format!("archive/collabs/{}.json.gz", text(collab))))
+        .ok()?;
+    Some(serde_json::from_reader(flate2::read::GzDecoder::new(file)).unwrap())
+}
+
+fn end(session: &Session, collab: &Value) {
+    session.ok("ws_end_collab", json!({"collabId": collab}));
+}
+
+/// Returns once a sweep has begun and ended.
+fn sweep(session: &Session) {
+    let witness = gather(session, &[]);
+    end(session, &witness);
+    until("a sweep", || session.entry(&witness).is_null());
+}
+
+#[test]
+fn an_ended_collab_is_archived_whole_once_nothing_of_it_is_owed() {
+    let (ann, bo, live) = pair(keeping_nothing(false));
+    for mode in ["managed", "forum"] {
+        let collab = gather_in(mode, &ann, &[&bo]);
+        bo.ok("ws_set_mute", json!({"collabId": collab, "muted": true}));
+        (0..300).for_each(|n| _ = ann.send(&collab, &format!("第{n}条")));
+        bo.station.cli(&["core", "stop"]);
+        end(&ann, &collab);
+        sweep(&ann);
+        assert!(archive(&ann.station, &collab).is_none(), "bo has yet to hear of the end");
+
+        until("the end", || bo.entry(&collab)["archived"] == true);
+        sweep(&bo);
+        assert!(archive(&bo.station, &collab).is_none(), "bo has yet to read it");
+        bo.inbox();
+        for session in [&ann, &bo] {
+            let kept = eventually("the archive", || archive(&session.station, &collab));
+            let all = kept[if mode == "forum" { "log" } else { "messages" }].to_string();
+            assert!((0..300).all(|n| all.contains(&format!("第{n}条"))) && kept["mode"] == mode);
+            until("it has left the store", || session.entry(&collab).is_null());
+            assert_eq!(session.texts(), [""; 0]);
+        }
+    }
+    ann.send(&live, "still here");
+    bo.pushed("still here");
+    assert_eq!(ann.status()["actorRestarts"], json!({}));
+}
+
+#[test]
+fn a_dry_run_only_reports_and_an_open_task_always_stays() {
+    let station = Station::new("one", keeping_nothing(true));
+    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
+    let (group, ended) = (crew(&boss, &workers), gather(&boss, &[]));
+    end(&boss, &ended);
+    for task in ["open", "done"] {
+        boss.ok("ws_send_message", json!({"collabId": group, "taskId": task, "text": "work"}));
+    }
+    workers[0].ok(
+        "ws_send_message",
+        json!({"collabId": group, "taskId": "done", "type": "result", "text": "finished"}),
+    );
+    until("the report", || {
+        ["would archive", "would remove finished"]
+            .iter()
+            .all(|line| station.read(".waystation/logs/core.log").contains(line))
+    });
+    let tasks = || {
+        items(&boss.ok("ws_view_ledger", json!({"collabId": group}))["tasks"])
+            .iter()
+            .map(|task| task["taskId"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((tasks().len(), archive(&station, &ended)), (2, None));
+
+    station.configure("retention", keeping_nothing(false)["retention"].take());
+    station.cli(&["status"]);
+    until("the sweep", || tasks() == ["open"] && archive(&station, &ended).is_some());
+}
+
+#[test]
+fn by_default_only_old_logs_go_and_rotation_outlasts_their_going() {
+    let station = Station::new("one", json!({"logMaxBytes": 1024, "logMaxFiles": 3}));
+    let (logs, long_ago) =
+        (station.root().join("logs"), SystemTime::now() - Duration::from_secs(15 * 24 * 60 * 60));
+    for name in ["core.log.2", "core.log.mine"] {
+        station.write(&format!(".waystation/logs/{name}"), "old");
+        File::options().write(true).open(logs.join(name)).unwrap().set_modified(long_ago).unwrap();
+    }
+    let ann = station.claude("ann");
+    let collab = gather(&ann, &[]);
+    end(&ann, &collab);
+    until("the sweep", || {
+        station.read(".waystation/logs/core.log").contains("remove old log files (1)")
+    });
+    assert!(
+        ann.entry(&collab).is_object()
+            && logs.join("core.log.mine").exists()
+            && !logs.join("core.log.2").exists()
+    );
+    until("two rotations", || {
+        !station.cli(&["status"]).is_empty() && logs.join("core.log.2").exists()
+    });
+    assert_eq!(ann.status()["actorRestarts"], json!({}));
+}

@@ -1,0 +1,262 @@
+//! `setup` and `uninstall`, on the clients' files.
+
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{ODD, exits, snapshot};
+use crate::support::{BINARY, Station, client::isolated, items, outcome, text};
+
+const ALL: &str = "setup --client claude,codex,opencode,gemini";
+const SETTINGS: &str = ".claude/settings.json";
+const CODEX: &str = ".codex/config.toml";
+const MINE: [(&str, &str); 6] = [
+    (
+        SETTINGS,
+        "{\n\t\"model\": \"书\",\n\t\"hooks\": {\"Stop\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"say done\"}]}]},\n\t\"permissions\": {\"allow\": [\"mcp__waystation__ws_status\"], \"deny\": []}\n}\n",
+    ),
+    (
+        ".claude.json",
+        "{\"numStartups\": 1e3, \"mcpServers\": {\"waystation\": {\"command\": \"node\", \"args\": [\"waystation.js\"]}}}",
+    ),
+    (".claude/commands/ws-list.md", "my own\n"),
+    (CODEX, "# mine\nmodel = 'o'  # best\n\n[mcp_servers.other]\ncommand = \"x\"\n"),
+    (".config/opencode/opencode.jsonc", "{\n  // mine\n  \"mcp\": {},\n}\n"),
+    (".gemini/settings.json", "{\n  /* mine */\n  \"theme\": \"dark\"\n}\n"),
+];
+
+fn station() -> Station {
+    Station::new("one", json!({}))
+}
+
+fn hooks(settings: &Value, event: &str) -> Vec<Value> {
+    items(&settings["hooks"][event])
+        .iter()
+        .flat_map(|group| items(&group["hooks"]).to_vec())
+        .collect()
+}
+
+#[test]
+fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
+    for files in [&MINE[..], &[]] {
+        let station = station();
+        files.iter().for_each(|(path, content)| station.write(path, content));
+        let before = snapshot(&station);
+        assert!(exits(&station, 0, &format!("{ALL} --dry-run")).contains("would create"));
+        assert_eq!(
+            (snapshot(&station), station.root().join("setup").exists()),
+            (before.clone(), false)
+        );
+
+        let told = exits(&station, 0, ALL);
+        assert!(told.contains(&station.port.to_string()), "the firewall's ports: {told}");
+        let (set_up, settings) = (snapshot(&station), station.json(SETTINGS));
+        assert_eq!(
+            set_up.keys().filter(|path| path.extension().is_some_and(|end| end == "md")).count(),
+            10
+        );
+        assert_eq!(hooks(&settings, "SessionStart").len(), 2);
+        let allowed = settings["permissions"]["allow"].to_string();
+        assert!(allowed.contains("ws_send_message") && allowed.contains("waystone_write"));
+        assert!(
+            ["join", "invite", "gate", "approve", "claim", "Bash"]
+                .iter()
+                .all(|word| !allowed.contains(word)),
+            "{allowed}"
+        );
+        assert!(exits(&station, 0, ALL).contains("Already set up"));
+        exits(&station, 0, "uninstall --dry-run");
+        assert_eq!(snapshot(&station), set_up);
+
+        exits(&station, 0, "uninstall");
+        assert_eq!(snapshot(&station), before);
+        assert!(station.root().join("config.json").exists());
+        exits(&station, 0, "uninstall --purge-data");
+        assert!(!station.root().exists());
+    }
+}
+
+#[test]
+fn what_the_user_changes_after_setup_outlasts_uninstall() {
+    let station = station();
+    MINE.iter().for_each(|(path, content)| station.write(path, content));
+    exits(&station, 0, ALL);
+    let change = |settings: &mut Value| {
+        settings["statusLine"] = json!({"type": "command", "command": "hud"});
+        settings["hooks"]["Stop"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"hooks": [{"type": "command", "command": "waystation hook | tee log"}]}));
+    };
+    let (mut now, mut wanted) = (station.json(SETTINGS), serde_json::from_str(MINE[0].1).unwrap());
+    [&mut now, &mut wanted].into_iter().for_each(change);
+    station.write(SETTINGS, now.to_string());
+    for (path, _) in &MINE[3..] {
+        let comment = if *path == CODEX { "#" } else { "//" };
+        station.write(path, format!("{comment} later\n{}", station.read(path)));
+    }
+    station.write(".claude.json", station.read(".claude.json").replace("1e3", "7"));
+    assert!(exits(&station, 0, ALL).contains("To show both"));
+
+    exits(&station, 0, "uninstall");
+    assert_eq!(station.json(SETTINGS), wanted);
+    assert_eq!(
+        station.json(".claude.json"),
+        serde_json::from_str::<Value>(&MINE[1].1.replace("1e3", "7")).unwrap()
+    );
+    for (path, content) in &MINE[3..] {
+        assert_eq!(station.read(path).split_once(" later\n").unwrap().1, *content);
+    }
+}
+
+#[test]
+fn every_ordinary_way_of_saving_a_file_works_like_a_clean_one() {
+    let ways: [fn(&str) -> String; 5] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}"),
+        |text| text.replace('\n', "\r\n"),
+        |text| text.trim_end().into(),
+        |text| format!("\n{text}  \n\n"),
+    ];
+    let results = ways.map(|way| {
+        let station = station();
+        MINE[..5].iter().for_each(|(path, content)| station.write(path, way(content)));
+        let before = snapshot(&station);
+        exits(&station, 0, ALL);
+        let (saved, is_crlf) =
+            (station.read(SETTINGS) + &station.read(CODEX), way("\na").contains('\r'));
+        assert_eq!(
+            saved.matches("\r\n").count(),
+            if is_crlf { saved.matches('\n').count() } else { 0 }
+        );
+        assert_eq!(saved.starts_with('\u{feff}'), way("").starts_with('\u{feff}'));
+        let meaning = [SETTINGS, ".claude.json", CODEX, MINE[4].0].map(|path| {
+            station.read(path).replace('\u{feff}', "").split_whitespace().collect::<String>()
+        });
+        exits(&station, 0, "uninstall");
+        assert_eq!(snapshot(&station), before);
+        meaning
+    });
+    results.iter().for_each(|result| assert_eq!(*result, results[0]));
+}
+
+#[test]
+fn a_file_that_cannot_be_used_is_named_and_kept_and_setup_can_be_run_again() {
+    let utf_16: Vec<_> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (path, content, cause) in [
+        (SETTINGS, &b"{\n\"model\": oops}"[..], "line 2"),
+        (SETTINGS, b"{\n\n\"model\": 1,}", "line 3"),
+        (SETTINGS, b"{\"hooks\": []}", "hooks is not an object"),
+        (SETTINGS, b"[]", "does not hold an object"),
+        (SETTINGS, &utf_16, "not UTF-8"),
+        (".claude.json", b"{\"a\": \"\xca\xe9\"}", "not UTF-8"),
+        (CODEX, b"a = 1\ntoken = \"secret\\q\"", "line 2"),
+        (".gemini/settings.json", b"\xef\xbb\xbf{}", "byte-order mark"),
+    ] {
+        let station = station();
+        station.write(path, content);
+        let told = exits(&station, 1, ALL);
+        assert!(
+            told.contains(cause) && told.contains("left as it is") && !told.contains("secret"),
+            "{told}"
+        );
+        assert_eq!(fs::read(station.home().join(path)).unwrap(), content);
+        assert!(
+            station.read(".config/opencode/opencode.json").contains("waystation"),
+            "the others go on"
+        );
+        station.write(path, "");
+        exits(&station, 0, ALL);
+        assert!(station.read(path).contains("waystation"));
+
+        station.write(path, content);
+        let before = snapshot(&station);
+        if !cause.contains("object") && !cause.contains("mark") {
+            assert!(exits(&station, 1, "uninstall").contains("nothing was changed"));
+            assert_eq!(snapshot(&station), before);
+        }
+    }
+}
+
+#[test]
+fn with_no_client_it_prints_the_manual_steps() {
+    let station = station();
+    assert!(exits(&station, 2, "setup").contains("--client NAME"));
+    assert!(snapshot(&station).is_empty());
+}
+
+#[test]
+fn a_moved_program_and_hooks_that_were_typed_by_hand_are_brought_up_to_date() {
+    let station = station();
+    let by_hand = json!({"hooks": [{"type": "command", "command": "waystation hook"}, {"type": "command", "command": "say"}]});
+    station.write(SETTINGS, json!({"hooks": {"PostToolUse": [by_hand]}}).to_string());
+    exits(&station, 0, ALL);
+    let moved = station.place(Path::new(BINARY), ODD);
+    assert_eq!(outcome(isolated(&moved, station.home()).args(ALL.split(' '))).0, 0);
+    let used = hooks(&station.json(SETTINGS), "PostToolUse");
+    assert_eq!(
+        (used.len(), text(&used[0]["command"]), text(&used[1]["command"]).contains("书房")),
+        (2, "say", true)
+    );
+    assert_eq!(
+        station.json(".claude.json")["mcpServers"]["waystation"]["command"],
+        json!(dunce::canonicalize(moved).unwrap())
+    );
+    exits(&station, 0, "uninstall");
+    assert!(!station.read(SETTINGS).contains("waystation"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_odd_path_stays_a_path_in_every_shell_line() {
+    let station = station();
+    let (program, root) =
+        (station.place(Path::new(BINARY), ODD), station.home().join(ODD).join("root"));
+    let set_up = outcome(
+        isolated(&program, station.home())
+            .env("WAYSTATION_HOME", &root)
+            .args(["setup", "--client", "claude"]),
+    );
+    assert_eq!(set_up.0, 0, "{set_up:?}");
+    station.script("echo-words", r#"printf '%s\n' "$0" "$@""#);
+    fs::rename(station.bin().join("echo-words"), &program).unwrap();
+    let (settings, purge) = (station.json(SETTINGS), station.read(".claude/commands/ws-purge.md"));
+    assert!(!purge.contains("$1"), "the client would put an argument there");
+    for (line, command) in [
+        (text(&hooks(&settings, "Stop")[0]["command"]), "hook"),
+        (text(&settings["statusLine"]["command"]), "statusline"),
+        (purge.lines().find(|line| line.ends_with(" purge-data")).unwrap(), "purge-data"),
+    ] {
+        let words = outcome(isolated(Path::new("sh"), station.home()).args(["-c", line])).1;
+        let program = dunce::canonicalize(&program).unwrap();
+        assert_eq!(
+            words,
+            format!("{}\n--home\n{}\n{command}\n", program.display(), root.display())
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_stays_a_link_and_a_read_only_file_is_not_replaced() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let station = station();
+    let (real, link) = (station.home().join("dotfiles/claude.json"), station.home().join(SETTINGS));
+    station.write("dotfiles/claude.json", "{}");
+    station.write(".claude/keep", "");
+    symlink(&real, &link).unwrap();
+    fs::set_permissions(&real, PermissionsExt::from_mode(0o444)).unwrap();
+    assert!(exits(&station, 1, ALL).contains("read-only"));
+    fs::set_permissions(&real, PermissionsExt::from_mode(0o664)).unwrap();
+    exits(&station, 0, ALL);
+    assert!(link.is_symlink() && station.read("dotfiles/claude.json").contains("SessionStart"));
+    assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o664);
+}
+
+#[test]
+fn completions_name_the_commands() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        assert!(exits(&station(), 0, &format!("completions {shell}")).contains("purge-data"));
+    }
+}

@@ -1,0 +1,111 @@
+//! The real Codex, opencode and Gemini CLI, after `setup`, each beside the real Claude Code.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::{Value, json};
+
+use super::{
+    claude::Claude,
+    install::{KEY, sh},
+    mock_api::MockApi,
+    terminal::Terminal,
+    tool,
+};
+use crate::support::{Station, until};
+
+/// Claude Code, and the API of another client that has been set up beside it.
+fn beside_claude(
+    station: &Station,
+    client: &str,
+    config: impl Fn(&str) -> (&'static str, String),
+) -> (Claude, MockApi) {
+    let (claude, api) = (Claude::start(station), MockApi::start());
+    symlink(tool(&format!("{}_BIN", client.to_uppercase())), station.bin().join(client)).unwrap();
+    let (path, text) = config(&api.url);
+    station.write(path, text);
+    sh(station, &api, "waystation setup");
+    (claude, api)
+}
+
+/// Claude Code's message wakes the session called `name`, which answers with `send_tool`.
+fn exchange(claude: &mut Claude, api: &MockApi, name: &str, send_tool: &str) -> Value {
+    let target = json!({"instanceId": claude.call("ws_status", json!({}))["instanceId"], "targetSessionId": name});
+    let collab = claude.call(
+        "ws_create_collab",
+        json!({"name": "release", "topic": "ship it", "targets": [target]}),
+    )["collabId"]
+        .take();
+    let answer =
+        json!({"collabId": collab, "text": "ECHO"}).to_string().replace("ECHO", "\\u0070ong");
+    let sent = claude.call(
+        "ws_send_message",
+        json!({"collabId": collab, "text": format!("mark-ping\nCALL {send_tool} {answer}")}),
+    );
+    until("it is woken, and reads the message", || api.times_read("mark-ping") == 1);
+    until("its answer wakes Claude Code", || claude.api.times_read("\npong\n") == 1);
+    claude.call("ws_delivery_status", json!({"msgId": sent["msgId"]}))["rows"][0]["stage"].take()
+}
+
+fn station() -> Station {
+    Station::new("desk", json!({"inviteConfirmation": false}))
+}
+
+#[test]
+#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
+fn codex_is_woken_by_claude_code_and_answers() {
+    let station = station();
+    let (mut claude, api) = beside_claude(&station, "codex", |url| {
+        let config = format!(
+            "model = \"mock\"\nmodel_provider = \"mock\"\ncheck_for_update_on_startup = false\n\
+             [model_providers.mock]\nname = \"mock\"\nbase_url = \"{url}/v1\"\nenv_key = \"ANTHROPIC_API_KEY\"\n\
+             [projects.{}]\ntrust_level = \"trusted\"\n",
+            json!(station.home())
+        );
+        (".codex/config.toml", config)
+    });
+    // Its daemon would outlive the test.
+    let _codex = Terminal::open("codex", &station, &api, "codex --no-daemon 'CALL ws_status {}'");
+    until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
+    assert_eq!(exchange(&mut claude, &api, "codex-mcp-client", "ws_send_message"), "seen");
+}
+
+#[test]
+#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and OPENCODE_BIN"]
+fn opencode_is_woken_by_claude_code_and_answers() {
+    let station = station();
+    let (mut claude, api) = beside_claude(&station, "opencode", |url| {
+        let options = json!({"baseURL": format!("{url}/v1"), "apiKey": KEY});
+        let config = json!({"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": options}}});
+        (".config/opencode/opencode.json", config.to_string())
+    });
+    let offline =
+        "npm_config_offline=true OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_AUTOUPDATE=1";
+    let _opencode = Terminal::open(
+        "opencode",
+        &station,
+        &api,
+        &format!("{offline} opencode --prompt 'CALL waystation_ws_status {{}}'"),
+    );
+    until("its first call", || api.times_read("\"wake\":\"push\"") == 1);
+    assert_eq!(exchange(&mut claude, &api, "opencode", "waystation_ws_send_message"), "pushed");
+}
+
+#[test]
+#[ignore = "needs node, and the clients named by CLAUDE_BIN, GEMINI_BIN and NODE_BIN"]
+fn gemini_cli_calls_our_tools_and_has_only_the_inbox() {
+    let station = station();
+    symlink(tool("NODE_BIN"), station.bin().join("node")).unwrap();
+    let (_claude, api) = beside_claude(&station, "gemini", |_| {
+        let config = json!({
+            "security": {"auth": {"selectedType": "gemini-api-key"}}, "model": {"name": "gemini-2.5-flash"},
+            "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false},
+        });
+        (".gemini/settings.json", config.to_string())
+    });
+    let offline = format!(
+        "GEMINI_API_KEY={KEY} GOOGLE_GEMINI_BASE_URL={} GEMINI_CLI_TRUST_WORKSPACE=true",
+        api.url
+    );
+    sh(&station, &api, &format!("{offline} gemini --yolo -p 'CALL mcp_waystation_ws_status {{}}'"));
+    assert_eq!(api.times_read("\"wake\":\"inbox\""), 1);
+}

@@ -1,0 +1,79 @@
+//! The real Claude Code in a terminal, after `setup` alone.
+
+use serde_json::json;
+
+use super::{
+    install::{KEY, fresh, install, sh},
+    mock_api::script,
+    terminal::Terminal,
+};
+use crate::support::{Station, until};
+
+const PROMPT: &str = "❯";
+
+#[test]
+#[ignore = "needs tmux, and Claude Code named by CLAUDE_BIN"]
+fn it_runs_our_hooks_status_line_and_commands_until_uninstall() {
+    let station = Station::new("desk", json!({}));
+    let (api, mine) =
+        (fresh(&station), "\u{feff}{\r\n  \"permissions\": {\"deny\": [\"WebFetch\"]}\r\n}");
+    station.write(".claude/settings.json", mine);
+    sh(&station, &api, "waystation setup");
+    assert!(sh(&station, &api, "claude mcp list").contains("Connected"));
+
+    let person = Terminal::open("person", &station, &api, "claude --name person");
+    person.shows(PROMPT);
+    let create = script("ws_create_collab", &json!({"name": "release", "topic": "ship it"}));
+    until("its bridge", || {
+        station.operate(&["doctor"]).1.contains("mail wakes session \"person\"")
+    });
+    person.enter(&format!("/ws-collab mark-argument\n{create}"));
+    until("the command is expanded", || {
+        api.times_read("Start a waystation collab. My arguments: mark-argument") > 0
+    });
+    assert!(api.times_read("Working memory") > 0, "the start-up hook has run");
+    person.shows("release (manager, 1 seat, 0 messages)");
+    assert!(sh(&station, &api, "waystation doctor").contains("Claude Code is set up"));
+
+    drop(person);
+    until("it has gone", || !station.operate(&["doctor"]).1.contains("person"));
+    sh(&station, &api, "waystation uninstall");
+    assert_eq!(station.read(".claude/settings.json"), mine);
+    assert!(
+        !station.read(".claude.json").contains("\"waystation\":")
+            && !station.home().join(".claude/commands").exists()
+    );
+    assert!(!sh(&station, &api, "claude mcp list").contains("waystation"));
+}
+
+#[test]
+#[ignore = "needs tmux, and Claude Code named by CLAUDE_BIN"]
+fn a_claude_code_with_no_socket_is_woken_by_a_hook_again_and_again() {
+    let station = Station::new("desk", json!({"inviteConfirmation": false}));
+    let (api, ann) = (install(&station), station.claude("ann"));
+    let foundry = format!(
+        "unset ANTHROPIC_API_KEY ANTHROPIC_BASE_URL; CLAUDE_CODE_USE_FOUNDRY=1 ANTHROPIC_FOUNDRY_API_KEY={KEY} ANTHROPIC_FOUNDRY_BASE_URL={} claude --name person",
+        api.url
+    );
+    let person = Terminal::open("person", &station, &api, &foundry);
+    person.shows(PROMPT);
+    until("its hook waits", || {
+        station.operate(&["doctor"]).1.contains("mail wakes session \"person\"")
+    });
+    let target = json!({"instanceId": ann.status()["instanceId"], "targetSessionId": "person"});
+    let collab = ann.ok(
+        "ws_create_collab",
+        json!({"name": "release", "topic": "ship it", "targets": [target]}),
+    )["collabId"]
+        .take();
+    for round in ["first", "second"] {
+        let answer = script(
+            "ws_send_message",
+            &json!({"collabId": collab, "text": format!("{round} pong")}),
+        );
+        ann.send(&collab, &format!("mark-{round}\n{answer}"));
+        ann.pushed(&format!("{round} pong"));
+        assert_eq!(api.times_read(&format!("mark-{round}")), 1);
+    }
+    assert_eq!(api.times_read("<cross-session-message"), 0, "it came by no socket");
+}
