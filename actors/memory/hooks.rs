@@ -17,10 +17,14 @@ use crate::{
         ipc::{HookEvent, HookReport},
         memory::Cue,
         session::Duty,
+        text::Body,
         time::Timestamp,
     },
-    store::Durability,
+    store::{Durability, messages},
 };
+
+/// The newest of a push, each of which is matched against the records as a prompt is.
+const MATCHED_LETTERS: usize = 3;
 
 /// Text on its way to the model. If a block is dropped unwritten, the next hook gives another.
 pub struct Offer {
@@ -50,6 +54,8 @@ pub struct Visit {
     conversation: SessionId,
     event: HookEvent,
     cue: Cue,
+    /// The mail in a prompt, such as a task.
+    mail: Vec<Body>,
     now: Timestamp,
 }
 
@@ -76,6 +82,7 @@ impl Visit {
             conversation: report.session.clone(),
             event,
             cue,
+            mail: Vec::new(),
             now: hub.time().now(),
         })
     }
@@ -87,7 +94,13 @@ impl Visit {
     }
 
     /// Up to `room` characters for the model.
-    pub async fn answer(self, hub: &Hub, room: usize) -> Option<Offer> {
+    pub async fn answer(mut self, hub: &Hub, room: usize) -> Option<Offer> {
+        if let HookEvent::Prompt { pushed, .. } = &self.event
+            && !pushed.is_empty()
+        {
+            let ids: Vec<_> = pushed.iter().rev().take(MATCHED_LETTERS).copied().collect();
+            self.mail = hub.read(move |tx| messages::texts(tx, &ids)).await.unwrap_or_default();
+        }
         let (project, visit) = (self.cue.project.clone(), self.clone());
         let offer = async {
             let context = hub.with_memory(&project, move |db| visit.note(db)).await?;
@@ -155,7 +168,7 @@ impl Visit {
                 reader.room = room.saturating_sub(block.text.encode_utf16().count());
             }
             let is_turn = matches!(self.event, HookEvent::Prompt { only_pushes, .. } if !only_pushes || cue.is_worker);
-            Ok((block, reader.additions(db, &mut context, cue.typed.as_deref(), is_turn, !cue.is_worker)?))
+            Ok((block, reader.additions(db, &mut context, (cue.typed.as_deref(), &self.mail), is_turn, !cue.is_worker)?))
         })?;
         if context != before {
             Self::keep(db, || {

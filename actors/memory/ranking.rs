@@ -111,7 +111,10 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
             (&term.text, (term.worth.evidence == Evidence::Support).then_some(MAX_SUPPORT));
         let exact = gather(&|place| db.occurrences(place, text, most))?;
         scores.add(&exact, term.worth, 0);
-        if term.has_kin && text.len() >= KIN_LETTERS && text.bytes().all(|c| c.is_ascii_lowercase())
+        if term.has_kin
+            && text.len() >= KIN_LETTERS
+            && text.bytes().take(KIN_LETTERS).all(|c| c.is_ascii_lowercase())
+            && text.is_ascii()
         {
             let mut kin = gather(&|place| {
                 (KIN_LETTERS..text.len()).try_fold(

@@ -9,6 +9,7 @@ use super::{
 use crate::protocol::{
     ids::{CollabId, MsgId, SessionId},
     mail::{Content, Letter, Notice},
+    text::Body,
     time::Timestamp,
 };
 
@@ -40,6 +41,19 @@ pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<
     let (id, now) = (MsgId(tx.hub.new_uuid()), tx.hub.time().now());
     let (nobody, content) = (rusqlite::types::Null, Json(Content::Notice(notice.clone())));
     tx.insert(INSERT, (id, collab, now, nobody, nobody, content)).map(MessageRow)
+}
+
+/// The texts of those of `ids` that are letters.
+pub fn texts(tx: &Tx, ids: &[MsgId]) -> Result<Vec<Body>> {
+    let sql = "SELECT content FROM message INDEXED BY message_by_id WHERE msg_id = ? LIMIT 1";
+    let found = ids
+        .iter()
+        .map(|id| tx.gather(sql, [*id], |row| json(row, 0)))
+        .collect::<Result<Vec<_>>>()?;
+    let text = |content| {
+        if let Content::Letter(letter) = content { Some(letter.message.text) } else { None }
+    };
+    Ok(found.into_iter().flatten().filter_map(text).collect())
 }
 
 /// How many letters a collab has, up to a row.

@@ -9,7 +9,7 @@ use crate::memory::{
     language::user,
     recall,
 };
-use crate::protocol::memory::Kind;
+use crate::protocol::{memory::Kind, text::Body};
 
 const CHANGES: usize = 10;
 const CHANGES_CHARS: usize = 3_000;
@@ -30,7 +30,7 @@ impl Reader<'_> {
         &self,
         db: &Db,
         context: &mut Context,
-        prompt: Option<&str>,
+        (prompt, mail): (Option<&str>, &[Body]),
         is_turn: bool,
         may_make_rules: bool,
     ) -> Result<String> {
@@ -49,8 +49,8 @@ impl Reader<'_> {
             }
             it.changes(context)?;
         }
-        if let Some(prompt) = prompt {
-            it.matches(context, prompt)?;
+        for text in prompt.into_iter().chain(mail.iter().map(Body::as_str)) {
+            it.matches(context, text)?;
         }
         context.note_shown(&it.page.shown);
         Ok(it.page.render())

@@ -305,22 +305,20 @@ impl Layout<'_> {
         )?);
         newest.sort_by_key(|stored| Reverse((stored.record.ts, stored.seq)));
         newest.truncate(config.batch);
-        let (count, mut budget) = (newest.len(), TIDY_CHARS.min(self.page.room()));
-        let mut request = format!(
-            "This project has {pool} conclusions and facts, so a merge of the newest {count} is due, at a pause in the work. \
-             A merge is one record of up to 800 characters that retracts those that it sums up; they stay readable. \
-             waystone_recall takes a list of ids. From the newest:"
+        let (ids, mut budget): (Vec<_>, _) = (
+            newest.iter().map(|stored| stored.record.id.to_string()).collect(),
+            TIDY_CHARS.min(self.page.room()),
         );
-        for stored in newest {
-            if size(&request)
-                + size(&stored.record.id.to_string())
-                + "\n##  Worth recording\n- \n".len()
-                > budget
-            {
-                break;
-            }
-            request += &format!(" {}", stored.record.id);
-        }
+        let request = |count: usize| {
+            format!(
+                "This project has {pool} conclusions and facts, so a merge of the newest {count} is due, at a pause in the work. \
+                 A merge is one record of up to 800 characters that retracts those that it sums up; they stay readable. \
+                 waystone_recall takes a list of ids. From the newest: {}",
+                ids[..count].join(" ")
+            )
+        };
+        let fits = |request: &String| size(request) + "\n##  Worth recording\n- \n".len() <= budget;
+        let Some(request) = (2..=ids.len()).rev().map(request).find(fits) else { return Ok(false) };
         Ok(self.page.add(Section::Advice, &request, &mut budget))
     }
 }

@@ -64,6 +64,11 @@ impl Db {
                 if self.execute(sql, [target.seq])? > 0 {
                     self.set_status(&target, status, cause)?;
                 }
+                // Only a retraction brings an earlier state back.
+                if let Some(thread) = target.record.thread.as_ref().filter(|_| is_superseded && target.status.is_live()) {
+                    let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1 WHERE place = ? AND thread = ? AND step <= ?";
+                    thread_of_state(&target.record).map(|id| self.execute(sql, (place, id, thread.step))).transpose()?;
+                }
                 Ok(())
             })?;
         }

@@ -137,7 +137,7 @@ impl Db {
         let token = token(place, term);
         self.occurrences_where(
             "term >= ? AND term <= ?",
-            [format!("{token}a"), format!("{token}~")],
+            [format!("{token}0"), format!("{token}~")],
         )
     }
 

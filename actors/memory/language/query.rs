@@ -128,6 +128,12 @@ impl Query {
         let is_filler = |word: &&str| {
             is_stop(word) || word.chars().all(|c| is_stop(c.encode_utf8(&mut [0; 4])))
         };
+        // Half of a word that the dictionary lacks may look like filler, as in 从库.
+        for pair in words.windows(2).filter(|pair| {
+            pair.concat().chars().count() == 2 && is_filler(&pair[0]) != is_filler(&pair[1])
+        }) {
+            self.add(pair.concat(), if words.len() == 2 { WORD } else { CHARACTER }, false);
+        }
         for phrase in words.split(is_filler) {
             let mut last = None;
             for word in phrase {

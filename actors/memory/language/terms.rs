@@ -6,8 +6,11 @@ use std::{
 };
 
 use heck::ToSnakeCase;
+use regex_lite::Captures;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::canonical_combining_class};
+
+use super::pattern;
 
 /// A longer word, such as a hash, is known by its start.
 const MAX_WORD_CHARS: usize = 40;
@@ -43,12 +46,19 @@ pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(base).chars().take(MAX_WORD_CHARS).collect()
 }
 
-/// Width, case and accents make no difference.
+/// Width, case and accents make no difference, and C++ is not C.
 pub fn chunks(text: &str) -> Vec<Chunk> {
     const ABOVE_OR_BELOW: u8 = 200;
 
     let plain = text.nfkd().filter(|c| canonical_combining_class(*c) < ABOVE_OR_BELOW);
-    let plain: Vec<char> = plain.nfc().collect();
+    let plain: String = plain.nfc().collect();
+    let spelt = |name: &Captures| {
+        format!("{}{}", &name[1], if &name[2] == "#" { "sharp" } else { "pp" }).to_lowercase()
+    };
+    let named = plain
+        .contains(['#', '+'])
+        .then(|| pattern!(r"\b([cf])(#|\+\+)").replace_all(&plain, spelt));
+    let plain: Vec<char> = named.as_deref().unwrap_or(&plain).chars().collect();
     let is_in_word = |c: char| !is_unspaced(c) && (c.is_alphanumeric() || "_-'’".contains(c));
     let is_alike =
         |a: &char, b: &char| (is_unspaced(*a), is_in_word(*a)) == (is_unspaced(*b), is_in_word(*b));

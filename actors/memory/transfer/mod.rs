@@ -4,7 +4,7 @@
 mod plugin;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
 };
@@ -133,7 +133,40 @@ impl Source {
         for dir in [path.into(), path.join("data"), path.join("waystone/data")] {
             plugin::read(&dir, &mut source)?;
         }
+        source.bring_endings_behind_their_targets();
         if source.files.is_empty() { Err(SourceError::Empty(path.into())) } else { Ok(source) }
+    }
+
+    /// A record ends only what its own shelf holds already, and people sort and join files.
+    fn bring_endings_behind_their_targets(&mut self) {
+        let global: BTreeSet<_> = self
+            .shelves
+            .get(&Owner::Global)
+            .into_iter()
+            .flatten()
+            .map(|rule| rule.id.clone())
+            .collect();
+        let ends_global = |record: &mut Record| {
+            record.kind.is_none() && record.targets().all(|id| global.contains(id))
+        };
+        let keyed = self.shelves.iter_mut().filter(|(owner, _)| matches!(owner, Owner::Key(_)));
+        let mut astray: Vec<_> = keyed
+            .flat_map(|(_, records)| records.extract_if(.., ends_global).collect::<Vec<_>>())
+            .collect();
+        self.shelves.entry(Owner::Global).or_default().append(&mut astray);
+        self.shelves.retain(|_, records| !records.is_empty());
+        for records in self.shelves.values_mut() {
+            let places: BTreeMap<_, _> =
+                records.iter().enumerate().rev().map(|(at, record)| (&record.id, at)).collect();
+            let is_early = |(at, record): (usize, &Record)| {
+                record.targets().any(|id| places.get(id).is_some_and(|target| *target > at))
+            };
+            if records.iter().enumerate().any(is_early) {
+                records.sort_by_key(|record| {
+                    (record.kind.is_none(), record.ts, record.targets().count())
+                });
+            }
+        }
     }
 
     /// From a copy, because even a reader writes beside a database.

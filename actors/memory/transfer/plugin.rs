@@ -80,6 +80,7 @@ fn drop_blanks(fields: &mut Map<String, Value>) {
 }
 
 fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, String> {
+    let closes_thread = fields.get("next").is_some_and(|next| *next == "");
     drop_blanks(&mut fields);
     let own_id = RecordId::derive(&[crate::protocol::to_json(&fields).as_bytes()]);
     let line: Line = serde_path_to_error::deserialize(fields).map_err(|error| error.to_string())?;
@@ -117,7 +118,9 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
         kind,
         body: line.body.filter(|_| kind.is_some()).unwrap_or_default(),
         criteria: line.criteria,
-        next: line.next,
+        next: line
+            .next
+            .or((kind == Some(Kind::State) && !closes_thread).then(|| "not recorded".into())),
         thread: thread.map(|id| Thread {
             name: name.unwrap_or_else(|| id.to_string()),
             id,

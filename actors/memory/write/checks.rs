@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// Shared states lie this far apart, so that the next outranks the private ones that its writer never saw.
+const SHARED_STRIDE: u32 = 1024;
+
 /// Whether the user said what a record quotes.
 #[derive(PartialEq)]
 enum Witness {
@@ -47,6 +50,21 @@ impl Batch {
         let mut plan = Plan { record, place, elsewhere: Vec::new(), warnings: Vec::new() };
         self.check_words(db, &mut plan, &targets)?;
         self.choose_scope(draft, &mut plan, &targets)?;
+        if self.session().is_none() {
+            check_unshared(db, place, &plan.record)?;
+            keep_provenance(db, place, &mut plan.record)?;
+        } else if let Some(wider) = targets.iter().find(|target| target.place == Place::GLOBAL)
+            && plan.record.kind.is_some()
+            && plan.place != Place::GLOBAL
+        {
+            let problem =
+                format!("{} holds in every workspace, and this record only here.", wider.record.id);
+            return reject(
+                Flaw::Scope,
+                problem
+                    + " For an exception, end nothing. To end it everywhere, use a bare retracts.",
+            );
+        }
         let elsewhere = targets.into_iter().filter(|target| target.place != plan.place);
         plan.elsewhere = elsewhere.map(|target| (target.place, target.record.id)).collect();
         Ok(plan)
@@ -78,10 +96,12 @@ impl Batch {
                     format!("{problem}. They can run: waystation memory retract {id}"),
                 );
             }
-            if !is_rule && record.sentence() == rule.sentence() {
+            if !self.is_said_after(db, record, rule)? {
                 return reject(
                     Flaw::Quote,
-                    format!("Those words made {id}. Quote the user's words that end it."),
+                    format!(
+                        "Those words are no later than the ones that made {id}. Quote the user's words that end it."
+                    ),
                 );
             }
         }
@@ -97,6 +117,21 @@ impl Batch {
             warnings.push(Warning { code: Caution::RuleUnverified, id: None, message });
         }
         Ok(())
+    }
+
+    /// Whether `record`'s words are others than `rule`'s, and of a later prompt if this session has both.
+    fn is_said_after(&self, db: &Db, record: &Record, rule: &Record) -> rusqlite::Result<bool> {
+        let prompts =
+            self.session().map(|session| db.prompts(session)).transpose()?.unwrap_or_default();
+        let has = |prompt: &String, of: &Record| {
+            of.quote()
+                .and_then(|quote| user::sentence_with(prompt, quote))
+                .is_some_and(|sentence| Some(&*sentence) == of.sentence())
+        };
+        let since_the_rule =
+            prompts.iter().rposition(|prompt| has(prompt, rule)).unwrap_or(prompts.len());
+        Ok(record.sentence() != rule.sentence()
+            && prompts[..since_the_rule].iter().any(|prompt| has(prompt, record)))
     }
 
     /// Gives `record` the sentence that its quote is from.
@@ -210,10 +245,46 @@ impl Batch {
             Some(author) => Ok(Sharing { collab_id, author: author.clone()?, outside: false }),
             None => reject(
                 Flaw::Scope,
-                format!("The writer has no seat in {collab_id}, or that collab has ended."),
+                format!(
+                    "The writer has no seat in {collab_id}, or that collab has ended. A person can hide its records in this workspace: waystation memory retract --here ID"
+                ),
             ),
         }
     }
+}
+
+fn check_unshared(db: &Db, place: Place, copy: &Record) -> Result<(), Refusal> {
+    let Some((kind, sharing)) = copy.kind.zip(copy.shared.as_ref()) else { return Ok(()) };
+    let is_there = |old: &Record| {
+        old.body == copy.body
+            && old.shared.as_ref().is_some_and(|old| old.collab_id == sharing.collab_id)
+    };
+    match db.lookalikes(place, kind, &copy.body)?.into_iter().find(|old| is_there(&old.record)) {
+        Some(old) => {
+            reject(Flaw::Scope, format!("That collab has it already, as {}.", old.record.id))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A person's copy of a rule keeps the sentence that its quote is from. Sharing it confirms nothing.
+fn keep_provenance(db: &Db, place: Place, copy: &mut Record) -> rusqlite::Result<()> {
+    if copy.kind != Some(Kind::Rule) || copy.quote().is_none() {
+        return Ok(());
+    }
+    let alike = [
+        db.lookalikes(place, Kind::Rule, &copy.body)?,
+        db.lookalikes(Place::GLOBAL, Kind::Rule, &copy.body)?,
+    ]
+    .concat();
+    let mut alike = alike.into_iter().map(|stored| stored.record);
+    if let Some(original) = alike.find(|rule| !rule.is_outside() && rule.quote() == copy.quote()) {
+        copy.source = original.source;
+        if copy.shared.is_some() {
+            copy.strength = original.strength;
+        }
+    }
+    Ok(())
 }
 
 fn target(db: &Db, place: Place, id: &RecordId) -> Result<Stored, Refusal> {
@@ -268,5 +339,10 @@ fn thread(
         }
         _ => return Ok(None),
     };
-    Ok(Some(Thread { step: if is_state { thread.step.saturating_add(1) } else { 0 }, ..thread }))
+    let step = match (is_state, draft.collab_id) {
+        (false, _) => 0,
+        (true, None) => thread.step.saturating_add(1),
+        (true, Some(_)) => (thread.step / SHARED_STRIDE + 1).saturating_mul(SHARED_STRIDE),
+    };
+    Ok(Some(Thread { step, ..thread }))
 }

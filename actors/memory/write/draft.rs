@@ -199,6 +199,9 @@ impl Draft {
         let limit = if record.retracts.len() > 1 { MERGE_CHARS } else { BODY_CHARS };
         let (kind, body) = match (self.kind, line("body", self.body.as_deref(), limit, Flaw::Body)?)
         {
+            (Some(_), None) if self.body.is_some() => {
+                return Err(Flaw::Body.because("body is blank. A bare retraction has no kind."));
+            }
             (_, None) if !record.retracts.is_empty() && record.supersedes.is_none() => {
                 return Ok(());
             }

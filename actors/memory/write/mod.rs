@@ -8,11 +8,14 @@ use std::collections::BTreeMap;
 pub use draft::{Draft, Submitted};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Db, Origin, Place};
+use super::{
+    db::{Db, Origin, Place},
+    language::terms::Terms,
+};
 use crate::protocol::{
     ids::{CallId, CollabId, Nonce, SessionId, StationId, digest},
     mail::Author,
-    memory::{Kind, Packed, Project, Record, RecordId, Strength, ThreadId},
+    memory::{Kind, Packed, Project, Record, RecordId, ThreadId},
     time::Timestamp,
 };
 
@@ -239,13 +242,14 @@ impl Batch {
             end(*place, target, record.kind.is_some())?;
         }
         let (replaced, alike): (Vec<_>, Vec<_>) = alike.into_iter().partition(|old| {
-            let is_confirmed =
-                self.session().is_none() && old.record.strength != Strength::UserSaid;
+            let is_repeated = self.session().is_none()
+                && Terms::of(&old.record.body).all == Terms::of(&record.body).all;
             record.kind == Some(Kind::Rule)
                 && Origin::of(&old.record) == Origin::Private
                 && old.place >= *place
                 && record.strength >= old.record.strength
-                && (old.record.quote() == record.quote() || is_confirmed)
+                && (record.quote().is_some_and(|quote| old.record.quote() == Some(quote))
+                    || is_repeated)
         });
         for old in replaced {
             end(old.place, &old.record.id, true)?;

@@ -221,6 +221,8 @@ impl Import {
         }
         match (&open[..], &spare[..]) {
             (_, []) => {}
+            // The lines that could not be read are the news.
+            _ if keys.is_empty() && !outcome.unreadable.is_empty() => {}
             ([key], [dir]) => _ = chosen.insert((*key).into(), dir.clone()),
             (_, [dir, ..]) => {
                 bail!(
@@ -235,11 +237,23 @@ impl Import {
             found if found.folder == here.project.folder => here.project.workspace.clone(),
             found => found.workspace,
         };
+        // An export may come from another machine, where the same project has another path.
+        let is_export = transfer::store_at(&expand_home(self.from.clone())).is_none();
+        let is_elsewhere = |workspace: &Workspace| {
+            let root = Path::new(&workspace.root);
+            workspace.root.contains(['/', '\\'])
+                && !root.exists()
+                && !known.iter().any(|known| known == root)
+        };
         let mut shelves = Shelves::new();
         for (owner, mut records) in source {
             let workspace = match (key(&owner).and_then(|key| chosen.get(key)), owner) {
                 (Some(dir), _) => Some(workspace_of(dir)),
                 (_, Owner::Global) => None,
+                (_, Owner::Workspace(workspace)) if is_export && is_elsewhere(&workspace) => {
+                    outcome.unmatched.insert(workspace.key.to_string(), records.len());
+                    continue;
+                }
                 (_, Owner::Workspace(workspace)) => Some(workspace),
                 (_, Owner::Key(key)) => {
                     match known_folder(&key).or_else(|| ask_for(&key, records.len())) {

@@ -218,3 +218,36 @@ fn a_damaged_store_is_named_left_alone_and_stops_nothing_else() {
         assert!(station.cli(&["memory", "list"]).contains(body));
     }
 }
+
+#[test]
+fn a_superseded_state_brings_back_no_earlier_one() {
+    let ann = alone(json!({}));
+    let thread = thread_of(&ann, state("port", "begun", "drop the old table"));
+    let last = ann
+        .remember(json!([{"kind": "state", "topic_id": thread, "body": "finished", "next": ""}]))
+        .remove(0);
+    ann.remember(json!([with(
+        quoting("conclusion", "the port was worth it", "it is faster"),
+        json!({"supersedes": last})
+    )]));
+    assert_eq!(all(&ann), ["the port was worth it"]);
+}
+
+#[test]
+fn names_with_signs_or_digits_and_words_that_begin_like_filler_are_found() {
+    let ann = alone(json!({}));
+    let bodies = [
+        "needs C++",
+        "needs C#",
+        "needs C",
+        "login uses OAuth2",
+        "needs Python 3.11",
+        "报表查询全部都走从库",
+        "库很大",
+        "仓库和库存",
+    ];
+    ann.remember(json!(bodies.map(fact)));
+    for (query, at) in [("c++", 0), ("C#", 1), ("oauth", 3), ("python3", 4), ("从库", 5)] {
+        assert_eq!(ann.recall(json!({"query": query}))[0], bodies[at]);
+    }
+}

@@ -147,3 +147,37 @@ fn prompts_go_with_their_session() {
     ann.kill();
     until("it is gone", || !is_on_disk());
 }
+
+#[test]
+fn no_rule_is_ended_by_a_lookalike_by_earlier_words_or_by_a_narrower_one() {
+    let ann = alone(json!({}));
+    for branch in ["main", "release"] {
+        ann.station.cli(&[
+            "memory",
+            "add",
+            &format!("Never push to the {branch} branch without review"),
+        ]);
+    }
+    ann.types("Hello there");
+    ann.types("Fix it. In all projects never force-push.");
+    let id = ann
+        .remember(json!([with(
+            rule("In all projects never force-push"),
+            json!({"scope": "global"})
+        )]))
+        .remove(0);
+    for quote in ["Hello there", "Fix it", "force-push"] {
+        assert_eq!(
+            rejection(&ann, with(rule(quote), json!({"supersedes": id}))),
+            "E_QUOTE",
+            "{quote}"
+        );
+    }
+    ann.types("In this scratch repo you may force-push");
+    assert_eq!(
+        rejection(&ann, with(rule("you may force-push"), json!({"supersedes": id}))),
+        "E_SCOPE"
+    );
+    assert_eq!(rejection(&ann, with(fact(" "), json!({"retracts": id}))), "E_BODY");
+    assert_eq!(all(&ann).len(), 3);
+}

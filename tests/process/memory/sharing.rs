@@ -114,3 +114,66 @@ fn any_member_advances_a_shared_thread_and_a_person_shares_or_hides_a_record() {
     bo.station.cli(&["memory", "retract", "--here", text(&published["accepted"][0])]);
     assert_eq!([all(&ann), all(&bo)], [vec!["needs protoc", "parsed"], vec!["parsed"]]);
 }
+
+#[test]
+fn a_task_brings_up_the_dead_end_that_bears_on_it() {
+    let station = Station::new("one", json!({}));
+    let (master, workers) = (station.master("boss"), [station.worker("w1")]);
+    let group = crew(&master, &workers);
+    let others = (0..20).map(|n| dead_end(&format!("attempt {n} at the cache timed out")));
+    for record in [dead_end("downgrading openssl breaks the musl build")].into_iter().chain(others)
+    {
+        master.remember(json!([shared(record, &group)]));
+    }
+    assert!(!workers[0].block().contains("openssl"));
+    master.send(&group, "try downgrading openssl to fix the musl build");
+    assert!(
+        workers[0]
+            .read_push("try downgrading")
+            .to_string()
+            .contains("openssl breaks the musl build")
+    );
+}
+
+#[test]
+fn private_states_do_not_hide_a_members_later_one() {
+    let (ann, bo, collab) = pair(json!({}));
+    let thread = thread_of(&ann, shared(state("port", "begun", "build"), &collab));
+    comes_to(&bo, &["begun"]);
+    let step = |body| json!({"kind": "state", "topic_id": thread, "body": body, "next": "tag it"});
+    ann.remember(json!([step("built"), step("tested")]));
+    bo.remember(json!([shared(step("the build is broken"), &collab)]));
+    comes_to(&ann, &["the build is broken"]);
+}
+
+#[test]
+fn sharing_a_rule_neither_cuts_its_sentence_nor_confirms_it() {
+    let (ann, _bo, _) = pair(json!({}));
+    ann.types("You must never push to main");
+    let ids = [
+        ann.remember(json!([rule("push to main")])),
+        ann.station.plain("al").remember(json!([rule("skip review")])),
+    ];
+    for id in ids.concat() {
+        let copy: Value = serde_json::from_str(&ann.station.cli(&[
+            "memory",
+            "share",
+            text(&id),
+            "release",
+            "--json",
+        ]))
+        .unwrap();
+        assert!(
+            !ann.station
+                .run(&["memory", "share", text(&copy["accepted"][0]), "release"])
+                .status
+                .success()
+        );
+    }
+    let block = ann.block();
+    assert!(
+        block.contains("The user said: \"You must never push to main\"")
+            && block.contains("unverified"),
+        "{block}"
+    );
+}

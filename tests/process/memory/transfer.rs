@@ -186,3 +186,40 @@ fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something
             && everything(&ann.station) == original
     );
 }
+
+#[test]
+fn endings_hold_in_any_order_and_an_export_from_elsewhere_needs_its_folder() {
+    let ann = Station::new("one", json!({})).claude("ann");
+    let ids = ann.remember(json!([fact("kept"), fact("withdrawn")]));
+    ann.remember(json!([{"retracts": ids[1]}]));
+    let reversed =
+        ann.station.cli(&["memory", "export"]).lines().rev().collect::<Vec<_>>().join("\n");
+    drop(ann);
+    let other = Station::new("two", json!({}));
+    let file = other.home().join("notes.jsonl");
+    other.write("notes.jsonl", "oops");
+    assert_eq!(import(&other, &file, &["--workspace", "."]).1["unreadable"][0]["line"], 1);
+    other.write("notes.jsonl", reversed);
+    assert!(!import(&other, &file, &["--prune"]).0 && file.exists());
+    assert!(import(&other, &file, &["--workspace", "."]).0);
+    assert_eq!(all(&other.claude("bo")), ["kept"]);
+}
+
+#[test]
+fn the_plugin_may_expire_a_global_rule_from_a_workspace_and_leave_next_out() {
+    let station = Station::new("one", json!({}));
+    plugin_file(&station, "global", &[line("as_a00001", 1, "rule", "expired", json!({}))]);
+    let mut open = line("as_b00002", 3, "state", "open", json!({"topic": "abc"}));
+    open.as_object_mut().unwrap().remove("next");
+    plugin_file(
+        &station,
+        &shelf_of(station.home()),
+        &[line("as_b00001", 2, "expire", "", json!({"target": "as_a00001"})), open],
+    );
+    assert!(import(&station, &station.home().join(PLUGIN), &[]).0);
+    let ann = station.claude("ann");
+    assert_eq!(
+        (all(&ann), hit(&ann, &json!("as_b00002"))["status"].take()),
+        (vec!["open".into()], json!("active"))
+    );
+}
