@@ -25,12 +25,14 @@ if ($present -and $offered -and $present -ge $offered) {
     $isWanted = (Read-Host "Update waystation $present to ${offered}? [y/N]") -match '^\s*y'
 }
 
-$outcome = 0
 if ($isWanted) {
     & ([IO.Path]::Combine($PSScriptRoot, 'install.ps1')) -DryRun:$DryRun
     $outcome = $LASTEXITCODE
-    if ($outcome -eq 1) { exit 1 }
+} else {
+    & $Installed setup --yes @(if ($DryRun) { '--dry-run' })
+    $outcome = $LASTEXITCODE
 }
+if ($outcome -eq 1) { exit 1 }
 
 if (Test-File ([IO.Path]::Combine($HOME, '.cc-connect', 'config.toml'))) {
     $program = @($Installed, $Shipped | Where-Object { Test-File $_ })[0]

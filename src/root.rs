@@ -47,18 +47,38 @@ impl DataRoot {
         Config::parse(&read_if_there(&self.config_file())?, &host_name)
     }
 
-    /// The user's own outranks the built-in one.
-    pub fn master_prompt(&self) -> anyhow::Result<String> {
-        let path = self.dir.join("master-prompt.md");
-        let own = match read_limited(&path) {
+    /// With an error that says where the file is.
+    pub fn usable_config(&self) -> anyhow::Result<Config> {
+        self.read_config().map_err(|error| anyhow::anyhow!("in {}, {error}", self.dir.display()))
+    }
+
+    pub fn check_port(&self, config: &Config) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.is_default || config.startup.port.is_some(),
+            "{} must give a port, such as {{\"port\": 7322}}, because it is in a second data root{}",
+            self.config_file().display(),
+            config.problems.iter().map(|problem| format!("; {problem}")).collect::<String>(),
+        );
+        Ok(())
+    }
+
+    /// A text that the user may have put in the root. None if it is missing or blank.
+    pub fn own_text(&self, name: &str) -> anyhow::Result<Option<String>> {
+        let path = self.dir.join(name);
+        match read_limited(&path) {
             Ok(bytes) => match encoding_rs::UTF_8.decode(&bytes) {
-                (text, _, false) => text.replace("\r\n", "\n"),
+                (text, _, false) => Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n"))
+                    .filter(|text| !text.trim().is_empty())),
                 _ => anyhow::bail!("{} is not UTF-8 text; save it as UTF-8", path.display()),
             },
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
-        };
-        Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
+        }
+    }
+
+    /// The user's own outranks the built-in one.
+    pub fn master_prompt(&self) -> anyhow::Result<String> {
+        Ok(self.own_text("master-prompt.md")?.unwrap_or_else(|| actors::MASTER_PROMPT.into()))
     }
 
     pub fn run_dir(&self) -> PathBuf {

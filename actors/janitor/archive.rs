@@ -9,14 +9,12 @@ use crate::{
     protocol::{
         ids::CollabId,
         ledger::{BoardEntry, CollabState},
-        log::Entry,
-        signed::Signed,
         text::Name,
         time::Timestamp,
     },
     store::{
         StoreError, collabs,
-        retention::{self, Extent, Filed},
+        retention::{self, Extent, Filed, Logged},
     },
 };
 
@@ -34,7 +32,7 @@ pub struct Archive {
     tasks: Vec<Task>,
     messages: Vec<Filed>,
     /// A forum's posts and members, and shared memory, as they were signed.
-    log: Vec<Signed<Entry>>,
+    log: Vec<Logged>,
 }
 
 impl Archive {
@@ -73,9 +71,9 @@ impl Archive {
                 return Ok((archive, extent));
             }
             read.message = messages.last().map_or(read.message, |message| message.seq);
-            read.entry = entries.last().map_or(read.entry, |(arrival, _)| *arrival);
+            read.entry = entries.last().map_or(read.entry, |entry| entry.arrival);
             archive.messages.extend(messages);
-            archive.log.extend(entries.into_iter().map(|(_, entry)| entry));
+            archive.log.extend(entries);
         }
     }
 }

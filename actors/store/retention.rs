@@ -3,9 +3,12 @@
 use rusqlite::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Tx, collabs, columns::json};
+use super::{
+    Tx, collabs,
+    columns::{Json, json},
+};
 use crate::protocol::{
-    ids::{CollabId, MsgId, SeatId},
+    ids::{CollabId, EntryId, MsgId, SeatId},
     log::{Arrival, Entry},
     mail::{Content, Stage, Why},
     signed::Signed,
@@ -42,6 +45,19 @@ pub struct Delivery {
     pub to: SeatId,
     pub stage: Stage,
     pub why: Option<Why>,
+}
+
+/// An entry of the shared log.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Logged {
+    pub arrival: Arrival,
+    pub entry_id: EntryId,
+    pub depth: u32,
+    pub written: Timestamp,
+    /// Set for a post.
+    pub msg_id: Option<MsgId>,
+    pub signed: Signed<Entry>,
 }
 
 /// Notes whether the collab has ended. Says since when nothing has happened in it, if it has.
@@ -92,13 +108,13 @@ pub fn messages_after(tx: &Tx, id: CollabId, after: i64) -> Result<Vec<Filed>> {
     })
 }
 
-pub fn entries_after(
-    tx: &Tx,
-    id: CollabId,
-    after: Arrival,
-) -> Result<Vec<(Arrival, Signed<Entry>)>> {
-    let sql = "SELECT arrival, signed FROM log_entry WHERE collab = ? AND arrival > ? ORDER BY arrival LIMIT ?";
-    tx.all(sql, (id, after, PAGE), |row| Ok((row.get(0)?, json(row, 1)?)))
+pub fn entries_after(tx: &Tx, id: CollabId, after: Arrival) -> Result<Vec<Logged>> {
+    let sql = "SELECT arrival, id, depth, written, msg_id, signed FROM log_entry
+               WHERE collab = ? AND arrival > ? ORDER BY arrival LIMIT ?";
+    tx.all(sql, (id, after, PAGE), |row| {
+        let (arrival, entry_id, depth, written, msg_id, Json(signed)) = row.try_into()?;
+        Ok(Logged { arrival, entry_id, depth, written, msg_id, signed })
+    })
 }
 
 /// Removes all of a collab, unless it has grown beyond `archived`.

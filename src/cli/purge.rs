@@ -47,8 +47,8 @@ pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<(
         };
         report.holdings = holdings;
     }
-    if yes && root.dir.exists() {
-        let (_turn, config) = (root.take_turn()?, root.read_config()?);
+    if yes && root.run_dir().exists() {
+        let (_turn, config) = (root.take_turn()?, root.usable_config()?);
         stop(root, false).await.context("the core does not stop, so nothing was deleted")?;
         let _no_core =
             root.try_core_lock()?.context("another core has started, so nothing was deleted")?;

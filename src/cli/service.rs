@@ -2,7 +2,6 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::{
@@ -10,7 +9,7 @@ use super::{
     output::{Output, table},
 };
 use crate::{
-    core::stopping::stop,
+    core::{predecessor, stopping::stop},
     root::{CoreStatus, DataRoot},
     setup::{
         Site,
@@ -53,15 +52,16 @@ struct Status {
 
 impl Status {
     fn of(root: &DataRoot, service: &Service) -> Self {
-        let core =
-            root.live_core().filter(|core| core.service && core.status != CoreStatus::Starting);
+        let core = root.live_core().filter(|core| core.service && core.status == CoreStatus::Ready);
         Self {
             name: service.name.clone(),
             installed: service.is_installed(),
             running: core.is_some(),
             file: service.file.clone(),
             pid: core.map(|core| core.pid),
-            startup_error: root.read_core_file().ok().and_then(|core| core.startup_error),
+            startup_error: root.read_core_file().ok().and_then(|core| {
+                core.is_waiting().then(|| predecessor::WAITING.into()).or(core.startup_error)
+            }),
         }
     }
 
@@ -112,12 +112,7 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
 
 async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Result<Journal> {
     let (root, steps, mut journal) = (&site.root, service.starting_steps()?, Journal::new(dry_run));
-    let config = root.read_config().with_context(|| format!("in {}", root.dir.display()))?;
-    ensure!(
-        root.is_default || config.startup.port.is_some(),
-        "{} must give a port",
-        root.config_file().display()
-    );
+    root.check_port(&root.usable_config()?)?;
     let lines = |from: usize| {
         steps[from..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()
     };

@@ -137,6 +137,11 @@ fn clients(
         ));
     }
     match site.root.read_config() {
+        Ok(config) if site.root.check_port(&config).is_err() => {
+            journal
+                .manual
+                .extend(site.root.check_port(&config).err().map(|error| error.to_string()));
+        }
         Ok(config) => journal.notes.push(format!(
             "If this machine has a firewall, let other stations in with{}:\n    {}",
             if cfg!(target_os = "linux") { " one of" } else { "" },
@@ -206,6 +211,9 @@ fn master(
         "no Claude Code project is called {name:?}; use one of {names}"
     );
     let plan = Plan::adding(site, vec![(path, Part::CcConnectMaster(name.clone()))])?;
+    for other in masters.iter().filter(|other| other.name != name) {
+        journal.notes.push(format!("Project {:?} is a master too. A station has one dispatch group, which only one can lead.", other.name));
+    }
     let server =
         Client::Claude.parts(site).into_iter().filter(|(_, part)| *part == Part::ClaudeServer);
     if !crate::setup::plan::is_begun(site, server.collect()) {

@@ -11,7 +11,10 @@ use super::{
     purge::ask_core,
 };
 use crate::{
-    core::stopping::{Ending, stop},
+    core::{
+        predecessor,
+        stopping::{Ending, stop},
+    },
     root::DataRoot,
     setup::{
         Part, Site, data,
@@ -38,12 +41,8 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
     let (site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
     let (root, is_real) = (&site.root, !command.dry_run);
     let plan = Plan::removing(&site).context("nothing was changed")?;
-    // It says where the logs and the memory are.
-    let config = command
-        .purge_data
-        .then(|| root.read_config())
-        .transpose()
-        .context("nothing was changed")?;
+    let config =
+        command.purge_data.then(|| purgeable(root)).transpose().context("nothing was changed")?;
     if command.purge_data && is_real {
         let question = format!(
             "Delete the identity, collabs, mail and memory in {} for good?",
@@ -57,7 +56,7 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
             );
         }
     }
-    let turn = (is_real && root.dir.exists()).then(|| root.take_turn()).transpose()?;
+    let turn = (is_real && root.run_dir().exists()).then(|| root.take_turn()).transpose()?;
     if is_real
         && stop(root, false).await.context("the core does not stop, so nothing was changed")?
             != Ending::NotRunning
@@ -71,6 +70,16 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
         remove_data(root, config, &mut journal)?;
     }
     journal.finish(output)
+}
+
+/// The config, which says where the logs and the memory are, unless the files may be another's.
+fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
+    ensure!(!predecessor::is_alive(root), "{}", predecessor::WAITING);
+    let is_ours = root.is_default
+        || !root.dir.exists()
+        || ["station.key", "setup/backups"].iter().any(|name| root.dir.join(name).exists());
+    ensure!(is_ours, "{} is no data root of waystation", root.dir.display());
+    root.usable_config()
 }
 
 fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Result<()> {

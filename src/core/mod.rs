@@ -112,15 +112,8 @@ async fn start(
     file: &mut CoreFile,
 ) -> anyhow::Result<(Core, Listeners)> {
     let (config_file, data_dir) = (root.config_file(), root.dir.clone());
-    let config =
-        root.read_config().map_err(|error| anyhow!("in {}, {error}", data_dir.display()))?;
-    if config.startup.port.is_none() && !root.is_default {
-        bail!(
-            "{} must give a port, such as {{\"port\": 7322}}, because WAYSTATION_HOME names a second data root{}",
-            config_file.display(),
-            config.problems.iter().map(|problem| format!("; {problem}")).collect::<String>(),
-        );
-    }
+    let config = root.usable_config()?;
+    root.check_port(&config)?;
     let logs = logs::start(root, &config.startup, lifetime)?;
     config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
     let store = root.store_file();

@@ -18,7 +18,7 @@ pub const WAITING: &str =
 pub const ADVICE: &str = "Close the sessions that use it. This core takes over once it has ended.";
 
 /// Whether the process that wrote `run/core.json` lives, and is no core of ours.
-fn is_alive(root: &DataRoot) -> bool {
+pub fn is_alive(root: &DataRoot) -> bool {
     #[derive(Deserialize)]
     struct Theirs {
         pid: u32,

@@ -64,11 +64,17 @@ pub fn projects(site: &Site) -> anyhow::Result<Vec<Project>> {
 pub struct Master<'a>(pub &'a str);
 
 impl Master<'_> {
+    /// One that has been renamed is known by its prompt.
     fn agent<'a>(&self, file: &'a mut DocumentMut) -> Option<&'a mut Item> {
-        let mut projects = file.get_mut("projects")?.as_array_of_tables_mut()?.iter_mut();
-        projects
-            .find(|project| project.get("name").and_then(Item::as_str) == Some(self.0))?
-            .get_mut("agent")
+        let projects = file.get_mut("projects")?.as_array_of_tables_mut()?;
+        let is_named = |project: &Table| project.get("name").and_then(Item::as_str) == Some(self.0);
+        let has_prompt = |project: &Table| {
+            let prompt = || project.get("agent")?.get("options")?.get(PROMPT)?.as_str();
+            prompt().is_some_and(|prompt| prompt.contains(BEGIN))
+        };
+        let at =
+            projects.iter().position(is_named).or_else(|| projects.iter().position(has_prompt))?;
+        projects.get_mut(at)?.get_mut("agent")
     }
 }
 
@@ -110,7 +116,7 @@ impl Edit for Master<'_> {
         }
         toml::set(options, PROMPT, whole)?;
         toml::set(toml::table(options, "env")?, ROLE, "master")?;
-        Ok(Added::Text(file.to_string()))
+        Ok(Added::Text(toml::print(&file, text)))
     }
 
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
@@ -148,6 +154,6 @@ impl Edit for Master<'_> {
         }
         [TOOLS, "env"].into_iter().try_for_each(|key| toml::prune(options, key, before))?;
         toml::prune(agent, "options", original_agent)?;
-        Ok(file.to_string())
+        Ok(toml::print(&file, text))
     }
 }

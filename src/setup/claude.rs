@@ -29,6 +29,9 @@ const COMMANDS: [(&str, &str); 10] = commands![
 ];
 /// A command file without it is the user's.
 const COMMAND_MARK: &str = "<!-- waystation-managed-command -->";
+/// The Node product's commands have only the first mark. They are replaced, and given back.
+const OWN_MARK: &str =
+    "<!-- `waystation setup` rewrites this file until the line above is removed -->";
 /// Each event, and whether it leaves the session idle.
 const EVENTS: [(&str, bool); 4] =
     [("SessionStart", true), ("UserPromptSubmit", false), ("PostToolUse", false), ("Stop", true)];
@@ -39,7 +42,7 @@ pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = config_dir();
     let state = if variable("CLAUDE_CONFIG_DIR").is_some() { &dir } else { &site.home }
         .join(".claude.json");
-    let settings = [Part::ClaudeHooks, Part::ClaudePermissions, Part::ClaudeStatusLine];
+    let settings = [Part::ClaudePermissions, Part::ClaudeHooks, Part::ClaudeStatusLine];
     let command = |(name, _): (&str, _)| {
         (dir.join("commands").join(format!("{name}.md")), Part::ClaudeCommand(name.into()))
     };
@@ -61,6 +64,10 @@ impl Edit for Server {
         file.set(&["mcpServers", SERVER, "command"], &site.program)?;
         file.set(&["mcpServers", SERVER, "args"], &site.arguments(&[]))?;
         file.added()
+    }
+
+    fn server(&self, text: &str) -> Option<Vec<String>> {
+        parse(text).ok()?.server(&["mcpServers", SERVER])
     }
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
@@ -108,6 +115,11 @@ impl Call {
         } else {
             call
         }
+    }
+
+    /// Without what is the user's to tune.
+    fn essence(&self) -> (&str, Option<&[String]>, Option<bool>) {
+        (&self.command, self.args.as_deref(), self.async_rewake)
     }
 
     fn runs(&self, site: &Site, command: &str) -> bool {
@@ -165,7 +177,11 @@ impl Edit for Hooks {
                 .into_iter()
                 .chain(leaves_idle.then_some(vigil))
                 .collect();
-            if !Self::found(site, &file, event).iter().map(|(.., call)| call).eq(&hooks) {
+            if !Self::found(site, &file, event)
+                .iter()
+                .map(|(.., call)| call.essence())
+                .eq(hooks.iter().map(Call::essence))
+            {
                 Self::take_out(site, &file, event);
                 file.push(&["hooks", event], &Group { hooks })?;
             }
@@ -196,9 +212,15 @@ impl Permissions {
 }
 
 impl Edit for Permissions {
-    fn add(&self, _: &Site, text: &str) -> anyhow::Result<Added> {
+    /// Only with the first set-up, which is before its hooks: a rule that the user has removed stays away.
+    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let file = parse(text)?;
-        Self::missing_from(&file).iter().try_for_each(|rule| file.push(&Self::ALLOW, rule))?;
+        if Hooks::found(site, &file, "SessionStart")
+            .iter()
+            .all(|(.., call)| call.async_rewake.is_none())
+        {
+            Self::missing_from(&file).iter().try_for_each(|rule| file.push(&Self::ALLOW, rule))?;
+        }
         file.added()
     }
 
@@ -266,11 +288,16 @@ impl Edit for SlashCommand<'_> {
             .iter()
             .find(|(name, _)| *name == self.0)
             .context("there is no such command")?;
-        Ok(Added::Text(command.replace("{{waystation}}", &site.shell_line(&[]))))
+        Ok(Added::Text(
+            command
+                .replace(COMMAND_MARK, &format!("{COMMAND_MARK}\n{OWN_MARK}"))
+                .replace("{{waystation}}", &site.shell_line(&[])),
+        ))
     }
 
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        // The Node product marks its commands in the same way, and gets them back.
-        Ok(if text.contains(COMMAND_MARK) { original } else { text }.into())
+        let theirs = if original.contains(OWN_MARK) { "" } else { original };
+        Ok(if text.contains(OWN_MARK) && text.contains(COMMAND_MARK) { theirs } else { text }
+            .into())
     }
 }

@@ -35,7 +35,16 @@ impl Edit for Server {
             let tool = toml::table(toml::table(server, "tools")?, name)?;
             toml::keys(tool)?.entry("approval_mode").or_insert(toml_edit::value("approve"));
         }
-        Ok(Added::Text(file.to_string()))
+        Ok(Added::Text(toml::print(&file, text)))
+    }
+
+    fn server(&self, text: &str) -> Option<Vec<String>> {
+        let file = toml::parse(text).ok()?;
+        let server = file.get(SERVERS)?.get(SERVER)?;
+        let words = ["command", "args"]
+            .into_iter()
+            .filter_map(|key| toml::texts(server.get(key)?.as_value()?));
+        Some(words.flatten().map(Into::into).collect())
     }
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {

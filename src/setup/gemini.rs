@@ -35,6 +35,11 @@ impl Edit for Server {
         file.added()
     }
 
+    fn server(&self, text: &str) -> Option<Vec<String>> {
+        let words = parse(text).ok()?.server(&["mcpServers", SERVER])?;
+        Some(words.iter().map(|word| word.replace(&literal("$"), "$")).collect())
+    }
+
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
         parse(text)?.without_server(site, &["mcpServers", SERVER], &parse(original)?)
     }

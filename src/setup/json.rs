@@ -4,8 +4,9 @@ use std::fmt;
 
 use anyhow::{Context, anyhow};
 use jsonc_parser::{
-    ParseOptions,
+    CollectOptions, ParseOptions,
     cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode},
+    parse_to_ast,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -39,9 +40,10 @@ impl Json {
             allow_non_finite_numbers: false,
             allow_extended_string_escapes: false,
         };
-        CstRootNode::parse(text, &options)
-            .map(Self)
-            .map_err(|error| anyhow!("it does not parse: {error}"))
+        // The tree's own parser keeps comments, whatever the options say.
+        let parsed = parse_to_ast(text, &CollectOptions::default(), &options)
+            .and_then(|_| CstRootNode::parse(text, &options));
+        parsed.map(Self).map_err(|error| anyhow!("it does not parse: {error}"))
     }
 
     pub fn added(self) -> anyhow::Result<Added> {
@@ -140,6 +142,14 @@ impl Json {
         }
     }
 
+    /// The program and arguments of the MCP server at `keys`.
+    pub fn server(&self, keys: Keys) -> Option<Vec<String>> {
+        let [command, args] = ["command", "args"].map(|key| [keys, &[key]].concat());
+        self.get(&command).or_else(|| {
+            Some([vec![self.get(&command)?], self.get(&args).unwrap_or_default()].concat())
+        })
+    }
+
     /// Takes our MCP server out from `keys`, and puts back any other program that had its name.
     pub fn without_server(
         self,
@@ -147,12 +157,9 @@ impl Json {
         keys: Keys,
         original: &Self,
     ) -> anyhow::Result<String> {
-        let command = [keys, &["command"]].concat();
         let is_ours = |file: &Self| {
-            let program = file
-                .get(&command)
-                .or_else(|| file.get::<Vec<String>>(&command)?.into_iter().next());
-            program.is_some_and(|program| site.is_ours(&program))
+            file.server(keys)
+                .is_some_and(|words| words.first().is_some_and(|program| site.is_ours(program)))
         };
         if is_ours(&self) {
             self.restore(keys, original.get(keys).filter(|_| !is_ours(original)), original)?;

@@ -51,6 +51,18 @@ impl Client {
         which::which(self.program()).is_ok()
     }
 
+    /// Whether its waystation server is that of another data root, whose set-up must stay.
+    fn serves_another_root(self, site: &Site) -> bool {
+        let server = |(path, part): &Placed| {
+            part.edit().server(&user_file::UserFile::read(path).ok()?.text())
+        };
+        self.parts(site).iter().find_map(server).is_some_and(|words| {
+            let root = words.iter().skip_while(|word| *word != "--home").take(2);
+            words.first().is_some_and(|program| site.is_ours(program))
+                && !root.eq(&site.root_arguments)
+        })
+    }
+
     pub fn parts(self, site: &Site) -> Vec<Placed> {
         match self {
             Self::Claude => claude::parts(site),
@@ -84,6 +96,11 @@ pub type Placed = (PathBuf, Part);
 /// What a part makes of a file's text.
 trait Edit {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added>;
+
+    /// For a part that registers the server: the program and arguments that `text` has for it.
+    fn server(&self, _text: &str) -> Option<Vec<String>> {
+        None
+    }
 
     /// `original` is the text before set-up first changed it. What was in that is the user's.
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String>;
@@ -230,8 +247,15 @@ impl Site {
 /// The quotes also end after each `$` and `!`, which Claude Code would act on in a slash command.
 fn quoted(word: &str) -> String {
     let word = if cfg!(windows) { word.replace('\\', "/") } else { word.into() };
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c)) {
-        return word;
+    let is_plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c));
+    let home = std::env::home_dir()
+        .filter(|_| cfg!(windows))
+        .map(|home| home.to_string_lossy().replace('\\', "/") + "/");
+    match home.and_then(|home| word.strip_prefix(&home)) {
+        _ if is_plain(&word) => return word,
+        // PowerShell runs no quoted path, and this suits it too.
+        Some(rest) if is_plain(rest) => return format!("~/{rest}"),
+        _ => {}
     }
     format!("'{}'", word.replace('\'', r"'\''").replace('$', "$''").replace('!', "!''"))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{
     Added, Client, Edit, Part, Placed, SERVER, Site,
     json::{Dialect, Json},
+    user_file::UserFile,
 };
 use crate::root::variable;
 
@@ -18,9 +19,16 @@ pub fn parts(site: &Site) -> Vec<Placed> {
         .map_or(site.home.join(".config"), PathBuf::from)
         .join("opencode");
     // It merges them, and this is the order in which they win.
-    let mut files =
-        ["opencode.jsonc", "opencode.json", "config.json"].map(|name| dir.join(name)).into_iter();
-    let config = files.find(|path| path.exists()).unwrap_or(dir.join("opencode.json"));
+    let files = ["opencode.jsonc", "opencode.json", "config.json"].map(|name| dir.join(name));
+    let has_server = |path: &&PathBuf| {
+        UserFile::read(path).is_ok_and(|file| Server.server(&file.text()).is_some())
+    };
+    let config = files
+        .iter()
+        .find(has_server)
+        .or(files.iter().find(|path| path.exists()))
+        .unwrap_or(&files[1])
+        .clone();
     vec![
         (config, Part::OpencodeServer),
         (dir.join("plugins").join("waystation.js"), Part::OpencodePlugin),
@@ -41,6 +49,10 @@ impl Edit for Server {
         file.set(&["mcp", SERVER, "command"], &site.words(&[]))?;
         file.set_default(&["mcp", SERVER, "timeout"], &TIMEOUT_MS)?;
         file.added()
+    }
+
+    fn server(&self, text: &str) -> Option<Vec<String>> {
+        parse(text).ok()?.server(&["mcp", SERVER])
     }
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {

@@ -6,9 +6,9 @@ use anyhow::{Context, ensure};
 use strum::IntoEnumIterator;
 
 use super::{
-    Added, Client, Part, Placed, Site,
+    Added, Client, Part, Placed, SERVER, Site,
     receipt::{self, Receipt, Touched},
-    user_file::{UserFile, missing_folders},
+    user_file::{Overtaken, UserFile, missing_folders},
 };
 
 pub struct Change {
@@ -85,8 +85,18 @@ impl Plan {
             .files
             .iter()
             .flat_map(|(path, file)| file.parts.iter().map(|part| (path.clone(), part.clone())));
-        let usual = Client::iter().flat_map(|client| client.parts(site));
-        for (path, parts) in by_file(usual.chain(listed).collect()) {
+        let (foreign, own): (Vec<_>, Vec<_>) =
+            Client::iter().partition(|client| client.serves_another_root(site));
+        plan.notes.extend(
+            foreign
+                .iter()
+                .map(|client| format!("{client} is set up for another data root, and stays so.")),
+        );
+        let foreign: Vec<_> = foreign.iter().flat_map(|client| client.parts(site)).collect();
+        let listed = listed.filter(|placed| !foreign.contains(placed));
+        for (path, parts) in
+            by_file(own.iter().flat_map(|client| client.parts(site)).chain(listed).collect())
+        {
             match Change::removal(site, &path, &parts, receipt.original(&site.root, &path)) {
                 Ok(change) => plan.changes.extend(change),
                 Err(error) if !receipt.files.contains_key(&path) => {
@@ -95,6 +105,22 @@ impl Plan {
                 Err(error) => return Err(error.context(left_alone(&path))),
             }
         }
+        let still_calls = |change: &&Change| {
+            [" statusline", " hook"].iter().any(|word| {
+                change.after.text().lines().any(|line| line.contains(SERVER) && line.contains(word))
+            })
+        };
+        let own_lines = plan
+            .changes
+            .iter()
+            .filter(|change| change.parts.contains(&Part::ClaudeHooks))
+            .filter(still_calls);
+        plan.notes.extend(own_lines.map(|change| {
+            format!(
+                "{} has a command of your own that calls waystation. Remove that too.",
+                change.path.display()
+            )
+        }));
         Ok(plan)
     }
 }
@@ -144,20 +170,33 @@ impl Change {
 
     /// Makes a change of [`Plan::adding`]. Answers with the backup.
     pub fn add(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
-        let (mut receipt, backup) = (Receipt::load(&site.root)?, self.back_up(site)?);
-        let touched = receipt.files.entry(self.path.clone());
-        let touched = touched.or_insert(Touched { parts: Vec::new(), original: backup.clone() });
-        let new: Vec<_> =
-            self.parts.iter().filter(|part| !touched.parts.contains(part)).cloned().collect();
-        touched.parts.extend(new);
-        receipt.folders.extend(missing_folders(&self.path));
-        receipt.save(&site.root)?;
-        self.write(site, backup)
+        on_latest(|| {
+            let parts = self.parts.iter().map(|part| (self.path.clone(), part.clone()));
+            let Some(change) = Plan::adding(site, parts.collect())?.changes.pop() else {
+                return Ok(None);
+            };
+            let (mut receipt, backup) = (Receipt::load(&site.root)?, change.back_up(site)?);
+            let touched = receipt.files.entry(self.path.clone());
+            let touched =
+                touched.or_insert(Touched { parts: Vec::new(), original: backup.clone() });
+            let new: Vec<_> =
+                self.parts.iter().filter(|part| !touched.parts.contains(part)).cloned().collect();
+            touched.parts.extend(new);
+            receipt.folders.extend(missing_folders(&self.path));
+            receipt.save(&site.root)?;
+            change.write(site, backup)
+        })
     }
 
     /// Makes a change of [`Plan::removing`]. Answers with the backup.
     pub fn remove(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
-        self.write(site, if self.deletes() { None } else { self.back_up(site)? })
+        let original = Receipt::load(&site.root)?.original(&site.root, &self.path);
+        on_latest(|| match Self::removal(site, &self.path, &self.parts, original.clone())? {
+            Some(change) => {
+                change.write(site, if change.deletes() { None } else { change.back_up(site)? })
+            }
+            None => Ok(None),
+        })
     }
 
     fn back_up(&self, site: &Site) -> anyhow::Result<Option<String>> {
@@ -172,6 +211,15 @@ impl Change {
         self.after.write(&self.path, &self.before).with_context(|| left_alone(&self.path))?;
         Ok(backup.map(|name| receipt::backups(&site.root).join(name)))
     }
+}
+
+/// A running client rewrites its files at any time, so each attempt works the change out afresh.
+fn on_latest<T>(attempt: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    const RETRIES: usize = 4;
+
+    let is_final =
+        |outcome: &anyhow::Result<T>| !outcome.as_ref().is_err_and(|error| error.is::<Overtaken>());
+    std::iter::repeat_with(&attempt).take(RETRIES).find(is_final).unwrap_or_else(&attempt)
 }
 
 /// Whether any of `parts` is there, up to date or not.

@@ -13,6 +13,12 @@ pub fn parse(text: &str) -> anyhow::Result<DocumentMut> {
     })
 }
 
+/// Printing evens out line ends, so a file with no change is given as it was `read`.
+pub fn print(file: &DocumentMut, read: &str) -> String {
+    let printed = file.to_string();
+    if parse(read).is_ok_and(|same| same.to_string() == printed) { read.into() } else { printed }
+}
+
 /// The table under `key`, however it is written. It is made if it is missing.
 pub fn table<'a>(parent: &'a mut Item, key: &str) -> anyhow::Result<&'a mut Item> {
     let mut empty = Table::new();
@@ -45,7 +51,7 @@ pub fn set(table: &mut Item, key: &str, value: impl Into<Value>) -> anyhow::Resu
 }
 
 /// A string, or a list of them.
-fn texts(value: &Value) -> Option<Vec<&str>> {
+pub fn texts(value: &Value) -> Option<Vec<&str>> {
     match value {
         Value::Array(items) => items.iter().map(Value::as_str).collect(),
         one => Some(vec![one.as_str()?]),
@@ -66,15 +72,12 @@ pub fn extend(
     let list = keys(table)?.entry(key).or_insert(Item::Value(Array::new().into()));
     let missing: Vec<_> = items.filter(|item| !has(Some(list), item)).collect();
     let list = list.as_array_mut().with_context(|| format!("its {key} is not a list"))?;
-    for item in missing {
-        // A comment after the last item stays on that item's line.
-        let comment = list.trailing().as_str().unwrap_or_default().trim_end().to_owned();
-        list.set_trailing(if list.is_empty() || !comment.is_empty() {
-            "\n".into()
-        } else {
-            list.trailing().clone()
-        });
-        list.push_formatted(Value::from(item).decorated(format!("{comment}\n  "), ""));
+    if list.is_empty() && list.trailing().as_str().is_none_or(str::is_empty) {
+        list.set_trailing("\n");
+    }
+    // In front, where no comment of the user's can become part of them.
+    for (at, item) in missing.into_iter().enumerate() {
+        list.insert_formatted(at, Value::from(item).decorated("\n  ", ""));
     }
     Ok(())
 }

@@ -14,6 +14,10 @@ use crate::root::put_in_place;
 const MAX_BYTES: u64 = 64 << 20;
 const MARK: &str = "\u{feff}";
 
+#[derive(Debug, thiserror::Error)]
+#[error("another program keeps changing it; run this again")]
+pub struct Overtaken;
+
 #[derive(Clone, Default, PartialEq)]
 pub struct UserFile {
     /// None if there is no file.
@@ -67,10 +71,7 @@ impl UserFile {
     /// Puts this in the place of `before`, whole or not at all.
     pub fn write(&self, path: &Path, before: &Self) -> anyhow::Result<()> {
         let is_unchanged = || {
-            ensure!(
-                Self::read(path)? == *before,
-                "another program has just changed it; run this again"
-            );
+            ensure!(Self::read(path)? == *before, Overtaken);
             Ok(())
         };
         let Some(content) = &self.content else {

@@ -62,7 +62,7 @@ fn set_up(site: &Site, client: Client, found: &mut Findings) {
     let mut parts = client.parts(site);
     let (is_begun, fix) = (
         is_begun(site, parts.clone()),
-        format!("run `{} --client {}`", site.shell_line(&["setup"]), client.program()),
+        format!("run `waystation setup --client {}`", client.program()),
     );
     parts.retain(|(_, part)| part.is_essential());
     let plan = match Plan::adding(site, parts) {

@@ -19,6 +19,7 @@ use super::{Findings, Subject};
 use crate::{
     bridge::{Identity, Session},
     cli::{purge::ask_core, session::fetch},
+    core::predecessor,
     ipc,
     root::DataRoot,
 };
@@ -60,7 +61,10 @@ pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
             },
         );
     }
-    if let Err(error) = root.master_prompt() {
+    for error in ["dispatch-rules.md", "master-prompt.md"]
+        .iter()
+        .filter_map(|name| root.own_text(name).err())
+    {
         found.warn(Subject::Config, format!("{error:#}"), "correct the file, or remove it");
     }
     Some(config)
@@ -89,6 +93,7 @@ fn fix_for(root: &DataRoot, error: &anyhow::Error) -> String {
         cause if cause.contains("is locked") => {
             "close the other program that has the database open, such as sqlite3 or a backup".into()
         }
+        cause if cause.contains(predecessor::WAITING) => predecessor::ADVICE.into(),
         cause if cause.contains("is full") => "free some space on the data root's disk".into(),
         _ => format!(
             "remove that cause, and run `waystation core stop`; the log is in {}",

@@ -37,6 +37,7 @@ fn two_folders_with_one_name_are_apart() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn worktrees_and_subfolders_share_their_repositorys_memory_which_outlasts_them() {
     let station = Station::new("one", json!({}));
     station.write("app/src/a.rs", "fn main() {}\n");

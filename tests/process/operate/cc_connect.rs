@@ -53,10 +53,10 @@ fn the_master_is_merged_into_options_however_they_are_written() {
             "the master is known by its role"
         );
 
-        station.write(CONFIG, format!("# later\n{after}"));
+        station.write(CONFIG, format!("# later\n{after}").replace("\"p\"", "\"later\""));
         exits(&station, 0, "uninstall");
         let meaning = |text: &str| {
-            text.replace(['\'', '"', ' ', '\n'], "").replace("#later", "").replace("#safe", "")
+            text.replace(['\'', '"', ' ', '\n'], "").replace("#later", "").replace("=later", "=p")
         };
         assert_eq!(meaning(&station.read(CONFIG)), meaning(&before));
     }
@@ -83,6 +83,18 @@ fn only_a_sync_replaces_the_marked_prompt_and_it_stays_text() {
             "mine\n\n<!-- waystation-master-prompt -->\n{own}\n<!-- /waystation-master-prompt -->"
         )
     );
+}
+
+#[test]
+fn a_file_with_mixed_line_ends_gets_its_bytes_back() {
+    let (station, before) = (
+        Station::new("one", json!({})),
+        project("p", "").replacen('\n', "\r\n", 2).trim_end().to_owned(),
+    );
+    station.write(CONFIG, &before);
+    exits(&station, 0, "setup cc-connect");
+    exits(&station, 0, "uninstall");
+    assert_eq!(station.read(CONFIG), before);
 }
 
 #[test]

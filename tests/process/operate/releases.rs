@@ -100,6 +100,7 @@ fn beside_the_node_core_ours_waits_and_writes_nothing() {
             assert!(exits(&station, 1, refused).contains("Node version"));
         }
         exits(&station, 0, "core stop --force");
+        assert!(exits(&station, 1, "uninstall --purge-data").contains("Node version"));
     }
     assert_eq!(
         (station.read(".waystation/run/core.json"), station.read(".waystation/instance-id")),

@@ -98,7 +98,7 @@ fn what_the_user_changes_after_setup_outlasts_uninstall() {
     station.write(".claude.json", station.read(".claude.json").replace("1e3", "7"));
     assert!(exits(&station, 0, ALL).contains("To show both"));
 
-    exits(&station, 0, "uninstall");
+    assert!(exits(&station, 0, "uninstall").contains("a command of your own"));
     assert_eq!(station.json(SETTINGS), wanted);
     assert_eq!(
         station.json(".claude.json"),
@@ -147,6 +147,7 @@ fn a_file_that_cannot_be_used_is_named_and_kept_and_setup_can_be_run_again() {
         (SETTINGS, &b"{\n\"model\": oops}"[..], "line 2"),
         (SETTINGS, b"{\n\n\"model\": 1,}", "line 3"),
         (SETTINGS, b"{\"hooks\": []}", "hooks is not an object"),
+        (SETTINGS, b"{\n// mine\n}", "line 2"),
         (SETTINGS, b"[]", "does not hold an object"),
         (SETTINGS, &utf_16, "not UTF-8"),
         (".claude.json", b"{\"a\": \"\xca\xe9\"}", "not UTF-8"),
@@ -176,6 +177,38 @@ fn a_file_that_cannot_be_used_is_named_and_kept_and_setup_can_be_run_again() {
             assert_eq!(snapshot(&station), before);
         }
     }
+}
+
+#[test]
+fn nothing_of_another_root_of_the_node_version_or_of_a_strange_folder_is_removed() {
+    let station = station();
+    station.write(
+        ".claude/commands/ws-list.md",
+        "<!-- waystation-managed-command -->\nof the Node version",
+    );
+    station.write("project/config.json", "{}");
+    let before = snapshot(&station);
+    exits(&station, 0, ALL);
+    let set_up = snapshot(&station);
+    assert!(exits(&station, 0, "--home project uninstall").contains("another data root"));
+    assert!(exits(&station, 1, "--home project uninstall --purge-data").contains("no data root"));
+    assert_eq!(snapshot(&station), set_up);
+    for _ in 0..2 {
+        exits(&station, 0, "uninstall");
+        assert_eq!(snapshot(&station), before);
+    }
+}
+
+#[test]
+fn a_second_setup_keeps_what_the_user_has_tuned() {
+    let station = station();
+    exits(&station, 0, ALL);
+    let mut settings = station.json(SETTINGS);
+    settings["permissions"]["allow"].as_array_mut().unwrap().pop();
+    settings["hooks"]["Stop"][0]["hooks"][0]["timeout"] = 5.into();
+    station.write(SETTINGS, settings.to_string());
+    station.write(".config/opencode/opencode.jsonc", "{}");
+    assert!(exits(&station, 0, ALL).contains("Already set up"));
 }
 
 #[test]
@@ -217,7 +250,7 @@ fn an_odd_path_stays_a_path_in_every_shell_line() {
             .env("WAYSTATION_HOME", &root)
             .args(["setup", "--client", "claude"]),
     );
-    assert_eq!(set_up.0, 0, "{set_up:?}");
+    assert!(set_up.0 == 2 && set_up.1.contains("must give a port"), "{set_up:?}");
     station.script("echo-words", r#"printf '%s\n' "$0" "$@""#);
     fs::rename(station.bin().join("echo-words"), &program).unwrap();
     let (settings, purge) = (station.json(SETTINGS), station.read(".claude/commands/ws-purge.md"));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    install::{KEY, fresh, install, sh},
+    install::{fresh, install, sh},
     mock_api::script,
     terminal::Terminal,
 };
@@ -27,7 +27,7 @@ fn it_runs_our_hooks_status_line_and_commands_until_uninstall() {
     until("its bridge", || {
         station.operate(&["doctor"]).1.contains("mail wakes session \"person\"")
     });
-    person.enter(&format!("/ws-collab mark-argument\n{create}"));
+    person.enter(&format!("/ws-collab mark-argument\n{create}\nthanks"));
     until("the command is expanded", || {
         api.times_read("Start a waystation collab. My arguments: mark-argument") > 0
     });
@@ -51,11 +51,9 @@ fn it_runs_our_hooks_status_line_and_commands_until_uninstall() {
 fn a_claude_code_with_no_socket_is_woken_by_a_hook_again_and_again() {
     let station = Station::new("desk", json!({"inviteConfirmation": false}));
     let (api, ann) = (install(&station), station.claude("ann"));
-    let foundry = format!(
-        "unset ANTHROPIC_API_KEY ANTHROPIC_BASE_URL; CLAUDE_CODE_USE_FOUNDRY=1 ANTHROPIC_FOUNDRY_API_KEY={KEY} ANTHROPIC_FOUNDRY_BASE_URL={} claude --name person",
-        api.url
-    );
-    let person = Terminal::open("person", &station, &api, &foundry);
+    // This switches its socket off.
+    let person =
+        Terminal::open("person", &station, &api, "CLAUDE_CODE_HARBOR_KITE=0 claude --name person");
     person.shows(PROMPT);
     until("its hook waits", || {
         station.operate(&["doctor"]).1.contains("mail wakes session \"person\"")

@@ -14,13 +14,20 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(name: &'static str, station: &Station, api: &MockApi, script: &str) -> Self {
         let terminal = Self { home: station.home().into(), name };
-        let session = ["new-session", "-d", "-x", "200", "-y", "50", "sh", "-c", script];
+        // What a program said as it failed stays on the screen.
+        let script = format!("{script}\nread _");
+        let session = ["new-session", "-d", "-x", "200", "-y", "50", "sh", "-c", &script];
         terminal.run(as_user("tmux", station, api), &session).expect("tmux starts");
         terminal
     }
 
     fn run(&self, mut tmux: Command, arguments: &[&str]) -> Option<String> {
-        let done = tmux.arg("-S").arg(self.home.join(self.name)).args(arguments).output().ok()?;
+        let done = tmux
+            .arg("-S")
+            .arg(self.home.join(format!("{}.tmux", self.name)))
+            .args(arguments)
+            .output()
+            .ok()?;
         done.status.success().then(|| String::from_utf8_lossy(&done.stdout).into())
     }
 

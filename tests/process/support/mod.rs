@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 pub use session::Session;
-pub use station::{BINARY, Station, feed, outcome, signal};
+#[cfg(unix)]
+pub use station::signal;
+pub use station::{BINARY, Station, feed, outcome};
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

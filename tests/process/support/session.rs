@@ -87,6 +87,7 @@ impl Session {
         self.mcp.borrow_mut()
     }
 
+    #[cfg_attr(windows, allow(dead_code, reason = "its tests send signals"))]
     pub fn pid(&self) -> u32 {
         self.mcp().server.id()
     }
