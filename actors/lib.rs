@@ -22,6 +22,7 @@ pub mod protocol;
 pub mod runtime;
 mod seat;
 mod seating;
+pub mod sight;
 pub mod store;
 mod supervisor;
 pub mod tools;

@@ -8,8 +8,11 @@ mod missed;
 mod project;
 mod root;
 mod setup;
+mod shelves;
+mod viewer;
 #[cfg(windows)]
 mod windows;
+mod words;
 
 use std::process::ExitCode;
 

@@ -19,6 +19,7 @@ use crate::{
         time::Timestamp,
     },
     runtime::Due,
+    sight::Portrait,
 };
 
 pub trait Mode: Send + Sync {
@@ -80,6 +81,9 @@ pub trait Mode: Send + Sync {
     fn knows(&self, station: StationId) -> bool;
 
     fn summary(&self, me: StationId) -> Summary;
+
+    /// Adds what its summary does not say.
+    fn portray(&self, portrait: &mut Portrait);
 
     fn saved(&self) -> Saved;
 }

@@ -219,6 +219,7 @@ impl Group {
             .map(Point::as_str)
             .or(message.text.as_str().strip_prefix(&signature));
         task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
+        task.blockers = message.work.report.as_ref().and_then(|report| report.blockers.clone());
         task.evidence = message.work.evidence.clone().or(task.evidence);
         Ok(task)
     }

@@ -9,6 +9,7 @@ mod mail;
 mod master;
 mod mirror;
 mod order;
+mod portrait;
 mod rules;
 mod state;
 mod sweeps;
@@ -46,6 +47,7 @@ use crate::{
         time::Timestamp,
     },
     runtime::Due,
+    sight::Portrait,
 };
 use state::Worker;
 use sweeps::Watches;
@@ -268,6 +270,10 @@ impl Mode for Group {
 
     fn summary(&self, _: StationId) -> Summary {
         self.summarise()
+    }
+
+    fn portray(&self, portrait: &mut Portrait) {
+        self.sit_for(portrait);
     }
 
     fn saved(&self) -> Saved {

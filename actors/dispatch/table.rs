@@ -9,7 +9,7 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{MsgId, SeatId},
-        task::{Evidence, List, TaskId, TaskStatus},
+        task::{Evidence, List, Point, TaskId, TaskStatus},
         text::Body,
         time::Timestamp,
     },
@@ -33,6 +33,8 @@ pub struct Task {
     pub(super) first_text: Option<Body>,
     pub(super) acceptance: Option<List<Body>>,
     pub(super) last_progress: Option<Body>,
+    /// Those of the last report.
+    pub(super) blockers: Option<List<Point>>,
     pub(super) evidence: Option<Evidence>,
     /// The master has been told of its silence.
     pub(super) is_stale: bool,
@@ -60,6 +62,7 @@ impl Task {
             first_text: None,
             acceptance: None,
             last_progress: None,
+            blockers: None,
             evidence: None,
             is_stale: false,
             updated_at: now,

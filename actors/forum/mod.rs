@@ -6,6 +6,7 @@
 mod entries;
 mod knocks;
 mod members;
+mod portrait;
 mod posts;
 mod roster;
 mod state;
@@ -37,6 +38,7 @@ use crate::{
     },
     runtime::Due,
     seating::{self, Title},
+    sight::Portrait,
 };
 
 /// A catch-up is over once nothing has come for this long.
@@ -318,6 +320,10 @@ impl Mode for Forum {
 
     fn summary(&self, me: StationId) -> Summary {
         self.summarise(me)
+    }
+
+    fn portray(&self, portrait: &mut Portrait) {
+        self.sit_for(portrait);
     }
 
     fn saved(&self) -> Saved {

@@ -109,7 +109,7 @@ impl Forum {
         }
     }
 
-    fn role(&self, seat: &SeatId) -> Role {
+    pub(super) fn role(&self, seat: &SeatId) -> Role {
         if self.state.roster.originator() == Some(seat) { Role::Originator } else { Role::Member }
     }
 

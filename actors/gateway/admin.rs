@@ -11,7 +11,7 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::StationId,
-        ipc::{Admin, AdminAnswer, PeerRow},
+        ipc::{Admin, AdminAnswer, Company, PeerRow},
     },
     supervisor,
 };
@@ -28,6 +28,7 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Memory { project, order } => {
             return orders::run(hub, project, order).await.map(AdminAnswer::Written);
         }
+        Admin::Presence => return Ok(AdminAnswer::Presence(company(hub))),
         Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),
         Admin::LeaveAll => return purge::leave_all(hub).await.map(AdminAnswer::Holdings),
         Admin::Discard { collab } => {
@@ -74,6 +75,19 @@ async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
         }
         station => Ok(station),
     }
+}
+
+fn company(hub: &Hub) -> Vec<Company> {
+    let world = hub.world();
+    let own = Company {
+        station: hub.id,
+        sessions: world.sessions.iter().map(|(id, session)| session.card(id)).collect(),
+    };
+    let linked = world.links.iter().filter(|(_, link)| link.state == LinkState::Up);
+    [own]
+        .into_iter()
+        .chain(linked.map(|(id, link)| Company { station: *id, sessions: link.sessions.clone() }))
+        .collect()
 }
 
 fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {

@@ -26,13 +26,13 @@ pub struct Archive {
     name: Name,
     mode: ModeName,
     state: CollabState,
-    archived_at: Timestamp,
-    record: Option<Saved>,
-    board: Vec<BoardEntry>,
-    tasks: Vec<Task>,
-    messages: Vec<Filed>,
+    pub(crate) archived_at: Timestamp,
+    pub(crate) record: Option<Saved>,
+    pub(crate) board: Vec<BoardEntry>,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) messages: Vec<Filed>,
     /// A forum's posts and members, and shared memory, as they were signed.
-    log: Vec<Logged>,
+    pub(crate) log: Vec<Logged>,
 }
 
 impl Archive {

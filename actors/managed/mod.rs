@@ -13,6 +13,7 @@ mod host;
 mod joining;
 mod mail;
 mod motion;
+mod portrait;
 mod replica;
 mod rivals;
 mod routing;
@@ -54,6 +55,7 @@ use crate::{
     },
     runtime::Due,
     seating::Title,
+    sight::Portrait,
 };
 
 pub const MAX_SEATS: usize = 32;
@@ -389,6 +391,10 @@ impl Mode for Managed {
 
     fn summary(&self, me: StationId) -> Summary {
         self.summarise(me)
+    }
+
+    fn portray(&self, portrait: &mut Portrait) {
+        self.sit_for(portrait);
     }
 
     fn saved(&self) -> Saved {

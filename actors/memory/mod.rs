@@ -12,7 +12,7 @@ mod project;
 mod ranking;
 pub mod recall;
 mod sharing;
-pub(crate) mod status;
+pub mod status;
 mod surroundings;
 pub mod transfer;
 pub mod write;

@@ -1,5 +1,7 @@
 //! The state of a session's memory, for `waystone_status`.
 
+use std::path::{Path, PathBuf};
+
 use serde::Serialize;
 
 use super::{
@@ -9,11 +11,13 @@ use super::{
     surroundings, transfer,
 };
 use crate::{
+    config::MemoryConfig,
     hub::Hub,
     protocol::{
         error::Failure,
         ids::SessionId,
         memory::{Kind, Project, RecordId, Status, WorkspaceKey},
+        time::Timestamp,
     },
 };
 
@@ -58,12 +62,12 @@ struct Rules {
 
 /// A data root that is not the one in use.
 #[derive(Serialize)]
-struct LegacyDir {
-    path: String,
-    records: usize,
+pub struct LegacyDir {
+    pub path: String,
+    pub records: usize,
 }
 
-pub async fn report(
+pub(crate) async fn report(
     hub: &Hub,
     session: SessionId,
     project: Project,
@@ -113,25 +117,9 @@ pub async fn report(
     let contents =
         if config.memory.enabled { Some(hub.with_memory(&project, read).await?) } else { None };
 
-    let here = &hub.env.whereabouts;
-    let plugin = here.home.as_ref().map(|home| home.join(transfer::PLUGIN_DIR));
-    let others: Vec<_> = plugin
-        .into_iter()
-        .chain([config.memory.configured_dir(&here.data_dir), here.data_dir.join("memory")])
-        .collect();
-    let in_use = dir.clone();
-    let count = move || {
-        let mut found: Vec<_> = others
-            .iter()
-            .map(|other| (other, transfer::count_beside(other, &in_use)))
-            .filter(|(_, records)| *records > 0)
-            .collect();
-        found.dedup();
-        found
-            .into_iter()
-            .map(|(path, records)| LegacyDir { path: path.display().to_string(), records })
-            .collect()
-    };
+    let (here, settings, in_use) =
+        (hub.env.whereabouts.clone(), config.memory.clone(), dir.clone());
+    let count = move || legacy_dirs(here.home.as_deref(), &here.data_dir, &settings, &in_use);
     Ok(Report {
         enabled: config.memory.enabled,
         data_dir: dir.display().to_string(),
@@ -144,4 +132,34 @@ pub async fn report(
             .map(|(key, cause)| format!("E_CONFIG config.{key}: {cause}"))
             .collect(),
     })
+}
+
+pub fn legacy_dirs(
+    home: Option<&Path>,
+    data_root: &Path,
+    config: &MemoryConfig,
+    in_use: &Path,
+) -> Vec<LegacyDir> {
+    let plugin = home.map(|home| home.join(transfer::PLUGIN_DIR));
+    let mut others: Vec<_> = plugin
+        .into_iter()
+        .chain([config.configured_dir(data_root), data_root.join("memory")])
+        .collect();
+    others.dedup();
+    let count = |other: PathBuf| LegacyDir {
+        records: transfer::count_beside(&other, in_use),
+        path: other.display().to_string(),
+    };
+    others.into_iter().map(count).filter(|found| found.records > 0).collect()
+}
+
+/// The block that a new session in `project` would get, without its seats and mail.
+pub fn preview(
+    db: &Db,
+    project: &Project,
+    config: &MemoryConfig,
+    now: Timestamp,
+) -> rusqlite::Result<String> {
+    let reader = Reader { session: &SessionId::generate(), project, config, now, room: MAX_CHARS };
+    Ok(reader.block(db, &Default::default())?.text)
 }

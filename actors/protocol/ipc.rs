@@ -10,7 +10,7 @@ use super::{
     ids::{CallId, CollabId, MsgId, Nonce, SessionId, StationId},
     ledger::CollabState,
     memory::{Cue, Project},
-    session::{Attendance, Duty, Presence, Wake},
+    session::{Attendance, Duty, Presence, SessionCard, Wake},
     text::Name,
     time::Timestamp,
 };
@@ -263,6 +263,7 @@ pub enum Admin {
         project: Project,
         order: Order,
     },
+    Presence,
     Holdings,
     /// Every seat here leaves its collab.
     LeaveAll,
@@ -279,8 +280,16 @@ pub enum AdminAnswer {
     Stopping,
     Peers(Vec<PeerRow>),
     Written(Written),
+    Presence(Vec<Company>),
     Holdings(Holdings),
     Done,
+}
+
+/// The sessions of this station, or of one that it has a link with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Company {
+    pub station: StationId,
+    pub sessions: Vec<SessionCard>,
 }
 
 /// What a purge would remove.

@@ -242,6 +242,10 @@ pub enum Content {
 }
 
 impl Content {
+    pub fn letter(&self) -> Option<&Letter> {
+        if let Self::Letter(letter) = self { Some(letter) } else { None }
+    }
+
     pub fn is_found_by(&self, search: &Search) -> bool {
         match self {
             _ if search.is_empty() => true,

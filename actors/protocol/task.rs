@@ -59,7 +59,7 @@ impl<T> TryFrom<Vec<T>> for List<T> {
     }
 }
 
-fn items<T>(list: &Option<List<T>>) -> &[T] {
+pub fn items<T>(list: &Option<List<T>>) -> &[T] {
     list.as_ref().map_or(&[], |list| &list.0)
 }
 
@@ -72,33 +72,33 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Point>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    done: Option<List<Point>>,
+    pub done: Option<List<Point>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    blockers: Option<List<Point>>,
+    pub blockers: Option<List<Point>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<List<Point>>,
+    pub next: Option<List<Point>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Evidence {
     #[serde(skip_serializing_if = "Option::is_none")]
-    commit: Option<Body>,
+    pub commit: Option<Body>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tests: Option<Tests>,
+    pub tests: Option<Tests>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    artifacts: Option<List<Body>>,
+    pub artifacts: Option<List<Body>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    gates: Option<List<Body>>,
+    pub gates: Option<List<Body>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Tests {
-    pass: u32,
-    fail: u32,
+pub struct Tests {
+    pub pass: u32,
+    pub fail: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    command: Option<Body>,
+    pub command: Option<Body>,
 }
 
 /// The fields of a message that only dispatch has.

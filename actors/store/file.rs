@@ -32,6 +32,8 @@ const CACHED_STATEMENTS: usize = 128;
 pub enum OpenError {
     #[error("it was written by a newer release (format {0}); upgrade waystation")]
     Newer(u32),
+    #[error("it was written by an older release; `waystation status` upgrades it")]
+    Older,
     #[error("it is damaged ({0}); restore it from a backup, or move it aside to start afresh")]
     Damaged(String),
     #[error(transparent)]
@@ -66,11 +68,33 @@ impl Schema {
         Ok(connection)
     }
 
-    pub fn check_format(&self, connection: &Connection) -> Result<(), OpenError> {
+    /// For a reader beside the core, which changes no file. None if there is no store.
+    pub fn open_read_only(&self, path: &Path) -> Result<Option<Connection>, OpenError> {
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        let url = url::Url::from_file_path(std::path::absolute(path)?);
+        let connection =
+            match url.ok().filter(|url| !url.has_host() && !path.with_extension("db-wal").exists())
+            {
+                // No core has it open, and an ordinary reader would create its log.
+                Some(url) => Connection::open_with_flags(
+                    format!("{url}?immutable=1"),
+                    OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+                ),
+                None => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+            }?;
+        match self.check_format(&connection)? {
+            format if format < self.migrations.len() => Err(OpenError::Older),
+            _ => Ok(Some(connection)),
+        }
+    }
+
+    pub fn check_format(&self, connection: &Connection) -> Result<usize, OpenError> {
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
             format if format as usize > self.migrations.len() => Err(OpenError::Newer(format)),
-            _ => Ok(()),
+            format => Ok(format as usize),
         }
     }
 }

@@ -7,6 +7,7 @@ mod memory;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
 mod support;
+mod viewer;
 
 use std::{
     path::Path,
@@ -121,6 +122,9 @@ fn main() {
     if std::env::args().any(|argument| argument == "memory") {
         return memory::measure(&station("memory"));
     }
+    if std::env::args().any(|argument| argument == "viewer") {
+        return viewer::measure(station);
+    }
     let (mut floor, one) = (Floor::new(folder.path()), station("one"));
     let local = latencies(&one, &one, &mut floor);
     let remote = latencies(&station("here"), &station("there"), &mut floor);
@@ -146,5 +150,6 @@ fn main() {
     drop(members);
     dispatch::measure(&station("dispatch"));
     forum::measure(station);
+    viewer::measure(station);
     memory::measure(&station("memory"));
 }

@@ -3,6 +3,7 @@
 mod core;
 mod demo;
 mod doctor;
+mod export;
 mod journal;
 mod memory;
 mod output;
@@ -13,7 +14,9 @@ mod service;
 mod session;
 mod setup;
 mod statusline;
+mod tail;
 mod uninstall;
+mod view;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -31,6 +34,8 @@ Examples:
   waystation setup
   waystation doctor
   waystation demo
+  waystation view
+  waystation tail release
   waystation hosts
   waystation call ws_create_collab '{\"name\": \"release\", \"topic\": \"ship 2.0\"}'
   waystation send release \"the build is green\"
@@ -63,7 +68,31 @@ enum Command {
     /// Serve MCP on stdio
     Mcp,
     /// Show throw-away stations talking, surviving a crash, sharing out tasks and remembering
-    Demo,
+    Demo {
+        /// Then leave them up, at work, and open the viewer. Ctrl-C ends it
+        #[arg(long)]
+        view: bool,
+        /// Only print the viewer's address
+        #[arg(long, requires = "view")]
+        no_open: bool,
+    },
+    /// Watch this station's sessions, collabs and memory in a browser
+    View(view::View),
+    /// Replay a collab in the terminal, then follow it. p pauses, q quits
+    Tail {
+        /// Its id or name
+        collab: String,
+        /// Also show each author's station and session code
+        #[arg(long)]
+        author: bool,
+    },
+    /// Print all of a collab, also from the archive
+    Export {
+        /// Its id or name
+        collab: String,
+        #[arg(long, default_value = "md")]
+        format: export::Format,
+    },
     #[command(flatten)]
     Session(session::Command),
     /// Read, add to, share, export and import working memory
@@ -135,7 +164,14 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         Command::Install { dry_run } => setup::install(root()?, dry_run, output),
         Command::Doctor => doctor::run(root()?, output).await,
         Command::Mcp => bridge::run(root()?).await.map(done),
-        Command::Demo => demo::run().await.map(done),
+        Command::Demo { view, no_open } => demo::run(view, !no_open).await.map(done),
+        Command::View(command) => view::run(root()?, command, output).await,
+        Command::Tail { collab, author } => {
+            tail::run(&root()?, &collab, author, output).await.map(done)
+        }
+        Command::Export { collab, format } => {
+            export::run(&root()?, &collab, format, output).map(done)
+        }
         Command::Session(command) => session::run(root()?, command, output).await,
         Command::Memory(command) => memory::run(&root()?, command, output).await,
         Command::Peer(command) => peer::run(&root()?, command, output).await.map(done),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     root::DataRoot,
-    setup::{Client, Part, Site, cc_connect, firewall, plan::Plan, program},
+    setup::{Client, Part, Site, cc_connect, firewall, launcher, plan::Plan, program},
 };
 
 const EXAMPLES: &str = "\
@@ -120,6 +120,9 @@ fn clients(
             Err(error) => journal.note_error(&error.context(format!("{client} is not set up"))),
         }
     }
+    plans.extend(
+        (!chosen.is_empty()).then(|| Plan::adding(site, launcher::parts(site))).transpose()?,
+    );
     let has_changed = carry_out(site, plans, yes, journal)?;
     if chosen.is_empty() {
         journal.manual.push(format!(

@@ -3,15 +3,12 @@
 use actors::{
     badge::Row,
     config::Language,
-    protocol::{
-        ids::SessionId,
-        ledger::{CollabState, Role},
-    },
+    protocol::{ids::SessionId, ledger::CollabState},
 };
 use serde::Deserialize;
 
 use super::output::print;
-use crate::{core::badges, root::DataRoot};
+use crate::{core::badges, root::DataRoot, words::Tongue};
 
 #[derive(Deserialize)]
 struct Input {
@@ -23,46 +20,23 @@ pub fn run(root: &DataRoot, input: &[u8]) -> anyhow::Result<()> {
     // A core that was killed leaves its files behind.
     let badge = badges::read(&badges::path(root, &session_id)).filter(|_| root.has_live_core());
     let Some(badge) = badge.filter(|badge| !badge.collabs.is_empty()) else { return Ok(()) };
-    let language = match root.read_config().map(|config| config.language) {
-        Ok(Language::Auto) | Err(_) => {
-            sys_locale::get_locale().and_then(|locale| locale.parse().ok())
-        }
-        Ok(chosen) => Some(chosen),
-    };
-    let word = if language == Some(Language::Chinese) { chinese } else { english };
-    let shown =
-        |row: &Row| format!("{}{}{}", if row.muted { "🔇 " } else { "" }, row.name, word(row));
-    Ok(print(&badge.collabs.iter().map(shown).collect::<Vec<_>>().join(" | "))?)
+    let tongue = Tongue::of(
+        root.read_config().map_or(Language::Auto, |config| config.language),
+        sys_locale::get_locale,
+    );
+    Ok(print(&badge.collabs.iter().map(|row| shown(tongue, row)).collect::<Vec<_>>().join(" | "))?)
 }
 
-fn english(row: &Row) -> String {
-    let counted =
-        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let role = match row.role {
-        Role::Manager => "manager",
-        Role::Member => "member",
-        Role::Originator => "originator",
-        Role::Master => "master",
-        Role::Slave => "worker",
-    };
-    let mut facts = vec![role.into(), counted(row.member_count, "seat")];
-    facts.push(counted(row.msg_count as usize, if row.is_forum() { "post" } else { "message" }));
-    facts.extend((row.unread > 0).then(|| format!("{} unread", row.unread)));
-    facts.extend((row.state == CollabState::Frozen).then(|| "frozen".into()));
-    format!(" ({})", facts.join(", "))
-}
-
-fn chinese(row: &Row) -> String {
-    let role = match row.role {
-        Role::Manager => "站长",
-        Role::Member => "成员",
-        Role::Originator => "发起人",
-        Role::Master => "调度长",
-        Role::Slave => "组员",
-    };
-    let mut facts = vec![role.into(), format!("{} 人", row.member_count)];
-    facts.push(format!("{} {}", row.msg_count, if row.is_forum() { "帖" } else { "条" }));
-    facts.extend((row.unread > 0).then(|| format!("{} 条未读", row.unread)));
-    facts.extend((row.state == CollabState::Frozen).then(|| "已冻结".into()));
-    format!("（{}）", facts.join("，"))
+fn shown(tongue: Tongue, row: &Row) -> String {
+    let (english, chinese) = if row.is_forum() { ("post", "帖") } else { ("message", "条") };
+    let mut facts =
+        vec![tongue.word(row.role).into(), tongue.counted(row.member_count, "seat", "人")];
+    facts.push(tongue.counted(row.msg_count as usize, english, chinese));
+    facts.extend(
+        (row.unread > 0).then(|| format!("{} {}", row.unread, tongue.pick("unread", "条未读"))),
+    );
+    facts.extend((row.state == CollabState::Frozen).then(|| tongue.word(row.state).into()));
+    let facts =
+        tongue.pick(format!(" ({})", facts.join(", ")), format!("（{}）", facts.join("，")));
+    format!("{}{}{facts}", if row.muted { "🔇 " } else { "" }, row.name)
 }

@@ -63,6 +63,9 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
     {
         journal.notes.push("The core has stopped. Close the sessions that are still open.".into());
     }
+    if is_real {
+        crate::viewer::process::stop(root).await?;
+    }
     remove_parts(&site, plan, &mut journal)?;
     if journal.errors.is_empty() {
         remove_program(&site, &mut journal)?;

@@ -18,7 +18,7 @@ use crate::root::{CoreFile, DataRoot};
 
 /// The line with which a core tells its launcher that it is up. Any other is why it is not.
 pub const READY: &str = "ready";
-/// All of the environment that the core gets.
+/// All of the environment that the core and the viewer get.
 const KEPT_VARIABLES: &[&str] = &[
     "HOME",
     "USERPROFILE",
@@ -31,11 +31,18 @@ const KEPT_VARIABLES: &[&str] = &[
     "WAYSTATION_LOG",
 ];
 
+pub fn kept_variables() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
+    KEPT_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
+}
+
 /// Makes sure that a core is running or starting, or says why none can.
 pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     let mut launcher = Command::new(binary);
-    let kept = KEPT_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    launcher.args(["core", "start"]).env_clear().envs(kept).env("WAYSTATION_HOME", &root.dir);
+    launcher
+        .args(["core", "start"])
+        .env_clear()
+        .envs(kept_variables())
+        .env("WAYSTATION_HOME", &root.dir);
     launcher.stdin(Stdio::null());
     keep_apart(&mut launcher);
     let done = tokio::process::Command::from(launcher).output().await;

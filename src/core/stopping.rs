@@ -95,11 +95,7 @@ async fn kill(root: &DataRoot, core: &CoreFile) -> anyhow::Result<()> {
 
 /// Looks at the process that had `pid` at the time `seen`. None if it has ended, even if its id has
 /// gone to another.
-pub(super) fn with_process<T>(
-    pid: u32,
-    seen: Timestamp,
-    look: impl FnOnce(&Process) -> T,
-) -> Option<T> {
+pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) -> T) -> Option<T> {
     let (pid, mut system) = (Pid::from_u32(pid), System::new());
     let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);

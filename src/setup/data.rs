@@ -62,6 +62,9 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         "run/core.lock",
         "run/launch.lock",
         "run/service.lock",
+        "run/viewer.json",
+        "run/viewer.lock",
+        "run/view.lock",
     ];
     let mut files = collab_files(root, config);
     files.extend(database(root.store_file()));

@@ -7,6 +7,7 @@ pub mod data;
 pub mod firewall;
 mod gemini;
 mod json;
+pub mod launcher;
 mod opencode;
 pub mod plan;
 pub mod program;
@@ -89,6 +90,7 @@ pub enum Part {
     GeminiServer,
     /// In the project of this name.
     CcConnectMaster(String),
+    ViewerLauncher,
 }
 
 pub type Placed = (PathBuf, Part);
@@ -125,6 +127,7 @@ impl Part {
             Self::OpencodePlugin => Box::new(opencode::Plugin),
             Self::GeminiServer => Box::new(gemini::Server),
             Self::CcConnectMaster(project) => Box::new(cc_connect::Master(project)),
+            Self::ViewerLauncher => Box::new(launcher::Launcher),
         }
     }
 
@@ -139,6 +142,7 @@ impl Part {
             Self::ClaudeCommand(_) => "slash command",
             Self::OpencodePlugin => "plugin",
             Self::CcConnectMaster(_) => "dispatch master",
+            Self::ViewerLauncher => "opens the viewer",
         }
     }
 

@@ -19,3 +19,4 @@ mod released;
 mod search;
 mod sessions;
 mod support;
+mod watching;

@@ -12,7 +12,7 @@ use std::path::Path;
 pub use bindings::Binding;
 pub use index::{Entry, Field, Occurrence};
 pub use reading::{Filter, Tally};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Result, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 use rusqlite_migration::M;
 pub use selections::Selection;
 
@@ -119,13 +119,7 @@ impl Db {
 
     /// For a reader beside the core. A store that is not there reads as an empty one.
     pub fn read_only(dir: &Path) -> Result<Self, OpenError> {
-        let path = dir.join(FILE_NAME);
-        if !path.try_exists()? {
-            return Self::in_memory();
-        }
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        SCHEMA.check_format(&connection)?;
-        Ok(Self(connection))
+        SCHEMA.open_read_only(&dir.join(FILE_NAME))?.map(Self).map_or_else(Self::in_memory, Ok)
     }
 
     pub fn in_memory() -> Result<Self, OpenError> {

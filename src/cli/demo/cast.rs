@@ -51,6 +51,13 @@ impl Station {
         })
     }
 
+    /// Starts its viewer, and answers with the address.
+    pub fn view(&self) -> anyhow::Result<String> {
+        let started = self.command()?.args(["view", "--no-open"]).output()?;
+        ensure!(started.status.success(), "{}", String::from_utf8_lossy(&started.stderr));
+        Ok(String::from_utf8(started.stdout)?.trim().into())
+    }
+
     /// Kills the core, with no chance to say goodbye.
     pub fn power_off(&mut self) {
         if let Some(mut core) = self.core.take() {
@@ -86,6 +93,7 @@ impl Station {
 
 impl Drop for Station {
     fn drop(&mut self) {
+        let _ = self.command().map(|mut viewer| viewer.args(["view", "--stop"]).output());
         self.power_off();
     }
 }

@@ -8,19 +8,27 @@ mod forum;
 mod handover;
 mod managed;
 mod memory;
+mod scene;
+
+use std::sync::mpsc;
 
 use cast::Station;
 
 use super::output::print;
 use crate::core::stop_signal;
 
-pub async fn run() -> anyhow::Result<()> {
+pub async fn run(is_viewed: bool, opens_browser: bool) -> anyhow::Result<()> {
     // Caught, so that Ctrl-C ends the children, the play fails, and its folders are removed.
-    let _signals = stop_signal()?;
-    tokio::task::spawn_blocking(play).await?
+    let (stopped, (stop, curtain)) = (stop_signal()?, mpsc::channel::<()>());
+    tokio::spawn(async move {
+        stopped.await;
+        drop(stop);
+    });
+    tokio::task::spawn_blocking(move || play(is_viewed.then_some(curtain), opens_browser)).await?
 }
 
-fn play() -> anyhow::Result<()> {
+/// With a `curtain`, the stations stay up until that falls.
+fn play(curtain: Option<mpsc::Receiver<()>>, opens_browser: bool) -> anyhow::Result<()> {
     print("Two stations start on loopback, each in a temporary folder: laptop and desk.")?;
     let (laptop, mut desk) = (Station::build("laptop", "1s")?, Station::build("desk", "60s")?);
     managed::play(&laptop, &mut desk)?;
@@ -28,6 +36,17 @@ fn play() -> anyhow::Result<()> {
     forum::play(&laptop, &mut desk)?;
     dispatch::play(&laptop)?;
     memory::play(&laptop, &desk)?;
+    if let Some(curtain) = curtain {
+        let _cast = scene::set(&laptop, &desk)?;
+        let [here, there] = [laptop.view()?, desk.view()?];
+        print(&format!(
+            "\nThe stations stay up, at work, until Ctrl-C.\n   laptop  {here}\n   desk    {there}"
+        ))?;
+        if opens_browser {
+            let _ = open::that_detached(here);
+        }
+        let _ = curtain.recv();
+    }
     drop((laptop, desk));
     Ok(print("\nDone. The stations and their folders are gone.")?)
 }

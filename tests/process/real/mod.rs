@@ -11,6 +11,7 @@ mod scripts;
 mod setup;
 mod switch;
 mod terminal;
+mod watching;
 
 /// What a command line prints, which must succeed. No word of it has a space.
 #[track_caller]

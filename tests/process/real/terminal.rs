@@ -44,13 +44,17 @@ impl Terminal {
         until(wanted, || self.screen().contains(wanted));
     }
 
+    pub fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
     /// A dialog ignores keys for a moment after it opens, so the key may need pressing again.
     #[track_caller]
     pub fn press_until(&self, key: &str, is_done: impl Fn(&str) -> bool) {
         until(key, || {
             let is_done = is_done(&self.screen());
             if !is_done {
-                self.tmux(&["send-keys", key]);
+                self.press(key);
                 std::thread::sleep(Duration::from_millis(700));
             }
             is_done

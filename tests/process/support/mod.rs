@@ -4,6 +4,7 @@
 pub mod client;
 mod session;
 mod station;
+mod viewer;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub use session::Session;
 #[cfg(unix)]
 pub use station::signal;
 pub use station::{BINARY, Station, feed, outcome};
+pub use viewer::Viewer;
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

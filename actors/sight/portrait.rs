@@ -1,0 +1,173 @@
+//! A collab as its whole station knows it, whichever of its sessions sit there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::{
+    collab::{ModeName, Rows, Saved},
+    protocol::{
+        ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
+        ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, Role, SeatState},
+        mail::{Author, Event},
+        task::{Evidence, List, Point, TaskId, TaskStatus},
+        term::Via,
+        text::{Body, Name, Topic},
+        time::Timestamp,
+    },
+};
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Portrait {
+    #[serde(rename = "collabId")]
+    pub id: CollabId,
+    pub name: Name,
+    pub topic: Option<Topic>,
+    pub mode: ModeName,
+    pub state: CollabState,
+    pub lasting: bool,
+    /// When it left the store.
+    pub archived_at: Option<Timestamp>,
+    #[serde(rename = "members")]
+    pub seats: Vec<Seat>,
+    /// Oldest first.
+    pub terms: Vec<Reign>,
+    pub events: Vec<LedgerEvent>,
+    pub board: Vec<BoardEntry>,
+    /// Open ones from the oldest, then finished ones from the newest.
+    pub tasks: Vec<TaskCard>,
+    #[serde(skip)]
+    pub needs: Vec<Need>,
+    /// Who sat in each place of a forum.
+    #[serde(skip)]
+    pub(crate) places: BTreeMap<EntryId, SeatId>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Seat {
+    #[serde(flatten)]
+    pub who: Author,
+    pub role: Role,
+    pub state: SeatState,
+    pub dormant: bool,
+    pub muted: bool,
+}
+
+impl Seat {
+    pub(crate) fn new(who: &Author, role: Role, state: SeatState) -> Self {
+        Self { who: who.clone(), role, state, dormant: false, muted: false }
+    }
+}
+
+/// One manager's term.
+#[derive(Clone, Serialize)]
+pub struct Reign {
+    pub number: u32,
+    /// None if the ledger no longer names it.
+    pub manager: Option<Name>,
+    /// None for the creator's.
+    pub via: Option<Via>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskCard {
+    pub task_id: TaskId,
+    pub status: TaskStatus,
+    pub text: Option<Body>,
+    /// The message that last assigned it.
+    pub msg_id: Option<MsgId>,
+    pub workers: Vec<SeatId>,
+    pub acceptance: Option<List<Body>>,
+    pub progress: Option<Body>,
+    /// Those of the last report, while a worker holds it.
+    pub blockers: Option<List<Point>>,
+    pub evidence: Option<Evidence>,
+    pub stale: bool,
+    pub updated_at: Timestamp,
+}
+
+/// What waits for a person.
+#[derive(Clone)]
+pub enum Need {
+    Invitation {
+        to: SessionId,
+        from: BTreeSet<StationId>,
+    },
+    JoinRequest(Author),
+    Handover(SessionId),
+    Claim(SessionId),
+    Frozen(FreezeReason),
+    Blocked(Author),
+    /// With the first blocker of its last report.
+    Stuck(TaskId, Point),
+    Stale(TaskId),
+    Unassigned(TaskId),
+    /// A task is with nobody, and the master is silent or gone.
+    NoMaster,
+}
+
+impl Portrait {
+    pub(super) fn of(me: StationId, saved: Saved, rows: Rows) -> Self {
+        let mode = saved.revive(rows);
+        let summary = mode.summary(me);
+        let invited = summary.received.iter().map(|(session, _)| Need::Invitation {
+            to: session.clone(),
+            from: summary.inviters.clone(),
+        });
+        let offered = summary.todo.iter().filter(|(_, event, _)| *event == Event::HandoverOffer);
+        let mut needs: Vec<_> =
+            summary.freeze().map(Need::Frozen).into_iter().chain(invited).collect();
+        needs.extend(
+            summary.governance.iter().flat_map(|it| &it.joins).cloned().map(Need::JoinRequest),
+        );
+        needs.extend(offered.map(|(session, ..)| Need::Handover(session.clone())));
+        let (topic, lasting, archived_at, seats, terms, events, board, tasks, places) =
+            Default::default();
+        let (id, name, state) = (summary.id, summary.name.clone(), summary.state);
+        let mut it = Self {
+            id,
+            name,
+            topic,
+            mode: summary.mode,
+            state,
+            lasting,
+            archived_at,
+            seats,
+            terms,
+            events,
+            board,
+            tasks,
+            needs,
+            places,
+        };
+        mode.portray(&mut it);
+        for seat in it.seats.iter_mut().filter(|seat| seat.who.seat.station == me) {
+            if let Some(own) = summary.seats.get(&seat.who.seat.session) {
+                (seat.muted, seat.state) = (own.muted, own.state);
+            }
+        }
+        it.needs.retain(|_| !state.has_ended());
+        it
+    }
+
+    pub fn seat(&self, id: &SeatId) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.who.seat == *id)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Seat> {
+        self.seats.iter().filter(|seat| seat.state == SeatState::Member)
+    }
+
+    /// It has ended, or the station's last seat has left it.
+    pub fn is_over_for(&self, station: StationId) -> bool {
+        let stays = |seat: &Seat| seat.who.seat.station == station && seat.state != SeatState::Left;
+        self.state.has_ended() || !(self.seats.is_empty() || self.seats.iter().any(stays))
+    }
+
+    pub fn is_muted(&self) -> bool {
+        !self.state.has_ended() && self.members().any(|seat| seat.muted)
+    }
+}

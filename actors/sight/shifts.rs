@@ -1,0 +1,122 @@
+//! Who worked on which task when, as a dispatch group's messages tell it.
+
+use super::{Collab, Result, all};
+use crate::{
+    protocol::{
+        ids::{MsgId, SeatId},
+        mail::{Content, Event, Letter, MessageType},
+        task::{TaskId, TaskStatus},
+        time::Timestamp,
+    },
+    store::columns::json,
+};
+
+/// The newest messages and notices, from which shifts are read.
+const READ: u32 = 1_000;
+
+/// One worker's time with one task.
+pub struct Shift {
+    pub worker: SeatId,
+    pub task: TaskId,
+    pub assigned_by: MsgId,
+    pub began: Timestamp,
+    /// None while it lasts.
+    pub ended: Option<Timestamp>,
+    /// `assigned` until its first report, and `unassigned` if it was taken away or its worker left.
+    pub outcome: TaskStatus,
+}
+
+fn close(
+    shifts: &mut [Shift],
+    at: Timestamp,
+    outcome: TaskStatus,
+    is_meant: impl Fn(&Shift) -> bool,
+) {
+    for shift in shifts.iter_mut().filter(|shift| shift.ended.is_none() && is_meant(shift)) {
+        (shift.ended, shift.outcome) = (Some(at), outcome);
+    }
+}
+
+impl Collab {
+    /// Oldest first.
+    pub fn shifts(&self) -> Result<Vec<Shift>> {
+        let sql = "SELECT id, ts, content FROM message WHERE collab = ? ORDER BY id DESC LIMIT ?";
+        let rows = all(&self.db, sql, (self.portrait.id, READ), |row| {
+            Ok((row.get(0)?, row.get(1)?, json(row, 2)?))
+        })?;
+        let (mut shifts, last) =
+            (Vec::new(), rows.first().map(|(_, ts, _)| *ts).unwrap_or_default());
+        for (row, ts, content) in rows.into_iter().rev() {
+            match content {
+                Content::Letter(letter) => self.follow(&mut shifts, row, ts, &letter)?,
+                Content::Notice(notice) if notice.event == Event::DispatchMemberLeft => {
+                    close(&mut shifts, ts, TaskStatus::Unassigned, |shift| {
+                        Some(&shift.worker.session) == notice.session_id.as_ref()
+                    });
+                }
+                Content::Notice(_) => {}
+            }
+        }
+        // No message says that a worker was released, or that the group has ended.
+        let is_held = |shift: &Shift| {
+            let mut held = self
+                .portrait
+                .tasks
+                .iter()
+                .filter(|task| task.status.is_held() && !self.portrait.state.has_ended());
+            held.any(|task| task.task_id == shift.task && task.workers.contains(&shift.worker))
+        };
+        close(&mut shifts, last, TaskStatus::Unassigned, |shift| !is_held(shift));
+        Ok(shifts)
+    }
+
+    fn follow(
+        &self,
+        shifts: &mut Vec<Shift>,
+        row: i64,
+        ts: Timestamp,
+        letter: &Letter,
+    ) -> Result<()> {
+        let Some(task) = &letter.message.work.task_id else { return Ok(()) };
+        let is_senders = |shift: &Shift| shift.task == *task && shift.worker == letter.from.seat;
+        let begin = |worker| Shift {
+            worker,
+            task: task.clone(),
+            assigned_by: letter.message.msg_id,
+            began: ts,
+            ended: None,
+            outcome: TaskStatus::Assigned,
+        };
+        let is_open = |shift: &&mut Shift| shift.ended.is_none() && shift.task == *task;
+        match letter.message.kind {
+            MessageType::Task => {
+                let mut to: Vec<_> =
+                    self.deliveries(row)?.into_iter().map(|reach| reach.to).collect();
+                close(shifts, ts, TaskStatus::Unassigned, |shift| {
+                    shift.task == *task && !to.contains(&shift.worker)
+                });
+                for shift in shifts.iter_mut().filter(is_open) {
+                    shift.outcome = TaskStatus::Assigned;
+                    to.retain(|worker| *worker != shift.worker);
+                }
+                shifts.extend(to.into_iter().map(begin));
+            }
+            MessageType::Progress => {
+                // A worker may begin a task unasked.
+                if !shifts.iter().any(is_senders) {
+                    shifts.push(begin(letter.from.seat.clone()));
+                }
+                for shift in shifts.iter_mut().filter(is_open).filter(|shift| is_senders(shift)) {
+                    shift.outcome = TaskStatus::Active;
+                }
+            }
+            MessageType::Result => close(shifts, ts, TaskStatus::Done, is_senders),
+            MessageType::Error => close(shifts, ts, TaskStatus::Failed, is_senders),
+            MessageType::Cancel => {
+                close(shifts, ts, TaskStatus::Cancelled, |shift| shift.task == *task)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

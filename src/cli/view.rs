@@ -1,0 +1,69 @@
+//! `waystation view`.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::output::Output;
+use crate::{
+    root::DataRoot,
+    shelves::Shelves,
+    viewer::{
+        self,
+        process::{self, PortTaken},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct View {
+    /// Exactly this port, instead of the first free one from 7330 to 7339. 0 takes any
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only print the address
+    #[arg(long)]
+    no_open: bool,
+    /// Stop the viewer
+    #[arg(long, conflicts_with = "focus")]
+    stop: bool,
+    /// Open this collab, by its id or name
+    #[arg(long, value_name = "ID")]
+    focus: Option<String>,
+    /// Be the viewer that this command starts in the background
+    #[arg(long, hide = true)]
+    serve: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    running: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+}
+
+pub async fn run(root: DataRoot, command: View, output: Output) -> anyhow::Result<ExitCode> {
+    if command.serve {
+        return viewer::serve(root, command.port).await.map(|()| ExitCode::SUCCESS);
+    }
+    if command.stop {
+        let told =
+            if process::stop(&root).await? { "viewer: stopped" } else { "viewer: not running" };
+        output.report(&Report { ok: true, running: false, url: None }, |_| told.into())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let focus = command.focus.map(|wanted| Shelves::open(&root)?.find(&wanted)).transpose()?;
+    let url = match process::ensure(&root, command.port).await {
+        Ok(viewer) => viewer.url(focus.map(|collab| collab.portrait.id)),
+        Err(error) if error.is::<PortTaken>() && command.port.is_some() => {
+            output.fail(&error);
+            return Ok(ExitCode::from(2));
+        }
+        Err(error) => return Err(error),
+    };
+    output.report(&Report { ok: true, running: true, url: Some(url.clone()) }, |_| url.clone())?;
+    if !command.no_open {
+        // With no browser to open, the address is there to copy.
+        let _ = open::that_detached(url);
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,93 @@
+//! Small things that several pages show.
+
+use actors::{
+    protocol::{
+        ids::{CollabId, MsgId, StationId},
+        ledger::CollabState,
+        mail::Author,
+        session::Presence,
+        text::clip,
+        time::Timestamp,
+    },
+    sight::Portrait,
+};
+use maud::{Markup, Render, html};
+
+use crate::viewer::{collab_path, visit::Visit};
+
+/// What a colour says. It never says it alone.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tone {
+    Plain,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+pub fn tag(tone: Tone, text: impl Render) -> Markup {
+    html! { span.tag.(tone) { (text) } }
+}
+
+/// The script puts it in the reader's own zone.
+pub fn time(ts: Timestamp) -> Markup {
+    html! { time datetime=(ts) { (ts.to_string()[..16].replace('T', " ")) " UTC" } }
+}
+
+pub fn who(author: &Author) -> Markup {
+    let known_by =
+        format!("{} · {}", author.seat.session.code(), author.seat.station.fingerprint());
+    html! { span.who title=(known_by) { b { bdi { (author.name) } } " " span.dim { "@" bdi { (author.identity_name) } } } }
+}
+
+pub fn presence(v: &Visit, presence: Option<Presence>) -> Markup {
+    let tone = match presence {
+        Some(Presence::Idle | Presence::Online) => Tone::Good,
+        Some(Presence::Busy) => Tone::Busy,
+        Some(Presence::Waiting) => Tone::Warn,
+        _ => Tone::Plain,
+    };
+    html! {
+        @if let Some(presence) = presence { span.presence.(tone) { (v.tongue.word(presence)) } }
+        @else if v.company.is_some() { span.dim { (v.t("no link", "未连接")) } }
+    }
+}
+
+/// Its mode, and whatever is unusual about it.
+pub fn marks(v: &Visit, me: StationId, it: &Portrait) -> Markup {
+    let tone = if it.state == CollabState::Frozen { Tone::Bad } else { Tone::Plain };
+    html! {
+        span.marks {
+            (tag(Tone::Plain, v.tongue.word(it.mode)))
+            @if it.state != CollabState::Active { (tag(tone, v.tongue.word(it.state))) }
+            @if !it.state.has_ended() && it.is_over_for(me) { (tag(Tone::Plain, v.t("left", "已离开"))) }
+            @if it.archived_at.is_some() { (tag(Tone::Plain, v.t("archived", "已归档"))) }
+            @if it.lasting && !it.state.has_ended() { (tag(Tone::Plain, v.t("lasting", "长期"))) }
+            @if it.is_muted() { (tag(Tone::Warn, v.t("🔇 muted", "🔇 已静音"))) }
+        }
+    }
+}
+
+pub fn message_path(collab: CollabId, message: MsgId) -> String {
+    format!("{}?at={message}#m-{message}", collab_path(collab))
+}
+
+/// The start of a text, on one line.
+pub fn gist(text: &str, chars: usize) -> String {
+    clip(&text.split_whitespace().take(chars).collect::<Vec<_>>().join(" "), chars)
+}
+
+/// An element's id for something that a session has named.
+pub fn anchor(kind: &str, name: impl AsRef<[u8]>) -> String {
+    format!("{kind}-{}", hex::encode(name))
+}
+
+pub fn copyable(v: &Visit, text: impl ToString) -> Markup {
+    let text = text.to_string();
+    html! { button.copy type="button" value=(text) title=(v.t("Copy", "复制")) data-done=(v.t("copied", "已复制")) { code { (text) } } }
+}
+
+pub fn empty(text: &str) -> Markup {
+    html! { p.empty { (text) } }
+}

@@ -1,0 +1,186 @@
+//! A collab's page: its conversation beside its roster, and whatever else its mode has.
+
+use actors::{
+    protocol::{
+        ids::{CollabId, MsgId},
+        ledger::SeatState,
+        session::Presence,
+    },
+    sight::{Collab, ModeName, Portrait, Window},
+};
+use axum::{
+    extract::{Path, Query},
+    http::Uri,
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Missing, Page,
+    bits::{Tone, copyable, empty, marks, message_path, presence, tag, time, who},
+    messages, needs, not_found, tasks,
+};
+use crate::{
+    shelves::Shelves,
+    viewer::{collab_path, visit::Visit},
+};
+
+const PAGE: usize = 100;
+/// A page that is being read grows to this many, so that none goes from under its reader.
+const LONGEST_PAGE: usize = 300;
+/// Those before a message that is linked to.
+const CONTEXT: usize = 10;
+const BOARD_SHOWN: usize = 20;
+
+#[derive(Default, Deserialize)]
+pub struct Place {
+    at: Option<MsgId>,
+    before: Option<MsgId>,
+    from: Option<MsgId>,
+}
+
+pub async fn find_message(visit: Visit, Path(id): Path<String>) -> Response {
+    let find = |id| {
+        Some(message_path(Shelves::open(&visit.viewer.root).ok()?.sight.collab_of(id).ok()??, id))
+    };
+    match id.parse().ok().and_then(find) {
+        Some(path) => Redirect::to(&path).into_response(),
+        None => not_found(visit).await,
+    }
+}
+
+pub async fn show(visit: Visit, Path(id): Path<String>, uri: Uri) -> Response {
+    let (id, place) = (id.parse().ok(), Query::try_from_uri(&uri).ok());
+    visit.render(move |v| page(v, id.ok_or(Missing)?, &place.ok_or(Missing)?.0)).await
+}
+
+fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
+    let shelves = Shelves::open(&v.viewer.root)?;
+    let collab = shelves.collab(id)?.ok_or(Missing)?;
+    let (it, needs) =
+        (&collab.portrait, needs::of_collab(v, shelves.me, &shelves.sight.stations()?, &collab));
+    let muted: Vec<_> = it
+        .members()
+        .filter(|seat| seat.muted && it.is_muted())
+        .map(|seat| seat.who.name.quoted())
+        .collect();
+    let body = html! {
+        div.title #title {
+            h1 { bdi { (it.name) } (marks(v, shelves.me, it)) }
+            @if let Some(topic) = &it.topic { p { (topic) } }
+        }
+        @if !muted.is_empty() {
+            p #muted .banner { "🔇 " (muted.join(", ")) (v.t(" has muted this. Its mail is kept, and wakes nobody.", " 已将它静音。消息照常保存，但不会唤醒该会话。")) }
+        }
+        @if !needs.is_empty() { ul #needs .rows.urgent { @for need in &needs { (need) } } }
+        @if it.mode == ModeName::Dispatch { (tasks::board(v, &collab)) (tasks::timeline(v, &collab)?) }
+        div.split #split { (conversation(v, &collab, place)?) (aside(v, it, it.is_over_for(shelves.me))) }
+    };
+    Ok(Page {
+        title: it.name.to_string(),
+        body,
+        is_still: it.archived_at.is_some(),
+        ..Page::default()
+    })
+}
+
+fn conversation(v: &Visit, collab: &Collab, place: &Place) -> anyhow::Result<Markup> {
+    let (it, path) = (&collab.portrait, collab_path(collab.portrait.id));
+    if let Some(id) = place.at.or(place.before).or(place.from) {
+        collab.find(id)?.ok_or(Missing)?;
+    }
+    let window = match *place {
+        Place { at: Some(id), .. } => Window::From(
+            collab
+                .take(Window::Before(id), CONTEXT)?
+                .first()
+                .map_or(id, |said| said.message.msg_id),
+        ),
+        Place { before: Some(id), .. } => Window::Before(id),
+        Place { from: Some(id), .. } => Window::From(id),
+        _ => Window::Newest,
+    };
+    let page =
+        collab.page(window, if matches!(window, Window::From(_)) { LONGEST_PAGE } else { PAGE })?;
+    let first = page.said.first().map(|said| said.message.msg_id);
+    let pinned = first
+        .filter(|_| window == Window::Newest || place.from.is_some())
+        .map(|first| format!("{path}?from={first}"));
+    let starts_at_end =
+        it.mode != ModeName::Dispatch && matches!(window, Window::Newest | Window::Before(_));
+    Ok(html! {
+        section #conversation data-pinned=[pinned] data-newest=[page.next.is_none().then_some(&path)] data-end[starts_at_end] {
+            h2 { (if it.mode == ModeName::Forum { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
+            @if let Some(first) = first.filter(|_| page.has_older) { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
+            @if page.said.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
+            (messages::list(v, collab, &page.said)?)
+            @if let Some(next) = page.next {
+                p #newer .more { a href={(path) "?from=" (next)} { "↓ " (v.t("Newer", "更新")) } " " a href=(path) { (v.t("Newest", "最新")) } }
+            }
+        }
+    })
+}
+
+fn aside(v: &Visit, it: &Portrait, is_over: bool) -> Markup {
+    html! {
+        aside #aside tabindex="0" aria-label=(v.t("About it", "概况")) {
+            @if !it.seats.is_empty() {
+                section #roster {
+                    h2 { (v.t("Members", "成员")) }
+                    ul.plain {
+                        @for seat in &it.seats {
+                            li.spread {
+                                span { (who(&seat.who)) " " span.dim { "· " (v.tongue.word(seat.role)) } @if seat.muted { " 🔇" } }
+                                @if seat.state != SeatState::Member { (tag(Tone::Plain, v.tongue.word(seat.state))) }
+                                @else if !is_over { (presence(v, seat.dormant.then_some(Presence::Dormant).or(v.presence(&seat.who.seat)))) }
+                            }
+                        }
+                    }
+                }
+            }
+            @if it.mode == ModeName::Managed { (board(v, it)) (history(v, it)) }
+            section #identity { h2 { "ID" } (copyable(v, it.id)) }
+        }
+    }
+}
+
+fn board(v: &Visit, it: &Portrait) -> Markup {
+    html! {
+        section #board {
+            h2 { (v.t("Board", "进度板")) }
+            @if it.board.is_empty() { p.dim { (v.t("No progress has been reported.", "还没有人汇报进度。")) } }
+            ul.plain {
+                @for entry in it.board.iter().rev().take(BOARD_SHOWN) {
+                    li #{"b-" (entry.seq)} { p.spread { (who(&entry.from)) (time(entry.ts)) } div.text { (v.viewer.markdown.render(entry.text.as_str())) } }
+                }
+            }
+            @if it.board.len() > BOARD_SHOWN { p.dim { (v.t("waystation export has the rest.", "更早的可以用 waystation export 导出。")) } }
+        }
+    }
+}
+
+fn history(v: &Visit, it: &Portrait) -> Markup {
+    html! {
+        @if !it.terms.is_empty() {
+            section #terms {
+                h2 { (v.t("Managers", "历任站长")) }
+                ul.plain {
+                    @for term in it.terms.iter().rev() {
+                        li.spread #{"term-" (term.number)} {
+                            span {
+                                span.dim { (term.number) ". " } b { bdi { (term.manager.as_ref().map_or("?", |name| name.as_str())) } }
+                                " " span.dim { (term.via.map_or(v.t("created it", "创建"), |via| v.tongue.word(via))) }
+                            }
+                            @if let Some(since) = term.since { (time(since)) }
+                        }
+                    }
+                }
+                details #events {
+                    summary { (v.t("All events", "全部事件")) }
+                    ul.plain { @for event in it.events.iter().rev() { li.spread { span { b { bdi { (event.name) } } " " (v.tongue.word(event.event)) } (time(event.ts)) } } }
+                }
+            }
+        }
+    }
+}

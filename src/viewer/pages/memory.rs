@@ -1,0 +1,244 @@
+//! The pages of working memory.
+
+use std::{cmp::Reverse, path::Path as FilePath};
+
+use actors::{
+    memory::{
+        db::{Db, FILE_NAME, Filter, Place},
+        recall::Recall,
+        status::preview,
+    },
+    protocol::memory::{Kind, Project, ThreadId},
+};
+use anyhow::Context;
+use axum::{
+    extract::{Path, Query},
+    response::Response,
+};
+use maud::{Markup, html};
+use serde::Deserialize;
+use strum::IntoEnumIterator;
+
+use super::{
+    Missing, Page, Section,
+    bits::{copyable, empty},
+    records::record,
+};
+use crate::viewer::visit::Visit;
+
+const PAGE: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+enum Shelf {
+    Threads,
+    Rules,
+    DeadEnds,
+    Guides,
+    Notes,
+    Preview,
+}
+
+impl Shelf {
+    fn kinds(self) -> &'static [Kind] {
+        match self {
+            Self::Threads => &[Kind::State],
+            Self::Rules => &[Kind::Rule],
+            Self::DeadEnds => &[Kind::Deadend],
+            Self::Guides => &[Kind::Guide],
+            Self::Notes => &[Kind::Conclusion, Kind::Fact],
+            Self::Preview => &[],
+        }
+    }
+
+    fn name(self, v: &Visit) -> &'static str {
+        match self {
+            Self::Threads => v.t("Threads", "工作线"),
+            Self::Rules => v.t("Rules", "规则"),
+            Self::DeadEnds => v.t("Dead ends", "死路"),
+            Self::Guides => v.t("Guides", "指引"),
+            Self::Notes => v.t("Conclusions and facts", "结论和事实"),
+            Self::Preview => v.t("What the model gets", "注入预览"),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Leaf {
+    /// Also records that have ended.
+    #[serde(default)]
+    all: bool,
+    #[serde(default)]
+    page: u16,
+}
+
+pub(super) fn open(v: &Visit) -> anyhow::Result<Db> {
+    Db::read_only(&v.memory_dir())
+        .with_context(|| format!("{} cannot be used", v.memory_dir().join(FILE_NAME).display()))
+}
+
+/// The global rules, and then each workspace.
+pub(super) fn projects(v: &Visit, db: &Db) -> anyhow::Result<Vec<(Place, Project)>> {
+    let mut workspaces = db.workspaces()?;
+    workspaces.sort_by_key(|(_, workspace)| workspace.root.clone());
+    let workspaces = workspaces.into_iter().map(|(place, workspace)| {
+        let found = Project::at(FilePath::new(&workspace.root));
+        (place, Project { workspace, ..found })
+    });
+    Ok([(Place::GLOBAL, Project::at(&v.viewer.root.dir))].into_iter().chain(workspaces).collect())
+}
+
+pub(super) fn framed(title: &str, body: Markup) -> Page {
+    Page { title: title.into(), section: Section::Memory, body, ..Page::default() }
+}
+
+fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Shelf>) -> anyhow::Result<Markup> {
+    let mut tallies = db.tallies(place)?;
+    tallies.retain(|tally| tally.place == place && tally.status.is_live());
+    let count = |shelf: Shelf| {
+        tallies
+            .iter()
+            .filter(|tally| shelf.kinds().contains(&tally.kind))
+            .map(|tally| tally.records)
+            .sum::<u32>()
+    };
+    Ok(html! {
+        nav.tabs {
+            @for shelf in Shelf::iter().filter(|shelf| place != Place::GLOBAL || *shelf == Shelf::Rules) {
+                a href={"/memory/" (place.0) "/" (shelf)} aria-current=[(current == Some(shelf)).then_some("true")] {
+                    (shelf.name(v)) @if shelf != Shelf::Preview { " " span.dim { (count(shelf)) } }
+                }
+            }
+        }
+    })
+}
+
+fn title(v: &Visit, place: Place, project: &Project) -> (String, String) {
+    match (place == Place::GLOBAL, &project.workspace.root) {
+        (true, _) => (
+            v.t("Global rules", "全局规则").into(),
+            v.t("They hold in every workspace.", "在所有工作区都生效。").into(),
+        ),
+        (false, root) => (
+            root.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(root).into(),
+            root.clone(),
+        ),
+    }
+}
+
+pub async fn overview(visit: Visit) -> Response {
+    let page = |v: &Visit| {
+        let db = open(v)?;
+        let projects = projects(v, &db)?;
+        let body = html! {
+            div.title.spread { h1 { (v.t("Working memory", "工作记忆")) } a href="/memory/diagnostics" { (v.t("Diagnostics and import", "诊断和导入")) } }
+            @if !v.config.memory.enabled { p #off .banner { (v.t("Working memory is switched off in config.json.", "工作记忆已在 config.json 中关闭。")) } }
+            @for (place, project) in &projects {
+                @let (name, about) = title(v, *place, project);
+                article.card.wide #{"w-" (place.0)} { h3 { bdi { (name) } } p.dim { (about) } (tabs(v, &db, *place, None)?) }
+            }
+            @if projects.len() == 1 { (empty(v.t("No project has a memory yet. Its sessions record as they work.", "还没有项目留下记忆。会话在工作时会自己记录。"))) }
+        };
+        Ok(framed(v.t("Memory", "记忆"), body))
+    };
+    visit.render(page).await
+}
+
+/// A page within the workspace numbered `place`.
+fn within(
+    v: &Visit,
+    place: &str,
+    shelf: Shelf,
+    content: impl FnOnce(&Db, Place, &Project) -> anyhow::Result<Markup>,
+) -> anyhow::Result<Page> {
+    let db = open(v)?;
+    let (place, project) = projects(v, &db)?
+        .into_iter()
+        .find(|(other, _)| other.0.to_string() == place)
+        .ok_or(Missing)?;
+    let (name, about) = title(v, place, &project);
+    let body = html! {
+        div.title { h1 { bdi { (name) } } p.dim { (about) } }
+        (tabs(v, &db, place, Some(shelf))?)
+        section #records { (content(&db, place, &project)?) }
+    };
+    Ok(framed(&format!("{} · {name}", shelf.name(v)), body))
+}
+
+pub async fn shelf(
+    visit: Visit,
+    Path((place, shelf)): Path<(String, String)>,
+    Query(leaf): Query<Leaf>,
+) -> Response {
+    let page = move |v: &Visit| {
+        let shelf = shelf.parse().map_err(|_| Missing)?;
+        within(v, &place, shelf, |db, place, project| match shelf {
+            Shelf::Preview => {
+                let block = preview(db, project, &v.config.memory, v.now)?;
+                let about = v.t(
+                    "A new session here starts with this, and with its own seats and mail.",
+                    "在这里新开的会话会先读到这段内容，外加它自己的席位和未读消息。",
+                );
+                Ok(
+                    html! { p.dim { (about) " " (v.tongue.counted(block.chars().count(), "character", "个字符")) } pre.card.raw { (block) } },
+                )
+            }
+            _ => listing(v, db, (place, project), shelf, &leaf),
+        })
+    };
+    visit.render(page).await
+}
+
+fn listing(
+    v: &Visit,
+    db: &Db,
+    (place, project): (Place, &Project),
+    shelf: Shelf,
+    &Leaf { all, page }: &Leaf,
+) -> anyhow::Result<Markup> {
+    let (skipped, mut found) = (usize::from(page) * PAGE, Vec::new());
+    for kind in shelf.kinds() {
+        let filter = Filter { kind: Some(*kind), scope: None, include_expired: all };
+        // The global rules come with a workspace's own.
+        let limit = if shelf == Shelf::Rules { usize::MAX } else { skipped + PAGE + 1 };
+        found.append(&mut Recall { filter, limit, ..Recall::default() }.run(db, place)?.0);
+    }
+    found.retain(|stored| stored.place == place);
+    found.sort_by_key(|stored| Reverse((stored.record.strength, stored.record.ts, stored.seq)));
+    let (has_more, is_empty) = (found.len() > skipped + PAGE, found.len() <= skipped);
+    Ok(html! {
+        @if is_empty { (empty(v.t("There are none.", "还没有记录。"))) }
+        @for stored in found.into_iter().skip(skipped).take(PAGE) { (record(v, project, stored)) }
+        p.more #leaves {
+            @if page > 0 { a href={"?all=" (all) "&page=" (page - 1)} { "← " (v.t("Previous", "上一页")) } }
+            @if has_more { a href={"?all=" (all) "&page=" (page.saturating_add(1))} { (v.t("Next", "下一页")) " →" } }
+            a href={"?all=" (!all)} { (if all { v.t("Show only those in force", "只看仍然有效的") } else { v.t("Show superseded and withdrawn ones too", "包括已取代和已撤回的") }) }
+        }
+    })
+}
+
+pub async fn thread(visit: Visit, Path((place, id)): Path<(String, String)>) -> Response {
+    /// The newest of a longer thread.
+    const MOST: usize = 500;
+
+    let page = move |v: &Visit| {
+        let id: ThreadId = id.parse().map_err(|_| Missing)?;
+        within(v, &place, Shelf::Threads, |db, place, project| {
+            let (thread, entries) =
+                (db.thread(place, &id)?.ok_or(Missing)?, db.entries_of(place, &id)?);
+            let stored =
+                entries.iter().map(|entry| db.get(entry.seq())).collect::<Result<Vec<_>, _>>()?;
+            let (states, attached): (Vec<_>, Vec<_>) =
+                stored.into_iter().partition(|stored| stored.record.kind == Some(Kind::State));
+            Ok(html! {
+                h2.named { bdi { (thread.name) } " " (copyable(v, &id)) }
+                div.steps #timeline { @for stored in states.into_iter().take(MOST) { (record(v, project, stored)) } }
+                @if !attached.is_empty() {
+                    h2 { (v.t("Attached records", "相关记录")) }
+                    div #attached { @for stored in attached.into_iter().take(MOST) { (record(v, project, stored)) } }
+                }
+            })
+        })
+    };
+    visit.render(page).await
+}

@@ -1,0 +1,118 @@
+//! Messages and posts.
+
+use std::collections::BTreeMap;
+
+use actors::{
+    protocol::{
+        mail::{MessageType, Stage},
+        task::{Evidence, List, Work, items},
+        text::Text,
+    },
+    sight::{Collab, ModeName, Reach, Said},
+};
+use maud::{Markup, html};
+
+use super::bits::{Tone, anchor, gist, message_path, tag, time, who};
+use crate::viewer::visit::Visit;
+
+/// In a forum, a reply stands under the post that began its thread, if that is among `all`.
+pub fn list(v: &Visit, collab: &Collab, all: &[Said]) -> anyhow::Result<Markup> {
+    let (mut threads, mut thread_of) = (Vec::<Vec<&Said>>::new(), BTreeMap::new());
+    for said in all {
+        let answered = said.message.reply_to.filter(|_| collab.portrait.mode == ModeName::Forum);
+        let at = answered.and_then(|id| thread_of.get(&id).copied()).unwrap_or(threads.len());
+        threads.resize(threads.len().max(at + 1), Vec::new());
+        threads[at].push(said);
+        thread_of.insert(said.message.msg_id, at);
+    }
+    Ok(html! {
+        @for thread in &threads {
+            @for (at, said) in thread.iter().enumerate() {
+                @let is_plain_reply = at > 0 && said.message.reply_to == Some(thread[0].message.msg_id);
+                @let answered = said.message.reply_to.filter(|_| !is_plain_reply).map(|id| collab.find(id)).transpose()?.flatten();
+                (message(v, collab, said, at > 0, answered.as_ref()))
+            }
+        }
+    })
+}
+
+fn message(
+    v: &Visit,
+    collab: &Collab,
+    said: &Said,
+    is_nested: bool,
+    answered: Option<&Said>,
+) -> Markup {
+    let (Said { ts, from, message, delivery, .. }, id) = (said, collab.portrait.id);
+    let tone = match message.kind {
+        MessageType::Task | MessageType::Topic => Tone::Busy,
+        MessageType::Result => Tone::Good,
+        MessageType::Question | MessageType::Issue => Tone::Warn,
+        MessageType::Error | MessageType::Stop | MessageType::Cancel => Tone::Bad,
+        MessageType::Reply | MessageType::Progress => Tone::Plain,
+    };
+    html! {
+        article.message.nested[is_nested] #{"m-" (message.msg_id)} {
+            div.head {
+                (who(from))
+                @if message.kind != MessageType::Reply { (tag(tone, v.tongue.word(message.kind))) }
+                @if let Some(task) = &message.work.task_id { a.tag.plain href={"#" (anchor("t", task.0.as_str()))} { (task.0) } }
+                a.when href=(message_path(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
+            }
+            @if let Some(Said { from, message, .. }) = answered {
+                a.answers href=(message_path(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 70)) }
+            }
+            div.text { (v.viewer.markdown.render(message.text.as_str())) }
+            (work(v, &message.work, message.text.as_str()))
+            @if !delivery.is_empty() { ul.stages { @for reach in delivery { (stage(v, collab, reach)) } } }
+        }
+    }
+}
+
+fn stage(v: &Visit, collab: &Collab, Reach { to, stage, why }: &Reach) -> Markup {
+    let (tone, sign) = match stage {
+        Stage::Stored | Stage::AtStation => (Tone::Warn, "○"),
+        Stage::Failed | Stage::Unconfirmed => (Tone::Bad, "✕"),
+        Stage::Pushed => (Tone::Plain, "✓"),
+        Stage::Seen | Stage::Acked => (Tone::Good, "✓✓"),
+    };
+    let why = why.filter(|_| *stage < Stage::Pushed);
+    html! { li.(tone) { (sign) " " bdi { (collab.name_of(to)) } ": " (v.tongue.word(*stage)) @if let Some(why) = why { " · " (v.tongue.word(why)) } } }
+}
+
+/// A term and its list, within a `dl`.
+pub fn points<const MAX: usize>(term: &str, list: &Option<List<Text<MAX>>>) -> Markup {
+    html! { @if !items(list).is_empty() { dt { (term) } dd { ul { @for item in items(list) { li { (item.as_str()) } } } } } }
+}
+
+/// Within a `dl`.
+pub fn evidence(v: &Visit, evidence: &Option<Evidence>) -> Markup {
+    html! {
+        @if let Some(Evidence { commit, tests, artifacts, gates }) = evidence {
+            @if let Some(commit) = commit { dt { (v.t("Commit", "提交")) } dd { code { (commit.as_str()) } } }
+            @if let Some(tests) = tests {
+                dt { (v.t("Tests", "测试")) }
+                dd {
+                    (tag(if tests.fail == 0 { Tone::Good } else { Tone::Bad }, format!("{} {} · {} {}", tests.pass, v.t("pass", "通过"), tests.fail, v.t("fail", "失败"))))
+                    @if let Some(command) = &tests.command { " " code { (command.as_str()) } }
+                }
+            }
+            (points(v.t("Artifacts", "产物"), artifacts))
+            (points(v.t("Gates", "门禁"), gates))
+        }
+    }
+}
+
+fn work(v: &Visit, work: &Work, text: &str) -> Markup {
+    let fields = html! {
+        (points(v.t("Acceptance", "验收"), &work.acceptance))
+        @if let Some(summary) = work.summary().filter(|summary| !text.ends_with(summary.as_str())) { dt { (v.t("Summary", "摘要")) } dd { (summary.as_str()) } }
+        @if let Some(report) = &work.report {
+            (points(v.t("Done", "已完成"), &report.done))
+            (points(v.t("Blockers", "阻碍"), &report.blockers))
+            (points(v.t("Next", "下一步"), &report.next))
+        }
+        (evidence(v, &work.evidence))
+    };
+    html! { @if !fields.0.is_empty() { dl { (fields) } } }
+}

@@ -1,0 +1,156 @@
+//! What waits for a person, and what they can do about it.
+
+use actors::{
+    protocol::{
+        ids::{SeatId, SessionId, StationId},
+        ledger::FreezeReason,
+        session::Presence,
+    },
+    sight::{Collab, FailedMail, Need, Station},
+};
+use maud::{Markup, html};
+
+use super::bits::{Tone, gist, message_path, tag, time};
+use crate::viewer::{collab_path, visit::Visit};
+
+fn row(label: Markup, link: &str, collab: &Collab, what: Markup) -> Markup {
+    html! { li.need { (label) div { a href=(link) { bdi { (collab.portrait.name) } } " " (what) } } }
+}
+
+pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab) -> Vec<Markup> {
+    let name = |session: &SessionId| {
+        collab.name_of(&SeatId { station: me, session: session.clone() }).quoted()
+    };
+    let show = |need: &Need| {
+        let (tone, label, english, chinese) = match need {
+            Need::Invitation { to, from } => {
+                let station = |id: &StationId| {
+                    let known = stations.iter().find(|station| station.key.id() == *id);
+                    let name = known.map_or(&v.config.identity_name, |station| &station.name);
+                    let name = (known.is_some() || *id == me).then(|| name.quoted() + " ");
+                    format!("{}({})", name.unwrap_or_default(), id.fingerprint())
+                };
+                let (name, from) =
+                    (name(to), from.iter().map(station).collect::<Vec<_>>().join(", "));
+                (
+                    Tone::Warn,
+                    v.t("invitation", "邀请"),
+                    format!("invites {name}, from {from}. Answer in that session."),
+                    format!("邀请了 {name}，来自 {from}，请到该会话里答复。"),
+                )
+            }
+            Need::JoinRequest(who) => {
+                let who = format!(
+                    "{} @{} ({})",
+                    who.name.quoted(),
+                    who.identity_name.quoted(),
+                    who.seat.station.fingerprint()
+                );
+                (
+                    Tone::Warn,
+                    v.t("join request", "加入申请"),
+                    format!("has a request from {who}. Answer in the manager's session."),
+                    format!("收到 {who} 的申请，请到站长的会话里答复。"),
+                )
+            }
+            Need::Handover(session) => {
+                let name = name(session);
+                (
+                    Tone::Warn,
+                    v.t("handover", "移交"),
+                    format!("offers {name} the manager's role. Answer in that session."),
+                    format!("想把站长移交给 {name}，请到该会话里答复。"),
+                )
+            }
+            Need::Claim(session) => {
+                let name = name(session);
+                (
+                    Tone::Warn,
+                    v.t("claim", "征调"),
+                    format!("wants {name} as a worker. Answer in that session."),
+                    format!("想让 {name} 当组员，请到该会话里答复。"),
+                )
+            }
+            Need::Frozen(FreezeReason::ManagerOffline) => (
+                Tone::Bad,
+                v.t("frozen", "已冻结"),
+                "cannot reach its manager. Wait, or have a member take over.".into(),
+                "联系不上站长。可以等它回来，或让成员接管。".into(),
+            ),
+            Need::Frozen(FreezeReason::ManagerFork) => (
+                Tone::Bad,
+                v.t("frozen", "已冻结"),
+                "has two managers. A member can end this side with ws_decide.".into(),
+                "出现了两个站长。成员可以用 ws_decide 终止本方。".into(),
+            ),
+            Need::Blocked(who) => {
+                let name = who.name.quoted();
+                match v.presence(&who.seat) {
+                    Some(Presence::Waiting) => (
+                        Tone::Bad,
+                        v.t("blocked", "受阻"),
+                        format!(
+                            "waits for {name}, which waits for you, as at a permission prompt."
+                        ),
+                        format!("的组员 {name} 在等你操作，比如权限确认。"),
+                    ),
+                    _ => (
+                        Tone::Bad,
+                        v.t("blocked", "受阻"),
+                        format!("waits for {name}, which has a task and is not working."),
+                        format!("的组员 {name} 有任务在身，却没有在做。"),
+                    ),
+                }
+            }
+            Need::Stuck(task, blocker) => (
+                Tone::Bad,
+                v.t("stuck", "卡住"),
+                format!("has a blocker in task {task}: {}", blocker.as_str()),
+                format!("的任务 {task} 遇到阻碍：{}", blocker.as_str()),
+            ),
+            Need::Stale(task) => (
+                Tone::Warn,
+                v.t("silent", "无音讯"),
+                format!("has had no report on task {task}."),
+                format!("的任务 {task} 很久没有汇报。"),
+            ),
+            Need::Unassigned(task) => (
+                Tone::Warn,
+                v.t("unassigned", "无人负责"),
+                format!("has nobody for task {task}."),
+                format!("的任务 {task} 没有人负责。"),
+            ),
+            Need::NoMaster => (
+                Tone::Bad,
+                v.t("no master", "无调度长"),
+                "has heard nothing from its master. Resume it, or start another.".into(),
+                "的调度长没有动静。请恢复它，或另开一个。".into(),
+            ),
+        };
+        row(
+            tag(tone, label),
+            &collab_path(collab.portrait.id),
+            collab,
+            html! { (v.tongue.pick(english, chinese)) },
+        )
+    };
+    collab.portrait.needs.iter().map(show).collect()
+}
+
+pub fn failed_mail(
+    v: &Visit,
+    collab: &Collab,
+    FailedMail { ts, letter, reach, .. }: &FailedMail,
+) -> Markup {
+    let what = html! {
+        bdi { (letter.from.name) } " → " bdi { (collab.name_of(&reach.to)) } ": " (v.tongue.word(reach.stage))
+        @if let Some(why) = reach.why { " · " (v.tongue.word(why)) }
+        " " span.dim { (time(*ts)) " · " (gist(letter.message.text.as_str(), 80)) }
+    };
+    row(
+        tag(Tone::Bad, v.t("failed mail", "未送达")),
+        &message_path(collab.portrait.id, letter.message.msg_id),
+        collab,
+        what,
+    )
+}

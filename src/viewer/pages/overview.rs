@@ -1,0 +1,199 @@
+//! The first page: what waits for a person, then collabs, sessions and stations.
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use actors::{
+    protocol::{
+        ids::{CollabId, SeatId, StationId},
+        ipc::Trust,
+        text::Name,
+    },
+    sight::{Collab, ModeName, Portrait, Said, Station, Window},
+};
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::{
+    Page,
+    bits::{Tone, anchor, empty, gist, marks, presence, tag, time},
+    needs, tasks,
+};
+use crate::{
+    shelves::Shelves,
+    viewer::{collab_path, visit::Visit},
+};
+
+/// How long a failed message is listed. Nothing can dismiss it, because the viewer writes nothing.
+const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// None for one that cannot be read.
+#[derive(Default)]
+pub struct Archives(Mutex<BTreeMap<CollabId, Option<Portrait>>>);
+
+impl Archives {
+    fn list(&self, shelves: &Shelves) -> Vec<Portrait> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = |id| {
+            shelves.sight.archived(&shelves.archive_file(id)).ok().map(|collab| collab.portrait)
+        };
+        let mut all: Vec<_> = shelves
+            .archives()
+            .into_iter()
+            .filter_map(|id| known.entry(id).or_insert_with(|| read(id)).clone())
+            .collect();
+        all.sort_by_key(|it| Reverse(it.archived_at));
+        all
+    }
+}
+
+pub async fn show(visit: Visit) -> Response {
+    visit.render(page).await
+}
+
+fn page(v: &Visit) -> anyhow::Result<Page> {
+    let shelves = Shelves::open(&v.viewer.root)?;
+    let with_last = |collab: Collab| anyhow::Ok((collab.take(Window::Newest, 1)?.pop(), collab));
+    let mut all =
+        shelves.sight.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
+    // By name, so that no card moves under the pointer.
+    all.sort_by_key(|(_, collab)| (collab.portrait.name.clone(), collab.portrait.id));
+    let known = shelves.sight.stations()?;
+    let mut needs: Vec<_> = all
+        .iter()
+        .flat_map(|(_, collab)| needs::of_collab(v, shelves.me, &known, collab))
+        .collect();
+    for failed in shelves.sight.failed_mail(v.now - FAILURES_FOR)? {
+        let collab = all.iter().find(|(_, collab)| collab.portrait.id == failed.collab);
+        needs.extend(collab.map(|(_, collab)| needs::failed_mail(v, collab, &failed)));
+    }
+    all.retain(|(_, collab)| !collab.portrait.seats.is_empty());
+    let (open, over): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|(_, collab)| !collab.portrait.is_over_for(shelves.me));
+    let mut archives = v.viewer.archives.list(&shelves);
+    archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.portrait.id != old.id));
+    let (past, seated): (Vec<_>, Vec<_>) = (
+        over.iter().map(|(_, collab)| &collab.portrait).chain(&archives).collect(),
+        open.iter().map(|(_, collab)| &collab.portrait).collect(),
+    );
+    let body = html! {
+        h1.unseen { (v.t("Team", "团队")) }
+        section #needs {
+            h2 { (v.t("Needs you", "等你处理")) }
+            @if needs.is_empty() { (empty(v.t("Nothing waits for you.", "没有需要你处理的事。"))) } @else { ul.rows.urgent { @for need in &needs { (need) } } }
+        }
+        section #collabs {
+            h2 { (v.t("Collabs", "协作")) }
+            @if open.is_empty() {
+                (empty(v.t("No session here is in a collab. Start one with /ws-collab or /ws-discuss.", "本机还没有会话参加协作。可以用 /ws-collab 或 /ws-discuss 发起。")))
+            } @else {
+                div.cards { @for (last, collab) in &open { (card(v, shelves.me, &collab.portrait, last.as_ref())) } }
+            }
+            @if !past.is_empty() {
+                details #past {
+                    summary { (v.t("Ended, left or archived", "已结束、已离开或已归档")) " (" (past.len()) ")" }
+                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(collab_path(it.id)) { bdi { (it.name) } } (marks(v, shelves.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
+                }
+            }
+        }
+        section #sessions { h2 { (v.t("Sessions", "会话")) } (sessions(v, &shelves, &seated)?) }
+        section #stations { h2 { (v.t("Stations", "驿站")) } (stations(v, &shelves, known)) }
+    };
+    let count = if needs.is_empty() { String::new() } else { format!("({}) ", needs.len()) };
+    Ok(Page { title: count + v.t("Team", "团队"), body, ..Page::default() })
+}
+
+fn card(v: &Visit, me: StationId, it: &Portrait, last: Option<&Said>) -> Markup {
+    html! {
+        article.card #{"c-" (it.id)} {
+            h3 { a.cover href=(collab_path(it.id)) { bdi { (it.name) } } (marks(v, me, it)) }
+            @if let Some(topic) = &it.topic { p { (topic) } }
+            p.dim { (it.members().map(|seat| seat.who.name.as_str()).collect::<Vec<_>>().join(", ")) }
+            @if it.mode == ModeName::Dispatch { (tasks::tally(v, it)) }
+            @if let Some(Said { ts, from, message, .. }) = last {
+                p.last { (time(*ts)) " " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 90)) }
+            }
+        }
+    }
+}
+
+/// This station's, and whoever shares a collab with one.
+fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Result<Markup> {
+    let own = shelves.sight.sessions()?.into_iter().filter(|_| v.company.is_some());
+    let mut all: Vec<(SeatId, Name, Name)> = own
+        .map(|(session, name)| {
+            (SeatId { station: shelves.me, session }, name, v.config.identity_name.clone())
+        })
+        .collect();
+    for who in collabs.iter().flat_map(|it| it.members()).map(|seat| &seat.who) {
+        if all.iter().all(|(seat, ..)| *seat != who.seat) {
+            all.push((who.seat.clone(), who.name.clone(), who.identity_name.clone()));
+        }
+    }
+    let seats = |seat: &SeatId| {
+        html! {
+            @for it in collabs {
+                @if let Some(own) = it.members().find(|member| member.who.seat == *seat) {
+                    span.item { a href=(collab_path(it.id)) { bdi { (it.name) } } " " span.dim { (v.tongue.word(own.role)) } }
+                    @for task in it.tasks.iter().filter(|task| task.status.is_held() && task.workers.contains(seat)) {
+                        a.tag.busy href={(collab_path(it.id)) "#" (anchor("t", task.task_id.0.as_str()))} { (task.task_id.0) }
+                    }
+                }
+            }
+        }
+    };
+    Ok(html! {
+        @if all.is_empty() { (empty(v.t("No session is open.", "没有打开的会话。"))) } @else {
+            table.list {
+                thead { tr { th { (v.t("Session", "会话")) } th { (v.t("Presence", "状态")) } th { (v.t("Seats and tasks", "席位和任务")) } } }
+                tbody {
+                    @for (seat, name, station) in &all {
+                        @let is_dormant = collabs.iter().any(|it| it.seat(seat).is_some_and(|seat| seat.dormant));
+                        tr #{"s-" (seat.station) (seat.session.code())} {
+                            td { b { bdi { (name) } } " " span.dim { "@" bdi { (station) } " " code { (seat.session.code()) } } }
+                            td { (presence(v, is_dormant.then_some(actors::protocol::session::Presence::Dormant).or(v.presence(seat)))) }
+                            td.items { (seats(seat)) }
+                        }
+                    }
+                }
+            }
+        }
+    })
+}
+
+fn stations(v: &Visit, shelves: &Shelves, mut all: Vec<Station>) -> Markup {
+    all.sort_by_key(|station| (station.trust != Trust::Trusted, station.name.clone()));
+    let other = |Station { key, name, address, trust, last_seen, .. }: &Station| {
+        let tone = match trust {
+            Trust::Trusted => Tone::Good,
+            Trust::Stranger => Tone::Plain,
+            Trust::Blocked => Tone::Bad,
+        };
+        html! {
+            tr #{"h-" (key.id())} {
+                td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
+                td { (tag(tone, v.tongue.word(*trust))) }
+                td { code { (key.id().fingerprint()) } }
+                td { @if v.company_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
+            }
+        }
+    };
+    html! {
+        table.list {
+            thead { tr { th { (v.t("Station", "驿站")) } th { (v.t("Trust", "信任")) } th { (v.t("Fingerprint", "指纹")) } th { (v.t("Link", "连接")) } } }
+            tbody {
+                tr #here {
+                    td { b { bdi { (v.config.identity_name) } } }
+                    td { (tag(Tone::Plain, v.t("this station", "本机"))) }
+                    td { @if v.viewer.root.store_file().exists() { code { (shelves.me.fingerprint()) } } }
+                    td {}
+                }
+                @for station in &all { (other(station)) }
+            }
+        }
+    }
+}

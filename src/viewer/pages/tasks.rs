@@ -1,0 +1,150 @@
+//! A dispatch group's tasks, and who worked on them when.
+
+use actors::{
+    protocol::{
+        task::{TaskStatus, items},
+        time::{Timestamp, spoken},
+    },
+    sight::{Collab, Portrait, Shift, TaskCard},
+};
+use maud::{Markup, html};
+
+use super::{
+    bits::{Tone, anchor, empty, gist, message_path, tag, time},
+    messages::{evidence, points},
+};
+use crate::viewer::visit::Visit;
+
+const COLUMNS: [TaskStatus; 6] = {
+    use TaskStatus::{Active, Assigned, Cancelled, Done, Failed, Unassigned};
+    [Unassigned, Assigned, Active, Done, Failed, Cancelled]
+};
+/// Of each column. The rest are counted.
+const CARDS: usize = 50;
+const GIST_CHARS: usize = 240;
+
+fn tone(status: TaskStatus) -> Tone {
+    match status {
+        TaskStatus::Unassigned => Tone::Warn,
+        TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
+        TaskStatus::Active => Tone::Busy,
+        TaskStatus::Done => Tone::Good,
+        TaskStatus::Failed => Tone::Bad,
+    }
+}
+
+fn column(it: &Portrait, status: TaskStatus) -> Vec<&TaskCard> {
+    it.tasks.iter().filter(|task| task.status == status).collect()
+}
+
+pub fn tally(v: &Visit, it: &Portrait) -> Markup {
+    let counts = COLUMNS.map(|status| (status, column(it, status).len()));
+    html! { p.marks { @for (status, count) in counts { @if count > 0 { (tag(tone(status), format!("{count} {}", v.tongue.word(status)))) } } } }
+}
+
+pub fn board(v: &Visit, collab: &Collab) -> Markup {
+    let it = &collab.portrait;
+    html! {
+        section #tasks {
+            h2 { (v.t("Tasks", "任务")) }
+            @if it.tasks.is_empty() { (empty(v.t("The task table is empty.", "任务表是空的。"))) } @else {
+                div.columns {
+                    @for (status, tasks) in COLUMNS.map(|status| (status, column(it, status))) {
+                        @if !tasks.is_empty() || matches!(status, TaskStatus::Assigned | TaskStatus::Active | TaskStatus::Done) {
+                            div.column #{"column-" (status)} {
+                                h3 { (tag(tone(status), v.tongue.word(status))) " " span.dim { (tasks.len()) } }
+                                @for task in tasks.iter().take(CARDS) { (card(v, collab, task)) }
+                                @if tasks.len() > CARDS { p.dim { "+" (tasks.len() - CARDS) (v.t(" in waystation export", "，见 waystation export")) } }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
+    let workers: Vec<_> =
+        task.workers.iter().map(|worker| collab.name_of(worker).to_string()).collect();
+    html! {
+        article.card #(anchor("t", task.task_id.0.as_str())) {
+            h4 {
+                a href=[task.msg_id.map(|id| message_path(collab.portrait.id, id))] { bdi { (task.task_id.0) } }
+                @if !items(&task.blockers).is_empty() { " " (tag(Tone::Bad, v.t("stuck", "卡住"))) }
+                @if task.stale { " " (tag(Tone::Warn, v.t("silent", "无音讯"))) }
+            }
+            @if let Some(text) = &task.text { p { (gist(text.as_str(), GIST_CHARS)) } }
+            dl {
+                (points(v.t("Acceptance", "验收"), &task.acceptance))
+                @if let Some(progress) = &task.progress { dt { (v.t("Last report", "最新汇报")) } dd { (gist(progress.as_str(), GIST_CHARS)) } }
+                (points(v.t("Blockers", "阻碍"), &task.blockers))
+                (evidence(v, &task.evidence))
+            }
+            p.spread.last { b { (workers.join(", ")) } (time(task.updated_at)) }
+        }
+    }
+}
+
+pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
+    const LANE: usize = 26;
+
+    let shifts = collab.shifts()?;
+    let end = |shift: &Shift| shift.ended.unwrap_or(v.now);
+    let Some((from, to)) =
+        shifts.iter().map(|shift| shift.began).min().zip(shifts.iter().map(end).max())
+    else {
+        return Ok(html! {});
+    };
+    let percent = |ts: Timestamp| {
+        100.0 * ts.since(from).as_secs_f64() / to.since(from).as_secs_f64().max(0.001)
+    };
+    let (mut workers, mut lanes) = (Vec::new(), Vec::<Vec<Vec<&Shift>>>::new());
+    for shift in &shifts {
+        let at =
+            workers.iter().position(|worker| *worker == &shift.worker).unwrap_or(workers.len());
+        if at == workers.len() {
+            workers.push(&shift.worker);
+            lanes.push(Vec::new());
+        }
+        match lanes[at]
+            .iter_mut()
+            .find(|lane| lane.last().is_some_and(|last| end(last) <= shift.began))
+        {
+            Some(lane) => lane.push(shift),
+            None => lanes[at].push(vec![shift]),
+        }
+    }
+    let bar = |lane: usize, shift: &Shift| {
+        let (left, right) = (percent(shift.began).min(99.4), percent(end(shift)));
+        let outcome = if shift.outcome == TaskStatus::Unassigned {
+            v.t("not finished", "未完成")
+        } else {
+            v.tongue.word(shift.outcome)
+        };
+        let label =
+            format!("{} · {outcome} · {}", shift.task.0, spoken(end(shift).since(shift.began)));
+        html! {
+            a href=(message_path(collab.portrait.id, shift.assigned_by)) {
+                title { (label) }
+                svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(lane * LANE) width=(format!("{:.2}%", (right - left).max(0.6))) height=(LANE - 4) {
+                    rect width="100%" height="100%" rx="4" {}
+                    @if right - left > 8.0 { text x="7" y="15" { (label) } }
+                }
+            }
+        }
+    };
+    Ok(html! {
+        section #timeline {
+            h2 { (v.t("Who worked when", "工作时间线")) }
+            div.card.timeline {
+                @for (worker, lanes) in workers.iter().zip(&lanes) {
+                    b { bdi { (collab.name_of(worker)) } }
+                    svg width="100%" height=(lanes.len() * LANE - 4) { @for (at, lane) in lanes.iter().enumerate() { @for shift in lane { (bar(at, shift)) } } }
+                }
+                span {}
+                p.spread { (time(from)) (time(to)) }
+            }
+        }
+    })
+}

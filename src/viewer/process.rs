@@ -1,0 +1,136 @@
+//! The viewer as a process: one for each data root, found through `run/viewer.json`.
+
+use std::{
+    fs::{File, TryLockError},
+    io::{BufRead, BufReader},
+    net::{Ipv4Addr, TcpListener},
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::{Duration, SystemTime},
+};
+
+use actors::protocol::{
+    ids::{CollabId, Nonce},
+    release,
+    time::Timestamp,
+    to_json,
+};
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    core::{
+        launch::{READY, spawn_apart},
+        stopping::with_process,
+    },
+    root::{DataRoot, read_limited, remove_if_there, replace},
+};
+
+const STOP_LIMIT: Duration = Duration::from_secs(5);
+/// Held by the viewer for as long as it lives.
+const LOCK: &str = "viewer.lock";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.map_or("the ports 7330 to 7339 are all in use; give another with --port".into(), |port| format!("port {port} is in use, or not open to you")))]
+pub struct PortTaken(pub Option<u16>);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Address {
+    pid: u32,
+    app_version: semver::Version,
+    pub(super) port: u16,
+    pub(super) token: Nonce,
+    started_at: Timestamp,
+}
+
+impl Address {
+    pub fn url(&self, focus: Option<CollabId>) -> String {
+        format!(
+            "http://127.0.0.1:{}{}?token={}",
+            self.port,
+            focus.map_or("/".into(), super::collab_path),
+            self.token
+        )
+    }
+}
+
+fn file(root: &DataRoot) -> PathBuf {
+    root.run_dir().join("viewer.json")
+}
+
+fn running(root: &DataRoot) -> Option<Address> {
+    let lock = File::open(root.run_dir().join(LOCK)).ok()?;
+    let is_held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
+    serde_json::from_slice(&read_limited(&file(root)).ok().filter(|_| is_held)?).ok()
+}
+
+/// Makes this process the root's viewer, for as long as the file is kept.
+pub(super) fn register(root: &DataRoot, port: u16) -> anyhow::Result<(Address, File)> {
+    let lock = root.lock_file(LOCK)?;
+    ensure!(running(root).is_none(), "a viewer runs already");
+    lock.lock()?;
+    let address = Address {
+        pid: std::process::id(),
+        app_version: release(),
+        port,
+        token: Nonce(rand::random()),
+        started_at: SystemTime::now().into(),
+    };
+    replace(&file(root), to_json(&address).as_bytes()).context("cannot write run/viewer.json")?;
+    Ok((address, lock))
+}
+
+/// The running viewer, or a new one if that is older or on another port than the one asked for.
+pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Address> {
+    root.create()?;
+    let turn = root.lock_file("view.lock")?;
+    turn.lock()?;
+    let on_port =
+        running(root).filter(|viewer| port.is_none_or(|port| [0, viewer.port].contains(&port)));
+    match (on_port, port) {
+        (Some(viewer), _) if viewer.app_version >= release() => return Ok(viewer),
+        (None, Some(port)) => drop(
+            TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|_| PortTaken(Some(port)))?,
+        ),
+        _ => {}
+    }
+    stop(root).await?;
+    let mut viewer = Command::new(std::env::current_exe()?);
+    viewer.args(["view", "--serve"]).args(port.map(|port| format!("--port={port}")));
+    viewer
+        .env_clear()
+        .envs(crate::core::launch::kept_variables())
+        .env("WAYSTATION_HOME", &root.dir)
+        .current_dir(root.run_dir());
+    let viewer =
+        spawn_apart(viewer.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let (said, mut line) = (
+        viewer.context("cannot run the viewer")?.stdout.context("the viewer has no output")?,
+        String::new(),
+    );
+    BufReader::new(said).read_line(&mut line)?;
+    running(root)
+        .filter(|_| line.trim() == READY)
+        .with_context(|| format!("the viewer did not start: {}", line.trim()))
+}
+
+/// Says whether one was running. It has nothing to save, so it is killed.
+pub async fn stop(root: &DataRoot) -> anyhow::Result<bool> {
+    let Some(viewer) = running(root) else { return Ok(false) };
+    let killed = with_process(viewer.pid, viewer.started_at, |process| {
+        process.cmd().iter().any(|word| word == "--serve") && process.kill()
+    });
+    ensure!(
+        killed == Some(true),
+        "process {} is not this station's viewer; nothing was killed",
+        viewer.pid
+    );
+    let ended = async {
+        while running(root).is_some() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(STOP_LIMIT, ended).await.context("the viewer outlived being killed")?;
+    Ok(remove_if_there(&file(root)).map(|()| true)?)
+}

@@ -1,0 +1,166 @@
+//! One request for a page: how its reader wants it to look, who is present, and whether it has changed.
+
+use std::{
+    convert::Infallible,
+    hash::{DefaultHasher, Hash, Hasher},
+    time::{Duration, SystemTime},
+};
+
+use actors::{
+    config::Config,
+    memory::db::FILE_NAME,
+    protocol::{
+        ids::{SeatId, StationId},
+        ipc::{Admin, AdminAnswer, Company},
+        session::Presence,
+        text::Name,
+        time::Timestamp,
+        to_json,
+    },
+};
+use axum::{
+    extract::FromRequestParts,
+    http::{
+        StatusCode,
+        header::{ACCEPT_LANGUAGE, ETAG, IF_NONE_MATCH},
+        request::Parts,
+    },
+    response::{AppendHeaders, Html, IntoResponse, Response},
+};
+
+use super::{
+    Shared,
+    guard::{cookie, header},
+    pages::{self, Missing, Page},
+};
+use crate::{ipc, words::Tongue};
+
+/// A hung core holds no page up for longer.
+const CORE_PATIENCE: Duration = Duration::from_millis(500);
+/// A commit shows in a file's time before it shows to a reader.
+const SETTLING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Theme {
+    Light,
+    Dark,
+}
+
+pub struct Visit {
+    pub(super) viewer: Shared,
+    pub config: Config,
+    /// Why `config` has only defaults.
+    pub config_problem: Option<String>,
+    pub tongue: Tongue,
+    /// None follows the system.
+    pub theme: Option<Theme>,
+    pub now: Timestamp,
+    /// None if no core answers.
+    pub company: Option<Vec<Company>>,
+    /// Of the copy that the browser has.
+    held: Option<String>,
+}
+
+impl FromRequestParts<Shared> for Visit {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        Parts { headers, .. }: &mut Parts,
+        viewer: &Shared,
+    ) -> Result<Self, Infallible> {
+        let defaults =
+            || Config::parse(b"", &Name::fitted("waystation")).expect("an empty config parses");
+        let config = viewer.root.read_config();
+        let config_problem = config.as_ref().err().map(|error| format!("{error:#}"));
+        let config = config.unwrap_or_else(|_| defaults());
+        let language = cookie(headers, "waystation-language")
+            .and_then(|chosen| chosen.parse().ok())
+            .unwrap_or(config.language);
+        let locale = || Some(header(headers, ACCEPT_LANGUAGE)?.split([',', ';']).next()?.into());
+        let answer =
+            tokio::time::timeout(CORE_PATIENCE, ipc::admin(&viewer.root, Admin::Presence)).await;
+        Ok(Self {
+            viewer: viewer.clone(),
+            config,
+            config_problem,
+            tongue: Tongue::of(language, locale),
+            theme: cookie(headers, "waystation-theme").and_then(|chosen| chosen.parse().ok()),
+            now: SystemTime::now().into(),
+            company: if let Ok(Ok(AdminAnswer::Presence(company))) = answer {
+                Some(company)
+            } else {
+                None
+            },
+            held: header(headers, IF_NONE_MATCH).map(Into::into),
+        })
+    }
+}
+
+impl Visit {
+    pub fn t(&self, english: &'static str, chinese: &'static str) -> &'static str {
+        self.tongue.pick(english, chinese)
+    }
+
+    pub fn company_at(&self, station: StationId) -> Option<&Company> {
+        self.company.as_ref()?.iter().find(|company| company.station == station)
+    }
+
+    /// None if there is no link to tell by.
+    pub fn presence(&self, seat: &SeatId) -> Option<Presence> {
+        let card = self
+            .company_at(seat.station)?
+            .sessions
+            .iter()
+            .find(|card| card.session_code == seat.session.code());
+        Some(card.map_or(Presence::Away, |card| card.presence.unwrap_or_default()))
+    }
+
+    pub fn memory_dir(&self) -> std::path::PathBuf {
+        self.config.memory.configured_dir(&self.viewer.root.dir)
+    }
+
+    /// The same for as long as no page can have changed. None while the files are still changing.
+    fn version(&self) -> Option<String> {
+        let (root, mut hash) = (&self.viewer.root, DefaultHasher::new());
+        let stores = [root.store_file(), self.memory_dir().join(FILE_NAME)]
+            .map(|store| [store.with_extension("db-wal"), store]);
+        for file in stores.iter().flatten().chain(&[root.archive_dir(), root.config_file()]) {
+            let changed =
+                std::fs::metadata(file).and_then(|file| file.modified()).ok().map(Timestamp::from);
+            if changed.is_some_and(|changed| self.now.since(changed) < SETTLING) {
+                return None;
+            }
+            changed.map(Timestamp::millis).hash(&mut hash);
+        }
+        (to_json(&self.company), self.tongue, self.theme, self.now.millis() / 60_000)
+            .hash(&mut hash);
+        Some(format!("\"{:x}\"", hash.finish()))
+    }
+
+    pub async fn render(
+        self,
+        page: impl FnOnce(&Self) -> anyhow::Result<Page> + Send + 'static,
+    ) -> Response {
+        let render = move || {
+            let version = self.version();
+            if version.is_some() && version == self.held {
+                return StatusCode::NOT_MODIFIED.into_response();
+            }
+            let (status, page) = match page(&self) {
+                Ok(page) => (StatusCode::OK, page),
+                Err(error) if error.is::<Missing>() => {
+                    (StatusCode::NOT_FOUND, pages::missing(&self))
+                }
+                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, pages::failed(&self, &error)),
+            };
+            let version = AppendHeaders(
+                version.filter(|_| status.is_success()).map(|version| (ETAG, version)),
+            );
+            (status, version, Html(pages::frame(&self, page))).into_response()
+        };
+        tokio::task::spawn_blocking(render)
+            .await
+            .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    }
+}

@@ -1,0 +1,187 @@
+//! What things are called for people, in English and in Chinese.
+
+use actors::{
+    config::Language,
+    protocol::{
+        ipc::Trust,
+        ledger::{Change, CollabState, Role, SeatState},
+        mail::{MessageType, Stage, Why},
+        memory::{Kind, Status, Strength},
+        session::Presence,
+        task::TaskStatus,
+        term::Via,
+    },
+    sight::ModeName,
+};
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub enum Tongue {
+    English,
+    Chinese,
+}
+
+impl Tongue {
+    /// `locale`, such as `zh-CN`, decides if the language is `auto`.
+    pub fn of(language: Language, locale: impl FnOnce() -> Option<String>) -> Self {
+        let chosen = if language == Language::Auto {
+            locale().and_then(|locale| locale.parse().ok())
+        } else {
+            Some(language)
+        };
+        if chosen == Some(Language::Chinese) { Self::Chinese } else { Self::English }
+    }
+
+    pub fn pick<T>(self, english: T, chinese: T) -> T {
+        if self == Self::Chinese { chinese } else { english }
+    }
+
+    pub fn word(self, thing: impl Named) -> &'static str {
+        let (english, chinese) = thing.names();
+        self.pick(english, chinese)
+    }
+
+    /// `count` of an English noun whose plural takes an s, or with a Chinese measure word.
+    pub fn counted(self, count: usize, english: &str, chinese: &str) -> String {
+        self.pick(
+            format!("{count} {english}{}", if count == 1 { "" } else { "s" }),
+            format!("{count} {chinese}"),
+        )
+    }
+}
+
+pub trait Named {
+    fn names(self) -> (&'static str, &'static str);
+}
+
+macro_rules! named {
+    ($($kind:ident { $($variant:ident => $english:literal, $chinese:literal;)+ })+) => {$(
+        impl Named for $kind {
+            fn names(self) -> (&'static str, &'static str) {
+                match self {
+                    $(Self::$variant => ($english, $chinese),)+
+                }
+            }
+        }
+    )+};
+}
+
+named! {
+    Role {
+        Manager => "manager", "站长";
+        Member => "member", "成员";
+        Originator => "originator", "发起人";
+        Master => "master", "调度长";
+        Slave => "worker", "组员";
+    }
+    ModeName {
+        Managed => "managed", "协作";
+        Forum => "forum", "讨论";
+        Dispatch => "dispatch", "调度";
+    }
+    CollabState {
+        Proposed => "awaiting members", "等待成员";
+        Active => "active", "进行中";
+        Frozen => "frozen", "已冻结";
+        Completed => "ended", "已结束";
+        Terminated => "terminated", "已终止";
+    }
+    SeatState {
+        Joining => "joining", "加入中";
+        Member => "seated", "在席";
+        Left => "left", "已离开";
+    }
+    Presence {
+        Idle => "idle", "空闲";
+        Busy => "busy", "忙碌";
+        Waiting => "waiting on its user", "等用户操作";
+        Away => "away", "暂离";
+        Dormant => "dormant", "休眠";
+        Offline => "offline", "离线";
+        Online => "online", "在线";
+    }
+    Trust {
+        Stranger => "stranger", "陌生";
+        Trusted => "trusted", "已信任";
+        Blocked => "blocked", "已屏蔽";
+    }
+    Stage {
+        Stored => "waiting here", "在本机等待";
+        AtStation => "at its station", "已到对方驿站";
+        Unconfirmed => "unconfirmed", "未确认";
+        Failed => "failed", "失败";
+        Pushed => "delivered", "已送达";
+        Seen => "seen", "已读";
+        Acked => "acknowledged", "已回执";
+    }
+    Why {
+        StationOffline => "its station is offline", "对方驿站离线";
+        SeatAway => "the session is away", "会话暂离";
+        InboxOnly => "until it reads its inbox", "等它查收件箱";
+        Paced => "rate limit", "限速中";
+        Muted => "muted", "已静音";
+        ReplyChainLimit => "too many replies in a row", "连续互答过多";
+        InFlight => "on its way", "传送中";
+        ManagerChanging => "the manager is changing", "正在更换站长";
+        SeatLeft => "it has left", "对方已离开";
+        Expired => "expired", "已过期";
+        CollabEnded => "the collab has ended", "协作已结束";
+        Refused => "refused", "被拒收";
+        Other => "another reason", "其他原因";
+    }
+    MessageType {
+        Topic => "topic", "主题";
+        Task => "task", "任务";
+        Progress => "progress", "进度";
+        Issue => "issue", "问题";
+        Stop => "stop", "停止";
+        Reply => "reply", "回复";
+        Result => "result", "结果";
+        Error => "error", "出错";
+        Question => "question", "提问";
+        Cancel => "cancel", "取消";
+    }
+    TaskStatus {
+        Unassigned => "unassigned", "无人负责";
+        Assigned => "assigned", "已派发";
+        Active => "in progress", "进行中";
+        Done => "done", "已完成";
+        Failed => "failed", "失败";
+        Cancelled => "cancelled", "已取消";
+    }
+    Change {
+        Created => "created it", "创建";
+        Joined => "joined", "加入";
+        Left => "left", "离开";
+        Removed => "was removed", "被移除";
+        Lapsed => "lapsed", "因长期失联被移除";
+        TopicChanged => "changed the topic", "更改了主题";
+        ManagerChanged => "became the manager", "成为站长";
+        Ended => "ended it", "结束了协作";
+        Other => "changed something", "做了更改";
+    }
+    Via {
+        Handover => "handed over", "受让";
+        Auto => "inherited", "自动继任";
+        Window => "claimed in the window", "窗口期内接管";
+        Forced => "took over", "强制接管";
+    }
+    Kind {
+        State => "state", "状态";
+        Rule => "rule", "规则";
+        Guide => "guide", "指引";
+        Deadend => "dead end", "死路";
+        Conclusion => "conclusion", "结论";
+        Fact => "fact", "事实";
+    }
+    Status {
+        Active => "active", "有效";
+        Closed => "closed", "已收尾";
+        Superseded => "superseded", "已被取代";
+        Expired => "withdrawn", "已撤回";
+    }
+    Strength {
+        Inferred => "inferred", "推断";
+        Measured => "measured", "实测";
+        UserSaid => "said by you", "用户原话";
+    }
+}

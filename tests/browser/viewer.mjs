@@ -1,0 +1,105 @@
+// Drives the viewer for tests/process/real/watching.rs. Each line that it prints is a cue for a session there.
+import assert from "node:assert/strict";
+import { createRequire } from "node:module";
+
+const { chromium } = createRequire(import.meta.url)(process.env.PLAYWRIGHT);
+const [url, collab, group, markup] = process.argv.slice(2);
+const { origin } = new URL(url);
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
+const page = await context.newPage();
+
+const faults = [];
+page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+page.on("pageerror", (error) => faults.push(error.message));
+context.on("request", (request) => request.url().startsWith(`${origin}/`) || faults.push(request.url()));
+
+async function staysLiveWithoutLosingItsReader() {
+  await page.goto(`${origin}/collab/${collab}`);
+  await page.evaluate(() => (window.isSamePage = true));
+  console.log("say followed");
+  const followed = page.locator("article", { hasText: "followed" });
+  await followed.waitFor();
+  assert.ok((await followed.boundingBox()).y < page.viewportSize().height, "a reader at the end follows");
+
+  const oldest = page.locator("article.message .text").first();
+  await oldest.scrollIntoViewIfNeeded();
+  await oldest.selectText();
+  await page.locator("#events summary").evaluate((summary) => summary.click());
+  const reading = () => page.evaluate(() => [scrollY, getSelection().toString(), document.getElementById("events").open, window.isSamePage]);
+  const before = await reading();
+  console.log("say meanwhile");
+  await page.getByText("meanwhile").waitFor({ state: "attached" });
+  assert.deepEqual(await reading(), before);
+  assert.match(before[1], /filler/);
+  await page.click("#arrived");
+  assert.ok((await page.getByText("meanwhile").boundingBox()).y < page.viewportSize().height);
+
+  await page.goto(`${origin}/collab/${group}`);
+  const first = page.locator("article.message").first();
+  await page.locator("#conversation").evaluate((part) => part.scrollIntoView());
+  const { y } = await first.boundingBox();
+  console.log("finish");
+  await page.locator("#column-done article").waitFor();
+  assert.equal(await page.locator("#column-assigned article").count(), 8);
+  assert.ok(Math.abs((await first.boundingBox()).y - y) < 2, "a task's move leaves the reader's place");
+  assert.equal(await page.locator("#timeline svg.good").count(), 1);
+}
+
+async function searchesAndCopiesByKeyboard() {
+  for (const [words, hits] of [["迁移", 2], ["FILLER 119", 1]]) {
+    await page.keyboard.press("/");
+    await page.keyboard.insertText(words);
+    await page.keyboard.press("Enter");
+    await page.waitForURL(`**/search?${new URLSearchParams({ q: words })}`);
+    assert.equal(await page.locator("a.hit").count(), hits);
+  }
+  await page.locator("a.hit").press("Enter");
+  assert.match(await page.locator("article:target").innerText(), /filler 119/);
+
+  await page.goto(`${origin}/memory/1/threads`);
+  await page.locator(".head .copy").press("Enter");
+  await page.locator("[data-copied]").waitFor();
+  assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^tp_[0-9a-f]+$/);
+}
+
+async function opensEveryPageAtPhoneWidth() {
+  await page.setViewportSize({ width: 375, height: 700 });
+  const paths = new Set(["/", "/search?q=onerror"]);
+  let withMarkup = 0;
+  for (const path of paths) {
+    assert.ok((await page.goto(origin + path)).ok(), path);
+    const found = await page.evaluate(() => ({
+      made: window.x ?? document.querySelector("main :is(img, script, style, [onerror], [style], [href^=javascript])")?.outerHTML,
+      overflow: document.documentElement.scrollWidth - innerWidth,
+      links: [...document.querySelectorAll("a[href^='/']")].map((link) => link.getAttribute("href")),
+      text: document.querySelector("main").textContent,
+    }));
+    assert.ok(!found.made && found.overflow <= 0, `${path}: ${found.made}, ${found.overflow} px too wide`);
+    withMarkup += found.text.includes(markup);
+    found.links.filter((link) => !/[?&](at|from)=/.test(link)).forEach((link) => paths.add(link.split("#")[0]));
+  }
+  assert.ok(paths.size >= 17 && withMarkup >= 12, `${withMarkup} of ${[...paths]}`);
+}
+
+async function changesLanguageAndTheme() {
+  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  await page.goto(origin);
+  const light = await background();
+  await page.click("#theme");
+  await page.click("#language");
+  await page.getByText("等你处理").waitFor();
+  assert.notEqual(await background(), light);
+}
+
+try {
+  await page.goto(url);
+  assert.equal(page.url(), `${origin}/`, "the token has become a cookie");
+  await staysLiveWithoutLosingItsReader();
+  await searchesAndCopiesByKeyboard();
+  await opensEveryPageAtPhoneWidth();
+  await changesLanguageAndTheme();
+  assert.deepEqual(faults, []);
+} finally {
+  await browser.close();
+}

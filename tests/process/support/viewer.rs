@@ -1,0 +1,60 @@
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+use super::Station;
+
+/// A station's viewer, which is stopped when this is dropped.
+pub struct Viewer {
+    station: Station,
+    pub url: String,
+    pub host: String,
+    pub cookie: String,
+}
+
+impl Viewer {
+    pub fn start(station: &Station) -> Self {
+        let url = station.cli(&["view", "--no-open", "--port", "0"]).trim().to_owned();
+        let (host, token) = url["http://".len()..].split_once("/?token=").unwrap();
+        let cookie = format!("Cookie: waystation-{}={token}", host.split_once(':').unwrap().1);
+        Self { station: station.clone(), host: host.into(), cookie, url }
+    }
+
+    /// The status, and the whole answer. `headers` are all that are sent.
+    pub fn request(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
+        let (mut stream, mut answer) = (TcpStream::connect(&self.host).unwrap(), String::new());
+        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+        let request = format!(
+            "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        stream
+            .write_all(request.as_bytes())
+            .and_then(|()| stream.read_to_string(&mut answer))
+            .unwrap();
+        (answer[9..12].parse().unwrap(), answer)
+    }
+
+    /// As its owner's browser asks.
+    pub fn ask(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
+        self.request(
+            line,
+            &[&[format!("Host: {}", self.host).as_str(), &self.cookie], headers].concat(),
+            body,
+        )
+    }
+
+    #[track_caller]
+    pub fn page(&self, path: &str) -> String {
+        let (status, page) = self.ask(&format!("GET {path}"), &[], "");
+        assert_eq!(status, 200, "{path}: {page}");
+        page
+    }
+}
+
+impl Drop for Viewer {
+    fn drop(&mut self) {
+        self.station.run(&["view", "--stop"]);
+    }
+}

@@ -1,0 +1,128 @@
+//! The viewer as a process, and whom it lets in.
+
+use std::{fs, net::TcpListener};
+
+use serde_json::{Value, json};
+
+use crate::support::{Station, Viewer, gather, text};
+
+#[test]
+fn only_its_owners_own_pages_are_answered() {
+    let viewer = Viewer::start(&Station::new("one", json!({})));
+    let (host, cookie) = (format!("Host: {}", viewer.host), viewer.cookie.as_str());
+    let status = |line, headers: &[&str]| viewer.request(line, headers, "").0;
+    assert_eq!(
+        [
+            status("GET /", &[&host]),
+            status("GET /viewer.js", &[&host]),
+            status("GET /?token=0", &[&host])
+        ],
+        [401; 3]
+    );
+    for foreign in [
+        "Origin: http://elsewhere.example",
+        "Origin: null",
+        "Origin: http://127.0.0.1:1",
+        "Sec-Fetch-Site: same-site",
+    ] {
+        assert_eq!(
+            [
+                status("GET /", &[&host, cookie, foreign]),
+                status("GET /api/health", &[&host, foreign])
+            ],
+            [403; 2],
+            "{foreign}"
+        );
+    }
+    assert_eq!(
+        [
+            status("GET /", &["Host: elsewhere.example", cookie]),
+            status("POST /memory/import", &[&host, cookie])
+        ],
+        [403; 2]
+    );
+    assert!(
+        viewer.request("GET /api/health", &[&host], "").1.contains("\"app\":\"waystation-viewer\"")
+    );
+
+    let token = viewer.url.split_once('?').unwrap().1;
+    let (status, answer) =
+        viewer.request(&format!("GET //elsewhere.example?{token}"), &[&host], "");
+    assert!(
+        status == 303
+            && answer.contains("HttpOnly; SameSite=Lax")
+            && answer.contains("location: /elsewhere"),
+        "{answer}"
+    );
+    assert!(viewer.page("/").contains("content-security-policy: default-src 'none'"));
+    assert_eq!(
+        ["/collab/x", "/memory/9/rules", "/nowhere", "/memory/import?from=/etc"]
+            .map(|path| viewer.ask(&format!("GET {path}"), &[], "").0),
+        [404; 4]
+    );
+}
+
+#[test]
+fn there_is_one_for_each_root_and_a_taken_port_is_refused() {
+    let ann = Station::new("one", json!({})).claude("ann");
+    let (collab, station) = (gather(&ann, &[]), &ann.station);
+    let viewer = Viewer::start(station);
+    assert_eq!(station.cli(&["view", "--no-open"]).trim(), viewer.url);
+    for focus in [format!("main/{}", text(&collab)), "release".into()] {
+        assert!(
+            station
+                .cli(&["view", "--no-open", "--focus", &focus])
+                .contains(&format!("/collab/{}?token=", text(&collab)))
+        );
+    }
+    assert!(station.operate(&["view", "--no-open", "--focus", "typo"]).1.contains(text(&collab)));
+    let squatter = TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_eq!(
+        station
+            .operate(&[
+                "view",
+                "--no-open",
+                "--port",
+                &squatter.local_addr().unwrap().port().to_string()
+            ])
+            .0,
+        2
+    );
+    viewer.page("/");
+
+    station.operate(&["uninstall"]);
+    let stopped: Value = serde_json::from_str(&station.cli(&["view", "--stop", "--json"])).unwrap();
+    assert!(stopped["running"] == false && std::net::TcpStream::connect(&viewer.host).is_err());
+}
+
+#[test]
+fn with_the_core_down_it_shows_all_and_writes_nothing() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let collab = gather(&ann, &[&bo]);
+    ann.send(&collab, "kept");
+    ann.remember(json!([{"kind": "fact", "body": "needs protoc"}]));
+    station.cli(&["core", "stop"]);
+    let files = || {
+        let all = [station.root(), station.root().join("memory")]
+            .map(|folder| fs::read_dir(folder).unwrap().flatten());
+        all.into_iter()
+            .flatten()
+            .map(|file| (file.path(), fs::read(file.path()).ok()))
+            .collect::<std::collections::BTreeMap<_, _>>()
+    };
+    let (before, viewer) = (files(), Viewer::start(&station));
+    assert!(
+        viewer.page("/").contains("No core is running")
+            && viewer.page("/memory/1/notes").contains("needs protoc")
+    );
+    assert!(
+        viewer.page(&format!("/collab/{}", text(&collab))).contains("bo</bdi>: at its station")
+    );
+    assert!(station.cli(&["export", "release"]).contains("> kept"));
+    assert!(files() == before && !station.has_core());
+
+    station.write(".waystation/station.db", "oops");
+    let (status, page) = viewer.ask("GET /", &[], "");
+    assert!(status == 500 && page.contains("station.db cannot be used"), "{page}");
+}

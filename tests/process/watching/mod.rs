@@ -1,0 +1,5 @@
+//! The viewer, `tail` and `export`.
+
+mod door;
+mod pages;
+mod text;
