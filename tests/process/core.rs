@@ -12,7 +12,7 @@ use actors::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{Session, Station, gather, pair, text, until};
+use crate::support::{Session, Station, gather, text, until};
 
 fn startup_failure(station: &Station) -> String {
     station.plain("ann").refused("core-startup-failed", "ws_status", json!({}))
@@ -51,7 +51,7 @@ fn after_a_stop_only_a_call_starts_a_core_and_every_bridge_finds_it() {
 fn a_stopping_core_tells_its_peers_and_a_hung_one_is_killed() {
     use sysinfo::Signal;
 
-    use crate::support::signal;
+    use crate::support::{pair, signal};
 
     let (ann, bo, collab) = pair(json!({}));
     signal(bo.station.core_pid().unwrap(), Signal::Term);

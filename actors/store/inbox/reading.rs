@@ -40,7 +40,11 @@ impl Filter {
 }
 
 pub fn count(tx: &Tx, session: &SessionId, filter: Filter) -> Result<u32> {
-    let sql = format!("SELECT count(*) FROM {}", filter.rows());
+    let sql = if filter.unread && filter.collab.is_some() {
+        "SELECT coalesce(sum(entries), 0) FROM unread WHERE session = ?1 AND collab = ?2".into()
+    } else {
+        format!("SELECT count(*) FROM {}", filter.rows())
+    };
     Ok(tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?.iter().sum())
 }
 

@@ -18,8 +18,11 @@ fn part<'a>(page: &'a str, id: &str, tag: &str) -> &'a str {
 #[test]
 fn the_overview_begins_with_all_that_waits_for_a_person() {
     let quick = json!({"managerLossTimeoutMs": 300, "sessionSeatGraceMs": 100, "dispatch": {"blocked_ms": 100}});
-    let (far, bo, _) = pair(quick);
-    let station = bo.station.clone();
+    // With a short grace, far's seats could leave before its core is killed.
+    let (far, station) =
+        (Station::new("far", json!({})).claude("far"), Station::new("here", quick));
+    let bo = station.claude("bo");
+    gather(&far, &[&bo]);
     let viewer = Viewer::start(&station);
     assert!(part(&viewer.page("/"), "needs", "section").contains("Nothing waits"));
     let fingerprint = far.status()["fingerprint"].take();
