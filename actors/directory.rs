@@ -14,12 +14,13 @@ use crate::{
     dispatch::RulesFile,
     protocol::{
         consent::{Gate, Gates},
-        ids::{SeatId, SessionId, StationId, StationKey},
+        ids::{CollabId, SeatId, SessionId, StationId, StationKey},
         ipc::{Profile, Trust},
         mail::{Author, Why},
         peer::{Contact, Names},
         session::{Presence, SessionCard},
         signed::Signer,
+        team::{Grant, Prospect},
         text::Name,
         time::Timestamp,
     },
@@ -76,6 +77,9 @@ pub struct Directory {
     pub stations: Table<StationId, Station>,
     /// Written by each station's peer.
     pub links: Table<StationId, LinkInfo>,
+    /// The local sessions that each dispatch group has. A group writes its own within the step that
+    /// binds one, so no two bind the same.
+    pub crews: Table<CollabId, BTreeSet<SessionId>>,
     /// Written by the parent of the collabs.
     pub ties: ArcSwap<Ties>,
     /// Written by discovery.
@@ -166,11 +170,20 @@ pub struct Station {
     /// A person added it, so it is never forgotten to make room.
     pub added: bool,
     pub last_seen: Timestamp,
+    #[serde(default)]
+    pub grants: BTreeSet<Grant>,
     #[serde(skip)]
     pub trust: Trust,
     /// Other link addresses that datagrams have claimed for it, newest last.
     #[serde(skip)]
     pub rumours: Vec<SocketAddr>,
+}
+
+impl Station {
+    pub fn link_addresses(&self) -> Vec<SocketAddr> {
+        let last = SocketAddr::new(self.address.ip(), self.link_port);
+        self.rumours.iter().copied().chain([last]).filter(|at| at.port() != 0).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -224,6 +237,7 @@ pub struct World {
     pub sessions: Snapshot<SessionId, Session>,
     pub stations: Snapshot<StationId, Station>,
     pub links: Snapshot<StationId, LinkInfo>,
+    pub crews: Snapshot<CollabId, BTreeSet<SessionId>>,
 }
 
 impl World {
@@ -244,6 +258,38 @@ impl World {
 
     pub fn author(&self, session: &SessionId) -> Option<Author> {
         Some(Author::new(self.seat(session), self.names(session)?))
+    }
+
+    /// The dispatch group that has `session` as a worker.
+    pub fn group_of(&self, session: &SessionId) -> Option<CollabId> {
+        self.crews.iter().find_map(|(group, crew)| crew.contains(session).then_some(*group))
+    }
+
+    pub fn prospect(&self, id: &SessionId) -> Option<Prospect> {
+        let session = self.sessions.get(id)?;
+        Some(Prospect {
+            who: self.author(id)?,
+            attendance: session.profile.attendance,
+            duty: session.profile.duty.clone(),
+            presence: session.profile.presence,
+            is_live: session.is_live(),
+            asks: self.asks(id, Gate::Claim),
+            group: self.group_of(id),
+        })
+    }
+
+    pub fn prospects(&self) -> impl Iterator<Item = Prospect> {
+        self.sessions.keys().filter_map(|id| self.prospect(id))
+    }
+
+    /// Whether a master on `station` may do that here. A group in memory has no outbox to rely on.
+    pub fn grants(&self, station: StationId, grant: Grant) -> bool {
+        let has = |known: &Arc<Station>| {
+            known.grants.contains(&Grant::Dispatch) && known.grants.contains(&grant)
+        };
+        station == self.me
+            || (self.config.startup.persist_dispatch
+                && self.stations.get(&station).is_some_and(has))
     }
 
     pub fn own_contact(&self) -> Contact {
@@ -343,6 +389,7 @@ impl World {
             sessions: Arc::default(),
             stations: Arc::default(),
             links: Arc::default(),
+            crews: Arc::default(),
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     directory::{Directory, World},
     discovery::Discovery,
     dispatch::{Mirror, RulesFile},
+    files::Files,
     gateway::Gateway,
     janitor::{self, Archive, Janitor},
     memory::Memory,
@@ -33,6 +34,7 @@ use crate::{
     },
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
+    spawn::{Launch, Running, Spawner},
     store::{Disk, OpenError, Scratch, Store},
     supervisor::Supervisor,
 };
@@ -75,6 +77,16 @@ pub trait Machine: Send + Sync {
     /// Removes the log files that have no line after `until`, and counts them.
     fn remove_logs(&self, until: Timestamp, dry_run: bool)
     -> BoxFuture<'static, io::Result<usize>>;
+
+    /// The same for the files of messages.
+    fn remove_files(
+        &self,
+        until: Timestamp,
+        dry_run: bool,
+    ) -> BoxFuture<'static, io::Result<usize>>;
+
+    /// Starts a worker's process, or says why it cannot.
+    fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>>;
 
     fn resources(&self) -> BoxFuture<'static, Resources>;
 
@@ -124,6 +136,8 @@ pub struct Shared {
     pub peers: Addr<Peers>,
     pub seats: Addr<Seats>,
     pub collabs: Addr<Collabs>,
+    pub files: Addr<Files>,
+    pub spawner: Addr<Spawner>,
     pub mirror: Addr<Mirror>,
     pub badges: Addr<Badges>,
     pub(crate) memory: Addr<Memory>,
@@ -155,6 +169,8 @@ impl Hub {
             peers: Addr::default(),
             seats: Addr::default(),
             collabs: Addr::default(),
+            files: Addr::default(),
+            spawner: Addr::default(),
             mirror: Addr::default(),
             badges: Addr::default(),
             memory: Addr::default(),
@@ -184,6 +200,10 @@ impl Hub {
         }
     }
 
+    pub fn data_dir(&self) -> &Path {
+        &self.env.whereabouts.data_dir
+    }
+
     pub fn world(&self) -> World {
         World {
             me: self.id,
@@ -196,6 +216,7 @@ impl Hub {
             sessions: self.directory.sessions.all(),
             stations: self.directory.stations.all(),
             links: self.directory.links.all(),
+            crews: self.directory.crews.all(),
         }
     }
 

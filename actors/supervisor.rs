@@ -73,6 +73,10 @@ pub enum Msg {
     /// A reason to stay may have gone.
     Reconsider,
     Health(Reply<CoreHealth>),
+    /// How many spawned workers are running now.
+    Workers(usize),
+    /// Stop as soon as no spawned worker is running. Says whether that is now.
+    Yield(Reply<bool>),
     Stop,
 }
 
@@ -90,6 +94,8 @@ pub struct Supervisor {
     hub: Hub,
     lifetime: Lifetime,
     clients: usize,
+    workers: usize,
+    is_yielding: bool,
 }
 
 impl Actor for Supervisor {
@@ -120,12 +126,14 @@ impl Actor for Supervisor {
         launch(cx, &hub.peers, &hub).await?;
         launch(cx, &hub.seats, &hub).await?;
         launch(cx, &hub.collabs, &hub).await?;
+        launch(cx, &hub.files, &hub).await?;
+        launch(cx, &hub.spawner, &hub).await?;
         launch(cx, &hub.mirror, &hub).await?;
         launch(cx, &hub.badges, &hub).await?;
         launch(cx, &hub.memory, &hub).await?;
         launch(cx, &hub.janitor, &hub).await?;
         launch(cx, &hub.gateway, &hub).await?;
-        Ok(Self { hub, lifetime, clients: 0 })
+        Ok(Self { hub, lifetime, clients: 0, workers: 0, is_yielding: false })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
@@ -160,6 +168,19 @@ impl Actor for Supervisor {
                     parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
                 });
             }
+            // Its clients are not told to stay away, so they start the next core.
+            Msg::Workers(0) if self.is_yielding => cx.finish(),
+            Msg::Workers(count) => {
+                self.workers = count;
+                cx.me.tell(Msg::Reconsider);
+            }
+            Msg::Yield(reply) => {
+                self.is_yielding = self.workers > 0;
+                reply.send(!self.is_yielding);
+                if !self.is_yielding {
+                    cx.me.tell(Msg::Stop);
+                }
+            }
             Msg::Stop => {
                 self.hub.gateway.tell(gateway::Msg::StopRequested);
                 cx.finish();
@@ -193,7 +214,9 @@ impl Supervisor {
 
     fn reason_to_stay(&self, cx: &Cx<Self>, undelivered: u32) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
-        Some(if self.lifetime == Lifetime::UntilStopped {
+        Some(if self.is_yielding {
+            "another core takes over once its spawned workers have ended".into()
+        } else if self.lifetime == Lifetime::UntilStopped {
             "it runs in the foreground".into()
         } else if self.lifetime == Lifetime::Service {
             "it is a service".into()
@@ -201,6 +224,8 @@ impl Supervisor {
             "persistentCore is set".into()
         } else if self.clients > 0 {
             "sessions are connected".into()
+        } else if self.workers > 0 {
+            "spawned workers are running".into()
         } else if undelivered > 0 && cx.is_armed(&Timer::Vigil) {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_VIGIL))
         } else if self.hub.directory.ties.load().is_handing_over && cx.is_armed(&Timer::Vigil) {

@@ -9,6 +9,7 @@ use actors::{
         memory::{Kind, Status, Strength},
         session::Presence,
         task::TaskStatus,
+        team::Grant,
         term::Via,
     },
     sight::ModeName,
@@ -104,6 +105,10 @@ named! {
         Trusted => "trusted", "已信任";
         Blocked => "blocked", "已屏蔽";
     }
+    Grant {
+        Dispatch => "may claim sessions", "可认领会话";
+        Spawn => "may start workers", "可启动 worker";
+    }
     Stage {
         Stored => "waiting here", "在本机等待";
         AtStation => "at its station", "已到对方驿站";
@@ -122,6 +127,10 @@ named! {
         ReplyChainLimit => "too many replies in a row", "连续互答过多";
         InFlight => "on its way", "传送中";
         ManagerChanging => "the manager is changing", "正在更换站长";
+        Transferring => "its files are on their way", "文件传送中";
+        TaskNotYours => "the task is with another", "任务已归他人";
+        FileQuota => "no room for its files", "文件超出配额";
+        FilesLost => "its files did not arrive", "文件未送达";
         SeatLeft => "it has left", "对方已离开";
         Expired => "expired", "已过期";
         CollabEnded => "the collab has ended", "协作已结束";
@@ -141,6 +150,7 @@ named! {
         Cancel => "cancel", "取消";
     }
     TaskStatus {
+        Blocked => "waiting for others", "等待前置任务";
         Unassigned => "unassigned", "无人负责";
         Assigned => "assigned", "已派发";
         Active => "in progress", "进行中";

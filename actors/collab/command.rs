@@ -12,6 +12,7 @@ use crate::{
     protocol::{
         consent::Consent,
         error::{Code, Failure},
+        files::Parcel,
         ids::{
             CollabId, EntryId, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
             StationId,
@@ -111,6 +112,7 @@ pub struct Draft {
     pub text: Option<Body>,
     pub reply_to: Option<MsgId>,
     pub work: Work,
+    pub files: Option<Arc<Parcel>>,
     pub ack_for: Option<MsgId>,
     /// An instance id, a station's name or its address.
     pub station: Option<String>,
@@ -120,9 +122,9 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(msg_id: MsgId) -> Self {
-        let (hop, kind, text, reply_to, work, ack_for, station, session, sessions) =
+        let (hop, kind, text, reply_to, work, files, ack_for, station, session, sessions) =
             Default::default();
-        Self { msg_id, hop, kind, text, reply_to, work, ack_for, station, session, sessions }
+        Self { msg_id, hop, kind, text, reply_to, work, files, ack_for, station, session, sessions }
     }
 
     pub fn lacks_text(&self) -> Failure {
@@ -147,7 +149,15 @@ impl Draft {
         }
         check_length(text.as_str(), MAX_MESSAGE_CHARS)
             .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;
-        Ok(Message { msg_id, kind, text, reply_to, hop, work: Arc::default() })
+        Ok(Message {
+            msg_id,
+            kind,
+            text,
+            reply_to,
+            hop,
+            files: self.files.clone(),
+            work: Arc::default(),
+        })
     }
 }
 
@@ -206,7 +216,9 @@ impl Outcome {
             Self::Sent { msg_id, to }
             | Self::Posted { msg_id, to, .. }
             | Self::Dispatch(
-                dispatch::Answer::Sent(msg_id, to, _) | dispatch::Answer::Acked(Some((msg_id, to))),
+                dispatch::Answer::Sent(msg_id, to, _)
+                | dispatch::Answer::Booked { msg_id, to, .. }
+                | dispatch::Answer::Acked(Some((msg_id, to))),
             ) => Some((*msg_id, to)),
             _ => None,
         }

@@ -12,6 +12,7 @@ use crate::{
         ids::StationId,
         peer::{Ack, Frame, Payload, Refusal},
         query::{Query, Response, Vote, Wanted},
+        team::{Grant, Prospect, Word},
     },
     runtime::{Cx, Rate},
 };
@@ -59,15 +60,29 @@ impl Collabs {
         let payload = serde_json::from_str(data.payload.get()).map_err(|_| Refusal::Unsupported);
         let (id, is_new) = (data.collab, !self.actors.contains_key(&data.collab));
         let payload = match payload {
-            Ok(Payload::Invite(_) | Payload::ForumInvite(_))
-                if is_new && data.seq != data.floor =>
-            {
+            Ok(
+                Payload::Invite(_)
+                | Payload::ForumInvite(_)
+                | Payload::Dispatch { word: Word::Charter { .. } },
+            ) if is_new && data.seq != data.floor => {
                 return;
             }
             Ok(invite @ (Payload::Invite(_) | Payload::ForumInvite(_))) => {
                 self.admit(*from, *ip, is_new).map(|()| invite)
             }
+            Ok(charter @ Payload::Dispatch { word: Word::Charter { .. } })
+                if self.hub.world().grants(*from, Grant::Dispatch) =>
+            {
+                Ok(charter)
+            }
             Ok(_) if is_new => Err(Refusal::UnknownCollab),
+            // A server has no client whose arrival would have the file read again.
+            Ok(spawn @ Payload::Dispatch { word: Word::Spawn(_) })
+                if self.hub.world().grants(*from, Grant::Spawn) =>
+            {
+                self.hub.reload_config();
+                Ok(spawn)
+            }
             Ok(request @ Payload::AskJoin { .. }) => {
                 self.admit(*from, *ip, false).map(|()| request)
             }
@@ -114,7 +129,7 @@ impl Collabs {
         query: Query,
     ) {
         let admitted = match query {
-            Query::Canvass(_) => Ok(()),
+            Query::Canvass(_) | Query::Scan {} => Ok(()),
             Query::Find(_) | Query::Knock(..) => self.admit(from, ip, false),
         };
         let (hub, response) = (self.hub.clone(), self.respond(from, query));
@@ -137,7 +152,9 @@ impl Collabs {
         from: StationId,
         query: Query,
     ) -> impl Future<Output = Option<Response>> + use<> {
+        let scanned = (query == Query::Scan {}).then(|| self.scanned(from));
         let meant = self.summaries.values().filter(|summary| match &query {
+            Query::Scan {} => false,
             Query::Canvass(id) => summary.id == *id,
             Query::Find(wanted) | Query::Knock(wanted, _) => {
                 !summary.state.has_ended()
@@ -158,10 +175,20 @@ impl Collabs {
                     _ => {}
                 }
             }
-            Some(match query {
-                Query::Canvass(_) => Response::Vote(Vote::NoSeat),
-                Query::Find(_) | Query::Knock(..) => Response::Found(found),
-            })
+            match query {
+                Query::Scan {} => scanned,
+                Query::Canvass(_) => Some(Response::Vote(Vote::NoSeat)),
+                Query::Find(_) | Query::Knock(..) => Some(Response::Found(found)),
+            }
         }
+    }
+
+    fn scanned(&self, from: StationId) -> Response {
+        let world = self.hub.world();
+        if world.grants(from, Grant::Dispatch) {
+            return Response::Prospects(world.prospects().filter(Prospect::is_of_use).collect());
+        }
+        self.hub.counters.add(Count::RefusedFrames);
+        Response::NotGranted
     }
 }

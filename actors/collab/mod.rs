@@ -31,6 +31,7 @@ use crate::{
         query::{Query, Response},
     },
     runtime::{Actor, Addr, Cx, Fault, Gone, Kind, Reply},
+    spawn,
     store::collabs,
     supervisor,
 };
@@ -67,7 +68,7 @@ pub enum Msg {
     OwnQuery(Query, Reply<Option<Response>>),
     To(CollabId, CollabMsg),
     List(Reply<Vec<Arc<Summary>>>),
-    /// Asks for the dispatch group that goes on.
+    /// Asks for the dispatch group that goes on, and whose master is here.
     Group(Reply<Option<CollabId>>),
     /// A session that was started as a master has made a call, or connected.
     Heard(SessionId),
@@ -108,13 +109,21 @@ pub async fn ask(
     hub.collabs.insist(hub.time(), request).await
 }
 
-/// Asks the dispatch group something that is safe to ask twice. None if there is no group.
+/// The dispatch group that `session` works in, or else the one whose master is here.
+pub async fn group_for(hub: &Hub, session: &SessionId) -> Result<Option<CollabId>, Gone> {
+    match hub.world().group_of(session) {
+        None => hub.collabs.insist(hub.time(), Msg::Group).await,
+        own => Ok(own),
+    }
+}
+
+/// Asks that group something that is safe to ask twice. None if there is no group.
 pub async fn ask_group(
     hub: &Hub,
     session: SessionId,
     order: Order,
 ) -> Result<Option<dispatch::Answer>, Gone> {
-    let Some(id) = hub.collabs.insist(hub.time(), Msg::Group).await? else { return Ok(None) };
+    let Some(id) = group_for(hub, &session).await? else { return Ok(None) };
     match ask(hub, id, session, Command::Dispatch(order)).await? {
         Ok(Outcome::Dispatch(answer)) => Ok(Some(answer)),
         _ => Err(Gone),
@@ -140,9 +149,10 @@ impl Actor for Collabs {
         for (id, saved) in stored {
             this.actor(cx, id);
             let me = this.hub.id;
-            saved
-                .into_iter()
-                .for_each(|saved| this.note(saved.revive(Rows::default()).summary(me)));
+            if let Some(summary) = saved.map(|saved| saved.revive(Rows::default()).summary(me)) {
+                summary.list_crew(&this.hub);
+                this.note(summary);
+            }
         }
         this.publish();
         Ok(this)
@@ -205,7 +215,9 @@ impl Collabs {
     }
 
     fn note(&mut self, summary: Summary) {
-        if summary.group.is_some() && !summary.state.has_ended() {
+        if summary.group.as_ref().is_some_and(|group| group.led_from.is_none())
+            && !summary.state.has_ended()
+        {
             self.group = Some(summary.id);
         }
         self.summaries.insert(summary.id, Arc::new(summary));
@@ -242,6 +254,9 @@ impl Collabs {
             self.hub.supervisor.tell(supervisor::Msg::Reconsider);
         }
         self.hub.badges.tell(badge::Outdated);
+        if self.summaries.values().any(|summary| summary.group.is_some()) {
+            self.hub.spawner.tell(spawn::Msg::Review);
+        }
         self.answer_awaited();
     }
 

@@ -138,7 +138,7 @@ impl Saved {
         match self {
             Self::Managed(state) => state.role_holder(me),
             Self::Forum(_) => None,
-            Self::Dispatch(state) => state.role_holder(),
+            Self::Dispatch(state) => state.role_holder(me),
         }
     }
 

@@ -67,6 +67,10 @@ impl<'a> Step<'a> {
         self.effects.announce = true;
     }
 
+    pub fn has_changed(&self) -> bool {
+        self.effects.save || !self.effects.writes.is_empty()
+    }
+
     /// Removes the collab from this station.
     pub fn forget(&mut self) {
         self.effects.forget = true;
@@ -203,6 +207,16 @@ impl<'a> Step<'a> {
     /// Gives `heir` the mail that `from` has not seen.
     pub fn inherit(&mut self, from: &SessionId, heir: &SessionId) {
         self.write(Write::Inherit(self.collab, from.clone(), heir.clone()));
+    }
+
+    /// Mail from here to the master `from` is for `heir`, on the same station.
+    pub fn redirect(&mut self, from: &SeatId, heir: &SessionId) {
+        self.write(Write::Redirect(self.collab, from.clone(), heir.clone()));
+    }
+
+    /// Keeps a task that `session` has lost from reaching it late, behind its files.
+    pub fn withdraw(&mut self, session: &SessionId, task: &TaskId) {
+        self.write(Write::Withdraw(self.collab, session.clone(), task.clone()));
     }
 
     pub fn trust(&mut self, station: StationId) {

@@ -8,6 +8,7 @@ use super::ModeName;
 use crate::{
     directory::Ties,
     dispatch::GroupSummary,
+    hub::Hub,
     protocol::{
         ids::{CollabId, InviteId, SeatId, SessionCode, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Role, SeatState},
@@ -123,6 +124,18 @@ impl Summary {
         session: &'a SessionId,
     ) -> impl Iterator<Item = &'a Pending> {
         self.received.iter().filter(move |(to, _)| to == session).map(|(_, pending)| pending)
+    }
+
+    /// Lets other groups know which sessions this one has.
+    pub(super) fn list_crew(&self, hub: &Hub) {
+        let Some(group) = &self.group else { return };
+        let workers =
+            group.workers.keys().filter(|seat| seat.station == hub.id).map(|seat| &seat.session);
+        let crew: BTreeSet<_> = workers.chain(group.spawns.keys()).cloned().collect();
+        let crew = Some(crew).filter(|crew| !crew.is_empty() && !self.state.has_ended());
+        if hub.directory.crews.set(&self.id, crew) {
+            hub.collabs.tell(super::Msg::WorldChanged);
+        }
     }
 
     pub(super) fn add_ties(&self, me: StationId, ties: &mut Ties) {

@@ -6,7 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::{DAY, MINUTE, reader::Reader};
+use super::{
+    DAY, MINUTE,
+    launcher::{self, Launchers},
+    reader::Reader,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DispatchConfig {
@@ -20,6 +24,9 @@ pub struct DispatchConfig {
     pub progress_chars: usize,
     pub result_chars: usize,
     pub text_chars: usize,
+    pub(super) launchers: Launchers,
+    /// How long a spawned worker may take to connect.
+    pub spawn_timeout: Duration,
     /// None: switched off.
     pub guard: Option<ResourceGuard>,
 }
@@ -70,6 +77,10 @@ impl DispatchConfig {
             ack_ttl: file.span("dispatchAckTtlMs", DAY).unwrap_or(10 * MINUTE),
             require_ack_default: file.flag("dispatch.require_ack_default").unwrap_or(false),
             wake_on_progress: file.flag("dispatch.wake_on_progress").unwrap_or(true),
+            launchers: launcher::read_all(file),
+            spawn_timeout: file
+                .span("dispatch.spawn_timeout_ms", Duration::from_secs(90))
+                .unwrap_or(MINUTE),
             progress_chars,
             result_chars,
             text_chars,

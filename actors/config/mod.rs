@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod edit;
+mod launcher;
 mod memory;
 mod reader;
 mod retention;
@@ -19,6 +20,7 @@ use reader::Reader;
 
 pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_flag;
+pub use launcher::Launcher;
 pub use memory::{MemoryConfig, expand_home};
 pub use reader::ConfigError;
 pub use retention::Retention;
@@ -62,6 +64,8 @@ pub struct Config {
     pub sync_interval: Duration,
     pub message_ttl: Duration,
     pub queue_max: u32,
+    /// For each sending station.
+    pub file_quota_bytes: u64,
     pub unknown_keys: Vec<String>,
     /// Bad values, misspelt keys and changes that wait for a restart.
     pub problems: Vec<String>,
@@ -201,6 +205,7 @@ impl Config {
             sync_interval: file.span("forumSyncIntervalMs", 365 * DAY).unwrap_or(MINUTE),
             message_ttl: file.span("messageTtlMs", 365 * DAY).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
+            file_quota_bytes: file.number("fileQuotaMB", 0..=1_u64 << 30).unwrap_or(2_048) << 20,
             unknown_keys: file.unknown_keys(),
             problems: file.finish(),
         })

@@ -3,6 +3,7 @@
 use std::{fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
 
 use jsonc_parser::{ParseOptions, errors::ParseError};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// Low enough for tests to run fast, high enough that no timer spins.
@@ -106,6 +107,33 @@ impl Reader {
             one => one.into_iter().collect(),
         };
         items.iter().filter_map(|item| self.read(key, item, str::parse)).collect()
+    }
+
+    /// Reads each member of the object at `key` as a file of its own. One with any problem is of no use.
+    pub fn named<T>(
+        &mut self,
+        key: &'static str,
+        read: impl Fn(&mut Self) -> T,
+    ) -> Vec<(String, Result<T, String>)> {
+        let members: Map<String, Value> = self.whole(key, "an object").unwrap_or_default();
+        let member = |(name, value): (String, Value)| {
+            let mut outcome = Err("expected an object".to_owned());
+            if let Value::Object(unread) = value {
+                let mut file = Self { unread, known: Vec::new(), problems: Vec::new() };
+                let (value, keys) = (read(&mut file), file.known.join(", "));
+                let unknown = file.unread.keys().map(|key| format!("{key:?} is not one of {keys}"));
+                outcome = file.problems.into_iter().chain(unknown).next().map_or(Ok(value), Err);
+            }
+            self.problems.extend(outcome.as_ref().err().map(|why| format!("{key}.{name}: {why}")));
+            (name, outcome)
+        };
+        members.into_iter().map(member).collect()
+    }
+
+    /// A list or an object. It may hold secrets, so no problem quotes it.
+    pub fn whole<T: DeserializeOwned>(&mut self, key: &'static str, expected: &str) -> Option<T> {
+        let read = serde_json::from_value(self.remove(key)?);
+        read.map_err(|_| self.problems.push(format!("{key}: expected {expected}"))).ok()?
     }
 
     pub fn unknown_keys(&self) -> Vec<String> {

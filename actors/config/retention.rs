@@ -13,6 +13,7 @@ pub struct Retention {
     pub finished_tasks: Duration,
     pub ended_collabs: Duration,
     pub logs: Duration,
+    pub files: Duration,
     pub interval: Duration,
     /// The janitor only logs what it would remove.
     pub dry_run: bool,
@@ -27,6 +28,7 @@ impl Retention {
             finished_tasks: span("retention.dispatch_hours", HOUR, 0.0, 24.0),
             ended_collabs: span("retention.collabs_days", DAY, 0.0, 30.0),
             logs: span("retention.logs_days", DAY, 0.0, 14.0),
+            files: span("retention.files_days", DAY, 0.0, 14.0),
             interval: span("retention.cleanup_interval_h", HOUR, 0.00003, 6.0),
             dry_run: file.flag("retention.dry_run").unwrap_or(false),
         }

@@ -12,6 +12,7 @@ use crate::{
         ids::{MsgId, SeatId},
         mail::{Event, Message, Notice, Stage, Urgency},
         task::{TaskId, TaskStatus},
+        team::Word,
         time::spoken,
     },
 };
@@ -81,6 +82,7 @@ impl Group {
         let notice =
             worker.notice(Event::DispatchAck, format!("has acknowledged {}.", ack.subject(key.0)));
         self.tell_master(step, Urgency::Ride, Notice { task_id: ack.task_id, ..notice });
+        self.tell_home(step, Word::Ack { session: key.1.session.clone(), msg_id: key.0 });
         self.watches.acks.stop(&key);
         step.receipt(key.0, &key.1, Stage::Acked, None);
         step.keep_ack(key, None);

@@ -46,7 +46,12 @@ impl Group {
         let (mut open, mut left_out) = (0, 0);
         for task in self.table.held_by(&seat) {
             open += 1;
-            let work = Work { acceptance: task.acceptance.clone(), ..Work::default() };
+            let work = Work {
+                acceptance: task.acceptance.clone(),
+                paths: task.paths.clone(),
+                after: self.priors(&task.depends_on),
+                ..Work::default()
+            };
             let text =
                 work.below(task.wording().as_deref().unwrap_or("You began this task yourself."));
             if admit(render::reminder("task", Some(&task.id), &text)) {

@@ -1,57 +1,30 @@
-//! Which sessions a master may bind, and the claims that wait for a person.
+//! Claiming sessions, and the claims that wait for a person.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Group,
-    state::{Claim, ClaimState, Parting},
+    Answer, Group, GroupSummary,
+    prospects::Terms,
+    state::{Claim, ClaimState},
 };
 use crate::{
     collab::{Ask, Caller, Denial, Step},
-    directory::{Session, World},
+    directory::World,
     protocol::{
-        consent::{Consent, Gate},
+        consent::Consent,
         error::{Code, Failure},
-        ids::{ClaimId, SessionCode, SessionId, StationId},
-        ipc::Profile,
-        ledger::Role,
+        ids::{ClaimId, SeatId, SessionId},
         mail::{Event, Notice, ReadyCall, Urgency},
-        session::{self, Attendance, Candidate, Duty, Presence},
-        text::{Line, Name},
+        session::{self, Candidate},
+        team::{Grant, Parting, Prospect, Setback, Word},
+        text::{Line, Reason},
         time::spoken,
     },
 };
 
 const CLAIM_TTL: Duration = Duration::from_secs(10 * 60);
-/// Keeps the roster, and a send to all of it, inside one result.
-const MAX_WORKERS: usize = 100;
-
-/// What binding a session takes.
-#[derive(Clone, Copy, PartialEq)]
-enum Terms {
-    /// It was started as a worker.
-    Volunteer,
-    /// It is interactive, and its claim gate is off.
-    Ungated,
-    Consent,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ScanRow {
-    session_id: SessionId,
-    session_code: SessionCode,
-    name: Name,
-    kind: Attendance,
-    role: Option<Role>,
-    status: Presence,
-    /// The master's session.
-    claimed_by: Option<SessionId>,
-    claimable: bool,
-    instance_id: StationId,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,6 +33,8 @@ pub struct ClaimResult {
     session_id: String,
     #[serde(flatten)]
     verdict: Verdict,
+    #[serde(skip)]
+    awaited: Option<SeatId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,92 +51,98 @@ impl From<Failure> for Verdict {
     }
 }
 
+impl ClaimResult {
+    /// The session, if its station has yet to say what has come of the claim.
+    pub fn awaited(&self) -> Option<&SeatId> {
+        self.awaited.as_ref()
+    }
+
+    pub fn update(&mut self, group: &GroupSummary) {
+        let Some(seat) = &self.awaited else { return };
+        if group.workers.contains_key(seat) {
+            self.verdict = Verdict::Bound;
+        } else if let Some(failure) = group.setbacks.get(seat) {
+            self.verdict = failure.clone().into();
+        }
+    }
+}
+
 impl Group {
     fn is_bound(&self, world: &World, session: &SessionId) -> bool {
         self.state.workers.contains_key(&world.seat(session))
     }
 
-    /// Whether `session` can become a worker now, and on what terms.
-    fn terms(&self, world: &World, id: &SessionId, session: &Session) -> Result<Terms, Failure> {
-        let rejected = |why: &str| Err(Code::ClaimRejected.because(why));
-        let master = &self.state.master;
-        match &session.profile.duty {
-            _ if *id == master.seat.session => rejected("It is this group's master."),
-            Some(Duty::Master) => rejected("It was started as a master."),
-            _ if !session.is_live() => Err(Code::BridgeStale.because("Its client is closed.")),
-            Some(Duty::Worker(Some(wanted))) if session::pick(wanted, &[master]).is_err() => {
-                rejected("Its WAYSTATION_MASTER names another master.")
-            }
-            None if session.profile.attendance == Attendance::Headless => {
-                rejected("It is headless, and was not started as a worker.")
-            }
-            _ if self.state.workers.len() >= MAX_WORKERS => Err(Code::CollabFull
-                .because(format!("The group has {MAX_WORKERS} workers."))
-                .hint("Release one first.")),
-            Some(Duty::Worker(_)) => Ok(Terms::Volunteer),
-            None if world.asks(id, Gate::Claim) => Ok(Terms::Consent),
-            None => Ok(Terms::Ungated),
-        }
-    }
-
-    pub(super) fn scan(&self, world: &World) -> Vec<ScanRow> {
-        let row = |(id, session): (&SessionId, &Arc<Session>)| {
-            let (Profile { name, presence, duty, attendance, .. }, is_bound) =
-                (&session.profile, self.is_bound(world, id));
-            let is_of_use = duty
-                .as_ref()
-                .map_or(*attendance == Attendance::Interactive, |duty| *duty != Duty::Master);
-            (is_bound || is_of_use).then(|| ScanRow {
-                session_id: id.clone(),
-                session_code: id.code(),
-                name: name.clone(),
-                kind: *attendance,
-                role: duty.as_ref().map(Duty::role),
-                status: *presence,
-                claimed_by: is_bound.then(|| self.state.master.seat.session.clone()),
-                claimable: !is_bound && self.terms(world, id, session).is_ok(),
-                instance_id: world.me,
-            })
-        };
-        let mut rows: Vec<_> = world.sessions.iter().filter_map(row).collect();
-        rows.sort_by_key(|row| (!row.claimable, row.name.clone()));
-        rows
-    }
-
-    pub(super) fn claim(&mut self, step: &mut Step, wanted: Vec<(String, ClaimId)>) -> Answer {
-        let sessions: Vec<_> =
-            step.world.sessions.keys().filter_map(|id| step.world.author(id)).collect();
-        let sessions: Vec<_> = sessions.iter().collect();
-        let result = |(wanted, claim): (String, ClaimId)| match session::pick(&wanted, &sessions) {
-            Ok(found) => ClaimResult {
-                session_id: found.seat.session.to_string(),
-                verdict: self
-                    .claim_one(step, &found.seat.session, claim)
-                    .unwrap_or_else(Verdict::from),
-            },
-            Err(failure) => {
-                let failure = Code::SessionNotVisible.because(format!("{}.", failure.message));
-                ClaimResult {
-                    session_id: Line::<128>::fitted(&wanted).to_string(),
-                    verdict: failure.into(),
-                }
-            }
-        };
-        let results = wanted.into_iter().map(result).collect();
-        Answer::Claimed { results, workers: self.state.workers.len() + self.open_claims().count() }
-    }
-
-    fn claim_one(
+    pub(super) fn claim(
         &mut self,
         step: &mut Step,
-        session: &SessionId,
+        wanted: Vec<(String, ClaimId)>,
+        elsewhere: &[Prospect],
+    ) -> Answer {
+        let here: Vec<_> = step.world.prospects().collect();
+        let result = |(wanted, claim): (String, ClaimId)| {
+            let found = session::pick(&wanted, &Vec::from_iter(&here))
+                .or_else(|_| session::pick(&wanted, &Vec::from_iter(here.iter().chain(elsewhere))));
+            let (session_id, (verdict, awaited)) = match found {
+                Ok(found) => (
+                    found.who.seat.session.to_string(),
+                    self.claim_anywhere(step, found, claim)
+                        .unwrap_or_else(|failure| (failure.into(), None)),
+                ),
+                Err(failure) => {
+                    let failure = Code::SessionNotVisible.because(format!("{}.", failure.message));
+                    (Line::<128>::fitted(&wanted).to_string(), (failure.into(), None))
+                }
+            };
+            ClaimResult { session_id, verdict, awaited }
+        };
+        let results = wanted.into_iter().map(result).collect();
+        Answer::Claimed { results, workers: self.headcount() }
+    }
+
+    /// Workers, and sessions that may be about to become one.
+    pub(super) fn headcount(&self) -> usize {
+        let sought = self.state.sought.iter().filter(|sought| sought.setback.is_none());
+        self.state.workers.len() + self.open_claims().count() + sought.count()
+    }
+
+    /// With the seat, if its station will answer without asking a person.
+    fn claim_anywhere(
+        &mut self,
+        step: &mut Step,
+        prospect: &Prospect,
+        claim: ClaimId,
+    ) -> Result<(Verdict, Option<SeatId>), Failure> {
+        let seat = &prospect.who.seat;
+        if seat.station == step.world.me || self.state.workers.contains_key(seat) {
+            return Ok((self.claim_here(step, prospect, claim)?, None));
+        }
+        let awaited = (self.terms(prospect)? != Terms::Consent).then(|| seat.clone());
+        let word = Word::Claim { session: seat.session.clone(), claim };
+        self.seek(step, prospect.who.clone(), Grant::Dispatch, Some(word));
+        Ok((Verdict::Pending { claim_id: claim }, awaited))
+    }
+
+    /// The master's station claims a session here.
+    pub(super) fn on_claim(&mut self, step: &mut Step, session: &SessionId, claim: ClaimId) {
+        let Some(prospect) = step.world.prospect(session) else {
+            return self.set_back(step, session, Setback::Closed);
+        };
+        if let Err(failure) = self.claim_here(step, &prospect, claim) {
+            self.set_back(step, session, Setback::Rejected(Reason::fitted(&failure.message)));
+        }
+    }
+
+    fn claim_here(
+        &mut self,
+        step: &mut Step,
+        prospect: &Prospect,
         id: ClaimId,
     ) -> Result<Verdict, Failure> {
-        let world = step.world;
-        if self.is_bound(world, session) {
+        let (world, session) = (step.world, &prospect.who.seat.session);
+        if self.state.workers.contains_key(&prospect.who.seat) {
             return Ok(Verdict::Bound);
         }
-        let terms = self.terms(world, session, &world.sessions[session])?;
+        let terms = self.terms(prospect)?;
         if terms != Terms::Consent {
             self.state.claims.remove(session);
             self.bind(step, session, terms.reason());
@@ -174,7 +155,7 @@ impl Group {
         self.state.claims.insert(session.clone(), claim);
         let text = format!(
             "{} Ask your user whether to accept; it stands for {}.",
-            self.describe(),
+            self.describe(world),
             spoken(CLAIM_TTL)
         );
         let call = Some(ReadyCall::ApproveClaim { claim_id: id, approve: true });
@@ -188,10 +169,16 @@ impl Group {
         open.map(|(session, claim)| (session, claim.id))
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, world: &World) -> String {
         let (master, name) = (&self.state.master, self.state.name.quoted());
+        let place = match master.seat.station {
+            station if station == world.me => "this machine".into(),
+            station => {
+                format!("station {} ({})", master.identity_name.quoted(), world.describe(station))
+            }
+        };
         format!(
-            "{} ({}), a master on this machine, claims this session as a worker in {name}.",
+            "{} ({}), a master on {place}, claims this session as a worker in {name}.",
             master.name.quoted(),
             master.code()
         )
@@ -233,24 +220,15 @@ impl Group {
             }
         }
         if !approve {
-            self.close_claim(
-                step,
-                session,
-                ClaimState::Declined,
-                Event::DispatchClaimDeclined,
-                "declined the claim",
-            );
+            self.close_claim(step, session, Setback::Declined);
             return Ok(Answer::Approved(false));
         }
-        let (listed, consent) = (
-            world.sessions.get(session).ok_or(Failure::from(crate::runtime::Gone))?,
-            Consent::AcceptClaim(id),
-        );
-        let terms = self.terms(world, session, listed)?;
+        let prospect = world.prospect(session).ok_or(Failure::from(crate::runtime::Gone))?;
+        let (terms, consent) = (self.terms(&prospect)?, Consent::AcceptClaim(id));
         if terms == Terms::Consent && caller.consent != Some(consent) {
             let summary = format!(
                 "{} The master can then give it tasks, which it carries out within its own permissions, until it leaves.",
-                self.describe()
+                self.describe(world)
             );
             return Err(Denial::NeedsConsent { consent, summary, ask: Ask::Always });
         }
@@ -263,35 +241,15 @@ impl Group {
         let claimed =
             self.open_claims().find(|(_, open)| *open == id).map(|(session, _)| session.clone());
         if let Some(session) = claimed {
-            self.close_claim(
-                step,
-                &session,
-                ClaimState::Expired,
-                Event::DispatchClaimExpired,
-                "did not accept the claim in time",
-            );
+            self.close_claim(step, &session, Setback::Expired);
         }
     }
 
-    fn close_claim(
-        &mut self,
-        step: &mut Step,
-        session: &SessionId,
-        state: ClaimState,
-        event: Event,
-        what: &str,
-    ) {
+    fn close_claim(&mut self, step: &mut Step, session: &SessionId, setback: Setback) {
+        let state =
+            if setback == Setback::Declined { ClaimState::Declined } else { ClaimState::Expired };
         self.state.claims.entry(session.clone()).and_modify(|claim| claim.state = state);
-        let who = step
-            .world
-            .author(session)
-            .map_or_else(|| session.code().to_string(), |who| who.label());
-        let notice = Notice {
-            session_id: Some(session.clone()),
-            ..event.saying(format!("Session {who} {what}."))
-        };
-        self.tell_master(step, Urgency::Wake, notice);
-        step.save();
+        self.set_back(step, session, setback);
     }
 
     /// Drops the claims of sessions that have closed, and carries out `autoClaim`.
@@ -306,13 +264,7 @@ impl Group {
             .collect();
         for session in closed {
             if self.state.claims[&session].state == ClaimState::Open {
-                self.close_claim(
-                    step,
-                    &session,
-                    ClaimState::Expired,
-                    Event::DispatchClaimExpired,
-                    "closed without answering the claim",
-                );
+                self.close_claim(step, &session, Setback::Closed);
             }
             self.state.claims.remove(&session);
             step.save();
@@ -320,33 +272,23 @@ impl Group {
         if !self.state.auto_claim {
             return;
         }
-        for (id, session) in world.sessions.iter() {
+        for id in world.sessions.keys() {
             let has_said_no = || {
                 self.state.claims.get(id).is_some_and(|claim| claim.state == ClaimState::Declined)
                     || matches!(
                         self.state.parting(&world.seat(id)),
-                        Some(Parting::Left | Parting::Released)
+                        Some(Parting::Left | Parting::Released | Parting::Exited)
                     )
             };
             if !self.is_bound(world, id)
-                && let Ok(terms @ (Terms::Volunteer | Terms::Ungated)) =
-                    self.terms(world, id, session)
+                && !self.state.spawns.contains_key(id)
+                && let Some(Ok(terms @ (Terms::Volunteer | Terms::Ungated))) =
+                    world.prospect(id).map(|it| self.terms(&it))
                 && !has_said_no()
             {
                 self.state.claims.remove(id);
                 self.bind_and_tell(step, id, terms.reason());
             }
-        }
-    }
-}
-
-impl Terms {
-    /// For the session that is bound.
-    fn reason(self) -> &'static str {
-        match self {
-            Self::Volunteer => "Your user started this session as a worker.",
-            Self::Ungated => "It was bound unasked, because its claim gate is off.",
-            Self::Consent => "Your user has agreed to that.",
         }
     }
 }

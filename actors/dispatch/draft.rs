@@ -21,13 +21,14 @@ pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, 
     let (work, is_master) = (&draft.work, standing == Standing::Master);
     if draft.station.is_some() {
         return Err(Code::DispatchTargetsRefused
-            .because("`to` names a station, and a group has only this one."));
+            .because("`to` names a station, and a group addresses only sessions."));
     }
     if draft.ack_for.is_some() {
         let others = [
             work.any_field(),
             draft.kind.map(|_| "type"),
             draft.reply_to.map(|_| "replyTo"),
+            draft.files.as_ref().map(|_| "files"),
             draft.sessions.as_ref().map(|_| "toSessionIds"),
             draft.session.as_ref().map(|_| "toSessionId"),
         ];
@@ -60,6 +61,14 @@ pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, 
         _ if work.require_ack == Some(true) && kind != Assignment => {
             not_on(Code::RequireAckNotAllowed, "requireAck")
         }
+        _ if work.depends_on.is_some() && kind != Assignment => {
+            not_on(Code::InvalidDependency, "dependsOn")
+                .map_err(|failure: Failure| failure.hint("Only a task depends on others."))
+        }
+        _ if work.paths.is_some() && kind != Assignment => not_on(Code::InvalidArgument, "paths")
+            .map_err(|failure: Failure| {
+                failure.hint("Only a task has paths. To attach files, use files.")
+            }),
         _ => Ok(kind),
     }
 }

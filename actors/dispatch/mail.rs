@@ -1,4 +1,4 @@
-//! Messages between the master and its workers, and what they do to the task table.
+//! Messages between the master and its workers.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,11 +10,12 @@ use crate::{
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
         ledger::Role,
-        mail::{Event, Letter, Message, MessageType, Notice, Stage, Urgency, Why},
+        mail::{Author, Letter, Message, MessageType, Stage, Urgency, Why},
         peer::{Mail, Payload, Refusal},
-        task::{Point, TaskId, TaskStatus},
+        task::Work,
         text::check_escapes,
     },
+    seating::check_room,
 };
 
 impl Group {
@@ -32,12 +33,35 @@ impl Group {
         ack.iter().try_for_each(|key| self.check_ack(key))?;
         let (mut sent, mut warning) = (None, None);
         if ack.is_none() || draft.text.is_some() {
-            let to = self.recipients(&draft, kind, standing)?;
+            self.check_dependencies(&draft.work)?;
+            let booked = self.as_booked(&draft).filter(|_| kind == MessageType::Task);
+            let is_for_any = booked.as_ref().is_some_and(Vec::is_empty);
+            let to = booked.map_or_else(|| self.recipients(&draft, kind, standing), Ok)?;
             let mut message = self.compose(world, &sender, &draft, kind)?;
             let task = self.task_after(world, &sender, standing, &message, &to)?;
             if message.work.require_ack == Some(true) {
                 self.check_ack_room(to.len())?;
-                to.iter().for_each(|seat| self.await_ack(step, &message, seat));
+            }
+            match task {
+                None if is_for_any
+                    || message.work.depends_on.is_some()
+                    || message.work.paths.is_some() =>
+                {
+                    return Err(Code::InvalidTaskId.because(
+                        "A task needs a taskId to have dependsOn or paths, or to go to any worker.",
+                    ));
+                }
+                Some(task) if is_for_any || !self.are_done(&message.work.depends_on) => {
+                    return Ok(self.book(step, task, &message, to));
+                }
+                _ => check_room(
+                    step,
+                    &to.iter()
+                        .filter_map(|seat| self.seated(seat))
+                        .map(|(who, _)| who)
+                        .collect::<Vec<_>>(),
+                    |seats| seats,
+                )?,
             }
             warning = self.warning(&message, task.as_ref());
             if task.is_some_and(|task| self.apply(step, task, &to)) {
@@ -56,6 +80,23 @@ impl Group {
                 Answer::Acked(sent)
             }
         })
+    }
+
+    /// The receivers of a task, if they are the board's to say. None at all: any free worker.
+    fn as_booked(&self, draft: &Draft) -> Option<Vec<SeatId>> {
+        let mut named = draft.sessions.iter().flatten().chain(&draft.session).peekable();
+        if named.peek().is_some() {
+            // A worker that is called so keeps its name.
+            let is_for_any = named.all(|name| name == "any")
+                && self.find_worker("any", Code::InvalidTargets).is_err();
+            return is_for_any.then(Vec::new);
+        }
+        // A task of the board's that is sent again goes as before, not to all.
+        let task = self.table.get(draft.work.task_id.as_ref()?)?;
+        let mut to: BTreeSet<_> =
+            task.booking.as_ref()?.to.iter().chain(task.holders()).cloned().collect();
+        to.retain(|seat| self.state.workers.contains_key(seat));
+        Some(to.into_iter().collect())
     }
 
     fn recipients(
@@ -111,7 +152,16 @@ impl Group {
             is_task && work.require_ack.unwrap_or(world.config.dispatch.require_ack_default);
         work.require_ack = wants_ack.then_some(true);
         work.acceptance = work.acceptance.or_else(|| known?.acceptance.clone());
+        work.depends_on =
+            work.depends_on.or_else(|| known?.depends_on.clone()).filter(|ids| !ids.is_empty());
+        work.paths = work.paths.or_else(|| known?.paths.clone()).filter(|globs| !globs.is_empty());
+        // What was done long ago may have left the table.
+        work.depends_on =
+            work.depends_on.map(|ids| ids.filter_map(|id| self.table.get(id).map(|_| id.clone())));
+        let files =
+            draft.files.clone().or_else(|| known.filter(|_| draft.text.is_none())?.files.clone());
         draft::check_size(&world.config.dispatch, kind, text, &work)?;
+        work.after = self.priors(&work.depends_on);
         let signed = match self.state.workers.get(sender) {
             Some(worker) => format!("@{} {text}", worker.who.name),
             None => text.into(),
@@ -126,145 +176,13 @@ impl Group {
             text,
             reply_to,
             hop: draft.hop,
+            files,
             work: Arc::new(work),
         })
     }
 
-    /// What `message` makes of its task, if it changes one.
-    fn task_after(
-        &self,
-        world: &World,
-        sender: &SeatId,
-        standing: Standing,
-        message: &Message,
-        to: &[SeatId],
-    ) -> Result<Option<Task>, Failure> {
-        let status = match (message.kind, &message.work.task_id, standing) {
-            (MessageType::Cancel, id, _) => {
-                let mut task = self.task_to_cancel(id.as_ref())?.clone();
-                task.is_cancelled = true;
-                return Ok(Some(task));
-            }
-            (MessageType::Task, Some(id), _) => {
-                return self.assigned(world, id, message, to).map(Some);
-            }
-            (MessageType::Progress, _, Standing::Worker) => TaskStatus::Active,
-            (MessageType::Result, _, Standing::Worker) => TaskStatus::Done,
-            (MessageType::Error, _, Standing::Worker) => TaskStatus::Failed,
-            _ => return Ok(None),
-        };
-        message
-            .work
-            .task_id
-            .as_ref()
-            .map(|id| self.reported(world, id, sender, message, status))
-            .transpose()
-    }
-
-    fn assigned(
-        &self,
-        world: &World,
-        id: &TaskId,
-        message: &Message,
-        to: &[SeatId],
-    ) -> Result<Task, Failure> {
-        self.table.check_room(id)?;
-        let mut task = Task::new(id.clone(), to, world.now);
-        (task.msg_id, task.text) = (Some(message.msg_id), Some(message.text.clone()));
-        task.acceptance.clone_from(&message.work.acceptance);
-        let before = self
-            .table
-            .get(id)
-            .filter(|before| to.iter().all(|seat| before.share_of(seat).is_some()));
-        let first = before.and_then(|before| before.first_text.clone().or(before.text.clone()));
-        task.first_text = first.filter(|first| !message.text.as_str().contains(first.as_str()));
-        Ok(task)
-    }
-
-    fn task_to_cancel(&self, id: Option<&TaskId>) -> Result<&Task, Failure> {
-        let refuse =
-            |why: String| Code::InvalidTaskId.because(why).hint("ws_status has the open tasks.");
-        let id = id.ok_or_else(|| refuse("A cancel needs a taskId.".into()))?;
-        let task = self.table.get(id).ok_or_else(|| refuse(format!("There is no task {id}.")))?;
-        if !task.status().is_open() {
-            return Err(refuse(format!("Task {id} is {} already.", task.status())));
-        }
-        Ok(task)
-    }
-
-    fn reported(
-        &self,
-        world: &World,
-        id: &TaskId,
-        worker: &SeatId,
-        message: &Message,
-        status: TaskStatus,
-    ) -> Result<Task, Failure> {
-        self.table.check_room(id)?;
-        let own = || Task::new(id.clone(), std::slice::from_ref(worker), world.now);
-        let mut task = self.table.get(id).cloned().unwrap_or_else(own);
-        let before = task.share_of(worker).ok_or_else(|| {
-            Code::TaskNotYours.because(format!("Task {id} is not with this session."))
-        })?;
-        if status.is_held() && !before.is_held() {
-            // Progress after an answer takes nothing back.
-            return Ok(task);
-        }
-        task.set_share(worker, status);
-        task.evidence.take_if(|_| before == TaskStatus::Done && status == TaskStatus::Failed);
-        let signature = format!("@{} ", self.state.workers[worker].who.name);
-        let text = message
-            .work
-            .summary()
-            .map(Point::as_str)
-            .or(message.text.as_str().strip_prefix(&signature));
-        task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
-        task.blockers = message.work.report.as_ref().and_then(|report| report.blockers.clone());
-        task.evidence = message.work.evidence.clone().or(task.evidence);
-        Ok(task)
-    }
-
-    /// What the master may not have meant by a task.
-    fn warning(&self, message: &Message, task: Option<&Task>) -> Option<String> {
-        if message.kind != MessageType::Task {
-            return None;
-        }
-        let Some(task) = task else {
-            return Some("A task without a taskId is not in the table, so you will not hear if it is left undone.".into());
-        };
-        let losers =
-            self.table.get(&task.id)?.holders().filter(|seat| task.share_of(seat).is_none());
-        let codes: Vec<_> = losers.map(|seat| seat.session.code().to_string()).collect();
-        (!codes.is_empty())
-            .then(|| format!("Task {} was taken from {}.", task.id, codes.join(", ")))
-    }
-
-    /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed or
-    /// come to another worker.
-    fn apply(&mut self, step: &mut Step, task: Task, to: &[SeatId]) -> bool {
-        let before = self.table.get(&task.id);
-        let text = format!(
-            "Task {} has been given to another worker. Stop working on it, and send no report.",
-            task.id
-        );
-        let is_displaced = |seat: &&SeatId| task.share_of(seat).is_none() && !to.contains(seat);
-        for seat in before.into_iter().flat_map(Task::holders).filter(is_displaced) {
-            let notice = Notice {
-                task_id: Some(task.id.clone()),
-                ..Event::DispatchTaskReassigned.saying(&text)
-            };
-            step.notify(&seat.session, Urgency::Wake, notice);
-        }
-        let has_turned = before.is_none_or(|before| {
-            before.status().is_open() != task.status().is_open()
-                || task.holders().any(|seat| before.share_of(seat).is_none())
-        });
-        self.touch(step, task);
-        has_turned
-    }
-
-    fn post(
-        &self,
+    pub(super) fn post(
+        &mut self,
         step: &mut Step,
         sender: &SeatId,
         message: Message,
@@ -272,6 +190,9 @@ impl Group {
     ) -> Vec<Addressed> {
         let Some(letter) = self.letter(sender, message.clone()) else { return Vec::new() };
         step.sent(letter, to.clone());
+        if message.work.require_ack == Some(true) {
+            to.iter().for_each(|seat| self.await_ack(step, &message, seat));
+        }
         let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
         let address = |seat: SeatId| {
             let mail = Mail {
@@ -284,23 +205,26 @@ impl Group {
             };
             step.post(seat.station, Payload::Mail(mail));
             // A master that is gone has no seat actor to say why its mail waits.
-            let is_gone = !step.world.sessions.contains_key(&seat.session);
+            let is_gone =
+                seat.station == step.world.me && !step.world.sessions.contains_key(&seat.session);
             if is_gone {
                 step.receipt(message.msg_id, &seat, Stage::AtStation, Some(Why::SeatAway));
             }
-            Addressed { seat, held: is_gone.then_some(Why::SeatAway) }
+            let offline = step.world.is_unreachable(seat.station).then_some(Why::StationOffline);
+            Addressed { seat, held: is_gone.then_some(Why::SeatAway).or(offline) }
         };
         to.into_iter().map(address).collect()
     }
 
+    fn seated(&self, seat: &SeatId) -> Option<(&Author, Role)> {
+        let master =
+            Some((&self.state.master, Role::Master)).filter(|(master, _)| master.seat == *seat);
+        self.state.workers.get(seat).map(|worker| (&worker.who, Role::Slave)).or(master)
+    }
+
     /// None unless `sender` has a seat.
     fn letter(&self, sender: &SeatId, message: Message) -> Option<Letter> {
-        let (from, role) = match self.state.workers.get(sender) {
-            Some(worker) => (&worker.who, Role::Slave),
-            None => {
-                (Some(&self.state.master).filter(|master| master.seat == *sender)?, Role::Master)
-            }
-        };
+        let (from, role) = self.seated(sender)?;
         Some(Letter {
             message,
             from: from.clone(),
@@ -311,14 +235,21 @@ impl Group {
     }
 
     pub(super) fn on_mail(
-        &self,
+        &mut self,
         step: &mut Step,
         station: StationId,
-        mail: Mail,
+        mut mail: Mail,
     ) -> Result<(), Refusal> {
         let letter = self
             .letter(&SeatId { station, session: mail.from }, mail.message)
-            .ok_or(Refusal::NotEntitled)?;
+            .ok_or(Refusal::SeatLeft)?;
+        if letter.role == Role::Slave {
+            // Its sender may not have heard of a takeover yet.
+            mail.to = self.state.master.seat.session.clone();
+        }
+        if station != step.world.me {
+            self.follow_letter(step, &letter, &step.world.seat(&mail.to))?;
+        }
         let Message { kind, work, .. } = &letter.message;
         let is_routine =
             letter.role == Role::Slave && *kind == MessageType::Progress && !work.has_blockers();
@@ -329,6 +260,42 @@ impl Group {
             () => Urgency::Wake,
         };
         step.deliver(letter, mail.to, urgency);
+        Ok(())
+    }
+
+    /// Does here what `send` has done on the sender's station. The master's has the last word on a task.
+    fn follow_letter(
+        &mut self,
+        step: &mut Step,
+        letter: &Letter,
+        to: &SeatId,
+    ) -> Result<(), Refusal> {
+        let (sender, message) = (&letter.from.seat, &letter.message);
+        let standing = if letter.role == Role::Slave { Standing::Worker } else { Standing::Master };
+        let draft = Draft {
+            kind: Some(message.kind),
+            work: Work::clone(&message.work),
+            ..Draft::new(message.msg_id)
+        };
+        draft::kind_of(&draft, standing).map_err(|_| Refusal::NotEntitled)?;
+        if standing == Standing::Master {
+            self.state.workers.get(to).ok_or(Refusal::SeatLeft)?;
+            if message.work.require_ack == Some(true) && self.check_ack_room(1).is_ok() {
+                self.await_ack(step, message, to);
+            }
+            return Ok(());
+        }
+        let refusal = |failure: Failure| {
+            if failure.code == Code::TaskNotYours {
+                Refusal::TaskNotYours
+            } else {
+                Refusal::CollabFull
+            }
+        };
+        let task = self.task_after(step.world, sender, standing, message, &[]).map_err(refusal)?;
+        task.into_iter().for_each(|task| _ = self.apply(step, task, &[]));
+        self.unblock(step, sender);
+        self.watch_worker(step, sender);
         Ok(())
     }
 }

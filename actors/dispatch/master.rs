@@ -1,16 +1,14 @@
 //! The master's seat: opening the group, falling silent, being succeeded, and ending it.
 
-use super::{
-    Answer, Group, GroupStatus, check_duty,
-    state::{ClaimState, Parting},
-};
+use super::{Answer, Group, GroupStatus, check_duty, state::ClaimState};
 use crate::{
     collab::Step,
     protocol::{
         error::{Code, Failure},
-        ids::SessionId,
-        mail::{Event, Urgency},
+        ids::{SeatId, SessionId},
+        mail::{Author, Event, Urgency},
         session::Presence,
+        team::Parting,
         text::Topic,
         time::spoken,
     },
@@ -62,26 +60,34 @@ impl Group {
     /// Returns the master before.
     fn hand_over(&mut self, step: &mut Step, session: &SessionId) -> Result<SessionId, Failure> {
         let heir = step.world.author(session).ok_or(crate::runtime::Gone)?;
+        // Only if its client was started anew in another role.
+        self.unseat(step, &heir.seat, Parting::Left);
+        self.state.forget_parting(&heir.seat);
+        step.inherit(&self.state.master.seat.session, session);
+        let before = self.succeed(step, heir);
+        self.state.note_parting(step.world, before.clone(), Parting::Displaced);
+        Ok(before.session)
+    }
+
+    /// Tells the sessions here of a new master. Returns the one before.
+    pub(super) fn succeed(&mut self, step: &mut Step, heir: Author) -> SeatId {
         let text = format!(
             "{} has taken over as the master of {}.",
             heir.label(),
             self.state.name.quoted()
         );
-        // Only if its client was started anew in another role.
-        self.unseat(step, &heir.seat, Parting::Left);
-        self.state.forget_parting(&heir.seat);
         // Their users were asked about another master.
         for claim in self.state.claims.values_mut().filter(|claim| claim.state == ClaimState::Open)
         {
             claim.state = ClaimState::Expired;
         }
         let before = std::mem::replace(&mut self.state.master, heir).seat;
-        step.inherit(&before.session, session);
-        for seat in self.state.workers.keys().chain([&before]) {
+        for seat in
+            self.state.workers.keys().chain([&before]).filter(|seat| seat.station == step.world.me)
+        {
             step.notify(&seat.session, Urgency::Ride, Event::DispatchTakenOver.saying(&text));
         }
-        self.state.note_parting(step.world, before.clone(), Parting::Displaced);
-        Ok(before.session)
+        before
     }
 
     pub(super) fn on_master_heard(&mut self, step: &mut Step) {
@@ -113,11 +119,17 @@ impl Group {
 
     pub(super) fn end(&mut self, step: &mut Step, session: &SessionId) -> Result<(), Failure> {
         self.as_master(step.world, session)?;
+        self.close(step);
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, step: &mut Step) {
+        self.set_status(step, GroupStatus::Ended);
         let text = format!(
             "The dispatch group {} is over, and its open tasks are cancelled. Its rules no longer apply.",
             self.state.name.quoted()
         );
-        for seat in self.state.workers.keys() {
+        for seat in self.state.workers.keys().filter(|seat| seat.station == step.world.me) {
             step.notify(&seat.session, Urgency::Wake, Event::Ended.saying(&text));
         }
         self.state.muted.iter().for_each(|seat| step.unmute(&seat.session));
@@ -127,7 +139,7 @@ impl Group {
         }
         std::mem::take(&mut self.acks).into_keys().for_each(|key| step.keep_ack(key, None));
         self.state.claims.clear();
-        self.set_status(step, GroupStatus::Ended);
-        Ok(())
+        self.state.spawns.clear();
+        self.state.sought.clear();
     }
 }

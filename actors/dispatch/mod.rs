@@ -2,18 +2,26 @@
 //! is finished, stuck or gone.
 
 mod acks;
+mod board;
+mod branches;
 mod brief;
 mod claims;
 mod draft;
 mod mail;
 mod master;
 mod mirror;
+mod moves;
 mod order;
 mod portrait;
+mod prospects;
 mod rules;
+mod seeking;
+mod sharing;
+mod spawns;
 mod state;
 mod sweeps;
 mod table;
+mod task;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -21,16 +29,18 @@ mod watch;
 mod workers;
 
 pub use acks::{AckKey, PendingAck};
-pub use claims::{ClaimResult, ScanRow};
+pub use claims::ClaimResult;
 pub use mirror::{Mirror, Outdated, is_mirror};
 pub use order::{Answer, Order};
+pub use prospects::ScanRow;
 pub use rules::{MASTER_PROMPT, RulesFile};
-pub use state::{GroupStatus, State};
+pub use spawns::SPAWN_PATIENCE;
+pub use state::{Spawn, State};
 pub use sweeps::Timer;
-pub use table::Task;
+pub use task::Task;
 pub use view::{GroupSummary, Overview, TaskPage};
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::{
     collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Rows, Saved, Step, Summary},
@@ -41,9 +51,10 @@ use crate::{
         error::{Code, Failure},
         ids::{CollabId, SessionId, StationId},
         mail::{Author, Event, Notice, Urgency},
-        peer::{Payload, Refusal},
+        peer::{Hint, Payload, Refusal},
         session::Duty,
-        text::Name,
+        team::{Charter, Grant, GroupStatus, Parting, Setback, Word},
+        text::{Name, Text},
         time::Timestamp,
     },
     runtime::Due,
@@ -62,6 +73,8 @@ pub struct Group {
     watches: Watches,
     /// Later than the stored one, which is not worth a commit for each call.
     master_seen_at: Timestamp,
+    /// What the branches were last sent.
+    told: Charter,
 }
 
 /// Who a caller is to a group that goes on.
@@ -80,6 +93,7 @@ impl Group {
     pub fn revive(state: State, Rows { tasks, acks, log, .. }: Rows) -> Self {
         Self {
             master_seen_at: state.master_seen_at,
+            told: state.charter(),
             log: Log::new(state.id, log),
             state,
             table: Table::new(tasks),
@@ -108,7 +122,7 @@ impl Group {
             Ok(Standing::Worker)
         } else if seat == self.state.master.seat {
             check_duty(world, session).map(|()| Standing::Master)
-        } else if self.state.parting(&seat) == Some(state::Parting::Displaced) {
+        } else if self.state.parting(&seat) == Some(Parting::Displaced) {
             let master = self.state.master.label();
             Err(Code::DispatchTakenOver.because(format!("{master} has taken this group over.")))
         } else {
@@ -133,7 +147,29 @@ impl Group {
     }
 
     fn tell_master(&self, step: &mut Step, urgency: Urgency, notice: Notice) {
-        step.notify(&self.state.master.seat.session, urgency, notice);
+        // A branch sends word, of which home makes the notice.
+        if self.is_home(step.world) {
+            step.notify(&self.state.master.seat.session, urgency, notice);
+        }
+    }
+
+    /// Whether anything that `station` sends is looked at.
+    fn heeds(&self, world: &World, station: StationId) -> bool {
+        station == world.me
+            || if self.is_home(world) {
+                self.knows(station)
+            } else {
+                station == self.home() && world.grants(station, Grant::Dispatch)
+            }
+    }
+
+    /// Ends each step that may have changed something.
+    fn settle(&mut self, step: &mut Step) {
+        if self.is_home(step.world) {
+            self.update_branches(step);
+            self.run_board(step);
+        }
+        self.log.follow_links(step, &self.partners(step.world.me));
     }
 
     fn order(&mut self, step: &mut Step, caller: &Caller, order: Order) -> Result<Answer, Denial> {
@@ -145,8 +181,22 @@ impl Group {
             Order::Create { topic, auto_claim, .. } => {
                 self.create(step, session, topic, auto_claim)?
             }
-            Order::Scan => Answer::Scanned(self.scan(world)),
-            Order::Claim(wanted) => self.claim(step, wanted),
+            Order::Scan(elsewhere) => Answer::Scanned(self.scan(world, elsewhere)),
+            Order::Claim(wanted, elsewhere) => self.claim(step, wanted, &elsewhere),
+            Order::Spawn(station, errand) => self.spawn(step, station, errand)?,
+            Order::Launched(spawned, site) => {
+                self.on_launched(step, &spawned, site);
+                Answer::Noted
+            }
+            Order::Exited(spawned, cause) => {
+                self.end_spawn(
+                    step,
+                    &spawned,
+                    Parting::Exited,
+                    Setback::NotStarted(Text::fitted(&cause)),
+                );
+                Answer::Noted
+            }
             Order::Approve { claim, approve } => self.approve(step, caller, claim, approve)?,
             Order::Release(wanted) => Answer::Released(self.release(step, &wanted)?),
             Order::ReloadRules => self.reload_rules(step)?,
@@ -176,8 +226,8 @@ impl Worker {
     }
 }
 
-impl Mode for Group {
-    fn command(
+impl Group {
+    fn obey(
         &mut self,
         step: &mut Step,
         caller: &Caller,
@@ -199,7 +249,7 @@ impl Mode for Group {
             }
             Command::Share(share) => {
                 self.standing(world, session)?;
-                self.log.share(step, &share, &BTreeSet::new());
+                self.log.share(step, &share, &self.partners(world.me));
             }
             Command::Mute(muted) => self.mute(step, session, muted)?,
             Command::Leave => self.leave(step, session)?,
@@ -221,6 +271,21 @@ impl Mode for Group {
         }
         Ok(Outcome::Done)
     }
+}
+
+impl Mode for Group {
+    fn command(
+        &mut self,
+        step: &mut Step,
+        caller: &Caller,
+        command: Command,
+    ) -> Result<Outcome, Denial> {
+        let outcome = self.obey(step, caller, command)?;
+        if step.has_changed() {
+            self.settle(step);
+        }
+        Ok(outcome)
+    }
 
     fn receive(
         &mut self,
@@ -228,27 +293,64 @@ impl Mode for Group {
         from: StationId,
         payload: Payload,
     ) -> Result<(), Refusal> {
+        self.begin_watching(step.world);
         match payload {
+            _ if !self.heeds(step.world, from) => return Err(Refusal::UnknownCollab),
+            Payload::Mail(mail) if from == step.world.me => return self.on_mail(step, from, mail),
+            // A branch that has lost its grant opens again with the next one.
+            Payload::Dispatch { word: word @ Word::Charter { .. } } if from == self.home() => {
+                self.on_order(step, word)
+            }
+            _ if self.has_ended() => Err(Refusal::CollabEnded),
             Payload::Mail(mail) => self.on_mail(step, from, mail),
+            Payload::Entry { entry, .. } => self.on_entry(step, from, entry),
+            Payload::Dispatch { word } if from == self.home() => self.on_order(step, word),
+            Payload::Dispatch { word } => self.on_report(step, from, word),
             _ => Err(Refusal::NotEntitled),
+        }?;
+        self.settle(step);
+        Ok(())
+    }
+
+    fn bounced(&mut self, step: &mut Step, to: StationId, payload: Payload, refusal: Refusal) {
+        if !self.has_ended() {
+            self.begin_watching(step.world);
+            self.on_bounce(step, to, payload, refusal);
+            self.settle(step);
         }
     }
 
-    fn bounced(&mut self, _: &mut Step, _: StationId, _: Payload, _: Refusal) {}
+    fn hint(&mut self, step: &mut Step, from: StationId, hint: Hint) -> Result<(), Refusal> {
+        if let Hint::Log(gossip) = hint {
+            self.on_gossip(step, from, gossip)
+        } else {
+            Err(Refusal::NotEntitled)
+        }
+    }
 
     fn heard(&mut self, step: &mut Step, session: &SessionId) {
         if !self.has_ended() && step.world.seat(session) == self.state.master.seat {
             self.begin_watching(step.world);
             self.on_master_heard(step);
+            self.update_branches(step);
         }
     }
 
     fn observe(&mut self, step: &mut Step) {
-        if !self.has_ended() {
-            self.begin_watching(step.world);
+        if self.has_ended() {
+            return;
+        }
+        self.begin_watching(step.world);
+        if self.is_home(step.world) {
             self.follow_master(step);
+        } else {
+            self.follow_grants(step);
+        }
+        if !self.has_ended() {
             self.follow_workers(step);
+            self.follow_spawns(step);
             self.follow_claims(step);
+            self.settle(step);
         }
     }
 
@@ -260,16 +362,16 @@ impl Mode for Group {
     fn timer(&mut self, step: &mut Step, timer: ModeTimer) {
         if let ModeTimer::Dispatch(timer) = timer {
             self.sweep(step, timer);
+            self.settle(step);
         }
     }
 
-    /// A group stays on its station.
-    fn knows(&self, _: StationId) -> bool {
-        false
+    fn knows(&self, station: StationId) -> bool {
+        station == self.home() || self.state.branches.contains(&station)
     }
 
-    fn summary(&self, _: StationId) -> Summary {
-        self.summarise()
+    fn summary(&self, me: StationId) -> Summary {
+        self.summarise(me)
     }
 
     fn portray(&self, portrait: &mut Portrait) {

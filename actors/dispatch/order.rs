@@ -6,7 +6,9 @@ use super::{ClaimResult, Overview, ScanRow, TaskPage, mirror::Mirrored};
 use crate::{
     collab::Addressed,
     protocol::{
-        ids::{ClaimId, CollabId, MsgId, SessionId},
+        ids::{ClaimId, CollabId, MsgId, SessionId, StationId},
+        task::TaskStatus,
+        team::{Errand, Prospect, Site},
         text::{Name, Topic},
         time::Timestamp,
     },
@@ -20,9 +22,15 @@ pub enum Order {
         topic: Option<Topic>,
         auto_claim: Option<bool>,
     },
-    Scan,
+    /// With what other stations have shown of their sessions.
+    Scan(Vec<Prospect>),
     /// Each session as it was named, with the id that its claim would have.
-    Claim(Vec<(String, ClaimId)>),
+    Claim(Vec<(String, ClaimId)>, Vec<Prospect>),
+    Spawn(StationId, Errand),
+    /// From the spawner: the process runs.
+    Launched(SessionId, Site),
+    /// From the spawner: the process has ended, or never began.
+    Exited(SessionId, String),
     Approve {
         claim: ClaimId,
         approve: bool,
@@ -47,7 +55,14 @@ pub enum Order {
 
 impl Order {
     pub(super) fn is_masters(&self) -> bool {
-        matches!(self, Self::Scan | Self::Claim(_) | Self::Release(_) | Self::ReloadRules)
+        matches!(
+            self,
+            Self::Scan(_)
+                | Self::Claim(..)
+                | Self::Spawn(..)
+                | Self::Release(_)
+                | Self::ReloadRules
+        )
     }
 }
 
@@ -66,6 +81,11 @@ pub enum Answer {
         results: Vec<ClaimResult>,
         workers: usize,
     },
+    /// The summary tells what comes of it. `workers` is as above.
+    Spawning {
+        workers: usize,
+    },
+    Noted,
     Approved(bool),
     Released(SessionId),
     Reloaded {
@@ -77,6 +97,13 @@ pub enum Answer {
     Acked(Option<(MsgId, Vec<Addressed>)>),
     /// With a warning, if there is cause.
     Sent(MsgId, Vec<Addressed>, Option<String>),
+    /// The board has the task. `to` is empty unless it has sent it at once.
+    Booked {
+        msg_id: MsgId,
+        to: Vec<Addressed>,
+        status: TaskStatus,
+        warnings: Vec<String>,
+    },
     Tasks(Box<TaskPage>),
     Overview(Box<Overview>),
     Brief(String),

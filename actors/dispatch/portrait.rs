@@ -17,7 +17,10 @@ impl Group {
         it.seats.extend(
             workers.clone().map(|worker| Seat::new(&worker.who, Role::Slave, SeatState::Member)),
         );
-        it.tasks = self.table.open().chain(self.table.finished()).map(card).collect();
+        // A branch keeps the tasks that were taken from its workers only to refuse their reports.
+        let is_shown = |task: &&Task| !task.shares.is_empty() || task.booking.is_some();
+        it.tasks =
+            self.table.open().chain(self.table.finished()).filter(is_shown).map(card).collect();
 
         it.needs.extend(self.open_claims().map(|(session, _)| Need::Claim(session.clone())));
         it.needs.extend(
@@ -30,7 +33,9 @@ impl Group {
         };
         it.needs.extend(it.tasks.iter().filter_map(stuck));
         it.needs.extend(self.table.open().filter_map(|task| match task.status() {
-            TaskStatus::Unassigned => Some(Need::Unassigned(task.id.clone())),
+            TaskStatus::Unassigned if task.waiting().is_none() => {
+                Some(Need::Unassigned(task.id.clone()))
+            }
             _ => task.is_stale.then(|| Need::Stale(task.id.clone())),
         }));
         // A master that only waits for its workers falls silent too.
@@ -53,5 +58,8 @@ fn card(task: &Task) -> TaskCard {
         evidence: task.evidence.clone(),
         stale: task.is_stale && task.status().is_held(),
         updated_at: task.updated_at,
+        depends_on: task.depends_on.clone(),
+        paths: task.paths.clone(),
+        branch: task.branch.clone(),
     }
 }

@@ -4,14 +4,15 @@ use std::{io, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use super::{Answer, Group};
+use super::{Answer, Group, branches};
 use crate::{
     collab::Step,
     directory::World,
     protocol::{
         error::{Code, Failure},
         mail::{Event, Urgency},
-        text::{BadText, MAX_MESSAGE_CHARS, check_escapes, check_length},
+        team::Word,
+        text::{BadText, Body, MAX_MESSAGE_CHARS, check_escapes, check_length},
     },
 };
 
@@ -51,6 +52,11 @@ impl Rules {
         hex::encode(&Sha256::digest(&self.text)[..4])
     }
 
+    /// For another station.
+    pub fn body(&self) -> Option<Body> {
+        self.text.clone().try_into().ok()
+    }
+
     pub fn block(&self) -> String {
         format!("Follow these rules (version {}):\n{}", self.version(), self.text.trim())
     }
@@ -59,6 +65,9 @@ impl Rules {
 impl Group {
     /// If the file is of no use, the master hears of that once.
     pub(super) fn read_rules(&mut self, step: &mut Step) -> Rules {
+        if let Some(masters) = &self.state.rules {
+            return Rules { text: masters.as_str().into(), is_built_in: false };
+        }
         let read = Rules::read(step.world);
         let (urgency, problem) = match &read {
             Ok(rules) => (
@@ -82,18 +91,28 @@ impl Group {
     pub(super) fn reload_rules(&mut self, step: &mut Step) -> Result<Answer, Failure> {
         let rules =
             Rules::read(step.world).map_err(|problem| Code::InvalidRules.because(problem))?;
-        let text = format!(
-            "The rules of {} have been reloaded, and need no answer. {}",
-            self.state.name.quoted(),
-            rules.block()
-        );
-        for seat in self.state.workers.keys() {
-            step.notify(&seat.session, Urgency::Wake, Event::DispatchRules.saying(&text));
+        self.push_rules(step, &rules);
+        if let Some(text) = rules.body() {
+            self.state
+                .branches
+                .iter()
+                .for_each(|station| branches::post(step, *station, Word::Rules(text.clone())));
         }
         Ok(Answer::Reloaded {
             version: rules.version(),
             is_missing: rules.is_built_in,
             notified: self.state.workers.len(),
         })
+    }
+
+    pub(super) fn push_rules(&self, step: &mut Step, rules: &Rules) {
+        let text = format!(
+            "The rules of {} have been reloaded, and need no answer. {}",
+            self.state.name.quoted(),
+            rules.block()
+        );
+        for seat in self.state.workers.keys().filter(|seat| seat.station == step.world.me) {
+            step.notify(&seat.session, Urgency::Wake, Event::DispatchRules.saying(&text));
+        }
     }
 }

@@ -1,33 +1,26 @@
 //! What is stored of a group as one piece. It changes with the roster, not with each task.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     directory::World,
     protocol::{
-        ids::{ClaimId, CollabId, SeatId, SessionId},
+        ids::{ClaimId, CollabId, SeatId, SessionId, StationId},
         mail::Author,
         session::Attendance,
-        text::{Name, Topic},
+        team::{Charter, Errand, Grant, GroupStatus, Parting, Setback, Site},
+        text::{Body, Name, Topic},
         time::Timestamp,
     },
 };
 
 /// More than a station can have sessions, so that there is always one to forget that has closed.
 const MAX_PAST: usize = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum GroupStatus {
-    /// Only within the step that creates it.
-    New,
-    Active,
-    /// The master is silent or gone, and another may take over.
-    PendingTakeover,
-    Ended,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +41,16 @@ pub struct State {
     pub(super) past: Vec<(SeatId, Parting)>,
     /// What the master was last told is wrong with the rules file.
     pub(super) rules_problem: Option<String>,
+    #[serde(default)]
+    pub(super) spawns: BTreeMap<SessionId, Spawn>,
+    /// On the master's station: the others that have the group. Each is told when its charter changes.
+    #[serde(default)]
+    pub(super) branches: BTreeSet<StationId>,
+    /// On the master's station. Oldest first.
+    #[serde(default)]
+    pub(super) sought: Vec<Sought>,
+    /// On another station: the master's, as they last came.
+    pub(super) rules: Option<Body>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,11 @@ pub(super) struct Worker {
     pub bound_at: Timestamp,
     /// The master has been told that it is blocked, and it has not stirred since.
     pub is_blocked: bool,
+    /// Its station has gone silent, and it has lost its tasks for that.
+    #[serde(default)]
+    pub is_offline: bool,
+    /// Set if it was spawned.
+    pub site: Option<Site>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,16 +85,25 @@ pub(super) enum ClaimState {
     Expired,
 }
 
-/// How a seat came to an end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Parting {
-    Left,
-    Released,
-    /// Its session stayed closed past its grace.
-    Lapsed,
-    /// Another master took over.
-    Displaced,
+/// A worker that this station is to start, or has started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spawn {
+    pub errand: Errand,
+    /// The master's project, if the master is here.
+    pub folder: Option<PathBuf>,
+    pub ordered: Timestamp,
+    /// Set once its process runs.
+    pub site: Option<Site>,
+}
+
+/// A session that the master has claimed on another station, or is having spawned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Sought {
+    pub who: Author,
+    pub since: Timestamp,
+    /// The grant that it takes.
+    pub by: Grant,
+    pub setback: Option<Setback>,
 }
 
 impl State {
@@ -104,12 +121,30 @@ impl State {
             claims: BTreeMap::new(),
             past: Vec::new(),
             rules_problem: None,
+            spawns: BTreeMap::new(),
+            branches: BTreeSet::new(),
+            sought: Vec::new(),
+            rules: None,
         }
     }
 
     /// The master, for as long as another can succeed it.
-    pub fn role_holder(&self) -> Option<&SessionId> {
-        (self.status != GroupStatus::Ended).then_some(&self.master.seat.session)
+    pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
+        (self.status != GroupStatus::Ended && self.master.seat.station == me)
+            .then_some(&self.master.seat.session)
+    }
+
+    pub(super) fn charter(&self) -> Charter {
+        let (name, topic, status, auto_claim) =
+            (self.name.clone(), self.topic.clone(), self.status, self.auto_claim);
+        Charter {
+            name,
+            topic,
+            status,
+            master: self.master.seat.session.clone(),
+            names: self.master.names(),
+            auto_claim,
+        }
     }
 
     pub(super) fn parting(&self, seat: &SeatId) -> Option<Parting> {

@@ -30,6 +30,8 @@ pub enum Timer {
     Ack(Duration),
     /// A session's user has not answered a claim.
     Claim(ClaimId),
+    /// This request for a page of the log has had no answer.
+    Page(u32),
 }
 
 /// Not stored: every count starts afresh with the actor.
@@ -48,13 +50,16 @@ impl Group {
         if std::mem::replace(&mut watches.has_begun, true) {
             return;
         }
+        self.acks.keys().for_each(|key| watches.acks.keep(key, world.uptime));
+        if self.state.master.seat.station != world.me {
+            return;
+        }
         if self.state.status == GroupStatus::Active {
             watches.master.keep(&(), world.uptime);
         }
         for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
             watches.tasks.keep(&task.id, world.uptime);
         }
-        self.acks.keys().for_each(|key| watches.acks.keep(key, world.uptime));
     }
 
     pub(super) fn awaited(&self, world: &World) -> impl Iterator<Item = (Timer, Due)> {
@@ -71,7 +76,15 @@ impl Group {
         ];
         let claims = self.state.claims.values().filter(|claim| claim.state == ClaimState::Open);
         let claims = claims.map(|claim| (Timer::Claim(claim.id), Due::At(claim.expires)));
-        sweeps.into_iter().filter_map(|(timer, wait)| Some((timer, Due::In(wait?)))).chain(claims)
+        let page = self
+            .log
+            .awaited_page()
+            .map(|(serial, patience)| (Timer::Page(serial), Due::In(patience)));
+        sweeps
+            .into_iter()
+            .filter_map(|(timer, wait)| Some((timer, Due::In(wait?))))
+            .chain(claims)
+            .chain(page)
     }
 
     pub(super) fn sweep(&mut self, step: &mut Step, timer: Timer) {
@@ -97,6 +110,7 @@ impl Group {
                     self.on_ack_timeout(step, key, span);
                 }
             }
+            Timer::Page(_) => self.log.on_page_overdue(step),
             Timer::Claim(claim) => self.on_claim_expired(step, claim),
         }
     }
@@ -109,6 +123,17 @@ impl Group {
     }
 
     pub(super) fn store(&mut self, step: &mut Step, task: Task) {
+        if !self.is_home(step.world) {
+            let before = self.table.get(&task.id).into_iter().flat_map(Task::holders);
+            for seat in before.filter(|seat| task.is_cancelled || task.share_of(seat).is_none()) {
+                step.withdraw(&seat.session, &task.id);
+            }
+            return self.table.put(step, task);
+        }
+        if !self.has_ended() {
+            self.warn_of_dependents(step, &task);
+            self.tell_branches_of(step, &task);
+        }
         if task.status().is_held() && !task.is_stale {
             self.watches.tasks.keep(&task.id, step.world.uptime);
         } else {
@@ -153,7 +178,11 @@ impl Group {
             self.unblock(step, seat);
         }
         let is_news = self.state.workers.get(seat).is_some_and(|worker| !worker.is_blocked);
-        if owes && is_news && matches!(presence, Presence::Idle | Presence::Waiting) {
+        if owes
+            && is_news
+            && self.is_home(step.world)
+            && matches!(presence, Presence::Idle | Presence::Waiting)
+        {
             self.watches.workers.keep(seat, step.world.uptime);
         } else {
             self.watches.workers.stop(seat);

@@ -1,117 +1,19 @@
 //! The task table. It is indexed so that no change costs more when it is full.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
+use super::Task;
 use crate::{
     collab::Step,
     protocol::{
         error::{Code, Failure},
-        ids::{MsgId, SeatId},
-        task::{Evidence, List, Point, TaskId, TaskStatus},
-        text::Body,
+        ids::SeatId,
+        task::{TaskId, items},
         time::Timestamp,
     },
 };
 
 pub const MAX_TASKS: usize = 1_000;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Task {
-    pub(super) id: TaskId,
-    /// Orders tasks by when they were last opened or closed.
-    serial: u64,
-    /// One for each worker that it was last sent to.
-    pub(super) shares: Vec<Share>,
-    pub(super) is_cancelled: bool,
-    /// The message that last assigned it.
-    pub(super) msg_id: Option<MsgId>,
-    pub(super) text: Option<Body>,
-    /// What its workers were first sent, if `text` came later and may only add to that.
-    pub(super) first_text: Option<Body>,
-    pub(super) acceptance: Option<List<Body>>,
-    pub(super) last_progress: Option<Body>,
-    /// Those of the last report.
-    pub(super) blockers: Option<List<Point>>,
-    pub(super) evidence: Option<Evidence>,
-    /// The master has been told of its silence.
-    pub(super) is_stale: bool,
-    pub(super) updated_at: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Share {
-    #[serde(flatten)]
-    pub seat: SeatId,
-    /// Never `cancelled`.
-    pub status: TaskStatus,
-}
-
-impl Task {
-    pub(super) fn new(id: TaskId, seats: &[SeatId], now: Timestamp) -> Self {
-        let share = |seat: &SeatId| Share { seat: seat.clone(), status: TaskStatus::Assigned };
-        Self {
-            id,
-            serial: 0,
-            shares: seats.iter().map(share).collect(),
-            is_cancelled: false,
-            msg_id: None,
-            text: None,
-            first_text: None,
-            acceptance: None,
-            last_progress: None,
-            blockers: None,
-            evidence: None,
-            is_stale: false,
-            updated_at: now,
-        }
-    }
-
-    /// It is done only when every worker that it was sent to has said so.
-    pub(super) fn status(&self) -> TaskStatus {
-        use TaskStatus::{Active, Assigned, Cancelled, Done, Failed, Unassigned};
-        let any = |status| self.shares.iter().any(|share| share.status == status);
-        match () {
-            () if self.is_cancelled => Cancelled,
-            () if any(Active) || (any(Assigned) && (any(Done) || any(Failed))) => Active,
-            () => [Assigned, Unassigned, Failed]
-                .into_iter()
-                .find(|status| any(*status))
-                .unwrap_or(Done),
-        }
-    }
-
-    /// All that the master has asked for. None if a worker began it unasked.
-    pub(super) fn wording(&self) -> Option<String> {
-        let first =
-            self.first_text.as_ref().map(|first| format!("{}\n\nSent again as:\n", first.as_str()));
-        Some(first.unwrap_or_default() + self.text.as_ref()?.as_str())
-    }
-
-    /// The workers that owe an answer.
-    pub(super) fn holders(&self) -> impl Iterator<Item = &SeatId> {
-        let held = self.shares.iter().filter(|share| share.status.is_held() && !self.is_cancelled);
-        held.map(|share| &share.seat)
-    }
-
-    /// The workers that it is or was with, without those that left it unanswered.
-    pub(super) fn assignees(&self) -> impl Iterator<Item = &Share> {
-        self.shares.iter().filter(|share| share.status != TaskStatus::Unassigned)
-    }
-
-    pub(super) fn share_of(&self, seat: &SeatId) -> Option<TaskStatus> {
-        self.assignees().find(|share| share.seat == *seat).map(|share| share.status)
-    }
-
-    pub(super) fn set_share(&mut self, seat: &SeatId, status: TaskStatus) {
-        self.shares
-            .iter_mut()
-            .filter(|share| share.seat == *seat)
-            .for_each(|share| share.status = status);
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -119,6 +21,9 @@ pub(super) struct Table {
     open: BTreeMap<u64, TaskId>,
     finished: BTreeMap<u64, TaskId>,
     held: BTreeMap<SeatId, BTreeMap<u64, TaskId>>,
+    waiting: BTreeMap<u64, TaskId>,
+    /// Each task that an open one depends on, with that one.
+    needed: BTreeSet<(TaskId, u64)>,
 }
 
 impl Table {
@@ -151,11 +56,38 @@ impl Table {
         self.held.get(seat).into_iter().flat_map(BTreeMap::values).map(|id| &self.tasks[id])
     }
 
-    pub fn check_room(&self, id: &TaskId) -> Result<(), Failure> {
-        if self.open.len() >= MAX_TASKS && self.get(id).is_none() {
-            return Err(
-                Code::TaskTableFull.because(format!("The table holds {MAX_TASKS} open tasks."))
+    /// Those that some worker owes an answer on, once for each such worker.
+    pub fn held(&self) -> impl Iterator<Item = &Task> {
+        self.held.values().flat_map(BTreeMap::values).map(|id| &self.tasks[id])
+    }
+
+    /// Those that the board has yet to send, oldest first.
+    pub fn waiting(&self) -> impl Iterator<Item = &Task> {
+        self.waiting.values().map(|id| &self.tasks[id])
+    }
+
+    /// The open tasks that depend on `id`.
+    pub fn dependents(&self, id: &TaskId) -> impl Iterator<Item = &Task> {
+        let pairs = self.needed.range((id.clone(), 0)..=(id.clone(), u64::MAX));
+        pairs.map(|(_, serial)| &self.tasks[&self.open[serial]])
+    }
+
+    /// The finished tasks that no open one, nor one with `depends_on`, needs. Oldest first.
+    fn spare<'a>(&'a self, depends_on: &'a [TaskId]) -> impl Iterator<Item = &'a TaskId> {
+        self.finished
+            .values()
+            .filter(|id| self.dependents(id).next().is_none() && !depends_on.contains(id))
+    }
+
+    pub fn check_room(&self, id: &TaskId, depends_on: &[TaskId]) -> Result<(), Failure> {
+        if self.len() >= MAX_TASKS
+            && self.get(id).is_none()
+            && self.spare(depends_on).next().is_none()
+        {
+            let problem = format!(
+                "The table holds {MAX_TASKS} tasks that are open, or that open ones depend on."
             );
+            return Err(Code::TaskTableFull.because(problem));
         }
         Ok(())
     }
@@ -163,9 +95,9 @@ impl Table {
     /// Adds or replaces a task. In a full table it takes the place of the one that finished first.
     pub fn put(&mut self, step: &mut Step, mut task: Task) {
         let (before, is_open) = (self.remove(&task.id), task.status().is_open());
-        if self.len() >= MAX_TASKS
-            && let Some(oldest) = self.finished.values().next().cloned()
-        {
+        let is_full = self.len() >= MAX_TASKS;
+        let oldest = is_full.then(|| self.spare(items(&task.depends_on)).next().cloned());
+        if let Some(oldest) = oldest.flatten() {
             self.remove(&oldest);
             step.keep_task(oldest, None);
         } else if before.is_none() {
@@ -184,8 +116,8 @@ impl Table {
 
     /// Removes the tasks that had finished by `until`, and counts them.
     pub fn tidy(&mut self, step: &mut Step, until: Timestamp, dry_run: bool) -> usize {
-        let old = self.finished().filter(|task| task.updated_at <= until);
-        let old: Vec<_> = old.map(|task| task.id.clone()).collect();
+        let old: Vec<_> =
+            self.spare(&[]).filter(|id| self.tasks[id].updated_at <= until).cloned().collect();
         for id in old.iter().filter(|_| !dry_run) {
             self.remove(id);
             step.keep_task(id.clone(), None);
@@ -200,6 +132,9 @@ impl Table {
         for seat in task.holders() {
             self.held.entry(seat.clone()).or_default().insert(task.serial, task.id.clone());
         }
+        self.waiting.extend(task.waiting().map(|_| (task.serial, task.id.clone())));
+        let needs = items(&task.depends_on).iter().filter(|_| task.status().is_open());
+        self.needed.extend(needs.map(|id| (id.clone(), task.serial)));
         self.tasks.insert(task.id.clone(), task);
     }
 
@@ -207,6 +142,10 @@ impl Table {
         let task = self.tasks.remove(id)?;
         self.open.remove(&task.serial);
         self.finished.remove(&task.serial);
+        self.waiting.remove(&task.serial);
+        items(&task.depends_on)
+            .iter()
+            .for_each(|id| _ = self.needed.remove(&(id.clone(), task.serial)));
         for seat in task.holders() {
             if self
                 .held

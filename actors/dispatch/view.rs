@@ -5,19 +5,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Group, GroupStatus, Task,
-    state::{Parting, Worker},
-};
+use super::{Group, GroupStatus, Spawn, Task, state::Worker};
 use crate::{
     collab::{ModeName, Page, SeatSummary, Summary},
     directory::{SessionKind, World},
     protocol::{
         error::{Code, Failure},
-        ids::{ClaimId, CollabId, SeatId, SessionCode, SessionId},
+        glob::Glob,
+        ids::{ClaimId, CollabId, SeatId, SessionCode, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
         session::{Attendance, Presence},
         task::{Evidence, List, TaskId, TaskStatus},
+        team::{Parting, Site},
         text::{Body, Name},
         time::Timestamp,
         to_json,
@@ -41,6 +40,26 @@ pub struct GroupSummary {
     /// The claims that wait for an answer.
     #[serde(skip)]
     pub claims: BTreeMap<SessionId, ClaimId>,
+    /// Its master's station, unless that is this one.
+    #[serde(skip)]
+    pub led_from: Option<StationId>,
+    #[serde(skip)]
+    pub workers: BTreeMap<SeatId, Option<Site>>,
+    /// Why sessions that the master has asked for are no workers.
+    #[serde(skip)]
+    pub setbacks: BTreeMap<SeatId, Failure>,
+    /// The processes that this station is to keep running.
+    #[serde(skip)]
+    pub spawns: BTreeMap<SessionId, Spawn>,
+}
+
+impl GroupSummary {
+    /// Whether a session that the master has asked for is a worker, or never will be.
+    pub fn has_verdict_on(&self, seat: &SeatId) -> bool {
+        self.workers.contains_key(seat)
+            || self.setbacks.contains_key(seat)
+            || self.status == GroupStatus::Ended
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,6 +122,11 @@ pub(super) struct WorkerRow {
     kind: Attendance,
     #[serde(skip_serializing_if = "Option::is_none")]
     presence: Option<Presence>,
+    /// Set unless it is the master's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    station: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,6 +147,15 @@ pub(super) struct TaskRow {
     acceptance: Option<List<Body>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     evidence_ref: Option<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depends_on: Option<List<TaskId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paths: Option<List<Glob>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
+    /// The board will send it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    queued: bool,
 }
 
 impl TaskRow {
@@ -137,12 +170,20 @@ impl TaskRow {
             last_progress: None,
             acceptance: None,
             evidence_ref: None,
+            depends_on: None,
+            paths: None,
+            branch: None,
+            queued: task.waiting().is_some(),
         }
     }
 
     pub fn without_text(task: &Task) -> Self {
         let shares = task.shares.iter().map(|share| (share.seat.session.code(), share.status));
-        Self { assignees: (task.shares.len() > 1).then(|| shares.collect()), ..Self::bare(task) }
+        Self {
+            assignees: (task.shares.len() > 1).then(|| shares.collect()),
+            depends_on: task.depends_on.clone(),
+            ..Self::bare(task)
+        }
     }
 
     fn whole(task: &Task) -> Self {
@@ -150,6 +191,8 @@ impl TaskRow {
             last_progress: task.last_progress.clone(),
             acceptance: task.acceptance.clone(),
             evidence_ref: task.evidence.clone(),
+            paths: task.paths.clone(),
+            branch: task.branch.clone(),
             ..Self::without_text(task)
         }
     }
@@ -163,12 +206,14 @@ impl Group {
     pub(super) fn roster(&self, presence: impl Fn(&SeatId) -> Option<Presence>) -> Vec<WorkerRow> {
         let mut workers: Vec<_> = self.state.workers.values().collect();
         workers.sort_by_key(|worker| (worker.bound_at, &worker.who.name));
-        let row = |Worker { who, attendance, .. }: &Worker| WorkerRow {
+        let row = |Worker { who, attendance, site, .. }: &Worker| WorkerRow {
             session_id: who.seat.session.clone(),
             session_code: who.seat.session.code(),
             name: who.name.clone(),
             kind: *attendance,
             presence: presence(&who.seat),
+            station: (who.seat.station != self.home()).then(|| who.identity_name.clone()),
+            branch: site.as_ref().and_then(|site| site.branch.clone()),
         };
         workers.into_iter().map(row).collect()
     }
@@ -197,7 +242,9 @@ impl Group {
             self.table.held_by(&seat).collect()
         };
         // What needs the master comes first.
-        open.sort_by_key(|task| (task.status().is_held(), !task.is_stale));
+        open.sort_by_key(|task| {
+            (task.waiting().is_some(), task.status().is_held(), !task.is_stale)
+        });
         let is_result =
             |task: &&Task| !task.is_cancelled && (sees_all || task.share_of(&seat).is_some());
         let results: Vec<_> =
@@ -260,13 +307,13 @@ impl Group {
         })
     }
 
-    pub(super) fn summarise(&self) -> Summary {
+    pub(super) fn summarise(&self, me: StationId) -> Summary {
         let state = &self.state;
         let past = state.past.iter().map(|(seat, _)| (seat, SeatState::Left, Role::Slave));
         let workers = state.workers.keys().map(|seat| (seat, SeatState::Member, Role::Slave));
         let seats =
             past.chain(workers).chain([(&state.master.seat, SeatState::Member, Role::Master)]);
-        let seats = seats.map(|(seat, seated, role)| {
+        let seats = seats.filter(|(seat, ..)| seat.station == me).map(|(seat, seated, role)| {
             (
                 seat.session.clone(),
                 SeatSummary { state: seated, role, muted: state.muted.contains(seat) },
@@ -276,6 +323,8 @@ impl Group {
         Summary {
             member_count: state.workers.len() + 1,
             seats: seats.collect(),
+            partners: self.partners(me),
+            fellows: state.branches.clone(),
             group: Some(GroupSummary {
                 status: state.status,
                 slave_count: state.workers.len(),
@@ -284,6 +333,18 @@ impl Group {
                     .open_claims()
                     .map(|(session, claim)| (session.clone(), claim))
                     .collect(),
+                led_from: Some(self.home()).filter(|home| *home != me),
+                workers: state
+                    .workers
+                    .iter()
+                    .map(|(seat, worker)| (seat.clone(), worker.site.clone()))
+                    .collect(),
+                setbacks: state
+                    .sought
+                    .iter()
+                    .filter_map(|sought| Some((sought.who.seat.clone(), sought.failure()?)))
+                    .collect(),
+                spawns: state.spawns.clone(),
             }),
             ..Summary::bare(state.id, state.name.clone(), ModeName::Dispatch, status)
         }

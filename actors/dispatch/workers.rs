@@ -1,53 +1,88 @@
 //! The roster: seating a worker, following it, and freeing its tasks when it goes.
 
-use super::{
-    Group, Standing,
-    state::{Parting, Worker},
-    sweeps::listed,
-};
+use super::{Group, Standing, branches, state::Worker};
 use crate::{
     collab::Step,
+    directory::LinkState,
     protocol::{
         error::{Code, Failure},
         ids::{SeatId, SessionId},
-        mail::{Event, Notice, Urgency},
-        session,
-        task::TaskStatus,
+        mail::{Author, Event, Notice, Urgency},
+        peer::Names,
+        session::{self, Attendance},
+        team::{Parting, Prospect, Site, Word},
+        time::spoken,
     },
 };
 
 impl Group {
-    /// `why` tells the session how it came to be bound. The master hears of it unless it asked.
-    pub(super) fn bind(
-        &mut self,
-        step: &mut Step,
-        session: &SessionId,
-        why: &str,
-    ) -> Option<&Worker> {
-        let (who, listed) = (step.world.author(session)?, step.world.sessions.get(session)?);
-        let (rules, seat) = (self.read_rules(step), who.seat.clone());
-        let text = format!("{} {why}\n\n{}", self.introduction(), rules.block());
+    /// Binds a session here. `why` tells it how that came about.
+    pub(super) fn bind(&mut self, step: &mut Step, session: &SessionId, why: &str) {
+        let Some(Prospect { who, attendance, .. }) = step.world.prospect(session) else { return };
+        let (rules, site) = (
+            self.read_rules(step),
+            self.state.spawns.get(session).and_then(|spawn| spawn.site.clone()),
+        );
+        let worktree = site.as_ref().and_then(|site| site.branch.as_ref()).map(|branch| {
+            format!(" It has a git worktree of its own, on the branch {branch}: commit your work there, and give the commit as evidence.")
+        });
+        let text = format!(
+            "{} {why}{}\n\n{}",
+            self.introduction(),
+            worktree.unwrap_or_default(),
+            rules.block()
+        );
         step.notify(session, Urgency::Wake, Event::DispatchBound.saying(text));
-        step.save();
-        self.state.forget_parting(&seat);
-        let worker = Worker {
-            who,
-            attendance: listed.profile.attendance,
-            bound_at: step.world.now,
-            is_blocked: false,
-        };
-        Some(self.state.workers.entry(seat).or_insert(worker))
+        self.tell_home(
+            step,
+            Word::Joined {
+                session: session.clone(),
+                names: who.names(),
+                attendance,
+                site: site.clone(),
+            },
+        );
+        self.enrol(step, who, attendance, site);
     }
 
     /// Binds a worker whose master is not waiting for the answer.
     pub(super) fn bind_and_tell(&mut self, step: &mut Step, session: &SessionId, why: &str) {
-        let count = self.state.workers.len() + 1;
-        let warning = step.world.config.dispatch.guard.and_then(|guard| guard.crowding(count));
-        let what = format!("has joined. {}", warning.unwrap_or_default());
-        let joined = self
-            .bind(step, session, why)
-            .map(|worker| worker.notice(Event::DispatchMemberJoined, what.trim_end()));
-        joined.into_iter().for_each(|notice| self.tell_master(step, Urgency::Ride, notice));
+        self.bind(step, session, why);
+        self.announce_worker(step, &step.world.seat(session));
+    }
+
+    pub(super) fn enrol(
+        &mut self,
+        step: &mut Step,
+        who: Author,
+        attendance: Attendance,
+        site: Option<Site>,
+    ) {
+        let (seat, bound_at) = (who.seat.clone(), step.world.now);
+        self.state.forget_parting(&seat);
+        self.state.sought.retain(|sought| sought.who.seat != seat);
+        self.state.workers.insert(
+            seat,
+            Worker { who, attendance, bound_at, is_blocked: false, is_offline: false, site },
+        );
+        step.save();
+    }
+
+    pub(super) fn announce_worker(&self, step: &mut Step, seat: &SeatId) {
+        let warning = step
+            .world
+            .config
+            .dispatch
+            .guard
+            .and_then(|guard| guard.crowding(self.state.workers.len()));
+        if let Some(worker) = self.state.workers.get(seat) {
+            let what = format!("has joined. {}", warning.unwrap_or_default());
+            self.tell_master(
+                step,
+                Urgency::Ride,
+                worker.notice(Event::DispatchMemberJoined, what.trim_end()),
+            );
+        }
     }
 
     /// What a worker is told first.
@@ -100,55 +135,58 @@ impl Group {
             self.state.muted.remove(&step.world.seat(session));
             step.unmute(session);
         }
+        self.tell_home(step, Word::Muted { session: session.clone(), muted });
         step.save();
         Ok(())
     }
 
+    /// Ends a seat. Either of its two stations can, and tells the other.
     pub(super) fn unseat(&mut self, step: &mut Step, seat: &SeatId, parting: Parting) {
+        let other =
+            if self.is_home(step.world) { seat.station } else { self.state.master.seat.station };
+        // First, so that the worker hears of this and not of each task that it loses by it.
+        if self.state.workers.contains_key(seat) && other != step.world.me {
+            branches::post(step, other, Word::Left { session: seat.session.clone(), parting });
+        }
+        self.vacate(step, seat, parting);
+    }
+
+    pub(super) fn vacate(&mut self, step: &mut Step, seat: &SeatId, parting: Parting) {
         let Some(worker) = self.state.workers.remove(seat) else { return };
         let (how, farewell) = match parting {
             Parting::Released => ("was released", Some("the master released it")),
-            Parting::Lapsed => ("is gone", Some("it stayed closed for too long")),
+            Parting::Lapsed => ("is gone", Some("it stayed closed or out of reach for too long")),
+            Parting::Exited => ("has exited", None),
+            Parting::Denied => (
+                "is gone: its station no longer takes this one's orders",
+                Some("the master's station has no grant here any more"),
+            ),
             Parting::Left | Parting::Displaced => ("has left", None),
         };
-        let (mut freed, mut shared) = (Vec::new(), Vec::new());
-        for mut task in self.table.held_by(seat).cloned().collect::<Vec<_>>() {
-            task.set_share(seat, TaskStatus::Unassigned);
-            task.updated_at = step.world.now;
-            freed.push(task.id.clone());
-            shared.extend(task.holders().next().map(|_| task.id.clone()));
-            self.store(step, task);
-        }
-        let (urgency, tasks) = match freed[..] {
-            [] => (Urgency::Ride, "It had no open task.".into()),
-            _ => (
-                Urgency::Wake,
-                format!(
-                    "Send these tasks again, which needs no text, or cancel them: {}.",
-                    listed(&freed)
-                ),
-            ),
-        };
-        let shared = (!shared.is_empty()).then(|| {
-            format!(
-                " Other workers are still on {}, and lose it unless you send it to them too.",
-                listed(&shared)
-            )
-        });
+        let mut freed = self.free_tasks(step, seat);
+        self.unbook(step, seat, &mut freed);
+        let log = worker
+            .site
+            .as_ref()
+            .filter(|_| parting == Parting::Exited)
+            .map(|site| format!(" Its log is {}.", site.log.quoted()));
         let notice = worker.notice(
             Event::DispatchMemberLeft,
-            format!("{how}. {tasks}{}", shared.unwrap_or_default()),
+            format!("{how}. {}{}", freed.advice(), log.unwrap_or_default()),
         );
-        self.tell_master(step, urgency, Notice { task_id: freed.first().cloned(), ..notice });
-        step.abandon(&seat.session);
-        if let Some(why) = farewell {
-            let name = self.state.name.quoted();
-            let text = format!(
-                "This session is no longer a worker in {name}: {why}. Its tasks and rules from there are void."
-            );
-            step.notify(&seat.session, urgency, Event::DispatchReleased.saying(text));
+        self.tell_master(step, freed.urgency(), Notice { task_id: freed.first(), ..notice });
+        if seat.station == step.world.me {
+            step.abandon(&seat.session);
+            if let Some(why) = farewell {
+                let name = self.state.name.quoted();
+                let text = format!(
+                    "This session is no longer a worker in {name}: {why}. Its tasks and rules from there are void."
+                );
+                step.notify(&seat.session, freed.urgency(), Event::DispatchReleased.saying(text));
+            }
+            self.state.claims.remove(&seat.session);
+            self.state.spawns.remove(&seat.session);
         }
-        self.state.claims.remove(&seat.session);
         self.state.note_parting(step.world, seat.clone(), parting);
         step.save();
     }
@@ -156,17 +194,47 @@ impl Group {
     /// Unseats workers that have outstayed their grace, and keeps up with the others.
     pub(super) fn follow_workers(&mut self, step: &mut Step) {
         for seat in self.state.workers.keys().cloned().collect::<Vec<_>>() {
-            let Some(who) = step.world.author(&seat.session) else {
-                self.unseat(step, &seat, Parting::Lapsed);
-                continue;
-            };
-            if let Some(worker) =
-                self.state.workers.get_mut(&seat).filter(|worker| worker.who != who)
-            {
-                worker.who = who;
-                step.save();
+            match step.world.names(&seat.session) {
+                _ if seat.station != step.world.me => self.follow_link(step, &seat),
+                Some(names) => self.rename(step, &seat, names),
+                None => self.unseat(step, &seat, Parting::Lapsed),
             }
             self.watch_worker(step, &seat);
+        }
+    }
+
+    pub(super) fn rename(&mut self, step: &mut Step, seat: &SeatId, names: Names) {
+        if let Some(worker) =
+            self.state.workers.get_mut(seat).filter(|worker| worker.who.names() != names)
+        {
+            worker.who = Author::new(seat.clone(), names.clone());
+            self.tell_home(step, Word::Renamed { session: seat.session.clone(), names });
+            step.save();
+        }
+    }
+
+    /// A worker whose station has gone silent keeps its seat, but not its tasks.
+    fn follow_link(&mut self, step: &mut Step, seat: &SeatId) {
+        let Some(worker) = self.state.workers.get_mut(seat) else { return };
+        let is_offline = match step.world.link(seat.station) {
+            LinkState::Silent => true,
+            LinkState::Up => false,
+            LinkState::Connecting | LinkState::Down => return,
+        };
+        if std::mem::replace(&mut worker.is_offline, is_offline) == is_offline {
+            return;
+        }
+        step.save();
+        if is_offline {
+            let (worker, mut freed) = (worker.clone(), self.free_tasks(step, seat));
+            self.unbook(step, seat, &mut freed);
+            let silence = spoken(step.world.config.seat_timeout);
+            let what = format!(
+                "is offline: its station has been silent for {silence}. It keeps its seat. {}",
+                freed.advice()
+            );
+            let notice = worker.notice(Event::DispatchWorkerOffline, what);
+            self.tell_master(step, freed.urgency(), Notice { task_id: freed.first(), ..notice });
         }
     }
 }

@@ -245,7 +245,7 @@ impl Mode for Forum {
         match query {
             Query::Find(_) => {}
             Query::Knock(_, knocker) => self.on_knock(step, from, knocker),
-            Query::Canvass(_) => return None,
+            Query::Canvass(_) | Query::Scan {} => return None,
         }
         Some(Response::Found(vec![found]))
     }

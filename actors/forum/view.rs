@@ -1,6 +1,9 @@
 //! A forum as tools show it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +13,7 @@ use crate::{
     directory::World,
     protocol::{
         error::{Code, Failure},
+        files::Shown,
         ids::{EntryId, MsgId, SeatId, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
         log::{Act, Entry},
@@ -70,18 +74,27 @@ pub struct PostRow {
     pub text: Body,
     #[serde(skip_serializing_if = "Option::is_none")]
     reply_to: Option<MsgId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<Shown>,
 }
 
 impl ForumView {
-    pub fn row(&self, entry_id: EntryId, seq: u32, signed: &Signed<Entry>) -> Option<PostRow> {
+    pub fn row(
+        &self,
+        entry_id: EntryId,
+        seq: u32,
+        signed: &Signed<Entry>,
+        data_dir: &Path,
+    ) -> Option<PostRow> {
         let Entry { seat: Some(seat), ts, act: Act::Post(post), .. } = signed.read()? else {
             return None;
         };
         let (from, message) =
             (Author::new(self.seats.get(&seat)?.clone(), post.names), post.message);
+        let files = message.shown_files(data_dir, &from);
         let (msg_id, kind, text, reply_to) =
             (message.msg_id, message.kind, message.text, message.reply_to);
-        Some(PostRow { entry_id, seq, msg_id, ts, from, kind, text, reply_to })
+        Some(PostRow { entry_id, seq, msg_id, ts, from, kind, text, reply_to, files })
     }
 }
 

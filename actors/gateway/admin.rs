@@ -11,7 +11,7 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::StationId,
-        ipc::{Admin, AdminAnswer, Company, PeerRow},
+        ipc::{Admin, AdminAnswer, Company, PeerRow, Trust},
     },
     supervisor,
 };
@@ -24,6 +24,10 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Stop => {
             hub.supervisor.tell(supervisor::Msg::Stop);
             return Ok(AdminAnswer::Stopping);
+        }
+        Admin::Yield => {
+            let is_stopping = hub.supervisor.ask(supervisor::Msg::Yield).await?;
+            return Ok(if is_stopping { AdminAnswer::Stopping } else { AdminAnswer::Yielding });
         }
         Admin::Memory { project, order } => {
             return orders::run(hub, project, order).await.map(AdminAnswer::Written);
@@ -39,6 +43,8 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Peers => return Ok(rows(hub, |_| true)),
         Admin::AddPeer { host } => (probe(hub, &host).await?, Edit::Keep),
         Admin::SetTrust { station, trust } => (find(hub, &station).await?, Edit::Trust(trust)),
+        Admin::Allow { station, grant } => (grantee(hub, &station).await?, Edit::Allow(grant)),
+        Admin::Deny { station, grant } => (peer::find(hub, &station)?, Edit::Deny(grant)),
         Admin::ForgetPeer { station } => (peer::find(hub, &station)?, Edit::Forget),
     };
     let before = rows(hub, |id| id == station);
@@ -59,6 +65,22 @@ async fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     }
     let _ = discovery::scan(hub).await;
     peer::find(hub, wanted)
+}
+
+/// A name is whatever a station says, so one that is not trusted yet must be given by its fingerprint.
+async fn grantee(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
+    let station = find(hub, wanted).await?;
+    let fingerprint = station.fingerprint();
+    match hub.directory.trust(station) {
+        _ if hub.scratch.is_some() => Err(Code::InvalidArgument
+            .because("With dispatch.persist false, no other station's master can have workers here.")
+            .hint("Take that key out of config.json, and run `waystation core stop`.")),
+        Trust::Blocked => Err(Code::InvalidTargets.because("That station is blocked.").hint("Run `waystation peer trust` first.")),
+        Trust::Stranger if !station.is_written_as(wanted) => Err(Code::InvalidTargets
+            .because(format!("Station {fingerprint} is a stranger, and any station can give itself that name."))
+            .hint("If `waystation status` there shows the same fingerprint, give the fingerprint instead.")),
+        _ => Ok(station),
+    }
 }
 
 async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
@@ -98,6 +120,7 @@ fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {
         identity_name: station.name.clone(),
         address: station.address,
         trust: station.trust,
+        grants: station.grants.clone(),
         linked: world.link(*id) == LinkState::Up,
         last_seen_at: station.last_seen,
     });

@@ -1,4 +1,4 @@
-//! Retention: removes finished tasks and old logs, and moves ended collabs to the archive.
+//! Retention: removes finished tasks, old logs and old files, and moves ended collabs to the archive.
 
 mod archive;
 pub mod purge;
@@ -18,7 +18,7 @@ use crate::{
     },
     runtime::{Actor, Cx, Due, Fault, Gone, Kind},
     store::{
-        Durability,
+        Durability, deliveries,
         retention::{self, Extent},
     },
 };
@@ -85,6 +85,7 @@ impl Sweep {
         let (logs, dry_run) = (self.now - self.keep.logs, self.keep.dry_run);
         let removed = self.hub.env.machine.remove_logs(logs, dry_run).await;
         self.report("remove old log files", removed.map_err(Into::into));
+        self.report("remove old files of messages", self.files().await);
         for summary in self.hub.collabs.ask(collab::Msg::List).await.unwrap_or_default() {
             let id = summary.id;
             if summary.group.is_some() && !summary.state.has_ended() {
@@ -103,6 +104,16 @@ impl Sweep {
             Ok(count) => tracing::info!("retention: {job} ({count})"),
             Err(error) => tracing::warn!("retention: cannot {job}: {error}"),
         }
+    }
+
+    /// None goes while another station may still fetch it.
+    async fn files(&self) -> Result<usize, Fault> {
+        let (ttl, dry_run) = (self.hub.config().message_ttl, self.keep.dry_run);
+        let (expired, until) = (self.now - ttl, self.now - self.keep.files.max(ttl));
+        self.hub
+            .update(Durability::Lazy, move |tx| deliveries::expire_transfers(tx, expired))
+            .await?;
+        Ok(self.hub.env.machine.remove_files(until, dry_run).await?)
     }
 
     async fn tasks(&self, group: CollabId) -> Result<usize, Fault> {

@@ -331,7 +331,7 @@ impl Mode for Managed {
                 self.found(step.world, from).map(|found| Response::Found(vec![found]))
             }
             Query::Canvass(_) => Some(Response::Vote(self.vote(step.world, from))),
-            Query::Knock(..) => None,
+            Query::Knock(..) | Query::Scan {} => None,
         }
     }
 

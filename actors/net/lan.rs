@@ -17,7 +17,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::{net::UdpSocket, sync::mpsc};
 use tokio_util::codec::LengthDelimitedCodec;
 
-use super::{Caller, Datagrams, Interface, Link, Links, Network};
+use super::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
 use crate::protocol::{
     beacon::PROBE_BYTES,
     ids::StationKey,
@@ -26,8 +26,10 @@ use crate::protocol::{
 
 /// QUIC's default suits the internet, and makes a lost first packet cost a second.
 const EXPECTED_RTT: Duration = Duration::from_millis(30);
-/// What one link may make us buffer.
-const RECEIVE_WINDOW_BYTES: u32 = 1024 * 1024;
+/// What one stream may make us buffer. A link may have twice that, so a file that stalls holds up no frame.
+const STREAM_WINDOW_BYTES: u32 = 1024 * 1024;
+/// The frames', one for files, and one that this replaces.
+const MAX_STREAMS: u8 = 3;
 /// How long the last frames of a closing link get to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -53,9 +55,10 @@ impl Network for Lan {
     fn bind_links(&self, at: SocketAddr) -> BoxFuture<'_, io::Result<Arc<dyn Links>>> {
         let transport = QuicTransportConfig::builder()
             .initial_rtt(EXPECTED_RTT)
-            .max_concurrent_bidi_streams(1u8.into())
+            .max_concurrent_bidi_streams(MAX_STREAMS.into())
             .max_concurrent_uni_streams(0u8.into())
-            .receive_window(RECEIVE_WINDOW_BYTES.into())
+            .stream_receive_window(STREAM_WINDOW_BYTES.into())
+            .receive_window((2 * STREAM_WINDOW_BYTES).into())
             .build();
         Box::pin(async move {
             let endpoint = Endpoint::builder(presets::Minimal)
@@ -129,9 +132,26 @@ impl Links for Endpoint {
     }
 }
 
-/// Moves length-prefixed frames over a connection's one stream, until either side lets go.
+/// A second connection would not do: iroh sends its handshake down the path of an earlier one, even
+/// to a port that the station has left.
+impl Streams for Connection {
+    fn open(&self) -> BoxFuture<'_, io::Result<Stream>> {
+        self.open_bi().map_ok(joined).err_into().boxed()
+    }
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<Stream>> {
+        self.accept_bi().map_ok(joined).err_into().boxed()
+    }
+}
+
+fn joined((send, receive): (SendStream, RecvStream)) -> Stream {
+    Stream(Box::new(tokio::io::join(receive, send)))
+}
+
+/// Moves length-prefixed frames over a connection's first stream, until either side lets go.
 fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvStream)) -> Link {
     let key = StationKey(*connection.remote_id().as_bytes());
+    let (streams, _) = (Arc::new(connection.clone()), send.set_priority(1));
     let (outgoing, mut to_write) = mpsc::channel(Link::OUTGOING_FRAMES);
     let (arrived, incoming) = mpsc::channel(1);
     let framing = *LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES);
@@ -158,5 +178,5 @@ fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvS
         }
         connection.close(0u8.into(), b"");
     });
-    Link { key, ip: ip.to_canonical(), outgoing, incoming }
+    Link { key, ip: ip.to_canonical(), outgoing, incoming, streams }
 }

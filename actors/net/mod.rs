@@ -17,7 +17,7 @@ pub use lan::Lan;
 pub(crate) use ration::{Ration, Rations};
 use tokio::sync::mpsc;
 
-use crate::protocol::ids::StationKey;
+use crate::{gateway::Io, protocol::ids::StationKey};
 
 /// How long to wait before trying a taken port again.
 pub(crate) const REBIND_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -70,7 +70,17 @@ pub struct Link {
     pub ip: IpAddr,
     pub outgoing: mpsc::Sender<Bytes>,
     pub incoming: mpsc::Receiver<io::Result<Bytes>>,
+    pub streams: Arc<dyn Streams>,
 }
+
+/// Further streams of a link, for files. They end with it, and its frames go first.
+pub trait Streams: Send + Sync {
+    fn open(&self) -> BoxFuture<'_, io::Result<Stream>>;
+    fn accept(&self) -> BoxFuture<'_, io::Result<Stream>>;
+}
+
+/// Bytes in both directions, in order. What was written is still sent after it is dropped.
+pub struct Stream(pub Box<dyn Io>);
 
 impl Link {
     /// Frames that wait to be written. A frame that finds no room is sent again later.

@@ -1,6 +1,6 @@
 //! One remote station: keeps a link with it while there is a reason to, and reads its frames.
 
-use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
@@ -17,7 +17,7 @@ use crate::{
     directory::{LinkInfo, LinkState},
     discovery,
     hub::Hub,
-    net::{Count, Link},
+    net::{Count, Link, Streams},
     protocol::{
         VERSION,
         ids::{CollabId, StationId},
@@ -54,6 +54,7 @@ pub enum PeerMsg {
     Send(Frame),
     Meet(Reply<Option<About>>),
     Query(Query, Reply<Option<Response>>),
+    Streams(Reply<Option<Arc<dyn Streams>>>),
     /// Discovery has heard from the station.
     Sighted,
     Changed,
@@ -153,6 +154,7 @@ impl Actor for Peer {
                 cx.arm(Timer::Redial, Due::In(REDIAL.0));
             }
             PeerMsg::Sighted => {}
+            PeerMsg::Streams(reply) => reply.send(self.lines.streams()),
             PeerMsg::Changed => self.introduce(),
             PeerMsg::Recheck => self.reload(cx).await,
         }
@@ -282,10 +284,8 @@ impl Peer {
         cx.spawn(async move {
             let dial = async {
                 let known = hub.directory.stations.get(&station)?;
-                let last = SocketAddr::new(known.address.ip(), known.link_port);
-                let at = known.rumours.iter().copied().chain([last]).filter(|at| at.port() != 0);
                 let endpoint = hub.peers.ask(Msg::Endpoint).await.ok()??;
-                let link = endpoint.dial(known.key, at.collect()).await;
+                let link = endpoint.dial(known.key, known.link_addresses()).await;
                 link.inspect_err(|error| tracing::debug!("dialling {station} failed: {error}")).ok()
             };
             me.tell(PeerMsg::Dialled(hub.time().within(DIAL_LIMIT, dial).await.flatten()));

@@ -1,6 +1,7 @@
 //! The book of known hosts. Only the parent of the peers writes it.
 
 use std::{
+    collections::BTreeSet,
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
@@ -47,6 +48,7 @@ fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
         verified: false,
         added: false,
         last_seen: hub.time().now(),
+        grants: BTreeSet::new(),
         trust: Trust::Stranger,
         rumours: Vec::new(),
     }
@@ -114,15 +116,25 @@ fn make_room(hub: &Hub) -> bool {
 
 pub(super) async fn edit(hub: &Hub, id: StationId, edit: Edit) -> Result<(), StoreError> {
     let Some(known) = hub.directory.stations.get(&id) else { return Ok(()) };
-    let edited = match edit {
-        Edit::Keep => Some(Station { added: true, ..(*known).clone() }),
-        Edit::Trust(trust) => Some(Station { trust, ..(*known).clone() }),
-        Edit::Forget => None,
-    };
+    let mut station = (*known).clone();
+    match edit {
+        Edit::Keep => station.added = true,
+        Edit::Trust(trust) => station.trust = trust,
+        Edit::Allow(grant) => {
+            station.trust = Trust::Trusted;
+            station.grants.insert(grant);
+        }
+        Edit::Deny(grant) => {
+            station.grants.retain(|held| grant.is_some_and(|grant| grant != *held))
+        }
+        Edit::Forget => {}
+    }
+    station.grants.retain(|_| station.trust == Trust::Trusted);
+    let edited = (!matches!(edit, Edit::Forget)).then_some(station);
     let stored = edited.clone();
     hub.update(Durability::Synced, move |tx| match (&stored, edit) {
-        (Some(station), Edit::Trust(trust)) => {
-            stations::save(tx, station).and_then(|()| stations::set_trust(tx, id, trust))
+        (Some(station), Edit::Trust(_) | Edit::Allow(_)) => {
+            stations::save(tx, station).and_then(|()| stations::set_trust(tx, id, station.trust))
         }
         (Some(station), _) => stations::save(tx, station),
         (None, _) => stations::forget(tx, id),

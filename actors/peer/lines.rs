@@ -10,9 +10,10 @@ use tokio::{
 
 use super::actor::{Peer, PeerMsg};
 use crate::{
+    files,
     hub::Hub,
-    net::{Count, Link},
-    protocol::peer::Frame,
+    net::{Count, Link, Streams},
+    protocol::{ids::StationId, peer::Frame},
     runtime::{Bucket, Cx, Rate},
 };
 
@@ -37,13 +38,14 @@ struct Line {
     origin: Origin,
     ip: IpAddr,
     outgoing: mpsc::Sender<Bytes>,
-    reader: AbortHandle,
+    streams: Arc<dyn Streams>,
+    tasks: [AbortHandle; 2],
     silent_beats: u32,
 }
 
 impl Drop for Line {
     fn drop(&mut self) {
-        self.reader.abort();
+        self.tasks.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -57,7 +59,8 @@ pub struct Lines {
 impl Lines {
     pub fn add(&mut self, cx: &mut Cx<Peer>, hub: &Hub, link: Link, origin: Origin) {
         self.serial += 1;
-        let Link { key, ip, outgoing, mut incoming } = link;
+        let Link { key, ip, outgoing, mut incoming, streams } = link;
+        let acceptor = cx.spawn(accept_streams(hub.clone(), key.id(), streams.clone()));
         let (id, me, hub) = (LineId(self.serial), cx.me.clone(), hub.clone());
         let reader = cx.spawn(async move {
             let (station, room) = (key.id(), Arc::new(Semaphore::new(FRAMES_IN_HAND)));
@@ -79,11 +82,23 @@ impl Lines {
             me.tell(PeerMsg::Closed(id));
         });
         self.open.retain(|line| line.origin != origin);
-        self.open.push(Line { id, origin, ip, outgoing, reader, silent_beats: 0 });
+        self.open.push(Line {
+            id,
+            origin,
+            ip,
+            outgoing,
+            streams,
+            tasks: [reader, acceptor],
+            silent_beats: 0,
+        });
     }
 
     pub fn current(&self) -> Option<LineId> {
         self.open.last().map(|line| line.id)
+    }
+
+    pub fn streams(&self) -> Option<Arc<dyn Streams>> {
+        self.open.last().map(|line| line.streams.clone())
     }
 
     /// Notes a sign of life. Returns the line's address, unless it has been closed.
@@ -119,6 +134,16 @@ impl Lines {
         let line = self.open.iter().find(|line| line.id == id);
         if line.is_some_and(|line| line.outgoing.try_send(frame.encode()).is_ok()) {
             hub.counters.add(Count::FramesOut);
+        }
+    }
+}
+
+async fn accept_streams(hub: Hub, station: StationId, streams: Arc<dyn Streams>) {
+    let mut pace = Bucket::full(UNINVITED_FRAMES);
+    while let Ok(stream) = streams.accept().await {
+        hub.files.tell(files::Msg::Serve(station, stream));
+        while hub.directory.is_uninvited(station) && !pace.take() {
+            hub.time().sleep(pace.wait()).await;
         }
     }
 }

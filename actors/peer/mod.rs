@@ -24,13 +24,14 @@ use crate::{
     directory::Port,
     discovery,
     hub::Hub,
-    net::{Count, Link, Links, REBIND_PAUSE, Ration, Rations},
+    net::{Count, Link, Links, REBIND_PAUSE, Ration, Rations, Stream, Streams},
     protocol::{
         beacon::Beacon,
         ids::{CollabId, StationId},
         ipc::Trust,
         peer::{About, Contact, Frame},
         query::{Query, Response},
+        team::Grant,
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Rate, Reply},
     store::{StoreError, outbox},
@@ -65,6 +66,7 @@ pub enum Msg {
     Send(StationId, Frame),
     Meet(StationId, Reply<Option<About>>),
     Query(StationId, Query, Reply<Option<Response>>),
+    Streams(StationId, Reply<Option<Arc<dyn Streams>>>),
     Edit(StationId, Edit, Reply<Result<(), StoreError>>),
     /// Local sessions, the collabs' ties or the config have changed.
     Changed,
@@ -82,6 +84,10 @@ pub enum Msg {
 pub enum Edit {
     Keep,
     Trust(Trust),
+    /// Trusts it too.
+    Allow(Grant),
+    /// None: both.
+    Deny(Option<Grant>),
     Forget,
 }
 
@@ -112,6 +118,12 @@ pub async fn meet(hub: &Hub, station: StationId) -> Option<About> {
 pub async fn query(hub: &Hub, station: StationId, query: Query) -> Option<Response> {
     let asking = hub.peers.insist(hub.time(), |reply| Msg::Query(station, query.clone(), reply));
     hub.time().within(MEET_LIMIT, asking).await?.ok()?
+}
+
+/// A new stream to a known station, if it can be reached.
+pub async fn stream(hub: &Hub, station: StationId) -> Option<Stream> {
+    meet(hub, station).await?;
+    hub.peers.ask(|reply| Msg::Streams(station, reply)).await.ok()??.open().await.ok()
 }
 
 impl Actor for Peers {
@@ -149,6 +161,7 @@ impl Actor for Peers {
                 self.hub.collabs.tell(collab::Msg::WorldChanged);
                 reply.send(outcome);
             }
+            Msg::Streams(station, reply) => self.tell(station, PeerMsg::Streams(reply)),
             Msg::Changed => self.changed(cx),
             Msg::Recheck => {
                 self.recheck(cx).await?;

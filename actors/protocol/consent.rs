@@ -74,6 +74,8 @@ pub enum Consent {
     AcceptHandover(CollabId, OfferId),
     /// From the manager of this term.
     TakeOver(CollabId, u32),
+    /// Hidden files, as a digest of their paths and their receivers.
+    SendHidden(CollabId, Nonce),
 }
 
 impl Consent {

@@ -86,6 +86,10 @@ pub enum Code {
     EvidenceNotAllowed,
     AcceptanceNotAllowed,
     RequireAckNotAllowed,
+    InvalidDependency,
+    NotGranted,
+    SpawnFailed,
+    FileRefused,
     MemoryDisabled,
     #[serde(other)]
     InternalError,
@@ -207,6 +211,16 @@ impl Code {
             Self::EvidenceNotAllowed => "Send evidence with type result.",
             Self::AcceptanceNotAllowed => "Only a task has acceptance.",
             Self::RequireAckNotAllowed => "Only a task can ask for an ack.",
+            Self::InvalidDependency => {
+                "Send the tasks that it depends on first. ws_view_ledger has their ids."
+            }
+            Self::NotGranted => "That machine's owner can run `waystation peer allow` there.",
+            Self::SpawnFailed => {
+                "Launchers are under dispatch.launchers in config.json, on the machine that runs the worker."
+            }
+            Self::FileRefused => {
+                "Attach up to 16 plain files, 256 MiB in all, from inside this session's project folder."
+            }
             Self::MemoryDisabled => "Your user can set memory.enabled in config.json.",
             Self::InternalError => "Try again. The core's log has the cause.",
         }

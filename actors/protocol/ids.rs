@@ -57,6 +57,8 @@ hex_ids! {
     TermId(32, "a term id of 64 hex digits");
     /// The hash of an entry of a shared log.
     EntryId(32, "an entry id of 64 hex digits");
+    /// BLAKE3.
+    FileHash(32, "a hash of 64 hex digits");
     /// Ed25519.
     Signature(64, "a signature of 128 hex digits");
 }
@@ -125,6 +127,14 @@ impl CollabId {
     }
 }
 
+impl MsgId {
+    /// The id under which the same task is sent again, by rules that have no dice.
+    pub fn successor(self) -> Self {
+        let hash = digest(&[b"waystation again", self.0.as_bytes()]);
+        Self(uuid::Builder::from_custom_bytes(hash).into_uuid())
+    }
+}
+
 /// One AI client conversation. Safe as a file name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SessionId(Arc<str>);
@@ -132,6 +142,12 @@ pub struct SessionId(Arc<str>);
 impl SessionId {
     pub fn generate() -> Self {
         Self(Uuid::new_v4().to_string().into())
+    }
+
+    /// The session that a call spawns, however often the call is repeated.
+    pub fn spawned_by(call: CallId) -> Self {
+        let hash = digest(&[b"waystation spawn", call.0.as_bytes()]);
+        Self(uuid::Builder::from_random_bytes(hash).into_uuid().to_string().into())
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,6 +1,6 @@
 //! Frames between the core and its local clients: bridges, hooks and the command line.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{collections::BTreeSet, net::SocketAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ use super::{
     ledger::CollabState,
     memory::{Cue, Project},
     session::{Attendance, Duty, Presence, SessionCard, Wake},
+    team::Grant,
     text::Name,
     time::Timestamp,
 };
@@ -248,6 +249,8 @@ pub enum HookAnswer {
 pub enum Admin {
     Health,
     Stop,
+    /// A newer release wants the place. As `Stop`, unless spawned workers are running.
+    Yield,
     Peers,
     AddPeer {
         host: String,
@@ -255,6 +258,15 @@ pub enum Admin {
     SetTrust {
         station: String,
         trust: Trust,
+    },
+    Allow {
+        station: String,
+        grant: Grant,
+    },
+    /// None: both.
+    Deny {
+        station: String,
+        grant: Option<Grant>,
     },
     ForgetPeer {
         station: String,
@@ -278,6 +290,8 @@ pub enum Admin {
 pub enum AdminAnswer {
     Health(CoreHealth),
     Stopping,
+    /// It stops once its spawned workers have.
+    Yielding,
     Peers(Vec<PeerRow>),
     Written(Written),
     Presence(Vec<Company>),
@@ -358,6 +372,8 @@ pub struct PeerRow {
     pub identity_name: Name,
     pub address: SocketAddr,
     pub trust: Trust,
+    #[serde(default)]
+    pub grants: BTreeSet<Grant>,
     pub linked: bool,
     pub last_seen_at: Timestamp,
 }

@@ -1,10 +1,11 @@
 //! Messages, notices and how far they have got.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    files::{self, Parcel, Shown},
     ids::{ClaimId, CollabId, InviteId, MsgId, OfferId, SeatId, SessionCode, SessionId, StationId},
     ledger::Role,
     peer::Names,
@@ -60,8 +61,21 @@ pub struct Message {
     /// How many wakes in a row led to this message, with no person in between.
     #[serde(default)]
     pub hop: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Arc<Parcel>>,
     #[serde(flatten)]
     pub work: Arc<Work>,
+}
+
+impl Message {
+    pub fn shown_files(&self, data_dir: &Path, sender: &Author) -> Vec<Shown> {
+        self.files.iter().flat_map(|parcel| parcel.show(data_dir, sender.seat.station)).collect()
+    }
+
+    /// With its fields, and where its files are.
+    pub fn in_full(&self, data_dir: &Path, sender: &Author) -> String {
+        files::below(self.work.below(self.text.as_str()), &self.shown_files(data_dir, sender))
+    }
 }
 
 /// A seat with the names that it goes by.
@@ -165,6 +179,11 @@ pub enum Event {
     DispatchReminder,
     DispatchTakenOver,
     DispatchMailInherited,
+    DispatchDependencyFailed,
+    DispatchWorkerOffline,
+    DispatchSpawnFailed,
+    FilesDelayed,
+    FilesMissing,
 }
 
 /// A call that a notice asks for, ready to send.
@@ -332,13 +351,26 @@ pub enum Why {
     InFlight,
     /// The manager has gone, and it waits for the next.
     ManagerChanging,
+    /// Its files are on their way.
+    Transferring,
     SeatLeft,
     Expired,
     CollabEnded,
     Refused,
+    TaskNotYours,
+    /// Its files would pass the receiver's `fileQuotaMB`.
+    FileQuota,
+    /// Its files could not be fetched, or were not those that it named.
+    FilesLost,
     /// A reason of a later release.
     #[serde(other)]
     Other,
+}
+
+impl Why {
+    pub fn is_lack_of_files(self) -> bool {
+        matches!(self, Self::FileQuota | Self::FilesLost)
+    }
 }
 
 /// The receiving station's word on one message to one of its sessions.

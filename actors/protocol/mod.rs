@@ -5,6 +5,8 @@
 pub mod beacon;
 pub mod consent;
 pub mod error;
+pub mod files;
+pub mod glob;
 pub mod ids;
 pub mod ipc;
 pub mod ledger;
@@ -16,6 +18,7 @@ pub mod query;
 pub mod session;
 pub mod signed;
 pub mod task;
+pub mod team;
 pub mod term;
 pub mod text;
 pub mod time;

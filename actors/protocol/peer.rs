@@ -18,6 +18,7 @@ use super::{
     query::{Query, Response},
     session::{Presence, SessionCard},
     signed::Signed,
+    team::Word,
     term::Standing,
     text::{Name, Reason, Topic},
 };
@@ -167,6 +168,8 @@ pub enum Refusal {
     /// It was for the manager of a term that is over.
     ManagerChanged,
     WindowClosed,
+    /// It reports on a task that is no longer with its sender.
+    TaskNotYours,
     /// Never sent: the receiver cannot judge the payload yet, and leaves it unacknowledged.
     NotYet,
     /// The payload is malformed, or of a kind that this release does not know.
@@ -184,6 +187,7 @@ impl Refusal {
             Self::SeatLeft => Why::SeatLeft,
             Self::CollabEnded => Why::CollabEnded,
             Self::Expired => Why::Expired,
+            Self::TaskNotYours => Why::TaskNotYours,
             _ => Why::Refused,
         }
     }
@@ -194,6 +198,8 @@ impl Refusal {
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Payload {
     Mail(Mail),
+    /// How mail with files travels, so that a release which knows no files refuses it whole.
+    MailWithFiles(Mail),
     Receipts {
         receipts: Vec<Receipt>,
     },
@@ -285,13 +291,31 @@ pub enum Payload {
         entry: Signed<Entry>,
         tracked: Option<Tracked>,
     },
+    Dispatch {
+        word: Word,
+    },
 }
 
 impl Payload {
+    /// As it goes into the outbox.
+    pub fn packed(self) -> Self {
+        match self {
+            Self::Mail(mail) if mail.message.files.is_some() => Self::MailWithFiles(mail),
+            other => other,
+        }
+    }
+
+    /// As a mode gets it.
+    pub fn unpacked(self) -> Self {
+        if let Self::MailWithFiles(mail) = self { Self::Mail(mail) } else { self }
+    }
+
     /// The message that it carries, and the sessions that it is for.
     pub fn addressed(&self) -> Option<(MsgId, &[SessionId])> {
         match self {
-            Self::Mail(mail) => Some((mail.message.msg_id, std::slice::from_ref(&mail.to))),
+            Self::Mail(mail) | Self::MailWithFiles(mail) => {
+                Some((mail.message.msg_id, std::slice::from_ref(&mail.to)))
+            }
             Self::Entry { tracked: Some(tracked), .. } => Some((tracked.msg_id, &tracked.to)),
             _ => None,
         }
@@ -301,6 +325,7 @@ impl Payload {
     pub fn introduces_its_sender(&self) -> bool {
         match self {
             Self::Ledger(sealed) => sealed.seal.is_some(),
+            Self::Dispatch { word } => matches!(word, Word::Charter { .. }),
             Self::Invite(_) | Self::ForumInvite(_) | Self::AskJoin { .. } | Self::Entry { .. } => {
                 true
             }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     ids::{CollabId, SessionCode},
     peer::{Contact, Names},
+    team::Prospect,
     term::Standing,
     text::{Name, Topic},
 };
@@ -18,6 +19,8 @@ pub enum Query {
     Knock(Wanted, Knocker),
     /// May a session of the asking station take this frozen collab over?
     Canvass(CollabId),
+    /// Which sessions there could be workers? It takes the grant `dispatch`.
+    Scan {},
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub struct Knocker {
 pub enum Response {
     Found(Vec<Found>),
     Vote(Vote),
+    Prospects(Vec<Prospect>),
+    NotGranted,
     RateLimited,
 }
 

@@ -109,6 +109,14 @@ pub struct Text<const MAX: usize>(Arc<str>);
 pub type Body = Text<20_100>;
 
 impl<const MAX: usize> Text<MAX> {
+    /// Fits what a program has printed: its end, without the characters that a terminal would obey.
+    pub fn fitted(output: &str) -> Self {
+        let kept: Vec<_> =
+            output.trim().chars().filter(|c| *c == '\n' || !is_control(*c)).collect();
+        let end: String = kept[kept.len().saturating_sub(MAX)..].iter().collect();
+        end.try_into().unwrap_or_else(|_| Self("-".into()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

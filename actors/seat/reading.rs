@@ -1,6 +1,6 @@
 //! A session reading its own inbox.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use serde::Serialize;
 
@@ -8,6 +8,7 @@ use super::{Handover, Seat};
 use crate::{
     protocol::{
         error::Failure,
+        files,
         ids::{CollabId, Cursor, MsgId},
         mail::{Author, Content, Letter, MessageType, Notice, Stage},
         task::Work,
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const TOO_LATE: &str = "This came for a seat or a role that has since ended, and its sender does not count on it any more.";
+
+const NO_FILES: &str = "This came without its files, and its sender has been told.";
 
 pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
 
@@ -72,14 +75,23 @@ enum Shown {
         reply_to: Option<MsgId>,
         #[serde(flatten)]
         work: Arc<Work>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        files: Vec<files::Shown>,
     },
 }
 
 impl Entry {
-    pub fn new(msg_id: MsgId, collab: CollabId, ts: Timestamp, content: Content) -> Self {
+    pub fn new(
+        msg_id: MsgId,
+        collab: CollabId,
+        ts: Timestamp,
+        content: Content,
+        data_dir: &Path,
+    ) -> Self {
         let shown = match content {
             Content::Notice(notice) => Shown::Notice(notice),
             Content::Letter(Letter { message, from, .. }) => Shown::Letter {
+                files: message.shown_files(data_dir, &from),
                 kind: message.kind,
                 from,
                 text: message.text,
@@ -111,13 +123,15 @@ impl Seat {
             };
             cursors.retain(|cursor| !(filter.unread && leased.contains(cursor)));
             for cursor in cursors {
-                let Some(Item { msg_id, collab, ts, stage, content, .. }) =
+                let Some(Item { msg_id, collab, ts, stage, content, lacks_files, .. }) =
                     inbox::item(tx, cursor)?
                 else {
                     continue;
                 };
-                let note = stage.is_failure().then_some(TOO_LATE);
-                let entry = Entry { note, ..Entry::new(msg_id, collab, ts, content) };
+                let note =
+                    lacks_files.then_some(NO_FILES).or(stage.is_failure().then_some(TOO_LATE));
+                let entry =
+                    Entry { note, ..Entry::new(msg_id, collab, ts, content, tx.data_dir()) };
                 more = messages.len() == limit || !budget.admits(&entry);
                 if more {
                     break;

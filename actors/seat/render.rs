@@ -3,7 +3,7 @@
 //! Another session's text is data. It stands inside tags that it cannot imitate, and everything
 //! outside them is ours.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use super::replies;
 use crate::{
@@ -96,7 +96,7 @@ impl Bundle {
         let (mut bundle, room) = (Self::default(), limit.saturating_sub(CLOSING_CHARS));
         for (done, (cursor, _)) in entries.iter().enumerate() {
             let Some(item) = inbox::item(tx, *cursor)? else { continue };
-            let (block, reply) = render(&item, now);
+            let (block, reply) = render(&item, tx.data_dir(), now);
             let new_reply = reply.as_ref().filter(|reply| !bundle.replies.contains(*reply));
             let chars = block.chars().count() + new_reply.map_or(0, String::len);
             if let Some(pointed_to) = pointed_to.filter(|_| chars > room) {
@@ -162,7 +162,7 @@ impl Bundle {
 }
 
 /// The entry's block, and the line that says how to reply to it.
-fn render(item: &Item, now: Timestamp) -> (String, Option<String>) {
+fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<String>) {
     let Item { msg_id, collab, ts, content, .. } = item;
     let mut attributes = vec![("msgId", msg_id.to_string()), ("collabId", collab.to_string())];
     let (tag, body, reply) = match content {
@@ -180,7 +180,7 @@ fn render(item: &Item, now: Timestamp) -> (String, Option<String>) {
             let tag = if letter.is_delegated() { "task" } else { "message" };
             (
                 tag,
-                message.work.below(message.text.as_str()),
+                message.in_full(data_dir, from),
                 Some(escape_tag(&replies::lines(*collab, letter), TAG)),
             )
         }

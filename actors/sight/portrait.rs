@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::{
     collab::{ModeName, Rows, Saved},
     protocol::{
+        glob::Glob,
         ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
         ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, Role, SeatState},
         mail::{Author, Event},
@@ -87,6 +88,9 @@ pub struct TaskCard {
     pub evidence: Option<Evidence>,
     pub stale: bool,
     pub updated_at: Timestamp,
+    pub depends_on: Option<List<TaskId>>,
+    pub paths: Option<List<Glob>>,
+    pub branch: Option<Name>,
 }
 
 /// What waits for a person.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use rusqlite::Result;
 
-use super::{Tx, columns::json, inbox, messages::MessageRow};
+use super::{Tx, columns::json, inbox, messages::MessageRow, tx::Nudge};
 use crate::protocol::{
+    files::{Fetch, Parcel},
     ids::{CollabId, MsgId, SeatId, SessionId, StationId},
     mail::{Content, Event, MessageType, Receipt, Stage, Urgency, Why},
     time::Timestamp,
@@ -29,28 +30,75 @@ pub struct Delivery {
 pub(super) fn open(
     tx: &Tx,
     message: MessageRow,
+    has_files: bool,
     to: &[SeatId],
     role: Option<(CollabId, u32)>,
 ) -> Result<()> {
     let (follows, term) = role.unzip();
     to.iter().try_for_each(|seat| {
-        let stage = if seat.station == tx.hub.id { Stage::AtStation } else { Stage::Stored };
-        let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, NULL, ?, ?)";
-        tx.execute(sql, (message.0, seat.station, &seat.session, stage, term, follows)).map(drop)
+        let (stage, why) = match seat.station == tx.hub.id {
+            true => (Stage::AtStation, None),
+            false => (Stage::Stored, has_files.then_some(Why::Transferring)),
+        };
+        let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, ?, ?, ?)";
+        tx.execute(sql, (message.0, seat.station, &seat.session, stage, why, term, follows))
+            .map(drop)
     })
 }
 
-/// The sessions of `station` that a message was sent to.
-pub(super) fn receivers(
+/// `station` has the letter, for `only` one session or for all. With files, only its receipt says that it has arrived.
+pub(super) fn arrive(
     tx: &Tx,
     collab: CollabId,
-    msg_id: MsgId,
     station: StationId,
-) -> Result<Vec<SessionId>> {
-    let sql =
-        "SELECT to_session FROM message INDEXED BY message_by_id JOIN delivery ON message = id
-               WHERE msg_id = ? AND collab = ? AND to_station = ?";
-    tx.all(sql, (msg_id, collab, station), |row| row.get(0))
+    msg_id: MsgId,
+    only: Option<SessionId>,
+) -> Result<()> {
+    let sql = "UPDATE delivery SET stage = 1, why = NULL
+               WHERE message IN (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?1 AND collab = ?2)
+                 AND to_station = ?3 AND (?4 IS NULL OR to_session = ?4) AND stage = 0 AND why IS NOT 'transferring'";
+    tx.execute(sql, (msg_id, collab, station, only)).map(drop)
+}
+
+/// What has not been seen by the master `from` is for `heir`, on the same station.
+pub(super) fn redirect(tx: &Tx, collab: CollabId, from: &SeatId, heir: &SessionId) -> Result<()> {
+    let key = (collab, from.station, &from.session, heir);
+    tx.execute(
+        "UPDATE OR IGNORE delivery SET to_session = ?4 WHERE to_station = ?2 AND to_session = ?3 AND stage < 5
+           AND message IN (SELECT id FROM message WHERE collab = ?1)",
+        key,
+    )?;
+    let sql = "UPDATE outbox SET to_session = ?4, payload = json_set(payload, '$.to', ?4)
+               WHERE collab = ?1 AND station = ?2 AND to_session = ?3";
+    tx.execute(sql, key).map(drop)
+}
+
+/// The files of a letter from here, if it was sent to `station`, or is a post and that is a member.
+pub fn parcel(
+    tx: &Tx,
+    fetch: &Fetch,
+    station: StationId,
+    is_member: bool,
+) -> Result<Option<Parcel>> {
+    let sql = "SELECT content -> '$.letter.files' FROM message INDEXED BY message_by_id
+               WHERE msg_id = ? AND collab = ? AND from_station = ? AND content -> '$.letter.files' IS NOT NULL
+                 AND ((? AND content ->> '$.letter.isPost')
+                      OR EXISTS (SELECT 1 FROM delivery WHERE message = id AND to_station = ?))";
+    tx.first(sql, (fetch.msg_id, fetch.collab, tx.hub.id, is_member, station), |row| json(row, 0))
+}
+
+/// Gives up on the letters up to `cutoff` of whose files nothing has been heard, and counts them.
+pub fn expire_transfers(tx: &Tx, cutoff: Timestamp) -> Result<usize> {
+    let sql = "SELECT collab, to_station, msg_id, to_session FROM delivery CROSS JOIN message ON id = message
+               WHERE why = 'transferring' AND ts <= ?";
+    let rows: Vec<(_, _, _, _)> = tx.all(sql, [cutoff], |row| row.try_into())?;
+    let count = rows.len();
+    for (collab, station, msg_id, session) in rows {
+        let receipt =
+            Receipt { msg_id, session, stage: Stage::Unconfirmed, why: Some(Why::Expired) };
+        advance(tx, collab, station, &[receipt])?;
+    }
+    Ok(count)
 }
 
 /// Applies `station`'s receipts, and tells each sender once of what has failed.
@@ -62,14 +110,19 @@ pub(super) fn advance(
 ) -> Result<()> {
     let mut failures = BTreeMap::<_, (Why, Vec<MsgId>)>::new();
     for Receipt { msg_id, session, stage, why } in receipts {
-        let known: Option<(i64, Stage, SessionId)> = tx.first(
-            "SELECT message, stage, from_session
+        let known: Option<(i64, Stage, Option<Why>, SessionId)> = tx.first(
+            "SELECT message, stage, why, from_session
              FROM message INDEXED BY message_by_id JOIN delivery ON message = id
              WHERE msg_id = ? AND collab = ? AND to_station = ? AND to_session = ?",
             (msg_id, collab, station, session),
             |row| row.try_into(),
         )?;
-        let Some((message, before, sender)) = known else { continue };
+        let Some((message, before, waited_for, sender)) = known else { continue };
+        if waited_for == Some(Why::Transferring) {
+            tx.nudge(Nudge::Transferred);
+        }
+        // Its text may have been read before the failure was reported.
+        let lacks_files = why.is_some_and(Why::is_lack_of_files);
         if *stage > before || (*stage == before && why.is_some()) {
             tx.execute(
                 "UPDATE delivery SET stage = ?, why = ?
@@ -77,7 +130,7 @@ pub(super) fn advance(
                 (stage, why, message, station, session),
             )?;
         }
-        if stage.is_failure() && before <= Stage::AtStation {
+        if (stage.is_failure() || lacks_files) && before <= Stage::AtStation {
             let why = why.unwrap_or(Why::Refused);
             let group = failures.entry((sender, session, *stage, why as u8));
             group.or_insert((why, Vec::new())).1.push(*msg_id);
@@ -86,6 +139,7 @@ pub(super) fn advance(
     for ((sender, receiver, stage, _), (why, ids)) in failures {
         for ids in ids.chunks(FAILURES_PER_NOTICE) {
             let outcome = match stage {
+                _ if why.is_lack_of_files() => "came without its files to",
                 Stage::Failed => "did not reach",
                 _ => "could not be confirmed as reaching",
             };

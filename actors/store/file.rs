@@ -22,6 +22,7 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-2.sql")),
         M::up(include_str!("schema-3.sql")),
         M::up(include_str!("schema-4.sql")),
+        M::up(include_str!("schema-5.sql")),
     ],
     is_checked_whole: true,
 };

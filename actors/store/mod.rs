@@ -35,7 +35,7 @@ pub(crate) use tx::Tx;
 pub(crate) use write::Write;
 
 use crate::{
-    badge, collab, dispatch,
+    badge, collab, dispatch, files,
     hub::Hub,
     memory, peer,
     protocol::{
@@ -115,6 +115,7 @@ impl Actor for Store {
         hub.peers.tell(peer::Msg::Recheck);
         hub.seats.tell(seat::Msg::Recheck);
         hub.collabs.tell(collab::Msg::Recheck);
+        hub.files.tell(files::Msg::Recheck);
         hub.mirror.tell(dispatch::Outdated);
         hub.memory.tell(memory::Msg::Recheck);
         cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));

@@ -12,8 +12,7 @@ use super::{
     tx::Nudge,
 };
 use crate::protocol::{
-    ids::{CollabId, Epoch, MsgId, SessionId, StationId},
-    mail::{Receipt, Stage},
+    ids::{CollabId, Epoch, MsgId, StationId},
     peer::{Payload, Refusal},
     time::Timestamp,
 };
@@ -119,7 +118,6 @@ pub fn settle(
     collab: CollabId,
     rows: &[(RowId, Option<Refusal>)],
 ) -> Result<()> {
-    let mut arrived = Vec::new();
     for (row, refusal) in rows {
         if refusal.is_some() {
             tx.execute("UPDATE outbox SET bounced = ? WHERE id = ?", (refusal, row))?;
@@ -127,18 +125,14 @@ pub fn settle(
         }
         let sql = "SELECT msg_id, to_session FROM outbox WHERE id = ? AND msg_id IS NOT NULL";
         if let Some((msg_id, only)) = tx.first(sql, [row], |row| row.try_into())? {
-            let sessions = match only {
-                Some(session) => vec![session],
-                None => deliveries::receivers(tx, collab, msg_id, station)?,
-            };
-            arrived.extend(at_station(msg_id, sessions));
+            deliveries::arrive(tx, collab, station, msg_id, only)?;
         }
         discard(tx, *row)?;
     }
     if rows.iter().any(|(_, refusal)| refusal.is_some()) {
         tx.nudge(Nudge::Unsettled(collab));
     }
-    deliveries::advance(tx, collab, station, &arrived)
+    Ok(())
 }
 
 /// Bounces what was posted for `station` up to `cutoff`.
@@ -176,18 +170,7 @@ pub(super) fn recall(tx: &Tx, collab: CollabId, station: StationId, msg_id: MsgI
     let sql =
         "DELETE FROM outbox WHERE station = ? AND collab = ? AND bounced IS NULL AND msg_id = ?";
     tx.execute(sql, (station, collab, msg_id))?;
-    let arrived: Vec<_> =
-        at_station(msg_id, deliveries::receivers(tx, collab, msg_id, station)?).collect();
-    deliveries::advance(tx, collab, station, &arrived)
-}
-
-fn at_station(msg_id: MsgId, sessions: Vec<SessionId>) -> impl Iterator<Item = Receipt> {
-    sessions.into_iter().map(move |session| Receipt {
-        msg_id,
-        session,
-        stage: Stage::AtStation,
-        why: None,
-    })
+    deliveries::arrive(tx, collab, station, msg_id, None)
 }
 
 /// How much of `collab`'s mail waits for each station.
@@ -197,6 +180,11 @@ pub fn queued_mail(tx: &Tx, collab: CollabId) -> Result<BTreeMap<StationId, u32>
     tx.all(sql, (collab, Class::Mail), |row| row.try_into())
 }
 
+/// With the letters whose files have yet to be fetched.
 pub fn undelivered(tx: &Tx) -> Result<u32> {
-    tx.value("SELECT count(*) FROM outbox WHERE bounced IS NULL AND class != ?", [Class::Receipts])
+    let sql = "SELECT count(*) FROM (
+                   SELECT station, coalesce(msg_id, id), to_session FROM outbox WHERE bounced IS NULL AND class != ?
+                   UNION SELECT to_station, msg_id, to_session FROM delivery CROSS JOIN message ON id = message
+                         WHERE why = 'transferring')";
+    tx.value(sql, [Class::Receipts])
 }

@@ -18,8 +18,17 @@ use crate::protocol::{
 /// Rows that one read takes, so that sends do not wait for a large collab.
 const PAGE: u32 = 256;
 /// Those with a `collab` column.
-const COLLAB_TABLES: [&str; 8] =
-    ["task", "pending_ack", "board", "inbox", "message", "outbox", "receive_cursor", "log_entry"];
+const COLLAB_TABLES: [&str; 9] = [
+    "held",
+    "task",
+    "pending_ack",
+    "board",
+    "inbox",
+    "message",
+    "outbox",
+    "receive_cursor",
+    "log_entry",
+];
 
 /// The last of a collab's rows. It moves with each one that is added.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -74,10 +83,12 @@ pub fn quiet_since(tx: &Tx, id: CollabId, has_ended: bool) -> Result<Option<Time
 /// Whether something in it has yet to reach another station, or a session that is still here.
 pub fn is_owed(tx: &Tx, id: CollabId) -> Result<bool> {
     let present = super::sessions::present(tx)?;
+    let unsent = "SELECT EXISTS (SELECT 1 FROM outbox WHERE collab = ?1) OR EXISTS (SELECT 1 FROM held WHERE collab = ?1)
+                  OR EXISTS (SELECT 1 FROM delivery CROSS JOIN message ON id = message WHERE why = 'transferring' AND collab = ?1)";
     let unread = "SELECT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
                   WHERE session = ? AND stage < 5 AND stage = 1 AND inbox.collab = ? AND from_station IS NOT NULL)";
     tx.within(id, || {
-        let unsent = tx.value("SELECT EXISTS (SELECT 1 FROM outbox WHERE collab = ?)", [id])?;
+        let unsent = tx.value(unsent, [id])?;
         present.iter().try_fold(unsent, |owed: bool, (session, ..)| {
             Ok(owed || tx.value(unread, (session, id))?)
         })

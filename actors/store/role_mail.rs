@@ -45,10 +45,16 @@ pub(super) fn readdress(
 ) -> Result<()> {
     let sql = "DELETE FROM delivery WHERE follows = ?1 AND message IN
                    (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?2)
-               RETURNING message";
-    let rows: Vec<i64> = tx.all(sql, (collab, msg_id), |row| row.get(0))?;
-    rows.into_iter().try_for_each(|row| {
-        deliveries::open(tx, MessageRow(row), std::slice::from_ref(manager), Some((collab, term)))
+               RETURNING message, (SELECT content -> '$.letter.files' FROM message WHERE id = message) IS NOT NULL";
+    let rows: Vec<(i64, bool)> = tx.all(sql, (collab, msg_id), |row| row.try_into())?;
+    rows.into_iter().try_for_each(|(row, has_files)| {
+        deliveries::open(
+            tx,
+            MessageRow(row),
+            has_files,
+            std::slice::from_ref(manager),
+            Some((collab, term)),
+        )
     })
 }
 

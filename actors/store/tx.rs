@@ -4,14 +4,14 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
 use super::inbox::Arrival;
 use crate::{
-    collab, dispatch,
+    collab, dispatch, files,
     hub::Hub,
     memory, peer,
     protocol::{
         ids::{CollabId, Cursor, SessionId, StationId},
         mail::Receipt,
     },
-    seat,
+    seat, supervisor,
 };
 use std::cell::{Cell, RefCell};
 
@@ -22,6 +22,10 @@ pub enum Nudge {
     Progressed(CollabId, StationId, Vec<Receipt>),
     /// It has bounces to deal with, or progress to report.
     Unsettled(CollabId),
+    /// A letter waits for its files.
+    Held,
+    /// Another station needs files from here no longer.
+    Transferred,
     TrustChanged,
     GroupChanged,
     /// Its log has new records of memory.
@@ -41,6 +45,8 @@ impl Nudge {
             }
             Self::Unsettled(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
             Self::Shared(id) => hub.memory.tell(memory::Msg::Follow(id)),
+            Self::Held => hub.files.tell(files::Msg::Recheck),
+            Self::Transferred => hub.supervisor.tell(supervisor::Msg::Reconsider),
             Self::TrustChanged => hub.peers.tell(peer::Msg::Recheck),
             Self::GroupChanged => hub.mirror.tell(dispatch::Outdated),
         }
@@ -74,6 +80,10 @@ impl<'a> Tx<'a> {
         opened_at: Cursor,
     ) -> Self {
         Self { connection: disk.into(), disk, scratch, hub, opened_at, nudges: RefCell::default() }
+    }
+
+    pub fn data_dir(&self) -> &std::path::Path {
+        self.hub.data_dir()
     }
 
     pub(super) fn has_scratch(&self) -> bool {

@@ -72,6 +72,10 @@ pub enum Write {
     AbandonRole(CollabId, SessionId),
     /// The first session's unseen mail goes to the second, which has taken its role.
     Inherit(CollabId, SessionId, SessionId),
+    /// Mail from here to that master is for this session, on the same station.
+    Redirect(CollabId, SeatId, SessionId),
+    /// The session has lost the task, whose letter may still wait for its files.
+    Withdraw(CollabId, SessionId, TaskId),
     Post(outbox::Draft),
     /// A bounced payload has been dealt with.
     Discard(outbox::RowId),
@@ -99,6 +103,10 @@ impl Write {
             Self::Task(collab, id, task) => tasks::set(tx, *collab, id, task.as_deref()),
             Self::Ack(collab, key, ack) => tasks::set_ack(tx, *collab, key, ack.as_ref()),
             Self::Inherit(collab, from, heir) => inbox::inherit(tx, *collab, from, heir),
+            Self::Redirect(collab, from, heir) => deliveries::redirect(tx, *collab, from, heir),
+            Self::Withdraw(collab, session, task) => {
+                inbox::held::withdraw(tx, *collab, session, task)
+            }
             Self::Forget(collab) => collabs::forget(tx, *collab),
             Self::Call(call, outcome) => calls::record(tx, *call, outcome),
             Self::Trust(station) => stations::earn_trust(tx, *station),
@@ -106,7 +114,13 @@ impl Write {
             Self::Append(collab, appended) => log::append(tx, *collab, appended),
             Self::Sent { collab, letter, ts, to, term } => {
                 let message = messages::keep_letter(tx, *collab, letter, *ts)?;
-                deliveries::open(tx, message, to, term.map(|term| (*collab, term)))
+                deliveries::open(
+                    tx,
+                    message,
+                    letter.message.files.is_some(),
+                    to,
+                    term.map(|term| (*collab, term)),
+                )
             }
             Self::Readdress(collab, msg_id, to, term) => {
                 role_mail::readdress(tx, *collab, *msg_id, to, *term)

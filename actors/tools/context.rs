@@ -16,6 +16,7 @@ use crate::{
     },
     runtime::{Addr, Gone, Reply},
     seat::{Handover, Seat, SeatMsg},
+    store::calls,
 };
 
 pub struct Context {
@@ -105,6 +106,12 @@ impl Context {
         let waiting =
             self.hub.collabs.ask(|reply| collab::Msg::Await(id, Box::new(is_settled), reply));
         self.hub.time().within(patience, waiting).await?.ok()?
+    }
+
+    /// Whether an earlier attempt at this call has been committed.
+    pub(super) async fn has_taken_effect(&self) -> Result<bool, Failure> {
+        let call = self.call;
+        Ok(self.repeat && self.hub.read(move |tx| calls::outcome(tx, call)).await?.is_some())
     }
 
     /// Runs a command that needs no consent.

@@ -66,7 +66,7 @@ impl Tool for Create {
     const NAME: &'static str = "ws_create_collab";
     const ABOUT: &'static str = "Create a collab. managed: this session is its manager, and a \
         member inherits that role if it leaves. forum: no manager, and all see every post. dispatch: this session, if started as a \
-        master, leads workers on this machine, or takes over a group that is pending-takeover.";
+        master, leads workers, or takes over a group that is pending-takeover.";
     type Output = Created;
 
     fn code_for(argument: &str) -> Option<Code> {

@@ -1,25 +1,50 @@
 //! Tools with which a master finds, binds and releases workers, and a session answers a claim.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Context, Tool, context::mismatch, is_false};
+use super::{Budget, Context, Tool, context::mismatch, finding, is_false};
 use crate::{
     collab::{self, Command, Outcome},
     dispatch::{self, Answer, ClaimResult, Order, ScanRow},
+    peer,
     protocol::{
         error::{Code, Failure},
         ids::{ClaimId, CollabId, ConfirmToken, SessionId},
+        query::{Query, Response},
+        session,
+        team::Prospect,
     },
 };
 
 const MAX_CLAIMS: usize = 32;
+/// How long a claim waits for other stations to say that it is bound.
+const VERDICT_WAIT: Duration = Duration::from_secs(2);
 
 async fn group(cx: &Context) -> Result<Option<CollabId>, Failure> {
     Ok(cx.hub.collabs.insist(cx.hub.time(), collab::Msg::Group).await?)
 }
 
-async fn as_master(cx: &Context, order: Order) -> Result<(CollabId, Answer), Failure> {
+/// The sessions that other stations show this one. Each does so only by its owner's grant.
+async fn elsewhere(cx: &Context) -> Result<Vec<Prospect>, Failure> {
+    dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+    if cx.hub.scratch.is_some() || group(cx).await?.is_none() {
+        return Ok(Vec::new());
+    }
+    let ask = async |station| match peer::query(&cx.hub, station, Query::Scan {}).await {
+        Some(Response::Prospects(mut all)) => {
+            all.retain(|prospect| prospect.who.seat.station == station);
+            all
+        }
+        _ => Vec::new(),
+    };
+    let others = finding::everyone(cx).await.into_iter().filter(|station| *station != cx.hub.id);
+    Ok(futures_util::future::join_all(others.map(ask)).await.concat())
+}
+
+pub(super) async fn as_master(cx: &Context, order: Order) -> Result<(CollabId, Answer), Failure> {
     let Some(id) = group(cx).await? else {
         dispatch::check_duty(&cx.hub.world(), &cx.session)?;
         return Err(Code::DispatchLost.because("This station has no dispatch group."));
@@ -53,12 +78,14 @@ pub struct Scanned {
 impl Tool for Scan {
     const NAME: &'static str = "ws_dispatch_scan";
     const ABOUT: &'static str =
-        "Master only: the sessions on this machine that are or could be workers.";
+        "Master only: the sessions that are or could be workers, here or elsewhere.";
     const READ_ONLY: bool = true;
     type Output = Scanned;
 
     async fn run(self, cx: &mut Context) -> Result<Scanned, Failure> {
-        let (dispatch_id, Answer::Scanned(rows)) = as_master(cx, Order::Scan).await? else {
+        let (dispatch_id, Answer::Scanned(rows)) =
+            as_master(cx, Order::Scan(elsewhere(cx).await?)).await?
+        else {
             return Err(mismatch());
         };
         let (sessions, more) = Budget::beside(&()).fit(rows);
@@ -96,13 +123,32 @@ impl Tool for Claim {
             return Err(Code::InvalidSessionIds
                 .because(format!("sessionIds takes 1 to {MAX_CLAIMS} entries.")));
         }
+        let here: Vec<_> = cx.hub.world().prospects().collect();
+        let is_here = |wanted: &String| session::pick(wanted, &Vec::from_iter(&here)).is_ok();
+        let elsewhere =
+            if self.session_ids.iter().all(is_here) { Vec::new() } else { elsewhere(cx).await? };
         let wanted =
             self.session_ids.into_iter().map(|session| (session, ClaimId(cx.hub.new_uuid())));
-        let (dispatch_id, Answer::Claimed { results, workers }) =
-            as_master(cx, Order::Claim(wanted.collect())).await?
+        let (dispatch_id, Answer::Claimed { mut results, workers }) =
+            as_master(cx, Order::Claim(wanted.collect(), elsewhere)).await?
         else {
             return Err(mismatch());
         };
+        let awaited: Vec<_> = results.iter().filter_map(ClaimResult::awaited).cloned().collect();
+        if !awaited.is_empty() {
+            let is_settled = move |summary: &collab::Summary| {
+                summary
+                    .group
+                    .iter()
+                    .all(|group| awaited.iter().all(|seat| group.has_verdict_on(seat)))
+            };
+            let settled = cx.settled(dispatch_id, VERDICT_WAIT, is_settled).await;
+            if let Some(group) =
+                settled.or(cx.summary(dispatch_id).await?).and_then(|it| it.group.clone())
+            {
+                results.iter_mut().for_each(|result| result.update(&group));
+            }
+        }
         Ok(Claimed { dispatch_id, warnings: warnings(cx, workers).await, results })
     }
 }
@@ -140,9 +186,17 @@ impl Tool for Approve {
     }
 
     async fn run(self, cx: &mut Context) -> Result<Approved, Failure> {
-        let id = group(cx)
-            .await?
-            .ok_or_else(|| Code::ClaimNotFound.because("This station has no dispatch group."))?;
+        let summaries = cx.summaries().await?;
+        let has_claim = |summary: &&std::sync::Arc<collab::Summary>| {
+            summary
+                .group
+                .iter()
+                .any(|group| group.claims.values().any(|claim| *claim == self.claim_id))
+        };
+        let claiming = summaries.iter().find(has_claim).map(|summary| summary.id);
+        let id = claiming
+            .or(collab::group_for(&cx.hub, &cx.session).await?)
+            .ok_or_else(|| Code::ClaimNotFound.because("There is no such claim."))?;
         let order = Order::Approve { claim: self.claim_id, approve: self.approve };
         match cx.gated(id, Command::Dispatch(order), self.confirm_token).await? {
             Outcome::Dispatch(Answer::Approved(approved)) => {

@@ -143,7 +143,7 @@ async fn with_posts(
         let (mut posts, mut seqs) =
             (Newest::new(page.limit, Budget::beside(&view)), (1..=newest).rev());
         log::posts(tx, id, view.horizon.arrival, total - newest, |entry_id, signed| {
-            let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed));
+            let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed, tx.data_dir()));
             row.filter(|row| page.search.finds(row.text.as_str()))
                 .is_none_or(|row| posts.offer(row.seq, row))
         })?;
@@ -167,7 +167,10 @@ async fn with_messages(
             let (msg_id, content) = (letter.message.msg_id, Content::Letter(letter));
             let to = to.iter().map(SessionId::code).collect();
             !content.is_found_by(&page.search)
-                || rows.offer(seq, Row { seq, entry: Entry::new(msg_id, id, ts, content), to })
+                || rows.offer(
+                    seq,
+                    Row { seq, entry: Entry::new(msg_id, id, ts, content, tx.data_dir()), to },
+                )
         })?;
         Ok(rows.finish())
     };

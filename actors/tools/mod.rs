@@ -16,8 +16,11 @@ mod mail;
 mod memory;
 mod network;
 mod schema;
+mod spawning;
 mod status;
 mod targets;
+
+use std::time::Duration;
 
 pub(crate) use context::Context;
 use futures_util::future::BoxFuture;
@@ -26,6 +29,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::{
+    dispatch::SPAWN_PATIENCE,
     protocol::{
         error::{Code, Failure},
         ipc::{Call, ToolCard, ToolResult},
@@ -139,6 +143,7 @@ pub static CATALOGUE: &[Listing] = &[
     listing::<gates::SetConfirmGate>(),
     listing::<dispatch::Scan>(),
     listing::<dispatch::Claim>(),
+    listing::<spawning::Spawn>(),
     listing::<dispatch::Approve>(),
     listing::<dispatch::Release>(),
     listing::<dispatch::ReloadRules>(),
@@ -146,6 +151,14 @@ pub static CATALOGUE: &[Listing] = &[
     listing::<memory::Recall>(),
     listing::<memory::Status>(),
 ];
+
+/// How much longer than others a call may rightly take.
+pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
+    if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
+        return SPAWN_PATIENCE;
+    }
+    Duration::from_millis(arguments.get("waitMs").and_then(Value::as_u64).unwrap_or(0))
+}
 
 pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Handover>) {
     let Call { id, tool, arguments, repeat, dialog } = call;

@@ -4,8 +4,10 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde_json::{Map, Value};
 
 use crate::protocol::{
+    glob::Glob,
     ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId},
     task::{List, MAX_LIST_ITEMS, TaskId},
+    team::WorkerName,
     text::{Line, MAX_MESSAGE_CHARS, Search, Text},
 };
 
@@ -52,7 +54,7 @@ macro_rules! string_schemas {
     )+};
 }
 
-string_schemas!(Search, ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId, TaskId, Line<MAX> where MAX);
+string_schemas!(Glob, WorkerName, Search, ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId, TaskId, Line<MAX> where MAX);
 
 /// A message's limit depends on its mode, so only that of a short text is shown.
 impl<const MAX: usize> JsonSchema for Text<MAX> {

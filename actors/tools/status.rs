@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Tool, is_false};
 use crate::{
     collab::{self, ModeName, Summary},
-    directory::Port,
+    directory::{Port, World},
     dispatch::{Answer, Order, Overview},
     hub::Resources,
     net::Count,
@@ -18,7 +18,7 @@ use crate::{
         ids::{CollabId, SessionCode, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Role, SeatState},
         mail::{Event, ReadyCall},
-        session::{Duty, Wake},
+        session::{Duty, SessionCard, Wake},
         text::Name,
         to_json,
     },
@@ -61,6 +61,8 @@ pub struct Report {
     net: Net,
     host: Host,
     dispatch: Option<Box<Overview>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    guests: Vec<Guest>,
     collab: Counts,
     session: SessionInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +73,30 @@ pub struct Report {
     parked: Vec<String>,
     #[serde(flatten)]
     full: Option<Full>,
+}
+
+/// Another station's group that has workers here.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Guest {
+    collab_id: CollabId,
+    name: Name,
+    master_instance_id: StationId,
+    workers: Vec<SessionCard>,
+}
+
+impl Guest {
+    fn of(world: &World, summary: &Summary) -> Option<Self> {
+        let (master_instance_id, crew) =
+            (summary.group.as_ref()?.led_from?, world.crews.get(&summary.id)?);
+        let workers = crew.iter().filter_map(|id| Some(world.sessions.get(id)?.card(id))).collect();
+        Some(Self {
+            collab_id: summary.id,
+            name: summary.name.clone(),
+            master_instance_id,
+            workers,
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -202,6 +228,7 @@ impl Tool for Status {
             },
             host: Host { resources: hub.env.machine.resources().await },
             dispatch: None,
+            guests: summaries.iter().filter_map(|summary| Guest::of(&hub.world(), summary)).collect(),
             collab: Counts {
                 collabs: by_state.values().sum(),
                 active: count(CollabState::Active),

@@ -1,6 +1,8 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
 mod dispatch;
+#[cfg(target_os = "linux")]
+mod files;
 mod floor;
 mod forum;
 mod memory;
@@ -121,6 +123,10 @@ fn main() {
     let station = |name| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
     if std::env::args().any(|argument| argument == "memory") {
         return memory::measure(&station("memory"));
+    }
+    #[cfg(target_os = "linux")]
+    if std::env::args().any(|argument| argument == "files") {
+        return files::measure();
     }
     if std::env::args().any(|argument| argument == "viewer") {
         return viewer::measure(station);

@@ -42,7 +42,7 @@ pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> any
         }))?);
     }
     print(&heading(&collab)?)?;
-    said.iter().try_for_each(|said| Ok(print(&message(&collab, said)?)?))
+    said.iter().try_for_each(|said| Ok(print(&message(root, &collab, said)?)?))
 }
 
 /// A name or a line that Markdown leaves as it is.
@@ -122,6 +122,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn message(
+    root: &DataRoot,
     collab: &Collab,
     Said { ts, from, message, delivery, .. }: &Said,
 ) -> Result<String, std::fmt::Error> {
@@ -141,5 +142,5 @@ fn message(
     delivery.iter().try_for_each(|reach| {
         write!(text, " · {}: {}", literal(collab.name_of(&reach.to)), WORDS.word(reach.stage))
     })?;
-    Ok(format!("{text}\n\n{}", quoted(&message.work.below(message.text.as_str()))))
+    Ok(format!("{text}\n\n{}", quoted(&message.in_full(&root.dir, from))))
 }

@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use tokio::io::AsyncReadExt;
 
-use crate::{bridge, root::DataRoot};
+use crate::{bridge, core::workers::keeper, root::DataRoot};
 
 /// A hook never holds its client up for longer, whatever state the core is in.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
@@ -98,7 +98,7 @@ enum Command {
     /// Read, add to, share, export and import working memory
     #[command(subcommand)]
     Memory(memory::Command),
-    /// List, add, trust and block other stations
+    /// List, add, trust and block other stations, and let their masters have workers here
     #[command(subcommand)]
     Peer(peer::Command),
     /// Look at, stop or run this station's core
@@ -136,6 +136,14 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Run a spawned worker for the core, and end all its processes when the input closes
+    #[command(hide = true)]
+    Keep {
+        log: PathBuf,
+        session: String,
+        #[arg(last = true)]
+        command: Vec<std::ffi::OsString>,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -162,6 +170,9 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
     match command {
         Command::Setup(command) => setup::run(root()?, command, output),
         Command::Install { dry_run } => setup::install(root()?, dry_run, output),
+        Command::Keep { log, session, command } => {
+            Ok(keeper::run(&log, &session, &command).map(done)?)
+        }
         Command::Doctor => doctor::run(root()?, output).await,
         Command::Mcp => bridge::run(root()?).await.map(done),
         Command::Demo { view, no_open } => demo::run(view, !no_open).await.map(done),

@@ -3,6 +3,7 @@
 use actors::protocol::{
     error::Code,
     ipc::{Admin, AdminAnswer, PeerRow, Trust},
+    team::Grant,
 };
 use anyhow::bail;
 use serde::Serialize;
@@ -22,11 +23,34 @@ pub enum Command {
     },
     /// Let a station see session names and presence. Compare its fingerprint first
     Trust { station: String },
+    /// Let a master on that station have workers here. Compare its fingerprint first
+    Allow {
+        station: String,
+        /// dispatch: see and claim sessions. spawn: also start workers, and so run code here
+        #[arg(value_name = "dispatch|spawn", value_parser = grant)]
+        grant: Grant,
+    },
+    /// Take back a grant, or both. Its workers here go at once
+    Deny {
+        station: String,
+        #[arg(value_name = "dispatch|spawn", value_parser = grant)]
+        grant: Option<Grant>,
+    },
     /// Cut a station off at once
     Block { station: String },
     /// Make a station a stranger again, and drop its address
     Forget { station: String },
 }
+
+fn grant(word: &str) -> Result<Grant, &'static str> {
+    word.parse().map_err(|_| "expected dispatch or spawn")
+}
+
+const MAY_DISPATCH: &str = "A master on this station can now see this machine's sessions, claim them and give them \
+    tasks. An interactive session still asks its user, unless its claim gate is off.\n";
+const MAY_SPAWN: &str = "A master on this station can now start this machine's launchers and give them any task. That \
+    lets it run code here as you. `waystation peer deny` takes it back.\n";
+const LACKS_DISPATCH: &str = "\nspawn has no effect without dispatch. Allow that too.";
 
 #[derive(Serialize)]
 struct Report {
@@ -39,6 +63,11 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         Command::List => (Admin::Peers, ""),
         Command::Add { host } => (Admin::AddPeer { host }, "Added:\n"),
         Command::Trust { station } => (Admin::SetTrust { station, trust: Trust::Trusted }, ""),
+        Command::Allow { station, grant } => (
+            Admin::Allow { station, grant },
+            if grant == Grant::Spawn { MAY_SPAWN } else { MAY_DISPATCH },
+        ),
+        Command::Deny { station, grant } => (Admin::Deny { station, grant }, ""),
         Command::Block { station } => (Admin::SetTrust { station, trust: Trust::Blocked }, ""),
         Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:\n"),
     };
@@ -60,10 +89,17 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
                 peer.fingerprint.clone(),
                 peer.address.to_string(),
                 peer.trust.to_string(),
+                peer.grants.iter().map(Grant::to_string).collect::<Vec<_>>().join(", "),
                 seen,
             ]
         });
-        let headings = ["NAME", "FINGERPRINT", "ADDRESS", "TRUST", "LAST SEEN"].map(String::from);
-        format!("{heading}{}", table([headings].into_iter().chain(rows)))
+        let headings =
+            ["NAME", "FINGERPRINT", "ADDRESS", "TRUST", "ALLOWED", "LAST SEEN"].map(String::from);
+        let is_idle = peers.iter().any(|peer| peer.grants.iter().eq([&Grant::Spawn]));
+        format!(
+            "{heading}{}{}",
+            table([headings].into_iter().chain(rows)),
+            if is_idle { LACKS_DISPATCH } else { "" }
+        )
     })?)
 }

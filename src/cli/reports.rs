@@ -6,6 +6,7 @@ use std::{
 };
 
 use actors::protocol::{
+    files,
     ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
     ipc::Trust,
     ledger::{CollabState, Role, SeatState},
@@ -30,6 +31,8 @@ pub struct Status {
     net: Net,
     session: SessionStatus,
     dispatch: Option<Crew>,
+    #[serde(default)]
+    guests: Vec<Guest>,
     #[serde(default)]
     config_problems: Vec<String>,
     #[serde(default)]
@@ -71,6 +74,14 @@ impl Crew {
         });
         [("dispatch", group)].into_iter().chain(workers).chain(tasks).collect()
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Guest {
+    name: Name,
+    master_instance_id: StationId,
+    workers: Vec<SessionCard>,
 }
 
 #[derive(Deserialize)]
@@ -154,6 +165,16 @@ impl Display for Status {
             }
         }));
         rows.extend(self.dispatch.iter().flat_map(Crew::rows));
+        rows.extend(self.guests.iter().map(|Guest { name, master_instance_id, workers }| {
+            (
+                "working for",
+                format!(
+                    "{name}, on station {}: {}",
+                    master_instance_id.fingerprint(),
+                    sessions(workers)
+                ),
+            )
+        }));
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
         rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
         f.write_str(&table(rows.into_iter().map(|(key, value)| [key.into(), value])))
@@ -308,6 +329,8 @@ enum Origin {
         kind: MessageType,
         #[serde(flatten)]
         work: Box<Work>,
+        #[serde(default)]
+        files: Vec<files::Shown>,
     },
     Notice {
         event: Event,
@@ -326,9 +349,13 @@ impl Display for Inbox {
         let mut lines = Vec::new();
         for Entry { collab_id, ts, text, origin } in &self.messages {
             let (what, text, call) = match origin {
-                Origin::Letter { from, kind, work } => {
+                Origin::Letter { from, kind, work, files } => {
                     let task = work.task_id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-                    (format!("{kind}{task} from {}", from.label()), work.below(text), None)
+                    (
+                        format!("{kind}{task} from {}", from.label()),
+                        files::below(work.below(text), files),
+                        None,
+                    )
                 }
                 Origin::Notice { event, call } => {
                     (format!("notice: {event}"), text.clone(), call.as_ref())

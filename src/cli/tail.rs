@@ -63,6 +63,7 @@ impl Drop for Keyboard {
 struct Screen {
     json: bool,
     shows_author: bool,
+    data_dir: std::path::PathBuf,
     /// A raw terminal does not return its cursor by itself.
     is_raw: bool,
     /// The serial of the last that was shown.
@@ -106,7 +107,7 @@ impl Screen {
             plain(&about)
         ))?;
         // Indented and without colour, unlike a heading.
-        let text = message.work.below(message.text.as_str());
+        let text = message.in_full(&self.data_dir, from);
         Ok(text.lines().try_for_each(|line| self.write(&format!("    {}", plain(line))))?)
     }
 
@@ -168,7 +169,13 @@ pub async fn run(
         Shelves::open(root).and_then(|shelves| Ok((shelves.me, shelves.find(wanted)?)))?;
     let (mut it, said) = (collab.portrait.clone(), collab.page(Window::Oldest, usize::MAX)?.said);
     let has_keys = io::stdin().is_terminal() && io::stdout().is_terminal() && !it.is_over_for(me);
-    let mut screen = Screen { json: output.json, shows_author, is_raw: false, last: 0 };
+    let mut screen = Screen {
+        json: output.json,
+        shows_author,
+        data_dir: root.dir.clone(),
+        is_raw: false,
+        last: 0,
+    };
     let (topic, keys) = (
         it.topic.as_ref().map(|topic| format!(": {topic}")),
         if has_keys { "; p pauses, q quits" } else { "" },

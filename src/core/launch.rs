@@ -13,12 +13,12 @@ use std::{
 use actors::{Lifetime, protocol::release};
 use anyhow::{Context, bail};
 
-use super::stopping::stop;
+use super::stopping::make_way;
 use crate::root::{CoreFile, DataRoot};
 
 /// The line with which a core tells its launcher that it is up. Any other is why it is not.
 pub const READY: &str = "ready";
-/// All of the environment that the core and the viewer get.
+/// All of the environment that the core, the viewer and spawned workers inherit.
 const KEPT_VARIABLES: &[&str] = &[
     "HOME",
     "USERPROFILE",
@@ -27,7 +27,13 @@ const KEPT_VARIABLES: &[&str] = &[
     "TMPDIR",
     "TEMP",
     "TMP",
+    "USER",
+    "SHELL",
     "SystemRoot",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "ComSpec",
+    "PATHEXT",
     "WAYSTATION_LOG",
 ];
 
@@ -53,12 +59,13 @@ pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     Err(String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("error: ").into())
 }
 
-/// `core start`: returns once a core of this release, or of a later one, is ready.
+/// `core start`: returns once a core is ready: of this release or a later one, unless an older one has
+/// spawned workers running.
 pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
     let _turn = root.take_turn()?;
     if let Some(old) = root.live_core().filter(CoreFile::is_outdated) {
-        stop(root, old.is_waiting()).await?;
+        make_way(root, old.is_waiting()).await?;
     }
     if root.has_live_core() {
         return Ok(());
@@ -88,9 +95,9 @@ pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
         match root.live_core() {
             Some(core) if core.service || core.app_version > release() => drop(turn),
             core => {
-                break stop(root, core.is_some_and(|core| core.is_waiting()))
-                    .await
-                    .map(|_| turn)?;
+                if make_way(root, core.is_some_and(|core| core.is_waiting())).await? {
+                    break turn;
+                }
             }
         }
         tokio::time::sleep(PAUSE).await;
@@ -124,7 +131,7 @@ pub fn detach() {
 
 /// Keeps what this process inherited from being passed on to `_child`.
 #[cfg(unix)]
-fn keep_apart(_child: &mut Command) {
+pub fn keep_apart(_child: &mut Command) {
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
 }
 
@@ -136,7 +143,7 @@ const APART: u32 = {
 
 /// Gives `child` no window, and none of our standard handles, whose pipes it would hold open.
 #[cfg(windows)]
-fn keep_apart(child: &mut Command) {
+pub fn keep_apart(child: &mut Command) {
     use std::os::windows::{io::AsRawHandle, process::CommandExt};
 
     use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};

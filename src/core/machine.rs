@@ -17,13 +17,15 @@ use actors::{
         ipc::HookReport,
         time::Timestamp,
     },
+    shelf,
+    spawn::{Launch, Running},
     store::OpenError,
 };
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
-use super::{badges, logs::Logs};
+use super::{badges, logs::Logs, workers};
 use crate::{
     missed,
     root::{DataRoot, put_in_place, read_if_there, replace, set_aside},
@@ -32,6 +34,8 @@ use crate::{
 pub struct ThisMachine {
     pub root: DataRoot,
     pub logs: Logs,
+    /// Where this binary was at the start. An upgrade may replace it meanwhile.
+    pub program: PathBuf,
 }
 
 fn in_background<T: Send + 'static>(
@@ -111,8 +115,24 @@ impl Machine for ThisMachine {
         until: Timestamp,
         dry_run: bool,
     ) -> BoxFuture<'static, io::Result<usize>> {
-        let logs = self.logs.clone();
-        in_background(move || logs.remove_old(until, dry_run))
+        let (logs, root) = (self.logs.clone(), self.root.clone());
+        in_background(move || {
+            Ok(logs.remove_old(until, dry_run)? + workers::remove_old_logs(&root, until, dry_run)?)
+        })
+    }
+
+    fn remove_files(
+        &self,
+        until: Timestamp,
+        dry_run: bool,
+    ) -> BoxFuture<'static, io::Result<usize>> {
+        let root = self.root.clone();
+        in_background(move || shelf::remove_old(&root.dir, until, dry_run))
+    }
+
+    fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>> {
+        let started = workers::start(self.program.clone(), self.root.clone(), launch);
+        started.map(|started| started.map_err(|error| format!("{error:#}"))).boxed()
     }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {

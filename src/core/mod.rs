@@ -8,6 +8,7 @@ pub mod logs;
 mod machine;
 pub mod predecessor;
 pub mod stopping;
+pub mod workers;
 
 use std::{
     fs::{self, File},
@@ -139,7 +140,11 @@ async fn start(
         clock: Arc::new(SystemClock),
         disk: Arc::new(disk),
         network: Arc::new(Lan(secret)),
-        machine: Arc::new(machine::ThisMachine { root: root.clone(), logs }),
+        machine: Arc::new(machine::ThisMachine {
+            root: root.clone(),
+            logs,
+            program: std::env::current_exe()?,
+        }),
         rules_file: Arc::new(move || read_limited(&rules)),
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;

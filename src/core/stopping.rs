@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use actors::protocol::{ipc::Admin, time::Timestamp};
+use actors::protocol::{
+    ipc::{Admin, AdminAnswer},
+    time::Timestamp,
+};
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -29,6 +32,20 @@ pub enum Ending {
     #[serde(rename = "killed, because it was hung")]
     #[strum(serialize = "killed, because it was hung")]
     Killed,
+}
+
+/// Stops the core for another's sake, and says whether it has. One with spawned workers stops after them.
+pub async fn make_way(root: &DataRoot, force: bool) -> anyhow::Result<bool> {
+    if !force && root.has_live_core() {
+        let core = root.read_core_file().ok();
+        match tokio::time::timeout(ANSWER_LIMIT, ipc::admin(root, Admin::Yield)).await {
+            Ok(Ok(AdminAnswer::Yielding)) => return Ok(false),
+            Ok(Ok(_)) if has_ended(root, core.as_ref(), DRAIN_LIMIT).await => return Ok(true),
+            // It is hung, or of a release that cannot spawn.
+            _ => {}
+        }
+    }
+    stop(root, force).await.map(|_| true)
 }
 
 pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {

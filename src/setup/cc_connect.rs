@@ -13,13 +13,14 @@ const TOOLS: &str = "allowed_tools";
 const PROMPT: &str = "append_system_prompt";
 const ROLE: &str = "WAYSTATION_ROLE";
 /// Never `ws_dispatch_approve`: that is for the user of a claimed session.
-const MASTERS_TOOLS: [&str; 6] = [
+const MASTERS_TOOLS: [&str; 7] = [
     "ws_create_collab",
     "ws_end_collab",
     "ws_leave_collab",
     "ws_dispatch_claim",
     "ws_dispatch_release",
-    "ws_dispatch_reload_rules",
+    "ws_dispatch_rules_reload",
+    "ws_dispatch_spawn",
 ];
 pub const RESTART: [&str; 3] = ["cc-connect", "daemon", "restart"];
 
@@ -155,5 +156,17 @@ impl Edit for Master<'_> {
         [TOOLS, "env"].into_iter().try_for_each(|key| toml::prune(options, key, before))?;
         toml::prune(agent, "options", original_agent)?;
         Ok(toml::print(&file, text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::MASTERS_TOOLS;
+
+    #[test]
+    fn each_tool_that_a_master_is_allowed_exists() {
+        for name in MASTERS_TOOLS {
+            assert!(actors::tools::CATALOGUE.iter().any(|tool| tool.name == name), "{name}");
+        }
     }
 }

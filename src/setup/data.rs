@@ -14,7 +14,7 @@ use anyhow::Context;
 
 use super::receipt;
 use crate::{
-    core::{badges, logs::Logs},
+    core::{badges, logs::Logs, workers},
     root::{DataRoot, listed, read_if_there, remove_if_there},
 };
 
@@ -30,6 +30,8 @@ pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     archives
         .chain(listed(&badges::folder(root)).filter(|path| badges::read(path).is_some()))
         .chain(mirror)
+        .chain(actors::shelf::folders(&root.dir).iter().flat_map(|folder| listed(folder)))
+        .chain(workers::logs(root))
         .collect()
 }
 

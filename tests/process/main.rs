@@ -19,4 +19,5 @@ mod released;
 mod search;
 mod sessions;
 mod support;
+mod team;
 mod watching;

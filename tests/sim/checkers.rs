@@ -24,6 +24,12 @@ pub enum Check {
     Converged,
     /// A task is in the table, with the status that its messages and notices give it.
     NoTaskVanishes,
+    /// No task is sent or begun before its dependencies are done.
+    DependenciesFirst,
+    /// The board has no two tasks under way whose paths overlap.
+    PathsApart,
+    /// Each task ends, or the master has been told why it does not.
+    EndsOrIsReported,
     /// Only the workers that a task was last sent to hold it, or can report on it.
     OneHolder,
     /// Each cause for a notice gives exactly one.
@@ -43,7 +49,7 @@ pub enum Check {
 pub struct Violation {
     pub check: Check,
     #[expect(dead_code, reason = "shown by Debug")]
-    what: String,
+    pub what: String,
 }
 
 #[derive(Default)]

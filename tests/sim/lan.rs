@@ -13,7 +13,7 @@ use tokio::{sync::mpsc, time::sleep};
 
 use super::dice::Dice;
 use crate::{
-    net::{Caller, Datagrams, Interface, Link, Links, Network},
+    net::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams},
     protocol::ids::StationKey,
 };
 
@@ -185,11 +185,16 @@ impl Links for Socket<Caller> {
             };
             let ((outgoing, they_read), (they_write, incoming)) =
                 (lan.wire(here, there), lan.wire(there, here));
-            let theirs =
-                Link { key: self.card.key, ip: here, outgoing: they_write, incoming: they_read };
+            let theirs = Link {
+                key: self.card.key,
+                ip: here,
+                outgoing: they_write,
+                incoming: they_read,
+                streams: Arc::new(NoStreams),
+            };
             let _ =
                 door.send(Caller { ip: here, handshake: std::future::ready(Ok(theirs)).boxed() });
-            Ok(Link { key, ip: there, outgoing, incoming })
+            Ok(Link { key, ip: there, outgoing, incoming, streams: Arc::new(NoStreams) })
         })
     }
 
@@ -199,5 +204,18 @@ impl Links for Socket<Caller> {
 
     fn close(&self) -> BoxFuture<'_, ()> {
         std::future::ready(()).boxed()
+    }
+}
+
+/// Files are real ones, so the tests with processes cover them.
+struct NoStreams;
+
+impl Streams for NoStreams {
+    fn open(&self) -> BoxFuture<'_, io::Result<Stream>> {
+        std::future::ready(Err(io::ErrorKind::Unsupported.into())).boxed()
+    }
+
+    fn accept(&self) -> BoxFuture<'_, io::Result<Stream>> {
+        self.open()
     }
 }

@@ -13,6 +13,7 @@ mod lan;
 mod nemesis;
 mod scenarios;
 mod station;
+mod team;
 mod workload;
 
 use std::{

@@ -13,7 +13,7 @@ use super::{
 use crate::{Core, runtime::Kind};
 
 /// Every kind of actor in a core, but for its root, whose death is a crash.
-pub const KINDS: [Kind; 11] = [
+pub const KINDS: [Kind; 12] = [
     Kind::Store,
     Kind::Discovery,
     Kind::Peers,
@@ -22,6 +22,7 @@ pub const KINDS: [Kind; 11] = [
     Kind::Seat,
     Kind::Collabs,
     Kind::Collab,
+    Kind::Spawner,
     Kind::Mirror,
     Kind::Gateway,
     Kind::Connection,

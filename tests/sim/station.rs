@@ -29,6 +29,7 @@ use crate::{
         ids::StationId, ipc::HookReport, session::Duty, signed::Signer, text::Name, time::Timestamp,
     },
     runtime::{Clock, faults::Faults},
+    spawn::{Launch, Running},
     store::OpenError,
 };
 
@@ -118,6 +119,14 @@ impl Machine for SimMachine {
         _: bool,
     ) -> BoxFuture<'static, std::io::Result<usize>> {
         Box::pin(async { Ok(0) })
+    }
+
+    fn remove_files(&self, _: Timestamp, _: bool) -> BoxFuture<'static, std::io::Result<usize>> {
+        Box::pin(async { Ok(0) })
+    }
+
+    fn start_worker(&self, _: Launch) -> BoxFuture<'static, Result<Running, String>> {
+        Box::pin(async { Err("this machine has no processes".into()) })
     }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {

@@ -128,7 +128,7 @@ impl Actor {
     }
 
     /// Sends a message with a text of its own.
-    pub async fn write(&self, diary: &Diary, mut arguments: Value) {
+    pub async fn write(&self, diary: &Diary, mut arguments: Value) -> Option<Value> {
         self.sent.set(self.sent.get() + 1);
         let text = format!("{} #{:04}", self.client.name, self.sent.get());
         arguments["text"] = text.as_str().into();
@@ -138,7 +138,8 @@ impl Actor {
             sender: self.client.id.clone(),
             collab,
             text,
-            result,
+            result: result.clone(),
         });
+        result
     }
 }

@@ -199,6 +199,7 @@ impl Collab {
         let mut desk = Desk::new(id, Epoch(i64::from_le_bytes(hub.random()) >> 16), stored);
         desk.queued = queued;
         if let Some(summary) = desk.summary(hub.id) {
+            summary.list_crew(&hub);
             hub.collabs.tell(Msg::Changed(summary));
         }
         let me = cx.me.clone();
@@ -352,6 +353,7 @@ impl Collab {
     ) {
         let Output { writes, frames, receipts, contacts, counts, summary } = output;
         self.set_timers(cx, world);
+        summary.iter().for_each(|summary| summary.list_crew(&self.hub));
         contacts
             .into_iter()
             .for_each(|contact| self.hub.peers.tell(peer::Msg::Introduced(contact)));

@@ -6,6 +6,7 @@ use super::{Desk, Output};
 use crate::{
     collab::{ReceiveCursor, receive_cursor::Place},
     directory::World,
+    dispatch::Group,
     forum::Forum,
     log::Excerpt,
     managed::Managed,
@@ -13,6 +14,7 @@ use crate::{
     protocol::{
         ids::{Epoch, StationId},
         peer::{Ack, Data, Frame, Payload, Refusal},
+        team::Word,
     },
     store::Write,
 };
@@ -80,8 +82,12 @@ impl Desk {
         output
     }
 
-    /// An invitation introduces a collab, if it shows what the collab's id is derived from.
+    /// An invitation introduces a collab, if it shows what the collab's id is derived from. So does
+    /// the charter of a group, which the door lets through only with a grant.
     fn open_for(&mut self, from: StationId, payload: &Payload) {
+        if let Payload::Dispatch { word: Word::Charter { charter, .. } } = payload {
+            self.mode = Some(Box::new(Group::branch(self.id, from, charter)));
+        }
         let (Payload::Invite(invite) | Payload::ForumInvite(invite)) = payload else { return };
         let (birth, name, topic) = (invite.birth(from), invite.name.clone(), invite.topic.clone());
         self.mode = match payload {
@@ -108,7 +114,7 @@ impl Desk {
                     step.write(Write::Receipts(id, from, receipts));
                     Ok(())
                 }
-                payload => mode.receive(step, from, payload),
+                payload => mode.receive(step, from, payload.unpacked()),
             });
             if verdict != Err(Refusal::NotYet) {
                 if missed > 0 {

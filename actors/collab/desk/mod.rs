@@ -297,7 +297,15 @@ impl Desk {
         }
         let (collab, epoch, seq) = (self.id, self.epoch, *seq);
         let transmitted = world.link(station) == LinkState::Up;
-        outbox::Draft { station, collab, epoch, seq, created, transmitted, payload }
+        outbox::Draft {
+            station,
+            collab,
+            epoch,
+            seq,
+            created,
+            transmitted,
+            payload: payload.packed(),
+        }
     }
 }
 
@@ -323,6 +331,7 @@ fn bounce(
     bounce: outbox::Bounce,
 ) -> Vec<Receipt> {
     let outbox::Bounce { station, refusal, transmitted, payload, .. } = bounce;
+    let payload = payload.unpacked();
     let failed = match (&payload, refusal) {
         (Payload::Mail(Mail { to, message, term: Some(term), .. }), Refusal::ManagerChanged) => {
             let manager = SeatId { station, session: to.clone() };

@@ -209,7 +209,7 @@ impl Crew {
 
     pub fn claim(&mut self, name: &str) -> Value {
         let claim = ClaimId(self.next_id());
-        let outcome = self.order("boss", Order::Claim(vec![(name.into(), claim)]));
+        let outcome = self.order("boss", Order::Claim(vec![(name.into(), claim)], Vec::new()));
         let Ok(Outcome::Dispatch(Answer::Claimed { results, .. })) = outcome else {
             panic!("{outcome:?}")
         };

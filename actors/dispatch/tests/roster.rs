@@ -62,7 +62,7 @@ fn masters_headless_strays_and_other_masters_workers_cannot_be_claimed() {
         ]
     );
     assert_eq!(crew.claim("w2")["status"], "bound");
-    assert_eq!(code(crew.order("w2", Order::Scan)), Code::DispatchMasterRequired);
+    assert_eq!(code(crew.order("w2", Order::Scan(Vec::new()))), Code::DispatchMasterRequired);
 }
 
 #[test]

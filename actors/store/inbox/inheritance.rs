@@ -14,6 +14,8 @@ use crate::{
 /// Moves what `from` has not seen of `collab` to the end of `heir`'s inbox. What was pushed is not
 /// pushed again, because a client without hooks never shows that it has read anything.
 pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) -> Result<()> {
+    let sql = "UPDATE OR REPLACE held SET session = ? WHERE session = ? AND collab = ?";
+    tx.execute(sql, (heir, from, collab))?;
     type Entry = (Cursor, i64, Urgency, Stage, bool);
     let entries: Vec<Entry> = tx.all(
         "SELECT cursor, message, urgency, stage, unreported FROM inbox INDEXED BY inbox_unseen

@@ -2,6 +2,7 @@
 //!
 //! Queries spell `stage < 5` (not yet seen) as the index does, so that SQLite uses it.
 
+pub mod held;
 mod inheritance;
 mod progress;
 mod reading;
@@ -46,6 +47,9 @@ pub(super) fn deliver(
     urgency: Urgency,
 ) -> Result<()> {
     let message = messages::keep_letter(tx, collab, letter, ts)?;
+    if letter.message.files.is_some() && letter.from.seat.station != tx.hub.id {
+        return held::hold(tx, collab, message, to, urgency);
+    }
     let origin = (letter.from.seat.station, letter.message.msg_id);
     add(tx, collab, message, to, urgency, Some(origin)).map(drop)
 }
@@ -111,11 +115,15 @@ pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()>
     let sql = "UPDATE inbox SET urgency = ?
                WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 3
                AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
+    tx.execute(sql, (Urgency::Muted, session, collab))?;
+    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency < 3";
     tx.execute(sql, (Urgency::Muted, session, collab)).map(drop)
 }
 
 /// Tells the session how many letters it has missed, if any.
 pub(super) fn unmute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency = ?";
+    tx.execute(sql, (Urgency::Wake, session, collab, Urgency::Muted))?;
     let sql = "UPDATE inbox SET urgency = ?
                WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency = ?";
     let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use rusqlite::Result;
 
+use super::held;
 use crate::{
     protocol::{
         ids::{CollabId, Cursor, MsgId, SessionId, StationId},
         ledger::Role,
         mail::{Receipt, Stage, Why},
     },
-    store::{Tx, tx::Nudge},
+    store::{
+        Tx,
+        messages::MessageRow,
+        tx::{Nudge, Shelf},
+    },
 };
 
 /// Keeps a frame of receipts well inside the frame limit.
@@ -23,9 +28,9 @@ pub struct Unreported {
     pub receipt: Receipt,
 }
 
-/// An inbox entry fails in one way only.
-fn receipt(msg_id: MsgId, session: SessionId, stage: Stage) -> Receipt {
-    Receipt { msg_id, session, stage, why: stage.is_failure().then_some(Why::SeatLeft) }
+/// An inbox entry fails by its files, or else because its seat has left.
+fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Receipt {
+    Receipt { msg_id, session, stage, why: why.or(stage.is_failure().then_some(Why::SeatLeft)) }
 }
 
 /// The session's unseen entries with these ids, among those that were given to a bridge.
@@ -64,17 +69,17 @@ pub fn advance(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
 fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
     let mut news = BTreeMap::<(CollabId, StationId), Vec<Receipt>>::new();
     for cursor in cursors {
-        let entry: Option<(CollabId, Option<StationId>, MsgId, SessionId)> = tx.first(
-            "SELECT inbox.collab, from_station, msg_id, session
+        let entry: Option<(CollabId, Option<StationId>, MsgId, SessionId, _)> = tx.first(
+            "SELECT inbox.collab, from_station, msg_id, session, why
              FROM inbox JOIN message ON message = id WHERE cursor = ? AND stage < ?",
             (cursor, stage),
             |row| row.try_into(),
         )?;
-        let Some((collab, sender, msg_id, session)) = entry else { continue };
+        let Some((collab, sender, msg_id, session, why)) = entry else { continue };
         let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";
         tx.execute(sql, (stage, sender.is_some(), cursor))?;
         if let Some(sender) = sender {
-            news.entry((collab, sender)).or_default().push(receipt(msg_id, session, stage));
+            news.entry((collab, sender)).or_default().push(receipt(msg_id, session, stage, why));
         }
     }
     for ((collab, sender), receipts) in news {
@@ -95,16 +100,25 @@ pub fn abandon(
     from: Option<Role>,
 ) -> Result<()> {
     let from = from.map(|role| role.to_string());
+    let is_meant = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)
+        AND coalesce(message.collab = ?2, message.collab NOT IN
+            (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))";
+    tx.on(Shelf::Disk, || {
+        let sql = format!(
+            "DELETE FROM held WHERE session = ?1 AND (SELECT {is_meant} FROM message WHERE id = message)
+             RETURNING collab, message"
+        );
+        let rows: Vec<_> = tx.all(&sql, (session, collab, from.as_deref()), |row| row.try_into())?;
+        rows.into_iter().try_for_each(|(collab, row)| held::fail(tx, collab, MessageRow(row), session, None))
+    })?;
     for (is_in_doubt, stage) in [(false, Stage::Failed), (true, Stage::Unconfirmed)] {
         let cursors = tx.gather(
-            "SELECT cursor FROM inbox JOIN message ON message = id
-             WHERE session = ?1 AND stage < 5 AND stage = 1
-               AND (offered OR cursor <= ?4) = ?3 AND from_station IS NOT NULL
-               AND (?5 IS NULL OR content ->> '$.letter.role' = ?5)
-               AND coalesce(inbox.collab = ?2, inbox.collab NOT IN
-                   (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))
-             ORDER BY cursor",
-            (session, collab, is_in_doubt, tx.opened_at, from.as_deref()),
+            &format!(
+                "SELECT cursor FROM inbox JOIN message ON message = id
+             WHERE session = ?1 AND stage < 5 AND stage = 1 AND from_station IS NOT NULL
+               AND (offered OR cursor <= ?5) = ?4 AND {is_meant} ORDER BY cursor"
+            ),
+            (session, collab, from.as_deref(), is_in_doubt, tx.opened_at),
             |row| row.get(0),
         )?;
         advance(tx, &cursors, stage)?;
@@ -113,11 +127,11 @@ pub fn abandon(
 }
 
 pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
-    let sql = "SELECT cursor, from_station, msg_id, session, stage
+    let sql = "SELECT cursor, from_station, msg_id, session, stage, why
                FROM inbox JOIN message ON message = id
                WHERE inbox.collab = ? AND unreported ORDER BY cursor LIMIT ?";
     tx.all(sql, (collab, limit), |row| {
-        let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?);
+        let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
         Ok(Unreported { cursor: row.get(0)?, sender: row.get(1)?, receipt })
     })
 }

@@ -5,7 +5,7 @@ use rusqlite::Result;
 use crate::{
     protocol::{
         ids::{CollabId, Cursor, MsgId, SessionId},
-        mail::{Content, Stage, Urgency},
+        mail::{Content, Stage, Urgency, Why},
         text::Search,
         time::Timestamp,
     },
@@ -18,6 +18,7 @@ pub struct Item {
     pub collab: CollabId,
     pub ts: Timestamp,
     pub stage: Stage,
+    pub lacks_files: bool,
     pub content: Content,
 }
 
@@ -96,7 +97,7 @@ pub fn search(
 }
 
 pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
-    let sql = "SELECT cursor, msg_id, inbox.collab, ts, stage, content
+    let sql = "SELECT cursor, msg_id, inbox.collab, ts, stage, content, why
                FROM inbox JOIN message ON message.id = message WHERE cursor = ?";
     let mut found = tx.gather(sql, [cursor], |row| {
         Ok(Item {
@@ -106,6 +107,7 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
             ts: row.get(3)?,
             stage: row.get(4)?,
             content: json(row, 5)?,
+            lacks_files: row.get::<_, Option<Why>>(6)?.is_some_and(Why::is_lack_of_files),
         })
     })?;
     Ok(found.pop())

@@ -86,7 +86,9 @@ impl Tool for DeliveryStatus {
             collab_id: collab,
             kind,
             stage,
-            reason: why.or((stage == Stage::Stored).then(|| world.why_unheard(to.station))),
+            reason: why
+                .filter(|why| *why != Why::Transferring || !world.is_unreachable(to.station))
+                .or((stage == Stage::Stored).then(|| world.why_unheard(to.station))),
             tier: match stage {
                 Stage::Stored | Stage::Failed | Stage::Unconfirmed => Tier::Queued,
                 Stage::AtStation => Tier::AtPeer,

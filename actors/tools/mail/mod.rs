@@ -1,5 +1,6 @@
 //! Tools that send mail, read it and follow it.
 
+mod attaching;
 mod delivery_status;
 mod inbox;
 mod send;

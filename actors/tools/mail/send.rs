@@ -6,14 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::attaching;
 use crate::{
     collab::{Addressed, Command, Draft, Outcome},
     dispatch::Answer,
     protocol::{
         error::{Code, Failure},
-        ids::{CollabId, EntryId, MsgId, SeatId, StationId},
+        glob::Glob,
+        ids::{CollabId, ConfirmToken, EntryId, MsgId, SeatId, StationId},
         mail::{MessageType, Receipt, Stage, Why},
-        task::{Evidence, List, Report, TaskId, Work},
+        task::{Evidence, List, Report, TaskId, TaskStatus, Work},
         text::{BadText, Body},
     },
     seat::SeatMsg,
@@ -40,12 +42,20 @@ pub struct SendMessage {
     to_session_id: Option<String>,
     /// The msgId that this answers.
     reply_to: Option<MsgId>,
-    /// Dispatch, as are all below: workers by code. Absent: all, or from a worker the master.
+    /// Paths in this session's project folder: up to 16 files, 256 MiB in all.
+    files: Option<Vec<String>>,
+    /// For hidden files, once your user has agreed.
+    confirm_token: Option<ConfirmToken>,
+    /// Dispatch, as are all below: workers by code, or ["any"] for the next free one. Absent: all, or from a worker the master.
     to_session_ids: Option<Vec<String>>,
     /// 1-64 characters. Sending an open task to another worker reassigns it; text is then optional.
     task_id: Option<TaskId>,
     /// For a task: what makes it done.
     acceptance: Option<List<Body>>,
+    /// For a task: it is sent once these tasks are done.
+    depends_on: Option<List<TaskId>>,
+    /// For a task: globs that it will change. Queued tasks that overlap take turns.
+    paths: Option<List<Glob>>,
     /// For a task: you are told if no ack comes.
     require_ack: Option<bool>,
     /// A task's msgId. Alone, or with text.
@@ -66,6 +76,9 @@ pub struct Sent {
     dispatch_id: Option<CollabId>,
     #[serde(flatten)]
     post: Option<Place>,
+    /// Set if the board has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<Booked>,
     #[serde(skip_serializing_if = "is_false")]
     acked: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -77,6 +90,13 @@ pub struct Sent {
 struct Posted {
     msg_id: MsgId,
     delivery: Delivery,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Booked {
+    task_id: Option<TaskId>,
+    status: TaskStatus,
 }
 
 /// Of a post, in its forum.
@@ -132,6 +152,8 @@ impl Tool for SendMessage {
             "toSessionIds" => Code::InvalidSessionIds,
             "taskId" => Code::InvalidTaskId,
             "acceptance" => Code::InvalidAcceptance,
+            "dependsOn" => Code::InvalidDependency,
+            "files" => Code::FileRefused,
             "requireAck" => Code::InvalidRequireAck,
             "ackFor" => Code::InvalidAckFor,
             "report" => Code::InvalidReport,
@@ -140,20 +162,37 @@ impl Tool for SendMessage {
         })
     }
 
-    async fn run(self, cx: &mut Context) -> Result<Sent, Failure> {
-        let id = self.collab_id;
-        let draft = self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?)?;
+    async fn run(mut self, cx: &mut Context) -> Result<Sent, Failure> {
+        let (id, task_id, token) = (self.collab_id, self.task_id.clone(), self.confirm_token);
+        let files = self.files.take().filter(|files| !files.is_empty());
+        let mut draft =
+            self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?)?;
         if let Some(earlier) = draft.reply_to
             && !cx.hub.read(move |tx| deliveries::is_known(tx, id, earlier)).await?
         {
             return Err(Code::InvalidArgument.because("replyTo is no message of this collab."));
         }
+        if let Some(files) = files
+            && !cx.has_taken_effect().await?
+        {
+            attaching::attach(cx, id, &mut draft, files, token).await?;
+        }
+        let parcel = draft.files.clone();
         let ((watcher, receipts), acked) = (mpsc::unbounded_channel(), draft.ack_for.is_some());
-        let outcome = cx.watch(id, Command::Send(Box::new(draft)), Some(watcher)).await?;
+        let outcome = cx.watch(id, Command::Send(Box::new(draft)), Some(watcher)).await;
+        // After these two, it may yet have been stored.
+        if let (Some(parcel), Err(failure)) = (&parcel, &outcome)
+            && !matches!(failure.code, Code::ToolTimeout | Code::StoreFailed)
+        {
+            attaching::discard(cx, parcel).await;
+        }
+        let (outcome, has_files) = (outcome?, parcel.is_some());
+        cx.spend(token.filter(|_| has_files));
         let message = match outcome.sent() {
-            Some((msg_id, to)) => {
-                Some(Posted { msg_id, delivery: Delivery::learn(cx, msg_id, to, receipts).await })
-            }
+            Some((msg_id, to)) => Some(Posted {
+                msg_id,
+                delivery: Delivery::learn(cx, msg_id, to, has_files, receipts).await,
+            }),
             None => None,
         };
         Ok(Sent {
@@ -163,9 +202,16 @@ impl Tool for SendMessage {
                 Outcome::Posted { post, seq, .. } => Some(Place { post_id: post, seq }),
                 _ => None,
             },
+            task: match outcome {
+                Outcome::Dispatch(Answer::Booked { status, .. }) => {
+                    Some(Booked { task_id, status })
+                }
+                _ => None,
+            },
             acked,
             warnings: match outcome {
                 Outcome::Dispatch(Answer::Sent(.., warning)) => warning.into_iter().collect(),
+                Outcome::Dispatch(Answer::Booked { warnings, .. }) => warnings,
                 _ => Vec::new(),
             },
         })
@@ -183,6 +229,8 @@ impl SendMessage {
             report,
             evidence,
             require_ack,
+            depends_on,
+            paths,
             ..
         } = self;
         let text = match self.text.map(Body::try_from) {
@@ -194,7 +242,16 @@ impl SendMessage {
             }
             Some(Err(error)) => return Err(Code::MessageTooLong.because(format!("text {error}."))),
         };
-        let work = Work { task_id, acceptance, report, evidence, require_ack };
+        let work = Work {
+            task_id,
+            acceptance,
+            report,
+            evidence,
+            require_ack,
+            depends_on,
+            paths,
+            after: None,
+        };
         let no_targets =
             self.to_session_ids.as_ref().is_some_and(Vec::is_empty).then_some("toSessionIds");
         if let Some(field) = work.hollow_field().or(no_targets) {
@@ -202,7 +259,19 @@ impl SendMessage {
             return Err(code.because(format!("{field} is empty. Fill it in, or leave it out.")));
         }
         let (station, session, sessions) = (self.to, self.to_session_id, self.to_session_ids);
-        Ok(Draft { msg_id, hop, kind, text, reply_to, work, ack_for, station, session, sessions })
+        Ok(Draft {
+            msg_id,
+            hop,
+            kind,
+            text,
+            reply_to,
+            work,
+            files: None,
+            ack_for,
+            station,
+            session,
+            sessions,
+        })
     }
 }
 
@@ -212,6 +281,7 @@ impl Delivery {
         cx: &Context,
         msg_id: MsgId,
         to: &[Addressed],
+        has_files: bool,
         mut receipts: mpsc::UnboundedReceiver<(StationId, Receipt)>,
     ) -> Self {
         let row = |Addressed { seat, held }| TargetRow {
@@ -243,7 +313,10 @@ impl Delivery {
         cx.hub.time().within(OUTCOME_WAIT, learn).await;
         let world = cx.hub.world();
         for row in targets.iter_mut().filter(|row| is_unknown(row)) {
-            row.reason = Some(world.why_unheard(row.seat.station));
+            row.reason = Some(match world.why_unheard(row.seat.station) {
+                Why::InFlight if has_files && row.seat.station != world.me => Why::Transferring,
+                why => why,
+            });
         }
         Self::of(targets)
     }

@@ -65,9 +65,9 @@ impl Proxy {
             return cx.keep_armed(Timer::NoCore(id), Due::In(CORE_WAIT));
         }
         let Some(Pending { call, .. }) = self.calls.get_mut(&id) else { return };
-        let asked = call.arguments.get("waitMs").and_then(|wait| wait.as_u64()).unwrap_or(0);
+        let asked = actors::tools::patience(call);
         cx.disarm(&Timer::NoCore(id));
-        cx.keep_armed(Timer::NoAnswer(id), Due::In(ANSWER_WAIT + Duration::from_millis(asked)));
+        cx.keep_armed(Timer::NoAnswer(id), Due::In(ANSWER_WAIT + asked));
         let frame = ToCore::Call(call.clone());
         call.repeat = true;
         self.send(frame);

@@ -53,9 +53,19 @@ impl Station {
 
     /// Starts its viewer, and answers with the address.
     pub fn view(&self) -> anyhow::Result<String> {
-        let started = self.command()?.args(["view", "--no-open"]).output()?;
-        ensure!(started.status.success(), "{}", String::from_utf8_lossy(&started.stderr));
-        Ok(String::from_utf8(started.stdout)?.trim().into())
+        self.run(&["view", "--no-open"])
+    }
+
+    /// What a command prints.
+    pub fn run(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let done = self.command()?.args(arguments).output()?;
+        ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+        Ok(String::from_utf8(done.stdout)?.trim().into())
+    }
+
+    /// Into its sessions' project folder.
+    pub fn write(&self, name: &str, content: &str) -> std::io::Result<()> {
+        fs::write(self.home.path().join(name), content)
     }
 
     /// Kills the core, with no chance to say goodbye.

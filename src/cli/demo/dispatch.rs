@@ -1,4 +1,4 @@
-//! The last act: a master hands out two tasks, and one of its workers dies.
+//! A master hands out two tasks, and one of its workers dies.
 
 use anyhow::ensure;
 use serde_json::{Value, json};

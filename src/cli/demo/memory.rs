@@ -11,7 +11,7 @@ use crate::cli::output::print;
 pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
     const PROMPT: &str = "Port the parser. From now on, never force-push.";
 
-    print(&format!("\n10. On laptop, hal's user types: {PROMPT}"))?;
+    print(&format!("\n11. On laptop, hal's user types: {PROMPT}"))?;
     let (mut hal, mut ivy) = (laptop.open_new("hal")?, desk.open_new("ivy")?);
     let create = json!({"name": "port", "topic": "port the parser", "targets": [ivy.target()?]});
     let collab = hal.call("ws_create_collab", &create)?["collabId"].take();

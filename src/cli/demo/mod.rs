@@ -9,6 +9,7 @@ mod handover;
 mod managed;
 mod memory;
 mod scene;
+mod team;
 
 use std::sync::mpsc;
 
@@ -35,6 +36,7 @@ fn play(curtain: Option<mpsc::Receiver<()>>, opens_browser: bool) -> anyhow::Res
     handover::play(&laptop, &desk)?;
     forum::play(&laptop, &mut desk)?;
     dispatch::play(&laptop)?;
+    team::play(&laptop, &desk)?;
     memory::play(&laptop, &desk)?;
     if let Some(curtain) = curtain {
         let _cast = scene::set(&laptop, &desk)?;

@@ -98,6 +98,8 @@ fn crew(station: &Station) -> anyhow::Result<[Session; 3]> {
             say(&mut workers[at], &group, answer.into())?;
         }
     }
+    let last = json!({"toSessionIds": ["any"], "taskId": "release", "text": "Tag the release.", "dependsOn": ["refunds", "webhooks"], "paths": ["CHANGELOG.md"]});
+    say(&mut master, &group, last)?;
     let [first, second] = workers;
     Ok([master, first, second])
 }

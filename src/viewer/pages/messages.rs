@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use actors::{
     protocol::{
+        files::Shown,
+        glob::Glob,
         mail::{MessageType, Stage},
         task::{Evidence, List, Work, items},
         text::Text,
@@ -64,6 +66,7 @@ fn message(
             }
             div.text { (v.viewer.markdown.render(message.text.as_str())) }
             (work(v, &message.work, message.text.as_str()))
+            (files(v, &message.shown_files(&v.viewer.root.dir, from)))
             @if !delivery.is_empty() { ul.stages { @for reach in delivery { (stage(v, collab, reach)) } } }
         }
     }
@@ -103,9 +106,25 @@ pub fn evidence(v: &Visit, evidence: &Option<Evidence>) -> Markup {
     }
 }
 
+/// Within a `dl`.
+pub fn paths(v: &Visit, paths: &Option<List<Glob>>) -> Markup {
+    html! { @if !items(paths).is_empty() { dt { (v.t("Paths", "路径")) } dd { @for glob in items(paths) { code { (glob.0) } " " } } } }
+}
+
+/// Never as links: a browser would run what they hold as this page's own.
+fn files(v: &Visit, files: &[Shown]) -> Markup {
+    html! { @if !files.is_empty() { dl { dt { (v.t("Files", "文件")) } dd { ul { @for Shown { name, size, path } in files {
+        li {
+            b { bdi { (name) } } " " span.dim { (size) (v.t(" bytes", " 字节")) } " "
+            @if let Some(path) = path { code { (path) } } @else { (tag(Tone::Warn, v.t("not on this station", "不在本驿站"))) }
+        }
+    } } } } } }
+}
+
 fn work(v: &Visit, work: &Work, text: &str) -> Markup {
     let fields = html! {
         (points(v.t("Acceptance", "验收"), &work.acceptance))
+        (paths(v, &work.paths))
         @if let Some(summary) = work.summary().filter(|summary| !text.ends_with(summary.as_str())) { dt { (v.t("Summary", "摘要")) } dd { (summary.as_str()) } }
         @if let Some(report) = &work.report {
             (points(v.t("Done", "已完成"), &report.done))

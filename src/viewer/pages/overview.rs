@@ -167,7 +167,7 @@ fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Resu
 
 fn stations(v: &Visit, shelves: &Shelves, mut all: Vec<Station>) -> Markup {
     all.sort_by_key(|station| (station.trust != Trust::Trusted, station.name.clone()));
-    let other = |Station { key, name, address, trust, last_seen, .. }: &Station| {
+    let other = |Station { key, name, address, trust, grants, last_seen, .. }: &Station| {
         let tone = match trust {
             Trust::Trusted => Tone::Good,
             Trust::Stranger => Tone::Plain,
@@ -176,7 +176,7 @@ fn stations(v: &Visit, shelves: &Shelves, mut all: Vec<Station>) -> Markup {
         html! {
             tr #{"h-" (key.id())} {
                 td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
-                td { (tag(tone, v.tongue.word(*trust))) }
+                td { (tag(tone, v.tongue.word(*trust))) @for grant in grants { " " (tag(Tone::Warn, v.tongue.word(*grant))) } }
                 td { code { (key.id().fingerprint()) } }
                 td { @if v.company_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
             }

@@ -2,7 +2,7 @@
 
 use actors::{
     protocol::{
-        task::{TaskStatus, items},
+        task::{TaskId, TaskStatus, items},
         time::{Timestamp, spoken},
     },
     sight::{Collab, Portrait, Shift, TaskCard},
@@ -10,14 +10,14 @@ use actors::{
 use maud::{Markup, html};
 
 use super::{
-    bits::{Tone, anchor, empty, gist, message_path, tag, time},
-    messages::{evidence, points},
+    bits::{Tone, anchor, empty, gist, message_path, tag, time, who},
+    messages::{evidence, paths, points},
 };
 use crate::viewer::visit::Visit;
 
-const COLUMNS: [TaskStatus; 6] = {
-    use TaskStatus::{Active, Assigned, Cancelled, Done, Failed, Unassigned};
-    [Unassigned, Assigned, Active, Done, Failed, Cancelled]
+const COLUMNS: [TaskStatus; 7] = {
+    use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Unassigned};
+    [Blocked, Unassigned, Assigned, Active, Done, Failed, Cancelled]
 };
 /// Of each column. The rest are counted.
 const CARDS: usize = 50;
@@ -26,7 +26,7 @@ const GIST_CHARS: usize = 240;
 fn tone(status: TaskStatus) -> Tone {
     match status {
         TaskStatus::Unassigned => Tone::Warn,
-        TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
+        TaskStatus::Blocked | TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
         TaskStatus::Active => Tone::Busy,
         TaskStatus::Done => Tone::Good,
         TaskStatus::Failed => Tone::Bad,
@@ -65,8 +65,9 @@ pub fn board(v: &Visit, collab: &Collab) -> Markup {
 }
 
 fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
-    let workers: Vec<_> =
-        task.workers.iter().map(|worker| collab.name_of(worker).to_string()).collect();
+    let status_of = |id: &TaskId| {
+        collab.portrait.tasks.iter().find(|other| other.task_id == *id).map(|other| other.status)
+    };
     html! {
         article.card #(anchor("t", task.task_id.0.as_str())) {
             h4 {
@@ -77,11 +78,21 @@ fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
             @if let Some(text) = &task.text { p { (gist(text.as_str(), GIST_CHARS)) } }
             dl {
                 (points(v.t("Acceptance", "验收"), &task.acceptance))
+                @if !items(&task.depends_on).is_empty() {
+                    dt { (v.t("After", "前置任务")) }
+                    dd { @for id in items(&task.depends_on) {
+                        a href={"#" (anchor("t", id.0.as_str()))} { (tag(status_of(id).map_or(Tone::Plain, tone), id.0.as_str())) } " "
+                    } }
+                }
+                (paths(v, &task.paths))
+                @if let Some(branch) = &task.branch { dt { (v.t("Branch", "分支")) } dd { code { (branch) } } }
                 @if let Some(progress) = &task.progress { dt { (v.t("Last report", "最新汇报")) } dd { (gist(progress.as_str(), GIST_CHARS)) } }
                 (points(v.t("Blockers", "阻碍"), &task.blockers))
                 (evidence(v, &task.evidence))
             }
-            p.spread.last { b { (workers.join(", ")) } (time(task.updated_at)) }
+            p.spread.last { span { @for worker in &task.workers {
+                @if let Some(seat) = collab.portrait.seat(worker) { (who(&seat.who)) } @else { b { bdi { (collab.name_of(worker)) } } } " "
+            } } (time(task.updated_at)) }
         }
     }
 }

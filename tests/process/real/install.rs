@@ -7,14 +7,14 @@ use serde_json::json;
 use super::{mock_api::MockApi, tool};
 use crate::{
     operate::ODD,
-    support::{BINARY, Station, client::isolated, outcome},
+    support::{BINARY, Station, outcome},
 };
 
 pub const KEY: &str = "dummy";
 
 /// `program`, with `claude` and `waystation` on its path.
 pub fn as_user(program: &str, station: &Station, api: &MockApi) -> Command {
-    let mut command = isolated(program.as_ref(), station.home());
+    let mut command = station.program(program);
     command
         .env("PATH", format!("{0}/bin:{0}/{ODD}:/usr/bin:/bin", station.home().display()))
         .env("LANG", "C.UTF-8");
@@ -45,7 +45,7 @@ pub fn fresh(station: &Station) -> MockApi {
     });
     station.write(".claude.json", state.to_string());
     station.place(BINARY.as_ref(), ODD);
-    MockApi::start()
+    MockApi::start_on(station)
 }
 
 /// The output of a shell line, which must succeed.

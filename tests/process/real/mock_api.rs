@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
-use crate::support::items;
+use crate::support::{Station, items};
 
 pub struct MockApi {
     pub url: String,
@@ -17,7 +17,15 @@ pub struct MockApi {
 
 impl MockApi {
     pub fn start() -> Self {
-        let server = Server::http("127.0.0.1:0").unwrap();
+        Self::serving(Server::http("127.0.0.1:0").unwrap())
+    }
+
+    /// On the loopback of a machine that is plugged into a switch.
+    pub fn start_on(station: &Station) -> Self {
+        Self::serving(station.on_its_network(|| Server::http("127.0.0.1:0").unwrap()))
+    }
+
+    fn serving(server: Server) -> Self {
         let api = Self {
             url: format!("http://{}", server.server_addr()),
             inputs: Arc::default(),

@@ -4,6 +4,8 @@
 pub mod client;
 mod session;
 mod station;
+#[cfg(target_os = "linux")]
+pub mod switch;
 mod viewer;
 
 use std::time::{Duration, Instant};

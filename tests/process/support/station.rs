@@ -162,20 +162,37 @@ impl Machine {
     }
 
     pub fn configure(&self, key: &str, value: Value) {
-        let mut config: Value =
-            serde_json::from_slice(&fs::read(self.root().join("config.json")).unwrap()).unwrap();
+        let mut config = self.json(".waystation/config.json");
         config[key] = value;
         self.write(".waystation/config.json", config.to_string());
     }
 
     pub fn command(&self) -> Command {
-        let binary = BINARY;
+        self.program(BINARY)
+    }
+
+    pub fn program(&self, program: &str) -> Command {
         let Some(namespace) = &self.namespace else {
-            return isolated(Path::new(binary), self.home());
+            return isolated(Path::new(program), self.home());
         };
-        let mut command = isolated(Path::new("ip"), self.home());
-        command.args(["netns", "exec", namespace, binary]);
+        let mut command = isolated(&which::which("ip").unwrap(), self.home());
+        command.args(["netns", "exec", namespace, program]);
         command
+    }
+
+    /// Runs `work` in a thread whose sockets are this machine's.
+    #[cfg(target_os = "linux")]
+    pub fn on_its_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        use std::os::fd::AsFd;
+
+        let enter = || {
+            if let Some(namespace) = &self.namespace {
+                let link = fs::File::open(Path::new("/run/netns").join(namespace)).unwrap();
+                rustix::thread::move_into_link_name_space(link.as_fd(), None).unwrap();
+            }
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(enter).join().unwrap())
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {

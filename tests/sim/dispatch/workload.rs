@@ -49,7 +49,7 @@ async fn lead(actor: &Actor, diary: &Diary, group: &Value) {
         20..26 => {
             let cancel =
                 json!({"collabId": collab, "type": "cancel", "taskId": some_task(actor, group)});
-            return actor.write(diary, cancel).await;
+            return drop(actor.write(diary, cancel).await);
         }
         roll => {
             let task = if roll < 50 {
@@ -60,7 +60,7 @@ async fn lead(actor: &Actor, diary: &Diary, group: &Value) {
             let to: Vec<_> =
                 (0..1 + u8::from(dice.chance(0.2))).map(|_| dice.pick(&WORKERS)).collect();
             let task = json!({"collabId": collab, "taskId": task, "toSessionIds": to, "requireAck": dice.chance(0.4)});
-            return actor.write(diary, task).await;
+            return drop(actor.write(diary, task).await);
         }
     };
     actor.call(diary, tool, arguments).await;

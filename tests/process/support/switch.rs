@@ -7,8 +7,27 @@ use std::{
     sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
 
-use super::{Undo, run};
-use crate::support::{Station, signal};
+use super::{Station, signal};
+
+/// What a command line prints, which must succeed. No word of it has a space.
+#[track_caller]
+pub fn run(line: &str) -> String {
+    let mut words = line.split_whitespace();
+    let done = Command::new(words.next().unwrap()).args(words).output();
+    let done = done.unwrap_or_else(|error| panic!("{line}: {error}"));
+    assert!(done.status.success(), "{line}: {}", String::from_utf8_lossy(&done.stderr));
+    String::from_utf8_lossy(&done.stdout).into()
+}
+
+/// Runs a command line when it is dropped.
+pub struct Undo(pub String);
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        let mut words = self.0.split_whitespace();
+        let _ = Command::new(words.next().unwrap()).args(words).status();
+    }
+}
 
 pub struct Switch {
     name: String,
@@ -38,6 +57,15 @@ impl Switch {
     /// Runs `ip` on a machine that is plugged in.
     pub fn ip_on(&self, number: u8, arguments: &str) {
         run(&format!("ip -n {}-{number} {arguments}", self.name));
+    }
+
+    /// All that a machine has been sent.
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub fn bytes_to(&self, number: u8) -> u64 {
+        let port = run(&format!("ip -n {} -s -j link show port{number}", self.name));
+        serde_json::from_str::<serde_json::Value>(&port).unwrap()[0]["stats64"]["tx"]["bytes"]
+            .as_u64()
+            .unwrap()
     }
 
     /// Adds a second network, `other`, and routes between the two.

@@ -1,0 +1,284 @@
+//! The board: tasks that wait for others, for a free worker, or for paths that are in use.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Answer, Group, Task, sweeps::listed, task::Booking};
+use crate::{
+    collab::{Addressed, Step},
+    protocol::{
+        error::{Code, Failure},
+        ids::SeatId,
+        mail::{Event, Message, MessageType, Notice, Urgency},
+        session::Presence,
+        task::{List, Prior, TaskId, TaskStatus, Work, items},
+        text::{Body, Name, clip},
+    },
+};
+
+/// A task that ends every worker it meets must not go round for ever.
+const MAX_RETURNS: u8 = 3;
+/// Shared by the summaries that a task arrives with. The ledger has them whole.
+const SUMMARY_CHARS: usize = 4_000;
+
+impl Group {
+    pub(super) fn check_dependencies(&self, work: &Work) -> Result<(), Failure> {
+        let (wanted, refuse) =
+            (items(&work.depends_on), |why| Err(Code::InvalidDependency.because(why)));
+        if let Some(unknown) = wanted.iter().find(|id| self.table.get(id).is_none()) {
+            return refuse(format!("dependsOn: there is no task {unknown}."));
+        }
+        let (mut seen, mut open) = (BTreeSet::new(), Vec::from_iter(wanted));
+        while let Some(id) = open.pop() {
+            if Some(id) == work.task_id.as_ref() {
+                return refuse(format!("dependsOn: task {id} would come to depend on itself."));
+            }
+            let next = self.table.get(id).filter(|_| seen.insert(id));
+            open.extend(next.into_iter().flat_map(|task| items(&task.depends_on)));
+        }
+        Ok(())
+    }
+
+    /// Whether all of these are done.
+    pub(super) fn are_done(&self, ids: &Option<List<TaskId>>) -> bool {
+        items(ids)
+            .iter()
+            .all(|id| self.table.get(id).is_some_and(|task| task.status() == TaskStatus::Done))
+    }
+
+    pub(super) fn priors(&self, ids: &Option<List<TaskId>>) -> Option<List<Prior>> {
+        let room = SUMMARY_CHARS / items(ids).len().max(1);
+        let prior = |id: &TaskId| {
+            let task = self.table.get(id)?;
+            let commit = task.evidence.as_ref().and_then(|evidence| evidence.commit.as_ref());
+            Some(Prior {
+                task_id: id.clone(),
+                summary: task
+                    .last_progress
+                    .as_ref()
+                    .map(|text| Body::fitted(&clip(text.as_str(), room))),
+                branch: task.branch.clone(),
+                commit: commit.map(|commit| Name::fitted(commit.as_str())),
+            })
+        };
+        ids.as_ref().map(|ids| ids.filter_map(prior))
+    }
+
+    /// Puts `task` on the board. `to` is empty for any free worker.
+    pub(super) fn book(
+        &mut self,
+        step: &mut Step,
+        mut task: Task,
+        message: &Message,
+        to: Vec<SeatId>,
+    ) -> Answer {
+        let (id, is_for_any) = (task.id.clone(), to.is_empty());
+        let is_offline = to.iter().any(|seat| self.is_offline(seat));
+        let (waits_as, require_ack) = (Some(TaskStatus::Blocked), message.work.require_ack);
+        (task.shares, task.booking) =
+            (Vec::new(), Some(Booking { to, waits_as, returns: 0, require_ack }));
+        let is_lost = |id: &&TaskId| self.table.get(id).is_some_and(has_come_to_nothing);
+        let lost: Vec<_> = items(&task.depends_on).iter().filter(is_lost).cloned().collect();
+        let warnings = [
+            self.taken_from(&task),
+            (!lost.is_empty()).then(|| {
+                format!(
+                    "It stays blocked until you send these again, and they are done: {}.",
+                    listed(&lost)
+                )
+            }),
+            is_offline.then(|| "It waits for a worker that is offline.".into()),
+            (is_for_any && self.state.workers.is_empty())
+                .then(|| "The group has no worker yet.".into()),
+        ];
+        self.apply(step, task, &[]);
+        let sent = self.run_board(step).into_iter().find(|(started, _)| *started == id);
+        Answer::Booked {
+            msg_id: message.msg_id,
+            to: sent.map(|(_, to)| to).unwrap_or_default(),
+            status: self.table.get(&id).map_or(TaskStatus::Blocked, Task::status),
+            warnings: warnings.into_iter().flatten().collect(),
+        }
+    }
+
+    /// Sends each task that can start now, oldest first.
+    pub(super) fn run_board(&mut self, step: &mut Step) -> Vec<(TaskId, Vec<Addressed>)> {
+        let (waiting, mut started): (Vec<_>, _) =
+            (self.table.waiting().map(|task| task.id.clone()).collect(), Vec::new());
+        let mut free = if waiting.is_empty() { None } else { self.free_worker(step) };
+        for id in waiting {
+            let Some((task, booking)) =
+                self.table.get(&id).and_then(|task| Some((task, task.waiting()?)))
+            else {
+                continue;
+            };
+            let is_due = self.are_done(&task.depends_on);
+            let to = if booking.to.is_empty() { free.as_slice() } else { &booking.to[..] };
+            let has_room = to
+                .iter()
+                .all(|seat| step.has_room(seat.station, to.len()) && !self.is_offline(seat));
+            let status = if is_due { TaskStatus::Unassigned } else { TaskStatus::Blocked };
+            if is_due && !to.is_empty() && has_room && self.rivals(task).next().is_none() {
+                started.push((id, self.start(step, task.clone(), to.to_vec())));
+                free = self.free_worker(step);
+            } else if task.status() != status {
+                let mut task = task.clone();
+                task.booking.iter_mut().for_each(|booking| booking.waits_as = Some(status));
+                self.touch(step, task);
+            }
+        }
+        started
+    }
+
+    fn is_offline(&self, seat: &SeatId) -> bool {
+        self.state.workers.get(seat).is_some_and(|worker| worker.is_offline)
+    }
+
+    /// The tasks under way whose paths overlap those of `task`.
+    pub(super) fn rivals<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        self.table.held().take_while(|_| task.paths.is_some()).filter(|other| task.overlaps(other))
+    }
+
+    /// Of those with no open task, an idle one before one that its user keeps busy.
+    fn free_worker(&self, step: &Step) -> Option<SeatId> {
+        let rank = |seat: &SeatId| match step.world.presence(seat) {
+            _ if self.table.held_by(seat).next().is_some() || self.state.muted.contains(seat) => {
+                None
+            }
+            Presence::Idle | Presence::Online => Some(0),
+            Presence::Busy => Some(1),
+            Presence::Waiting => Some(2),
+            Presence::Away | Presence::Dormant | Presence::Offline => None,
+        };
+        let ranked = self
+            .state
+            .workers
+            .iter()
+            .filter_map(|(seat, worker)| Some((rank(seat)?, worker.bound_at, seat)));
+        ranked.min().map(|(.., seat)| seat.clone())
+    }
+
+    fn start(&mut self, step: &mut Step, mut task: Task, to: Vec<SeatId>) -> Vec<Addressed> {
+        let (Some(msg_id), Some(text), Some(booking)) =
+            (task.msg_id, task.text.clone(), &mut task.booking)
+        else {
+            return Vec::new();
+        };
+        let work = Work {
+            task_id: Some(task.id.clone()),
+            acceptance: task.acceptance.clone(),
+            require_ack: booking.require_ack,
+            depends_on: task.depends_on.clone(),
+            paths: task.paths.clone(),
+            after: self.priors(&task.depends_on),
+            ..Work::default()
+        };
+        let (kind, files, work) = (MessageType::Task, task.files.clone(), Arc::new(work));
+        let message = Message { msg_id, kind, text, reply_to: None, hop: 0, files, work };
+        booking.waits_as = None;
+        task.share_out(&to);
+        self.touch(step, task);
+        self.post(step, &self.state.master.seat.clone(), message, to)
+    }
+
+    /// Takes from a worker all that it holds. Says what has become of that, for the master.
+    pub(super) fn free_tasks(&mut self, step: &mut Step, seat: &SeatId) -> Freed {
+        let mut freed = Freed::default();
+        for mut task in self.table.held_by(seat).cloned().collect::<Vec<_>>() {
+            task.set_share(seat, TaskStatus::Unassigned);
+            task.updated_at = step.world.now;
+            // Only the master's station keeps what is with nobody.
+            task.shares.retain(|share| self.is_home(step.world) || share.seat != *seat);
+            match task.booking.as_mut().filter(|booking| booking.to.is_empty()) {
+                Some(booking) if booking.returns < MAX_RETURNS => {
+                    (booking.returns, booking.waits_as) =
+                        (booking.returns + 1, Some(TaskStatus::Unassigned));
+                    (task.shares, task.msg_id) = (Vec::new(), task.msg_id.map(|id| id.successor()));
+                    freed.returned.push(task.id.clone());
+                }
+                _ => freed.stranded.push(task.id.clone()),
+            }
+            freed.shared.extend(task.holders().next().map(|_| task.id.clone()));
+            self.store(step, task);
+        }
+        freed
+    }
+
+    /// Strikes a worker that has gone from the tasks that were to be sent to it.
+    pub(super) fn unbook(&mut self, step: &mut Step, seat: &SeatId, freed: &mut Freed) {
+        let is_its = |task: &&Task| task.waiting().is_some_and(|booking| booking.to.contains(seat));
+        for mut task in self.table.waiting().filter(is_its).cloned().collect::<Vec<_>>() {
+            task.booking.iter_mut().for_each(|booking| booking.to.retain(|other| other != seat));
+            if task.booking.take_if(|booking| booking.to.is_empty()).is_some() {
+                task.share_out(std::slice::from_ref(seat));
+                task.set_share(seat, TaskStatus::Unassigned);
+                freed.stranded.push(task.id.clone());
+            }
+            self.touch(step, task);
+        }
+    }
+
+    /// Tells the master if `task`, which is about to be stored, leaves others waiting in vain.
+    pub(super) fn warn_of_dependents(&self, step: &mut Step, task: &Task) {
+        let is_news =
+            has_come_to_nothing(task) && !self.table.get(&task.id).is_some_and(has_come_to_nothing);
+        let blocked =
+            self.table.dependents(&task.id).filter(|other| is_news && other.waiting().is_some());
+        let blocked: Vec<_> = blocked.map(|other| other.id.clone()).collect();
+        if !blocked.is_empty() {
+            let (id, status, blocked) = (&task.id, task.status(), listed(&blocked));
+            let text = format!(
+                "Task {id} is {status}, so these stay blocked: {blocked}. Send {id} again, or cancel them."
+            );
+            let notice = Notice {
+                task_id: Some(id.clone()),
+                ..Event::DispatchDependencyFailed.saying(text)
+            };
+            self.tell_master(step, Urgency::Wake, notice);
+        }
+    }
+}
+
+fn has_come_to_nothing(task: &Task) -> bool {
+    matches!(task.status(), TaskStatus::Failed | TaskStatus::Cancelled)
+}
+
+/// What a worker has lost.
+#[derive(Default)]
+pub(super) struct Freed {
+    /// For the master to send again.
+    stranded: Vec<TaskId>,
+    /// On the board again.
+    returned: Vec<TaskId>,
+    /// Still with others too.
+    shared: Vec<TaskId>,
+}
+
+impl Freed {
+    pub fn first(&self) -> Option<TaskId> {
+        self.stranded.iter().chain(&self.returned).next().cloned()
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        self.first().map_or(Urgency::Ride, |_| Urgency::Wake)
+    }
+
+    pub fn advice(&self) -> String {
+        let lines = [
+            (
+                &self.stranded,
+                "Send these tasks again, which needs a target and no text, or cancel them: ",
+                ".",
+            ),
+            (
+                &self.shared,
+                "Other workers are still on ",
+                ", and lose it unless you send it to them too.",
+            ),
+            (&self.returned, "These go to the next free worker by themselves: ", "."),
+        ];
+        let said = lines.into_iter().filter(|(ids, ..)| !ids.is_empty());
+        let said: Vec<_> =
+            said.map(|(ids, before, after)| format!("{before}{}{after}", listed(ids))).collect();
+        if said.is_empty() { "It had no open task.".into() } else { said.join(" ") }
+    }
+}

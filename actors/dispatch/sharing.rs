@@ -1,0 +1,45 @@
+//! Shared memory in a group. Entries go by way of the master's station, which is linked with all.
+
+use super::Group;
+use crate::{
+    collab::Step,
+    protocol::{
+        ids::StationId,
+        log::{Aged, Entry, Gossip},
+        peer::Refusal,
+        signed::Signed,
+        time::millis,
+    },
+};
+
+impl Group {
+    pub(super) fn on_entry(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        entry: Signed<Entry>,
+    ) -> Result<(), Refusal> {
+        let partners = self.partners(step.world.me);
+        if !partners.contains(&from) {
+            return Err(Refusal::NotEntitled);
+        }
+        self.log.take_vouched(step, from, &Aged { entry, age_ms: millis(step.age) }, &partners)
+    }
+
+    pub(super) fn on_gossip(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        gossip: Gossip,
+    ) -> Result<(), Refusal> {
+        match gossip {
+            _ if self.partners(step.world.me).contains(&from) && self.heeds(step.world, from) => {
+                self.log.on_vouched_gossip(step, from, gossip);
+            }
+            // They may overtake the word that seats a worker there.
+            Gossip::Heads { .. } => {}
+            _ => return Err(Refusal::NotEntitled),
+        }
+        Ok(())
+    }
+}

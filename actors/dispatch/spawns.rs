@@ -1,0 +1,143 @@
+//! Workers that a station starts for the master. The group keeps the intent, and the spawner carries it out.
+
+use std::time::Duration;
+
+use super::{Answer, Group, state::Spawn};
+use crate::{
+    collab::Step,
+    protocol::{
+        error::{Code, Failure},
+        ids::{SeatId, SessionId, StationId},
+        mail::Author,
+        peer::{Names, Refusal},
+        team::{Errand, Grant, Parting, Setback, Site, Word},
+        text::Text,
+    },
+};
+
+/// How long a call waits for its worker. It is more than `spawn_timeout_ms` can be.
+pub const SPAWN_PATIENCE: Duration = Duration::from_secs(100);
+
+impl Group {
+    pub(super) fn spawn(
+        &mut self,
+        step: &mut Step,
+        station: StationId,
+        errand: Errand,
+    ) -> Result<Answer, Failure> {
+        let (world, state) = (step.world, &self.state);
+        self.check_roster_room()?;
+        let coming =
+            state.sought.iter().filter(|sought| sought.setback.is_none()).map(|sought| &sought.who);
+        if let Some(twin) = state
+            .workers
+            .values()
+            .map(|worker| &worker.who)
+            .chain(coming)
+            .find(|who| errand.name.is_like(&who.name))
+        {
+            let problem = Code::InvalidArgument
+                .because(format!("name: {} has that name already.", twin.label()));
+            return Err(problem.hint("Choose another, or release that worker first."));
+        }
+        let place = world
+            .contact(station)
+            .ok_or_else(|| Code::InvalidTargets.because("That station is not known."))?;
+        let names = Names { station: place.name, session: errand.name.name().clone() };
+        let who = Author::new(SeatId { station, session: errand.session.clone() }, names);
+        let word = if station == world.me {
+            self.take_errand(step, errand).map(|()| None)?
+        } else {
+            Some(Word::Spawn(errand))
+        };
+        self.seek(step, who, Grant::Spawn, word);
+        Ok(Answer::Spawning { workers: self.headcount() })
+    }
+
+    /// From the master's station.
+    pub(super) fn on_errand(&mut self, step: &mut Step, errand: Errand) -> Result<(), Refusal> {
+        let session = errand.session.clone();
+        // The id must not be that of a session which is here by other means.
+        let is_taken =
+            step.world.sessions.contains_key(&session) || step.world.group_of(&session).is_some();
+        if is_taken || !step.world.grants(self.home(), Grant::Spawn) {
+            return Err(Refusal::NotEntitled);
+        }
+        if let Err(failure) = self.take_errand(step, errand) {
+            self.set_back(step, &session, Setback::NotStarted(Text::fitted(&failure.message)));
+        }
+        Ok(())
+    }
+
+    fn take_errand(&mut self, step: &mut Step, errand: Errand) -> Result<(), Failure> {
+        let world = step.world;
+        let master =
+            world.sessions.get(&self.state.master.seat.session).filter(|_| self.is_home(world));
+        let folder =
+            master.and_then(|master| Some(master.profile.project.as_ref()?.folder.clone()));
+        world
+            .config
+            .dispatch
+            .launcher(&errand.launcher, folder.as_deref())
+            .map_err(|why| Code::SpawnFailed.because(why))?;
+        self.check_roster_room()?;
+        let ordered = world.now - step.age;
+        self.state
+            .spawns
+            .insert(errand.session.clone(), Spawn { errand, folder, ordered, site: None });
+        step.save();
+        Ok(())
+    }
+
+    pub(super) fn on_launched(&mut self, step: &mut Step, session: &SessionId, site: Site) {
+        if let Some(spawn) = self.state.spawns.get_mut(session) {
+            spawn.site = Some(site);
+            step.save();
+            self.follow_spawns(step);
+        }
+    }
+
+    /// Binds the spawned sessions that have arrived.
+    pub(super) fn follow_spawns(&mut self, step: &mut Step) {
+        let world = step.world;
+        let has_arrived = |(session, spawn): &(&SessionId, &Spawn)| {
+            spawn.site.is_some()
+                && world.sessions.get(session).is_some_and(|listed| listed.is_live())
+                && !self.state.workers.contains_key(&world.seat(session))
+        };
+        for session in self
+            .state
+            .spawns
+            .iter()
+            .filter(has_arrived)
+            .map(|(session, _)| session.clone())
+            .collect::<Vec<_>>()
+        {
+            self.bind_and_tell(
+                step,
+                &session,
+                "The master has had it started for that, and nobody is watching it.",
+            );
+        }
+    }
+
+    /// `parting` is for one that has been bound, and `setback` for one that has not.
+    pub(super) fn end_spawn(
+        &mut self,
+        step: &mut Step,
+        session: &SessionId,
+        parting: Parting,
+        setback: Setback,
+    ) {
+        let seat = step.world.seat(session);
+        if self.state.spawns.remove(session).is_none() {
+            return;
+        }
+        if self.state.workers.contains_key(&seat) {
+            self.unseat(step, &seat, parting);
+        } else {
+            self.state.note_parting(step.world, seat, Parting::Exited);
+            self.set_back(step, session, setback);
+        }
+    }
+}

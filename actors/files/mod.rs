@@ -1,0 +1,110 @@
+//! Files between stations. A letter only names its files, and the receiver's station fetches them.
+
+mod fetching;
+mod serving;
+pub mod shelf;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    time::Duration,
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::AbortHandle,
+};
+
+use crate::{
+    hub::Hub,
+    net::Stream,
+    protocol::{ids::StationId, to_json},
+    runtime::{Actor, Cx, Fault, Kind},
+    store::inbox::held,
+};
+
+/// A stream on which nothing moves for this long is given up, and its receiver asks again.
+const STALL_LIMIT: Duration = Duration::from_secs(10);
+const CHUNK_BYTES: usize = 512 * 1024;
+
+pub enum Msg {
+    Serve(StationId, Stream),
+    /// The store may hold letters that wait for files.
+    Recheck,
+    /// No letter of that station's waits any more.
+    Fetched(StationId),
+}
+
+pub struct Files {
+    hub: Hub,
+    fetching: BTreeSet<StationId>,
+    serving: BTreeMap<StationId, AbortHandle>,
+}
+
+impl Actor for Files {
+    const KIND: Kind = Kind::Files;
+    type Args = Hub;
+    type Msg = Msg;
+    type Timer = ();
+
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        cx.me.tell(Msg::Recheck);
+        Ok(Self { hub, fetching: BTreeSet::new(), serving: BTreeMap::new() })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        match msg {
+            Msg::Serve(station, stream) => self.serve(cx, station, stream),
+            Msg::Fetched(station) => {
+                self.fetching.remove(&station);
+                cx.me.tell(Msg::Recheck);
+            }
+            Msg::Recheck => {
+                let senders = self.hub.read(held::senders).await?;
+                for station in senders.into_iter().filter(|station| self.fetching.insert(*station))
+                {
+                    let hub = self.hub.clone();
+                    cx.spawn(async move {
+                        fetching::fetch_all(&hub, station).await;
+                        hub.files.tell(Msg::Fetched(station));
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Files {
+    /// A station fetches one letter's files at a time, so its new stream replaces its last.
+    fn serve(&mut self, cx: &mut Cx<Self>, station: StationId, stream: Stream) {
+        let hub = self.hub.clone();
+        self.serving.remove(&station).inspect(|last| last.abort());
+        self.serving.retain(|_, task| !task.is_finished());
+        let task = cx.spawn(async move {
+            if let Err(error) = serving::serve(&hub, station, stream).await {
+                tracing::debug!("files for station {station} broke off: {error}");
+            }
+        });
+        self.serving.insert(station, task);
+    }
+}
+
+async fn unstalled<T>(hub: &Hub, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    hub.time().within(STALL_LIMIT, work).await.ok_or(io::ErrorKind::TimedOut)?
+}
+
+impl Stream {
+    async fn tell(&mut self, frame: &impl Serialize) -> io::Result<()> {
+        let json = to_json(frame);
+        self.0.write_u16(json.len().try_into().map_err(io::Error::other)?).await?;
+        self.0.write_all(json.as_bytes()).await
+    }
+
+    async fn hear<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let mut json = vec![0; self.0.read_u16().await?.into()];
+        self.0.read_exact(&mut json).await?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+}

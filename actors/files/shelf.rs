@@ -1,0 +1,134 @@
+//! `files/` in the data root: a shelf for each sending station, with a folder for each letter.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use blake3::Hasher;
+
+use super::CHUNK_BYTES;
+use crate::{
+    hub::Hub,
+    protocol::{
+        files::{self, Attachment, Parcel},
+        ids::{FileHash, Nonce, StationId},
+        text::Line,
+        time::Timestamp,
+    },
+};
+
+/// What a file counts as at least, so that empty ones are not free.
+const LEAST_BYTES: u64 = 4096;
+const PARTIAL: &str = ".partial";
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub(super) fn partials(data_dir: &Path, sender: StationId) -> PathBuf {
+    files::root(data_dir).join(PARTIAL).join(sender.fingerprint())
+}
+
+/// Whether `bytes` more from `sender` are within its quota. The disk is asked, so deleting files makes room.
+pub(crate) async fn has_room(hub: &Hub, sender: StationId, bytes: u64) -> io::Result<bool> {
+    let (shelf, quota) = (files::shelf(hub.data_dir(), sender), hub.config().file_quota_bytes);
+    blocking(move || {
+        let kept = listed(&shelf).flat_map(|folder| listed(&folder)).flat_map(fs::symlink_metadata);
+        Ok(kept.map(|file| file.len().max(LEAST_BYTES)).sum::<u64>() + bytes.max(1) <= quota)
+    })
+    .await
+}
+
+/// Makes `partial` its station's only partial folder, and hashes what it has of each file.
+pub(super) fn resume(partial: &Path, paths: &[PathBuf]) -> io::Result<Vec<Hasher>> {
+    let others = partial.parent().into_iter().flat_map(listed);
+    others.filter(|other| other != partial).try_for_each(fs::remove_dir_all)?;
+    fs::create_dir_all(partial)?;
+    let hash = |path| {
+        let mut hasher = Hasher::new();
+        hasher.update_reader(File::options().read(true).append(true).create(true).open(path)?)?;
+        Ok(hasher)
+    };
+    paths.iter().map(hash).collect()
+}
+
+/// Once this has returned, the folder outlasts a power cut.
+pub(super) fn put_in_view(partial: &Path, folder: &Path) -> io::Result<()> {
+    listed(partial).try_for_each(|path| File::options().write(true).open(path)?.sync_all())?;
+    folder.parent().map(fs::create_dir_all).transpose()?;
+    fs::rename(partial, folder)?;
+    #[cfg(unix)]
+    folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
+    Ok(())
+}
+
+/// Copies a sender's files to its own shelf, so that it may change them as soon as it has sent them.
+pub(crate) fn snapshot(
+    data_dir: &Path,
+    me: StationId,
+    id: Nonce,
+    sources: &[(Line<255>, PathBuf)],
+) -> io::Result<Parcel> {
+    let drafts = partials(data_dir, me);
+    fs::create_dir_all(&drafts)?;
+    let draft = tempfile::tempdir_in(drafts)?;
+    let (mut listed, mut room) = (Vec::new(), files::MAX_BYTES + 1);
+    let numbered = |at: usize| draft.path().join(format!(".{id}-{at}"));
+    for (at, (name, source)) in sources.iter().enumerate() {
+        // It may be growing.
+        let mut source = BufReader::with_capacity(CHUNK_BYTES, File::open(source)?.take(room));
+        let (mut copy, mut hasher) = (File::create(numbered(at))?, Hasher::new());
+        while let chunk @ [_, ..] = source.fill_buf()? {
+            copy.write_all(chunk)?;
+            hasher.update(chunk);
+            source.consume(source.buffer().len());
+        }
+        room -= hasher.count();
+        listed.push(Attachment {
+            name: name.clone(),
+            size: hasher.count(),
+            blake3: FileHash(hasher.finalize().into()),
+        });
+    }
+    let parcel = Parcel::try_from((id, listed)).map_err(io::Error::other)?;
+    for (at, name) in parcel.names().iter().enumerate() {
+        fs::rename(numbered(at), draft.path().join(name))?;
+    }
+    let folder = parcel.folder(data_dir, me);
+    if !folder.try_exists()? {
+        put_in_view(draft.path(), &folder)?;
+    }
+    Ok(parcel)
+}
+
+/// The folders of all letters, whole or partial. Anything else that is there is not ours.
+pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
+    let is_shelf = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.split('-')
+            .map(|part| hex::decode(part).is_ok_and(|bytes| bytes.len() == 2))
+            .filter(|is| *is)
+            .count()
+            >= 3
+    };
+    let root = files::root(data_dir);
+    let shelves = listed(&root).chain(listed(&root.join(PARTIAL))).filter(is_shelf);
+    shelves.flat_map(|shelf| listed(&shelf)).filter(|folder| folder.is_dir()).collect()
+}
+
+/// Removes the folders that were last added to by `until`, and counts them.
+pub fn remove_old(data_dir: &Path, until: Timestamp, dry_run: bool) -> io::Result<usize> {
+    let mut old = folders(data_dir);
+    let filled = |folder: &PathBuf| fs::metadata(folder)?.modified().map(Timestamp::from);
+    old.retain(|folder| filled(folder).is_ok_and(|filled| filled <= until));
+    old.iter().filter(|_| !dry_run).try_for_each(fs::remove_dir_all)?;
+    Ok(old.len())
+}

@@ -1,0 +1,270 @@
+//! What a master's station and its workers' stations tell each other.
+//!
+//! Each station words the notices for its own sessions, so no frame here can put words in its mouth.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{BadId, ClaimId, CollabId, MsgId, SessionCode, SessionId},
+    mail::Author,
+    peer::Names,
+    serde_as_text,
+    session::{Attendance, Candidate, Duty, Presence},
+    task::{List, Share, TaskId},
+    text::{Body, Line, Name, Reason, Text, Topic},
+};
+
+pub const BUILT_IN_LAUNCHER: &str = "claude";
+
+/// What this machine's owner lets another station's master do here.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Grant {
+    Dispatch,
+    Spawn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupStatus {
+    /// Only within the step that creates it.
+    New,
+    Active,
+    /// The master is silent or gone, and another may take over.
+    PendingTakeover,
+    Ended,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Word {
+    // From the master's station:
+    /// Opens the group there, and keeps it up to date.
+    Charter {
+        charter: Charter,
+        rules: Option<Body>,
+    },
+    /// The master has reloaded them.
+    Rules(Body),
+    Claim {
+        session: SessionId,
+        claim: ClaimId,
+    },
+    Spawn(Errand),
+    Task(Box<Assignment>),
+    // To the master's station:
+    Joined {
+        session: SessionId,
+        names: Names,
+        attendance: Attendance,
+        site: Option<Site>,
+    },
+    Renamed {
+        session: SessionId,
+        names: Names,
+    },
+    Muted {
+        session: SessionId,
+        muted: bool,
+    },
+    Setback {
+        session: SessionId,
+        setback: Setback,
+    },
+    Ack {
+        session: SessionId,
+        msg_id: MsgId,
+    },
+    // Either way:
+    Left {
+        session: SessionId,
+        parting: Parting,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charter {
+    pub name: Name,
+    pub topic: Option<Topic>,
+    pub status: GroupStatus,
+    pub master: SessionId,
+    pub names: Names,
+    pub auto_claim: bool,
+}
+
+/// A task, as far as it concerns the receiver's workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub task_id: TaskId,
+    pub shares: Vec<Share>,
+    pub is_cancelled: bool,
+    pub msg_id: Option<MsgId>,
+    pub text: Option<Body>,
+    pub first_text: Option<Body>,
+    pub acceptance: Option<List<Body>>,
+}
+
+/// How a seat came to an end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Parting {
+    Left,
+    Released,
+    /// Its session stayed closed past its grace.
+    Lapsed,
+    /// Another master took over.
+    Displaced,
+    /// It was spawned, and its process has ended.
+    Exited,
+    /// Its station takes no more orders from the master's.
+    Denied,
+}
+
+/// Why a session has not become a worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setback {
+    Declined,
+    Expired,
+    Closed,
+    Rejected(Reason),
+    /// With the end of its log, if it has one.
+    NotStarted(Text<4_000>),
+    NotGranted(Grant),
+}
+
+/// A session as a master sees it before a claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prospect {
+    pub who: Author,
+    pub attendance: Attendance,
+    pub duty: Option<Duty>,
+    pub presence: Presence,
+    pub is_live: bool,
+    /// Its claim gate is on.
+    pub asks: bool,
+    /// The group that it works in, or was spawned for.
+    pub group: Option<CollabId>,
+}
+
+impl Candidate for Prospect {
+    fn code(&self) -> SessionCode {
+        self.who.code()
+    }
+
+    fn name(&self) -> Option<&Name> {
+        self.who.name()
+    }
+}
+
+impl Prospect {
+    /// Whether a scan shows it.
+    pub fn is_of_use(&self) -> bool {
+        self.duty
+            .as_ref()
+            .map_or(self.attendance == Attendance::Interactive, |duty| *duty != Duty::Master)
+    }
+}
+
+/// An order to start a worker. The station that runs it has the command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Errand {
+    pub session: SessionId,
+    pub name: WorkerName,
+    pub launcher: Name,
+    pub worktree: bool,
+}
+
+/// Where a spawned worker runs, on its own machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub cwd: Line<1024>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Name>,
+    pub log: Line<1024>,
+    /// Its branch holds unmerged work of an earlier worker of that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
+}
+
+/// Safe as an argument, a branch and a file's name.
+#[derive(Clone, PartialEq)]
+pub struct WorkerName(Name);
+
+impl WorkerName {
+    pub fn name(&self) -> &Name {
+        &self.0
+    }
+
+    /// As a file system that ignores case would have it.
+    pub fn is_like(&self, other: &Name) -> bool {
+        self.0.as_str().to_lowercase() == other.as_str().to_lowercase()
+    }
+}
+
+impl FromStr for WorkerName {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
+        let on_windows = sanitize_filename::OptionsForCheck { windows: true, truncate: true };
+        let is_safe = text.chars().count() <= 32
+            && text.starts_with(char::is_alphanumeric)
+            && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+            && sanitize_filename::is_sanitized_with_options(text, on_windows);
+        let problem = "1-32 letters, digits, - and _, beginning with a letter or digit, and no name that Windows reserves";
+        text.parse().ok().filter(|_| is_safe).map(Self).ok_or(BadId(problem))
+    }
+}
+
+impl fmt::Display for WorkerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_text!(WorkerName);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workers_name_is_no_flag_path_or_command() {
+        for bad in [
+            "",
+            "-p",
+            "..",
+            "a/b",
+            "a\\b",
+            "a b",
+            "$(x)",
+            "a;b",
+            "%x%",
+            "a.lock",
+            "a@{1}",
+            "NUL",
+            &"x".repeat(33),
+        ] {
+            assert!(bad.parse::<WorkerName>().is_err(), "{bad:?}");
+        }
+        assert!(["w-1", "测试_2"].iter().all(|good| good.parse::<WorkerName>().is_ok()));
+    }
+}

@@ -1,0 +1,196 @@
+//! Keeps the processes of spawned workers in step with what the dispatch groups want.
+
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::BoxFuture;
+use tokio_util::sync::DropGuard;
+use worker::{Worker, WorkerMsg};
+
+use crate::{
+    collab::{self, Command},
+    config::Launcher,
+    dispatch::{Order, SPAWN_PATIENCE, Spawn},
+    hub::Hub,
+    protocol::{
+        ids::{CollabId, SeatId, SessionId},
+        team::{Errand, Site},
+    },
+    runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
+    supervisor,
+};
+
+#[derive(Clone)]
+pub struct Launch {
+    pub errand: Errand,
+    pub launcher: Launcher,
+}
+
+/// A worker's process and all that it has started.
+pub struct Running {
+    pub site: Site,
+    /// Dropping it ends them, as does the core's death.
+    pub leash: DropGuard,
+    /// Resolves once none is left: with how it ended, and the end of its log.
+    pub ended: BoxFuture<'static, String>,
+}
+
+pub enum Msg {
+    /// A group's summary may have changed.
+    Review,
+    Ended(SessionId, String),
+}
+
+struct Child {
+    actor: Addr<Worker>,
+    group: CollabId,
+    errand: Errand,
+    is_stopping: bool,
+}
+
+pub struct Spawner {
+    hub: Hub,
+    children: BTreeMap<SessionId, Child>,
+    /// Those whose group has yet to take note of their end.
+    ended: BTreeSet<SessionId>,
+}
+
+impl Actor for Spawner {
+    const KIND: Kind = Kind::Spawner;
+    type Args = Hub;
+    type Msg = Msg;
+    type Timer = ();
+
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        cx.me.tell(Msg::Review);
+        hub.supervisor.tell(supervisor::Msg::Workers(0));
+        Ok(Self { hub, children: BTreeMap::new(), ended: BTreeSet::new() })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+        let before = self.children.len();
+        if let Msg::Ended(session, cause) = msg
+            && let Some(child) = self.children.remove(&session)
+        {
+            self.report_end(cx, child.group, session, cause);
+        }
+        self.review(cx).await;
+        if self.children.len() != before {
+            self.hub.supervisor.tell(supervisor::Msg::Workers(self.children.len()));
+        }
+        Ok(())
+    }
+}
+
+impl Spawner {
+    async fn review(&mut self, cx: &mut Cx<Self>) {
+        // Collabs that are restarting ask for a review when they are back.
+        let Ok(summaries) = self.hub.collabs.ask(collab::Msg::List).await else { return };
+        let groups =
+            summaries.iter().filter_map(|summary| Some((summary.id, summary.group.as_ref()?)));
+        let wanted: BTreeMap<_, _> = groups
+            .flat_map(|(id, group)| {
+                group.spawns.iter().map(move |(session, spawn)| (session, (id, group, spawn)))
+            })
+            .collect();
+        self.ended.retain(|session| wanted.contains_key(session));
+        for (session, child) in &mut self.children {
+            let seat = SeatId { station: self.hub.id, session: session.clone() };
+            match wanted.get(session) {
+                Some((_, group, _)) if group.workers.contains_key(&seat) => {
+                    child.actor.tell(WorkerMsg::Bound)
+                }
+                Some(_) => {}
+                None => {
+                    child.is_stopping = true;
+                    child.actor.tell(WorkerMsg::Stop);
+                }
+            }
+        }
+        for (session, (group, _, spawn)) in wanted {
+            if self.children.contains_key(session) || self.ended.contains(session) {
+                continue;
+            }
+            match self.vet(spawn) {
+                Ok(Some(launch)) => self.launch(cx, group, launch),
+                Ok(None) => {}
+                Err(cause) => self.report_end(cx, group, session.clone(), cause),
+            }
+        }
+    }
+
+    /// None if it must wait for a worker that is stopping.
+    fn vet(
+        &self,
+        Spawn { errand, folder, ordered, site }: &Spawn,
+    ) -> Result<Option<Launch>, String> {
+        if site.is_some() {
+            return Err("It ended with the core that ran it.".into());
+        }
+        if self.hub.time().now().since(*ordered) > SPAWN_PATIENCE {
+            return Err("The order came too late to be carried out.".into());
+        }
+        let launcher = self.hub.config().dispatch.launcher(&errand.launcher, folder.as_deref())?;
+        let twin =
+            self.children.values().find(|child| errand.name.is_like(child.errand.name.name()));
+        let kin: Vec<_> = self
+            .children
+            .values()
+            .filter(|child| child.errand.launcher == errand.launcher)
+            .collect();
+        match twin {
+            Some(twin) if twin.is_stopping => Ok(None),
+            Some(_) => Err("A worker of that name runs on that station.".into()),
+            None if kin.len() < launcher.max => {
+                Ok(Some(Launch { errand: errand.clone(), launcher }))
+            }
+            None if kin.iter().any(|child| child.is_stopping) => Ok(None),
+            None => Err(format!(
+                "Launcher {} is at its max of {} workers.",
+                errand.launcher.quoted(),
+                launcher.max
+            )),
+        }
+    }
+
+    fn launch(&mut self, cx: &mut Cx<Self>, group: CollabId, launch: Launch) {
+        let (actor, errand) = (Addr::default(), launch.errand.clone());
+        cx.supervise_once(&actor, (self.hub.clone(), group));
+        let (me, session) = (cx.me.clone(), errand.session.clone());
+        let (reply, ended) = Reply::channel();
+        actor.tell(WorkerMsg::Run(Box::new(launch), reply));
+        cx.spawn(async move {
+            let cause = ended.await.unwrap_or_else(|_| "The actor that ran it failed.".into());
+            me.tell(Msg::Ended(session, cause));
+        });
+        self.children
+            .insert(errand.session.clone(), Child { actor, group, errand, is_stopping: false });
+    }
+
+    fn report_end(
+        &mut self,
+        cx: &mut Cx<Self>,
+        group: CollabId,
+        session: SessionId,
+        cause: String,
+    ) {
+        self.ended.insert(session.clone());
+        cx.spawn(report(self.hub.clone(), group, session.clone(), Order::Exited(session, cause)));
+    }
+}
+
+/// Tries until the group has stored it, or is no more.
+async fn report(hub: Hub, group: CollabId, session: SessionId, order: Order) {
+    const PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
+
+    let is_wanted = || hub.world().group_of(&session) == Some(group);
+    while is_wanted()
+        && !matches!(
+            collab::ask(&hub, group, session.clone(), Command::Dispatch(order.clone())).await,
+            Ok(Ok(_))
+        )
+    {
+        hub.time().sleep(PAUSE).await;
+    }
+}

@@ -1,0 +1,105 @@
+//! One spawned worker. However this actor ends, its processes end with it.
+
+use tokio::sync::oneshot;
+use tokio_util::sync::DropGuard;
+
+use super::{Launch, Running, report};
+use crate::{
+    dispatch::Order,
+    hub::Hub,
+    protocol::{ids::CollabId, time::spoken},
+    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+};
+
+pub enum WorkerMsg {
+    /// Answered with the cause of its end.
+    Run(Box<Launch>, Reply<String>),
+    Bound,
+    Stop,
+    Ended(String),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// It has run for `spawn_timeout_ms` and has not connected.
+    Arrival,
+}
+
+pub struct Worker {
+    hub: Hub,
+    group: CollabId,
+    leash: Option<DropGuard>,
+    reply: Option<Reply<String>>,
+    /// Resolves once its processes are gone and its worktree is dealt with.
+    gone: Option<oneshot::Receiver<()>>,
+    /// Why this actor has ended it, if the master does not know.
+    verdict: String,
+}
+
+impl Actor for Worker {
+    const KIND: Kind = Kind::Worker;
+    type Args = (Hub, CollabId);
+    type Msg = WorkerMsg;
+    type Timer = Timer;
+
+    async fn start(_: &mut Cx<Self>, (hub, group): Self::Args) -> Result<Self, Fault> {
+        Ok(Self { hub, group, leash: None, reply: None, gone: None, verdict: String::new() })
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: WorkerMsg) -> Result<(), Fault> {
+        match msg {
+            WorkerMsg::Run(launch, reply) => {
+                self.reply = Some(reply);
+                self.run(cx, *launch).await;
+            }
+            WorkerMsg::Bound => cx.disarm(&Timer::Arrival),
+            WorkerMsg::Stop => self.leash = None,
+            WorkerMsg::Ended(cause) => {
+                self.reply
+                    .take()
+                    .into_iter()
+                    .for_each(|reply| reply.send(format!("{}{cause}", self.verdict)));
+                cx.finish();
+            }
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, _: &mut Cx<Self>, Timer::Arrival: Timer) -> Result<(), Fault> {
+        let limit = spoken(self.hub.config().dispatch.spawn_timeout);
+        self.verdict =
+            format!("It did not connect within {limit}; is waystation set up for its client? ");
+        self.leash = None;
+        Ok(())
+    }
+
+    async fn stop(&mut self, _: &mut Cx<Self>) {
+        self.leash = None;
+        if let Some(gone) = self.gone.take() {
+            let _ = gone.await;
+        }
+    }
+}
+
+impl Worker {
+    async fn run(&mut self, cx: &mut Cx<Self>, launch: Launch) {
+        let (session, me) = (launch.errand.session.clone(), cx.me.clone());
+        let Running { site, leash, ended } = match self.hub.env.machine.start_worker(launch).await {
+            Ok(running) => running,
+            Err(cause) => return me.tell(WorkerMsg::Ended(cause)),
+        };
+        let (done, gone) = Reply::channel();
+        (self.leash, self.gone) = (Some(leash), Some(gone));
+        cx.arm(Timer::Arrival, Due::In(self.hub.config().dispatch.spawn_timeout));
+        cx.spawn(report(
+            self.hub.clone(),
+            self.group,
+            session.clone(),
+            Order::Launched(session, site),
+        ));
+        cx.spawn(async move {
+            me.tell(WorkerMsg::Ended(ended.await));
+            done.send(());
+        });
+    }
+}

@@ -1,0 +1,123 @@
+//! `ws_dispatch_spawn`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Tool,
+    dispatch::{as_master, warnings},
+    finding,
+};
+use crate::{
+    collab::Summary,
+    dispatch::{self, Answer, Order, SPAWN_PATIENCE},
+    peer,
+    protocol::{
+        error::{Code, Failure},
+        ids::{SeatId, SessionCode, SessionId, StationId},
+        team::{BUILT_IN_LAUNCHER, Errand, Site, WorkerName},
+        text::Name,
+        time::spoken,
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Spawn {
+    /// 1-32 letters, digits, - and _.
+    name: WorkerName,
+    /// From that station's config. Default: claude.
+    launcher: Option<Name>,
+    /// Its name or instanceId. Default: this one.
+    station: Option<String>,
+    /// Give it a git worktree, on the branch ws/NAME.
+    #[serde(default)]
+    worktree: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spawned {
+    session_id: SessionId,
+    session_code: SessionCode,
+    instance_id: StationId,
+    #[serde(flatten)]
+    site: Option<Site>,
+    warnings: Vec<String>,
+}
+
+impl Tool for Spawn {
+    const NAME: &'static str = "ws_dispatch_spawn";
+    const ABOUT: &'static str = "Master only: start a headless worker, and return once it is bound. \
+        It runs until it is released or the group ends.";
+    type Output = Spawned;
+
+    async fn run(self, cx: &mut Context) -> Result<Spawned, Failure> {
+        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+        cx.hub.reload_config();
+        let station = match &self.station {
+            Some(wanted) => locate(cx, wanted).await?,
+            None => cx.hub.id,
+        };
+        let (session, launcher) = (
+            SessionId::spawned_by(cx.call),
+            self.launcher.unwrap_or_else(|| Name::fitted(BUILT_IN_LAUNCHER)),
+        );
+        let errand =
+            Errand { session: session.clone(), name: self.name, launcher, worktree: self.worktree };
+        let (id, Answer::Spawning { workers }) =
+            as_master(cx, Order::Spawn(station, errand)).await?
+        else {
+            return Err(super::context::mismatch());
+        };
+        let seat = SeatId { station, session };
+        let awaited = seat.clone();
+        let is_settled = move |summary: &Summary| {
+            summary.group.iter().all(|group| group.has_verdict_on(&awaited))
+        };
+        let summary = cx.settled(id, SPAWN_PATIENCE, is_settled).await;
+        let Some(group) = summary.as_ref().and_then(|summary| summary.group.as_ref()) else {
+            let problem = Code::SpawnFailed
+                .because(format!("No word of the worker came within {}.", spoken(SPAWN_PATIENCE)));
+            return Err(
+                problem.hint("Do not spawn it again yet: a notice follows when it joins or fails.")
+            );
+        };
+        let Some(site) = group.workers.get(&seat).cloned() else {
+            let ended = || Code::CollabEnded.because("The group has ended.");
+            return Err(group.setbacks.get(&seat).cloned().unwrap_or_else(ended));
+        };
+        let (session_code, warnings) = (seat.session.code(), warnings(cx, workers).await);
+        Ok(Spawned { session_id: seat.session, session_code, instance_id: station, site, warnings })
+    }
+}
+
+/// A station that answers now.
+async fn locate(cx: &Context, wanted: &str) -> Result<StationId, Failure> {
+    let hub = &cx.hub;
+    if hub.id.is_written_as(wanted) || hub.config().identity_name.as_str() == wanted {
+        return Ok(hub.id);
+    }
+    if hub.scratch.is_some() {
+        return Err(Code::InvalidTargets
+            .because("With dispatch.persist false, a group stays on its own station."));
+    }
+    if !peer::find(hub, wanted).is_ok_and(|station| hub.world().reaches(station)) {
+        finding::everyone(cx).await;
+    }
+    let station = peer::find(hub, wanted)?;
+    // It will be sent tasks and files, and a name is whatever a station says.
+    if !hub.world().trusts(station) && !station.is_written_as(wanted) {
+        let problem = format!(
+            "Station {} is a stranger, and any station can give itself that name.",
+            station.fingerprint()
+        );
+        return Err(Code::InvalidTargets.because(problem).hint(
+            "Ask your user whether `waystation status` there shows that fingerprint. If so, give the fingerprint as station.",
+        ));
+    }
+    let silent = || {
+        Code::InvalidTargets.because(format!("Station {} does not answer.", station.fingerprint()))
+    };
+    peer::meet(hub, station).await.map(|_| station).ok_or_else(silent)
+}

@@ -1,0 +1,126 @@
+//! All the processes below a keeper, also those that have left their parents.
+
+#[cfg(unix)]
+pub use unix::{begin, end, wait};
+#[cfg(windows)]
+pub use windows::{begin, end, wait};
+
+#[cfg(unix)]
+mod unix {
+    use std::{
+        io,
+        os::unix::process::ExitStatusExt,
+        process::{Child, ExitStatus},
+        time::Duration,
+    };
+
+    use rustix::process::WaitOptions;
+    use sysinfo::{
+        Pid, Process, ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, UpdateKind,
+    };
+
+    const GLANCE: Duration = Duration::from_millis(50);
+    /// Glances for which a process may wind up, and after which one that cannot be killed is left.
+    const GRACE: u32 = 30;
+    const PATIENCE: u32 = 60;
+
+    /// Makes this process the leader of a session, and on Linux the parent of every orphan below it.
+    pub fn begin() -> io::Result<()> {
+        rustix::process::setsid()?;
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        Ok(())
+    }
+
+    /// Reaps the orphans meanwhile.
+    pub fn wait(worker: Child) -> io::Result<ExitStatus> {
+        loop {
+            if let Some((pid, status)) = rustix::process::wait(WaitOptions::empty())?
+                && pid == rustix::process::Pid::from_child(&worker)
+            {
+                return Ok(ExitStatus::from_raw(status.as_raw()));
+            }
+        }
+    }
+
+    /// Ends all that descend from `keeper`, from its session or from a process with the worker's id in
+    /// its environment, but not the keeper. The last is for orphans whose keeper could not adopt them.
+    pub fn end(keeper: u32, worker: &str) {
+        let mark = format!("WAYSTATION_SESSION_ID={worker}");
+        let (keeper, wanted) = (
+            Pid::from_u32(keeper),
+            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always),
+        );
+        // Ending a parent must not hide its children.
+        let mut known = Vec::new();
+        for glance in 0..PATIENCE {
+            let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted));
+            let is_ours = |process: &Process| {
+                process.pid() == keeper
+                    || process.session_id() == Some(keeper)
+                    || process.environ().iter().any(|entry| *entry == *mark)
+                    || known.contains(&(process.pid(), process.start_time()))
+            };
+            let is_below = |process: &&Process| {
+                let line =
+                    std::iter::successors(Some(*process), |child| system.process(child.parent()?));
+                process.pid() != keeper
+                    && process.status() != ProcessStatus::Zombie
+                    && line.take(system.processes().len()).any(is_ours)
+            };
+            let left: Vec<_> = system.processes().values().filter(is_below).collect();
+            if left.is_empty() {
+                return;
+            }
+            for process in &left {
+                match glance {
+                    0 => _ = process.kill_with(Signal::Term),
+                    GRACE.. => _ = process.kill(),
+                    _ => {}
+                }
+            }
+            known = left.iter().map(|process| (process.pid(), process.start_time())).collect();
+            std::thread::sleep(GLANCE);
+        }
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::{
+        io,
+        process::{Child, ExitStatus},
+        ptr::null,
+    };
+
+    use windows_sys::Win32::System::{
+        JobObjects::{
+            AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+            JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
+            SetInformationJobObject,
+        },
+        Threading::GetCurrentProcess,
+    };
+
+    /// Puts this process into a job that nothing can leave, and that ends when this process does.
+    pub fn begin() -> io::Result<()> {
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: `limits` is of the type that `class` names, and outlives the call. The handle is never closed.
+        let is_in = unsafe {
+            let job = CreateJobObjectW(null(), null());
+            !job.is_null()
+                && SetInformationJobObject(job, class, (&raw const limits).cast(), size) != 0
+                && AssignProcessToJobObject(job, GetCurrentProcess()) != 0
+        };
+        is_in.then_some(()).ok_or_else(io::Error::last_os_error)
+    }
+
+    pub fn wait(mut worker: Child) -> io::Result<ExitStatus> {
+        worker.wait()
+    }
+
+    /// The system does it, as the keeper exits.
+    pub fn end(_keeper: u32, _worker: &str) {}
+}

@@ -1,0 +1,129 @@
+//! A real master on one machine, and real workers that it spawns on another.
+
+use std::{fs, io::Write, process::Stdio};
+
+use serde_json::{Value, json};
+use sysinfo::Signal;
+
+use super::{
+    install::{KEY, as_user, install, sh},
+    mock_api::script,
+    switch::Switch,
+};
+use crate::{
+    support::{eventually, items, signal, text, until},
+    team::spawning::{await_end, git, processes, repository},
+};
+
+#[test]
+#[ignore = "needs root, and Claude Code named by CLAUDE_BIN"]
+fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
+    let mut switch = Switch::new();
+    let (laptop, server) = (switch.plug_in(1), switch.plug_in(2));
+    let (masters_api, workers_api, app) = (install(&laptop), install(&server), repository(&server));
+    let env = json!({
+        "ANTHROPIC_BASE_URL": workers_api.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
+        "CLAUDE_CODE_TMPDIR": server.home(), "XDG_RUNTIME_DIR": server.home(),
+    });
+    server.write(".waystation/claude.env", format!("ANTHROPIC_API_KEY={KEY}\n"));
+    server.configure(
+        "dispatch",
+        json!({"launchers": {"claude": {"cwd": app, "env": env, "envFile": "claude.env"}}}),
+    );
+    server.configure("persistentCore", json!(true));
+    sh(&server, &workers_api, "waystation core start");
+
+    let mut master = as_user("claude", &laptop, &masters_api);
+    master.args("-p --verbose --input-format stream-json --output-format stream-json --allowed-tools mcp__waystation".split(' '));
+    let mut master = master
+        .env("WAYSTATION_ROLE", "master")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut input = master.stdin.take().unwrap();
+    // The result that the master's model next reads with `key` in it.
+    let mut call = |tool: &str, arguments: Value, key: &str| {
+        let before = masters_api.inputs().len();
+        writeln!(input, "{}", json!({"type": "user", "message": {"role": "user", "content": script(tool, &arguments)}})).unwrap();
+        let result = eventually(tool, || {
+            let read = masters_api.inputs()[before..].concat();
+            serde_json::Deserializer::from_str(&read[read.find("{\"ok\":")?..])
+                .into_iter::<Value>()
+                .next()?
+                .ok()
+        });
+        assert!(result.get(key).is_some(), "{tool}: {result}");
+        result
+    };
+    let group = call("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}), "collabId")["collabId"].take();
+    let [here, there] =
+        [&laptop, &server].map(|station| station.read(".waystation/instance-id").trim().to_owned());
+    ["dispatch", "spawn"].iter().for_each(|grant| _ = server.cli(&["peer", "allow", &here, grant]));
+    let workers = ["w1", "w2"].map(|name| {
+        call(
+            "ws_dispatch_spawn",
+            json!({"name": name, "station": there, "worktree": true}),
+            "branch",
+        )
+    });
+
+    let home = server.home().display();
+    for (id, depends_on) in
+        [("A", vec![]), ("B", vec!["A"]), ("C", vec!["A"]), ("D", vec!["B", "C"])]
+    {
+        let result = json!({"collabId": group, "taskId": id, "report": {"summary": format!("made {id}")}, "files": [format!("{id}.txt")]});
+        server.write(&format!("{id}.result"), script("ws_send_message", &result));
+        let work = format!(
+            "echo {id} by $WAYSTATION_SESSION_NAME | tee {id}.txt >> {home}/begun; until [ -e {home}/{id}.free ]; do sleep 0.1; done; cat {home}/{id}.result"
+        );
+        let text = format!("Do this:\nCALL Bash {}", json!({"command": work}));
+        call(
+            "ws_send_message",
+            json!({"collabId": group, "toSessionIds": ["any"], "taskId": id, "text": text, "dependsOn": depends_on}),
+            "task",
+        );
+    }
+    let begun = |count: usize| {
+        eventually("a task begins", || {
+            Some(server.read("begun").lines().map(String::from).collect::<Vec<_>>())
+                .filter(|lines| lines.len() >= count)
+        })
+    };
+    let free = |id: &str| server.write(&format!("{id}.free"), "");
+    assert!(matches!(&begun(1)[..], [first] if first.starts_with('A')));
+    free("A");
+    let (victim, survivor) =
+        if begun(3).contains(&"C by w1".into()) { (0, "w2") } else { (1, "w1") };
+    assert!(begun(3).contains(&format!("B by {survivor}")), "{:?}", begun(3));
+    let is_client =
+        |(_, line): &(u32, String)| line.contains(" --name ") && !line.contains(" keep ");
+    signal(processes(&workers[victim]).into_iter().find(is_client).unwrap().0, Signal::Kill);
+    await_end(&workers[victim]);
+    until("the master is told", || masters_api.times_read("has exited") == 1);
+    free("B");
+    assert_eq!(begun(4)[3..], [format!("C by {survivor}")]);
+    free("C");
+    assert_eq!(begun(5)[4..], [format!("D by {survivor}")]);
+    let priors = ["taskId=\"D\"", "made B", "made C", &format!("ws/{survivor}")];
+    assert!(workers_api.inputs().iter().any(|read| priors.iter().all(|word| read.contains(word))));
+    free("D");
+    let path = eventually("the last file", || {
+        masters_api.inputs().concat().lines().find_map(|line| {
+            Some(line.strip_prefix("- ")?.split_once("D.txt")?.0.to_owned() + "D.txt")
+        })
+    });
+    assert!(path.starts_with(laptop.root().to_str().unwrap()));
+    assert_eq!(fs::read_to_string(path).unwrap(), format!("D by {survivor}\n"));
+    let ledger = call("ws_view_ledger", json!({"collabId": group}), "tasks");
+    assert_eq!(items(&ledger["tasks"]).iter().filter(|task| task["status"] == "done").count(), 4);
+
+    call("ws_end_collab", json!({"collabId": group}), "ok");
+    workers.iter().for_each(await_end);
+    drop(input);
+    assert!(master.wait().unwrap().success());
+    server.cli(&["core", "stop"]);
+    let left =
+        workers.map(|worker| git(text(&worker["cwd"]), "status --porcelain").lines().count());
+    assert_eq!(left[0] + left[1], 5, "no unmerged work is deleted");
+}

@@ -1,0 +1,144 @@
+use serde_json::{Value, json};
+
+use super::{allow, await_status, book, finish, id_of, open_group, refusals, task};
+use crate::support::{Session, Station, items, until};
+
+fn two_stations(grants: &[&str], config: Value) -> (Session, Session, Value) {
+    let (boss, worker) = (
+        Station::new("laptop", config.clone()).master("boss"),
+        Station::new("server", config).worker("w"),
+    );
+    worker.status();
+    allow(&boss, &worker.station, grants);
+    let group = open_group(&boss);
+    (boss, worker, group)
+}
+
+fn claim(boss: &Session, name: &str) -> Value {
+    boss.ok("ws_dispatch_claim", json!({"sessionIds": [name]}))["results"][0].take()
+}
+
+#[track_caller]
+fn is_shut_out(boss: &Session, worker: &Session) {
+    let mut counted = refusals(&worker.station);
+    let mut is_counted = || std::mem::replace(&mut counted, refusals(&worker.station)) < counted;
+    assert_eq!(boss.ok("ws_dispatch_scan", json!({}))["sessions"], json!([]));
+    assert!(is_counted());
+    assert_eq!(claim(boss, &worker.id)["code"], "session-not-visible");
+    assert!(is_counted());
+    boss.refused("not-granted", "ws_dispatch_spawn", json!({"name": "x", "station": "server"}));
+    assert!(is_counted());
+}
+
+#[test]
+fn without_a_grant_and_after_deny_a_master_is_refused_and_counted() {
+    let (boss, worker, group) = two_stations(&[], json!({}));
+    let (server, laptop) = (&worker.station, id_of(&boss));
+    assert!(
+        !server.run(&["peer", "allow", "laptop", "dispatch"]).status.success(),
+        "a stranger's name proves nothing"
+    );
+    server.cli(&["peer", "trust", &laptop]);
+    is_shut_out(&boss, &worker);
+    assert!(server.cli(&["peer", "allow", &laptop, "spawn"]).contains("run code here"));
+    is_shut_out(&boss, &worker);
+
+    server.cli(&["peer", "deny", &laptop]);
+    server.cli(&["peer", "allow", &laptop, "dispatch"]);
+    let counted = refusals(server);
+    assert!(
+        boss.refused("not-granted", "ws_dispatch_spawn", json!({"name": "x", "station": "server"}))
+            .contains("`spawn`")
+    );
+    assert!(refusals(server) > counted);
+    assert_eq!(claim(&boss, "w")["status"], "bound");
+    book(&boss, &group, "A", json!({}));
+    worker.pushed("do A");
+
+    server.cli(&["peer", "deny", &laptop, "dispatch"]);
+    worker.pushed("dispatch-released");
+    await_status(&boss, &group, "A", "unassigned");
+    is_shut_out(&boss, &worker);
+
+    server.cli(&["peer", "allow", &laptop, "dispatch"]);
+    assert_eq!(claim(&boss, "w")["status"], "bound");
+    until("the task is back", || worker.pushes().concat().matches("do A").count() == 2);
+    finish(&worker, &group, "A");
+    await_status(&boss, &group, "A", "done");
+}
+
+#[test]
+fn a_remote_worker_is_a_worker_like_any_other() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({}));
+    boss.station.write(".waystation/dispatch-rules.md", "Wear a hat.");
+    assert_eq!(claim(&boss, "w")["status"], "bound");
+    worker.pushed("Wear a hat.");
+    let sent = book(&boss, &group, "A", json!({"requireAck": true}));
+    worker.pushed("do A");
+    worker.ok("ws_send_message", json!({"collabId": group, "ackFor": sent["msgId"]}));
+    boss.await_stage(&sent, "acked");
+    assert!(worker.block().contains("do A"));
+    assert_eq!(worker.ok("ws_status", json!({}))["dispatch"]["tasks"][0]["taskId"], "A");
+    [&boss, &worker].iter().for_each(|session| session.station.kill_core());
+    finish(&worker, &group, "A");
+    boss.pushed("made A");
+    assert_eq!(task(&boss, &group, "A")["evidenceRef"]["commit"], "4be1c07");
+
+    book(&boss, &group, "B", json!({}));
+    worker.pushed("do B");
+    boss.ok(
+        "ws_send_message",
+        json!({"collabId": group, "taskId": "B", "type": "cancel", "text": "drop B"}),
+    );
+    worker.pushed("drop B");
+    boss.ok("ws_end_collab", json!({"collabId": group}));
+    worker.pushed("is over");
+    open_group(&boss);
+    assert_eq!(claim(&boss, "w")["status"], "bound");
+}
+
+#[test]
+fn a_grant_does_not_stand_in_for_a_persons_consent() {
+    let (boss, worker, _) = two_stations(&["dispatch"], json!({}));
+    let person = worker.station.claude_with("person", &[("CLAUDE_CODE_ENTRYPOINT", "cli")]);
+    until("it is listed", || items(&boss.ok("ws_dispatch_scan", json!({}))["sessions"]).len() == 2);
+    let claim = claim(&boss, "person");
+    assert_eq!(claim["status"], "pending");
+    assert!(person.pushed("dispatch-claim").contains("fingerprint"));
+    person.station.configure("consent", json!("token"));
+    person.station.kill_core();
+    person.consent("ws_dispatch_approve", json!({"claimId": claim["claimId"], "approve": true}));
+    until("it has joined", || !boss.notices("dispatch-member-joined").is_empty());
+}
+
+#[test]
+fn a_new_master_gets_a_remote_workers_result() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({"sessionSeatGraceMs": 300}));
+    claim(&boss, "w");
+    book(&boss, &group, "A", json!({}));
+    worker.pushed("do A");
+    let heir = boss.station.master("heir");
+    heir.status();
+    boss.kill();
+    let sent =
+        worker.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "made A"}));
+    until("the takeover", || {
+        heir.call("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}))["ok"] == true
+    });
+    heir.pushed("made A");
+    worker.await_stage(&sent, "pushed");
+    assert_eq!(worker.delivery(&sent)["toSessionId"], heir.id);
+}
+
+#[test]
+fn the_board_starts_nothing_on_a_worker_that_is_muted_or_offline() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({"sessionSeatTimeoutMs": "1s"}));
+    claim(&boss, "w");
+    worker.ok("ws_set_mute", json!({"collabId": group, "muted": true}));
+    worker.ok("ws_send_message", json!({"collabId": group, "type": "reply", "text": "resting"}));
+    boss.pushed("resting");
+    assert_eq!(book(&boss, &group, "A", json!({}))["task"]["status"], "unassigned");
+    boss.ok("ws_send_message", json!({"collabId": group, "taskId": "B", "text": "x", "dependsOn": ["A"], "toSessionIds": ["w"]}));
+    worker.station.cli(&["core", "stop"]);
+    assert!(boss.pushed("dispatch-worker-offline").contains(r#"or cancel them: "B""#));
+}

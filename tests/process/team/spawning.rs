@@ -1,0 +1,249 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::{Value, json};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, UpdateKind};
+
+use super::{allow, await_status, book, id_of, open_group};
+use crate::support::{BINARY, Session, Station, signal, text, until};
+
+/// A client that only connects, beside a child that ignores SIGTERM and one that has left its session.
+const CLIENT: &str = r#"
+    env > "$HOME/$1.env"
+    (trap '' TERM; sleep 600) &
+    (command -v setsid >/dev/null && setsid sleep 600 &)
+    { echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"plain","version":"0"}}}'
+      echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
+      cat; } | "$0""#;
+
+fn launcher(mut fields: Value) -> Value {
+    fields["command"] = json!(["sh", "-c", CLIENT, BINARY, "{name}"]);
+    fields
+}
+
+/// The processes that have this worker's id in their environment.
+pub fn processes(spawned: &Value) -> Vec<(u32, String)> {
+    let wanted = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_environ(UpdateKind::Always)
+        .with_cmd(UpdateKind::Always);
+    let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted));
+    let mark = format!("WAYSTATION_SESSION_ID={}", text(&spawned["sessionId"]));
+    let its = system.processes().values().filter(|it| {
+        it.status() != ProcessStatus::Zombie && it.environ().iter().any(|entry| *entry == *mark)
+    });
+    its.map(|it| (it.pid().as_u32(), it.cmd().join(" ".as_ref()).to_string_lossy().into()))
+        .collect()
+}
+
+#[track_caller]
+pub fn await_end(spawned: &Value) {
+    until("its processes are gone", || processes(spawned).is_empty());
+}
+
+#[track_caller]
+pub fn git(folder: impl AsRef<Path>, line: &str) -> String {
+    let mut git = Command::new("git");
+    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(line.split(' '));
+    let done = git
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    assert!(done.status.success(), "{line}: {done:?}");
+    String::from_utf8(done.stdout).unwrap()
+}
+
+pub fn repository(station: &Station) -> PathBuf {
+    station.write("app/README", "hello");
+    let app = station.home().join("app");
+    ["init -q", "add .", "commit -qm first"].iter().for_each(|line| _ = git(&app, line));
+    app
+}
+
+fn desk(launchers: Value) -> (Session, Value) {
+    let boss = Station::new("desk", json!({"dispatch": {"launchers": launchers}})).master("boss");
+    let group = open_group(&boss);
+    (boss, group)
+}
+
+#[track_caller]
+fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
+    (fields["name"], fields["launcher"]) = (name.into(), "test".into());
+    let spawned = boss.ok("ws_dispatch_spawn", fields);
+    assert!(processes(&spawned).len() > 4);
+    spawned
+}
+
+#[test]
+fn a_workers_whole_tree_ends_however_it_loses_its_place() {
+    let (boss, group) = desk(json!({"test": launcher(json!({}))}));
+    let keeper = |worker: &Value| {
+        processes(worker).into_iter().find(|(_, line)| line.contains(" keep ")).unwrap().0
+    };
+    let ends: [&dyn Fn(&Value); 5] = [
+        &|_| _ = boss.ok("ws_dispatch_release", json!({"sessionId": "w"})),
+        &|_| boss.station.kill_core(),
+        &|_| _ = boss.station.cli(&["core", "stop"]),
+        &|worker| signal(keeper(worker), Signal::Kill),
+        &|_| _ = boss.ok("ws_end_collab", json!({"collabId": group})),
+    ];
+    for end in ends {
+        until("the name is free", || boss.status()["dispatch"]["slaves"] == json!([]));
+        let worker = spawn(&boss, "w", json!({}));
+        end(&worker);
+        await_end(&worker);
+    }
+}
+
+#[test]
+fn a_launcher_gets_its_own_environment_and_none_of_the_clients() {
+    let (boss, _) = desk(
+        json!({"test": launcher(json!({"env": {"A": "from env", "N": 3, "WAYSTATION_ROLE": "master"}, "envFile": "keys.env", "max": "1"}))}),
+    );
+    boss.station.write(
+        ".waystation/keys.env",
+        "\u{feff}# keys\r\nexport KEY=\"s3 cret\"\r\n\r\nA=loses\r\nB = pa$word\\n # old\r\n",
+    );
+    let worker = spawn(&boss, "w", json!({}));
+    let variables = boss.station.read("w.env");
+    for wanted in
+        ["A=from env\n", "N=3\n", "KEY=s3 cret\n", "B=pa$word\\n\n", "WAYSTATION_ROLE=worker\n"]
+    {
+        assert!(variables.contains(wanted), "{wanted}: {variables}");
+    }
+    assert!(!variables.contains("CLAUDE"));
+    assert_eq!(
+        fs::canonicalize(text(&worker["cwd"])).unwrap(),
+        fs::canonicalize(boss.station.home()).unwrap()
+    );
+    assert!(
+        boss.refused("spawn-failed", "ws_dispatch_spawn", json!({"name": "v", "launcher": "test"}))
+            .contains("max of 1")
+    );
+    boss.refused("invalid-argument", "ws_dispatch_spawn", json!({"name": "W", "launcher": "test"}));
+}
+
+#[test]
+fn a_launcher_that_fails_says_why() {
+    let launchers = json!({
+        "loud": {"command": ["sh", "-c", "seq 9000; echo not logged in >&2; exit 3"]},
+        "absent": {"command": ["no-such-client"]},
+        "mute": {"command": ["sh", "-c", "echo thinking; sleep 600"]},
+        "claude": {"comand": ["claude"]},
+        "line": {"command": "sh -c true"},
+        "keys": {"command": ["true"], "envFile": "keys.env"},
+    });
+    let boss = Station::new(
+        "desk",
+        json!({"dispatch": {"launchers": launchers, "spawn_timeout_ms": "2s"}}),
+    )
+    .master("boss");
+    boss.station.write(".waystation/keys.env", "A=1\nsk-secret value\n");
+    open_group(&boss);
+    for (launcher, cause) in [
+        ("loud", r"9000\nnot logged in"),
+        ("absent", "no-such-client cannot be run"),
+        ("mute", "thinking"),
+        ("claude", r#""comand" is not one of"#),
+        ("line", "a list of words"),
+        ("keys", "line 2 of envFile"),
+        ("other", "The station has: absent, claude"),
+    ] {
+        let said = boss.refused(
+            "spawn-failed",
+            "ws_dispatch_spawn",
+            json!({"name": "w", "launcher": launcher}),
+        );
+        assert!(said.contains(cause) && !said.contains("secret"), "{said}");
+    }
+    let said = boss.refused(
+        "spawn-failed",
+        "ws_dispatch_spawn",
+        json!({"name": "w", "launcher": "mute", "worktree": true}),
+    );
+    assert!(said.contains("needs a git repository"), "{said}");
+    boss.refused("invalid-argument", "ws_dispatch_spawn", json!({"name": "--help"}));
+}
+
+#[test]
+fn a_worktree_goes_only_once_all_its_work_is_merged() {
+    let (boss, _) = desk(json!({"test": launcher(json!({"cwd": "app"}))}));
+    let app = repository(&boss.station);
+    git(&app, "config status.showUntrackedFiles no");
+    let (tree, start) =
+        (boss.station.home().join("app.ws/w"), || spawn(&boss, "w", json!({"worktree": true})));
+    let release = || boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
+    let first = start();
+    assert_eq!((&first["branch"], first.get("resumed")), (&json!("ws/w"), None));
+    fs::write(tree.join("new"), "work").unwrap();
+    release();
+    assert_eq!(start()["resumed"], true, "an untracked file is work");
+    ["add .", "commit -qm work"].iter().for_each(|line| _ = git(&tree, line));
+    git(&app, "checkout -q --detach ws/w");
+    release();
+    assert_eq!(start()["resumed"], true, "a commit is work, also while it is being looked at");
+    git(&app, "checkout -q -");
+    fs::remove_dir_all(&tree).unwrap();
+    release();
+    start();
+    assert_eq!(fs::read(tree.join("new")).unwrap(), b"work");
+    git(&app, "merge -q ws/w");
+    release();
+    until("it is removed", || !tree.exists() && !git(&app, "branch").contains("ws/w"));
+}
+
+#[test]
+fn another_station_spawns_only_where_a_launcher_says_and_until_deny() {
+    let server = Station::new(
+        "server",
+        json!({"persistentCore": true, "dispatch": {"launchers": {"test": launcher(json!({"cwd": "~"}))}}}),
+    );
+    let (boss, group) = desk(json!({}));
+    allow(&boss, &server, &["dispatch", "spawn"]);
+    assert!(
+        boss.refused(
+            "spawn-failed",
+            "ws_dispatch_spawn",
+            json!({"name": "w", "station": "server"})
+        )
+        .contains("needs an absolute cwd")
+    );
+    book(&boss, &group, "A", json!({}));
+    let worker = spawn(&boss, "w", json!({"station": "server"}));
+    await_status(&boss, &group, "A", "assigned");
+    assert!(server.cli(&["status"]).contains("working for"));
+    server.cli(&["peer", "deny", &id_of(&boss), "spawn"]);
+    await_end(&worker);
+    await_status(&boss, &group, "A", "unassigned");
+
+    server.cli(&["peer", "allow", &id_of(&boss), "spawn"]);
+    let worker = spawn(&boss, "w", json!({"station": "server"}));
+    server.kill_core();
+    await_end(&worker);
+    server.cli(&["core", "start"]);
+    boss.pushed("has exited");
+    server.configure(
+        "dispatch",
+        json!({"launchers": {"test": launcher(json!({"cwd": "~", "max": 0}))}}),
+    );
+    let again = json!({"name": "w", "station": "server", "launcher": "test"});
+    assert!(boss.refused("spawn-failed", "ws_dispatch_spawn", again).contains("max of 0"));
+}
+
+#[test]
+fn a_newer_release_waits_for_spawned_workers() {
+    let (boss, _) = desk(json!({"test": launcher(json!({}))}));
+    let (worker, station) = (spawn(&boss, "w", json!({})), &boss.station);
+    let (mut file, old) = (station.core_file(), station.core_pid());
+    file["appVersion"] = "0.0.1".into();
+    station.write(".waystation/run/core.json", file.to_string());
+    station.claude("newer").status();
+    assert!(station.core_pid() == old && !processes(&worker).is_empty());
+    boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
+    until("another core runs", || station.core_pid().is_some_and(|pid| Some(pid) != old));
+}
