@@ -186,6 +186,8 @@ struct Full {
     port: u16,
     link_port: Option<u16>,
     actor_restarts: BTreeMap<Kind, u32>,
+    /// Actors, timers and other work that is alive in the core.
+    async_tasks: usize,
 }
 
 impl Tool for Status {
@@ -253,6 +255,7 @@ impl Tool for Status {
                     _ => None,
                 },
                 actor_restarts: health.restarts.clone(),
+                async_tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
             }),
         };
         let room = TARGET_CHARS.saturating_sub(to_json(&report).chars().count());

@@ -11,7 +11,7 @@ use iroh::{Endpoint, EndpointAddr, RelayMode, endpoint::presets};
 use serde_json::{Value, json};
 
 use crate::{
-    Samples, TEXT, rss_mb,
+    Samples, TEXT, rss_mb, status_mb,
     support::{Session, Station, gather, switch::Switch, until},
 };
 
@@ -137,11 +137,6 @@ pub fn measure() {
         beside.percentile_ms(50),
         beside.percentile_ms(99)
     );
-    let peak_mb = |pid| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        kib.parse::<f64>().unwrap() * 1024.0 / 1e6
-    };
-    let [sender, receiver] = [0, 1].map(|at| peak_mb(cores[at]) - before[at]);
+    let [sender, receiver] = [0, 1].map(|at| status_mb(cores[at], "VmHWM") - before[at]);
     println!("peak RSS grew by {sender:.1} MB at the sender and {receiver:.1} MB at the receiver");
 }

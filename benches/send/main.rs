@@ -1,11 +1,15 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
+mod commands;
 mod dispatch;
 #[cfg(target_os = "linux")]
 mod files;
 mod floor;
+#[cfg(target_os = "linux")]
+mod footprint;
 mod forum;
 mod memory;
+mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
 mod support;
@@ -120,18 +124,35 @@ fn main() {
     }
     // On the project's disk: the system's temporary folder may be in memory, where a sync is free.
     let folder = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR"))).unwrap();
-    let station = |name| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
-    if std::env::args().any(|argument| argument == "memory") {
-        return memory::measure(&station("memory"));
+    let station =
+        |name: &'static str| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    // Those that are not run by default need root.
+    let parts: &[(&str, bool, &dyn Fn())] = &[
+        ("send", true, &|| sending(folder.path(), &station)),
+        ("dispatch", true, &|| dispatch::measure(&station("dispatch"))),
+        ("forum", true, &|| forum::measure(station)),
+        ("viewer", true, &|| viewer::measure(station)),
+        ("memory", true, &|| memory::measure(&station("memory"))),
+        ("scale", true, &|| scale::measure(&station)),
+        #[cfg(target_os = "linux")]
+        ("footprint", true, &|| footprint::measure(&station)),
+        #[cfg(target_os = "linux")]
+        ("stations", false, &scale::stations),
+        #[cfg(target_os = "linux")]
+        ("files", false, &files::measure),
+    ];
+    for (name, is_default, measure) in parts {
+        if named.iter().any(|wanted| wanted == name) || (named.is_empty() && *is_default) {
+            measure();
+        }
     }
-    #[cfg(target_os = "linux")]
-    if std::env::args().any(|argument| argument == "files") {
-        return files::measure();
-    }
-    if std::env::args().any(|argument| argument == "viewer") {
-        return viewer::measure(station);
-    }
-    let (mut floor, one) = (Floor::new(folder.path()), station("one"));
+}
+
+type Build<'a> = &'a dyn Fn(&'static str) -> Station;
+
+fn sending(folder: &Path, station: Build) {
+    let (mut floor, one) = (Floor::new(folder), station("one"));
     let local = latencies(&one, &one, &mut floor);
     let remote = latencies(&station("here"), &station("there"), &mut floor);
 
@@ -153,9 +174,14 @@ fn main() {
     );
     let (bridge, core) = (rss_mb(members[0].pid()), rss_mb(busy.core_pid().unwrap()));
     println!("RSS after that: {bridge:.1} MB for a bridge, {core:.1} MB for the core");
-    drop(members);
-    dispatch::measure(&station("dispatch"));
-    forum::measure(station);
-    viewer::measure(station);
-    memory::measure(&station("memory"));
+    drop((members, busy));
+    commands::measure(folder, station, &floor.both);
+}
+
+/// A line of the process's status, such as `VmHWM`.
+#[cfg(target_os = "linux")]
+fn status_mb(pid: u32, key: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kib = status.split_once(key).unwrap().1.split_whitespace().nth(1).unwrap();
+    kib.parse::<f64>().unwrap() * 1024.0 / 1e6
 }

@@ -13,23 +13,20 @@ use rmcp::{
     transport::{Transport, async_rw::AsyncRwTransport},
 };
 use serde::Deserialize;
-use tokio::{
-    io::{AsyncRead, Stdout},
-    sync::mpsc,
-};
+use tokio::sync::mpsc;
 use tokio_util::{
     codec::{AnyDelimiterCodec, Decoder},
     io::InspectReader,
     sync::CancellationToken,
 };
 
-use super::proxy::Handover;
+use super::{pipes, proxy::Handover};
 
 /// Takes the mail that the reply to a request will carry.
 pub type Handovers = mpsc::UnboundedSender<(RequestId, Handover)>;
 
 pub struct Stdio {
-    inner: AsyncRwTransport<RoleServer, Box<dyn AsyncRead + Send + Unpin>, Stdout>,
+    inner: AsyncRwTransport<RoleServer, pipes::Input, pipes::Output>,
     unreadable: mpsc::UnboundedReceiver<TxJsonRpcMessage<RoleServer>>,
     announced: mpsc::UnboundedReceiver<(RequestId, Handover)>,
     handovers: HashMap<RequestId, Handover>,
@@ -43,13 +40,14 @@ pub fn open() -> (Stdio, Handovers, CancellationToken) {
     let mut lines =
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_FRAME_BYTES);
     let mut unsplit = BytesMut::new();
-    let stdin = InspectReader::new(tokio::io::stdin(), move |bytes| {
+    let (stdin, stdout) = pipes::open();
+    let stdin = InspectReader::new(stdin, move |bytes| {
         unsplit.extend_from_slice(bytes);
         while let Some(line) = lines.decode(&mut unsplit).transpose() {
             line.iter().filter_map(|line| refusal(line)).for_each(|error| _ = refuse.send(error));
         }
     });
-    let inner = AsyncRwTransport::new(Box::new(stdin) as _, tokio::io::stdout());
+    let inner = AsyncRwTransport::new(Box::new(stdin) as _, stdout);
     (
         Stdio { inner, unreadable, announced, handovers: HashMap::new(), closed: closed.clone() },
         announce,

@@ -297,3 +297,29 @@ fn a_datagram_gets_no_larger_answer_and_cannot_rename_a_known_station() {
         "{peers}"
     );
 }
+
+#[test]
+fn a_strangers_flood_does_not_starve_members() {
+    let (ann, bo, collab) = pair(json!({}));
+    let mallory = Intruder::dial(&bo);
+    let query = json!({"kind": "query", "body": {"serial": 1, "query": {"find": {"name": "x".repeat(64)}}}, "padding": "x".repeat(4_000)});
+    let datagrams = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for number in 0..20 {
+        for _ in 0..500 {
+            let _ = mallory.link.outgoing.try_send(query.to_string().into());
+            datagrams
+                .send_to(
+                    &probe(StationKey(rand::random()), "mallory").encode(),
+                    ("127.0.0.1", bo.station.port),
+                )
+                .unwrap();
+        }
+        ann.send(&collab, &format!("letter {number}"));
+        bo.pushed(&format!("letter {number}"));
+    }
+    let status = bo.status();
+    assert!(
+        status["net"]["rateLimited"].as_u64() > Some(0) && status["actorRestarts"] == json!({}),
+        "{status}"
+    );
+}

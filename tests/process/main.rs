@@ -2,6 +2,7 @@
 //!
 //! The tests in `real` need root and other programs. `cargo test -- --ignored` runs them.
 
+mod abuse;
 mod catalogue;
 mod cli;
 mod consent;

@@ -1,6 +1,7 @@
 //! A network in memory. It is harsher than QUIC: a link may lose, repeat and reorder frames.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
@@ -18,6 +19,13 @@ use crate::{
 };
 
 type Datagram = (Vec<u8>, SocketAddr);
+
+type Tap = Box<dyn FnMut(Bytes) -> Bytes>;
+
+thread_local! {
+    /// Sees, and may change, each frame and datagram of the simulation on this thread.
+    pub static TAP: RefCell<Tap> = RefCell::new(Box::new(|bytes| bytes));
+}
 
 #[derive(Clone)]
 pub struct Lan(Arc<Mutex<Wires>>);
@@ -84,6 +92,7 @@ impl Lan {
         let ((arrived, incoming), lan) = (mpsc::channel(1), self.clone());
         tokio::spawn(async move {
             while let Some(frame) = sent.recv().await {
+                let frame = TAP.with_borrow_mut(|tap| tap(frame));
                 lan.transmit(from, to, || {
                     let (arrived, frame) = (arrived.clone(), frame.clone());
                     async move { _ = arrived.send(Ok(frame)).await }
@@ -147,6 +156,7 @@ impl Network for Card {
 impl Datagrams for Socket<Datagram> {
     fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
         let (lan, everyone) = (&self.card.lan, self.card.interfaces()[0].everyone());
+        let bytes = TAP.with_borrow_mut(|tap| tap(Bytes::copy_from_slice(bytes)));
         let mut sockets = lan.wires().sockets.clone();
         sockets.retain(|at, _| at.port() == to.port() && [at.ip(), everyone].contains(&to.ip()));
         for (at, socket) in sockets {

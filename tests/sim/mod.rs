@@ -8,6 +8,7 @@ mod client;
 mod dice;
 mod disk;
 mod dispatch;
+mod frames;
 mod governance;
 mod lan;
 mod nemesis;

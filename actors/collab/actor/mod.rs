@@ -359,7 +359,12 @@ impl Collab {
             .for_each(|contact| self.hub.peers.tell(peer::Msg::Introduced(contact)));
         counts.into_iter().for_each(|count| self.hub.counters.add(count));
         let watched = |news: (_, Receipt)| Some((self.watchers.get(&news.1.msg_id)?.clone(), news));
-        let news: Vec<_> = receipts.into_iter().filter_map(watched).collect();
+        let (failures, progress): (Vec<_>, Vec<_>) = receipts
+            .into_iter()
+            .filter_map(watched)
+            .partition(|(_, (_, receipt))| receipt.stage.is_failure());
+        // Progress has happened whether or not it is stored, so its send need not wait behind a sync.
+        progress.into_iter().for_each(|(watcher, news)| _ = watcher.send(news));
         let hub = self.hub.clone();
         self.lane.commit(&self.hub, writes, move |committed| {
             if committed.is_ok() {
@@ -369,7 +374,7 @@ impl Collab {
                 frames
                     .into_iter()
                     .for_each(|(to, frame)| hub.peers.tell(peer::Msg::Send(to, frame)));
-                news.into_iter().for_each(|(watcher, news)| _ = watcher.send(news));
+                failures.into_iter().for_each(|(watcher, news)| _ = watcher.send(news));
             }
             then(committed);
         });

@@ -38,3 +38,33 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
     until("the mail", || bo.texts() == ["accepted"]);
     assert_eq!(ann.station.core_pid(), pid);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_read_only_root_is_named_and_loses_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    run(&format!("mount -t tmpfs -o size=16m tmpfs {}", folder.path().display()));
+    let _unmount = Undo(format!("umount --lazy {}", folder.path().display()));
+    let station = Station::under(folder.path(), "ann", json!({}));
+    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let collab = gather(&ann, &[&bo]);
+    ann.send(&collab, "kept");
+    station.cli(&["core", "stop"]);
+    station.bin();
+
+    run(&format!("mount -o remount,ro {}", folder.path().display()));
+    let told = ann.refused(
+        "core-startup-failed",
+        "ws_send_message",
+        json!({"collabId": collab, "text": "refused"}),
+    );
+    let (code, doctor) = station.operate(&["doctor"]);
+    assert!(
+        code == 1 && [&told, &doctor].iter().all(|said| said.contains("Read-only file system")),
+        "{told}\n{doctor}"
+    );
+    assert!(station.cli(&["export", "release"]).contains("kept"));
+    run(&format!("mount -o remount,rw {}", folder.path().display()));
+    until("a core is back", || bo.call("ws_status", json!({}))["ok"] == true);
+    assert_eq!(bo.texts(), ["kept"]);
+}

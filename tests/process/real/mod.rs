@@ -9,6 +9,7 @@ mod mock_api;
 mod other_clients;
 mod scripts;
 mod setup;
+mod soak;
 mod team;
 mod terminal;
 mod watching;

@@ -1,39 +1,122 @@
-//! What earlier releases stored opens whole.
+//! What a release stored, sent and offered, which every later one must still take. No fixture ever changes.
 
-use serde_json::json;
+mod first;
 
-use crate::support::{Session, Station, items, until};
+use std::{fs, path::Path};
 
-/// Of the throw-away station that wrote the stores.
-const KEY: &str = "de75bc72db9f078004debb15e8dc441ddd1648e749ddc4f209afe9209ccfdc6a";
+use actors::protocol::ipc::{ToClient, ToCore};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::support::{
+    Session, Station,
+    fixtures::{fixture, lacks, lines},
+    items, text,
+};
+
+fn copy(from: &Path, to: &Path) {
+    if from.is_file() {
+        fs::copy(from, to).unwrap();
+        return;
+    }
+    fs::create_dir_all(to).unwrap();
+    fs::read_dir(from)
+        .unwrap()
+        .flatten()
+        .for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
+}
 
 #[test]
-fn a_collab_of_format_1_keeps_its_seats_mail_and_invitations_and_can_change_hands() {
-    let station = Station::new("old", json!({}));
-    station.write(".waystation/station.key", KEY);
-    let store = rusqlite::Connection::open(station.root().join("station.db")).unwrap();
-    store.execute_batch(include_str!("store-1.sql")).unwrap();
-    drop(store);
+fn a_data_root_gives_the_answers_that_it_gave_and_its_board_goes_on() {
+    let station = Station::new("desk", json!({"retention": {"dry_run": true}}));
+    copy(&fixture("root"), &station.root());
+    let open = |name: &str, role| {
+        let (mut bridge, id) = (station.command(), format!("cli-{name}"));
+        bridge.envs([
+            ("WAYSTATION_SESSION_ID", &*id),
+            ("WAYSTATION_SESSION_NAME", name),
+            ("WAYSTATION_ROLE", role),
+            ("WAYSTONE_WORKSPACE", "shop"),
+        ]);
+        Session::start(&station, bridge, "plain", name, &id)
+    };
+    let (ann, bo, answers) = (open("ann", "master"), open("bo", "worker"), lines("answers.jsonl"));
+    for answer in &answers {
+        let session = if answer["session"] == "ann" { &ann } else { &bo };
+        let now = session.ok(text(&answer["tool"]), answer["arguments"].clone());
+        assert_eq!(lacks(&now, &answer["result"]), None, "{}", answer["tool"]);
+    }
+    let file = bo.inbox().into_iter().find_map(|entry| entry["files"].get(0).cloned()).unwrap();
+    assert_eq!(fs::read(text(&file["path"])).unwrap(), b"the notes\n");
+    assert!(station.cli(&["peer", "list"]).contains("trusted  dispatch"));
+    let group = &answers[2]["arguments"]["collabId"];
+    bo.ok("ws_send_message", json!({"collabId": group, "taskId": "B", "text": "made B"}));
+    assert!(bo.texts().contains(&"do C".into()));
+}
 
-    let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"]
-        .map(|name| Session::plain(&station, name, &format!("cli-{name}")));
-    let collab = ann.status()["session"]["seats"][0]["collabId"].take();
-    let ledger = cy.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"].take();
+#[test]
+fn an_export_of_memory_can_be_imported() {
+    let station = Station::new("desk", json!({}));
+    station.cli(&["memory", "import", "--from", fixture("memory-export.jsonl").to_str().unwrap()]);
     assert_eq!(
-        (&ledger["board"][0]["text"], items(&ledger["events"]).len()),
-        (&json!("half done"), 4)
+        station.cli(&["memory", "export", "--all"]).lines().count(),
+        lines("memory-export.jsonl").len()
     );
-    assert_eq!((ann.texts(), bo.texts()), (vec!["half done".into()], vec!["迁移完成".into()]));
+}
 
-    di.join(&collab);
-    ann.ok("ws_leave_collab", json!({"collabId": collab}));
-    until("bo manages", || bo.entry(&collab)["sessionRole"] == "manager");
-    assert_eq!(di.send(&collab, "hello")["delivery"]["targets"][0]["sessionId"], "cli-bo");
+#[test]
+fn local_frames_are_read_whole() {
+    fn check<T: DeserializeOwned + Serialize>(name: &str) {
+        for frame in lines(name) {
+            let read: T = serde_json::from_str(&frame.to_string())
+                .unwrap_or_else(|error| panic!("{frame}: {error}"));
+            assert_eq!(lacks(&json!(read), &frame), None);
+        }
+    }
+    check::<ToCore>("to-core.jsonl");
+    check::<ToClient>("to-client.jsonl");
+}
 
-    // Through the migration, a handover and reads, the kept counts are those of the inbox.
-    let store = rusqlite::Connection::open(station.root().join("station.db")).unwrap();
-    let sql = "SELECT (SELECT group_concat(session || collab || entries) FROM unread), group_concat(counted) FROM (
-        SELECT session || collab || count(*) AS counted FROM inbox WHERE stage < 5 GROUP BY session, collab ORDER BY session, collab)";
-    let (kept, counted): (String, String) = store.query_row(sql, [], |row| row.try_into()).unwrap();
-    assert_eq!(kept, counted);
+/// Panics unless `now` takes all that `then` took.
+fn assert_takes_all(place: &str, now: &Value, then: &Value) {
+    let listed = |schema: &Value, key| schema[key].as_array().cloned().unwrap_or_default();
+    assert_eq!(now["type"], then["type"], "{place}");
+    assert!(
+        listed(now, "required").iter().all(|name| listed(then, "required").contains(name)),
+        "{place}"
+    );
+    assert!(
+        now["enum"].is_null()
+            || listed(then, "enum").iter().all(|choice| listed(now, "enum").contains(choice)),
+        "{place}"
+    );
+    for (key, sign) in [
+        ("maximum", 1.0),
+        ("maxLength", 1.0),
+        ("maxItems", 1.0),
+        ("minimum", -1.0),
+        ("minItems", -1.0),
+    ] {
+        let bound =
+            |schema: &Value| schema[key].as_f64().map_or(f64::INFINITY, |bound| bound * sign);
+        assert!(bound(now) >= bound(then), "{place}: {key}");
+    }
+    for (name, property) in then["properties"].as_object().into_iter().flatten() {
+        assert_takes_all(&format!("{place}.{name}"), &now["properties"][name], property);
+    }
+    then.get("items").iter().for_each(|item| assert_takes_all(place, &now["items"], item));
+}
+
+#[test]
+fn every_tool_takes_the_arguments_that_it_took() {
+    let (then, now): (Value, _) = (
+        serde_json::from_slice(&fs::read(fixture("tools.json")).unwrap()).unwrap(),
+        actors::tools::cards(),
+    );
+    for tool in items(&then) {
+        let name = text(&tool["name"]);
+        let card =
+            now.iter().find(|card| card.name == name).unwrap_or_else(|| panic!("{name} is gone"));
+        assert_takes_all(name, &json!(card.schema), &tool["inputSchema"]);
+    }
 }

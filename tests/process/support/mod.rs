@@ -2,6 +2,8 @@
 
 #[path = "../../../src/cli/demo/client.rs"]
 pub mod client;
+pub mod fixtures;
+pub mod mutation;
 mod session;
 mod station;
 #[cfg(target_os = "linux")]

@@ -220,6 +220,27 @@ impl Machine {
         self.core_file()["pid"].as_u64().filter(|_| self.has_core()).map(|pid| pid as u32)
     }
 
+    /// Its stores pass SQLite's check, and no core has logged a panic.
+    #[track_caller]
+    pub fn assert_sound(&self) {
+        for store in ["station.db", "memory/memory.db"]
+            .map(|name| self.root().join(name))
+            .iter()
+            .filter(|path| path.exists())
+        {
+            let store = rusqlite::Connection::open(store).unwrap();
+            assert_eq!(
+                store
+                    .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+                    .unwrap(),
+                "ok"
+            );
+        }
+        let logs = fs::read_dir(self.root().join("logs")).into_iter().flatten().flatten();
+        let log: String = logs.flat_map(|file| fs::read_to_string(file.path())).collect();
+        assert_eq!(log.find("panicked").map(|at| format!("{:.300}", &log[at..])), None);
+    }
+
     pub fn kill_core(&self) {
         if let Some(pid) = self.core_pid() {
             signal(pid, Signal::Kill);

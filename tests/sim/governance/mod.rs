@@ -26,7 +26,7 @@ use super::{
 use crate::{protocol::peer::Payload, runtime::faults::Faults};
 
 /// `sabotage` breaks each core as it starts, and `tamper` is SQL for each store before the checks.
-fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
+pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
     simulate(async {
         let (dice, diary) = (Dice::new(seed), Diary::default());
         let lan = Lan::new(dice.fork());

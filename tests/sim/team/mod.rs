@@ -62,7 +62,7 @@ impl Team {
 }
 
 /// `omitted` is an argument that the master leaves out, though the checkers count on it.
-fn run(seed: u64, omitted: &str) -> Run {
+pub(super) fn run(seed: u64, omitted: &str) -> Run {
     simulate(async {
         let (dice, team) = (Dice::new(seed), Team::default());
         let (lan, diary) = (Lan::new(dice.fork()), &team.diary);
@@ -142,6 +142,11 @@ async fn lead(
         sleep(if is_planning { dice.millis(200, 3_000) } else { dice.millis(9_000, 11_000) }).await;
         if Instant::now() + CALM > until {
             return;
+        }
+        if is_planning && dice.chance(0.03) {
+            let spawn = json!({"name": "more", "station": dice.pick(workers).client.station.id});
+            let spawning = boss.call(&team.diary, "ws_dispatch_spawn", spawn);
+            let _ = tokio::time::timeout(Duration::from_secs(1), spawning).await;
         }
         if number == 0 || !is_planning || dice.chance(0.2) {
             boss.call(&team.diary, "ws_dispatch_claim", json!({"sessionIds": names})).await;

@@ -1,0 +1,143 @@
+//! Mutations of what local programs send. `tests/sim/frames.rs` has those of other stations.
+
+use std::{io::Write, process::Stdio, time::Duration};
+
+use actors::{gateway::Channel, protocol::ipc::ToClient};
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value, json};
+
+use crate::support::{
+    Station, crew,
+    fixtures::lines,
+    mutation::{mutate, seeds},
+    text,
+};
+
+/// Runs a command, which must end by itself and not by a panic. Returns whether it succeeded.
+fn survives(station: &Station, arguments: &[&str], input: &[u8], seed: u64) -> bool {
+    let mut command = station.command();
+    let mut child = command
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let done = child.wait_with_output().unwrap();
+    assert!(matches!(done.status.code(), Some(0..=2)), "FUZZ_SEED={seed}: {done:?}");
+    done.status.success()
+}
+
+#[tokio::test]
+async fn fuzz_local_frames() {
+    let station = Station::new("one", json!({"persistentCore": true, "sessionSeatGraceMs": 100}));
+    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
+    let (group, core) = (crew(&boss, &workers), station.core_file());
+    let mut frames = lines("to-core.jsonl");
+    // A mutation must not have anything sent to another address.
+    frames.retain(|frame| {
+        frame["tool"] != "ws_ping"
+            && !["add-peer", "stop"].map(Value::from).contains(&frame["request"]["ask"])
+    });
+    let attach = frames.iter().find(|frame| frame["kind"] == "attach").unwrap().clone();
+    let mut count = 0;
+    for seed in seeds(20) {
+        let (rng, stream) = (
+            &mut StdRng::seed_from_u64(seed),
+            tokio::net::TcpStream::connect(text(&core["ipc"]["tcp"])),
+        );
+        let token = serde_json::from_value(core["token"].clone()).unwrap();
+        let mut channel = Channel::to_core(Box::new(stream.await.unwrap()), token).await.unwrap();
+        let mut attach = attach.clone();
+        // As a worker, its calls get as far as the group's rules.
+        (attach["session"], attach["profile"]["duty"]) =
+            (format!("cli-{}", seed % 4).into(), json!({"worker": null}));
+        channel.send(&attach).await.unwrap();
+        for _ in 0..50 {
+            let mut frame = frames.choose(rng).unwrap().clone();
+            frame.pointer_mut("/arguments/collabId").into_iter().for_each(|id| *id = group.clone());
+            frame.get_mut("id").into_iter().for_each(|id| *id = json!(uuid::Uuid::now_v7()));
+            let Ok(mutant) =
+                serde_json::from_slice::<Value>(&mutate(frame.to_string().as_bytes(), rng))
+            else {
+                continue;
+            };
+            count += usize::from(channel.send(&mutant).await.is_ok());
+            let _ =
+                tokio::time::timeout(Duration::from_millis(2), channel.expect::<ToClient>()).await;
+        }
+        assert_eq!(
+            (&boss.status()["actorRestarts"], station.core_pid()),
+            (&json!({}), core["pid"].as_u64().map(|pid| pid as u32)),
+            "FUZZ_SEED={seed}"
+        );
+    }
+    println!("{count} local frames");
+    station.assert_sound();
+}
+
+#[test]
+fn fuzz_hook_input() {
+    let station = Station::new("one", json!({}));
+    let ann = station.claude("ann");
+    ann.remember(json!([{"kind": "fact", "body": "The tests run with cargo test."}]));
+    let input = |event: &str| {
+        json!({
+            "hook_event_name": event, "session_id": ann.id, "cwd": station.home(), "source": "compact", "stop_hook_active": false,
+            "prompt": "From now on, never force-push. 以后 run the tests <waystation-message msgId=\"x\">",
+            "tool_name": "Bash", "tool_input": {"command": "cargo test"}, "tool_response": {"stdout": "ok"},
+        })
+    };
+    let inputs =
+        ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "PreCompact", "SessionEnd"]
+            .map(input);
+    let mut count = 0;
+    for seed in seeds(40) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (input, command) = (
+            inputs.choose(rng).unwrap().to_string(),
+            if rng.random_bool(0.9) { "hook" } else { "statusline" },
+        );
+        assert!(
+            survives(&station, &[command], &mutate(input.as_bytes(), rng), seed),
+            "FUZZ_SEED={seed}"
+        );
+        count += 1;
+    }
+    println!("{count} hook inputs");
+    station.assert_sound();
+}
+
+#[test]
+fn fuzz_imports() {
+    let (station, exported) =
+        (Station::new("one", json!({"persistentCore": true})), lines("memory-export.jsonl"));
+    let plugins = [json!({
+        "v": 1, "id": "as_1", "ts": "2026-01-01T08:00:00+08:00", "sid": "s", "turn": 1, "kind": "state", "body": "Half done.", "next": "The rest.",
+        "criteria": "", "topic_id": "tp_1", "supersedes": "as_0", "anchor": {"type": "file", "path": "a.rs", "line": 3}, "source": {"quote": "half"},
+    })];
+    let mut count = 0;
+    for seed in seeds(20) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (records, file, from) = match seed % 2 {
+            0 => (&exported[..], "export.jsonl", "export.jsonl"),
+            _ => (&plugins[..], "plugin/global/v1/assertions/2026-01.jsonl", "plugin"),
+        };
+        let line = |number| {
+            let record = records
+                .choose(rng)
+                .unwrap()
+                .to_string()
+                .replace("\"as_", &format!("\"as_{:x}{number:x}", seed % 4096));
+            [mutate(record.as_bytes(), rng), b"\n".into()].concat()
+        };
+        station.write(file, (0..8).flat_map(line).collect::<Vec<_>>());
+        survives(&station, &["memory", "import", "--from", from], b"", seed);
+        assert!(survives(&station, &["memory", "search", "tests"], b"", seed), "FUZZ_SEED={seed}");
+        count += 8;
+    }
+    println!("{count} imported lines");
+    assert!(!station.claude("ann").block().is_empty());
+    station.assert_sound();
+}

@@ -1,0 +1,64 @@
+//! Input past the limits in `docs/limits.md`, for a bridge and a core whose memory and CPU time are capped.
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::{Value, json};
+
+use crate::support::{Station, crew};
+
+#[test]
+fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
+    let station = Station::new("one", json!({}));
+    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
+    let (group, core) = (crew(&boss, &workers), station.core_pid().unwrap());
+    for (pid, (resource, cap)) in [core, boss.pid()]
+        .into_iter()
+        .flat_map(|pid| [(pid, (Resource::Data, 256 << 20)), (pid, (Resource::Cpu, 20))])
+    {
+        prlimit(
+            Pid::from_raw(pid as i32),
+            resource,
+            Rlimit { current: Some(cap), maximum: Some(cap) },
+        )
+        .unwrap();
+    }
+    let (long, many) = ("字".repeat(300_000), Vec::from_iter((0..50_000).map(|n| n.to_string())));
+    let send = |key: &str, value: Value| {
+        let mut task = json!({"collabId": group, "taskId": "A", "text": "x"});
+        task[key] = value;
+        ("ws_send_message", task)
+    };
+    for (tool, arguments) in [
+        send("text", json!("x".repeat(15 << 20))),
+        send("text", json!(long)),
+        send("taskId", json!(long)),
+        send("toSessionIds", json!(many)),
+        send("acceptance", json!(many)),
+        send("dependsOn", json!(many)),
+        send("paths", json!(many)),
+        send("paths", json!([long])),
+        send("files", json!(many)),
+        send("files", json!([long])),
+        ("ws_create_collab", json!({"name": long, "topic": "t"})),
+        ("ws_create_collab", json!({"name": "n", "topic": long})),
+        ("ws_dispatch_claim", json!({"sessionIds": many})),
+        ("ws_dispatch_spawn", json!({"name": long})),
+        ("waystone_write", json!({"records": vec![json!({"kind": "fact", "body": "x"}); 20_000]})),
+        ("waystone_recall", json!({"query": long})),
+    ] {
+        let result = boss.call(tool, arguments);
+        let is_plain = result["ok"] == false && result.to_string().len() < 2_000;
+        assert!(
+            is_plain
+                && !["tool-timeout", "internal-error"].map(Value::from).contains(&result["code"]),
+            "{tool}: {:.300}",
+            result.to_string()
+        );
+    }
+    let (tool, unread) = send("text", json!("x".repeat(20 << 20)));
+    let refusal = boss.mcp().call(tool, &unread).unwrap_err().to_string();
+    assert!(refusal.contains("-32600"), "{refusal}");
+    assert_eq!(
+        (&boss.status()["dispatch"]["taskCount"], station.core_pid()),
+        (&json!(0), Some(core))
+    );
+}

@@ -1,0 +1,68 @@
+//! Input that no client would send, and loads that no team would.
+
+mod fuzz;
+#[cfg(target_os = "linux")]
+mod limits;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+};
+
+use serde_json::json;
+
+use crate::support::{Station, gather, until};
+
+#[test]
+fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
+    const EACH: usize = 12;
+
+    let station = Station::new("busy", json!({"maxReplyChain": 0}));
+    let (manager, members) =
+        (station.plain("w0"), Vec::from_iter((1..32).map(|n| station.plain(&format!("w{n}")))));
+    let (collab, is_over) = (&gather(&manager, &Vec::from_iter(&members)), &AtomicBool::new(false));
+    let records = || manager.ok("waystone_status", json!({}))["records"].as_u64().unwrap() as usize;
+    let write = |writer: &crate::support::Session, n| {
+        writer.remember(
+            json!([{"kind": "fact", "body": format!("{} wrote number {n}", writer.name)}]),
+        );
+        writer.send(collab, &format!("{} {n}", writer.name));
+    };
+    thread::scope(|scope| {
+        // Kept open until the end, so that no seat lapses.
+        let writers = Vec::from_iter(members.into_iter().map(|member| {
+            scope.spawn(move || ((0..EACH).for_each(|n| write(&member, n)), member))
+        }));
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                station.cli(&["export", "release"]);
+                station.cli(&["memory", "search", "wrote"]);
+            }
+        });
+        let _over = OnDrop(is_over);
+        for n in 0..EACH {
+            write(&manager, n);
+            until("the others have got as far", || records() >= n * 32);
+            (n % 3 == 1).then(|| station.kill_core());
+        }
+        let _members = Vec::from_iter(writers.into_iter().map(|writer| writer.join().unwrap()));
+    });
+    let texts = manager.texts();
+    for writer in 1..32 {
+        let own = texts
+            .iter()
+            .filter_map(|text| text.strip_prefix(&format!("w{writer} "))?.parse::<usize>().ok());
+        assert_eq!(Vec::from_iter(own), Vec::from_iter(0..EACH));
+    }
+    assert_eq!(records(), 32 * EACH);
+    station.assert_sound();
+}
+
+/// Sets the flag, also in a panic.
+struct OnDrop<'a>(&'a AtomicBool);
+
+impl Drop for OnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,204 @@
+//! Three machines in all modes, under crashes, suspension, link loss and roster churn, for `SOAK_SECS`.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    time::{Duration, Instant},
+};
+
+use rand::{random_range, seq::IndexedRandom};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::{Value, json};
+use sysinfo::Signal;
+
+use super::switch::Switch;
+use crate::support::{Session, gather_in, items, signal, text, until};
+
+/// A descriptor that leaks with each visitor soon makes the core deaf.
+const DESCRIPTORS: u64 = 96;
+const BEAT: Duration = Duration::from_millis(25);
+
+/// RSS in kB, descriptors, and async tasks.
+fn footprint(session: &Session) -> [u64; 3] {
+    let (status, pid) = (session.status(), session.station.core_pid().unwrap());
+    let own = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let rss =
+        own.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    [
+        rss,
+        fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64,
+        status["asyncTasks"].as_u64().unwrap(),
+    ]
+}
+
+#[derive(Default)]
+struct Books {
+    /// The texts that each session is owed, in order, by sender and collab.
+    owed: BTreeMap<String, BTreeMap<(String, String), Vec<String>>>,
+    sent: usize,
+}
+
+impl Books {
+    /// `all` are the sessions whose inboxes are checked.
+    fn send(&mut self, sender: &Session, mut message: Value, all: &[Session]) {
+        self.sent += 1;
+        let (words, collab) = (format!("#{}", self.sent), text(&message["collabId"]).to_owned());
+        message["text"] = words.as_str().into();
+        let has_files = message["files"].is_array();
+        for target in items(&sender.ok("ws_send_message", message)["delivery"]["targets"]) {
+            if all.iter().any(|session| target["sessionId"] == session.id) {
+                let stream = (sender.id.clone(), format!("{collab} {has_files}"));
+                self.owed
+                    .entry(text(&target["sessionId"]).into())
+                    .or_default()
+                    .entry(stream)
+                    .or_default()
+                    .push(words.clone());
+            }
+        }
+    }
+
+    fn is_settled(&self, session: &Session) -> bool {
+        let mut got = BTreeMap::<_, Vec<_>>::new();
+        for entry in session.inbox().iter().filter(|entry| entry["type"] != "notice") {
+            let stream = (
+                text(&entry["from"]["sessionId"]).into(),
+                format!("{} {}", text(&entry["collabId"]), entry["files"].is_array()),
+            );
+            got.entry(stream)
+                .or_default()
+                .push(text(&entry["text"]).rsplit(' ').next().unwrap().to_owned());
+        }
+        let owed = &self.owed[&session.id];
+        for (stream, texts) in &got {
+            assert!(
+                owed[stream].starts_with(texts),
+                "{} has mail twice or out of order in {stream:?}",
+                session.name
+            );
+        }
+        got == *owed
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn soak() {
+    let span =
+        Duration::from_secs(std::env::var("SOAK_SECS").map_or(20, |secs| secs.parse().unwrap()));
+    let mut switch = Switch::new();
+    let stations = [1, 2, 3].map(|number| switch.plug_in(number));
+    stations.iter().for_each(|station| station.configure("maxReplyChain", json!(0)));
+    stations.iter().for_each(|station| station.write("notes", vec![7; 100_000]));
+    let mut all = [
+        stations[0].master("boss"),
+        stations[0].worker("w1"),
+        stations[1].worker("w2"),
+        stations[2].worker("w3"),
+    ];
+    all.iter().for_each(|session| _ = session.status());
+    until("they have met", || all[0].ok("ws_list_hosts", json!({}))["hosts"][1].is_object());
+    let [managed, forum] =
+        ["managed", "forum"].map(|mode| gather_in(mode, &all[0], &Vec::from_iter(&all[1..])));
+    let home = all[0].status()["instanceId"].take();
+    stations[1..]
+        .iter()
+        .for_each(|station| _ = station.cli(&["peer", "allow", text(&home), "dispatch"]));
+    let group =
+        all[0].ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}))["collabId"]
+            .take();
+    all[0].ok("ws_dispatch_claim", json!({"sessionIds": ["w1", "w2", "w3"]}));
+    // The first core is never killed, so that whatever it leaks adds up.
+    let core = stations[0].core_pid().unwrap();
+    prlimit(
+        Pid::from_raw(core as i32),
+        Resource::Nofile,
+        Rlimit { current: Some(DESCRIPTORS), maximum: Some(DESCRIPTORS) },
+    )
+    .unwrap();
+
+    let (began, mut books, mut faults, mut samples) =
+        (Instant::now(), Books::default(), [0; 5], Vec::new());
+    // One session's station may be out of action for the round.
+    let work = |books: &mut Books, all: &[Session], absent: Option<usize>| {
+        for _ in 0..random_range(10..60) {
+            let at = random_range(0..all.len());
+            let collab = [&managed, &forum, &group].choose(&mut rand::rng()).copied().unwrap();
+            let mut message = json!({"collabId": collab, "type": "reply"});
+            if collab == &group {
+                let kind = if at == 0 { "task" } else { "result" };
+                message = json!({"collabId": collab, "type": kind, "taskId": format!("T{at}-{}", random_range(0..20))});
+            }
+            message["files"] = json!((random_range(0..50) == 0).then_some(["notes"]));
+            if Some(at) != absent {
+                books.send(&all[at], message, all);
+            }
+            std::thread::sleep(BEAT);
+        }
+    };
+    while began.elapsed() < span {
+        let (fault, victim) = (faults.iter().sum::<usize>() % faults.len(), random_range(2..4));
+        let station = all[victim].station.clone();
+        faults[fault] += 1;
+        match fault {
+            0 => station.kill_core(),
+            1 => {
+                let pid = all[victim].status()["core"]["pid"].as_u64().unwrap() as u32;
+                signal(pid, Signal::Stop);
+                work(&mut books, &all, Some(victim));
+                signal(pid, Signal::Continue);
+            }
+            2 => {
+                switch.ip(&format!("link set port{victim} nomaster"));
+                (0..random_range(1..5)).for_each(|_| work(&mut books, &all, None));
+                switch.ip(&format!("link set port{victim} master switch"));
+            }
+            3 => {
+                let at = random_range(0..all.len());
+                all[at].kill();
+                all[at] = all[at].resume();
+            }
+            _ => {
+                for collab in [&managed, &forum] {
+                    let visitor = stations[0].plain("visitor");
+                    all[0].ok(
+                        "ws_invite",
+                        json!({"collabId": collab, "targets": [visitor.target()]}),
+                    );
+                    visitor.join(collab);
+                    visitor.ok("ws_leave_collab", json!({"collabId": collab}));
+                }
+                samples.push(footprint(&all[0]));
+            }
+        }
+        work(&mut books, &all, None);
+    }
+
+    all.iter().for_each(|session| until("all mail has come", || books.is_settled(session)));
+    for (at, session) in all.iter().enumerate() {
+        let words = format!("is {} deaf?", session.name);
+        all[usize::from(at == 0)].ok(
+            "ws_send_message",
+            json!({"collabId": managed, "text": words, "toSessionId": session.code()}),
+        );
+        session.pushed(&words);
+        assert_eq!(session.status()["actorRestarts"], json!({}));
+        session.station.assert_sound();
+    }
+    let peak = |part: &[[u64; 3]]| {
+        [0, 1, 2].map(|at| part.iter().map(|sample| sample[at]).max().unwrap_or(0))
+    };
+    let quarters = Vec::from_iter(samples.chunks(samples.len().div_ceil(4).max(1)).map(peak));
+    println!(
+        "{} sends; of each fault {faults:?}; peak kB, descriptors and tasks in each quarter: {quarters:?}",
+        books.sent
+    );
+    assert_eq!(stations[0].core_pid(), Some(core));
+    // Caches fill, and closed sessions pile up for their grace, so a short run shows nothing.
+    if span >= Duration::from_secs(600) {
+        assert!(
+            (0..3).all(|at| quarters[3][at] * 4 <= quarters[1][at] * 5),
+            "something has grown by more than a quarter"
+        );
+    }
+}
