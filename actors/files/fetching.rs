@@ -14,6 +14,7 @@ use super::{
     CHUNK_BYTES,
     shelf::{self, blocking},
     unstalled,
+    writeback::{Read, Writeback},
 };
 use crate::{
     hub::Hub,
@@ -134,6 +135,7 @@ async fn append(
 ) -> io::Result<()> {
     let mut file =
         BufWriter::with_capacity(CHUNK_BYTES, File::options().append(true).open(path).await?);
+    let mut writeback = Writeback::new(path, Read::Later)?;
     let copy = async {
         let mut chunk = vec![0; READ_BYTES];
         while let missing @ 1.. = size.saturating_sub(hasher.count()) {
@@ -141,10 +143,12 @@ async fn append(
             unstalled(hub, stream.0.read_exact(chunk)).await?;
             hasher.update(chunk);
             file.write_all(chunk).await?;
+            writeback.wrote(chunk.len())?;
         }
         io::Result::Ok(())
     };
     let copied = copy.await;
     file.flush().await?;
+    blocking(move || writeback.wait()).await?;
     copied
 }

@@ -3,6 +3,7 @@
 mod fetching;
 mod serving;
 pub mod shelf;
+mod writeback;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

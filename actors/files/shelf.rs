@@ -8,7 +8,10 @@ use std::{
 
 use blake3::Hasher;
 
-use super::CHUNK_BYTES;
+use super::{
+    CHUNK_BYTES,
+    writeback::{self, Writeback},
+};
 use crate::{
     hub::Hub,
     protocol::{
@@ -86,11 +89,14 @@ pub(crate) fn snapshot(
         // It may be growing.
         let mut source = BufReader::with_capacity(CHUNK_BYTES, File::open(source)?.take(room));
         let (mut copy, mut hasher) = (File::create(numbered(at))?, Hasher::new());
+        let mut writeback = Writeback::new(&numbered(at), writeback::Read::AtOnce)?;
         while let chunk @ [_, ..] = source.fill_buf()? {
             copy.write_all(chunk)?;
             hasher.update(chunk);
+            writeback.wrote(chunk.len())?;
             source.consume(source.buffer().len());
         }
+        writeback.wait()?;
         room -= hasher.count();
         listed.push(Attachment {
             name: name.clone(),

@@ -83,8 +83,11 @@ fn ours(what: &str, floor: &Samples, here: &Station, there: &Station) {
         call(there, "boss", "ws_create_collab", json!({"name": "c", "topic": "t"}))["collabId"]
             .take();
     for name in senders() {
-        let id = call(here, &name, "ws_status", json!({}))["instanceId"].take();
-        let target = json!({"instanceId": id, "address": "127.0.0.1", "port": here.port, "targetSessionId": name});
+        let status = call(here, &name, "ws_status", json!({}));
+        let target = json!({
+            "instanceId": status["instanceId"], "address": "127.0.0.1", "port": here.port,
+            "targetSessionId": status["session"]["sessionCode"],
+        });
         call(there, "boss", "ws_invite", json!({"collabId": collab, "targets": [target]}));
         let mut approve = json!({"collabId": collab, "approve": true});
         approve["confirmToken"] = eventually("the invitation", || {

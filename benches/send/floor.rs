@@ -4,7 +4,10 @@ use std::path::Path;
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
-    model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock},
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+        PaginatedRequestParams,
+    },
     service::RequestContext,
 };
 use rusqlite::Connection;
@@ -21,6 +24,14 @@ pub const SERVE: &str = "--bare-server";
 struct Bare;
 
 impl ServerHandler for Bare {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(Vec::new()))
+    }
+
     async fn call_tool(
         &self,
         _: CallToolRequestParams,

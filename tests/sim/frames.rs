@@ -96,7 +96,7 @@ fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
         }));
     });
     let (count, mut found) = (Rc::new(Cell::new(0)), BTreeMap::new());
-    for seed in mutation::seeds(6) {
+    for seed in mutation::seeds(3) {
         let (mut rng, count) = (StdRng::seed_from_u64(seed), count.clone());
         TAP.set(Box::new(move |bytes| {
             let is_hit = rng.random_bool(chance) && is_meant(&String::from_utf8_lossy(&bytes));

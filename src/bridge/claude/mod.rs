@@ -216,16 +216,15 @@ impl Claude {
     /// Calls `changed` when the session file may have, for as long as the watcher is kept.
     pub fn watch(&self, changed: impl Fn() + Send + 'static) -> notify::Result<RecommendedWatcher> {
         let ours = self.file.as_ref().and_then(|(path, _)| path.file_name()).map(ToOwned::to_owned);
-        let mut watcher =
-            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-                let is_ours =
-                    |path: &PathBuf| ours.is_none() || path.file_name() == ours.as_deref();
-                if event
-                    .is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_ours))
-                {
-                    changed();
-                }
-            })?;
+        let on_event = move |event: notify::Result<notify::Event>| {
+            let is_ours = |path: &PathBuf| ours.is_none() || path.file_name() == ours.as_deref();
+            if event.is_ok_and(|event| event.paths.iter().any(is_ours)) {
+                changed();
+            }
+        };
+        // Each call of each session reads a file there, which must not wake all the others.
+        let changes = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
+        let mut watcher = RecommendedWatcher::new(on_event, changes)?;
         watcher.watch(&self.config_dir.join("sessions"), RecursiveMode::NonRecursive)?;
         Ok(watcher)
     }
