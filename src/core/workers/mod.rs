@@ -134,7 +134,7 @@ fn read_variables(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_malformed, "envFile {} is not UTF-8 text; save it as UTF-8", path.display());
     let lines = (1..)
-        .zip(text.lines().map(str::trim))
+        .zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let read = |(number, line)| {
         variable(line).with_context(|| {

@@ -107,7 +107,7 @@ fn a_launcher_gets_its_own_environment_and_none_of_the_clients() {
     );
     boss.station.write(
         ".waystation/keys.env",
-        "\u{feff}# keys\r\nexport KEY=\"s3 cret\"\r\n\r\nA=loses\r\nB = pa$word\\n # old\r\n",
+        "\u{feff}# keys\rexport KEY=\"s3 cret\"\r\n\r\nA=loses\r\nB = pa$word\\n # old\r\n",
     );
     let worker = spawn(&boss, "w", json!({}));
     let variables = boss.station.read("w.env");
