@@ -91,8 +91,10 @@ pub(crate) fn snapshot(
         let (mut copy, mut hasher) = (File::create(numbered(at))?, Hasher::new());
         let mut writeback = Writeback::new(&numbered(at), writeback::Read::AtOnce)?;
         while let chunk @ [_, ..] = source.fill_buf()? {
-            copy.write_all(chunk)?;
-            hasher.update(chunk);
+            std::thread::scope(|scope| {
+                scope.spawn(|| _ = hasher.update(chunk));
+                copy.write_all(chunk)
+            })?;
             writeback.wrote(chunk.len())?;
             source.consume(source.buffer().len());
         }

@@ -86,12 +86,12 @@ pub fn measure() {
 
     let cores = stations.each_ref().map(|station| station.core_pid().unwrap());
     let before = cores.map(rss_mb);
-    let (mut stream, mut copy, mut whole) = <(Samples, Samples, Samples)>::default();
+    let [mut stream, mut copy, mut transfer, mut whole] = <[Samples; 4]>::default();
     for round in 0..ROUNDS {
         stream.time(|| bare(&ann.station, &bo.station));
         whole.time(|| {
             copy.time(|| send_file(&ann, &collab, &format!("round {round}")));
-            bo.pushed(&format!("round {round}"));
+            transfer.time(|| bo.pushed(&format!("round {round}")));
         });
     }
     println!("\n256 MiB, median of {ROUNDS}");
@@ -99,6 +99,7 @@ pub fn measure() {
         ("bare iroh stream", &stream),
         ("send until the push is read", &whole),
         ("of that, until the send returns", &copy),
+        ("and from there on", &transfer),
     ] {
         let ms = samples.percentile_ms(50);
         println!(

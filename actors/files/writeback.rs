@@ -1,0 +1,62 @@
+//! Keeps the disk at work while a large file is filled, so that little is left for its last sync.
+
+use std::{
+    fs::File,
+    io,
+    path::Path,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+const STRIDE_BYTES: usize = 4 << 20;
+
+/// When the file will next be read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Read {
+    AtOnce,
+    /// It need not stay in the system's cache.
+    Later,
+}
+
+pub struct Writeback {
+    file: Arc<File>,
+    read: Read,
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Writeback {
+    pub fn new(path: &Path, read: Read) -> io::Result<Self> {
+        let file = File::options().write(true).open(path)?.into();
+        Ok(Self { file, read, unsynced: 0, syncing: None })
+    }
+
+    /// Never waits for the disk.
+    pub fn wrote(&mut self, bytes: usize) -> io::Result<()> {
+        self.unsynced += bytes;
+        if self.unsynced >= STRIDE_BYTES
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.wait()?;
+            let (file, read) = (self.file.clone(), self.read);
+            self.syncing = Some(thread::Builder::new().spawn(move || sync(&file, read))?);
+            self.unsynced = 0;
+        }
+        Ok(())
+    }
+
+    /// Its error must be passed on: the system does not report a failed write to a later sync again.
+    pub fn wait(&mut self) -> io::Result<()> {
+        let outcome = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+fn sync(file: &File, read: Read) -> io::Result<()> {
+    file.sync_data()?;
+    if read == Read::Later {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+    Ok(())
+}
