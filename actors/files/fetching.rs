@@ -135,7 +135,8 @@ async fn append(
 ) -> io::Result<()> {
     let mut file =
         BufWriter::with_capacity(CHUNK_BYTES, File::options().append(true).open(path).await?);
-    let mut writeback = Writeback::new(path, Read::Later)?;
+    let owned = path.to_owned();
+    let mut writeback = blocking(move || Writeback::new(&owned, Read::Later)).await?;
     let copy = async {
         let mut chunk = vec![0; READ_BYTES];
         while let missing @ 1.. = size.saturating_sub(hasher.count()) {
@@ -143,12 +144,14 @@ async fn append(
             unstalled(hub, stream.0.read_exact(chunk)).await?;
             hasher.update(chunk);
             file.write_all(chunk).await?;
-            writeback.wrote(chunk.len())?;
+            writeback.wrote(chunk.len());
         }
         io::Result::Ok(())
     };
-    let copied = copy.await;
-    file.flush().await?;
-    blocking(move || writeback.wait()).await?;
+    let copied = copy.await.and(file.flush().await);
+    drop(file);
+    if let Err(error) = blocking(move || writeback.finish()).await {
+        return fs::remove_file(path).await.and(Err(error));
+    }
     copied
 }

@@ -65,7 +65,11 @@ pub(super) fn resume(partial: &Path, paths: &[PathBuf]) -> io::Result<Vec<Hasher
 
 /// Once this has returned, the folder outlasts a power cut.
 pub(super) fn put_in_view(partial: &Path, folder: &Path) -> io::Result<()> {
-    listed(partial).try_for_each(|path| File::options().write(true).open(path)?.sync_all())?;
+    for path in listed(partial) {
+        // A second try would succeed whatever the disk holds.
+        let synced = File::options().write(true).open(&path)?.sync_all();
+        synced.inspect_err(|_| _ = fs::remove_file(&path))?;
+    }
     folder.parent().map(fs::create_dir_all).transpose()?;
     fs::rename(partial, folder)?;
     #[cfg(unix)]
@@ -91,14 +95,12 @@ pub(crate) fn snapshot(
         let (mut copy, mut hasher) = (File::create(numbered(at))?, Hasher::new());
         let mut writeback = Writeback::new(&numbered(at), writeback::Read::AtOnce)?;
         while let chunk @ [_, ..] = source.fill_buf()? {
-            std::thread::scope(|scope| {
-                scope.spawn(|| _ = hasher.update(chunk));
-                copy.write_all(chunk)
-            })?;
-            writeback.wrote(chunk.len())?;
+            hasher.update(chunk);
+            copy.write_all(chunk)?;
+            writeback.wrote(chunk.len());
             source.consume(source.buffer().len());
         }
-        writeback.wait()?;
+        writeback.finish()?;
         room -= hasher.count();
         listed.push(Attachment {
             name: name.clone(),

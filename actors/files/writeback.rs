@@ -23,32 +23,40 @@ pub struct Writeback {
     read: Read,
     unsynced: usize,
     syncing: Option<JoinHandle<io::Result<()>>>,
+    outcome: io::Result<()>,
 }
 
 impl Writeback {
     pub fn new(path: &Path, read: Read) -> io::Result<Self> {
         let file = File::options().write(true).open(path)?.into();
-        Ok(Self { file, read, unsynced: 0, syncing: None })
+        Ok(Self { file, read, unsynced: 0, syncing: None, outcome: Ok(()) })
     }
 
     /// Never waits for the disk.
-    pub fn wrote(&mut self, bytes: usize) -> io::Result<()> {
+    pub fn wrote(&mut self, bytes: usize) {
         self.unsynced += bytes;
         if self.unsynced >= STRIDE_BYTES
             && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
         {
-            self.wait()?;
+            self.join();
             let (file, read) = (self.file.clone(), self.read);
-            self.syncing = Some(thread::Builder::new().spawn(move || sync(&file, read))?);
+            self.syncing = thread::Builder::new().spawn(move || sync(&file, read)).ok();
             self.unsynced = 0;
         }
-        Ok(())
     }
 
-    /// Its error must be passed on: the system does not report a failed write to a later sync again.
-    pub fn wait(&mut self) -> io::Result<()> {
+    /// After an error the file cannot be trusted: it still reads well from the system's cache, and no
+    /// later sync reports the failed write again.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.join();
+        self.outcome
+    }
+
+    fn join(&mut self) {
         let outcome = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        if let Err(error) = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+            self.outcome = Err(error);
+        }
     }
 }
 

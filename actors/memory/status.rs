@@ -143,8 +143,9 @@ pub fn legacy_dirs(
     let plugin = home.map(|home| home.join(transfer::PLUGIN_DIR));
     let mut others: Vec<_> = plugin
         .into_iter()
-        .chain([config.configured_dir(data_root), data_root.join("memory")])
+        .chain([config.configured_dir(data_root), data_root.join("memory"), in_use.into()])
         .collect();
+    others.sort();
     others.dedup();
     let count = |other: PathBuf| LegacyDir {
         records: transfer::count_beside(&other, in_use),

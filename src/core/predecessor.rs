@@ -15,7 +15,8 @@ const GLANCE: Duration = Duration::from_millis(500);
 
 pub const WAITING: &str =
     "The core of the Node version of waystation still runs in this data root.";
-pub const ADVICE: &str = "Close the sessions that use it. This core takes over once it has ended.";
+pub const ADVICE: &str = "Close the sessions that use it. If it stays, end the process whose pid \
+    is in run/core.json. This core takes over once it has ended.";
 
 /// Whether the process that wrote `run/core.json` lives, and is no core of ours.
 pub fn is_alive(root: &DataRoot) -> bool {

@@ -190,6 +190,38 @@ fn expiry_is_certain_only_for_mail_that_never_left() {
 }
 
 #[test]
+fn a_clock_that_jumps_by_days_has_no_effect_but_an_expiry_that_is_reported() {
+    const JUMP: Duration = Duration::from_hours(8 * 24);
+
+    for (at_sender, is_forward) in [(true, true), (true, false), (false, true), (false, false)] {
+        simulate(async {
+            let pair = Pair::new(json!({})).await;
+            let Pair { ann, bo, collab, .. } = &pair;
+            pair.part();
+            let queued = send(ann, collab, "before").await;
+            let clock = &if at_sender { ann } else { bo }.station.clock;
+            clock.set(|wall| if is_forward { wall + JUMP } else { wall - JUMP });
+            sleep(MINUTE).await;
+            pair.cut(&[]);
+            sleep(MINUTE).await;
+            send(ann, collab, "after").await;
+            send(bo, collab, "answer").await;
+            sleep(SECOND).await;
+
+            let case = format!("at the sender: {at_sender}, forward: {is_forward}");
+            if at_sender && is_forward {
+                assert_eq!(pair.stage(&queued).await.1, "expired");
+                assert_eq!(notices(ann, "delivery-failed").await, 1);
+                assert_eq!(texts(bo, collab).await, ["after"]);
+            } else {
+                assert_eq!(texts(bo, collab).await, ["before", "after"], "{case}");
+            }
+            assert_eq!((pushes_with(bo, "\nafter"), pushes_with(ann, "\nanswer")), (1, 1), "{case}");
+        });
+    }
+}
+
+#[test]
 fn an_offline_member_keeps_its_seat_and_its_mail_shows_its_age() {
     simulate(async {
         let pair = Pair::new(json!({})).await;

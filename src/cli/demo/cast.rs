@@ -134,7 +134,7 @@ impl Session {
     /// Runs the hook as its client would, and returns what that adds to the model's context.
     pub fn hook(&self, station: &Station, mut input: Value) -> anyhow::Result<String> {
         input["session_id"] = self.id.as_str().into();
-        let output = feed(station.command()?.arg("hook"), &input.to_string())?;
+        let output = feed(station.command()?.arg("hook"), input.to_string())?;
         let output: Value =
             serde_json::from_slice(&output.stdout).context("the hook said nothing")?;
         Ok(output["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default().into())

@@ -26,10 +26,10 @@ pub fn isolated(program: &Path, home: &Path) -> Command {
 }
 
 /// Runs `command` with `input` on its stdin, which it need not read.
-pub fn feed(command: &mut Command, input: &str) -> io::Result<Output> {
+pub fn feed(command: &mut Command, input: impl AsRef<[u8]>) -> io::Result<Output> {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    child.stdin.take().map(|mut stdin| stdin.write_all(input.as_ref()));
     child.wait_with_output()
 }
 

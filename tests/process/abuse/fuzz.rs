@@ -1,13 +1,13 @@
 //! Mutations of what local programs send. `tests/sim/frames.rs` has those of other stations.
 
-use std::{io::Write, process::Stdio, time::Duration};
+use std::time::Duration;
 
 use actors::{gateway::Channel, protocol::ipc::ToClient};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Station, crew,
+    Station, client, crew,
     fixtures::lines,
     mutation::{mutate, seeds},
     text,
@@ -15,16 +15,7 @@ use crate::support::{
 
 /// Runs a command, which must end by itself and not by a panic. Returns whether it succeeded.
 fn survives(station: &Station, arguments: &[&str], input: &[u8], seed: u64) -> bool {
-    let mut command = station.command();
-    let mut child = command
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let _ = child.stdin.take().unwrap().write_all(input);
-    let done = child.wait_with_output().unwrap();
+    let done = client::feed(station.command().args(arguments), input).unwrap();
     assert!(matches!(done.status.code(), Some(0..=2)), "FUZZ_SEED={seed}: {done:?}");
     done.status.success()
 }

@@ -1,25 +1,18 @@
 //! Input past the limits in `docs/limits.md`, for a bridge and a core whose memory and CPU time are capped.
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::Resource;
 use serde_json::{Value, json};
 
-use crate::support::{Station, crew};
+use crate::support::{Station, cap, crew};
 
 #[test]
 fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
     let station = Station::new("one", json!({}));
     let (boss, workers) = (station.master("boss"), [station.worker("w")]);
     let (group, core) = (crew(&boss, &workers), station.core_pid().unwrap());
-    for (pid, (resource, cap)) in [core, boss.pid()]
-        .into_iter()
-        .flat_map(|pid| [(pid, (Resource::Data, 256 << 20)), (pid, (Resource::Cpu, 20))])
-    {
-        prlimit(
-            Pid::from_raw(pid as i32),
-            resource,
-            Rlimit { current: Some(cap), maximum: Some(cap) },
-        )
-        .unwrap();
+    for pid in [core, boss.pid()] {
+        cap(pid, Resource::Data, 256 << 20);
+        cap(pid, Resource::Cpu, 20);
     }
     let (long, many) = ("字".repeat(300_000), Vec::from_iter((0..50_000).map(|n| n.to_string())));
     let send = |key: &str, value: Value| {

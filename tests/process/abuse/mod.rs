@@ -4,12 +4,10 @@ mod fuzz;
 #[cfg(target_os = "linux")]
 mod limits;
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    thread,
-};
+use std::thread;
 
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::support::{Station, gather, until};
 
@@ -20,7 +18,7 @@ fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
     let station = Station::new("busy", json!({"maxReplyChain": 0}));
     let (manager, members) =
         (station.plain("w0"), Vec::from_iter((1..32).map(|n| station.plain(&format!("w{n}")))));
-    let (collab, is_over) = (&gather(&manager, &Vec::from_iter(&members)), &AtomicBool::new(false));
+    let (collab, over) = (&gather(&manager, &Vec::from_iter(&members)), CancellationToken::new());
     let records = || manager.ok("waystone_status", json!({}))["records"].as_u64().unwrap() as usize;
     let write = |writer: &crate::support::Session, n| {
         writer.remember(
@@ -34,12 +32,12 @@ fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
             scope.spawn(move || ((0..EACH).for_each(|n| write(&member, n)), member))
         }));
         scope.spawn(|| {
-            while !is_over.load(Relaxed) {
+            while !over.is_cancelled() {
                 station.cli(&["export", "release"]);
                 station.cli(&["memory", "search", "wrote"]);
             }
         });
-        let _over = OnDrop(is_over);
+        let _over = over.drop_guard_ref();
         for n in 0..EACH {
             write(&manager, n);
             until("the others have got as far", || records() >= n * 32);
@@ -56,13 +54,4 @@ fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
     }
     assert_eq!(records(), 32 * EACH);
     station.assert_sound();
-}
-
-/// Sets the flag, also in a panic.
-struct OnDrop<'a>(&'a AtomicBool);
-
-impl Drop for OnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }

@@ -1,16 +1,22 @@
 use std::fs;
 
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::{Undo, run};
 use crate::support::{Station, gather, until};
 
+fn small_disk(size_mb: u32) -> (TempDir, Undo) {
+    let folder = tempfile::tempdir().unwrap();
+    run(&format!("mount -t tmpfs -o size={size_mb}m tmpfs {}", folder.path().display()));
+    let unmount = Undo(format!("umount --lazy {}", folder.path().display()));
+    (folder, unmount)
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_full_disk_fails_the_send_and_loses_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    run(&format!("mount -t tmpfs -o size=8m tmpfs {}", folder.path().display()));
-    let _unmount = Undo(format!("umount --lazy {}", folder.path().display()));
+    let (folder, _unmount) = small_disk(8);
     let ann = Station::under(folder.path(), "ann", json!({})).claude("ann");
     let bo = Station::new("bo", json!({})).claude("bo");
     let (collab, pid) = (gather(&ann, &[&bo]), ann.station.core_pid());
@@ -42,9 +48,7 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
 #[test]
 #[ignore = "needs root"]
 fn a_read_only_root_is_named_and_loses_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    run(&format!("mount -t tmpfs -o size=16m tmpfs {}", folder.path().display()));
-    let _unmount = Undo(format!("umount --lazy {}", folder.path().display()));
+    let (folder, _unmount) = small_disk(16);
     let station = Station::under(folder.path(), "ann", json!({}));
     let (ann, bo) = (station.plain("ann"), station.plain("bo"));
     let collab = gather(&ann, &[&bo]);

@@ -7,12 +7,12 @@ use std::{
 };
 
 use rand::{random_range, seq::IndexedRandom};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::Resource;
 use serde_json::{Value, json};
 use sysinfo::Signal;
 
 use super::switch::Switch;
-use crate::support::{Session, gather_in, items, signal, text, until};
+use crate::support::{Session, cap, gather_in, items, signal, text, until};
 
 /// A descriptor that leaks with each visitor soon makes the core deaf.
 const DESCRIPTORS: u64 = 96;
@@ -110,12 +110,7 @@ fn soak() {
     all[0].ok("ws_dispatch_claim", json!({"sessionIds": ["w1", "w2", "w3"]}));
     // The first core is never killed, so that whatever it leaks adds up.
     let core = stations[0].core_pid().unwrap();
-    prlimit(
-        Pid::from_raw(core as i32),
-        Resource::Nofile,
-        Rlimit { current: Some(DESCRIPTORS), maximum: Some(DESCRIPTORS) },
-    )
-    .unwrap();
+    cap(core, Resource::Nofile, DESCRIPTORS);
 
     let (began, mut books, mut faults, mut samples) =
         (Instant::now(), Books::default(), [0; 5], Vec::new());

@@ -37,6 +37,12 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
+#[cfg(target_os = "linux")]
+pub fn cap(pid: u32, resource: rustix::process::Resource, most: u64) {
+    let limit = rustix::process::Rlimit { current: Some(most), maximum: Some(most) };
+    rustix::process::prlimit(rustix::process::Pid::from_raw(pid as i32), resource, limit).unwrap();
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
 }
