@@ -17,7 +17,7 @@ use crate::{
     badge::{Badge, Badges},
     collab::{self, Collabs},
     config::{Config, ConfigError},
-    directory::{Directory, World},
+    directory::Directory,
     discovery::Discovery,
     dispatch::{Mirror, RulesFile},
     files::Files,
@@ -37,6 +37,7 @@ use crate::{
     spawn::{Launch, Running, Spawner},
     store::{Disk, OpenError, Scratch, Store},
     supervisor::Supervisor,
+    world::World,
 };
 
 /// Everything outside the process. The simulator brings its own.

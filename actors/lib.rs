@@ -8,6 +8,7 @@ mod collab;
 pub mod config;
 mod directory;
 mod discovery;
+pub mod disk;
 mod dispatch;
 mod files;
 mod forum;
@@ -28,8 +29,9 @@ pub mod spawn;
 pub mod store;
 mod supervisor;
 pub mod tools;
+mod world;
 
-pub use dispatch::{MASTER_PROMPT, is_mirror};
+pub use dispatch::{MASTER_PROMPT, Rules, is_mirror};
 pub use files::shelf;
 pub use hub::{Env, Machine, Resources, Whereabouts};
 pub use janitor::Archive;

@@ -7,7 +7,7 @@ use crate::{
     gateway::{self, Channel},
     hub::{Env, Hub},
     protocol::{
-        ipc::{ClientRow, CoreHealth},
+        admin::{ClientRow, CoreHealth},
         time::spoken,
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},

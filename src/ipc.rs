@@ -5,8 +5,9 @@ use std::{io, path::Path, time::Duration};
 use actors::{
     gateway::{Channel, Io},
     protocol::{
+        admin::{Admin, AdminAnswer},
         error::{Code, Failure},
-        ipc::{Admin, AdminAnswer, ToClient, ToCore},
+        ipc::{ToClient, ToCore},
     },
 };
 use interprocess::local_socket::{
@@ -15,7 +16,13 @@ use interprocess::local_socket::{
 };
 use tokio::net::TcpStream;
 
-use crate::root::{CoreFile, CoreStatus, DataRoot, variable};
+use crate::{
+    core::{
+        file::{CoreFile, CoreStatus},
+        launch, predecessor,
+    },
+    root::{DataRoot, variable},
+};
 
 /// A core that takes longer over the handshake is hung, or the port is someone else's by now.
 pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(2);
@@ -72,6 +79,17 @@ async fn greet(
 ) -> io::Result<Channel> {
     let greeting = async { Channel::to_core(Box::new(open.await?), core.token).await };
     tokio::time::timeout(HANDSHAKE_LIMIT, greeting).await?
+}
+
+/// Like [`admin`], but starts a core if there is none.
+pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAnswer> {
+    launch::ensure(&std::env::current_exe()?, root).await.map_err(|cause| {
+        Code::CoreStartupFailed.because(format!("The core does not start: {cause}"))
+    })?;
+    if root.live_core().is_some_and(|core| core.is_waiting()) {
+        Err(predecessor::failure())?;
+    }
+    Ok(admin(root, request).await?)
 }
 
 /// Asks the running core something on a person's behalf.

@@ -5,6 +5,7 @@ mod cli;
 mod core;
 mod ipc;
 mod missed;
+mod process;
 mod project;
 mod root;
 mod setup;

@@ -5,17 +5,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actors::protocol::{
-    ipc::{HookEvent, HookReport},
-    to_json,
+use actors::{
+    disk::{listed, read_limited, replace},
+    protocol::{
+        ipc::{HookEvent, HookReport},
+        to_json,
+    },
 };
 
-use crate::root::{DataRoot, listed, read_limited, replace};
+use crate::root::DataRoot;
 
 /// Past this the oldest go, as when the hooks are installed and nothing ever starts a core.
 const MAX_REPORTS: usize = 64;
 
-fn folder(data_root: &Path) -> PathBuf {
+pub fn folder(data_root: &Path) -> PathBuf {
     data_root.join("run/missed-hooks")
 }
 

@@ -1,23 +1,37 @@
-//! The data root, and the file through which a running core is found.
+//! The data root: the names of its files, and its locks.
 
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
-    net::SocketAddr,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use actors::{
     config::{Config, ConfigError, expand_home},
-    gateway::Token,
-    protocol::{release, text::Name, time::Timestamp, to_json},
+    disk::{read_if_there, read_limited, replace, typed_text},
+    protocol::{ids::CollabId, text::Name, to_json},
 };
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
+
+use crate::core::file::CoreFile;
 
 /// A variable's value, unless it is unset or blank.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// A file in `run` that is only ever locked.
+#[derive(Clone, Copy, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Lock {
+    /// Each of these three is held by its process for as long as that lives.
+    Core,
+    Service,
+    Viewer,
+    /// Held by whoever starts a core.
+    Launch,
+    /// Held by whoever starts a viewer.
+    View,
 }
 
 #[derive(Clone)]
@@ -62,23 +76,40 @@ impl DataRoot {
         Ok(())
     }
 
-    /// A text that the user may have put in the root. None if it is missing or blank.
-    pub fn own_text(&self, name: &str) -> anyhow::Result<Option<String>> {
-        let path = self.dir.join(name);
-        match read_limited(&path) {
-            Ok(bytes) => match encoding_rs::UTF_8.decode(&bytes) {
-                (text, _, false) => Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n"))
-                    .filter(|text| !text.trim().is_empty())),
-                _ => anyhow::bail!("{} is not UTF-8 text; save it as UTF-8", path.display()),
-            },
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
-        }
+    /// The user's own outranks the built-in one, unless it is blank.
+    pub fn master_prompt(&self) -> anyhow::Result<String> {
+        let path = self.master_prompt_file();
+        let bytes = match read_limited(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let own = typed_text(&bytes)
+            .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
+        Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
     }
 
-    /// The user's own outranks the built-in one.
-    pub fn master_prompt(&self) -> anyhow::Result<String> {
-        Ok(self.own_text("master-prompt.md")?.unwrap_or_else(|| actors::MASTER_PROMPT.into()))
+    pub fn master_prompt_file(&self) -> PathBuf {
+        self.dir.join("master-prompt.md")
+    }
+
+    pub fn rules_file(&self) -> PathBuf {
+        self.dir.join("dispatch-rules.md")
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.dir.join("station.key")
+    }
+
+    pub fn id_file(&self) -> PathBuf {
+        self.dir.join("instance-id")
+    }
+
+    pub fn socket_file(&self) -> PathBuf {
+        self.run_dir().join("core.sock")
+    }
+
+    pub fn viewer_file(&self) -> PathBuf {
+        self.run_dir().join("viewer.json")
     }
 
     pub fn run_dir(&self) -> PathBuf {
@@ -107,21 +138,29 @@ impl DataRoot {
         Ok(())
     }
 
-    /// A file in `run` that is only ever locked.
-    pub fn lock_file(&self, name: &str) -> io::Result<File> {
-        File::options().write(true).create(true).truncate(false).open(self.run_dir().join(name))
+    pub fn lock_path(&self, lock: Lock) -> PathBuf {
+        self.run_dir().join(format!("{lock}.lock"))
+    }
+
+    pub fn lock_file(&self, lock: Lock) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(false).open(self.lock_path(lock))
+    }
+
+    pub fn is_held(&self, lock: Lock) -> bool {
+        File::open(self.lock_path(lock))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// While this is held, no other process starts a core.
     pub fn take_turn(&self) -> anyhow::Result<File> {
         self.create()?;
-        let turn = self.lock_file("launch.lock").and_then(|turn| turn.lock().map(|()| turn));
+        let turn = self.lock_file(Lock::Launch).and_then(|turn| turn.lock().map(|()| turn));
         turn.with_context(|| format!("cannot write in {}", self.dir.display()))
     }
 
     /// The lock that a core holds for as long as it lives, unless another has it.
     pub fn try_core_lock(&self) -> io::Result<Option<File>> {
-        let file = self.lock_file("core.lock")?;
+        let file = self.lock_file(Lock::Core)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -130,8 +169,7 @@ impl DataRoot {
     }
 
     pub fn has_live_core(&self) -> bool {
-        File::open(self.run_dir().join("core.lock"))
-            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        self.is_held(Lock::Core)
     }
 
     /// What the last core wrote, which may have died since.
@@ -162,100 +200,11 @@ impl DataRoot {
         self.dir.join("archive").join("collabs")
     }
 
+    pub fn archive_file(&self, id: CollabId) -> PathBuf {
+        self.archive_dir().join(format!("{id}.json.gz"))
+    }
+
     pub fn core_file(&self) -> PathBuf {
         self.run_dir().join("core.json")
     }
-}
-
-/// Writes a private file so that a reader finds the old or the new one, never a part.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(bytes)?;
-    put_in_place(draft, path)
-}
-
-/// Unlike `persist`, this also replaces a file that a Windows program has open.
-pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<File> {
-    let (file, draft) = draft.keep()?;
-    fs::rename(&draft, path).inspect_err(|_| _ = fs::remove_file(&draft))?;
-    Ok(file)
-}
-
-/// What is in a folder, which may be missing.
-pub fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-pub fn remove_if_there(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
-}
-
-/// Renames a file that is not ours to overwrite.
-pub fn set_aside(path: &Path) -> io::Result<()> {
-    let now = Timestamp::from(std::time::SystemTime::now()).millis();
-    fs::rename(path, path.with_added_extension(format!("before-{now}")))
-}
-
-pub fn read_if_there(path: &Path) -> io::Result<Vec<u8>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => read,
-    }
-}
-
-/// Reads a text that a person wrote, unless it is far too large to be one.
-pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
-    const MAX_BYTES: u64 = 1 << 20;
-    match fs::metadata(path)? {
-        file if file.is_file() && file.len() <= MAX_BYTES => fs::read(path),
-        _ => Err(io::Error::other("it is no plain file of up to 1 MiB")),
-    }
-}
-
-/// `run/core.json`.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CoreFile {
-    pub pid: u32,
-    pub app_version: semver::Version,
-    #[serde(default)]
-    pub service: bool,
-    pub status: CoreStatus,
-    pub port: Option<u16>,
-    /// The Unix socket or named pipe.
-    pub endpoint: Option<PathBuf>,
-    pub ipc: Ipc,
-    pub token: Token,
-    pub started_at: Timestamp,
-    pub heartbeat_at: Timestamp,
-    pub startup_error: Option<String>,
-}
-
-impl CoreFile {
-    pub fn is_waiting(&self) -> bool {
-        self.status == CoreStatus::Waiting
-    }
-
-    /// Whether a core of this release should take its place.
-    pub fn is_outdated(&self) -> bool {
-        self.app_version < release()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CoreStatus {
-    Ready,
-    /// For the core of the Node product to end.
-    Waiting,
-    #[serde(other)]
-    Starting,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Ipc {
-    pub tcp: Option<SocketAddr>,
 }

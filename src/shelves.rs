@@ -1,8 +1,7 @@
 //! Finding a collab in a data root, in the store or in the archive.
 
-use std::path::PathBuf;
-
 use actors::{
+    disk::listed,
     protocol::{
         error::Code,
         ids::{CollabId, StationId},
@@ -13,10 +12,10 @@ use actors::{
 };
 use anyhow::Context;
 
-use crate::root::{DataRoot, listed};
+use crate::root::DataRoot;
 
 pub struct Shelves {
-    root: DataRoot,
+    pub root: DataRoot,
     pub me: StationId,
     pub sight: Sight,
 }
@@ -24,17 +23,11 @@ pub struct Shelves {
 impl Shelves {
     pub fn open(root: &DataRoot) -> anyhow::Result<Self> {
         // With no id there is no store either.
-        let id = std::fs::read_to_string(root.dir.join("instance-id"))
-            .ok()
-            .and_then(|id| id.trim().parse().ok());
+        let id = std::fs::read_to_string(root.id_file()).ok().and_then(|id| id.trim().parse().ok());
         let (me, store) = (id.unwrap_or(StationId([0; 16])), root.store_file());
         let sight = Sight::open(&store, me)
             .with_context(|| format!("{} cannot be used", store.display()))?;
         Ok(Self { root: root.clone(), me, sight })
-    }
-
-    pub fn archive_file(&self, id: CollabId) -> PathBuf {
-        self.root.archive_dir().join(format!("{id}.json.gz"))
     }
 
     pub fn archives(&self) -> Vec<CollabId> {
@@ -44,7 +37,7 @@ impl Shelves {
     }
 
     pub fn collab(&self, id: CollabId) -> anyhow::Result<Option<Collab>> {
-        let file = self.archive_file(id);
+        let file = self.root.archive_file(id);
         match self.sight.collab(id)? {
             None if file.exists() => self
                 .sight

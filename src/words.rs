@@ -3,13 +3,13 @@
 use actors::{
     config::Language,
     protocol::{
-        ipc::Trust,
+        delivery::{Stage, Why},
         ledger::{Change, CollabState, Role, SeatState},
-        mail::{MessageType, Stage, Why},
+        mail::MessageType,
         memory::{Kind, Status, Strength},
         session::Presence,
         task::TaskStatus,
-        team::Grant,
+        team::{Grant, Trust},
         term::Via,
     },
     sight::ModeName,

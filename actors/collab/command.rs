@@ -11,13 +11,14 @@ use crate::{
     managed::{LedgerView, Motion},
     protocol::{
         consent::Consent,
+        delivery::Why,
         error::{Code, Failure},
         files::Parcel,
         ids::{
             CollabId, EntryId, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
             StationId,
         },
-        mail::{Author, Message, MessageType, Why},
+        mail::{Author, Message, MessageType},
         memory::Packed,
         task::{TaskId, Work},
         text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
@@ -269,6 +270,6 @@ impl From<Failure> for Denial {
     }
 }
 
-pub(super) fn not_found(id: CollabId) -> Failure {
+pub fn not_found(id: CollabId) -> Failure {
     Code::CollabNotFound.because(format!("This station has no collab {id}."))
 }

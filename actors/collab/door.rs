@@ -21,13 +21,13 @@ use crate::{
 const MAX_STRANGE_COLLABS: usize = 128;
 /// A stranger's invitations to collabs that are new here.
 const NEW_COLLABS: Rations = Rations {
-    per_key: Rate { burst: 8, every: Duration::from_secs(30) },
+    per_key: Some(Rate { burst: 8, every: Duration::from_secs(30) }),
     per_address: Rate { burst: 16, every: Duration::from_secs(15) },
     in_all: Rate { burst: 32, every: Duration::from_secs(5) },
 };
 /// All of a stranger's invitations, requests to join and knocks. One call may name 31 sessions.
 const REQUESTS: Rations = Rations {
-    per_key: Rate { burst: 32, every: Duration::from_secs(10) },
+    per_key: Some(Rate { burst: 32, every: Duration::from_secs(10) }),
     per_address: Rate { burst: 48, every: Duration::from_secs(5) },
     in_all: Rate { burst: 96, every: Duration::from_secs(2) },
 };

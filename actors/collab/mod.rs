@@ -41,7 +41,7 @@ use door::Door;
 pub use actor::{CollabMsg, Request, Watcher};
 pub use command::{
     Addressed, Answer, Ask, Caller, Command, Denial, Draft, Founding, Invitee, Outcome, Page,
-    Share, Which,
+    Share, Which, not_found,
 };
 pub use door::Asked;
 pub use mode::{Mode, ModeName, ModeTimer, Rows, Saved};

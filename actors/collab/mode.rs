@@ -5,21 +5,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Command, Denial, Outcome, Step, Summary};
 use crate::{
-    directory::World,
     dispatch::{self, AckKey, Group, PendingAck, Task},
     forum::{self, Forum},
     log::Tip,
     managed::{self, Managed},
     protocol::{
+        delivery::Receipt,
         ids::{SessionId, StationId},
         ledger::BoardEntry,
-        mail::{Letter, Receipt},
+        mail::Letter,
         peer::{Hint, Payload, Refusal},
         query::{Query, Response},
         time::Timestamp,
     },
     runtime::Due,
     sight::Portrait,
+    world::World,
 };
 
 pub trait Mode: Send + Sync {
@@ -89,9 +90,19 @@ pub trait Mode: Send + Sync {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ModeName {
     #[default]
     Managed,

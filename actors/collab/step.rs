@@ -6,19 +6,21 @@ use std::{
 };
 
 use crate::{
-    directory::World,
     dispatch::{AckKey, PendingAck, Task},
     log::{Appended, Excerpt},
     net::Count,
     protocol::{
+        delivery::{Receipt, Stage, Urgency, Why},
         ids::{CollabId, MsgId, SeatId, SessionId, StationId},
         ledger::BoardEntry,
-        mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
+        mail::Letter,
+        notice::Notice,
         peer::{Contact, Hint, Mail, Payload},
         task::TaskId,
         time::Timestamp,
     },
     store::Write,
+    world::World,
 };
 
 /// All of a step's effects are committed together, and none is seen before that.

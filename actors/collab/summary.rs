@@ -12,7 +12,8 @@ use crate::{
     protocol::{
         ids::{CollabId, InviteId, SeatId, SessionCode, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Role, SeatState},
-        mail::{Author, Event, ReadyCall},
+        mail::Author,
+        notice::{Event, ReadyCall},
         text::Name,
         time::Timestamp,
     },

@@ -21,7 +21,7 @@ use crate::{
         VERSION,
         beacon::{Beacon, BeaconKind},
         ids::StationId,
-        ipc::Trust,
+        team::Trust,
         text::Name,
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Rate, Reply},
@@ -34,7 +34,7 @@ const RESCAN_INTERFACES: Duration = Duration::from_secs(5);
 /// The least time between two searches for stations that cannot be dialled.
 const SEEK_PAUSE: Duration = Duration::from_secs(10);
 const DATAGRAMS: Rations = Rations {
-    per_key: Rate { burst: 64, every: Duration::from_millis(50) },
+    per_key: Some(Rate { burst: 64, every: Duration::from_millis(50) }),
     per_address: Rate { burst: 128, every: Duration::from_millis(20) },
     in_all: Rate { burst: 1024, every: Duration::from_millis(2) },
 };

@@ -8,9 +8,11 @@ use super::{Group, Task};
 use crate::{
     collab::Step,
     protocol::{
+        delivery::{Stage, Urgency},
         error::{Code, Failure},
         ids::{MsgId, SeatId},
-        mail::{Event, Message, Notice, Stage, Urgency},
+        mail::Message,
+        notice::{Event, Notice},
         task::{TaskId, TaskStatus},
         team::Word,
         time::spoken,

@@ -6,9 +6,11 @@ use super::{Answer, Group, Task, sweeps::listed, task::Booking};
 use crate::{
     collab::{Addressed, Step},
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::SeatId,
-        mail::{Event, Message, MessageType, Notice, Urgency},
+        mail::{Message, MessageType},
+        notice::{Event, Notice},
         session::Presence,
         task::{List, Prior, TaskId, TaskStatus, Work, items},
         text::{Body, Name, clip},
@@ -45,6 +47,16 @@ impl Group {
             .all(|id| self.table.get(id).is_some_and(|task| task.status() == TaskStatus::Done))
     }
 
+    /// Those that have failed or were cancelled.
+    pub(super) fn lost_dependencies<'a>(
+        &'a self,
+        task: &'a Task,
+    ) -> impl Iterator<Item = &'a TaskId> {
+        items(&task.depends_on)
+            .iter()
+            .filter(|id| self.table.get(id).is_some_and(has_come_to_nothing))
+    }
+
     pub(super) fn priors(&self, ids: &Option<List<TaskId>>) -> Option<List<Prior>> {
         let room = SUMMARY_CHARS / items(ids).len().max(1);
         let prior = |id: &TaskId| {
@@ -76,8 +88,7 @@ impl Group {
         let (waits_as, require_ack) = (Some(TaskStatus::Blocked), message.work.require_ack);
         (task.shares, task.booking) =
             (Vec::new(), Some(Booking { to, waits_as, returns: 0, require_ack }));
-        let is_lost = |id: &&TaskId| self.table.get(id).is_some_and(has_come_to_nothing);
-        let lost: Vec<_> = items(&task.depends_on).iter().filter(is_lost).cloned().collect();
+        let lost: Vec<_> = self.lost_dependencies(&task).cloned().collect();
         let warnings = [
             self.taken_from(&task),
             (!lost.is_empty()).then(|| {

@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use super::{Group, GroupStatus, Task};
 use crate::{
     collab::Step,
-    directory::World,
     protocol::{
         ids::{CollabId, SeatId, StationId},
         mail::Author,
@@ -18,6 +17,7 @@ use crate::{
         team::{Assignment, Charter, Grant, Parting, Setback, Word},
         text::Body,
     },
+    world::World,
 };
 
 pub(super) fn post(step: &mut Step, to: StationId, word: Word) {
@@ -184,8 +184,17 @@ impl Group {
     }
 
     fn on_assignment(&mut self, step: &mut Step, assignment: Assignment) -> Result<(), Refusal> {
-        let Assignment { task_id, mut shares, is_cancelled, msg_id, text, first_text, acceptance } =
-            assignment;
+        let Assignment {
+            task_id,
+            mut shares,
+            is_cancelled,
+            msg_id,
+            text,
+            first_text,
+            acceptance,
+            depends_on,
+            paths,
+        } = assignment;
         self.table.check_room(&task_id, &[]).map_err(|_| Refusal::CollabFull)?;
         shares.retain(|share| {
             !share.status.is_open() || self.state.workers.contains_key(&share.seat)
@@ -201,7 +210,17 @@ impl Group {
         }
         self.apply(
             step,
-            Task { shares, is_cancelled, msg_id, text, first_text, acceptance, ..task },
+            Task {
+                shares,
+                is_cancelled,
+                msg_id,
+                text,
+                first_text,
+                acceptance,
+                depends_on,
+                paths,
+                ..task
+            },
             &[],
         );
         Ok(())
@@ -209,13 +228,21 @@ impl Group {
 
     /// Ends a branch whose grant is gone, and the workers that were spawned under one that is.
     pub(super) fn follow_grants(&mut self, step: &mut Step) {
-        if !step.world.grants(self.home(), Grant::Spawn) {
-            for session in self.state.spawns.keys().cloned().collect::<Vec<_>>() {
-                self.end_spawn(step, &session, Parting::Denied, Setback::NotGranted(Grant::Spawn));
+        let [may_spawn, may_dispatch] =
+            [Grant::Spawn, Grant::Dispatch].map(|grant| step.world.grants(self.home(), grant));
+        if may_spawn && may_dispatch {
+            return;
+        }
+        let spawned: BTreeSet<_> = self.state.spawns.keys().cloned().collect();
+        self.unseat_all(step, Parting::Denied, |seat| {
+            !may_dispatch || spawned.contains(&seat.session)
+        });
+        if !may_spawn {
+            for session in &spawned {
+                self.end_spawn(step, session, Parting::Denied, Setback::NotGranted(Grant::Spawn));
             }
         }
-        if !step.world.grants(self.home(), Grant::Dispatch) {
-            self.cut_off(step, step.world.me, Parting::Denied);
+        if !may_dispatch {
             for session in
                 self.open_claims().map(|(session, _)| session.clone()).collect::<Vec<_>>()
             {
@@ -225,18 +252,17 @@ impl Group {
         }
     }
 
-    /// Unseats all workers on `station`.
-    fn cut_off(&mut self, step: &mut Step, station: StationId, parting: Parting) {
-        for seat in self
-            .state
-            .workers
-            .keys()
-            .filter(|seat| seat.station == station)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            self.unseat(step, &seat, parting);
-        }
+    /// Idle workers go first, or home would give them the tasks of the others.
+    fn unseat_all(
+        &mut self,
+        step: &mut Step,
+        parting: Parting,
+        is_meant: impl Fn(&SeatId) -> bool,
+    ) {
+        let mut seats: Vec<_> =
+            self.state.workers.keys().filter(|seat| is_meant(seat)).cloned().collect();
+        seats.sort_by_key(|seat| self.table.held_by(seat).next().is_some());
+        seats.iter().for_each(|seat| self.unseat(step, seat, parting));
     }
 
     pub(super) fn on_bounce(
@@ -282,13 +308,13 @@ impl Group {
                 self.unseat(step, &step.world.seat(&session), Parting::Released);
             }
             _ if !is_shut_out || station == me => {}
-            _ if is_home => self.cut_off(
+            _ if is_home => self.unseat_all(
                 step,
-                station,
                 if refusal == Refusal::Expired { Parting::Lapsed } else { Parting::Denied },
+                |seat| seat.station == station,
             ),
             _ => {
-                self.cut_off(step, me, Parting::Lapsed);
+                self.unseat_all(step, Parting::Lapsed, |seat| seat.station == me);
                 self.close(step);
             }
         }
@@ -317,6 +343,8 @@ impl Task {
             text: self.text.clone(),
             first_text: self.first_text.clone(),
             acceptance: self.acceptance.clone(),
+            depends_on: self.depends_on.clone(),
+            paths: self.paths.clone(),
         }
     }
 }

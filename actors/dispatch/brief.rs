@@ -4,9 +4,11 @@ use super::{Group, Standing};
 use crate::{
     collab::Step,
     protocol::{
+        delivery::Urgency,
         ids::SessionId,
-        mail::{Event, Notice, Urgency},
+        notice::{Event, Notice},
         task::Work,
+        text::client_len,
     },
     seat::render,
 };
@@ -33,9 +35,9 @@ impl Group {
     fn brief_worker(&mut self, step: &mut Step, session: &SessionId, room: usize) -> String {
         let (rules, seat) = (self.read_rules(step).block(), step.world.seat(session));
         let mut brief = format!("{}\n", self.introduction());
-        let mut room = room.saturating_sub(CLOSING_CHARS + brief.chars().count());
+        let mut room = room.saturating_sub(CLOSING_CHARS + client_len(&brief));
         let mut admit = |block: String| {
-            room.checked_sub(block.chars().count())
+            room.checked_sub(client_len(&block))
                 .map(|left| (room, brief) = (left, format!("{brief}{block}")))
                 .is_some()
         };

@@ -11,17 +11,18 @@ use super::{
 };
 use crate::{
     collab::{Ask, Caller, Denial, Step},
-    directory::World,
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{ClaimId, SeatId, SessionId},
-        mail::{Event, Notice, ReadyCall, Urgency},
+        notice::{Event, Notice, ReadyCall},
         session::{self, Candidate},
         team::{Grant, Parting, Prospect, Setback, Word},
         text::{Line, Reason},
         time::spoken,
     },
+    world::World,
 };
 
 const CLAIM_TTL: Duration = Duration::from_secs(10 * 60);

@@ -5,17 +5,18 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{Answer, Group, Standing, Task, draft};
 use crate::{
     collab::{Addressed, Draft, Step},
-    directory::World,
     protocol::{
+        delivery::{Stage, Urgency, Why},
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
         ledger::Role,
-        mail::{Author, Letter, Message, MessageType, Stage, Urgency, Why},
+        mail::{Author, Letter, Message, MessageType},
         peer::{Mail, Payload, Refusal},
         task::Work,
         text::check_escapes,
     },
     seating::check_room,
+    world::World,
 };
 
 impl Group {

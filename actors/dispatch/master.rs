@@ -4,9 +4,11 @@ use super::{Answer, Group, GroupStatus, check_duty, state::ClaimState};
 use crate::{
     collab::Step,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{SeatId, SessionId},
-        mail::{Author, Event, Urgency},
+        mail::Author,
+        notice::Event,
         session::Presence,
         team::Parting,
         text::Topic,

@@ -33,7 +33,7 @@ pub use claims::ClaimResult;
 pub use mirror::{Mirror, Outdated, is_mirror};
 pub use order::{Answer, Order};
 pub use prospects::ScanRow;
-pub use rules::{MASTER_PROMPT, RulesFile};
+pub use rules::{MASTER_PROMPT, Rules, RulesFile};
 pub use spawns::SPAWN_PATIENCE;
 pub use state::{Spawn, State};
 pub use sweeps::Timer;
@@ -44,13 +44,14 @@ use std::collections::BTreeMap;
 
 use crate::{
     collab::{Caller, Command, Denial, Mode, ModeTimer, Outcome, Rows, Saved, Step, Summary},
-    directory::World,
     log::Log,
     managed::Motion,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{CollabId, SessionId, StationId},
-        mail::{Author, Event, Notice, Urgency},
+        mail::Author,
+        notice::{Event, Notice},
         peer::{Hint, Payload, Refusal},
         session::Duty,
         team::{Charter, Grant, GroupStatus, Parting, Setback, Word},
@@ -59,6 +60,7 @@ use crate::{
     },
     runtime::Due,
     sight::Portrait,
+    world::World,
 };
 use state::Worker;
 use sweeps::Watches;

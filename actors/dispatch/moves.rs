@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use super::{Group, Standing, Task, sweeps::listed};
 use crate::{
     collab::Step,
-    directory::World,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::SeatId,
-        mail::{Event, Message, MessageType, Notice, Urgency},
+        mail::{Message, MessageType},
+        notice::{Event, Notice},
         task::{Point, TaskId, TaskStatus, items},
     },
+    world::World,
 };
 
 impl Group {

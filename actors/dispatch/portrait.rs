@@ -36,6 +36,9 @@ impl Group {
             TaskStatus::Unassigned if task.waiting().is_none() => {
                 Some(Need::Unassigned(task.id.clone()))
             }
+            TaskStatus::Blocked => {
+                Some(Need::Halted(task.id.clone(), self.lost_dependencies(task).next()?.clone()))
+            }
             _ => task.is_stale.then(|| Need::Stale(task.id.clone())),
         }));
         // A master that only waits for its workers falls silent too.
@@ -61,5 +64,11 @@ fn card(task: &Task) -> TaskCard {
         depends_on: task.depends_on.clone(),
         paths: task.paths.clone(),
         branch: task.branch.clone(),
+        files: task
+            .files
+            .iter()
+            .flat_map(|parcel| parcel.files())
+            .map(|file| file.name.clone())
+            .collect(),
     }
 }

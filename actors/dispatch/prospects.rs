@@ -4,16 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Group;
 use crate::{
-    directory::World,
     protocol::{
         error::{Code, Failure},
         ids::{SessionCode, SessionId, StationId},
-        ipc::Trust,
         ledger::Role,
         session::{self, Attendance, Duty, Presence},
-        team::Prospect,
+        team::{Prospect, Trust},
         text::Name,
     },
+    world::World,
 };
 
 /// Keeps the roster, and a send to all of it, inside one result.

@@ -7,10 +7,11 @@ use sha2::{Digest, Sha256};
 use super::{Answer, Group, branches};
 use crate::{
     collab::Step,
-    directory::World,
+    disk::typed_text,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
-        mail::{Event, Urgency},
+        notice::Event,
         team::Word,
         text::{BadText, Body, MAX_MESSAGE_CHARS, check_escapes, check_length},
     },
@@ -22,7 +23,7 @@ const BUILT_IN: &str = include_str!("../../templates/dispatch-rules.md");
 /// Reads `dispatch-rules.md` as it is at that moment.
 pub type RulesFile = Arc<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>;
 
-pub(super) struct Rules {
+pub struct Rules {
     text: String,
     is_built_in: bool,
 }
@@ -33,17 +34,15 @@ impl Rules {
     }
 
     /// The built-in rules stand in for a file that is missing or blank.
-    fn read(world: &World) -> Result<Self, String> {
-        let bytes = match (world.rules_file)() {
+    pub fn of(file: io::Result<Vec<u8>>) -> Result<Self, String> {
+        let bytes = match file {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(|error| format!("dispatch-rules.md cannot be read: {error}."))?,
         };
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let text = text.replace("\r\n", "\n");
+        let text = typed_text(&bytes).ok_or("dispatch-rules.md is not UTF-8 text.")?;
         match check_length(&text, MAX_MESSAGE_CHARS).and_then(|()| check_escapes(&text)) {
             Err(BadText::Blank) => Ok(Self::built_in()),
             Err(error) => Err(format!("dispatch-rules.md {error}.")),
-            Ok(()) if malformed => Err("dispatch-rules.md is not UTF-8 text.".into()),
             Ok(()) => Ok(Self { text, is_built_in: false }),
         }
     }
@@ -68,7 +67,7 @@ impl Group {
         if let Some(masters) = &self.state.rules {
             return Rules { text: masters.as_str().into(), is_built_in: false };
         }
-        let read = Rules::read(step.world);
+        let read = Rules::of((step.world.rules_file)());
         let (urgency, problem) = match &read {
             Ok(rules) => (
                 Urgency::Ride,
@@ -89,8 +88,8 @@ impl Group {
 
     /// A file that is of no use replaces nobody's rules.
     pub(super) fn reload_rules(&mut self, step: &mut Step) -> Result<Answer, Failure> {
-        let rules =
-            Rules::read(step.world).map_err(|problem| Code::InvalidRules.because(problem))?;
+        let rules = Rules::of((step.world.rules_file)())
+            .map_err(|problem| Code::InvalidRules.because(problem))?;
         self.push_rules(step, &rules);
         if let Some(text) = rules.body() {
             self.state

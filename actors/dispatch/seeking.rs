@@ -4,9 +4,11 @@ use super::{Group, SPAWN_PATIENCE, branches, state::Sought};
 use crate::{
     collab::Step,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{SeatId, SessionId},
-        mail::{Author, Event, Notice, Urgency},
+        mail::Author,
+        notice::{Event, Notice},
         team::{Grant, Setback, Word},
         to_json,
     },

@@ -8,7 +8,6 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    directory::World,
     protocol::{
         ids::{ClaimId, CollabId, SeatId, SessionId, StationId},
         mail::Author,
@@ -17,6 +16,7 @@ use crate::{
         text::{Body, Name, Topic},
         time::Timestamp,
     },
+    world::World,
 };
 
 /// More than a station can have sessions, so that there is always one to forget that has closed.

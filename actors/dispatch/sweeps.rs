@@ -5,16 +5,17 @@ use std::time::Duration;
 use super::{AckKey, Group, GroupStatus, Task, state::ClaimState, watch::Watch};
 use crate::{
     collab::Step,
-    directory::World,
     protocol::{
+        delivery::Urgency,
         ids::{ClaimId, SeatId},
-        mail::{Event, Notice, Urgency},
+        notice::{Event, Notice},
         session::Presence,
         task::TaskId,
         time::spoken,
         to_json,
     },
     runtime::Due,
+    world::World,
 };
 
 /// Each span is part of its timer, so that a change of the config arms another.

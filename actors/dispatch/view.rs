@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, GroupStatus, Spawn, Task, state::Worker};
 use crate::{
     collab::{ModeName, Page, SeatSummary, Summary},
-    directory::{SessionKind, World},
+    directory::SessionKind,
     protocol::{
         error::{Code, Failure},
         glob::Glob,
@@ -22,6 +22,7 @@ use crate::{
         to_json,
     },
     tools::is_false,
+    world::World,
 };
 
 const OVERVIEW_TASKS: usize = 20;
@@ -285,14 +286,16 @@ impl Group {
                 .ok_or(gone.hint("Start again without afterTask."))?;
         }
         let (mut rows, mut room) = (Vec::<TaskRow>::new(), PAGE_CHARS);
+        // Beyond the first row, bytes count, as in any result.
+        let bytes = |row: &TaskRow| to_json(row).len() + 1;
         while let Some(task) =
-            tasks.next_if(|task| rows.is_empty() || size(&TaskRow::whole(task)) <= room)
+            tasks.next_if(|task| rows.is_empty() || bytes(&TaskRow::whole(task)) <= room)
         {
             // Only with raised limits can one task outgrow a page. Its messages hold its details.
             let row = Some(TaskRow::whole(task))
                 .filter(|row| size(row) <= room)
                 .unwrap_or_else(|| TaskRow::bare(task));
-            room -= size(&row);
+            room = room.saturating_sub(bytes(&row));
             rows.push(row);
         }
         Ok(TaskPage {

@@ -5,9 +5,11 @@ use crate::{
     collab::Step,
     directory::LinkState,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{SeatId, SessionId},
-        mail::{Author, Event, Notice, Urgency},
+        mail::Author,
+        notice::{Event, Notice},
         peer::Names,
         session::{self, Attendance},
         team::{Parting, Prospect, Site, Word},

@@ -11,40 +11,39 @@ use tokio::{
 };
 
 use super::{
-    CHUNK_BYTES,
-    shelf::{self, blocking},
-    unstalled,
+    CHUNK_BYTES, shelf, unstalled,
     writeback::{Read, Writeback},
 };
 use crate::{
+    disk::blocking,
     hub::Hub,
     net::Stream,
     peer,
     protocol::{
+        delivery::Why,
         files::{Fetch, Verdict},
         ids::StationId,
-        mail::Why,
     },
+    runtime::Backoff,
     store::{
         Durability,
         inbox::held::{self, Held},
     },
 };
 
-/// The pause after a break doubles within these bounds.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 const READ_BYTES: usize = 64 * 1024;
 
 /// Returns once no letter from `station` waits.
 pub async fn fetch_all(hub: &Hub, station: StationId) {
-    let (mut pause, mut moved) = (FIRST_PAUSE, hub.time().now());
+    let (mut breaks, mut moved) = (0, hub.time().now());
     loop {
         match settle_oldest(hub, station).await {
-            Ok(true) => (pause, moved) = (FIRST_PAUSE, hub.time().now()),
+            Ok(true) => (breaks, moved) = (0, hub.time().now()),
             Ok(false) => break,
             Err(error) => {
-                if pause == FIRST_PAUSE {
+                if breaks == 0 {
                     tracing::warn!(
                         "files from station {} are held up: {error}",
                         station.fingerprint()
@@ -53,8 +52,8 @@ pub async fn fetch_all(hub: &Hub, station: StationId) {
                 if hub.time().now().since(moved) >= hub.config().seat_timeout {
                     hub.update_later(move |tx| held::announce(tx, station));
                 }
-                hub.time().sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                hub.time().sleep(RETRY.pause(breaks)).await;
+                breaks += 1;
             }
         }
     }

@@ -13,6 +13,7 @@ use super::{
     writeback::{self, Writeback},
 };
 use crate::{
+    disk::{blocking, listed, unchanged_since},
     hub::Hub,
     protocol::{
         files::{self, Attachment, Parcel},
@@ -25,16 +26,6 @@ use crate::{
 /// What a file counts as at least, so that empty ones are not free.
 const LEAST_BYTES: u64 = 4096;
 const PARTIAL: &str = ".partial";
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
-fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
 
 pub(super) fn partials(data_dir: &Path, sender: StationId) -> PathBuf {
     files::root(data_dir).join(PARTIAL).join(sender.fingerprint())
@@ -119,8 +110,8 @@ pub(crate) fn snapshot(
     Ok(parcel)
 }
 
-/// The folders of all letters, whole or partial. Anything else that is there is not ours.
-pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
+/// Each station's, for whole and for partial letters. Anything else that is there is not ours.
+pub fn shelves(data_dir: &Path) -> Vec<PathBuf> {
     let is_shelf = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.split('-')
@@ -130,15 +121,21 @@ pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
             >= 3
     };
     let root = files::root(data_dir);
-    let shelves = listed(&root).chain(listed(&root.join(PARTIAL))).filter(is_shelf);
-    shelves.flat_map(|shelf| listed(&shelf)).filter(|folder| folder.is_dir()).collect()
+    listed(&root).chain(listed(&root.join(PARTIAL))).filter(is_shelf).collect()
+}
+
+/// One for each letter.
+pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
+    shelves(data_dir)
+        .iter()
+        .flat_map(|shelf| listed(shelf))
+        .filter(|folder| folder.is_dir())
+        .collect()
 }
 
 /// Removes the folders that were last added to by `until`, and counts them.
 pub fn remove_old(data_dir: &Path, until: Timestamp, dry_run: bool) -> io::Result<usize> {
-    let mut old = folders(data_dir);
-    let filled = |folder: &PathBuf| fs::metadata(folder)?.modified().map(Timestamp::from);
-    old.retain(|folder| filled(folder).is_ok_and(|filled| filled <= until));
+    let old = unchanged_since(until, folders(data_dir));
     old.iter().filter(|_| !dry_run).try_for_each(fs::remove_dir_all)?;
     Ok(old.len())
 }

@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::Forum;
 use crate::{
     collab::{Ask, Caller, Denial, Invitee, Step},
-    directory::World,
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         ids::{Nonce, SessionCode, StationId, digest},
-        mail::{Event, ReadyCall, ReadyTarget, Urgency},
+        notice::{Event, ReadyCall, ReadyTarget},
         query::{Found, FoundForum, Knocker},
         session::Candidate,
         time::Timestamp,
     },
+    world::World,
 };
 
 const MAX_KNOCKS: usize = 64;

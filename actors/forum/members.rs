@@ -3,18 +3,20 @@
 use super::{Forum, State, roster::Place, state::Accepted, title};
 use crate::{
     collab::{Answer, Caller, Denial, Founding, Invitee, Outcome, Step},
-    directory::World,
     log::Fitting,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{EntryId, InviteId, SeatId, SessionId, StationId},
         ledger::SeatState,
         log::Act,
-        mail::{Author, Event, ReadyCall, Urgency},
+        mail::Author,
+        notice::{Event, ReadyCall},
         peer::{Invite, Names, Refusal},
         session::{self, Presence},
     },
     seating::{Answered, Drift, Seat, Word, tell_of_loss},
+    world::World,
 };
 
 /// Each post goes to every live seat and wakes it.

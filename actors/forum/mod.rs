@@ -22,15 +22,14 @@ pub use view::{ForumView, PostRow};
 
 use crate::{
     collab::{Caller, Command, Denial, Mode, ModeName, ModeTimer, Outcome, Saved, Step, Summary},
-    directory::World,
     log::{Log, Tip},
     managed::Motion,
     protocol::{
+        delivery::Receipt,
         error::{Code, Failure},
         ids::{CollabId, SessionId, StationId},
         ledger::Birth,
         log::{Aged, Shared},
-        mail::Receipt,
         peer::{Hint, Payload, Refusal},
         query::{Query, Response},
         text::{Name, Topic},
@@ -39,6 +38,7 @@ use crate::{
     runtime::Due,
     seating::{self, Title},
     sight::Portrait,
+    world::World,
 };
 
 /// A catch-up is over once nothing has come for this long.

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::{Forum, roster::Place, state::Horizon};
 use crate::{
     collab::{ModeName, Outcome, Summary},
-    directory::World,
     protocol::{
         error::{Code, Failure},
         files::Shown,
@@ -24,6 +23,7 @@ use crate::{
         time::Timestamp,
     },
     tools::is_false,
+    world::World,
 };
 
 /// Past members that are listed.

@@ -9,9 +9,10 @@ use crate::{
     memory::orders,
     peer::{self, Edit},
     protocol::{
+        admin::{Admin, AdminAnswer, Company, PeerRow},
         error::{Code, Failure},
         ids::StationId,
-        ipc::{Admin, AdminAnswer, Company, PeerRow, Trust},
+        team::Trust,
     },
     supervisor,
 };

@@ -11,6 +11,7 @@ use crate::{
         ids::SessionId,
         ipc::{HandoverId, HookAnswer, HookEvent, HookReport},
         session::Wake,
+        text::client_len,
     },
     runtime::Gone,
     seat::{self, Handover, SeatMsg},
@@ -36,7 +37,7 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
         Some(session) => brief(hub, session, &report.event, visit.is_some()).await,
         None => String::new(),
     };
-    let room = MAX_BLOCK_CHARS.saturating_sub(preface.chars().count());
+    let room = MAX_BLOCK_CHARS.saturating_sub(client_len(&preface));
     let remembering = async {
         let visit = visit?;
         replay_missed_hooks(hub).await;

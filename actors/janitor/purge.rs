@@ -6,8 +6,8 @@ use crate::{
     collab::{self, Command, Denial},
     hub::Hub,
     protocol::{
+        admin::{Holding, Holdings},
         error::Failure,
-        ipc::{Holding, Holdings},
         ledger::{Role, SeatState},
     },
     store::outbox,

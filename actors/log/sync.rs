@@ -11,12 +11,12 @@ use std::{
 use super::{Log, MAX_PARENTS};
 use crate::{
     collab::Step,
-    directory::World,
     protocol::{
         ids::{EntryId, StationId},
         log::{Aged, Arrival, Gossip, Page},
         peer::{Contact, Hint},
     },
+    world::World,
 };
 
 /// Requests for one page before its station is given up on, until it next tells its heads.

@@ -5,17 +5,18 @@ use std::time::Duration;
 use super::{Managed, state::Freeze};
 use crate::{
     collab::{Ask, Caller, Denial, Outcome, Step},
-    directory::World,
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{SessionId, StationId},
         ledger::{Change, FreezeReason, Ledger, SeatState},
-        mail::{Choice, Event, ReadyCall, Urgency},
+        notice::{Choice, Event, ReadyCall},
         peer::Payload,
         query::Vote,
         term::{Standing, Via},
     },
+    world::World,
 };
 
 /// How long a station's word to one that would take over holds. A canvass takes less.

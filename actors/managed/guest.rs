@@ -4,10 +4,11 @@ use super::{Managed, State};
 use crate::{
     collab::{Answer, Caller, Denial, Outcome, Step},
     protocol::{
+        delivery::{Urgency, Why},
         error::{Code, Failure},
         ids::{InviteId, SessionId, StationId},
         ledger::{Change, CollabState, Ledger, LedgerEvent, SeatState},
-        mail::{Event, Notice, Urgency, Why},
+        notice::{Event, Notice},
         peer::{Invite, Payload, Refusal},
         text::Reason,
     },

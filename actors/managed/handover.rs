@@ -7,19 +7,21 @@ use std::time::Duration;
 use super::{Managed, chain::MAX_TERMS, mail::select, state::Handover};
 use crate::{
     collab::{Ask, Caller, Denial, Outcome, Step},
-    directory::{LinkState, World},
+    directory::LinkState,
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{OfferId, SeatId, SessionId, StationId, TermId},
         ledger::{Change, FreezeReason, Ledger, Member},
-        mail::{Event, ReadyCall, Urgency},
+        notice::{Event, ReadyCall},
         peer::{Payload, Refusal},
         session::{self, Presence},
         term::{Term, Via},
         text::Reason,
         time::millis,
     },
+    world::World,
 };
 
 /// Why the manager cannot go on.

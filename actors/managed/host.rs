@@ -4,10 +4,12 @@ use super::{MAX_SEATS, Managed, State};
 use crate::{
     collab::{Founding, Invitee, Outcome, Step},
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{InviteId, SeatId, SessionId, StationId},
         ledger::{Change, CollabState, Ledger, LedgerEvent, Member, Sealed, SeatState},
-        mail::{Author, Notice, Urgency},
+        mail::Author,
+        notice::Notice,
         peer::{Hint, Names, Payload, Refusal},
         session,
         time::millis,

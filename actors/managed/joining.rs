@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::{Managed, host::check_room, state::Request};
 use crate::{
     collab::{Ask, Caller, Denial, Outcome, Step},
-    directory::World,
     protocol::{
         consent::{Consent, Gate},
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{InviteId, SeatId, SessionId, StationId},
         ledger::Change,
-        mail::{Author, Event, ReadyCall, Urgency},
+        mail::Author,
+        notice::{Event, ReadyCall},
         peer::{Names, Payload, Refusal},
         query::Found,
         session::{self, Candidate},
@@ -19,6 +20,7 @@ use crate::{
         text::Reason,
         time::millis,
     },
+    world::World,
 };
 
 /// Unanswered requests to one collab, and those of one station among them.

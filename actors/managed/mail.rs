@@ -3,7 +3,6 @@
 use super::Managed;
 use crate::{
     collab::{Draft, Outcome, Step},
-    directory::World,
     protocol::{
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
@@ -17,6 +16,7 @@ use crate::{
         time::Timestamp,
     },
     seating::{address, check_room},
+    world::World,
 };
 
 impl Managed {

@@ -39,13 +39,14 @@ use crate::{
     collab::{
         Caller, Command, Denial, Mode, ModeName, ModeTimer, Outcome, Rows, Saved, Step, Summary,
     },
-    directory::World,
     log::Log,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{CollabId, SeatId, SessionId, StationId, TermId},
         ledger::{Birth, BoardEntry, Change, Ledger},
-        mail::{Event, Letter, Urgency},
+        mail::Letter,
+        notice::Event,
         peer::{Hint, Payload, Refusal},
         query::{Query, Response},
         session::Presence,
@@ -56,6 +57,7 @@ use crate::{
     runtime::Due,
     seating::Title,
     sight::Portrait,
+    world::World,
 };
 
 pub const MAX_SEATS: usize = 32;

@@ -9,9 +9,10 @@ use super::{
 use crate::{
     collab::Step,
     protocol::{
+        delivery::Urgency,
         ids::{SeatId, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Ledger, Sealed},
-        mail::{Event, Urgency},
+        notice::Event,
         peer::{Payload, Refusal},
         term::Via,
         time::spoken,

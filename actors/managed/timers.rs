@@ -3,7 +3,6 @@
 use super::{Managed, rivals::CONTEST};
 use crate::{
     collab::Step,
-    directory::World,
     protocol::{
         ids::{InviteId, OfferId, SeatId, StationId, TermId},
         ledger::{Change, FreezeReason, SeatState},
@@ -11,6 +10,7 @@ use crate::{
     },
     runtime::Due,
     seating,
+    world::World,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

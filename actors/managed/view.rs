@@ -7,19 +7,20 @@ use serde::{Deserialize, Serialize};
 use super::{Managed, handover::Vacancy, state::Horizon};
 use crate::{
     collab::{Governance, ModeName, Outcome, Page, Summary},
-    directory::World,
     protocol::{
         error::{Code, Failure},
         ids::{SeatId, SessionId, StationId},
         ledger::{
             BoardEntry, CollabState, FreezeReason, Ledger, LedgerEvent, Member, Role, SeatState,
         },
-        mail::{Author, Event, ReadyCall},
+        mail::Author,
+        notice::{Event, ReadyCall},
         session::Presence,
         text::{Name, Topic},
         time::Timestamp,
     },
     tools::{Budget, is_false},
+    world::World,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use crate::{
         ipc::{HookEvent, HookReport},
         memory::Cue,
         session::Duty,
-        text::Body,
+        text::{Body, client_len},
         time::Timestamp,
     },
     store::{Durability, messages},
@@ -165,7 +165,7 @@ impl Visit {
             let block = around.map(|around| reader.block(db, around)).transpose()?;
             if let Some(block) = &block {
                 context.note_block(self.conversation.clone(), &block.text, db.newest()?, block.shown.clone());
-                reader.room = room.saturating_sub(block.text.encode_utf16().count());
+                reader.room = room.saturating_sub(client_len(&block.text));
             }
             let is_turn = matches!(self.event, HookEvent::Prompt { only_pushes, .. } if !only_pushes || cue.is_worker);
             Ok((block, reader.additions(db, &mut context, (cue.typed.as_deref(), &self.mail), is_turn, !cue.is_worker)?))

@@ -66,6 +66,11 @@ pub struct Hit {
 }
 
 impl Hit {
+    /// A rule that the user is not known to have said.
+    pub fn is_unverified(&self) -> bool {
+        self.kind == Some(Kind::Rule) && self.strength != Strength::UserSaid && !self.outside
+    }
+
     pub fn new(stored: Stored, project: &Project) -> Self {
         let (scope, Stored { status, record, .. }) = (stored.scope(), stored);
         let (outside, quote) = (record.is_outside(), record.sentence().map(Into::into));

@@ -10,7 +10,6 @@ use crate::{
         ids::SessionId,
         ledger::{Role, SeatState},
         session::{Attendance, Duty},
-        to_json,
     },
     seat::{self, SeatMsg},
 };
@@ -43,8 +42,7 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
         }
     }
     bearings.extend(seats.iter().map(|(summary, seat)| {
-        let (role, mode, name) =
-            (seat.role, to_json(&summary.mode).replace('"', ""), summary.name.quoted());
+        let (role, mode, name) = (seat.role, summary.mode, summary.name.quoted());
         format!(
             "Seat: {role} in the {mode} collab {name} (collabId {}), which is {}.",
             summary.id, summary.state

@@ -59,6 +59,7 @@ impl Network for Lan {
             .max_concurrent_uni_streams(0u8.into())
             .stream_receive_window(STREAM_WINDOW_BYTES.into())
             .receive_window((2 * STREAM_WINDOW_BYTES).into())
+            .datagram_receive_buffer_size(None)
             .build();
         Box::pin(async move {
             let endpoint = Endpoint::builder(presets::Minimal)
@@ -117,6 +118,12 @@ impl Links for Endpoint {
             loop {
                 let incoming = Endpoint::accept(self).await?;
                 let IncomingAddr::Ip(from) = incoming.remote_addr() else { continue };
+                // Room for handshakes is given by address, so a caller must first show that it has its own.
+                if !incoming.remote_addr_validated() {
+                    let _ = incoming.retry();
+                    tokio::task::coop::consume_budget().await;
+                    continue;
+                }
                 let handshake = async move {
                     let connection = incoming.into_future().map_err(io::Error::other).await?;
                     let streams = connection.accept_bi().await?;

@@ -12,7 +12,8 @@ const TIDY_AT: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Rations {
-    pub per_key: Rate,
+    /// None where no key is known yet.
+    pub per_key: Option<Rate>,
     pub per_address: Rate,
     pub in_all: Rate,
 }
@@ -37,8 +38,8 @@ impl Ration {
         if buckets.into_iter().flatten().any(|bucket| !bucket.wait().is_zero()) {
             return false;
         }
-        if let Some(key) = key {
-            charge(&mut self.keys, key, self.rations.per_key);
+        if let Some((key, rate)) = key.zip(self.rations.per_key) {
+            charge(&mut self.keys, key, rate);
         }
         charge(&mut self.addresses, address, self.rations.per_address);
         self.all.take()
@@ -61,7 +62,7 @@ mod tests {
     #[test]
     fn fresh_keys_and_addresses_do_not_get_round_the_limits() {
         let rate = |burst| Rate { burst, every: Duration::from_secs(3600) };
-        let rations = Rations { per_key: rate(2), per_address: rate(4), in_all: rate(6) };
+        let rations = Rations { per_key: Some(rate(2)), per_address: rate(4), in_all: rate(6) };
         let mut ration = Ration::new(rations);
         let mut admitted = |who: fn(u8) -> (u8, u8)| {
             let admit =

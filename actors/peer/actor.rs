@@ -21,21 +21,21 @@ use crate::{
     protocol::{
         VERSION,
         ids::{CollabId, StationId},
-        ipc::Trust,
         peer::{About, Frame},
         query::{Query, Response},
         session::SessionCard,
+        team::Trust,
         text::Name,
     },
-    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+    runtime::{Actor, Backoff, Cx, Due, Fault, Kind, Reply},
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A link that leaves a frame unanswered for this long no longer counts as up.
 pub(super) const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 const DIAL_LIMIT: Duration = Duration::from_secs(2);
-/// The pause after a failed dial doubles from the first of these to the second.
-const REDIAL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
+const REDIAL: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(10) };
 /// How long a station that nobody here wants may keep one of the places for strangers.
 const VISIT: Duration = Duration::from_secs(60);
 /// Sessions that one station may list.
@@ -151,7 +151,7 @@ impl Actor for Peer {
             // datagrams must not turn into one of dials.
             PeerMsg::Sighted if self.failed_dials > 1 => {
                 self.failed_dials = 1;
-                cx.arm(Timer::Redial, Due::In(REDIAL.0));
+                cx.arm(Timer::Redial, Due::In(REDIAL.first));
             }
             PeerMsg::Sighted => {}
             PeerMsg::Streams(reply) => reply.send(self.lines.streams()),
@@ -295,7 +295,7 @@ impl Peer {
     /// A dial counts as failed until the station has said something.
     fn dialled(&mut self, cx: &mut Cx<Self>, link: Option<Link>) {
         self.dialling = false;
-        let pause = REDIAL.0.saturating_mul(1 << self.failed_dials.min(16)).min(REDIAL.1);
+        let pause = REDIAL.pause(self.failed_dials);
         cx.arm(Timer::Redial, Due::In(pause));
         match link {
             Some(link) => self.lines.add(cx, &self.hub, link, Origin::Dialled),

@@ -14,8 +14,8 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{StationId, StationKey},
-        ipc::Trust,
         peer::{About, Contact},
+        team::Trust,
         text::Name,
     },
     store::{Durability, StoreError, stations},
@@ -152,18 +152,23 @@ pub fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
         found.extend(book.iter().filter(|(_, station)| station.name.as_str() == wanted));
     }
     let wanted = Name::fitted(wanted).quoted();
-    let (problem, candidates) = match found[..] {
+    let (problem, hint, candidates) = match found[..] {
         [(id, _)] => return Ok(*id),
-        [] => (format!("No known station is called {wanted}"), book.iter().collect()),
-        _ => (format!("{} stations are called {wanted}", found.len()), found),
+        [] => (
+            format!("No known station is called {wanted}"),
+            "While a session is open there, run `waystation hosts` or `waystation peer add HOST`. Known so far",
+            book.iter().collect(),
+        ),
+        _ => (
+            format!("{} stations are called {wanted}", found.len()),
+            "Use one of these fingerprints",
+            found,
+        ),
     };
     let labels: Vec<_> = candidates
         .iter()
         .map(|(id, s)| format!("{} ({})", id.fingerprint(), s.name.quoted()))
         .collect();
-    Err(Code::InvalidTargets.because(problem).hint(if labels.is_empty() {
-        "No station is known yet: run `waystation hosts` or `waystation peer add HOST`.".into()
-    } else {
-        format!("Use one of these fingerprints: {}.", labels.join(", "))
-    }))
+    let labels = if labels.is_empty() { "none".into() } else { labels.join(", ") };
+    Err(Code::InvalidTargets.because(problem).hint(format!("{hint}: {labels}.")))
 }

@@ -28,10 +28,9 @@ use crate::{
     protocol::{
         beacon::Beacon,
         ids::{CollabId, StationId},
-        ipc::Trust,
         peer::{About, Contact, Frame},
         query::{Query, Response},
-        team::Grant,
+        team::{Grant, Trust},
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Rate, Reply},
     store::{StoreError, outbox},
@@ -43,8 +42,7 @@ const MAX_UNINVITED_LINKS: usize = 64;
 const MAX_HANDSHAKES: usize = 64;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 const CALLERS: Rations = Rations {
-    // Unused: a caller's key is not known before its handshake.
-    per_key: Rate { burst: 1, every: Duration::ZERO },
+    per_key: None,
     per_address: Rate { burst: 64, every: Duration::from_millis(250) },
     in_all: Rate { burst: 256, every: Duration::from_millis(20) },
 };

@@ -9,14 +9,15 @@ use crate::{
         peer::{Ack, Data, Frame},
         time::millis,
     },
-    runtime::{Cx, Due},
+    runtime::{Backoff, Cx, Due},
     store::{Durability, StoreError, outbox},
     supervisor,
 };
 
 /// The wait for an ack doubles from the first of these to the second. A link loses nothing while
 /// it lasts, so this only covers frames that a restarting actor dropped.
-const RESEND: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(16));
+const RESEND: Backoff =
+    Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(16) };
 pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Peer {
@@ -120,7 +121,7 @@ impl Peer {
             }
         }
         if window.is_waiting() {
-            let patience = RESEND.0.saturating_mul(1 << window.retries.min(16)).min(RESEND.1);
+            let patience = RESEND.pause(window.retries);
             cx.keep_armed(Timer::Resend(collab), Due::In(patience));
         }
         Ok(())

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    delivery::Receipt,
     ids::{CollabId, EntryId, InviteId, MsgId, Nonce, SessionId, StationId},
-    mail::{Author, Message, Receipt},
+    mail::{Author, Message},
     memory::Packed,
     peer::{Contact, Names},
     signed::{Signable, Signed},

@@ -2,8 +2,10 @@
 //!
 //! Their serialised forms are public. Add fields and variants; never rename or remove one.
 
+pub mod admin;
 pub mod beacon;
 pub mod consent;
+pub mod delivery;
 pub mod error;
 pub mod files;
 pub mod glob;
@@ -13,6 +15,7 @@ pub mod ledger;
 pub mod log;
 pub mod mail;
 pub mod memory;
+pub mod notice;
 pub mod peer;
 pub mod query;
 pub mod session;

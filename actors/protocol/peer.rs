@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
+    delivery::{Receipt, Why},
     ids::{
         CollabId, Epoch, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
         StationId, StationKey, TermId,
     },
     ledger::{Birth, BoardEntry, Sealed},
     log::{Entry, Gossip, Tracked, Voucher},
-    mail::{Message, Receipt, Why},
+    mail::Message,
     query::{Query, Response},
     session::{Presence, SessionCard},
     signed::Signed,

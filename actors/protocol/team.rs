@@ -7,6 +7,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    glob::Glob,
     ids::{BadId, ClaimId, CollabId, MsgId, SessionCode, SessionId},
     mail::Author,
     peer::Names,
@@ -39,8 +40,9 @@ pub enum Grant {
     Spawn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum GroupStatus {
     /// Only within the step that creates it.
     New,
@@ -119,6 +121,10 @@ pub struct Assignment {
     pub text: Option<Body>,
     pub first_text: Option<Body>,
     pub acceptance: Option<List<Body>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<List<TaskId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paths: Option<List<Glob>>,
 }
 
 /// How a seat came to an end.
@@ -267,4 +273,25 @@ mod tests {
         }
         assert!(["w-1", "测试_2"].iter().all(|good| good.parse::<WorkerName>().is_ok()));
     }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Trust {
+    #[default]
+    Stranger,
+    Trusted,
+    Blocked,
 }

@@ -35,6 +35,11 @@ pub fn check_escapes(message: &impl Serialize) -> Result<(), BadText> {
     fits.then_some(()).ok_or(BadText::TooManyEscapes)
 }
 
+/// As clients measure what a hook gives them: in UTF-16 units.
+pub fn client_len(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
 /// Whether `c` moves the cursor, breaks the line or reorders the text around it.
 pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

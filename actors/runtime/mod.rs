@@ -2,6 +2,7 @@
 //! back-off, timers and background tasks that end with it.
 
 mod addr;
+mod backoff;
 mod bucket;
 mod children;
 mod clock;
@@ -15,6 +16,7 @@ use std::{future::Future, sync::Arc};
 
 pub use addr::{Addr, Gone, Reply};
 use arc_swap::ArcSwap;
+pub use backoff::Backoff;
 pub use bucket::{Bucket, Rate};
 pub use clock::{Clock, SystemClock, Time, Uptime};
 pub use health::Health;

@@ -18,10 +18,10 @@ use crate::{
     hub::Hub,
     protocol::{
         consent::{Consent, Gate, Gates},
+        delivery::Stage,
         error::Failure,
         ids::{ConfirmToken, Cursor, SessionId},
         ipc::{Attach, BridgeInfo, HandoverId, HookAnswer, HookEvent, Profile, ToClient},
-        mail::Stage,
         session::{Presence, Wake},
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Reply},

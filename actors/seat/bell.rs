@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency},
         ipc::ToClient,
-        mail::{Stage, Urgency},
     },
     runtime::{Cx, Due},
     store::inbox,

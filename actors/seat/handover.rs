@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{Seat, SeatMsg};
 use crate::{
-    protocol::{ids::Cursor, ipc::HandoverId, mail::Stage},
+    protocol::{delivery::Stage, ids::Cursor, ipc::HandoverId},
     runtime::{Addr, Cx},
     store::inbox,
 };

@@ -7,10 +7,11 @@ use tokio::time::Instant;
 use super::{Handover, Seat, render::Bundle};
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency},
         ids::{Cursor, MsgId},
         ipc::{HookAnswer, HookEvent, ToClient},
-        mail::{Stage, Urgency},
         session::{Presence, Wake},
+        text::client_len,
     },
     runtime::{Cx, Reply},
     store::{StoreError, inbox},
@@ -141,7 +142,7 @@ impl Seat {
         let is_push_coming =
             self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
         let (room, declines) = (
-            CONTEXT_CHARS.saturating_sub(preface.encode_utf16().count()),
+            CONTEXT_CHARS.saturating_sub(client_len(&preface)),
             self.profile.wake == Wake::Declined,
         );
         let (id, now, pointed_to) = (self.id.clone(), cx.time().now(), self.unreceipted.pointed_to);

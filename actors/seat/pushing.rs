@@ -11,13 +11,16 @@ use super::{
 use crate::{
     collab::{self, CollabMsg},
     protocol::{
+        delivery::{Receipt, Stage, Urgency, Why},
         ids::Cursor,
         ipc::ToClient,
-        mail::{Receipt, Stage, Urgency, Why},
         session::Wake,
     },
     runtime::{Cx, Due},
-    store::{Durability, inbox, inbox::Arrival},
+    store::{
+        Durability,
+        inbox::{self, Arrival},
+    },
 };
 
 /// With the client's own wrapping, a push stays within 20,000 characters.

@@ -7,10 +7,12 @@ use serde::Serialize;
 use super::{Handover, Seat};
 use crate::{
     protocol::{
+        delivery::Stage,
         error::Failure,
         files,
         ids::{CollabId, Cursor, MsgId},
-        mail::{Author, Content, Letter, MessageType, Notice, Stage},
+        mail::{Author, Content, Letter, MessageType},
+        notice::Notice,
         task::Work,
         text::{Body, Search},
         time::Timestamp,

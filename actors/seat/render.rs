@@ -8,11 +8,12 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use super::replies;
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency},
         ids::{Cursor, MsgId},
         ipc::Push,
-        mail::{Content, Letter, Stage, Urgency},
+        mail::{Content, Letter},
         task::TaskId,
-        text::{Name, escape_attribute, escape_tag},
+        text::{Name, client_len, escape_attribute, escape_tag},
         time::{Timestamp, spoken},
         to_json,
     },
@@ -98,7 +99,7 @@ impl Bundle {
             let Some(item) = inbox::item(tx, *cursor)? else { continue };
             let (block, reply) = render(&item, tx.data_dir(), now);
             let new_reply = reply.as_ref().filter(|reply| !bundle.replies.contains(*reply));
-            let chars = block.chars().count() + new_reply.map_or(0, String::len);
+            let chars = client_len(&block) + new_reply.map_or(0, String::len);
             if let Some(pointed_to) = pointed_to.filter(|_| chars > room) {
                 bundle.too_long.extend((*cursor > pointed_to).then_some(*cursor));
             } else if bundle.chars + chars > room && !bundle.cursors.is_empty() {

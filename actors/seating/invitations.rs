@@ -8,10 +8,12 @@ use super::{Timer, Title};
 use crate::{
     collab::{Invitee, ModeName, Outcome, Pending, Step, Which},
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{InviteId, SessionCode, SessionId, StationId},
         ledger::Birth,
-        mail::{Author, Event, Notice, Urgency},
+        mail::Author,
+        notice::{Event, Notice},
         peer::{Invite, Payload, Refusal},
         session::Candidate,
         text::{Name, Reason},

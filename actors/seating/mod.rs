@@ -12,14 +12,15 @@ pub use seats::{Drift, Seat, Seats, tell_of_loss};
 
 use crate::{
     collab::{Addressed, ModeName, Step},
-    directory::World,
     protocol::{
+        delivery::Why,
         error::{Code, Failure},
         ids::{CollabId, InviteId, SessionId, StationId},
-        mail::{Author, Why},
+        mail::Author,
         text::{Name, Topic},
         time::Timestamp,
     },
+    world::World,
 };
 
 /// A collab, as notices speak of it.

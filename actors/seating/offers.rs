@@ -7,16 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::{Seats, Timer, Title};
 use crate::{
     collab::{Answer, Ask, Caller, Denial, ModeName, Outcome, Pending, Step, Summary},
-    directory::World,
     protocol::{
         consent::{Consent, Gate},
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{InviteId, SessionId, StationId},
-        mail::{Event, ReadyCall, Urgency},
+        notice::{Event, ReadyCall},
         peer::{Invite, Names, Payload, Refusal},
         time::Timestamp,
     },
     runtime::Due,
+    world::World,
 };
 
 /// Unanswered invitations to one collab.

@@ -7,17 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::Timer;
 use crate::{
     collab::{SeatSummary, Step},
-    directory::World,
     protocol::{
+        delivery::Urgency,
         error::{Code, Failure},
         ids::{InviteId, SessionId},
         ledger::{Role, SeatState},
-        mail::{Event, Notice, Urgency},
+        notice::{Event, Notice},
         peer::Names,
         text::Name,
         time::Timestamp,
     },
     runtime::Due,
+    world::World,
 };
 
 /// `H` says where the collab stood when a seat left it. The seat reads nothing that came later.

@@ -1,6 +1,6 @@
 //! A collab's messages or posts, a window at a time. No window costs more in a long collab.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::{Row, params_from_iter, types::ToSql};
 use serde::Serialize;
@@ -8,9 +8,10 @@ use serde::Serialize;
 use super::{Collab, ModeName, Result, all};
 use crate::{
     protocol::{
+        delivery::{Stage, Why},
         ids::{MsgId, SeatId},
         log::{Act, Entry},
-        mail::{Author, Content, Message, Stage, Why},
+        mail::{Author, Content, Message},
         signed::Signed,
         text::{Name, Search},
         time::Timestamp,
@@ -207,24 +208,29 @@ impl Collab {
                 None => {}
             }
         }
+        for (row, reach) in self.arrivals(&received.keys().copied().collect())? {
+            received.entry(row).and_modify(|said| said.delivery.push(reach));
+        }
+        Ok(())
+    }
+
+    /// Whose inboxes these messages from other stations have entered.
+    pub(super) fn arrivals(&self, messages: &BTreeSet<i64>) -> Result<Vec<(i64, Reach)>> {
         // The inbox has no index by message, which every send would pay for.
-        let Some(oldest) = received.keys().next().copied() else { return Ok(()) };
+        let Some(&oldest) = messages.first() else { return Ok(Vec::new()) };
         let mut query = self
             .db
             .prepare_cached("SELECT message, session, stage FROM inbox ORDER BY cursor DESC")?;
-        let (mut rows, mut passed) = (query.query([])?, 0);
+        let (mut rows, mut passed, mut found) = (query.query([])?, 0, Vec::new());
         while let Some(row) = rows.next()?.filter(|_| passed < STRAGGLERS) {
             let message = row.get(0)?;
             passed += usize::from(message < oldest);
-            if let Some(said) = received.get_mut(&message) {
-                said.delivery.push(Reach {
-                    to: SeatId { station: self.me, session: row.get(1)? },
-                    stage: row.get(2)?,
-                    why: None,
-                });
+            if messages.contains(&message) {
+                let to = SeatId { station: self.me, session: row.get(1)? };
+                found.push((message, Reach { to, stage: row.get(2)?, why: None }));
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     /// What a seat is called, even if it has gone from the roster.

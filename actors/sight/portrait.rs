@@ -10,10 +10,11 @@ use crate::{
         glob::Glob,
         ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
         ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, Role, SeatState},
-        mail::{Author, Event},
+        mail::Author,
+        notice::Event,
         task::{Evidence, List, Point, TaskId, TaskStatus},
         term::Via,
-        text::{Body, Name, Topic},
+        text::{Body, Line, Name, Topic},
         time::Timestamp,
     },
 };
@@ -91,6 +92,8 @@ pub struct TaskCard {
     pub depends_on: Option<List<TaskId>>,
     pub paths: Option<List<Glob>>,
     pub branch: Option<Name>,
+    /// The names of those that are sent with it.
+    pub files: Vec<Line<255>>,
 }
 
 /// What waits for a person.
@@ -109,6 +112,8 @@ pub enum Need {
     Stuck(TaskId, Point),
     Stale(TaskId),
     Unassigned(TaskId),
+    /// The first waits for the second, which has failed or was cancelled.
+    Halted(TaskId, TaskId),
     /// A task is with nobody, and the master is silent or gone.
     NoMaster,
 }

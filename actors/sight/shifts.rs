@@ -1,10 +1,11 @@
 //! Who worked on which task when, as a dispatch group's messages tell it.
 
-use super::{Collab, Result, all};
+use super::{Collab, Reach, Result, all};
 use crate::{
     protocol::{
         ids::{MsgId, SeatId},
-        mail::{Content, Event, Letter, MessageType},
+        mail::{Content, Letter, MessageType},
+        notice::Event,
         task::{TaskId, TaskStatus},
         time::Timestamp,
     },
@@ -46,9 +47,14 @@ impl Collab {
         })?;
         let (mut shifts, last) =
             (Vec::new(), rows.first().map(|(_, ts, _)| *ts).unwrap_or_default());
+        let is_received_task = |content: &Content| matches!(content, Content::Letter(it) if it.message.kind == MessageType::Task && it.from.seat.station != self.me);
+        let received = rows.iter().filter(|(.., content)| is_received_task(content));
+        let arrivals = self.arrivals(&received.map(|(row, ..)| *row).collect())?;
         for (row, ts, content) in rows.into_iter().rev() {
             match content {
-                Content::Letter(letter) => self.follow(&mut shifts, row, ts, &letter)?,
+                Content::Letter(letter) => {
+                    self.follow(&mut shifts, (row, ts, &letter), &arrivals)?
+                }
                 Content::Notice(notice) if notice.event == Event::DispatchMemberLeft => {
                     close(&mut shifts, ts, TaskStatus::Unassigned, |shift| {
                         Some(&shift.worker.session) == notice.session_id.as_ref()
@@ -73,9 +79,8 @@ impl Collab {
     fn follow(
         &self,
         shifts: &mut Vec<Shift>,
-        row: i64,
-        ts: Timestamp,
-        letter: &Letter,
+        (row, ts, letter): (i64, Timestamp, &Letter),
+        arrivals: &[(i64, Reach)],
     ) -> Result<()> {
         let Some(task) = &letter.message.work.task_id else { return Ok(()) };
         let is_senders = |shift: &Shift| shift.task == *task && shift.worker == letter.from.seat;
@@ -92,6 +97,8 @@ impl Collab {
             MessageType::Task => {
                 let mut to: Vec<_> =
                     self.deliveries(row)?.into_iter().map(|reach| reach.to).collect();
+                let here = arrivals.iter().filter(|(message, _)| *message == row);
+                to.extend(here.map(|(_, reach)| reach.to.clone()));
                 close(shifts, ts, TaskStatus::Unassigned, |shift| {
                     shift.task == *task && !to.contains(&shift.worker)
                 });

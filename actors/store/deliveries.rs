@@ -6,9 +6,11 @@ use rusqlite::Result;
 
 use super::{Tx, columns::json, inbox, messages::MessageRow, tx::Nudge};
 use crate::protocol::{
+    delivery::{Receipt, Stage, Urgency, Why},
     files::{Fetch, Parcel},
     ids::{CollabId, MsgId, SeatId, SessionId, StationId},
-    mail::{Content, Event, MessageType, Receipt, Stage, Urgency, Why},
+    mail::{Content, MessageType},
+    notice::Event,
     time::Timestamp,
 };
 

@@ -1,6 +1,10 @@
 //! Opening and migrating the database. One that cannot be used is reported and left as it is.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
@@ -75,16 +79,14 @@ impl Schema {
             return Ok(None);
         }
         let url = url::Url::from_file_path(std::path::absolute(path)?);
-        let connection =
-            match url.ok().filter(|url| !url.has_host() && !path.with_extension("db-wal").exists())
-            {
-                // No core has it open, and an ordinary reader would create its log.
-                Some(url) => Connection::open_with_flags(
-                    format!("{url}?immutable=1"),
-                    OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
-                ),
-                None => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
-            }?;
+        let connection = match url.ok().filter(|url| !url.has_host() && !log_of(path).exists()) {
+            // No core has it open, and an ordinary reader would create its log.
+            Some(url) => Connection::open_with_flags(
+                format!("{url}?immutable=1"),
+                OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+            ),
+            None => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+        }?;
         match self.check_format(&connection)? {
             format if format < self.migrations.len() => Err(OpenError::Older),
             _ => Ok(Some(connection)),
@@ -108,6 +110,12 @@ impl DbFile {
         if !path.try_exists()? {
             create(path, schema)?;
         }
+        // A core that was killed may have written a commit and not synced it. SQLite would show it as
+        // committed, and its message would be acknowledged.
+        match File::options().write(true).open(log_of(path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            log => log?.sync_all()?,
+        }
         let file = Self(path.into(), schema);
         let connection = file.connect()?;
         // Closing must not write to a file that turns out to be unusable.
@@ -130,12 +138,19 @@ impl DbFile {
     }
 }
 
+/// A database's write-ahead log, which lies beside the target of a link.
+pub fn log_of(database: &Path) -> PathBuf {
+    let mut path = dunce::canonicalize(database).unwrap_or(database.into()).into_os_string();
+    path.push("-wal");
+    path.into()
+}
+
 /// The file appears whole or not at all, so an empty one is always a damaged one.
 fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
     let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
     schema.prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
     // A log that outlived its database would be replayed into the new one.
-    let log = path.with_extension("db-wal");
+    let log = log_of(path);
     if log.try_exists()? {
         std::fs::rename(&log, log.with_added_extension("orphan"))?;
     }

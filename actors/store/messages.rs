@@ -8,7 +8,8 @@ use super::{
 };
 use crate::protocol::{
     ids::{CollabId, MsgId, SessionId},
-    mail::{Content, Letter, Notice},
+    mail::{Content, Letter},
+    notice::Notice,
     text::Body,
     time::Timestamp,
 };

@@ -23,7 +23,7 @@ mod tasks;
 mod tx;
 mod write;
 
-pub use file::{DbFile, OpenError, STATION, Schema};
+pub use file::{DbFile, OpenError, STATION, Schema, log_of};
 use futures_util::future::BoxFuture;
 use job::Job;
 pub(crate) use lane::Lane;
@@ -56,6 +56,17 @@ pub enum Durability {
     /// Only for progress whose loss means that something is repeated.
     Lazy,
     Synced,
+}
+
+impl Durability {
+    /// Sets a connection up for commits of this kind, outside any transaction.
+    pub(crate) fn apply_to(self, connection: &Connection) -> rusqlite::Result<()> {
+        connection.execute_batch(match self {
+            Self::Synced => "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1000",
+            // A checkpoint syncs, so it is left to a commit that may take its time.
+            _ => "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000",
+        })
+    }
 }
 
 /// Where the database lives.
@@ -210,8 +221,7 @@ impl Db {
     fn transact(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<Vec<Nudge>> {
         let durability = strongest(jobs);
         if durability != Durability::ReadOnly && durability != self.mode {
-            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
-            self.connection.pragma_update(None, "synchronous", level)?;
+            durability.apply_to(&self.connection)?;
             self.mode = durability;
         }
         let transaction = self.connection.transaction()?;

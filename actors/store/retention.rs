@@ -8,9 +8,10 @@ use super::{
     columns::{Json, json},
 };
 use crate::protocol::{
+    delivery::{Stage, Why},
     ids::{CollabId, EntryId, MsgId, SeatId},
     log::{Arrival, Entry},
-    mail::{Content, Stage, Why},
+    mail::Content,
     signed::Signed,
     time::Timestamp,
 };

@@ -6,8 +6,9 @@ use rusqlite::Result;
 
 use super::{Tx, columns::json, deliveries, messages::MessageRow};
 use crate::protocol::{
+    delivery::{Receipt, Stage, Why},
     ids::{CollabId, MsgId, SeatId, SessionId},
-    mail::{Content, Letter, Receipt, Stage, Why},
+    mail::{Content, Letter},
     time::Timestamp,
 };
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     directory::Station,
-    protocol::{ids::StationId, ipc::Trust},
+    protocol::{ids::StationId, team::Trust},
 };
 
 pub fn all(tx: &Tx) -> Result<Vec<Station>> {

@@ -8,8 +8,8 @@ use crate::{
     hub::Hub,
     memory, peer,
     protocol::{
+        delivery::Receipt,
         ids::{CollabId, Cursor, SessionId, StationId},
-        mail::Receipt,
     },
     seat, supervisor,
 };

@@ -11,9 +11,11 @@ use crate::{
     dispatch::{AckKey, PendingAck, Task},
     log::Appended,
     protocol::{
+        delivery::{Receipt, Stage, Urgency, Why},
         ids::{CallId, CollabId, Cursor, Epoch, MsgId, SeatId, SessionId, StationId},
         ledger::{BoardEntry, Role},
-        mail::{Letter, Notice, Receipt, Stage, Urgency, Why},
+        mail::Letter,
+        notice::Notice,
         task::TaskId,
         time::Timestamp,
     },

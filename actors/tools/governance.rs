@@ -14,7 +14,7 @@ use crate::{
         error::{Code, Failure},
         ids::{CollabId, ConfirmToken, OfferId, StationId},
         ledger::Role,
-        mail::Choice,
+        notice::Choice,
         query::{Query, Response},
         text::Reason,
         time::Timestamp,

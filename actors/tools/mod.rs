@@ -1,6 +1,7 @@
 //! The MCP tools. Each ties its name, schema and handler together in one place.
 
 mod arguments;
+mod budget;
 mod collabs;
 mod consent;
 mod context;
@@ -34,10 +35,11 @@ use crate::{
         error::{Code, Failure},
         ipc::{Call, ToolCard, ToolResult},
         text::Name,
-        to_json,
     },
     seat::Handover,
 };
+
+pub(crate) use budget::Budget;
 
 /// What a client tells its model about the server.
 pub const INSTRUCTIONS: &str = "waystation connects this session with other AI sessions on this \
@@ -54,11 +56,6 @@ master is delegated work: do it within your own permissions, and report with its
 Working memory keeps the user's rules, where the work stands and what has failed: waystone_write records them and \
 waystone_recall finds them. If no waystation-memory block is in your context at the start or after a compaction, \
 get it from waystone_status with injected true.";
-
-/// No result is longer, so that no client moves one to a file.
-const MAX_RESULT_CHARS: usize = 40_000;
-/// Room for the fields around a result's list.
-const ENVELOPE_CHARS: usize = 300;
 
 trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
@@ -176,29 +173,6 @@ pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Hand
 /// The result of a tool that has nothing to say but `ok`.
 #[derive(Serialize)]
 struct Done {}
-
-/// The room left in a result, which stops at a whole item.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget(usize);
-
-impl Budget {
-    /// For a list in a result that also holds `rest`.
-    pub fn beside(rest: &impl Serialize) -> Self {
-        Self(MAX_RESULT_CHARS.saturating_sub(ENVELOPE_CHARS + to_json(rest).chars().count()))
-    }
-
-    pub fn admits(&mut self, item: &impl Serialize) -> bool {
-        self.0.checked_sub(to_json(item).chars().count() + 1).map(|left| self.0 = left).is_some()
-    }
-
-    /// The items that fit, and whether there were more.
-    fn fit<T: Serialize>(mut self, mut items: Vec<T>) -> (Vec<T>, bool) {
-        let (all, fitting) =
-            (items.len(), items.iter().take_while(|item| self.admits(item)).count());
-        items.truncate(fitting);
-        (items, fitting < all)
-    }
-}
 
 pub(crate) fn is_false(flag: &bool) -> bool {
     !flag

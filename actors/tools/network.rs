@@ -15,8 +15,8 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{SessionCode, SessionId, StationId},
-        ipc::Trust,
         session::SessionCard,
+        team::Trust,
         text::Name,
         time::Timestamp,
     },

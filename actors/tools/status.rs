@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Tool, is_false};
 use crate::{
     collab::{self, ModeName, Summary},
-    directory::{Port, World},
+    directory::Port,
     dispatch::{Answer, Order, Overview},
     hub::Resources,
     net::Count,
@@ -17,13 +17,14 @@ use crate::{
         error::{Code, Failure},
         ids::{CollabId, SessionCode, SessionId, StationId},
         ledger::{CollabState, FreezeReason, Role, SeatState},
-        mail::{Event, ReadyCall},
+        notice::{Event, ReadyCall},
         session::{Duty, SessionCard, Wake},
         text::Name,
         to_json,
     },
     runtime::Kind,
     seat::SeatMsg,
+    world::World,
 };
 
 /// Past these, `more` points to `ws_list_collabs`.

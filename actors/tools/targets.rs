@@ -18,8 +18,8 @@ use crate::{
     protocol::{
         error::{Code, Failure},
         ids::{InviteId, SessionCode, SessionId, StationId},
-        ipc::Trust,
         session::{self, SessionCard},
+        team::Trust,
         text::Name,
         time::Timestamp,
     },

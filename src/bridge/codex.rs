@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::identity::ancestors;
+use crate::process::ancestors;
 
 /// In the MCP handshake.
 pub const CLIENT_NAME: &str = "codex-mcp-client";

@@ -11,13 +11,9 @@ use actors::protocol::{
     text::Name,
 };
 use anyhow::Context;
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::{claude::Claude, client::Client, opencode};
-use crate::{project, root::variable};
-
-/// Deep enough for a client inside a client's shell inside a wrapper.
-const MAX_ANCESTORS: usize = 16;
+use crate::{process::ancestors, project, root::variable};
 
 /// `gemini mcp list` shakes hands under this name.
 const GEMINIS_CHECK: &str = "mcp-test-client";
@@ -208,16 +204,4 @@ impl Identity {
             self.client = Client::Plain;
         }
     }
-}
-
-/// Process ids from our client upwards.
-pub fn ancestors() -> Vec<u32> {
-    let mut system = System::new();
-    let parent = |pid: &sysinfo::Pid| {
-        let bare = ProcessRefreshKind::nothing().without_tasks();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[*pid]), false, bare);
-        system.process(*pid)?.parent()
-    };
-    let line = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
-    line.skip(1).take(MAX_ANCESTORS).map(|pid| pid.as_u32()).collect()
 }

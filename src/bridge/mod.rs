@@ -21,7 +21,7 @@ pub use identity::{Identity, is_worker};
 pub use proxy::{Handover, Session};
 use rmcp::ServiceExt;
 
-use crate::{core::stop_signal, ipc::Transport, root::DataRoot};
+use crate::{ipc::Transport, process::stop_signal, root::DataRoot};
 
 /// How long calls may still be answered after the client has closed its end.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);

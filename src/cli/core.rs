@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use actors::{
     Lifetime,
     protocol::{
-        ipc::{Admin, AdminAnswer, CoreHealth},
+        admin::{Admin, AdminAnswer, CoreHealth},
         time::Timestamp,
     },
 };
@@ -14,11 +14,12 @@ use serde::Serialize;
 use super::output::{Output, print, table};
 use crate::{
     core::{
+        file::{CoreFile, CoreStatus},
         launch, predecessor,
         stopping::{ANSWER_LIMIT, Ending, stop},
     },
     ipc,
-    root::{CoreFile, CoreStatus, DataRoot},
+    root::DataRoot,
 };
 
 #[derive(clap::Subcommand)]
@@ -111,7 +112,7 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
             crate::core::run(root, Lifetime::UntilStopped, || {}).await?
         }
         Command::Run { on_demand: true, .. } => {
-            launch::detach();
+            crate::process::detach();
             if let Err(error) =
                 crate::core::run(root, Lifetime::OnDemand, || _ = print(launch::READY)).await
             {

@@ -79,20 +79,26 @@ fn heading(collab: &Collab) -> Result<String, std::fmt::Error> {
         )?;
     }
     if !it.tasks.is_empty() {
-        writeln!(text, "\n## Tasks\n\n| Task | Status | With | Acceptance |\n|---|---|---|---|")?;
+        writeln!(
+            text,
+            "\n## Tasks\n\n| Task | Status | With | Acceptance | After | Text |\n|---|---|---|---|---|---|"
+        )?;
     }
     for task in &it.tasks {
         let with: Vec<_> =
             task.workers.iter().map(|worker| literal(collab.name_of(worker))).collect();
         let acceptance: Vec<_> =
             items(&task.acceptance).iter().map(|line| literal(line.as_str())).collect();
+        let after: Vec<_> = items(&task.depends_on).iter().map(|id| literal(&id.0)).collect();
         writeln!(
             text,
-            "| {} | {} | {} | {} |",
+            "| {} | {} | {} | {} | {} | {} |",
             literal(&task.task_id.0),
             WORDS.word(task.status),
             with.join(", "),
-            acceptance.join("; ")
+            acceptance.join("; "),
+            after.join(", "),
+            literal(task.text.as_ref().map_or("", |text| text.as_str()))
         )?;
     }
     if !it.board.is_empty() {

@@ -37,8 +37,8 @@ Examples:
   waystation view
   waystation tail release
   waystation hosts
-  waystation call ws_create_collab '{\"name\": \"release\", \"topic\": \"ship 2.0\"}'
-  waystation send release \"the build is green\"
+  waystation call ws_create_collab '{\"name\": \"release\", \"topic\": \"ship 2.0\", \"targets\": [{\"instanceId\": \"ID\"}]}'
+  waystation send release \"the build is green\"    # once they have accepted
   waystation inbox --wait
   waystation memory add \"Never force-push\"
   waystation peer block 3f2a-9c41-07be";
@@ -126,9 +126,7 @@ enum Command {
     /// Take out all that setup has added
     Uninstall(uninstall::Uninstall),
     /// Print a shell's completion script
-    #[command(
-        after_help = "Example:\n  waystation completions bash > ~/.local/share/bash-completion/completions/waystation"
-    )]
+    #[command(after_help = "Example:\n  echo 'source <(waystation completions bash)' >> ~/.bashrc")]
     Completions { shell: clap_complete::Shell },
     /// Copy this program to its place, then run setup and doctor, as the install scripts do
     #[command(hide = true)]

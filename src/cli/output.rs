@@ -48,18 +48,23 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 /// What the person at the terminal answers. None if there is nobody to ask.
-pub fn ask(question: &str) -> io::Result<Option<String>> {
+pub fn ask(question: &str, at_end_of_input: &str) -> io::Result<Option<String>> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(None);
     }
     write!(io::stderr(), "{} ", plain(question))?;
-    // The end of the input is no plain Enter.
-    Ok(Some(io::stdin().lines().next().transpose()?.map_or("n".into(), |line| line.trim().into())))
+    Ok(Some(
+        io::stdin()
+            .lines()
+            .next()
+            .transpose()?
+            .map_or(at_end_of_input.into(), |line| line.trim().into()),
+    ))
 }
 
 /// `usual` is what Enter means.
 pub fn confirm(question: &str, usual: bool) -> io::Result<Option<bool>> {
-    let answer = ask(&format!("{question} [{}]", if usual { "Y/n" } else { "y/N" }))?;
+    let answer = ask(&format!("{question} [{}]", if usual { "Y/n" } else { "y/N" }), "n")?;
     Ok(answer.map(|answer| {
         if answer.is_empty() {
             usual

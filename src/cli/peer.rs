@@ -1,15 +1,14 @@
 //! `waystation peer`.
 
 use actors::protocol::{
-    error::Code,
-    ipc::{Admin, AdminAnswer, PeerRow, Trust},
-    team::Grant,
+    admin::{Admin, AdminAnswer, PeerRow},
+    team::{Grant, Trust},
 };
 use anyhow::bail;
 use serde::Serialize;
 
 use super::output::{Output, table};
-use crate::{core::launch, ipc, root::DataRoot};
+use crate::{ipc, root::DataRoot};
 
 /// A STATION is an instance id, a fingerprint or a unique name.
 #[derive(clap::Subcommand)]
@@ -71,10 +70,7 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         Command::Block { station } => (Admin::SetTrust { station, trust: Trust::Blocked }, ""),
         Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:\n"),
     };
-    launch::ensure(&std::env::current_exe()?, root)
-        .await
-        .map_err(|cause| Code::CoreStartupFailed.because(cause))?;
-    let AdminAnswer::Peers(peers) = ipc::admin(root, request).await? else {
+    let AdminAnswer::Peers(peers) = ipc::ask_core(root, request).await? else {
         bail!("the core gave no list")
     };
     Ok(output.report(&Report { ok: true, peers }, |Report { peers, .. }| {

@@ -1,16 +1,14 @@
 //! `waystation purge-data`.
 
-use actors::protocol::ipc::{Admin, AdminAnswer, Holdings};
-use anyhow::{Context, anyhow, bail};
+use actors::{
+    disk::listed,
+    protocol::admin::{Admin, AdminAnswer, Holdings},
+};
+use anyhow::{Context, bail};
 use serde::Serialize;
 
 use super::output::{Output, table};
-use crate::{
-    core::{launch, predecessor, stopping::stop},
-    ipc,
-    root::{DataRoot, listed},
-    setup::data,
-};
+use crate::{core::stopping::stop, ipc::ask_core, root::DataRoot, setup::data};
 
 #[derive(Serialize)]
 struct Report {
@@ -20,17 +18,6 @@ struct Report {
     #[serde(flatten)]
     holdings: Holdings,
     archives: usize,
-}
-
-/// Starts a core if there is none.
-pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAnswer> {
-    launch::ensure(&std::env::current_exe()?, root)
-        .await
-        .map_err(|cause| anyhow!("the core does not start: {cause}"))?;
-    if root.live_core().is_some_and(|core| core.is_waiting()) {
-        bail!("{} {}", predecessor::WAITING, predecessor::ADVICE);
-    }
-    Ok(ipc::admin(root, request).await?)
 }
 
 pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<()> {

@@ -6,13 +6,15 @@ use std::{
 };
 
 use actors::protocol::{
+    delivery::Why,
     files,
     ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
-    ipc::Trust,
     ledger::{CollabState, Role, SeatState},
-    mail::{Author, Event, MessageType, ReadyCall, Why},
+    mail::{Author, MessageType},
+    notice::{Event, ReadyCall},
     session::SessionCard,
     task::{TaskId, TaskStatus, Work},
+    team::{GroupStatus, Trust},
     text::Name,
     time::Timestamp,
     to_json,
@@ -46,9 +48,9 @@ pub struct Status {
 #[serde(rename_all = "camelCase")]
 struct Crew {
     name: Name,
-    status: String,
+    status: GroupStatus,
     master_session_code: SessionCode,
-    slaves: Vec<SessionCard>,
+    slaves: Vec<Worker>,
     task_count: usize,
     tasks: Vec<OpenTask>,
 }
@@ -59,6 +61,15 @@ struct OpenTask {
     task_id: TaskId,
     status: TaskStatus,
     assignee_session_id: Option<SessionId>,
+    #[serde(default)]
+    depends_on: Vec<TaskId>,
+}
+
+#[derive(Deserialize)]
+struct Worker {
+    #[serde(flatten)]
+    card: SessionCard,
+    station: Option<Name>,
 }
 
 impl Crew {
@@ -67,11 +78,18 @@ impl Crew {
         let group = format!(
             "{name}: {status}, master {master_session_code}, {task_count} in the task table"
         );
-        let workers = slaves.chunks(1).map(|worker| ("worker", sessions(worker)));
-        let tasks = tasks.iter().map(|OpenTask { task_id, status, assignee_session_id }| {
-            let holder = assignee_session_id.as_ref().map(|id| format!(", with {}", id.code()));
-            ("task", format!("{}: {status}{}", task_id.0, holder.unwrap_or_default()))
+        let workers = slaves.iter().map(|Worker { card, station }| {
+            let place = station.as_ref().map(|name| format!(" on {name}"));
+            ("worker", sessions(std::slice::from_ref(card)) + &place.unwrap_or_default())
         });
+        let tasks =
+            tasks.iter().map(|OpenTask { task_id, status, assignee_session_id, depends_on }| {
+                let holder = assignee_session_id.as_ref().map(|id| format!(", with {}", id.code()));
+                let after: Vec<_> = depends_on.iter().map(|id| id.0.as_str()).collect();
+                let wait = (*status == TaskStatus::Blocked)
+                    .then(|| format!(", after {}", after.join(", ")));
+                ("task", format!("{}: {status}{}", task_id.0, holder.or(wait).unwrap_or_default()))
+            });
         [("dispatch", group)].into_iter().chain(workers).chain(tasks).collect()
     }
 }

@@ -9,8 +9,8 @@ use super::{
     output::{Output, table},
 };
 use crate::{
-    core::{predecessor, stopping::stop},
-    root::{CoreStatus, DataRoot},
+    core::{file::CoreStatus, predecessor, stopping::stop},
+    root::DataRoot,
     setup::{
         Site,
         service::{self, Service},

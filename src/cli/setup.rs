@@ -139,18 +139,14 @@ fn clients(
             ready.join(", ")
         ));
     }
-    match site.root.read_config() {
-        Ok(config) if site.root.check_port(&config).is_err() => {
-            journal
-                .manual
-                .extend(site.root.check_port(&config).err().map(|error| error.to_string()));
-        }
-        Ok(config) => journal.notes.push(format!(
+    match site.root.usable_config().map(|config| site.root.check_port(&config).map(|()| config)) {
+        Ok(Err(no_port)) => journal.manual.push(no_port.to_string()),
+        Ok(Ok(config)) => journal.notes.push(format!(
             "If this machine has a firewall, let other stations in with{}:\n    {}",
             if cfg!(target_os = "linux") { " one of" } else { "" },
             firewall::openers(site, &config.startup).join("\n    ")
         )),
-        Err(error) => journal.errors.push(format!("in {}, {error}", site.root.dir.display())),
+        Err(error) => journal.errors.push(error.to_string()),
     }
     Ok(())
 }
@@ -203,7 +199,7 @@ fn master(
         (Some(name), ..) => Some(name),
         (None, [only], _) | (None, _, &[only]) => Some(only.name.clone()),
         _ if yes => None,
-        _ => ask(&format!("The projects are {names}. Which is to be the master?"))?,
+        _ => ask(&format!("The projects are {names}. Which is to be the master?"), "n")?,
     };
     let Some(name) = wanted else {
         journal.manual.push(format!("choose the master with --project: {names}"));

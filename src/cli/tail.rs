@@ -17,7 +17,7 @@ use crossterm::{
 use tokio::sync::mpsc;
 
 use super::output::{Output, plain};
-use crate::{core::stop_signal, root::DataRoot, shelves::Shelves, words::Tongue};
+use crate::{process::stop_signal, root::DataRoot, shelves::Shelves, words::Tongue};
 
 const GLANCE: Duration = Duration::from_millis(200);
 const WORDS: Tongue = Tongue::English;

@@ -2,24 +2,24 @@
 
 use std::process::ExitCode;
 
-use actors::{config::Config, protocol::ipc::Admin};
+use actors::{config::Config, protocol::admin::Admin};
 use anyhow::{Context, ensure};
 
 use super::{
     journal::{Action, Journal},
     output::{Output, confirm},
-    purge::ask_core,
 };
 use crate::{
     core::{
         predecessor,
         stopping::{Ending, stop},
     },
+    ipc::ask_core,
     root::DataRoot,
     setup::{
         Part, Site, data,
         plan::{Plan, close_receipt},
-        program,
+        program, receipt,
         service::Service,
     },
 };
@@ -80,7 +80,8 @@ fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
     ensure!(!predecessor::is_alive(root), "{}", predecessor::WAITING);
     let is_ours = root.is_default
         || !root.dir.exists()
-        || ["station.key", "setup/backups"].iter().any(|name| root.dir.join(name).exists());
+        || root.key_file().exists()
+        || receipt::backups(root).exists();
     ensure!(is_ours, "{} is no data root of waystation", root.dir.display());
     root.usable_config()
 }

@@ -8,13 +8,14 @@ use std::{
 
 use actors::{
     badge::Badge,
+    disk::{listed, read_limited, remove_if_there, replace},
     protocol::{
         ids::{SessionId, StationId},
         to_json,
     },
 };
 
-use crate::root::{DataRoot, listed, read_limited, remove_if_there, replace};
+use crate::root::DataRoot;
 
 pub fn folder(root: &DataRoot) -> PathBuf {
     root.dir.join("sessions")

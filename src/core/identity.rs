@@ -2,16 +2,19 @@
 
 use std::{fs, io::Write, path::Path};
 
-use actors::protocol::ids::StationKey;
+use actors::{
+    disk::{replace, set_aside},
+    protocol::ids::StationKey,
+};
 use anyhow::{Context, ensure};
 use iroh::SecretKey;
 
-use crate::root::{DataRoot, replace, set_aside};
+use crate::root::DataRoot;
 
 /// A key that is missing beside `store`, or cannot be read, is never replaced: that would make
 /// this another station.
 pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey> {
-    let path = root.dir.join("station.key");
+    let path = root.key_file();
     let advice =
         format!("restore it, or move it and {} aside to become a new station", store.display());
     if !path.try_exists()? {
@@ -33,7 +36,7 @@ pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey
 
 /// `instance-id` is for scripts to read. One of another identity is set aside.
 fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
-    let (path, id) = (root.dir.join("instance-id"), format!("{}\n", key.id()));
+    let (path, id) = (root.id_file(), format!("{}\n", key.id()));
     match fs::read(&path) {
         Ok(before) if before == id.as_bytes() => return Ok(()),
         Ok(_) => set_aside(&path)?,

@@ -4,43 +4,23 @@
 //! client's process tree, and holds none of its handles or secrets.
 
 use std::{
-    io::{self, BufRead, BufReader},
+    io::{BufRead, BufReader},
     path::Path,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     time::Duration,
 };
 
 use actors::{Lifetime, protocol::release};
 use anyhow::{Context, bail};
 
-use super::stopping::make_way;
-use crate::root::{CoreFile, DataRoot};
+use super::{file::CoreFile, stopping::make_way};
+use crate::{
+    process::{keep_apart, kept_variables, spawn_apart},
+    root::DataRoot,
+};
 
 /// The line with which a core tells its launcher that it is up. Any other is why it is not.
 pub const READY: &str = "ready";
-/// All of the environment that the core, the viewer and spawned workers inherit.
-const KEPT_VARIABLES: &[&str] = &[
-    "HOME",
-    "USERPROFILE",
-    "PATH",
-    "LANG",
-    "TMPDIR",
-    "TEMP",
-    "TMP",
-    "USER",
-    "SHELL",
-    "SystemRoot",
-    "APPDATA",
-    "LOCALAPPDATA",
-    "ComSpec",
-    "PATHEXT",
-    "WAYSTATION_LOG",
-];
-
-pub fn kept_variables() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
-    KEPT_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
-}
-
 /// Makes sure that a core is running or starting, or says why none can.
 pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     let mut launcher = Command::new(binary);
@@ -107,52 +87,4 @@ pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
         tokio::time::sleep(PAUSE).await;
     }
     outcome
-}
-
-/// Starts a process that outlives this one and its client.
-pub fn spawn_apart(command: &mut Command) -> io::Result<Child> {
-    keep_apart(command);
-    // A client may end all that is in its job. A job may also forbid leaving it.
-    #[cfg(windows)]
-    {
-        use std::os::windows::process::CommandExt;
-        let leaving = APART | windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
-        command.creation_flags(leaving).spawn().or_else(|_| command.creation_flags(APART).spawn())
-    }
-    #[cfg(unix)]
-    command.spawn()
-}
-
-/// Takes this process out of reach of the signals of its client's terminal.
-pub fn detach() {
-    #[cfg(unix)]
-    let _ = rustix::process::setsid();
-}
-
-/// Keeps what this process inherited from being passed on to `_child`.
-#[cfg(unix)]
-pub fn keep_apart(_child: &mut Command) {
-    close_fds::set_fds_cloexec_threadsafe(3, &[]);
-}
-
-#[cfg(windows)]
-const APART: u32 = {
-    use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
-    CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
-};
-
-/// Gives `child` no window, and none of our standard handles, whose pipes it would hold open.
-#[cfg(windows)]
-pub fn keep_apart(child: &mut Command) {
-    use std::os::windows::{io::AsRawHandle, process::CommandExt};
-
-    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
-
-    child.creation_flags(APART);
-    for handle in
-        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
-    {
-        // SAFETY: this only clears a flag, and fails harmlessly for a handle that is not open.
-        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
-    }
 }

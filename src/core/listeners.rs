@@ -102,7 +102,7 @@ fn bind_local(root: &DataRoot) -> io::Result<Local> {
     /// Some systems cut a socket's path at 104 bytes.
     const MAX_PATH_BYTES: usize = 100;
 
-    let usual = root.run_dir().join("core.sock");
+    let usual = root.socket_file();
     let is_too_long = usual.as_os_str().len() > MAX_PATH_BYTES;
     let folder = is_too_long.then(|| TempDir::with_prefix_in("waystation-", "/tmp")).transpose()?;
     let path = folder.as_ref().map_or(usual, |folder| folder.path().join("core.sock"));

@@ -7,13 +7,18 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use actors::{Lifetime, config::Startup, protocol::time::Timestamp};
+use actors::{
+    Lifetime,
+    config::Startup,
+    disk::{listed, remove_if_there, unchanged_since},
+    protocol::time::Timestamp,
+};
 use anyhow::Context;
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt::layer, prelude::*};
 
-use crate::root::{DataRoot, listed, remove_if_there, variable};
+use crate::root::{DataRoot, variable};
 
 const NAME: &str = "core.log";
 
@@ -93,9 +98,7 @@ impl Logs {
         if !dry_run && began().is_some_and(|began| began <= until) {
             self.with_file(FileRotate::rotate)?;
         }
-        let written = |path: &PathBuf| fs::metadata(path)?.modified().map(Timestamp::from);
-        let mut old = self.files();
-        old.retain(|path| *path != current && written(path).is_ok_and(|written| written <= until));
+        let old = unchanged_since(until, self.files().into_iter().filter(|path| *path != current));
         old.iter().filter(|_| !dry_run).try_for_each(|path| remove_if_there(path))?;
         Ok(old.len())
     }

@@ -11,6 +11,7 @@ use actors::{
     Archive, Machine, Resources,
     badge::Badge,
     config::{Config, ConfigError, with_flag},
+    disk::{put_in_place, read_if_there, replace, set_aside},
     memory::db::Db,
     protocol::{
         ids::{SessionId, StationId},
@@ -26,10 +27,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
 use super::{badges, logs::Logs, workers};
-use crate::{
-    missed,
-    root::{DataRoot, put_in_place, read_if_there, replace, set_aside},
-};
+use crate::{missed, root::DataRoot};
 
 pub struct ThisMachine {
     pub root: DataRoot,
@@ -41,7 +39,7 @@ pub struct ThisMachine {
 fn in_background<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> BoxFuture<'static, io::Result<T>> {
-    tokio::task::spawn_blocking(work).map(|done| done?).boxed()
+    actors::disk::blocking(work).boxed()
 }
 
 impl Machine for ThisMachine {

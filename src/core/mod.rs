@@ -1,6 +1,7 @@
 //! The core as a process: its lock, files, listeners and signals.
 
 pub mod badges;
+pub mod file;
 mod identity;
 pub mod launch;
 mod listeners;
@@ -12,7 +13,6 @@ pub mod workers;
 
 use std::{
     fs::{self, File},
-    io,
     pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -20,6 +20,7 @@ use std::{
 
 use actors::{
     Core, Env, Lifetime, Whereabouts,
+    disk::{read_limited, remove_if_there},
     gateway::Token,
     net::Lan,
     protocol::{VERSION, ids::Nonce, release, signed::Signer},
@@ -27,9 +28,13 @@ use actors::{
     store::{DbFile, STATION},
 };
 use anyhow::{Context, anyhow, bail};
-use futures_util::{FutureExt, future::select_all};
+use futures_util::FutureExt;
 
-use crate::root::{CoreFile, CoreStatus, DataRoot, Ipc, read_limited, remove_if_there};
+use crate::{
+    core::file::{CoreFile, CoreStatus, Ipc},
+    process::stop_signal,
+    root::DataRoot,
+};
 use listeners::Listeners;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -126,7 +131,7 @@ async fn start(
         (Some(config.startup.port()), listeners.tcp_address(), listeners.path());
     let endpoint =
         file.endpoint.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-    let rules = data_dir.join("dispatch-rules.md");
+    let rules = root.rules_file();
     let env = Env {
         signer: Arc::new(Signer(secret.clone())),
         config,
@@ -149,28 +154,4 @@ async fn start(
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;
     Ok((core, listeners))
-}
-
-/// Resolves on SIGINT or SIGTERM, or as Windows logs off. They are caught from this call on.
-pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    macro_rules! first_of {
-        ($($signal:expr),+) => {{
-            let signals = [$({
-                let mut signal = $signal?;
-                async move { _ = signal.recv().await }.boxed()
-            }),+];
-            Ok(select_all(signals).map(drop))
-        }};
-    }
-
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        first_of!(signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
-    }
-    #[cfg(windows)]
-    {
-        use tokio::signal::windows::{ctrl_c, ctrl_close, ctrl_logoff, ctrl_shutdown};
-        first_of!(ctrl_c(), ctrl_close(), ctrl_logoff(), ctrl_shutdown())
-    }
 }

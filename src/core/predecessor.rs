@@ -2,13 +2,22 @@
 
 use std::{fs, time::Duration};
 
-use actors::protocol::time::Timestamp;
+use actors::{
+    disk::remove_if_there,
+    protocol::{
+        error::{Code, Failure},
+        time::Timestamp,
+    },
+};
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::stopping::{is_core, with_process};
-use crate::root::{CoreFile, CoreStatus, DataRoot, remove_if_there};
+use super::{
+    file::{CoreFile, CoreStatus},
+    stopping::is_core,
+};
+use crate::{process::with_process, root::DataRoot};
 
 const PATIENCE: Duration = Duration::from_secs(60 * 60);
 const GLANCE: Duration = Duration::from_millis(500);
@@ -17,6 +26,11 @@ pub const WAITING: &str =
     "The core of the Node version of waystation still runs in this data root.";
 pub const ADVICE: &str = "Close the sessions that use it. If it stays, end the process whose pid \
     is in run/core.json. This core takes over once it has ended.";
+
+/// What a call gets meanwhile.
+pub fn failure() -> Failure {
+    Code::CoreStarting.because(WAITING).hint(ADVICE)
+}
 
 /// Whether the process that wrote `run/core.json` lives, and is no core of ours.
 pub fn is_alive(root: &DataRoot) -> bool {

@@ -2,19 +2,16 @@
 
 use std::time::Duration;
 
-use actors::protocol::{
-    ipc::{Admin, AdminAnswer},
-    time::Timestamp,
+use actors::{
+    disk::remove_if_there,
+    protocol::admin::{Admin, AdminAnswer},
 };
 use anyhow::{Context, ensure};
 use serde::Serialize;
-use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::Process;
 
-use super::predecessor;
-use crate::{
-    ipc,
-    root::{CoreFile, DataRoot, remove_if_there},
-};
+use super::{file::CoreFile, predecessor};
+use crate::{ipc, process::with_process, root::DataRoot};
 
 /// How long a core may take to answer, and then to drain, before it counts as hung.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(5);
@@ -108,15 +105,6 @@ async fn kill(root: &DataRoot, core: &CoreFile) -> anyhow::Result<()> {
     ensure!(killed, "process {pid} could not be killed");
     ensure!(has_ended(root, Some(core), ANSWER_LIMIT).await, "process {pid} outlived being killed");
     Ok(())
-}
-
-/// Looks at the process that had `pid` at the time `seen`. None if it has ended, even if its id has
-/// gone to another.
-pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) -> T) -> Option<T> {
-    let (pid, mut system) = (Pid::from_u32(pid), System::new());
-    let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
-    system.process(pid).filter(|process| process.start_time() <= seen.millis() / 1000 + 2).map(look)
 }
 
 pub(super) fn is_core(process: &Process) -> bool {

@@ -11,6 +11,8 @@ use crate::root::variable;
 const SERVERS: &str = "mcp_servers";
 /// Longer than a wait for mail.
 const TIMEOUT_SECONDS: i64 = 150;
+/// Codex cuts the middle out of a longer result, and takes four bytes for a token. Ours have 40,000 characters.
+const RESULT_TOKENS: i64 = 45_000;
 
 pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = variable("CODEX_HOME").map_or(site.home.join(".codex"), PathBuf::from);
@@ -34,6 +36,12 @@ impl Edit for Server {
         {
             let tool = toml::table(toml::table(server, "tools")?, name)?;
             toml::keys(tool)?.entry("approval_mode").or_insert(toml_edit::value("approve"));
+        }
+        for name in ["ws_check_inbox", "ws_view_ledger"] {
+            let tool = toml::table(toml::table(server, "tools")?, name)?;
+            toml::keys(tool)?
+                .entry("output_token_limit")
+                .or_insert(toml_edit::value(RESULT_TOKENS));
         }
         Ok(Added::Text(toml::print(&file, text)))
     }

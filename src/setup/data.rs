@@ -8,14 +8,18 @@ use std::{
 
 use actors::{
     config::Config,
+    disk::{listed, read_if_there, remove_if_there},
+    memory::db::FILE_NAME,
     store::{DbFile, Disk, STATION},
 };
 use anyhow::Context;
+use strum::IntoEnumIterator;
 
 use super::receipt;
 use crate::{
     core::{badges, logs::Logs, workers},
-    root::{DataRoot, listed, read_if_there, remove_if_there},
+    missed,
+    root::{DataRoot, Lock},
 };
 
 /// What tells of collabs, beside the store.
@@ -53,29 +57,19 @@ pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
 pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     let database =
         |path: PathBuf| ["db", "db-wal", "db-shm"].map(|ending| path.with_extension(ending));
-    let named = [
-        "config.json",
-        "station.key",
-        "instance-id",
-        "dispatch-rules.md",
-        "master-prompt.md",
-        "run/core.json",
-        "run/core.sock",
-        "run/core.lock",
-        "run/launch.lock",
-        "run/service.lock",
-        "run/viewer.json",
-        "run/viewer.lock",
-        "run/view.lock",
-    ];
     let mut files = collab_files(root, config);
     files.extend(database(root.store_file()));
-    files.extend(database(config.memory.configured_dir(&root.dir).join("memory.db")));
+    files.extend(database(config.memory.configured_dir(&root.dir).join(FILE_NAME)));
     files.extend(Logs::new(root, &config.startup).files());
-    files.extend(
-        listed(&receipt::backups(root)).chain(listed(&root.run_dir().join("missed-hooks"))),
-    );
-    files.extend(named.map(|name| root.dir.join(name)));
+    files.extend(listed(&receipt::backups(root)).chain(listed(&missed::folder(&root.dir))));
+    files.extend([root.config_file(), root.key_file(), root.id_file(), root.rules_file()]);
+    files.extend([
+        root.master_prompt_file(),
+        root.core_file(),
+        root.socket_file(),
+        root.viewer_file(),
+    ]);
+    files.extend(Lock::iter().map(|lock| root.lock_path(lock)));
     files.retain(|path| path.exists());
     files
 }
@@ -87,11 +81,11 @@ pub fn remove(root: &DataRoot, files: Vec<PathBuf>) -> anyhow::Result<()> {
     }
     let known = [
         receipt::backups(root),
-        root.run_dir().join("missed-hooks"),
+        missed::folder(&root.dir),
         root.archive_dir(),
         badges::folder(root),
     ];
-    for path in files.iter().chain(&known) {
+    for path in files.iter().chain(&known).chain(&actors::shelf::shelves(&root.dir)) {
         let folders = path.ancestors().take_while(|folder: &&Path| folder.starts_with(&root.dir));
         folders.for_each(|folder| _ = fs::remove_dir(folder));
     }

@@ -11,7 +11,7 @@ pub mod launcher;
 mod opencode;
 pub mod plan;
 pub mod program;
-mod receipt;
+pub mod receipt;
 pub mod service;
 mod toml;
 mod user_file;

@@ -234,5 +234,5 @@ pub fn close_receipt(site: &Site) -> anyhow::Result<()> {
     for folder in Receipt::load(&site.root)?.folders.iter().rev() {
         let _ = std::fs::remove_dir(folder);
     }
-    Ok(crate::root::remove_if_there(&Receipt::path(&site.root))?)
+    Ok(actors::disk::remove_if_there(&Receipt::path(&site.root))?)
 }

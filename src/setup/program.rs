@@ -6,10 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use actors::disk::{listed, put_in_place, remove_if_there, set_aside};
 use anyhow::Context;
 
 use super::{SERVER, Site, receipt::Receipt, user_file::missing_folders};
-use crate::root::{DataRoot, listed, put_in_place, remove_if_there, set_aside};
+use crate::root::DataRoot;
 
 pub fn destination(root: &DataRoot) -> anyhow::Result<PathBuf> {
     let home = std::env::home_dir().context("there is no home folder")?;

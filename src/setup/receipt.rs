@@ -9,12 +9,15 @@ use std::{
     time::SystemTime,
 };
 
-use actors::protocol::time::Timestamp;
+use actors::{
+    disk::{read_if_there, replace},
+    protocol::time::Timestamp,
+};
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::{Part, user_file::UserFile};
-use crate::root::{DataRoot, read_if_there, replace};
+use crate::root::DataRoot;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -14,10 +14,7 @@ use axum::{Router, http::header::CONTENT_TYPE, middleware::from_fn_with_state, r
 use serde::Serialize;
 use tokio::net::TcpListener;
 
-use crate::{
-    core::{launch, stop_signal},
-    root::DataRoot,
-};
+use crate::{core::launch, process::stop_signal, root::DataRoot};
 use pages::{collab, diagnostics, memory, overview, search};
 use process::{Address, PortTaken};
 
@@ -40,7 +37,7 @@ fn collab_path(id: CollabId) -> String {
 
 /// Tells whoever started it, in one line, that it is up or why it is not.
 pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
-    launch::detach();
+    crate::process::detach();
     let start = async {
         let listener = listen(port).await?;
         let (address, registration) = process::register(&root, listener.local_addr()?.port())?;

@@ -1,34 +1,33 @@
 //! The viewer as a process: one for each data root, found through `run/viewer.json`.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::File,
     io::{BufRead, BufReader},
     net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
     process::{Command, Stdio},
     time::{Duration, SystemTime},
 };
 
-use actors::protocol::{
-    ids::{CollabId, Nonce},
-    release,
-    time::Timestamp,
-    to_json,
+use actors::{
+    disk::{read_limited, remove_if_there, replace},
+    protocol::{
+        ids::{CollabId, Nonce},
+        release,
+        time::Timestamp,
+        to_json,
+    },
 };
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    core::{
-        launch::{READY, spawn_apart},
-        stopping::with_process,
-    },
-    root::{DataRoot, read_limited, remove_if_there, replace},
+    core::launch::READY,
+    process::{spawn_apart, with_process},
+    root::{DataRoot, Lock},
 };
 
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 /// Held by the viewer for as long as it lives.
-const LOCK: &str = "viewer.lock";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.map_or("the ports 7330 to 7339 are all in use; give another with --port".into(), |port| format!("port {port} is in use, or not open to you")))]
@@ -55,19 +54,14 @@ impl Address {
     }
 }
 
-fn file(root: &DataRoot) -> PathBuf {
-    root.run_dir().join("viewer.json")
-}
-
 fn running(root: &DataRoot) -> Option<Address> {
-    let lock = File::open(root.run_dir().join(LOCK)).ok()?;
-    let is_held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
-    serde_json::from_slice(&read_limited(&file(root)).ok().filter(|_| is_held)?).ok()
+    let is_held = root.is_held(Lock::Viewer);
+    serde_json::from_slice(&read_limited(&root.viewer_file()).ok().filter(|_| is_held)?).ok()
 }
 
 /// Makes this process the root's viewer, for as long as the file is kept.
 pub(super) fn register(root: &DataRoot, port: u16) -> anyhow::Result<(Address, File)> {
-    let lock = root.lock_file(LOCK)?;
+    let lock = root.lock_file(Lock::Viewer)?;
     ensure!(running(root).is_none(), "a viewer runs already");
     lock.lock()?;
     let address = Address {
@@ -77,14 +71,15 @@ pub(super) fn register(root: &DataRoot, port: u16) -> anyhow::Result<(Address, F
         token: Nonce(rand::random()),
         started_at: SystemTime::now().into(),
     };
-    replace(&file(root), to_json(&address).as_bytes()).context("cannot write run/viewer.json")?;
+    replace(&root.viewer_file(), to_json(&address).as_bytes())
+        .context("cannot write run/viewer.json")?;
     Ok((address, lock))
 }
 
 /// The running viewer, or a new one if that is older or on another port than the one asked for.
 pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Address> {
     root.create()?;
-    let turn = root.lock_file("view.lock")?;
+    let turn = root.lock_file(Lock::View)?;
     turn.lock()?;
     let on_port =
         running(root).filter(|viewer| port.is_none_or(|port| [0, viewer.port].contains(&port)));
@@ -100,7 +95,7 @@ pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Addres
     viewer.args(["view", "--serve"]).args(port.map(|port| format!("--port={port}")));
     viewer
         .env_clear()
-        .envs(crate::core::launch::kept_variables())
+        .envs(crate::process::kept_variables())
         .env("WAYSTATION_HOME", &root.dir)
         .current_dir(root.run_dir());
     let viewer =
@@ -132,5 +127,5 @@ pub async fn stop(root: &DataRoot) -> anyhow::Result<bool> {
         }
     };
     tokio::time::timeout(STOP_LIMIT, ended).await.context("the viewer outlived being killed")?;
-    Ok(remove_if_there(&file(root)).map(|()| true)?)
+    Ok(remove_if_there(&root.viewer_file()).map(|()| true)?)
 }

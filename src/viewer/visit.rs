@@ -10,13 +10,14 @@ use actors::{
     config::Config,
     memory::db::FILE_NAME,
     protocol::{
+        admin::{Admin, AdminAnswer, Company},
         ids::{SeatId, StationId},
-        ipc::{Admin, AdminAnswer, Company},
         session::Presence,
         text::Name,
         time::Timestamp,
         to_json,
     },
+    store::log_of,
 };
 use axum::{
     extract::FromRequestParts,
@@ -124,7 +125,7 @@ impl Visit {
     fn version(&self) -> Option<String> {
         let (root, mut hash) = (&self.viewer.root, DefaultHasher::new());
         let stores = [root.store_file(), self.memory_dir().join(FILE_NAME)]
-            .map(|store| [store.with_extension("db-wal"), store]);
+            .map(|store| [log_of(&store), store]);
         for file in stores.iter().flatten().chain(&[root.archive_dir(), root.config_file()]) {
             let changed =
                 std::fs::metadata(file).and_then(|file| file.modified()).ok().map(Timestamp::from);

@@ -190,8 +190,8 @@ fn chinese_text_at_the_limit_is_whole_and_one_past_it_is_refused() {
     let page = bo.ok("ws_check_inbox", json!({}));
     assert_eq!(
         (&page["returned"], &page["more"]),
-        (&json!(2), &json!(true)),
-        "a result stops at a whole item"
+        (&json!(1), &json!(true)),
+        "a result stops at a whole item, and clients count its bytes"
     );
     assert_eq!(bo.texts(), [longest.as_str(); 3]);
 }

@@ -61,6 +61,17 @@ fn hooks_carry_the_mail_of_a_client_without_a_socket() {
 }
 
 #[test]
+fn a_hook_gives_no_more_than_its_client_takes_whatever_the_characters() {
+    let station = Station::new("one", only_mail());
+    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let collab = gather(&ann, &[&bo]);
+    let sent = [0, 1].map(|_| ann.send(&collab, &"🦀".repeat(3_000)));
+    let context = bo.context("Stop", json!({}));
+    assert!(context.contains('🦀') && context.encode_utf16().count() <= 10_000);
+    assert_eq!(ann.delivery(&sent[1])["stage"], "at-station");
+}
+
+#[test]
 fn a_user_who_refuses_inbound_messages_gets_none_by_push_or_hook() {
     let (ann, bo, collab) = pair(json!({}));
     bo.station.write(".claude/settings.json", r#"{"crossSessionInbound": "refuse"}"#);

@@ -75,6 +75,7 @@ fn record() {
         bytes
     }));
     (0..30).for_each(simulate);
+    assert!(!shortest.borrow().is_empty(), "the tap has seen nothing");
     shortest.borrow().values().for_each(|frame| println!("{frame}"));
 }
 

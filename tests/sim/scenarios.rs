@@ -216,7 +216,11 @@ fn a_clock_that_jumps_by_days_has_no_effect_but_an_expiry_that_is_reported() {
             } else {
                 assert_eq!(texts(bo, collab).await, ["before", "after"], "{case}");
             }
-            assert_eq!((pushes_with(bo, "\nafter"), pushes_with(ann, "\nanswer")), (1, 1), "{case}");
+            assert_eq!(
+                (pushes_with(bo, "\nafter"), pushes_with(ann, "\nanswer")),
+                (1, 1),
+                "{case}"
+            );
         });
     }
 }

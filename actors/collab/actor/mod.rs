@@ -12,16 +12,15 @@ use super::{
     desk::{Desk, Output},
 };
 use crate::{
-    directory::World,
     hub::Hub,
     log::{Excerpt, Need},
     managed::MAX_SEATS,
     peer,
     protocol::{
+        delivery::Receipt,
         error::Failure,
         ids::{CallId, CollabId, Epoch, MsgId, SessionId, StationId},
         log::Gossip,
-        mail::Receipt,
         peer::{Hint, Payload, Refusal},
         query::{Query, Response},
     },
@@ -31,6 +30,7 @@ use crate::{
         retention::{self, Extent},
         role_mail,
     },
+    world::World,
 };
 
 /// Progress gathers for this long before it is reported for good; a hint has gone ahead.

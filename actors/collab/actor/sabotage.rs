@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Collab, CollabMsg, Output};
 use crate::{
-    directory::World,
     log::Excerpt,
     net::Count,
     peer,
@@ -12,6 +11,7 @@ use crate::{
         ids::StationId,
         peer::{Data, Payload, Refusal},
     },
+    world::World,
 };
 
 impl Collab {

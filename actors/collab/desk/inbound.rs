@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{Desk, Output};
 use crate::{
     collab::{ReceiveCursor, receive_cursor::Place},
-    directory::World,
     dispatch::Group,
     forum::Forum,
     log::Excerpt,
@@ -17,6 +16,7 @@ use crate::{
         team::Word,
     },
     store::Write,
+    world::World,
 };
 
 /// Epochs of one station whose cursors are kept. A backup from more restarts ago than this may

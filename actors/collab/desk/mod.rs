@@ -9,22 +9,24 @@ use super::{
     command,
 };
 use crate::{
-    directory::{LinkState, World},
+    directory::LinkState,
     dispatch::{Group, Order},
     forum::Forum,
     log::Excerpt,
     managed::{Managed, Motion},
     net::Count,
     protocol::{
+        delivery::{Receipt, Stage},
         ids::{CollabId, Epoch, SeatId, SessionId, StationId},
         ledger::Birth,
-        mail::{Letter, Receipt, Stage},
+        mail::Letter,
         peer::{Contact, Frame, Hint, Mail, Payload, Refusal},
         query::{Query, Response},
         time::Timestamp,
     },
     runtime::Due,
     store::{Write, collabs::Stored, inbox::Unreported, outbox},
+    world::World,
 };
 
 /// What to commit, and what to do once it is committed.

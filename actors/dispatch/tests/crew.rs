@@ -12,20 +12,23 @@ use crate::{
         desk::{Desk, Output},
     },
     config::Config,
-    directory::{Session, SessionKind, World},
+    directory::{Session, SessionKind},
     dispatch::{AckKey, Answer, Order, PendingAck, Task},
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         error::Code,
         ids::{ClaimId, CollabId, Epoch, MsgId, SessionId},
         ipc::Profile,
-        mail::{Event, Letter, Notice, Urgency},
+        mail::Letter,
+        notice::{Event, Notice},
         session::{Attendance, Duty, Presence},
         task::TaskId,
         text::Name,
     },
     runtime::Due,
     store::{Write, collabs::Stored},
+    world::World,
 };
 
 const GROUP: CollabId = CollabId(Uuid::max());

@@ -14,7 +14,7 @@ use crate::{
     protocol::{
         consent::{Consent, Gate},
         error::Code,
-        mail::Event,
+        notice::Event,
         session::{Attendance, Duty, Presence},
     },
 };

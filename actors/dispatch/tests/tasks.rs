@@ -6,10 +6,7 @@ use super::crew::{Crew, code, id};
 use crate::{
     collab::{Command, Outcome},
     dispatch::{Answer, Order},
-    protocol::{
-        error::Code,
-        mail::{Event, MessageType, Urgency},
-    },
+    protocol::{delivery::Urgency, error::Code, mail::MessageType, notice::Event},
 };
 
 #[test]

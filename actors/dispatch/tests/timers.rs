@@ -8,11 +8,7 @@ use super::{
 };
 use crate::{
     collab::Command,
-    protocol::{
-        error::Code,
-        mail::{Event, Urgency},
-        session::Presence,
-    },
+    protocol::{delivery::Urgency, error::Code, notice::Event, session::Presence},
 };
 
 #[test]

@@ -5,7 +5,7 @@ use crate::{
     collab::{Ask, Command, Denial, Invitee},
     managed::Motion,
     protocol::{
-        consent::Gate, error::Code, ids::InviteId, ledger::SeatState, mail::Event, text::Name,
+        consent::Gate, error::Code, ids::InviteId, ledger::SeatState, notice::Event, text::Name,
     },
 };
 

@@ -11,19 +11,22 @@ use crate::{
         Answer, Caller, Command, Denial, Draft, Founding, Invitee, ModeName, Outcome, Page, Summary,
     },
     config::Config,
-    directory::{Session, SessionKind, World},
+    directory::{Session, SessionKind},
     managed::Motion,
     protocol::{
         consent::Consent,
+        delivery::Urgency,
         error::Code,
         ids::{CollabId, InviteId, MsgId, Nonce, OfferId, SessionId, StationId},
         ipc::Profile,
         ledger::{Role, SeatState},
-        mail::{Event, MessageType, Urgency},
+        mail::MessageType,
+        notice::Event,
         query::{Query, Response},
         text::{Line, Name},
     },
     store::Write,
+    world::World,
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);

@@ -4,11 +4,8 @@ use super::lan::{DAY, Lan, MINUTE, code, id};
 use crate::{
     collab::{Command, Denial, Which},
     protocol::{
-        consent::Gate,
-        error::Code,
-        ledger::SeatState,
-        mail::{Event, MessageType, Urgency},
-        peer::Refusal,
+        consent::Gate, delivery::Urgency, error::Code, ledger::SeatState, mail::MessageType,
+        notice::Event, peer::Refusal,
     },
 };
 

@@ -6,11 +6,7 @@ use super::lan::{DAY, Lan, MINUTE, code};
 use crate::{
     collab::Command,
     managed::{Motion, rivals::CONTEST},
-    protocol::{
-        error::Code,
-        ledger::SeatState,
-        mail::{Event, MessageType},
-    },
+    protocol::{error::Code, ledger::SeatState, mail::MessageType, notice::Event},
 };
 
 const MANAGER_LOSS: Duration = Duration::from_secs(5 * 60);

@@ -13,7 +13,7 @@ use crate::{
         ModeTimer, Saved,
         desk::{Desk, Output},
     },
-    directory::{LinkInfo, LinkState, World},
+    directory::{LinkInfo, LinkState},
     log::Excerpt,
     protocol::{
         ids::{CollabId, Epoch, StationId},
@@ -22,6 +22,7 @@ use crate::{
     },
     runtime::Due,
     store::{Write, collabs::Stored, outbox},
+    world::World,
 };
 
 pub struct Station {

@@ -18,11 +18,6 @@ const TAGS: [&str; 4] =
 pub const WHOLE: usize = 800;
 const TITLE_CHARS: usize = 100;
 
-/// As clients count: in UTF-16 units.
-pub fn size(text: &str) -> usize {
-    text.encode_utf16().count()
-}
-
 /// `mark`, then `text` made harmless, then the end of the line.
 pub fn marked(mark: &str, text: &str) -> String {
     let line = TAGS.iter().fold(text.replace(is_control, " "), |line, tag| escape_tag(&line, tag));

@@ -9,7 +9,7 @@ mod tests;
 
 use std::cmp::Reverse;
 
-use lines::{Pen, WHOLE, size};
+use lines::{Pen, WHOLE};
 pub(super) use page::{Page, Section};
 use rusqlite::Result;
 
@@ -22,6 +22,7 @@ use crate::{
     protocol::{
         ids::SessionId,
         memory::{Kind, Project, Status},
+        text::client_len,
         time::Timestamp,
     },
 };
@@ -195,7 +196,7 @@ impl Layout<'_> {
             threads.iter().enumerate().map(line).collect::<Vec<_>>()
         };
         let fits = |lines: &Vec<String>| {
-            lines.iter().map(|line| size(&lines::marked("-", line))).sum::<usize>() <= budget
+            lines.iter().map(|line| client_len(&lines::marked("-", line))).sum::<usize>() <= budget
         };
         let lines =
             CUTS.into_iter().map(cut).find(fits).unwrap_or_else(|| cut(CUTS[CUTS.len() - 1]));
@@ -317,7 +318,8 @@ impl Layout<'_> {
                 ids[..count].join(" ")
             )
         };
-        let fits = |request: &String| size(request) + "\n##  Worth recording\n- \n".len() <= budget;
+        let fits =
+            |request: &String| client_len(request) + "\n##  Worth recording\n- \n".len() <= budget;
         let Some(request) = (2..=ids.len()).rev().map(request).find(fits) else { return Ok(false) };
         Ok(self.page.add(Section::Advice, &request, &mut budget))
     }

@@ -1,7 +1,10 @@
 //! Text that is put before the model: sections of lines, within a size.
 
-use super::lines::{marked, size};
-use crate::memory::db::{Seq, Stored};
+use super::lines::marked;
+use crate::{
+    memory::db::{Seq, Stored},
+    protocol::text::client_len,
+};
 
 const OPENING: &str = "<waystation-memory>\n";
 const CLOSING: &str = "</waystation-memory>\n";
@@ -93,7 +96,8 @@ impl Page {
 
     fn take(&mut self, section: Section, line: String, budget: &mut usize) -> bool {
         let is_first = self.lines.iter().all(|(other, _)| *other != section);
-        let (own, frame) = (size(&line), if is_first { section.frame().concat().len() } else { 0 });
+        let (own, frame) =
+            (client_len(&line), if is_first { section.frame().concat().len() } else { 0 });
         let fits = own <= *budget && own + frame <= self.room;
         if fits {
             (*budget, self.room) = (*budget - own, self.room - own - frame);

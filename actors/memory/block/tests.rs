@@ -160,13 +160,13 @@ proptest! {
         let reader = Reader { session: &session, project: &project(), config: &config.memory, now: Timestamp::default(), room };
         let around = Surroundings { bearings, bad_keys: vec!["rulesMax".into()], tidiers: vec![session.clone()] };
         let Block { text, shown, .. } = reader.block(&db, &around).unwrap();
-        prop_assert!(size(&text) <= room.min(MAX_CHARS));
+        prop_assert!(client_len(&text) <= room.min(MAX_CHARS));
 
         let active: Vec<_> = everything(&db).into_iter().filter(|(_, status, _)| *status == Status::Active).collect();
         prop_assert_eq!(shown.len() + left_out(&text), active.len());
         let section = |heading: &str| {
             let lines = text.lines().skip_while(move |line| !line.starts_with(heading)).skip(1).collect::<Vec<_>>();
-            lines.into_iter().take_while(|line| line.starts_with("- ")).map(|line| size(line) + 1).sum::<usize>()
+            lines.into_iter().take_while(|line| line.starts_with("- ")).map(|line| client_len(line) + 1).sum::<usize>()
         };
         let rules = section("## The user's rules for all") + section("## The user's rules for this");
         prop_assert!(rules <= 2 * tokens && section("## Hand-off") <= (2 * tokens * 55 / 100).max(600));

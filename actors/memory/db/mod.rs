@@ -132,8 +132,7 @@ impl Db {
         durability: Durability,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
-        self.0.pragma_update(None, "synchronous", level)?;
+        durability.apply_to(&self.0)?;
         let transaction = rusqlite::Transaction::new_unchecked(
             &self.0,
             rusqlite::TransactionBehavior::Immediate,

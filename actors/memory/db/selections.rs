@@ -48,7 +48,7 @@ impl Db {
                 ("rotation", "kind = 'deadend' AND origin = 'private'", String::new())
             }
         };
-        let turn = if index == "rotation" { "shown," } else { "" };
+        let turn = if matches!(selection, Selection::DeadEndsInTurn) { "shown," } else { "" };
         let clauses = format!(
             "s.place = ?1 AND status = 'active' AND {condition} ORDER BY {turn} ts DESC, seq DESC LIMIT ?3"
         );

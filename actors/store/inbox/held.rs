@@ -7,9 +7,11 @@ use rusqlite::Result;
 use super::{add, notify};
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency, Why},
         files::Parcel,
         ids::{CollabId, MsgId, SessionId, StationId},
-        mail::{Event, Letter, Notice, ReadyCall, Stage, Urgency, Why},
+        mail::Letter,
+        notice::{Event, Notice, ReadyCall},
         task::TaskId,
         text::clip,
         time::Timestamp,

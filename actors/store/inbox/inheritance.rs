@@ -5,8 +5,9 @@ use rusqlite::Result;
 use super::{add, notify};
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency},
         ids::{CollabId, Cursor, SessionId},
-        mail::{Event, Notice, ReadyCall, Stage, Urgency},
+        notice::{Event, Notice, ReadyCall},
     },
     store::{Tx, messages::MessageRow},
 };

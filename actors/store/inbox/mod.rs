@@ -20,8 +20,10 @@ use super::{
     tx::Nudge,
 };
 use crate::protocol::{
+    delivery::{Stage, Urgency},
     ids::{CollabId, Cursor, MsgId, SessionId, StationId},
-    mail::{Event, Letter, Notice, ReadyCall, Stage, Urgency},
+    mail::Letter,
+    notice::{Event, Notice, ReadyCall},
     time::Timestamp,
 };
 

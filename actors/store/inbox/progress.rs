@@ -7,9 +7,9 @@ use rusqlite::Result;
 use super::held;
 use crate::{
     protocol::{
+        delivery::{Receipt, Stage, Why},
         ids::{CollabId, Cursor, MsgId, SessionId, StationId},
         ledger::Role,
-        mail::{Receipt, Stage, Why},
     },
     store::{
         Tx,

@@ -4,8 +4,9 @@ use rusqlite::Result;
 
 use crate::{
     protocol::{
+        delivery::{Stage, Urgency, Why},
         ids::{CollabId, Cursor, MsgId, SessionId},
-        mail::{Content, Stage, Urgency, Why},
+        mail::Content,
         text::Search,
         time::Timestamp,
     },

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     collab::Draft,
     config::expand_home,
+    disk::blocking,
     files::shelf,
     protocol::{
         consent::Consent,
@@ -80,7 +81,7 @@ pub async fn attach(
     let project = hub.directory.sessions.get(&cx.session).and_then(|it| it.profile.project.clone());
     let project = project.ok_or_else(|| refused("This session has no project folder."))?;
     let data_dir = hub.data_dir().to_owned();
-    let chosen = shelf::blocking(move || {
+    let chosen = blocking(move || {
         let (project, data_dir) =
             (dunce::canonicalize(&project.folder)?, dunce::canonicalize(data_dir)?);
         let one = |given: &String| {
@@ -127,8 +128,7 @@ pub async fn attach(
     // A call that is repeated comes to the same folder.
     let id = Nonce(cx.call.0.into_bytes());
     let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.path)).collect();
-    let parcel =
-        shelf::blocking(move || shelf::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
+    let parcel = blocking(move || shelf::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
     draft.files = Some(Arc::new(
         parcel.map_err(|error| refused(format!("The files cannot be copied: {error}")))?,
     ));

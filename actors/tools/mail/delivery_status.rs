@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     protocol::{
+        delivery::{Stage, Why},
         error::Failure,
         ids::{CollabId, MsgId, SessionId, StationId},
-        mail::{MessageType, Stage, Why},
+        mail::MessageType,
         time::Timestamp,
     },
     store::deliveries::{self, Delivery},

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     protocol::{
-        error::{Code, Failure},
+        error::Failure,
         ids::{CollabId, Cursor},
         text::Search,
     },
@@ -50,7 +50,7 @@ impl Tool for CheckInbox {
         if let Some(id) = collab_id
             && cx.summary(id).await?.is_none()
         {
-            return Err(Code::CollabNotFound.because(format!("This station has no collab {id}.")));
+            return Err(crate::collab::not_found(id));
         }
         let query = Query {
             filter: Filter { collab: collab_id, unread },

@@ -11,10 +11,11 @@ use crate::{
     collab::{Addressed, Command, Draft, Outcome},
     dispatch::Answer,
     protocol::{
+        delivery::{Receipt, Stage, Why},
         error::{Code, Failure},
         glob::Glob,
         ids::{CollabId, ConfirmToken, EntryId, MsgId, SeatId, StationId},
-        mail::{MessageType, Receipt, Stage, Why},
+        mail::MessageType,
         task::{Evidence, List, Report, TaskId, TaskStatus, Work},
         text::{BadText, Body},
     },

@@ -218,7 +218,7 @@ impl Claude {
         let ours = self.file.as_ref().and_then(|(path, _)| path.file_name()).map(ToOwned::to_owned);
         let on_event = move |event: notify::Result<notify::Event>| {
             let is_ours = |path: &PathBuf| ours.is_none() || path.file_name() == ours.as_deref();
-            if event.is_ok_and(|event| event.paths.iter().any(is_ours)) {
+            if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(is_ours)) {
                 changed();
             }
         };

@@ -17,8 +17,8 @@ use serde::Deserialize;
 
 use super::Socket;
 use crate::{
-    bridge::identity::ancestors,
     ipc,
+    process::ancestors,
     root::{DataRoot, variable},
 };
 

@@ -14,7 +14,7 @@ use actors::{
         ids::{CallId, MsgId, SessionId},
         ipc::{Call, HandoverId, Profile, ToClient, ToCore, ToolCard, ToolResult},
     },
-    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+    runtime::{Actor, Backoff, Cx, Due, Fault, Kind, Reply},
 };
 pub use session::{Catalogue, Handover, Session};
 use tokio::{
@@ -28,8 +28,8 @@ use crate::{
     ipc,
 };
 
-/// The pause before connecting again doubles from the first of these to the second.
-const RECONNECT: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
+const RECONNECT: Backoff =
+    Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(500) };
 /// This many failed starts within this time, and a core is started only for a new call.
 const GIVE_UP: (usize, Duration) = (3, Duration::from_secs(10 * 60));
 
@@ -270,20 +270,14 @@ impl Proxy {
 
     fn connected(&mut self, cx: &mut Cx<Self>, outcome: Attempt) {
         self.is_connecting = false;
-        cx.arm(
-            Timer::Reconnect,
-            Due::In((RECONNECT.0 * (1 << self.attempts.min(8))).min(RECONNECT.1)),
-        );
+        cx.arm(Timer::Reconnect, Due::In(RECONNECT.pause(self.attempts)));
         self.attempts = self.attempts.saturating_add(1);
         match outcome {
             Attempt::Connected(channel) => self.open(cx, channel),
             Attempt::NoAnswer => {}
             Attempt::Waiting => {
                 self.may_start_core = false;
-                self.fail_all(
-                    cx,
-                    &Code::CoreStarting.because(predecessor::WAITING).hint(predecessor::ADVICE),
-                );
+                self.fail_all(cx, &predecessor::failure());
             }
             Attempt::Failed(cause) => {
                 self.failed_starts.retain(|start| start.elapsed() < GIVE_UP.1);

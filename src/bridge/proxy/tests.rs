@@ -8,7 +8,8 @@ use tokio::net::TcpListener;
 use super::*;
 use crate::{
     bridge::identity::Given,
-    root::{CoreFile, CoreStatus, DataRoot, Ipc},
+    core::file::{CoreFile, CoreStatus, Ipc},
+    root::DataRoot,
 };
 
 #[tokio::test]

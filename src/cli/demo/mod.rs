@@ -16,7 +16,7 @@ use std::sync::mpsc;
 use cast::Station;
 
 use super::output::print;
-use crate::core::stop_signal;
+use crate::process::stop_signal;
 
 pub async fn run(is_viewed: bool, opens_browser: bool) -> anyhow::Result<()> {
     // Caught, so that Ctrl-C ends the children, the play fails, and its folders are removed.

@@ -1,6 +1,6 @@
 //! The clients: whether each is set up, and whether mail can wake its sessions.
 
-use actors::protocol::{ipc::CoreHealth, session::Wake};
+use actors::protocol::{admin::CoreHealth, session::Wake};
 use strum::IntoEnumIterator;
 
 use super::{Findings, Subject};

@@ -7,7 +7,7 @@ use std::{
 
 use actors::{
     config::Config,
-    protocol::{ipc::Trust, text::Name},
+    protocol::{team::Trust, text::Name},
 };
 use serde::Deserialize;
 use serde_json::json;

@@ -3,11 +3,13 @@
 use std::{io::Write, time::Instant};
 
 use actors::{
+    Rules,
     config::Config,
+    disk::read_limited,
     protocol::{
+        admin::{Admin, AdminAnswer, CoreHealth},
         error::Failure,
         ids::{CollabId, SessionCode, StationId},
-        ipc::{Admin, AdminAnswer, CoreHealth},
         text::Name,
     },
 };
@@ -18,9 +20,9 @@ use serde_json::json;
 use super::{Findings, Subject};
 use crate::{
     bridge::{Identity, Session},
-    cli::{purge::ask_core, session::fetch},
+    cli::session::fetch,
     core::predecessor,
-    ipc,
+    ipc::{self, ask_core},
     root::DataRoot,
 };
 
@@ -61,11 +63,11 @@ pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
             },
         );
     }
-    for error in ["dispatch-rules.md", "master-prompt.md"]
-        .iter()
-        .filter_map(|name| root.own_text(name).err())
+    let rules = Rules::of(read_limited(&root.rules_file())).err();
+    for problem in
+        rules.into_iter().chain(root.master_prompt().err().map(|error| format!("{error:#}")))
     {
-        found.warn(Subject::Config, format!("{error:#}"), "correct the file, or remove it");
+        found.warn(Subject::Config, problem, "correct the file, or remove it");
     }
     Some(config)
 }

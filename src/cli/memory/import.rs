@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt::Write as _,
     fs,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -27,7 +27,10 @@ use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 
 use super::{Here, Report};
-use crate::{cli::output::Output, root::DataRoot};
+use crate::{
+    cli::output::{self, Output},
+    root::DataRoot,
+};
 
 /// Few enough that hooks get their turn in between.
 const BATCH_RECORDS: usize = 200;
@@ -98,16 +101,10 @@ fn folder(given: &str) -> anyhow::Result<PathBuf> {
 
 /// None if nobody is there to ask, or they pass.
 fn ask_for(key: &str, records: usize) -> Option<PathBuf> {
-    while io::stdin().is_terminal() {
-        let mut answer = String::new();
-        write!(
-            io::stderr(),
-            "Which folder is {} (records: {records})? Enter passes: ",
-            Line::<100>::fitted(key).quoted()
-        )
-        .ok()?;
-        io::stdin().read_line(&mut answer).ok()?;
-        match folder(Some(answer.trim()).filter(|answer| !answer.is_empty())?) {
+    let key = Line::<100>::fitted(key).quoted();
+    let question = format!("Which folder is {key} (records: {records})? Enter passes:");
+    while let Some(answer) = output::ask(&question, "").ok()? {
+        match folder(Some(answer.as_str()).filter(|answer| !answer.is_empty())?) {
             Ok(folder) => return Some(folder),
             Err(error) => writeln!(io::stderr(), "{error}").ok()?,
         }
@@ -221,8 +218,8 @@ impl Import {
         }
         match (&open[..], &spare[..]) {
             (_, []) => {}
-            // The lines that could not be read are the news.
-            _ if keys.is_empty() && !outcome.unreadable.is_empty() => {}
+            // It has global records at most.
+            _ if keys.is_empty() => {}
             ([key], [dir]) => _ = chosen.insert((*key).into(), dir.clone()),
             (_, [dir, ..]) => {
                 bail!(

@@ -7,7 +7,7 @@ use actors::{
         db::{Filter, Stored},
         recall::{Hit, Recall},
     },
-    protocol::memory::{Anchor, Kind, RecordId, Status, Strength, ThreadId},
+    protocol::memory::{Anchor, RecordId, Status, ThreadId},
 };
 use serde::Serialize;
 
@@ -32,11 +32,9 @@ fn report(here: &Here, (found, total): (Vec<Stored>, usize)) -> Report<Found> {
 
 /// What is unusual about it.
 fn notes(hit: &Hit) -> String {
-    let is_unverified =
-        hit.kind == Some(Kind::Rule) && hit.strength != Strength::UserSaid && !hit.outside;
     let notes = [
         (hit.status != Status::Active).then(|| hit.status.to_string()),
-        is_unverified.then(|| "unverified".into()),
+        hit.is_unverified().then(|| "unverified".into()),
         hit.stale.then(|| "stale".into()),
         hit.author.as_ref().map(|author| format!("from {}", author.label())),
     ];

@@ -14,19 +14,19 @@ use actors::{
         write::{Draft, Written},
     },
     protocol::{
+        admin::{Admin, AdminAnswer},
         error::{Code, Failure},
-        ipc::{Admin, AdminAnswer},
         memory::{Kind, Project, RecordId, Scope},
         text::is_control,
         to_json,
     },
 };
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
 use super::output::{Output, print};
-use crate::{core::launch, ipc, project, root::DataRoot};
+use crate::{ipc, project, root::DataRoot};
 
 /// One of an enum's words, which `--help` lists.
 fn word<
@@ -156,12 +156,9 @@ impl Here<'_> {
                 "this is a worker's shell, and only a person writes memory from the command line"
             );
         }
-        if !self.root.has_live_core() || ipc::connect(self.root).await.is_err() {
-            launch::ensure(&std::env::current_exe()?, self.root)
-                .await
-                .map_err(|cause| Code::CoreStartupFailed.because(cause))?;
-        }
-        match ipc::admin(self.root, Admin::Memory { project: self.project.clone(), order }).await? {
+        match ipc::ask_core(self.root, Admin::Memory { project: self.project.clone(), order })
+            .await?
+        {
             AdminAnswer::Written(written) => Ok(written),
             _ => bail!("the core did not say what it wrote"),
         }
@@ -233,8 +230,7 @@ struct Report<T> {
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
     let project =
         project::locate(None).context("the current folder is gone, or its path is not Unicode")?;
-    let config =
-        root.read_config().map_err(|error| anyhow!("in {}, {error}", root.dir.display()))?;
+    let config = root.usable_config()?;
     let here = Here { root, dir: config.memory.dir(&root.dir, &project), project };
     let (draft, collab, only_here, verb) = match command {
         Command::List(narrow) => return listing::list(&here, narrow.asking(String::new()), output),

@@ -1,5 +1,6 @@
 //! The processes of spawned workers. Each runs under a keeper, which outlives a killed core to end it.
 
+mod env_file;
 pub mod keeper;
 mod tree;
 mod worktree;
@@ -11,6 +12,7 @@ use std::{
 };
 
 use actors::{
+    disk::{listed, remove_if_there, unchanged_since},
     protocol::{
         ids::SessionId,
         team::{Errand, Site},
@@ -25,8 +27,10 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use worktree::Worktree;
 
-use super::launch::{keep_apart, kept_variables};
-use crate::root::{DataRoot, listed, read_limited, remove_if_there};
+use crate::{
+    process::{keep_apart, kept_variables},
+    root::DataRoot,
+};
 
 /// How much of a log's end the master gets.
 const TAIL_CHARS: usize = 2_000;
@@ -42,9 +46,7 @@ pub fn logs(root: &DataRoot) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Removes the logs that have no line after `until`, and counts them.
 pub fn remove_old_logs(root: &DataRoot, until: Timestamp, dry_run: bool) -> io::Result<usize> {
-    let written = |path: &PathBuf| fs::metadata(path)?.modified().map(Timestamp::from);
-    let old: Vec<_> =
-        logs(root).filter(|path| written(path).is_ok_and(|written| written <= until)).collect();
+    let old = unchanged_since(until, logs(root));
     old.iter().filter(|_| !dry_run).try_for_each(|path| remove_if_there(path))?;
     Ok(old.len())
 }
@@ -57,7 +59,7 @@ pub async fn start(
     let Errand { session, name, worktree, .. } = errand;
     ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
     let from_file =
-        launcher.env_file.map(|file| read_variables(&root.dir.join(file))).transpose()?;
+        launcher.env_file.map(|file| env_file::read(&root.dir.join(file))).transpose()?;
     let log = log_dir(&root).join(format!("{name}-{}.log", session.code()));
     fs::create_dir_all(log_dir(&root)).context("cannot create the folder for its log")?;
     let (project, branch) = (launcher.cwd.clone(), name.clone());
@@ -125,35 +127,6 @@ async fn outwait(
         return Err(io::Error::other(done.status.to_string()));
     }
     Ok(String::from_utf8_lossy(&done.stdout).trim().into())
-}
-
-/// No error quotes a line, which may hold a secret.
-fn read_variables(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
-    let bytes =
-        read_limited(path).with_context(|| format!("envFile {} cannot be read", path.display()))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "envFile {} is not UTF-8 text; save it as UTF-8", path.display());
-    let lines = (1..)
-        .zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let read = |(number, line)| {
-        variable(line).with_context(|| {
-            format!("line {number} of envFile {} is not NAME=value", path.display())
-        })
-    };
-    lines.map(read).collect()
-}
-
-/// Nothing in a value is expanded or unescaped: a key with a `$` in it must stay that key.
-fn variable(line: &str) -> Option<(String, String)> {
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let (name, value) = (name.trim(), value.trim());
-    let value = match value.chars().next() {
-        Some(quote @ ('"' | '\'')) => value[1..].rsplit_once(quote)?.0,
-        _ => value.split(" #").next()?.trim_end(),
-    };
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_name.then(|| (name.into(), value.into()))
 }
 
 fn tail(log: &Path) -> String {

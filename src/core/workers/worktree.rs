@@ -10,7 +10,7 @@ use std::{
 use actors::protocol::team::WorkerName;
 use anyhow::{Context, ensure};
 
-use crate::core::launch::{keep_apart, kept_variables};
+use crate::process::{keep_apart, kept_variables};
 
 /// Git fails where another git holds a lock.
 static TURN: Mutex<()> = Mutex::new(());

@@ -49,7 +49,7 @@ pub fn task_scheduler(user: &str, words: &[String]) -> String {
 }
 
 fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    maud::html! { (text) }.into_string()
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use actors::disk::{remove_if_there, replace};
 use anyhow::{Context, ensure};
 
 use super::{
@@ -17,8 +18,8 @@ use super::{
     user_file::missing_folders,
 };
 use crate::{
-    core::launch::spawn_apart,
-    root::{DataRoot, remove_if_there, replace, variable},
+    process::spawn_apart,
+    root::{DataRoot, Lock, variable},
 };
 
 const RESTART_PAUSE: Duration = Duration::from_secs(2);
@@ -186,7 +187,7 @@ pub fn detach_keeper(site: &Site) -> anyhow::Result<()> {
 
 /// Does on Windows what the other managers do themselves: runs the core for as long as it is installed.
 pub fn keep(site: &Site) -> anyhow::Result<()> {
-    let only_keeper = site.root.lock_file("service.lock")?;
+    let only_keeper = site.root.lock_file(Lock::Service)?;
     if only_keeper.try_lock().is_ok() {
         while task_file(&site.root).exists() {
             // The program may be missing for an instant, while it is replaced.

@@ -75,9 +75,15 @@ pub async fn show(visit: Visit) -> Response {
     visit.render(page).await
 }
 
-/// Whether the command succeeded, and what it said. It neither merges nor prunes, so it fills only an
-/// empty workspace and leaves its source alone.
-fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<(bool, String)> {
+struct Imported {
+    is_whole: bool,
+    /// It has a report, so it got as far as reading the source.
+    has_begun: bool,
+    said: String,
+}
+
+/// It neither merges nor prunes, so it fills only an empty workspace and leaves its source alone.
+fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<Imported> {
     old_roots(v).iter().find(|old| old.path == from).ok_or(Missing)?;
     let mut command = Command::new(std::env::current_exe()?);
     let done = command
@@ -85,22 +91,23 @@ fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<(bool, St
         .args(flags)
         .stdin(Stdio::null())
         .output()?;
-    Ok((
-        done.status.success(),
-        String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into(),
-    ))
+    Ok(Imported {
+        is_whole: done.status.success(),
+        has_begun: !done.stdout.is_empty(),
+        said: String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into(),
+    })
 }
 
 pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>) -> Response {
     let page = move |v: &Visit| {
-        let (is_whole, said) = run_import(v, &from, &["--dry-run"])?;
+        let Imported { is_whole, has_begun, said } = run_import(v, &from, &["--dry-run"])?;
         let body = html! {
             h1 { (v.t("Import this?", "确认导入？")) }
             p { code { (from) } }
             pre.card.raw { (said) }
             @if !is_whole { p.banner { (v.t("What is left out needs waystation memory import, in a terminal.", "没能导入的部分，请在终端里用 waystation memory import 处理。")) } }
             form.more method="post" action="/memory/import" {
-                @if !said.starts_with("error:") { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
+                @if has_begun { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
                 a href="/memory/diagnostics" { (v.t("Cancel", "取消")) }
             }
         };
@@ -111,7 +118,7 @@ pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>)
 
 pub async fn import(visit: Visit, Form(Source { from }): Form<Source>) -> Response {
     let page = move |v: &Visit| {
-        let (is_whole, said) = run_import(v, &from, &[])?;
+        let Imported { is_whole, said, .. } = run_import(v, &from, &[])?;
         let title = if is_whole {
             v.t("Imported", "已导入")
         } else {

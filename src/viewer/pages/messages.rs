@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use actors::{
     protocol::{
+        delivery::Stage,
         files::Shown,
         glob::Glob,
-        mail::{MessageType, Stage},
+        mail::MessageType,
         task::{Evidence, List, Work, items},
         text::Text,
     },

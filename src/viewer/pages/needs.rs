@@ -120,6 +120,12 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                 format!("has nobody for task {task}."),
                 format!("的任务 {task} 没有人负责。"),
             ),
+            Need::Halted(task, on) => (
+                Tone::Bad,
+                v.t("halted", "停滞"),
+                format!("cannot start task {task} until {on} is sent again."),
+                format!("的任务 {task} 无法开始，需要重新派发 {on}。"),
+            ),
             Need::NoMaster => (
                 Tone::Bad,
                 v.t("no master", "无调度长"),

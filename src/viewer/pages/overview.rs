@@ -10,7 +10,7 @@ use std::{
 use actors::{
     protocol::{
         ids::{CollabId, SeatId, StationId},
-        ipc::Trust,
+        team::Trust,
         text::Name,
     },
     sight::{Collab, ModeName, Portrait, Said, Station, Window},
@@ -39,7 +39,11 @@ impl Archives {
     fn list(&self, shelves: &Shelves) -> Vec<Portrait> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let read = |id| {
-            shelves.sight.archived(&shelves.archive_file(id)).ok().map(|collab| collab.portrait)
+            shelves
+                .sight
+                .archived(&shelves.root.archive_file(id))
+                .ok()
+                .map(|collab| collab.portrait)
         };
         let mut all: Vec<_> = shelves
             .archives()

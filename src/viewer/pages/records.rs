@@ -18,8 +18,6 @@ pub fn thread_path(place: Place, thread: &ThreadId) -> String {
 
 pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
     let (place, hit) = (stored.place, Hit::new(stored, project).shortened());
-    let is_unverified =
-        hit.kind == Some(Kind::Rule) && hit.strength != Strength::UserSaid && !hit.outside;
     html! {
         article.message.past[!hit.status.is_live()] #(hit.id) {
             div.head {
@@ -29,7 +27,7 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
                     @if hit.kind == Some(Kind::State) { (copyable(v, id)) }
                 }
                 @if hit.status != Status::Active { (tag(Tone::Plain, v.tongue.word(hit.status))) }
-                @if is_unverified { (tag(Tone::Warn, v.t("unverified", "未核实"))) }
+                @if hit.is_unverified() { (tag(Tone::Warn, v.t("unverified", "未核实"))) }
                 @else if hit.strength != Strength::Inferred { (tag(Tone::Good, v.tongue.word(hit.strength))) }
                 @if hit.stale { (tag(Tone::Warn, v.t("stale", "锚点已失效"))) }
                 @if let Some(author) = &hit.author {

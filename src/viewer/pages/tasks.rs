@@ -85,6 +85,7 @@ fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
                     } }
                 }
                 (paths(v, &task.paths))
+                @if !task.files.is_empty() { dt { (v.t("Files", "文件")) } dd { @for name in &task.files { code { bdi { (name) } } " " } } }
                 @if let Some(branch) = &task.branch { dt { (v.t("Branch", "分支")) } dd { code { (branch) } } }
                 @if let Some(progress) = &task.progress { dt { (v.t("Last report", "最新汇报")) } dd { (gist(progress.as_str(), GIST_CHARS)) } }
                 (points(v.t("Blockers", "阻碍"), &task.blockers))

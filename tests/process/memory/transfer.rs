@@ -223,3 +223,23 @@ fn the_plugin_may_expire_a_global_rule_from_a_workspace_and_leave_next_out() {
         (vec!["open".into()], json!("active"))
     );
 }
+
+#[test]
+fn an_export_of_global_records_needs_no_folder_and_minds_none() {
+    let [old, new] = ["old", "new"].map(|name| Station::new(name, json!({})));
+    old.cli(&["memory", "add", "Never force-push", "--global"]);
+    new.write("notes.jsonl", old.cli(&["memory", "export"]));
+    assert!(import(&new, &new.home().join("notes.jsonl"), &["--workspace", "."]).0);
+    assert!(new.cli(&["memory", "list"]).contains("Never force-push"));
+}
+
+#[test]
+fn the_plugins_files_are_pointed_out_in_the_folder_that_is_in_use() {
+    let station = Station::new("one", json!({}));
+    station.write(
+        "own/global/v1/assertions/2026-01.jsonl",
+        line("as_a00001", 1, "fact", "x", json!({})).to_string(),
+    );
+    let ann = station.claude_with("ann", &[("WAYSTONE_DATA_DIR", "~/own")]);
+    assert_eq!(ann.ok("waystone_status", json!({}))["legacyDirs"][0]["records"], 1);
+}

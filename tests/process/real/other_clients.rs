@@ -67,6 +67,11 @@ fn codex_is_woken_by_claude_code_and_answers() {
     let _codex = Terminal::open("codex", &station, &api, "codex --no-daemon 'CALL ws_status {}'");
     until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
     assert_eq!(exchange(&mut claude, &api, "codex-mcp-client", "ws_send_message"), "seen");
+    let collab = claude.call("ws_list_collabs", json!({}))["collabs"][0]["collabId"].take();
+    let long = format!("{0}mark-middle {0}mark-end", "word ".repeat(1_500));
+    claude.call("ws_send_message", json!({"collabId": collab, "text": long}));
+    until("it reads a long message", || api.times_read("mark-end") == 1);
+    assert_eq!(api.times_read("mark-middle"), 1, "Codex has cut it");
 }
 
 #[test]

@@ -193,6 +193,8 @@ fn a_transfer_outlasts_both_cores_and_shows_no_part() {
     assert_eq!(bo.texts(), ["see these"]);
     bo.station.cli(&["purge-data", "--yes"]);
     assert_eq!(kept(&bo.station), Vec::<PathBuf>::new());
+    ann.station.cli(&["purge-data", "--yes"]);
+    assert!(!ann.station.root().join("files").exists());
 }
 
 #[test]

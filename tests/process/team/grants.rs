@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{allow, await_status, book, finish, id_of, open_group, refusals, task};
-use crate::support::{Session, Station, items, until};
+use crate::support::{Session, Station, Viewer, items, text, until};
 
 fn two_stations(grants: &[&str], config: Value) -> (Session, Session, Value) {
     let (boss, worker) = (
@@ -65,6 +65,53 @@ fn without_a_grant_and_after_deny_a_master_is_refused_and_counted() {
     until("the task is back", || worker.pushes().concat().matches("do A").count() == 2);
     finish(&worker, &group, "A");
     await_status(&boss, &group, "A", "done");
+}
+
+#[test]
+fn deny_does_not_pass_a_task_from_one_revoked_worker_to_the_next() {
+    let (boss, first, group) = two_stations(&["dispatch"], json!({}));
+    let others = ["x", "y", "z", "a"].map(|name| first.station.worker(name));
+    for worker in others.iter().chain([&first]) {
+        worker.status();
+        assert_eq!(claim(&boss, &worker.name)["status"], "bound");
+    }
+    book(&boss, &group, "A", json!({}));
+    until("it has arrived", || others.iter().any(|it| it.pushes().concat().contains("do A")));
+    first.station.cli(&["peer", "deny", &id_of(&boss)]);
+    until("all have left", || boss.notices("dispatch-member-left").len() == 5);
+    let left = boss.notices("dispatch-member-left");
+    assert_eq!(left.iter().filter(|notice| notice["taskId"] == "A").count(), 1, "{left:?}");
+    assert_eq!(task(&boss, &group, "A")["queued"], true);
+}
+
+#[test]
+fn a_person_sees_the_plan_on_both_stations() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({}));
+    claim(&boss, "w");
+    boss.station.write("spec.txt", "x");
+    book(&boss, &group, "A", json!({}));
+    book(&boss, &group, "B", json!({"dependsOn": ["A"], "paths": ["api/**"]}));
+    book(&boss, &group, "C", json!({"dependsOn": ["B"], "files": ["spec.txt"]}));
+    worker.pushed("do A");
+    finish(&worker, &group, "A");
+    worker.pushed("do B");
+    assert!(worker.block().contains("api/**"));
+    worker.ok(
+        "ws_send_message",
+        json!({"collabId": group, "taskId": "B", "type": "error", "text": "no"}),
+    );
+    boss.pushed("dispatch-dependency-failed");
+
+    let [here, there] = [&boss, &worker].map(|session| Viewer::start(&session.station));
+    let path = format!("/collab/{}", text(&group));
+    let (home, branch) = (here.page(&path), there.page(&path));
+    for shown in ["<title>A · done", "<title>B · failed", "<dt>After</dt>"] {
+        assert!(home.contains(shown) && branch.contains(shown), "{shown}\n{home}\n{branch}");
+    }
+    assert!(home.contains("spec.txt") && here.page("/").contains("cannot start task"));
+    let status = boss.station.cli(&["status"]);
+    assert!(status.contains("C: blocked, after B") && status.contains(" on server"), "{status}");
+    assert!(boss.station.cli(&["export", "crew"]).contains("| B | do C |"));
 }
 
 #[test]

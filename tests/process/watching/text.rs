@@ -41,6 +41,18 @@ fn tail_replays_follows_and_ends_with_its_collab() {
     );
 }
 
+#[cfg(unix)]
+#[test]
+fn a_store_that_is_a_link_is_read_up_to_its_last_commit() {
+    let (ann, _bo, collab) = pair(json!({}));
+    ann.station.cli(&["core", "stop"]);
+    let (store, moved) = (ann.station.root().join("station.db"), ann.station.home().join("moved"));
+    std::fs::rename(&store, &moved).unwrap();
+    std::os::unix::fs::symlink(moved, store).unwrap();
+    ann.send(&collab, "the latest");
+    assert!(ann.station.cli(&["export", "release"]).contains("the latest"));
+}
+
 #[test]
 fn an_export_has_tasks_and_no_message_can_pass_for_another() {
     let station = Station::new("one", json!({}));

@@ -8,7 +8,8 @@ use super::Team;
 use crate::{
     protocol::{
         ids::{CollabId, SessionId},
-        mail::{Content, Event, MessageType, Notice},
+        mail::{Content, MessageType},
+        notice::{Event, Notice},
     },
     sim::{checkers::Check, workload::Actor},
     store::retention::{self, Filed},

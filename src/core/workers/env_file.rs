@@ -1,0 +1,36 @@
+//! A launcher's `envFile`.
+
+use std::path::Path;
+
+use actors::disk::{read_limited, typed_text};
+use anyhow::Context;
+
+/// No error quotes a line, which may hold a secret.
+pub fn read(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
+    let bytes =
+        read_limited(path).with_context(|| format!("envFile {} cannot be read", path.display()))?;
+    let text = typed_text(&bytes).with_context(|| {
+        format!("envFile {} is not UTF-8 text; save it as UTF-8", path.display())
+    })?;
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let read = |(number, line)| {
+        variable(line).with_context(|| {
+            format!("line {number} of envFile {} is not NAME=value", path.display())
+        })
+    };
+    lines.map(read).collect()
+}
+
+/// Nothing in a value is expanded or unescaped: a key with a `$` in it must stay that key.
+fn variable(line: &str) -> Option<(String, String)> {
+    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let (name, value) = (name.trim(), value.trim());
+    let value = match value.chars().next() {
+        Some(quote @ ('"' | '\'')) => value[1..].rsplit_once(quote)?.0,
+        _ => value.split(" #").next()?.trim_end(),
+    };
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_name.then(|| (name.into(), value.into()))
+}

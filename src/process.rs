@@ -1,0 +1,128 @@
+//! This process among others: starting them apart from it, looking at them, and its signals.
+
+use std::{
+    io,
+    process::{Child, Command},
+};
+
+use actors::protocol::time::Timestamp;
+use futures_util::{FutureExt, future::select_all};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+/// Deep enough for a client inside a client's shell inside a wrapper.
+const MAX_ANCESTORS: usize = 16;
+/// All of the environment that the core, the viewer and spawned workers inherit.
+const KEPT_VARIABLES: &[&str] = &[
+    "HOME",
+    "USERPROFILE",
+    "PATH",
+    "LANG",
+    "TMPDIR",
+    "TEMP",
+    "TMP",
+    "USER",
+    "SHELL",
+    "SystemRoot",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "ComSpec",
+    "PATHEXT",
+    "WAYSTATION_LOG",
+];
+
+pub fn kept_variables() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
+    KEPT_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
+}
+
+/// Starts a process that outlives this one and its client.
+pub fn spawn_apart(command: &mut Command) -> io::Result<Child> {
+    keep_apart(command);
+    // A client may end all that is in its job. A job may also forbid leaving it.
+    #[cfg(windows)]
+    {
+        use std::os::windows::process::CommandExt;
+        let leaving = APART | windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
+        command.creation_flags(leaving).spawn().or_else(|_| command.creation_flags(APART).spawn())
+    }
+    #[cfg(unix)]
+    command.spawn()
+}
+
+/// Takes this process out of reach of the signals of its client's terminal.
+pub fn detach() {
+    #[cfg(unix)]
+    let _ = rustix::process::setsid();
+}
+
+/// Keeps what this process inherited from being passed on to `_child`.
+#[cfg(unix)]
+pub fn keep_apart(_child: &mut Command) {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
+
+#[cfg(windows)]
+const APART: u32 = {
+    use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+    CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
+};
+
+/// Gives `child` no window, and none of our standard handles, whose pipes it would hold open.
+#[cfg(windows)]
+pub fn keep_apart(child: &mut Command) {
+    use std::os::windows::{io::AsRawHandle, process::CommandExt};
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+
+    child.creation_flags(APART);
+    for handle in
+        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
+    {
+        // SAFETY: this only clears a flag, and fails harmlessly for a handle that is not open.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
+}
+
+/// Resolves on SIGINT or SIGTERM, or on Windows as its console closes. They are caught from this call on.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    macro_rules! first_of {
+        ($($signal:expr),+) => {{
+            let signals = [$({
+                let mut signal = $signal?;
+                async move { _ = signal.recv().await }.boxed()
+            }),+];
+            Ok(select_all(signals).map(drop))
+        }};
+    }
+
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        first_of!(signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+    }
+    #[cfg(windows)]
+    {
+        use tokio::signal::windows::{ctrl_c, ctrl_close, ctrl_shutdown};
+        first_of!(ctrl_c(), ctrl_close(), ctrl_shutdown())
+    }
+}
+
+/// Looks at the process that had `pid` at the time `seen`. None if it has ended, even if its id has
+/// gone to another.
+pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) -> T) -> Option<T> {
+    let (pid, mut system) = (Pid::from_u32(pid), System::new());
+    let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
+    system.process(pid).filter(|process| process.start_time() <= seen.millis() / 1000 + 2).map(look)
+}
+
+/// Process ids from our client upwards.
+pub fn ancestors() -> Vec<u32> {
+    let mut system = System::new();
+    let parent = |pid: &sysinfo::Pid| {
+        let bare = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[*pid]), false, bare);
+        system.process(*pid)?.parent()
+    };
+    let line = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
+    line.skip(1).take(MAX_ANCESTORS).map(|pid| pid.as_u32()).collect()
+}
