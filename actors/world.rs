@@ -1,5 +1,7 @@
 //! The outside, as the rules of a collab see it.
 
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
+
 use crate::{
     config::Config,
     directory::{LinkInfo, LinkState, Session, Snapshot, Station},
@@ -17,7 +19,6 @@ use crate::{
     },
     runtime::Uptime,
 };
-use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
 
 /// All that a collab's rules may know of the outside, at one moment.
 #[derive(Clone)]

@@ -2,16 +2,13 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use blake3::Hasher;
 
-use super::{
-    CHUNK_BYTES,
-    writeback::{self, Writeback},
-};
+use super::writeback::{self, STRIDE_BYTES, Writeback};
 use crate::{
     disk::{blocking, listed, unchanged_since},
     hub::Hub,
@@ -81,15 +78,13 @@ pub(crate) fn snapshot(
     let (mut listed, mut room) = (Vec::new(), files::MAX_BYTES + 1);
     let numbered = |at: usize| draft.path().join(format!(".{id}-{at}"));
     for (at, (name, source)) in sources.iter().enumerate() {
-        // It may be growing.
-        let mut source = BufReader::with_capacity(CHUNK_BYTES, File::open(source)?.take(room));
-        let (mut copy, mut hasher) = (File::create(numbered(at))?, Hasher::new());
+        // It may be growing or changing, so it is the copy that is hashed.
+        let (mut source, mut copy) = (File::open(source)?.take(room), File::create(numbered(at))?);
+        let (copied, mut hasher) = (File::open(numbered(at))?, Hasher::new());
         let mut writeback = Writeback::new(&numbered(at), writeback::Read::AtOnce)?;
-        while let chunk @ [_, ..] = source.fill_buf()? {
-            hasher.update(chunk);
-            copy.write_all(chunk)?;
-            writeback.wrote(chunk.len());
-            source.consume(source.buffer().len());
+        while let bytes @ 1.. = io::copy(&mut (&mut source).take(STRIDE_BYTES as u64), &mut copy)? {
+            writeback.wrote(bytes as usize);
+            hasher.update_reader(&copied)?;
         }
         writeback.finish()?;
         room -= hasher.count();

@@ -8,7 +8,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-const STRIDE_BYTES: usize = 4 << 20;
+pub const STRIDE_BYTES: usize = 4 << 20;
 
 /// When the file will next be read.
 #[derive(Clone, Copy, PartialEq)]

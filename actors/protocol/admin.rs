@@ -1,5 +1,9 @@
 //! What a person asks of the core through a command, and its answers.
 
+use std::{collections::BTreeSet, net::SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
 use super::{
     ids::{CollabId, StationId},
     ledger::CollabState,
@@ -10,8 +14,6 @@ use super::{
     time::Timestamp,
 };
 use crate::memory::{orders::Order, write::Written};
-use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, net::SocketAddr};
 
 /// What a person asks of the core from the command line.
 #[derive(Clone, Debug, Serialize, Deserialize)]

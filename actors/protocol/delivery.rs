@@ -1,7 +1,8 @@
 //! How far mail has got, and how urgently it is brought.
 
-use super::ids::{MsgId, SessionId};
 use serde::{Deserialize, Serialize};
+
+use super::ids::{MsgId, SessionId};
 
 /// Whether an inbox entry is put before the model unasked. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]

@@ -1,10 +1,11 @@
 //! What a station itself tells a session.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     ids::{ClaimId, CollabId, InviteId, OfferId, SessionCode, SessionId, StationId},
     task::TaskId,
 };
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
