@@ -237,7 +237,7 @@ fn an_export_of_global_records_needs_no_folder_and_minds_none() {
 fn the_plugins_files_are_pointed_out_in_the_folder_that_is_in_use() {
     let station = Station::new("one", json!({}));
     station.write(
-        "own/global/v1/assertions/2026-01.jsonl",
+        "own/ws/0123456789ab/v1/assertions/2026-01.jsonl",
         line("as_a00001", 1, "fact", "x", json!({})).to_string(),
     );
     let ann = station.claude_with("ann", &[("WAYSTONE_DATA_DIR", "~/own")]);
