@@ -1,14 +1,16 @@
 //! The receiver's end of a transfer. It takes one station's letters in turn, so that each station has
 //! one partial folder at most and its quota needs no reservations.
 
-use std::{io, path::Path, time::Duration};
-
-use blake3::Hasher;
-use futures_util::FutureExt;
-use tokio::{
-    fs::{self, File},
-    io::{AsyncReadExt, AsyncWriteExt, BufWriter},
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    time::Duration,
 };
+
+use blake3::{Hash, Hasher};
+use futures_util::FutureExt;
+use tokio::{fs, io::AsyncReadExt};
 
 use super::{
     CHUNK_BYTES, shelf, unstalled,
@@ -33,6 +35,7 @@ use crate::{
 
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
+/// A transfer that brings less within the stall limit is begun again.
 const READ_BYTES: usize = 64 * 1024;
 
 /// Returns once no letter from `station` waits.
@@ -104,10 +107,9 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
         Verdict::Gone => return Ok(Some(Why::FilesLost)),
         Verdict::Later => return Err(io::ErrorKind::ResourceBusy.into()),
     }
-    for ((listed, path), mut hasher) in parcel.files().iter().zip(&paths).zip(hashers) {
+    for ((listed, path), hasher) in parcel.files().iter().zip(&paths).zip(hashers) {
         let was_resumed = hasher.count() > 0;
-        append(hub, &mut stream, path, listed.size, &mut hasher).await?;
-        if hasher.finalize() != listed.blake3.0 {
+        if append(hub, &mut stream, path, listed.size, hasher).await? != listed.blake3.0 {
             fs::remove_file(path).await?;
             // A power cut may have spoilt what was here before.
             return if was_resumed {
@@ -124,33 +126,67 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     blocking(move || shelf::put_in_view(&partial, &folder)).await.map(|()| None)
 }
 
-/// Fills the file up to `size`.
+/// Fills the file up to `size`. What came before a break is kept.
 async fn append(
     hub: &Hub,
     stream: &mut Stream,
     path: &Path,
     size: u64,
-    hasher: &mut Hasher,
-) -> io::Result<()> {
-    let mut file =
-        BufWriter::with_capacity(CHUNK_BYTES, File::options().append(true).open(path).await?);
+    hasher: Hasher,
+) -> io::Result<Hash> {
     let owned = path.to_owned();
-    let mut writeback = blocking(move || Writeback::new(&owned, Read::Later)).await?;
-    let copy = async {
-        let mut chunk = vec![0; READ_BYTES];
-        while let missing @ 1.. = size.saturating_sub(hasher.count()) {
-            let chunk = &mut chunk[..missing.min(READ_BYTES as u64) as usize];
-            unstalled(hub, stream.0.read_exact(chunk)).await?;
-            hasher.update(chunk);
-            file.write_all(chunk).await?;
-            writeback.wrote(chunk.len());
-        }
-        io::Result::Ok(())
-    };
-    let copied = copy.await.and(file.flush().await);
-    drop(file);
-    if let Err(error) = blocking(move || writeback.finish()).await {
-        return fs::remove_file(path).await.and(Err(error));
+    let mut file = blocking(move || Growing::open(&owned, hasher)).await?;
+    let (mut chunk, mut outcome) = (Vec::with_capacity(CHUNK_BYTES), Ok(()));
+    while let (missing @ 1.., Ok(())) = (size.saturating_sub(file.bytes()), &outcome) {
+        let read = fill(hub, stream, &mut chunk, missing.min(CHUNK_BYTES as u64) as usize).await;
+        let store = move || Ok((file.add(&chunk), file, chunk));
+        let stored;
+        (stored, file, chunk) = blocking(store).await?;
+        outcome = read.and(stored);
     }
-    copied
+    match blocking(move || file.finish()).await {
+        Ok(hash) => outcome.map(|()| hash),
+        Err(error) => fs::remove_file(path).await.and(Err(error)),
+    }
+}
+
+/// Makes `chunk` the stream's next `bytes`, or as many as came before an error.
+async fn fill(hub: &Hub, stream: &mut Stream, chunk: &mut Vec<u8>, bytes: usize) -> io::Result<()> {
+    chunk.clear();
+    while let missing @ 1.. = bytes - chunk.len() {
+        let mut part = (&mut stream.0).take(missing.min(READ_BYTES) as u64);
+        if unstalled(hub, part.read_to_end(chunk)).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(())
+}
+
+/// A partial file, and the hash of what it holds.
+struct Growing {
+    file: File,
+    hasher: Hasher,
+    writeback: Writeback,
+}
+
+impl Growing {
+    fn open(path: &Path, hasher: Hasher) -> io::Result<Self> {
+        let file = File::options().append(true).open(path)?;
+        Ok(Self { file, hasher, writeback: Writeback::new(path, Read::Later)? })
+    }
+
+    fn bytes(&self) -> u64 {
+        self.hasher.count()
+    }
+
+    fn add(&mut self, chunk: &[u8]) -> io::Result<()> {
+        self.hasher.update(chunk);
+        self.file.write_all(chunk)?;
+        self.writeback.wrote(chunk.len());
+        Ok(())
+    }
+
+    fn finish(self) -> io::Result<Hash> {
+        self.writeback.finish().map(|()| self.hasher.finalize())
+    }
 }

@@ -1,15 +1,16 @@
 //! The sender's end of a transfer.
 
-use std::io::{self, SeekFrom};
-
-use tokio::{
+use std::{
     fs::File,
-    io::{AsyncBufReadExt, AsyncSeekExt, AsyncWriteExt, BufReader},
+    io::{self, Read, Seek, SeekFrom},
 };
+
+use tokio::io::AsyncWriteExt;
 
 use super::{CHUNK_BYTES, unstalled};
 use crate::{
     collab,
+    disk::blocking,
     hub::Hub,
     net::{Count, Stream},
     protocol::{
@@ -27,11 +28,16 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
         Err(_) => (Verdict::Later, Vec::new()),
     };
     unstalled(hub, stream.tell(&verdict)).await?;
-    for rest in rests {
-        let mut rest = BufReader::with_capacity(CHUNK_BYTES, rest);
-        while let chunk @ [_, ..] = rest.fill_buf().await? {
-            let sent = unstalled(hub, stream.0.write(chunk)).await?;
-            rest.consume(sent);
+    let mut chunk = vec![0; CHUNK_BYTES];
+    for mut rest in rests {
+        let mut filled = CHUNK_BYTES;
+        while filled > 0 {
+            let read = move || Ok((rest.read(&mut chunk)?, rest, chunk));
+            (filled, rest, chunk) = blocking(read).await?;
+            let mut unsent = &chunk[..filled];
+            while !unsent.is_empty() {
+                unstalled(hub, stream.0.write_buf(&mut unsent)).await?;
+            }
         }
     }
     Ok(())
@@ -49,14 +55,18 @@ async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Fil
         hub.counters.add(Count::RefusedFrames);
         return Err(io::ErrorKind::NotFound.into());
     };
-    let (folder, mut rests) = (parcel.folder(hub.data_dir(), hub.id), Vec::new());
-    for ((listed, name), have) in parcel.files().iter().zip(parcel.names()).zip(have) {
-        let mut file = File::open(folder.join(name)).await?;
-        if file.metadata().await?.len() != listed.size {
-            return Err(io::ErrorKind::NotFound.into());
+    let folder = parcel.folder(hub.data_dir(), hub.id);
+    blocking(move || {
+        let mut rests = Vec::new();
+        for ((listed, name), have) in parcel.files().iter().zip(parcel.names()).zip(have) {
+            let mut file = File::open(folder.join(name))?;
+            if file.metadata()?.len() != listed.size {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            file.seek(SeekFrom::Start(have.min(listed.size)))?;
+            rests.push(file);
         }
-        file.seek(SeekFrom::Start(have.min(listed.size))).await?;
-        rests.push(file);
-    }
-    Ok(rests)
+        Ok(rests)
+    })
+    .await
 }

@@ -28,7 +28,6 @@ use actors::{
     store::{DbFile, STATION},
 };
 use anyhow::{Context, anyhow, bail};
-use futures_util::FutureExt;
 
 use crate::{
     core::file::{CoreFile, CoreStatus, Ipc},
