@@ -134,25 +134,33 @@ async fn append(
     size: u64,
     hasher: Hasher,
 ) -> io::Result<Hash> {
-    let owned = path.to_owned();
+    let (owned, mut missing) = (path.to_owned(), size.saturating_sub(hasher.count()));
     let mut file = blocking(move || Growing::open(&owned, hasher)).await?;
-    let (mut chunk, mut outcome) = (Vec::with_capacity(CHUNK_BYTES), Ok(()));
-    while let (missing @ 1.., Ok(())) = (size.saturating_sub(file.bytes()), &outcome) {
-        let read = fill(hub, stream, &mut chunk, missing.min(CHUNK_BYTES as u64) as usize).await;
-        let store = move || Ok((file.add(&chunk), file, chunk));
+    let (mut full, mut next, mut read) = (Vec::new(), Vec::new(), Ok(()));
+    let outcome = loop {
+        // One chunk is stored while the next comes in.
+        let storing = blocking(move || Ok((file.add(&full), file, full)));
+        next.clear();
+        if read.is_ok() {
+            read = fill(hub, stream, &mut next, missing.min(CHUNK_BYTES as u64) as usize).await;
+        }
+        missing -= next.len() as u64;
         let stored;
-        (stored, file, chunk) = blocking(store).await?;
-        outcome = read.and(stored);
-    }
+        (stored, file, full) = storing.await?;
+        if stored.is_err() || next.is_empty() {
+            break stored.and(read);
+        }
+        std::mem::swap(&mut full, &mut next);
+    };
     match blocking(move || file.finish()).await {
         Ok(hash) => outcome.map(|()| hash),
         Err(error) => fs::remove_file(path).await.and(Err(error)),
     }
 }
 
-/// Makes `chunk` the stream's next `bytes`, or as many as came before an error.
+/// Reads until `chunk` has `bytes`. After an error it has what came before.
 async fn fill(hub: &Hub, stream: &mut Stream, chunk: &mut Vec<u8>, bytes: usize) -> io::Result<()> {
-    chunk.clear();
+    chunk.reserve(bytes);
     while let missing @ 1.. = bytes - chunk.len() {
         let mut part = (&mut stream.0).take(missing.min(READ_BYTES) as u64);
         if unstalled(hub, part.read_to_end(chunk)).await? == 0 {
@@ -173,10 +181,6 @@ impl Growing {
     fn open(path: &Path, hasher: Hasher) -> io::Result<Self> {
         let file = File::options().append(true).open(path)?;
         Ok(Self { file, hasher, writeback: Writeback::new(path, Read::Later)? })
-    }
-
-    fn bytes(&self) -> u64 {
-        self.hasher.count()
     }
 
     fn add(&mut self, chunk: &[u8]) -> io::Result<()> {

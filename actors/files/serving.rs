@@ -28,16 +28,24 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
         Err(_) => (Verdict::Later, Vec::new()),
     };
     unstalled(hub, stream.tell(&verdict)).await?;
-    let mut chunk = vec![0; CHUNK_BYTES];
-    for mut rest in rests {
-        let mut filled = CHUNK_BYTES;
-        while filled > 0 {
-            let read = move || Ok((rest.read(&mut chunk)?, rest, chunk));
-            (filled, rest, chunk) = blocking(read).await?;
-            let mut unsent = &chunk[..filled];
+    let read = |mut rest: File, mut chunk: Vec<u8>| {
+        blocking(move || {
+            chunk.resize(CHUNK_BYTES, 0);
+            let filled = rest.read(&mut chunk)?;
+            chunk.truncate(filled);
+            Ok((rest, chunk))
+        })
+    };
+    for rest in rests {
+        let ((mut rest, mut chunk), mut spare) = (read(rest, Vec::new()).await?, Vec::new());
+        while !chunk.is_empty() {
+            // The next chunk is read while this one is sent.
+            let (reading, mut unsent) = (read(rest, spare), &chunk[..]);
             while !unsent.is_empty() {
                 unstalled(hub, stream.0.write_buf(&mut unsent)).await?;
             }
+            spare = chunk;
+            (rest, chunk) = reading.await?;
         }
     }
     Ok(())

@@ -4,6 +4,8 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
 };
 
 use blake3::Hasher;
@@ -78,15 +80,7 @@ pub(crate) fn snapshot(
     let (mut listed, mut room) = (Vec::new(), files::MAX_BYTES + 1);
     let numbered = |at: usize| draft.path().join(format!(".{id}-{at}"));
     for (at, (name, source)) in sources.iter().enumerate() {
-        // It may be growing or changing, so it is the copy that is hashed.
-        let (mut source, mut copy) = (File::open(source)?.take(room), File::create(numbered(at))?);
-        let (copied, mut hasher) = (File::open(numbered(at))?, Hasher::new());
-        let mut writeback = Writeback::new(&numbered(at), writeback::Read::AtOnce)?;
-        while let bytes @ 1.. = io::copy(&mut (&mut source).take(STRIDE_BYTES as u64), &mut copy)? {
-            writeback.wrote(bytes as usize);
-            hasher.update_reader(&copied)?;
-        }
-        writeback.finish()?;
+        let hasher = copy_and_hash(File::open(source)?.take(room), &numbered(at))?;
         room -= hasher.count();
         listed.push(Attachment {
             name: name.clone(),
@@ -103,6 +97,30 @@ pub(crate) fn snapshot(
         put_in_view(draft.path(), &folder)?;
     }
     Ok(parcel)
+}
+
+/// The source may be growing or changing, so it is the copy that is hashed, one stride behind.
+fn copy_and_hash(mut source: impl Read, to: &Path) -> io::Result<Hasher> {
+    let (mut copy, copied) = (File::create(to)?, File::open(to)?);
+    let mut writeback = Writeback::new(to, writeback::Read::AtOnce)?;
+    thread::scope(|scope| {
+        let (grown, strides) = mpsc::channel();
+        let hashing = thread::Builder::new().spawn_scoped(scope, move || {
+            let mut hasher = Hasher::new();
+            for bytes in strides {
+                hasher.update_reader((&copied).take(bytes))?;
+            }
+            Ok(hasher)
+        })?;
+        while let bytes @ 1.. = io::copy(&mut (&mut source).take(STRIDE_BYTES as u64), &mut copy)? {
+            writeback.wrote(bytes as usize);
+            // If the hashing has failed, it says why below.
+            let _ = grown.send(bytes);
+        }
+        drop(grown);
+        writeback.finish()?;
+        hashing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// Each station's, for whole and for partial letters. Anything else that is there is not ours.

@@ -86,21 +86,17 @@ pub fn measure() {
 
     let cores = stations.each_ref().map(|station| station.core_pid().unwrap());
     let before = cores.map(rss_mb);
-    let [mut stream, mut copy, mut transfer, mut whole] = <[Samples; 4]>::default();
+    let [mut stream, mut whole] = <[Samples; 2]>::default();
     for round in 0..ROUNDS {
         stream.time(|| bare(&ann.station, &bo.station));
         whole.time(|| {
-            copy.time(|| send_file(&ann, &collab, &format!("round {round}")));
-            transfer.time(|| bo.pushed(&format!("round {round}")));
+            send_file(&ann, &collab, &format!("round {round}"));
+            bo.pushed(&format!("round {round}"));
         });
     }
     println!("\n256 MiB, median of {ROUNDS}");
-    for (what, samples) in [
-        ("bare iroh stream", &stream),
-        ("send until the push is read", &whole),
-        ("of that, until the send returns", &copy),
-        ("and from there on", &transfer),
-    ] {
+    for (what, samples) in [("bare iroh stream", &stream), ("send until the push is read", &whole)]
+    {
         let ms = samples.percentile_ms(50);
         println!(
             "{what:<36}{ms:>7.0} ms{:>6.0} MiB/s{:>6.2} of the bare speed",

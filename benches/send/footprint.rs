@@ -36,12 +36,6 @@ pub fn measure(station: Build) {
     let collab = gather(&sessions[0], &sessions[1..].iter().chain(&peers).collect::<Vec<_>>());
     sessions.iter().chain(&peers).for_each(|session| _ = session.send(&collab, TEXT));
     let (bridge, core) = (sessions[1].pid(), home.core_pid().unwrap());
-    // Until the threads for the disk have gone.
-    std::thread::sleep(Duration::from_secs(12));
-    let before = cpu(core);
-    std::thread::sleep(IDLE);
-    let share = cpu(core).saturating_sub(before).as_secs_f64() / IDLE.as_secs_f64();
-    println!("\nidle core with {SENDERS} sessions and 2 peers: {:.3}% of a CPU", share * 100.0);
 
     let bare = || {
         let mut server = isolated(&std::env::current_exe().unwrap(), home.home());
@@ -49,6 +43,7 @@ pub fn measure(station: Build) {
         server
     };
     let idle = list_tools(bare());
+    // Before the idle time, in which a system may take pages back.
     for (what, pid) in [("bare rmcp server", idle.server.id()), ("bridge", bridge), ("core", core)]
     {
         let (all, own) = (status_mb(pid, "VmRSS"), status_mb(pid, "RssAnon"));
@@ -56,6 +51,14 @@ pub fn measure(station: Build) {
             "{what}: RSS {all:.1} MB, of which {own:.1} MB are its own and not the program's shared pages"
         );
     }
+
+    // Until the threads for the disk have gone.
+    std::thread::sleep(Duration::from_secs(12));
+    let before = cpu(core);
+    std::thread::sleep(IDLE);
+    let share = cpu(core).saturating_sub(before).as_secs_f64() / IDLE.as_secs_f64();
+    println!("idle core with {SENDERS} sessions and 2 peers: {:.3}% of a CPU", share * 100.0);
+
     let (mut floor, mut ours) = <(Samples, Samples)>::default();
     for _ in 0..STARTS {
         drop((floor.time(|| list_tools(bare())), ours.time(|| list_tools(home.command()))));

@@ -96,14 +96,14 @@ fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|value| value.parse().unwrap())
 }
 
-fn holds_on_every_seed(run: fn(u64) -> Run) {
+fn holds_on_every_seed(by_default: u64, run: fn(u64) -> Run) {
     if let Some(seed) = number("SIM_SEED") {
         let Run { story, violations, .. } = run(seed);
         println!("{}", story.join("\n"));
         return assert!(violations.is_empty(), "{violations:#?}");
     }
     let (seeds, next, sends) =
-        (number("SIM_SEEDS").unwrap_or(100), AtomicU64::new(0), AtomicU64::new(0));
+        (number("SIM_SEEDS").unwrap_or(by_default), AtomicU64::new(0), AtomicU64::new(0));
     let tallies = TALLIED.map(|_| AtomicU64::new(0));
     let work = || {
         let mine =
@@ -144,7 +144,7 @@ fn holds_on_every_seed(run: fn(u64) -> Run) {
 
 #[test]
 fn the_delivery_promise_holds_under_faults() {
-    holds_on_every_seed(|seed| run(seed, |_| {}));
+    holds_on_every_seed(100, |seed| run(seed, |_| {}));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn run(seed: u64, tampering: &str) -> Run {
 
 #[test]
 fn no_task_is_lost_or_doubled_and_each_notice_comes_once() {
-    holds_on_every_seed(|seed| run(seed, ""));
+    holds_on_every_seed(50, |seed| run(seed, ""));
 }
 
 #[test]

@@ -72,7 +72,7 @@ pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
 
 #[test]
 fn collabs_and_forums_converge_after_faults() {
-    holds_on_every_seed(|seed| run(seed, |_| {}, ""));
+    holds_on_every_seed(100, |seed| run(seed, |_| {}, ""));
 }
 
 fn is_caught(sabotage: fn(&Faults), tamper: &str, by: Check) -> bool {

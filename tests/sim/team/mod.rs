@@ -221,7 +221,7 @@ async fn work(worker: &Actor, team: &Team, until: Instant) {
 
 #[test]
 fn tasks_keep_their_order_and_each_ends_or_is_reported() {
-    holds_on_every_seed(|seed| run(seed, ""));
+    holds_on_every_seed(50, |seed| run(seed, ""));
 }
 
 #[test]
