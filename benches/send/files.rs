@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::Path,
     sync::mpsc,
     thread::{self, sleep},
     time::{Duration, Instant},
@@ -21,8 +22,8 @@ const ALPN: &[u8] = b"bench";
 /// Longer than a transfer waits before it dials again.
 const CUT: Duration = Duration::from_secs(12);
 
-/// From memory to nowhere, with iroh's defaults and a thread for each end.
-fn bare(from: &Station, to: &Station) {
+/// From memory to nowhere, with iroh's defaults and a thread for each end. The handshake is not timed.
+fn bare(from: &Station, to: &Station) -> Duration {
     fn on<T: Send>(station: &Station, work: impl AsyncFnOnce(Endpoint) -> T + Send) -> T {
         station.on_its_network(|| {
             let runtime =
@@ -53,13 +54,15 @@ fn bare(from: &Station, to: &Station) {
             let connection = endpoint.connect(address, ALPN).await.unwrap();
             let (mut stream, chunk) =
                 (connection.open_uni().await.unwrap(), bytes::Bytes::from(vec![7; 1 << 20]));
+            let began = Instant::now();
             for _ in 0..BYTES / chunk.len() {
                 stream.write_chunk(chunk.clone()).await.unwrap();
             }
             stream.finish().unwrap();
             let _ = stream.stopped().await;
-        });
-    });
+            began.elapsed()
+        })
+    })
 }
 
 fn send_file(ann: &Session, collab: &Value, text: &str) {
@@ -73,8 +76,8 @@ fn bytes_in(station: &Station) -> usize {
     file.and_then(|file| fs::metadata(file).ok()).map_or(0, |file| file.len() as usize)
 }
 
-pub fn measure() {
-    let mut switch = Switch::new();
+pub fn measure(folder: &Path) {
+    let mut switch = Switch::under(folder);
     let stations = [switch.plug_in(1), switch.plug_in(2)];
     let (ann, bo) = (stations[0].claude("ann"), stations[1].claude("bo"));
     until("they have met", || ann.ok("ws_list_hosts", json!({}))["hosts"][0].is_object());
@@ -88,7 +91,7 @@ pub fn measure() {
     let before = cores.map(rss_mb);
     let [mut stream, mut whole] = <[Samples; 2]>::default();
     for round in 0..ROUNDS {
-        stream.time(|| bare(&ann.station, &bo.station));
+        stream.0.push(bare(&ann.station, &bo.station));
         whole.time(|| {
             send_file(&ann, &collab, &format!("round {round}"));
             bo.pushed(&format!("round {round}"));

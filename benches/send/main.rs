@@ -138,9 +138,9 @@ fn main() {
         #[cfg(target_os = "linux")]
         ("footprint", true, &|| footprint::measure(&station)),
         #[cfg(target_os = "linux")]
-        ("stations", false, &scale::stations),
+        ("stations", false, &|| scale::stations(folder.path())),
         #[cfg(target_os = "linux")]
-        ("files", false, &files::measure),
+        ("files", false, &|| files::measure(folder.path())),
     ];
     for (name, is_default, measure) in parts {
         if named.iter().any(|wanted| wanted == name) || (named.is_empty() && *is_default) {

@@ -49,11 +49,11 @@ pub fn measure(station: Build) {
 }
 
 #[cfg(target_os = "linux")]
-pub fn stations() {
+pub fn stations(folder: &std::path::Path) {
     use crate::support::{items, switch::Switch, until};
 
     const STATIONS: u8 = 32;
-    let mut switch = Switch::new();
+    let mut switch = Switch::under(folder);
     let sessions: Vec<_> =
         (1..=STATIONS).map(|n| switch.plug_in(n).claude(&format!("s{n}"))).collect();
     let ([manager, members @ ..], mut scans, mut sends) =

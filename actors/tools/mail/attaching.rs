@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::ErrorKind,
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
@@ -129,10 +130,18 @@ pub async fn attach(
     let id = Nonce(cx.call.0.into_bytes());
     let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.path)).collect();
     let parcel = blocking(move || shelf::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
-    draft.files = Some(Arc::new(
-        parcel.map_err(|error| refused(format!("The files cannot be copied: {error}")))?,
-    ));
+    draft.files = Some(Arc::new(parcel.map_err(not_copied)?));
     Ok(())
+}
+
+fn not_copied(error: std::io::Error) -> Failure {
+    let failure = refused(format!("The files cannot be copied: {error}"));
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::ReadOnlyFilesystem => {
+            failure.hint(Code::StoreFailed.hint())
+        }
+        _ => failure,
+    }
 }
 
 /// Removes the copy for a message that was refused.

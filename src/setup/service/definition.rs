@@ -63,8 +63,9 @@ mod tests {
         assert!(systemd(&words).lines().any(|other| other == line));
         assert!(systemd(&["/bin/w".into()]).contains("ExecStart=/bin/w core run --service\n"));
         assert!(
-            launchd("w", &words)
-                .contains(r#"<string>/a b/$HOME/100%/it's "&lt;x&gt;" &amp; \/w</string>"#)
+            launchd("w", &words).contains(
+                r#"<string>/a b/$HOME/100%/it's &quot;&lt;x&gt;&quot; &amp; \/w</string>"#
+            )
         );
         let words = [r"C:\R&D 书房\w.exe", "--home", r"D:\"].map(String::from);
         let action =

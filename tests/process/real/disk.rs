@@ -21,6 +21,11 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
     let bo = Station::new("bo", json!({})).claude("bo");
     let (collab, pid) = (gather(&ann, &[&bo]), ann.station.core_pid());
 
+    ann.station.write("large", vec![1; 5 << 20]);
+    let told =
+        ann.call("ws_send_message", json!({"collabId": collab, "text": "x", "files": ["large"]}));
+    assert!(told["ok"] == false && told.to_string().contains("Free disk space"), "{told}");
+
     let ballast = folder.path().join("ballast");
     fs::write(&ballast, vec![1; 8 << 20]).unwrap_err();
     let told = ann.refused(

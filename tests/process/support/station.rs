@@ -74,8 +74,8 @@ impl Station {
 
     /// With no config at all.
     #[cfg(target_os = "linux")]
-    pub fn in_namespace(namespace: &str) -> Self {
-        let home = TempDir::with_prefix("ws-").unwrap();
+    pub fn in_namespace(folder: &Path, namespace: &str) -> Self {
+        let home = TempDir::with_prefix_in("ws-", folder).unwrap();
         Self(Arc::new(Machine { port: 7321, home, namespace: Some(namespace.into()) }))
     }
 

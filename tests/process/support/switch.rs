@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
@@ -32,13 +32,19 @@ impl Drop for Undo {
 pub struct Switch {
     name: String,
     namespaces: Vec<Undo>,
+    /// Holds the machines' homes.
+    folder: PathBuf,
 }
 
 impl Switch {
     pub fn new() -> Self {
+        Self::under(&std::env::temp_dir())
+    }
+
+    pub fn under(folder: &Path) -> Self {
         static NEXT: AtomicU8 = AtomicU8::new(0);
         let name = format!("ws{}x{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
-        let mut switch = Self { name, namespaces: Vec::new() };
+        let mut switch = Self { name, namespaces: Vec::new(), folder: folder.into() };
         switch.add_namespace(&switch.name.clone());
         switch.ip("link add switch up type bridge");
         switch.ip("address add 10.77.0.254/24 dev switch");
@@ -112,7 +118,7 @@ impl Switch {
         ] {
             self.ip_on(number, arguments);
         }
-        Station::in_namespace(&host)
+        Station::in_namespace(&self.folder, &host)
     }
 
     pub fn capture(&self, file: &Path) -> Capture {
