@@ -109,6 +109,16 @@ pub enum Port {
 }
 
 impl Port {
+    /// Puts it in `slot`. A failure is logged once, however often the port is tried again.
+    pub fn publish(self, slot: &ArcSwap<Self>) {
+        if let Self::Failed(cause) = &self
+            && **slot.load() != self
+        {
+            tracing::warn!("{cause}");
+        }
+        slot.store(Arc::new(self));
+    }
+
     /// 0 unless it is open.
     pub fn number(&self) -> u16 {
         if let Self::Open(port) = self { *port } else { 0 }

@@ -151,7 +151,7 @@ impl Discovery {
                 Port::Failed(format!("UDP port {at} cannot be used: {error}"))
             }
         };
-        self.hub.directory.discovery_port.store(Arc::new(port));
+        port.publish(&self.hub.directory.discovery_port);
     }
 
     fn listen(&self, cx: &mut Cx<Self>, socket: Arc<dyn Datagrams>) {

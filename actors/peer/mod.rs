@@ -204,7 +204,7 @@ impl Peers {
                 Port::Failed(format!("UDP port {at} (linkPort) cannot be used: {error}"))
             }
         };
-        self.hub.directory.link_port.store(Arc::new(port));
+        port.publish(&self.hub.directory.link_port);
         self.hub.discovery.tell(discovery::Msg::Announce);
         self.changed(cx);
     }

@@ -155,6 +155,7 @@ fn local_work_goes_on_while_the_port_is_taken() {
     bo.pushed("locally");
     drop(squatter);
     until("the port is bound", || ann.status()["net"]["available"] == true);
+    assert_eq!(station.read(".waystation/logs/core.log").matches("cannot be used").count(), 1);
 }
 
 #[tokio::test]
