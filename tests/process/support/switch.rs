@@ -4,7 +4,6 @@ use std::{
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
 
 use super::{Station, signal};
@@ -42,8 +41,8 @@ impl Switch {
     }
 
     pub fn under(folder: &Path) -> Self {
-        static NEXT: AtomicU8 = AtomicU8::new(0);
-        let name = format!("ws{}x{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
+        // Not by process id: a run that was killed leaves its names behind, and ids repeat in a container.
+        let name = format!("ws{:08x}", rand::random::<u32>());
         let mut switch = Self { name, namespaces: Vec::new(), folder: folder.into() };
         switch.add_namespace(&switch.name.clone());
         switch.ip("link add switch up type bridge");
