@@ -26,10 +26,9 @@ use crate::protocol::{
 
 /// QUIC's default suits the internet, and makes a lost first packet cost a second.
 const EXPECTED_RTT: Duration = Duration::from_millis(30);
-/// What a link may make us buffer, until we fetch a file over it.
-const LINK_WINDOW_BYTES: u32 = 2 << 20;
-/// What one stream may. From then on the link has twice this, so a file that stalls holds up no frame.
-const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+/// What one stream may make us buffer. A link may have twice that, so a file that stalls holds up no frame.
+/// Four times as much makes a transfer slower.
+const STREAM_WINDOW_BYTES: u32 = 1024 * 1024;
 /// The frames', one for files, and one that this replaces.
 const MAX_STREAMS: u8 = 3;
 /// How long the last frames of a closing link get to arrive.
@@ -60,7 +59,7 @@ impl Network for Lan {
             .max_concurrent_bidi_streams(MAX_STREAMS.into())
             .max_concurrent_uni_streams(0u8.into())
             .stream_receive_window(STREAM_WINDOW_BYTES.into())
-            .receive_window(LINK_WINDOW_BYTES.into())
+            .receive_window((2 * STREAM_WINDOW_BYTES).into())
             .datagram_receive_buffer_size(None)
             .build();
         Box::pin(async move {
@@ -145,7 +144,6 @@ impl Links for Endpoint {
 /// to a port that the station has left.
 impl Streams for Connection {
     fn open(&self) -> BoxFuture<'_, io::Result<Stream>> {
-        self.set_receive_window((2 * STREAM_WINDOW_BYTES).into());
         self.open_bi().map_ok(joined).err_into().boxed()
     }
 
