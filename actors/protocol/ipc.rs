@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{
     admin::{Admin, AdminAnswer},
@@ -44,8 +44,14 @@ pub enum ToCore {
     /// From a hook that can wake its client. It is answered once there is mail, or a newer one waits.
     Vigil(HookReport),
     Admin {
+        #[serde(deserialize_with = "by_name")]
         request: Admin,
     },
+}
+
+/// Within a tagged enum, serde would also take a variant's index for its tag, and `"ask": 1` for `Stop`.
+fn by_name<'de, D: Deserializer<'de>>(request: D) -> Result<Admin, D::Error> {
+    Admin::deserialize(serde_json::Value::deserialize(request)?).map_err(de::Error::custom)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

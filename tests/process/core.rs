@@ -175,7 +175,8 @@ async fn local_clients_must_prove_the_token_and_keep_to_the_frame_limit() {
     assert_eq!(raw.read(&mut [0]).unwrap_or(0), 0);
 
     let mut channel = open(serde_json::from_value(core["token"].clone()).unwrap()).await.unwrap();
-    for frame in [json!({"kind": "from-the-future"}), json!([1]), Value::Null] {
+    let by_number = json!({"kind": "admin", "request": {"ask": 1}});
+    for frame in [json!({"kind": "from-the-future"}), json!([1]), Value::Null, by_number] {
         channel.send(&frame).await.unwrap();
         assert!(matches!(channel.expect().await.unwrap(), ToClient::Refused { .. }));
     }
