@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom, Take},
 };
 
 use tokio::io::AsyncWriteExt;
@@ -28,9 +28,9 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
         Err(_) => (Verdict::Later, Vec::new()),
     };
     unstalled(hub, stream.tell(&verdict)).await?;
-    let read = |mut rest: File, mut chunk: Vec<u8>| {
+    let read = |mut rest: Take<File>, mut chunk: Vec<u8>| {
         blocking(move || {
-            chunk.resize(CHUNK_BYTES, 0);
+            chunk.resize(rest.limit().min(CHUNK_BYTES as u64) as usize, 0);
             let filled = rest.read(&mut chunk)?;
             chunk.truncate(filled);
             Ok((rest, chunk))
@@ -52,7 +52,7 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
 }
 
 /// Each file, from where the receiver has got to.
-async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<File>> {
+async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Take<File>>> {
     let summaries = hub.collabs.ask(collab::Msg::List).await.map_err(io::Error::other)?;
     let is_member =
         summaries.iter().any(|it| it.id == fetch.collab && it.partners.contains(&station));
@@ -71,8 +71,8 @@ async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Fil
             if file.metadata()?.len() != listed.size {
                 return Err(io::ErrorKind::NotFound.into());
             }
-            file.seek(SeekFrom::Start(have.min(listed.size)))?;
-            rests.push(file);
+            let start = file.seek(SeekFrom::Start(have.min(listed.size)))?;
+            rests.push(file.take(listed.size - start));
         }
         Ok(rests)
     })
