@@ -22,9 +22,9 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
     let (collab, pid) = (gather(&ann, &[&bo]), ann.station.core_pid());
 
     ann.station.write("large", vec![1; 5 << 20]);
-    let told =
-        ann.call("ws_send_message", json!({"collabId": collab, "text": "x", "files": ["large"]}));
-    assert!(told["ok"] == false && told.to_string().contains("Free disk space"), "{told}");
+    let letter = json!({"collabId": collab, "text": "x", "files": ["large"]});
+    let told = ann.refused("file-refused", "ws_send_message", letter);
+    assert!(told.contains("Free disk space"), "{told}");
 
     let ballast = folder.path().join("ballast");
     fs::write(&ballast, vec![1; 8 << 20]).unwrap_err();
