@@ -19,6 +19,8 @@ pub struct Context {
     pub shown: Vec<Seq>,
     /// Since it was last shown the rules.
     pub prompts: u32,
+    /// Its newest prompts that no hook has answered, as when the core was still starting.
+    pub unanswered: usize,
     /// Since it last wrote a state.
     pub edits: u32,
     pub is_reminded: bool,

@@ -138,10 +138,14 @@ impl Visit {
         context.holder.take_if(|_| self.empties_context());
         context.edits = context.edits.saturating_add(self.cue.edited.into());
         context.prompts = context.prompts.saturating_add(self.cue.typed.is_some().into());
+        if matches!(self.event, HookEvent::Start { cleared: true } | HookEvent::Compacted) {
+            context.unanswered = 0;
+        }
+        let typed = self.cue.typed.as_ref().filter(|_| !self.cue.is_worker);
+        context.unanswered += usize::from(typed.is_some());
         if before.as_ref() != Some(&context) {
             Self::keep(db, || {
-                let mut typed = self.cue.typed.iter().filter(|_| !self.cue.is_worker);
-                typed.try_for_each(|typed| db.keep_prompt(&self.session, typed))?;
+                typed.map(|typed| db.keep_prompt(&self.session, typed)).transpose()?;
                 db.keep_context(&self.session, &context, self.now)
             });
         }

@@ -14,12 +14,14 @@ use crate::protocol::{memory::Kind, text::Body};
 const CHANGES: usize = 10;
 const CHANGES_CHARS: usize = 3_000;
 const MATCHES: usize = 3;
+/// Of the prompts that no hook answered, the next hook makes up for this many.
+const MISSED_PROMPTS: usize = 3;
 /// Prompts after which the rules have sunk too far back in the context.
 const RULES_EVERY: u32 = 20;
 /// File edits with no state written, after which one is due.
 pub const EDITS_PER_STATE: u32 = 15;
 
-const DEMAND: &str = "This prompt may state a standing demand. If it does, waystone_write keeps it as a rule, with criteria \
+const DEMAND: &str = "may state a standing demand. If it does, waystone_write keeps it as a rule, with criteria \
     and the user's exact words in source.quote.";
 const STATE_DUE: &str = "Many files have been edited since a state was last recorded. A state in waystone_write, with where \
     the work stands and its next step, outlasts a compaction.";
@@ -36,8 +38,12 @@ impl Reader<'_> {
     ) -> Result<String> {
         let mut it = self.layout(db)?;
         let mut budget = usize::MAX;
+        let missed = self.take_missed(db, context, prompt.is_some())?;
         if prompt.is_some_and(|prompt| may_make_rules && user::states_demand(prompt)) {
-            it.page.add(Section::Advice, DEMAND, &mut budget);
+            it.page.add(Section::Advice, &format!("This prompt {DEMAND}"), &mut budget);
+        }
+        if missed.iter().any(|prompt| user::states_demand(prompt)) {
+            it.page.add(Section::Advice, &format!("An earlier prompt {DEMAND}"), &mut budget);
         }
         if context.edits >= EDITS_PER_STATE && !context.is_reminded {
             context.is_reminded = it.page.add(Section::Advice, STATE_DUE, &mut budget);
@@ -49,11 +55,21 @@ impl Reader<'_> {
             }
             it.changes(context)?;
         }
-        for text in prompt.into_iter().chain(mail.iter().map(Body::as_str)) {
+        let prompts = prompt.into_iter().chain(missed.iter().map(String::as_str));
+        for text in prompts.chain(mail.iter().map(Body::as_str)) {
             it.matches(context, text)?;
         }
         context.note_shown(&it.page.shown);
         Ok(it.page.render())
+    }
+
+    /// The unanswered prompts, newest first, without the one that this hook brings if it `has_prompt`.
+    fn take_missed(&self, db: &Db, context: &mut Context, has_prompt: bool) -> Result<Vec<String>> {
+        let own = usize::from(has_prompt);
+        Ok(match std::mem::take(&mut context.unanswered).saturating_sub(own).min(MISSED_PROMPTS) {
+            0 => Vec::new(),
+            missed => db.prompts(self.session)?.into_iter().skip(own).take(missed).collect(),
+        })
     }
 }
 

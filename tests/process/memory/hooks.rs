@@ -87,6 +87,31 @@ fn the_next_hook_makes_up_for_those_that_found_no_core() {
 }
 
 #[test]
+fn the_next_hook_adds_what_prompts_that_found_no_core_would_have_got() {
+    let ann = alone(json!({}));
+    ann.block();
+    ann.remember(json!([dead_end("the gold linker fails")]));
+    let miss = |prompts: &[&str]| {
+        ann.station.cli(&["core", "stop"]);
+        prompts.iter().for_each(|prompt| assert_eq!(ann.types(prompt), ""));
+        ann.status();
+    };
+    let advice = "An earlier prompt may state a standing demand";
+
+    miss(&["From now on, use pnpm", "try another linker"]);
+    let late = ann.context("PostToolUse", json!({}));
+    assert!(late.contains(advice) && late.contains("linker fails"), "{late}");
+    assert_eq!(ann.context("PostToolUse", json!({})), "");
+
+    miss(&["From now on, sign commits"]);
+    assert!(ann.types("go on").contains(advice));
+
+    miss(&["From now on, use tabs"]);
+    let emptied = ann.context("SessionStart", json!({"source": "compact"}));
+    assert!(emptied.contains("Working memory") && !emptied.contains(advice), "{emptied}");
+}
+
+#[test]
 fn a_start_up_hook_that_comes_before_its_bridge_gives_the_block_once() {
     let station = Station::new("one", json!({}));
     station.plain("bo").remember(json!([state("port", "half done", "finish")]));
