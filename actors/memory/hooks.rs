@@ -59,6 +59,21 @@ pub struct Visit {
     now: Timestamp,
 }
 
+/// A session's context once a hook's report is in it.
+#[derive(Clone)]
+struct Noted {
+    context: Context,
+    is_stored: bool,
+}
+
+impl Noted {
+    /// Hooks of parallel tool calls run at once, so another may have answered since.
+    fn latest(&self, db: &Db, session: &SessionId) -> Result<Context> {
+        let stored = if self.is_stored { db.context(session)? } else { None };
+        Ok(stored.unwrap_or_else(|| self.context.clone()))
+    }
+}
+
 impl Visit {
     /// None if the memory has no part in the hook. The start-up hook may come before its session is `known`.
     pub fn new(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Option<Self> {
@@ -103,13 +118,15 @@ impl Visit {
         }
         let (project, visit) = (self.cue.project.clone(), self.clone());
         let offer = async {
-            let context = hub.with_memory(&project, move |db| visit.note(db)).await?;
-            let is_owed = context.holder.as_ref() != Some(&self.conversation);
+            let noted = hub.with_memory(&project, move |db| visit.note(db)).await?;
+            let is_owed = self.is_owed_block(&noted.context);
             let around =
                 if is_owed { Some(surroundings::of(hub, &self.session).await) } else { None };
             let (visit, core) = (self.clone(), hub.clone());
             hub.with_memory(&project, move |db| {
-                visit.offer(&core, db, context.clone(), around.as_ref(), room)
+                let context = noted.latest(db, &visit.session)?;
+                let around = around.as_ref().filter(|_| visit.is_owed_block(&context));
+                visit.offer(&core, db, context, around, room)
             })
             .await
         };
@@ -125,14 +142,20 @@ impl Visit {
         matches!(self.event, HookEvent::Start { .. } | HookEvent::Compacted)
     }
 
-    /// A full disk keeps nothing, but what is stored already must still reach the model.
-    fn keep(db: &Db, work: impl FnOnce() -> Result<()>) {
-        if let Err(error) = db.transact(Durability::Lazy, work) {
-            tracing::error!("the memory cannot keep track of a session: {error}");
-        }
+    fn is_owed_block(&self, context: &Context) -> bool {
+        context.holder.as_ref() != Some(&self.conversation)
     }
 
-    fn note(&self, db: &Db) -> Result<Context> {
+    /// Says whether it was kept. A full disk keeps nothing, but what is stored already must still reach the model.
+    fn keep(db: &Db, work: impl FnOnce() -> Result<()>) -> bool {
+        db.transact(Durability::Lazy, work)
+            .inspect_err(|error| {
+                tracing::error!("the memory cannot keep track of a session: {error}")
+            })
+            .is_ok()
+    }
+
+    fn note(&self, db: &Db) -> Result<Noted> {
         let before = db.context(&self.session)?;
         let mut context = before.clone().unwrap_or_default();
         context.holder.take_if(|_| self.empties_context());
@@ -143,13 +166,12 @@ impl Visit {
         }
         let typed = self.cue.typed.as_ref().filter(|_| !self.cue.is_worker);
         context.unanswered += usize::from(typed.is_some());
-        if before.as_ref() != Some(&context) {
-            Self::keep(db, || {
+        let is_stored = before.as_ref() == Some(&context)
+            || Self::keep(db, || {
                 typed.map(|typed| db.keep_prompt(&self.session, typed)).transpose()?;
                 db.keep_context(&self.session, &context, self.now)
             });
-        }
-        Ok(context)
+        Ok(Noted { context, is_stored })
     }
 
     /// With `around`, a whole block comes first.

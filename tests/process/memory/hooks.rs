@@ -112,6 +112,27 @@ fn the_next_hook_adds_what_prompts_that_found_no_core_would_have_got() {
 }
 
 #[test]
+fn hooks_that_run_at_once_make_up_for_the_missed_ones_once() {
+    let ann = alone(json!({}));
+    ann.remember(json!([fact("the build needs pnpm")]));
+    for _ in 0..5 {
+        ann.station.cli(&["core", "stop"]);
+        assert_eq!([ann.block(), ann.types("From now on, sign commits")], ["", ""]);
+        ann.status();
+        let input = json!({"session_id": ann.id, "cwd": ann.station.home(), "hook_event_name": "PostToolUse"});
+        let hooks = [(); 4].map(|()| {
+            let (mut command, input) = (ann.station.command(), input.to_string());
+            std::thread::spawn(move || feed(command.arg("hook"), &input).stdout)
+        });
+        let said = String::from_utf8(hooks.map(|hook| hook.join().unwrap()).concat()).unwrap()
+            + &ann.context("PostToolUse", json!({}));
+        for once in ["the build needs pnpm", "An earlier prompt"] {
+            assert_eq!(said.matches(once).count(), 1, "{once}: {said}");
+        }
+    }
+}
+
+#[test]
 fn a_start_up_hook_that_comes_before_its_bridge_gives_the_block_once() {
     let station = Station::new("one", json!({}));
     station.plain("bo").remember(json!([state("port", "half done", "finish")]));
