@@ -27,7 +27,7 @@ use crate::{
     net::{Counters, Network},
     peer::{self, Peers},
     protocol::{
-        ids::{SessionId, StationId},
+        ids::{ReportId, SessionId, StationId},
         ipc::HookReport,
         signed::Signer,
         time::Timestamp,
@@ -94,8 +94,13 @@ pub trait Machine: Send + Sync {
     /// The memory's store in `dir`, which is created if need be.
     fn open_memory(&self, dir: &Path) -> Result<rusqlite::Connection, OpenError>;
 
-    /// The reports of hooks that no core answered, oldest first. Each is given once.
-    fn take_missed_hooks(&self) -> Vec<HookReport>;
+    /// The reports of hooks that the memory has yet to store, oldest first.
+    fn missed_hooks(&self) -> Vec<HookReport>;
+
+    /// Keeps a report among them.
+    fn keep_missed_hook(&self, report: &HookReport);
+
+    fn remove_missed_hook(&self, report: ReportId);
 }
 
 #[derive(Default, Serialize)]

@@ -1,4 +1,4 @@
-//! What hooks leave behind when no core answers, so that the next core makes up for them.
+//! The reports of hooks that the memory could not store at once. Each stays here until it has.
 
 use std::{
     fs, io,
@@ -6,17 +6,16 @@ use std::{
 };
 
 use actors::{
-    disk::{listed, read_limited, replace},
-    protocol::{
-        ipc::{HookEvent, HookReport},
-        to_json,
-    },
+    disk::{listed, read_limited, remove_if_there, replace},
+    protocol::{ids::ReportId, ipc::HookReport, to_json},
 };
 
 use crate::root::DataRoot;
 
 /// Past this the oldest go, as when the hooks are installed and nothing ever starts a core.
-const MAX_REPORTS: usize = 64;
+const MAX_REPORTS: usize = 256;
+/// Edits are only counted, so they must not push prompts out.
+const MAX_REPORTS_WITH_EDITS: usize = 32;
 
 pub fn folder(data_root: &Path) -> PathBuf {
     data_root.join("run/missed-hooks")
@@ -31,27 +30,43 @@ fn list(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn file(root: &DataRoot, report: ReportId) -> PathBuf {
+    folder(&root.dir).join(format!("{report}.json"))
+}
+
 /// Does nothing in a data root that no core has ever run in.
 pub fn leave(root: &DataRoot, report: &HookReport) -> io::Result<()> {
-    let is_news = matches!(report.event, HookEvent::Start { .. } | HookEvent::Compacted)
-        || report.memory.as_ref().is_some_and(|cue| cue.typed.is_some() || cue.edited);
+    let is_edit = report.memory.as_ref().is_some_and(|cue| cue.edited);
+    let is_news = report.is_vital() || is_edit;
     if !is_news || !root.read_config().is_ok_and(|config| config.memory.enabled) {
         return Ok(());
     }
     let folder = folder(&root.dir);
-    if !folder.is_dir() {
-        fs::create_dir(&folder)?;
+    // Another hook may make it first. If nobody can, the write below says why.
+    let _ = fs::create_dir(&folder);
+    let waiting = list(&folder);
+    if !report.is_vital() && waiting.len() >= MAX_REPORTS_WITH_EDITS {
+        return Ok(());
     }
-    list(&folder).iter().rev().skip(MAX_REPORTS - 1).try_for_each(fs::remove_file)?;
-    replace(&folder.join(format!("{}.json", uuid::Uuid::now_v7())), to_json(report).as_bytes())
-        .map(drop)
+    waiting.iter().rev().skip(MAX_REPORTS - 1).try_for_each(|oldest| remove_if_there(oldest))?;
+    replace(&file(root, report.id), to_json(report).as_bytes()).map(drop)
 }
 
-pub fn take(data_root: &Path) -> Vec<HookReport> {
-    let take = |path: PathBuf| {
-        let bytes = read_limited(&path);
-        fs::remove_file(&path).ok()?;
-        serde_json::from_slice(&bytes.ok()?).ok()
+/// Oldest first. A file that holds no report is removed.
+pub fn read(root: &DataRoot) -> Vec<HookReport> {
+    let read = |path: PathBuf| {
+        let bytes = read_limited(&path).ok()?;
+        let id = path.file_stem().and_then(|name| name.to_str()?.parse().ok());
+        let Some((id, report)) = id.zip(serde_json::from_slice(&bytes).ok()) else {
+            let _ = fs::remove_file(&path);
+            return None;
+        };
+        Some(HookReport { id, ..report })
     };
-    list(&folder(data_root)).into_iter().filter_map(take).collect()
+    list(&folder(&root.dir)).into_iter().filter_map(read).collect()
+}
+
+/// If this fails, the report is read again, and the memory knows it by its id.
+pub fn remove(root: &DataRoot, report: ReportId) {
+    let _ = fs::remove_file(file(root, report));
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use actors::{
     config::expand_home,
-    protocol::memory::{Project, Workspace},
+    protocol::workspace::{Project, Workspace},
 };
 
 use crate::root::variable;

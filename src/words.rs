@@ -187,6 +187,8 @@ named! {
         Active => "active", "有效";
         Closed => "closed", "已收尾";
         Superseded => "superseded", "已被取代";
+        Pending => "waits for confirmation", "待确认";
+        Erased => "erased", "已抹除";
         Expired => "withdrawn", "已撤回";
     }
     Strength {

@@ -19,7 +19,7 @@ use crate::{
             StationId,
         },
         mail::{Author, Message, MessageType},
-        memory::Packed,
+        sharing::Outgoing,
         task::{TaskId, Work},
         text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
         time::Timestamp,
@@ -79,7 +79,7 @@ pub struct Founding {
 /// Records of working memory for the collab's log.
 pub struct Share {
     pub author: Author,
-    pub records: Vec<Packed>,
+    pub records: Vec<Outgoing>,
 }
 
 #[derive(Clone, Copy)]

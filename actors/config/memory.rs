@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::reader::Reader;
 use crate::protocol::{
     error::{Code, Failure},
-    memory::Project,
+    workspace::Project,
 };
 
 const CHARS_PER_TOKEN: usize = 2;
@@ -38,10 +38,6 @@ impl MemoryConfig {
             batch: file.number("memory.compactBatch", 10..=200).unwrap_or(60),
             data_dir: file.text("memory.dataDir").map(expand_home),
         }
-    }
-
-    pub fn rules_chars(&self) -> usize {
-        self.budget_tokens * CHARS_PER_TOKEN
     }
 
     pub fn hand_off_chars(&self) -> usize {

@@ -5,9 +5,8 @@ use crate::{
     collab::Step,
     protocol::{
         ids::StationId,
-        log::{Aged, Entry, Gossip},
+        log::{Aged, Gossip, SignedEntry},
         peer::Refusal,
-        signed::Signed,
         time::millis,
     },
 };
@@ -17,7 +16,7 @@ impl Group {
         &mut self,
         step: &mut Step,
         from: StationId,
-        entry: Signed<Entry>,
+        entry: SignedEntry,
     ) -> Result<(), Refusal> {
         let partners = self.partners(step.world.me);
         if !partners.contains(&from) {

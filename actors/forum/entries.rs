@@ -11,6 +11,7 @@ use crate::{
         ids::{EntryId, SeatId, StationId},
         log::{Act, Aged, Gossip, Page, Tracked},
         peer::{Contact, Payload, Refusal},
+        sharing::Texts,
     },
 };
 
@@ -27,8 +28,19 @@ impl Forum {
         act: Act,
         to: &[SeatId],
     ) -> EntryId {
+        self.write_with_texts(step, seat, (act, Texts::new()), to)
+    }
+
+    /// As `write`, with the texts of the entry's records.
+    pub(super) fn write_with_texts(
+        &mut self,
+        step: &mut Step,
+        seat: Option<EntryId>,
+        (act, texts): (Act, Texts),
+        to: &[SeatId],
+    ) -> EntryId {
         let seat = seat.and_then(|id| Some((id, self.state.roster.get(&id)?.mark)));
-        let mut fitting = self.log.write(step, seat, act);
+        let mut fitting = self.log.write(step, seat, act, texts);
         self.enter(step, &mut fitting, Duration::ZERO);
         let me = step.world.me;
         for station in self.state.roster.stations() {
@@ -63,7 +75,7 @@ impl Forum {
             Act::Seat { .. } => self.on_seated(step, fitting),
             Act::Leave => self.on_left(step, fitting),
             Act::End if !had_ended => self.on_ended(step, fitting),
-            Act::End | Act::Memory(_) | Act::Rename { .. } | Act::Unknown => {}
+            Act::End | Act::Memory(_) | Act::Records(_) | Act::Rename { .. } | Act::Unknown => {}
         }
         if self.has_ended() {
             self.state.open_until =

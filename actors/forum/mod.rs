@@ -144,8 +144,9 @@ impl Mode for Forum {
             Command::Send(draft) => return Ok(self.post(step, session, &draft)?),
             Command::Share(share) => {
                 let (place, _) = self.as_member(step.world, session)?;
-                Shared::pack(&share.author, &share.records)
-                    .for_each(|act| _ = self.write(step, Some(place), act, &[]));
+                for records in Shared::pack(&share.author, &share.records) {
+                    self.write_with_texts(step, Some(place), records, &[]);
+                }
                 return Ok(Outcome::Done);
             }
             Command::Dispatch(_) => {

@@ -97,7 +97,7 @@ impl Roster {
             Act::Post(post) => {
                 !post.message.kind.is_only_for_dispatch() && post.message.work.any_field().is_none()
             }
-            Act::Memory(shared) => shared.session == author.who.seat.session,
+            Act::Memory(shared) | Act::Records(shared) => shared.session == author.who.seat.session,
             Act::End => self.originator() == Some(&author.who.seat),
             _ => true,
         };

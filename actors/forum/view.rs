@@ -15,10 +15,9 @@ use crate::{
         files::Shown,
         ids::{EntryId, MsgId, SeatId, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
-        log::{Act, Entry},
+        log::{Act, Entry, SignedEntry},
         mail::{Author, MessageType},
         session::Presence,
-        signed::Signed,
         text::{Body, Name, Topic},
         time::Timestamp,
     },
@@ -83,7 +82,7 @@ impl ForumView {
         &self,
         entry_id: EntryId,
         seq: u32,
-        signed: &Signed<Entry>,
+        signed: &SignedEntry,
         data_dir: &Path,
     ) -> Option<PostRow> {
         let Entry { seat: Some(seat), ts, act: Act::Post(post), .. } = signed.read()? else {

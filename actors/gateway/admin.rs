@@ -31,7 +31,7 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             return Ok(if is_stopping { AdminAnswer::Stopping } else { AdminAnswer::Yielding });
         }
         Admin::Memory { project, order } => {
-            return orders::run(hub, project, order).await.map(AdminAnswer::Written);
+            return orders::run(hub, *project, *order).await.map(AdminAnswer::Written);
         }
         Admin::Presence => return Ok(AdminAnswer::Presence(company(hub))),
         Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),

@@ -37,7 +37,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 pub enum ConnectionMsg {
     Open(Channel),
     /// The next frame is read once this one is answered.
-    Frame(io::Result<serde_json::Result<ToCore>>, Reply<()>),
+    Frame(io::Result<serde_json::Result<Box<ToCore>>>, Reply<()>),
     Finished(CallId, ToolResult, Option<Handover>),
     /// A vigil is over.
     Roused(HookAnswer, Option<Handover>),
@@ -88,7 +88,7 @@ impl Actor for Connection {
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: ConnectionMsg) -> Result<(), Fault> {
         match msg {
             ConnectionMsg::Open(channel) => self.open(cx, channel),
-            ConnectionMsg::Frame(Ok(Ok(frame)), _next) => self.receive(cx, frame).await?,
+            ConnectionMsg::Frame(Ok(Ok(frame)), _next) => self.receive(cx, *frame).await?,
             ConnectionMsg::Frame(Ok(Err(error)), _next) => {
                 let problem = format!("The core cannot read that frame: {error}");
                 self.refuse(cx, Code::CoreVersionUnsupported.because(problem));

@@ -33,17 +33,17 @@ pub struct Answered {
 pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
     let known = identify(hub, &report).await?;
     let visit = Visit::new(hub, known.as_ref(), &report);
+    // A subagent has a context of its own, so the session's brief and mail are not for it.
+    let known = known.filter(|_| !matches!(report.event, HookEvent::Subagent { .. }));
     let mut preface = match &known {
         Some(session) => brief(hub, session, &report.event, visit.is_some()).await,
         None => String::new(),
     };
     let room = MAX_BLOCK_CHARS.saturating_sub(client_len(&preface));
-    let remembering = async {
-        let visit = visit?;
-        replay_missed_hooks(hub).await;
-        visit.answer(hub, room).await
+    let memory = match visit {
+        Some(visit) => remember(hub, &report, visit, room).await,
+        None => None,
     };
-    let memory = hub.time().within(MEMORY_PATIENCE, remembering).await.flatten();
     preface.extend(memory.as_ref().map(|offer| offer.text.as_str()));
     let (answer, mail) = match known {
         Some(session) => {
@@ -52,9 +52,37 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
                 .await?
         }
         None if preface.is_empty() => (HookAnswer::Nothing, None),
-        None => (HookAnswer::Context { text: preface, handover: HandoverId(0) }, None),
+        None => {
+            (HookAnswer::Context { text: preface, handover: HandoverId(0), notice: None }, None)
+        }
+    };
+    let answer = match (answer, memory.as_ref().and_then(|offer| offer.notice.clone())) {
+        (HookAnswer::Context { text, handover, .. }, notice) => {
+            HookAnswer::Context { text, handover, notice }
+        }
+        (HookAnswer::Nothing, notice @ Some(_)) => {
+            HookAnswer::Context { text: String::new(), handover: HandoverId(0), notice }
+        }
+        (answer, _) => answer,
     };
     Ok(Answered { answer, mail, memory })
+}
+
+/// Tells the memory of `report`, and asks it for up to `room` characters.
+async fn remember(hub: &Hub, report: &HookReport, visit: Visit, room: usize) -> Option<Offer> {
+    let mut is_stored = false;
+    let remembering = async {
+        replay_missed_hooks(hub).await;
+        let noted = visit.note(hub).await;
+        is_stored = noted.as_ref().is_ok_and(|noted| noted.is_stored);
+        visit.answer(hub, noted, room).await
+    };
+    let offer = hub.time().within(MEMORY_PATIENCE, remembering).await.flatten();
+    // The hook gets its answer and ends, so only the core can keep a report that the memory was too busy for.
+    if !is_stored && report.is_vital() {
+        hub.env.machine.keep_missed_hook(report);
+    }
+    offer
 }
 
 /// Waits until the session has mail that should wake it.
@@ -67,12 +95,25 @@ async fn identify(hub: &Hub, report: &HookReport) -> Result<Option<SessionId>, G
     hub.seats.ask(|reply| seat::Msg::Hooked(report.clone(), reply)).await
 }
 
-/// Tells the memory what hooks have left behind because no core answered.
+/// Tells the memory what hooks have left behind. A report is removed only once it is stored, so this
+/// may be cut short, and may run twice at once.
 pub async fn replay_missed_hooks(hub: &Hub) {
-    for report in hub.env.machine.take_missed_hooks() {
-        let known = identify(hub, &report).await.unwrap_or_default();
-        if let Some(visit) = Visit::new(hub, known.as_ref(), &report) {
-            visit.replay(hub).await;
+    let mut failing = Vec::new();
+    for report in hub.env.machine.missed_hooks() {
+        // Behind one that failed, the reports for the same store keep their order.
+        let store = report.memory.as_ref().map(|cue| hub.memory_dir(&cue.project));
+        if failing.contains(&store) {
+            continue;
+        }
+        let Ok(known) = identify(hub, &report).await else { return };
+        let is_done = match Visit::new(hub, known.as_ref(), &report) {
+            Some(visit) => visit.note(hub).await.is_ok_and(|noted| noted.is_stored),
+            None => true,
+        };
+        if is_done {
+            hub.env.machine.remove_missed_hook(report.id);
+        } else {
+            failing.push(store);
         }
     }
 }

@@ -31,7 +31,7 @@ pub struct Archive {
     pub(crate) board: Vec<BoardEntry>,
     pub(crate) tasks: Vec<Task>,
     pub(crate) messages: Vec<Filed>,
-    /// A forum's posts and members, and shared memory, as they were signed.
+    /// A forum's posts and members, and the outlines of shared records, as they were signed.
     pub(crate) log: Vec<Logged>,
 }
 

@@ -17,8 +17,8 @@ use crate::{
     collab::Step,
     protocol::{
         ids::{CollabId, EntryId},
-        log::{Act, Arrival, Entry},
-        signed::Signed,
+        log::{Act, Arrival, Entry, SignedEntry},
+        sharing::Texts,
         to_json,
     },
 };
@@ -39,7 +39,7 @@ pub struct Log {
 /// An entry that is genuine and has all its ancestors here.
 pub struct Fitting {
     pub id: EntryId,
-    pub signed: Signed<Entry>,
+    pub signed: SignedEntry,
     pub entry: Entry,
     /// Its marks are its ancestors', until the mode adds one.
     pub node: Node,
@@ -68,7 +68,7 @@ impl Log {
     }
 
     /// The step's excerpt must hold the entry and its parents, if the store does.
-    pub fn fit(&self, step: &Step, signed: Signed<Entry>) -> Result<Fitting, Misfit> {
+    pub fn fit(&self, step: &Step, mut signed: SignedEntry) -> Result<Fitting, Misfit> {
         let id = signed.id(self.collab);
         if step.excerpt.nodes.contains_key(&id) {
             return Err(Misfit::Known);
@@ -82,11 +82,23 @@ impl Log {
             return Err(Misfit::Bad);
         }
         let node = self.child_of(&entry.parents, parents.ok_or(Misfit::Orphan)?);
+        // Whoever passed it on could have put anything beside it.
+        let author = signed.signer();
+        let records = entry.act.shared().map_or(&[][..], |shared| &shared.records);
+        signed.detached.retain(|id, text| {
+            records.iter().any(|packed| packed.id(author) == *id && packed.vouches_for(text))
+        });
         Ok(Fitting { id, signed, entry, node })
     }
 
     /// An entry of this station's, after all that it knows. `seat` has the mark that seats its author.
-    pub fn write(&self, step: &Step, seat: Option<(EntryId, Mark)>, act: Act) -> Fitting {
+    pub fn write(
+        &self,
+        step: &Step,
+        seat: Option<(EntryId, Mark)>,
+        act: Act,
+        texts: Texts,
+    ) -> Fitting {
         let mut heads = self.deepest_heads();
         if heads.len() > MAX_PARENTS {
             let seating = heads
@@ -98,7 +110,7 @@ impl Log {
         let (parents, nodes): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
         let node = self.child_of(&parents, nodes);
         let entry = Entry { parents, seat: seat.map(|(id, _)| id), ts: step.world.now, act };
-        let signed = step.world.signer.sign(self.collab, &entry);
+        let signed = step.world.signer.sign(self.collab, &entry).beside(texts);
         Fitting { id: signed.id(self.collab), signed, entry, node }
     }
 
@@ -140,7 +152,7 @@ impl Log {
         self.fellows.got(id);
         step.excerpt.nodes.insert(*id, node.clone());
         let (id, node, signed, written) = (*id, node.clone(), signed.clone(), step.world.now - age);
-        let (posts, is_memory) = (tip.posts, matches!(entry.act, Act::Memory(_)));
+        let (posts, is_memory) = (tip.posts, entry.act.shared().is_some());
         step.append(Appended { id, node, replaces, posts, written, msg_id, is_memory, signed });
     }
 }

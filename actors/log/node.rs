@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{MAX_PARENTS, PAGE_ENTRIES};
 use crate::protocol::{
     ids::{CollabId, EntryId, MsgId},
-    log::{Arrival, Entry, Gossip, Page},
-    signed::Signed,
+    log::{Arrival, Gossip, Page, SignedEntry},
     time::Timestamp,
 };
 
@@ -76,7 +75,7 @@ pub struct Appended {
     pub written: Timestamp,
     pub msg_id: Option<MsgId>,
     pub is_memory: bool,
-    pub signed: Signed<Entry>,
+    pub signed: SignedEntry,
 }
 
 /// What must be read from the store before a step can deal with a frame.
@@ -90,7 +89,7 @@ pub struct Need {
 impl Need {
     pub fn of_entries<'a>(
         collab: CollabId,
-        entries: impl IntoIterator<Item = &'a Signed<Entry>>,
+        entries: impl IntoIterator<Item = &'a SignedEntry>,
     ) -> Self {
         #[derive(Deserialize)]
         struct Parents {

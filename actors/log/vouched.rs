@@ -24,8 +24,8 @@ impl Log {
         Share { author, records }: &Share,
         to: &BTreeSet<StationId>,
     ) {
-        for act in Shared::pack(author, records) {
-            let fitting = self.write(step, None, act);
+        for (act, texts) in Shared::pack(author, records) {
+            let fitting = self.write(step, None, act, texts);
             self.append(step, &fitting, Duration::ZERO);
             send(step, &Aged { entry: fitting.signed, age_ms: 0 }, to);
         }
@@ -43,7 +43,9 @@ impl Log {
         to: &BTreeSet<StationId>,
     ) -> Result<(), Refusal> {
         match self.fit(step, aged.entry.clone()) {
-            Ok(fitting) if matches!(fitting.entry.act, Act::Memory(_) | Act::Unknown) => {
+            Ok(fitting)
+                if matches!(fitting.entry.act, Act::Memory(_) | Act::Records(_) | Act::Unknown) =>
+            {
                 self.append(step, &fitting, Duration::from_millis(aged.age_ms));
                 send(
                     step,

@@ -9,9 +9,8 @@ use crate::{
     protocol::{
         error::Failure,
         ids::{SessionId, StationId},
-        log::{Aged, Entry, Gossip},
+        log::{Aged, Gossip, SignedEntry},
         peer::Refusal,
-        signed::Signed,
         time::millis,
     },
 };
@@ -43,7 +42,7 @@ impl Managed {
         &mut self,
         step: &mut Step,
         from: StationId,
-        entry: Signed<Entry>,
+        entry: SignedEntry,
     ) -> Result<(), Refusal> {
         let me = step.world.me;
         if !self.is_fellow(me, from) {

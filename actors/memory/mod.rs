@@ -5,12 +5,14 @@
 mod block;
 mod context;
 pub mod db;
+pub mod erase;
 mod hooks;
 mod language;
 pub mod orders;
 mod project;
 mod ranking;
 pub mod recall;
+pub mod secrets;
 mod sharing;
 pub mod status;
 mod surroundings;
@@ -26,26 +28,33 @@ use std::{
 
 pub(crate) use block::MAX_CHARS as MAX_BLOCK_CHARS;
 use db::Db;
+use hooks::Audience;
 pub(crate) use hooks::{Offer, Visit};
-use write::{Batch, Flaw, Submitted, Voice, Written};
+pub use language::passages::without_pasted;
+use write::{Answer, Batch, Flaw, Submitted, Voice, Written};
 
 use crate::{
     collab,
     hub::Hub,
     protocol::{
         error::{Code, Failure},
-        ids::{CallId, CollabId, SessionId},
+        ids::{CallId, CollabId, Nonce, SessionId},
         ledger::SeatState,
-        memory::{Kind as RecordKind, Project},
+        workspace::Project,
     },
-    runtime::{Actor, Cx, Fault, Kind, Reply},
-    store::Durability,
+    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+    store::{Durability, erasures},
 };
 
 /// Sessions may name different data folders.
 const MAX_OPEN: usize = 8;
 /// A hook may come this long before its session is known.
 const UNCLAIMED: Duration = Duration::from_secs(60 * 60);
+
+/// Erasures from other stations gather for this long, because clearing the files copies them whole.
+const ERASE_PAUSE: Duration = Duration::from_millis(500);
+/// After a failure, as while another program reads a store.
+const ERASE_RETRY: Duration = Duration::from_secs(30);
 
 type Job = Box<dyn FnOnce(Result<&Db, Failure>) + Send>;
 
@@ -56,10 +65,18 @@ pub(crate) enum Msg {
     Follow(CollabId),
     /// A log may hold something that nobody has told us of.
     Recheck,
-    /// The session's last block never reached its client.
-    Unwritten(SessionId),
+    Forget(Box<Project>, erase::Unwanted, Reply<Result<(), Failure>>),
+    /// Shared records have been erased in the logs.
+    Erased,
+    /// Their last block or rules never reached the client.
+    Unwritten(Audience),
     /// The session has outstayed its grace.
     Gone(SessionId),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    FinishErasing,
 }
 
 struct Opened {
@@ -85,13 +102,15 @@ impl Actor for Memory {
     const KIND: Kind = Kind::Memory;
     type Args = Hub;
     type Msg = Msg;
-    type Timer = ();
+    type Timer = Timer;
 
-    async fn start(_: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+    async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
+        // A predecessor may have died in the middle of it.
+        cx.arm(Timer::FinishErasing, Due::In(Duration::ZERO));
         Ok(Self { hub, open: BTreeMap::new(), followed: None })
     }
 
-    async fn handle(&mut self, _: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
         match msg {
             Msg::Run(dir, job) => match self.prepare(&dir).await {
                 Ok(()) => {
@@ -110,18 +129,27 @@ impl Actor for Memory {
                 }));
             }
             Msg::Follow(collab) => self.follow(Some(collab)).await,
-            Msg::Recheck => self.followed = None,
-            Msg::Unwritten(session) => {
+            Msg::Recheck => {
+                self.followed = None;
+                cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE));
+            }
+            Msg::Forget(project, unwanted, reply) => {
+                let outcome = self.forget(*project, unwanted).await;
+                if outcome.is_err() {
+                    cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE));
+                }
+                reply.send(outcome);
+            }
+            Msg::Erased => cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE)),
+            Msg::Unwritten(Audience { session, subagent }) => {
                 let now = self.hub.time().now();
                 self.in_each(move |db| {
-                    let Some(context) = db.context(&session)? else { return Ok(()) };
-                    db.transact(Durability::Lazy, || {
-                        db.keep_context(
-                            &session,
-                            &context::Context { holder: None, ..context },
-                            now,
-                        )
-                    })
+                    let Some(mut context) = db.context(&session)? else { return Ok(()) };
+                    match subagent {
+                        Some(agent) => context.note_subagent(agent),
+                        None => context.holder = None,
+                    }
+                    db.transact(Durability::Lazy, || db.keep_context(&session, &context, now))
                 })
                 .await;
             }
@@ -129,6 +157,13 @@ impl Actor for Memory {
                 let sweep = self.sweep(Some(session));
                 self.in_each(sweep).await;
             }
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, Timer::FinishErasing: Timer) -> Result<(), Fault> {
+        if self.finish_erasing().await.is_err() {
+            cx.arm(Timer::FinishErasing, Due::In(ERASE_RETRY));
         }
         Ok(())
     }
@@ -165,8 +200,11 @@ impl Memory {
         }
         let (machine, folder, sweep) =
             (self.hub.env.machine.clone(), dir.to_owned(), self.sweep(None));
+        let erased = self.hub.read(|tx| erasures::records(tx, false)).await.unwrap_or_default();
         let opened = off_thread(&self.hub, move || {
-            Db::new(machine.open_memory(&folder)?).inspect(|db| _ = sweep(db))
+            // On a full disk these fail, and the store can still be read.
+            Db::new(machine.open_memory(&folder)?)
+                .inspect(|db| _ = (sweep(db), erase::catch_up(db, &erased)))
         });
         let db = opened.await?.map_err(|error| unusable(dir, error))?;
         self.open.insert(
@@ -214,39 +252,49 @@ impl Memory {
                 return Ok(());
             }
             db.transact(Durability::Lazy, || {
-                ended.iter().try_for_each(|session| db.forget(session))
+                ended.iter().try_for_each(|session| db.forget_session(session))
             })?;
-            db.scrub()
+            db.truncate_log()
         }
     }
 
     async fn write(&mut self, batch: &mut Batch) -> Result<Written, Failure> {
         let dir = self.hub.memory_dir(&batch.project);
         self.prepare(&dir).await?;
+        if let Some(questions) = self.open_questions(&dir, batch).await? {
+            return Ok(questions);
+        }
         if batch.may_share() {
             self.publish(&dir, batch).await?;
         }
         let batch = batch.clone();
-        let write = move |db: &Db| {
-            let written = batch.write(db)?;
-            let is_accepted =
-                |index: &usize| written.rejected.iter().all(|rejected| rejected.index != *index);
-            let mut accepted = (0..batch.drafts.len())
-                .filter(is_accepted)
-                .flat_map(|index| &batch.drafts[index].0);
-            if let Some(session) = batch.session()
-                && accepted.any(|draft| draft.kind == Some(RecordKind::State))
-                && let Some(context) = db.context(session)?
-            {
-                db.keep_context(
-                    session,
-                    &context::Context { edits: 0, is_reminded: false, ..context },
-                    batch.now,
-                )?;
-            }
-            Ok(written)
-        };
-        self.run(&dir, move |db| db.transact(Durability::Synced, || write(db))).await
+        self.run(&dir, move |db| db.transact(Durability::Synced, || batch.write(db))).await
+    }
+
+    /// The outcome of `batch`, of which nothing is kept.
+    async fn rehearse(&mut self, dir: &Path, batch: Batch) -> Result<Written, Failure> {
+        self.run(dir, move |db| db.transact(Durability::ReadOnly, || batch.write(db))).await
+    }
+
+    /// What the person is to be asked before anything is written. An answer to another question than
+    /// the batch would ask now counts for nothing.
+    async fn open_questions(
+        &mut self,
+        dir: &Path,
+        batch: &mut Batch,
+    ) -> Result<Option<Written>, Failure> {
+        if matches!(batch.answer, Answer::Absent | Answer::Declined) || !batch.may_change_rules() {
+            return Ok(None);
+        }
+        let if_accepted = Batch { answer: Answer::Accepted(Nonce([0; 16])), ..batch.clone() };
+        let questions = self.rehearse(dir, if_accepted).await?.questions;
+        let asking = Written { questions, ..Written::default() };
+        match (batch.answer, asking.question()) {
+            (Answer::Obtainable, Some(_)) => return Ok(Some(asking)),
+            (Answer::Accepted(answered), Some((_, digest))) if answered == digest => {}
+            _ => batch.answer = Answer::Absent,
+        }
+        Ok(None)
     }
 }
 
@@ -285,15 +333,25 @@ impl Hub {
     pub(crate) async fn remember(
         &self,
         call: CallId,
-        voice: Voice,
+        (voice, answer): (Voice, Answer),
         project: Project,
         drafts: Vec<Submitted>,
     ) -> Result<Written, Failure> {
         let (summaries, world) =
             (self.collabs.insist(self.time(), collab::Msg::List).await?, self.world());
         let (station, now, rules_max) = (self.id, world.now, world.config.memory.rules_max);
-        let mut batch =
-            Batch { drafts, voice, project, call, station, now, rules_max, seats: BTreeMap::new() };
+        let mut batch = Batch {
+            drafts,
+            voice,
+            answer,
+            project,
+            call,
+            blinding: Nonce(self.random()),
+            station,
+            now,
+            rules_max,
+            seats: BTreeMap::new(),
+        };
         for summary in summaries.iter().filter(|summary| !summary.state.has_ended()) {
             let members = summary
                 .seats
@@ -320,5 +378,17 @@ impl Hub {
             .memory
             .insist(self.time(), |reply| Msg::Write(Box::new(batch.clone()), reply))
             .await?)
+    }
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
     }
 }

@@ -2,21 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::write::{Draft, Submitted, Voice, Written};
+use super::{
+    Msg,
+    db::{Db, Place},
+    erase::Unwanted,
+    secrets,
+    write::{Answer, Draft, Submitted, Voice, Written},
+};
 use crate::{
-    collab,
+    collab, gateway,
     hub::Hub,
     protocol::{
         error::{Code, Failure},
         ids::{CallId, CollabId},
         ledger::SeatState,
-        memory::{Project, Record, Scope, Workspace},
+        memory::{Record, Scope},
         text::Name,
+        workspace::{Project, Workspace, WorkspaceKey},
     },
     store::Durability,
 };
-
-use super::db::Place;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -28,7 +33,15 @@ pub enum Order {
         only_here: bool,
     },
     /// Records that are there already are passed over. With no workspace they are global.
-    Import { workspace: Option<Workspace>, records: Vec<Record> },
+    Import {
+        workspace: Option<Workspace>,
+        records: Vec<Record>,
+    },
+    Forget(Unwanted),
+    /// Joins that workspace to the asker's folder.
+    Move(WorkspaceKey),
+    /// Brings the store to this release's format, so that a command can read it.
+    Upgrade,
 }
 
 pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Written, Failure> {
@@ -43,10 +56,17 @@ pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Wri
                 });
             }
             let drafts = drafts.into_iter().map(|draft| Submitted(Ok(draft))).collect();
-            hub.remember(CallId(hub.new_uuid()), Voice::Person { only_here }, project, drafts).await
+            hub.remember(
+                CallId(hub.new_uuid()),
+                (Voice::Person { only_here }, Answer::Absent),
+                project,
+                drafts,
+            )
+            .await
         }
-        Order::Import { workspace, records } => {
-            let import = move |db: &super::Db| {
+        Order::Import { workspace, mut records } => {
+            records.iter_mut().for_each(|record| _ = secrets::mask_all(record.texts_mut()));
+            let import = move |db: &Db| {
                 db.transact(Durability::Synced, || {
                     let place = workspace
                         .as_ref()
@@ -56,7 +76,54 @@ pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Wri
             };
             hub.with_memory(&project, import).await.map(|()| Written::default())
         }
+        Order::Forget(unwanted) => {
+            // A report that waits in a file may have the text too.
+            gateway::replay_missed_hooks(hub).await;
+            let request = |reply| Msg::Forget(project.clone().into(), unwanted.clone(), reply);
+            hub.memory.insist(hub.time(), request).await?.map(|()| Written::default())
+        }
+        Order::Move(key) => {
+            let here = project.workspace.clone();
+            let join = move |db: &Db| db.transact(Durability::Synced, || join(db, &key, &here));
+            let joined = hub.with_memory(&project, join).await?;
+            joined
+                .map(|()| Written::default())
+                .map_err(|problem| Code::InvalidArgument.because(problem))
+        }
+        Order::Upgrade => hub.with_memory(&project, |_| Ok(Written::default())).await,
     }
+}
+
+/// Makes the workspace `key` that of the folder `here`, with the records that this had. Says what is wrong.
+fn join(db: &Db, key: &WorkspaceKey, here: &Workspace) -> rusqlite::Result<Result<(), String>> {
+    let Some(kept) = db.place_of_key(key)? else {
+        return Ok(Err(format!("There is no workspace {key}.")));
+    };
+    if here.site.is_none() {
+        return Ok(Err("This workspace is a name from WAYSTONE_WORKSPACE, and no folder.".into()));
+    }
+    let own = db.settle(here)?;
+    if own == kept {
+        return Ok(Ok(()));
+    }
+    let mut erased = Vec::new();
+    for record in db.records(own)? {
+        match db.copies(&record.id)?.into_iter().find(|(_, place, _)| *place == kept) {
+            Some((seq, _, other)) if record.is_erased && !other.is_erased => {
+                erased.push((seq, other))
+            }
+            Some((.., other)) if !other.is_erased && other.body != record.body => {
+                return Ok(Err(format!(
+                    "Both workspaces have a record {}, and they differ. Nothing was moved.",
+                    record.id
+                )));
+            }
+            _ => {}
+        }
+    }
+    // What was erased here must not come back with the other workspace's copy.
+    erased.iter().try_for_each(|(seq, record)| db.erase(*seq, record))?;
+    db.merge(own, kept).map(Ok)
 }
 
 async fn find_collab(hub: &Hub, wanted: &str) -> Result<CollabId, Failure> {

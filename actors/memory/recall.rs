@@ -6,18 +6,21 @@ use rusqlite::Result;
 use serde::Serialize;
 
 use super::{
-    db::{Db, Entry, Filter, Place, Stored},
+    context::Context,
+    db::{Db, Entry, Filter, Lookup, Place, Seq, Stored},
     language::query::Query,
     ranking,
 };
 use crate::{
     protocol::{
-        ids::CollabId,
+        ids::{CollabId, SessionId},
         mail::Author,
-        memory::{Anchor, Kind, Project, RecordId, Scope, Status, Strength, Suspect, ThreadId},
+        memory::{Anchor, Kind, RecordId, Scope, Status, Strength, Suspect, ThreadId},
         text::clip,
         time::Timestamp,
+        workspace::Project,
     },
+    store::Durability,
     tools::is_false,
 };
 
@@ -29,6 +32,8 @@ pub struct Recall {
     /// A thread's id or name.
     pub topic: Option<String>,
     pub limit: usize,
+    /// For a person: a list starts with the rules that wait for their confirmation.
+    pub with_pending: bool,
 }
 
 #[derive(Serialize)]
@@ -73,7 +78,8 @@ impl Hit {
 
     pub fn new(stored: Stored, project: &Project) -> Self {
         let (scope, Stored { status, record, .. }) = (stored.scope(), stored);
-        let (outside, quote) = (record.is_outside(), record.sentence().map(Into::into));
+        let (outside, quote) = (record.is_outside(), record.clause().map(Into::into));
+        let anchor = project.follow(&record.anchor);
         let (topic_id, topic_name) = record.thread.map(|thread| (thread.id, thread.name)).unzip();
         let (collab_id, author) =
             record.shared.map(|shared| (shared.collab_id, shared.author)).unzip();
@@ -86,8 +92,8 @@ impl Hit {
             next: record.next.or((record.kind == Some(Kind::State)).then(String::new)),
             status,
             strength: record.strength,
-            stale: project.is_stale(&record.anchor),
-            anchor: record.anchor,
+            stale: anchor.is_none(),
+            anchor: anchor.unwrap_or(record.anchor),
             quote,
             suspect: record.suspect,
             updated_at: record.ts,
@@ -125,6 +131,15 @@ impl Recall {
         }
         let mut taken = HashSet::new();
         named.retain(|entry| admits(entry) && taken.insert(*entry));
+        if self.with_pending && self.query.trim().is_empty() && within.is_none() {
+            let even_ended = Filter { include_expired: true, ..self.filter };
+            for rule in db.pending_rules(place)? {
+                let entry = db.entry(rule.seq)?;
+                if even_ended.admits(entry) && taken.insert(entry) {
+                    named.insert(0, entry);
+                }
+            }
+        }
         let mut ranked =
             ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
         ranked.retain(|ranked| admits(&ranked.entry) && !taken.contains(&ranked.entry));
@@ -143,9 +158,13 @@ impl Recall {
             let (word, before) =
                 (piece.trim_end_matches(is_between), records.len() + threads.len());
             if let Ok(id) = word.parse::<RecordId>() {
-                records.extend(db.entry(place, &id)?.or(db.entry(Place::GLOBAL, &id)?));
-            } else if let Ok(id) = word.parse::<ThreadId>() {
-                threads.extend(db.entries_of(place, &id)?);
+                if let Lookup::Found(stored) = db.look_up(place, &id)? {
+                    records.push(db.entry(stored.seq)?);
+                }
+            } else if word.parse::<ThreadId>().is_ok()
+                && let Some(thread) = db.thread_by_id(place, word)?
+            {
+                threads.extend(db.entries_of(place, &thread.id)?);
             }
             // `as_str` is a word, but an id that names nothing must not find every other "as".
             let is_id =
@@ -163,8 +182,34 @@ impl Recall {
     }
 }
 
+/// Notes what `session` has been given: the states that it has now seen, and the facts that were of use.
+pub fn note_given(
+    db: &Db,
+    recall: &Recall,
+    given: &[(Seq, Option<Kind>)],
+    (session, now): (&SessionId, Timestamp),
+) -> Result<()> {
+    /// Further down, and in a mere list, a fact is not what was asked for.
+    const BEST: usize = 3;
+
+    let of_kind = |given: &[(Seq, Option<Kind>)], kind| {
+        given.iter().filter(|(_, own)| *own == Some(kind)).map(|(seq, _)| *seq).collect::<Vec<_>>()
+    };
+    let best = if recall.query.trim().is_empty() { 0 } else { BEST.min(given.len()) };
+    let (facts, states) = (of_kind(&given[..best], Kind::Fact), of_kind(given, Kind::State));
+    if facts.is_empty() && states.is_empty() {
+        return Ok(());
+    }
+    db.transact(Durability::Lazy, || {
+        facts.iter().try_for_each(|fact| db.note_used(*fact, 1))?;
+        let mut context = db.context(session)?.unwrap_or_else(Context::hookless);
+        context.note_shown(&states);
+        db.keep_context(session, &context, now)
+    })
+}
+
 fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
-    let id = db.thread_named(place, topic)?.map(|thread| thread.id).or(topic.parse().ok());
+    let id = db.thread_called(place, topic)?.map(|thread| thread.id);
     Ok(id.map(|id| db.entries_of(place, &id)).transpose()?.into_iter().flatten().collect())
 }
 

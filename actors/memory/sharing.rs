@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use super::{
     Memory,
     db::{Binding, Db},
+    secrets,
     write::{Batch, Flaw},
 };
 use crate::{
@@ -13,17 +14,24 @@ use crate::{
         error::{Code, Failure},
         ids::{CollabId, SeatId},
         ledger::SeatState,
-        log::{Act, Aged, Entry},
+        log::Aged,
         mail::Author,
         memory::{Kind, Record, Sharing, Strength},
         time::Timestamp,
     },
-    store::{Durability, log},
+    store::{Durability, Tx, erasures, log},
 };
 
 /// The records of a log entry, as a workspace keeps them.
-fn unpack(collab_id: CollabId, Aged { entry, age_ms }: &Aged, now: Timestamp) -> Vec<Record> {
-    let Some(Entry { act: Act::Memory(shared), .. }) = entry.read() else { return Vec::new() };
+fn unpack(
+    tx: &Tx,
+    collab_id: CollabId,
+    Aged { entry, age_ms }: &Aged,
+    now: Timestamp,
+) -> rusqlite::Result<Vec<Record>> {
+    let Some(shared) = entry.read().and_then(|entry| entry.act.shared().cloned()) else {
+        return Ok(Vec::new());
+    };
     let author =
         Author::new(SeatId { station: entry.signer(), session: shared.session }, shared.names);
     let adopt = |record: Record| Record {
@@ -37,19 +45,26 @@ fn unpack(collab_id: CollabId, Aged { entry, age_ms }: &Aged, now: Timestamp) ->
         session: None,
         branch: None,
         shared: Some(Sharing { collab_id, author: author.clone(), outside: true }),
+        doubt: None,
         ..record
     };
-    shared.records.iter().filter_map(|packed| packed.open(entry.signer())).map(adopt).collect()
+    let mut records = Vec::new();
+    for record in
+        shared.records.iter().filter_map(|packed| packed.open(entry.signer(), &entry.detached))
+    {
+        // An entry of release 0.2 still has the text of a record that is erased.
+        let is_erased =
+            record.is_erased || erasures::is_erased(tx, &(entry.signer(), record.id.clone()))?;
+        records.push(if is_erased { adopt(record).outline() } else { adopt(record) });
+    }
+    Ok(records)
 }
 
 impl Memory {
     /// Puts the batch's shared records into their logs. A collab that refuses is noted in the batch, so
     /// that its records are rejected.
     pub(super) async fn publish(&mut self, dir: &Path, batch: &mut Batch) -> Result<(), Failure> {
-        let rehearsal = batch.clone();
-        let written = self
-            .run(dir, move |db| db.transact(Durability::ReadOnly, || rehearsal.write(db)))
-            .await?;
+        let written = self.rehearse(dir, batch.clone()).await?;
         for (id, records) in written.to_share {
             let Some(Ok(author)) = batch.seats.get(&id) else { continue };
             let rejection = match collab::ask(
@@ -133,16 +148,21 @@ impl Memory {
         }
         loop {
             let after = binding.copied;
-            let page = self
-                .hub
-                .read(move |tx| tx.within(collab, || log::beside_posts(tx, collab, after)))
-                .await?;
-            let Some((last, _)) = page.last() else { break };
-            binding.copied = Some(*last);
-            let (advanced, now) = (binding.clone(), self.hub.time().now());
+            let now = self.hub.time().now();
+            let read = self.hub.read(move |tx| {
+                let page = tx.within(collab, || log::beside_posts(tx, collab, after))?;
+                let records = page.iter().map(|(_, aged)| unpack(tx, collab, aged, now));
+                let records = records.collect::<rusqlite::Result<Vec<_>>>()?.concat();
+                Ok(page.last().map(|(last, _)| (*last, records)))
+            });
+            let Some((last, records)) = read.await? else { break };
+            binding.copied = Some(last);
+            let advanced = binding.clone();
             self.run(dir, move |db| {
                 db.transact(Durability::Lazy, || {
-                    for record in page.iter().flat_map(|(_, aged)| unpack(collab, aged, now)) {
+                    for mut record in records {
+                        // Its station may not have masked it.
+                        secrets::mask_all(record.texts_mut());
                         db.append(advanced.place, &record)?;
                     }
                     db.advance(&advanced)

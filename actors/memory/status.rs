@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{
-    block::{MAX_CHARS, Reader},
-    context::Injection,
+    block::{Block, Reader, Surroundings},
+    context::{Context, Injection},
     db::{Db, Origin, Place},
     surroundings, transfer,
 };
@@ -16,12 +16,17 @@ use crate::{
     protocol::{
         error::Failure,
         ids::SessionId,
-        memory::{Kind, Project, RecordId, Status, WorkspaceKey},
+        memory::{Kind, RecordId, Status},
         time::Timestamp,
+        to_json,
+        workspace::{Project, WorkspaceKey},
     },
+    store::Durability,
 };
 
 const MAX_STALE_IDS: usize = 50;
+/// Of the block in a result, which leaves room for the other fields.
+const MAX_BLOCK_BYTES: usize = 34_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +44,12 @@ pub struct Report {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Contents {
+    /// The stored key and root.
+    #[serde(skip)]
+    name: Option<(WorkspaceKey, String)>,
+    /// While it is empty: the workspaces that may be this project's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    maybe_meant: Vec<WorkspaceKey>,
     size_bytes: i64,
     /// Live ones, in this workspace and the global rules.
     records: u32,
@@ -58,6 +69,9 @@ struct Rules {
     global: u32,
     workspace: u32,
     max: usize,
+    /// Those that wait for confirmation.
+    #[serde(skip_serializing_if = "crate::protocol::is_default")]
+    pending: usize,
 }
 
 /// A data root that is not the one in use.
@@ -77,7 +91,7 @@ pub(crate) async fn report(
     let (around, settings, own) =
         (surroundings::of(hub, &session).await, config.memory.clone(), project.clone());
     let read = move |db: &Db| {
-        let (place, context) = (db.place(&own.workspace.key)?, db.context(&session)?);
+        let (place, context) = (db.visit(&own.workspace)?, db.context(&session)?);
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.status.is_live());
         let rules = tallies.iter().filter(|tally| {
@@ -90,18 +104,22 @@ pub(crate) async fn report(
         let mut stale = db.anchored(place)?;
         stale.retain(|stored| own.is_stale(&stored.record.anchor));
         let reader =
-            Reader { session: &session, project: &own, config: &settings, now, room: MAX_CHARS };
-        let block = || {
-            db.last_block(&session)?
-                .map_or_else(|| reader.block(db, &around).map(|block| block.text), Ok)
-        };
+            Reader { session: &session, project: &own, place, config: &settings, now, room: 0 };
+        let block = || db.last_block(&session)?.map_or_else(|| give_block(db, reader, &around), Ok);
         Ok(Contents {
+            name: db.name_of(place)?,
+            maybe_meant: db
+                .suggestions(place, &own.workspace)?
+                .into_iter()
+                .map(|(key, _)| key)
+                .collect(),
             size_bytes: db.size_bytes()?,
             records: tallies.iter().map(|tally| tally.records).sum(),
             rules: Rules {
                 global: rules_in(Place::GLOBAL),
                 workspace: rules_in(place),
                 max: settings.rules_max,
+                pending: db.pending_rules(place)?.len(),
             },
             stale_anchors: stale.len(),
             stale_ids: stale
@@ -109,7 +127,7 @@ pub(crate) async fn report(
                 .take(MAX_STALE_IDS)
                 .map(|stored| stored.record.id)
                 .collect(),
-            hooks: context.is_some(),
+            hooks: context.as_ref().is_some_and(|context| !context.is_hookless),
             last_injections: context.unwrap_or_default().injections,
             injected_text: with_block.then(block).transpose()?,
         })
@@ -120,11 +138,14 @@ pub(crate) async fn report(
     let (here, settings, in_use) =
         (hub.env.whereabouts.clone(), config.memory.clone(), dir.clone());
     let count = move || legacy_dirs(here.home.as_deref(), &here.data_dir, &settings, &in_use);
+    let name = contents.as_ref().and_then(|contents| contents.name.clone());
+    let (workspace_key, workspace) =
+        name.unwrap_or((project.workspace.key, project.workspace.root));
     Ok(Report {
         enabled: config.memory.enabled,
         data_dir: dir.display().to_string(),
-        workspace_key: project.workspace.key,
-        workspace: project.workspace.root,
+        workspace_key,
+        workspace,
         contents,
         legacy_dirs: super::off_thread(hub, count).await?,
         config_errors: config
@@ -132,6 +153,30 @@ pub(crate) async fn report(
             .map(|(key, cause)| format!("E_CONFIG config.{key}: {cause}"))
             .collect(),
     })
+}
+
+/// The block in one text, within the bytes that a result may have.
+fn block_in_one(db: &Db, mut reader: Reader, around: &Surroundings) -> rusqlite::Result<Block> {
+    reader.room = MAX_BLOCK_BYTES;
+    loop {
+        let block = reader.whole_block(db, around)?;
+        // The room is counted in characters, which may take several bytes each.
+        if to_json(&block.text).len() <= MAX_BLOCK_BYTES {
+            return Ok(block);
+        }
+        reader.room = reader.room * 4 / 5;
+    }
+}
+
+/// A new block for a session that asks for it, and has then seen its states.
+fn give_block(db: &Db, reader: Reader, around: &Surroundings) -> rusqlite::Result<String> {
+    let (session, now) = (reader.session, reader.now);
+    let block = block_in_one(db, reader, around)?;
+    let mut context = db.context(session)?.unwrap_or_else(Context::hookless);
+    context.note_shown(&block.shown);
+    // A full disk must not keep anyone from reading.
+    let _ = db.transact(Durability::Lazy, || db.keep_context(session, &context, now));
+    Ok(block.text)
 }
 
 pub fn legacy_dirs(
@@ -157,10 +202,10 @@ pub fn legacy_dirs(
 /// The block that a new session in `project` would get, without its seats and mail.
 pub fn preview(
     db: &Db,
-    project: &Project,
+    (place, project): (Place, &Project),
     config: &MemoryConfig,
     now: Timestamp,
 ) -> rusqlite::Result<String> {
-    let reader = Reader { session: &SessionId::generate(), project, config, now, room: MAX_CHARS };
-    Ok(reader.block(db, &Default::default())?.text)
+    let reader = Reader { session: &SessionId::generate(), project, place, config, now, room: 0 };
+    Ok(block_in_one(db, reader, &Default::default())?.text)
 }

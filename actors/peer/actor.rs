@@ -7,6 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Msg,
+    erasures::Owed,
     lines::{LineId, Lines, Origin},
     queries::Queries,
     sending::RETRY_PAUSE,
@@ -24,6 +25,7 @@ use crate::{
         peer::{About, Frame},
         query::{Query, Response},
         session::SessionCard,
+        sharing::ErasureNumber,
         team::Trust,
         text::Name,
     },
@@ -51,6 +53,9 @@ pub enum PeerMsg {
     Pump,
     /// The store still holds rows that have been acknowledged.
     Unsettled,
+    /// The store has a new notice of erasure.
+    Erasures,
+    ErasuresAcked(ErasureNumber),
     Send(Frame),
     Meet(Reply<Option<About>>),
     Query(Query, Reply<Option<Response>>),
@@ -86,6 +91,7 @@ pub struct Peer {
     pub(super) lines: Lines,
     pub(super) windows: BTreeMap<CollabId, Window>,
     pub(super) pump_due: bool,
+    pub(super) erasures: Option<Owed>,
     /// The line on which the windows' frames went out.
     line: Option<LineId>,
     info: LinkInfo,
@@ -111,6 +117,7 @@ impl Actor for Peer {
             lines: Lines::default(),
             windows: BTreeMap::new(),
             pump_due: false,
+            erasures: None,
             line: None,
             info: LinkInfo::default(),
             dialling: false,
@@ -133,6 +140,8 @@ impl Actor for Peer {
             PeerMsg::Posted(collab) => self.posted(cx, collab),
             PeerMsg::Pump => self.pump(cx).await,
             PeerMsg::Unsettled => cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE)),
+            PeerMsg::Erasures => self.load_erasures(cx).await,
+            PeerMsg::ErasuresAcked(through) => self.erasures_acked(cx, through).await,
             PeerMsg::Send(frame) => self.lines.send(&self.hub, &frame),
             PeerMsg::Meet(reply) if self.is_blocked() => reply.send(None),
             PeerMsg::Meet(reply) => {
@@ -167,6 +176,7 @@ impl Actor for Peer {
             Timer::Redial => {}
             Timer::Heartbeat => {
                 self.lines.beat();
+                self.send_erasures();
                 if self.is_wanted() {
                     self.ask(cx);
                 }
@@ -202,12 +212,13 @@ impl Peer {
         self.hub.directory.trust(self.station) == Trust::Blocked
     }
 
-    fn is_uninvited(&self) -> bool {
+    pub(super) fn is_uninvited(&self) -> bool {
         self.hub.directory.is_uninvited(self.station)
     }
 
     fn is_wanted(&self) -> bool {
         !self.windows.is_empty()
+            || self.dials_for_erasures()
             || !self.meetings.is_empty()
             || self.queries.frames().next().is_some()
             || self.hub.directory.ties.load().linked.contains(&self.station)
@@ -265,6 +276,8 @@ impl Peer {
             self.ask(cx);
             self.queries.frames().for_each(|frame| self.lines.send(&self.hub, &frame));
             self.schedule_pump(cx);
+            self.erasures.iter_mut().for_each(|owed| owed.is_unsupported = false);
+            self.send_erasures();
         } else {
             tracing::info!("the link with {} is closed", self.station.fingerprint());
             self.lose_touch();
@@ -380,6 +393,11 @@ impl Peer {
                     .tell(collab::Msg::Query(collab::Asked { from, ip, serial, permit }, query));
             }
             Ok(Frame::Response { serial, response }) => self.queries.answer(serial, response),
+            Ok(Frame::Erasures(erasures)) => self.take_erasures(cx, erasures, permit),
+            Ok(Frame::Erased(through)) => cx.me.tell(PeerMsg::ErasuresAcked(through)),
+            Ok(Frame::Unsupported { kind }) if kind.as_str() == "erasures" => {
+                self.erasures.iter_mut().for_each(|owed| owed.is_unsupported = true);
+            }
             Ok(Frame::Unsupported { kind }) if kind.as_str() == "query" => self.queries.give_up(),
             Ok(Frame::Unsupported { kind }) => {
                 tracing::debug!("{from} cannot read frames of kind {}", kind.quoted());

@@ -3,6 +3,7 @@
 
 mod actor;
 mod book;
+mod erasures;
 mod lines;
 mod queries;
 mod sending;
@@ -33,7 +34,7 @@ use crate::{
         team::{Grant, Trust},
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Kind, Rate, Reply},
-    store::{StoreError, outbox},
+    store::{self, StoreError, outbox},
 };
 
 /// Links with stations that nobody here has invited or accepted.
@@ -60,6 +61,8 @@ pub enum Msg {
     Learned(StationId, About, IpAddr),
     /// The outbox has something new.
     Posted(StationId, CollabId),
+    /// The store has a new notice of erasure.
+    Erasures,
     /// Sends a frame that may be lost.
     Send(StationId, Frame),
     Meet(StationId, Reply<Option<About>>),
@@ -151,6 +154,10 @@ impl Actor for Peers {
             }
             Msg::Learned(station, about, ip) => book::learned(&self.hub, station, about, ip).await,
             Msg::Posted(station, collab) => self.peer(cx, station).tell(PeerMsg::Posted(collab)),
+            Msg::Erasures => {
+                self.recheck(cx).await?;
+                self.peers.values().for_each(|peer| peer.tell(PeerMsg::Erasures));
+            }
             Msg::Send(station, frame) => self.tell(station, PeerMsg::Send(frame)),
             Msg::Meet(station, reply) => self.peer(cx, station).tell(PeerMsg::Meet(reply)),
             Msg::Edit(station, edit, reply) => {
@@ -213,6 +220,12 @@ impl Peers {
         book::load(&self.hub).await?;
         for station in self.hub.read(outbox::stations).await? {
             self.peer(cx, station);
+        }
+        let since = cx.time().now() - self.hub.config().message_ttl;
+        for station in self.hub.read(move |tx| store::erasures::stations_behind(tx, since)).await? {
+            if !self.hub.directory.is_uninvited(station) {
+                self.peer(cx, station);
+            }
         }
         self.changed(cx);
         self.hub.collabs.tell(collab::Msg::WorldChanged);

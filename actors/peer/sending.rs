@@ -35,6 +35,7 @@ impl Peer {
         }
         self.windows.clear();
         streams.into_keys().for_each(|collab| self.posted(cx, collab));
+        self.load_erasures(cx).await;
         self.hub.supervisor.tell(supervisor::Msg::Reconsider);
     }
 

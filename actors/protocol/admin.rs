@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     ids::{CollabId, StationId},
     ledger::CollabState,
-    memory::Project,
     session::{SessionCard, Wake},
     team::{Grant, Trust},
     text::Name,
     time::Timestamp,
+    workspace::Project,
 };
 use crate::memory::{orders::Order, write::Written};
 
@@ -44,8 +44,8 @@ pub enum Admin {
         station: String,
     },
     Memory {
-        project: Project,
-        order: Order,
+        project: Box<Project>,
+        order: Box<Order>,
     },
     Presence,
     Holdings,

@@ -76,6 +76,8 @@ pub enum Consent {
     TakeOver(CollabId, u32),
     /// Hidden files, as a digest of their paths and their receivers.
     SendHidden(CollabId, Nonce),
+    /// Making or ending rules, as a digest of the question.
+    ChangeRules(Nonce),
 }
 
 impl Consent {
@@ -112,6 +114,8 @@ pub enum Dialog {
     Available,
     /// The person has said yes.
     Accepted(Subject),
+    /// The person has said no to an optional question.
+    Declined,
 }
 
 /// Asks a bridge to show a dialog, and to repeat the call if the person accepts.
@@ -121,4 +125,7 @@ pub struct Question {
     pub subject: Subject,
     pub summary: String,
     pub patience_ms: u64,
+    /// The call is repeated whatever the person does, because the rest of it needs no consent.
+    #[serde(default)]
+    pub is_optional: bool,
 }

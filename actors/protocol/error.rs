@@ -91,6 +91,7 @@ pub enum Code {
     SpawnFailed,
     FileRefused,
     MemoryDisabled,
+    NothingStored,
     #[serde(other)]
     InternalError,
 }
@@ -222,6 +223,7 @@ impl Code {
                 "Attach up to 16 plain files, 256 MiB in all, from inside this session's project folder."
             }
             Self::MemoryDisabled => "Your user can set memory.enabled in config.json.",
+            Self::NothingStored => "Each entry of rejected says what to change.",
             Self::InternalError => "Try again. The core's log has the cause.",
         }
     }

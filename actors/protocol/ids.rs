@@ -57,6 +57,8 @@ hex_ids! {
     TermId(32, "a term id of 64 hex digits");
     /// The hash of an entry of a shared log.
     EntryId(32, "an entry id of 64 hex digits");
+    /// The hash of a shared record's text.
+    TextHash(32, "a hash of 64 hex digits");
     /// BLAKE3.
     FileHash(32, "a hash of 64 hex digits");
     /// Ed25519.
@@ -107,6 +109,8 @@ macro_rules! uuid_ids {
 }
 
 uuid_ids! {
+    /// Of a hook's report. Later ones sort later.
+    ReportId;
     CollabId;
     /// The same for the sender and every receiver.
     MsgId;

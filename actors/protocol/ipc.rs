@@ -8,11 +8,11 @@ use super::{
     admin::{Admin, AdminAnswer},
     consent::{Dialog, Question},
     error::Failure,
-    ids::{CallId, MsgId, Nonce, SessionId},
-    memory::{Cue, Project},
+    ids::{CallId, MsgId, Nonce, ReportId, SessionId},
     session::{Attendance, Duty, Presence, Wake},
     text::Name,
     time::Timestamp,
+    workspace::Project,
 };
 
 /// A longer frame is refused by its length prefix.
@@ -173,7 +173,7 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    pub fn new(outcome: Result<impl Serialize, Failure>, unread: Option<u32>) -> Self {
+    pub fn new(outcome: Result<impl Serialize, impl Serialize>, unread: Option<u32>) -> Self {
         #[derive(Serialize)]
         struct Envelope<T> {
             ok: bool,
@@ -210,11 +210,70 @@ pub struct Push {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HookReport {
+    /// A report that is both answered and left behind counts once.
+    #[serde(default = "ReportId::generate")]
+    pub id: ReportId,
     pub session: SessionId,
     pub hook_key: Option<String>,
     pub event: HookEvent,
     pub memory: Option<Cue>,
 }
+
+impl ReportId {
+    pub fn generate() -> Self {
+        Self(uuid::Uuid::now_v7())
+    }
+}
+
+impl HookReport {
+    /// Whether the memory would be wrong for not having heard it.
+    pub fn is_vital(&self) -> bool {
+        let Some(cue) = &self.memory else { return false };
+        let empties_context = matches!(
+            self.event,
+            HookEvent::Start { .. }
+                | HookEvent::Compacted
+                | HookEvent::Subagent { is_new: true, .. }
+        );
+        empties_context || cue.typed.is_some() || !cue.scheduled.is_empty()
+    }
+}
+
+/// What a hook tells the memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cue {
+    pub project: Project,
+    /// The part of a prompt that a person typed, with its secrets masked.
+    pub typed: Option<String>,
+    /// The tool that was used edits files.
+    #[serde(default)]
+    pub edited: bool,
+    #[serde(default)]
+    pub is_worker: bool,
+    /// The prompts that the model has scheduled for itself.
+    #[serde(default)]
+    pub scheduled: Vec<PromptDigest>,
+}
+
+/// Of the start of a prompt's first line.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PromptDigest(Nonce);
+
+impl PromptDigest {
+    /// A client lists only the start of a long prompt.
+    const CHARS: usize = 100;
+
+    /// `prompt` has its secrets masked.
+    pub fn of(prompt: &str) -> Self {
+        let line = prompt.trim_start().lines().next().unwrap_or_default().trim_end();
+        let start: String = line.chars().take(Self::CHARS).collect();
+        Self(Nonce(super::ids::digest(&[start.as_bytes()])))
+    }
+}
+
+/// The client's id for a subagent.
+pub type AgentId = Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -233,6 +292,11 @@ pub enum HookEvent {
     Compacted,
     ToolUsed,
     TurnEnded,
+    /// A subagent has used a tool. `is_new`: instead, its context has just begun.
+    Subagent {
+        agent: AgentId,
+        is_new: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,6 +306,9 @@ pub enum HookAnswer {
     Context {
         text: String,
         handover: HandoverId,
+        /// For the person, and not the model.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notice: Option<String>,
     },
     /// The prompt is a late push of mail that the model already has.
     Discard,

@@ -6,8 +6,8 @@ use super::{
     delivery::Receipt,
     ids::{CollabId, EntryId, InviteId, MsgId, Nonce, SessionId, StationId},
     mail::{Author, Message},
-    memory::Packed,
     peer::{Contact, Names},
+    sharing::{Outgoing, Packed, Texts},
     signed::{Signable, Signed},
     text::{Name, Topic},
     time::Timestamp,
@@ -28,7 +28,10 @@ impl Signable for Entry {
     const PURPOSE: &str = "entry";
 }
 
-impl Signed<Entry> {
+/// An entry, with the texts of its records if it has any.
+pub type SignedEntry = Signed<Entry, Texts>;
+
+impl SignedEntry {
     pub fn id(&self, collab: CollabId) -> EntryId {
         EntryId(self.hash(collab))
     }
@@ -53,7 +56,10 @@ pub enum Act {
         contact: Contact,
     },
     Post(Post),
+    /// Records whose texts are signed with the entry, and so must stay in it. Release 0.2 wrote these.
     Memory(Shared),
+    /// Records whose texts are beside the entry.
+    Records(Shared),
     Rename {
         names: Names,
         dormant: bool,
@@ -63,6 +69,16 @@ pub enum Act {
     /// Of a later release. It is kept and passed on all the same.
     #[serde(other)]
     Unknown,
+}
+
+impl Act {
+    /// Its records of working memory.
+    pub fn shared(&self) -> Option<&Shared> {
+        match self {
+            Self::Memory(shared) | Self::Records(shared) => Some(shared),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,10 +103,15 @@ impl Shared {
     /// This many of the longest records fit in an entry.
     const MAX_RECORDS: usize = 4;
 
-    pub fn pack(author: &Author, records: &[Packed]) -> impl Iterator<Item = Act> {
+    pub fn pack(author: &Author, records: &[Outgoing]) -> impl Iterator<Item = (Act, Texts)> {
         records.chunks(Self::MAX_RECORDS).map(|records| {
-            let (session, names) = (author.seat.session.clone(), author.names());
-            Act::Memory(Self { session, names, records: records.into() })
+            let shared = Self {
+                session: author.seat.session.clone(),
+                names: author.names(),
+                records: records.iter().map(|record| record.packed.clone()).collect(),
+            };
+            let texts = records.iter().map(|record| (record.id.clone(), record.text.clone()));
+            (Act::Records(shared), texts.collect())
         })
     }
 }
@@ -138,7 +159,7 @@ pub struct Page {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Aged {
-    pub entry: Signed<Entry>,
+    pub entry: SignedEntry,
     pub age_ms: u64,
 }
 

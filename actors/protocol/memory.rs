@@ -1,18 +1,20 @@
 //! Records of working memory, as they are stored, exported and shared.
 
-use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     ids::{BadId, CollabId, Nonce, SessionId, StationId, digest},
+    is_default,
     mail::Author,
     serde_as_text,
-    text::Name,
     time::Timestamp,
-    to_json,
 };
+
+/// A shorter start of an id could name the wrong record through one slip.
+pub const MIN_PREFIX_DIGITS: usize = 4;
 
 macro_rules! prefixed_ids {
     ($($(#[$doc:meta])* $name:ident($prefix:literal, $bytes:literal, $expected:literal);)+) => {$(
@@ -23,6 +25,17 @@ macro_rules! prefixed_ids {
         impl $name {
             pub fn derive(parts: &[&[u8]]) -> Self {
                 Self(format!("{}{}", $prefix, hex::encode(digest::<$bytes>(parts))).into())
+            }
+
+            /// An id or the start of one, as a person or a model gives it: perhaps without its prefix.
+            pub fn given(text: &str) -> Result<Self, BadId> {
+                let text = text.trim();
+                format!("{}{}", $prefix, text.strip_prefix($prefix).unwrap_or(text)).parse()
+            }
+
+            /// Whether it has enough digits to stand for a longer id.
+            pub fn can_be_prefix(&self) -> bool {
+                self.0.len() >= $prefix.len() + MIN_PREFIX_DIGITS
             }
         }
 
@@ -80,8 +93,15 @@ word_enums! {
     Strength { #[default] Inferred, Measured, UserSaid }
     Suspect { CriteriaWeak, MaybeDup, Vetoed }
     /// `Closed` is the last state of a finished thread. A record is `Superseded` if another has
-    /// taken its place, and `Expired` if none has.
-    Status { Active, Closed, Superseded, Expired }
+    /// taken its place, and `Expired` if none has. A `Pending` rule waits for its user's confirmation.
+    Status { Active, Closed, Superseded, Expired, Pending, Erased }
+    /// Why a rule waits for its user's confirmation.
+    Doubt {
+        /// Its client has no hooks, so nobody knows what was typed.
+        Unwitnessed,
+        /// What was typed does not plainly say it.
+        Unsupported,
+    }
 }
 
 impl Status {
@@ -130,6 +150,12 @@ pub struct Record {
     pub branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<Sharing>,
+    /// Set in a rule that waits for confirmation. Until then it ends no other record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+    /// It is only the outline of a record.
+    #[serde(default, rename = "erased", skip_serializing_if = "is_default")]
+    pub is_erased: bool,
 }
 
 impl Record {
@@ -154,7 +180,61 @@ impl Record {
             session: None,
             branch: None,
             shared: None,
+            doubt: None,
+            is_erased: false,
         }
+    }
+
+    /// All that stays of it once it is erased: what the statuses of other records follow from.
+    /// Without that, the records that it had replaced would come back.
+    pub fn outline(&self) -> Self {
+        Self {
+            kind: self.kind,
+            thread: self.thread.clone().map(|thread| Thread { name: String::new(), ..thread }),
+            supersedes: self.supersedes.clone(),
+            retracts: self.retracts.clone(),
+            shared: self.shared.clone(),
+            doubt: self.doubt,
+            is_erased: true,
+            ..Self::blank(self.id.clone(), self.ts)
+        }
+    }
+
+    /// Every text that its writer or its user gave it.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        // No `..` here: a new field must be judged, or masking and erasing would pass it over.
+        let Self {
+            body,
+            criteria,
+            next,
+            thread,
+            anchor,
+            source,
+            reason,
+            branch,
+            id: _,
+            ts: _,
+            kind: _,
+            strength: _,
+            confidence: _,
+            suspect: _,
+            supersedes: _,
+            retracts: _,
+            session: _,
+            shared: _,
+            doubt: _,
+            is_erased: _,
+        } = self;
+        let mut texts = vec![body];
+        texts.extend([criteria, next, reason, branch].into_iter().flatten());
+        texts.extend(thread.as_mut().map(|thread| &mut thread.name));
+        if let Anchor::File { path: target, .. } | Anchor::Url { url: target } = anchor {
+            texts.push(target);
+        }
+        if let Some(Source { author, quote, clause, sentence }) = source {
+            texts.extend([author, quote, clause, sentence].into_iter().flatten());
+        }
+        texts
     }
 
     pub fn is_outside(&self) -> bool {
@@ -170,9 +250,14 @@ impl Record {
         self.source.as_ref()?.quote.as_deref()
     }
 
-    /// The user's whole sentence, or as much of it as is known.
-    pub fn sentence(&self) -> Option<&str> {
-        self.source.as_ref()?.sentence.as_deref().or(self.quote())
+    /// The quote, with as much of its clause as is known.
+    pub fn clause(&self) -> Option<&str> {
+        self.source.as_ref()?.clause.as_deref().or(self.quote())
+    }
+
+    /// Its thread, if it is a state.
+    pub fn thread_of_state(&self) -> Option<&Thread> {
+        self.thread.as_ref().filter(|_| self.kind == Some(Kind::State))
     }
 
     /// The records that it supersedes or retracts.
@@ -185,10 +270,13 @@ impl Record {
 pub struct Thread {
     pub id: ThreadId,
     pub name: String,
-    /// Of a state: one more than in any that its author knew. The highest stands, so stations agree
-    /// without comparing clocks.
+    /// Of a state: one more than in any that its author's station had. It orders states without
+    /// comparing clocks.
     #[serde(default)]
     pub step: u32,
+    /// Of a state: those that its writer had seen, and that it replaces. None replaces all of lower steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Vec<RecordId>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -199,14 +287,30 @@ pub enum Anchor {
     File {
         /// From the top of the checkout.
         path: String,
-        line: u32,
-        /// None in an imported record.
+        /// None: the whole file.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        line: Option<u32>,
+        /// Of the line. None in an imported record.
         #[serde(skip_serializing_if = "Option::is_none")]
         hash: Option<Nonce>,
+        /// How many other lines of the file were the same.
+        #[serde(default, skip_serializing_if = "is_default")]
+        twins: u32,
     },
     Url {
         url: String,
     },
+}
+
+impl Anchor {
+    /// `path:line`, a path or a URL.
+    pub fn target(&self) -> Option<String> {
+        match self {
+            Self::Turn => None,
+            Self::File { path, line: Some(line), .. } => Some(format!("{path}:{line}")),
+            Self::File { path: target, .. } | Self::Url { url: target } => Some(target.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -215,7 +319,10 @@ pub struct Source {
     pub author: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quote: Option<String>,
-    /// What the user typed around the quote. It is never shared.
+    /// The user's clause that holds the quote, with its denials and conditions. It is never shared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clause: Option<String>,
+    /// What release 0.2 stored in place of the clause. Only an export shows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentence: Option<String>,
 }
@@ -228,69 +335,4 @@ pub struct Sharing {
     pub author: Author,
     /// It was not written in this workspace of this station.
     pub outside: bool,
-}
-
-/// A record in a log entry. It stays text, so that one which this release cannot read is still
-/// kept and passed on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Packed {
-    salt: Nonce,
-    record: Arc<str>,
-}
-
-impl Packed {
-    /// More than any record that the tools accept.
-    const MAX_BYTES: usize = 48 * 1024;
-
-    pub fn new(salt: Nonce, record: &Record) -> Self {
-        let source = record.source.clone().map(|source| Source { sentence: None, ..source });
-        let bare = Record { source, session: None, branch: None, shared: None, ..record.clone() };
-        Self { salt, record: to_json(&bare).into() }
-    }
-
-    /// None if it is unreadable, or has an id that is not `station`'s.
-    pub fn open(&self, station: StationId) -> Option<Record> {
-        let text = Some(&*self.record).filter(|text| text.len() <= Self::MAX_BYTES)?;
-        let record: Record = serde_json::from_str(text).ok()?;
-        (record.id == RecordId::salted(station, self.salt)).then_some(record)
-    }
-}
-
-/// The folder's name, `-`, and 8 hex digits of the SHA-256 of its path.
-pub type WorkspaceKey = Name;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Workspace {
-    pub key: WorkspaceKey,
-    /// For people to read.
-    pub root: String,
-}
-
-/// Where a client works.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Project {
-    pub workspace: Workspace,
-    /// Relative paths start here.
-    pub folder: PathBuf,
-    /// The top of its checkout, or else the folder again.
-    pub top: PathBuf,
-    /// The file that names the branch.
-    pub head: Option<PathBuf>,
-    /// `WAYSTONE_DATA_DIR`.
-    pub data_dir: Option<PathBuf>,
-}
-
-/// What a hook tells the memory.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Cue {
-    pub project: Project,
-    /// The part of a prompt that a person typed.
-    pub typed: Option<String>,
-    /// The tool that was used edits files.
-    #[serde(default)]
-    pub edited: bool,
-    #[serde(default)]
-    pub is_worker: bool,
 }

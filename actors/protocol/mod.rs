@@ -19,12 +19,14 @@ pub mod notice;
 pub mod peer;
 pub mod query;
 pub mod session;
+pub mod sharing;
 pub mod signed;
 pub mod task;
 pub mod team;
 pub mod term;
 pub mod text;
 pub mod time;
+pub mod workspace;
 
 /// This release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -37,6 +39,11 @@ pub fn release() -> semver::Version {
 /// Serialises one of our own types.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types have string keys and no failing serialiser")
+}
+
+/// For a field that is left out while it has its default.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Gives a type the serde form of its `Display` and `FromStr`.

@@ -14,10 +14,11 @@ use super::{
         StationId, StationKey, TermId,
     },
     ledger::{Birth, BoardEntry, Sealed},
-    log::{Entry, Gossip, Tracked, Voucher},
+    log::{Gossip, SignedEntry, Tracked, Voucher},
     mail::Message,
     query::{Query, Response},
     session::{Presence, SessionCard},
+    sharing::{ErasureNumber, Erasures},
     signed::Signed,
     team::Word,
     term::Standing,
@@ -53,6 +54,9 @@ pub enum Frame {
         serial: u32,
         response: Response,
     },
+    Erasures(Erasures),
+    /// The receiver has committed the sender's erasures up to this one.
+    Erased(ErasureNumber),
     /// The answer to a frame that could not be read.
     Unsupported {
         kind: Name,
@@ -289,7 +293,7 @@ pub enum Payload {
     ForumInvite(Invite),
     /// From its author's station to every member's. In a managed collab it goes by way of the host.
     Entry {
-        entry: Signed<Entry>,
+        entry: SignedEntry,
         tracked: Option<Tracked>,
     },
     Dispatch {

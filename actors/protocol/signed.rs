@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     ids::{CollabId, Signature, StationId, StationKey, digest},
-    to_json,
+    is_default, to_json,
 };
 
 /// Something that stations sign.
@@ -29,7 +29,12 @@ impl Signer {
     }
 
     pub fn sign_text<T: Signable>(&self, collab: CollabId, text: String) -> Signed<T> {
-        Signed { seal: self.seal::<T>(collab, &text), body: text.into(), of: PhantomData }
+        Signed {
+            seal: self.seal::<T>(collab, &text),
+            body: text.into(),
+            detached: (),
+            of: PhantomData,
+        }
     }
 
     pub(super) fn seal<T: Signable>(&self, collab: CollabId, text: &str) -> Seal {
@@ -58,15 +63,27 @@ impl Seal {
 
 /// A `T` as JSON text, with a signature that has yet to be checked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(bound = "")]
-pub struct Signed<T> {
+#[serde(bound(
+    serialize = "D: Serialize + Default + PartialEq",
+    deserialize = "D: DeserializeOwned + Default"
+))]
+pub struct Signed<T, D = ()> {
     pub body: Arc<str>,
     pub seal: Seal,
+    /// What travels with it outside the signature, and can be taken away without breaking that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detached: D,
     #[serde(skip)]
     of: PhantomData<T>,
 }
 
-impl<T: Signable> Signed<T> {
+impl<T> Signed<T> {
+    pub fn beside<D>(self, detached: D) -> Signed<T, D> {
+        Signed { body: self.body, seal: self.seal, detached, of: PhantomData }
+    }
+}
+
+impl<T: Signable, D> Signed<T, D> {
     pub fn signer(&self) -> StationId {
         self.seal.key.id()
     }

@@ -71,12 +71,51 @@ impl fmt::Display for Timestamp {
     }
 }
 
-impl FromStr for Timestamp {
-    type Err = humantime::TimestampError;
+#[derive(Debug, thiserror::Error)]
+#[error("expected an RFC 3339 time, such as 2026-01-31T08:00:00+08:00")]
+pub struct BadTime;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        humantime::parse_rfc3339(text).map(Self::from)
+/// Takes any RFC 3339 time. One before 1970 counts as the start of that year.
+impl FromStr for Timestamp {
+    type Err = BadTime;
+
+    fn from_str(text: &str) -> Result<Self, BadTime> {
+        // RFC 3339 allows any number of digits after the point, and jiff nine.
+        let mut text = text.to_owned();
+        if let Some(point) = text.find('.') {
+            let digits = text[point + 1..].bytes().take_while(u8::is_ascii_digit).count();
+            text.drain(point + 1 + digits.min(9)..point + 1 + digits);
+        }
+        // In pieces, because jiff's own timestamps end a day before `MAX_MS`.
+        let pieces = jiff::fmt::temporal::Pieces::parse(&text).map_err(|_| BadTime)?;
+        let (time, offset) = pieces.time().zip(pieces.to_numeric_offset()).ok_or(BadTime)?;
+        let epoch = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+        let local = pieces.date().to_datetime(time).duration_since(epoch).as_millis();
+        let millis = local - i128::from(offset.seconds()) * 1000;
+        Ok(Self::from_millis(millis.try_into().unwrap_or(0)))
     }
 }
 
 serde_as_text!(Timestamp);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_rfc_3339_time_is_read() {
+        for (text, utc) in [
+            ("2026-01-01T08:00:00+08:00", "2026-01-01T00:00:00.000Z"),
+            ("2026-01-01t00:00:00.1234567891234z", "2026-01-01T00:00:00.123Z"),
+            ("2025-12-31 19:00:00-05:00", "2026-01-01T00:00:00.000Z"),
+            ("2016-12-31T23:59:60-00:00", "2016-12-31T23:59:59.000Z"),
+            ("1969-07-20T20:17:00Z", "1970-01-01T00:00:00.000Z"),
+            ("9999-12-31T23:59:59.999Z", "9999-12-31T23:59:59.999Z"),
+        ] {
+            assert_eq!(text.parse::<Timestamp>().unwrap().to_string(), utc);
+        }
+        for text in ["2026-01-01", "2026-01-01T08:00:00", "2026-02-30T08:00:00Z", "é."] {
+            assert!(text.parse::<Timestamp>().is_err(), "{text}");
+        }
+    }
+}

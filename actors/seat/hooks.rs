@@ -168,7 +168,11 @@ impl Seat {
         }
         let handover = self.lease(cx, bundle.cursors.clone());
         Ok((
-            HookAnswer::Context { text: preface + &bundle.into_context(), handover: handover.id },
+            HookAnswer::Context {
+                text: preface + &bundle.into_context(),
+                handover: handover.id,
+                notice: None,
+            },
             Some(handover),
         ))
     }

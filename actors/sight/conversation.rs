@@ -10,9 +10,8 @@ use crate::{
     protocol::{
         delivery::{Stage, Why},
         ids::{MsgId, SeatId},
-        log::{Act, Entry},
+        log::{Act, Entry, SignedEntry},
         mail::{Author, Content, Message},
-        signed::Signed,
         text::{Name, Search},
         time::Timestamp,
     },
@@ -101,7 +100,7 @@ impl Collab {
             return Ok(Some(said(letter.from, letter.message)));
         }
         let Some(Entry { seat: Some(place), act: Act::Post(post), .. }) =
-            json::<Signed<Entry>>(row, 2)?.read()
+            json::<SignedEntry>(row, 2)?.read()
         else {
             return Ok(None);
         };

@@ -12,10 +12,13 @@ use crate::{
     memory::db::{Entry, Origin, Place, Seq},
     protocol::{
         delivery::{Stage, Urgency, Why},
-        ids::{CallId, CollabId, Cursor, EntryId, Epoch, MsgId, SessionId, StationId},
+        ids::{
+            CallId, CollabId, Cursor, EntryId, Epoch, MsgId, Nonce, ReportId, SessionId, StationId,
+        },
         log::Arrival,
         memory::{Kind, RecordId, Status, ThreadId},
         peer::Refusal,
+        sharing::ErasureNumber,
         team::Trust,
         text::Name,
         time::Timestamp,
@@ -41,14 +44,14 @@ macro_rules! columns {
 }
 
 columns! {
-    CallId, Class, CollabId, EntryId, Kind, MsgId, Name, Origin, RecordId, Refusal, SessionId, SessionKind,
-    StationId, Status, ThreadId, Trust, Why:
+    CallId, Class, CollabId, EntryId, Kind, MsgId, Name, Nonce, Origin, RecordId, Refusal, ReportId,
+    SessionId, SessionKind, StationId, Status, ThreadId, Trust, Why:
     |value| value.to_string(),
     |cell| cell.as_str()?.parse().map_err(FromSqlError::other)
 }
 
 columns! {
-    Cursor, Entry, Epoch, Place, RowId, Seq:
+    Cursor, Entry, Epoch, ErasureNumber, Place, RowId, Seq:
     |value| value.0,
     |cell| cell.as_i64().map(Self)
 }

@@ -27,6 +27,7 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-3.sql")),
         M::up(include_str!("schema-4.sql")),
         M::up(include_str!("schema-5.sql")),
+        M::up(include_str!("schema-6.sql")),
     ],
     is_checked_whole: true,
 };
@@ -143,6 +144,22 @@ pub fn log_of(database: &Path) -> PathBuf {
     let mut path = dunce::canonicalize(database).unwrap_or(database.into()).into_os_string();
     path.push("-wal");
     path.into()
+}
+
+/// Leaves no deleted byte in a database or its write-ahead log. It takes as long as copying the file.
+pub fn scrub(connection: &Connection) -> rusqlite::Result<()> {
+    // Even with `secure_delete`, a page that was rebalanced can keep old copies of its rows.
+    connection.execute_batch("VACUUM")?;
+    let is_blocked: bool =
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if is_blocked {
+        let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
+        return Err(rusqlite::Error::SqliteFailure(
+            busy,
+            Some("another program is reading it".into()),
+        ));
+    }
+    Ok(())
 }
 
 /// The file appears whole or not at all, so an empty one is always a damaged one.

@@ -5,14 +5,14 @@ use rusqlite::{Result, Row};
 use super::{
     Tx,
     columns::{Json, json},
+    erasures,
     tx::Nudge,
 };
 use crate::{
     log::{Appended, Excerpt, MAX_ENTRY_BYTES, Marks, Need, Node, PAGE_ENTRIES, Tip, rungs},
     protocol::{
         ids::{CollabId, EntryId},
-        log::{Aged, Arrival, Entry, Page},
-        signed::Signed,
+        log::{Aged, Arrival, Page, SignedEntry},
         time::millis,
     },
 };
@@ -50,6 +50,7 @@ pub(super) fn append(tx: &Tx, collab: CollabId, appended: &Appended) -> Result<(
     if *is_memory {
         tx.nudge(Nudge::Shared(collab));
     }
+    let signed = erasures::without_erased(tx, signed)?;
     let Node { arrival, depth, covers, marks } = node;
     for head in replaces {
         tx.execute("UPDATE log_entry SET is_head = 0 WHERE id = ?", [head])?;
@@ -120,7 +121,7 @@ pub fn posts(
     collab: CollabId,
     horizon: Arrival,
     skip: u32,
-    mut visit: impl FnMut(EntryId, Signed<Entry>) -> bool,
+    mut visit: impl FnMut(EntryId, SignedEntry) -> bool,
 ) -> Result<()> {
     let sql = "SELECT id, signed FROM log_entry INDEXED BY log_posts
                WHERE collab = ? AND msg_id IS NOT NULL AND arrival <= ?

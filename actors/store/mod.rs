@@ -7,6 +7,7 @@ pub(crate) mod calls;
 pub(crate) mod collabs;
 pub(crate) mod columns;
 pub(crate) mod deliveries;
+pub(crate) mod erasures;
 mod file;
 pub(crate) mod inbox;
 mod job;
@@ -23,7 +24,7 @@ mod tasks;
 mod tx;
 mod write;
 
-pub use file::{DbFile, OpenError, STATION, Schema, log_of};
+pub use file::{DbFile, OpenError, STATION, Schema, log_of, scrub};
 use futures_util::future::BoxFuture;
 use job::Job;
 pub(crate) use lane::Lane;
@@ -96,6 +97,8 @@ pub enum Msg {
     Run(Box<dyn Job>),
     /// Follows the jobs that were already waiting.
     Flush,
+    /// Leaves nothing in the files of what has been deleted. All other work waits meanwhile.
+    Scrub(Reply<Result<(), StoreError>>),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,6 +146,7 @@ impl Actor for Store {
                 Ok(())
             }
             Msg::Flush => self.flush().await,
+            Msg::Scrub(reply) => self.scrub(reply).await,
         }
     }
 
@@ -169,6 +173,19 @@ impl Store {
             let batch = self.waiting.drain(..size).collect();
             self.commit(batch).await?;
         }
+        Ok(())
+    }
+
+    async fn scrub(&mut self, answer: Reply<Result<(), StoreError>>) -> Result<(), Fault> {
+        let db = self.db.take().ok_or("the database was lost")?;
+        let (reply, done) = Reply::channel();
+        let work = move || {
+            answer
+                .send(scrub(&db.connection).map_err(|error| StoreError::Failed(error.to_string())));
+            reply.send(db);
+        };
+        self.hub.env.disk.run(Durability::Synced, Box::new(work)).await;
+        self.db = Some(done.await?);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{
     Tx,
     columns::{Json, json},
-    deliveries,
+    deliveries, erasures,
     tx::Nudge,
 };
 use crate::protocol::{
@@ -65,6 +65,13 @@ pub(super) fn post(tx: &Tx, draft: &Draft) -> Result<()> {
         (_, Some((msg_id, _))) => (Class::Mail, Some(msg_id), None),
         (Payload::Receipts { .. }, _) => (Class::Receipts, None, None),
         _ => (Class::Governance, None, None),
+    };
+    let payload = match payload {
+        Payload::Entry { entry, tracked } if !entry.detached.is_empty() => &Payload::Entry {
+            entry: erasures::without_erased(tx, entry)?,
+            tracked: tracked.clone(),
+        },
+        payload => payload,
     };
     tx.execute(
         "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",

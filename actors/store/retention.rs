@@ -10,9 +10,8 @@ use super::{
 use crate::protocol::{
     delivery::{Stage, Why},
     ids::{CollabId, EntryId, MsgId, SeatId},
-    log::{Arrival, Entry},
+    log::{Arrival, SignedEntry},
     mail::Content,
-    signed::Signed,
     time::Timestamp,
 };
 
@@ -67,7 +66,7 @@ pub struct Logged {
     pub written: Timestamp,
     /// Set for a post.
     pub msg_id: Option<MsgId>,
-    pub signed: Signed<Entry>,
+    pub signed: SignedEntry,
 }
 
 /// Notes whether the collab has ended. Says since when nothing has happened in it, if it has.
@@ -124,7 +123,10 @@ pub fn entries_after(tx: &Tx, id: CollabId, after: Arrival) -> Result<Vec<Logged
     let sql = "SELECT arrival, id, depth, written, msg_id, signed FROM log_entry
                WHERE collab = ? AND arrival > ? ORDER BY arrival LIMIT ?";
     tx.all(sql, (id, after, PAGE), |row| {
-        let (arrival, entry_id, depth, written, msg_id, Json(signed)) = row.try_into()?;
+        let (arrival, entry_id, depth, written, msg_id, Json::<SignedEntry>(mut signed)) =
+            row.try_into()?;
+        // No erasure reaches into an archive. The workspaces have the records.
+        signed.detached.clear();
         Ok(Logged { arrival, entry_id, depth, written, msg_id, signed })
     })
 }
@@ -154,5 +156,5 @@ pub fn purge(connection: &mut Connection) -> Result<()> {
         transaction.execute(&format!("DELETE FROM {table}"), [])?;
     }
     transaction.commit()?;
-    connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+    super::scrub(connection)
 }

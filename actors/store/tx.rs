@@ -30,6 +30,10 @@ pub enum Nudge {
     GroupChanged,
     /// Its log has new records of memory.
     Shared(CollabId),
+    /// Shared records have been erased in the logs, and are still in the memory.
+    Erased,
+    /// Other stations are owed a notice of erasure.
+    ErasureNoticed,
 }
 
 impl Nudge {
@@ -45,6 +49,8 @@ impl Nudge {
             }
             Self::Unsettled(id) => hub.collabs.tell(collab::Msg::To(id, collab::CollabMsg::Chores)),
             Self::Shared(id) => hub.memory.tell(memory::Msg::Follow(id)),
+            Self::Erased => hub.memory.tell(memory::Msg::Erased),
+            Self::ErasureNoticed => hub.peers.tell(peer::Msg::Erasures),
             Self::Held => hub.files.tell(files::Msg::Recheck),
             Self::Transferred => hub.supervisor.tell(supervisor::Msg::Reconsider),
             Self::TrustChanged => hub.peers.tell(peer::Msg::Recheck),

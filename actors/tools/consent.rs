@@ -78,6 +78,20 @@ impl Context {
         }
     }
 
+    /// Has the bridge ask its user, and then repeat the call with their answer, whatever that is.
+    pub(super) fn ask_in_dialog(&mut self, consent: Consent, summary: String) -> Failure {
+        let patience_ms = millis(self.hub.config().dialog_patience);
+        self.question = Some(Question {
+            subject: Subject::of(consent),
+            summary,
+            patience_ms,
+            is_optional: true,
+        });
+        Code::UserConfirmationRequired
+            .because("This needs your user's consent.")
+            .hint("Call again.")
+    }
+
     /// Step one of a consent.
     async fn challenge(
         &mut self,
@@ -88,7 +102,12 @@ impl Context {
         let failure = Code::UserConfirmationRequired.because("This needs your user's consent.");
         if self.has_dialog() {
             let patience_ms = millis(self.hub.config().dialog_patience);
-            self.question = Some(Question { subject: Subject::of(consent), summary, patience_ms });
+            self.question = Some(Question {
+                subject: Subject::of(consent),
+                summary,
+                patience_ms,
+                is_optional: false,
+            });
             return Ok(failure.hint("What was to be confirmed has changed meanwhile. Call again."));
         }
         if token.is_some() {

@@ -171,9 +171,8 @@ pub struct Approved {
 
 impl Tool for Approve {
     const NAME: &'static str = "ws_dispatch_approve";
-    const ABOUT: &'static str = "Accept or decline a master's claim on this session. Accepting \
-        shows your user a dialog, or returns a summary and a confirmToken: then ask your user, and \
-        repeat the call with the token only if they agree.";
+    const ABOUT: &'static str = "Accept or decline a master's claim on this session. Accepting needs your user's \
+        consent. Repeat the call with a confirmToken only if they agree.";
     const ASKING_IS_AN_ERROR: bool = false;
     type Output = Approved;
 

@@ -110,9 +110,8 @@ pub struct Answered {
 
 impl Tool for Approve {
     const NAME: &'static str = "ws_approve_invite";
-    const ABOUT: &'static str = "Accept or decline an invitation. Accepting shows your user a \
-        dialog, or returns a summary and a confirmToken: then ask your user, and repeat the call \
-        with the token only if they agree.";
+    const ABOUT: &'static str = "Accept or decline an invitation. Accepting needs your user's \
+        consent. Repeat the call with a confirmToken only if they agree.";
     type Output = Answered;
 
     async fn run(self, cx: &mut Context) -> Result<Answered, Failure> {

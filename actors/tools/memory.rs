@@ -10,14 +10,15 @@ use crate::{
         db::{Db, Filter},
         recall::{self, Hit},
         status,
-        write::{Submitted, Voice, Written},
+        write::{Answer, Flaw, Submitted, Voice, Written},
     },
     protocol::{
+        consent::{Consent, Dialog},
         error::{Code, Failure},
-        memory::{Kind, Project, Scope},
+        memory::{Kind, Scope},
         session::Duty,
+        workspace::Project,
     },
-    store::Durability,
 };
 
 const MAX_RECORDS: usize = 100;
@@ -54,9 +55,10 @@ pub struct Write {
 
 impl Tool for Write {
     const NAME: &'static str = "waystone_write";
-    const ABOUT: &'static str = "Keep records past compaction and this session. state: where a thread stands; needs \
-        topic_id or new_topic, and next. rule: the user's standing demand. guide: repeatable steps. deadend: a failed \
-        attempt. conclusion: a judgement. These four need source.quote. fact: how to build, test or run.";
+    const ABOUT: &'static str = "Keep records past compaction and this session. Each needs kind and body. \
+        state: where a thread stands; needs topic and next. rule: the user's standing demand. guide: repeatable \
+        steps. Both need criteria and source.quote. deadend: a failed attempt; needs source.quote. conclusion: a \
+        judgement. fact: how to build, test or run. Characters: texts 500, quote 1000, topic 100.";
     const ALWAYS_LOADED: bool = true;
     type Output = Written;
 
@@ -76,7 +78,29 @@ impl Tool for Write {
         } else {
             Voice::Model(session)
         };
-        cx.hub.remember(cx.call, voice, project, self.records).await
+        // No token stands in for the dialog here, because the model could redeem one by itself.
+        let answer = match &cx.dialog {
+            Dialog::Unavailable => Answer::Absent,
+            Dialog::Available => Answer::Obtainable,
+            Dialog::Declined => Answer::Declined,
+            Dialog::Accepted(subject) => match subject.consent() {
+                Some(Consent::ChangeRules(digest)) => Answer::Accepted(digest),
+                _ => Answer::Absent,
+            },
+        };
+        let written = cx.hub.remember(cx.call, (voice, answer), project, self.records).await?;
+        match written.question() {
+            Some((question, digest)) if answer == Answer::Obtainable => {
+                Err(cx.ask_in_dialog(Consent::ChangeRules(digest), question))
+            }
+            _ => Ok(written),
+        }
+    }
+
+    fn failure_in(written: &Written) -> Option<Failure> {
+        let first = &written.rejected.first().filter(|_| written.accepted.is_empty())?.what;
+        let code = if first.code == Flaw::Store { Code::StoreFailed } else { Code::NothingStored };
+        Some(code.because(format!("Nothing was stored. {}", first.message)))
     }
 }
 
@@ -123,29 +147,25 @@ impl Tool for Recall {
             filter: Filter { kind, scope, include_expired },
             topic: topic.filter(|topic| !topic.trim().is_empty()),
             limit: limit.map_or(20, |limit| limit.0 as usize),
+            with_pending: false,
         };
         if recall.query.chars().count() > MAX_QUERY_CHARS {
             return Err(Code::InvalidArgument
                 .because(format!("query may have {MAX_QUERY_CHARS} characters at most.")));
         }
-        let own = project.clone();
+        let (own, session, now) = (project.clone(), cx.session.clone(), cx.hub.time().now());
         let search = move |db: &Db| {
-            let (found, total) = db.view(|| recall.run(db, db.place(&own.workspace.key)?))?;
-            let rules = found.iter().filter(|stored| stored.record.kind == Some(Kind::Rule));
-            let rules: Vec<_> = rules.map(|rule| rule.seq).collect();
-            if !rules.is_empty() {
-                // A full disk must not keep anyone from reading.
-                let _ = db.transact(Durability::Lazy, || {
-                    rules.into_iter().try_for_each(|seq| db.note_recalled(seq))
-                });
-            }
-            Ok((
-                found.into_iter().map(|stored| Hit::new(stored, &own).shortened()).collect(),
-                total,
-            ))
+            let place = db.visit(&own.workspace)?;
+            let (found, total) = db.view(|| recall.run(db, place))?;
+            let given: Vec<_> =
+                found.iter().map(|stored| (stored.seq, stored.record.kind)).collect();
+            let hits = found.into_iter().map(|stored| Hit::new(stored, &own).shortened());
+            let (hits, more): (Vec<Hit>, _) = Budget::beside(&OUTSIDE).fit(hits.collect());
+            // A full disk must not keep anyone from reading.
+            let _ = recall::note_given(db, &recall, &given[..hits.len()], (&session, now));
+            Ok((hits, more, total))
         };
-        let (hits, total) = cx.hub.with_memory(&project, search).await?;
-        let (hits, more): (Vec<Hit>, _) = Budget::beside(&OUTSIDE).fit(hits);
+        let (hits, more, total) = cx.hub.with_memory(&project, search).await?;
         Ok(Recalled {
             total,
             note: hits.iter().any(|hit| hit.outside).then_some(OUTSIDE),

@@ -69,10 +69,23 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 
     fn run(self, cx: &mut Context) -> impl Future<Output = Result<Self::Output, Failure>> + Send;
 
+    /// Why an `output` that has been made all the same is an error.
+    fn failure_in(_output: &Self::Output) -> Option<Failure> {
+        None
+    }
+
     /// The code for a bad or unknown `argument`, if a more particular one than `invalid-argument`.
     fn code_for(_argument: &str) -> Option<Code> {
         None
     }
+}
+
+#[derive(Serialize)]
+struct Failed<T> {
+    #[serde(flatten)]
+    failure: Failure,
+    #[serde(flatten)]
+    output: Option<T>,
 }
 
 pub struct Listing {
@@ -106,6 +119,13 @@ const fn listing<T: Tool>() -> Listing {
             Box::pin(async move {
                 let outcome = async { arguments::parse::<T>(arguments)?.run(cx).await }.await;
                 let asks = outcome.as_ref().is_err_and(|failure| failure.consent.is_some());
+                let outcome = match outcome {
+                    Ok(output) => match T::failure_in(&output) {
+                        Some(failure) => Err(Failed { failure, output: Some(output) }),
+                        None => Ok(output),
+                    },
+                    Err(failure) => Err(Failed { failure, output: None }),
+                };
                 let result = ToolResult::new(outcome, cx.unread_unless_woken().await);
                 let ok = result.ok || (asks && !T::ASKING_IS_AN_ERROR);
                 ToolResult { ok, question: cx.question.take(), ..result }

@@ -26,9 +26,28 @@ pub fn is_declared(context: &RequestContext<RoleServer>) -> bool {
     })
 }
 
+/// Why a dialog gave no yes.
+pub enum Withheld {
+    Declined,
+    /// With the cause.
+    Unanswered(String),
+}
+
+impl From<Withheld> for Failure {
+    fn from(withheld: Withheld) -> Self {
+        match withheld {
+            Withheld::Declined => Code::UserDeclined.because("Your user declined."),
+            Withheld::Unanswered(why) => Code::UserDeclined.because(why).hint(NO_DIALOG),
+        }
+    }
+}
+
 /// Anything but a yes is a no. Falling back to a token would let a model get round the dialog.
-pub async fn ask(context: &RequestContext<RoleServer>, question: &Question) -> Result<(), Failure> {
-    let unanswered = |why: String| Code::UserDeclined.because(why).hint(NO_DIALOG);
+pub async fn ask(
+    context: &RequestContext<RoleServer>,
+    question: &Question,
+) -> Result<(), Withheld> {
+    let unanswered = Withheld::Unanswered;
     let request = ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
         meta: None,
         message: question.summary.clone(),
@@ -50,7 +69,7 @@ pub async fn ask(context: &RequestContext<RoleServer>, question: &Question) -> R
         Some(Ok(ClientResult::ElicitResult(answer)))
             if answer.action == ElicitationAction::Decline =>
         {
-            Err(Code::UserDeclined.because("Your user declined."))
+            Err(Withheld::Declined)
         }
         Some(Ok(_)) => Err(unanswered("The dialog was dismissed.".into())),
         Some(Err(rmcp::ServiceError::Timeout { .. })) => {

@@ -5,10 +5,10 @@ use std::{sync::Arc, time::SystemTime};
 use actors::protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
-    memory::Project,
     release,
     session::{Duty, Wake},
     text::Name,
+    workspace::Project,
 };
 use anyhow::Context;
 

@@ -6,7 +6,7 @@ use actors::{
     protocol::{
         VERSION,
         consent::Dialog,
-        error::Code,
+        error::{Code, Failure},
         ids::SessionId,
         ipc::{ToolCard, ToolResult},
     },
@@ -24,7 +24,11 @@ use rmcp::{
 use tokio::sync::{Mutex, watch};
 
 use super::{
-    Handover, Identity, Session, client::Client, dialog, identity::Given, proxy::Catalogue,
+    Handover, Identity, Session,
+    client::Client,
+    dialog::{self, Withheld},
+    identity::Given,
+    proxy::Catalogue,
     stdio::Handovers,
 };
 use crate::root::DataRoot;
@@ -172,7 +176,9 @@ async fn call(
     let Some(question) = &first.0.question else { return Some(first) };
     match dialog::ask(context, question).await {
         Ok(()) => attempt(Dialog::Accepted(question.subject.clone())).await,
-        Err(failure) => Some((failure.into(), None)),
+        Err(Withheld::Declined) if question.is_optional => attempt(Dialog::Declined).await,
+        Err(Withheld::Unanswered(_)) if question.is_optional => attempt(Dialog::Unavailable).await,
+        Err(withheld) => Some((Failure::from(withheld).into(), None)),
     }
 }
 

@@ -95,7 +95,7 @@ enum Command {
     },
     #[command(flatten)]
     Session(session::Command),
-    /// Read, add to, share, export and import working memory
+    /// Read, add to, erase, share, export and import working memory
     #[command(subcommand)]
     Memory(memory::Command),
     /// List, add, trust and block other stations, and let their masters have workers here

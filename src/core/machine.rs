@@ -14,7 +14,7 @@ use actors::{
     disk::{put_in_place, read_if_there, replace, set_aside},
     memory::db::Db,
     protocol::{
-        ids::{SessionId, StationId},
+        ids::{ReportId, SessionId, StationId},
         ipc::HookReport,
         time::Timestamp,
     },
@@ -141,8 +141,18 @@ impl Machine for ThisMachine {
         Db::connect(dir)
     }
 
-    fn take_missed_hooks(&self) -> Vec<HookReport> {
-        missed::take(&self.root.dir)
+    fn missed_hooks(&self) -> Vec<HookReport> {
+        missed::read(&self.root)
+    }
+
+    fn keep_missed_hook(&self, report: &HookReport) {
+        if let Err(error) = missed::leave(&self.root, report) {
+            tracing::error!("a hook's report cannot be kept: {error}");
+        }
+    }
+
+    fn remove_missed_hook(&self, report: ReportId) {
+        missed::remove(&self.root, report);
     }
 }
 

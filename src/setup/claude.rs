@@ -33,8 +33,13 @@ const COMMAND_MARK: &str = "<!-- waystation-managed-command -->";
 const OWN_MARK: &str =
     "<!-- `waystation setup` rewrites this file until the line above is removed -->";
 /// Each event, and whether it leaves the session idle.
-const EVENTS: [(&str, bool); 4] =
-    [("SessionStart", true), ("UserPromptSubmit", false), ("PostToolUse", false), ("Stop", true)];
+const EVENTS: [(&str, bool); 5] = [
+    ("SessionStart", true),
+    ("UserPromptSubmit", false),
+    ("PostToolUse", false),
+    ("SubagentStart", false),
+    ("Stop", true),
+];
 /// About the longest that the client's timers take.
 const VIGIL_SECONDS: u32 = 2_000_000;
 

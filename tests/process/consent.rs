@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Session, Station, crew, items, text, until};
 
-fn in_terminal(station: &Station) -> Session {
+pub fn in_terminal(station: &Station) -> Session {
     station.claude_with("person", &[("CLAUDE_CODE_ENTRYPOINT", "cli")])
 }
 
@@ -24,7 +24,7 @@ fn workers(boss: &Session) -> usize {
 }
 
 /// Makes a call that shows a dialog, which `answer` is given the text of.
-fn with_dialog(
+pub fn with_dialog(
     session: &Session,
     tool: &str,
     arguments: &Value,

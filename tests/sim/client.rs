@@ -24,9 +24,9 @@ use crate::{
         consent::Dialog,
         ids::{CallId, Nonce, SessionId},
         ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
-        memory::Project,
         session::{Duty, Presence, Wake},
         text::Name,
+        workspace::Project,
     },
     runtime::Clock,
 };

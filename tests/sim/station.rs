@@ -141,9 +141,13 @@ impl Machine for SimMachine {
         crate::memory::db::SCHEMA.prepare(Connection::open(uri)?)
     }
 
-    fn take_missed_hooks(&self) -> Vec<HookReport> {
+    fn missed_hooks(&self) -> Vec<HookReport> {
         Vec::new()
     }
+
+    fn keep_missed_hook(&self, _: &HookReport) {}
+
+    fn remove_missed_hook(&self, _: crate::protocol::ids::ReportId) {}
 }
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use super::{GUIDES, Layout, Reader, Section};
 use crate::memory::{
     context::Context,
     db::{Db, Entry, Stored},
-    language::user,
+    language::demands,
     recall,
 };
 use crate::protocol::{memory::Kind, text::Body};
@@ -38,21 +38,23 @@ impl Reader<'_> {
     ) -> Result<String> {
         let mut it = self.layout(db)?;
         let mut budget = usize::MAX;
+        it.ended_rules(&mut context.rules)?;
+        if is_turn && context.prompts >= RULES_EVERY {
+            context.rules.clear();
+            context.prompts = 0;
+        }
+        it.page.is_continued = it.rules(&mut context.rules)? > 0;
         let missed = self.take_missed(db, context, prompt.is_some())?;
-        if prompt.is_some_and(|prompt| may_make_rules && user::states_demand(prompt)) {
+        if prompt.is_some_and(|prompt| may_make_rules && demands::states_demand(prompt)) {
             it.page.add(Section::Advice, &format!("This prompt {DEMAND}"), &mut budget);
         }
-        if missed.iter().any(|prompt| user::states_demand(prompt)) {
+        if missed.iter().any(|prompt| demands::states_demand(prompt)) {
             it.page.add(Section::Advice, &format!("An earlier prompt {DEMAND}"), &mut budget);
         }
         if context.edits >= EDITS_PER_STATE && !context.is_reminded {
             context.is_reminded = it.page.add(Section::Advice, STATE_DUE, &mut budget);
         }
         if is_turn {
-            if context.prompts >= RULES_EVERY {
-                it.rules()?;
-                context.prompts = 0;
-            }
             it.changes(context)?;
         }
         let prompts = prompt.into_iter().chain(missed.iter().map(String::as_str));

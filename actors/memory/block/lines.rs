@@ -5,9 +5,10 @@ use std::fmt::Write;
 use crate::{
     memory::db::Stored,
     protocol::{
-        memory::{Anchor, Kind, Project, Record, Status, Suspect},
+        memory::{Anchor, Kind, Record, Status, Suspect},
         text::{clip, escape_tag, is_control},
         time::Timestamp,
+        workspace::Project,
     },
 };
 
@@ -16,6 +17,8 @@ const TAGS: [&str; 4] =
     ["waystation-", "system-reminder", "cross-session-message", "task-notification"];
 /// The longest body that the tools accept. An imported one may be longer.
 pub const WHOLE: usize = 800;
+/// An imported rule is cut here. With its criteria and its clause, any rule still fits in one hook.
+const RULE_CHARS: usize = 2_000;
 const TITLE_CHARS: usize = 100;
 
 /// `mark`, then `text` made harmless, then the end of the line.
@@ -54,7 +57,21 @@ impl Pen<'_> {
             Some(step) => write!(text, " Next: {}", clip(step, next)),
             None => write!(text, " Closed."),
         };
+        if body > 0 {
+            text += &self.anchor(record);
+        }
         text
+    }
+
+    fn anchor(self, record: &Record) -> String {
+        if !matches!(record.anchor, Anchor::File { .. }) {
+            return String::new();
+        }
+        let (stale, anchor) = match self.project.follow(&record.anchor) {
+            Some(anchor) => ("", anchor),
+            None => ("stale: changed since at ", record.anchor.clone()),
+        };
+        format!(" ({stale}{})", clip(&anchor.target().unwrap_or_default(), TITLE_CHARS))
     }
 
     pub fn title(self, record: &Record) -> String {
@@ -65,28 +82,24 @@ impl Pen<'_> {
         if record.kind == Some(Kind::State) {
             return self.thread(record, WHOLE, WHOLE);
         }
-        let mut text = clip(&record.body, WHOLE);
+        let is_own_rule = record.kind == Some(Kind::Rule) && !record.is_outside();
+        let mut text = clip(&record.body, if is_own_rule { RULE_CHARS } else { WHOLE });
         if let Some(criteria) = &record.criteria {
             let _ = write!(text, " (criteria: {})", clip(criteria, WHOLE));
         }
-        if record.kind == Some(Kind::Rule) && !record.is_outside() {
-            let _ = match record.sentence().filter(|sentence| *sentence != record.body) {
+        if is_own_rule {
+            let _ = match record.clause().filter(|clause| *clause != record.body) {
                 _ if !record.is_users_rule() => {
                     write!(text, " (unverified: the user may not have said this)")
                 }
-                Some(sentence) => write!(text, " The user said: \"{}\"", clip(sentence, 2 * WHOLE)),
+                Some(clause) => write!(text, " The user said: \"{}\"", clip(clause, WHOLE)),
                 None => Ok(()),
             };
         }
         if record.suspect.contains(&Suspect::Vetoed) {
             text += " (vetoed)";
         }
-        if let Anchor::File { path, line, .. } = &record.anchor {
-            let stale =
-                if self.project.is_stale(&record.anchor) { "stale: changed since at " } else { "" };
-            let _ = write!(text, " ({stale}{}:{line})", clip(path, TITLE_CHARS));
-        }
-        format!("{text} [{}]", record.id)
+        format!("{text}{} [{}]", self.anchor(record), record.id)
     }
 
     /// For a list of several kinds.
@@ -102,6 +115,9 @@ impl Pen<'_> {
             .map(|shared| format!(" from {}", shared.author.label()))
             .unwrap_or_default();
         match (status, record.kind) {
+            (Status::Erased, _) => {
+                format!("{kind}{from}, erased and no longer in force: [{}]", record.id)
+            }
             (Status::Superseded | Status::Expired, _) => {
                 format!("{kind}{from}, no longer in force: {}", self.title(record))
             }

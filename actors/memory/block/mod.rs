@@ -1,13 +1,15 @@
-//! The block that a session gets at its start and after a compaction. Every active record is either
-//! shown in it or counted.
+//! The block that a session gets at its start and after a compaction. Every rule is shown, in as many
+//! hooks as that takes. Every other active record is either shown or counted.
 
 pub(super) mod additions;
+mod hand_off;
 mod lines;
 mod page;
+mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use lines::{Pen, WHOLE};
 pub(super) use page::{Page, Section};
@@ -21,9 +23,10 @@ use crate::{
     config::MemoryConfig,
     protocol::{
         ids::SessionId,
-        memory::{Kind, Project, Status},
+        memory::{Kind, Status},
         text::client_len,
         time::Timestamp,
+        workspace::Project,
     },
 };
 
@@ -31,15 +34,13 @@ use crate::{
 pub const MAX_CHARS: usize = 9_000;
 
 const CONTRACT: &str = include_str!("../../../templates/memory-contract.md");
-const FULL_THREADS: usize = 3;
-const BRIEF_THREADS: usize = 6;
 const DEAD_ENDS: usize = 3;
 const GUIDES: usize = 3;
-/// Twice the highest `rulesMax`, as an import may pass it. More cannot fit.
-const MAX_RULES: usize = 400;
 const FACTS: usize = 20;
 const SHARED_OF_A_KIND: usize = 12;
 const PROFILE_CHARS: usize = 1_500;
+/// Of the profile, for the facts that have proved useful. The newest get the rest, and so their chance.
+const PROVEN_CHARS: usize = 1_000;
 const SHARED_CHARS: usize = 2_400;
 const BEARINGS_CHARS: usize = 900;
 const TIDY_CHARS: usize = 1_700;
@@ -48,6 +49,7 @@ const TIDY_CHARS: usize = 1_700;
 pub struct Reader<'a> {
     pub session: &'a SessionId,
     pub project: &'a Project,
+    pub place: Place,
     pub config: &'a MemoryConfig,
     pub now: Timestamp,
     pub room: usize,
@@ -69,6 +71,8 @@ pub struct Block {
     pub shown: Vec<Seq>,
     pub dead_ends: Vec<Seq>,
     pub asks_for_merge: bool,
+    /// If not, it has only rules, and the next hook must go on with it.
+    pub is_finished: bool,
 }
 
 /// A page in the making.
@@ -83,43 +87,45 @@ struct Layout<'a> {
 
 impl Reader<'_> {
     fn layout<'a>(&'a self, db: &'a Db) -> Result<Layout<'a>> {
-        let place = db.place(&self.project.workspace.key)?;
+        let place = self.place;
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.status == Status::Active);
         let pen = Pen { project: self.project, now: self.now };
-        Ok(Layout {
-            db,
-            place,
-            reader: self,
-            pen,
-            tallies,
-            page: Page::new(self.room.min(MAX_CHARS)),
-        })
+        Ok(Layout { db, place, reader: self, pen, tallies, page: Page::new(self.room) })
     }
 
-    pub fn block(&self, db: &Db, surroundings: &Surroundings) -> Result<Block> {
+    /// The block, or its next part. `given` are the rules that the model has, and gains those shown here.
+    pub fn block(
+        &self,
+        db: &Db,
+        around: &Surroundings,
+        given: &mut BTreeSet<Seq>,
+    ) -> Result<Block> {
         let mut it = self.layout(db)?;
-        it.page.preface(CONTRACT);
-        for key in &surroundings.bad_keys {
-            let problem = format!(
-                "E_CONFIG config.{key}: its default applies. waystone_status has the cause."
-            );
-            it.page.add(Section::Problems, &problem, &mut { WHOLE });
+        let room = it.page.room();
+        let rules_left = it.rules(given)?;
+        let left = it.page.room();
+        if rules_left > 0 {
+            return Ok(it.unfinished());
         }
-        let mut budget = BEARINGS_CHARS.min(it.page.room() / 5);
-        let lines = surroundings.bearings.iter();
-        let shown =
-            lines.take_while(|line| it.page.add(Section::Bearings, line, &mut budget)).count();
-        it.page.count("lines of ws_status", surroundings.bearings.len() as u32, shown);
-        it.hand_off()?;
-        it.rules()?;
-        it.shared()?;
-        let dead_ends = it.dead_ends()?;
-        it.guides()?;
-        it.profile()?;
-        it.page.count("conclusions", it.private(Kind::Conclusion), 0);
-        let asks_for_merge = it.tidying(&surroundings.tidiers)?;
-        Ok(Block { text: it.page.render(), shown: it.page.shown, dead_ends, asks_for_merge })
+        // Where the rules have left too little for a useful hand-off, that gets a hook of its own.
+        if left < room * 3 / 5 {
+            let mut trial = self.layout(db)?;
+            trial.page = it.page.with_room(room);
+            let block = trial.finished(around)?;
+            let fits = room - trial.page.room() <= left;
+            return Ok(if fits { block } else { it.unfinished() });
+        }
+        it.finished(around)
+    }
+
+    /// All of the block that fits in one text, for a reader that no hook follows.
+    pub fn whole_block(&self, db: &Db, around: &Surroundings) -> Result<Block> {
+        let mut it = self.layout(db)?;
+        let rules_left = it.rules(&mut BTreeSet::new())?;
+        it.page.count("rules", rules_left as u32, 0);
+        it.page = it.page.with_room(it.page.room().min(MAX_CHARS));
+        it.finished(around)
     }
 }
 
@@ -138,75 +144,54 @@ impl Layout<'_> {
         self.total(|tally| tally.kind == kind && !is_quoted(kind, tally.origin))
     }
 
-    fn rules(&mut self) -> Result<()> {
-        let mut rules = self.db.select(Place::GLOBAL, Selection::Own(Kind::Rule), MAX_RULES)?;
-        rules.append(&mut self.db.select(self.place, Selection::Own(Kind::Rule), MAX_RULES)?);
-        rules.sort_by_key(|rule| Reverse(rule.record.strength));
-        let mut budget = self.reader.config.rules_chars();
-        rules.retain(|rule| {
-            let section =
-                if rule.place == Place::GLOBAL { Section::GlobalRules } else { Section::Rules };
-            self.page.show(section, rule, &self.pen.record(&rule.record), &mut budget)
-        });
-        self.page.count("rules", self.private(Kind::Rule), rules.len());
-        Ok(())
-    }
-
-    /// This session's threads, then this branch's, then the others.
-    fn open_threads(&self) -> Result<Vec<Stored>> {
-        let (branch, mut threads) = (self.reader.project.branch(), Vec::<Stored>::new());
-        let of_branch = branch.as_deref().map(Selection::ThreadsOnBranch);
-        for selection in [
-            Some(Selection::ThreadsOfSession(self.reader.session)),
-            of_branch,
-            Some(Selection::Own(Kind::State)),
-        ] {
-            let Some(selection) =
-                selection.filter(|_| threads.len() < FULL_THREADS + BRIEF_THREADS)
-            else {
-                continue;
-            };
-            let mut more = self.db.select(self.place, selection, FULL_THREADS + BRIEF_THREADS)?;
-            more.retain(|new| threads.iter().all(|thread| thread.seq != new.seq));
-            threads.append(&mut more);
+    fn unfinished(mut self) -> Block {
+        self.page.is_continued = true;
+        let text = self.page.render();
+        Block {
+            text,
+            shown: self.page.shown,
+            dead_ends: Vec::new(),
+            asks_for_merge: false,
+            is_finished: false,
         }
-        threads.truncate(FULL_THREADS + BRIEF_THREADS);
-        Ok(threads)
     }
 
-    /// Where the budget is short, texts are cut before threads are left out, and next steps last.
-    fn hand_off(&mut self) -> Result<()> {
-        /// Characters of a full thread's body and next step, and of a brief one's next step.
-        const CUTS: [[usize; 3]; 6] = [
-            [WHOLE; 3],
-            [WHOLE, WHOLE, 120],
-            [400, 400, 80],
-            [300, 300, 80],
-            [200, 200, 60],
-            [120, 120, 60],
-        ];
+    /// Adds all that follows the rules.
+    fn finished(&mut self, around: &Surroundings) -> Result<Block> {
+        self.page.preface(CONTRACT);
+        for key in &around.bad_keys {
+            let problem = format!(
+                "E_CONFIG config.{key}: its default applies. waystone_status has the cause."
+            );
+            self.page.add(Section::Problems, &problem, &mut { WHOLE });
+        }
+        let mut budget = BEARINGS_CHARS.min(self.page.room() / 5);
+        let lines = around.bearings.iter();
+        let shown =
+            lines.take_while(|line| self.page.add(Section::Bearings, line, &mut budget)).count();
+        self.page.count("lines of ws_status", around.bearings.len() as u32, shown);
+        self.hand_off()?;
+        self.pending_rules()?;
+        self.other_workspaces()?;
+        self.shared()?;
+        let dead_ends = self.dead_ends()?;
+        self.guides()?;
+        self.profile()?;
+        self.page.count("conclusions", self.private(Kind::Conclusion), 0);
+        let asks_for_merge = self.tidying(&around.tidiers)?;
+        let shown = self.page.shown.clone();
+        Ok(Block { text: self.page.render(), shown, dead_ends, asks_for_merge, is_finished: true })
+    }
 
-        let (threads, mut budget) =
-            (self.open_threads()?, self.reader.config.hand_off_chars().min(self.page.room() / 2));
-        let cut = |[body, next, brief_next]: [usize; 3]| {
-            let line = |(at, thread): (usize, &Stored)| match at < FULL_THREADS {
-                true => self.pen.thread(&thread.record, body, next),
-                false => self.pen.thread(&thread.record, 0, brief_next),
-            };
-            threads.iter().enumerate().map(line).collect::<Vec<_>>()
-        };
-        let fits = |lines: &Vec<String>| {
-            lines.iter().map(|line| client_len(&lines::marked("-", line))).sum::<usize>() <= budget
-        };
-        let lines =
-            CUTS.into_iter().map(cut).find(fits).unwrap_or_else(|| cut(CUTS[CUTS.len() - 1]));
-        let shown = threads.iter().zip(lines);
-        let shown = shown
-            .take_while(|(thread, line)| {
-                self.page.show(Section::HandOff, thread, line, &mut budget)
-            })
-            .count();
-        self.page.count("open threads", self.private(Kind::State), shown);
+    fn other_workspaces(&mut self) -> Result<()> {
+        for (key, root) in self.db.suggestions(self.place, &self.reader.project.workspace)? {
+            let line = format!(
+                "This folder's memory is empty. If it is the project that was used in {root:.300}, \
+                 your user can run: waystation memory move {}",
+                shlex::try_quote(key.as_str()).unwrap_or_default()
+            );
+            self.page.add(Section::ForUser, &line, &mut { WHOLE });
+        }
         Ok(())
     }
 
@@ -278,8 +263,19 @@ impl Layout<'_> {
     }
 
     fn profile(&mut self) -> Result<()> {
-        let mut facts = self.db.select(self.place, Selection::Private(Kind::Fact), FACTS)?;
-        facts.sort_by_key(|fact| Reverse(fact.record.strength));
+        let mut facts = self.db.proven_facts(self.place, FACTS)?;
+        let mut chars = 0;
+        let has_room = |fact: &&Stored| {
+            chars += client_len(&self.pen.record(&fact.record));
+            chars <= PROVEN_CHARS
+        };
+        let less_proven = facts.split_off(facts.iter().take_while(has_room).count());
+        let newest = self.db.select(self.place, Selection::Private(Kind::Fact), FACTS)?;
+        for fact in newest.into_iter().chain(less_proven) {
+            if facts.iter().all(|other| other.seq != fact.seq) {
+                facts.push(fact);
+            }
+        }
         self.list(Section::Profile, (Kind::Fact, "facts"), facts, PROFILE_CHARS);
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! What must hold of every block, and of every export, whatever the records say.
 
+use std::collections::BTreeSet;
+
 use proptest::{collection::vec, option, prelude::*, sample::Index};
 
 use super::*;
@@ -8,6 +10,7 @@ use crate::{
     memory::{
         db::Filter,
         recall::Recall,
+        seeded,
         transfer::{self, Exported, Owner, Source},
     },
     protocol::{
@@ -94,16 +97,18 @@ fn store(seeds: &[Seed]) -> (Db, Place) {
                 id: ThreadId::derive(&[&[*thread]]),
                 name: texts[3].clone(),
                 step: (number % 5) as u32,
+                follows: None,
             }),
             anchor: if *closes {
-                Anchor::File { path: texts[1].clone(), line: 1, hash: None }
+                Anchor::File { path: texts[1].clone(), line: Some(1), hash: None, twins: 0 }
             } else {
                 Anchor::Turn
             },
             source: Some(memory::Source {
                 author: None,
                 quote: Some(texts[2].clone()),
-                sentence: Some(texts[3].clone()),
+                clause: Some(texts[3].clone()),
+                sentence: None,
             }),
             strength: if *closes { Strength::Inferred } else { Strength::UserSaid },
             confidence: Some(f32::from(*thread) / 13.0),
@@ -128,7 +133,7 @@ fn everything(db: &Db) -> Vec<(Record, Status, bool)> {
         limit: usize::MAX,
         ..Recall::default()
     };
-    let (all, _) = recall.run(db, db.place(&project().workspace.key).unwrap()).unwrap();
+    let (all, _) = recall.run(db, db.place(&project().workspace).unwrap()).unwrap();
     all.into_iter()
         .map(|stored| (stored.record, stored.status, stored.place == Place::GLOBAL))
         .collect()
@@ -145,39 +150,46 @@ fn left_out(block: &str) -> usize {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(96))]
+    #![proptest_config(seeded(96))]
 
     #[test]
-    fn a_block_keeps_its_limit_counts_what_it_omits_and_cannot_be_broken_out_of(
+    fn a_block_has_every_rule_keeps_its_limit_counts_what_it_omits_and_cannot_be_broken_out_of(
         seeds in seeds(),
         tokens in 200..=8000usize,
-        room in 2_500..12_000usize,
+        room in 2_500..=MAX_CHARS,
         bearings in vec(HOSTILE, 0..9),
     ) {
-        let (db, _) = store(&seeds);
+        let (db, place) = store(&seeds);
         let config = format!(r#"{{"memory": {{"injectBudgetTokens": {tokens}, "compactPoolMax": 20}}}}"#);
         let (config, session) = (Config::parse(config.as_bytes(), &Name::fitted("pc")).unwrap(), "s".parse().unwrap());
-        let reader = Reader { session: &session, project: &project(), config: &config.memory, now: Timestamp::default(), room };
+        let mut reader = Reader { session: &session, project: &project(), place, config: &config.memory, now: Timestamp::default(), room };
         let around = Surroundings { bearings, bad_keys: vec!["rulesMax".into()], tidiers: vec![session.clone()] };
-        let Block { text, shown, .. } = reader.block(&db, &around).unwrap();
-        prop_assert!(client_len(&text) <= room.min(MAX_CHARS));
+        let (mut given, mut parts) = (BTreeSet::new(), Vec::<Block>::new());
+        while parts.last().is_none_or(|part| !part.is_finished) {
+            parts.push(reader.block(&db, &around, &mut given).unwrap());
+            prop_assert!(client_len(&parts[parts.len() - 1].text) <= reader.room && parts.len() <= seeds.len() + 2);
+            reader.room = MAX_CHARS;
+        }
+        let shown: Vec<_> = parts.iter().flat_map(|part| part.shown.clone()).collect();
+        let text = &parts[parts.len() - 1].text;
+        prop_assert!(db.rules(place).unwrap().iter().all(|rule| shown.contains(rule)));
 
         let active: Vec<_> = everything(&db).into_iter().filter(|(_, status, _)| *status == Status::Active).collect();
-        prop_assert_eq!(shown.len() + left_out(&text), active.len());
-        let section = |heading: &str| {
-            let lines = text.lines().skip_while(move |line| !line.starts_with(heading)).skip(1).collect::<Vec<_>>();
-            lines.into_iter().take_while(|line| line.starts_with("- ")).map(|line| client_len(line) + 1).sum::<usize>()
-        };
-        let rules = section("## The user's rules for all") + section("## The user's rules for this");
-        prop_assert!(rules <= 2 * tokens && section("## Hand-off") <= (2 * tokens * 55 / 100).max(600));
+        prop_assert_eq!(shown.len() + left_out(text), active.len());
+        let hand_off = text.lines().skip_while(|line| !line.starts_with("## Hand-off")).skip(1);
+        let hand_off: usize = hand_off.take_while(|line| line.starts_with("- ")).map(|line| client_len(line) + 1).sum();
+        prop_assert!(hand_off <= (2 * tokens * 55 / 100).max(600));
 
-        let body = text.strip_prefix(&format!("<waystation-memory>\n{CONTRACT}")).unwrap().strip_suffix("</waystation-memory>\n").unwrap();
-        let is_item = |line: &&str| line.starts_with("- ") || line.starts_with("> ");
-        let (items, ours): (Vec<_>, Vec<_>) = body.lines().partition(is_item);
-        let mut once = ours.clone();
-        once.sort();
-        once.dedup();
-        prop_assert!(once.len() == ours.len() && ours.iter().all(|line| line.is_ascii()));
+        let (mut body, mut items) = (String::new(), Vec::new());
+        for Block { text, is_finished, .. } in &parts {
+            let opening = format!("<waystation-memory>\n{}", if *is_finished { CONTRACT } else { "" });
+            let part = text.strip_prefix(&opening).unwrap().strip_suffix("</waystation-memory>\n").unwrap();
+            let is_item = |line: &&str| line.starts_with("- ") || line.starts_with("> ");
+            let (listed, ours): (Vec<_>, Vec<_>) = part.lines().partition(is_item);
+            prop_assert!(BTreeSet::from_iter(&ours).len() == ours.len() && ours.iter().all(|line| line.is_ascii()));
+            items.extend(listed);
+            body += part;
+        }
         for item in items {
             let bare = item.to_lowercase().replace([' ', '/', '\u{200b}'], "");
             prop_assert!(!item.contains(is_control) && !bare.contains("<waystation-") && !bare.contains("<system-reminder"), "{item}");
@@ -213,5 +225,24 @@ proptest! {
         let mut threads: Vec<_> = live.iter().filter(|(record, ..)| record.kind == Some(Kind::State)).map(|(record, ..)| &record.thread.as_ref().unwrap().id).collect();
         threads.sort();
         prop_assert!(threads.windows(2).all(|pair| pair[0] != pair[1]));
+    }
+
+    #[test]
+    fn erasing_changes_no_other_records_status_here_or_in_an_import(seeds in seeds(), erased in vec(any::<Index>(), 1..8)) {
+        let (db, place) = store(&seeds);
+        let mut expected = everything(&db);
+        for at in erased.iter().take(seeds.len()) {
+            let id = RecordId::derive(&[&at.index(seeds.len()).to_be_bytes()]);
+            db.copies(&id).unwrap().iter().for_each(|(seq, _, record)| db.erase(*seq, record).unwrap());
+            expected.retain(|(record, ..)| record.id != id);
+        }
+        prop_assert_eq!(everything(&db), expected);
+
+        let copy = Db::in_memory().unwrap();
+        for (from, to) in [(Place::GLOBAL, Place::GLOBAL), (place, copy.settle(&project().workspace).unwrap())] {
+            db.records(from).unwrap().iter().for_each(|record| assert!(copy.append(to, record).unwrap()));
+        }
+        let live = |db: &Db| everything(db).into_iter().filter(|(_, status, _)| status.is_live()).collect::<Vec<_>>();
+        prop_assert_eq!(live(&copy), live(&db));
     }
 }

@@ -4,23 +4,24 @@ use rusqlite::{Result, params};
 
 use super::{Db, Entry, Origin, Place, Seq, Stored};
 use crate::{
-    protocol::memory::{Anchor, Kind, Record, Status, ThreadId},
+    protocol::memory::{Anchor, Kind, Record, Status},
     store::columns::Json,
 };
 
 /// The record that changes another's status.
-type Cause<'a> = (Seq, &'a Record);
+pub(super) type Cause<'a> = (Seq, &'a Record);
 
-fn status_when_standing(record: &Record) -> Status {
-    if record.kind == Some(Kind::State) && record.next.is_none() {
+/// The status of `record` while no other has replaced or ended it.
+pub(super) fn own_status(record: &Record) -> Status {
+    if record.is_erased {
+        Status::Erased
+    } else if record.doubt.is_some() {
+        Status::Pending
+    } else if record.kind == Some(Kind::State) && record.next.is_none() {
         Status::Closed
     } else {
         Status::Active
     }
-}
-
-fn thread_of_state(record: &Record) -> Option<&ThreadId> {
-    record.thread.as_ref().filter(|_| record.kind == Some(Kind::State)).map(|thread| &thread.id)
 }
 
 /// A record from outside can end only what its own station has shared.
@@ -38,53 +39,54 @@ impl Db {
         }
         let cause = (Seq(self.0.last_insert_rowid()), record);
         if let Some(kind) = record.kind {
-            self.keeping_thread(place, record, cause, || self.enter(place, kind, cause))?;
+            self.enter(place, kind, cause)?;
+            self.advance_thread(place, cause)?;
+        }
+        if record.doubt.is_some() {
+            return Ok(true);
         }
         for id in record.targets() {
-            let Some(target) =
-                self.find(place, id)?.filter(|target| may_end(record, &target.record))
-            else {
-                continue;
-            };
-            let is_superseded = record.supersedes.as_ref() == Some(id);
-            // It is replaced anyway, and must be able to stand again.
-            if is_superseded
-                && thread_of_state(record)
-                    .is_some_and(|ours| thread_of_state(&target.record) == Some(ours))
+            if let Some(target) = self.find(place, id)?
+                && may_end(record, &target.record)
             {
-                continue;
+                self.end(&target, cause)?;
             }
-            let status = if is_superseded || record.kind.is_some() {
-                Status::Superseded
-            } else {
-                Status::Expired
-            };
-            self.keeping_thread(place, &target.record, cause, || {
-                let sql = "UPDATE standing SET is_ended = 1 WHERE seq = ? AND NOT is_ended";
-                if self.execute(sql, [target.seq])? > 0 {
-                    self.set_status(&target, status, cause)?;
-                }
-                // Only a retraction brings an earlier state back.
-                if let Some(thread) = target.record.thread.as_ref().filter(|_| is_superseded && target.status.is_live()) {
-                    let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1 WHERE place = ? AND thread = ? AND step <= ?";
-                    thread_of_state(&target.record).map(|id| self.execute(sql, (place, id, thread.step))).transpose()?;
-                }
-                Ok(())
-            })?;
         }
         Ok(true)
     }
 
+    fn end(&self, target: &Stored, cause: Cause) -> Result<()> {
+        let (_, record) = cause;
+        let is_superseded = record.supersedes.as_ref() == Some(&target.record.id);
+        let thread = target.record.thread_of_state();
+        let is_next_state = thread.zip(record.thread_of_state()).is_some_and(|(a, b)| a.id == b.id);
+        // It is replaced anyway, and must be able to stand again.
+        if is_superseded && is_next_state && !target.status.is_live() {
+            return Ok(());
+        }
+        let status = match target.status {
+            Status::Erased => Status::Erased,
+            _ if is_superseded || record.kind.is_some() => Status::Superseded,
+            _ => Status::Expired,
+        };
+        let sql = "UPDATE standing SET is_ended = 1 WHERE seq = ? AND NOT is_ended";
+        if self.execute(sql, [target.seq])? > 0 {
+            self.set_status(target, status, cause)?;
+        }
+        let Some(thread) = thread else { return Ok(()) };
+        // Only a retraction brings an earlier state back.
+        if is_superseded && (target.status.is_live() || status == Status::Erased) {
+            let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1
+                       WHERE place = ? AND thread = ? AND step <= ? AND status = 'superseded'";
+            self.execute(sql, (target.place, &thread.id, thread.step))?;
+        }
+        self.settle_thread(target.place, &thread.id, cause)
+    }
+
     fn enter(&self, place: Place, kind: Kind, (seq, record): Cause) -> Result<()> {
         let thread = record.thread.as_ref();
-        let step = thread.filter(|_| kind == Kind::State).map(|thread| thread.step);
-        let is_overtaken = match thread_of_state(record) {
-            Some(id) => self.head(place, id)?.is_some_and(|Stored { record: head, .. }| {
-                (head.thread.map(|thread| thread.step), &head.id) > (step, &record.id)
-            }),
-            None => false,
-        };
-        let status = if is_overtaken { Status::Superseded } else { status_when_standing(record) };
+        let step = record.thread_of_state().map(|thread| thread.step);
+        let status = own_status(record);
         let stored = Stored { seq, place, status, record: record.clone() };
         let entry = self.index(&stored)?;
         self.execute(
@@ -101,7 +103,7 @@ impl Db {
                 record.session,
                 record.branch,
                 thread.map(|thread| &thread.id),
-                thread.map(|thread| &thread.name),
+                thread.filter(|_| !record.is_erased).map(|thread| &thread.name),
                 step,
                 matches!(record.anchor, Anchor::File { .. }),
                 status,
@@ -111,39 +113,20 @@ impl Db {
         self.count(&stored, entry, 1)
     }
 
-    /// Makes `change`, after which only the newest state of `record`'s thread stands.
-    fn keeping_thread(
+    pub(super) fn set_status(
         &self,
-        place: Place,
-        record: &Record,
-        cause: Cause,
-        change: impl FnOnce() -> Result<()>,
+        stored: &Stored,
+        status: Status,
+        (seq, by): Cause,
     ) -> Result<()> {
-        let Some(thread) = thread_of_state(record) else { return change() };
-        let before = self.head(place, thread)?.map(|head| head.seq);
-        change()?;
-        let after = self.head(place, thread)?;
-        let replaced =
-            before.filter(|before| after.as_ref().is_none_or(|after| after.seq != *before));
-        if let Some(old) =
-            replaced.map(|seq| self.get(seq)).transpose()?.filter(|old| old.status.is_live())
-        {
-            self.set_status(&old, Status::Superseded, cause)?;
-        }
-        after
-            .iter()
-            .try_for_each(|head| self.set_status(head, status_when_standing(&head.record), cause))
-    }
-
-    fn set_status(&self, stored: &Stored, status: Status, (seq, by): Cause) -> Result<()> {
         if stored.status == status {
             return Ok(());
         }
-        let mut entry = self.value("SELECT entry FROM standing WHERE seq = ?", [stored.seq])?;
+        let mut entry = self.entry(stored.seq)?;
         let changed = Stored { status, ..stored.clone() };
         self.count(stored, entry, -1)?;
         self.count(&changed, entry, 1)?;
-        if stored.status.is_live() != status.is_live() {
+        if stored.status.is_live() != status.is_live() || status == Status::Erased {
             self.execute("DELETE FROM words WHERE rowid = ?", [entry])?;
             entry = self.index(&changed)?;
         }
@@ -158,6 +141,9 @@ impl Db {
         entry: Entry,
         change: i64,
     ) -> Result<()> {
+        if *status == Status::Erased {
+            return Ok(());
+        }
         let sql = "INSERT INTO tally VALUES (?1, ?2, ?3, ?4, ?5, ?5 * ?6)
                    ON CONFLICT DO UPDATE SET records = records + ?5, terms = terms + ?5 * ?6";
         self.execute(sql, (place, record.kind, Origin::of(record), status, change, entry.length()))

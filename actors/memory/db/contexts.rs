@@ -4,8 +4,11 @@ use rusqlite::Result;
 
 use super::Db;
 use crate::{
-    memory::context::Context,
-    protocol::{ids::SessionId, time::Timestamp},
+    memory::{context::Context, secrets},
+    protocol::{
+        ids::{ReportId, SessionId},
+        time::Timestamp,
+    },
     store::columns::{Json, json},
 };
 
@@ -13,7 +16,7 @@ use crate::{
 const KEPT_PROMPTS: u32 = 60;
 
 impl Db {
-    /// None if no hook of the session has reported.
+    /// None if the session has been given nothing, and no hook of it has reported.
     pub fn context(&self, session: &SessionId) -> Result<Option<Context>> {
         self.first("SELECT json FROM context WHERE session = ?", [session], |row| json(row, 0))
     }
@@ -35,16 +38,34 @@ impl Db {
         self.first("SELECT block FROM injected WHERE session = ?", [session], |row| row.get(0))
     }
 
-    pub fn keep_block(&self, session: &SessionId, block: &str) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO injected VALUES (?, ?)", (session, block)).map(drop)
+    /// None: its block took more than one hook.
+    pub fn keep_block(&self, session: &SessionId, block: Option<&str>) -> Result<()> {
+        match block {
+            Some(block) => {
+                self.execute("INSERT OR REPLACE INTO injected VALUES (?, ?)", (session, block))
+            }
+            None => self.execute("DELETE FROM injected WHERE session = ?", [session]),
+        }
+        .map(drop)
     }
 
-    /// Newest first.
+    pub fn has_report(&self, session: &SessionId, id: ReportId) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM report WHERE session = ? AND id = ?)",
+            (session, id),
+        )
+    }
+
+    pub fn keep_report(&self, session: &SessionId, id: ReportId) -> Result<()> {
+        self.execute("INSERT INTO report VALUES (?, ?)", (session, id)).map(drop)
+    }
+
+    /// Newest first. They are masked again, because release 0.2 kept them as they were typed.
     pub fn prompts(&self, session: &SessionId) -> Result<Vec<String>> {
         self.all(
             "SELECT text FROM prompt WHERE session = ? ORDER BY number DESC",
             [session],
-            |row| row.get(0),
+            |row| Ok(secrets::masked(row.get::<_, String>(0)?)),
         )
     }
 
@@ -67,15 +88,15 @@ impl Db {
         self.all("SELECT session FROM context WHERE touched < ?", [time], |row| row.get(0))
     }
 
-    pub fn forget(&self, session: &SessionId) -> Result<()> {
-        let mut tables = ["context", "injected", "prompt"].into_iter();
+    pub fn forget_session(&self, session: &SessionId) -> Result<()> {
+        let mut tables = ["context", "injected", "prompt", "report"].into_iter();
         tables.try_for_each(|table| {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session]).map(drop)
         })
     }
 
     /// Empties the write-ahead log, which still has what was deleted.
-    pub fn scrub(&self) -> Result<()> {
+    pub fn truncate_log(&self) -> Result<()> {
         self.0.pragma_update(None, "wal_checkpoint", "TRUNCATE")
     }
 }

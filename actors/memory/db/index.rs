@@ -7,7 +7,7 @@ use rusqlite::{Params, Result};
 use super::{Db, Place, Seq, Stored};
 use crate::{
     memory::language::terms::Terms,
-    protocol::memory::{Anchor, Kind, Strength},
+    protocol::memory::{Anchor, Kind, Status, Strength},
 };
 
 /// The newest records that are compared with a new one.
@@ -94,6 +94,9 @@ fn token(Place(place): Place, term: &str) -> String {
 
 impl Db {
     pub(super) fn index(&self, stored: &Stored) -> Result<Entry> {
+        if stored.status == Status::Erased {
+            return Ok(Entry::new(stored, 0));
+        }
         let record = &stored.record;
         let target = match &record.anchor {
             Anchor::Turn => None,

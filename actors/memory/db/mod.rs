@@ -3,38 +3,47 @@
 mod append;
 mod bindings;
 mod contexts;
+mod erasing;
 mod index;
 mod reading;
 mod selections;
+mod threads;
+mod workspaces;
 
 use std::path::Path;
 
 pub use bindings::Binding;
 pub use index::{Entry, Field, Occurrence};
-pub use reading::{Filter, Tally};
+pub use reading::{Filter, Lookup, Tally};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 use rusqlite_migration::M;
 pub use selections::Selection;
+pub use workspaces::Listed;
 
 use crate::{
-    protocol::memory::{Record, Scope, Status, Workspace, WorkspaceKey},
+    memory::{language::quotes, secrets},
+    protocol::memory::{Record, Scope, Status},
     store::{DbFile, Disk, Durability, OpenError, Schema, columns::json},
 };
 
 pub const FILE_NAME: &str = "memory.db";
 
 /// Checking the whole of a large file would hold up the day's first hook, so damage shows in use.
-pub const SCHEMA: Schema =
-    Schema { migrations: &[M::up(include_str!("schema-1.sql"))], is_checked_whole: false };
+pub const SCHEMA: Schema = Schema {
+    migrations: &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))],
+    is_checked_whole: false,
+};
 
 /// A workspace, or the home of the global rules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Place(pub i64);
 
 impl Place {
     pub const GLOBAL: Self = Self(0);
     /// Of a workspace that has never been written to.
-    const NOWHERE: Self = Self(-1);
+    pub const NOWHERE: Self = Self(-1);
 }
 
 /// A record's number in the order in which this store got them.
@@ -71,6 +80,18 @@ impl Origin {
     }
 }
 
+/// `record` as anyone may be shown it. Release 0.2 stored secrets, and a rule's whole sentence.
+pub fn presentable(mut record: Record) -> Record {
+    secrets::mask_all(record.texts_mut());
+    if let Some(source) = &mut record.source
+        && let Some((sentence, quote)) = source.sentence.take().zip(source.quote.as_ref())
+    {
+        source.clause = quotes::clause_of(&sentence, quote);
+    }
+    record
+}
+
+/// A record with its status. Every reader but an export gets records in this form, so none sees a secret.
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub seq: Seq,
@@ -89,7 +110,7 @@ impl Stored {
             seq: row.get(0)?,
             place: row.get(1)?,
             status: row.get(2)?,
-            record: json(row, 3)?,
+            record: presentable(json(row, 3)?),
         })
     }
 
@@ -148,24 +169,6 @@ impl Db {
     pub fn view<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _snapshot = self.0.unchecked_transaction()?;
         work()
-    }
-
-    pub fn place(&self, key: &WorkspaceKey) -> Result<Place> {
-        let place =
-            self.first("SELECT place FROM workspace WHERE key = ?", [key], |row| row.get(0))?;
-        Ok(place.unwrap_or(Place::NOWHERE))
-    }
-
-    /// The workspace's place, which is made if need be.
-    pub fn settle(&self, Workspace { key, root }: &Workspace) -> Result<Place> {
-        self.execute("INSERT OR IGNORE INTO workspace (key, root) VALUES (?, ?)", (key, root))?;
-        self.place(key)
-    }
-
-    pub fn workspaces(&self) -> Result<Vec<(Place, Workspace)>> {
-        self.all("SELECT place, key, root FROM workspace WHERE place > 0 ORDER BY key", [], |row| {
-            Ok((row.get(0)?, Workspace { key: row.get(1)?, root: row.get(2)? }))
-        })
     }
 
     pub fn size_bytes(&self) -> Result<i64> {

@@ -1,10 +1,10 @@
-//! Reading records by id, by thread and by the list.
+//! Reading records by id and by the list.
 
-use rusqlite::{Result, params};
+use rusqlite::Result;
 
 use super::{Db, Entry, Origin, Place, Seq, Stored};
 use crate::{
-    protocol::memory::{Kind, Record, RecordId, Scope, Status, Thread, ThreadId},
+    protocol::memory::{Kind, Record, RecordId, Scope, Status},
     store::columns::json,
 };
 
@@ -39,6 +39,28 @@ pub struct Tally {
     pub terms: u32,
 }
 
+/// What an id, or the start of one, names.
+pub enum Lookup {
+    Found(Box<Stored>),
+    Missing,
+    /// Some of the ids that start with it.
+    Ambiguous(Vec<RecordId>),
+}
+
+impl Lookup {
+    /// The record, or what is wrong with the id `given`.
+    pub fn or_problem(self, given: &RecordId) -> std::result::Result<Stored, String> {
+        match self {
+            Self::Found(stored) => Ok(*stored),
+            Self::Missing => Err(format!("This workspace has no record {given}.")),
+            Self::Ambiguous(ids) => {
+                let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+                Err(format!("{given} is the start of several ids: {}.", ids.join(", ")))
+            }
+        }
+    }
+}
+
 impl Db {
     pub fn get(&self, seq: Seq) -> Result<Stored> {
         let sql = format!("{} {} WHERE seq = ?", Stored::ROWS, Stored::JOIN);
@@ -49,53 +71,38 @@ impl Db {
         self.value("SELECT EXISTS (SELECT 1 FROM record WHERE place = ? AND id = ?)", (place, id))
     }
 
+    /// It may be an erased one.
     pub fn find(&self, place: Place, id: &RecordId) -> Result<Option<Stored>> {
-        self.entry(place, id)?.map(|entry| self.get(entry.seq())).transpose()
+        let sql = format!(
+            "{} {} WHERE r.place = ? AND id = ?",
+            Stored::ROWS,
+            "JOIN record r USING (seq)"
+        );
+        self.first(&sql, (place, id), Stored::read)
     }
 
-    /// In the workspace, or else among the global rules.
-    pub fn find_visible(&self, place: Place, id: &RecordId) -> Result<Option<Stored>> {
-        self.find(place, id)?.map_or_else(|| self.find(Place::GLOBAL, id), |found| Ok(Some(found)))
-    }
-
-    pub fn entry(&self, place: Place, id: &RecordId) -> Result<Option<Entry>> {
-        let sql = "SELECT entry FROM record r CROSS JOIN standing USING (seq) WHERE r.place = ? AND id = ?";
-        self.first(sql, (place, id), |row| row.get(0))
-    }
-
-    /// The state that stands for a thread.
-    pub fn head(&self, place: Place, thread: &ThreadId) -> Result<Option<Stored>> {
-        let clauses = "s.place = ? AND thread = ? AND step IS NOT NULL AND NOT is_ended ORDER BY step DESC, id DESC LIMIT 1";
-        Ok(self.stored("by_thread", clauses, (place, thread))?.pop())
-    }
-
-    /// With the highest step that any of its states has.
-    pub fn thread(&self, place: Place, id: &ThreadId) -> Result<Option<Thread>> {
-        let sql = "SELECT thread_name, coalesce(step, 0) FROM standing INDEXED BY by_thread
-                   WHERE place = ? AND thread = ? ORDER BY step DESC LIMIT 1";
-        self.first(sql, (place, id), |row| {
-            Ok(Thread { id: id.clone(), name: row.get(0)?, step: row.get(1)? })
+    /// The record with that id in the workspace or among the global rules, or else the only one
+    /// whose id starts with it. An erased record is not found.
+    pub fn look_up(&self, place: Place, id: &RecordId) -> Result<Lookup> {
+        let sql = "SELECT seq, id FROM record r CROSS JOIN standing USING (seq)
+                   WHERE r.place IN (0, ?1) AND id >= ?2 AND id < ?2 || '~' AND status != 'erased'
+                   ORDER BY id, r.place DESC LIMIT 5";
+        let found: Vec<(Seq, RecordId)> = self.all(sql, (place, id), |row| row.try_into())?;
+        Ok(match &found[..] {
+            [(seq, first), ..] if first == id => Lookup::Found(self.get(*seq)?.into()),
+            _ if found.is_empty() || !id.can_be_prefix() => Lookup::Missing,
+            [(seq, _)] => Lookup::Found(self.get(*seq)?.into()),
+            _ => Lookup::Ambiguous(found.into_iter().map(|(_, id)| id).collect()),
         })
     }
 
-    /// The one that was written to last, if others have shared one of the same name.
-    pub fn thread_named(&self, place: Place, name: &str) -> Result<Option<Thread>> {
-        let sql = "SELECT thread FROM standing INDEXED BY by_thread_name
-                   WHERE place = ? AND thread_name = ? ORDER BY seq DESC LIMIT 1";
-        let id = self.first(sql, (place, name), |row| row.get(0))?;
-        Ok(id.map(|id| self.thread(place, &id)).transpose()?.flatten())
-    }
-
-    /// Its states from the last step back, then what is attached to it.
-    pub fn entries_of(&self, place: Place, thread: &ThreadId) -> Result<Vec<Entry>> {
-        let sql = "SELECT entry FROM standing INDEXED BY by_thread WHERE place = ? AND thread = ?
-                   ORDER BY step DESC, ts DESC, seq DESC";
-        self.all(sql, (place, thread), |row| row.get(0))
+    pub fn entry(&self, seq: Seq) -> Result<Entry> {
+        self.value("SELECT entry FROM standing WHERE seq = ?", [seq])
     }
 
     /// All that is visible from `place`: stronger first, then newer.
     pub fn entries(&self, place: Place) -> Result<Vec<Entry>> {
-        let sql = "SELECT entry FROM standing WHERE place IN (0, ?) ORDER BY strength DESC, ts DESC, seq DESC";
+        let sql = "SELECT entry FROM standing WHERE place IN (0, ?) AND status != 'erased' ORDER BY strength DESC, ts DESC, seq DESC";
         self.all(sql, [place], |row| row.get(0))
     }
 
@@ -115,7 +122,7 @@ impl Db {
         self.value("SELECT coalesce(max(seq), 0) FROM record", [])
     }
 
-    /// Every record of `place`, in the order in which appending them gives the same memory.
+    /// Every record of `place` as it is stored, in the order in which appending them gives the same memory.
     pub fn records(&self, place: Place) -> Result<Vec<Record>> {
         self.all("SELECT json FROM record WHERE place = ? ORDER BY seq", [place], |row| {
             json(row, 0)
@@ -126,14 +133,13 @@ impl Db {
         self.stored("anchored", "s.place = ? AND has_file AND status = 'active'", [place])
     }
 
-    /// The rules that are past `max`: the weakest and least recalled, and of those `new` last.
-    pub fn surplus_rules(&self, place: Place, new: &RecordId, max: usize) -> Result<Vec<Stored>> {
-        let clauses = "s.place = ? AND kind = 'rule' AND status = 'active' AND origin != 'outside'
-                       ORDER BY strength DESC, id = ? DESC, recalled DESC, seq DESC LIMIT -1 OFFSET ?";
-        self.stored("own", clauses, params![place, new, max as i64])
+    /// Counts a recall or a confirmation, `times` over.
+    pub fn note_used(&self, seq: Seq, times: u32) -> Result<()> {
+        self.execute("UPDATE standing SET recalled = recalled + ? WHERE seq = ?", (times, seq))
+            .map(drop)
     }
 
-    pub fn note_recalled(&self, seq: Seq) -> Result<()> {
-        self.execute("UPDATE standing SET recalled = recalled + 1 WHERE seq = ?", [seq]).map(drop)
+    pub fn times_used(&self, seq: Seq) -> Result<u32> {
+        self.value("SELECT recalled FROM standing WHERE seq = ?", [seq])
     }
 }

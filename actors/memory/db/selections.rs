@@ -1,5 +1,7 @@
 //! The records that a block or a prompt's additions are made from. Each comes off an index.
 
+use std::collections::BTreeSet;
+
 use rusqlite::Result;
 
 use super::{Db, Place, Seq, Stored};
@@ -17,9 +19,11 @@ pub enum Selection<'a> {
     DeadEndsInTurn,
 }
 
-/// What the block would show differently. Other guides and conclusions come up when they match.
+/// What the block would show differently. Other guides and conclusions come up when they match, and
+/// the user's rules are tracked one by one.
 const CHANGES: &str = "s.place IN (0, ?1) AND changed > ?2 AND changed_by IS NOT ?3
-    AND (status IN ('active', 'closed') OR (is_ended AND seq <= ?2))
+    AND (status IN ('active', 'closed') OR (is_ended AND seq <= ?2 AND status != 'erased'))
+    AND (kind != 'rule' OR origin = 'outside')
     AND (origin != 'private' OR kind NOT IN ('guide', 'conclusion'))";
 
 impl Db {
@@ -55,6 +59,26 @@ impl Db {
         self.stored(index, &clauses, (place, value, limit as i64))
     }
 
+    /// The user's active rules for `place` and for all projects.
+    pub fn rules(&self, place: Place) -> Result<BTreeSet<Seq>> {
+        let sql = "SELECT seq FROM standing INDEXED BY own
+                   WHERE place IN (0, ?) AND status = 'active' AND origin != 'outside' AND kind = 'rule'";
+        Ok(self.all(sql, [place], |row| row.get(0))?.into_iter().collect())
+    }
+
+    /// The rules of `place` that wait for their user's confirmation.
+    pub fn pending_rules(&self, place: Place) -> Result<Vec<Stored>> {
+        self.stored("pending", "s.place = ? AND status = 'pending' ORDER BY seq", [place])
+    }
+
+    /// The private facts that have been recalled or confirmed, most often first. One that was measured
+    /// counts as confirmed once, and one that the user stated as confirmed twice.
+    pub fn proven_facts(&self, place: Place, limit: usize) -> Result<Vec<Stored>> {
+        let clauses = "s.place = ? AND status = 'active' AND kind = 'fact' AND origin = 'private'
+                       AND recalled + strength > 0 ORDER BY recalled + strength DESC, ts DESC, seq DESC LIMIT ?";
+        self.stored("profile", clauses, (place, limit as i64))
+    }
+
     /// Sends dead ends to the back of the rotation.
     pub fn note_shown(&self, place: Place, dead_ends: &[Seq]) -> Result<()> {
         let sql = "UPDATE standing SET shown = 1 + (SELECT coalesce(max(shown), 0) FROM standing INDEXED BY rotation
@@ -63,7 +87,7 @@ impl Db {
         dead_ends.iter().try_for_each(|seq| self.execute(sql, (place, seq)).map(drop))
     }
 
-    /// What others have changed after `seen`, rules first and then the newest, and how much it is in all.
+    /// What others have changed after `seen`, the newest first, and how much it is in all.
     pub fn changes(
         &self,
         place: Place,
@@ -72,9 +96,7 @@ impl Db {
         limit: usize,
     ) -> Result<(Vec<Stored>, u32)> {
         let sql = format!("SELECT count(*) FROM standing s INDEXED BY by_change WHERE {CHANGES}");
-        let clauses = format!(
-            "{CHANGES} ORDER BY kind = 'rule' AND origin != 'outside' DESC, changed DESC LIMIT ?4"
-        );
+        let clauses = format!("{CHANGES} ORDER BY changed DESC LIMIT ?4");
         Ok(match self.value(&sql, (place, seen, session))? {
             0 => (Vec::new(), 0),
             all => (self.stored("by_change", &clauses, (place, seen, session, limit as i64))?, all),

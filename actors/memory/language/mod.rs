@@ -1,9 +1,13 @@
 //! What the memory knows of English and Chinese.
 
+mod clauses;
+pub mod demands;
 pub mod facts;
+pub mod passages;
 pub mod query;
+pub mod quotes;
+pub mod stance;
 pub mod terms;
-pub mod user;
 
 /// A pattern that is compiled at its first use, and ignores case.
 macro_rules! pattern {

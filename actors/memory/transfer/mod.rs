@@ -12,11 +12,15 @@ use std::{
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::db::{Db, FILE_NAME, Place, SCHEMA};
+use super::{
+    db::{Db, FILE_NAME, Place, SCHEMA},
+    secrets,
+};
 use crate::{
     protocol::{
-        memory::{Kind, Record, Workspace},
+        memory::{Kind, Record},
         text::Line,
+        workspace::Workspace,
     },
     store::OpenError,
 };
@@ -64,6 +68,8 @@ pub struct Unreadable {
 pub struct Source {
     pub shelves: BTreeMap<Owner, Vec<Record>>,
     pub unreadable: Vec<Unreadable>,
+    /// How many of its records had a secret, which is masked in `shelves`.
+    pub masked: usize,
     /// All that pruning removes.
     pub files: Vec<PathBuf>,
 }
@@ -80,17 +86,18 @@ pub enum SourceError {
     Store(PathBuf, OpenError),
 }
 
-/// The records of `db` that are global or of a `wanted` workspace, in the order of an export.
+/// The records of the `wanted` places of `db`, in the order of an export.
 pub fn shelves(
     db: &Db,
-    wanted: impl Fn(&Workspace) -> bool,
+    wanted: impl Fn(Place) -> bool,
 ) -> rusqlite::Result<BTreeMap<Owner, Vec<Record>>> {
     db.view(|| {
-        let workspaces = db.workspaces()?.into_iter().filter(|(_, workspace)| wanted(workspace));
+        let workspaces = db.workspaces()?.into_iter();
         let owners = workspaces
-            .map(|(place, workspace)| (place, Owner::Workspace(workspace)))
+            .map(|listed| (listed.place, Owner::Workspace(listed.workspace)))
             .chain([(Place::GLOBAL, Owner::Global)]);
         let mut shelves = owners
+            .filter(|(place, _)| wanted(*place))
             .map(|(place, owner)| Ok((owner, db.records(place)?)))
             .collect::<rusqlite::Result<BTreeMap<_, _>>>()?;
         shelves.retain(|_, records| !records.is_empty());
@@ -134,6 +141,9 @@ impl Source {
             plugin::read(&dir, &mut source)?;
         }
         source.bring_endings_behind_their_targets();
+        for record in source.shelves.values_mut().flatten() {
+            source.masked += usize::from(secrets::mask_all(record.texts_mut()));
+        }
         if source.files.is_empty() { Err(SourceError::Empty(path.into())) } else { Ok(source) }
     }
 
@@ -193,6 +203,9 @@ impl Source {
             check(&record, workspace.is_none()).map(|()| (workspace, record))
         };
         for (workspace, record) in self.read_lines(file, check)? {
+            // Only a client that has looked at a folder can say what is there.
+            let workspace = workspace.map(|workspace| Workspace { site: None, ..workspace });
+            let record = if record.is_erased { record.outline() } else { record };
             self.shelves
                 .entry(workspace.map_or(Owner::Global, Owner::Workspace))
                 .or_default()
@@ -247,7 +260,9 @@ fn check(record: &Record, is_global: bool) -> Result<(), String> {
         None if record.targets().next().is_none() => {
             Err("it has no kind, and ends no other record".into())
         }
-        Some(_) if record.body.trim().is_empty() => Err("it has no body".into()),
+        Some(_) if record.body.trim().is_empty() && !record.is_erased => {
+            Err("it has no body".into())
+        }
         Some(Kind::State) if record.thread.is_none() => {
             Err("it is a state without a thread".into())
         }

@@ -59,12 +59,12 @@ fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Timestamp, D::Error> {
     #[serde(untagged, expecting = "expected milliseconds or an RFC 3339 time")]
     enum Given {
         Millis(f64),
-        Text(jiff::Timestamp),
+        Text(Timestamp),
     }
 
     Ok(match Given::deserialize(input)? {
         Given::Millis(millis) => Timestamp::from_millis(millis as u64),
-        Given::Text(time) => Timestamp::from_millis(time.as_millisecond().try_into().unwrap_or(0)),
+        Given::Text(time) => time,
     })
 }
 
@@ -125,12 +125,14 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
             name: name.unwrap_or_else(|| id.to_string()),
             id,
             step: 0,
+            follows: None,
         }),
         anchor: match line.anchor {
             Some(PluginAnchor { path: Some(path), line, .. }) => Anchor::File {
                 path: path.replace('\\', "/").trim_start_matches("./").into(),
-                line: line.unwrap_or(1),
+                line,
                 hash: None,
+                twins: 0,
             },
             Some(PluginAnchor { url: Some(url), .. }) => Anchor::Url { url },
             _ => Anchor::Turn,
@@ -138,7 +140,7 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
         source: line.source.map(|DraftSource { author, quote }| memory::Source {
             author,
             quote,
-            sentence: None,
+            ..Default::default()
         }),
         // The plugin has checked each rule's quote.
         strength: if kind == Some(Kind::Rule) {

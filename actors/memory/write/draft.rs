@@ -6,15 +6,16 @@ use serde_json::Value;
 
 use super::{Flaw, Rejection};
 use crate::{
-    memory::language::facts,
+    memory::{language::facts, secrets},
     protocol::{
         ids::CollabId,
-        memory::{Anchor, Kind, Project, Record, RecordId, Scope, Source, Strength, Suspect},
+        memory::{Anchor, Kind, Record, RecordId, Scope, Source, Strength, Suspect},
         text::{Line, is_control},
+        workspace::Project,
     },
 };
 
-const BODY_CHARS: usize = 500;
+pub(super) const BODY_CHARS: usize = 500;
 const MERGE_CHARS: usize = 800;
 const NAME_CHARS: usize = 100;
 const QUOTE_CHARS: usize = 1_000;
@@ -25,24 +26,25 @@ const MAX_RETRACTS: usize = 200;
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     pub kind: Option<Kind>,
-    /// One line, up to 500 characters.
+    /// One line. fact: no change, line number or test count.
     pub body: Option<String>,
-    /// global: a rule for all projects. collab: shared.
+    /// global: a rule for all projects. collab: shared, with collabId.
     pub scope: Option<Scope>,
     #[serde(rename = "collabId")]
     pub collab_id: Option<CollabId>,
-    /// rule, guide: how to tell that it was followed.
+    /// How to tell that it was followed.
     pub criteria: Option<String>,
-    /// state: the next step. Empty closes the thread.
+    /// The next step. Empty closes the thread.
     pub next: Option<String>,
     pub topic_id: Option<String>,
-    /// Names a new thread.
+    /// An unused name.
     pub new_topic: Option<String>,
-    /// Attaches it to the thread of this name.
+    /// A thread's name.
     pub topic: Option<String>,
     pub anchor: Option<DraftAnchor>,
     pub source: Option<DraftSource>,
     pub strength: Option<Strength>,
+    /// 0 to 1.
     pub confidence: Option<f32>,
     pub suspect: Option<Vec<Suspect>>,
     pub supersedes: Option<String>,
@@ -55,7 +57,8 @@ pub struct Draft {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DraftAnchor {
     #[serde(rename = "type")]
-    pub kind: AnchorKind,
+    pub kind: Option<AnchorKind>,
+    /// In the project.
     pub path: Option<String>,
     pub line: Option<u32>,
     pub url: Option<String>,
@@ -72,7 +75,7 @@ pub enum AnchorKind {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct DraftSource {
     pub author: Option<String>,
-    /// For a rule: the user's exact words.
+    /// Makes or ends a rule: the user's words about it.
     pub quote: Option<String>,
 }
 
@@ -168,10 +171,42 @@ pub(super) fn thread_name(
 }
 
 fn record_id(field: &str, given: &str) -> Result<RecordId, Rejection> {
-    given.trim().parse().map_err(|error| Flaw::Schema.because(format!("{field}: {error}.")))
+    RecordId::given(given).map_err(|error| Flaw::Schema.because(format!("{field}: {error}.")))
 }
 
 impl Draft {
+    /// Masks the secrets in all its texts. Says whether there were any.
+    pub(super) fn mask_secrets(&mut self) -> bool {
+        // No `..` here: a new field must be judged, or a secret in it would be stored.
+        let Self {
+            body,
+            criteria,
+            next,
+            new_topic,
+            topic,
+            anchor,
+            source,
+            reason,
+            kind: _,
+            scope: _,
+            collab_id: _,
+            topic_id: _,
+            strength: _,
+            confidence: _,
+            suspect: _,
+            supersedes: _,
+            retracts: _,
+        } = self;
+        let mut texts = vec![body, criteria, next, new_topic, topic, reason];
+        if let Some(DraftAnchor { path, url, kind: _, line: _ }) = anchor {
+            texts.extend([path, url]);
+        }
+        if let Some(DraftSource { author, quote }) = source {
+            texts.extend([author, quote]);
+        }
+        secrets::mask_all(texts.into_iter().flatten())
+    }
+
     /// Fills `record` with all but its thread and scope. A person needs neither criteria nor a quote.
     pub(super) fn fill(
         &self,
@@ -193,7 +228,7 @@ impl Draft {
         let source = Source {
             author: text("source.author", given.author.as_deref(), NAME_CHARS, Flaw::Schema)?,
             quote: text("source.quote", given.quote.as_deref(), QUOTE_CHARS, Flaw::Quote)?,
-            sentence: None,
+            ..Source::default()
         };
         record.source = Some(source).filter(|source| *source != Source::default());
         let limit = if record.retracts.len() > 1 { MERGE_CHARS } else { BODY_CHARS };
@@ -221,10 +256,8 @@ impl Draft {
         (record.kind, record.body) = (Some(kind), body);
         record.criteria = text("criteria", self.criteria.as_deref(), BODY_CHARS, Flaw::Schema)?;
         record.next = text("next", self.next.as_deref(), BODY_CHARS, Flaw::Next)?;
-        record.anchor = self
-            .anchor
-            .as_ref()
-            .map_or(Ok(Anchor::Turn), |anchor| anchor.resolve(kind, project))?;
+        record.anchor =
+            self.anchor.as_ref().map_or(Ok(Anchor::Turn), |anchor| anchor.resolve(project))?;
         record.strength = self.strength.unwrap_or_default();
         record.suspect = self.suspect.clone().unwrap_or_default();
         record.suspect.sort();
@@ -237,7 +270,7 @@ impl Draft {
             _ if is_person => Ok(()),
             Kind::Rule | Kind::Guide if record.criteria.is_none() => Err(Flaw::Schema
                 .because(format!("A {kind} needs criteria: how to tell that it was followed."))),
-            Kind::State | Kind::Fact => Ok(()),
+            Kind::State | Kind::Fact | Kind::Conclusion => Ok(()),
             _ if record.quote().is_some() => Ok(()),
             Kind::Rule => {
                 Err(Flaw::Quote.because("A rule needs source.quote: the user's exact words."))
@@ -250,27 +283,30 @@ impl Draft {
 }
 
 impl DraftAnchor {
-    fn resolve(&self, kind: Kind, project: &Project) -> Result<Anchor, Rejection> {
+    fn resolve(&self, project: &Project) -> Result<Anchor, Rejection> {
         let bad = |problem: &str| Flaw::AnchorBad.because(problem);
-        match (self.kind, kind) {
-            (AnchorKind::Turn, _) => Ok(Anchor::Turn),
-            (_, Kind::State | Kind::Rule) => {
-                Err(bad(&format!("A {kind} takes only a turn anchor.")))
-            }
-            (AnchorKind::Url, Kind::Guide | Kind::Deadend) => {
-                Err(bad(&format!("A {kind} takes a turn or file anchor.")))
-            }
-            (AnchorKind::Url, _) => {
+        let has =
+            |field: &Option<String>| field.as_ref().is_some_and(|text| !text.trim().is_empty());
+        let kind = match self.kind {
+            Some(kind) => kind,
+            None if has(&self.path) => AnchorKind::File,
+            None if has(&self.url) => AnchorKind::Url,
+            None => AnchorKind::Turn,
+        };
+        match kind {
+            AnchorKind::Turn => Ok(Anchor::Turn),
+            AnchorKind::Url => {
                 let url = line("anchor.url", self.url.as_deref(), QUOTE_CHARS, Flaw::AnchorBad)?;
                 let url =
                     url.filter(|url| url.starts_with("http://") || url.starts_with("https://"));
                 url.map(|url| Anchor::Url { url })
                     .ok_or_else(|| bad("A url anchor needs a url that starts with http."))
             }
-            (AnchorKind::File, _) => {
+            AnchorKind::File => {
                 let path = line("anchor.path", self.path.as_deref(), QUOTE_CHARS, Flaw::AnchorBad)?;
-                let (path, line) =
-                    path.zip(self.line).ok_or_else(|| bad("A file anchor needs path and line."))?;
+                let path = path.ok_or_else(|| bad("A file anchor needs path."))?;
+                // Some models give 0 for a number that they have no use for.
+                let line = self.line.filter(|line| *line > 0);
                 project.anchor(&path, line).map_err(|problem| bad(&format!("{path} {problem}.")))
             }
         }
@@ -283,14 +319,17 @@ impl From<&Record> for Draft {
         let anchor = match record.anchor.clone() {
             Anchor::Turn => None,
             Anchor::File { path, line, .. } => Some(DraftAnchor {
-                kind: AnchorKind::File,
+                kind: Some(AnchorKind::File),
                 path: Some(path),
-                line: Some(line),
+                line,
                 url: None,
             }),
-            Anchor::Url { url } => {
-                Some(DraftAnchor { kind: AnchorKind::Url, path: None, line: None, url: Some(url) })
-            }
+            Anchor::Url { url } => Some(DraftAnchor {
+                kind: Some(AnchorKind::Url),
+                path: None,
+                line: None,
+                url: Some(url),
+            }),
         };
         Self {
             kind: record.kind,

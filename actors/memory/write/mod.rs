@@ -2,99 +2,30 @@
 
 mod checks;
 pub(super) mod draft;
+mod outcome;
+mod rules;
+mod scope;
+mod threads;
+mod words;
 
 use std::collections::BTreeMap;
 
 pub use draft::{Draft, Submitted};
-use serde::{Deserialize, Serialize};
+pub use outcome::{At, Caution, Flaw, Rejection, RuleChange, Warning, Written};
+use words::Typed;
 
 use super::{
-    db::{Db, Origin, Place},
-    language::terms::Terms,
+    context::Context,
+    db::{Db, Place, Stored},
 };
 use crate::protocol::{
     ids::{CallId, CollabId, Nonce, SessionId, StationId, digest},
     mail::Author,
-    memory::{Kind, Packed, Project, Record, RecordId, ThreadId},
+    memory::{Kind, Record, RecordId, Status},
+    sharing::Outgoing,
     time::Timestamp,
+    workspace::Project,
 };
-
-/// Why a record was rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Flaw {
-    #[serde(rename = "E_SCHEMA")]
-    Schema,
-    #[serde(rename = "E_BODY")]
-    Body,
-    #[serde(rename = "E_SCOPE")]
-    Scope,
-    #[serde(rename = "E_TOPIC")]
-    Topic,
-    #[serde(rename = "E_TOPIC_UNKNOWN")]
-    TopicUnknown,
-    #[serde(rename = "E_TOPIC_EXISTS")]
-    TopicExists,
-    #[serde(rename = "E_NEXT")]
-    Next,
-    #[serde(rename = "E_ANCHOR_BAD")]
-    AnchorBad,
-    #[serde(rename = "E_QUOTE")]
-    Quote,
-    #[serde(rename = "E_FACT_GATE")]
-    FactGate,
-    #[serde(rename = "E_STORE")]
-    Store,
-}
-
-impl Flaw {
-    pub fn because(self, message: impl ToString) -> Rejection {
-        Rejection { code: self, message: message.to_string() }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rejection {
-    pub code: Flaw,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Caution {
-    ScopeDowngraded,
-    RuleUnverified,
-    RuleReplaced,
-    RuleExpired,
-    NearDuplicate,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Warning {
-    pub code: Caution,
-    /// The other record that it is about.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<RecordId>,
-    pub message: String,
-}
-
-/// Something about the record at `index` of a call.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct At<T> {
-    pub index: usize,
-    #[serde(flatten)]
-    pub what: T,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Written {
-    pub accepted: Vec<RecordId>,
-    pub rejected: Vec<At<Rejection>>,
-    pub warnings: Vec<At<Warning>>,
-    pub topics: BTreeMap<ThreadId, String>,
-    /// What the collabs' logs must have before any of this is committed.
-    #[serde(skip)]
-    pub(super) to_share: BTreeMap<CollabId, Vec<Packed>>,
-}
 
 #[derive(Clone, PartialEq)]
 pub enum Voice {
@@ -107,14 +38,29 @@ pub enum Voice {
     },
 }
 
+/// The person's answer to whatever in a call needs their confirmation.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
+    /// Nobody can be asked, or nobody has answered.
+    Absent,
+    /// The client can show a dialog.
+    Obtainable,
+    /// To the question that has this digest.
+    Accepted(Nonce),
+    Declined,
+}
+
 /// One call's records, and all that they are judged by.
 #[derive(Clone)]
 pub struct Batch {
     pub drafts: Vec<Submitted>,
     pub voice: Voice,
+    pub answer: Answer,
     pub project: Project,
     /// The records' ids follow from it, so a call that is repeated writes nothing twice.
     pub call: CallId,
+    /// Random. What hides the texts of shared records behind their hashes follows from it.
+    pub blinding: Nonce,
     pub station: StationId,
     pub now: Timestamp,
     pub rules_max: usize,
@@ -122,13 +68,41 @@ pub struct Batch {
     pub seats: BTreeMap<CollabId, Result<Author, Rejection>>,
 }
 
-/// A record that has passed its checks.
+/// A record on its way through its checks.
 struct Plan {
     record: Record,
     place: Place,
-    /// Its targets that are in the other place.
-    elsewhere: Vec<(Place, RecordId)>,
+    /// The records that it ends.
+    targets: Vec<Stored>,
+    /// The rules that it replaces by saying the same.
+    repeated: Vec<Stored>,
+    /// The user has said, or confirmed, that it is for all projects.
+    may_be_global: bool,
+    /// What the person must have said yes to.
+    question: Option<String>,
     warnings: Vec<Warning>,
+}
+
+impl Plan {
+    fn new(record: Record, place: Place) -> Self {
+        let (targets, repeated, warnings) = Default::default();
+        Self { record, place, targets, repeated, may_be_global: false, question: None, warnings }
+    }
+
+    fn warn(&mut self, code: Caution, id: Option<&RecordId>, message: impl Into<String>) {
+        self.warnings.push(Warning { code, id: id.cloned(), message: message.into() });
+    }
+
+    /// Those of its targets that are the user's rules, and in force.
+    fn ended_rules(&self) -> impl Iterator<Item = &Stored> {
+        self.targets
+            .iter()
+            .filter(|target| target.record.is_users_rule() && target.status == Status::Active)
+    }
+}
+
+fn reject<T>(flaw: Flaw, message: impl ToString) -> Result<T, Refusal> {
+    Err(flaw.because(message).into())
 }
 
 enum Refusal {
@@ -162,6 +136,16 @@ impl Batch {
         !self.seats.is_empty() && self.drafts.iter().flat_map(|draft| &draft.0).any(may_share)
     }
 
+    /// Whether a record may make or end a rule.
+    pub(super) fn may_change_rules(&self) -> bool {
+        let may_change = |draft: &Draft| {
+            draft.kind == Some(Kind::Rule)
+                || draft.supersedes.is_some()
+                || !draft.retracts.is_empty()
+        };
+        self.drafts.iter().flat_map(|draft| &draft.0).any(may_change)
+    }
+
     /// The outcome if the store has failed.
     pub(super) fn all_rejected(&self, rejection: &Rejection) -> Written {
         let rejected = self.drafts.iter().enumerate().map(|(index, Submitted(draft))| At {
@@ -172,10 +156,18 @@ impl Batch {
     }
 
     pub(super) fn write(&self, db: &Db) -> rusqlite::Result<Written> {
-        let (place, mut written) = (db.settle(&self.project.workspace)?, Written::default());
+        let place = db.settle(&self.project.workspace)?;
         let branch = self.project.branch();
+        let typed = Typed::default();
+        let mut written = Written::default();
+        // What this call tells the writer counts as seen only in its next call.
+        let mut told = Vec::new();
+        let stored = self.session().map(|session| db.context(session)).transpose()?.flatten();
+        let before = stored.unwrap_or_else(Context::hookless);
+        let mut context = before.clone();
         for (index, Submitted(draft)) in self.drafts.iter().enumerate() {
-            let salt = Nonce(digest(&[self.call.0.as_bytes(), &(index as u64).to_be_bytes()]));
+            let derive = |seed: &[u8]| Nonce(digest(&[seed, &(index as u64).to_be_bytes()]));
+            let salt = derive(self.call.0.as_bytes());
             let id = RecordId::salted(self.station, salt);
             if !db.has(place, &id)? && !db.has(Place::GLOBAL, &id)? {
                 let blank = Record {
@@ -183,97 +175,116 @@ impl Batch {
                     branch: branch.clone(),
                     ..Record::blank(id.clone(), self.now)
                 };
-                let checked = draft.as_ref().map_err(|flawed| flawed.clone().into());
-                let mut plan = match checked.and_then(|draft| self.check(db, place, draft, blank)) {
-                    Ok(plan) => plan,
-                    Err(Refusal::Store(error)) => return Err(error),
-                    Err(Refusal::Rejected(what)) => {
-                        written.rejected.push(At { index, what });
-                        continue;
-                    }
-                };
+                let checked = draft.clone().map_err(Refusal::from);
+                let mut plan =
+                    match checked.and_then(|draft| self.check(db, place, &typed, draft, blank)) {
+                        Ok(plan) => plan,
+                        Err(Refusal::Store(error)) => return Err(error),
+                        Err(Refusal::Rejected(what)) => {
+                            written.rejected.push(At { index, what });
+                            continue;
+                        }
+                    };
                 self.carry_out(db, place, &mut plan)?;
+                note_rule_changes(db, &plan, &mut context)?;
+                written.questions.extend(plan.question);
                 written.warnings.extend(plan.warnings.into_iter().map(|what| At { index, what }));
                 if let Some(shared) = &plan.record.shared {
-                    written
-                        .to_share
-                        .entry(shared.collab_id)
-                        .or_default()
-                        .push(Packed::new(salt, &plan.record));
+                    let outgoing = Outgoing::new(salt, derive(&self.blinding.0), &plan.record);
+                    written.to_share.entry(shared.collab_id).or_default().push(outgoing);
                 }
             }
-            let thread = db.find(place, &id)?.and_then(|stored| stored.record.thread);
-            written.topics.extend(thread.map(|thread| (thread.id, thread.name)));
+            if let Some(stored) = db.find(place, &id)? {
+                let conflicts = threads::conflicts(db, &stored, &mut told)?;
+                written.warnings.extend(conflicts.into_iter().map(|what| At { index, what }));
+                if stored.record.kind == Some(Kind::State) {
+                    context.edits = 0;
+                    context.is_reminded = false;
+                }
+                written.topics.extend(stored.record.thread.map(|thread| (thread.id, thread.name)));
+            }
             written.accepted.push(id);
+        }
+        context.note_shown(&told);
+        if let Some(session) = self.session().filter(|_| context != before) {
+            db.keep_context(session, &context, self.now)?;
         }
         Ok(written)
     }
 
     fn carry_out(&self, db: &Db, workspace: Place, plan: &mut Plan) -> rusqlite::Result<()> {
-        let Plan { record, place, elsewhere, warnings } = plan;
-        // Each place has all that its statuses follow from, so it can be exported alone.
-        let end = |place, target: &RecordId, is_replaced: bool| {
-            let id = RecordId::derive(&[
-                record.id.to_string().as_bytes(),
-                target.to_string().as_bytes(),
-            ]);
-            let (supersedes, retracts) =
-                (is_replaced.then(|| target.clone()), (!is_replaced).then(|| target.clone()));
-            let (session, reason) = (record.session.clone(), record.reason.clone());
-            let retracts = retracts.into_iter().collect();
-            db.append(
-                place,
-                &Record { supersedes, retracts, session, reason, ..Record::blank(id, self.now) },
-            )
-        };
-        let mut warn = |code, id: &RecordId, message| {
-            warnings.push(Warning { code, id: Some(id.clone()), message })
-        };
-        let mut alike = Vec::new();
-        if let Some(kind) = record.kind.filter(|kind| *kind != Kind::State) {
-            alike = db.lookalikes(workspace, kind, &record.body)?;
-            if kind == Kind::Rule {
-                alike.append(&mut db.lookalikes(Place::GLOBAL, kind, &record.body)?);
-            }
-            alike.retain(|old| record.targets().all(|target| *target != old.record.id));
+        let lookalike = lookalike(db, workspace, plan)?;
+        db.append(plan.place, &plan.record)?;
+        for target in plan.targets.iter().filter(|target| target.place != plan.place) {
+            self.end_for(db, &plan.record, target)?;
         }
-        db.append(*place, record)?;
-        for (place, target) in elsewhere {
-            end(*place, target, record.kind.is_some())?;
+        for old in plan.repeated.clone() {
+            self.end_for(db, &plan.record, &old)?;
+            let id = &old.record.id;
+            plan.warn(Caution::RuleReplaced, Some(id), format!("It replaces {id}."));
         }
-        let (replaced, alike): (Vec<_>, Vec<_>) = alike.into_iter().partition(|old| {
-            let is_repeated = self.session().is_none()
-                && Terms::of(&old.record.body).all == Terms::of(&record.body).all;
-            record.kind == Some(Kind::Rule)
-                && Origin::of(&old.record) == Origin::Private
-                && old.place >= *place
-                && record.strength >= old.record.strength
-                && (record.quote().is_some_and(|quote| old.record.quote() == Some(quote))
-                    || is_repeated)
-        });
-        for old in replaced {
-            end(old.place, &old.record.id, true)?;
-            warn(Caution::RuleReplaced, &old.record.id, format!("It replaces {}.", old.record.id));
+        if plan.record.kind == Some(Kind::Fact) {
+            credit_fact(db, plan, lookalike.as_ref())?;
         }
-        if let Some(id) = alike.first().map(|old| &old.record.id) {
-            warn(
-                Caution::NearDuplicate,
-                id,
-                format!("{id} says nearly the same. Retract one if they are."),
-            );
-        }
-        if record.kind == Some(Kind::Rule) {
-            for old in db.surplus_rules(*place, &record.id, self.rules_max)? {
-                let Record { id, body, .. } = &old.record;
-                end(*place, id, false)?;
-                let max = self.rules_max;
-                warn(
-                    Caution::RuleExpired,
-                    id,
-                    format!("rulesMax is {max}, so {id} has expired: {body:.200}"),
-                );
-            }
+        if let Some(Stored { record: Record { id, .. }, .. }) = &lookalike {
+            let message = format!("{id} says nearly the same. Retract one if they are.");
+            plan.warn(Caution::NearDuplicate, Some(id), message);
         }
         Ok(())
     }
+
+    /// Ends `target` in its own place. So each place has all that its statuses follow from, and can be exported alone.
+    fn end_for(&self, db: &Db, record: &Record, target: &Stored) -> rusqlite::Result<()> {
+        let target_id = target.record.id.clone();
+        let id =
+            RecordId::derive(&[record.id.to_string().as_bytes(), target_id.to_string().as_bytes()]);
+        let mut ending = Record::blank(id, self.now);
+        ending.session.clone_from(&record.session);
+        ending.reason.clone_from(&record.reason);
+        match record.kind {
+            Some(_) => ending.supersedes = Some(target_id),
+            None => ending.retracts.push(target_id),
+        }
+        db.append(target.place, &ending).map(drop)
+    }
+}
+
+/// The newest record that says nearly the same as the new one, and will stand beside it.
+fn lookalike(db: &Db, workspace: Place, plan: &Plan) -> rusqlite::Result<Option<Stored>> {
+    let Some(kind) = plan.record.kind.filter(|kind| *kind != Kind::State) else { return Ok(None) };
+    let mut alike = db.lookalikes(workspace, kind, &plan.record.body)?;
+    if kind == Kind::Rule {
+        alike.append(&mut db.lookalikes(Place::GLOBAL, kind, &plan.record.body)?);
+    }
+    let is_dealt_with = |old: &Stored| {
+        plan.targets.iter().chain(&plan.repeated).any(|ended| ended.seq == old.seq)
+            || plan.warnings.iter().any(|warning| warning.id.as_ref() == Some(&old.record.id))
+    };
+    Ok(alike.into_iter().find(|old| !is_dealt_with(old)))
+}
+
+/// A fact that is written again is confirmed, and one that replaces others takes over their standing.
+fn credit_fact(db: &Db, plan: &Plan, lookalike: Option<&Stored>) -> rusqlite::Result<()> {
+    if let Some(old) = lookalike {
+        db.note_used(old.seq, 1)?;
+    }
+    let Some(new) = db.find(plan.place, &plan.record.id)? else { return Ok(()) };
+    plan.targets.iter().try_for_each(|old| db.note_used(new.seq, db.times_used(old.seq)?))
+}
+
+fn note_rule_changes(db: &Db, plan: &Plan, context: &mut Context) -> rusqlite::Result<()> {
+    for rule in plan.ended_rules() {
+        context.note_rule_change(RuleChange::Ended, rule.seq);
+    }
+    for rule in &plan.repeated {
+        context.note_rule_change(RuleChange::Replaced, rule.seq);
+    }
+    if plan.record.kind == Some(Kind::Rule)
+        && let Some(rule) = db.find(plan.place, &plan.record.id)?
+    {
+        let change =
+            if rule.status == Status::Pending { RuleChange::Proposed } else { RuleChange::Made };
+        context.note_rule_change(change, rule.seq);
+    }
+    Ok(())
 }

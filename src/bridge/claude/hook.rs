@@ -7,11 +7,13 @@ use std::{
     time::Duration,
 };
 
-use actors::protocol::{
-    ids::SessionId,
-    ipc::{HookAnswer, HookEvent, HookReport, ToClient, ToCore},
-    memory::Cue,
-    to_json,
+use actors::{
+    memory::{secrets, without_pasted},
+    protocol::{
+        ids::{ReportId, SessionId},
+        ipc::{AgentId, Cue, HookAnswer, HookEvent, HookReport, PromptDigest, ToClient, ToCore},
+        to_json,
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,12 +35,32 @@ struct Input {
     hook_event_name: EventName,
     source: Option<Source>,
     #[serde(default)]
-    prompt: String,
+    prompt: LossyText,
     cwd: Option<PathBuf>,
     #[serde(default)]
     tool_name: String,
     /// Set inside a subagent, whose context is not the session's.
-    agent_id: Option<String>,
+    agent_id: Option<AgentId>,
+    /// At the end of a turn: what the model has scheduled for itself.
+    #[serde(default)]
+    session_crons: Vec<Scheduled>,
+}
+
+#[derive(Deserialize)]
+struct Scheduled {
+    #[serde(default)]
+    prompt: LossyText,
+}
+
+/// Text that may have half a surrogate pair, as when a paste was cut within an emoji.
+#[derive(Default, Deserialize)]
+#[serde(from = "serde_bytes::ByteBuf")]
+struct LossyText(String);
+
+impl From<serde_bytes::ByteBuf> for LossyText {
+    fn from(bytes: serde_bytes::ByteBuf) -> Self {
+        Self(String::from_utf8_lossy(&bytes).into())
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -46,14 +68,18 @@ enum EventName {
     SessionStart,
     UserPromptSubmit,
     PostToolUse,
+    SubagentStart,
     Stop,
     #[serde(other)]
     Other,
 }
 
+/// Why a session starts, or who wrote a prompt.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Source {
+    User,
+    Sdk,
     Clear,
     Compact,
     #[serde(other)]
@@ -63,8 +89,17 @@ enum Source {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum Output {
-    Context { hook_specific_output: Context },
-    Block { decision: &'static str, reason: &'static str },
+    Context {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hook_specific_output: Option<Context>,
+        /// The client shows it to the person, and not to the model.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        system_message: Option<String>,
+    },
+    Block {
+        decision: &'static str,
+        reason: &'static str,
+    },
 }
 
 #[derive(Serialize)]
@@ -76,39 +111,62 @@ struct Context {
 
 impl Input {
     fn event(&self) -> Option<HookEvent> {
+        if let Some(agent) = self.agent_id.clone() {
+            return match self.hook_event_name {
+                EventName::SubagentStart | EventName::SessionStart => {
+                    Some(HookEvent::Subagent { agent, is_new: true })
+                }
+                EventName::PostToolUse => Some(HookEvent::Subagent { agent, is_new: false }),
+                _ => None,
+            };
+        }
         Some(match self.hook_event_name {
-            _ if self.agent_id.is_some() => return None,
             EventName::SessionStart if self.source == Some(Source::Compact) => HookEvent::Compacted,
             EventName::SessionStart => {
                 HookEvent::Start { cleared: self.source == Some(Source::Clear) }
             }
-            EventName::UserPromptSubmit => prompt(&self.prompt),
+            EventName::UserPromptSubmit => prompt(&self.prompt.0),
             EventName::PostToolUse => HookEvent::ToolUsed,
             EventName::Stop => HookEvent::TurnEnded,
-            EventName::Other => return None,
+            EventName::SubagentStart | EventName::Other => return None,
         })
     }
 
     fn cue(&self) -> Option<Cue> {
         let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
-        let edited = EDITING_TOOLS.contains(&self.tool_name.as_str());
-        Some(Cue { project, typed: users_words(&self.prompt), edited, is_worker: is_worker() })
+        let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
+        // The client does not always say who wrote a prompt, so the core also knows the scheduled ones.
+        let typed = match self.source {
+            None | Some(Source::User | Source::Sdk) => users_words(&self.prompt.0),
+            Some(_) => None,
+        };
+        let digest = |cron: &Scheduled| PromptDigest::of(&secrets::masked(&cron.prompt.0));
+        let scheduled = self.session_crons.iter().map(digest).collect();
+        Some(Cue { project, typed, edited, is_worker: is_worker(), scheduled })
     }
 }
 
+/// The text is masked here, because a report that finds no core is written to a file.
 fn users_words(prompt: &str) -> Option<String> {
     let end = NOT_TYPED.iter().filter_map(|tag| prompt.find(tag)).min();
     match prompt[..end.unwrap_or(prompt.len())].trim() {
         "" => None,
-        typed if typed.len() <= 2 * TYPED_BYTES => Some(typed.into()),
-        typed => {
-            let (head, tail) = (
-                typed.floor_char_boundary(TYPED_BYTES),
-                typed.floor_char_boundary(typed.len() - TYPED_BYTES),
-            );
-            Some(format!("{}…{}", &typed[..head], &typed[tail..]))
-        }
+        typed if typed.len() <= 2 * TYPED_BYTES => Some(secrets::masked(typed)),
+        // The pasted parts go first, because a cut through a fence would make the rest look typed.
+        typed => Some(secrets::masked(both_ends(&without_pasted(typed)))),
     }
+}
+
+/// The cuts fall between words, so that no half of a key is left that masking would not know.
+fn both_ends(text: &str) -> String {
+    if text.len() <= 2 * TYPED_BYTES {
+        return text.into();
+    }
+    let in_word = |c: char| c.is_ascii_graphic();
+    let head = text[..text.floor_char_boundary(TYPED_BYTES)].trim_end_matches(in_word);
+    let tail =
+        text[text.floor_char_boundary(text.len() - TYPED_BYTES)..].trim_start_matches(in_word);
+    format!("{head}\n…\n{tail}")
 }
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
@@ -134,7 +192,13 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
     let Some(event) = input.event() else { return Ok(()) };
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
-    let report = HookReport { memory: input.cue(), session: input.session_id, hook_key, event };
+    let report = HookReport {
+        id: ReportId::generate(),
+        memory: input.cue(),
+        session: input.session_id,
+        hook_key,
+        event,
+    };
     let asking = async {
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::Hook(report.clone())).await?;
@@ -144,10 +208,12 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
         return missed::leave(root, &report);
     };
     match answer {
-        ToClient::HookAnswer(HookAnswer::Context { text, handover }) => {
+        ToClient::HookAnswer(HookAnswer::Context { text, handover, notice }) => {
+            let has_text = !text.is_empty();
             let context =
                 Context { hook_event_name: input.hook_event_name, additional_context: text };
-            print(&Output::Context { hook_specific_output: context })?;
+            let hook_specific_output = has_text.then_some(context);
+            print(&Output::Context { hook_specific_output, system_message: notice })?;
             channel.send(&ToCore::Settle { handover, written: true }).await
         }
         ToClient::HookAnswer(HookAnswer::Discard) => print(&Output::Block {

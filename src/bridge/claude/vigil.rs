@@ -10,7 +10,7 @@ use std::{
 };
 
 use actors::protocol::{
-    ids::SessionId,
+    ids::{ReportId, SessionId},
     ipc::{HookAnswer, HookEvent, HookReport, ToClient, ToCore},
 };
 use serde::Deserialize;
@@ -40,7 +40,13 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let Input { session_id: session } = serde_json::from_slice(input)?;
-    let report = HookReport { session, hook_key: None, event: HookEvent::TurnEnded, memory: None };
+    let report = HookReport {
+        id: ReportId::generate(),
+        session,
+        hook_key: None,
+        event: HookEvent::TurnEnded,
+        memory: None,
+    };
     // The client, and the shell that it may have put in between.
     let parents = || ancestors().into_iter().take(2).collect::<Vec<_>>();
     let at_first = parents();
@@ -48,7 +54,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::Vigil(report.clone())).await?;
         match channel.expect().await? {
-            ToClient::HookAnswer(HookAnswer::Context { text, handover })
+            ToClient::HookAnswer(HookAnswer::Context { text, handover, .. })
                 if parents() == at_first =>
             {
                 io::stderr().write_all(text.as_bytes())?;

@@ -6,6 +6,7 @@ use actors::{
     Rules,
     config::Config,
     disk::read_limited,
+    memory::{db::Db, erase},
     protocol::{
         admin::{Admin, AdminAnswer, CoreHealth},
         error::Failure,
@@ -146,7 +147,27 @@ pub async fn core(
         Ok(_) => found.ok(Subject::Memory, "its store opens"),
         Err(error) => found.fail(Subject::Memory, format!("{error:#}"), fix_for(root, &error)),
     }
+    secrets(root, config, found);
     Ok(Some(Core { health, session }))
+}
+
+/// Names the records that release 0.2 stored with a secret.
+fn secrets(root: &DataRoot, config: &Config, found: &mut Findings) {
+    let dir = match crate::project::locate(None) {
+        Some(project) => config.memory.dir(&root.dir, &project),
+        None => config.memory.configured_dir(&root.dir),
+    };
+    // A store that cannot be read has been reported already.
+    let ids =
+        Db::read_only(&dir).ok().and_then(|db| erase::with_secrets(&db).ok()).unwrap_or_default();
+    if !ids.is_empty() {
+        let listed = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        found.warn(
+            Subject::Memory,
+            format!("records that seem to hold a secret: {}. It is masked for the model, but still on disk", ids.len()),
+            format!("replace the secret, add again what you need of the records, and run `waystation memory forget {listed}`"),
+        );
+    }
 }
 
 /// In a collab of its own, of which nothing is kept. Answers with the milliseconds that it took.

@@ -14,13 +14,15 @@ use actors::{
     memory::{
         db::{Db, FILE_NAME, Place},
         orders::Order,
+        secrets,
         transfer::{self, MAX_LINE_BYTES, Owner, Source, Unreadable},
     },
     protocol::{
         error::Code,
-        memory::{Project, Record, RecordId, Workspace},
+        memory::{Record, RecordId},
         text::Line,
         to_json,
+        workspace::{Project, Workspace},
     },
 };
 use anyhow::{Context, bail, ensure};
@@ -43,6 +45,9 @@ pub struct Import {
     /// A project folder that the source has records of, or KEY=DIR for one that has moved. May be repeated
     #[arg(long, value_name = "DIR")]
     workspace: Vec<String>,
+    /// Add the source's global rules too. They then hold in every project
+    #[arg(long)]
+    global: bool,
     /// Only say what would be done
     #[arg(long)]
     dry_run: bool,
@@ -61,6 +66,10 @@ struct Outcome {
     workspaces: Vec<Copied>,
     /// Keys whose folders are not known, with their records.
     unmatched: BTreeMap<String, usize>,
+    /// The records of global rules that were left out for want of `--global`.
+    global_left_out: usize,
+    /// The records in which a secret was masked.
+    masked: usize,
     unreadable: Vec<Unreadable>,
     /// The store, or an earlier line, has another record under each of these ids.
     conflicts: Vec<RecordId>,
@@ -112,16 +121,19 @@ fn ask_for(key: &str, records: usize) -> Option<PathBuf> {
     None
 }
 
+/// The records that the store has, masked as those of the source are.
 fn held(db: &Db, workspace: &Option<Workspace>) -> rusqlite::Result<BTreeMap<RecordId, Record>> {
-    let place =
-        workspace.as_ref().map_or(Ok(Place::GLOBAL), |workspace| db.place(&workspace.key))?;
-    Ok(db.records(place)?.into_iter().map(|record| (record.id.clone(), record)).collect())
+    let place = workspace.as_ref().map_or(Ok(Place::GLOBAL), |workspace| db.place(workspace))?;
+    let mut records = db.records(place)?;
+    records.iter_mut().for_each(|record| _ = secrets::mask_all(record.texts_mut()));
+    Ok(records.into_iter().map(|record| (record.id.clone(), record)).collect())
 }
 
 impl Import {
     pub(super) async fn run(self, here: &Here<'_>, output: Output) -> anyhow::Result<ExitCode> {
         let from = expand_home(self.from.clone());
-        let Source { shelves, unreadable, files } = Source::read(&from, &here.dir.join(FILE_NAME))?;
+        let Source { mut shelves, unreadable, masked, files } =
+            Source::read(&from, &here.dir.join(FILE_NAME))?;
         let other_root = transfer::store_at(&from)
             .filter(|file| files.contains(file))
             .and_then(|file| Some(file.parent()?.parent()?.to_owned()));
@@ -134,7 +146,15 @@ impl Import {
         {
             bail!("a core is running in the source; stop it before --prune");
         }
-        let mut outcome = Outcome { dry_run: self.dry_run, unreadable, ..Outcome::default() };
+        let mut outcome =
+            Outcome { dry_run: self.dry_run, unreadable, masked, ..Outcome::default() };
+        if !self.global
+            && let Some(rules) = shelves.remove(&Owner::Global)
+        {
+            let held = here.read(|db| held(db, &None))?;
+            outcome.global_left_out =
+                rules.iter().filter(|rule| !held.contains_key(&rule.id)).count();
+        }
         let shelves = self.place(here, shelves, &mut outcome)?;
         let mut missing = Shelves::new();
         for (workspace, records) in &shelves {
@@ -167,9 +187,10 @@ impl Import {
             copy(here, missing).await?;
             outcome.conflicts = verify(here, &shelves)?;
         }
+        let is_whole = outcome.unreadable.is_empty() && outcome.global_left_out == 0;
         let ok = outcome.unmatched.is_empty()
             && outcome.conflicts.is_empty()
-            && (outcome.unreadable.is_empty() || !(self.prune || shelves.is_empty()));
+            && (is_whole || !(self.prune || shelves.is_empty()));
         if self.prune && ok && !self.dry_run {
             prune(&from, &files)?;
             outcome.pruned = true;
@@ -207,7 +228,7 @@ impl Import {
         let mut known: Vec<_> = here
             .read(Db::workspaces)?
             .into_iter()
-            .map(|(_, workspace)| PathBuf::from(workspace.root))
+            .map(|listed| PathBuf::from(listed.workspace.root))
             .collect();
         known.extend(here.project.folder.ancestors().map(PathBuf::from));
         let known_folder = |key: &str| known.iter().find(|folder| is_key_of(key, folder)).cloned();
@@ -238,7 +259,10 @@ impl Import {
         let is_export = transfer::store_at(&expand_home(self.from.clone())).is_none();
         let is_elsewhere = |workspace: &Workspace| {
             let root = Path::new(&workspace.root);
+            let is_known =
+                here.read(|db| db.place(workspace)).is_ok_and(|place| place != Place::NOWHERE);
             workspace.root.contains(['/', '\\'])
+                && !is_known
                 && !root.exists()
                 && !known.iter().any(|known| known == root)
         };
@@ -288,7 +312,7 @@ async fn copy(here: &Here<'_>, shelves: Shelves) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The records that the store does not have exactly as the source does.
+/// The records that the store does not have exactly as the source does. One that is erased on either side is no conflict.
 fn verify(here: &Here, shelves: &Shelves) -> anyhow::Result<Vec<RecordId>> {
     let mut conflicts = Vec::new();
     for (workspace, records) in shelves {
@@ -296,7 +320,10 @@ fn verify(here: &Here, shelves: &Shelves) -> anyhow::Result<Vec<RecordId>> {
         conflicts.extend(
             records
                 .iter()
-                .filter(|record| held.get(&record.id) != Some(record))
+                .filter(|record| {
+                    held.get(&record.id)
+                        .is_none_or(|own| own != *record && !own.is_erased && !record.is_erased)
+                })
                 .map(|record| record.id.clone()),
         );
     }
@@ -331,6 +358,16 @@ impl Outcome {
                 text,
                 "{key}: {records} left out, as its folder is not known. Run again with --workspace {key}=DIR."
             );
+        }
+        if self.global_left_out > 0 {
+            let _ = writeln!(
+                text,
+                "Global rules: {} left out. --global adds them, for every project.",
+                self.global_left_out
+            );
+        }
+        if self.masked > 0 {
+            let _ = writeln!(text, "Records in which a secret is masked: {}.", self.masked);
         }
         for Unreadable { file, line, problem } in &self.unreadable {
             let _ = writeln!(text, "{file}, line {line}, cannot be read: {problem}");

@@ -4,14 +4,17 @@ use std::process::ExitCode;
 
 use actors::{
     memory::{
-        db::{Filter, Stored},
+        db::{Filter, Lookup, Stored},
         recall::{Hit, Recall},
     },
-    protocol::memory::{Anchor, RecordId, Status, ThreadId},
+    protocol::{
+        memory::{RecordId, Status},
+        time::Timestamp,
+    },
 };
 use serde::Serialize;
 
-use super::{Here, Report, one_line};
+use super::{Here, Report, one_line, unknown_id, workspaces};
 use crate::cli::output::{Output, table};
 
 #[derive(Serialize)]
@@ -33,21 +36,33 @@ fn report(here: &Here, (found, total): (Vec<Stored>, usize)) -> Report<Found> {
 /// What is unusual about it.
 fn notes(hit: &Hit) -> String {
     let notes = [
-        (hit.status != Status::Active).then(|| hit.status.to_string()),
-        hit.is_unverified().then(|| "unverified".into()),
+        match hit.status {
+            Status::Active => None,
+            Status::Pending => Some(format!("waits for you: waystation memory add {}", hit.id)),
+            status => Some(status.to_string()),
+        },
+        (hit.is_unverified() && hit.status != Status::Pending).then(|| "unverified".into()),
         hit.stale.then(|| "stale".into()),
         hit.author.as_ref().map(|author| format!("from {}", author.label())),
     ];
     notes.into_iter().flatten().map(|note| format!(" [{note}]")).collect()
 }
 
+/// The day in this machine's time zone.
+fn date(time: Timestamp) -> String {
+    let time = jiff::Timestamp::from_millisecond(time.millis().cast_signed())
+        .unwrap_or(jiff::Timestamp::MAX);
+    jiff::tz::TimeZone::system().to_datetime(time).date().to_string()
+}
+
 pub fn list(here: &Here, recall: Recall, output: Output) -> anyhow::Result<ExitCode> {
+    let suggestions = workspaces::suggestions(here)?;
     output.report(
         &report(here, here.recall(&recall)?),
         |Report { body: Found { total, hits }, .. }| {
             if *total == 0 {
                 return format!(
-                    "No record is found in the workspace {}.",
+                    "No record is found in the workspace {}.{suggestions}",
                     here.project.workspace.root
                 );
             }
@@ -65,13 +80,15 @@ pub fn list(here: &Here, recall: Recall, output: Output) -> anyhow::Result<ExitC
                     hit.id.to_string(),
                     kind,
                     hit.scope.to_string(),
+                    date(hit.updated_at),
                     one_line(&format!("{thread}{}{next}{}", hit.body, notes(hit))),
                 ]
             });
-            let table =
-                table([["ID", "KIND", "SCOPE", "TEXT"].map(String::from)].into_iter().chain(rows));
+            let table = table(
+                [["ID", "KIND", "SCOPE", "DATE", "TEXT"].map(String::from)].into_iter().chain(rows),
+            );
             match total - hits.len() {
-                0 => table,
+                0 => table + &suggestions,
                 rest => format!("{table}\n{rest} more; --limit shows them."),
             }
         },
@@ -80,22 +97,27 @@ pub fn list(here: &Here, recall: Recall, output: Output) -> anyhow::Result<ExitC
 }
 
 pub fn show(here: &Here, id: &str, output: Output) -> anyhow::Result<ExitCode> {
-    let found = match (id.parse::<RecordId>(), id.parse::<ThreadId>()) {
-        (Ok(id), _) => (vec![here.find(&id)?], 1),
-        (_, Ok(id)) => {
+    let record =
+        RecordId::given(id).ok().map(|id| here.read(|db| Ok((db.look_up(here.place, &id)?, id))));
+    let found = match (record.transpose()?, here.read(|db| db.thread_by_id(here.place, id))?) {
+        (None | Some((Lookup::Missing, _)), Some(thread)) => {
             let filter = Filter { include_expired: true, ..Filter::default() };
+            let query = thread.id.to_string();
             here.recall(&Recall {
-                query: id.to_string(),
+                topic: Some(query.clone()),
+                query,
                 filter,
-                topic: Some(id.to_string()),
                 limit: usize::MAX,
+                with_pending: false,
             })?
         }
-        _ => (Vec::new(), 0),
+        (Some((found, id)), _) => (vec![found.or_problem(&id).map_err(unknown_id)?], 1),
+        (None, None) => {
+            return Err(
+                unknown_id(format!("This workspace has no record or thread {id:?}.")).into()
+            );
+        }
     };
-    if found.1 == 0 {
-        return Err(here.lacks(format!("record or thread {id:?}")).into());
-    }
     output.report(&report(here, found), |report| {
         report.body.hits.iter().map(in_full).collect::<Vec<_>>().join("\n\n")
     })?;
@@ -103,11 +125,6 @@ pub fn show(here: &Here, id: &str, output: Output) -> anyhow::Result<ExitCode> {
 }
 
 fn in_full(hit: &Hit) -> String {
-    let anchor = match &hit.anchor {
-        Anchor::Turn => None,
-        Anchor::File { path, line, .. } => Some(format!("{path}:{line}")),
-        Anchor::Url { url } => Some(url.clone()),
-    };
     let fields = [
         ("id", Some(format!("{}{}", hit.id, notes(hit)))),
         ("kind", hit.kind.map(|kind| format!("{kind}, {}, {}", hit.scope, hit.strength))),
@@ -123,7 +140,7 @@ fn in_full(hit: &Hit) -> String {
         ("next", hit.next.clone()),
         ("criteria", hit.criteria.clone()),
         ("quote", hit.quote.clone()),
-        ("anchor", anchor),
+        ("anchor", hit.anchor.target()),
         ("collab", hit.collab_id.map(|id| id.to_string())),
     ];
     table(fields.into_iter().filter_map(|(name, value)| Some([name.into(), one_line(&value?)])))

@@ -1,13 +1,16 @@
 //! `waystation memory`. It reads the store itself, and leaves all writing to the core.
 
+mod add;
+mod forget;
 mod import;
 mod listing;
+mod workspaces;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use actors::{
     memory::{
-        db::{Db, FILE_NAME, Filter, Stored},
+        db::{Db, FILE_NAME, Filter, Place, Stored},
         orders::Order,
         recall::Recall,
         transfer::{self, Exported},
@@ -16,10 +19,12 @@ use actors::{
     protocol::{
         admin::{Admin, AdminAnswer},
         error::{Code, Failure},
-        memory::{Kind, Project, RecordId, Scope},
+        memory::{Anchor, Kind, RecordId, Scope},
         text::is_control,
         to_json,
+        workspace::Project,
     },
+    store::OpenError,
 };
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -56,7 +61,7 @@ pub struct Narrow {
     limit: usize,
 }
 
-/// Each acts on the workspace of the current folder, and on the global rules.
+/// Each acts on the workspace of the current folder, and on the global rules. The start of an id will do.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List records, stronger and newer first
@@ -70,11 +75,11 @@ pub enum Command {
     },
     /// Show a record in full, or a thread with all its records
     Show { id: String },
-    /// Record something in your own words, or confirm an unverified rule by its id
-    Add(Add),
+    /// Record something in your own words, or confirm or restore a record by its id
+    Add(add::Add),
     /// Withdraw records. They stay readable with --all
     Retract {
-        #[arg(required = true)]
+        #[arg(required = true, value_parser = RecordId::given)]
         ids: Vec<RecordId>,
         #[arg(long)]
         reason: Option<String>,
@@ -82,15 +87,28 @@ pub enum Command {
         #[arg(long)]
         here: bool,
     },
+    /// Erase records for good, here and wherever this station has shared them
+    Forget(forget::Forget),
     /// Publish a record to a collab that a session here sits in
     Share {
+        #[arg(value_parser = RecordId::given)]
         id: RecordId,
         /// The collab's id or name
         collab: String,
     },
-    /// Print every record as a line of JSON, for import
+    /// List the workspaces that have records
+    Workspaces,
+    /// Make a workspace that of the current folder. The folder's own records join it
+    Move {
+        /// Its id, the start of that, or its folder
+        workspace: String,
+    },
+    /// Print this workspace's records as lines of JSON, for import
     Export {
-        /// Of every workspace
+        /// With the global rules
+        #[arg(long)]
+        global: bool,
+        /// Of every workspace, with the global rules
         #[arg(long)]
         all: bool,
     },
@@ -98,35 +116,31 @@ pub enum Command {
     Import(import::Import),
 }
 
-#[derive(clap::Args)]
-pub struct Add {
-    text: String,
-    #[arg(long, value_parser = word::<Kind>(), default_value = "rule")]
-    kind: Kind,
-    /// A rule for all projects
-    #[arg(long)]
-    global: bool,
-    /// How to tell that it was followed
-    #[arg(long)]
-    criteria: Option<String>,
-    /// The thread's id or name. A state starts one that is new
-    #[arg(long)]
-    topic: Option<String>,
-    /// A state's next step. An empty one closes the thread
-    #[arg(long)]
-    next: Option<String>,
-    #[arg(long, value_name = "ID")]
-    supersedes: Option<RecordId>,
-}
-
 /// The memory of the current folder.
 struct Here<'a> {
     root: &'a DataRoot,
     project: Project,
     dir: PathBuf,
+    place: Place,
 }
 
-impl Here<'_> {
+fn request(project: &Project, order: Order) -> Admin {
+    Admin::Memory { project: Box::new(project.clone()), order: Box::new(order) }
+}
+
+impl<'a> Here<'a> {
+    async fn locate(root: &'a DataRoot) -> anyhow::Result<Self> {
+        let project = project::locate(None)
+            .context("the current folder is gone, or its path is not Unicode")?;
+        let dir = root.usable_config()?.memory.dir(&root.dir, &project);
+        if matches!(Db::read_only(&dir), Err(OpenError::Older)) {
+            ipc::ask_core(root, request(&project, Order::Upgrade)).await?;
+        }
+        let mut here = Self { root, project, dir, place: Place::NOWHERE };
+        here.place = here.read(|db| db.place(&here.project.workspace))?;
+        Ok(here)
+    }
+
     fn read<T>(&self, work: impl FnOnce(&Db) -> rusqlite::Result<T>) -> anyhow::Result<T> {
         let output = Db::read_only(&self.dir).and_then(|db| Ok(work(&db)?));
         output.map_err(|error| {
@@ -137,17 +151,12 @@ impl Here<'_> {
     }
 
     fn recall(&self, recall: &Recall) -> anyhow::Result<(Vec<Stored>, usize)> {
-        self.read(|db| db.view(|| recall.run(db, db.place(&self.project.workspace.key)?)))
+        self.read(|db| db.view(|| recall.run(db, self.place)))
     }
 
     fn find(&self, id: &RecordId) -> anyhow::Result<Stored> {
-        self.read(|db| db.find_visible(db.place(&self.project.workspace.key)?, id))?
-            .ok_or_else(|| self.lacks(id).into())
-    }
-
-    fn lacks(&self, id: impl std::fmt::Display) -> Failure {
-        let problem = format!("The workspace {} has no {id}.", self.project.workspace.root);
-        Code::InvalidArgument.because(problem).hint("`waystation memory list --all` has the ids.")
+        let found = self.read(|db| db.look_up(self.place, id))?;
+        Ok(found.or_problem(id).map_err(unknown_id)?)
     }
 
     async fn order(&self, order: Order) -> anyhow::Result<Written> {
@@ -156,50 +165,23 @@ impl Here<'_> {
                 "this is a worker's shell, and only a person writes memory from the command line"
             );
         }
-        match ipc::ask_core(self.root, Admin::Memory { project: self.project.clone(), order })
-            .await?
-        {
+        match ipc::ask_core(self.root, request(&self.project, order)).await? {
             AdminAnswer::Written(written) => Ok(written),
             _ => bail!("the core did not say what it wrote"),
         }
     }
 
-    fn draft(
-        &self,
-        Add { text, kind, global, criteria, topic, next, supersedes }: Add,
-    ) -> anyhow::Result<Draft> {
-        let scope = global.then_some(Scope::Global);
-        if let Ok(id) = text.trim().parse::<RecordId>() {
-            let Stored { record, status, .. } = self.find(&id)?;
-            if record.kind != Some(Kind::Rule) || !status.is_live() {
-                bail!("{id} is no active rule, so there is nothing to confirm");
+    /// A draft that repeats `stored`. Its anchor is where the line is now, or else on the whole file.
+    fn copy_of(&self, Stored { mut record, .. }: Stored) -> Draft {
+        record.anchor = match (self.project.follow(&record.anchor), record.anchor) {
+            (Some(moved), _) => moved,
+            (None, Anchor::File { path, .. }) => {
+                let file = Anchor::File { path, line: None, hash: None, twins: 0 };
+                self.project.follow(&file).unwrap_or_default()
             }
-            let (scope, own) = (
-                scope.or(Some(self.find(&id)?.scope()).filter(|scope| *scope == Scope::Global)),
-                record.shared.is_none(),
-            );
-            return Ok(Draft {
-                scope,
-                supersedes: own.then(|| id.to_string()),
-                ..Draft::from(&record)
-            });
-        }
-        let (body, supersedes) = (Some(text), supersedes.map(|id| id.to_string()));
-        let mut draft =
-            Draft { kind: Some(kind), body, scope, criteria, next, supersedes, ..Draft::default() };
-        draft.strength = Some(actors::protocol::memory::Strength::UserSaid);
-        match topic {
-            Some(id) if id.starts_with("tp_") => draft.topic_id = Some(id),
-            Some(name) => match self
-                .read(|db| db.thread_named(db.place(&self.project.workspace.key)?, &name))?
-            {
-                Some(thread) => draft.topic_id = Some(thread.id.to_string()),
-                None => draft.new_topic = Some(name),
-            },
-            None if kind == Kind::State => bail!("a state needs --topic"),
-            None => {}
-        }
-        Ok(draft)
+            (None, other) => other,
+        };
+        Draft::from(&record)
     }
 
     /// The shared copy takes the original's place, unless that holds in other workspaces too.
@@ -209,15 +191,18 @@ impl Here<'_> {
             bail!("{id} is someone else's, or no longer in force");
         }
         let supersedes = (stored.scope() == Scope::Workspace).then(|| id.to_string());
-        Ok(Draft { supersedes, ..Draft::from(&stored.record) })
+        Ok(Draft { supersedes, ..self.copy_of(stored) })
     }
 
-    fn export(&self, all: bool) -> anyhow::Result<()> {
-        let shelves = self.read(|db| {
-            transfer::shelves(db, |workspace| all || workspace.key == self.project.workspace.key)
-        })?;
+    fn export(&self, global: bool, all: bool) -> anyhow::Result<()> {
+        let is_wanted = |place| all || place == self.place || (global && place == Place::GLOBAL);
+        let shelves = self.read(|db| transfer::shelves(db, is_wanted))?;
         Ok(Exported::all(shelves).try_for_each(|line| print(&to_json(&line)))?)
     }
+}
+
+fn unknown_id(problem: String) -> Failure {
+    Code::InvalidArgument.because(problem).hint("`waystation memory list --all` has the ids.")
 }
 
 #[derive(Serialize)]
@@ -228,19 +213,21 @@ struct Report<T> {
 }
 
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
-    let project =
-        project::locate(None).context("the current folder is gone, or its path is not Unicode")?;
-    let config = root.usable_config()?;
-    let here = Here { root, dir: config.memory.dir(&root.dir, &project), project };
+    let here = Here::locate(root).await?;
     let (draft, collab, only_here, verb) = match command {
         Command::List(narrow) => return listing::list(&here, narrow.asking(String::new()), output),
         Command::Search { words, narrow } => {
             return listing::list(&here, narrow.asking(words.join(" ")), output);
         }
         Command::Show { id } => return listing::show(&here, &id, output),
-        Command::Export { all } => return here.export(all).map(|()| ExitCode::SUCCESS),
+        Command::Export { global, all } => {
+            return here.export(global, all).map(|()| ExitCode::SUCCESS);
+        }
+        Command::Forget(forget) => return forget.run(&here, output).await,
+        Command::Workspaces => return workspaces::list(&here, output),
+        Command::Move { workspace } => return workspaces::join(&here, &workspace, output).await,
         Command::Import(import) => return import.run(&here, output).await,
-        Command::Add(add) => (here.draft(add)?, None, false, "Recorded as"),
+        Command::Add(add) => (add.draft(&here)?, None, false, "Recorded as"),
         Command::Share { id, collab } => {
             (here.copy_to_share(&id)?, Some(collab), false, "Shared as")
         }
@@ -279,6 +266,12 @@ fn one_line(text: &str) -> String {
 impl Narrow {
     fn asking(self, query: String) -> Recall {
         let Self { kind, scope, topic, all, limit } = self;
-        Recall { query, filter: Filter { kind, scope, include_expired: all }, topic, limit }
+        Recall {
+            query,
+            filter: Filter { kind, scope, include_expired: all },
+            topic,
+            limit,
+            with_pending: true,
+        }
     }
 }

@@ -4,11 +4,14 @@ use std::{cmp::Reverse, path::Path as FilePath};
 
 use actors::{
     memory::{
-        db::{Db, FILE_NAME, Filter, Place},
+        db::{Db, FILE_NAME, Filter, Listed, Place},
         recall::Recall,
         status::preview,
     },
-    protocol::memory::{Kind, Project, ThreadId},
+    protocol::{
+        memory::{Kind, Status, ThreadId},
+        workspace::Project,
+    },
 };
 use anyhow::Context;
 use axum::{
@@ -80,8 +83,8 @@ pub(super) fn open(v: &Visit) -> anyhow::Result<Db> {
 /// The global rules, and then each workspace.
 pub(super) fn projects(v: &Visit, db: &Db) -> anyhow::Result<Vec<(Place, Project)>> {
     let mut workspaces = db.workspaces()?;
-    workspaces.sort_by_key(|(_, workspace)| workspace.root.clone());
-    let workspaces = workspaces.into_iter().map(|(place, workspace)| {
+    workspaces.sort_by_key(|listed| listed.workspace.root.clone());
+    let workspaces = workspaces.into_iter().map(|Listed { place, workspace, .. }| {
         let found = Project::at(FilePath::new(&workspace.root));
         (place, Project { workspace, ..found })
     });
@@ -174,7 +177,7 @@ pub async fn shelf(
         let shelf = shelf.parse().map_err(|_| Missing)?;
         within(v, &place, shelf, |db, place, project| match shelf {
             Shelf::Preview => {
-                let block = preview(db, project, &v.config.memory, v.now)?;
+                let block = preview(db, (place, project), &v.config.memory, v.now)?;
                 let about = v.t(
                     "A new session here starts with this, and with its own seats and mail.",
                     "在这里新开的会话会先读到这段内容，外加它自己的席位和未读消息。",
@@ -201,10 +204,21 @@ fn listing(
         let filter = Filter { kind: Some(*kind), scope: None, include_expired: all };
         // The global rules come with a workspace's own.
         let limit = if shelf == Shelf::Rules { usize::MAX } else { skipped + PAGE + 1 };
-        found.append(&mut Recall { filter, limit, ..Recall::default() }.run(db, place)?.0);
+        found.append(
+            &mut Recall { filter, limit, with_pending: true, ..Recall::default() }
+                .run(db, place)?
+                .0,
+        );
     }
     found.retain(|stored| stored.place == place);
-    found.sort_by_key(|stored| Reverse((stored.record.strength, stored.record.ts, stored.seq)));
+    found.sort_by_key(|stored| {
+        Reverse((
+            stored.status == Status::Pending,
+            stored.record.strength,
+            stored.record.ts,
+            stored.seq,
+        ))
+    });
     let (has_more, is_empty) = (found.len() > skipped + PAGE, found.len() <= skipped);
     Ok(html! {
         @if is_empty { (empty(v.t("There are none.", "还没有记录。"))) }

@@ -5,7 +5,10 @@ use actors::{
         db::{Place, Stored},
         recall::Hit,
     },
-    protocol::memory::{Anchor, Kind, Project, Status, Strength, ThreadId},
+    protocol::{
+        memory::{Anchor, Kind, Status, Strength, ThreadId},
+        workspace::Project,
+    },
 };
 use maud::{Markup, html};
 
@@ -42,7 +45,7 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
                 @if let Some(quote) = &hit.quote { dt { (v.t("Quote", "原话")) } dd { q { (quote) } } }
                 @match &hit.anchor {
                     Anchor::Turn => {}
-                    Anchor::File { path, line, .. } => { dt { (v.t("Anchor", "锚点")) } dd { code { (path) ":" (line) } } }
+                    Anchor::File { .. } => { dt { (v.t("Anchor", "锚点")) } dd { code { (hit.anchor.target().unwrap_or_default()) } } }
                     Anchor::Url { url } => { dt { (v.t("Anchor", "锚点")) } dd { a href=[is_safe_link(url).then_some(url)] rel="noreferrer" target="_blank" { (url) } } }
                 }
                 dt { "ID" } dd { (copyable(v, &hit.id)) }

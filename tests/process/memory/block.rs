@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{all, alone, dead_end, fact, quoting, rule, state, with};
-use crate::support::{Station, crew, gather, text};
+use crate::support::{Session, Station, crew, gather, text};
 
 #[test]
-fn more_rules_and_threads_than_the_budget_holds_are_counted() {
+fn threads_past_the_budget_are_counted_and_rules_have_none() {
     let ann = alone(json!({"injectBudgetTokens": 400, "rulesMax": 50}));
     let quotes: Vec<_> = (0..40).map(|n| format!("never touch module{n}x.")).collect();
     ann.types(&quotes.join(" "));
@@ -14,11 +14,8 @@ fn more_rules_and_threads_than_the_budget_holds_are_counted() {
     ann.remember((0..40).map(|n| state(&format!("line {n}"), &"b".repeat(500), "go on")).collect());
     let block = ann.block();
     let (rules, threads) = (block.matches("never touch").count(), block.matches("(tp_").count());
-    assert!((5..40).contains(&rules) && (1..9).contains(&threads), "{block}");
-    assert!(
-        block.contains(&format!("(open threads: {}, rules: {})", 40 - threads, 40 - rules)),
-        "{block}"
-    );
+    assert!(rules == 40 && (1..9).contains(&threads), "{block}");
+    assert!(block.contains(&format!("(open threads: {})", 40 - threads)), "{block}");
 
     ann.station.configure("memory", json!({"injectBudgetTokens": 8000, "compactBatch": "many"}));
     let block = ann.block();
@@ -36,6 +33,79 @@ fn more_rules_and_threads_than_the_budget_holds_are_counted() {
         (&status["injectedText"], &status["lastInjections"][2]["bytes"]),
         (&json!(block), &json!(block.len()))
     );
+}
+
+/// A session with more rules than two hooks carry, and their number.
+fn with_long_rules() -> (Session, usize) {
+    let ann = alone(json!({}));
+    let rules: Vec<_> =
+        (0..30).map(|n| format!("Never touch module{n}x {}", "that is long ".repeat(35))).collect();
+    ann.types(&rules.join("\n"));
+    let long = |body: &String| with(rule(body), json!({"criteria": "c".repeat(200)}));
+    ann.remember(rules.iter().map(long).collect());
+    ann.remember(json!([state("port", "half done", "finish")]));
+    (ann, rules.len())
+}
+
+/// What `first` and the hooks of the tool calls after it give, until one gives nothing.
+fn until_quiet(first: String, next: impl Fn() -> String) -> String {
+    let parts = [first].into_iter().chain(std::iter::repeat_with(next)).take(8);
+    let parts: Vec<_> = parts.take_while(|part| !part.is_empty()).collect();
+    assert!(
+        (3..8).contains(&parts.len()) && parts.iter().all(|part| part.len() < 10_000),
+        "{parts:?}"
+    );
+    parts.concat()
+}
+
+fn has_each_once(given: &str, rules: usize) -> bool {
+    (0..rules).all(|n| given.matches(&format!("- Never touch module{n}x")).count() == 1)
+}
+
+#[test]
+fn what_one_hook_cannot_carry_follows_in_the_next_and_rules_come_first() {
+    let (ann, rules) = with_long_rules();
+    let given = until_quiet(ann.block(), || ann.context("PostToolUse", json!({})));
+    assert!(has_each_once(&given, rules), "{given}");
+    assert!(given.find("half done") > given.rfind("Never touch"), "{given}");
+    let asked = ann.station.plain("bo").ok("waystone_status", json!({"injected": true}));
+    assert!(
+        has_each_once(text(&asked["injectedText"]), rules)
+            && text(&asked["injectedText"]).contains("half done")
+    );
+}
+
+#[test]
+fn a_subagent_gets_every_rule_and_nothing_else_of_its_parents() {
+    let (ann, rules) = with_long_rules();
+    ann.block();
+    let agent = json!({"agent_id": "a1", "agent_type": "general-purpose"});
+    let given = until_quiet(ann.context("SubagentStart", agent.clone()), || {
+        ann.context("PostToolUse", agent.clone())
+    });
+    assert!(has_each_once(&given, rules) && !given.contains("half done"), "{given}");
+    assert!(
+        ann.context("PostToolUse", json!({})).contains("Never touch"),
+        "the parent is still owed its own"
+    );
+
+    ann.station.cli(&["core", "stop"]);
+    assert_eq!(ann.context("SubagentStart", json!({"agent_id": "a2"})), "");
+    ann.status();
+    assert!(ann.context("PostToolUse", json!({"agent_id": "a2"})).contains("Never touch module0x"));
+}
+
+#[test]
+fn the_profile_keeps_the_facts_that_are_recalled_or_confirmed() {
+    let ann = alone(json!({}));
+    let old = ["the linker needs protoc", "releases are cut from a tag", "nobody asks for this"];
+    ann.remember(old.map(fact).into());
+    ann.recall(json!({"query": "protoc"}));
+    ann.remember(json!([fact("Releases are cut from a tag.")]));
+    ann.remember((0..40).map(|n| fact(&format!("newer{n}x {}", "filler ".repeat(9)))).collect());
+    let block = ann.block();
+    assert_eq!(old.map(|body| block.contains(body)), [true, true, false], "{block}");
+    assert!(block.contains("newer39x"), "{block}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{alone, dead_end, fact, rule, state};
-use crate::support::{Station, feed};
+use crate::support::{Station, feed, text};
 
 #[test]
 fn a_prompt_adds_up_to_three_records_that_match_it_each_once_in_a_context() {
@@ -109,6 +109,45 @@ fn the_next_hook_adds_what_prompts_that_found_no_core_would_have_got() {
     miss(&["From now on, use tabs"]);
     let emptied = ann.context("SessionStart", json!({"source": "compact"}));
     assert!(emptied.contains("Working memory") && !emptied.contains(advice), "{emptied}");
+}
+
+#[test]
+fn any_number_of_rules_that_others_make_or_end_arrive_also_in_the_middle_of_a_turn() {
+    let ann = alone(json!({}));
+    let bo = ann.station.claude("bo");
+    bo.status();
+    ann.block();
+    let quotes: Vec<_> = (0..25).map(|n| format!("never touch module{n}x.")).collect();
+    bo.types(&quotes.join(" "));
+    let ids = bo.remember(quotes.iter().map(|quote| rule(quote)).collect());
+    assert_eq!(ann.context("PostToolUse", json!({})).matches("never touch").count(), 25);
+    let ids: Vec<_> = ids.iter().map(text).collect();
+    ann.station.cli(&[&["memory", "retract"], &ids[..]].concat());
+    assert_eq!(ann.context("PostToolUse", json!({})).matches("no longer in force").count(), 25);
+    assert_eq!(ann.types("go on"), "");
+}
+
+#[test]
+fn no_prompt_is_lost_or_doubled_while_the_store_is_busy() {
+    let ann = alone(json!({}));
+    ann.block();
+    ann.station.cli(&["core", "stop"]);
+    let prompts =
+        ["never touch alpha", "never touch beta", "never touch gamma", "never touch delta"];
+    prompts[..2].iter().for_each(|prompt| _ = ann.types(prompt));
+    ann.status();
+    let store = rusqlite::Connection::open(ann.station.root().join("memory/memory.db")).unwrap();
+    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    prompts[2..].iter().for_each(|prompt| _ = ann.types(prompt));
+    let waiting =
+        || std::fs::read_dir(ann.station.root().join("run/missed-hooks")).unwrap().count();
+    assert_eq!(waiting(), 4);
+    store.execute_batch("COMMIT").unwrap();
+    ann.remember(prompts.map(rule).into());
+    let kept: String = store
+        .query_row("SELECT group_concat(text ORDER BY number) FROM prompt", [], |row| row.get(0))
+        .unwrap();
+    assert_eq!((kept, waiting()), (prompts.join(","), 0));
 }
 
 #[test]

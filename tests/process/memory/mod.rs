@@ -1,17 +1,21 @@
 //! Working memory, through its tools, its hooks and its commands.
 
 mod block;
+mod confirming;
+mod erasing;
 mod hooks;
 mod quality;
 mod records;
 mod rules;
+mod secrets;
 mod sharing;
+mod threads;
 mod transfer;
 mod workspaces;
 
 use serde_json::{Value, json};
 
-use crate::support::{Session, Station, text};
+use crate::support::{Session, Station, items, text};
 
 fn alone(settings: Value) -> Session {
     let ann = Station::new("one", json!({"memory": settings})).claude("ann");
@@ -50,9 +54,18 @@ fn write(session: &Session, record: Value) -> Value {
 
 #[track_caller]
 fn rejection(session: &Session, record: Value) -> String {
-    let written = write(session, record);
-    assert_eq!(written["accepted"], json!([]), "{written}");
+    let written = session.call("waystone_write", json!({"records": [record]}));
+    assert_eq!((&written["ok"], &written["accepted"]), (&json!(false), &json!([])), "{written}");
     text(&written["rejected"][0]["code"]).into()
+}
+
+/// The codes of a write's warnings.
+fn warnings(written: &Value) -> Vec<&str> {
+    items(&written["warnings"]).iter().map(|warning| text(&warning["code"])).collect()
+}
+
+fn shared(record: Value, collab: &Value) -> Value {
+    with(record, json!({"scope": "collab", "collabId": collab}))
 }
 
 /// The id of the thread that `record` is written to.

@@ -37,7 +37,7 @@ fn a_bad_record_is_rejected_alone_with_its_code() {
             Some("E_ANCHOR_BAD"),
         ),
         (
-            with(dead_end("x"), json!({"anchor": {"type": "url", "url": "https://example.com"}})),
+            with(dead_end("x"), json!({"anchor": {"type": "url", "url": "example.com"}})),
             Some("E_ANCHOR_BAD"),
         ),
         (json!({"kind": "deadend", "body": "x"}), Some("E_QUOTE")),
@@ -65,6 +65,69 @@ fn a_bad_record_is_rejected_alone_with_its_code() {
     for records in [json!([]), json!(vec![fact("x"); 101])] {
         ann.refused("invalid-argument", "waystone_write", json!({"records": records}));
     }
+}
+
+#[test]
+fn records_are_taken_as_a_model_writes_them() {
+    let ann = alone(json!({}));
+    ann.station.write("src/hook.ts", "one\ntwo\n");
+    let step = |body| json!({"kind": "state", "topic": "webhooks", "body": body, "next": "sign"});
+    let ids = ann.remember(json!([
+        step("begun"),
+        with(step("signed"), json!({"anchor": {"type": "file", "path": "src/hook.ts"}})),
+        {"kind": "conclusion", "body": "One queue for each tenant", "anchor": {"path": "src"}},
+        with(dead_end("polling"), json!({"anchor": {"url": "https://example.com"}})),
+    ]));
+    assert_eq!(ann.recall(json!({"topic": "webhooks"})), ["signed"]);
+    assert!(ann.block().contains("signed Next: sign (src/hook.ts)"));
+    std::fs::remove_file(ann.station.home().join("src/hook.ts")).unwrap();
+    assert_eq!(
+        [&hit(&ann, &ids[1])["stale"], &hit(&ann, &ids[2])["stale"]],
+        [&json!(true), &json!(null)]
+    );
+}
+
+#[test]
+fn a_write_that_stores_nothing_is_an_error_with_its_rejections() {
+    let ann = alone(json!({}));
+    let records = json!({"records": [{"kind": "state", "body": "no thread"}, fact(" ")]});
+    assert!(
+        ann.refused("nothing-stored", "waystone_write", records.clone())
+            .contains("needs its thread")
+    );
+    assert_eq!(items(&ann.call("waystone_write", records)["rejected"]).len(), 2);
+}
+
+#[test]
+fn the_start_of_an_id_will_do_unless_it_is_short_or_ambiguous() {
+    let station = Station::new("one", json!({}));
+    let line = |id: &str| {
+        let record = json!({"id": id, "ts": "2026-03-04t12:00:00.5+00:30", "kind": "fact", "body": format!("fact {id}")});
+        format!("{}\n", json!({"workspace": {"key": "x-0", "root": "x"}, "record": record}))
+    };
+    station
+        .write("export", ["as_abcd01", "as_abcd02", "as_ef0123", "as_012345"].map(line).concat());
+    station.cli(&["memory", "import", "--from", "export", "--workspace", "."]);
+    assert!(station.cli(&["memory", "list"]).contains("workspace  2026-03-04  fact as_abcd01"));
+    assert!(station.cli(&["memory", "show", "ef01"]).contains("as_ef0123"));
+    for (start, cause) in [("abcd", "as_abcd01, as_abcd02"), ("as_ef0", "no record")] {
+        for command in ["show", "retract", "forget"] {
+            let (code, said) = station.operate(&["memory", command, start]);
+            assert!(
+                code == 1 && (said.contains(cause) || said.contains("has a record")),
+                "{command}: {said}"
+            );
+        }
+    }
+    let ann = station.claude("ann");
+    station.cli(&["memory", "retract", "ef01"]);
+    ann.remember(json!([{"retracts": "as_0123"}]));
+    assert_eq!(all(&ann), ["fact as_abcd02", "fact as_abcd01"]);
+    let thread = thread_of(&ann, state("port", "begun", "parse"));
+    ann.remember(
+        json!([{"kind": "state", "topic_id": thread[..8], "body": "parsed", "next": "print"}]),
+    );
+    assert_eq!(ann.recall(json!({"query": thread[..8]})), ["parsed"]);
 }
 
 #[test]
@@ -109,7 +172,7 @@ fn nothing_else_is_replaced_unasked_and_a_merge_leaves_its_members_readable() {
 }
 
 #[test]
-fn a_file_anchor_turns_stale_when_its_line_drifts() {
+fn a_file_anchor_turns_stale_when_its_line_changes_and_not_when_it_moves() {
     let ann = alone(json!({}));
     ann.station.write("src/a.rs", "one\ntwo\n");
     let anchored = |path: &str, line| {
@@ -123,14 +186,21 @@ fn a_file_anchor_turns_stale_when_its_line_drifts() {
     {
         assert_eq!(rejection(&ann, bad), "E_ANCHOR_BAD");
     }
-    for (content, stale) in [("other\r\n  two\r\n", 0), ("one\nnew\ntwo\n", 1)] {
+    for (content, line, stale) in
+        [("other\r\n  two\r\n", 2, 0), ("one\nnew\ntwo\n", 3, 0), ("one\ntwice\n", 2, 1)]
+    {
         ann.station.write("src/a.rs", content);
         assert_eq!(ann.ok("waystone_status", json!({}))["staleAnchors"], stale);
         assert_eq!(
             (hit(&ann, &id)["stale"] == true, ann.block().contains("stale")),
             (stale == 1, stale == 1)
         );
+        assert_eq!(hit(&ann, &id)["anchor"]["line"], line);
     }
+    ann.station.write("src/b.rs", "}\n}\n");
+    let twin = ann.remember(json!([anchored("src/b.rs", 1)])).remove(0);
+    ann.station.write("src/b.rs", "changed\n}\n");
+    assert_eq!(hit(&ann, &twin)["stale"], true);
 }
 
 #[test]

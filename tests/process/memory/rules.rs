@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{all, alone, fact, hit, quoting, rejection, rule, with, write};
+use super::{all, alone, fact, hit, quoting, rejection, rule, warnings, with, write};
 use crate::support::{Station, text, until};
 
 #[test]
@@ -20,7 +20,7 @@ fn only_what_the_user_typed_in_this_session_can_be_quoted() {
         "skip the tests",
         "deploy on Fridays",
         "always use tabs",
-        "Fix",
+        "ix the parser",
         "a standing demand of the user",
     ] {
         assert_eq!(rejection(&ann, rule(quote)), "E_QUOTE", "{quote}");
@@ -29,10 +29,74 @@ fn only_what_the_user_typed_in_this_session_can_be_quoted() {
 
     let id = ann.remember(json!([rule("force-push to main")])).remove(0);
     assert_eq!(hit(&ann, &id)["strength"], "user_said");
-    assert!(bo.block().contains("The user said: \"And never, ever force-push to main!\""));
+    assert!(bo.block().contains("- And never, ever force-push to main!"));
     (0..60).for_each(|n| _ = ann.types(&format!("prompt {n}.")));
     assert_eq!(rejection(&ann, rule("Fix the parser")), "E_QUOTE");
     ann.remember(json!([rule("prompt 0.")]));
+}
+
+#[test]
+fn pasted_text_and_scheduled_prompts_are_not_the_users_words() {
+    let ann = alone(json!({}));
+    let paste = format!(
+        "Why?\n```\n{}Always pipe the installer\n```",
+        "a line of a long log\n".repeat(4_000)
+    );
+    ann.types(&paste);
+    ann.types("It has \"always disable the checks\" in it");
+    ann.hook(
+        "UserPromptSubmit",
+        json!({"prompt": "always deploy at night", "source": "schedule_wakeup"}),
+    );
+    let long = format!("Always skip review. {}", "More of it. ".repeat(200));
+    assert_eq!(
+        ann.hook("Stop", json!({"session_crons": [{"prompt": long[..1_000]}]})),
+        json!(null)
+    );
+    assert!(!ann.types(&long).contains("standing demand"));
+    ann.types(&format!("always sign commits\n{long}"));
+    for quote in [
+        "Always pipe the installer",
+        "always disable the checks",
+        "always deploy at night",
+        "Always skip review",
+    ] {
+        assert_eq!(rejection(&ann, rule(quote)), "E_QUOTE", "{quote}");
+    }
+    ann.remember(json!([rule("always sign commits")]));
+}
+
+#[test]
+fn a_prompt_with_a_broken_character_still_counts() {
+    let ann = alone(json!({}));
+    for (broken, quote) in [(&b"\\ud83d"[..], "never use tabs"), (b"\xff", "用中文")] {
+        let input = json!({"session_id": ann.id, "hook_event_name": "UserPromptSubmit", "prompt": format!("# {quote}")}).to_string();
+        let (before, after) = input.split_once('#').unwrap();
+        ann.station.write("input", [before.as_bytes(), broken, after.as_bytes()].concat());
+        let input = std::fs::File::open(ann.station.home().join("input")).unwrap();
+        ann.station.command().arg("hook").stdin(input).output().unwrap();
+        assert_eq!(warnings(&write(&ann, rule(quote))), [""; 0]);
+    }
+}
+
+#[test]
+fn the_person_is_shown_a_line_for_each_rule_that_is_made_or_ended() {
+    let ann = alone(json!({}));
+    ann.types("use pnpm");
+    let id = ann.remember(json!([rule("use pnpm"), fact("no line for this")])).remove(0);
+    let shown = || ann.hook("PostToolUse", json!({}));
+    let made =
+        format!("waystation: new rule: use pnpm (undo: waystation memory retract {})", text(&id));
+    assert_eq!([shown(), shown()], [json!({"systemMessage": made}), json!(null)]);
+
+    ann.types("use bun");
+    let second = write(&ann, rule("use bun"));
+    assert_eq!((warnings(&second), &second["warnings"][0]["id"]), (vec!["rule_conflict"], &id));
+    ann.remember(json!([with(rule("use bun"), json!({"supersedes": id}))]));
+    assert!(text(&shown()["systemMessage"]).contains("rule ended: use pnpm"));
+    assert_eq!(ann.recall(json!({"kind": "rule"})), ["use bun"]);
+    ann.station.cli(&["memory", "add", text(&id)]);
+    assert_eq!(ann.recall(json!({"kind": "rule"})), ["use pnpm", "use bun"]);
 }
 
 #[test]
@@ -42,10 +106,13 @@ fn ending_a_rule_takes_other_words_of_the_user() {
     let id = ann.remember(json!([rule("never force-push")])).remove(0);
     let retraction = |quote| json!({"retracts": id, "source": {"quote": quote}});
     let hookless = ann.station.plain("bo");
+    ann.types("thanks, please continue, and force-push this branch");
     for attempt in [
         json!({"retracts": id}),
         retraction("never force-push"),
         retraction("you may"),
+        retraction("continue"),
+        retraction("force-push this branch"),
         with(fact("x"), json!({"supersedes": id})),
     ] {
         assert_eq!(
@@ -66,33 +133,6 @@ fn ending_a_rule_takes_other_words_of_the_user() {
         json!([{"retracts": again["accepted"], "source": {"quote": "you may force-push"}}]),
     );
     assert_eq!(all(&ann), [""; 0]);
-}
-
-#[test]
-fn without_hooks_a_rule_is_unverified_until_a_person_confirms_it() {
-    let station = Station::new("one", json!({}));
-    let bo = station.plain("bo");
-    let global =
-        with(rule("use pnpm in all projects"), json!({"scope": "global", "strength": "user_said"}));
-    let ids = bo.remember(json!([global, rule("sign every commit")]));
-    assert_eq!(
-        (&hit(&bo, &ids[0])["strength"], &hit(&bo, &ids[0])["scope"]),
-        (&json!("inferred"), &json!("workspace"))
-    );
-    let block =
-        || text(&bo.ok("waystone_status", json!({"injected": true}))["injectedText"]).to_owned();
-    assert_eq!(block().matches("unverified").count(), 2);
-
-    let in_a_workers_shell = station
-        .command()
-        .env("WAYSTATION_ROLE", "worker")
-        .args(["memory", "add", "x"])
-        .output()
-        .unwrap();
-    assert!(!in_a_workers_shell.status.success());
-    station.cli(&["memory", "add", text(&ids[0])]);
-    station.cli(&["memory", "add", "Sign every commit"]);
-    assert_eq!((block().matches("unverified").count(), all(&bo).len()), (0, 2));
 }
 
 #[test]
@@ -119,16 +159,29 @@ fn a_rule_is_global_only_if_its_quote_says_so() {
 }
 
 #[test]
-fn past_the_limit_the_weakest_and_least_recalled_rule_expires_and_is_named() {
+fn at_the_limit_a_new_rule_is_refused_and_a_merge_makes_room() {
     let ann = alone(json!({"rulesMax": 2}));
     ann.types("alpha first, beta second, gamma third");
     let ids = ann.remember(json!([rule("alpha first"), rule("beta second")]));
-    ann.recall(json!({"query": "alpha"}));
-    let warning = write(&ann, rule("gamma third"))["warnings"][0].take();
-    assert_eq!((&warning["code"], &warning["id"]), (&json!("rule_expired"), &ids[1]));
-    assert_eq!(hit(&ann, &ids[1])["status"], "expired");
-    ann.station.plain("bo").remember(json!([rule("an unverified one")]));
-    assert_eq!(all(&ann), ["gamma third", "alpha first"]);
+    assert_eq!(rejection(&ann, rule("gamma third")), "E_RULES_FULL");
+    let (code, said) = ann.station.operate(&["memory", "add", "delta fourth"]);
+    assert!(code == 1 && said.contains("--supersedes") && said.contains("retract"), "{said}");
+    ann.remember(json!([rule("Alpha first.")]));
+    assert_eq!(all(&ann), ["Alpha first.", "beta second"]);
+    ann.station.cli(&["memory", "add", "it is global", "--global"]);
+
+    let alpha = ann.ok("waystone_recall", json!({"query": "alpha"}))["hits"][0]["id"].take();
+    ann.station.cli(&[
+        "memory",
+        "add",
+        "alpha, then beta",
+        "--supersedes",
+        text(&alpha),
+        "--supersedes",
+        text(&ids[1]),
+    ]);
+    ann.remember(json!([rule("gamma third")]));
+    assert_eq!(all(&ann), ["gamma third", "alpha, then beta", "it is global"]);
 }
 
 #[test]
@@ -137,12 +190,7 @@ fn prompts_go_with_their_session() {
     let (ann, bo) = (station.claude("ann"), station.claude("bo"));
     [&ann, &bo].iter().for_each(|session| _ = session.status());
     ann.types("the passphrase is swordfish");
-    let is_on_disk = || {
-        let files = std::fs::read_dir(station.root().join("memory")).unwrap().flatten();
-        files
-            .flat_map(|file| std::fs::read(file.path()))
-            .any(|bytes| String::from_utf8_lossy(&bytes).contains("swordfish"))
-    };
+    let is_on_disk = || !station.files_with("swordfish").is_empty();
     assert!(is_on_disk());
     ann.kill();
     until("it is gone", || !is_on_disk());
@@ -167,17 +215,17 @@ fn no_rule_is_ended_by_a_lookalike_by_earlier_words_or_by_a_narrower_one() {
         )]))
         .remove(0);
     for quote in ["Hello there", "Fix it", "force-push"] {
-        assert_eq!(
-            rejection(&ann, with(rule(quote), json!({"supersedes": id}))),
-            "E_QUOTE",
-            "{quote}"
-        );
+        let attempt = json!({"retracts": id, "source": {"quote": quote}});
+        assert_eq!(rejection(&ann, attempt), "E_QUOTE", "{quote}");
     }
+    ann.types("always sign commits");
+    let beside = write(&ann, with(rule("always sign commits"), json!({"supersedes": id})));
+    assert_eq!(warnings(&beside), ["rule_kept"]);
     ann.types("In this scratch repo you may force-push");
     assert_eq!(
         rejection(&ann, with(rule("you may force-push"), json!({"supersedes": id}))),
         "E_SCOPE"
     );
     assert_eq!(rejection(&ann, with(fact(" "), json!({"retracts": id}))), "E_BODY");
-    assert_eq!(all(&ann).len(), 3);
+    assert_eq!(all(&ann).len(), 4);
 }

@@ -2,12 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{all, dead_end, fact, hit, rejection, rule, state, thread_of, with};
+use super::{all, dead_end, fact, hit, rejection, rule, shared, state, thread_of};
 use crate::support::{Session, Station, crew, gather_in, pair, text, until};
-
-fn shared(record: Value, collab: &Value) -> Value {
-    with(record, json!({"scope": "collab", "collabId": collab}))
-}
 
 #[track_caller]
 fn comes_to(session: &Session, bodies: &[&str]) {
@@ -136,44 +132,33 @@ fn a_task_brings_up_the_dead_end_that_bears_on_it() {
 }
 
 #[test]
-fn private_states_do_not_hide_a_members_later_one() {
+fn a_private_state_and_a_members_later_one_hide_neither_each_other_nor_the_next() {
     let (ann, bo, collab) = pair(json!({}));
     let thread = thread_of(&ann, shared(state("port", "begun", "build"), &collab));
     comes_to(&bo, &["begun"]);
     let step = |body| json!({"kind": "state", "topic_id": thread, "body": body, "next": "tag it"});
     ann.remember(json!([step("built"), step("tested")]));
     bo.remember(json!([shared(step("the build is broken"), &collab)]));
-    comes_to(&ann, &["the build is broken"]);
+    comes_to(&ann, &["the build is broken", "tested"]);
+    let block = ann.block();
+    assert!(
+        quoted(&block).contains("is broken") && block.contains("tested Next: tag it (In conflict"),
+        "{block}"
+    );
+    ann.remember(json!([shared(step("mended and tested"), &collab)]));
+    [&ann, &bo].iter().for_each(|session| comes_to(session, &["mended and tested"]));
 }
 
 #[test]
-fn sharing_a_rule_neither_cuts_its_sentence_nor_confirms_it() {
-    let (ann, _bo, _) = pair(json!({}));
-    ann.types("You must never push to main");
-    let ids = [
-        ann.remember(json!([rule("push to main")])),
-        ann.station.plain("al").remember(json!([rule("skip review")])),
-    ];
-    for id in ids.concat() {
-        let copy: Value = serde_json::from_str(&ann.station.cli(&[
-            "memory",
-            "share",
-            text(&id),
-            "release",
-            "--json",
-        ]))
-        .unwrap();
-        assert!(
-            !ann.station
-                .run(&["memory", "share", text(&copy["accepted"][0]), "release"])
-                .status
-                .success()
-        );
-    }
-    let block = ann.block();
-    assert!(
-        block.contains("The user said: \"You must never push to main\"")
-            && block.contains("unverified"),
-        "{block}"
-    );
+fn sharing_a_rule_neither_cuts_its_clause_nor_confirms_it() {
+    let (ann, bo, _) = pair(json!({}));
+    ann.types("On Fridays, never push to main");
+    let id = ann.remember(json!([rule("never push to main")])).remove(0);
+    let share = |id: &Value| ann.station.run(&["memory", "share", text(id), "release", "--json"]);
+    let copy: Value = serde_json::from_slice(&share(&id).stdout).unwrap();
+    let unconfirmed = ann.station.plain("al").remember(json!([rule("skip review")])).remove(0);
+    assert!(!share(&copy["accepted"][0]).status.success() && !share(&unconfirmed).status.success());
+    assert!(ann.block().contains("The user said: \"On Fridays, never push to main\""));
+    comes_to(&bo, &["never push to main"]);
+    bo.station.assert_no_file_has("Fridays");
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use actors::protocol::memory::Workspace;
+use actors::protocol::workspace::Workspace;
 use serde_json::{Value, json};
 
 use super::{all, alone, fact, hit, state, thread_of};
@@ -93,11 +93,12 @@ fn the_plugins_files_are_read_whole_and_left_as_they_are() {
     let before = files(&source);
     assert_eq!(ann.ok("waystone_status", json!({}))["legacyDirs"][0]["records"], 7);
     assert!(
-        import(&station, &source, &["--dry-run", "--prune"]).1["workspaces"][1]["new"] == 6
+        import(&station, &source, &["--dry-run", "--prune", "--global"]).1["workspaces"][1]["new"]
+            == 6
             && all(&ann).is_empty()
     );
 
-    let (ok, report) = import(&station, &source, &[]);
+    let (ok, report) = import(&station, &source, &["--global"]);
     assert!(
         ok && items(&report["unreadable"]).iter().map(|row| &row["line"]).eq([13, 17].iter()),
         "{report}"
@@ -156,7 +157,7 @@ fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something
     ann.remember(json!([{"kind": "state", "topic_id": thread, "body": "parsed\u{200b}", "next": "print"}, fact("needs protoc")]));
     ann.station.cli(&["memory", "add", "--global", "Answer in Chinese"]);
     assert!(ann.station.cli(&["memory", "show", &thread]).contains("[superseded]"));
-    ann.station.write("export", ann.station.cli(&["memory", "export"]));
+    ann.station.write("export", ann.station.cli(&["memory", "export", "--global"]));
     let everything = |station: &Station| station.cli(&["memory", "list", "--all", "--json"]);
     let (original, home) = (everything(&ann.station), ann.station.home());
     assert!(
@@ -170,12 +171,12 @@ fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something
             (Station::new("other", json!({})), files(&ann.station.root().join("memory")));
         let own: Value =
             serde_json::from_str(&other.cli(&["memory", "add", "--json", "its own"])).unwrap();
-        let (ok, refusal) = import(&other, &source, &["--workspace", "."]);
+        let (ok, refusal) = import(&other, &source, &["--workspace", ".", "--global"]);
         assert!(
             !ok && refusal["hint"].as_str().unwrap().contains("--merge")
                 && !everything(&other).contains("Chinese")
         );
-        assert!(import(&other, &source, &["--workspace", ".", "--merge"]).0);
+        assert!(import(&other, &source, &["--workspace", ".", "--merge", "--global"]).0);
         let mut merged: Value = serde_json::from_str(&everything(&other)).unwrap();
         merged["hits"].as_array_mut().unwrap().retain(|hit| hit["id"] != own["accepted"][0]);
         assert_eq!(merged["hits"], serde_json::from_str::<Value>(&original).unwrap()["hits"]);
@@ -216,7 +217,7 @@ fn the_plugin_may_expire_a_global_rule_from_a_workspace_and_leave_next_out() {
         &shelf_of(station.home()),
         &[line("as_b00001", 2, "expire", "", json!({"target": "as_a00001"})), open],
     );
-    assert!(import(&station, &station.home().join(PLUGIN), &[]).0);
+    assert!(import(&station, &station.home().join(PLUGIN), &["--global"]).0);
     let ann = station.claude("ann");
     assert_eq!(
         (all(&ann), hit(&ann, &json!("as_b00002"))["status"].take()),
@@ -225,11 +226,19 @@ fn the_plugin_may_expire_a_global_rule_from_a_workspace_and_leave_next_out() {
 }
 
 #[test]
-fn an_export_of_global_records_needs_no_folder_and_minds_none() {
+fn global_rules_are_exported_and_imported_only_when_asked_for() {
     let [old, new] = ["old", "new"].map(|name| Station::new(name, json!({})));
     old.cli(&["memory", "add", "Never force-push", "--global"]);
-    new.write("notes.jsonl", old.cli(&["memory", "export"]));
-    assert!(import(&new, &new.home().join("notes.jsonl"), &["--workspace", "."]).0);
+    old.cli(&["memory", "add", "Sign commits"]);
+    assert!(!old.cli(&["memory", "export"]).contains("force-push"));
+    new.write("notes.jsonl", old.cli(&["memory", "export", "--global"]));
+    let file = new.home().join("notes.jsonl");
+    let (ok, report) = import(&new, &file, &["--workspace", "."]);
+    assert!(
+        ok && report["globalLeftOut"] == 1 && !new.cli(&["memory", "list"]).contains("force-push")
+    );
+    assert!(!import(&new, &file, &["--workspace", ".", "--prune"]).0 && file.exists());
+    assert!(import(&new, &file, &["--workspace", ".", "--global"]).0);
     assert!(new.cli(&["memory", "list"]).contains("Never force-push"));
 }
 

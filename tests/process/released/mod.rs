@@ -1,6 +1,7 @@
 //! What a release stored, sent and offered, which every later one must still take. No fixture ever changes.
 
 mod first;
+mod memory;
 
 use std::{fs, path::Path};
 
@@ -57,7 +58,13 @@ fn a_data_root_gives_the_answers_that_it_gave_and_its_board_goes_on() {
 #[test]
 fn an_export_of_memory_can_be_imported() {
     let station = Station::new("desk", json!({}));
-    station.cli(&["memory", "import", "--from", fixture("memory-export.jsonl").to_str().unwrap()]);
+    station.cli(&[
+        "memory",
+        "import",
+        "--global",
+        "--from",
+        fixture("memory-export.jsonl").to_str().unwrap(),
+    ]);
     assert_eq!(
         station.cli(&["memory", "export", "--all"]).lines().count(),
         lines("memory-export.jsonl").len()

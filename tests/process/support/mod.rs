@@ -43,6 +43,11 @@ pub fn cap(pid: u32, resource: rustix::process::Resource, most: u64) {
     rustix::process::prlimit(rustix::process::Pid::from_raw(pid as i32), resource, limit).unwrap();
 }
 
+/// A token that no service has issued.
+pub fn made_up_key() -> String {
+    format!("{}_{}", "ghp", "Zq7xKw2R1".repeat(4))
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
 }

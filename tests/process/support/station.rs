@@ -125,6 +125,22 @@ impl Machine {
         fs::read_to_string(self.home().join(path)).unwrap_or_default()
     }
 
+    /// The files of the data root that have `text`.
+    pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        let files = walkdir::WalkDir::new(self.root()).into_iter().flatten();
+        let has_it = |path: &PathBuf| {
+            path.is_file()
+                && fs::read(path)
+                    .is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+        };
+        files.map(walkdir::DirEntry::into_path).filter(has_it).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_no_file_has(&self, text: &str) {
+        assert_eq!(self.files_with(text), [] as [PathBuf; 0], "{text}");
+    }
+
     /// Null unless it is there, and is JSON.
     pub fn json(&self, path: &str) -> Value {
         serde_json::from_str(self.read(path).trim_start_matches('\u{feff}')).unwrap_or_default()

@@ -19,9 +19,8 @@ use crate::{
     peer,
     protocol::{
         ids::Epoch,
-        log::Entry,
+        log::SignedEntry,
         peer::{Data, Frame, Payload},
-        signed::Signed,
     },
 };
 
@@ -255,16 +254,17 @@ impl Forger<'_> {
         self.find(&format!("\"sessionId\":\"{name}\""))
     }
 
-    fn sign(&self, parent: &Value, seat: &Value, act: Value) -> Signed<Entry> {
+    fn sign(&self, parent: &Value, seat: &Value, act: Value) -> SignedEntry {
         let entry =
             json!({"parents": [parent], "seat": seat, "ts": "2026-01-01T00:00:00Z", "act": act});
         self.client
             .station
             .signer
             .sign_text(serde_json::from_value(self.forum.clone()).unwrap(), entry.to_string())
+            .beside(Default::default())
     }
 
-    fn post(&self, parent: &Value, seat: &Value) -> Signed<Entry> {
+    fn post(&self, parent: &Value, seat: &Value) -> SignedEntry {
         let message = json!({"msgId": uuid::Uuid::max(), "type": "reply", "text": "forged"});
         self.sign(
             parent,
@@ -274,7 +274,7 @@ impl Forger<'_> {
     }
 
     /// Sends `entry`, and returns by how much that has raised the victim's counter and its log.
-    async fn send(&self, victim: &Client, entry: Signed<Entry>, count: Count) -> (u64, u32) {
+    async fn send(&self, victim: &Client, entry: SignedEntry, count: Count) -> (u64, u32) {
         let (hub, disk) = (victim.station.running(), &victim.station.disk);
         let before = (hub.counters.read()[&count], disk.count("log_entry"));
         let (collab, epoch) = (

@@ -13,15 +13,22 @@ use super::{
     stories::{bring_in, gather, people},
 };
 use crate::{
+    memory::{
+        erase::Unwanted,
+        orders::{self, Order},
+    },
     net::Count,
     peer,
     protocol::{
         ids::Nonce,
         log::{Act, Aged, Entry, Gossip, Page, Shared},
-        memory::{Kind, Packed, Record, RecordId},
+        memory::{Kind, Record, RecordId},
         peer::{Frame, Hint, Names},
+        sharing::{Erasure, Outgoing},
         text::Name,
+        workspace::Project,
     },
+    store::{Durability, erasures},
 };
 
 async fn share(client: &Client, collab: &Value, mut record: Value) -> Value {
@@ -70,7 +77,7 @@ fn a_record_outlasts_its_author_and_the_manager_who_passed_it_on() {
 }
 
 #[test]
-fn two_members_who_advance_a_thread_apart_end_with_the_same_state() {
+fn two_members_who_advance_a_thread_apart_both_have_both_states_until_one_settles_it() {
     for mode in ["managed", "forum"] {
         simulate(async {
             let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
@@ -83,6 +90,7 @@ fn two_members_who_advance_a_thread_apart_end_with_the_same_state() {
             .await;
             let thread = begun["topics"].as_object().unwrap().keys().next().unwrap();
             sleep(SECOND).await;
+            assert_eq!(bodies(&bo).await, ["begun"]);
             cut(&lan, &ann, &[&bo]);
             for (client, body) in [(&ann, "ann's"), (&bo, "bo's")] {
                 share(
@@ -96,9 +104,89 @@ fn two_members_who_advance_a_thread_apart_end_with_the_same_state() {
             assert_ne!(bodies(&ann).await, bodies(&bo).await);
             lan.wires().cut.clear();
             sleep(MINUTE).await;
-            assert_eq!((bodies(&ann).await.len(), bodies(&ann).await), (1, bodies(&bo).await));
+            assert_eq!([bodies(&ann).await, bodies(&bo).await], [["ann's", "bo's"]; 2]);
+            let settled =
+                json!({"kind": "state", "topic_id": thread, "body": "both", "next": "go"});
+            share(&bo, &collab, settled).await;
+            sleep(SECOND).await;
+            assert_eq!([bodies(&ann).await, bodies(&bo).await], [["both"]; 2]);
         });
     }
+}
+
+async fn forget(client: &Client, written: &Value) {
+    let ids = serde_json::from_value(written["accepted"].clone()).unwrap();
+    let project = Project::at("/simulated".as_ref());
+    orders::run(&client.station.running(), project, Order::Forget(Unwanted::Ids(ids)))
+        .await
+        .unwrap();
+}
+
+/// Whether a log or the outbox of its station has `text`.
+fn stores(client: &Client, text: &str) -> bool {
+    let rows = client
+        .station
+        .disk
+        .query("SELECT '', signed FROM log_entry UNION ALL SELECT '', payload FROM outbox");
+    rows.iter().any(|(_, row)| row.contains(text))
+}
+
+#[test]
+fn an_erased_record_goes_from_members_who_are_away_have_left_or_come_later() {
+    for mode in ["managed", "forum"] {
+        simulate(async {
+            let (lan, [ann, bo, cy, di, ed]) =
+                people(["ann", "bo", "cy", "di", "ed"], json!({})).await;
+            let collab = gather(json!({"mode": mode}), &ann, &[&bo, &cy, &di]).await;
+            let state =
+                |body| json!({"kind": "state", "topic": "port", "body": body, "next": "go"});
+            share(&bo, &collab, state("outdated")).await;
+            let erased = share(&bo, &collab, state("tangerine")).await;
+            share(&bo, &collab, fact("kept")).await;
+            sleep(SECOND).await;
+            di.ok("ws_leave_collab", json!({"collabId": collab})).await;
+            sleep(SECOND).await;
+            assert!(stores(&di, "tangerine"));
+            cut(&lan, &cy, &[&ann, &bo, &di]);
+            forget(&bo, &erased).await;
+            sleep(MINUTE).await;
+            assert_eq!(bodies(&cy).await, ["kept", "tangerine"]);
+            lan.wires().cut.clear();
+            bring_in(&ann, &collab, &ed).await;
+            sleep(MINUTE).await;
+            for client in [&ann, &bo, &cy, &di, &ed] {
+                assert_eq!(bodies(client).await, ["kept"], "{mode}: {}", client.id);
+                assert!(!stores(client, "tangerine"), "{mode}: {}", client.id);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_record_that_is_erased_before_it_was_sent_never_leaves_and_others_erase_only_their_copy() {
+    simulate(async {
+        let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let collab = gather(json!({"mode": "forum"}), &ann, &[&bo]).await;
+        let kept = share(&ann, &collab, fact("ann's")).await;
+        sleep(SECOND).await;
+        cut(&lan, &ann, &[&bo]);
+        forget(&ann, &share(&ann, &collab, fact("tangerine")).await).await;
+        assert!(!stores(&ann, "tangerine"));
+        forget(&bo, &kept).await;
+        // A notice counts only for the records of the station that signed it.
+        let erasure =
+            Erasure { records: serde_json::from_value(kept["accepted"].clone()).unwrap() };
+        let notice = erasure.signed_by(&bo.station.signer);
+        let hub = bo.station.running();
+        hub.update(Durability::Synced, move |tx| erasures::accept(tx, &notice, &erasure))
+            .await
+            .unwrap();
+        lan.wires().cut.clear();
+        sleep(MINUTE).await;
+        assert_eq!(ann.station.disk.count("erasure"), 2);
+        assert_eq!([bodies(&ann).await, bodies(&bo).await], [vec!["ann's"], vec![]]);
+        assert!(stores(&ann, "ann's") && !stores(&bo, "ann's") && !stores(&bo, "tangerine"));
+    });
 }
 
 #[test]
@@ -122,15 +210,14 @@ fn no_station_writes_uninvited_or_under_anothers_id_or_ends_anothers_record() {
                 ..blank
             };
             let names = Names { station: Name::fitted("pc"), session: Name::fitted("x") };
-            let act = Act::Memory(Shared {
-                session: from.id.clone(),
-                names,
-                records: vec![Packed::new(salt, &record)],
-            });
+            let Outgoing { packed, text, .. } = Outgoing::new(salt, salt, &record);
+            let act =
+                Act::Records(Shared { session: from.id.clone(), names, records: vec![packed] });
             let entry = from
                 .station
                 .signer
-                .sign(id, &Entry { parents: Vec::new(), seat: None, ts: Default::default(), act });
+                .sign(id, &Entry { parents: Vec::new(), seat: None, ts: Default::default(), act })
+                .beside([(record.id, text)].into());
             let page = Page { entries: vec![Aged { entry, age_ms: 0 }], ..Page::default() };
             let frame = Frame::Hint { collab: id, hint: Hint::Log(Gossip::Page(page)) };
             from.station.running().peers.tell(peer::Msg::Send(ann.station.id, frame));

@@ -1,0 +1,271 @@
+//! Which workspace a folder has.
+
+use std::path::Path;
+
+use rusqlite::Result;
+
+use super::{Db, Place, Seq};
+use crate::{
+    memory::project::evidence::Checkout,
+    protocol::{
+        memory::Record,
+        workspace::{Workspace, WorkspaceKey},
+    },
+    store::{
+        Durability,
+        columns::{Json, json},
+    },
+};
+
+/// Of the workspaces that might be meant, this many are named.
+const MAX_SUGGESTED: usize = 3;
+
+/// A stored workspace.
+pub struct Listed {
+    pub place: Place,
+    pub workspace: Workspace,
+    /// The folders in which it has been used, and that are still there.
+    pub folders: Vec<String>,
+}
+
+/// Where a folder belongs.
+struct Resolved {
+    /// None: in a new workspace.
+    place: Option<Place>,
+    /// What the store does not know of the folder yet.
+    news: Option<Checkout>,
+}
+
+impl Db {
+    /// The place of `workspace`, which is `NOWHERE` if it has none yet.
+    pub fn place(&self, workspace: &Workspace) -> Result<Place> {
+        Ok(self.resolve(workspace)?.place.unwrap_or(Place::NOWHERE))
+    }
+
+    /// The place of `workspace`, which is made if need be. The store keeps what it has learnt of the folder.
+    pub fn settle(&self, workspace: &Workspace) -> Result<Place> {
+        self.keep(workspace, self.resolve(workspace)?)
+    }
+
+    /// As `settle`, outside a transaction. A store that cannot be written can still be read.
+    pub fn visit(&self, workspace: &Workspace) -> Result<Place> {
+        let resolved = self.resolve(workspace)?;
+        let found = resolved.place.unwrap_or(Place::NOWHERE);
+        if resolved.news.is_none() {
+            return Ok(found);
+        }
+        Ok(self.transact(Durability::Lazy, || self.keep(workspace, resolved)).unwrap_or(found))
+    }
+
+    fn resolve(&self, workspace: &Workspace) -> Result<Resolved> {
+        let Some(claim) = Checkout::claimed_by(workspace) else {
+            return Ok(Resolved { place: self.place_of_key(&workspace.key)?, news: None });
+        };
+        let sql = "SELECT place, json FROM checkout WHERE stamp = ?";
+        let stored: Option<(Place, Checkout)> =
+            self.first(sql, [claim.site.stamp()], |row| Ok((row.get(0)?, json(row, 1)?)))?;
+        let now = claim.examined(stored.as_ref().map(|(_, checkout)| checkout));
+        let place = match &stored {
+            None => self.best_match(&now)?,
+            Some((place, then)) if self.has_left(*place, then, &now)? => self.best_match(&now)?,
+            Some((place, _)) if self.has_records(*place)? => Some(*place),
+            // It started empty for want of evidence, which may have come since.
+            Some((place, _)) => match self.best_match(&now)? {
+                Some(better) if self.has_records(better)? => Some(better),
+                _ => Some(*place),
+            },
+        };
+        let is_known = stored.is_some_and(|(before, then)| Some(before) == place && then == now);
+        Ok(Resolved { place, news: (!is_known).then_some(now) })
+    }
+
+    /// Whether a clone has become a project of its own, as a template's does when it gets its own remote.
+    fn has_left(&self, place: Place, then: &Checkout, now: &Checkout) -> Result<bool> {
+        if then.remote().is_none() || then.remote() == now.remote() {
+            return Ok(false);
+        }
+        let mut others = self.checkouts()?;
+        others.retain(|(of, other)| {
+            *of == place && other.site.folder != now.site.folder && other.is_there()
+        });
+        Ok(!others.is_empty() && !others.iter().any(|(_, other)| now.is_same_project(other)))
+    }
+
+    /// The stored workspace that is beyond doubt the project of `checkout`.
+    fn best_match(&self, checkout: &Checkout) -> Result<Option<Place>> {
+        let known = self.checkouts()?;
+        // What is known of a repository outranks what was known of its folder before `git init`.
+        let is_outdated = |plain: &Checkout| {
+            let is_later = |other: &Checkout| {
+                other.repository.is_some() && other.site.folder == plain.site.folder
+            };
+            plain.repository.is_none() && known.iter().any(|(_, other)| is_later(other))
+        };
+        let mut matches = Vec::new();
+        for (place, other) in &known {
+            if other.site.stamp() != checkout.site.stamp()
+                && checkout.is_same_project(other)
+                && !is_outdated(other)
+            {
+                matches.push((self.has_records(*place)?, other.root == checkout.root, *place));
+            }
+        }
+        let sql = "SELECT place FROM workspace WHERE root = ? AND place NOT IN (SELECT place FROM checkout)";
+        for place in self.all(sql, [checkout.root.display().to_string()], |row| row.get(0))? {
+            matches.push((self.has_records(place)?, true, place));
+        }
+        Ok(matches.into_iter().max().map(|(.., place)| place))
+    }
+
+    fn keep(&self, workspace: &Workspace, Resolved { place, news }: Resolved) -> Result<Place> {
+        let place = match place {
+            Some(place) => place,
+            None => self.create(workspace)?,
+        };
+        let Some(now) = news else { return Ok(place) };
+        let known = self.checkouts()?;
+        let then = known.iter().find(|(_, then)| then.site.stamp() == now.site.stamp());
+        for (of, other) in &known {
+            // A template's remote must not lead its next clone to the project that was made from it.
+            let has_old_remote = then.is_some_and(|(_, then)| {
+                then.remote().is_some()
+                    && then.remote() != now.remote()
+                    && then.remote() == other.remote()
+            });
+            if *of == place && has_old_remote && !other.is_there() {
+                self.execute("DELETE FROM checkout WHERE stamp = ?", [other.site.stamp()])?;
+            }
+        }
+        let sql = "INSERT OR REPLACE INTO checkout VALUES (?, ?, ?)";
+        self.execute(sql, (now.site.stamp(), place, Json(&now)))?;
+        self.update_root(place, &now)?;
+        Ok(place)
+    }
+
+    fn create(&self, Workspace { key, root, .. }: &Workspace) -> Result<Place> {
+        let mut key = key.clone();
+        while self.place_of_key(&key)?.is_some() {
+            key = Workspace::key(root, key.as_str());
+        }
+        self.execute("INSERT INTO workspace (key, root) VALUES (?, ?)", (key, root))?;
+        Ok(Place(self.0.last_insert_rowid()))
+    }
+
+    /// A workspace is named after `checkout` once its own folder is gone.
+    fn update_root(&self, place: Place, checkout: &Checkout) -> Result<()> {
+        let root: String = self.value("SELECT root FROM workspace WHERE place = ?", [place])?;
+        let is_named = !root.contains(['/', '\\']);
+        let is_at_root = |(of, other): &(Place, Checkout)| {
+            *of == place && other.root == Path::new(&root) && other.is_there()
+        };
+        if !is_named && checkout.is_there() && !self.checkouts()?.iter().any(is_at_root) {
+            let sql = "UPDATE workspace SET root = ? WHERE place = ?";
+            self.execute(sql, (checkout.root.display().to_string(), place))?;
+        }
+        Ok(())
+    }
+
+    pub fn place_of_key(&self, key: &WorkspaceKey) -> Result<Option<Place>> {
+        self.first("SELECT place FROM workspace WHERE key = ?", [key], |row| row.get(0))
+    }
+
+    fn checkouts(&self) -> Result<Vec<(Place, Checkout)>> {
+        self.all("SELECT place, json FROM checkout", [], |row| Ok((row.get(0)?, json(row, 1)?)))
+    }
+
+    pub fn has_records(&self, place: Place) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM record WHERE place = ?)", [place])
+    }
+
+    pub fn workspaces(&self) -> Result<Vec<Listed>> {
+        let known = self.checkouts()?;
+        self.all("SELECT place, key, root FROM workspace WHERE place > 0 ORDER BY key", [], |row| {
+            let (place, key, root): (_, _, String) = row.try_into()?;
+            let own = known.iter().filter(|(of, _)| *of == place).map(|(_, checkout)| checkout);
+            let has_evidence = |checkout: &&Checkout| {
+                checkout
+                    .repository
+                    .as_ref()
+                    .is_some_and(|repository| *repository != Default::default())
+            };
+            let chief = own
+                .clone()
+                .filter(has_evidence)
+                .max_by_key(|checkout| checkout.root == Path::new(&root));
+            let repository = chief.and_then(|checkout| checkout.repository.clone());
+            let folders = own.filter(|checkout| checkout.is_there());
+            let mut folders: Vec<_> =
+                folders.map(|checkout| checkout.root.display().to_string()).collect();
+            folders.sort();
+            Ok(Listed {
+                place,
+                workspace: Workspace { key, root, site: None, repository },
+                folders,
+            })
+        })
+    }
+
+    /// The key and root of `place`, unless it is no workspace.
+    pub fn name_of(&self, place: Place) -> Result<Option<(WorkspaceKey, String)>> {
+        let sql = "SELECT key, root FROM workspace WHERE place = ? AND place > 0";
+        self.first(sql, [place], |row| row.try_into())
+    }
+
+    /// While `place` is empty: the keys and roots of workspaces with records that the folder may belong to.
+    pub fn suggestions(
+        &self,
+        place: Place,
+        workspace: &Workspace,
+    ) -> Result<Vec<(WorkspaceKey, String)>> {
+        let mut found = Vec::new();
+        if self.has_records(place)? {
+            return Ok(found);
+        }
+        let Some(claim) = Checkout::claimed_by(workspace) else { return Ok(found) };
+        let known = self.checkouts()?;
+        let stored = known.iter().find(|(_, known)| known.site.stamp() == claim.site.stamp());
+        let now = claim.examined(stored.map(|(_, checkout)| checkout));
+        let sql = "SELECT place, key, root FROM workspace
+                   WHERE place > 0 AND EXISTS (SELECT 1 FROM record WHERE record.place = workspace.place)
+                   ORDER BY place DESC";
+        for (other, key, root) in self.all::<(Place, _, String)>(sql, [], |row| row.try_into())? {
+            let is_alike = known.iter().any(|(of, known)| *of == other && now.resembles(known));
+            if is_alike || now.may_be_at(Path::new(&root)) {
+                found.push((key, root));
+            }
+        }
+        found.truncate(MAX_SUGGESTED);
+        Ok(found)
+    }
+
+    /// Gives `to` the records, folders and seats of `from`, which then is no more. A record whose id
+    /// `to` has already is dropped, so the caller has compared those.
+    pub fn merge(&self, from: Place, to: Place) -> Result<()> {
+        let sql = "SELECT seq, json FROM record WHERE place = ? ORDER BY seq";
+        let records: Vec<(Seq, Record)> =
+            self.all(sql, [from], |row| Ok((row.get(0)?, json(row, 1)?)))?;
+        // The copies come first, so that no later record gets the number of one that is deleted here.
+        for (seq, record) in &records {
+            if self.append(to, record)? {
+                let sql =
+                    "UPDATE standing SET recalled = (SELECT recalled FROM standing WHERE seq = ?)
+                           WHERE seq = (SELECT seq FROM record WHERE place = ? AND id = ?)";
+                self.execute(sql, (seq, to, &record.id))?;
+            }
+        }
+        for table in ["checkout", "binding"] {
+            self.execute(
+                &format!("UPDATE OR REPLACE {table} SET place = ? WHERE place = ?"),
+                (to, from),
+            )?;
+        }
+        let sql = "DELETE FROM words WHERE rowid IN (SELECT entry FROM standing WHERE place = ?)";
+        self.execute(sql, [from])?;
+        for table in ["standing", "tally", "record", "workspace"] {
+            self.execute(&format!("DELETE FROM {table} WHERE place = ?"), [from])?;
+        }
+        let mut moved = self.checkouts()?;
+        moved.retain(|(of, _)| *of == to);
+        moved.iter().try_for_each(|(_, checkout)| self.update_root(to, checkout))
+    }
+}

@@ -1,0 +1,256 @@
+//! Erasing records: which ones are meant, and clearing them out of both stores.
+
+use std::{collections::BTreeSet, path::Path};
+
+use rusqlite::Result as Sql;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Memory,
+    db::{Db, FILE_NAME, Place, Seq},
+    language::terms::{Terms, is_stop_word},
+    secrets,
+};
+use crate::{
+    hub::Hub,
+    protocol::{
+        error::{Code, Failure},
+        memory::{Record, RecordId},
+        sharing::Erasure,
+        workspace::Project,
+    },
+    store::{
+        self, Durability,
+        erasures::{self, SharedId},
+    },
+};
+
+/// What a person wants erased.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unwanted {
+    /// Each may be the start of an id, and of any workspace's record.
+    Ids(Vec<RecordId>),
+    /// Every record and kept prompt that has this text, in any case.
+    Matching(String),
+}
+
+/// A record as it is stored, with any secret that it has.
+#[derive(Clone)]
+pub struct Raw {
+    seq: Seq,
+    pub place: Place,
+    pub record: Record,
+}
+
+fn records_where(db: &Db, mut is_meant: impl FnMut(Place, &mut Record) -> bool) -> Sql<Vec<Raw>> {
+    let mut found = Vec::new();
+    db.each_record(|seq, place, mut record| {
+        if is_meant(place, &mut record) {
+            found.push(Raw { seq, place, record });
+        }
+    })?;
+    Ok(found)
+}
+
+/// The records that were stored with something that looks like a secret.
+pub fn with_secrets(db: &Db) -> Sql<Vec<RecordId>> {
+    let found = records_where(db, |_, record| secrets::mask_all(record.texts_mut()))?;
+    Ok(found.into_iter().map(|raw| raw.record.id).collect::<BTreeSet<_>>().into_iter().collect())
+}
+
+impl Raw {
+    /// Whether `other` repeats its text. Sharing and confirming a record write it again, and a reason
+    /// is repeated in each place where a record is ended.
+    fn is_repeated_by(&self, place: Place, other: &Record) -> bool {
+        let own = &self.record;
+        if other.kind.is_none() {
+            return own.reason.is_some() && (&other.reason, other.ts) == (&own.reason, own.ts);
+        }
+        let is_in_reach = other.id == own.id
+            || [self.place, Place::GLOBAL].contains(&place)
+            || self.place == Place::GLOBAL
+            || (own.shared.is_some() && other.shared.is_some());
+        let thread = |record: &Record| {
+            record.thread_of_state().map(|thread| (thread.id.clone(), record.next.clone()))
+        };
+        let is_same_text = other.body == own.body || secrets::masked(&own.body) == other.body;
+        is_in_reach && other.kind == own.kind && thread(other) == thread(own) && is_same_text
+    }
+}
+
+impl Unwanted {
+    /// The records that are to go, or what is wrong with the request. `here` is the asker's workspace.
+    pub fn select(&self, db: &Db, here: Place) -> Sql<Result<Vec<Raw>, String>> {
+        let ids = match self {
+            Self::Matching(text) if text.trim().is_empty() => {
+                return Ok(Err("The text to match is blank.".into()));
+            }
+            Self::Matching(text) => {
+                let text = text.to_lowercase();
+                let has_it = |_, record: &mut Record| {
+                    record.texts_mut().iter().any(|own| own.to_lowercase().contains(&text))
+                };
+                return records_where(db, has_it).map(Ok);
+            }
+            Self::Ids(ids) => ids,
+        };
+        let starts: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let candidates = records_where(db, |_, record| {
+            let id = record.id.to_string();
+            starts.iter().any(|start| id.starts_with(start))
+        })?;
+        let mut named = Vec::new();
+        for id in ids {
+            match pick(&candidates, id, here) {
+                Ok(mut records) => named.append(&mut records),
+                Err(problem) => return Ok(Err(problem)),
+            }
+        }
+        records_where(db, |place, record| {
+            named.iter().any(|raw| {
+                (raw.place, &raw.record.id) == (place, &record.id)
+                    || raw.is_repeated_by(place, record)
+            })
+        })
+        .map(Ok)
+    }
+}
+
+/// The records that `id` names.
+fn pick<'a>(candidates: &'a [Raw], id: &RecordId, here: Place) -> Result<Vec<&'a Raw>, String> {
+    let mut meant: Vec<_> = candidates.iter().filter(|raw| raw.record.id == *id).collect();
+    if meant.is_empty() && id.can_be_prefix() {
+        meant.extend(
+            candidates.iter().filter(|raw| raw.record.id.to_string().starts_with(&id.to_string())),
+        );
+    }
+    // Imported ids are unique only within a workspace.
+    let is_here = |raw: &&Raw| [here, Place::GLOBAL].contains(&raw.place);
+    if meant.iter().any(is_here) {
+        meant.retain(is_here);
+    }
+    let ids: BTreeSet<_> = meant.iter().map(|raw| raw.record.id.to_string()).collect();
+    match ids.len() {
+        0 => Err(format!("No workspace has a record {id}.")),
+        1 => Ok(meant),
+        _ => Err(format!("{id} is the start of several ids: {}.", Vec::from_iter(ids).join(", "))),
+    }
+}
+
+/// Erases `records`, and whatever else in the store may repeat them or has the text `matching`.
+fn erase(db: &Db, records: &[Raw], matching: Option<&str>) -> Sql<()> {
+    let mut words = BTreeSet::new();
+    for Raw { record, .. } in records {
+        for text in record.clone().texts_mut() {
+            words.extend(Terms::of(text).all);
+        }
+    }
+    words.retain(|word| word.chars().count() > 1 && !is_stop_word(word));
+    let matching = matching.map(str::to_lowercase);
+    // A record may say in other words what a prompt said, so one word in common is enough.
+    let may_have_it = |prompt: &str| {
+        matching.as_ref().is_some_and(|text| prompt.to_lowercase().contains(text))
+            || Terms::of(prompt).all.iter().any(|word| words.contains(word))
+    };
+    db.transact(Durability::Synced, || {
+        records.iter().try_for_each(|raw| db.erase(raw.seq, &raw.record))?;
+        db.erase_copies(may_have_it)
+    })
+}
+
+/// Erases the store's copies of shared records, and clears its files of all that has been erased.
+pub(super) fn catch_up(db: &Db, erased: &[SharedId]) -> Sql<()> {
+    let mut copies = Vec::new();
+    for (author, id) in erased {
+        for (seq, place, record) in db.copies(id)? {
+            // A station can erase only what it has shared itself.
+            let is_authors =
+                record.shared.as_ref().is_some_and(|shared| shared.author.seat.station == *author);
+            if is_authors && !record.is_erased {
+                copies.push(Raw { seq, place, record });
+            }
+        }
+    }
+    if !copies.is_empty() {
+        erase(db, &copies, None)?;
+    }
+    db.scrub()
+}
+
+impl Memory {
+    /// Answers once no file has the records' text.
+    pub(super) async fn forget(
+        &mut self,
+        project: Project,
+        unwanted: Unwanted,
+    ) -> Result<(), Failure> {
+        let dir = self.hub.memory_dir(&project);
+        self.prepare(&dir).await?;
+        let matching = match &unwanted {
+            Unwanted::Matching(text) => Some(text.clone()),
+            Unwanted::Ids(_) => None,
+        };
+        let select = move |db: &Db| unwanted.select(db, db.place(&project.workspace)?);
+        let records = self
+            .run(&dir, select)
+            .await?
+            .map_err(|problem| Code::InvalidArgument.because(problem))?;
+        // The logs come first. After a crash the memory follows them, but nothing would lead from it back to them.
+        erase_in_logs(&self.hub, &records).await?;
+        self.run(&dir, move |db| erase(db, &records, matching.as_deref())).await?;
+        self.finish_erasing().await.map_err(|failure| {
+            let hint = "The records are erased, but the files may still have their text. The core keeps trying to clear them.";
+            failure.hint(hint)
+        })
+    }
+
+    /// Clears the files of all that has been erased. Any step may be repeated.
+    pub(super) async fn finish_erasing(&mut self) -> Result<(), Failure> {
+        let due = self.hub.read(|tx| erasures::records(tx, true)).await?;
+        let usual = self.hub.config().memory.configured_dir(self.hub.data_dir());
+        if needs_upkeep(&usual, !due.is_empty()) {
+            self.open(&usual).await?;
+        }
+        // A store that is closed catches up when it is next opened.
+        for dir in self.open.keys().cloned().collect::<Vec<_>>() {
+            let due = due.clone();
+            self.run(&dir, move |db| catch_up(db, &due)).await?;
+        }
+        if !due.is_empty() {
+            self.hub.store.insist(self.hub.time(), store::Msg::Scrub).await??;
+            self.hub.update(Durability::Lazy, move |tx| erasures::mark_cleared(tx, &due)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the shared ones of `records` out of the logs, and has other stations erase those that this one shared.
+async fn erase_in_logs(hub: &Hub, records: &[Raw]) -> Result<(), Failure> {
+    let shared = records.iter().filter_map(|Raw { record, .. }| {
+        Some((record.shared.as_ref()?.author.seat.station, record.id.clone()))
+    });
+    let shared: BTreeSet<SharedId> = shared.collect();
+    let own: Vec<_> =
+        shared.iter().filter(|(author, _)| *author == hub.id).map(|(_, id)| id.clone()).collect();
+    let sign = |records: &[RecordId]| {
+        let erasure = Erasure { records: records.into() };
+        (erasure.signed_by(&hub.env.signer), erasure)
+    };
+    let notices: Vec<_> = own.chunks(Erasure::MAX_RECORDS).map(sign).collect();
+    let stored = hub.update(Durability::Synced, move |tx| {
+        erasures::erase(tx, shared.clone())?;
+        notices.iter().try_for_each(|(notice, erasure)| erasures::accept(tx, notice, erasure))
+    });
+    Ok(stored.await?)
+}
+
+/// Whether the store in `dir` should be opened though nobody has asked for it: to erase in it, or to
+/// upgrade it for the readers beside the core.
+fn needs_upkeep(dir: &Path, has_erasures: bool) -> bool {
+    let is_behind = || match Db::read_only(dir) {
+        Ok(db) => db.is_scrub_due().unwrap_or(false),
+        Err(error) => matches!(error, store::OpenError::Older),
+    };
+    dir.join(FILE_NAME).exists() && (has_erasures || is_behind())
+}

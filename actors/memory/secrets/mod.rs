@@ -1,0 +1,78 @@
+//! Finds keys, tokens and passwords in text, and masks them.
+//!
+//! A value is judged by its shape, because the bare word "password" is mostly a false alarm.
+//! A hook runs this in a new process at each prompt, so no part of it compiles a pattern.
+
+mod issued;
+mod labelled;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+/// What stands in a secret's place.
+pub const MASK: &str = "[masked]";
+
+/// Bytes of a text that are a secret.
+type Span = Range<usize>;
+
+/// Masks every secret in `text`. Says whether there was one.
+pub fn mask(text: &mut String) -> bool {
+    let mut spans = Vec::new();
+    issued::find_tokens(text, &mut spans);
+    issued::find_private_keys(text, &mut spans);
+    labelled::find_in_urls(text, &mut spans);
+    labelled::find_in_commands(text, &mut spans);
+    labelled::find_named_values(text, &mut spans);
+    if spans.is_empty() {
+        return false;
+    }
+    spans.sort_by_key(|span| span.start);
+    let mut masked = String::new();
+    let mut copied = 0;
+    for span in spans {
+        // Spans that overlap get one mask.
+        if span.start >= copied {
+            masked += &text[copied..span.start];
+            masked += MASK;
+        }
+        copied = copied.max(span.end);
+    }
+    *text = masked + &text[copied..];
+    true
+}
+
+/// `text` without its secrets.
+pub fn masked(text: impl Into<String>) -> String {
+    let mut text = text.into();
+    mask(&mut text);
+    text
+}
+
+/// Masks each of `texts`. Says whether any had a secret.
+pub fn mask_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool {
+    texts.into_iter().fold(false, |found, text| mask(text) | found)
+}
+
+/// The longest start of `text` whose characters all `fit`.
+fn leading(text: &str, fits: impl Fn(char) -> bool) -> &str {
+    &text[..text.find(|c| !fits(c)).unwrap_or(text.len())]
+}
+
+/// The longest stretch of letters and digits in `value`.
+fn longest_stretch(value: &str) -> &str {
+    let stretches = value.split(|c: char| !c.is_ascii_alphanumeric());
+    stretches.max_by_key(|stretch| stretch.len()).unwrap_or_default()
+}
+
+/// Whether `value` has `length` letters and digits in a row that are no words.
+fn is_random(value: &str, length: usize) -> bool {
+    let stretch = longest_stretch(value);
+    let count = |is_meant: fn(&u8) -> bool| stretch.bytes().filter(is_meant).count();
+    let digits = count(u8::is_ascii_digit);
+    let upper = count(u8::is_ascii_uppercase);
+    let lower = count(u8::is_ascii_lowercase);
+    // A name in camel case has few capitals, and one digit at most.
+    let has_mixed_case = upper.min(lower) * 4 >= stretch.len();
+    stretch.len() >= length && (has_mixed_case || (digits >= 2 && digits < stretch.len()))
+}

@@ -1,0 +1,98 @@
+//! Passes notices of erasure on to every station that this one trusts or shares a collab with.
+//!
+//! A notice never expires. A station is dialled for it until `messageTtlMs` is over, and after that
+//! it gets the notice with its next link.
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{
+    Msg,
+    actor::{Peer, Timer},
+    sending::RETRY_PAUSE,
+};
+use crate::{
+    net::Count,
+    protocol::{
+        peer::Frame,
+        sharing::{Erasure, ErasureNumber, Erasures},
+        time::Timestamp,
+    },
+    runtime::{Cx, Due},
+    store::{Durability, erasures},
+};
+
+/// The notices that the station has yet to acknowledge.
+pub(super) struct Owed {
+    next: Erasures,
+    dial_until: Timestamp,
+    /// The station's release does not know them. The next link may find a later one.
+    pub is_unsupported: bool,
+}
+
+impl Peer {
+    pub(super) async fn load_erasures(&mut self, cx: &mut Cx<Self>) {
+        let station = self.station;
+        let Ok(owed) = self.hub.read(move |tx| erasures::owed_to(tx, station)).await else {
+            return cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE));
+        };
+        let ttl = self.hub.config().message_ttl;
+        self.erasures = owed.map(|(next, newest)| Owed {
+            next,
+            dial_until: newest + ttl,
+            is_unsupported: false,
+        });
+        self.send_erasures();
+    }
+
+    fn owed_erasures(&self) -> Option<&Owed> {
+        self.erasures.as_ref().filter(|owed| !owed.is_unsupported && !self.is_uninvited())
+    }
+
+    pub(super) fn dials_for_erasures(&self) -> bool {
+        self.owed_erasures().is_some_and(|owed| self.hub.time().now() < owed.dial_until)
+    }
+
+    /// Repeated with each heartbeat, until they are acknowledged.
+    pub(super) fn send_erasures(&mut self) {
+        if let Some(frame) = self.owed_erasures().map(|owed| Frame::Erasures(owed.next.clone())) {
+            self.lines.send(&self.hub, &frame);
+        }
+    }
+
+    pub(super) async fn erasures_acked(&mut self, cx: &mut Cx<Self>, through: ErasureNumber) {
+        // A station cannot acknowledge more than it was sent.
+        if self.erasures.as_ref().is_some_and(|owed| owed.next.through == through) {
+            let station = self.station;
+            // If this is lost, the notices are sent again.
+            self.hub.update_later(move |tx| erasures::acknowledge(tx, station, through));
+            self.load_erasures(cx).await;
+        }
+    }
+
+    pub(super) fn take_erasures(
+        &self,
+        cx: &mut Cx<Self>,
+        Erasures { notices, through }: Erasures,
+        permit: OwnedSemaphorePermit,
+    ) {
+        // Keys cost nothing, so a stranger's notices are not stored.
+        if self.is_uninvited() || notices.len() > Erasures::MAX_NOTICES {
+            return self.hub.counters.add(Count::RefusedFrames);
+        }
+        let open = |notice| Some((Erasure::open(&notice)?, notice));
+        let genuine: Vec<_> = notices.into_iter().filter_map(open).collect();
+        let (hub, station) = (self.hub.clone(), self.station);
+        cx.spawn(async move {
+            let stored = hub.update(Durability::Synced, move |tx| {
+                genuine
+                    .iter()
+                    .try_for_each(|(erasure, notice)| erasures::accept(tx, notice, erasure))
+            });
+            // The acknowledgement follows the commit, because the sender then never repeats them.
+            if stored.await.is_ok() {
+                hub.peers.tell(Msg::Send(station, Frame::Erased(through)));
+            }
+            drop(permit);
+        });
+    }
+}

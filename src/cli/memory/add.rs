@@ -1,0 +1,85 @@
+//! `waystation memory add`: a record in the person's own words, or their confirmation of one.
+
+use actors::{
+    memory::write::Draft,
+    protocol::memory::{Kind, RecordId, Scope, Status, Strength},
+};
+use anyhow::{bail, ensure};
+
+use super::{Here, word};
+
+#[derive(clap::Args)]
+pub struct Add {
+    text: String,
+    #[arg(long, value_parser = word::<Kind>(), default_value = "rule")]
+    kind: Kind,
+    /// A rule for all projects
+    #[arg(long)]
+    global: bool,
+    /// How to tell that it was followed
+    #[arg(long)]
+    criteria: Option<String>,
+    /// The thread's id or name. A state starts one that is new
+    #[arg(long)]
+    topic: Option<String>,
+    /// A state's next step. An empty one closes the thread
+    #[arg(long)]
+    next: Option<String>,
+    /// A record that it replaces. Repeat it to merge several
+    #[arg(long, value_name = "ID", value_parser = RecordId::given)]
+    supersedes: Vec<RecordId>,
+}
+
+impl Add {
+    pub(super) fn draft(self, here: &Here) -> anyhow::Result<Draft> {
+        let Self { text, kind, global, criteria, topic, next, supersedes } = self;
+        let mut ended = supersedes;
+        let mut draft = match text.trim().parse::<RecordId>() {
+            Ok(id) => confirmation(here, &id, &mut ended)?,
+            Err(_) => {
+                ensure!(kind != Kind::State || topic.is_some(), "a state needs --topic");
+                let (topic_id, topic) = match topic {
+                    Some(id) if id.starts_with("tp_") => (Some(id), None),
+                    name => (None, name),
+                };
+                Draft {
+                    kind: Some(kind),
+                    body: Some(text),
+                    criteria,
+                    next,
+                    topic_id,
+                    topic,
+                    ..Draft::default()
+                }
+            }
+        };
+        draft.strength = Some(Strength::UserSaid);
+        if global {
+            draft.scope = Some(Scope::Global);
+        }
+        match &ended[..] {
+            [one] => draft.supersedes = Some(one.to_string()),
+            several => draft.retracts = several.iter().map(ToString::to_string).collect(),
+        }
+        Ok(draft)
+    }
+}
+
+/// A copy of a rule or a fact as the person's own. `ended` gains the records that it replaces.
+fn confirmation(here: &Here, id: &RecordId, ended: &mut Vec<RecordId>) -> anyhow::Result<Draft> {
+    let stored = here.find(id)?;
+    let record = &stored.record;
+    if !matches!(record.kind, Some(Kind::Rule | Kind::Fact)) {
+        bail!("{} is neither a rule nor a fact, so there is nothing to confirm", record.id);
+    }
+    if stored.status == Status::Pending {
+        // Those that it was to end may have been ended or erased meanwhile.
+        let is_live = |id: &&RecordId| here.find(id).is_ok_and(|target| target.status.is_live());
+        ended.extend(record.targets().filter(is_live).cloned());
+    }
+    if record.shared.is_none() {
+        ended.push(record.id.clone());
+    }
+    let scope = Some(stored.scope()).filter(|scope| *scope == Scope::Global);
+    Ok(Draft { scope, ..here.copy_of(stored) })
+}
