@@ -331,6 +331,8 @@ impl Proxy {
                 }
                 (self.attempts, self.may_start_core) = (0, true);
                 self.failed_starts.clear();
+                // The session may have changed meanwhile, and a waiting call must run as the new one.
+                self.tell_news();
                 self.forward_all(cx);
             }
             ToClient::Inherited => {
