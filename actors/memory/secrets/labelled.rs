@@ -1,9 +1,6 @@
-//! Secrets that their surroundings give away: a URL, a command's flag, or a name such as `API_KEY`.
+//! Secrets that a name such as `API_KEY` gives away.
 
-use super::{MASK, Span, is_random, issued::is_commit_hash, leading};
-
-/// No value or authority is read further, which keeps the work linear.
-const MAX_VALUE_BYTES: usize = 4_096;
+use super::{Span, is_placeholder, is_random, issued::is_commit_hash, leading, within_reach};
 
 /// What a name says of its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,12 +12,13 @@ enum Label {
     Key,
 }
 
-const LABELS: [(&str, Label); 17] = [
+const LABELS: [(&str, Label); 20] = [
     ("password", Label::Password),
     ("passwd", Label::Password),
     ("passphrase", Label::Password),
     ("_pass", Label::Password),
     ("pwd", Label::Password),
+    ("pw", Label::Password),
     ("密码", Label::Password),
     ("口令", Label::Password),
     ("secret", Label::Token),
@@ -28,6 +26,8 @@ const LABELS: [(&str, Label); 17] = [
     ("token", Label::Token),
     ("credential", Label::Token),
     ("bearer", Label::Token),
+    ("authorization", Label::Token),
+    ("sessionid", Label::Token),
     ("authorization: basic", Label::Token),
     ("密钥", Label::Token),
     ("秘钥", Label::Token),
@@ -39,6 +39,15 @@ const SECRET_KEYS: [&str; 7] = ["api", "access", "secret", "private", "auth", "s
 /// Before "key", these make it none.
 const OPEN_KEYS: [&str; 8] =
     ["public", "pub", "host", "primary", "foreign", "cache", "sort", "idempotency"];
+/// At the end of a longer name, these make it a setting, as in `PASSWORD_REGEX`.
+const SETTINGS: [&str; 9] =
+    ["id", "name", "file", "path", "regex", "pattern", "chars", "field", "header"];
+/// Values that say what a password is like.
+const DESCRIPTIONS: [&str; 9] =
+    ["true", "false", "none", "null", "password", "string", "required", "optional", "missing"];
+/// What may stand between a name and its value. Of two with one start, the longer comes first.
+const JOINTS: &str = "=>|:=|=|:|：|is:|is now |is set to |is |was |changed to |to |\
+    是：|是|为|就是|改成了|改成|改为|换成了|换成|设为|设成|设置为|设置成";
 /// Words with digits that are said of passwords.
 const TECHNIQUES: [&str; 10] =
     ["sha", "md5", "argon2", "base64", "pbkdf2", "utf", "aes", "oauth", "rsa", "ed25519"];
@@ -53,111 +62,66 @@ enum Joint {
     Space,
 }
 
-fn within_reach(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]
-}
-
-/// Whether `value` only stands for a secret, as `$TOKEN`, `<password>` and `***` do.
-fn is_placeholder(value: &str) -> bool {
-    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
-    value.is_empty()
-        || value.contains(MASK)
-        || value.starts_with(['{', '<', '['])
-        || ["${", "$("].iter().any(|opening| value.starts_with(opening))
-        || value.strip_prefix('$').is_some_and(is_name)
-        || (value.starts_with('%') && (value.ends_with('%') || value.len() == 2))
-        || value.chars().all(|c| "*x.…".contains(c))
-}
-
-/// The password in `scheme://user:password@host`.
-pub(super) fn find_in_urls(text: &str, spans: &mut Vec<Span>) {
-    for (at, separator) in text.match_indices("://") {
-        let start = at + separator.len();
-        let url = leading(within_reach(&text[start..]), |c| !c.is_whitespace() && c != '"');
-        if let Some(span) = password_in(url) {
-            spans.push(start + span.start..start + span.end);
-        }
-    }
-}
-
-fn password_in(url: &str) -> Option<Span> {
-    let (user, rest) = url.split_once(':')?;
-    if user.contains(['/', '?', '[', '{']) && !user.starts_with(['$', '{']) {
-        return None;
-    }
-    let before_path = leading(rest, |c| c != '/');
-    let end = match before_path.rfind('@') {
-        Some(end) => end,
-        // It is a port, or the path of `git@host:team/app`.
-        None if user.contains('@') || before_path.bytes().all(|c| c.is_ascii_digit()) => {
-            return None;
-        }
-        // People do not escape the slash in a password.
-        None => leading(rest, |c| c.is_ascii()).find('@')?,
-    };
-    let password = &rest[..end];
-    let after_port = password.trim_start_matches(|c: char| c.is_ascii_digit());
-    let is_port = after_port.len() < password.len() && after_port.starts_with(['?', ',', '，']);
-    if is_port || is_placeholder(password) {
-        return None;
-    }
-    Some(user.len() + 1..user.len() + 1 + end)
-}
-
-/// The passwords of `curl -u user:password` and `mysql -ppassword`.
-pub(super) fn find_in_commands(text: &str, spans: &mut Vec<Span>) {
-    let mut program = "";
-    let mut last_word = "";
-    let mut start = 0;
-    for piece in text.split_inclusive(char::is_whitespace) {
-        let word = leading(piece, |c| c.is_ascii_graphic());
-        let password = match (program, last_word) {
-            ("curl", "-u" | "--user") => word.split_once(':').map(|(_, password)| password),
-            ("mysql" | "mysqldump" | "mariadb", _) => word.strip_prefix("-p"),
-            _ => None,
-        };
-        if let Some(password) = password {
-            let value = password.trim_start_matches(['\'', '"']);
-            let from = start + word.len() - value.len();
-            let value = value.trim_end_matches(['\'', '"', '`', ',', '.']);
-            if !is_placeholder(value) {
-                spans.push(from..from + value.len());
-            }
-        }
-        match word.trim_start_matches('`') {
-            name @ ("curl" | "mysql" | "mysqldump" | "mariadb") => program = name,
-            "&&" | "|" | ";" => program = "",
-            _ => {}
-        }
-        last_word = word;
-        start += piece.len();
-    }
+/// What follows a name.
+struct Value {
+    joint: Joint,
+    span: Span,
+    /// It opens a bracket that its line closes, as a call does.
+    is_expression: bool,
 }
 
 /// The values in `API_KEY=…`, `"password": "…"`, "the token is …" and "密码是…".
-pub(super) fn find_named_values(text: &str, spans: &mut Vec<Span>) {
+pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
     // The bytes stay where they are, because only ASCII letters change.
     let lower = text.to_ascii_lowercase();
     for (word, label) in LABELS {
-        for (at, _) in lower.match_indices(word) {
-            let end = at + word.len();
-            let name_goes_on = lower[end..].starts_with(|c: char| c.is_ascii_alphanumeric());
-            if name_goes_on && word.is_ascii() {
-                continue;
-            }
-            let Some(label) = refine(label, &text[..at], &text[at..end]) else { continue };
-            let is_flag = lower[..at].ends_with("--");
-            let Some((joint, span)) = value_after(text, &lower, end) else { continue };
-            let joint = match joint {
-                Joint::Space if is_flag => Joint::Assigned,
-                Joint::Space if !word.is_ascii() => Joint::Stated,
-                joint => joint,
-            };
-            if is_secret(label, joint, &text[span.clone()]) {
-                spans.push(span);
-            }
-        }
+        let found = lower.match_indices(word).map(|(at, _)| at..at + word.len());
+        spans.extend(found.filter_map(|word| secret_after(text, &lower, word, label)));
     }
+}
+
+/// The secret of the name that has `word` in it.
+fn secret_after(text: &str, lower: &str, word: Span, label: Label) -> Option<Span> {
+    let (before, typed) = (&text[..word.start], &text[word.clone()]);
+    let is_in_name = |c: char| typed.is_ascii() && (c.is_ascii_alphanumeric() || "_-".contains(c));
+    let suffix = leading(within_reach(&lower[word.end..]), is_in_name);
+    let is_setting = suffix.rsplit(['_', '-']).next().is_some_and(|last| SETTINGS.contains(&last));
+    if is_setting || suffix.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return None;
+    }
+    let label = refine(label, before, typed)?;
+    let Value { joint, span, is_expression } = value_after(text, lower, word.end + suffix.len())?;
+    let value = &text[span.clone()];
+    let is_variable = typed.is_ascii() && !typed.contains(|c: char| c.is_ascii_lowercase());
+    let ends_line = text[span.end..].chars().next().is_none_or(|next| "\r\n".contains(next));
+    let joint = match joint {
+        // `PASSWORD_TIMEOUT=3600` is a setting, and `PASSWORD_PROD=…` is judged by its shape.
+        Joint::Space if !suffix.is_empty() => return None,
+        _ if !suffix.is_empty() && is_quantity(value) => return None,
+        _ if !suffix.is_empty() => Joint::Stated,
+        Joint::Space if before.ends_with("--") => Joint::Assigned,
+        Joint::Space if !typed.is_ascii() => Joint::Stated,
+        // It is a line of YAML.
+        Joint::Stated
+            if is_variable
+                && text[word.end..].starts_with(": ")
+                && (ends_line || value.len() >= 10) =>
+        {
+            Joint::Assigned
+        }
+        joint => joint,
+    };
+    // In a shell or an .env file, a dot makes no reference.
+    let is_literal = is_variable && suffix.is_empty() && text[word.end..].starts_with('=');
+    let is_named = is_reference(value) || (is_dotted_name(value) && !is_literal);
+    let is_secret = !is_expression && !is_named && is_secret(label, joint, value);
+    is_secret.then_some(span)
+}
+
+/// Whether `value` is a number, with or without a unit.
+fn is_quantity(value: &str) -> bool {
+    let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
+    unit.len() < value.len() && unit.len() <= 4 && unit.chars().all(|c| c.is_ascii_lowercase())
 }
 
 /// What "key" means after `before`. None if it is no secret.
@@ -180,34 +144,70 @@ fn refine(label: Label, before: &str, word: &str) -> Option<Label> {
 }
 
 /// The value of the name that ends at `name_end`.
-fn value_after(text: &str, lower: &str, name_end: usize) -> Option<(Joint, Span)> {
+fn value_after(text: &str, lower: &str, name_end: usize) -> Option<Value> {
     let after_name = within_reach(&lower[name_end..]);
-    let rest = after_name.trim_start_matches(['"', '\'', '`', '*']);
+    if let Some(content) = element_content(after_name) {
+        let span = name_end + 1..name_end + 1 + content.len();
+        return Some(Value { joint: Joint::Assigned, span, is_expression: false });
+    }
+    let rest = after_name.trim_start_matches(['"', '\'', '`', '*', '\\', ']']);
     let spaced = skip_owner(rest.trim_start_matches([' ', '\t']));
-    let joints = ["=>", ":=", "=", ":", "：", "is:", "is ", "是：", "是", "为", "就是"];
-    let (mut joint, rest) = match joints.iter().find_map(|joint| spaced.strip_prefix(joint)) {
+    let (mut joint, rest) = match JOINTS.split('|').find_map(|joint| spaced.strip_prefix(joint)) {
         Some(value) if rest.starts_with('=') && !value.starts_with(' ') => (Joint::Assigned, value),
-        Some(value) => (Joint::Stated, value),
+        Some(value) => (Joint::Stated, skip_line_break(value)),
+        None if spaced.len() == after_name.len()
+            && lower[..name_end].ends_with(|c: char| c.is_ascii()) =>
+        {
+            return None;
+        }
         None => (Joint::Space, spaced),
     };
     let rest = rest.trim_start_matches([' ', '\t']);
     let mut start = name_end + after_name.len() - rest.len();
-    let rest = within_reach(&text[start..]);
-    let quoted = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”')].iter().find_map(|marks| {
-        let (value, _) = rest.strip_prefix(marks.0)?.split_once(marks.1)?;
-        Some((marks.0, value))
+    let line = leading(within_reach(&text[start..]), |c| c != '\n');
+    let marks = [("\"", "\""), ("\\\"", "\\\""), ("'", "'"), ("`", "`"), ("“", "”")];
+    let quoted = marks.into_iter().find_map(|(opening, closing)| {
+        let (value, _) = line.strip_prefix(opening)?.split_once(closing)?;
+        Some((opening, value))
     });
     let value = match quoted {
-        Some((mark, value)) if !value.contains('\n') => {
-            start += mark.len_utf8();
-            if joint == Joint::Stated && mark != '`' {
+        Some((mark, value)) => {
+            start += mark.len();
+            if joint == Joint::Stated && mark != "`" {
                 joint = Joint::Assigned;
             }
             value
         }
-        _ => bare_value(rest),
+        None => grouped_value(line)
+            .filter(|_| joint == Joint::Assigned)
+            .unwrap_or_else(|| bare_value(line)),
     };
-    Some((joint, start..start + value.len()))
+    let name = leading(value, |c| c.is_ascii_alphanumeric() || "._:".contains(c));
+    let is_closed =
+        |(opening, closing)| value[name.len()..].starts_with(opening) && line.contains(closing);
+    let is_expression = [('(', ')'), ('[', ']'), ('{', '}'), ('<', '>')].into_iter().any(is_closed);
+    Some(Value { joint, span: start..start + value.len(), is_expression })
+}
+
+/// The word in `<password>…</password>`, where `text` starts at the first `>`.
+fn element_content(text: &str) -> Option<&str> {
+    let text = text.strip_prefix('>')?;
+    let content = leading(text, |c| c.is_ascii_graphic() && c != '<');
+    text[content.len()..].starts_with("</").then_some(content)
+}
+
+/// Passes on to the next line if `text` ends its own, and the next is one word.
+fn skip_line_break(text: &str) -> &str {
+    let Some(next) = text.trim_start_matches([' ', '\r']).strip_prefix('\n') else { return text };
+    let is_one_word = leading(next, |c| c != '\n').split_whitespace().count() == 1;
+    if is_one_word { next } else { text }
+}
+
+/// An app password, which has four groups of four letters.
+fn grouped_value(line: &str) -> Option<&str> {
+    let is_group = |word: &&str| word.len() == 4 && word.chars().all(|c| c.is_ascii_lowercase());
+    let groups = leading(line, |c| c.is_ascii_alphanumeric() || c == ' ').split(' ');
+    (groups.take(4).filter(is_group).count() == 4).then(|| &line[..4 * 4 + 3])
 }
 
 /// Passes over "for staging" in "the password for staging is …".
@@ -234,24 +234,25 @@ fn bare_value(text: &str) -> &str {
     value[..next.map_or(value.len(), |(at, _)| at)].trim_end_matches(['.', ',', ';', ':', ')', '}'])
 }
 
-/// Whether `value` says where a secret is: in a variable, a file, a call or at an address.
+/// Whether `value` says where a secret is: in a variable, a file or at an address.
 fn is_reference(value: &str) -> bool {
     let is_constant = value.contains('_')
         && value.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-    let is_dotted_name = value.contains('.')
+    let is_path = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start))
+        || (value.contains('/') && is_dotted_name(value));
+    let is_named = (is_constant || is_path) && !is_random(value, 20);
+    is_named || is_placeholder(value) || value.contains("://")
+}
+
+/// Whether `value` is like `process.env.TOKEN` or `secret.yml`.
+fn is_dotted_name(value: &str) -> bool {
+    value.contains('.')
         && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
-        && value.rsplit('.').next().is_some_and(|last| !last.contains(|c: char| c.is_numeric()));
-    let is_path = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start));
-    let name = leading(value, |c| c.is_ascii_alphabetic() || "._:".contains(c));
-    let is_call = !name.is_empty() && value[name.len()..].starts_with(['(', '[']);
-    let is_named = is_constant || is_dotted_name || is_path;
-    is_placeholder(value) || is_call || value.contains("://") || (is_named && !is_random(value, 20))
+        && value.rsplit('.').next().is_some_and(|last| !last.contains(|c: char| c.is_numeric()))
+        && !is_random(value, 20)
 }
 
 fn is_secret(label: Label, joint: Joint, value: &str) -> bool {
-    if is_reference(value) {
-        return false;
-    }
     let is_uuid = value.len() == 36 && value.parse::<uuid::Uuid>().is_ok();
     match label {
         Label::Password => is_password(joint, value),
@@ -269,7 +270,7 @@ fn is_password(joint: Joint, value: &str) -> bool {
             word.ends_with(char::is_numeric) || rest.starts_with(['1', '2', '5', '-'])
         })
     });
-    if is_technique || ["true", "false", "none", "null", "password"].contains(&lower.as_str()) {
+    if is_technique || DESCRIPTIONS.contains(&lower.as_str()) {
         return false;
     }
     let has_digit = value.contains(|c: char| c.is_ascii_digit());

@@ -3,15 +3,20 @@
 //! A value is judged by its shape, because the bare word "password" is mostly a false alarm.
 //! A hook runs this in a new process at each prompt, so no part of it compiles a pattern.
 
+mod commands;
 mod issued;
 mod labelled;
 #[cfg(test)]
 mod tests;
+mod urls;
 
 use std::ops::Range;
 
 /// What stands in a secret's place.
 pub const MASK: &str = "[masked]";
+
+/// No value or authority is read further, which keeps the work linear.
+const MAX_VALUE_BYTES: usize = 4_096;
 
 /// Bytes of a text that are a secret.
 type Span = Range<usize>;
@@ -21,9 +26,9 @@ pub fn mask(text: &mut String) -> bool {
     let mut spans = Vec::new();
     issued::find_tokens(text, &mut spans);
     issued::find_private_keys(text, &mut spans);
-    labelled::find_in_urls(text, &mut spans);
-    labelled::find_in_commands(text, &mut spans);
-    labelled::find_named_values(text, &mut spans);
+    urls::find(text, &mut spans);
+    commands::find(text, &mut spans);
+    labelled::find(text, &mut spans);
     if spans.is_empty() {
         return false;
     }
@@ -52,6 +57,25 @@ pub fn masked(text: impl Into<String>) -> String {
 /// Masks each of `texts`. Says whether any had a secret.
 pub fn mask_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool {
     texts.into_iter().fold(false, |found, text| mask(text) | found)
+}
+
+fn within_reach(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]
+}
+
+/// Whether `value` only stands for a secret, as `$TOKEN`, `<password>` and `***` do.
+fn is_placeholder(value: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
+    // It may have been cut at a space, so an open bracket is enough before a mere word.
+    let is_bracketed = value.starts_with(['{', '<', '['])
+        && (value.ends_with(['}', '>', ']']) || !value.contains(|c: char| c.is_ascii_digit()));
+    value.is_empty()
+        || value.contains(MASK)
+        || is_bracketed
+        || ["${", "$(", "{{"].iter().any(|opening| value.starts_with(opening))
+        || value.strip_prefix('$').is_some_and(is_name)
+        || (value.starts_with('%') && (value.ends_with('%') || value.len() == 2))
+        || value.chars().all(|c| "*x.…".contains(c))
 }
 
 /// The longest start of `text` whose characters all `fit`.

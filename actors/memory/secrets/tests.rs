@@ -30,6 +30,26 @@ fn a_value_is_masked_wherever_people_put_one() {
         ("deploy --password @ now", &"swordfish".into()),
         ("curl -u bot:@ localhost", &password),
         ("mysql -uroot -p@ shop", &password),
+        ("mysql -u root \\\n  shop -p@", &password),
+        ("docker login -u me -p @ registry", &password),
+        ("sshpass -p @ ssh -p 2222 box", &password),
+        ("redis-cli -h cache -a @ ping", &password),
+        ("os.environ['API_KEY'] = '@'", &token),
+        (r#"headers["Authorization"] = "@""#, &token),
+        ("Cookie: sessionid=@; theme=dark", &hex),
+        ("API_KEY_PROD=@", &token),
+        ("DB_PASSWORD_2=@", &password),
+        ("password:\n@\nand log in", &password),
+        ("my pw is @", &password),
+        ("<password>@</password>", &password),
+        ("I set the password to @", &password),
+        ("密码改成了 @", &password),
+        ("POSTGRES_PASSWORD: @\nPOSTGRES_DB: shop", &"swordfish".into()),
+        ("SMTP_PASSWORD=@ make", &["abcd", "efgh", "ijkl", "mnop"].join(" ")),
+        (r#"{"run": "DB_PASSWORD=\"@\" make"}"#, &password),
+        ("DB_PASSWORD=@", &"[a9Xk2!zz".into()),
+        ("DB_PASSWORD=@", &"hunter(9x".into()),
+        ("DB_PASSWORD=@", &"Summer.time".into()),
     ] {
         assert_eq!(masked(template.replace('@', secret)), template.replace('@', MASK));
     }
@@ -44,6 +64,7 @@ fn only_the_password_of_a_url_is_masked() {
             assert_eq!(masked(template.replace('#', password)), template.replace('#', MASK));
         }
     }
+    assert_eq!(masked(format!("https://{}@logs/7", made_up(32))), format!("https://{MASK}@logs/7"));
 }
 
 #[test]
@@ -80,6 +101,12 @@ fn hashes_variables_names_and_talk_about_secrets_stay() {
         "Keys start with sk-ant- or ghp_, as in task-ant-colony-optimisation",
         "密码要用 bcrypt 存，令牌有效期是 3600 秒",
         "docker run -u 1000:1000 -p8080:80 app",
+        "Start mysql with docker run -p3306:3306, or find mysql and then use find -print",
+        "After curl is installed use docker run -u app:staff",
+        "PASSWORD_MIN_LENGTH=12 PASSWORD_RESET_TIMEOUT=259200 PASSWORD_HASHER=argon2id TOKEN_TTL=15m",
+        "PASSWORD_REGEX=^[a-z]+$ API_KEY_HEADER=X-Api-Key test_password_reset_2FA password-Reset2.rs",
+        "password = secrets.token_hex(16), password: <your 2nd password> or password=args[1]",
+        "DB_PASSWORD: required\nAPI_PASSWORD: the one from the vault\npassword:\n  min: 123456",
     ] {
         let text = text.replace(" @", &format!(" {hash}"));
         assert_eq!(masked(&text), text);
