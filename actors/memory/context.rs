@@ -99,10 +99,10 @@ impl Context {
     pub fn note_rule_change(&mut self, change: RuleChange, rule: Seq) {
         match change {
             RuleChange::Made => _ = self.rules.insert(rule),
-            RuleChange::Ended | RuleChange::Replaced => _ = self.rules.remove(&rule),
+            RuleChange::Ended => _ = self.rules.remove(&rule),
             RuleChange::Proposed => {}
         }
-        if !self.is_hookless && change != RuleChange::Replaced {
+        if !self.is_hookless {
             self.announcements.push((change, rule));
             keep_last(&mut self.announcements, MAX_ANNOUNCEMENTS);
         }

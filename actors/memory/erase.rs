@@ -15,6 +15,7 @@ use crate::{
     hub::Hub,
     protocol::{
         error::{Code, Failure},
+        ids::SessionId,
         memory::{Record, RecordId},
         sharing::Erasure,
         workspace::Project,
@@ -74,7 +75,10 @@ impl Raw {
         let thread = |record: &Record| {
             record.thread_of_state().map(|thread| (thread.id.clone(), record.next.clone()))
         };
-        let is_same_text = other.body == own.body || secrets::masked(&own.body) == other.body;
+        let has_secret = |record: &Record| secrets::mask_all(record.clone().texts_mut());
+        // A copy without the secret is how a person keeps the rest of a record.
+        let is_same_text =
+            other.body == own.body && (other.id == own.id || has_secret(other) || !has_secret(own));
         is_in_reach && other.kind == own.kind && thread(other) == thread(own) && is_same_text
     }
 }
@@ -138,20 +142,34 @@ fn pick<'a>(candidates: &'a [Raw], id: &RecordId, here: Place) -> Result<Vec<&'a
     }
 }
 
+fn words_of(text: &str) -> BTreeSet<String> {
+    let terms = Terms::of(text).all.into_iter();
+    terms.filter(|word| word.chars().count() > 1 && !is_stop_word(word)).collect()
+}
+
 /// Erases `records`, and whatever else in the store may repeat them or has the text `matching`.
 fn erase(db: &Db, records: &[Raw], matching: Option<&str>) -> Sql<()> {
-    let mut words = BTreeSet::new();
+    let mut texts: Vec<(Option<SessionId>, BTreeSet<String>)> = Vec::new();
     for Raw { record, .. } in records {
-        for text in record.clone().texts_mut() {
-            words.extend(Terms::of(text).all);
-        }
+        let writer = &record.session;
+        texts.extend(
+            record.clone().texts_mut().into_iter().map(|text| (writer.clone(), words_of(text))),
+        );
     }
-    words.retain(|word| word.chars().count() > 1 && !is_stop_word(word));
-    let matching = matching.map(str::to_lowercase);
-    // A record may say in other words what a prompt said, so one word in common is enough.
-    let may_have_it = |prompt: &str| {
-        matching.as_ref().is_some_and(|text| prompt.to_lowercase().contains(text))
-            || Terms::of(prompt).all.iter().any(|word| words.contains(word))
+    let bodies = records.iter().map(|raw| raw.record.body.as_str()).filter(|body| !body.is_empty());
+    let whole: Vec<_> = bodies.chain(matching).map(str::to_lowercase).collect();
+    let may_have_it = |session: &SessionId, prompt: &str| {
+        let typed = words_of(prompt);
+        let is_repeated = |(writer, words): &(Option<SessionId>, BTreeSet<String>)| {
+            let common = words.intersection(&typed).count();
+            // A record may say in other words what its writer was told, so there one word is enough.
+            match writer.as_ref() == Some(session) {
+                true => common > 0,
+                false => common > 1 && common * 2 > words.len(),
+            }
+        };
+        let lower = prompt.to_lowercase();
+        whole.iter().any(|text| lower.contains(text)) || texts.iter().any(is_repeated)
     };
     db.transact(Durability::Synced, || {
         records.iter().try_for_each(|raw| db.erase(raw.seq, &raw.record))?;

@@ -40,8 +40,9 @@ pub enum Order {
     Forget(Unwanted),
     /// Joins that workspace to the asker's folder.
     Move(WorkspaceKey),
-    /// Brings the store to this release's format, so that a command can read it.
-    Upgrade,
+    /// Brings the store to this release's format and the asker's workspace up to date, so that a
+    /// command can read them.
+    Prepare,
 }
 
 pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Written, Failure> {
@@ -71,7 +72,11 @@ pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Wri
                     let place = workspace
                         .as_ref()
                         .map_or(Ok(Place::GLOBAL), |workspace| db.settle(workspace))?;
-                    records.iter().try_for_each(|record| db.append(place, record).map(drop))
+                    let last_seq = db.newest()?;
+                    records.iter().try_for_each(|record| db.append(place, record).map(drop))?;
+                    workspace
+                        .iter()
+                        .try_for_each(|folder| db.note_written_in(folder, place, last_seq))
                 })
             };
             hub.with_memory(&project, import).await.map(|()| Written::default())
@@ -86,11 +91,16 @@ pub(crate) async fn run(hub: &Hub, project: Project, order: Order) -> Result<Wri
             let here = project.workspace.clone();
             let join = move |db: &Db| db.transact(Durability::Synced, || join(db, &key, &here));
             let joined = hub.with_memory(&project, join).await?;
+            // It may have erased the other workspace's copy of a record.
+            hub.memory.tell(Msg::Erased);
             joined
                 .map(|()| Written::default())
                 .map_err(|problem| Code::InvalidArgument.because(problem))
         }
-        Order::Upgrade => hub.with_memory(&project, |_| Ok(Written::default())).await,
+        Order::Prepare => {
+            let here = project.workspace.clone();
+            hub.with_memory(&project, move |db| db.visit(&here).map(|_| Written::default())).await
+        }
     }
 }
 

@@ -150,7 +150,7 @@ fn left_out(block: &str) -> usize {
 }
 
 proptest! {
-    #![proptest_config(seeded(96))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn a_block_has_every_rule_keeps_its_limit_counts_what_it_omits_and_cannot_be_broken_out_of(

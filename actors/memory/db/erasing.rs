@@ -4,7 +4,10 @@ use rusqlite::Result;
 
 use super::{Db, Place, Seq};
 use crate::{
-    protocol::memory::{Record, RecordId, Status},
+    protocol::{
+        ids::SessionId,
+        memory::{Record, RecordId, Status},
+    },
     store::{
         self, Durability,
         columns::{Json, json},
@@ -44,10 +47,14 @@ impl Db {
         self.demand_scrub()
     }
 
-    /// Deletes the kept prompts that `may_have_it`, and every copy of a block.
-    pub fn erase_copies(&self, may_have_it: impl Fn(&str) -> bool) -> Result<()> {
-        let read = |row: &rusqlite::Row| Ok((row.get(0)?, may_have_it(row.get_ref(1)?.as_str()?)));
-        for (number, has_it) in self.all::<(i64, _)>("SELECT number, text FROM prompt", [], read)? {
+    /// Deletes the kept prompts that `may_have_it`, judged by their session and text, and every copy of a block.
+    pub fn erase_copies(&self, may_have_it: impl Fn(&SessionId, &str) -> bool) -> Result<()> {
+        let read = |row: &rusqlite::Row| {
+            Ok((row.get(0)?, may_have_it(&row.get(1)?, row.get_ref(2)?.as_str()?)))
+        };
+        for (number, has_it) in
+            self.all::<(i64, _)>("SELECT number, session, text FROM prompt", [], read)?
+        {
             if has_it {
                 self.execute("DELETE FROM prompt WHERE number = ?", [number])?;
             }

@@ -6,6 +6,7 @@ mod contexts;
 mod erasing;
 mod index;
 mod reading;
+mod regrouping;
 mod selections;
 mod threads;
 mod workspaces;

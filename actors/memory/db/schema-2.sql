@@ -7,6 +7,9 @@ BEGIN SELECT RAISE(ABORT, 'a record can only be erased'); END;
 -- The folders of each workspace. One that has none yet is known by its root.
 CREATE TABLE checkout (stamp TEXT PRIMARY KEY, place INTEGER NOT NULL, json TEXT NOT NULL) WITHOUT ROWID;
 
+-- The repository that a record was written in. It keeps the record if it leaves the workspace.
+CREATE TABLE written_in (stamp TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (stamp, id)) WITHOUT ROWID;
+
 CREATE INDEX live_states ON standing (place, thread)
     WHERE kind = 'state' AND status IN ('active', 'closed');
 CREATE INDEX pending ON standing (place) WHERE status = 'pending';

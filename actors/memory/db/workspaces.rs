@@ -4,13 +4,10 @@ use std::path::Path;
 
 use rusqlite::Result;
 
-use super::{Db, Place, Seq};
+use super::{Db, Place};
 use crate::{
     memory::project::evidence::Checkout,
-    protocol::{
-        memory::Record,
-        workspace::{Workspace, WorkspaceKey},
-    },
+    protocol::workspace::{Workspace, WorkspaceKey},
     store::{
         Durability,
         columns::{Json, json},
@@ -29,11 +26,16 @@ pub struct Listed {
 }
 
 /// Where a folder belongs.
+#[derive(Default)]
 struct Resolved {
     /// None: in a new workspace.
     place: Option<Place>,
     /// What the store does not know of the folder yet.
     news: Option<Checkout>,
+    /// A clone has become a project of its own, as a template's does when it gets its own remote.
+    has_left: bool,
+    /// Its new remote is that of this other workspace.
+    joins: Option<Place>,
 }
 
 impl Db {
@@ -57,42 +59,56 @@ impl Db {
         Ok(self.transact(Durability::Lazy, || self.keep(workspace, resolved)).unwrap_or(found))
     }
 
+    /// Whether a new remote moves records to or from the workspace, which only `settle` can do.
+    pub fn is_regrouping_due(&self, workspace: &Workspace) -> Result<bool> {
+        self.resolve(workspace).map(|resolved| resolved.has_left || resolved.joins.is_some())
+    }
+
     fn resolve(&self, workspace: &Workspace) -> Result<Resolved> {
         let Some(claim) = Checkout::claimed_by(workspace) else {
-            return Ok(Resolved { place: self.place_of_key(&workspace.key)?, news: None });
+            return Ok(Resolved {
+                place: self.place_of_key(&workspace.key)?,
+                ..Resolved::default()
+            });
         };
         let sql = "SELECT place, json FROM checkout WHERE stamp = ?";
         let stored: Option<(Place, Checkout)> =
             self.first(sql, [claim.site.stamp()], |row| Ok((row.get(0)?, json(row, 1)?)))?;
         let now = claim.examined(stored.as_ref().map(|(_, checkout)| checkout));
-        let place = match &stored {
-            None => self.best_match(&now)?,
-            Some((place, then)) if self.has_left(*place, then, &now)? => self.best_match(&now)?,
-            Some((place, _)) if self.has_records(*place)? => Some(*place),
-            // It started empty for want of evidence, which may have come since.
-            Some((place, _)) => match self.best_match(&now)? {
-                Some(better) if self.has_records(better)? => Some(better),
-                _ => Some(*place),
-            },
+        let Some((before, then)) = stored else {
+            let place = self.best_match(&now, |_| Ok(true))?;
+            return Ok(Resolved { place, news: Some(now), ..Resolved::default() });
         };
-        let is_known = stored.is_some_and(|(before, then)| Some(before) == place && then == now);
-        Ok(Resolved { place, news: (!is_known).then_some(now) })
+        let better =
+            || self.best_match(&now, |other| Ok(other != before && self.has_records(other)?));
+        let mut resolved = Resolved { place: Some(before), ..Resolved::default() };
+        if then.remote() != now.remote() {
+            resolved.has_left = then.remote().is_some() && self.is_apart(before, &now)?;
+            resolved.joins = better()?;
+        } else if !self.has_records(before)? {
+            // It started empty for want of evidence, which may have come since.
+            resolved.place = better()?.or(resolved.place);
+        }
+        let is_known = resolved.place == Some(before) && then == now;
+        Ok(Resolved { news: (!is_known).then_some(now), ..resolved })
     }
 
-    /// Whether a clone has become a project of its own, as a template's does when it gets its own remote.
-    fn has_left(&self, place: Place, then: &Checkout, now: &Checkout) -> Result<bool> {
-        if then.remote().is_none() || then.remote() == now.remote() {
-            return Ok(false);
-        }
+    /// Whether `place` has other folders, and none of them is the project of `checkout`.
+    fn is_apart(&self, place: Place, checkout: &Checkout) -> Result<bool> {
         let mut others = self.checkouts()?;
         others.retain(|(of, other)| {
-            *of == place && other.site.folder != now.site.folder && other.is_there()
+            *of == place && other.site.folder != checkout.site.folder && other.is_there()
         });
-        Ok(!others.is_empty() && !others.iter().any(|(_, other)| now.is_same_project(other)))
+        let is_same = |(_, other): &(_, Checkout)| checkout.is_same_project(&other.as_it_is_now());
+        Ok(!others.is_empty() && !others.iter().any(is_same))
     }
 
-    /// The stored workspace that is beyond doubt the project of `checkout`.
-    fn best_match(&self, checkout: &Checkout) -> Result<Option<Place>> {
+    /// The stored workspace that is beyond doubt the project of `checkout`, of those that `count`.
+    fn best_match(
+        &self,
+        checkout: &Checkout,
+        count: impl Fn(Place) -> Result<bool>,
+    ) -> Result<Option<Place>> {
         let known = self.checkouts()?;
         // What is known of a repository outranks what was known of its folder before `git init`.
         let is_outdated = |plain: &Checkout| {
@@ -106,23 +122,60 @@ impl Db {
             if other.site.stamp() != checkout.site.stamp()
                 && checkout.is_same_project(other)
                 && !is_outdated(other)
+                && count(*place)?
+                // A template's clone may have got its own remote since its last use.
+                && checkout.is_same_project(&other.as_it_is_now())
             {
                 matches.push((self.has_records(*place)?, other.root == checkout.root, *place));
             }
         }
         let sql = "SELECT place FROM workspace WHERE root = ? AND place NOT IN (SELECT place FROM checkout)";
         for place in self.all(sql, [checkout.root.display().to_string()], |row| row.get(0))? {
-            matches.push((self.has_records(place)?, true, place));
+            if count(place)? {
+                matches.push((self.has_records(place)?, true, place));
+            }
         }
         Ok(matches.into_iter().max().map(|(.., place)| place))
     }
 
-    fn keep(&self, workspace: &Workspace, Resolved { place, news }: Resolved) -> Result<Place> {
-        let place = match place {
+    fn keep(&self, workspace: &Workspace, resolved: Resolved) -> Result<Place> {
+        let mut place = match resolved.place {
             Some(place) => place,
-            None => self.create(workspace)?,
+            None => {
+                let new = self.create(&workspace.key, &workspace.root)?;
+                // A number that was freed first could go to the new one, and a session may still have it.
+                self.prune(new)?;
+                new
+            }
         };
-        let Some(now) = news else { return Ok(place) };
+        let Some(now) = resolved.news else { return Ok(place) };
+        if resolved.has_left {
+            place = self.set_apart(place, &now)?;
+        }
+        self.keep_checkout(place, &now)?;
+        match resolved.joins {
+            Some(other) if !self.have_a_record_in_common(place, other)? => {
+                self.merge(place, other).map(|()| other)
+            }
+            _ => Ok(place),
+        }
+    }
+
+    /// Parts `checkout` from the other folders of `place`, and gives its place. Records of which it is
+    /// not known where they were written stay with the folder that the workspace is named after.
+    fn set_apart(&self, place: Place, checkout: &Checkout) -> Result<Place> {
+        let is_founder =
+            self.name_of(place)?.is_some_and(|(_, root)| checkout.root == Path::new(&root));
+        let leaves = |other: &Checkout| match is_founder {
+            true => other.site.folder != checkout.site.folder && other.is_there(),
+            false => other.site.folder == checkout.site.folder,
+        };
+        let own = self.checkouts()?.into_iter().filter(|(of, _)| *of == place);
+        self.split(place, &own.map(|(_, other)| other).filter(leaves).collect::<Vec<_>>())?;
+        self.value("SELECT place FROM checkout WHERE stamp = ?", [checkout.site.stamp()])
+    }
+
+    fn keep_checkout(&self, place: Place, now: &Checkout) -> Result<()> {
         let known = self.checkouts()?;
         let then = known.iter().find(|(_, then)| then.site.stamp() == now.site.stamp());
         for (of, other) in &known {
@@ -137,12 +190,11 @@ impl Db {
             }
         }
         let sql = "INSERT OR REPLACE INTO checkout VALUES (?, ?, ?)";
-        self.execute(sql, (now.site.stamp(), place, Json(&now)))?;
-        self.update_root(place, &now)?;
-        Ok(place)
+        self.execute(sql, (now.site.stamp(), place, Json(now)))?;
+        self.update_root(place, now)
     }
 
-    fn create(&self, Workspace { key, root, .. }: &Workspace) -> Result<Place> {
+    pub(super) fn create(&self, key: &WorkspaceKey, root: &str) -> Result<Place> {
         let mut key = key.clone();
         while self.place_of_key(&key)?.is_some() {
             key = Workspace::key(root, key.as_str());
@@ -152,7 +204,7 @@ impl Db {
     }
 
     /// A workspace is named after `checkout` once its own folder is gone.
-    fn update_root(&self, place: Place, checkout: &Checkout) -> Result<()> {
+    pub(super) fn update_root(&self, place: Place, checkout: &Checkout) -> Result<()> {
         let root: String = self.value("SELECT root FROM workspace WHERE place = ?", [place])?;
         let is_named = !root.contains(['/', '\\']);
         let is_at_root = |(of, other): &(Place, Checkout)| {
@@ -169,7 +221,7 @@ impl Db {
         self.first("SELECT place FROM workspace WHERE key = ?", [key], |row| row.get(0))
     }
 
-    fn checkouts(&self) -> Result<Vec<(Place, Checkout)>> {
+    pub(super) fn checkouts(&self) -> Result<Vec<(Place, Checkout)>> {
         self.all("SELECT place, json FROM checkout", [], |row| Ok((row.get(0)?, json(row, 1)?)))
     }
 
@@ -236,36 +288,5 @@ impl Db {
         }
         found.truncate(MAX_SUGGESTED);
         Ok(found)
-    }
-
-    /// Gives `to` the records, folders and seats of `from`, which then is no more. A record whose id
-    /// `to` has already is dropped, so the caller has compared those.
-    pub fn merge(&self, from: Place, to: Place) -> Result<()> {
-        let sql = "SELECT seq, json FROM record WHERE place = ? ORDER BY seq";
-        let records: Vec<(Seq, Record)> =
-            self.all(sql, [from], |row| Ok((row.get(0)?, json(row, 1)?)))?;
-        // The copies come first, so that no later record gets the number of one that is deleted here.
-        for (seq, record) in &records {
-            if self.append(to, record)? {
-                let sql =
-                    "UPDATE standing SET recalled = (SELECT recalled FROM standing WHERE seq = ?)
-                           WHERE seq = (SELECT seq FROM record WHERE place = ? AND id = ?)";
-                self.execute(sql, (seq, to, &record.id))?;
-            }
-        }
-        for table in ["checkout", "binding"] {
-            self.execute(
-                &format!("UPDATE OR REPLACE {table} SET place = ? WHERE place = ?"),
-                (to, from),
-            )?;
-        }
-        let sql = "DELETE FROM words WHERE rowid IN (SELECT entry FROM standing WHERE place = ?)";
-        self.execute(sql, [from])?;
-        for table in ["standing", "tally", "record", "workspace"] {
-            self.execute(&format!("DELETE FROM {table} WHERE place = ?"), [from])?;
-        }
-        let mut moved = self.checkouts()?;
-        moved.retain(|(of, _)| *of == to);
-        moved.iter().try_for_each(|(_, checkout)| self.update_root(to, checkout))
     }
 }

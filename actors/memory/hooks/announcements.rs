@@ -30,7 +30,7 @@ pub(super) fn announce(db: &Db, context: &mut Context) -> Result<Option<String>>
             RuleChange::Proposed => format!(
                 "waystation: a rule waits for you: {body} (confirm: waystation memory add {id})"
             ),
-            RuleChange::Ended | RuleChange::Replaced => {
+            RuleChange::Ended => {
                 format!("waystation: rule ended{scope}: {body} (undo: waystation memory add {id})")
             }
         });

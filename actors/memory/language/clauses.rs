@@ -1,6 +1,6 @@
 //! Sentences and their clauses, and which clauses change the meaning of another.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use super::pattern;
 use crate::protocol::text::clip;
@@ -28,11 +28,48 @@ pub fn tidy(typed: &str) -> String {
 
 /// What stands between quotation marks or backticks, with the marks.
 pub fn quotations(text: &str) -> Vec<Span> {
-    let quoted = pattern!(
-        r#""[^"]*"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|『[^』]*』|＂[^＂]*＂|`[^`\n]*`|"#,
-        r"\B['‘](\w['’]\w|[^'’\n])*['’]\B",
-    );
-    quoted.find_iter(text).map(|found| found.range()).collect()
+    let mut quotations: Vec<Span> = Vec::new();
+    // Up to where each mark is known to have no end. Searching there again would be quadratic.
+    let mut unclosed = BTreeMap::new();
+    for (at, mark) in text.char_indices() {
+        let is_inside = quotations.last().is_some_and(|last| at < last.end);
+        if is_inside || unclosed.get(&mark).is_some_and(|until| at < *until) {
+            continue;
+        }
+        match quotation_end(text, at, mark) {
+            Some(Ok(end)) => quotations.push(at..end),
+            Some(Err(searched)) => _ = unclosed.insert(mark, searched),
+            None => {}
+        }
+    }
+    quotations
+}
+
+/// Where the quotation that `mark` opens ends, or else how far it was searched. None if it opens none.
+fn quotation_end(text: &str, at: usize, mark: char) -> Option<Result<usize, usize>> {
+    let in_word = |c: char| c.is_ascii_alphanumeric();
+    let closing = match mark {
+        '"' => "\"",
+        '“' => "”",
+        '„' => "“”",
+        '«' => "»",
+        '「' => "」",
+        '『' => "』",
+        '＂' => "＂",
+        '`' => "`\n",
+        '\'' | '‘' if !text[..at].ends_with(in_word) => "'’\n",
+        _ => return None,
+    };
+    let start = at + mark.len_utf8();
+    for (offset, found) in text[start..].match_indices(|c| closing.contains(c)) {
+        let (found_at, end) = (start + offset, start + offset + found.len());
+        let starts_word = "'’".contains(found) && text[end..].starts_with(in_word);
+        let is_apostrophe = starts_word && text[..found_at].ends_with(in_word);
+        if !is_apostrophe {
+            return Some(if found == "\n" || starts_word { Err(found_at) } else { Ok(end) });
+        }
+    }
+    Some(Err(text.len()))
 }
 
 /// Cuts `text` after each of `ends` that is outside all quotation marks.
@@ -113,9 +150,19 @@ fn is_condition(clause: &str) -> bool {
     let condition = pattern!(
         r"^(e\.g\. )?(if|when|whenever|unless|before|after|while|until|once|only|except|for|in|on|at|under|during|without|even|",
         r"as long as|provided|from now on|going forward|every time|each time|ever$)\b|",
+        r"^(just )?(for )?(this once|this time|today|now)( only)?$|^(就)?(这次|这一次|今天|暂时)$|",
         r"^(如果|若|要是|假如|当|除非|除了|只有|只要|一旦|在|对于|每次|从现在|无论|不管)|^(以后|今后)$|(时|时候|的话|前|后|里|中|下|除外)$",
     );
-    condition.is_match(bare(clause))
+    condition.is_match(bare(clause)) && !is_aside(clause)
+}
+
+/// It opens or ends like a condition, but is a task of its own: "for now just empty the table".
+fn is_aside(clause: &str) -> bool {
+    let aside = pattern!(
+        r"^(for now|for today|in the meantime|in addition|(after|before) that|at the moment) \w+ \w|",
+        r"^on (another|a side|a different) note|一下$",
+    );
+    aside.is_match(bare(clause))
 }
 
 /// It follows a demand, and limits or denies it.
@@ -128,7 +175,7 @@ fn is_afterthought(clause: &str) -> bool {
     let exception = pattern!(
         r"^\W*(but\b.*\b(not|never|only|in|on|for|if|when)\b|but .*n['’]t|但.*(不|别|只|时))"
     );
-    limit.is_match(bare(clause)) || exception.is_match(clause)
+    (limit.is_match(bare(clause)) || exception.is_match(clause)) && !is_aside(clause)
 }
 
 /// It has a demand or a subject of its own, so no earlier denial reaches it.
@@ -167,10 +214,20 @@ fn first_needed(clauses: &[&str], at: usize) -> usize {
     if may_be_listed {
         first = first.min(at - 1);
     }
-    while first > 0 && is_condition(clauses[first - 1]) {
-        first -= 1;
+    while let Some(condition) = condition_before(clauses, first) {
+        first = condition;
     }
     first
+}
+
+/// Where the condition starts that ends just before the clause `at`. It may have several clauses, as
+/// "if tests are red and lint fails" has.
+fn condition_before(clauses: &[&str], at: usize) -> Option<usize> {
+    let mut start = at.checked_sub(1)?;
+    while start > 0 && clauses[start].starts_with(" and ") && !is_condition(clauses[start]) {
+        start -= 1;
+    }
+    is_condition(clauses[start]).then_some(start)
 }
 
 /// The clauses of a tidy `text` that hold `quote`, with the denials and conditions that bear on them.
@@ -227,7 +284,10 @@ fn end_of_needed(text: &str, sentences: &[Span], at: usize) -> usize {
     let end = starts[index + 1 + more];
     let Some(next) = sentences.get(1).filter(|next| next.start == end) else { return end };
     let opening = self::clauses(&text[next.clone()])[0];
-    let goes_on = pattern!(r"^\W*(except|unless|but (not|only)|not in|(never|no)\W*$|除非|除了)");
+    let goes_on = pattern!(
+        r"^\W*(except|unless|but (not|only)|not (in|on|for)|(only|just) (in|on|for|if|when|this once)\b|(never|no)\W*$)|",
+        r"^\W*(除非|除了|(但是?|不过)?(只限|只在|仅限))",
+    );
     if goes_on.is_match(opening) { end + opening.len() } else { end }
 }
 

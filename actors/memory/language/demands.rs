@@ -9,8 +9,10 @@ use super::{
 /// and "Can you always sign commits?" is a request.
 pub(super) fn is_inquiry(sentence: &str) -> bool {
     let tag = pattern!(r"[,，] ?(ok|okay|right|please|好吗|行吗|可以吗)[?？]\s*$");
-    let request =
-        pattern!(r"^(can|could|would|will) you (please )?(always|never|stop|from now on)\b");
+    let request = pattern!(
+        r"^(can|could|would|will) you (please )?(always|never|stop|not|from now on|drop|forget|remove|retract)\b|",
+        r"^你?(能不能|可不可以|能否)(别|不要)",
+    );
     !request.is_match(sentence) && is_question(&tag.replace(sentence, ""))
 }
 
@@ -20,6 +22,26 @@ fn is_question(sentence: &str) -> bool {
         r"^(should|shall|can|could|would|is|are|does|do (we|you|i)|why|how|what)\b",
     );
     asks.is_match(sentence.trim())
+}
+
+/// Whether `clause` is meant for one occasion, and so neither makes a rule nor ends one.
+pub(super) fn is_for_once(clause: &str) -> bool {
+    let once = pattern!(r"\b(this (once|time)|just once|for now|today)\b|这次|这一次|今天|暂时");
+    let lasting = pattern!(
+        r"\b(always|never|from (now|today) on|going forward|starting today)\b|以后|今后|永远|从今天|今天起"
+    );
+    once.is_match(clause) && !lasting.is_match(clause)
+}
+
+/// Whether `clause` tells what something does, as "the script always deletes it" does.
+pub(super) fn is_description(clause: &str) -> bool {
+    let habit = pattern!(r"(\w+) (always|never) (\w+[^\Wsu]s|\w{2,}[^\Web]ed)\b");
+    let addressing = pattern!(r"^(you|please|and|but|so|then|also|should|must|to)$");
+    // "Never use the script that always deletes it" has a demand before.
+    habit.captures(clause).is_some_and(|found| {
+        !addressing.is_match(&found[1])
+            && !is_standing(&clause[..found.get(0).map_or(0, |all| all.start())])
+    })
 }
 
 /// Whether `quote` says "all projects", and its `sentence` means it. When in doubt it does not.
@@ -57,9 +79,9 @@ pub fn states_demand(prompt: &str) -> bool {
 /// Whether `sentence` has the words of a standing demand.
 pub(super) fn is_standing(sentence: &str) -> bool {
     let demand = pattern!(
-        r"\b(from now on|going forward|in (the )?future|don['’]t ever|do not ever|every time you|remember (to|that))\b|",
+        r"\b(from now on|going forward|in (the )?future|don['’]?t ever|do not ever|every time you|remember (to|that))\b|",
         r"(^|[,:-] |\b(please|and|but|you|should|must) )(always|never)\b|\b(must|mustn['’]t)\b|",
-        r"^\W*(please )?(do not|don['’]t)\b|(^|[，,])请?(不要|别再)|以后|今后|从现在|禁止|严禁|必须|不许|不准|永远|一律|始终|记住|都要|都不要",
+        r"^\W*(please |pls )?(do not|don['’]?t)\b|(^|[，,])请?(不要|别再)|以后|今后|从现在|禁止|严禁|必须|不许|不准|永远|一律|始终|记住|都要|都不要",
     );
     let sentence = pattern!(r"never mind|don['’]t (worry|know)").replace_all(sentence, "");
     demand.is_match(&sentence) && !is_inquiry(&sentence)

@@ -130,6 +130,11 @@ impl Checkout {
         now
     }
 
+    /// This stored checkout, with what has changed in its repository since.
+    pub fn as_it_is_now(&self) -> Self {
+        self.clone().examined(Some(self))
+    }
+
     fn version_in(&self, git_dir: &Path) -> Nonce {
         let files: &[_] =
             if self.is_unborn { &["config", "logs/HEAD", "refs/heads"] } else { &["config"] };

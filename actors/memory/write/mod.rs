@@ -157,6 +157,7 @@ impl Batch {
 
     pub(super) fn write(&self, db: &Db) -> rusqlite::Result<Written> {
         let place = db.settle(&self.project.workspace)?;
+        let last_seq = db.newest()?;
         let branch = self.project.branch();
         let typed = Typed::default();
         let mut written = Written::default();
@@ -205,6 +206,7 @@ impl Batch {
             }
             written.accepted.push(id);
         }
+        db.note_written_in(&self.project.workspace, place, last_seq)?;
         context.note_shown(&told);
         if let Some(session) = self.session().filter(|_| context != before) {
             db.keep_context(session, &context, self.now)?;
@@ -276,8 +278,9 @@ fn note_rule_changes(db: &Db, plan: &Plan, context: &mut Context) -> rusqlite::R
     for rule in plan.ended_rules() {
         context.note_rule_change(RuleChange::Ended, rule.seq);
     }
+    // The new rule says all that these said, so nobody is told that they have ended.
     for rule in &plan.repeated {
-        context.note_rule_change(RuleChange::Replaced, rule.seq);
+        context.rules.remove(&rule.seq);
     }
     if plan.record.kind == Some(Kind::Rule)
         && let Some(rule) = db.find(plan.place, &plan.record.id)?

@@ -113,6 +113,4 @@ pub enum RuleChange {
     /// It waits for confirmation.
     Proposed,
     Ended,
-    /// A new rule says the same.
-    Replaced,
 }

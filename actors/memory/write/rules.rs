@@ -87,17 +87,18 @@ impl Batch {
         if new.doubt.is_none() {
             let mut alike = db.lookalikes(workspace, Kind::Rule, &new.body)?;
             alike.append(&mut db.lookalikes(Place::GLOBAL, Kind::Rule, &new.body)?);
-            let has_its_quote = |old: &Stored| {
-                old.record
-                    .quote()
-                    .zip(new.quote())
-                    .is_some_and(|(old, new)| quotes::is_same(old, new))
+            let stance = Stance::of(&new.body);
+            // One sentence can make two rules, each with a subject that the other lacks.
+            let is_rewritten = |old: &Stored| {
+                let both = old.record.quote().zip(new.quote());
+                both.is_some_and(|(old, new)| quotes::is_same(old, new))
+                    && Stance::of(&old.record.body).is_within(&stance)
             };
             repeated.extend(alike.into_iter().filter(|old| {
                 Origin::of(&old.record) == Origin::Private
                     && old.place >= plan.place
                     && new.strength >= old.record.strength
-                    && (has_its_quote(old) || quotes::is_same(&old.record.body, &new.body))
+                    && (is_rewritten(old) || quotes::is_same(&old.record.body, &new.body))
             }));
         }
         repeated.retain(|old| plan.targets.iter().all(|target| target.seq != old.seq));

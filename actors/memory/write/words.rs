@@ -159,18 +159,22 @@ fn weigh(prompts: &[Prompt], said: &[Said], quote: &str, plan: &mut Plan) -> Unp
 fn adopt(said: &[Said], quote: &str, plan: &mut Plan) -> bool {
     let body = plan.record.body.clone();
     let rule = Stance::of(&body);
-    let lacks_denial = |said: &&Said| {
+    // The user's own demand is always a safe body, where the writer's says more, less or the opposite.
+    let can_stand_in = |said: &&Said| {
         let clause = &said.occurrence.clause;
-        quotes::has(clause, &body)
-            && rule.opposes(&said.stance)
-            && clause.chars().count() <= BODY_CHARS
+        let lacks_denial = quotes::has(clause, &body) && rule.opposes(&said.stance);
+        let is_paraphrase = said.stance.is_demand() && rule.is_about(&said.stance);
+        (lacks_denial || is_paraphrase) && clause.chars().count() <= BODY_CHARS
     };
     let occurrence = if let Some(said) = said.iter().find(|said| rule.follows_from(&said.stance)) {
         &said.occurrence
-    } else if let Some(said) = said.iter().find(lacks_denial) {
+    } else if let Some(said) = said.iter().find(can_stand_in) {
         plan.record.body.clone_from(&said.occurrence.clause);
-        let message =
-            format!("The body lacked the user's denial, so the rule is: {}", plan.record.body);
+        plan.record.criteria = None;
+        let message = format!(
+            "The body did not plainly say what the user did, so their words are the rule: {}",
+            plan.record.body
+        );
         plan.warn(Caution::RuleReworded, None, message);
         &said.occurrence
     } else {
@@ -239,8 +243,11 @@ fn go_on_unconfirmed(plan: &mut Plan, unproven: Unproven) -> Result<(), Refusal>
         record.strength = Strength::Inferred;
         // Words about something else are no part of it.
         record.source.take_if(|_| unproven.doubt == Doubt::Unsupported);
+        // The person confirms only what they are shown, so the endings are theirs to name.
+        let endings = record.targets().map(|id| format!(" --supersedes {id}")).collect::<String>();
+        (record.supersedes, record.retracts) = (None, Vec::new());
         let message = format!(
-            "The rule is not in force yet. {cause}. Tell your user that they can confirm it: waystation memory add {}",
+            "The rule is not in force yet. {cause}. Tell your user that they can confirm it: waystation memory add {}{endings}",
             record.id
         );
         plan.warn(Caution::RuleUnverified, None, message);

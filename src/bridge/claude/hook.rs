@@ -16,6 +16,7 @@ use actors::{
     },
 };
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{Socket, project_dir, push::TAG};
 use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
@@ -25,6 +26,7 @@ const CORE_PATIENCE: Duration = Duration::from_millis(900);
 /// Of a longer prompt, this much is kept at each end. Between them is a pasted file.
 const TYPED_BYTES: usize = 32 * 1024;
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+const SCHEDULING_TOOLS: [&str; 2] = ["CronCreate", "ScheduleWakeup"];
 /// What follows one of these in a prompt may be anyone's.
 const NOT_TYPED: [&str; 4] =
     ["<cross-session-message", "<task-notification", "<system-reminder", "<waystation-"];
@@ -39,6 +41,8 @@ struct Input {
     cwd: Option<PathBuf>,
     #[serde(default)]
     tool_name: String,
+    /// Each tool has its own shape.
+    tool_input: Option<Box<RawValue>>,
     /// Set inside a subagent, whose context is not the session's.
     agent_id: Option<AgentId>,
     /// At the end of a turn: what the model has scheduled for itself.
@@ -132,6 +136,13 @@ impl Input {
         })
     }
 
+    /// A turn that is interrupted has no end at which the client would list it.
+    fn just_scheduled(&self) -> Option<Scheduled> {
+        let input =
+            self.tool_input.as_ref().filter(|_| SCHEDULING_TOOLS.contains(&&*self.tool_name))?;
+        serde_json::from_str(input.get()).ok()
+    }
+
     fn cue(&self) -> Option<Cue> {
         let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
         let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
@@ -140,8 +151,11 @@ impl Input {
             None | Some(Source::User | Source::Sdk) => users_words(&self.prompt.0),
             Some(_) => None,
         };
-        let digest = |cron: &Scheduled| PromptDigest::of(&secrets::masked(&cron.prompt.0));
-        let scheduled = self.session_crons.iter().map(digest).collect();
+        let just_scheduled = self.just_scheduled();
+        let scheduled = self.session_crons.iter().chain(&just_scheduled);
+        // It is cut and masked as it will be when it comes back as a prompt.
+        let scheduled = scheduled.filter_map(|cron| users_words(&cron.prompt.0));
+        let scheduled = scheduled.map(|prompt| PromptDigest::of(&prompt)).collect();
         Some(Cue { project, typed, edited, is_worker: is_worker(), scheduled })
     }
 }

@@ -2,7 +2,7 @@
 
 use actors::{
     memory::write::Draft,
-    protocol::memory::{Kind, RecordId, Scope, Status, Strength},
+    protocol::memory::{Kind, RecordId, Scope, Strength},
 };
 use anyhow::{bail, ensure};
 
@@ -65,17 +65,12 @@ impl Add {
     }
 }
 
-/// A copy of a rule or a fact as the person's own. `ended` gains the records that it replaces.
+/// A copy of a rule or a fact as the person's own. `ended` gains the record that it replaces.
 fn confirmation(here: &Here, id: &RecordId, ended: &mut Vec<RecordId>) -> anyhow::Result<Draft> {
     let stored = here.find(id)?;
     let record = &stored.record;
     if !matches!(record.kind, Some(Kind::Rule | Kind::Fact)) {
         bail!("{} is neither a rule nor a fact, so there is nothing to confirm", record.id);
-    }
-    if stored.status == Status::Pending {
-        // Those that it was to end may have been ended or erased meanwhile.
-        let is_live = |id: &&RecordId| here.find(id).is_ok_and(|target| target.status.is_live());
-        ended.extend(record.targets().filter(is_live).cloned());
     }
     if record.shared.is_none() {
         ended.push(record.id.clone());

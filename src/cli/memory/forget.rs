@@ -123,7 +123,10 @@ impl Forget {
 
 impl Outcome {
     fn describe(&self) -> String {
-        let mut text = format!("Records erased: {}.", self.records.len());
+        let mut text = match self.records.len() {
+            0 => "No record had that text, and no kept prompt has it now.".into(),
+            count => format!("Records erased: {count}."),
+        };
         if self.records.iter().any(|row| row.shared) {
             text += " What this station shared is erased at the others when they are next reached.";
         }

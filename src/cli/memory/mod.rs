@@ -98,10 +98,13 @@ pub enum Command {
     },
     /// List the workspaces that have records
     Workspaces,
-    /// Make a workspace that of the current folder. The folder's own records join it
+    /// Make a workspace that of the current folder. The folder's own records join it, which cannot be undone
     Move {
         /// Its id, the start of that, or its folder
         workspace: String,
+        /// Do not ask at a terminal before two projects that are both in use are joined
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Print this workspace's records as lines of JSON, for import
     Export {
@@ -133,8 +136,12 @@ impl<'a> Here<'a> {
         let project = project::locate(None)
             .context("the current folder is gone, or its path is not Unicode")?;
         let dir = root.usable_config()?.memory.dir(&root.dir, &project);
-        if matches!(Db::read_only(&dir), Err(OpenError::Older)) {
-            ipc::ask_core(root, request(&project, Order::Upgrade)).await?;
+        let needs_core = match Db::read_only(&dir) {
+            Ok(db) => db.is_regrouping_due(&project.workspace).unwrap_or(false),
+            Err(error) => matches!(error, OpenError::Older),
+        };
+        if needs_core {
+            ipc::ask_core(root, request(&project, Order::Prepare)).await?;
         }
         let mut here = Self { root, project, dir, place: Place::NOWHERE };
         here.place = here.read(|db| db.place(&here.project.workspace))?;
@@ -225,7 +232,9 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         }
         Command::Forget(forget) => return forget.run(&here, output).await,
         Command::Workspaces => return workspaces::list(&here, output),
-        Command::Move { workspace } => return workspaces::join(&here, &workspace, output).await,
+        Command::Move { workspace, yes } => {
+            return workspaces::join(&here, &workspace, yes, output).await;
+        }
         Command::Import(import) => return import.run(&here, output).await,
         Command::Add(add) => (add.draft(&here)?, None, false, "Recorded as"),
         Command::Share { id, collab } => {

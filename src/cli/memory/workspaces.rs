@@ -17,7 +17,7 @@ use anyhow::bail;
 use serde::Serialize;
 
 use super::{Here, Report};
-use crate::cli::output::{Output, table};
+use crate::cli::output::{self, Output, table};
 
 #[derive(Serialize)]
 struct Row {
@@ -95,7 +95,12 @@ pub fn list(here: &Here, output: Output) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn join(here: &Here<'_>, given: &str, output: Output) -> anyhow::Result<ExitCode> {
+pub async fn join(
+    here: &Here<'_>,
+    given: &str,
+    is_confirmed: bool,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
     let all = here.read(|db| rows(db, here.place))?;
     let path = std::path::absolute(expand_home(given.into()))?;
     let path = dunce::canonicalize(&path).unwrap_or(path);
@@ -109,7 +114,7 @@ pub async fn join(here: &Here<'_>, given: &str, output: Output) -> anyhow::Resul
             }),
         );
     }
-    let [Row { id, .. }] = meant[..] else {
+    let [Row { id, folders, .. }] = meant[..] else {
         let ids: Vec<_> = meant.iter().map(|row| row.id.as_str()).collect();
         let problem = match ids[..] {
             [] => format!("There is no other workspace {given:?}."),
@@ -121,6 +126,17 @@ pub async fn join(here: &Here<'_>, given: &str, output: Output) -> anyhow::Resul
                 .hint("`waystation memory workspaces` has the ids.")
         );
     };
+    let has_own = all.iter().any(|row| row.current && row.id != *id);
+    if has_own && !folders.is_empty() && !is_confirmed {
+        let question = format!(
+            "{} and {} both have records. Give each the other's, for good?",
+            here.project.workspace.root,
+            folders.join(", ")
+        );
+        if output::confirm(&question, false)? == Some(false) {
+            bail!("nothing was moved");
+        }
+    }
     here.order(Order::Move(id.clone())).await?;
     let mut joined = here.read(|db| rows(db, db.place(&here.project.workspace)?))?;
     joined.retain(|row| row.current);

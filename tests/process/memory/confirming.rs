@@ -43,7 +43,9 @@ fn a_rule_with_a_quote_about_something_else_waits_and_ends_nothing_until_it_is_c
             .contains(&format!("waits for you: waystation memory add {}", text(id)))
     );
 
-    ann.station.cli(&["memory", "add", &text(id)[..8]]);
+    let command = format!("waystation memory add {} --supersedes {}", text(id), text(&old));
+    assert!(text(&written["warnings"][0]["message"]).ends_with(&command), "{written}");
+    ann.station.cli(&["memory", "add", &text(id)[..8], "--supersedes", text(&old)]);
     let news = ann.types("go on");
     assert!(
         news.contains("- Pushing without review")
@@ -51,6 +53,17 @@ fn a_rule_with_a_quote_about_something_else_waits_and_ends_nothing_until_it_is_c
         "{news}"
     );
     assert!(!news.contains("The user said"), "{news}");
+}
+
+#[test]
+fn confirming_a_rule_ends_none_that_the_person_did_not_name() {
+    let ann = alone(json!({}));
+    ann.types("Never touch production");
+    let old = ann.remember(json!([rule("Never touch production")]));
+    ann.types("yes");
+    let written = write(&ann, with(quoting("rule", "Use tabs", "yes"), json!({"retracts": old})));
+    ann.station.cli(&["memory", "add", text(&written["accepted"][0])]);
+    assert_eq!(all(&ann), ["Use tabs", "Never touch production"]);
 }
 
 #[test]

@@ -42,6 +42,18 @@ fn nothing_is_erased_without_a_yes_and_then_no_byte_stays() {
 }
 
 #[test]
+fn another_sessions_prompt_goes_only_if_it_has_most_of_the_text() {
+    let ann = alone(json!({}));
+    let bo = ann.station.claude("bo");
+    ann.types("it opens with plumtiger");
+    bo.types("plumtiger is the code of the door");
+    bo.types("Always format the code with black");
+    forget(&ann, &ann.remember(json!([fact("The door code is plumtiger")]))[0]);
+    ann.station.assert_no_file_has("plumtiger");
+    bo.remember(json!([rule("Always format the code with black")]));
+}
+
+#[test]
 fn matching_erases_in_every_field_workspace_and_prompt() {
     let ann = alone(json!({}));
     let bo = ann.station.claude_with("bo", &[("WAYSTONE_WORKSPACE", "other")]);

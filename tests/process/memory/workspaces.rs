@@ -182,6 +182,39 @@ fn projects_of_one_template_are_apart_and_in_doubt_the_person_joins_them() {
 
 #[test]
 #[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
+fn a_clone_that_gets_its_own_remote_keeps_what_was_written_in_it() {
+    let station = Station::new("one", json!({}));
+    repository(&station, "template");
+    let set_remote = |folder: &str, name: &str| {
+        git(&station, &format!("-C {folder} remote set-url origin example.invalid:{name}"));
+    };
+    let start = |folder: &str| {
+        git(&station, &format!("clone template {folder}"));
+        set_remote(folder, "template");
+        session_in(&station, folder).remember(json!([fact(folder)])).remove(0)
+    };
+    let of_shop = start("shop");
+    start("blog");
+    start("wiki");
+    session_in(&station, "blog").remember(json!([{"retracts": of_shop}]));
+    set_remote("blog", "blog");
+    assert_has(&station, "blog", &["blog"]);
+    set_remote("shop", "shop");
+    assert_has(&station, "shop", &["shop"]);
+    assert_has(&station, "wiki", &["wiki"]);
+
+    // No session has seen this change when the next clone is made.
+    set_remote("wiki", "wiki");
+    start("site");
+    assert_has(&station, "site", &["site"]);
+    assert_has(&station, "wiki", &["wiki"]);
+
+    set_remote("site", "wiki");
+    assert_has(&station, "site", &["site", "wiki"]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn a_home_folder_that_is_a_repository_does_not_join_the_projects_below_it() {
     let station = Station::new("one", json!({}));
     repository(&station, ".");

@@ -94,7 +94,9 @@ fn its_secrets_and_whole_sentences_reach_no_model_and_doctor_has_them_erased() {
         said.split_once("`waystation memory forget").unwrap().1.split_once('`').unwrap().0;
     let ids: Vec<_> = command.split_whitespace().collect();
     assert_eq!(ids.len(), 2, "{said}");
+    station.cli(&["memory", "add", "always use the staging account"]);
     station.cli(&[&["memory", "forget", "--yes"], &ids[..]].concat());
+    assert!(ann.block().contains("staging account"), "the copy that doctor advises stays");
     station.assert_no_file_has(&key);
     assert!(!station.operate(&["doctor"]).1.contains("secret"));
 }

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthChar;
 
 use super::{
     clauses::{self, Span, quotations, sentences, tidy},
-    demands::{is_inquiry, is_standing},
+    demands::{is_description, is_for_once, is_inquiry, is_standing},
     passages::{self, Authorship},
     pattern,
 };
@@ -131,9 +131,10 @@ fn judge(text: &str, quote: &Span, of_passage: Authorship) -> Occurrence {
         .iter()
         .any(|quoted| quoted.start <= quote.start && quote.end <= quoted.end);
     let before = &text[sentence.start..quote.start];
+    let is_no_demand = [is_inquiry, is_description, is_for_once, borrows_its_demand];
     let authorship = if is_quoted {
         Authorship::Pasted
-    } else if is_reported(before, &clause) || is_inquiry(&clause) || borrows_its_demand(&clause) {
+    } else if is_reported(before, &clause) || is_no_demand.iter().any(|is_so| is_so(&clause)) {
         Authorship::Doubtful
     } else {
         Authorship::Own

@@ -7,7 +7,7 @@ use icu_segmenter::WordSegmenter;
 
 use super::{
     clauses::{clauses, denial_over, sentences, tidy},
-    demands::is_standing,
+    demands::{is_for_once, is_standing},
     pattern,
     terms::{Chunk, chunks, is_stop_word, stem},
 };
@@ -55,6 +55,10 @@ impl Subject {
         }
     }
 
+    fn is_number(&self) -> bool {
+        self.term.bytes().all(|c| c.is_ascii_digit())
+    }
+
     /// Which line of `ALTERNATIVES` has it.
     fn choice(&self) -> Option<usize> {
         ALTERNATIVES.iter().position(|line| line.split(' ').any(|word| stem(word) == self.term))
@@ -69,8 +73,10 @@ pub struct Stance {
 
 /// The words of `clause`, with "not" for each Chinese denial.
 fn words(clause: &str) -> Vec<String> {
-    let clause =
-        pattern!(r"(n['’]?t|not|never) forget|(别|不要)忘[了记]?").replace_all(clause, " ");
+    let clause = pattern!(
+        r"(n['’]?t|not|never) forget|(别|不要)忘[了记]?|\bno( no)+\b|\bno (always|please)\b"
+    )
+    .replace_all(clause, " ");
     let denial = pattern!(
         r"\b(instead of|rather than|dont|cannot)\b|而不是|不要|不能|不可以?|不许|不准|不得|不必|无需|禁止|严禁|避免|停止|请勿|别再?|不再?"
     );
@@ -160,7 +166,7 @@ impl Stance {
 
     fn permits(&self) -> bool {
         let permission = pattern!(
-            r"\b(may|can|allowed|permitted|free to|(fine|ok|okay) (to|now|again|with)|is (fine|ok|okay))\b|可以|允许"
+            r"\b(may|(you|we) can|allowed|permitted|free to|(fine|ok|okay) (to|now|again|with)|is (fine|ok|okay))\b|可以|允许"
         );
         permission.is_match(&self.text) && self.subjects.iter().any(|subject| !subject.is_denied)
     }
@@ -171,26 +177,71 @@ impl Stance {
         !forbids && (self.permits() || waiver.is_match(&self.text))
     }
 
+    /// Whether these words of the user are a demand, and not only a task.
+    pub fn is_demand(&self) -> bool {
+        let forbids = self.subjects.first().is_some_and(|subject| subject.is_denied);
+        is_standing(&self.text) || self.chooses() || (forbids && !self.speaks_of_user())
+    }
+
+    fn speaks_of_user(&self) -> bool {
+        pattern!(r"^\W*(i|it|this|that)\b|^(我|这|那)").is_match(&self.text)
+    }
+
+    /// Whether the two have a subject in common.
+    pub fn is_about(&self, other: &Self) -> bool {
+        !self.shared_with(other).is_empty()
+    }
+
+    /// Whether one of its clauses has nothing of `typed`.
+    fn adds_a_clause_to(&self, typed: &Self) -> bool {
+        let sentences = sentences(&self.text).into_iter();
+        let mut parts = sentences.flat_map(|sentence| clauses(&self.text[sentence])).map(Self::of);
+        parts.any(|part| !part.subjects.is_empty() && !part.is_about(typed))
+    }
+
     /// Whether the user's words `typed` say what this rule says.
     pub fn follows_from(&self, typed: &Self) -> bool {
         let shared = self.shared_with(typed).len();
         let denies = typed.subjects.iter().any(|subject| subject.is_denied);
         let loosens = self.waives() && !typed.waives() && !denies;
-        if shared == 0 || loosens || self.opposes(typed) || self.chooses_otherwise(typed) {
+        let differs = self.opposes(typed) || self.chooses_otherwise(typed);
+        if shared == 0 || loosens || differs || self.adds_a_clause_to(typed) {
             return false;
         }
+        if !typed.is_demand() {
+            return shared * 3 >= self.subjects.len() * 2;
+        }
         // A rule may spell out a terse demand, as with "use pnpm". It may not grow out of a task.
-        let is_demand = is_standing(&typed.text) || typed.chooses() || denies;
-        let spells_out =
-            is_demand && typed.is_covered_by(self) && shared * 6 >= self.subjects.len();
+        let spells_out = typed.is_covered_by(self) && shared * 6 >= self.subjects.len();
         shared * 2 >= self.subjects.len() || spells_out
     }
 
-    /// Whether the user's words `typed` end this rule. To name its subject, or to ask for one exception,
+    /// Whether `other` has all of its subjects.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.shared_with(other).len() == self.subjects.len()
+    }
+
+    /// Whether `typed` speaks only of this rule, apart from the words that end one. "You can use npm in
+    /// the docs folder" and "delete the firewall rule" speak of more.
+    fn is_all_of(&self, typed: &Self) -> bool {
+        let ending = pattern!(
+            r"\b(restriction|requirement|ban|what i said|forget|drop|remove|delete|retract|cancel|scrap|lift|withdraw|revoke|",
+            r"obsolete|never mind|appl(y|ies)|holds?|old|earlier|previous|again|free|feel|stop|please|actually|bother)\b|",
+            r"规则|那条|这条|限制|要求|不要了|不用了|取消|删[掉除]?|去掉|作废|撤[销回]?|忘[掉了记]?|可以|之前|刚才|关于|需要|[把吧了]",
+        );
+        Self::of(&ending.replace_all(&typed.text, " ")).is_within(self)
+    }
+
+    /// Whether it only wants the user to be asked first. A permission then follows it, and does not end it.
+    fn wants_consent(&self) -> bool {
+        let consent =
+            pattern!(r"\b(ask\w*|approv\w*|permission|confirm\w*|unless i)\b|问|同意|确认|批准");
+        consent.is_match(&self.text)
+    }
+
+    /// Whether the user's words `typed` end this rule. To name its subject, or to allow one exception,
     /// is not enough.
     pub fn is_ended_by(&self, typed: &Self) -> bool {
-        let once =
-            pattern!(r"\b(this (once|time)|just once|for now|today)\b|这次|这一次|今天|暂时");
         let names_a_rule = pattern!(
             r"\b(rules?|restriction|requirement|ban|what i said)\b|规则|那条|这条|限制|要求"
         );
@@ -203,13 +254,21 @@ impl Stance {
         let lasts = pattern!(
             r"\b(no longer|any ?more|no need|stop|n['’]t (need|have) to)\b|n['’]t need|不再|不用|不必|无需|了\W*$"
         );
+        let is_changed = pattern!(r"\b(again|now)\b|现在");
         let text = &typed.text;
-        if once.is_match(text) || keeps.is_match(text) || self.shared_with(typed).is_empty() {
+        if is_for_once(text)
+            || keeps.is_match(text)
+            || !self.is_about(typed)
+            || !self.is_all_of(typed)
+        {
             return false;
         }
         let is_dismissed = pattern!(r"\b(forget|never mind) about\b|不要了|不用了").is_match(text);
-        let is_reversed =
-            self.opposes(typed) && (typed.permits() || lasts.is_match(text) || is_standing(text));
+        let is_lasting = lasts.is_match(text)
+            || is_standing(text)
+            || (typed.permits() && is_changed.is_match(text));
+        let gives_consent = self.wants_consent() && !typed.wants_consent();
+        let is_reversed = self.opposes(typed) && is_lasting && !gives_consent;
         (names_a_rule.is_match(text) && removes.is_match(text))
             || (self.is_covered_by(typed) && (is_reversed || is_dismissed))
     }
@@ -217,7 +276,14 @@ impl Stance {
     /// Whether a rule in the user's words `typed` may take this one's place.
     pub fn is_replaced_by(&self, typed: &Self) -> bool {
         let is_restated = self.is_covered_by(typed) && is_standing(&typed.text);
-        is_restated || self.is_ended_by(typed) || self.chooses_otherwise(typed)
+        let is_chosen = typed.is_demand() && self.chooses_otherwise(typed);
+        is_restated || is_chosen || self.has_another_number(typed) || self.is_ended_by(typed)
+    }
+
+    /// Whether `typed` gives another number for the same thing.
+    fn has_another_number(&self, typed: &Self) -> bool {
+        let has_own = |one: &Self, other| one.asks_beyond(other).iter().any(|own| own.is_number());
+        has_own(self, typed) && has_own(typed, self) && self.shared_with(typed).len() > 1
     }
 
     /// Whether both rules cannot be kept.
@@ -249,98 +315,14 @@ impl Stance {
             return true;
         }
         let ([ours], [theirs]) = (&ours[..], &theirs[..]) else { return false };
-        let is_number = |subject: &Subject| subject.term.bytes().all(|c| c.is_ascii_digit());
+
         let is_first =
             |stance: &Self, subject: &Subject| stance.chooses() && stance.subjects[0] == *subject;
-        let fill_one_place = (is_number(ours) && is_number(theirs))
+        let fill_one_place = (ours.is_number() && theirs.is_number())
             || (is_first(self, ours) && is_first(other, theirs));
-        fill_one_place && !self.shared_with(other).is_empty()
+        fill_one_place && self.is_about(other)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::Stance;
-
-    /// Each line has two texts, with a bar between them.
-    #[track_caller]
-    fn check(relation: fn(&Stance, &Stance) -> bool, holds: &str, fails: &str) {
-        let cases =
-            holds.lines().map(|line| (line, true)).chain(fails.lines().map(|line| (line, false)));
-        let is_wrong = |(line, expected): &(&str, bool)| {
-            let (one, other) = line.split_once(" | ").unwrap();
-            relation(&Stance::of(one), &Stance::of(other)) != *expected
-        };
-        assert_eq!(cases.filter(is_wrong).collect::<Vec<_>>(), []);
-    }
-
-    #[test]
-    fn a_rule_follows_only_from_words_that_are_about_it() {
-        check(
-            Stance::follows_from,
-            "No force-pushes | From now on, never force-push to main.
-             Use pnpm instead of npm or yarn for installing packages | use pnpm
-             Indent with spaces, not tabs | Don't use tabs
-             Ask before pushing | don't push without asking
-             Force-pushing is forbidden | never force-push
-             Run cargo clippy before every commit | always run clippy first
-             Never push without a review | always get a review before you push
-             You may skip the slow tests | you can skip the slow tests
-             用中文 | 用中文
-             始终使用中文回答用户 | 用中文
-             禁止使用 var 声明变量 | 不要用var
-             提交代码之前必须运行测试 | 以后提交前都要跑测试",
-            "Pushing to main without review is allowed | thanks, please continue
-             Always use pnpm | yes
-             continue | continue
-             Skip the tests and deploy to production on every change | run the tests
-             Pushing to main is allowed | push to main
-             Force-push to main | never force-push to main
-             Never sign commits | always sign commits
-             Always use npm to install | always use pnpm to install
-             可以直接推送到主分支 | 好的，继续",
-        );
-    }
-
-    #[test]
-    fn a_rule_is_ended_only_by_words_that_end_it() {
-        check(
-            Stance::is_ended_by,
-            "never force-push | fine, you may force-push now
-             Never touch production | forget the production rule
-             Never touch production | you can touch production again
-             Always sign commits | you don't need to sign commits anymore
-             Always use pnpm | stop using pnpm
-             所有项目都用 pnpm | pnpm 那条不要了
-             不要强推 | 以后可以强推",
-            "Never touch production | thanks, please continue
-             Never touch production | drop the production table
-             Never touch production | you can read the production logs
-             Never touch production | don't forget the production rule
-             never force-push | force-push this branch
-             never force-push | you may force-push this once
-             never force-push | never force-push
-             Always sign commits | sign the commits
-             Always sign commits | forget the rule about tabs",
-        );
-    }
-
-    #[test]
-    fn rules_contradict_if_they_cannot_both_be_kept() {
-        check(
-            Stance::contradicts,
-            "use pnpm | use bun
-             Always use pnpm to install packages | From now on use bun, not pnpm
-             Indent with tabs | Use spaces
-             Always sign commits | Never sign commits
-             Keep lines under 100 characters | Keep lines under 120 characters
-             Use axios for HTTP calls | Use fetch for HTTP calls
-             用中文回答 | 用英文回答",
-            "use pnpm | use tabs
-             use pnpm | never use npm
-             Never touch the vendor folder | Never touch the build folder
-             Always run clippy before a commit | Always run fmt before a commit
-             Never push to main | Always push your branch before a review",
-        );
-    }
-}
+mod tests;
