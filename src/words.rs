@@ -148,12 +148,14 @@ named! {
         Error => "error", "出错";
         Question => "question", "提问";
         Cancel => "cancel", "取消";
+        Accept => "accept", "验收";
     }
     TaskStatus {
         Blocked => "waiting for others", "等待前置任务";
         Unassigned => "unassigned", "无人负责";
         Assigned => "assigned", "已派发";
         Active => "in progress", "进行中";
+        Review => "in review", "待验收";
         Done => "done", "已完成";
         Failed => "failed", "失败";
         Cancelled => "cancelled", "已取消";

@@ -128,6 +128,10 @@ impl Draft {
         Self { msg_id, hop, kind, text, reply_to, work, files, ack_for, station, session, sessions }
     }
 
+    pub fn named_sessions(&self) -> impl Iterator<Item = &str> {
+        self.sessions.iter().flatten().chain(&self.session).map(String::as_str)
+    }
+
     pub fn lacks_text(&self) -> Failure {
         Code::InvalidMessageText.because("text is required, and must not be blank.")
     }
@@ -135,8 +139,8 @@ impl Draft {
     /// The message, outside dispatch.
     pub fn compose(&self) -> Result<Message, Failure> {
         let Self { msg_id, hop, reply_to, .. } = *self;
-        let others =
-            self.ack_for.map(|_| "ackFor").or(self.sessions.as_ref().map(|_| "toSessionIds"));
+        let workers = self.sessions.iter().flatten().next();
+        let others = self.ack_for.map(|_| "ackFor").or(workers.map(|_| "toSessionIds"));
         if let Some(field) = self.work.any_field().or(others) {
             return Err(Code::DispatchFieldRefused
                 .because(format!("{field} is only for a dispatch group.")));

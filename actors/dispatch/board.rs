@@ -90,6 +90,7 @@ impl Group {
             (Vec::new(), Some(Booking { to, waits_as, returns: 0, require_ack }));
         let lost: Vec<_> = self.lost_dependencies(&task).cloned().collect();
         let warnings = [
+            self.already_used(&task),
             self.taken_from(&task),
             (!lost.is_empty()).then(|| {
                 format!(

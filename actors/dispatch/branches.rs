@@ -330,9 +330,9 @@ impl Setback {
 impl Task {
     fn as_seen_from(&self, station: StationId) -> Assignment {
         let shares = self.assignees().filter(|share| share.seat.station == station);
-        // A branch learns of its workers' progress first.
+        // A branch learns of its workers' progress, and of a result for review, before home does.
         let plain = |share: &Share| Share {
-            status: if share.status.is_held() { TaskStatus::Assigned } else { share.status },
+            status: if share.status.is_open() { TaskStatus::Assigned } else { share.status },
             ..share.clone()
         };
         Assignment {

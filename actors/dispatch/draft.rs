@@ -15,7 +15,7 @@ use crate::{
 /// The type that `draft` has, if its fields go with that.
 pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, Failure> {
     use MessageType::{
-        Cancel, Issue, Progress, Reply, Result as Finished, Stop, Task as Assignment,
+        Accept, Cancel, Issue, Progress, Reply, Result as Finished, Stop, Task as Assignment,
         Topic as NewTopic,
     };
     let (work, is_master) = (&draft.work, standing == Standing::Master);
@@ -29,7 +29,7 @@ pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, 
             draft.kind.map(|_| "type"),
             draft.reply_to.map(|_| "replyTo"),
             draft.files.as_ref().map(|_| "files"),
-            draft.sessions.as_ref().map(|_| "toSessionIds"),
+            draft.sessions.iter().flatten().next().map(|_| "toSessionIds"),
             draft.session.as_ref().map(|_| "toSessionId"),
         ];
         let conflict =
@@ -42,8 +42,8 @@ pub(super) fn kind_of(draft: &Draft, standing: Standing) -> Result<MessageType, 
     match kind {
         NewTopic | Issue | Stop => Err(Code::InvalidMessageType
             .because(format!("A dispatch group has no type {kind}."))
-            .hint("Use task, progress, result, error, question, reply or cancel.")),
-        Assignment | Cancel if !is_master => Err(Code::DispatchMasterRequired
+            .hint("Use task, progress, result, error, question, reply, accept or cancel.")),
+        Assignment | Accept | Cancel if !is_master => Err(Code::DispatchMasterRequired
             .because(format!("Only the master sends type {kind}."))
             .hint("Use progress, result, error, question or reply.")),
         _ if work.report.is_some() && !matches!(kind, Progress | Finished) => {
@@ -81,6 +81,7 @@ pub(super) fn text_of(draft: &Draft, kind: MessageType) -> Result<&str, Failure>
             Ok(draft.work.summary().map_or("A report.", Point::as_str))
         }
         None if kind == MessageType::Cancel => Ok("This task is cancelled. Stop working on it."),
+        None if kind == MessageType::Accept => Ok("Your result is accepted."),
         None => Err(draft.lacks_text()),
     }
 }

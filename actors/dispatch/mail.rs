@@ -1,8 +1,8 @@
 //! Messages between the master and its workers.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use super::{Answer, Group, Standing, Task, draft};
+use super::{Answer, Group, Standing, Task, draft, targets::Receivers};
 use crate::{
     collab::{Addressed, Draft, Step},
     protocol::{
@@ -12,7 +12,7 @@ use crate::{
         ledger::Role,
         mail::{Author, Letter, Message, MessageType},
         peer::{Mail, Payload, Refusal},
-        task::Work,
+        task::{TaskStatus, Work},
         text::check_escapes,
     },
     seating::check_room,
@@ -35,9 +35,10 @@ impl Group {
         let (mut sent, mut warning) = (None, None);
         if ack.is_none() || draft.text.is_some() {
             self.check_dependencies(&draft.work)?;
-            let booked = self.as_booked(&draft).filter(|_| kind == MessageType::Task);
-            let is_for_any = booked.as_ref().is_some_and(Vec::is_empty);
-            let to = booked.map_or_else(|| self.recipients(&draft, kind, standing), Ok)?;
+            let (to, is_for_any) = match self.receivers(&draft, kind, standing)? {
+                Receivers::Any => (Vec::new(), true),
+                Receivers::These(seats) => (seats, false),
+            };
             let mut message = self.compose(world, &sender, &draft, kind)?;
             let task = self.task_after(world, &sender, standing, &message, &to)?;
             if message.work.require_ack == Some(true) {
@@ -75,66 +76,15 @@ impl Group {
             self.watch_worker(step, &sender);
         }
         Ok(match (ack, sent) {
+            (None, Some((msg_id, to))) if kind == MessageType::Accept => {
+                Answer::Booked { msg_id, to, status: TaskStatus::Done, warnings: Vec::new() }
+            }
             (None, Some((msg_id, to))) => Answer::Sent(msg_id, to, warning),
             (ack, sent) => {
                 ack.into_iter().for_each(|key| self.take_ack(step, key));
                 Answer::Acked(sent)
             }
         })
-    }
-
-    /// The receivers of a task, if they are the board's to say. None at all: any free worker.
-    fn as_booked(&self, draft: &Draft) -> Option<Vec<SeatId>> {
-        let mut named = draft.sessions.iter().flatten().chain(&draft.session).peekable();
-        if named.peek().is_some() {
-            // A worker that is called so keeps its name.
-            let is_for_any = named.all(|name| name == "any")
-                && self.find_worker("any", Code::InvalidTargets).is_err();
-            return is_for_any.then(Vec::new);
-        }
-        // A task of the board's that is sent again goes as before, not to all.
-        let task = self.table.get(draft.work.task_id.as_ref()?)?;
-        let mut to: BTreeSet<_> =
-            task.booking.as_ref()?.to.iter().chain(task.holders()).cloned().collect();
-        to.retain(|seat| self.state.workers.contains_key(seat));
-        Some(to.into_iter().collect())
-    }
-
-    fn recipients(
-        &self,
-        draft: &Draft,
-        kind: MessageType,
-        standing: Standing,
-    ) -> Result<Vec<SeatId>, Failure> {
-        let named = draft.sessions.iter().flatten().chain(&draft.session);
-        let master = &self.state.master;
-        if standing == Standing::Worker {
-            let is_master =
-                |wanted: &String| crate::protocol::session::pick(wanted, &[master]).is_ok();
-            return match named.into_iter().all(is_master) {
-                true => Ok(vec![master.seat.clone()]),
-                false => {
-                    Err(Code::SlaveTargetRefused.because("A worker writes only to the master."))
-                }
-            };
-        }
-        let found = named.map(|wanted| self.find_worker(wanted, Code::TargetNotInDispatch));
-        let mut to = found.collect::<Result<BTreeSet<_>, _>>()?;
-        if kind == MessageType::Cancel {
-            let holders: BTreeSet<_> =
-                self.task_to_cancel(draft.work.task_id.as_ref())?.holders().cloned().collect();
-            if !to.is_empty() && to != holders {
-                let problem = Code::InvalidTargets
-                    .because("A cancel goes to all who hold the task, and to nobody else.");
-                return Err(problem.hint("Leave the target out. To take the task from only some, send it again to the others."));
-            }
-            to = holders;
-        } else if self.state.workers.is_empty() {
-            return Err(Code::DispatchEmpty.because("The group has no worker."));
-        } else if to.is_empty() {
-            to.extend(self.state.workers.keys().cloned());
-        }
-        Ok(to.into_iter().collect())
     }
 
     fn compose(
@@ -153,9 +103,8 @@ impl Group {
             is_task && work.require_ack.unwrap_or(world.config.dispatch.require_ack_default);
         work.require_ack = wants_ack.then_some(true);
         work.acceptance = work.acceptance.or_else(|| known?.acceptance.clone());
-        work.depends_on =
-            work.depends_on.or_else(|| known?.depends_on.clone()).filter(|ids| !ids.is_empty());
-        work.paths = work.paths.or_else(|| known?.paths.clone()).filter(|globs| !globs.is_empty());
+        work.depends_on = work.depends_on.or_else(|| known?.depends_on.clone());
+        work.paths = work.paths.or_else(|| known?.paths.clone());
         // What was done long ago may have left the table.
         work.depends_on =
             work.depends_on.map(|ids| ids.filter_map(|id| self.table.get(id).map(|_| id.clone())));
@@ -257,6 +206,7 @@ impl Group {
         let urgency = match () {
             () if self.state.muted.contains(&step.world.seat(&mail.to)) => Urgency::Muted,
             () if mail.past_chain_limit => Urgency::Ride,
+            () if *kind == MessageType::Accept => Urgency::Quiet,
             () if is_routine && !step.world.config.dispatch.wake_on_progress => Urgency::Quiet,
             () => Urgency::Wake,
         };

@@ -13,8 +13,15 @@ use crate::{
         team::Parting,
         text::Topic,
         time::spoken,
+        to_json,
     },
+    world::World,
 };
+
+/// A repository's worktrees and folders have one root.
+fn project_of<'a>(world: &'a World, session: &SessionId) -> Option<&'a String> {
+    Some(&world.sessions.get(session)?.profile.project.as_ref()?.workspace.root)
+}
 
 impl Group {
     pub(super) fn create(
@@ -27,13 +34,17 @@ impl Group {
         check_duty(step.world, session)?;
         self.check_open()?;
         let (id, name, master) = (self.state.id, self.state.name.quoted(), &self.state.master);
+        let mut warning = None;
         let previous_master = match self.state.status {
             GroupStatus::New => None,
             _ if master.seat == step.world.seat(session) => {
                 return Err(Code::DispatchAlreadyCreated
                     .because(format!("This session leads {name} already: collabId {id}.")));
             }
-            GroupStatus::PendingTakeover => Some(self.hand_over(step, session)?),
+            GroupStatus::PendingTakeover => {
+                warning = self.check_project(step.world, session)?;
+                Some(self.hand_over(step, session)?)
+            }
             GroupStatus::Active | GroupStatus::Ended => {
                 let problem =
                     format!("{} leads {name}, and a station has one group.", master.label());
@@ -49,6 +60,7 @@ impl Group {
         };
         self.state.topic = topic.or(self.state.topic.take());
         self.state.auto_claim = auto_claim.unwrap_or(self.state.auto_claim);
+        self.note_project(step);
         self.on_master_heard(step);
         self.follow_claims(step);
         Ok(Answer::Created {
@@ -56,7 +68,42 @@ impl Group {
             previous_master,
             workers: self.state.workers.len(),
             tasks: self.table.len(),
+            warning,
         })
+    }
+
+    /// The workers are in the old master's project, so another project's tasks would be done in the
+    /// wrong place. Returns a warning if the heir may take over all the same.
+    fn check_project(&self, world: &World, heir: &SessionId) -> Result<Option<String>, Failure> {
+        let Some(project) = &self.state.project else { return Ok(None) };
+        if project_of(world, heir) == Some(project) {
+            return Ok(None);
+        }
+        let master = &self.state.master;
+        let project = to_json(project);
+        if world.presence(&master.seat) == Presence::Away {
+            return Ok(Some(format!(
+                "This group was led from another project, {project}. Its tasks are for that project, \
+                and its workers may work there. Release them before you hand out work for this one."
+            )));
+        }
+        let problem = format!(
+            "{} leads {} in another project, {project}, and is still open. A station has one group.",
+            master.label(),
+            self.state.name.quoted()
+        );
+        Err(Code::DispatchMasterActive
+            .because(problem)
+            .hint("Tell your user, who can end that group or close its master."))
+    }
+
+    fn note_project(&mut self, step: &mut Step) {
+        if let Some(project) = project_of(step.world, &self.state.master.seat.session)
+            && self.state.project.as_ref() != Some(project)
+        {
+            self.state.project = Some(project.clone());
+            step.save();
+        }
     }
 
     /// Returns the master before.
@@ -84,10 +131,13 @@ impl Group {
             claim.state = ClaimState::Expired;
         }
         let before = std::mem::replace(&mut self.state.master, heir).seat;
-        for seat in
-            self.state.workers.keys().chain([&before]).filter(|seat| seat.station == step.world.me)
-        {
+        for seat in self.state.workers.keys().filter(|seat| seat.station == step.world.me) {
             step.notify(&seat.session, Urgency::Ride, Event::DispatchTakenOver.saying(&text));
+        }
+        if before.station == step.world.me {
+            // It may be waiting for results that will now go to its heir.
+            let text = format!("{text} Reports now go to that session. Tell your user.");
+            step.notify(&before.session, Urgency::Wake, Event::DispatchTakenOver.saying(text));
         }
         before
     }
@@ -106,6 +156,7 @@ impl Group {
     }
 
     pub(super) fn follow_master(&mut self, step: &mut Step) {
+        self.note_project(step);
         match step.world.author(&self.state.master.seat.session) {
             Some(master) if master == self.state.master => {}
             Some(master) => {

@@ -14,6 +14,7 @@ mod moves;
 mod order;
 mod portrait;
 mod prospects;
+mod review;
 mod rules;
 mod seeking;
 mod sharing;
@@ -21,6 +22,7 @@ mod spawns;
 mod state;
 mod sweeps;
 mod table;
+mod targets;
 mod task;
 #[cfg(test)]
 mod tests;

@@ -32,6 +32,7 @@ impl Group {
                 task.is_cancelled = true;
                 return Ok(Some(task));
             }
+            (MessageType::Accept, id, _) => return self.accepted(id.as_ref()).map(Some),
             (MessageType::Task, Some(id), _) => {
                 return self.assigned(world, id, message, to).map(Some);
             }
@@ -99,8 +100,14 @@ impl Group {
             // Progress after an answer takes nothing back.
             return Ok(task);
         }
-        task.set_share(worker, status);
-        task.evidence.take_if(|_| before == TaskStatus::Done && status == TaskStatus::Failed);
+        if status == TaskStatus::Done {
+            let status = task.take_result(before, &message.work);
+            task.set_share(worker, status);
+        } else {
+            task.set_share(worker, status);
+            task.blockers = message.work.report.as_ref().and_then(|report| report.blockers.clone());
+            task.evidence.take_if(|_| before == TaskStatus::Done && status == TaskStatus::Failed);
+        }
         let signature = format!("@{} ", self.state.workers[worker].who.name);
         let text = message
             .work
@@ -108,9 +115,7 @@ impl Group {
             .map(Point::as_str)
             .or(message.text.as_str().strip_prefix(&signature));
         task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
-        task.blockers = message.work.report.as_ref().and_then(|report| report.blockers.clone());
         task.branch = self.state.workers[worker].site.as_ref().and_then(|site| site.branch.clone());
-        task.evidence = message.work.evidence.clone().or(task.evidence);
         Ok(task)
     }
 
@@ -129,7 +134,7 @@ impl Group {
                 listed(&Vec::from_iter(rivals))
             )
         });
-        [self.taken_from(task), overlap]
+        [self.already_used(task), self.taken_from(task), overlap]
             .into_iter()
             .flatten()
             .reduce(|all, more| format!("{all} {more}"))
@@ -143,8 +148,8 @@ impl Group {
             .then(|| format!("Task {} was taken from {}.", task.id, codes.join(", ")))
     }
 
-    /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed or
-    /// come to another worker.
+    /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed,
+    /// been answered or come to another worker.
     pub(super) fn apply(&mut self, step: &mut Step, task: Task, to: &[SeatId]) -> bool {
         let before = self.table.get(&task.id);
         let text = format!(
@@ -164,6 +169,7 @@ impl Group {
         }
         let has_turned = before.is_none_or(|before| {
             before.status().is_open() != task.status().is_open()
+                || before.status().is_held() != task.status().is_held()
                 || task.holders().any(|seat| before.share_of(seat).is_none())
         });
         self.touch(step, task);

@@ -74,6 +74,7 @@ pub enum Answer {
         previous_master: Option<SessionId>,
         workers: usize,
         tasks: usize,
+        warning: Option<String>,
     },
     Scanned(Vec<ScanRow>),
     /// `workers` counts open claims too.
@@ -97,7 +98,7 @@ pub enum Answer {
     Acked(Option<(MsgId, Vec<Addressed>)>),
     /// With a warning, if there is cause.
     Sent(MsgId, Vec<Addressed>, Option<String>),
-    /// The board has the task. `to` is empty unless it has sent it at once.
+    /// The board has the task, or it was accepted. `to` is empty while the task waits.
     Booked {
         msg_id: MsgId,
         to: Vec<Addressed>,

@@ -57,7 +57,7 @@ fn card(task: &Task) -> TaskCard {
         workers: task.assignees().map(|share| share.seat.clone()).collect(),
         acceptance: task.acceptance.clone(),
         progress: task.last_progress.clone(),
-        blockers: task.blockers.clone().filter(|_| task.status().is_held()),
+        blockers: task.open_blockers(),
         evidence: task.evidence.clone(),
         stale: task.is_stale && task.status().is_held(),
         updated_at: task.updated_at,

@@ -31,6 +31,8 @@ pub struct State {
     pub(super) status: GroupStatus,
     pub(super) master: Author,
     pub(super) master_seen_at: Timestamp,
+    /// On the master's station: the root of the project that its master works in.
+    pub(super) project: Option<String>,
     pub(super) auto_claim: bool,
     #[serde(with = "as_list")]
     pub(super) workers: BTreeMap<SeatId, Worker>,
@@ -115,6 +117,7 @@ impl State {
             status: GroupStatus::New,
             master,
             master_seen_at: Timestamp::default(),
+            project: None,
             auto_claim: false,
             workers: BTreeMap::new(),
             muted: BTreeSet::new(),

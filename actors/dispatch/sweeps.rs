@@ -133,6 +133,7 @@ impl Group {
         }
         if !self.has_ended() {
             self.warn_of_dependents(step, &task);
+            self.tell_of_doubts(step, &task);
             self.tell_branches_of(step, &task);
         }
         if task.status().is_held() && !task.is_stale {

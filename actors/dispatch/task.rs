@@ -94,13 +94,14 @@ impl Task {
 
     /// It is done only when every worker that it was sent to has said so.
     pub(super) fn status(&self) -> TaskStatus {
-        use TaskStatus::{Active, Assigned, Cancelled, Done, Failed, Unassigned};
+        use TaskStatus::{Active, Assigned, Cancelled, Done, Failed, Review, Unassigned};
         let any = |status| self.shares.iter().any(|share| share.status == status);
+        let is_partly_answered = any(Assigned) && (any(Done) || any(Review) || any(Failed));
         match self.booking.as_ref().and_then(|booking| booking.waits_as) {
             _ if self.is_cancelled => Cancelled,
             Some(waiting) => waiting,
-            None if any(Active) || (any(Assigned) && (any(Done) || any(Failed))) => Active,
-            None => [Assigned, Unassigned, Failed]
+            None if any(Active) || is_partly_answered => Active,
+            None => [Assigned, Unassigned, Failed, Review]
                 .into_iter()
                 .find(|status| any(*status))
                 .unwrap_or(Done),
@@ -110,6 +111,10 @@ impl Task {
     /// Its booking, while the board has yet to send it.
     pub(super) fn waiting(&self) -> Option<&Booking> {
         self.booking.as_ref().filter(|booking| booking.waits_as.is_some() && !self.is_cancelled)
+    }
+
+    pub(super) fn open_blockers(&self) -> Option<List<Point>> {
+        if self.status().is_open() { self.blockers.clone() } else { None }
     }
 
     pub(super) fn overlaps(&self, other: &Self) -> bool {
@@ -129,6 +134,12 @@ impl Task {
     pub(super) fn holders(&self) -> impl Iterator<Item = &SeatId> {
         let held = self.shares.iter().filter(|share| share.status.is_held() && !self.is_cancelled);
         held.map(|share| &share.seat)
+    }
+
+    /// The workers whose results wait for the master's decision.
+    pub(super) fn in_review(&self) -> impl Iterator<Item = &SeatId> {
+        let waiting = |share: &&Share| share.status == TaskStatus::Review && !self.is_cancelled;
+        self.shares.iter().filter(waiting).map(|share| &share.seat)
     }
 
     /// The workers that it is or was with, without those that left it unanswered.

@@ -15,7 +15,7 @@ use crate::{
         ids::{ClaimId, CollabId, SeatId, SessionCode, SessionId, StationId},
         ledger::{CollabState, Role, SeatState},
         session::{Attendance, Presence},
-        task::{Evidence, List, TaskId, TaskStatus},
+        task::{Evidence, List, Point, TaskId, TaskStatus},
         team::{Parting, Site},
         text::{Body, Name},
         time::Timestamp,
@@ -144,6 +144,9 @@ pub(super) struct TaskRow {
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_progress: Option<Body>,
+    /// Of a task that is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blockers: Option<List<Point>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     acceptance: Option<List<Body>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,6 +172,7 @@ impl TaskRow {
             assignees: None,
             stale: task.is_stale && task.status().is_held(),
             last_progress: None,
+            blockers: None,
             acceptance: None,
             evidence_ref: None,
             depends_on: None,
@@ -190,6 +194,7 @@ impl TaskRow {
     fn whole(task: &Task) -> Self {
         Self {
             last_progress: task.last_progress.clone(),
+            blockers: task.open_blockers(),
             acceptance: task.acceptance.clone(),
             evidence_ref: task.evidence.clone(),
             paths: task.paths.clone(),

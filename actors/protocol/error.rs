@@ -207,7 +207,7 @@ impl Code {
             Self::InvalidEvidence => {
                 "Give {commit, tests{pass, fail, command}, artifacts[], gates[]}: lists up to 20."
             }
-            Self::InvalidAcceptance => "Give 1 to 20 strings that are not blank.",
+            Self::InvalidAcceptance => "Give up to 20 strings.",
             Self::ReportNotAllowed => "Send a report with type progress or result.",
             Self::EvidenceNotAllowed => "Send evidence with type result.",
             Self::AcceptanceNotAllowed => "Only a task has acceptance.",

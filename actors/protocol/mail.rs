@@ -41,11 +41,12 @@ pub enum MessageType {
     Error,
     Question,
     Cancel,
+    Accept,
 }
 
 impl MessageType {
     pub fn is_only_for_dispatch(self) -> bool {
-        matches!(self, Self::Result | Self::Error | Self::Question | Self::Cancel)
+        matches!(self, Self::Result | Self::Error | Self::Question | Self::Cancel | Self::Accept)
     }
 }
 

@@ -45,6 +45,7 @@ pub enum Event {
     DispatchAck,
     DispatchAckTimeout,
     DispatchTaskReassigned,
+    DispatchTaskReview,
     DispatchTaskStale,
     DispatchWorkerBlocked,
     DispatchReminder,

@@ -33,6 +33,8 @@ pub enum TaskStatus {
     Unassigned,
     Assigned,
     Active,
+    /// Its result reports failing tests or blockers, and the master has yet to decide.
+    Review,
     Done,
     Failed,
     Cancelled,
@@ -40,7 +42,7 @@ pub enum TaskStatus {
 
 impl TaskStatus {
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Blocked | Self::Unassigned) || self.is_held()
+        matches!(self, Self::Blocked | Self::Unassigned | Self::Review) || self.is_held()
     }
 
     /// A worker owes an answer.
@@ -171,27 +173,11 @@ impl Work {
             ("acceptance", self.acceptance.is_some()),
             ("report", self.report.is_some()),
             ("evidence", self.evidence.is_some()),
-            ("requireAck", self.require_ack.is_some()),
+            ("requireAck", self.require_ack == Some(true)),
             ("dependsOn", self.depends_on.is_some() || self.after.is_some()),
             ("paths", self.paths.is_some()),
         ];
         fields.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
-    }
-
-    /// The name of a field that is set but says nothing.
-    pub fn hollow_field(&self) -> Option<&'static str> {
-        let fields = [
-            ("acceptance", self.acceptance.as_ref().is_some_and(|list| list.0.is_empty())),
-            (
-                "report",
-                self.report.as_ref().is_some_and(|r| r.summary.is_none() && r.lists().is_empty()),
-            ),
-            (
-                "evidence",
-                self.evidence.as_ref().is_some_and(|evidence| evidence.lines().is_empty()),
-            ),
-        ];
-        fields.into_iter().find_map(|(name, is_hollow)| is_hollow.then_some(name))
     }
 
     pub fn summary(&self) -> Option<&Point> {
@@ -200,6 +186,11 @@ impl Work {
 
     pub fn has_blockers(&self) -> bool {
         self.report.as_ref().is_some_and(|report| !items(&report.blockers).is_empty())
+    }
+
+    /// Whether a result with these fields needs the master's decision.
+    pub fn needs_review(&self) -> bool {
+        self.has_blockers() || self.evidence.as_ref().is_some_and(Evidence::has_failing_tests)
     }
 
     /// `text` with the acceptance, report and evidence below it, as a reader sees them.
@@ -229,6 +220,10 @@ impl Report {
 }
 
 impl Evidence {
+    pub fn has_failing_tests(&self) -> bool {
+        self.tests.as_ref().is_some_and(|tests| tests.fail > 0)
+    }
+
     fn lines(&self) -> String {
         let tests = self.tests.as_ref().map(|Tests { pass, fail, command }| {
             let command = command.as_ref().map(|command| format!(" ({})", command.as_str()));

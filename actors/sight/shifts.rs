@@ -117,6 +117,9 @@ impl Collab {
                     shift.outcome = TaskStatus::Active;
                 }
             }
+            MessageType::Result if letter.message.work.needs_review() => {
+                close(shifts, ts, TaskStatus::Review, is_senders)
+            }
             MessageType::Result => close(shifts, ts, TaskStatus::Done, is_senders),
             MessageType::Error => close(shifts, ts, TaskStatus::Failed, is_senders),
             MessageType::Cancel => {

@@ -10,8 +10,8 @@ use crate::protocol::{
     text::Line,
 };
 
-pub fn parse<T: Tool>(mut arguments: Map<String, Value>) -> Result<T, Failure> {
-    arguments.retain(|_, value| !value.is_null());
+/// `arguments` have been normalised.
+pub fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, Failure> {
     serde_path_to_error::deserialize(&arguments).map_err(|error| {
         let schema = schema::flat::<T>();
         let known =

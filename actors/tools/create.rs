@@ -90,7 +90,7 @@ impl Create {
     }
 
     async fn with_invitations(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
-        if self.auto_claim.is_some() {
+        if self.auto_claim == Some(true) {
             return Err(
                 Code::DispatchFieldRefused.because("autoClaim is only for a dispatch group.")
             );
@@ -127,16 +127,21 @@ impl Create {
         let order = Order::Create { name, topic: self.topic, auto_claim: self.auto_claim };
         let outcome =
             cx.command(CollabId::derive(cx.hub.id, nonce), Command::Dispatch(order)).await?;
-        let Outcome::Dispatch(Answer::Created { id, previous_master, workers, tasks }) = outcome
+        let Outcome::Dispatch(Answer::Created { id, previous_master, workers, tasks, warning }) =
+            outcome
         else {
             return Err(mismatch());
         };
+        let mut all_warnings = Vec::from_iter(warning);
+        if workers > 0 {
+            all_warnings.extend(warnings(cx, workers).await);
+        }
         let group = Founded {
             takeover: previous_master.is_some(),
             previous_master_session_id: previous_master,
             slave_count: workers,
             task_count: tasks,
-            warnings: if workers > 0 { warnings(cx, workers).await } else { Vec::new() },
+            warnings: all_warnings,
         };
         Ok(Created { collab_id: id, mode: self.mode, invited: Vec::new(), group: Some(group) })
     }

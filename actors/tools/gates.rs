@@ -108,7 +108,7 @@ impl Tool for SetConfirmGate {
                 });
             }
             (Action::Set, [gate], Some(value)) => (*gate, Some(value)),
-            (Action::Clear, [gate], None) => (*gate, None),
+            (Action::Clear, [gate], None | Some(false)) => (*gate, None),
             (Action::Set, [_], None) => return wrong("set needs requireConfirmation."),
             (Action::Clear, [_], Some(_)) => return wrong("clear takes no requireConfirmation."),
             _ => return wrong("gate must be one of invite, join and claim."),

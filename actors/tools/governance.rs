@@ -171,6 +171,7 @@ impl Tool for TakeOver {
 pub struct Decide {
     collab_id: CollabId,
     /// Only terminate does anything.
+    #[schemars(with = "Choice")]
     choice: Option<Choice>,
     #[serde(rename = "mergeOffer")]
     #[schemars(skip)]

@@ -16,12 +16,13 @@ mod ledger;
 mod mail;
 mod memory;
 mod network;
+mod normalise;
 mod schema;
 mod spawning;
 mod status;
 mod targets;
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 pub(crate) use context::Context;
 use futures_util::future::BoxFuture;
@@ -93,7 +94,7 @@ pub struct Listing {
     pub about: &'static str,
     pub read_only: bool,
     pub always_loaded: bool,
-    pub schema: fn() -> Map<String, Value>,
+    schema: LazyLock<Map<String, Value>>,
     run: for<'a> fn(&'a mut Context, Map<String, Value>) -> BoxFuture<'a, ToolResult>,
 }
 
@@ -103,7 +104,7 @@ pub fn cards() -> Vec<ToolCard> {
         about: listing.about.into(),
         read_only: listing.read_only,
         always_loaded: listing.always_loaded,
-        schema: (listing.schema)(),
+        schema: schema::published(&listing.schema),
     };
     CATALOGUE.iter().map(card).collect()
 }
@@ -114,7 +115,7 @@ const fn listing<T: Tool>() -> Listing {
         about: T::ABOUT,
         read_only: T::READ_ONLY,
         always_loaded: T::ALWAYS_LOADED,
-        schema: schema::flat::<T>,
+        schema: LazyLock::new(schema::flat::<T>),
         run: |cx, arguments| {
             Box::pin(async move {
                 let outcome = async { arguments::parse::<T>(arguments)?.run(cx).await }.await;
@@ -134,7 +135,7 @@ const fn listing<T: Tool>() -> Listing {
     }
 }
 
-pub static CATALOGUE: &[Listing] = &[
+pub static CATALOGUE: [Listing; 32] = [
     listing::<status::Status>(),
     listing::<network::ListHosts>(),
     listing::<network::Ping>(),
@@ -171,21 +172,28 @@ pub static CATALOGUE: &[Listing] = &[
 
 /// How much longer than others a call may rightly take.
 pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
+    let Some(listing) = find(tool) else { return Duration::ZERO };
+    let arguments = normalise::arguments(arguments.clone(), &listing.schema);
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
         return SPAWN_PATIENCE;
     }
     Duration::from_millis(arguments.get("waitMs").and_then(Value::as_u64).unwrap_or(0))
 }
 
+fn find(tool: &str) -> Option<&'static Listing> {
+    CATALOGUE.iter().find(|listing| listing.name == tool)
+}
+
 pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Handover>) {
     let Call { id, tool, arguments, repeat, dialog } = call;
-    let Some(listing) = CATALOGUE.iter().find(|listing| listing.name == tool) else {
+    let Some(listing) = find(&tool) else {
         let failure = Code::UnknownTool
             .because(format!("There is no tool {}.", Name::fitted(&tool).quoted()));
         let names: Vec<_> = CATALOGUE.iter().map(|listing| listing.name).collect();
         return (failure.hint(format!("The tools are {}.", names.join(", "))).into(), None);
     };
     cx.begin(id, repeat, dialog);
+    let arguments = normalise::arguments(arguments, &listing.schema);
     let result = (listing.run)(&mut cx, arguments).await;
     (result, cx.handover)
 }

@@ -1,6 +1,10 @@
 //! Argument schemas in the flat form that every client reads: no `$ref`, and no list of types.
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use schemars::{
+    JsonSchema, Schema,
+    generate::SchemaSettings,
+    transform::{RecursiveTransform, Transform},
+};
 use serde_json::{Map, Value};
 
 use crate::protocol::{
@@ -10,6 +14,21 @@ use crate::protocol::{
     team::WorkerName,
     text::{Line, MAX_MESSAGE_CHARS, Search, Text},
 };
+
+/// Marks an argument whose empty value means something else than leaving it out.
+pub const KEEPS_BLANK: &str = "x-keeps-blank";
+
+/// `schema` as clients get it. Some of them refuse a keyword that they do not know.
+pub fn published(schema: &Map<String, Value>) -> Map<String, Value> {
+    let mut schema = Schema::from(schema.clone());
+    RecursiveTransform(|part: &mut Schema| {
+        if let Some(part) = part.as_object_mut() {
+            part.shift_remove(KEEPS_BLANK);
+        }
+    })
+    .transform(&mut schema);
+    std::mem::take(schema.ensure_object())
+}
 
 pub fn flat<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft07()

@@ -74,7 +74,7 @@ fn the_catalogue_is_small_and_flat() {
     let listed = listed();
     let json = listed.to_string();
     assert!(json.len() <= 20_000 && actors::tools::INSTRUCTIONS.chars().count() <= 2_000);
-    for form in ["\"$ref\"", "\"type\":[", "\"anyOf\"", "\"oneOf\"", "\"allOf\"", "null"] {
+    for form in ["\"$ref\"", "\"type\":[", "\"anyOf\"", "\"oneOf\"", "\"allOf\"", "\"x-", "null"] {
         assert!(!json.contains(form), "{form}");
     }
     let always =
@@ -99,7 +99,7 @@ fn bad_arguments_name_their_cause_and_change_nothing() {
     for ((tool, arguments), code, cause) in [
         (send(json!({"toSesionId": "bo"})), "invalid-argument", "nearest is toSessionId"),
         (send(json!({"text": " \n"})), "invalid-message-text", "blank"),
-        (send(json!({"text": 7})), "invalid-message-text", "text"),
+        (send(json!({"text": true})), "invalid-message-text", "text"),
         (send(json!({"text": null})), "invalid-message-text", "text is required"),
         (send(json!({"type": "result"})), "invalid-message-type", "result"),
         (send(json!({"taskId": "T-1"})), "dispatch-field-refused", "taskId"),
@@ -122,11 +122,8 @@ fn bad_arguments_name_their_cause_and_change_nothing() {
             "mode-unsupported",
             "chat",
         ),
-        (
-            ("ws_create_collab", json!({"name": "n", "topic": "t", "targets": []})),
-            "invalid-targets",
-            "1 to 31",
-        ),
+        (("ws_invite", json!({"collabId": collab, "targets": []})), "invalid-targets", "1 to 31"),
+        (("ws_decide", json!({"collabId": collab})), "nothing-to-decide", "terminate"),
         (
             ("ws_invite", json!({"collabId": collab, "targets": [misspelt]})),
             "invalid-targets",
@@ -146,4 +143,47 @@ fn bad_arguments_name_their_cause_and_change_nothing() {
     }
     assert_eq!((bo.texts().len(), &ann.status()["collab"]["collabs"]), (0, &json!(1)));
     ann.ok("ws_send_message", send(json!({"to": null, "type": null})).1);
+}
+
+/// What a model sends that fills every field of `schema` and has nothing to say.
+fn blank(schema: &Value) -> Value {
+    match text(&schema["type"]) {
+        "string" => json!(""),
+        "array" => json!([]),
+        "boolean" => json!(false),
+        "object" => {
+            let fields = schema["properties"].as_object().unwrap();
+            fields.iter().map(|(name, field)| (name.clone(), blank(field))).collect()
+        }
+        _ => Value::Null,
+    }
+}
+
+#[test]
+fn every_tool_answers_the_same_with_blanks_for_the_arguments_that_it_does_not_need() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let collab = gather(&ann, &[&bo]);
+    let needed = |tool: &str| match tool {
+        "ws_create_collab" => json!({"name": "n", "topic": "t"}),
+        "ws_send_message" => json!({"collabId": collab, "text": "hello"}),
+        "ws_view_ledger" | "ws_take_over" | "ws_end_collab" => json!({"collabId": collab}),
+        "ws_set_mute" => json!({"collabId": collab, "muted": "false"}),
+        "ws_set_confirm_gate" => json!({"action": "clear", "gate": "join"}),
+        "waystone_write" => json!({"records": [{"kind": "fact", "body": "Build with make"}]}),
+        _ => json!({}),
+    };
+    for tool in items(&listed()["tools"]) {
+        let (name, schema) = (text(&tool["name"]), &tool["inputSchema"]);
+        let plain = needed(name);
+        let mut filled = blank(schema);
+        let fields = filled.as_object_mut().unwrap();
+        fields.retain(|field, _| {
+            !schema["required"].as_array().is_some_and(|it| it.contains(&json!(field)))
+        });
+        fields.extend(plain.as_object().unwrap().clone());
+        fields.insert("wait_for_previous".into(), true.into());
+        let (plain, filled) = (bo.call(name, plain), bo.call(name, filled));
+        assert_eq!(filled["code"], plain["code"], "{name}: {filled}");
+    }
 }

@@ -201,6 +201,9 @@ impl Collab {
         if let Some(summary) = desk.summary(hub.id) {
             summary.list_crew(&hub);
             hub.collabs.tell(Msg::Changed(summary));
+        } else if hub.directory.crews.set(&id, None) {
+            // The commit that was to create the group has failed, so its workers are free.
+            hub.collabs.tell(Msg::WorldChanged);
         }
         let me = cx.me.clone();
         let lane = Lane::new(id, move || me.tell(CollabMsg::CommitFailed));
@@ -353,6 +356,8 @@ impl Collab {
     ) {
         let Output { writes, frames, receipts, contacts, counts, summary } = output;
         self.set_timers(cx, world);
+        // The crew alone is published before the commit, or another group could claim the same
+        // worker meanwhile. If the commit fails, `load` lists the stored crew again.
         summary.iter().for_each(|summary| summary.list_crew(&self.hub));
         contacts
             .into_iter()

@@ -238,7 +238,11 @@ impl Crew {
 
     #[track_caller]
     pub fn assign(&mut self, task: &str, to: &[&str]) {
-        self.send("boss", json!({"taskId": task, "to": to, "text": format!("do {task}")})).unwrap();
+        self.send(
+            "boss",
+            json!({"type": "task", "taskId": task, "to": to, "text": format!("do {task}")}),
+        )
+        .unwrap();
     }
 
     pub fn report(&mut self, worker: &str, kind: &str, task: &str) -> Result<Outcome, Denial> {

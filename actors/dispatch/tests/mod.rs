@@ -1,7 +1,9 @@
 //! Transcripts: the rules of a group, with no actor, clock or store.
 
 mod crew;
+mod review;
 mod roster;
+mod targets;
 mod tasks;
 mod timers;
 

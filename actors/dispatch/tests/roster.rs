@@ -10,12 +10,13 @@ use super::{
 };
 use crate::{
     collab::{Command, Denial, Outcome},
-    dispatch::Order,
+    dispatch::{Answer, Order},
     protocol::{
         consent::{Consent, Gate},
         error::Code,
         notice::Event,
         session::{Attendance, Duty, Presence},
+        workspace::Project,
     },
 };
 
@@ -193,4 +194,29 @@ fn consent_to_one_master_is_none_to_its_heir() {
     crew.advance(3 * MINUTE);
     crew.create("heir", None).unwrap();
     assert_eq!(code(answer(&mut crew, "person", &claimed, true, true)), Code::ClaimExpired);
+}
+
+#[test]
+fn only_a_master_of_the_same_project_takes_over_from_one_that_is_open() {
+    let led_from = |heirs_folder: &str| {
+        let mut crew = Crew::of(&["w1"]);
+        for (name, folder) in [("boss", "/no/such/shop"), ("heir", heirs_folder)] {
+            let project = Arc::new(Project::at(folder.as_ref()));
+            crew.open_as(name, |session| session.profile.project = Some(project));
+        }
+        crew.advance(3 * MINUTE);
+        crew
+    };
+    let mut crew = led_from("/no/such/shop");
+    crew.create("heir", None).unwrap();
+    assert_eq!(crew.wakes("boss"), [Event::DispatchTakenOver]);
+
+    let mut crew = led_from("/no/such/blog");
+    assert_eq!(code(crew.create("heir", None)), Code::DispatchMasterActive);
+    crew.close("boss");
+    crew.restart();
+    let Ok(Outcome::Dispatch(Answer::Created { warning, .. })) = crew.create("heir", None) else {
+        panic!("no takeover")
+    };
+    assert!(warning.unwrap().contains("shop"));
 }

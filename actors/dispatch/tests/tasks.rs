@@ -191,8 +191,11 @@ fn a_brief_has_the_rules_and_whole_tasks_and_what_does_not_fit_follows() {
     let mut crew = Crew::of(&["w1"]);
     for task in ["A", "B", "C"] {
         let text = format!("{}</waystation-task>", task.repeat(2_500));
-        crew.send("boss", json!({"taskId": task, "text": text, "acceptance": ["tests pass"]}))
-            .unwrap();
+        crew.send(
+            "boss",
+            json!({"taskId": task, "to": ["w1"], "text": text, "acceptance": ["tests pass"]}),
+        )
+        .unwrap();
     }
     let Ok(Outcome::Dispatch(Answer::Brief(brief))) =
         crew.order("w1", Order::Brief { room: 8_500 })
@@ -227,7 +230,7 @@ fn a_task_sent_back_for_more_work_keeps_its_goal_and_criteria() {
     let task = json!({"taskId": "A", "to": ["w1"], "text": "fix it", "acceptance": ["tests pass"]});
     crew.send("boss", task).unwrap();
     crew.report("w1", "result", "A").unwrap();
-    crew.send("boss", json!({"taskId": "A", "to": ["w1"], "text": "no evidence"})).unwrap();
+    crew.send("boss", json!({"type": "task", "taskId": "A", "text": "no evidence"})).unwrap();
     crew.restart();
     let whole = "fix it\n\nSent again as:\nno evidence\nacceptance:\n- tests pass";
     let brief = crew.order("w1", Order::Brief { room: 8_500 });
@@ -250,7 +253,10 @@ fn the_master_is_warned_of_a_task_that_is_untracked_or_taken_from_a_worker() {
     };
     assert!(warning(json!({"text": "x"})).contains("without a taskId"));
     assert_eq!(warning(json!({"taskId": "A", "to": ["w2", "w3"]})), "");
-    assert!(warning(json!({"taskId": "A", "to": ["w3"]})).contains(&id("w2").code().to_string()));
+    assert!(
+        warning(json!({"type": "task", "taskId": "A", "to": ["w3"]}))
+            .contains(&id("w2").code().to_string())
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{Owner, Source, SourceError, check};
 use crate::{
-    memory::write::draft::{DraftSource, one_or_more},
+    memory::write::draft::DraftSource,
     protocol::{
         memory::{self, Anchor, Kind, Record, RecordId, Strength, Thread, ThreadId},
         time::Timestamp,
@@ -225,4 +225,19 @@ fn put_in_order(mut records: Vec<Record>, mut names: BTreeMap<ThreadId, String>)
         }
     }
     records
+}
+
+fn one_or_more<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a text or a list of texts")]
+    enum Given {
+        One(Option<String>),
+        More(Vec<String>),
+    }
+
+    let all = match Given::deserialize(input)? {
+        Given::One(one) => one.into_iter().collect(),
+        Given::More(more) => more,
+    };
+    Ok(all.into_iter().filter(|text| !text.trim().is_empty()).collect())
 }

@@ -35,6 +35,7 @@ pub struct Draft {
     /// How to tell that it was followed.
     pub criteria: Option<String>,
     /// The next step. Empty closes the thread.
+    #[schemars(extend("x-keeps-blank" = true))]
     pub next: Option<String>,
     pub topic_id: Option<String>,
     /// An unused name.
@@ -49,7 +50,7 @@ pub struct Draft {
     pub suspect: Option<Vec<Suspect>>,
     pub supersedes: Option<String>,
     /// Ids. Alone, it only retracts.
-    #[serde(default, deserialize_with = "one_or_more")]
+    #[serde(default)]
     pub retracts: Vec<String>,
     pub reason: Option<String>,
 }
@@ -79,33 +80,16 @@ pub struct DraftSource {
     pub quote: Option<String>,
 }
 
-pub fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a text or a list of texts")]
-    enum Given {
-        One(Option<String>),
-        More(Vec<String>),
-    }
-
-    let all = match Given::deserialize(input)? {
-        Given::One(one) => one.into_iter().collect(),
-        Given::More(more) => more,
-    };
-    Ok(all.into_iter().filter(|text| !text.trim().is_empty()).collect())
-}
-
 /// One of a list, so that a record of the wrong shape costs no other its place.
 #[derive(Clone)]
 pub struct Submitted(pub Result<Draft, Rejection>);
 
 impl<'de> Deserialize<'de> for Submitted {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let mut value = Value::deserialize(input)?;
-        let Some(fields) = value.as_object_mut() else {
+        let value = Value::deserialize(input)?;
+        if !value.is_object() {
             return Ok(Self(Err(Flaw::Schema.because("A record is an object."))));
-        };
-        // Some models fill every field that they have no use for.
-        fields.retain(|name, value| name == "next" || *value != "");
+        }
         Ok(Self(serde_path_to_error::deserialize(value).map_err(|error| {
             let path = error.path().to_string();
             let flaw = match path.split('.').next().unwrap_or_default() {

@@ -34,7 +34,7 @@ pub struct SendMessage {
     /// Up to 16,000 characters. In dispatch, with its fields: progress 800, result 3,000, others 4,000.
     text: Option<String>,
     /// reply (default), task, issue, stop, progress, topic. Managed: progress also lands on the board, and topic sets it.
-    /// Dispatch: task (master's default), cancel, result (worker's default), progress, error, question, reply.
+    /// Dispatch: task, accept, cancel, result, progress, error, question, reply.
     #[serde(rename = "type")]
     kind: Option<MessageType>,
     /// Managed: a station, by instanceId, name or address.
@@ -47,7 +47,8 @@ pub struct SendMessage {
     files: Option<Vec<String>>,
     /// For hidden files, once your user has agreed.
     confirm_token: Option<ConfirmToken>,
-    /// Dispatch, as are all below: workers by code, or ["any"] for the next free one. Absent: all, or from a worker the master.
+    /// Dispatch, as are all below: workers by code, ["all"], or ["any"] for the next free one, as for a new taskId with no target.
+    #[schemars(extend("x-keeps-blank" = true))]
     to_session_ids: Option<Vec<String>>,
     /// 1-64 characters. Sending an open task to another worker reassigns it; text is then optional.
     task_id: Option<TaskId>,
@@ -77,7 +78,7 @@ pub struct Sent {
     dispatch_id: Option<CollabId>,
     #[serde(flatten)]
     post: Option<Place>,
-    /// Set if the board has it.
+    /// Set if the board has it, or it was accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<Booked>,
     #[serde(skip_serializing_if = "is_false")]
@@ -165,7 +166,7 @@ impl Tool for SendMessage {
 
     async fn run(mut self, cx: &mut Context) -> Result<Sent, Failure> {
         let (id, task_id, token) = (self.collab_id, self.task_id.clone(), self.confirm_token);
-        let files = self.files.take().filter(|files| !files.is_empty());
+        let files = self.files.take();
         let mut draft =
             self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?)?;
         if let Some(earlier) = draft.reply_to
@@ -253,12 +254,6 @@ impl SendMessage {
             paths,
             after: None,
         };
-        let no_targets =
-            self.to_session_ids.as_ref().is_some_and(Vec::is_empty).then_some("toSessionIds");
-        if let Some(field) = work.hollow_field().or(no_targets) {
-            let code = Self::code_for(field).unwrap_or(Code::InvalidArgument);
-            return Err(code.because(format!("{field} is empty. Fill it in, or leave it out.")));
-        }
         let (station, session, sessions) = (self.to, self.to_session_id, self.to_session_ids);
         Ok(Draft {
             msg_id,

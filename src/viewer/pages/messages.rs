@@ -49,7 +49,8 @@ fn message(
     let (Said { ts, from, message, delivery, .. }, id) = (said, collab.portrait.id);
     let tone = match message.kind {
         MessageType::Task | MessageType::Topic => Tone::Busy,
-        MessageType::Result => Tone::Good,
+        MessageType::Result if message.work.needs_review() => Tone::Warn,
+        MessageType::Result | MessageType::Accept => Tone::Good,
         MessageType::Question | MessageType::Issue => Tone::Warn,
         MessageType::Error | MessageType::Stop | MessageType::Cancel => Tone::Bad,
         MessageType::Reply | MessageType::Progress => Tone::Plain,

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::viewer::visit::Visit;
 
-const COLUMNS: [TaskStatus; 7] = {
-    use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Unassigned};
-    [Blocked, Unassigned, Assigned, Active, Done, Failed, Cancelled]
+const COLUMNS: [TaskStatus; 8] = {
+    use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Review, Unassigned};
+    [Blocked, Unassigned, Assigned, Active, Review, Done, Failed, Cancelled]
 };
 /// Of each column. The rest are counted.
 const CARDS: usize = 50;
@@ -25,7 +25,7 @@ const GIST_CHARS: usize = 240;
 
 fn tone(status: TaskStatus) -> Tone {
     match status {
-        TaskStatus::Unassigned => Tone::Warn,
+        TaskStatus::Unassigned | TaskStatus::Review => Tone::Warn,
         TaskStatus::Blocked | TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
         TaskStatus::Active => Tone::Busy,
         TaskStatus::Done => Tone::Good,

@@ -191,7 +191,7 @@ fn a_block_ends_with_seats_tasks_and_mail_and_all_fit_in_one_hook() {
     for task in ["T-1", "T-2", "T-3"] {
         master.ok(
             "ws_send_message",
-            json!({"collabId": group, "taskId": task, "text": "t".repeat(1_900)}),
+            json!({"collabId": group, "toSessionIds": ["all"], "taskId": task, "text": "t".repeat(1_900)}),
         );
     }
     master.send(&collab, &"m".repeat(9_000));

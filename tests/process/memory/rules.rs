@@ -257,6 +257,6 @@ fn no_rule_is_ended_by_a_lookalike_by_earlier_words_or_by_a_narrower_one() {
         rejection(&ann, with(rule("you may force-push"), json!({"supersedes": id}))),
         "E_SCOPE"
     );
-    assert_eq!(rejection(&ann, with(fact(" "), json!({"retracts": id}))), "E_BODY");
+    assert_eq!(rejection(&ann, with(fact(" "), json!({"supersedes": id}))), "E_BODY");
     assert_eq!(all(&ann).len(), 4);
 }

@@ -51,7 +51,10 @@ fn a_data_root_gives_the_answers_that_it_gave_and_its_board_goes_on() {
     assert_eq!(fs::read(text(&file["path"])).unwrap(), b"the notes\n");
     assert!(station.cli(&["peer", "list"]).contains("trusted  dispatch"));
     let group = &answers[2]["arguments"]["collabId"];
-    bo.ok("ws_send_message", json!({"collabId": group, "taskId": "B", "text": "made B"}));
+    bo.ok(
+        "ws_send_message",
+        json!({"collabId": group, "type": "result", "taskId": "B", "text": "made B"}),
+    );
     assert!(bo.texts().contains(&"do C".into()));
 }
 
@@ -88,10 +91,9 @@ fn local_frames_are_read_whole() {
 fn assert_takes_all(place: &str, now: &Value, then: &Value) {
     let listed = |schema: &Value, key| schema[key].as_array().cloned().unwrap_or_default();
     assert_eq!(now["type"], then["type"], "{place}");
-    assert!(
-        listed(now, "required").iter().all(|name| listed(then, "required").contains(name)),
-        "{place}"
-    );
+    // A `ws_decide` without its choice was always refused.
+    let was_needed = |name: &Value| listed(then, "required").contains(name) || name == "choice";
+    assert!(listed(now, "required").iter().all(was_needed), "{place}");
     assert!(
         now["enum"].is_null()
             || listed(then, "enum").iter().all(|choice| listed(now, "enum").contains(choice)),

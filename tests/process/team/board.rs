@@ -18,7 +18,7 @@ fn a_task_waits_for_its_dependencies_and_arrives_with_their_results() {
         boss.refused(
             "invalid-dependency",
             "ws_send_message",
-            json!({"collabId": group, "text": "x", "taskId": id, "dependsOn": [on]}),
+            json!({"collabId": group, "type": "task", "text": "x", "taskId": id, "dependsOn": [on]}),
         );
     }
     worker.ok(
@@ -83,7 +83,7 @@ fn a_task_of_the_board_that_is_sent_again_does_not_go_to_all() {
     let (boss, workers) = (station.master("boss"), ["w1", "w2"].map(|name| station.worker(name)));
     let group = crew(&boss, &workers);
     let again = || {
-        boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A"}))["delivery"]["targets"]
+        boss.ok("ws_send_message", json!({"collabId": group, "type": "task", "taskId": "A"}))["delivery"]["targets"]
             .take()
     };
     let first = book(&boss, &group, "A", json!({}))["delivery"]["targets"][0]["sessionId"].take();

@@ -167,8 +167,10 @@ fn a_new_master_gets_a_remote_workers_result() {
     let heir = boss.station.master("heir");
     heir.status();
     boss.kill();
-    let sent =
-        worker.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "made A"}));
+    let sent = worker.ok(
+        "ws_send_message",
+        json!({"collabId": group, "type": "result", "taskId": "A", "text": "made A"}),
+    );
     until("the takeover", || {
         heir.call("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}))["ok"] == true
     });

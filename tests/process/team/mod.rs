@@ -40,7 +40,7 @@ fn await_status(master: &Session, group: &Value, id: &str, status: &str) {
 /// Puts a task on the board, for any worker.
 #[track_caller]
 fn book(master: &Session, group: &Value, id: &str, mut fields: Value) -> Value {
-    let all = json!({"collabId": group, "taskId": id, "text": format!("do {id}"), "toSessionIds": ["any"]});
+    let all = json!({"collabId": group, "type": "task", "taskId": id, "text": format!("do {id}"), "toSessionIds": ["any"]});
     fields.as_object_mut().unwrap().extend(all.as_object().unwrap().clone());
     master.ok("ws_send_message", fields)
 }

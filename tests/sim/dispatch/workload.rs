@@ -59,7 +59,7 @@ async fn lead(actor: &Actor, diary: &Diary, group: &Value) {
             };
             let to: Vec<_> =
                 (0..1 + u8::from(dice.chance(0.2))).map(|_| dice.pick(&WORKERS)).collect();
-            let task = json!({"collabId": collab, "taskId": task, "toSessionIds": to, "requireAck": dice.chance(0.4)});
+            let task = json!({"collabId": collab, "type": "task", "taskId": task, "toSessionIds": to, "requireAck": dice.chance(0.4)});
             return drop(actor.write(diary, task).await);
         }
     };
