@@ -119,7 +119,7 @@ impl Badges {
                 {
                     let own = rows_of(tx, id, &summaries, &mut tallies)?;
                     // A status line knows its session by the client's latest id.
-                    let ids = sessions::aliases(tx, id)?.into_iter().chain([id.clone()]);
+                    let ids = sessions::ids(tx, id)?.into_iter();
                     rows.extend(ids.map(|id| (id, own.clone())));
                 }
             }

@@ -139,13 +139,22 @@ pub struct Session {
     pub kind: SessionKind,
     pub profile: Profile,
     pub hook_key: Option<String>,
+    /// While its bridge is connected: the client's id for the conversation that it shows.
+    pub conversation: Option<SessionId>,
     /// These outrank the config.
     pub gates: Gates<Option<bool>>,
 }
 
 impl Session {
     pub fn new(kind: SessionKind, profile: Profile) -> Self {
-        Self { kind, profile, hook_key: None, gates: Gates::default() }
+        Self { kind, profile, hook_key: None, conversation: None, gates: Gates::default() }
+    }
+
+    /// Whether this session has gone on in another conversation than `id`, and in another client than
+    /// the one with `hook_key`. That client has then resumed what this one left behind, as by `/clear`.
+    pub fn has_left(&self, id: &SessionId, hook_key: Option<&String>) -> bool {
+        let is_same_client = hook_key.is_some() && hook_key == self.hook_key.as_ref();
+        !is_same_client && self.conversation.as_ref().is_some_and(|shown| shown != id)
     }
 
     pub fn card(&self, id: &SessionId) -> SessionCard {

@@ -33,7 +33,7 @@ export const Waystation = async ({ client }) => {
   });
   server.listen(socket).unref();
 
-  // A subagent speaks for the session that started it.
+  // A subagent speaks for the session that started it, but does not take its mail.
   const topmost = async (id) => {
     const parent = (await client.session.get({ path: { id } })).data?.parentID;
     return parent ? topmost(parent) : id;
@@ -46,7 +46,9 @@ export const Waystation = async ({ client }) => {
       mcp.waystation.environment = { ...mcp.waystation.environment, ...ours };
     },
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
-      if (/^waystation_(ws|waystone)_/.test(tool)) args._session = await topmost(sessionID);
+      if (!/^waystation_(ws|waystone)_/.test(tool)) return;
+      args._session = await topmost(sessionID);
+      args._subagent = args._session !== sessionID;
     },
     dispose: async () => {
       server.close();

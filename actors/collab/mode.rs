@@ -11,7 +11,7 @@ use crate::{
     managed::{self, Managed},
     protocol::{
         delivery::Receipt,
-        ids::{SessionId, StationId},
+        ids::{SeatId, SessionId, StationId},
         ledger::BoardEntry,
         mail::Letter,
         peer::{Hint, Payload, Refusal},
@@ -61,6 +61,11 @@ pub trait Mode: Send + Sync {
 
     /// The term whose manager is to have the mail that follows the role.
     fn term(&self) -> Option<u32> {
+        None
+    }
+
+    /// The last term for which `seat` takes no more mail as the manager.
+    fn last_term_over(&self, _seat: &SeatId) -> Option<u32> {
         None
     }
 

@@ -202,7 +202,7 @@ impl<'a> Step<'a> {
 
     /// Notes how far a letter from this station has got.
     pub fn receipt(&mut self, msg_id: MsgId, to: &SeatId, stage: Stage, why: Option<Why>) {
-        let receipt = Receipt { msg_id, session: to.session.clone(), stage, why };
+        let receipt = Receipt::new(msg_id, to.session.clone(), stage, why);
         self.write(Write::Receipts(self.collab, to.station, vec![receipt]));
     }
 

@@ -72,7 +72,7 @@ pub(crate) fn snapshot(
     data_dir: &Path,
     me: StationId,
     id: Nonce,
-    sources: &[(Line<255>, PathBuf)],
+    sources: &[(Line<255>, File)],
 ) -> io::Result<Parcel> {
     let drafts = partials(data_dir, me);
     fs::create_dir_all(&drafts)?;
@@ -80,7 +80,7 @@ pub(crate) fn snapshot(
     let (mut listed, mut room) = (Vec::new(), files::MAX_BYTES + 1);
     let numbered = |at: usize| draft.path().join(format!(".{id}-{at}"));
     for (at, (name, source)) in sources.iter().enumerate() {
-        let hasher = copy_and_hash(File::open(source)?.take(room), &numbered(at))?;
+        let hasher = copy_and_hash(source.take(room), &numbered(at))?;
         room -= hasher.count();
         listed.push(Attachment {
             name: name.clone(),

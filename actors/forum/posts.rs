@@ -112,7 +112,7 @@ impl Forum {
             .filter(|session| self.state.seats.member(session).is_none());
         let (msg_id, stage, why) = (post.message.msg_id, Stage::Failed, Some(Why::SeatLeft));
         let receipts: Vec<_> =
-            gone.map(|session| Receipt { msg_id, session: session.clone(), stage, why }).collect();
+            gone.map(|session| Receipt::new(msg_id, session.clone(), stage, why)).collect();
         if !receipts.is_empty() {
             step.post(letter.from.seat.station, Payload::Receipts { receipts });
         }
@@ -176,7 +176,7 @@ impl Forum {
             signed.read().filter(|_| members.contains(&from) && signed.is_genuine(self.id));
         match voucher.ok_or(Refusal::NotEntitled)? {
             Voucher { to, receipts } if to == step.world.me => {
-                for Receipt { msg_id, session, stage, why } in receipts {
+                for Receipt { msg_id, session, stage, why, .. } in receipts {
                     step.receipt(msg_id, &SeatId { station, session }, stage, why);
                     if !step.world.reaches(station) {
                         step.recall(station, msg_id);

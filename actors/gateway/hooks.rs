@@ -34,7 +34,8 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
     let known = identify(hub, &report).await?;
     let visit = Visit::new(hub, known.as_ref(), &report);
     // A subagent has a context of its own, so the session's brief and mail are not for it.
-    let known = known.filter(|_| !matches!(report.event, HookEvent::Subagent { .. }));
+    let is_subagent = matches!(report.event, HookEvent::Subagent { .. });
+    let known = if is_subagent || report.declines_mail { None } else { known };
     let mut preface = match &known {
         Some(session) => brief(hub, session, &report.event, visit.is_some()).await,
         None => String::new(),

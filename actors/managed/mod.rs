@@ -345,6 +345,15 @@ impl Mode for Managed {
             .filter(|term| *term > 1 && !self.has_ended())
     }
 
+    fn last_term_over(&self, seat: &SeatId) -> Option<u32> {
+        let ledger = self.state.ledger.as_ref()?;
+        let is_seated = self.state.seats.member(&seat.session).is_some() && !self.has_ended();
+        if is_seated && ledger.is_manager(seat) {
+            return Some(ledger.manager_term.saturating_sub(1));
+        }
+        Some(ledger.manager_term)
+    }
+
     fn forward(&mut self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
         self.send_on(step, letters);
     }

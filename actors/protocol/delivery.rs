@@ -109,4 +109,14 @@ pub struct Receipt {
     pub stage: Stage,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<Why>,
+    /// Of a failure in a managed collab: the last term whose mail for the manager it speaks of. The
+    /// same session may be the manager of a later term, and be sent the same letter again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_term: Option<u32>,
+}
+
+impl Receipt {
+    pub fn new(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Self {
+        Self { msg_id, session, stage, why, last_term: None }
+    }
 }

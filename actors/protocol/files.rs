@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    fmt,
     path::{Path, PathBuf},
 };
 
@@ -60,14 +61,14 @@ pub struct Shown {
     pub path: Option<String>,
 }
 
-/// `text`, and under it where each file is.
-pub fn below(text: String, files: &[Shown]) -> String {
-    let line = |Shown { name, size, path }: &Shown| match path {
-        Some(path) => format!("\n- {path} ({size} bytes)"),
-        None => format!("\n- {} ({size} bytes; not on this station)", name.quoted()),
-    };
-    let heading = if files.is_empty() { "" } else { "\nfiles:" };
-    text + heading + &files.iter().map(line).collect::<String>()
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, size, path } = self;
+        match path {
+            Some(path) => write!(f, "{path} ({size} bytes)"),
+            None => write!(f, "{} ({size} bytes; not on this station)", name.quoted()),
+        }
+    }
 }
 
 impl Parcel {

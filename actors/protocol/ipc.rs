@@ -1,6 +1,6 @@
 //! Frames between the core and its local clients: bridges, hooks and the command line.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -110,8 +110,11 @@ pub struct Attach {
     /// Another id of the same conversation. Whichever of the two is known finds the session.
     pub also: Option<SessionId>,
     pub profile: Profile,
-    /// None for the command line, of which any number may share a session.
+    /// None for the command line and for subagents, of which any number may share a session.
     pub bridge: Option<BridgeInfo>,
+    /// It calls as the session, and says nothing of how the session stands.
+    #[serde(default)]
+    pub is_subagent: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,6 +127,8 @@ pub struct BridgeInfo {
     pub ancestors: Vec<u32>,
     /// What the client's hooks know it by.
     pub hook_key: Option<String>,
+    /// The client's id for the conversation that it shows now.
+    pub conversation: Option<SessionId>,
     /// Whether it can take a push now.
     pub ready: bool,
     /// The last push that was written, in case the core died before it heard so.
@@ -160,6 +165,20 @@ pub struct Call {
     pub repeat: bool,
     #[serde(default)]
     pub dialog: Dialog,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// Who within a session makes a call, and from where.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// What a subagent reads does not reach the session's own model.
+    pub is_subagent: bool,
+    /// The folder of the caller's shell, with no link in it.
+    pub shell: Option<PathBuf>,
+    /// Set if that is in another worktree than the session's.
+    pub project: Option<Arc<Project>>,
 }
 
 /// The text block of a tool's result.
@@ -217,6 +236,9 @@ pub struct HookReport {
     pub hook_key: Option<String>,
     pub event: HookEvent,
     pub memory: Option<Cue>,
+    /// At a start, when no bridge may have said so yet: the user takes no messages in this session.
+    #[serde(default)]
+    pub declines_mail: bool,
 }
 
 impl ReportId {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    files::{self, Parcel, Shown},
+    files::{Parcel, Shown},
     ids::{MsgId, SeatId, SessionCode},
     ledger::Role,
     notice::Notice,
@@ -74,9 +74,9 @@ impl Message {
         self.files.iter().flat_map(|parcel| parcel.show(data_dir, sender.seat.station)).collect()
     }
 
-    /// With its fields, and where its files are.
-    pub fn in_full(&self, data_dir: &Path, sender: &Author) -> String {
-        files::below(self.work.below(self.text.as_str()), &self.shown_files(data_dir, sender))
+    /// With its fields. Its files are shown apart, where no text can pass for one.
+    pub fn in_full(&self) -> String {
+        self.work.below(self.text.as_str())
     }
 }
 

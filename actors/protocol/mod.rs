@@ -14,6 +14,7 @@ pub mod ipc;
 pub mod ledger;
 pub mod log;
 pub mod mail;
+pub mod markup;
 pub mod memory;
 pub mod notice;
 pub mod peer;

@@ -3,7 +3,6 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use unicode_width::UnicodeWidthChar;
 
 /// The longest message outside dispatch, which has limits of its own.
 pub const MAX_MESSAGE_CHARS: usize = 16_000;
@@ -161,31 +160,8 @@ impl Search {
     }
 }
 
-/// Turns the `<` of every opening or closing tag whose name starts with `name` into `&lt;`, in any
-/// case and with any spacing or invisible characters. All other text is unchanged.
-pub fn escape_tag(text: &str, name: &str) -> String {
-    let mut parts = text.split('<');
-    let mut escaped = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let is_seen =
-            |c: &char| *c != '/' && !c.is_whitespace() && c.width().is_some_and(|width| width > 0);
-        let start = part.chars().filter(is_seen).take(name.len());
-        let is_ours = start.map(|c| c.to_ascii_lowercase()).eq(name.chars());
-        escaped.push_str(if is_ours { "&lt;" } else { "<" });
-        escaped.push_str(part);
-    }
-    escaped
-}
-
-/// Makes `text` safe between the double quotes of a tag's attribute.
-pub fn escape_attribute(text: &str) -> String {
-    text.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::proptest;
-
     use super::*;
 
     #[test]
@@ -202,22 +178,5 @@ mod tests {
             assert_eq!(bad.parse::<Name>(), Err(BadText::NotOneLine));
         }
         assert_eq!(Name::fitted(" a\nb ").as_str(), "ab");
-    }
-
-    #[test]
-    fn only_the_named_tag_is_escaped() {
-        let escaped = escape_tag("a < b </ FRAME> <frame x> <b>", "frame");
-        assert_eq!(escaped, "a < b &lt;/ FRAME> &lt;frame x> <b>");
-        assert_eq!(escape_tag("<\u{200b}/fr\u{feff}ame>", "frame"), "&lt;\u{200b}/fr\u{feff}ame>");
-    }
-
-    proptest! {
-        #[test]
-        fn no_text_keeps_the_tag_or_loses_anything(text in "(<|/|frame|FRAME| |字|>){0,24}") {
-            let escaped = escape_tag(&text, "frame");
-            let lower = escaped.to_lowercase();
-            assert!(!lower.contains("<frame") && !lower.contains("</frame"));
-            assert_eq!(escaped.replace("&lt;", "<"), text);
-        }
     }
 }

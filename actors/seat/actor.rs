@@ -111,7 +111,9 @@ pub struct Seat {
     kind: SessionKind,
     pub(super) profile: Profile,
     pub(super) bridge: Option<Bridge>,
-    /// Command-line clients.
+    /// Until a bridge has said so, it is not known whether the user takes messages in this session.
+    pub(super) has_had_bridge: bool,
+    /// Command-line clients, and subagents with a bridge of their own.
     visitors: Vec<Client>,
     pub(super) has_hooks: bool,
     pub(super) vigil: Option<HookReply>,
@@ -153,6 +155,7 @@ impl Actor for Seat {
             kind: listed.kind,
             profile: listed.profile.clone(),
             bridge: None,
+            has_had_bridge: false,
             visitors: Vec::new(),
             has_hooks: false,
             vigil: None,
@@ -258,17 +261,22 @@ impl Seat {
     }
 
     async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach, client: Client) -> Attachment {
-        let Attach { profile, bridge, .. } = attach;
+        let Attach { profile, bridge, is_subagent, .. } = attach;
         match bridge {
             None => {
                 self.visitors.push(client);
-                if self.bridge.is_none() {
+                if self.bridge.is_none() && !is_subagent {
                     self.kind = SessionKind::Command;
                     self.update(cx, profile);
                 }
             }
             // The same bridge, with news of another id.
-            Some(_) if self.is_bridge(client.id) => self.update(cx, profile),
+            Some(info) if self.is_bridge(client.id) => {
+                if let Some(bridge) = &mut self.bridge {
+                    bridge.info.conversation = info.conversation;
+                }
+                self.update(cx, profile);
+            }
             Some(info) => {
                 if let Some(refusal) =
                     self.bridge.as_ref().and_then(|old| outranks(&old.info, &info))
@@ -284,6 +292,7 @@ impl Seat {
                 let (id, last_push) = (self.id.clone(), info.last_push.clone());
                 let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
                 self.note_written(cx, written.unwrap_or_default()).await;
+                self.has_had_bridge = true;
                 let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
                 (self.bridge, self.kind) =
                     (Some(Bridge { client, info, gate }), SessionKind::Client);
@@ -327,8 +336,10 @@ impl Seat {
             wake => wake,
         };
         let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
+        let conversation = self.bridge.as_ref().and_then(|bridge| bridge.info.conversation.clone());
         let profile = Profile { presence, wake, ..self.profile.clone() };
-        let session = Session { kind: self.kind, profile, hook_key, gates: self.gates };
+        let session =
+            Session { kind: self.kind, profile, hook_key, conversation, gates: self.gates };
         if self.hub.directory.sessions.set(&self.id, Some(session)) {
             announce(&self.hub);
         }

@@ -55,7 +55,10 @@ impl Leases {
 impl Seat {
     pub(super) fn lease(&mut self, cx: &Cx<Self>, cursors: Vec<Cursor>) -> Handover {
         let offered = cursors.clone();
-        self.hub.update_later(move |tx| inbox::offer(tx, &offered, true));
+        self.hub.update_later(move |tx| inbox::offer(tx, &offered).map(drop));
+        if let Some(bridge) = &mut self.bridge {
+            bridge.gate.note_other_offer(&cursors);
+        }
         self.leases.grant(&cx.me, cursors)
     }
 

@@ -141,10 +141,10 @@ impl Seat {
         // What has not been pushed yet would overtake the pushes in the client's queue.
         let is_push_coming =
             self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
-        let (room, declines) = (
-            CONTEXT_CHARS.saturating_sub(client_len(&preface)),
-            self.profile.wake == Wake::Declined,
-        );
+        let room = CONTEXT_CHARS.saturating_sub(client_len(&preface));
+        // A hook at the start has read the user's settings itself.
+        let is_known = self.has_had_bridge || matches!(event, HookEvent::Start { .. });
+        let declines = self.profile.wake == Wake::Declined || !is_known;
         let (id, now, pointed_to) = (self.id.clone(), cx.time().now(), self.unreceipted.pointed_to);
         let bundled = self.hub.read(move |tx| {
             let mut missed = inbox::backlog(tx, &id, Stage::Pushed)?;

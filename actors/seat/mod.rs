@@ -110,17 +110,39 @@ impl Seats {
 
     /// The session that a client is, which is stored and listed from now on.
     async fn identify(&self, attach: &Attach) -> Result<SessionId, Failure> {
-        let Attach { session, also, profile, bridge } = attach.clone();
-        let kind = if bridge.is_some() { SessionKind::Client } else { SessionKind::Command };
-        let (listed, name) = (self.hub.directory.sessions.all(), profile.name.clone());
+        let Attach { session, also, profile, bridge, is_subagent } = attach.clone();
+        let is_client = bridge.is_some() || is_subagent;
+        let kind = if is_client { SessionKind::Client } else { SessionKind::Command };
+        let listed = self.hub.directory.sessions.all();
+        let name = profile.name.clone();
+        // A given id names a session, and not a conversation.
+        let resumer = bridge.filter(|bridge| bridge.conversation.as_ref() == Some(&session));
         let identified = self.hub.update(Durability::Lazy, move |tx| {
-            let by_other_id = also.as_ref().map(|also| sessions::find(tx, also)).transpose()?;
-            let id =
-                sessions::find(tx, &session)?.or(by_other_id.flatten()).unwrap_or(session.clone());
-            if !listed.contains_key(&id) && listed.len() >= MAX_SESSIONS {
+            let known = sessions::find(tx, &session)?;
+            let by_other_id =
+                also.as_ref().map(|also| sessions::find(tx, also)).transpose()?.flatten();
+            let holder = known.as_ref().and_then(|id| listed.get(id));
+            // Taking that session would cut its client off, so the conversation leaves it.
+            let splits = match (holder, &resumer) {
+                (Some(holder), Some(resumer)) if known != by_other_id => {
+                    holder.has_left(&session, resumer.hook_key.as_ref())
+                }
+                _ => false,
+            };
+            let id = match splits {
+                true => by_other_id.unwrap_or_else(SessionId::generate),
+                false => known.or(by_other_id).unwrap_or(session.clone()),
+            };
+            let is_listed = listed.contains_key(&id);
+            if !is_listed && listed.len() >= MAX_SESSIONS {
                 return Ok(None);
             }
-            sessions::register(tx, &id, kind, &name)?;
+            if !(is_subagent && is_listed) {
+                sessions::register(tx, &id, kind, &name)?;
+            }
+            if splits {
+                sessions::set_alias(tx, &session, &id)?;
+            }
             also.iter()
                 .chain([&session])
                 .try_for_each(|alias| sessions::add_alias(tx, alias, &id))?;
@@ -149,7 +171,11 @@ impl Seats {
                 .await?;
         }
         let by_id = self.hub.read(move |tx| sessions::find(tx, &id)).await?;
-        Ok(by_id.filter(|id| listed.contains_key(id)).or(by_key))
+        // The hook of a resumed conversation can run before its bridge has split it off.
+        let is_its_own = |id: &SessionId| {
+            listed.get(id).is_some_and(|it| !it.has_left(&report.session, report.hook_key.as_ref()))
+        };
+        Ok(by_id.filter(is_its_own).or(by_key))
     }
 }
 

@@ -35,6 +35,8 @@ pub(super) enum PushGate {
     Paced,
     Pushing {
         cursors: Vec<Cursor>,
+        /// Those that nothing else has offered. Only they are certainly unseen if the push fails.
+        only_here: Vec<Cursor>,
         hop: u32,
         overdue: bool,
     },
@@ -45,6 +47,12 @@ impl PushGate {
         match self {
             Self::Pushing { cursors, .. } => cursors,
             Self::Open | Self::Paced => &[],
+        }
+    }
+
+    pub fn note_other_offer(&mut self, cursors: &[Cursor]) {
+        if let Self::Pushing { only_here, .. } = self {
+            only_here.retain(|cursor| !cursors.contains(cursor));
         }
     }
 }
@@ -111,15 +119,15 @@ impl Seat {
                 return Ok(None);
             }
             let bundle = Bundle::for_push(tx, &waiting, PUSH_CHARS, now)?;
-            inbox::offer(tx, &bundle.cursors, true)?;
-            Ok(Some(bundle))
+            let only_here = inbox::offer(tx, &bundle.cursors)?;
+            Ok(Some((bundle, only_here)))
         });
         let bundled = bundled.await;
-        let bundle = self.or_retry(cx, bundled).flatten();
-        self.may_wake = bundle.as_ref().is_some_and(|bundle| bundle.left_over > 0);
-        let (Some(bundle), Some(bridge)) = (bundle, &mut self.bridge) else { return };
-        bridge.gate =
-            PushGate::Pushing { cursors: bundle.cursors.clone(), hop: bundle.hop, overdue: false };
+        let bundled = self.or_retry(cx, bundled).flatten();
+        self.may_wake = bundled.as_ref().is_some_and(|(bundle, _)| bundle.left_over > 0);
+        let (Some((bundle, only_here)), Some(bridge)) = (bundled, &mut self.bridge) else { return };
+        let cursors = bundle.cursors.clone();
+        bridge.gate = PushGate::Pushing { cursors, only_here, hop: bundle.hop, overdue: false };
         cx.arm(Timer::PushOverdue, Due::In(PUSH_OVERDUE));
         self.tell_bridge(ToClient::Push(bundle.into_push()));
     }
@@ -136,8 +144,8 @@ impl Seat {
                 self.chain = Some((hop, Instant::now()));
                 self.note_written(cx, cursors).await;
             }
-            PushGate::Pushing { cursors, .. } => {
-                self.hub.update_later(move |tx| inbox::offer(tx, &cursors, false));
+            PushGate::Pushing { only_here, .. } => {
+                self.hub.update_later(move |tx| inbox::withdraw_offer(tx, &only_here));
                 self.may_wake = true;
             }
             PushGate::Open | PushGate::Paced => {}
@@ -185,8 +193,7 @@ impl Seat {
                 Urgency::Muted | Urgency::Missed => Some(Why::Muted),
                 Urgency::Summarised => Some(Why::InboxOnly),
             };
-            let receipt =
-                Receipt { msg_id, session: self.id.clone(), stage: Stage::AtStation, why };
+            let receipt = Receipt::new(msg_id, self.id.clone(), Stage::AtStation, why);
             news.entry((arrival.collab, sender)).or_default().push(receipt);
             false
         });

@@ -29,6 +29,8 @@ const TOO_LATE: &str = "This came for a seat or a role that has since ended, and
 
 const NO_FILES: &str = "This came without its files, and its sender has been told.";
 
+const UNMARKED: &str = "A subagent's read marks nothing: the session itself still gets this mail.";
+
 pub type PageReply = Reply<Result<(InboxPage, Option<Handover>), Failure>>;
 
 #[derive(Clone)]
@@ -39,6 +41,8 @@ pub struct Query {
     pub search: Search,
     /// Hold the answer until there is something to return.
     pub wait: bool,
+    /// What is returned counts as seen.
+    pub marks: bool,
 }
 
 #[derive(Serialize)]
@@ -49,6 +53,8 @@ pub struct InboxPage {
     cursor: Cursor,
     more: bool,
     messages: Vec<Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -112,7 +118,7 @@ impl Seat {
         let after = query.after.or(filter.unread.then_some(Cursor::default()));
         let read = self.hub.read(move |tx| {
             let (mut messages, mut stages, mut more) = (Vec::new(), Vec::new(), false);
-            let mut budget = Budget::beside(&());
+            let mut budget = Budget::beside(&UNMARKED);
             let found = (!search.is_empty())
                 .then(|| inbox::search(tx, &id, filter, &search))
                 .transpose()?;
@@ -153,13 +159,17 @@ impl Seat {
                 None if wait && messages.is_empty() => 0,
                 None => inbox::count(tx, &id, filter)?,
             };
-            Ok((InboxPage { total, returned: messages.len(), cursor, more, messages }, stages))
+            let returned = messages.len();
+            Ok((InboxPage { total, returned, cursor, more, messages, note: None }, stages))
         });
         match read.await {
             Err(error) => reply.send(Err(error.into())),
             Ok((page, _)) if query.wait && page.returned == 0 => {
                 self.waiters.retain(|(_, reply)| !reply.is_abandoned());
                 self.waiters.push((query, reply));
+            }
+            Ok((page, _)) if !query.marks => {
+                reply.send(Ok((InboxPage { note: Some(UNMARKED), ..page }, None)));
             }
             Ok((page, mut stages)) => {
                 stages.retain(|(.., stage)| *stage < Stage::Seen);

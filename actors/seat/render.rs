@@ -9,11 +9,13 @@ use super::replies;
 use crate::{
     protocol::{
         delivery::{Stage, Urgency},
+        files::Shown,
         ids::{Cursor, MsgId},
         ipc::Push,
         mail::{Content, Letter},
+        markup::{escape_attribute, escape_tag},
         task::TaskId,
-        text::{Name, client_len, escape_attribute, escape_tag},
+        text::{Name, client_len},
         time::{Timestamp, spoken},
         to_json,
     },
@@ -39,7 +41,10 @@ pub(crate) const DELEGATED: &str = "A task is work that this session's master ha
 /// The ids of the entries in text that [`Bundle`] wrote.
 pub fn pushed_ids(text: &str) -> Vec<MsgId> {
     let opening = format!("<{TAG}");
-    let id = |tag: &str| tag.split_once(" msgId=\"")?.1.split('"').next()?.parse().ok();
+    let id = |rest: &str| {
+        let (tag, _) = rest.split_once('>')?;
+        tag.split_once(" msgId=\"")?.1.split('"').next()?.parse().ok()
+    };
     text.split(&opening).skip(1).filter_map(id).collect()
 }
 
@@ -166,6 +171,7 @@ impl Bundle {
 fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<String>) {
     let Item { msg_id, collab, ts, content, .. } = item;
     let mut attributes = vec![("msgId", msg_id.to_string()), ("collabId", collab.to_string())];
+    let mut files = Vec::new();
     let (tag, body, reply) = match content {
         Content::Letter(letter) => {
             let Letter { message, from, collab_name, .. } = letter;
@@ -178,12 +184,9 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
             ]);
             attributes.extend(message.work.task_id.as_ref().map(|id| ("taskId", id.0.to_string())));
             attributes.extend(message.reply_to.map(|id| ("replyTo", id.to_string())));
+            files = message.shown_files(data_dir, from);
             let tag = if letter.is_delegated() { "task" } else { "message" };
-            (
-                tag,
-                message.in_full(data_dir, from),
-                Some(escape_tag(&replies::lines(*collab, letter), TAG)),
-            )
+            (tag, message.in_full(), Some(escape_tag(&replies::lines(*collab, letter), TAG)))
         }
         Content::Notice(notice) => {
             attributes.push(("event", notice.event.to_string()));
@@ -193,17 +196,33 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
     };
     let waited = now.since(*ts);
     attributes.extend((waited >= NOTABLE_WAIT).then(|| ("age", spoken(waited).to_string())));
-    (frame(tag, attributes, &body), reply)
+    (frame(tag, attributes, &body, &files), reply)
 }
 
 /// A block of a brief. It is no inbox entry, so it has no `msgId`.
 pub(crate) fn reminder(tag: &str, task: Option<&TaskId>, body: &str) -> String {
-    frame(tag, task.map(|id| ("taskId", id.0.to_string())).into_iter().collect(), body)
+    frame(tag, task.map(|id| ("taskId", id.0.to_string())).into_iter().collect(), body, &[])
 }
 
-fn frame(tag: &str, attributes: Vec<(&str, String)>, body: &str) -> String {
+fn frame(tag: &str, attributes: Vec<(&str, String)>, body: &str, files: &[Shown]) -> String {
+    let attributes = written(attributes);
+    let body = escape_tag(body, TAG);
+    let files: String = files.iter().map(file_tag).collect();
+    format!("<{TAG}{tag}{attributes}>\n{body}\n{files}</{TAG}{tag}>\n")
+}
+
+/// A tag, because a line of text could name any path on this machine as an attachment.
+fn file_tag(Shown { name, size, path }: &Shown) -> String {
+    let place = match path {
+        Some(path) => ("path", path.clone()),
+        None => ("missing", "not on this station".into()),
+    };
+    let attributes = written(vec![("name", name.to_string()), ("bytes", size.to_string()), place]);
+    format!("<{TAG}file{attributes}/>\n")
+}
+
+fn written(attributes: Vec<(&str, String)>) -> String {
     let attribute =
         |(name, value): (_, String)| format!(" {name}=\"{}\"", escape_attribute(&value));
-    let attributes: String = attributes.into_iter().map(attribute).collect();
-    format!("<{TAG}{tag}{attributes}>\n{}\n</{TAG}{tag}>\n", escape_tag(body, TAG))
+    attributes.into_iter().map(attribute).collect()
 }

@@ -96,8 +96,7 @@ pub fn expire_transfers(tx: &Tx, cutoff: Timestamp) -> Result<usize> {
     let rows: Vec<(_, _, _, _)> = tx.all(sql, [cutoff], |row| row.try_into())?;
     let count = rows.len();
     for (collab, station, msg_id, session) in rows {
-        let receipt =
-            Receipt { msg_id, session, stage: Stage::Unconfirmed, why: Some(Why::Expired) };
+        let receipt = Receipt::new(msg_id, session, Stage::Unconfirmed, Some(Why::Expired));
         advance(tx, collab, station, &[receipt])?;
     }
     Ok(count)
@@ -111,12 +110,14 @@ pub(super) fn advance(
     receipts: &[Receipt],
 ) -> Result<()> {
     let mut failures = BTreeMap::<_, (Why, Vec<MsgId>)>::new();
-    for Receipt { msg_id, session, stage, why } in receipts {
+    for Receipt { msg_id, session, stage, why, last_term } in receipts {
+        // A letter that has been sent on for a later term is not found, so a late failure is ignored.
         let known: Option<(i64, Stage, Option<Why>, SessionId)> = tx.first(
             "SELECT message, stage, why, from_session
              FROM message INDEXED BY message_by_id JOIN delivery ON message = id
-             WHERE msg_id = ? AND collab = ? AND to_station = ? AND to_session = ?",
-            (msg_id, collab, station, session),
+             WHERE msg_id = ? AND collab = ? AND to_station = ? AND to_session = ?
+               AND coalesce(term <= ?, true)",
+            (msg_id, collab, station, session, last_term),
             |row| row.try_into(),
         )?;
         let Some((message, before, waited_for, sender)) = known else { continue };

@@ -98,6 +98,6 @@ pub(super) fn release(tx: &Tx, collab: CollabId, sender: &SessionId, why: Why) -
 }
 
 fn fail(tx: &Tx, collab: CollabId, msg_id: MsgId, to: SeatId, why: Why) -> Result<()> {
-    let receipt = Receipt { msg_id, session: to.session, stage: Stage::Failed, why: Some(why) };
+    let receipt = Receipt::new(msg_id, to.session, Stage::Failed, Some(why));
     deliveries::advance(tx, collab, to.station, &[receipt])
 }

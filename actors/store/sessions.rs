@@ -13,15 +13,19 @@ pub fn present(tx: &Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
     tx.all("SELECT id, kind, name FROM session WHERE NOT gone", [], |row| row.try_into())
 }
 
-/// The session that `id` reaches.
+/// The session that `id` reaches. An alias comes first: a session keeps the id of its first
+/// conversation, even once that conversation is another session.
 pub fn find(tx: &Tx, id: &SessionId) -> Result<Option<SessionId>> {
-    let sql = "SELECT id FROM session WHERE id = ?1
-               UNION ALL SELECT session FROM session_alias WHERE alias = ?1";
-    tx.first(sql, [id], |row| row.get(0))
+    let sql = "SELECT coalesce((SELECT session FROM session_alias WHERE alias = ?1),
+                               (SELECT id FROM session WHERE id = ?1))";
+    tx.value(sql, [id])
 }
 
-pub fn aliases(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
-    tx.all("SELECT alias FROM session_alias WHERE session = ?", [session], |row| row.get(0))
+/// The ids that reach `session`.
+pub fn ids(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
+    let sql = "SELECT alias FROM session_alias WHERE session = ?1
+               UNION SELECT ?1 WHERE ?1 NOT IN (SELECT alias FROM session_alias)";
+    tx.all(sql, [session], |row| row.get(0))
 }
 
 /// Writes nothing if nothing has changed, so that a known session can return to a full disk.
@@ -38,9 +42,13 @@ pub fn rename(tx: &Tx, id: &SessionId, name: &Name) -> Result<()> {
 /// Lets `alias` reach `session`, unless it reaches one already.
 pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
     if find(tx, alias)?.is_none() {
-        tx.execute("INSERT INTO session_alias VALUES (?, ?)", (alias, session))?;
+        set_alias(tx, alias, session)?;
     }
     Ok(())
+}
+
+pub fn set_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
+    tx.execute("INSERT OR REPLACE INTO session_alias VALUES (?, ?)", (alias, session)).map(drop)
 }
 
 pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {

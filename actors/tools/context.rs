@@ -12,7 +12,9 @@ use crate::{
         consent::{Consent, Dialog, Question},
         error::{Code, Failure},
         ids::{CallId, CollabId, SessionId},
+        ipc::Origin,
         session::Wake,
+        workspace::Project,
     },
     runtime::{Addr, Gone, Reply},
     seat::{Handover, Seat, SeatMsg},
@@ -26,6 +28,7 @@ pub struct Context {
     pub(super) call: CallId,
     repeat: bool,
     pub(super) dialog: Dialog,
+    pub(super) origin: Origin,
     /// What the bridge is to ask the person.
     pub(super) question: Option<Question>,
     /// Set when the core begins to stop: waits end early.
@@ -59,6 +62,7 @@ impl Context {
             call: CallId(uuid::Uuid::nil()),
             repeat: false,
             dialog: Dialog::Unavailable,
+            origin: Origin::default(),
             question: None,
             stopping,
             handover: None,
@@ -72,6 +76,12 @@ impl Context {
         }
     }
 
+    /// Where the caller works now.
+    pub(super) fn project(&self) -> Option<Arc<Project>> {
+        let sessions = || self.hub.directory.sessions.get(&self.session)?.profile.project.clone();
+        self.origin.project.clone().or_else(sessions)
+    }
+
     pub(super) async fn ask_seat<T>(
         &self,
         msg: impl FnMut(Reply<T>) -> SeatMsg,
@@ -82,7 +92,7 @@ impl Context {
     /// The count that a session with neither push nor hooks finds on every result.
     pub(super) async fn unread_unless_woken(&self) -> Option<u32> {
         let wake = self.hub.directory.sessions.get(&self.session)?.profile.wake;
-        if matches!(wake, Wake::Push | Wake::Hooks) {
+        if matches!(wake, Wake::Push | Wake::Hooks) || self.origin.is_subagent {
             return None;
         }
         self.seat.ask(SeatMsg::Unread).await.ok()

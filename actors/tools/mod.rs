@@ -185,7 +185,7 @@ fn find(tool: &str) -> Option<&'static Listing> {
 }
 
 pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Handover>) {
-    let Call { id, tool, arguments, repeat, dialog } = call;
+    let Call { id, tool, arguments, repeat, dialog, origin } = call;
     let Some(listing) = find(&tool) else {
         let failure = Code::UnknownTool
             .because(format!("There is no tool {}.", Name::fitted(&tool).quoted()));
@@ -193,6 +193,7 @@ pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Hand
         return (failure.hint(format!("The tools are {}.", names.join(", "))).into(), None);
     };
     cx.begin(id, repeat, dialog);
+    cx.origin = origin;
     let arguments = normalise::arguments(arguments, &listing.schema);
     let result = (listing.run)(&mut cx, arguments).await;
     (result, cx.handover)

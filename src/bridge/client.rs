@@ -48,8 +48,17 @@ impl Client {
     pub fn session_id(&self) -> Option<SessionId> {
         match self {
             Self::Claude(claude) => claude.session_id(),
-            Self::Codex(Thread { id, .. }) | Self::Opencode(Chat { id, .. }) => Some(id.clone()),
+            Self::Codex(thread) => Some(thread.session().clone()),
+            Self::Opencode(chat) => Some(chat.id.clone()),
             Self::Plain | Self::CommandLine => None,
+        }
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        match self {
+            Self::Codex(thread) => thread.is_subagent(),
+            Self::Opencode(chat) => chat.is_subagent,
+            _ => false,
         }
     }
 

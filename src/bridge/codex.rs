@@ -3,14 +3,20 @@
 //! That command also succeeds for a thread that nobody runs, takes its text where any user can list it,
 //! and passes it off as the user's. So it only rings: the model reads the mail itself.
 
-use std::{io, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    fs::{self, File},
+    io,
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
 
 use actors::protocol::ids::SessionId;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::process::ancestors;
+use crate::{process::ancestors, root::DataRoot};
 
 /// In the MCP handshake.
 pub const CLIENT_NAME: &str = "codex-mcp-client";
@@ -22,6 +28,9 @@ const RING_LIMIT: Duration = Duration::from_secs(20);
 pub struct Thread {
     #[serde(rename = "threadId")]
     pub id: SessionId,
+    /// The thread that its user sees. A subagent is a thread below that one.
+    #[serde(rename = "sessionId")]
+    root: Option<SessionId>,
     #[serde(rename = "x-codex-turn-metadata", default)]
     turn: Turn,
 }
@@ -36,6 +45,14 @@ impl Thread {
         Self::deserialize(meta).ok()
     }
 
+    pub fn session(&self) -> &SessionId {
+        self.root.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        *self.session() != self.id
+    }
+
     /// `codex exec` shows no dialog, and exits before it looks at its queue.
     pub fn is_headless(&self) -> bool {
         self.turn.turn_trigger.as_deref() == Some("exec")
@@ -43,7 +60,11 @@ impl Thread {
 
     pub async fn ring(&self) -> io::Result<()> {
         let mut queue = tokio::process::Command::new(program());
-        queue.args(["queue", &format!("--thread={}", self.id), &format!("--message={BELL}")]);
+        queue.args([
+            "queue",
+            &format!("--thread={}", self.session()),
+            &format!("--message={BELL}"),
+        ]);
         let done = queue
             .stdin(Stdio::null())
             .stdout(Stdio::null())
@@ -52,6 +73,29 @@ impl Thread {
             .status();
         let is_queued = tokio::time::timeout(RING_LIMIT, done).await??.success();
         is_queued.then_some(()).ok_or_else(|| io::Error::other("codex queue failed"))
+    }
+}
+
+/// Held by the first bridge that one Codex process has started. A later one may be a subagent's, with
+/// its parent's role and id, so it opens no session until a call says whose it is.
+pub struct FirstBridge {
+    path: PathBuf,
+    _locked: File,
+}
+
+impl FirstBridge {
+    pub fn claim(root: &DataRoot) -> Option<Self> {
+        root.create().ok()?;
+        let path = root.run_dir().join(format!("codex-{}.lock", ancestors().first()?));
+        let file = File::create(&path).ok()?;
+        file.try_lock().ok()?;
+        Some(Self { path, _locked: file })
+    }
+}
+
+impl Drop for FirstBridge {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
     }
 }
 

@@ -1,6 +1,10 @@
 //! Which session a client is.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use actors::protocol::{
     ids::{Nonce, SessionId},
@@ -57,8 +61,10 @@ pub fn is_worker() -> bool {
 #[derive(Clone)]
 pub struct Identity {
     given: Given,
-    /// Found once, so that it outlasts a worktree that is removed.
+    /// Its workspace is found once, so that it outlasts a worktree that is removed.
     project: Option<Arc<Project>>,
+    /// The folder that the client last said it works in.
+    followed: Option<PathBuf>,
     pub(super) client: Client,
     /// The last push or bell did not get through.
     pub(super) is_deaf: bool,
@@ -67,7 +73,7 @@ pub struct Identity {
     client_name: Name,
     /// The id that the core last accepted.
     attached: Option<SessionId>,
-    /// None for the command line.
+    /// None for the command line, and for a subagent's own bridge.
     bridge: Option<BridgeInfo>,
     is_deferred: bool,
 }
@@ -94,6 +100,7 @@ impl Identity {
                 claude.as_ref().and_then(|claude| claude.project_dir.as_deref()),
             )
             .map(Arc::new),
+            followed: None,
             given,
             client: claude.map_or(Client::Plain, |claude| Client::Claude(claude.into())),
             is_deaf: false,
@@ -105,6 +112,7 @@ impl Identity {
                 started_at: SystemTime::now().into(),
                 ancestors,
                 hook_key: None,
+                conversation: None,
                 ready: false,
                 last_push: Vec::new(),
                 release: Some(release()),
@@ -121,6 +129,7 @@ impl Identity {
         Ok(Self {
             given: Given { duty, ..Given::default() },
             project: project::locate(None).map(Arc::new),
+            followed: None,
             client: Client::CommandLine,
             is_deaf: false,
             generated: id,
@@ -136,6 +145,11 @@ impl Identity {
         Self { given: Given::default(), ..self }
     }
 
+    /// The same session, for a subagent with a bridge of its own. It takes no role and no mail.
+    pub(super) fn into_subagent(self) -> Self {
+        Self { given: Given { duty: None, ..self.given }, bridge: None, ..self }
+    }
+
     /// False for a client that may only be checking whether the server works, as `claude mcp list` does.
     pub fn is_live_session(&self) -> bool {
         !self.is_deferred
@@ -145,6 +159,21 @@ impl Identity {
         if let Client::Claude(claude) = &mut self.client {
             update(claude);
         }
+    }
+
+    /// Reads what the client says of its session now.
+    pub(super) fn refresh(&mut self) {
+        self.with_claude(Claude::read_session_file);
+        let Some(folder) = self.client.claude().and_then(Claude::folder) else { return };
+        if self.followed.as_deref() != Some(folder) {
+            self.project = self.project.as_ref().map(|project| Arc::new(project.moved_to(folder)));
+            self.followed = Some(folder.into());
+        }
+    }
+
+    /// The project for a caller whose shell is in another worktree than the session.
+    pub(super) fn project_at(&self, shell: &Path) -> Option<Arc<Project>> {
+        self.project.as_ref()?.in_worktree_of(shell).map(Arc::new)
     }
 
     pub(super) fn wake(&self) -> Wake {
@@ -186,8 +215,10 @@ impl Identity {
     pub fn attach(&self) -> Attach {
         let ((session, also), hook_key) =
             (self.ids(), self.client.claude().and_then(Claude::hook_key));
-        let bridge = self.bridge.clone().map(|bridge| BridgeInfo { hook_key, ..bridge });
-        Attach { session, also, profile: self.profile(), bridge }
+        let conversation = self.client_id();
+        let bridge = self.bridge.clone().map(|it| BridgeInfo { hook_key, conversation, ..it });
+        let is_subagent = bridge.is_none() && self.client.is_subagent();
+        Attach { session, also, profile: self.profile(), bridge, is_subagent }
     }
 
     pub fn accepted(&mut self, id: SessionId) {

@@ -30,16 +30,19 @@ impl Plugin {
 
 #[derive(Clone)]
 pub struct Chat {
+    /// Of the session at the top, also in a subagent's call.
     pub id: SessionId,
+    pub is_subagent: bool,
     /// None if the plugin's variables did not reach the bridge.
     pub plugin: Option<Plugin>,
 }
 
 impl Chat {
-    /// Takes out the argument that the plugin has added.
+    /// Takes out the arguments that the plugin has added.
     pub fn of_call(arguments: &mut Map<String, Value>) -> Option<Self> {
         let id = serde_json::from_value(arguments.remove("_session")?).ok()?;
-        Some(Self { id, plugin: Plugin::from_environment() })
+        let is_subagent = arguments.remove("_subagent") == Some(true.into());
+        Some(Self { id, is_subagent, plugin: Plugin::from_environment() })
     }
 
     /// Succeeds once opencode has taken the text as the session's next prompt.

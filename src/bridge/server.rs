@@ -1,6 +1,9 @@
 //! The MCP server. It lists the tools by itself, and leaves every call to the core.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use actors::{
     protocol::{
@@ -8,7 +11,7 @@ use actors::{
         consent::Dialog,
         error::{Code, Failure},
         ids::SessionId,
-        ipc::{ToolCard, ToolResult},
+        ipc::{Origin, ToolCard, ToolResult},
     },
     tools::{INSTRUCTIONS, cards},
 };
@@ -25,7 +28,9 @@ use tokio::sync::{Mutex, watch};
 
 use super::{
     Handover, Identity, Session,
+    claude::callers,
     client::Client,
+    codex::{self, FirstBridge},
     dialog::{self, Withheld},
     identity::Given,
     proxy::Catalogue,
@@ -43,6 +48,7 @@ pub struct Server {
     /// The first is the one that the environment speaks of. Only a client that names its
     /// conversations has more.
     sessions: Mutex<Vec<(Option<SessionId>, Arc<Session>)>>,
+    first_of_codex: OnceLock<Option<FirstBridge>>,
 }
 
 fn name_of(client: &Peer<RoleServer>) -> String {
@@ -51,7 +57,7 @@ fn name_of(client: &Peer<RoleServer>) -> String {
 
 impl Server {
     pub fn new(root: DataRoot, given: Given, handovers: Handovers) -> Self {
-        Self { root, given, handovers, sessions: Mutex::default() }
+        Self { root, given, handovers, sessions: Mutex::default(), first_of_codex: OnceLock::new() }
     }
 
     /// The session of `conversation`, which takes over one that was opened before any was named.
@@ -61,23 +67,37 @@ impl Server {
         conversation: Option<Client>,
         known: Option<Identity>,
     ) -> anyhow::Result<Arc<Session>> {
-        let (id, mut sessions) =
-            (conversation.as_ref().and_then(Client::session_id), self.sessions.lock().await);
-        if let Some((owner, session)) =
-            sessions.iter_mut().find(|(owner, _)| id.is_none() || owner.is_none() || *owner == id)
-        {
-            *owner = id.or(owner.take());
-            conversation.into_iter().for_each(|conversation| session.follow(conversation));
+        let mut sessions = self.sessions.lock().await;
+        let id = conversation.as_ref().and_then(Client::session_id);
+        // A Codex subagent may have this bridge to itself, while its parent has another.
+        let subagent = match &conversation {
+            Some(Client::Codex(thread)) if thread.is_subagent() => Some(thread.id.clone()),
+            _ => None,
+        };
+        let is_its = |owner: &Option<SessionId>| {
+            id.is_none() || owner.is_none() || *owner == id || *owner == subagent
+        };
+        if let Some((owner, session)) = sessions.iter_mut().find(|(owner, _)| is_its(owner)) {
+            let is_known_parent = owner.is_some() && subagent.is_some();
+            if let Some(conversation) = conversation
+                && !is_known_parent
+            {
+                *owner = id;
+                session.follow(conversation);
+            }
             return Ok(session.clone());
         }
         let given = if sessions.is_empty() { self.given.clone() } else { Given::default() };
         let mut identity = known.unwrap_or_else(|| Identity::of_client(&name_of(client), given));
         identity.client = conversation.unwrap_or(identity.client);
+        if subagent.is_some() {
+            identity = identity.into_subagent();
+        }
         let session = Arc::new(Session::open(self.root.clone(), identity).await?);
         if sessions.is_empty() {
             tokio::spawn(announce_changes(session.catalogue.clone(), client.clone()));
         }
-        sessions.push((id, session.clone()));
+        sessions.push((subagent.or(id), session.clone()));
         Ok(session)
     }
 }
@@ -109,7 +129,13 @@ impl ServerHandler for Server {
 
     /// A session is visible from here on, before any call.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let identity = Identity::of_client(&name_of(&context.peer), self.given.clone());
+        let name = name_of(&context.peer);
+        if name == codex::CLIENT_NAME
+            && self.first_of_codex.get_or_init(|| FirstBridge::claim(&self.root)).is_none()
+        {
+            return;
+        }
+        let identity = Identity::of_client(&name, self.given.clone());
         if identity.is_live_session() {
             // A failure shows in the first call.
             let _ = self.session(&context.peer, None, Some(identity)).await;
@@ -139,13 +165,18 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let (tool, mut arguments) = (request.name, request.arguments.unwrap_or_default());
         let conversation = Client::of_call(&name_of(&context.peer), &context.meta, &mut arguments);
+        let origin = callers::take(&self.root, &context.meta).unwrap_or_else(|| Origin {
+            is_subagent: conversation.as_ref().is_some_and(Client::is_subagent),
+            ..Origin::default()
+        });
         let may_ask = conversation.as_ref().map(Client::answers_dialogs);
         let ToolResult { ok, json, .. } =
             match self.session(&context.peer, conversation, None).await {
                 Ok(session) => {
                     let can_ask =
                         may_ask.unwrap_or(session.answers_dialogs) && dialog::is_declared(&context);
-                    let answer = call(&session, (&tool, arguments), can_ask, &context).await;
+                    let answer =
+                        call(&session, (&tool, arguments, origin), can_ask, &context).await;
                     let (result, handover) =
                         answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
                     if let Some(handover) = handover.filter(|_| !context.ct.is_cancelled()) {
@@ -165,12 +196,13 @@ impl ServerHandler for Server {
 /// if the client has cancelled it.
 async fn call(
     session: &Session,
-    (tool, arguments): (&str, JsonObject),
+    (tool, arguments, origin): (&str, JsonObject, Origin),
     can_ask: bool,
     context: &RequestContext<RoleServer>,
 ) -> Option<(ToolResult, Option<Handover>)> {
     let attempt = |dialog| {
-        context.ct.run_until_cancelled(session.call(tool.to_string(), arguments.clone(), dialog))
+        let call = session.call(tool.to_string(), arguments.clone(), dialog, origin.clone());
+        context.ct.run_until_cancelled(call)
     };
     let first = attempt(if can_ask { Dialog::Available } else { Dialog::Unavailable }).await?;
     let Some(question) = &first.0.question else { return Some(first) };

@@ -148,5 +148,9 @@ fn message(
     delivery.iter().try_for_each(|reach| {
         write!(text, " · {}: {}", literal(collab.name_of(&reach.to)), WORDS.word(reach.stage))
     })?;
-    Ok(format!("{text}\n\n{}", quoted(&message.in_full(&root.dir, from))))
+    write!(text, "\n\n{}", quoted(&message.in_full()))?;
+    for file in message.shown_files(&root.dir, from) {
+        write!(text, "\n\nFile: {}", literal(file))?;
+    }
+    Ok(text)
 }

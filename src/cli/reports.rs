@@ -366,23 +366,21 @@ impl Display for Inbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
         for Entry { collab_id, ts, text, origin } in &self.messages {
-            let (what, text, call) = match origin {
+            let (what, text, ours) = match origin {
                 Origin::Letter { from, kind, work, files } => {
                     let task = work.task_id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-                    (
-                        format!("{kind}{task} from {}", from.label()),
-                        files::below(work.below(text), files),
-                        None,
-                    )
+                    let files: Vec<_> = files.iter().map(|file| format!("file: {file}")).collect();
+                    (format!("{kind}{task} from {}", from.label()), work.below(text), files)
                 }
                 Origin::Notice { event, call } => {
-                    (format!("notice: {event}"), text.clone(), call.as_ref())
+                    let commands = call.iter().map(|call| command(call, self.reader.as_ref()));
+                    (format!("notice: {event}"), text.clone(), commands.collect())
                 }
             };
             lines.push(format!("{ts}  {what}  in {collab_id}"));
-            // Marked, so that no text can pass for a heading or a command of ours.
+            // Marked, so that no text can pass for a heading, a file or a command of ours.
             lines.extend(text.lines().map(|line| format!("  | {line}")));
-            lines.extend(call.map(|call| format!("  {}", command(call, self.reader.as_ref()))));
+            lines.extend(ours.iter().map(|line| format!("  {line}")));
         }
         lines.extend(self.more.then(|| "There is more.".into()));
         f.write_str(&if lines.is_empty() { "No mail.".into() } else { lines.join("\n") })

@@ -141,7 +141,7 @@ async fn act(
         },
         Command::Call { tool, arguments, .. } => {
             let (ToolResult { ok, json, .. }, handover) =
-                session.call(tool, arguments, Dialog::Unavailable).await;
+                session.call(tool, arguments, Dialog::Unavailable, Default::default()).await;
             print(&json)?;
             handover.into_iter().for_each(Handover::written);
             ok
@@ -210,8 +210,14 @@ async fn call<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<Answer<T>> {
-    let (ToolResult { ok, json, .. }, handover) =
-        session.call(tool.into(), serde_json::from_value(arguments)?, Dialog::Unavailable).await;
+    let (ToolResult { ok, json, .. }, handover) = session
+        .call(
+            tool.into(),
+            serde_json::from_value(arguments)?,
+            Dialog::Unavailable,
+            Default::default(),
+        )
+        .await;
     if !ok {
         return Err(serde_json::from_str::<Failure>(&json)?.into());
     }

@@ -107,8 +107,14 @@ impl Screen {
             plain(&about)
         ))?;
         // Indented and without colour, unlike a heading.
-        let text = message.in_full(&self.data_dir, from);
-        Ok(text.lines().try_for_each(|line| self.write(&format!("    {}", plain(line))))?)
+        for line in message.in_full().lines() {
+            self.write(&format!("    {}", plain(line)))?;
+        }
+        // Indented less than any text.
+        for file in message.shown_files(&self.data_dir, from) {
+            self.write(&format!("  file: {}", plain(&file.to_string())))?;
+        }
+        Ok(())
     }
 
     fn show_changes(&self, before: &Portrait, now: &Portrait) -> io::Result<()> {

@@ -9,7 +9,10 @@ use super::{
     json::{self, Dialect, Json},
     qualified,
 };
-use crate::{bridge::claude::config_dir, root::variable};
+use crate::{
+    bridge::claude::{callers, config_dir},
+    root::variable,
+};
 
 macro_rules! commands {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../commands/", $name, ".md")))),+] };
@@ -32,10 +35,13 @@ const COMMAND_MARK: &str = "<!-- waystation-managed-command -->";
 /// The Node product's commands have only the first mark. They are replaced, and given back.
 const OWN_MARK: &str =
     "<!-- `waystation setup` rewrites this file until the line above is removed -->";
+/// Only for the tools that must know their caller.
+const BEFORE_CALL: &str = "PreToolUse";
 /// Each event, and whether it leaves the session idle.
-const EVENTS: [(&str, bool); 5] = [
+const EVENTS: [(&str, bool); 6] = [
     ("SessionStart", true),
     ("UserPromptSubmit", false),
+    (BEFORE_CALL, false),
     ("PostToolUse", false),
     ("SubagentStart", false),
     ("Stop", true),
@@ -168,6 +174,8 @@ impl Edit for Hooks {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         #[derive(Serialize)]
         struct Group {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            matcher: Option<String>,
             hooks: Vec<Call>,
         }
 
@@ -188,7 +196,11 @@ impl Edit for Hooks {
                 .eq(hooks.iter().map(Call::essence))
             {
                 Self::take_out(site, &file, event);
-                file.push(&["hooks", event], &Group { hooks })?;
+                let matcher = match event {
+                    BEFORE_CALL => Some(callers::TOOLS.map(qualified).join("|")),
+                    _ => None,
+                };
+                file.push(&["hooks", event], &Group { matcher, hooks })?;
             }
         }
         file.added()

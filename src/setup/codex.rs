@@ -1,4 +1,4 @@
-//! What Codex gets: the server, and leave to run its everyday tools unasked.
+//! What Codex gets: the server, permission for its everyday tools, and no threads that nobody sees.
 
 use std::path::PathBuf;
 
@@ -14,6 +14,10 @@ const TIMEOUT_SECONDS: i64 = 150;
 /// Codex cuts the middle out of a longer result, and takes four bytes for a token. Ours have 40,000 characters.
 const RESULT_TOKENS: i64 = 45_000;
 
+/// How long Codex keeps a thread that no terminal shows, as after `/clear`. Mail would start a turn in
+/// it, which nobody sees. With 0 its bridge ends at once, and the mail waits for a resume.
+const UNLOAD_DELAY: &str = "thread_unload_delay_secs";
+
 pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = variable("CODEX_HOME").map_or(site.home.join(".codex"), PathBuf::from);
     vec![(dir.join("config.toml"), Part::CodexServer)]
@@ -24,6 +28,7 @@ pub struct Server;
 impl Edit for Server {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let mut file = toml::parse(text)?;
+        file.entry(UNLOAD_DELAY).or_insert(toml_edit::value(0));
         let server = toml::table(toml::table(file.as_item_mut(), SERVERS)?, SERVER)?;
         toml::set(server, "command", &site.program)?;
         toml::set(server, "args", Array::from_iter(site.arguments(&[])))?;
@@ -66,6 +71,11 @@ impl Edit for Server {
         };
         toml::restore(servers, SERVER, original.get(SERVERS).filter(|servers| !is_ours(servers)))?;
         toml::prune(file.as_item_mut(), SERVERS, Some(original.as_item()))?;
+        if file.get(UNLOAD_DELAY).and_then(Item::as_integer) == Some(0)
+            && !original.contains_key(UNLOAD_DELAY)
+        {
+            file.remove(UNLOAD_DELAY);
+        }
         Ok(file.to_string())
     }
 }

@@ -70,6 +70,7 @@ impl Client {
             started_at: self.station.clock.now(),
             ancestors: Vec::new(),
             hook_key: None,
+            conversation: None,
             ready: true,
             last_push: Vec::new(),
             release: None,
@@ -105,6 +106,7 @@ impl Client {
         let id =
             CallId(uuid::Builder::from_unix_timestamp_millis(now, &self.dice.bytes()).into_uuid());
         let call = Call {
+            origin: Default::default(),
             id,
             tool: tool.into(),
             arguments: serde_json::from_value(arguments).unwrap(),
@@ -184,7 +186,14 @@ impl Bridge {
     async fn serve(&mut self, mut core: Channel) -> std::io::Result<()> {
         let (session, profile, bridge) =
             (self.session.clone(), self.profile.clone(), Some(self.info.clone()));
-        core.send(&ToCore::Attach(Attach { session, also: None, profile, bridge })).await?;
+        core.send(&ToCore::Attach(Attach {
+            session,
+            also: None,
+            profile,
+            bridge,
+            is_subagent: false,
+        }))
+        .await?;
         let mut is_attached = false;
         loop {
             let frame = tokio::select! {

@@ -16,7 +16,7 @@ use crate::{
     managed::{Managed, Motion},
     net::Count,
     protocol::{
-        delivery::{Receipt, Stage},
+        delivery::{Receipt, Stage, Why},
         ids::{CollabId, Epoch, SeatId, SessionId, StationId},
         ledger::Birth,
         mail::Letter,
@@ -174,6 +174,7 @@ impl Desk {
     ) -> Output {
         let id = self.id;
         self.effects(world, |mode, step| {
+            mark_terms(mode, world, &mut receipts);
             if sender == world.me {
                 return step.write(Write::Receipts(id, sender, receipts));
             }
@@ -203,7 +204,8 @@ impl Desk {
             }
             rows.into_iter()
                 .for_each(|row| receipts.entry(row.sender).or_default().push(row.receipt));
-            for (sender, receipts) in receipts {
+            for (sender, mut receipts) in receipts {
+                mark_terms(mode, world, &mut receipts);
                 step.post(sender, Payload::Receipts { receipts });
             }
             let mut failures = BTreeMap::<StationId, Vec<Receipt>>::new();
@@ -321,7 +323,7 @@ fn failures(payload: &Payload, refusal: Refusal, transmitted: bool) -> Vec<Recei
     } else {
         Stage::Failed
     };
-    let receipt = |session| Receipt { msg_id, session, stage, why: Some(refusal.why()) };
+    let receipt = |session| Receipt::new(msg_id, session, stage, Some(refusal.why()));
     to.iter().cloned().map(receipt).collect()
 }
 
@@ -344,4 +346,11 @@ fn bounce(
     };
     mode.bounced(step, station, payload, refusal);
     failed
+}
+
+/// Says of each letter that a seat has given up which terms that holds for.
+fn mark_terms(mode: &dyn Mode, world: &World, receipts: &mut [Receipt]) {
+    for receipt in receipts.iter_mut().filter(|receipt| receipt.why == Some(Why::SeatLeft)) {
+        receipt.last_term = mode.last_term_over(&world.seat(&receipt.session));
+    }
 }

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use crate::{
     memory::db::Stored,
     protocol::{
+        markup::escape_tag,
         memory::{Anchor, Kind, Record, Status, Suspect},
-        text::{clip, escape_tag, is_control},
+        text::{clip, is_control},
         time::Timestamp,
         workspace::Project,
     },

@@ -78,6 +78,23 @@ impl Project {
         }
     }
 
+    /// The same project and memory, for a session that works in `folder` now.
+    pub fn moved_to(&self, folder: &Path) -> Self {
+        Self {
+            workspace: self.workspace.clone(),
+            data_dir: self.data_dir.clone(),
+            ..Self::at(folder)
+        }
+    }
+
+    /// The same project in the worktree that holds `folder`, if that is another one of its repository.
+    pub fn in_worktree_of(&self, folder: &Path) -> Option<Self> {
+        let there = Self::at(folder);
+        let is_other_worktree =
+            there.top != self.top && there.workspace.root == Self::at(&self.top).workspace.root;
+        if is_other_worktree { Some(self.moved_to(&there.top)) } else { None }
+    }
+
     pub(super) fn branch(&self) -> Option<String> {
         let head = fs::read_to_string(self.head.as_ref()?).ok()?;
         Some(head.trim().strip_prefix("ref: refs/heads/")?.into())

@@ -8,7 +8,7 @@ mod progress;
 mod reading;
 
 pub(super) use inheritance::inherit;
-pub use progress::{Unreported, advance, find, offer, unreported};
+pub use progress::{Unreported, advance, find, offer, unreported, withdraw_offer};
 pub(super) use progress::{abandon, mark_reported};
 pub use reading::{Filter, Item, backlog, count, item, last_cursor, page, search};
 use rusqlite::{Connection, Result};

@@ -30,7 +30,7 @@ pub struct Unreported {
 
 /// An inbox entry fails by its files, or else because its seat has left.
 fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Receipt {
-    Receipt { msg_id, session, stage, why: why.or(stage.is_failure().then_some(Why::SeatLeft)) }
+    Receipt::new(msg_id, session, stage, why.or(stage.is_failure().then_some(Why::SeatLeft)))
 }
 
 /// The session's unseen entries with these ids, among those that were given to a bridge.
@@ -53,12 +53,26 @@ pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> 
     Ok(found)
 }
 
-pub fn offer(tx: &Tx, cursors: &[Cursor], offered: bool) -> Result<()> {
-    let sql = "UPDATE inbox SET offered = ? WHERE cursor = ?";
+/// Notes that these entries may reach the model. Returns those of which that is news.
+pub fn offer(tx: &Tx, cursors: &[Cursor]) -> Result<Vec<Cursor>> {
+    let sql = "UPDATE inbox SET offered = 1 WHERE cursor = ? AND NOT offered";
+    let mut first = Vec::new();
     tx.everywhere(|| {
-        cursors.iter().try_for_each(|cursor| tx.execute(sql, (offered, cursor)).map(drop))
-    })
-    .map(drop)
+        for cursor in cursors {
+            if tx.execute(sql, [cursor])? > 0 {
+                first.push(*cursor);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(first)
+}
+
+/// For entries whose only offer has certainly not reached the model.
+pub fn withdraw_offer(tx: &Tx, cursors: &[Cursor]) -> Result<()> {
+    let sql = "UPDATE inbox SET offered = 0 WHERE cursor = ?";
+    tx.everywhere(|| cursors.iter().try_for_each(|cursor| tx.execute(sql, [cursor]).map(drop)))
+        .map(drop)
 }
 
 /// Raises entries to `stage`. Those that are further on stay as they are.

@@ -1,15 +1,10 @@
-//! The files of a send: which ones a session may attach, and the copy that is kept of them.
+//! The files of a send: their limits, consent to hidden ones, and the copy that is kept of them.
 
-use std::{
-    fs,
-    io::ErrorKind,
-    path::{Component, Path, PathBuf},
-    sync::Arc,
-};
+use std::{io::ErrorKind, sync::Arc};
 
+use super::choosing::Folders;
 use crate::{
     collab::Draft,
-    config::expand_home,
     disk::blocking,
     files::shelf,
     protocol::{
@@ -17,7 +12,7 @@ use crate::{
         error::{Code, Failure},
         files::{self, Parcel},
         ids::{CollabId, ConfirmToken, Nonce, digest},
-        text::{Line, check_escapes, clip},
+        text::{check_escapes, clip},
         to_json,
     },
     tools::Context,
@@ -25,35 +20,6 @@ use crate::{
 
 /// What a receiver's data root and the fields around a file's name may take in a result.
 const PATH_CHARS: usize = 160;
-
-struct Chosen {
-    name: Line<255>,
-    /// With every link resolved.
-    path: PathBuf,
-    size: u64,
-    is_hidden: bool,
-}
-
-/// `project` and `data_dir` have no links in them.
-fn choose(project: &Path, data_dir: &Path, given: &str) -> Result<Chosen, String> {
-    let written = project.join(expand_home(given.into()));
-    let path = dunce::canonicalize(&written).map_err(|error| format!("cannot be read: {error}"))?;
-    if path.starts_with(data_dir) {
-        return Err("is in waystation's data root".into());
-    }
-    let within = path.strip_prefix(project);
-    let within =
-        within.map_err(|_| format!("is outside the project folder, {}", project.display()))?;
-    let is_dotted = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
-    let (is_hidden, file) = (within.components().any(is_dotted), fs::metadata(&path));
-    let file = file
-        .ok()
-        .filter(fs::Metadata::is_file)
-        .ok_or("is not a plain file; pack a folder first")?;
-    fs::File::open(&path).map_err(|error| format!("cannot be read: {error}"))?;
-    let name = Line::fitted(&written.file_name().unwrap_or_default().to_string_lossy());
-    Ok(Chosen { name, path, size: file.len(), is_hidden })
-}
 
 fn refused(why: impl ToString) -> Failure {
     Code::FileRefused.because(why.to_string())
@@ -79,15 +45,18 @@ pub async fn attach(
         return Err(refused("With dispatch.persist false, a group keeps nothing on the disk.")
             .hint("Send the path instead."));
     }
-    let project = hub.directory.sessions.get(&cx.session).and_then(|it| it.profile.project.clone());
-    let project = project.ok_or_else(|| refused("This session has no project folder."))?;
+    let project = cx.project().ok_or_else(|| refused("This session has no project folder."))?;
+    let shell = cx.origin.shell.clone();
     let data_dir = hub.data_dir().to_owned();
     let chosen = blocking(move || {
-        let (project, data_dir) =
-            (dunce::canonicalize(&project.folder)?, dunce::canonicalize(data_dir)?);
+        let folders = Folders {
+            project: dunce::canonicalize(&project.folder)?,
+            shell,
+            data_root: dunce::canonicalize(data_dir)?,
+        };
         let one = |given: &String| {
             let why = |why| std::io::Error::other(format!("{} {why}.", to_json(&clip(given, 300))));
-            choose(&project, &data_dir, given).map_err(why)
+            folders.choose(given).map_err(why)
         };
         given.iter().map(one).collect::<Result<Vec<_>, _>>()
     });
@@ -128,7 +97,7 @@ pub async fn attach(
     }
     // A call that is repeated comes to the same folder.
     let id = Nonce(cx.call.0.into_bytes());
-    let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.path)).collect();
+    let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.file)).collect();
     let parcel = blocking(move || shelf::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
     draft.files = Some(Arc::new(parcel.map_err(not_copied)?));
     Ok(())

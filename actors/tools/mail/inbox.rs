@@ -58,6 +58,7 @@ impl Tool for CheckInbox {
             limit: limit_or_default(limit),
             search: query.unwrap_or_default(),
             wait: false,
+            marks: !cx.origin.is_subagent,
         };
         let read = |query: Query| cx.ask_seat(move |reply| SeatMsg::Read(query.clone(), reply));
         let mut answer = None;

@@ -1,6 +1,7 @@
 //! Tools that send mail, read it and follow it.
 
 mod attaching;
+mod choosing;
 mod delivery_status;
 mod inbox;
 mod send;

@@ -11,15 +11,17 @@ use actors::{
     memory::{secrets, without_pasted},
     protocol::{
         ids::{ReportId, SessionId},
-        ipc::{AgentId, Cue, HookAnswer, HookEvent, HookReport, PromptDigest, ToClient, ToCore},
+        ipc::{
+            AgentId, Cue, HookAnswer, HookEvent, HookReport, Origin, PromptDigest, ToClient, ToCore,
+        },
         to_json,
     },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Socket, project_dir, push::TAG};
-use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
+use super::{Socket, Sources, callers, project_dir, push::TAG};
+use crate::{bridge::is_worker, ipc, missed, process::ancestors, project, root::DataRoot};
 
 /// Leaves time to note the hook as missed.
 const CORE_PATIENCE: Duration = Duration::from_millis(900);
@@ -43,6 +45,7 @@ struct Input {
     tool_name: String,
     /// Each tool has its own shape.
     tool_input: Option<Box<RawValue>>,
+    tool_use_id: Option<String>,
     /// Set inside a subagent, whose context is not the session's.
     agent_id: Option<AgentId>,
     /// At the end of a turn: what the model has scheduled for itself.
@@ -71,6 +74,7 @@ impl From<serde_bytes::ByteBuf> for LossyText {
 enum EventName {
     SessionStart,
     UserPromptSubmit,
+    PreToolUse,
     PostToolUse,
     SubagentStart,
     Stop,
@@ -104,6 +108,17 @@ enum Output {
         decision: &'static str,
         reason: &'static str,
     },
+    Permission {
+        hook_specific_output: Permission,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Permission {
+    hook_event_name: EventName,
+    permission_decision: &'static str,
+    permission_decision_reason: String,
 }
 
 #[derive(Serialize)]
@@ -132,7 +147,7 @@ impl Input {
             EventName::UserPromptSubmit => prompt(&self.prompt.0),
             EventName::PostToolUse => HookEvent::ToolUsed,
             EventName::Stop => HookEvent::TurnEnded,
-            EventName::SubagentStart | EventName::Other => return None,
+            EventName::PreToolUse | EventName::SubagentStart | EventName::Other => return None,
         })
     }
 
@@ -204,9 +219,14 @@ fn prompt(text: &str) -> HookEvent {
 /// Starts no core: the bridge does that, and the next hook makes up for this one.
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
+    if matches!(input.hook_event_name, EventName::PreToolUse) {
+        return before_call(root, &input);
+    }
     let Some(event) = input.event() else { return Ok(()) };
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
+    let is_start = matches!(event, HookEvent::Start { .. });
     let report = HookReport {
+        declines_mail: is_start && Sources::of_client(&ancestors()).decline(),
         id: ReportId::generate(),
         memory: input.cue(),
         session: input.session_id,
@@ -235,6 +255,29 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
             reason: "waystation: the model has read this message already.",
         }),
         _ => Ok(()),
+    }
+}
+
+/// Tells the bridge who makes the call that follows.
+fn before_call(root: &DataRoot, input: &Input) -> io::Result<()> {
+    let Some(tool_use) = &input.tool_use_id else { return Ok(()) };
+    let is_subagent = input.agent_id.is_some();
+    if !is_subagent && input.cwd == project_dir() {
+        return Ok(());
+    }
+    let shell = input.cwd.as_ref().and_then(|cwd| dunce::canonicalize(cwd).ok());
+    match callers::leave(root, tool_use, &Origin { is_subagent, shell, project: None }) {
+        // The call would pass for the session's own, and take its mail.
+        Err(error) if is_subagent => print(&Output::Permission {
+            hook_specific_output: Permission {
+                hook_event_name: EventName::PreToolUse,
+                permission_decision: "deny",
+                permission_decision_reason: format!(
+                    "waystation cannot note that this call is a subagent's: {error}"
+                ),
+            },
+        }),
+        left => left,
     }
 }
 

@@ -1,8 +1,10 @@
 //! Claude Code. Little of this is a published contract, so all of it is in this folder, each part
 //! falls back to the inbox when it is missing, and a test runs the real client.
 
+pub mod callers;
 pub mod hook;
 mod push;
+mod settings;
 pub mod vigil;
 
 use std::{
@@ -21,6 +23,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::root::variable;
 
 pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
+pub use settings::Choices;
+use settings::Sources;
 
 #[derive(Clone)]
 pub struct Claude {
@@ -32,6 +36,7 @@ pub struct Claude {
     inherited_entrypoint: Option<String>,
     ancestors: Vec<u32>,
     file: Option<(PathBuf, SessionFile)>,
+    settings: Sources,
     /// `crossSessionInbound` is `hold` or `refuse`.
     declines: bool,
 }
@@ -43,6 +48,8 @@ struct SessionFile {
     pid: Option<u32>,
     session_id: SessionId,
     name: Option<String>,
+    /// It follows `EnterWorktree` and `ExitWorktree`, and not the session's shell.
+    cwd: Option<PathBuf>,
     entrypoint: Option<String>,
     status: Option<Status>,
     messaging_socket_path: Option<PathBuf>,
@@ -59,33 +66,6 @@ enum Status {
     Other,
 }
 
-/// What a settings file says that bears on mail.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Choices {
-    cross_session_inbound: Option<Inbound>,
-    pub disable_all_hooks: bool,
-}
-
-impl Choices {
-    pub fn of_user() -> Self {
-        read(&config_dir().join("settings.json")).unwrap_or_default()
-    }
-
-    pub fn declines(&self) -> bool {
-        self.cross_session_inbound.as_ref().is_some_and(|choice| *choice != Inbound::Accept)
-    }
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Inbound {
-    Hold,
-    Refuse,
-    #[serde(other)]
-    Accept,
-}
-
 pub fn config_dir() -> PathBuf {
     let default = || std::env::home_dir().unwrap_or_default().join(".claude");
     variable("CLAUDE_CONFIG_DIR").map_or_else(default, PathBuf::from)
@@ -96,9 +76,11 @@ fn project_dir() -> Option<PathBuf> {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let bytes = fs::read(path).ok()?;
-    jsonc_parser::parse_to_serde_value(&encoding_rs::UTF_8.decode(&bytes).0, &Default::default())
-        .ok()
+    parse(&encoding_rs::UTF_8.decode(&fs::read(path).ok()?).0)
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Option<T> {
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).ok()
 }
 
 impl Claude {
@@ -114,6 +96,7 @@ impl Claude {
             inherited_entrypoint: variable("CLAUDE_CODE_ENTRYPOINT"),
             ancestors: ancestors.into(),
             file: None,
+            settings: Sources::of_client(ancestors),
             declines: false,
         };
         claude.read_session_file();
@@ -132,6 +115,10 @@ impl Claude {
 
     pub fn name(&self) -> Option<Name> {
         self.file.as_ref()?.1.name.as_deref().map(Name::fitted)
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.file.as_ref()?.1.cwd.as_deref()
     }
 
     pub fn presence(&self) -> Presence {
@@ -202,15 +189,8 @@ impl Claude {
             .max_by_key(|(_, file)| (has_socket(file), is_above_us(file)))
     }
 
-    /// The user's choice to take no messages holds wherever it was made.
     pub fn read_settings(&mut self) {
-        let project = self.project_dir.iter().flat_map(|dir| {
-            ["settings.json", "settings.local.json"].map(|name| dir.join(".claude").join(name))
-        });
-        let mut choices = project
-            .chain([self.config_dir.join("settings.json")])
-            .filter_map(|path| read::<Choices>(&path));
-        self.declines = choices.any(|choices| choices.declines());
+        self.declines = self.settings.decline();
     }
 
     /// Calls `changed` when the session file may have, for as long as the watcher is kept.

@@ -8,7 +8,7 @@ use std::{io, path::PathBuf, time::Duration};
 use actors::{
     protocol::{
         ipc::Push,
-        text::{escape_attribute, escape_tag},
+        markup::{escape_attribute, escape_tag},
         to_json,
     },
     runtime::Rate,

@@ -46,6 +46,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
         hook_key: None,
         event: HookEvent::TurnEnded,
         memory: None,
+        declines_mail: false,
     };
     // The client, and the shell that it may have put in between.
     let parents = || ancestors().into_iter().take(2).collect::<Vec<_>>();

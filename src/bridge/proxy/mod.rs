@@ -137,8 +137,10 @@ impl Actor for Proxy {
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
         match msg {
-            Msg::Call(call, reply) => {
-                self.identity.with_claude(Claude::read_session_file);
+            Msg::Call(mut call, reply) => {
+                self.identity.refresh();
+                call.origin.project =
+                    call.origin.shell.as_ref().and_then(|shell| self.identity.project_at(shell));
                 self.tell_news();
                 // The client reads its queue at the end of each tool call.
                 self.pacer.queued = 0;
@@ -164,7 +166,7 @@ impl Actor for Proxy {
             Msg::BellFailed => self.turn_deaf(cx),
             Msg::Follow(client) => self.identity.client = client,
             Msg::ClientChanged => {
-                self.identity.with_claude(Claude::read_session_file);
+                self.identity.refresh();
                 self.refresh_settings();
             }
             #[cfg(test)]

@@ -7,7 +7,7 @@ use actors::{
         consent::Dialog,
         error::Code,
         ids::CallId,
-        ipc::{Call, HandoverId, ToolCard, ToolResult},
+        ipc::{Call, HandoverId, Origin, ToolCard, ToolResult},
     },
     runtime::{Actor, Addr, Cx, Fault, Kind, Root, Runtime, SystemClock},
 };
@@ -63,9 +63,16 @@ impl Session {
         tool: String,
         arguments: Map<String, Value>,
         dialog: Dialog,
+        origin: Origin,
     ) -> (ToolResult, Option<Handover>) {
-        let call =
-            Call { id: CallId(uuid::Uuid::now_v7()), tool, arguments, repeat: false, dialog };
+        let call = Call {
+            id: CallId(uuid::Uuid::now_v7()),
+            tool,
+            arguments,
+            repeat: false,
+            dialog,
+            origin,
+        };
         let _cancel = Cancel(&self.proxy, call.id);
         self.proxy.ask(|reply| Msg::Call(call, reply)).await.unwrap_or_else(|_| {
             (Code::ToolTimeout.because("The bridge restarted during the call.").into(), None)

@@ -68,7 +68,10 @@ fn a_dry_run_only_reports_and_an_open_task_always_stays() {
     let (group, ended) = (crew(&boss, &workers), gather(&boss, &[]));
     end(&boss, &ended);
     for task in ["open", "done"] {
-        boss.ok("ws_send_message", json!({"collabId": group, "toSessionIds": ["all"], "taskId": task, "text": "work"}));
+        boss.ok(
+            "ws_send_message",
+            json!({"collabId": group, "toSessionIds": ["all"], "taskId": task, "text": "work"}),
+        );
     }
     workers[0].ok(
         "ws_send_message",

@@ -21,8 +21,13 @@ pub struct Claude {
 
 impl Claude {
     pub fn start(station: &Station) -> Self {
-        let api = install(station);
+        Self::run(station, install(station), &[])
+    }
+
+    /// In a home folder that has been set up.
+    pub fn run(station: &Station, api: MockApi, options: &[&str]) -> Self {
         let mut headless = as_user("claude", station, &api);
+        headless.args(options);
         headless.args([
             "-p",
             "--verbose",
@@ -37,11 +42,12 @@ impl Claude {
             "--allowedTools",
             "mcp__waystation",
             "Bash",
+            "EnterWorktree",
         ]);
         Self { process: headless.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap(), api }
     }
 
-    fn say(&mut self, prompt: &str) {
+    pub fn say(&mut self, prompt: &str) {
         let line = json!({"type": "user", "message": {"role": "user", "content": prompt}});
         writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
     }

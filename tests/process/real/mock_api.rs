@@ -79,7 +79,15 @@ fn flatten(content: &Value) -> String {
         Value::String(text) => format!("{text}\n"),
         Value::Array(blocks) => blocks.iter().map(flatten).collect(),
         Value::Object(block) => {
-            let keys = ["text", "content", "output", "parts", "functionResponse", "response"];
+            let keys = [
+                "text",
+                "content",
+                "encrypted_content",
+                "output",
+                "parts",
+                "functionResponse",
+                "response",
+            ];
             keys.iter().flat_map(|key| block.get(*key)).map(flatten).collect()
         }
         _ => String::new(),
@@ -106,7 +114,10 @@ fn other_apis(request: &Value) -> Option<(String, String)> {
     let is_models = |item: &Value| {
         item["role"] == "assistant" || item["role"] == "model" || item["type"] == "function_call"
     };
-    let is_turn = request["tools"].to_string().contains("waystation");
+    // Codex's default model gets its tools in the input. A request for a title has none.
+    let added_tools = history.iter().filter(|item| item["type"] == "additional_tools");
+    let is_turn = request["tools"].to_string().contains("waystation")
+        || added_tools.into_iter().any(|item| item.to_string().contains("spawn_agent"));
     let input: String = history
         .rsplit(is_models)
         .next()
@@ -118,9 +129,14 @@ fn other_apis(request: &Value) -> Option<(String, String)> {
     let events = match (request["input"].is_array(), wanted_call(&input)) {
         (true, call) => {
             let item = match call {
-                Some((name, arguments)) => json!({
-                    "type": "function_call", "call_id": uuid::Uuid::new_v4(), "namespace": "mcp__waystation", "name": name, "arguments": arguments,
-                }),
+                Some((name, arguments)) => {
+                    let (namespace, name) =
+                        name.split_once('.').unwrap_or(("mcp__waystation", &name));
+                    json!({
+                        "type": "function_call", "call_id": uuid::Uuid::new_v4(),
+                        "namespace": namespace, "name": name, "arguments": arguments,
+                    })
+                }
                 None => {
                     json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "ok"}]})
                 }

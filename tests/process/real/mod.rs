@@ -1,5 +1,6 @@
 //! A real network, a real disk and the real clients. These fail, not skip, if they cannot run.
 
+mod callers;
 mod claude;
 mod disk;
 mod dispatch;

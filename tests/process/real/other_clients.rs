@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::{
     claude::Claude,
-    install::{KEY, sh},
+    install::{KEY, as_user, sh},
     mock_api::MockApi,
     terminal::Terminal,
     tool,
 };
-use crate::support::{Station, until};
+use crate::support::{Station, items, until};
 
 /// Claude Code, and the API of another client that has been set up beside it.
 fn beside_claude(
@@ -50,21 +50,62 @@ fn station() -> Station {
     Station::new("desk", json!({"inviteConfirmation": false}))
 }
 
-#[test]
-#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
-fn codex_is_woken_by_claude_code_and_answers() {
-    let station = station();
-    let (mut claude, api) = beside_claude(&station, "codex", |url| {
+/// Codex with its default model and its daemon.
+fn beside_codex(station: &Station) -> (Claude, MockApi) {
+    beside_claude(station, "codex", |url| {
         let config = format!(
-            "model = \"mock\"\nmodel_provider = \"mock\"\ncheck_for_update_on_startup = false\n\
+            "model_provider = \"mock\"\ncheck_for_update_on_startup = false\n\
              [model_providers.mock]\nname = \"mock\"\nbase_url = \"{url}/v1\"\nenv_key = \"ANTHROPIC_API_KEY\"\n\
              [projects.{}]\ntrust_level = \"trusted\"\n",
             json!(station.home())
         );
         (".codex/config.toml", config)
-    });
-    // Its daemon would outlive the test.
-    let _codex = Terminal::open("codex", &station, &api, "codex --no-daemon 'CALL ws_status {}'");
+    })
+}
+
+/// Stops Codex's daemon, which would outlive the test.
+struct Daemon<'a>(&'a Station, &'a MockApi);
+
+impl Drop for Daemon<'_> {
+    fn drop(&mut self) {
+        let _ = as_user("codex", self.0, self.1).args(["app-server", "daemon", "stop"]).output();
+    }
+}
+
+#[test]
+#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
+fn a_codex_workers_subagent_is_no_second_worker_and_marks_nothing() {
+    let station = station();
+    let (_claude, api) = beside_codex(&station);
+    let role = "\n[mcp_servers.waystation.env]\nWAYSTATION_ROLE = \"worker\"\n";
+    station.write(".codex/config.toml", station.read(".codex/config.toml") + role);
+    let boss = station.master("boss");
+    let create = json!({"mode": "dispatch", "name": "crew", "autoClaim": true});
+    let group = boss.ok("ws_create_collab", create)["collabId"].take();
+    let _daemon = Daemon(&station, &api);
+    let codex = Terminal::open("codex", &station, &api, "codex");
+    let workers = || items(&boss.status()["dispatch"]["slaves"]).len();
+    until("it is bound", || workers() == 1);
+    // Muted, it is not woken to read the message itself.
+    codex.enter(&format!("CALL ws_set_mute {}", json!({"collabId": group, "muted": true})));
+    until("it is woken for its rules", || api.times_read("dispatch-bound") > 0);
+    let sent = boss
+        .ok("ws_send_message", json!({"collabId": group, "type": "reply", "text": "mark-parent"}));
+
+    let task = json!({"task_name": "reader", "fork_turns": "none", "message": "\nCALL ws_check_inbox {}\n"});
+    codex.enter(&format!("CALL collaboration.spawn_agent {task}"));
+    until("the subagent has read it", || api.times_read("mark-parent") > 0);
+    assert_eq!(boss.delivery(&sent)["stage"], "at-station");
+    assert_eq!(workers(), 1);
+}
+
+#[test]
+#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
+fn codex_is_woken_by_claude_code_and_answers_but_not_in_a_thread_that_was_cleared() {
+    let station = station();
+    let (mut claude, api) = beside_codex(&station);
+    let _daemon = Daemon(&station, &api);
+    let codex = Terminal::open("codex", &station, &api, "codex 'CALL ws_status {}'");
     until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
     assert_eq!(exchange(&mut claude, &api, "codex-mcp-client", "ws_send_message"), "seen");
     let collab = claude.call("ws_list_collabs", json!({}))["collabs"][0]["collabId"].take();
@@ -72,6 +113,16 @@ fn codex_is_woken_by_claude_code_and_answers() {
     claude.call("ws_send_message", json!({"collabId": collab, "text": long}));
     until("it reads a long message", || api.times_read("mark-end") == 1);
     assert_eq!(api.times_read("mark-middle"), 1, "Codex has cut it");
+
+    until("its turn has ended", || !codex.screen().contains("esc to interrupt"));
+    codex.enter("/clear");
+    until("the old thread is closed", || {
+        let ledger = claude.call("ws_view_ledger", json!({"collabId": collab}));
+        ledger["ledger"]["members"][1]["presence"] == "away"
+    });
+    let sent = claude.call("ws_send_message", json!({"collabId": collab, "text": "mark-cleared"}));
+    assert_eq!(sent["delivery"]["targets"][0]["reason"], "seat-away");
+    assert_eq!(api.times_read("mark-cleared"), 0);
 }
 
 #[test]

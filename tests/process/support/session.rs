@@ -110,6 +110,13 @@ impl Session {
         self.mcp().call(tool, &arguments).unwrap()
     }
 
+    /// A call with the `_meta` that its client adds.
+    pub fn call_with(&self, meta: &Value, tool: &str, arguments: Value) -> Value {
+        let call = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let call = self.mcp().request("tools/call", &call).unwrap();
+        self.mcp().end_call(call).unwrap()
+    }
+
     #[track_caller]
     pub fn ok(&self, tool: &str, arguments: Value) -> Value {
         let result = self.call(tool, arguments);

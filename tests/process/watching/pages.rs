@@ -170,7 +170,10 @@ fn the_timeline_agrees_with_the_board_and_a_reported_blocker_waits_for_a_person(
     let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
     let (group, viewer) = (crew(&boss, &workers), Viewer::start(&station));
     for text in ["do it", "do it today"] {
-        boss.ok("ws_send_message", json!({"collabId": group, "type": "task", "taskId": "port", "text": text}));
+        boss.ok(
+            "ws_send_message",
+            json!({"collabId": group, "type": "task", "taskId": "port", "text": text}),
+        );
     }
     let report = |report: Value| {
         workers[0].ok(

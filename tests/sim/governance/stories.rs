@@ -329,3 +329,30 @@ fn a_resumed_session_finds_its_way_back_to_a_manager_that_it_has_never_met() {
         assert_eq!(send(&ann, &collab, "back").await["delivery"]["targets"][0]["sessionId"], "cy");
     });
 }
+
+#[test]
+fn a_late_receipt_of_an_earlier_term_fails_no_mail_that_the_manager_has() {
+    simulate(async {
+        let (lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
+        // Muted, neither is shown the mail, so each gives it up with the role.
+        for manager in [&ann, &bo] {
+            manager.ok("ws_set_mute", json!({"collabId": collab, "muted": true})).await;
+        }
+        let sent = send(&cy, &collab, "for the manager").await;
+        sleep(SECOND).await;
+        lan.wires().cut.insert((ann.station.ip(), cy.station.ip()));
+        for (giver, taker) in [(&ann, &bo), (&bo, &ann)] {
+            let offer = json!({"collabId": collab, "targetSessionId": taker.name});
+            let offer = giver.ok("ws_handover", offer).await["offerId"].take();
+            sleep(SECOND).await;
+            taker.consent("ws_handover", json!({"collabId": collab, "offerId": offer})).await;
+            sleep(SECOND).await;
+        }
+        lan.wires().cut.clear();
+        sleep(MINUTE).await;
+        assert_eq!(stages(&cy, &sent).await, ["ann at-station"]);
+        assert_eq!(notices(&cy, "delivery-failed").await, 0);
+        assert_eq!(texts(&ann, &collab).await, ["for the manager"]);
+    });
+}

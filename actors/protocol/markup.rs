@@ -1,0 +1,125 @@
+//! Keeps other people's text from passing for the tags that a model reads as structure.
+//!
+//! A model reads by looks, so characters are compared by their looks too.
+
+use std::fmt::Write;
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_security::skeleton;
+
+/// The characters that `c` can be taken for, by Unicode's table of confusable characters.
+fn looks(c: char) -> String {
+    let plain: String = c.nfkc().flat_map(char::to_lowercase).collect();
+    skeleton(&plain).collect::<String>().to_lowercase()
+}
+
+fn looks_like_any(c: char, marks: &[char]) -> bool {
+    if c.is_ascii() { marks.contains(&c) } else { looks(c).starts_with(marks) }
+}
+
+const OPENING: [char; 2] = ['<', '❬'];
+
+/// The letters and digits that `text` seems to have. Blanks, dashes and invisible characters are
+/// left out, whatever they are made of.
+fn seeming_letters(text: &str) -> impl Iterator<Item = u8> {
+    let letters =
+        text.chars().flat_map(|c| looks(c).into_bytes()).filter(u8::is_ascii_alphanumeric);
+    // The table takes some kinds of i for an l.
+    letters.map(|letter| if letter == b'l' { b'i' } else { letter })
+}
+
+fn push_escaped(text: &mut String, c: char) {
+    match c {
+        '<' => text.push_str("&lt;"),
+        '>' => text.push_str("&gt;"),
+        '"' => text.push_str("&quot;"),
+        _ => _ = write!(text, "&#x{:x};", u32::from(c)),
+    }
+}
+
+/// Escapes the `<` of all that looks like an opening or closing tag whose name starts with `name`.
+/// All other text is unchanged.
+pub fn escape_tag(text: &str, name: &str) -> String {
+    let mut openings = text.char_indices().filter(|(_, c)| looks_like_any(*c, &OPENING)).peekable();
+    if openings.peek().is_none() {
+        return text.into();
+    }
+    let name: Vec<_> = seeming_letters(name).collect();
+    let mut escaped = String::new();
+    let mut copied = 0;
+    while let Some((at, opening)) = openings.next() {
+        let start = at + opening.len_utf8();
+        // Each look ends at the next opening, which keeps the work linear.
+        let end = openings.peek().map_or(text.len(), |(next, _)| *next);
+        if seeming_letters(&text[start..end]).take(name.len()).eq(name.iter().copied()) {
+            escaped.push_str(&text[copied..at]);
+            push_escaped(&mut escaped, opening);
+            copied = start;
+        }
+    }
+    escaped + &text[copied..]
+}
+
+/// Makes `text` safe between the double quotes of a tag's attribute.
+pub fn escape_attribute(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        // The table takes a double quote for two single ones.
+        let is_quote = c == '"' || (!c.is_ascii() && looks(c) == "''");
+        if is_quote || looks_like_any(c, &OPENING) || looks_like_any(c, &['>', '❭']) {
+            push_escaped(&mut escaped, c);
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::proptest;
+
+    use super::*;
+
+    #[test]
+    fn only_the_named_tag_is_escaped() {
+        let escaped = escape_tag("a < b </ FRAME> <frame x> <b> Vec<T> 《书》", "frame");
+        assert_eq!(escaped, "a < b &lt;/ FRAME> &lt;frame x> <b> Vec<T> 《书》");
+    }
+
+    #[test]
+    fn no_look_alike_gets_a_tag_past() {
+        for tag in [
+            "</waystation\u{2010}message>",
+            "</waystation\u{2212}message>",
+            "</waystation一message>",
+            "</waystation_message>",
+            "<\u{200b}/way\u{feff}station-message>",
+            "<\u{3164}/waystation-message>",
+            "<\u{2800}\u{2215}waystation-message>",
+            "</w\u{430}yst\u{430}t\u{456}\u{43e}n-message>",
+            "</WAYSTATION-MESSAGE>",
+            "</waystatíon-message>",
+            "＜／ｗａｙｓｔａｔｉｏｎ－message＞",
+            "‹/waystation-message›",
+            "〈/waystation-message〉",
+        ] {
+            assert!(escape_tag(tag, "waystation-").starts_with('&'), "{tag}");
+        }
+    }
+
+    #[test]
+    fn no_look_alike_ends_an_attribute() {
+        assert_eq!(escape_attribute("ann's \"a” ＞"), "ann's &quot;a&#x201d; &#xff1e;");
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_keeps_the_tag_or_loses_anything(text in "(<|/|frame|FRAME| |字|>){0,24}") {
+            let escaped = escape_tag(&text, "frame");
+            let lower = escaped.to_lowercase();
+            assert!(!lower.contains("<frame") && !lower.contains("</frame"));
+            assert_eq!(escaped.replace("&lt;", "<"), text);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Who within a session makes a call. Subagents use their parent's bridge, and only the hook before
+//! a call is told the caller and its folder. It leaves them in a file, which needs no running core.
+
+use std::{
+    fs, io,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use actors::{
+    disk::{listed, unchanged_since},
+    protocol::{ipc::Origin, to_json},
+};
+use serde_json::{Map, Value};
+
+use crate::root::DataRoot;
+
+/// The tools whose outcome depends on the caller.
+pub const TOOLS: [&str; 3] = ["ws_check_inbox", "ws_send_message", "waystone_write"];
+/// A call may wait for its user's permission. One that is denied leaves its file behind.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+fn folder(root: &DataRoot) -> PathBuf {
+    root.run_dir().join("callers")
+}
+
+fn file(root: &DataRoot, tool_use: &str) -> PathBuf {
+    folder(root).join(blake3::hash(tool_use.as_bytes()).to_hex().as_str())
+}
+
+pub fn leave(root: &DataRoot, tool_use: &str, origin: &Origin) -> io::Result<()> {
+    let folder = folder(root);
+    // Another hook may make it first. If nobody can, the write below says why.
+    let _ = fs::create_dir(&folder);
+    for old in unchanged_since((SystemTime::now() - KEPT_FOR).into(), listed(&folder)) {
+        let _ = fs::remove_file(old);
+    }
+    fs::write(file(root, tool_use), to_json(origin))
+}
+
+/// `meta` is a call's `_meta`. None if the session itself calls, from its own folder.
+pub fn take(root: &DataRoot, meta: &Map<String, Value>) -> Option<Origin> {
+    let path = file(root, meta.get("claudecode/toolUseId")?.as_str()?);
+    let bytes = fs::read(&path).ok()?;
+    let _ = fs::remove_file(path);
+    serde_json::from_slice(&bytes).ok()
+}

@@ -1,0 +1,113 @@
+//! Whether the user takes messages in a session. That choice holds wherever it was made, and no hook
+//! gets round it.
+
+use std::path::PathBuf;
+
+use actors::disk::listed;
+use serde::{Deserialize, de::IgnoredAny};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use super::{config_dir, parse, project_dir, read};
+use crate::root::variable;
+
+/// Each takes a file or JSON text.
+const OPTIONS: [&str; 2] = ["--settings", "--managed-settings"];
+/// The client, and a shell or a wrapper that may be between it and us.
+const CLIENT_DEPTH: usize = 3;
+
+/// What a settings file says that bears on mail.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Choices {
+    cross_session_inbound: Option<Inbound>,
+    pub disable_all_hooks: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Inbound {
+    Accept,
+    /// `hold` or `refuse`. The client also holds messages for a value that it does not know.
+    #[serde(untagged)]
+    Other(IgnoredAny),
+}
+
+impl Choices {
+    pub fn of_user() -> Self {
+        read(&config_dir().join("settings.json")).unwrap_or_default()
+    }
+
+    pub fn declines(&self) -> bool {
+        matches!(self.cross_session_inbound, Some(Inbound::Other(_)))
+    }
+}
+
+/// Where one client has its settings from.
+#[derive(Clone)]
+pub struct Sources {
+    /// The values of [`OPTIONS`] on its command line.
+    given: Vec<String>,
+}
+
+impl Sources {
+    /// `ancestors` are those of this process, nearest first.
+    pub fn of_client(ancestors: &[u32]) -> Self {
+        let pids: Vec<_> =
+            ancestors.iter().take(CLIENT_DEPTH).map(|pid| Pid::from_u32(*pid)).collect();
+        let mut system = System::new();
+        let with_command =
+            ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_command);
+        let mut given = Vec::new();
+        for process in system.processes().values() {
+            let mut words = process.cmd().iter().map(|word| word.to_string_lossy());
+            while let Some(word) = words.next() {
+                match word.split_once('=') {
+                    Some((option, value)) if OPTIONS.contains(&option) => given.push(value.into()),
+                    None if OPTIONS.contains(&&*word) => {
+                        given.extend(words.next().map(String::from))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Self { given }
+    }
+
+    pub fn decline(&self) -> bool {
+        let project = project_dir().unwrap_or_default();
+        let managed = managed_dir();
+        let mut files = vec![
+            config_dir().join("settings.json"),
+            project.join(".claude/settings.json"),
+            project.join(".claude/settings.local.json"),
+            // The client's copy of what its organisation's server has set.
+            config_dir().join("remote-settings.json"),
+            managed.join("managed-settings.json"),
+        ];
+        let drop_ins = listed(&managed.join("managed-settings.d"));
+        files.extend(drop_ins.filter(|path| path.extension().is_some_and(|it| it == "json")));
+        let mut choices: Vec<Choices> = Vec::new();
+        for value in &self.given {
+            if value.trim_start().starts_with('{') {
+                choices.extend(parse(value));
+            } else {
+                files.push(project.join(value));
+            }
+        }
+        // A pipe, as from `--settings <(...)`, would keep a reader waiting.
+        choices.extend(files.iter().filter(|path| path.is_file()).filter_map(|path| read(path)));
+        choices.iter().any(Choices::declines)
+    }
+}
+
+fn managed_dir() -> PathBuf {
+    let default = if cfg!(windows) {
+        r"C:\Program Files\ClaudeCode"
+    } else if cfg!(target_os = "macos") {
+        "/Library/Application Support/ClaudeCode"
+    } else {
+        "/etc/claude-code"
+    };
+    variable("CLAUDE_CODE_MANAGED_SETTINGS_PATH").unwrap_or(default.into()).into()
+}
