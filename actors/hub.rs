@@ -34,7 +34,7 @@ use crate::{
     },
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
-    spawn::{Launch, Running, Spawner},
+    spawn::{Launch, Running, Spawner, WorktreeReport},
     store::{Disk, OpenError, Scratch, Store},
     supervisor::Supervisor,
     world::World,
@@ -88,6 +88,14 @@ pub trait Machine: Send + Sync {
 
     /// Starts a worker's process, or says why it cannot.
     fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>>;
+
+    /// Removes or keeps the worktrees that an earlier core has left in use or half made.
+    fn recover_worktrees(&self) -> BoxFuture<'static, ()>;
+
+    /// The kept worktrees that their masters have yet to be told of.
+    fn worktree_reports(&self) -> Vec<WorktreeReport>;
+
+    fn remove_worktree_report(&self, worker: &SessionId);
 
     fn resources(&self) -> BoxFuture<'static, Resources>;
 

@@ -11,11 +11,10 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 
 /// Deep enough for a client inside a client's shell inside a wrapper.
 const MAX_ANCESTORS: usize = 16;
-/// All of the environment that the core, the viewer and spawned workers inherit.
-const KEPT_VARIABLES: &[&str] = &[
+/// With [`CLIENT_VARIABLES`], all of the environment that the core, the viewer and spawned workers inherit.
+const SYSTEM_VARIABLES: &[&str] = &[
     "HOME",
     "USERPROFILE",
-    "PATH",
     "LANG",
     "TMPDIR",
     "TEMP",
@@ -29,9 +28,43 @@ const KEPT_VARIABLES: &[&str] = &[
     "PATHEXT",
     "WAYSTATION_LOG",
 ];
+/// How a client finds its programs, its settings and its way to the network. No API key belongs here.
+pub const CLIENT_VARIABLES: &[&str] = &[
+    "PATH",
+    // Config folders.
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+    "OPENCODE_CONFIG",
+    "OPENCODE_CONFIG_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "XDG_CACHE_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "CLAUDE_CODE_GIT_BASH_PATH",
+    // Proxies. Programs differ in which case they read.
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    // The paths of trusted certificates.
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CODEX_CA_CERTIFICATE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+];
 
 pub fn kept_variables() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
-    KEPT_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
+    let names = SYSTEM_VARIABLES.iter().chain(CLIENT_VARIABLES);
+    names.filter_map(|name| Some((*name, std::env::var_os(name)?)))
 }
 
 /// Starts a process that outlives this one and its client.

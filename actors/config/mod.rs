@@ -20,7 +20,7 @@ use reader::Reader;
 
 pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_flag;
-pub use launcher::Launcher;
+pub use launcher::{Input, Launcher};
 pub use memory::{MemoryConfig, expand_home};
 pub use reader::ConfigError;
 pub use retention::Retention;

@@ -286,7 +286,7 @@ impl Group {
             }
             Payload::Mail(_)
                 if refusal != Refusal::Expired && refusal != Refusal::UnknownCollab => {}
-            Payload::Dispatch { word: Word::Left { .. } }
+            Payload::Dispatch { word: Word::Left { .. } | Word::WorktreeKept(_) }
             | Payload::Receipts { .. }
             | Payload::Entry { .. } => {}
             Payload::Dispatch { word: Word::Claim { session, .. } } => {

@@ -29,6 +29,7 @@ mod tests;
 mod view;
 mod watch;
 mod workers;
+mod worktrees;
 
 pub use acks::{AckKey, PendingAck};
 pub use claims::ClaimResult;
@@ -201,6 +202,10 @@ impl Group {
                 );
                 Answer::Noted
             }
+            Order::WorktreeKept(kept) => {
+                self.on_worktree_kept(step, world.me, kept);
+                Answer::Noted
+            }
             Order::Approve { claim, approve } => self.approve(step, caller, claim, approve)?,
             Order::Release(wanted) => Answer::Released(self.release(step, &wanted)?),
             Order::ReloadRules => self.reload_rules(step)?,
@@ -304,6 +309,11 @@ impl Mode for Group {
             // A branch that has lost its grant opens again with the next one.
             Payload::Dispatch { word: word @ Word::Charter { .. } } if from == self.home() => {
                 self.on_order(step, word)
+            }
+            // The end of the group ends its workers, so this may come after it.
+            Payload::Dispatch { word: Word::WorktreeKept(kept) } if self.is_home(step.world) => {
+                self.on_worktree_kept(step, from, kept);
+                return Ok(());
             }
             _ if self.has_ended() => Err(Refusal::CollabEnded),
             Payload::Mail(mail) => self.on_mail(step, from, mail),

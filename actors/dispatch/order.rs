@@ -11,6 +11,7 @@ use crate::{
         team::{Errand, Prospect, Site},
         text::{Name, Topic},
         time::Timestamp,
+        worktree::KeptWorktree,
     },
 };
 
@@ -31,6 +32,8 @@ pub enum Order {
     Launched(SessionId, Site),
     /// From the spawner: the process has ended, or never began.
     Exited(SessionId, String),
+    /// From the spawner: a worker has ended, and its worktree stays.
+    WorktreeKept(KeptWorktree),
     Approve {
         claim: ClaimId,
         approve: bool,

@@ -28,6 +28,7 @@ pub mod term;
 pub mod text;
 pub mod time;
 pub mod workspace;
+pub mod worktree;
 
 /// This release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

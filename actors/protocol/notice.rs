@@ -56,6 +56,7 @@ pub enum Event {
     DispatchSpawnFailed,
     FilesDelayed,
     FilesMissing,
+    DispatchWorktreeKept,
 }
 
 /// A call that a notice asks for, ready to send.

@@ -15,6 +15,7 @@ use super::{
     session::{Attendance, Candidate, Duty, Presence},
     task::{List, Share, TaskId},
     text::{Body, Line, Name, Reason, Text, Topic},
+    worktree::KeptWorktree,
 };
 
 pub const BUILT_IN_LAUNCHER: &str = "claude";
@@ -92,6 +93,7 @@ pub enum Word {
         session: SessionId,
         msg_id: MsgId,
     },
+    WorktreeKept(KeptWorktree),
     // Either way:
     Left {
         session: SessionId,
@@ -201,14 +203,18 @@ pub struct Errand {
 
 /// Where a spawned worker runs, on its own machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Site {
     pub cwd: Line<1024>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<Name>,
     pub log: Line<1024>,
-    /// Its branch holds unmerged work of an earlier worker of that name.
+    /// It holds unfinished work of an earlier worker of that name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed: bool,
+    /// What the master should know about its worktree, one warning to a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_warnings: Option<Text<4_000>>,
 }
 
 /// Safe as an argument, a branch and a file's name.

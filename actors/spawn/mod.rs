@@ -1,12 +1,14 @@
 //! Keeps the processes of spawned workers in step with what the dispatch groups want.
 
 mod worker;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::DropGuard;
 use worker::{Worker, WorkerMsg};
+pub use worktrees::WorktreeReport;
 
 use crate::{
     collab::{self, Command},
@@ -23,6 +25,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Launch {
+    pub group: CollabId,
     pub errand: Errand,
     pub launcher: Launcher,
 }
@@ -40,6 +43,8 @@ pub enum Msg {
     /// A group's summary may have changed.
     Review,
     Ended(SessionId, String),
+    /// The worktrees that an earlier core left have been cleared up.
+    Recovered,
 }
 
 struct Child {
@@ -54,6 +59,8 @@ pub struct Spawner {
     children: BTreeMap<SessionId, Child>,
     /// Those whose group has yet to take note of their end.
     ended: BTreeSet<SessionId>,
+    /// The workers whose kept worktrees are being reported.
+    reporting: BTreeSet<SessionId>,
 }
 
 impl Actor for Spawner {
@@ -65,15 +72,33 @@ impl Actor for Spawner {
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         cx.me.tell(Msg::Review);
         hub.supervisor.tell(supervisor::Msg::Workers(0));
-        Ok(Self { hub, children: BTreeMap::new(), ended: BTreeSet::new() })
+        let recovery = hub.env.machine.recover_worktrees();
+        let me = cx.me.clone();
+        cx.spawn(async move {
+            recovery.await;
+            me.tell(Msg::Recovered);
+        });
+        let mut spawner = Self {
+            hub,
+            children: BTreeMap::new(),
+            ended: BTreeSet::new(),
+            reporting: BTreeSet::new(),
+        };
+        spawner.report_worktrees(cx);
+        Ok(spawner)
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
         let before = self.children.len();
-        if let Msg::Ended(session, cause) = msg
-            && let Some(child) = self.children.remove(&session)
-        {
-            self.report_end(cx, child.group, session, cause);
+        match msg {
+            Msg::Review => {}
+            Msg::Ended(session, cause) => {
+                if let Some(child) = self.children.remove(&session) {
+                    self.report_end(cx, child.group, session, cause);
+                }
+                self.report_worktrees(cx);
+            }
+            Msg::Recovered => self.report_worktrees(cx),
         }
         self.review(cx).await;
         if self.children.len() != before {
@@ -112,7 +137,7 @@ impl Spawner {
             if self.children.contains_key(session) || self.ended.contains(session) {
                 continue;
             }
-            match self.vet(spawn) {
+            match self.vet(group, spawn) {
                 Ok(Some(launch)) => self.launch(cx, group, launch),
                 Ok(None) => {}
                 Err(cause) => self.report_end(cx, group, session.clone(), cause),
@@ -123,6 +148,7 @@ impl Spawner {
     /// None if it must wait for a worker that is stopping.
     fn vet(
         &self,
+        group: CollabId,
         Spawn { errand, folder, ordered, site }: &Spawn,
     ) -> Result<Option<Launch>, String> {
         if site.is_some() {
@@ -143,7 +169,7 @@ impl Spawner {
             Some(twin) if twin.is_stopping => Ok(None),
             Some(_) => Err("A worker of that name runs on that station.".into()),
             None if kin.len() < launcher.max => {
-                Ok(Some(Launch { errand: errand.clone(), launcher }))
+                Ok(Some(Launch { group, errand: errand.clone(), launcher }))
             }
             None if kin.iter().any(|child| child.is_stopping) => Ok(None),
             None => Err(format!(

@@ -83,11 +83,15 @@ impl Tool for Spawn {
                 problem.hint("Do not spawn it again yet: a notice follows when it joins or fails.")
             );
         };
-        let Some(site) = group.workers.get(&seat).cloned() else {
+        let Some(mut site) = group.workers.get(&seat).cloned() else {
             let ended = || Code::CollabEnded.because("The group has ended.");
             return Err(group.setbacks.get(&seat).cloned().unwrap_or_else(ended));
         };
-        let (session_code, warnings) = (seat.session.code(), warnings(cx, workers).await);
+        let session_code = seat.session.code();
+        let mut warnings = warnings(cx, workers).await;
+        if let Some(lines) = site.as_mut().and_then(|site| site.worktree_warnings.take()) {
+            warnings.extend(lines.as_str().lines().map(String::from));
+        }
         Ok(Spawned { session_id: seat.session, session_code, instance_id: station, site, warnings })
     }
 }

@@ -17,9 +17,11 @@ mod statusline;
 mod tail;
 mod uninstall;
 mod view;
+mod worktrees;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
+use actors::config::Input;
 use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use tokio::io::AsyncReadExt;
@@ -101,6 +103,11 @@ enum Command {
     /// List, add, trust and block other stations, and let their masters have workers here
     #[command(subcommand)]
     Peer(peer::Command),
+    /// List the worktrees that spawned workers have left, or prune them
+    Worktrees {
+        #[command(subcommand)]
+        command: Option<worktrees::Command>,
+    },
     /// Look at, stop or run this station's core
     #[command(subcommand)]
     Core(core::Command),
@@ -139,6 +146,9 @@ enum Command {
     Keep {
         log: PathBuf,
         session: String,
+        /// Give the worker no input
+        #[arg(long)]
+        close_input: bool,
         #[arg(last = true)]
         command: Vec<std::ffi::OsString>,
     },
@@ -168,8 +178,9 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
     match command {
         Command::Setup(command) => setup::run(root()?, command, output),
         Command::Install { dry_run } => setup::install(root()?, dry_run, output),
-        Command::Keep { log, session, command } => {
-            Ok(keeper::run(&log, &session, &command).map(done)?)
+        Command::Keep { log, session, close_input, command } => {
+            let input = if close_input { Input::Closed } else { Input::Open };
+            Ok(keeper::run(&log, &session, input, &command).map(done)?)
         }
         Command::Doctor => doctor::run(root()?, output).await,
         Command::Mcp => bridge::run(root()?).await.map(done),
@@ -184,6 +195,7 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         Command::Session(command) => session::run(root()?, command, output).await,
         Command::Memory(command) => memory::run(&root()?, command, output).await,
         Command::Peer(command) => peer::run(&root()?, command, output).await.map(done),
+        Command::Worktrees { command } => worktrees::run(&root()?, command, output),
         Command::Core(command) => core::run(&root()?, command, output).await,
         Command::Service(command) => service::run(root()?, command, output).await,
         Command::PurgeData { yes } => purge::run(&root()?, yes, output).await.map(done),

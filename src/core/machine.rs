@@ -19,14 +19,18 @@ use actors::{
         time::Timestamp,
     },
     shelf,
-    spawn::{Launch, Running},
+    spawn::{Launch, Running, WorktreeReport},
     store::OpenError,
 };
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 
-use super::{badges, logs::Logs, workers};
+use super::{
+    badges,
+    logs::Logs,
+    workers::{self, worktree},
+};
 use crate::{missed, root::DataRoot};
 
 pub struct ThisMachine {
@@ -131,6 +135,21 @@ impl Machine for ThisMachine {
     fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>> {
         let started = workers::start(self.program.clone(), self.root.clone(), launch);
         started.map(|started| started.map_err(|error| format!("{error:#}"))).boxed()
+    }
+
+    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
+        let root = self.root.clone();
+        tokio::task::spawn_blocking(move || worktree::recover(&root)).map(drop).boxed()
+    }
+
+    fn worktree_reports(&self) -> Vec<WorktreeReport> {
+        worktree::record::reports(&self.root)
+    }
+
+    fn remove_worktree_report(&self, worker: &SessionId) {
+        if let Err(error) = worktree::record::remove_report(&self.root, worker) {
+            tracing::warn!("the report of a worktree cannot be removed: {error}");
+        }
     }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {

@@ -29,7 +29,7 @@ use crate::{
         ids::StationId, ipc::HookReport, session::Duty, signed::Signer, text::Name, time::Timestamp,
     },
     runtime::{Clock, faults::Faults},
-    spawn::{Launch, Running},
+    spawn::{Launch, Running, WorktreeReport},
     store::OpenError,
 };
 
@@ -128,6 +128,16 @@ impl Machine for SimMachine {
     fn start_worker(&self, _: Launch) -> BoxFuture<'static, Result<Running, String>> {
         Box::pin(async { Err("this machine has no processes".into()) })
     }
+
+    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
+    fn worktree_reports(&self) -> Vec<WorktreeReport> {
+        Vec::new()
+    }
+
+    fn remove_worktree_report(&self, _: &crate::protocol::ids::SessionId) {}
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
         Box::pin(async { Resources::default() })

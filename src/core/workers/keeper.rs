@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use actors::config::Input;
 use anyhow::Context;
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 
@@ -22,15 +23,20 @@ const LOG_BYTES: usize = 4 << 20;
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Prints how the worker ended.
-pub fn run(log: &Path, worker: &str, command: &[OsString]) -> io::Result<()> {
+pub fn run(log: &Path, worker: &str, input: Input, command: &[OsString]) -> io::Result<()> {
     let (logged, all_logged) = mpsc::channel();
-    let how = keep(log, command, logged).unwrap_or_else(|error| format!("{error:#}."));
+    let how = keep(log, input, command, logged).unwrap_or_else(|error| format!("{error:#}."));
     tree::end(std::process::id(), worker);
     let _ = all_logged.recv_timeout(LAST_WORDS);
     writeln!(io::stdout(), "{how}")
 }
 
-fn keep(log: &Path, command: &[OsString], logged: mpsc::Sender<()>) -> anyhow::Result<String> {
+fn keep(
+    log: &Path,
+    input: Input,
+    command: &[OsString],
+    logged: mpsc::Sender<()>,
+) -> anyhow::Result<String> {
     tree::begin().context("Its processes cannot be tracked")?;
     let (program, arguments) = command.split_first().context("There is no command")?;
     let cannot_run = || format!("{} cannot be run", program.display());
@@ -40,7 +46,10 @@ fn keep(log: &Path, command: &[OsString], logged: mpsc::Sender<()>) -> anyhow::R
     let (mut output, to_log) = io::pipe()?;
     let mut worker = Command::new(found)
         .args(arguments)
-        .stdin(Stdio::piped())
+        .stdin(match input {
+            Input::Open => Stdio::piped(),
+            Input::Closed => Stdio::null(),
+        })
         .stdout(to_log.try_clone()?)
         .stderr(to_log)
         .spawn()
@@ -57,7 +66,7 @@ fn keep(log: &Path, command: &[OsString], logged: mpsc::Sender<()>) -> anyhow::R
         let _ = io::copy(&mut output, &mut log).or_else(|_| io::copy(&mut output, &mut io::sink()));
         drop(logged);
     });
-    // A headless client ends when its input does.
+    // A client that takes its prompts from its input ends when that does.
     let _input = worker.stdin.take();
     let (stopped, ended) = mpsc::channel();
     let exited = stopped.clone();

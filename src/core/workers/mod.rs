@@ -1,9 +1,10 @@
 //! The processes of spawned workers. Each runs under a keeper, which outlives a killed core to end it.
 
 mod env_file;
+mod environment;
 pub mod keeper;
 mod tree;
-mod worktree;
+pub mod worktree;
 
 use std::{
     fs, io,
@@ -12,25 +13,24 @@ use std::{
 };
 
 use actors::{
+    config::Input,
     disk::{listed, remove_if_there, unchanged_since},
     protocol::{
         ids::SessionId,
         team::{Errand, Site},
-        text::{Line, Name},
+        text::{Line, Name, Text, clip},
         time::Timestamp,
     },
     spawn::{Launch, Running},
 };
 use anyhow::{Context, ensure};
+use environment::Environment;
 use futures_util::FutureExt;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use worktree::Worktree;
+use worktree::record::Owner;
 
-use crate::{
-    process::{keep_apart, kept_variables},
-    root::DataRoot,
-};
+use crate::{process::keep_apart, root::DataRoot};
 
 /// How much of a log's end the master gets.
 const TAIL_CHARS: usize = 2_000;
@@ -54,7 +54,7 @@ pub fn remove_old_logs(root: &DataRoot, until: Timestamp, dry_run: bool) -> io::
 pub async fn start(
     program: PathBuf,
     root: DataRoot,
-    Launch { errand, launcher }: Launch,
+    Launch { group, errand, launcher }: Launch,
 ) -> anyhow::Result<Running> {
     let Errand { session, name, worktree, .. } = errand;
     ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
@@ -62,24 +62,45 @@ pub async fn start(
         launcher.env_file.map(|file| env_file::read(&root.dir.join(file))).transpose()?;
     let log = log_dir(&root).join(format!("{name}-{}.log", session.code()));
     fs::create_dir_all(log_dir(&root)).context("cannot create the folder for its log")?;
-    let (project, branch) = (launcher.cwd.clone(), name.clone());
-    let worktree =
-        spawn_blocking(move || worktree.then(|| Worktree::open(&project, &branch)).transpose())
-            .await??;
-    let cwd = worktree.as_ref().map_or(launcher.cwd, |worktree| worktree.cwd.clone());
-    let site = Site {
-        cwd: Line::fitted(&cwd.to_string_lossy()),
-        branch: worktree.as_ref().map(|worktree| Name::fitted(&worktree.branch)),
+    let environment = Environment::for_workers(&root);
+    let mut site = Site {
+        cwd: Line::fitted(&launcher.cwd.to_string_lossy()),
+        branch: None,
         log: Line::fitted(&log.to_string_lossy()),
-        resumed: worktree.as_ref().is_some_and(|worktree| worktree.is_resumed),
+        resumed: false,
+        worktree_warnings: None,
     };
-
     let mut keeper = Command::new(program);
+    keeper.current_dir(&launcher.cwd).stderr(Stdio::null());
+    let mut own_worktree = None;
+    if worktree {
+        let owner = Owner { group, session: session.clone() };
+        let opened = spawn_blocking({
+            let root = root.clone();
+            let environment = environment.clone();
+            let name = name.clone();
+            move || worktree::open(&root, &environment, &launcher.cwd, &name, owner)
+        })
+        .await??;
+        site.cwd = Line::fitted(&opened.cwd.to_string_lossy());
+        site.branch = Some(Name::fitted(&opened.branch));
+        site.resumed = opened.is_resumed;
+        site.worktree_warnings = in_lines(&opened.warnings);
+        // The keeper holds the worktree's lock as its unused error output. So if this core dies,
+        // the next one does not judge the worktree before the worker has stopped writing to it.
+        keeper.current_dir(&opened.cwd).stderr(opened.worktree.share_lock()?);
+        own_worktree = Some(opened.worktree);
+    }
+
+    keeper.arg("keep").arg(&log).arg(session.as_str());
+    if launcher.input == Input::Closed {
+        keeper.arg("--close-input");
+    }
     let words = launcher.command.iter().map(|word| word.replace("{name}", name.name().as_str()));
-    keeper.arg("keep").arg(&log).arg(session.as_str()).arg("--").args(words).current_dir(cwd);
+    keeper.arg("--").args(words);
     keeper
         .env_clear()
-        .envs(kept_variables())
+        .envs(environment.variables())
         .envs(from_file.into_iter().flatten())
         .envs(launcher.env);
     keeper
@@ -89,7 +110,7 @@ pub async fn start(
     keeper
         .env("WAYSTATION_SESSION_ID", session.to_string())
         .env("WAYSTATION_SESSION_NAME", name.to_string());
-    keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    keeper.stdin(Stdio::piped()).stdout(Stdio::piped());
     keep_apart(&mut keeper);
     let keeper = tokio::process::Command::from(keeper).spawn();
 
@@ -100,7 +121,9 @@ pub async fn start(
             .await
             .unwrap_or_else(|error| format!("Its keeper failed: {error}."));
         let wind_up = move || {
-            worktree.iter().for_each(Worktree::remove_if_merged);
+            if let Some(worktree) = own_worktree {
+                worktree.close();
+            }
             tail(&log)
         };
         match spawn_blocking(wind_up).await.unwrap_or_default() {
@@ -109,6 +132,15 @@ pub async fn start(
         }
     };
     Ok(Running { site, leash, ended: ended.boxed() })
+}
+
+/// None if there are no warnings. Too many are cut at the end, because the first matter most.
+fn in_lines<const MAX: usize>(warnings: &[String]) -> Option<Text<MAX>> {
+    if warnings.is_empty() {
+        return None;
+    }
+    let lines: Vec<_> = warnings.iter().map(|warning| warning.replace('\n', " ")).collect();
+    Some(Text::fitted(&clip(&lines.join("\n"), MAX - 1)))
 }
 
 /// Holds the keeper's input open until `stop`. Returns its word on how the worker ended.

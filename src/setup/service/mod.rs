@@ -3,6 +3,7 @@
 mod definition;
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -18,7 +19,7 @@ use super::{
     user_file::missing_folders,
 };
 use crate::{
-    process::spawn_apart,
+    process::{CLIENT_VARIABLES, spawn_apart},
     root::{DataRoot, Lock, variable},
 };
 
@@ -29,6 +30,7 @@ pub struct Service {
     pub name: String,
     /// The definition. The service is installed for as long as this is there.
     pub file: PathBuf,
+    environment_file: PathBuf,
 }
 
 /// A call of the service manager.
@@ -80,7 +82,7 @@ impl Service {
                 variable("XDG_CONFIG_HOME").map_or(site.home.join(".config"), PathBuf::from);
             config.join(format!("systemd/user/{name}.service"))
         };
-        Self { name, file }
+        Self { name, file, environment_file: environment_file(&site.root) }
     }
 
     pub fn is_installed(&self) -> bool {
@@ -107,6 +109,7 @@ impl Service {
         site.root.create()?;
         receipt.folders.extend(missing_folders(&self.file));
         receipt.save(&site.root)?;
+        self.save_environment()?;
         let utf_16 =
             || format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let bytes = if cfg!(windows) { utf_16() } else { text.clone().into_bytes() };
@@ -114,6 +117,16 @@ impl Service {
         let written =
             fs::create_dir_all(folder).and_then(|()| replace(&self.file, &bytes)?.sync_all());
         written.with_context(|| format!("cannot write {}", self.file.display()))
+    }
+
+    /// Keeps this shell's variables for spawned workers. They are not in the definition, which others
+    /// can read through the manager, because a proxy's address may hold a password.
+    fn save_environment(&self) -> anyhow::Result<()> {
+        let variables: BTreeMap<_, _> =
+            CLIENT_VARIABLES.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
+        replace(&self.environment_file, &serde_json::to_vec_pretty(&variables)?)
+            .and_then(|file| file.sync_all())
+            .with_context(|| format!("cannot write {}", self.environment_file.display()))
     }
 
     /// These follow [`Self::write`].
@@ -152,6 +165,8 @@ impl Service {
         }
         .run();
         remove_if_there(&self.file).with_context(|| format!("cannot remove {file}"))?;
+        remove_if_there(&self.environment_file)
+            .with_context(|| format!("cannot remove {}", self.environment_file.display()))?;
         if cfg!(target_os = "linux") {
             step(&["systemctl", "--user", "daemon-reload"]).optional().run()?;
         }
@@ -165,6 +180,20 @@ use crate::windows::user;
 #[cfg(unix)]
 fn user() -> std::io::Result<String> {
     Ok(rustix::process::getuid().as_raw().to_string())
+}
+
+fn environment_file(root: &DataRoot) -> PathBuf {
+    receipt::folder(root).join("service-environment.json")
+}
+
+/// The variables of the shell that installed the service. Empty if none were saved.
+pub fn saved_environment(root: &DataRoot) -> BTreeMap<String, String> {
+    let path = environment_file(root);
+    let Ok(bytes) = fs::read(&path) else { return BTreeMap::new() };
+    serde_json::from_slice(&bytes).unwrap_or_else(|error| {
+        tracing::warn!("{} is damaged: {error}", path.display());
+        BTreeMap::new()
+    })
 }
 
 fn task_file(root: &DataRoot) -> PathBuf {

@@ -30,6 +30,7 @@ fn the_service_takes_over_from_a_clients_core_and_comes_back_after_a_crash() {
         station.read(UNIT).contains("core run --service")
             && station.read("calls").contains("--user enable waystation")
     );
+    assert!(station.read(UNIT).contains("\nOOMPolicy=continue\n"));
     assert!(station.cli(&["core", "status"]).contains("it is a service"));
     ann.send(&collab, "under the service");
     bo.pushed("under the service");

@@ -5,6 +5,8 @@ mod files;
 mod grants;
 #[cfg(unix)]
 pub mod spawning;
+#[cfg(unix)]
+mod worktrees;
 
 use serde_json::{Value, json};
 

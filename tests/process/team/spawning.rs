@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, UpdateKind};
 
 use super::{allow, await_status, book, id_of, open_group};
-use crate::support::{BINARY, Session, Station, signal, text, until};
+use crate::support::{BINARY, Session, Station, made_up_key, outcome, signal, text, until};
 
 /// A client that only connects, beside a child that ignores SIGTERM and one that has left its session.
 const CLIENT: &str = r#"
@@ -19,7 +19,7 @@ const CLIENT: &str = r#"
       echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
       cat; } | "$0""#;
 
-fn launcher(mut fields: Value) -> Value {
+pub fn launcher(mut fields: Value) -> Value {
     fields["command"] = json!(["sh", "-c", CLIENT, BINARY, "{name}"]);
     fields
 }
@@ -65,14 +65,14 @@ pub fn repository(station: &Station) -> PathBuf {
     app
 }
 
-fn desk(launchers: Value) -> (Session, Value) {
+pub fn desk(launchers: Value) -> (Session, Value) {
     let boss = Station::new("desk", json!({"dispatch": {"launchers": launchers}})).master("boss");
     let group = open_group(&boss);
     (boss, group)
 }
 
 #[track_caller]
-fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
+pub fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
     (fields["name"], fields["launcher"]) = (name.into(), "test".into());
     let spawned = boss.ok("ws_dispatch_spawn", fields);
     assert!(processes(&spawned).len() > 4);
@@ -171,30 +171,74 @@ fn a_launcher_that_fails_says_why() {
 }
 
 #[test]
-fn a_worktree_goes_only_once_all_its_work_is_merged() {
-    let (boss, _) = desk(json!({"test": launcher(json!({"cwd": "app"}))}));
-    let app = repository(&boss.station);
-    git(&app, "config status.showUntrackedFiles no");
-    let (tree, start) =
-        (boss.station.home().join("app.ws/w"), || spawn(&boss, "w", json!({"worktree": true})));
-    let release = || boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
-    let first = start();
-    assert_eq!((&first["branch"], first.get("resumed")), (&json!("ws/w"), None));
-    fs::write(tree.join("new"), "work").unwrap();
-    release();
-    assert_eq!(start()["resumed"], true, "an untracked file is work");
-    ["add .", "commit -qm work"].iter().for_each(|line| _ = git(&tree, line));
-    git(&app, "checkout -q --detach ws/w");
-    release();
-    assert_eq!(start()["resumed"], true, "a commit is work, also while it is being looked at");
-    git(&app, "checkout -q -");
-    fs::remove_dir_all(&tree).unwrap();
-    release();
-    start();
-    assert_eq!(fs::read(tree.join("new")).unwrap(), b"work");
-    git(&app, "merge -q ws/w");
-    release();
-    until("it is removed", || !tree.exists() && !git(&app, "branch").contains("ws/w"));
+fn a_worker_gets_the_clients_folders_proxies_and_certificates_but_no_key() {
+    let station =
+        Station::new("desk", json!({"dispatch": {"launchers": {"test": launcher(json!({}))}}}));
+    // The core is started without this variable, as it would be by another client.
+    let codex_home = station.home().join("codex-work");
+    station.script("codex", "");
+    let mut setup = station.command();
+    setup.env("PATH", station.bin()).env("CODEX_HOME", &codex_home);
+    let (_, said) = outcome(setup.args(["setup", "--client", "codex", "--yes"]));
+    assert!(codex_home.join("config.toml").exists(), "{said}");
+    let passed = [
+        ("CLAUDE_CONFIG_DIR", "/work/claude"),
+        ("https_proxy", "http://proxy.invalid:3128"),
+        ("NODE_EXTRA_CA_CERTS", "/work/ca.pem"),
+    ];
+    let mut start = station.command();
+    start.envs(passed).env("ANTHROPIC_API_KEY", made_up_key()).args(["core", "start"]);
+    assert_eq!(outcome(&mut start).0, 0);
+    let boss = station.master("boss");
+    open_group(&boss);
+    spawn(&boss, "w", json!({}));
+    let variables = station.read("w.env");
+    for (name, value) in passed.into_iter().chain([("CODEX_HOME", codex_home.to_str().unwrap())]) {
+        assert!(variables.contains(&format!("{name}={value}\n")), "{name}: {variables}");
+    }
+    assert!(!variables.contains("API_KEY"));
+}
+
+#[test]
+fn a_service_spawns_with_the_path_of_the_shell_that_installed_it() {
+    let launchers = json!({"test": {"command": ["client", "{name}"], "cwd": "app"}});
+    let station = Station::new("desk", json!({"dispatch": {"launchers": launchers}}));
+    repository(&station);
+    station.write("client.sh", CLIENT);
+    station.script("client", &format!(r#"exec sh -c "$(cat ~/client.sh)" '{BINARY}' "$1""#));
+    ["systemctl", "launchctl"].iter().for_each(|manager| station.script(manager, "exit 1"));
+    let path = format!("{}:{}", station.bin().display(), std::env::var("PATH").unwrap());
+    let proxy = format!("http://me:{}@proxy.invalid", made_up_key());
+    let mut install = station.command();
+    install.env("PATH", path).env("HTTPS_PROXY", &proxy).args(["service", "install"]);
+    assert_eq!(outcome(&mut install).0, 2, "it is installed, and left to be started");
+    assert!(!station.read(".config/systemd/user/waystation.service").contains("proxy"));
+
+    let mut service = station.command();
+    service.env("PATH", "/nowhere").args(["core", "run", "--service"]);
+    let mut service = service.spawn().unwrap();
+    until("it is ready", || station.core_file()["status"] == "ready");
+    let boss = station.master("boss");
+    open_group(&boss);
+    spawn(&boss, "w", json!({"worktree": true}));
+    assert!(station.read("w.env").contains(&proxy));
+    station.cli(&["service", "uninstall"]);
+    service.wait().unwrap();
+    station.assert_no_file_has(&proxy);
+}
+
+#[test]
+fn a_client_that_reads_its_input_to_the_end_starts() {
+    let (boss, _) = desk(json!({
+        "known": {"command": ["~/bin/codex", "exec", "work"]},
+        "told": {"command": ["~/bin/codex"], "input": "closed"},
+    }));
+    boss.station.script("codex", "cat; echo input has ended");
+    for launcher in ["known", "told"] {
+        let order = json!({"name": "w", "launcher": launcher});
+        let said = boss.refused("spawn-failed", "ws_dispatch_spawn", order);
+        assert!(said.contains("input has ended"), "{said}");
+    }
 }
 
 #[test]

@@ -1,0 +1,32 @@
+//! Tells the master of a worktree that stays. By then its worker has no seat, and the group may have ended.
+
+use super::Group;
+use crate::{
+    collab::Step,
+    protocol::{
+        delivery::Urgency, ids::StationId, notice::Event, team::Word, worktree::KeptWorktree,
+    },
+};
+
+impl Group {
+    /// `station` is where the worktree is.
+    pub(super) fn on_worktree_kept(&self, step: &mut Step, station: StationId, kept: KeptWorktree) {
+        if !self.is_home(step.world) {
+            return self.tell_home(step, Word::WorktreeKept(kept));
+        }
+        let KeptWorktree { worker, folder, branch, leftovers } = kept;
+        let mut text = format!("The worktree of worker {worker} stays at {}", folder.quoted());
+        if station != step.world.me {
+            text += &format!(" on station {}", station.fingerprint());
+        }
+        text += &format!(", because it holds {leftovers}.");
+        if let Some(branch) = branch {
+            text += &format!(" Its commits are on the branch {}.", branch.quoted());
+        }
+        text +=
+            " Tell your user. `waystation worktrees` on that machine lists it, and can prune it.";
+        // A master expects commits on a worker's branch. It may not know of anything else.
+        let urgency = if leftovers.is_only_commits() { Urgency::Ride } else { Urgency::Wake };
+        self.tell_master(step, urgency, Event::DispatchWorktreeKept.saying(text));
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds what a worktree holds that is nowhere else.
+
+use std::{collections::HashSet, fs, path::Path};
+
+use actors::protocol::{text::Line, worktree::Leftovers};
+use anyhow::ensure;
+use walkdir::WalkDir;
+
+use super::{
+    git::{Git, IndexEntry},
+    record::Record,
+};
+
+/// It changes nothing. Whatever cannot be examined counts as work.
+pub fn leftovers(project: &Git, record: &Record) -> Leftovers {
+    let mut found = Leftovers::default();
+    if let Err(error) = examine(project, record, &mut found) {
+        found.obstacle = Some(Line::fitted(&format!("{error:#}")));
+    }
+    found
+}
+
+fn examine(project: &Git, record: &Record, found: &mut Leftovers) -> anyhow::Result<()> {
+    // Without this file, git would answer for whatever repository lies above the folder.
+    ensure!(record.folder.join(".git").is_file(), "it is no longer a git worktree");
+    let worktree = project.at(&record.folder);
+    let head = worktree.run(&["rev-parse", "HEAD"])?;
+    found.has_commits = record.is_unmerged(project, &head);
+    examine_files(&worktree, project, &record.folder, found)?;
+    ensure!(!worktree.has_own_file("locked")?, "it is locked with `git worktree lock`");
+    Ok(())
+}
+
+/// `checkout` is the worktree at `top` or one of its submodules, and `source` is the same place in
+/// the project.
+fn examine_files(
+    checkout: &Git,
+    source: &Git,
+    top: &Path,
+    found: &mut Leftovers,
+) -> anyhow::Result<()> {
+    // The flags outrank the user's settings, which could hide either kind of change.
+    let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"];
+    found.has_changes |= !checkout.run(&status)?.is_empty();
+    let index = checkout.index()?;
+    for entry in &index {
+        let path = checkout.folder().join(&entry.path);
+        if entry.is_unwatched && path.is_file() {
+            let stored = checkout.run(&["rev-parse", &format!(":0:{}", entry.path)])?;
+            found.has_changes |= checkout.run(&["hash-object", "--", &entry.path])? != stored;
+        }
+        if is_checked_out_submodule(entry, &path) {
+            let submodule = checkout.at(&path);
+            let its_source = source.at(&source.folder().join(&entry.path));
+            found.has_submodule_commits |= has_own_commits(&submodule, &its_source)?;
+            examine_files(&submodule, &its_source, top, found)?;
+        }
+    }
+    list_untracked(checkout.folder(), &index, top, found)
+}
+
+fn is_checked_out_submodule(entry: &IndexEntry, path: &Path) -> bool {
+    entry.submodule_commit.is_some() && path.join(".git").exists()
+}
+
+/// A submodule's repository goes with the worktree, and so do all its branches and its stash.
+fn has_own_commits(submodule: &Git, source: &Git) -> anyhow::Result<bool> {
+    let unpushed = submodule.run(&[
+        "rev-list",
+        "HEAD",
+        "--branches",
+        "--glob=refs/stash*",
+        "--not",
+        "--remotes",
+    ])?;
+    if unpushed.is_empty() || !source.folder().join(".git").exists() {
+        return Ok(!unpushed.is_empty());
+    }
+    let in_source = source.run(&["rev-list", "--all", "--reflog"])?;
+    let in_source: HashSet<_> = in_source.lines().collect();
+    Ok(unpushed.lines().any(|commit| !in_source.contains(commit)))
+}
+
+/// Walks the disk, because `git status --ignored` shows neither a repository inside a tracked folder
+/// nor the files in the folder of a submodule that is not checked out.
+fn list_untracked(
+    checkout: &Path,
+    index: &[IndexEntry],
+    top: &Path,
+    found: &mut Leftovers,
+) -> anyhow::Result<()> {
+    let mut accounted_for = HashSet::from([Path::new(".git")]);
+    let mut tracked_folders = HashSet::new();
+    for entry in index {
+        let path = Path::new(&entry.path);
+        tracked_folders.extend(path.ancestors().skip(1));
+        if entry.submodule_commit.is_none() || is_checked_out_submodule(entry, &checkout.join(path))
+        {
+            accounted_for.insert(path);
+        }
+    }
+    let mut walk = WalkDir::new(checkout).min_depth(1).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next().transpose()? {
+        let path = entry.path().strip_prefix(checkout)?;
+        let is_folder = entry.file_type().is_dir();
+        if is_folder && tracked_folders.contains(path) {
+            continue;
+        }
+        if is_folder {
+            walk.skip_current_dir();
+        }
+        if !accounted_for.contains(path) && holds_a_file(entry.path()) {
+            found.note_untracked(entry.path().strip_prefix(top)?);
+        }
+    }
+    Ok(())
+}
+
+/// Empty folders are nobody's work. One that cannot be read may be.
+fn holds_a_file(path: &Path) -> bool {
+    let mut entries = WalkDir::new(path).follow_root_links(false).into_iter();
+    entries.any(|entry| !entry.is_ok_and(|entry| entry.file_type().is_dir()))
+}
+
+/// The bytes of all files below `folder`. Links are not followed.
+pub fn size(folder: &Path) -> u64 {
+    let files = WalkDir::new(folder).into_iter().flatten().flat_map(|entry| entry.metadata());
+    files.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
+}

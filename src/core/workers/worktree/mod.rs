@@ -1,0 +1,200 @@
+//! A worker's git worktree: `REPO.ws/NAME` beside the repository, on the branch `ws/NAME`.
+//!
+//! A worktree is removed unasked only if it holds nothing that the project lacks.
+
+mod git;
+mod inspect;
+pub mod kept;
+mod open;
+pub mod record;
+mod submodules;
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use actors::{
+    protocol::{
+        text::Line,
+        worktree::{KeptWorktree, Leftovers},
+    },
+    spawn::WorktreeReport,
+};
+use anyhow::Context;
+use git::Git;
+pub use open::{Opened, open};
+use record::{Record, State};
+
+use super::environment::Environment;
+use crate::root::DataRoot;
+
+/// How long the git or the worker of a killed core may take to end and let go of its worktree.
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_PAUSE: Duration = Duration::from_millis(50);
+
+/// Git fails where another git is changing the same repository's branches or list of worktrees.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A worktree whose lock this process holds.
+pub struct Worktree {
+    root: DataRoot,
+    record: Record,
+    /// Git in the project's own checkout.
+    project: Git,
+    lock: Arc<File>,
+}
+
+impl Worktree {
+    /// None while another has the lock.
+    fn try_lock(root: &DataRoot, git: &Git, record: &Record) -> io::Result<Option<Self>> {
+        let Some(lock) = record.try_lock(root)? else { return Ok(None) };
+        let project = git.at(&record.repository).holding(&lock);
+        Ok(Some(Self { root: root.clone(), record: record.clone(), project, lock }))
+    }
+
+    /// Catches up with what the lock's last holder did. False if that has removed the worktree.
+    fn reread(&mut self) -> bool {
+        let Some(record) = self.record.reread(&self.root) else { return false };
+        self.record = record;
+        true
+    }
+
+    /// A handle that keeps the lock for as long as any process has it open.
+    pub fn share_lock(&self) -> io::Result<File> {
+        self.lock.try_clone()
+    }
+
+    fn git(&self) -> Git {
+        self.project.at(&self.record.folder)
+    }
+
+    /// Removes the worktree or keeps it, now that no worker runs in it.
+    pub fn close(mut self) {
+        if let Err(error) = self.settle() {
+            tracing::warn!("{} cannot be cleared up: {error:#}", self.record.folder.display());
+        }
+    }
+
+    /// Returns what the worktree holds, or None if it has been removed.
+    fn settle(&mut self) -> anyhow::Result<Option<Leftovers>> {
+        if self.record.state == State::Incomplete || !self.record.folder.try_exists()? {
+            return self.remove().map(|()| None);
+        }
+        let leftovers = inspect::leftovers(&self.project, &self.record);
+        if leftovers.is_empty() {
+            return self.remove().map(|()| None);
+        }
+        if leftovers.has_commits {
+            // If this fails, the worktree's HEAD still holds the commits.
+            if let Err(error) = self.name_detached_commits() {
+                tracing::warn!("{} gets no branch: {error:#}", self.record.folder.display());
+            }
+        }
+        // The report goes first: a crash between the two repeats it, and the other order loses it.
+        if let State::InUse(owner) = &self.record.state {
+            let worktree = KeptWorktree {
+                worker: self.record.worker.clone(),
+                folder: Line::fitted(&self.record.folder.to_string_lossy()),
+                branch: self.branch_with_head().as_deref().map(Line::fitted),
+                leftovers: leftovers.clone(),
+            };
+            let report =
+                WorktreeReport { group: owner.group, session: owner.session.clone(), worktree };
+            record::save_report(&self.root, &report)?;
+        }
+        self.record.save(&self.root, State::Kept)?;
+        Ok(Some(leftovers))
+    }
+
+    /// The branch that is checked out, or else one that has the commits of the detached HEAD.
+    fn branch_with_head(&self) -> Option<String> {
+        if !self.record.folder.join(".git").is_file() {
+            return None;
+        }
+        let git = self.git();
+        git.current_branch().ok()?.or_else(|| {
+            let format = "--format=%(refname:lstrip=2)";
+            let found = git.run(&["for-each-ref", format, "--contains=HEAD", "refs/heads"]).ok()?;
+            found.lines().next().map(Into::into)
+        })
+    }
+
+    /// Gives commits that only the worktree's HEAD leads to the branch `ws/NAME.COMMIT`.
+    fn name_detached_commits(&self) -> anyhow::Result<()> {
+        if self.branch_with_head().is_none() {
+            let commit = self.git().run(&["rev-parse", "--short", "HEAD"])?;
+            let branch = format!("{}.{commit}", self.record.branch());
+            let _turn = take_turn();
+            self.git().run(&["branch", &branch, "HEAD"])?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the folder whatever it holds, and the branch if that is merged.
+    fn remove(&mut self) -> anyhow::Result<()> {
+        // What a crash leaves of the folder must not be taken for a worker's changes.
+        self.record.save(&self.root, State::Incomplete)?;
+        let folder = &self.record.folder;
+        if folder.try_exists()? {
+            fs::remove_dir_all(folder)
+                .with_context(|| format!("cannot remove {}", folder.display()))?;
+        }
+        {
+            let _turn = take_turn();
+            // The second `--force` is for the lock that a killed `git worktree add` leaves. The
+            // command fails if git never got as far as to list the worktree, which is as good.
+            let remove = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
+            let _ = self.project.run(&[&remove[..], &[folder.as_os_str()]].concat());
+            if let Some(parent) = folder.parent() {
+                // Only an empty folder goes.
+                let _ = fs::remove_dir(parent);
+            }
+        }
+        self.delete_branch_if_merged();
+        Ok(self.record.forget(&self.root)?)
+    }
+
+    /// Git refuses if the branch is checked out anywhere.
+    fn delete_branch_if_merged(&self) {
+        let branch = self.record.branch();
+        let _turn = take_turn();
+        if let Some(tip) = self.project.tip_of(&branch)
+            && !self.record.is_unmerged(&self.project, &tip)
+        {
+            self.project.succeeds(&["branch", "--delete", "--force", &branch]);
+        }
+    }
+}
+
+/// Clears up the worktrees that an earlier core was making, using or removing when it ended.
+pub fn recover(root: &DataRoot) {
+    let mut pending = record::records(root);
+    pending.retain(|record| record.state != State::Kept);
+    let git = Git::new(&root.dir, &Environment::for_workers(root));
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    while !pending.is_empty() && Instant::now() < deadline {
+        pending.retain(|record| match Worktree::try_lock(root, &git, record) {
+            Ok(Some(mut worktree)) => {
+                if worktree.reread() {
+                    worktree.close();
+                }
+                false
+            }
+            // If the record has changed, a spawn in this core has dealt with the worktree.
+            Ok(None) => record.reread(root).is_some_and(|now| now.state == record.state),
+            Err(error) => {
+                tracing::warn!("{} cannot be locked: {error}", record.folder.display());
+                false
+            }
+        });
+        thread::sleep(LOCK_PAUSE);
+    }
+}
