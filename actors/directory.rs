@@ -6,12 +6,12 @@ use std::{
     sync::Arc,
 };
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{
     consent::Gates,
-    ids::{CollabId, SessionId, StationId, StationKey},
+    ids::{CollabId, KeyFileId, SessionId, StationId, StationKey},
     ipc::Profile,
     session::{Presence, SessionCard},
     team::{Grant, Trust},
@@ -78,6 +78,8 @@ pub struct Directory {
     pub discovery_port: ArcSwap<Port>,
     /// Written by the parent of the peers.
     pub link_port: ArcSwap<Port>,
+    /// Set while this station's key is in use in another place too. Written by the parent of the peers.
+    pub identity_warning: ArcSwapOption<String>,
 }
 
 impl Directory {
@@ -183,6 +185,8 @@ pub struct Station {
     pub last_seen: Timestamp,
     #[serde(default)]
     pub grants: BTreeSet<Grant>,
+    #[serde(default)]
+    pub key_files: KeyFiles,
     #[serde(skip)]
     pub trust: Trust,
     /// Other link addresses that datagrams have claimed for it, newest last.
@@ -194,6 +198,48 @@ impl Station {
     pub fn link_addresses(&self) -> Vec<SocketAddr> {
         let last = SocketAddr::new(self.address.ip(), self.link_port);
         self.rumours.iter().copied().chain([last]).filter(|at| at.port() != 0).collect()
+    }
+}
+
+/// The copies of its key file that a station has run from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeyFiles {
+    /// In the order in which they were first met.
+    met: Vec<KeyFileId>,
+    current: Option<KeyFileId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyFileChange {
+    /// A move and a restore look like this, and so does a copy whose original is switched off.
+    New,
+    /// One that another had replaced is back, so both exist.
+    Returned,
+}
+
+impl KeyFiles {
+    const MAX: usize = 8;
+
+    /// The station now runs from `file`.
+    pub fn note(&mut self, file: KeyFileId) -> Option<KeyFileChange> {
+        let is_known = self.met.contains(&file);
+        if !is_known {
+            if self.met.len() >= Self::MAX {
+                self.met.remove(0);
+            }
+            self.met.push(file);
+        }
+        match self.current.replace(file) {
+            None => None,
+            Some(before) if before == file => None,
+            Some(_) if is_known => Some(KeyFileChange::Returned),
+            Some(_) => Some(KeyFileChange::New),
+        }
+    }
+
+    /// Lowest for the one that was met first, and highest for one that never was.
+    pub fn seniority(&self, file: Option<KeyFileId>) -> usize {
+        self.met.iter().position(|met| Some(*met) == file).unwrap_or(usize::MAX)
     }
 }
 

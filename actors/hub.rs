@@ -27,7 +27,7 @@ use crate::{
     net::{Counters, Network},
     peer::{self, Peers},
     protocol::{
-        ids::{ReportId, SessionId, StationId},
+        ids::{KeyFileId, ReportId, RunId, SessionId, StationId},
         ipc::HookReport,
         signed::Signer,
         time::Timestamp,
@@ -130,6 +130,7 @@ pub struct Whereabouts {
     pub data_dir: PathBuf,
     pub config_file: PathBuf,
     pub home: Option<PathBuf>,
+    pub key_file: Option<KeyFileId>,
 }
 
 #[derive(Clone)]
@@ -138,6 +139,7 @@ pub struct Hub(Arc<Shared>);
 pub struct Shared {
     pub env: Env,
     pub id: StationId,
+    pub run: RunId,
     pub runtime: Arc<Runtime>,
     pub directory: Directory,
     pub counters: Counters,
@@ -169,7 +171,10 @@ impl Deref for Hub {
 
 impl Hub {
     pub fn new(env: Env) -> Self {
+        let mut run = RunId([0; 8]);
+        env.machine.randomise(&mut run.0);
         Self(Arc::new(Shared {
+            run,
             id: env.signer.key().id(),
             runtime: Runtime::new(env.clock.clone()),
             config: ArcSwap::from_pointee(env.config.clone()),

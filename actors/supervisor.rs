@@ -165,6 +165,13 @@ impl Actor for Supervisor {
                     undelivered,
                     staying: self.reason_to_stay(cx, undelivered).unwrap_or("it is exiting".into()),
                     net_problem: self.hub.directory.net_problem(),
+                    identity_warning: self
+                        .hub
+                        .directory
+                        .identity_warning
+                        .load()
+                        .as_deref()
+                        .cloned(),
                     parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
                 });
             }

@@ -139,7 +139,7 @@ impl Summary {
         }
     }
 
-    pub(super) fn add_ties(&self, me: StationId, ties: &mut Ties) {
+    pub(crate) fn add_ties(&self, me: StationId, ties: &mut Ties) {
         let partners = || self.partners.iter().copied().filter(|station| *station != me);
         ties.linked.extend(partners());
         ties.welcome.extend(partners());

@@ -20,7 +20,7 @@ use crate::{
     protocol::{
         VERSION,
         beacon::{Beacon, BeaconKind},
-        ids::StationId,
+        ids::{KeyProof, StationId},
         team::Trust,
         text::Name,
     },
@@ -59,6 +59,8 @@ pub enum Timer {
     Interfaces,
     /// Until it fires, `Seek` does nothing.
     SeekPause,
+    /// Until it fires, no probe that claims this station's key is followed up.
+    OwnKeyPause,
     /// A third of the scan's window is over: probe again, in case a datagram was lost.
     Repeat(u32),
     ScanOver(u32),
@@ -101,7 +103,7 @@ impl Actor for Discovery {
                 self.scans.resolved(nonce, addresses);
             }
             Msg::Datagram(bytes, from, done) => {
-                self.receive(&bytes, from);
+                self.receive(cx, &bytes, from);
                 done.send(());
             }
         }
@@ -119,7 +121,7 @@ impl Actor for Discovery {
                 }
                 cx.arm(Timer::Interfaces, Due::In(RESCAN_INTERFACES));
             }
-            Timer::SeekPause => {}
+            Timer::SeekPause | Timer::OwnKeyPause => {}
             Timer::Repeat(nonce) => self.probe(nonce, &self.scans.unanswered(nonce)),
             Timer::ScanOver(nonce) => self.scans.close(nonce),
         }
@@ -207,7 +209,7 @@ impl Discovery {
     }
 
     fn probe(&self, nonce: u32, targets: &[SocketAddr]) {
-        if let Some(probe) = self.beacon(BeaconKind::Probe, nonce) {
+        if let Some(probe) = self.beacon(BeaconKind::Probe, nonce, None) {
             targets.iter().for_each(|target| self.send(&probe, *target));
         }
     }
@@ -219,7 +221,7 @@ impl Discovery {
     }
 
     /// None while there is no link port to tell of.
-    fn beacon(&self, kind: BeaconKind, nonce: u32) -> Option<Vec<u8>> {
+    fn beacon(&self, kind: BeaconKind, nonce: u32, proof: Option<KeyProof>) -> Option<Vec<u8>> {
         let Port::Open(link_port) = **self.hub.directory.link_port.load() else { return None };
         let config = self.hub.config();
         let announce = config.accept_strangers;
@@ -229,10 +231,14 @@ impl Discovery {
         };
         let (waystation, key, version) =
             (Beacon::FORMAT, self.hub.env.signer.key(), Name::fitted(VERSION));
-        Some(Beacon { waystation, kind, nonce, key, name, link_port, version, announce }.encode())
+        let run = Some(self.hub.run);
+        Some(
+            Beacon { waystation, kind, nonce, key, name, link_port, version, announce, run, proof }
+                .encode(),
+        )
     }
 
-    fn receive(&mut self, bytes: &[u8], from: SocketAddr) {
+    fn receive(&mut self, cx: &mut Cx<Self>, bytes: &[u8], from: SocketAddr) {
         let Ok(beacon) = serde_json::from_slice::<Beacon>(bytes) else {
             return self.hub.counters.add(Count::MalformedFrames);
         };
@@ -240,20 +246,31 @@ impl Discovery {
         if !self.ration.admit(Some(station), from.ip()) {
             return self.hub.counters.add(Count::RateLimited);
         }
+        let signer = self.hub.env.signer.clone();
+        // Anyone can claim this station's key. Only the proof in the answer to a probe is believed.
+        let rival = beacon.run.filter(|run| station == self.hub.id && *run != self.hub.run);
         let sighting = peer::Msg::Sighted(beacon.clone(), from);
         match beacon.kind {
             BeaconKind::Probe => {
-                let answer = self.beacon(BeaconKind::Answer, beacon.nonce);
+                let proof = rival.map(|_| signer.prove(beacon.nonce, self.hub.run));
+                let answer = self.beacon(BeaconKind::Answer, beacon.nonce, proof);
                 if let Some(answer) =
                     answer.filter(|a| a.len() <= bytes.len() && self.shows(station))
                 {
                     self.send(&answer, from);
+                }
+                if rival.is_some() && !cx.is_armed(&Timer::OwnKeyPause) {
+                    cx.arm(Timer::OwnKeyPause, Due::In(SEEK_PAUSE));
+                    self.open(cx, Scan::sweep([from].into(), 0, None));
                 }
                 if beacon.announce || self.hub.directory.stations.get(&station).is_some() {
                     self.hub.peers.tell(sighting);
                 }
             }
             BeaconKind::Answer if self.scans.is_open(beacon.nonce) => {
+                if rival.is_some_and(|run| beacon.proof == Some(signer.prove(beacon.nonce, run))) {
+                    self.hub.peers.tell(peer::Msg::OwnKeyCopied(peer::Evidence::Answered(from)));
+                }
                 // First, so that whoever waits for the scan finds the station known.
                 self.hub.peers.tell(sighting);
                 self.scans.answered(beacon, from);

@@ -1,15 +1,16 @@
 //! One remote station: keeps a link with it while there is a reason to, and reads its frames.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    Msg,
+    Evidence, Finding, Msg,
     erasures::Owed,
     lines::{LineId, Lines, Origin},
     queries::Queries,
+    runs::{Conflict, RunKey},
     sending::RETRY_PAUSE,
     window::Window,
 };
@@ -22,7 +23,7 @@ use crate::{
     protocol::{
         VERSION,
         ids::{CollabId, StationId},
-        peer::{About, Frame},
+        peer::{About, Frame, KeyConflict},
         query::{Query, Response},
         session::SessionCard,
         sharing::ErasureNumber,
@@ -73,6 +74,8 @@ pub enum Timer {
     Heartbeat,
     /// A frame that calls for an answer has had none.
     Unanswered,
+    /// A new run has appeared, and the earlier ones have had time to show that they are alive.
+    EarlierRuns,
     /// The link has been down for `sessionSeatTimeoutMs`.
     Silence,
     /// The stream's oldest frame has had no ack.
@@ -133,7 +136,7 @@ impl Actor for Peer {
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: PeerMsg) -> Result<(), Fault> {
         match msg {
-            PeerMsg::Accepted(link) => self.lines.add(cx, &self.hub, link, Origin::Accepted),
+            PeerMsg::Accepted(link) => self.add_line(cx, link, Origin::Accepted),
             PeerMsg::Dialled(link) => self.dialled(cx, link),
             PeerMsg::Frame(line, bytes, permit) => self.receive(cx, line, &bytes, permit),
             PeerMsg::Closed(line) => self.lines.close(line),
@@ -177,11 +180,13 @@ impl Actor for Peer {
             Timer::Heartbeat => {
                 self.lines.beat();
                 self.send_erasures();
+                self.watch_other_runs();
                 if self.is_wanted() {
                     self.ask(cx);
                 }
             }
             Timer::Unanswered => self.lose_touch(),
+            Timer::EarlierRuns => self.lines.runs.stop_waiting(),
             Timer::Silence => self.info.state = LinkState::Silent,
             Timer::Resend(collab) => self.resend(cx, collab),
             Timer::Expiry | Timer::Retry => self.reload(cx).await,
@@ -235,7 +240,7 @@ impl Peer {
         if self.line != self.lines.current() {
             self.switch_line(cx);
         }
-        if self.line.is_some() {
+        if !self.lines.is_empty() {
             let config = self.hub.config();
             let beat = HEARTBEAT.min(config.seat_timeout.min(config.manager_loss) / 3);
             cx.keep_armed(Timer::Heartbeat, Due::In(beat));
@@ -311,7 +316,7 @@ impl Peer {
         let pause = REDIAL.pause(self.failed_dials);
         cx.arm(Timer::Redial, Due::In(pause));
         match link {
-            Some(link) => self.lines.add(cx, &self.hub, link, Origin::Dialled),
+            Some(link) => self.add_line(cx, link, Origin::Dialled),
             None if self.info.state == LinkState::Up && self.line.is_some() => return,
             None => {
                 self.lose_touch();
@@ -319,6 +324,58 @@ impl Peer {
             }
         }
         self.failed_dials = self.failed_dials.saturating_add(1);
+    }
+
+    fn add_line(&mut self, cx: &mut Cx<Self>, link: Link, origin: Origin) {
+        let line = self.lines.add(cx, &self.hub, link, origin);
+        // Each side waits to hear which run the other is, so each must speak first.
+        if self.lines.current() != Some(line) {
+            self.lines.send_on(&self.hub, line, &Frame::About(self.about()));
+            self.lines.send_on(&self.hub, line, &Frame::Ask(self.asks));
+        }
+    }
+
+    /// Notes which run of the station's core is on `line`, and whether it is one of two.
+    fn identify(&mut self, cx: &mut Cx<Self>, line: LineId, about: &About, ip: IpAddr) {
+        let run = RunKey(about.run);
+        self.lines.identify(line, run);
+        if !self.lines.runs.knows(run) {
+            self.asks += 1;
+            let open = self.lines.open_runs();
+            if self.lines.runs.add(about, ip, self.asks, |run| open.contains(&run)) {
+                self.lines.send(&self.hub, &Frame::Ask(self.asks));
+                self.watch_other_runs();
+                cx.arm(Timer::EarlierRuns, Due::In(ANSWER_LIMIT));
+            }
+        }
+        let Some(known) = self.hub.directory.stations.get(&self.station) else { return };
+        for conflict in self.lines.runs.heard(about, ip, &known.key_files) {
+            self.tell_both(conflict);
+            let finding =
+                Finding::Together { original: conflict.original.1, copy: conflict.copy.1 };
+            self.hub.peers.tell(Msg::Copied(self.station, finding));
+        }
+    }
+
+    /// Asks the runs that get no mail whether they are alive, and repeats the news of a copy that is.
+    fn watch_other_runs(&self) {
+        for line in self.lines.unheeded() {
+            self.lines.send_on(&self.hub, line, &Frame::Ask(self.asks));
+        }
+        for conflict in self.lines.runs.conflicts() {
+            if self.lines.of_run(conflict.copy.0).is_some() {
+                self.tell_both(conflict);
+            }
+        }
+    }
+
+    fn tell_both(&self, Conflict { original, copy }: Conflict) {
+        for (run, other, gets_mail) in [(original.0, copy.1, true), (copy.0, original.1, false)] {
+            if let Some(line) = self.lines.of_run(run) {
+                let conflict = KeyConflict { other: Some(other), gets_mail };
+                self.lines.send_on(&self.hub, line, &Frame::KeyConflict(conflict));
+            }
+        }
     }
 
     fn ask(&mut self, cx: &mut Cx<Self>) {
@@ -344,6 +401,8 @@ impl Peer {
             port: config.startup.port(),
             link_port: directory.link_port.load().number(),
             sessions: cards.collect(),
+            run: Some(self.hub.run),
+            key_file: self.hub.env.whereabouts.key_file,
         }
     }
 
@@ -365,9 +424,20 @@ impl Peer {
         let Some(ip) = self.lines.heard(line).filter(|_| !self.is_blocked()) else { return };
         let (hub, from) = (self.hub.clone(), self.station);
         hub.counters.add(Count::FramesIn);
-        (self.info.state, self.failed_dials) = (LinkState::Up, 0);
-        cx.disarm(&Timer::Unanswered);
-        match Frame::decode(bytes) {
+        let frame = Frame::decode(bytes);
+        if let Ok(Frame::About(about)) = &frame {
+            self.identify(cx, line, about, ip);
+        }
+        if self.lines.is_heeded(line) {
+            self.info.state = LinkState::Up;
+            self.failed_dials = 0;
+            cx.disarm(&Timer::Unanswered);
+        } else if !matches!(frame, Ok(Frame::Ask(_) | Frame::Bye {})) {
+            // A copy has the original's seats and outbox. It would acknowledge the original's mail,
+            // and give up the seats of the sessions that it does not have.
+            return;
+        }
+        match frame {
             Ok(Frame::Ask(answers)) => {
                 self.lines.send_on(&hub, line, &Frame::About(About { answers, ..self.about() }));
             }
@@ -402,7 +472,10 @@ impl Peer {
             Ok(Frame::Unsupported { kind }) => {
                 tracing::debug!("{from} cannot read frames of kind {}", kind.quoted());
             }
-            Ok(Frame::Bye {}) => self.lines.close_all(),
+            Ok(Frame::KeyConflict(conflict)) => {
+                hub.peers.tell(Msg::OwnKeyCopied(Evidence::Reported(from, conflict)));
+            }
+            Ok(Frame::Bye {}) => self.lines.close_run(line),
             Err(kind) => {
                 hub.counters.add(Count::MalformedFrames);
                 self.lines.send_on(&hub, line, &Frame::Unsupported { kind });

@@ -9,7 +9,7 @@ use std::{
 use super::Edit;
 use crate::{
     config::DEFAULT_PORT,
-    directory::Station,
+    directory::{KeyFileChange, KeyFiles, Station},
     hub::Hub,
     protocol::{
         error::{Code, Failure},
@@ -49,6 +49,7 @@ fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
         added: false,
         last_seen: hub.time().now(),
         grants: BTreeSet::new(),
+        key_files: KeyFiles::default(),
         trust: Trust::Stranger,
         rumours: Vec::new(),
     }
@@ -73,14 +74,22 @@ pub(super) async fn called(hub: &Hub, key: StationKey, ip: IpAddr) {
     change(hub, key, ip, |_| {}).await;
 }
 
-pub(super) async fn learned(hub: &Hub, id: StationId, about: About, ip: IpAddr) {
-    let Some(known) = hub.directory.stations.get(&id) else { return };
+pub(super) async fn learned(
+    hub: &Hub,
+    id: StationId,
+    about: About,
+    ip: IpAddr,
+) -> Option<KeyFileChange> {
+    let known = hub.directory.stations.get(&id)?;
+    let mut key_file_change = None;
     change(hub, known.key, ip, |station| {
         (station.name, station.link_port) = (about.name, about.link_port);
         (station.address, station.verified) = (SocketAddr::new(ip, about.port), true);
         station.rumours.clear();
+        key_file_change = about.key_file.and_then(|file| station.key_files.note(file));
     })
     .await;
+    key_file_change
 }
 
 async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut Station)) {
@@ -94,7 +103,8 @@ async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut
     let gist = |s: &Station| {
         (s.name.clone(), s.address, s.link_port, s.verified, s.last_seen.millis() / SAVE_SEEN_EVERY)
     };
-    let is_news = known.is_none_or(|known| gist(&known) != gist(&station));
+    let is_news = known
+        .is_none_or(|known| gist(&known) != gist(&station) || known.key_files != station.key_files);
     hub.directory.stations.set(&id, Some(station.clone()));
     if is_news {
         // If this fails, the station is still known until the core stops.

@@ -1,4 +1,5 @@
-//! The open links to one station. There may be two, when both sides have dialled.
+//! The open links to one station. There are two when both sides have dialled, and more while
+//! several runs of its core have one.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -8,7 +9,10 @@ use tokio::{
     task::AbortHandle,
 };
 
-use super::actor::{Peer, PeerMsg};
+use super::{
+    actor::{Peer, PeerMsg},
+    runs::{RunKey, Runs, Standing},
+};
 use crate::{
     files,
     hub::Hub,
@@ -23,6 +27,8 @@ const FRAMES_IN_HAND: usize = 256;
 const UNINVITED_FRAMES: Rate = Rate { burst: 100, every: Duration::from_millis(20) };
 /// A link that brought nothing for this many heartbeats is closed.
 const MISSED_BEATS: u32 = 3;
+/// Two each for a core, its dead predecessor and a copy.
+pub const MAX_LINES: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LineId(u64);
@@ -36,6 +42,8 @@ pub enum Origin {
 struct Line {
     id: LineId,
     origin: Origin,
+    /// None until its first `About`.
+    run: Option<RunKey>,
     ip: IpAddr,
     outgoing: mpsc::Sender<Bytes>,
     streams: Arc<dyn Streams>,
@@ -49,15 +57,17 @@ impl Drop for Line {
     }
 }
 
-/// Frames are read from all and written to the newest, which is the last.
+/// Frames are written to the current line, and heeded from all lines of the same run.
 #[derive(Default)]
 pub struct Lines {
+    pub runs: Runs,
+    /// Oldest first.
     open: Vec<Line>,
     serial: u64,
 }
 
 impl Lines {
-    pub fn add(&mut self, cx: &mut Cx<Peer>, hub: &Hub, link: Link, origin: Origin) {
+    pub fn add(&mut self, cx: &mut Cx<Peer>, hub: &Hub, link: Link, origin: Origin) -> LineId {
         self.serial += 1;
         let Link { key, ip, outgoing, mut incoming, streams } = link;
         let acceptor = cx.spawn(accept_streams(hub.clone(), key.id(), streams.clone()));
@@ -81,24 +91,75 @@ impl Lines {
             }
             me.tell(PeerMsg::Closed(id));
         });
-        self.open.retain(|line| line.origin != origin);
+        self.open.retain(|line| line.origin != origin || line.run.is_some());
+        if self.open.len() >= MAX_LINES {
+            let current = self.current();
+            self.open.extract_if(.., |line| Some(line.id) != current).next();
+        }
         self.open.push(Line {
             id,
             origin,
+            run: None,
             ip,
             outgoing,
             streams,
             tasks: [reader, acceptor],
             silent_beats: 0,
         });
+        id
+    }
+
+    /// The line replaces an older one that the same side opened for the same run.
+    pub fn identify(&mut self, id: LineId, run: RunKey) {
+        let Some(line) = self.open.iter_mut().find(|line| line.id == id) else { return };
+        line.run = Some(run);
+        let origin = line.origin;
+        let is_alike = |line: &Line| line.origin == origin && line.run == Some(run);
+        let newest = self.open.iter().rfind(|line| is_alike(line)).map(|line| line.id);
+        self.open.retain(|line| !is_alike(line) || Some(line.id) == newest);
     }
 
     pub fn current(&self) -> Option<LineId> {
-        self.open.last().map(|line| line.id)
+        self.current_line().map(|line| line.id)
+    }
+
+    /// The newest line of the run with the best claim. A caller that has not said which run it is
+    /// displaces none that is alive, or a copy would get the mail that is sent meanwhile.
+    fn current_line(&self) -> Option<&Line> {
+        let preference = |line: &Line| match line.run.and_then(|run| self.runs.standing(run)) {
+            Some((Standing::Alive, place)) => Some((0, place)),
+            None if self.runs.conflicts().is_empty() => Some((1, 0)),
+            Some((Standing::Superseded, _)) => Some((2, 0)),
+            Some((Standing::Copy, _)) | None => None,
+        };
+        let usable = self.open.iter().rev().filter_map(|line| Some((preference(line)?, line)));
+        usable.min_by_key(|(preference, _)| *preference).map(|(_, line)| line)
+    }
+
+    pub fn is_heeded(&self, id: LineId) -> bool {
+        let line = self.open.iter().find(|line| line.id == id);
+        line.zip(self.current_line()).is_some_and(|(line, current)| line.run == current.run)
+    }
+
+    pub fn unheeded(&self) -> Vec<LineId> {
+        self.open.iter().map(|line| line.id).filter(|id| !self.is_heeded(*id)).collect()
+    }
+
+    /// That run's newest line.
+    pub fn of_run(&self, run: RunKey) -> Option<LineId> {
+        self.open.iter().rfind(|line| line.run == Some(run)).map(|line| line.id)
+    }
+
+    pub fn open_runs(&self) -> Vec<RunKey> {
+        self.open.iter().filter_map(|line| line.run).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
     }
 
     pub fn streams(&self) -> Option<Arc<dyn Streams>> {
-        self.open.last().map(|line| line.streams.clone())
+        self.current_line().map(|line| line.streams.clone())
     }
 
     /// Notes a sign of life. Returns the line's address, unless it has been closed.
@@ -118,6 +179,13 @@ impl Lines {
 
     pub fn close(&mut self, id: LineId) {
         self.open.retain(|line| line.id != id);
+    }
+
+    /// Closes this line, and the others of its run.
+    pub fn close_run(&mut self, id: LineId) {
+        if let Some(run) = self.open.iter().find(|line| line.id == id).map(|line| line.run) {
+            self.open.retain(|line| line.run != run);
+        }
     }
 
     pub fn close_all(&mut self) {

@@ -6,7 +6,9 @@ mod book;
 mod erasures;
 mod lines;
 mod queries;
+mod runs;
 mod sending;
+mod warnings;
 mod window;
 
 use std::{
@@ -19,17 +21,20 @@ use std::{
 use actor::{Peer, PeerMsg};
 pub use book::find;
 use tokio::sync::Semaphore;
+pub use warnings::Evidence;
+use warnings::{Finding, OwnWarning};
 
 use crate::{
     collab,
-    directory::Port,
+    directory::{KeyFileChange, Port},
     discovery,
     hub::Hub,
     net::{Count, Link, Links, REBIND_PAUSE, Ration, Rations, Stream, Streams},
     protocol::{
         beacon::Beacon,
         ids::{CollabId, StationId},
-        peer::{About, Contact, Frame},
+        notice::Event,
+        peer::{About, Contact, Frame, KeyConflict},
         query::{Query, Response},
         team::{Grant, Trust},
     },
@@ -59,6 +64,10 @@ pub enum Msg {
     Introduced(Contact),
     /// A link has confirmed a station's name and address.
     Learned(StationId, About, IpAddr),
+    /// Another station's key is in use in two places.
+    Copied(StationId, Finding),
+    /// This station's is.
+    OwnKeyCopied(Evidence),
     /// The outbox has something new.
     Posted(StationId, CollabId),
     /// The store has a new notice of erasure.
@@ -95,12 +104,17 @@ pub enum Edit {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Rebind,
+    /// Until it fires, this warning about that station is not repeated.
+    Warned(StationId, Event),
+    /// Nothing has shown for a while that this station's key is in use elsewhere.
+    OwnWarning,
 }
 
 pub struct Peers {
     hub: Hub,
     links: Option<Arc<dyn Links>>,
     peers: BTreeMap<StationId, Addr<Peer>>,
+    own_warning: OwnWarning,
 }
 
 /// Whether `station` may link with this one.
@@ -135,7 +149,9 @@ impl Actor for Peers {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         hub.directory.links.replace([]);
-        let mut peers = Self { hub, links: None, peers: BTreeMap::new() };
+        hub.directory.identity_warning.store(None);
+        let mut peers =
+            Self { hub, links: None, peers: BTreeMap::new(), own_warning: OwnWarning::default() };
         peers.recheck(cx).await?;
         peers.bind(cx).await;
         Ok(peers)
@@ -152,7 +168,19 @@ impl Actor for Peers {
             Msg::Query(station, query, reply) => {
                 self.peer(cx, station).tell(PeerMsg::Query(query, reply))
             }
-            Msg::Learned(station, about, ip) => book::learned(&self.hub, station, about, ip).await,
+            Msg::Learned(station, about, ip) => {
+                match book::learned(&self.hub, station, about, ip).await {
+                    Some(KeyFileChange::New) => self.warn_of(cx, station, Finding::Moved).await,
+                    Some(KeyFileChange::Returned) => {
+                        let conflict = KeyConflict { other: None, gets_mail: true };
+                        self.tell(station, PeerMsg::Send(Frame::KeyConflict(conflict)));
+                        self.warn_of(cx, station, Finding::InTurn).await;
+                    }
+                    None => {}
+                }
+            }
+            Msg::Copied(station, finding) => self.warn_of(cx, station, finding).await,
+            Msg::OwnKeyCopied(evidence) => self.warn_of_own_key(cx, evidence).await,
             Msg::Posted(station, collab) => self.peer(cx, station).tell(PeerMsg::Posted(collab)),
             Msg::Erasures => {
                 self.recheck(cx).await?;
@@ -167,7 +195,10 @@ impl Actor for Peers {
                 reply.send(outcome);
             }
             Msg::Streams(station, reply) => self.tell(station, PeerMsg::Streams(reply)),
-            Msg::Changed => self.changed(cx),
+            Msg::Changed => {
+                self.changed(cx);
+                self.spread_own_warning().await;
+            }
             Msg::Recheck => {
                 self.recheck(cx).await?;
                 self.peers.values().for_each(|peer| peer.tell(PeerMsg::Recheck));
@@ -184,8 +215,12 @@ impl Actor for Peers {
         Ok(())
     }
 
-    async fn timer(&mut self, cx: &mut Cx<Self>, Timer::Rebind: Timer) -> Result<(), Fault> {
-        self.bind(cx).await;
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Rebind => self.bind(cx).await,
+            Timer::Warned(..) => {}
+            Timer::OwnWarning => self.hub.directory.identity_warning.store(None),
+        }
         Ok(())
     }
 

@@ -103,6 +103,7 @@ pub struct CoreHealth {
     /// Why the core has not exited.
     pub staying: String,
     pub net_problem: Option<String>,
+    pub identity_warning: Option<String>,
     pub parked: Vec<String>,
     /// Each client that is connected, and how mail reaches it.
     #[serde(default)]

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ids::StationKey, text::Name};
+use super::{
+    ids::{KeyProof, RunId, StationKey},
+    text::Name,
+};
 
 /// Every probe is padded to this size and no answer is larger, so answers amplify nothing.
 pub const PROBE_BYTES: usize = 512;
@@ -29,6 +32,12 @@ pub struct Beacon {
     /// The sender asks to be listed as a known host.
     #[serde(default)]
     pub announce: bool,
+    /// Tells a station's own datagrams from those of another core that has its key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+    /// In the answer to a probe that gave the sender's own key and another run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<KeyProof>,
 }
 
 impl Beacon {
@@ -58,6 +67,8 @@ mod tests {
             link_port: u16::MAX,
             version: Name::fitted(crate::protocol::VERSION),
             announce: false,
+            run: Some(RunId([0; 8])),
+            proof: Some(KeyProof([0; 8])),
         };
         let probe = Beacon { kind: BeaconKind::Probe, name: Name::fitted("a"), ..answer.clone() };
         assert!(answer.encode().len() <= probe.encode().len());

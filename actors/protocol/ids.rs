@@ -53,6 +53,12 @@ hex_ids! {
     ConfirmToken(8, "a token of 16 hex digits");
     /// A random value that is used once.
     Nonce(16, "32 hex digits");
+    /// One start of a core. Random.
+    RunId(8, "a run id of 16 hex digits");
+    /// Tells a station's key file from a copy of it.
+    KeyFileId(8, "a key file's id of 16 hex digits");
+    /// Shows a station that the answer to its probe was made with its own secret key.
+    KeyProof(8, "a proof of 16 hex digits");
     /// The hash of a manager's term.
     TermId(32, "a term id of 64 hex digits");
     /// The hash of an entry of a shared log.
@@ -68,6 +74,14 @@ hex_ids! {
 impl StationKey {
     pub fn id(&self) -> StationId {
         StationId(digest(&[&self.0]))
+    }
+}
+
+impl KeyFileId {
+    /// `created` counts from the Unix epoch.
+    pub fn derive(inode: u64, created: std::time::Duration) -> Self {
+        let parts = [&inode.to_le_bytes()[..], &created.as_nanos().to_le_bytes()];
+        Self(digest(&parts))
     }
 }
 

@@ -7,7 +7,9 @@ use super::{
     task::TaskId,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Event {
@@ -57,6 +59,8 @@ pub enum Event {
     FilesDelayed,
     FilesMissing,
     DispatchWorktreeKept,
+    StationCopied,
+    StationMoved,
 }
 
 /// A call that a notice asks for, ready to send.

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use super::{
     delivery::{Receipt, Why},
     ids::{
-        CollabId, Epoch, InviteId, MsgId, Nonce, OfferId, SeatId, SessionCode, SessionId,
-        StationId, StationKey, TermId,
+        CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId, SessionCode,
+        SessionId, StationId, StationKey, TermId,
     },
     ledger::{Birth, BoardEntry, Sealed},
     log::{Gossip, SignedEntry, Tracked, Voucher},
@@ -61,6 +61,8 @@ pub enum Frame {
     Unsupported {
         kind: Name,
     },
+    /// The sender has met the receiver's key in two places.
+    KeyConflict(KeyConflict),
     /// The sender is stopping.
     Bye {},
 }
@@ -99,6 +101,20 @@ pub struct About {
     pub port: u16,
     pub link_port: u16,
     pub sessions: Vec<SessionCard>,
+    /// None from release 0.2, as is `key_file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_file: Option<KeyFileId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyConflict {
+    /// The link address of the other core. None if the two take turns.
+    pub other: Option<SocketAddr>,
+    /// The sender goes on exchanging mail with the receiver.
+    pub gets_mail: bool,
 }
 
 /// One numbered item of the stream (station, collab, epoch).

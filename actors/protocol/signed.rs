@@ -6,7 +6,7 @@ use iroh::{PublicKey, SecretKey};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    ids::{CollabId, Signature, StationId, StationKey, digest},
+    ids::{CollabId, KeyProof, RunId, Signature, StationId, StationKey, digest},
     is_default, to_json,
 };
 
@@ -35,6 +35,12 @@ impl Signer {
             detached: (),
             of: PhantomData,
         }
+    }
+
+    /// Ed25519 signs the same text the same way, so whoever has the secret key can check this.
+    pub fn prove(&self, nonce: u32, run: RunId) -> KeyProof {
+        let signature = self.0.sign(format!("waystation probe\n{nonce}\n{run}").as_bytes());
+        KeyProof(digest(&[&signature.to_bytes()]))
     }
 
     pub(super) fn seal<T: Signable>(&self, collab: CollabId, text: &str) -> Seal {

@@ -68,6 +68,8 @@ pub struct Report {
     session: SessionInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
     identity_hint: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identity_warning: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     config_problems: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -244,6 +246,7 @@ impl Tool for Status {
             identity_hint: hint.then_some(
                 "This station goes by its host name. Set identityName in config.json to change that.",
             ),
+            identity_warning: hub.directory.identity_warning.load().as_deref().cloned(),
             config_problems: config.problems.clone(),
             parked: health.parked.iter().cloned().collect(),
             full: is_full.then(|| Full {

@@ -170,6 +170,7 @@ fn describe(report: &Report) -> String {
         rows.push(("undelivered", health.undelivered.to_string()));
         rows.push(("stays because", health.staying.clone()));
         rows.extend(health.net_problem.clone().map(|problem| ("network", problem)));
+        rows.extend(health.identity_warning.clone().map(|warning| ("identity", warning)));
         rows.extend(health.parked.iter().map(|actor| ("parked", actor.clone())));
     }
     rows.extend(report.startup_error.clone().map(|cause| ("last start", cause)));

@@ -4,6 +4,7 @@ mod core;
 mod demo;
 mod doctor;
 mod export;
+mod identity;
 mod journal;
 mod memory;
 mod output;
@@ -103,6 +104,9 @@ enum Command {
     /// List, add, trust and block other stations, and let their masters have workers here
     #[command(subcommand)]
     Peer(peer::Command),
+    /// Give a copy of a data root an identity of its own
+    #[command(subcommand)]
+    Identity(identity::Command),
     /// List the worktrees that spawned workers have left, or prune them
     Worktrees {
         #[command(subcommand)]
@@ -196,6 +200,7 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         Command::Memory(command) => memory::run(&root()?, command, output).await,
         Command::Peer(command) => peer::run(&root()?, command, output).await.map(done),
         Command::Worktrees { command } => worktrees::run(&root()?, command, output),
+        Command::Identity(command) => identity::run(&root()?, command, output).await,
         Command::Core(command) => core::run(&root()?, command, output).await,
         Command::Service(command) => service::run(root()?, command, output).await,
         Command::PurgeData { yes } => purge::run(&root()?, yes, output).await.map(done),

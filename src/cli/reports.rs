@@ -35,6 +35,7 @@ pub struct Status {
     dispatch: Option<Crew>,
     #[serde(default)]
     guests: Vec<Guest>,
+    identity_warning: Option<String>,
     #[serde(default)]
     config_problems: Vec<String>,
     #[serde(default)]
@@ -193,6 +194,7 @@ impl Display for Status {
                 ),
             )
         }));
+        rows.extend(self.identity_warning.clone().map(|warning| ("identity", warning)));
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
         rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
         f.write_str(&table(rows.into_iter().map(|(key, value)| [key.into(), value])))

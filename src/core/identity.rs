@@ -1,10 +1,19 @@
 //! The station's key, which is its identity.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 use actors::{
-    disk::{replace, set_aside},
-    protocol::ids::StationKey,
+    disk::{listed, replace, set_aside},
+    protocol::{
+        ids::{KeyFileId, StationId, StationKey},
+        time::Timestamp,
+    },
+    store::{DbFile, Disk, STATION, log_of},
 };
 use anyhow::{Context, ensure};
 use iroh::SecretKey;
@@ -19,10 +28,7 @@ pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey
         format!("restore it, or move it and {} aside to become a new station", store.display());
     if !path.try_exists()? {
         ensure!(!store.try_exists()?, "{} is missing; {advice}", path.display());
-        let mut draft = tempfile::NamedTempFile::new_in(&root.dir)?;
-        writeln!(draft, "{}", hex::encode(SecretKey::generate().to_bytes()))?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(&path)?;
+        new_key_file(root)?.persist_noclobber(&path)?;
     }
     let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let bytes: [u8; 32] = hex::FromHex::from_hex(text.trim_ascii())
@@ -32,6 +38,81 @@ pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey
     publish_id(root, StationKey(*secret.public().as_bytes()))
         .context("cannot write instance-id")?;
     Ok(secret)
+}
+
+/// A new key, synced, in a private file that has yet to get its name.
+fn new_key_file(root: &DataRoot) -> std::io::Result<tempfile::NamedTempFile> {
+    let mut draft = tempfile::NamedTempFile::new_in(&root.dir)?;
+    writeln!(draft, "{}", hex::encode(SecretKey::generate().to_bytes()))?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
+}
+
+pub fn current(root: &DataRoot) -> anyhow::Result<StationId> {
+    let path = root.key_file();
+    ensure!(path.try_exists()?, "there is no {}, so there is no identity yet", path.display());
+    let secret = load_or_create(root, &root.store_file())?;
+    Ok(StationKey(*secret.public().as_bytes()).id())
+}
+
+/// A copy of the file has another inode or another time of creation. Neither changes with a restart,
+/// a new address, a new host name or a renamed folder. A copy of the whole disk keeps both.
+pub fn key_file_id(root: &DataRoot) -> Option<KeyFileId> {
+    let file = fs::metadata(root.key_file()).ok()?;
+    let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(&file);
+    #[cfg(windows)]
+    let inode = 0;
+    Some(KeyFileId::derive(inode, created.unwrap_or_default()))
+}
+
+/// Gives the data root a new key, and a store without collabs or mail. No core may be running.
+/// Returns the folder that has the earlier ones.
+///
+/// The key changes last. A new key beside the old collabs would claim seats that it does not have,
+/// whereas a reset that is cut short earlier can be run again.
+pub fn reset(root: &DataRoot) -> anyhow::Result<PathBuf> {
+    let now = Timestamp::from(SystemTime::now()).millis();
+    let former = former_folder(root).join(format!("{}-{now}", current(root)?.fingerprint()));
+    let store = root.store_file();
+    // Mail that this copy took is nowhere else, so it is on the disk twice before the purge.
+    let files = [root.key_file(), root.id_file(), store.clone(), log_of(&store)];
+    copy_into(&former, &files).with_context(|| format!("cannot write {}", former.display()))?;
+    if store.try_exists()? {
+        let purge = || {
+            let mut connection = DbFile::check_or_create(&store, &STATION)?.open()?;
+            anyhow::Ok(actors::store::purge(&mut connection)?)
+        };
+        purge().with_context(|| format!("{} cannot be emptied", store.display()))?;
+    }
+    // A key that is a link into synced dotfiles is replaced, and the file that it led to stays.
+    new_key_file(root)?.persist(root.key_file()).context("cannot write the new key")?;
+    fs::remove_file(root.id_file())?;
+    Ok(former)
+}
+
+fn copy_into(folder: &Path, files: &[PathBuf]) -> std::io::Result<()> {
+    fs::create_dir_all(folder)?;
+    for file in files.iter().filter(|file| file.exists()) {
+        let copy = folder.join(file.file_name().unwrap_or_default());
+        fs::copy(file, &copy)?;
+        fs::File::options().write(true).open(copy)?.sync_all()?;
+    }
+    #[cfg(unix)]
+    for folder in folder.ancestors().take(3) {
+        fs::File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}
+
+fn former_folder(root: &DataRoot) -> PathBuf {
+    root.dir.join("former-identities")
+}
+
+/// The files that resets have set aside.
+pub fn former_files(root: &DataRoot) -> impl Iterator<Item = PathBuf> + use<> {
+    listed(&former_folder(root)).flat_map(|folder| listed(&folder))
 }
 
 /// `instance-id` is for scripts to read. One of another identity is set aside.

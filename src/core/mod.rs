@@ -2,7 +2,7 @@
 
 pub mod badges;
 pub mod file;
-mod identity;
+pub mod identity;
 pub mod launch;
 mod listeners;
 pub mod logs;
@@ -140,6 +140,7 @@ async fn start(
             data_dir,
             config_file,
             home: std::env::home_dir(),
+            key_file: identity::key_file_id(root),
         },
         clock: Arc::new(SystemClock),
         disk: Arc::new(disk),

@@ -70,6 +70,7 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         root.viewer_file(),
     ]);
     files.extend(workers::worktree::record::files(root));
+    files.extend(crate::core::identity::former_files(root));
     files.extend(Lock::iter().map(|lock| root.lock_path(lock)));
     files.retain(|path| path.exists());
     files

@@ -36,6 +36,8 @@ fn probe(key: StationKey, name: &str) -> Beacon {
         key,
         name,
         link_port: 9,
+        run: None,
+        proof: None,
         version,
         announce: true,
     }

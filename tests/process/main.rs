@@ -7,6 +7,7 @@ mod callers;
 mod catalogue;
 mod cli;
 mod consent;
+mod copies;
 mod core;
 mod delivery;
 mod dispatch;

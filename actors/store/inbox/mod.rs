@@ -85,7 +85,7 @@ pub(super) fn deliver_again(
     deliver(tx, collab, letter, ts, to, urgency)
 }
 
-pub(super) fn notify(
+pub(crate) fn notify(
     tx: &Tx,
     collab: CollabId,
     notice: &Notice,

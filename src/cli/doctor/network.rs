@@ -22,6 +22,9 @@ const REACH: &str = "check that its core runs, and that both firewalls let the U
 
 pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findings) {
     let startup = &config.startup;
+    if let Some(warning) = &core.health.identity_warning {
+        found.fail(Subject::Peers, warning, "run `waystation identity reset` on the copy");
+    }
     if let Some(problem) = &core.health.net_problem {
         return found.fail(Subject::Ports, problem, "end the program that has the port, or set port or listen in config.json and run `waystation core stop`");
     }
