@@ -75,6 +75,9 @@ impl Peers {
                 known.address.ip()
             )),
         };
+        // A link can come while the core is starting, before the collabs have said who is welcome.
+        let listing = self.hub.collabs.insist(self.hub.time(), collab::Msg::List);
+        let Ok(summaries) = listing.await else { return };
         let pause = Timer::Warned(station, notice.event);
         // Anyone can make up a key, and so a stranger could fill the log.
         if cx.is_armed(&pause) || self.hub.directory.is_uninvited(station) {
@@ -83,7 +86,6 @@ impl Peers {
         tracing::warn!("{}", notice.text);
         let urgency =
             if notice.event == Event::StationMoved { Urgency::Ride } else { Urgency::Wake };
-        let Ok(summaries) = self.hub.collabs.ask(collab::Msg::List).await else { return };
         let mut told = BTreeSet::new();
         let mut receivers = Vec::new();
         for summary in summaries {

@@ -27,7 +27,7 @@ use actors::{
 };
 use anyhow::Context;
 use git::Git;
-pub use open::{Opened, open};
+pub use open::open;
 use record::{Record, State};
 
 use super::environment::Environment;
