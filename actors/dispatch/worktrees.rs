@@ -23,6 +23,11 @@ impl Group {
         if let Some(branch) = branch {
             text += &format!(" Its commits are on the branch {}.", branch.quoted());
         }
+        if !leftovers.stray_commits.is_empty() {
+            text += &format!(
+                " Those left behind have branches whose names begin with ws/{worker} and a dot."
+            );
+        }
         text +=
             " Tell your user. `waystation worktrees` on that machine lists it, and can prune it.";
         // A master expects commits on a worker's branch. It may not know of anything else.

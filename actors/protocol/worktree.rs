@@ -30,6 +30,8 @@ pub struct Leftovers {
     pub has_changes: bool,
     /// The project's branch lacks commits of its HEAD.
     pub has_commits: bool,
+    /// The tips of commits that were made on a detached HEAD and then left, which no branch has.
+    pub stray_commits: Vec<Line<64>>,
     /// A submodule has commits that are neither pushed nor in the project's own checkout.
     pub has_submodule_commits: bool,
     /// The first of the files and folders that git does not track, ignored or not.
@@ -67,6 +69,7 @@ impl fmt::Display for Leftovers {
         let mut parts = Vec::new();
         for (is_there, what) in [
             (self.has_commits, "unmerged commits"),
+            (!self.stray_commits.is_empty(), "commits left behind on a detached HEAD"),
             (self.has_changes, "uncommitted changes"),
             (self.has_submodule_commits, "unpushed commits in a submodule"),
         ] {

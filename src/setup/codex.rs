@@ -33,7 +33,9 @@ impl Edit for Server {
         toml::set(server, "command", &site.program)?;
         toml::set(server, "args", Array::from_iter(site.arguments(&[])))?;
         // No role is passed on: it would come from whichever terminal started Codex's daemon.
-        toml::extend(server, "env_vars", ["CODEX_HOME".into()].into_iter())?;
+        // The others are for the workers of a core that Codex starts. It passes PATH on by itself.
+        let passed = crate::process::CLIENT_VARIABLES.iter().filter(|name| **name != "PATH");
+        toml::extend(server, "env_vars", passed.map(|name| (*name).into()))?;
         toml::keys(server)?.entry("tool_timeout_sec").or_insert(toml_edit::value(TIMEOUT_SECONDS));
         // It asks for no read-only tool.
         for name in everyday_tools()

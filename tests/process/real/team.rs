@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use sysinfo::Signal;
 
 use super::{
-    install::{KEY, as_user, install, sh},
-    mock_api::script,
+    install::{KEY, as_user, blocks, install, sh},
+    mock_api::{MockApi, script},
     switch::Switch,
+    tool,
 };
 use crate::{
-    support::{eventually, items, signal, text, until},
+    support::{BINARY, Station, eventually, items, signal, text, until},
     team::spawning::{await_end, git, processes, repository},
 };
 
@@ -126,4 +127,39 @@ fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
     let left =
         workers.map(|worker| git(text(&worker["cwd"]), "status --porcelain").lines().count());
     assert_eq!(left[0] + left[1], 5, "no unmerged work is deleted");
+}
+
+#[test]
+#[ignore = "needs Codex named by CODEX_BIN"]
+fn the_documented_codex_launcher_joins_and_reads_its_task() {
+    let page = blocks(include_str!("../../../docs/teams.md"), "json");
+    let example = page.iter().find(|block| block.contains("codex")).unwrap();
+    let mut config: Value = serde_json::from_str(example).unwrap();
+    let launcher = &mut config["dispatch"]["launchers"]["codex"];
+    let command = launcher["command"].as_array_mut().unwrap();
+    command[0] = json!(tool("CODEX_BIN"));
+    // The mock model does what a script says, and understands no prose.
+    *command.last_mut().unwrap() =
+        json!(r#"CALL ws_check_inbox {"unread":true,"waitMs":60000,"query":"mark-task"}"#);
+    launcher["cwd"] = json!("app");
+    launcher["env"] = json!({"MOCK_KEY": KEY});
+    let station = Station::new("desk", config);
+    let api = MockApi::start();
+    repository(&station);
+    let settings = format!(
+        "model = \"mock\"\nmodel_provider = \"mock\"\n\
+         [model_providers.mock]\nname = \"mock\"\nbase_url = \"{}/v1\"\nenv_key = \"MOCK_KEY\"\n",
+        api.url
+    );
+    station.write(".codex/config.toml", settings);
+    std::os::unix::fs::symlink(tool("CODEX_BIN"), station.bin().join("codex")).unwrap();
+    sh(&station, &api, &format!("'{BINARY}' setup --client codex"));
+    let boss = station.master("boss");
+    let group = boss.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}));
+    let order = json!({"name": "w", "launcher": "codex", "worktree": true});
+    let worker = boss.ok("ws_dispatch_spawn", order);
+    let task = json!({"collabId": group["collabId"], "taskId": "A", "text": "mark-task, the-body"});
+    boss.ok("ws_send_message", task);
+    until("its model reads the task", || api.times_read("the-body") == 1);
+    await_end(&worker);
 }

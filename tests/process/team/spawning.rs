@@ -10,11 +10,13 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, Up
 use super::{allow, await_status, book, id_of, open_group};
 use crate::support::{BINARY, Session, Station, made_up_key, outcome, signal, text, until};
 
-/// A client that only connects, beside a child that ignores SIGTERM and one that has left its session.
+/// A child that ignores SIGTERM, and one that has left its session.
+const STUBBORN_CHILDREN: &str = r#"
+    (trap '' TERM; sleep 600) &
+    (command -v setsid >/dev/null && setsid sleep 600 &)"#;
+/// A client that only connects.
 const CLIENT: &str = r#"
     env > "$HOME/$1.env"
-    (trap '' TERM; sleep 600) &
-    (command -v setsid >/dev/null && setsid sleep 600 &)
     { echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"plain","version":"0"}}}'
       echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'
       cat; } | "$0""#;
@@ -75,13 +77,14 @@ pub fn desk(launchers: Value) -> (Session, Value) {
 pub fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
     (fields["name"], fields["launcher"]) = (name.into(), "test".into());
     let spawned = boss.ok("ws_dispatch_spawn", fields);
-    assert!(processes(&spawned).len() > 4);
+    assert!(processes(&spawned).len() > 2);
     spawned
 }
 
 #[test]
 fn a_workers_whole_tree_ends_however_it_loses_its_place() {
-    let (boss, group) = desk(json!({"test": launcher(json!({}))}));
+    let command = json!(["sh", "-c", format!("{STUBBORN_CHILDREN}{CLIENT}"), BINARY, "{name}"]);
+    let (boss, group) = desk(json!({"test": {"command": command}}));
     let keeper = |worker: &Value| {
         processes(worker).into_iter().find(|(_, line)| line.contains(" keep ")).unwrap().0
     };
@@ -95,6 +98,7 @@ fn a_workers_whole_tree_ends_however_it_loses_its_place() {
     for end in ends {
         until("the name is free", || boss.status()["dispatch"]["slaves"] == json!([]));
         let worker = spawn(&boss, "w", json!({}));
+        assert!(processes(&worker).len() > 4);
         end(&worker);
         await_end(&worker);
     }

@@ -159,13 +159,18 @@ fn commits_on_a_detached_head_get_a_branch_that_outlasts_pruning() {
     let project = Project::new();
     let (_, tree) = project.start();
     git(&tree, "checkout -q --detach");
+    let branch_of_head = || format!("ws/w.{}", git(&tree, "rev-parse --short HEAD").trim());
+    commit(&tree, "tried", "a first attempt");
+    let left_behind = branch_of_head();
+    git(&tree, "checkout -q --detach ws/w");
     commit(&tree, "found", "the cause");
-    let branch = format!("ws/w.{}", git(&tree, "rev-parse --short HEAD").trim());
+    let branch = branch_of_head();
     project.release();
     assert!(kept_notice(&project.boss).contains(&branch));
     project.boss.station.cli(&["worktrees", "prune", tree.to_str().unwrap(), "--yes"]);
     assert!(!tree.exists());
     assert_eq!(git(&project.app, &format!("show {branch}:found")), "the cause");
+    assert_eq!(git(&project.app, &format!("show {left_behind}:tried")), "a first attempt");
 }
 
 #[test]
@@ -190,6 +195,20 @@ fn a_new_worker_starts_from_head_after_a_squash_but_not_before_all_is_in() {
     let (spawned, again) = project.start();
     assert_eq!((spawned.get("resumed"), &again), (None, &tree));
     assert_eq!(read(&tree, "api") + &read(&tree, "lib/code"), "three\nlib");
+}
+
+#[test]
+fn a_worktree_without_a_record_is_resumed_and_a_folder_of_the_users_is_left_alone() {
+    let project = Project::new();
+    let home = project.boss.station.home();
+    git(&project.app, "worktree add -q -b ws/w ../app.ws/w");
+    write(home, "app.ws/w/README", "half done");
+    write(home, "app.ws/v/mine", "the user's");
+    let (spawned, tree) = project.start();
+    assert_eq!((&spawned["resumed"], read(&tree, "README")), (&json!(true), "half done".into()));
+    let beside = spawn(&project.boss, "v", json!({"worktree": true}));
+    assert!(text(&beside["cwd"]).ends_with("v.2"), "{beside}");
+    assert_eq!(read(home, "app.ws/v/mine"), "the user's");
 }
 
 #[test]

@@ -79,6 +79,13 @@ impl Git {
         self.run(&["rev-parse", "--verify", &format!("refs/heads/{branch}")]).ok()
     }
 
+    /// A branch that has `commit`.
+    pub fn branch_with(&self, commit: &str) -> anyhow::Result<Option<String>> {
+        let format = "--format=%(refname:lstrip=2)";
+        let found = self.run(&["for-each-ref", format, "--contains", commit, "refs/heads"])?;
+        Ok(found.lines().next().map(Into::into))
+    }
+
     /// Whether this worktree's own git folder has a file of that name.
     pub fn has_own_file(&self, name: &str) -> anyhow::Result<bool> {
         Ok(self.folder.join(self.run(&["rev-parse", "--git-path", name])?).try_exists()?)

@@ -1,6 +1,10 @@
 //! Finds what a worktree holds that is nowhere else.
 
-use std::{collections::HashSet, fs, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    path::Path,
+};
 
 use actors::protocol::{text::Line, worktree::Leftovers};
 use anyhow::ensure;
@@ -26,9 +30,31 @@ fn examine(project: &Git, record: &Record, found: &mut Leftovers) -> anyhow::Res
     let worktree = project.at(&record.folder);
     let head = worktree.run(&["rev-parse", "HEAD"])?;
     found.has_commits = record.is_unmerged(project, &head);
+    for commit in detached_heads_left(&worktree)? {
+        let holders = worktree.run(&["for-each-ref", "--count=1", "--contains", &commit])?;
+        if holders.is_empty() && commit != head && record.is_unmerged(project, &commit) {
+            found.stray_commits.push(Line::fitted(&commit));
+        }
+    }
     examine_files(&worktree, project, &record.folder, found)?;
     ensure!(!worktree.has_own_file("locked")?, "it is locked with `git worktree lock`");
     Ok(())
+}
+
+/// The commits that a detached HEAD was at when something else was checked out. Only the worktree's
+/// reflog knows of them, and it goes with the worktree.
+fn detached_heads_left(worktree: &Git) -> anyhow::Result<BTreeSet<String>> {
+    /// The reflog names a branch by its name, and a detached HEAD by its whole SHA-1 or SHA-256.
+    fn is_commit(word: &str) -> bool {
+        matches!(word.len(), 40 | 64) && word.chars().all(|c| c.is_ascii_hexdigit())
+    }
+
+    let reflog =
+        worktree.run(&["reflog", "show", "--no-show-signature", "--format=%gs", "HEAD", "--"])?;
+    let left = reflog
+        .lines()
+        .filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next());
+    Ok(left.filter(|word| is_commit(word)).map(Into::into).collect())
 }
 
 /// `checkout` is the worktree at `top` or one of its submodules, and `source` is the same place in

@@ -71,9 +71,7 @@ pub fn prune(root: &DataRoot, listed: &Listed) -> anyhow::Result<()> {
     {
         bail!("it is locked; run `git worktree unlock` first");
     }
-    if leftovers.has_commits {
-        worktree.name_detached_commits()?;
-    }
+    worktree.name_detached_commits(&leftovers)?;
     worktree.remove()
 }
 

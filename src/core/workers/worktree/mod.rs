@@ -92,11 +92,9 @@ impl Worktree {
         if leftovers.is_empty() {
             return self.remove().map(|()| None);
         }
-        if leftovers.has_commits {
-            // If this fails, the worktree's HEAD still holds the commits.
-            if let Err(error) = self.name_detached_commits() {
-                tracing::warn!("{} gets no branch: {error:#}", self.record.folder.display());
-            }
+        // If this fails, the worktree still holds the commits.
+        if let Err(error) = self.name_detached_commits(&leftovers) {
+            tracing::warn!("{} gets no branch: {error:#}", self.record.folder.display());
         }
         // The report goes first: a crash between the two repeats it, and the other order loses it.
         if let State::InUse(owner) = &self.record.state {
@@ -120,20 +118,22 @@ impl Worktree {
             return None;
         }
         let git = self.git();
-        git.current_branch().ok()?.or_else(|| {
-            let format = "--format=%(refname:lstrip=2)";
-            let found = git.run(&["for-each-ref", format, "--contains=HEAD", "refs/heads"]).ok()?;
-            found.lines().next().map(Into::into)
-        })
+        git.current_branch().ok()?.or_else(|| git.branch_with("HEAD").ok()?)
     }
 
-    /// Gives commits that only the worktree's HEAD leads to the branch `ws/NAME.COMMIT`.
-    fn name_detached_commits(&self) -> anyhow::Result<()> {
-        if self.branch_with_head().is_none() {
-            let commit = self.git().run(&["rev-parse", "--short", "HEAD"])?;
-            let branch = format!("{}.{commit}", self.record.branch());
-            let _turn = take_turn();
-            self.git().run(&["branch", &branch, "HEAD"])?;
+    /// Gives each commit that only this worktree leads to the branch `ws/NAME.COMMIT`.
+    fn name_detached_commits(&self, leftovers: &Leftovers) -> anyhow::Result<()> {
+        let mut commits: Vec<_> = leftovers.stray_commits.iter().map(Line::as_str).collect();
+        if leftovers.has_commits {
+            commits.insert(0, "HEAD");
+        }
+        let git = self.git();
+        for commit in commits {
+            if git.branch_with(commit)?.is_none() {
+                let short = git.run(&["rev-parse", "--short", commit])?;
+                let _turn = take_turn();
+                git.run(&["branch", &format!("{}.{short}", self.record.branch()), commit])?;
+            }
         }
         Ok(())
     }
