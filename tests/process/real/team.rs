@@ -111,7 +111,8 @@ fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
     free("D");
     let path = eventually("the last file", || {
         masters_api.inputs().concat().lines().find_map(|line| {
-            Some(line.strip_prefix("- ")?.split_once("D.txt")?.0.to_owned() + "D.txt")
+            let file = line.strip_prefix("<waystation-file name=\"D.txt\"")?;
+            Some(file.split_once(" path=\"")?.1.split_once('"')?.0.to_owned())
         })
     });
     assert!(path.starts_with(laptop.root().to_str().unwrap()));
