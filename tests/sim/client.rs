@@ -33,6 +33,15 @@ use crate::{
 
 type Request = (Call, oneshot::Sender<Value>);
 
+/// What a bridge makes of a push.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pushing {
+    Works,
+    /// It never says whether the push was written.
+    Hangs,
+    Fails,
+}
+
 pub struct Client {
     pub station: Station,
     pub id: SessionId,
@@ -64,6 +73,10 @@ impl Client {
     }
 
     pub fn resume(&self) {
+        self.resume_with(Pushing::Works);
+    }
+
+    pub fn resume_with(&self, pushing: Pushing) {
         let (requests, queue) = mpsc::unbounded_channel();
         let info = BridgeInfo {
             id: Nonce(self.dice.bytes()),
@@ -85,6 +98,7 @@ impl Client {
                 ..Profile::named(self.name.clone())
             },
             info,
+            pushing,
             hub: self.station.hub.clone(),
             clock: self.station.clock.clone(),
             queue,
@@ -162,6 +176,7 @@ struct Bridge {
     session: SessionId,
     profile: Profile,
     info: BridgeInfo,
+    pushing: Pushing,
     hub: Arc<ArcSwapOption<Hub>>,
     clock: SimClock,
     queue: mpsc::UnboundedReceiver<Request>,
@@ -219,6 +234,10 @@ impl Bridge {
                         self.clock.sleep(Duration::from_millis(1)).await;
                         core.send(&ToCore::Settle { handover, written: true }).await?;
                     }
+                }
+                ToClient::Push(_) if self.pushing == Pushing::Hangs => {}
+                ToClient::Push(_) if self.pushing == Pushing::Fails => {
+                    core.send(&ToCore::Pushed { written: false, ready: false }).await?;
                 }
                 ToClient::Push(push) => {
                     self.clock.sleep(self.dice.millis(0, 5)).await;

@@ -5,7 +5,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{client::Client, dice::Dice, lan::Lan, nemesis::KINDS, simulate, station::Station};
+use super::{
+    client::{Client, Pushing},
+    dice::Dice,
+    lan::Lan,
+    nemesis::KINDS,
+    simulate,
+    station::Station,
+};
 use crate::{Lifetime, protocol::session::Duty, runtime::Kind};
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -409,4 +416,22 @@ fn a_send_costs_the_store_no_more_after_a_long_history() {
         let late = exchange(10).await;
         assert!(0 < late && late < early * 5 / 4, "{early} steps at first, then {late}");
     });
+}
+
+#[test]
+fn a_push_that_fails_makes_mail_failed_only_if_nothing_else_has_offered_it() {
+    for (first, stage) in [(Pushing::Fails, "failed"), (Pushing::Hangs, "unconfirmed")] {
+        simulate(async {
+            let pair = Pair::new(json!({"persistentCore": true})).await;
+            pair.bo.resume_with(first);
+            sleep(SECOND).await;
+            let sent = send(&pair.ann, &pair.collab, "hello").await;
+            sleep(SECOND).await;
+            pair.bo.resume_with(Pushing::Fails);
+            sleep(SECOND).await;
+            pair.bo.close();
+            sleep(5 * MINUTE).await;
+            assert_eq!(pair.stage(&sent).await.0, stage);
+        });
+    }
 }

@@ -191,3 +191,20 @@ fn the_board_starts_nothing_on_a_worker_that_is_muted_or_offline() {
     worker.station.cli(&["core", "stop"]);
     assert!(boss.pushed("dispatch-worker-offline").contains(r#"or cancel them: "B""#));
 }
+
+#[test]
+fn a_remote_workers_failing_tests_wait_for_the_master_on_both_stations() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({}));
+    claim(&boss, "w");
+    book(&boss, &group, "A", json!({}));
+    worker.pushed("do A");
+    let evidence = json!({"tests": {"pass": 0, "fail": 1}});
+    worker.ok(
+        "ws_send_message",
+        json!({"collabId": group, "taskId": "A", "text": "x", "evidence": evidence}),
+    );
+    boss.pushed("dispatch-task-review");
+    assert_eq!([&boss, &worker].map(|it| task(it, &group, "A")["status"].take()), ["review"; 2]);
+    boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "type": "accept"}));
+    await_status(&worker, &group, "A", "done");
+}

@@ -13,7 +13,9 @@ use super::{
     dice::Dice,
     holds_on_every_seed,
     lan::Lan,
-    nemesis, simulate,
+    nemesis,
+    scenarios::SECOND,
+    simulate,
     station::Station,
     workload::{Actor, Diary},
 };
@@ -52,6 +54,24 @@ fn run(seed: u64, tampering: &str) -> Run {
 #[test]
 fn no_task_is_lost_or_doubled_and_each_notice_comes_once() {
     holds_on_every_seed(50, |seed| run(seed, ""));
+}
+
+#[test]
+fn a_group_that_could_not_be_stored_keeps_no_worker() {
+    simulate(async {
+        let dice = Dice::new(1);
+        let station = Station::new(&Lan::new(dice.fork()), "s0", json!({}), dice.fork());
+        station.start().await;
+        let master = station.session_as("m1", Duty::Master);
+        let _worker = station.session_as("w1", Duty::Worker(None));
+        sleep(SECOND).await;
+        let create = json!({"mode": "dispatch", "name": "crew", "autoClaim": true});
+        station.disk.set_full(true);
+        assert_eq!(master.call("ws_create_collab", create.clone()).await["code"], "store-failed");
+        station.disk.set_full(false);
+        sleep(SECOND).await;
+        assert_eq!(master.ok("ws_create_collab", create).await["slaveCount"], 1);
+    });
 }
 
 #[test]
