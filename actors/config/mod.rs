@@ -2,10 +2,12 @@
 
 mod dispatch;
 mod edit;
+mod guards;
 mod launcher;
 mod memory;
 mod reader;
 mod retention;
+mod slips;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +30,7 @@ pub use retention::Retention;
 pub const DEFAULT_PORT: u16 = 7321;
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_SPAN: Duration = DAY.saturating_mul(365);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -69,6 +72,8 @@ pub struct Config {
     pub unknown_keys: Vec<String>,
     /// Bad values, misspelt keys and changes that wait for a restart.
     pub problems: Vec<String>,
+    /// The file is missing, or has no bytes.
+    is_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,6 +118,20 @@ impl std::str::FromStr for Language {
     }
 }
 
+/// The value of `listen`.
+struct ListenAddress(IpAddr);
+
+impl std::str::FromStr for ListenAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("localhost") {
+            return Ok(Self(Ipv4Addr::LOCALHOST.into()));
+        }
+        text.parse().map(Self).map_err(|_| "expected an IP address, or localhost")
+    }
+}
+
 /// The keys that are read only when the core starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Startup {
@@ -151,7 +170,8 @@ impl Startup {
 }
 
 impl Config {
-    /// A bad value takes its default and is named in `problems`; only bad syntax is an error.
+    /// A bad value is named in `problems`. It takes the closed side if its key guards something, and
+    /// otherwise the default. Only bad syntax is an error.
     pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
         let mut file = Reader::new(bytes)?;
         for section in [
@@ -164,13 +184,15 @@ impl Config {
             file.open_section(section);
         }
         let name = file.text::<Name>("identityName");
-        Ok(Self {
+        let mut config = Self {
             name_defaulted: name.is_none(),
             identity_name: name.unwrap_or_else(|| host_name.clone()),
             startup: Startup {
                 port: file.number("port", 1..=u16::MAX),
                 link_port: file.number("linkPort", 0..=u16::MAX),
-                listen: file.text("listen").unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+                listen: file
+                    .text("listen")
+                    .map_or(Ipv4Addr::UNSPECIFIED.into(), |ListenAddress(ip)| ip),
                 log_dir: file.text("logDir").unwrap_or_else(|| "logs".into()),
                 log_max_bytes: file.number("logMaxBytes", 1024..=1 << 30).unwrap_or(1 << 20),
                 log_max_files: file.number("logMaxFiles", 1..=1000).unwrap_or(5),
@@ -193,22 +215,28 @@ impl Config {
             language: file.text("language").unwrap_or(Language::Auto),
             max_reply_chain: file.number("maxReplyChain", 0..=u32::MAX).unwrap_or(50),
             scan_window: file.span("scanWindowMs", MINUTE).unwrap_or(Duration::from_millis(600)),
-            seat_grace: file.span("sessionSeatGraceMs", 365 * DAY).unwrap_or(MINUTE),
-            seat_timeout: file.span("sessionSeatTimeoutMs", 365 * DAY).unwrap_or(5 * MINUTE),
-            join_confirm_ttl: file.span("joinConfirmTtlMs", 365 * DAY).unwrap_or(MINUTE),
-            invite_ttl: file.span("inviteTtlMs", 365 * DAY).unwrap_or(DAY),
-            join_request_ttl: file.span("joinRequestTtlMs", 365 * DAY).unwrap_or(DAY),
-            manager_loss: file.span("managerLossTimeoutMs", 365 * DAY).unwrap_or(5 * MINUTE),
-            takeover_window: file.span("sessionTakeoverWindowMs", 365 * DAY).unwrap_or(MINUTE),
-            handover_ttl: file.span("handoverConfirmTimeoutMs", 365 * DAY).unwrap_or(2 * MINUTE),
-            freeze_reminder: file.span("freezeUnresolvedMs", 365 * DAY).unwrap_or(2 * DAY),
-            sync_interval: file.span("forumSyncIntervalMs", 365 * DAY).unwrap_or(MINUTE),
-            message_ttl: file.span("messageTtlMs", 365 * DAY).unwrap_or(7 * DAY),
+            seat_grace: file.span("sessionSeatGraceMs", LONGEST_SPAN).unwrap_or(MINUTE),
+            seat_timeout: file.span("sessionSeatTimeoutMs", LONGEST_SPAN).unwrap_or(5 * MINUTE),
+            join_confirm_ttl: file.span("joinConfirmTtlMs", LONGEST_SPAN).unwrap_or(MINUTE),
+            invite_ttl: file.span("inviteTtlMs", LONGEST_SPAN).unwrap_or(DAY),
+            join_request_ttl: file.span("joinRequestTtlMs", LONGEST_SPAN).unwrap_or(DAY),
+            manager_loss: file.span("managerLossTimeoutMs", LONGEST_SPAN).unwrap_or(5 * MINUTE),
+            takeover_window: file.span("sessionTakeoverWindowMs", LONGEST_SPAN).unwrap_or(MINUTE),
+            handover_ttl: file.span("handoverConfirmTimeoutMs", LONGEST_SPAN).unwrap_or(2 * MINUTE),
+            freeze_reminder: file.span("freezeUnresolvedMs", LONGEST_SPAN).unwrap_or(2 * DAY),
+            sync_interval: file.span("forumSyncIntervalMs", LONGEST_SPAN).unwrap_or(MINUTE),
+            message_ttl: file.span("messageTtlMs", LONGEST_SPAN).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
             file_quota_bytes: file.number("fileQuotaMB", 0..=1_u64 << 30).unwrap_or(2_048) << 20,
             unknown_keys: file.unknown_keys(),
-            problems: file.finish(),
-        })
+            problems: Vec::new(),
+            is_empty: bytes.is_empty(),
+        };
+        for problem in file.finish() {
+            let text = guards::close(&mut config, problem);
+            config.problems.push(text);
+        }
+        Ok(config)
     }
 
     pub fn is_past_chain_limit(&self, hop: u32) -> bool {
@@ -225,17 +253,22 @@ impl Config {
 
     /// What a running core makes of the file as it is now.
     pub fn reloaded(&self, file: Result<Self, ConfigError>) -> Self {
+        let unchanged = |cause: String| Self {
+            problems: vec![format!("{cause}; the settings read before still apply")],
+            ..self.clone()
+        };
         match file {
+            // That is how a file looks while an editor saves it. The defaults would open every guard.
+            Ok(new) if new.is_empty && !self.is_empty => {
+                unchanged("config.json is empty or gone".into())
+            }
             Ok(mut new) => {
                 let changed = self.startup.changes(&new.startup);
                 let waiting = changed.map(|key| format!("{key}: changed; needs a core restart"));
                 new.problems.extend(waiting.collect::<Vec<_>>());
                 Self { startup: self.startup.clone(), ..new }
             }
-            Err(error) => {
-                let problems = vec![format!("{error}; the settings read before still apply")];
-                Self { problems, ..self.clone() }
-            }
+            Err(error) => unchanged(error.to_string()),
         }
     }
 }

@@ -6,6 +6,11 @@ use jsonc_parser::{ParseOptions, errors::ParseError};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::{
+    guards::is_guard,
+    slips::{is_misspelling, is_slip_for},
+};
+
 /// Low enough for tests to run fast, high enough that no timer spins.
 const SHORTEST_SPAN: Duration = Duration::from_millis(100);
 
@@ -26,17 +31,26 @@ pub(super) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ConfigEr
     (!malformed).then_some(text).ok_or(ConfigError::NotText)
 }
 
+pub(super) struct Problem {
+    /// The known keys or sections whose intended values it leaves in doubt.
+    pub keys: Vec<&'static str>,
+    pub text: String,
+}
+
+#[derive(Default)]
 pub(super) struct Reader {
     unread: Map<String, Value>,
     known: Vec<&'static str>,
-    problems: Vec<String>,
+    /// The known keys that the file has.
+    given: Vec<&'static str>,
+    problems: Vec<Problem>,
 }
 
 impl Reader {
     pub fn new(bytes: &[u8]) -> Result<Self, ConfigError> {
         let text = decode(bytes)?;
         let keys: Option<_> = jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default())?;
-        Ok(Self { unread: keys.unwrap_or_default(), known: Vec::new(), problems: Vec::new() })
+        Ok(Self { unread: keys.unwrap_or_default(), ..Self::default() })
     }
 
     /// Makes the keys of the object at `key` readable as `key.name`.
@@ -47,9 +61,7 @@ impl Reader {
                     .extend(keys.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
             }
             None | Some(Value::Null) => {}
-            Some(value) => {
-                self.problems.push(format!("{key}: ignored {value}: expected an object"))
-            }
+            Some(value) => self.reject(key, format!("ignored {value}: expected an object")),
         }
     }
 
@@ -119,12 +131,17 @@ impl Reader {
         let member = |(name, value): (String, Value)| {
             let mut outcome = Err("expected an object".to_owned());
             if let Value::Object(unread) = value {
-                let mut file = Self { unread, known: Vec::new(), problems: Vec::new() };
+                let mut file = Self { unread, ..Self::default() };
                 let (value, keys) = (read(&mut file), file.known.join(", "));
                 let unknown = file.unread.keys().map(|key| format!("{key:?} is not one of {keys}"));
-                outcome = file.problems.into_iter().chain(unknown).next().map_or(Ok(value), Err);
+                let bad = file.problems.into_iter().map(|problem| problem.text);
+                outcome = bad.chain(unknown).next().map_or(Ok(value), Err);
             }
-            self.problems.extend(outcome.as_ref().err().map(|why| format!("{key}.{name}: {why}")));
+            if let Err(why) = &outcome {
+                // It leaves the other members in no doubt.
+                self.problems
+                    .push(Problem { keys: Vec::new(), text: format!("{key}.{name}: {why}") });
+            }
             (name, outcome)
         };
         members.into_iter().map(member).collect()
@@ -133,7 +150,7 @@ impl Reader {
     /// A list or an object. It may hold secrets, so no problem quotes it.
     pub fn whole<T: DeserializeOwned>(&mut self, key: &'static str, expected: &str) -> Option<T> {
         let read = serde_json::from_value(self.remove(key)?);
-        read.map_err(|_| self.problems.push(format!("{key}: expected {expected}"))).ok()?
+        read.map_err(|_| self.reject(key, format!("expected {expected}"))).ok()?
     }
 
     pub fn unknown_keys(&self) -> Vec<String> {
@@ -141,24 +158,48 @@ impl Reader {
     }
 
     /// All problems. Unknown keys are none, unless one looks like a slip for a known key.
-    pub fn finish(mut self) -> Vec<String> {
-        for key in self.unread.keys() {
-            let lower = key.to_lowercase();
-            let is_near = |known: &&&str| {
-                let known = known.to_lowercase();
-                known.strip_suffix("ms") == Some(&lower)
-                    || strsim::osa_distance(&lower, &known) <= 1 + known.len() / 10
-            };
-            if let Some(known) = self.known.iter().find(is_near) {
-                self.problems.push(format!("{key:?} is not a key; did you mean {known}?"));
-            }
-        }
+    pub fn finish(mut self) -> Vec<Problem> {
+        let slips: Vec<_> =
+            self.unread.iter().filter_map(|(key, value)| self.slip(key, value)).collect();
+        self.problems.extend(slips);
         self.problems
+    }
+
+    fn slip(&self, key: &str, value: &Value) -> Option<Problem> {
+        let known = || self.known.iter().copied();
+        let misspelt = known().find(|known| is_misspelling(key, known));
+        let Some(meant) = misspelt.or_else(|| known().find(|known| is_slip_for(key, known))) else {
+            // Whatever it was meant to keep, the default would delete.
+            let text = format!("{key:?} is not a key");
+            return key
+                .starts_with("retention.")
+                .then(|| Problem { keys: vec!["retention"], text });
+        };
+        let is_section = known().any(|known| known.starts_with(&format!("{meant}.")));
+        let mut keys: Vec<_> = match value {
+            // A misspelt section leaves in doubt only the keys that it holds.
+            Value::Object(members) if is_section => {
+                let written: Vec<_> =
+                    members.keys().map(|name| format!("{meant}.{name}")).collect();
+                known()
+                    .filter(|known| written.iter().any(|key| is_misspelling(key, known)))
+                    .collect()
+            }
+            _ => vec![meant],
+        };
+        keys.retain(|key| !self.given.contains(key));
+        Some(Problem { keys, text: format!("{key:?} is not a key; did you mean {meant}?") })
     }
 
     fn remove(&mut self, key: &'static str) -> Option<Value> {
         self.known.push(key);
-        self.unread.remove(key)
+        let value = self.unread.remove(key)?;
+        self.given.push(key);
+        Some(value)
+    }
+
+    fn reject(&mut self, key: &'static str, why: String) {
+        self.problems.push(Problem { keys: vec![key], text: format!("{key}: {why}") });
     }
 
     fn take<T, E: Display>(
@@ -170,16 +211,18 @@ impl Reader {
         self.read(key, &value, parse)
     }
 
-    /// Quotes around a number or a flag make no difference; null and blank mean absent.
+    /// Quotes around a number or a flag make no difference; null means absent, and so does
+    /// blank unless the key guards something.
     fn read<T, E: Display>(
         &mut self,
-        key: &str,
+        key: &'static str,
         value: &Value,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Option<T> {
         let parsed = match value {
             Value::Null => return None,
-            Value::String(text) if text.trim().is_empty() => return None,
+            Value::String(text) if text.trim().is_empty() && !is_guard(key) => return None,
+            Value::String(text) if text.trim().is_empty() => Err("expected a value".into()),
             Value::String(text) => parse(text.trim()).map_err(|error| error.to_string()),
             Value::Array(_) | Value::Object(_) => Err("expected a single value".into()),
             Value::Bool(flag) => parse(&flag.to_string()).map_err(|error| error.to_string()),
@@ -187,6 +230,6 @@ impl Reader {
             Value::Number(number) => parse(&number.as_f64().unwrap_or(f64::NAN).to_string())
                 .map_err(|error| error.to_string()),
         };
-        parsed.map_err(|why| self.problems.push(format!("{key}: ignored {value}: {why}"))).ok()
+        parsed.map_err(|why| self.reject(key, format!("ignored {value}: {why}"))).ok()
     }
 }

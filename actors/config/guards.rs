@@ -1,0 +1,100 @@
+//! The keys that guard something, and the closed side of each.
+//!
+//! Someone who writes such a key wants less than its default allows. If the value cannot be read, or
+//! the key is misspelt, the default would do just what they meant to prevent. The gates, `consent`
+//! and `maxReplyChain` are not listed, because their defaults are the closed side.
+
+use std::net::Ipv4Addr;
+
+use super::{Config, LONGEST_SPAN, reader::Problem};
+
+struct Guard {
+    /// A key, or a section for all of its keys.
+    key: &'static str,
+    effect: &'static str,
+    close: fn(&mut Config),
+}
+
+const GUARDS: [Guard; 10] = [
+    Guard {
+        key: "listen",
+        effect: "the station listens only on 127.0.0.1",
+        close: |config| config.startup.listen = Ipv4Addr::LOCALHOST.into(),
+    },
+    Guard {
+        key: "discovery",
+        effect: "nothing is broadcast",
+        close: |config| config.discovery = false,
+    },
+    Guard {
+        key: "acceptStrangers",
+        effect: "strangers get no answer",
+        close: |config| config.accept_strangers = false,
+    },
+    Guard {
+        key: "fileQuotaMB",
+        effect: "no files are accepted",
+        close: |config| config.file_quota_bytes = 0,
+    },
+    Guard {
+        key: "messageTtlMs",
+        effect: "mail waits for a year",
+        close: |config| config.message_ttl = LONGEST_SPAN,
+    },
+    Guard {
+        key: "dispatch.persist",
+        effect: "a new dispatch group is kept only in memory",
+        close: |config| config.startup.persist_dispatch = false,
+    },
+    Guard {
+        key: "dispatch.launchers",
+        effect: "no worker is spawned",
+        close: |config| {
+            for launcher in config.dispatch.launchers.values_mut() {
+                *launcher = Err("dispatch.launchers in config.json cannot be read".into());
+            }
+        },
+    },
+    Guard {
+        key: "retention",
+        effect: "retention deletes nothing",
+        close: |config| config.retention.dry_run = true,
+    },
+    Guard {
+        key: "memory.enabled",
+        effect: "working memory is off",
+        close: |config| config.memory.enabled = false,
+    },
+    Guard {
+        key: "memory.dataDir",
+        effect: "working memory is off",
+        close: |config| config.memory.enabled = false,
+    },
+];
+
+/// Whether `key` is `section`, or one of its keys.
+fn is_within(key: &str, section: &str) -> bool {
+    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Whether a blank value of `key` is a bad one. A template whose variable was unset leaves one.
+pub(super) fn is_guard(key: &str) -> bool {
+    GUARDS.iter().any(|guard| is_within(key, guard.key))
+}
+
+/// Closes whatever `problem` leaves in doubt, and answers with its text and what follows from it.
+pub(super) fn close(config: &mut Config, problem: Problem) -> String {
+    let is_in_doubt = |guard: &&Guard| {
+        problem.keys.iter().any(|key| is_within(key, guard.key) || is_within(guard.key, key))
+    };
+    let mut effects = Vec::new();
+    for guard in GUARDS.iter().filter(is_in_doubt) {
+        (guard.close)(config);
+        effects.push(guard.effect);
+    }
+    effects.dedup();
+    if effects.is_empty() {
+        return problem.text;
+    }
+    format!("{} (until that is corrected, {})", problem.text, effects.join(" and "))
+}
