@@ -35,7 +35,7 @@ use crate::{
     runtime::{Addr, Clock, Runtime, Time},
     seat::Seats,
     spawn::{Launch, Running, Spawner, WorktreeReport},
-    store::{Disk, OpenError, Scratch, Store},
+    store::{Disk, OpenDb, OpenError, Scratch, Store},
     supervisor::Supervisor,
     world::World,
 };
@@ -100,7 +100,7 @@ pub trait Machine: Send + Sync {
     fn resources(&self) -> BoxFuture<'static, Resources>;
 
     /// The memory's store in `dir`, which is created if need be.
-    fn open_memory(&self, dir: &Path) -> Result<rusqlite::Connection, OpenError>;
+    fn open_memory(&self, dir: &Path) -> Result<OpenDb, OpenError>;
 
     /// The reports of hooks that the memory has yet to store, oldest first.
     fn missed_hooks(&self) -> Vec<HookReport>;

@@ -11,7 +11,7 @@ use crate::{
         time::spoken,
     },
     runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},
-    store::{Scratch, outbox},
+    store::{self, Scratch, StoreError, outbox},
 };
 
 /// How long a core with nothing to do waits for its next client, at least and at most. The least
@@ -21,6 +21,8 @@ const LINGER: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Dura
 const SETTLE: Duration = Duration::from_millis(500);
 /// How long undelivered mail keeps a core without clients alive.
 const MAIL_VIGIL: Duration = Duration::from_secs(24 * 60 * 60);
+/// When a store that could not say whether mail waits is asked again.
+const STORE_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
@@ -50,6 +52,13 @@ impl Core {
     pub fn door(&self) -> impl Fn(Channel) + Clone + Send + Sync + use<> {
         let hub = self.hub.clone();
         move |channel| hub.gateway.tell(gateway::Msg::Serve(channel))
+    }
+
+    /// Something that has the core stop if its store's files are gone. A commit finds that out by
+    /// itself, but an idle core makes none.
+    pub fn store_check(&self) -> impl Fn() + use<> {
+        let hub = self.hub.clone();
+        move || hub.store.tell(store::Msg::CheckFiles)
     }
 
     /// Begins a graceful stop.
@@ -162,8 +171,11 @@ impl Actor for Supervisor {
                             wake: session.profile.wake,
                         })
                         .collect(),
-                    undelivered,
-                    staying: self.reason_to_stay(cx, undelivered).unwrap_or("it is exiting".into()),
+                    undelivered: *undelivered.as_ref().unwrap_or(&0),
+                    store_problem: undelivered.as_ref().err().map(ToString::to_string),
+                    staying: self
+                        .reason_to_stay(cx, &undelivered)
+                        .unwrap_or("it is exiting".into()),
                     net_problem: self.hub.directory.net_problem(),
                     identity_warning: self
                         .hub
@@ -202,9 +214,11 @@ impl Actor for Supervisor {
             return Ok(());
         }
         let undelivered = self.undelivered().await;
-        if self.reason_to_stay(cx, undelivered).is_none() {
+        if self.reason_to_stay(cx, &undelivered).is_none() {
             tracing::info!("nothing left to do");
             cx.finish();
+        } else if undelivered.is_err() {
+            cx.arm(Timer::Exit, Due::In(STORE_RETRY));
         }
         Ok(())
     }
@@ -215,11 +229,15 @@ impl Actor for Supervisor {
 }
 
 impl Supervisor {
-    async fn undelivered(&self) -> u32 {
-        self.hub.read(outbox::undelivered).await.unwrap_or_default()
+    async fn undelivered(&self) -> Result<u32, StoreError> {
+        self.hub.read(outbox::undelivered).await
     }
 
-    fn reason_to_stay(&self, cx: &Cx<Self>, undelivered: u32) -> Option<String> {
+    fn reason_to_stay(
+        &self,
+        cx: &Cx<Self>,
+        undelivered: &Result<u32, StoreError>,
+    ) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
         Some(if self.is_yielding {
             "another core takes over once its spawned workers have ended".into()
@@ -233,7 +251,9 @@ impl Supervisor {
             "sessions are connected".into()
         } else if self.workers > 0 {
             "spawned workers are running".into()
-        } else if undelivered > 0 && cx.is_armed(&Timer::Vigil) {
+        } else if undelivered.is_err() && cx.is_armed(&Timer::Vigil) {
+            format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_VIGIL))
+        } else if matches!(undelivered, Ok(1..)) && cx.is_armed(&Timer::Vigil) {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_VIGIL))
         } else if self.hub.directory.ties.load().is_handing_over && cx.is_armed(&Timer::Vigil) {
             format!("a collab awaits its next manager, for {} at most", spoken(MAIL_VIGIL))

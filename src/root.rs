@@ -4,16 +4,21 @@ use std::{
     fs::{self, File, TryLockError},
     io,
     path::PathBuf,
+    time::Duration,
 };
 
 use actors::{
     config::{Config, ConfigError, expand_home},
     disk::{read_if_there, read_limited, replace, typed_text},
     protocol::{ids::CollabId, text::Name, to_json},
+    store::{FileState, check_owner},
 };
 use anyhow::Context;
 
 use crate::core::file::CoreFile;
+
+/// How often a core or a viewer looks whether its data root is still there.
+pub const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A variable's value, unless it is unset or blank.
 pub fn variable(name: &str) -> Option<String> {
@@ -58,7 +63,11 @@ impl DataRoot {
 
     pub fn read_config(&self) -> Result<Config, ConfigError> {
         let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
-        Config::parse(&read_if_there(&self.config_file())?, &host_name)
+        let path = self.config_file();
+        // A link to nothing is not a missing file: its settings are out of reach, and the defaults
+        // would open what they had closed.
+        let bytes = if path.is_symlink() { fs::read(&path) } else { read_if_there(&path) };
+        Config::parse(&bytes?, &host_name)
     }
 
     /// With an error that says where the file is.
@@ -149,6 +158,29 @@ impl DataRoot {
     pub fn is_held(&self, lock: Lock) -> bool {
         File::open(self.lock_path(lock))
             .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Whether `held` is still the file that other processes try to lock. It is not once the root, or
+    /// its `run` folder, has been deleted or moved.
+    pub fn is_current(&self, lock: Lock, held: &File) -> bool {
+        match (FileState::at(&self.lock_path(lock)), held.metadata()) {
+            (Ok(there), Ok(held)) => there.inode == FileState::of(&held).inode,
+            _ => false,
+        }
+    }
+
+    /// Resolves once `held` is no longer [current](Self::is_current).
+    pub async fn lock_lost(&self, lock: Lock, held: &File) {
+        while self.is_current(lock, held) {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+        }
+    }
+
+    /// Fails if another machine uses this root. All that is in `run` is then that machine's.
+    pub fn check_not_elsewhere(&self) -> anyhow::Result<()> {
+        let store = self.store_file();
+        check_owner(&store)
+            .map_err(|error| anyhow::anyhow!("{} cannot be used: {error}", store.display()))
     }
 
     /// While this is held, no other process starts a core.

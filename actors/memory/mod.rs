@@ -43,7 +43,7 @@ use crate::{
         workspace::Project,
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
-    store::{Durability, erasures},
+    store::{Durability, contain_panic, erasures},
 };
 
 /// Sessions may name different data folders.
@@ -79,15 +79,9 @@ pub(crate) enum Timer {
     FinishErasing,
 }
 
-struct Opened {
-    db: Db,
-    /// Unless it is only simulated.
-    file: Option<PathBuf>,
-}
-
 pub(crate) struct Memory {
     hub: Hub,
-    open: BTreeMap<PathBuf, Opened>,
+    open: BTreeMap<PathBuf, Db>,
     /// The sessions whose seats have been bound, and in which data folder.
     followed: Option<BTreeSet<(SessionId, PathBuf)>>,
 }
@@ -186,12 +180,8 @@ impl Memory {
     }
 
     async fn open(&mut self, dir: &Path) -> Result<(), Failure> {
-        // What is written to a file that was deleted meanwhile would be lost.
-        if self
-            .open
-            .get(dir)
-            .is_some_and(|opened| opened.file.as_ref().is_none_or(|file| file.exists()))
-        {
+        // What is written to a file that was deleted or truncated meanwhile would be lost.
+        if self.open.get(dir).is_some_and(|db| db.check_files().is_ok()) {
             return Ok(());
         }
         self.open.remove(dir);
@@ -200,17 +190,15 @@ impl Memory {
         }
         let (machine, folder, sweep) =
             (self.hub.env.machine.clone(), dir.to_owned(), self.sweep(None));
-        let erased = self.hub.read(|tx| erasures::records(tx, false)).await.unwrap_or_default();
+        // Without this list, a store that was closed would show records that have been erased since.
+        let erased = self.hub.read(|tx| erasures::records(tx, false)).await?;
         let opened = off_thread(&self.hub, move || {
             // On a full disk these fail, and the store can still be read.
             Db::new(machine.open_memory(&folder)?)
                 .inspect(|db| _ = (sweep(db), erase::catch_up(db, &erased)))
         });
         let db = opened.await?.map_err(|error| unusable(dir, error))?;
-        self.open.insert(
-            dir.into(),
-            Opened { db, file: Some(dir.join(db::FILE_NAME)).filter(|file| file.exists()) },
-        );
+        self.open.insert(dir.into(), db);
         self.followed = None;
         Ok(())
     }
@@ -221,9 +209,10 @@ impl Memory {
         work: impl FnOnce(&Db) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {
         self.open(dir).await?;
-        let opened = self.open.remove(dir).ok_or_else(|| unusable(dir, "it is not open"))?;
-        let (output, opened) = off_thread(&self.hub, move || (work(&opened.db), opened)).await?;
-        self.open.insert(dir.into(), opened);
+        let db = self.open.remove(dir).ok_or_else(|| unusable(dir, "it is not open"))?;
+        let run = move || (work(&db).inspect_err(|error| db.note_error(error)), db);
+        let (output, db) = off_thread(&self.hub, run).await?;
+        self.open.insert(dir.into(), db);
         output.map_err(|error| unusable(dir, error))
     }
 
@@ -322,7 +311,12 @@ impl Hub {
         let request = |reply: Reply<Result<T, Failure>>| {
             let (folder, work) = (dir.clone(), work.clone());
             let job = move |db: Result<&Db, Failure>| {
-                reply.send(db.and_then(|db| work(db).map_err(|error| unusable(&folder, error))))
+                reply.send(db.and_then(|db| {
+                    contain_panic(|| work(db))?.map_err(|error| {
+                        db.note_error(&error);
+                        unusable(&folder, error)
+                    })
+                }));
             };
             Msg::Run(dir.clone(), Box::new(job))
         };

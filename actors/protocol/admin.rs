@@ -100,6 +100,9 @@ pub struct CoreHealth {
     pub sessions: usize,
     /// Frames that another station has not acknowledged yet.
     pub undelivered: u32,
+    /// Why the store cannot be read. `undelivered` then says nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store_problem: Option<String>,
     /// Why the core has not exited.
     pub staying: String,
     pub net_problem: Option<String>,

@@ -10,12 +10,16 @@ use futures_util::{FutureExt, future::BoxFuture};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
-use super::{Disk, Durability};
+use super::{
+    Disk, Durability, OpenDb,
+    owner::{Claim, check_owner},
+};
+use crate::disk::{listed, set_aside};
 
 pub struct Schema {
     /// Append only: a released migration never changes.
     pub migrations: &'static [M<'static>],
-    /// Whether all of a file is read for damage before it is used.
+    /// Whether all of a file is always read for damage before it is used.
     pub is_checked_whole: bool,
 }
 
@@ -33,6 +37,9 @@ pub const STATION: Schema = Schema {
 };
 /// Enough for every statement that the core runs.
 const CACHED_STATEMENTS: usize = 128;
+/// SQLite's smallest page.
+pub(super) const MIN_FILE_BYTES: u64 = 512;
+const NO_STORE: &str = "it is empty, or not a waystation store";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -42,6 +49,13 @@ pub enum OpenError {
     Older,
     #[error("it is damaged ({0}); restore it from a backup, or move it aside to start afresh")]
     Damaged(String),
+    #[error(
+        "it is on a network file system, and another machine ({host:?}) has it open; two machines \
+         would corrupt it. Give this machine a folder on its own disk. If that machine has stopped \
+         for good, delete {}",
+        .file.display()
+    )]
+    Elsewhere { host: String, file: PathBuf },
     #[error(transparent)]
     Sql(rusqlite::Error),
     #[error(transparent)]
@@ -52,12 +66,27 @@ pub enum OpenError {
 
 impl From<rusqlite::Error> for OpenError {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-        match error.sqlite_error_code() {
-            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
-            _ => Self::Sql(error),
-        }
+        if is_damage(&error) { Self::Damaged(error.to_string()) } else { Self::Sql(error) }
     }
+}
+
+pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase))
+}
+
+/// Comes before every opening, also a reader's: SQLite deletes the log of a database that is empty.
+fn check_not_empty(path: &Path) -> Result<(), OpenError> {
+    if path.metadata()?.len() < MIN_FILE_BYTES {
+        return Err(OpenError::Damaged(NO_STORE.into()));
+    }
+    Ok(())
+}
+
+/// Of the database, with the pages that are only in its log.
+pub(super) fn size_bytes(connection: &Connection) -> rusqlite::Result<u64> {
+    let value = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
+    Ok(u64::from(value("page_count")?) * u64::from(value("page_size")?))
 }
 
 impl Schema {
@@ -79,6 +108,8 @@ impl Schema {
         if !path.try_exists()? {
             return Ok(None);
         }
+        check_owner(path)?;
+        check_not_empty(path)?;
         let url = url::Url::from_file_path(std::path::absolute(path)?);
         let connection = match url.ok().filter(|url| !url.has_host() && !log_of(path).exists()) {
             // No core has it open, and an ordinary reader would create its log.
@@ -96,7 +127,7 @@ impl Schema {
 
     pub fn check_format(&self, connection: &Connection) -> Result<usize, OpenError> {
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => Err(OpenError::Damaged("it is empty, or not a waystation store".into())),
+            0 => Err(OpenError::Damaged(NO_STORE.into())),
             format if format as usize > self.migrations.len() => Err(OpenError::Newer(format)),
             format => Ok(format as usize),
         }
@@ -108,6 +139,7 @@ pub struct DbFile(PathBuf, &'static Schema);
 
 impl DbFile {
     pub fn check_or_create(path: &Path, schema: &'static Schema) -> Result<Self, OpenError> {
+        let _claim = Claim::take(path)?;
         if !path.try_exists()? {
             create(path, schema)?;
         }
@@ -122,7 +154,9 @@ impl DbFile {
         // Closing must not write to a file that turns out to be unusable.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         schema.check_format(&connection)?;
-        if schema.is_checked_whole {
+        // A log can hide that the end of the file is missing.
+        let may_be_truncated = path.metadata()?.len() < size_bytes(&connection)?;
+        if schema.is_checked_whole || may_be_truncated {
             let verdict: String =
                 connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             if verdict != "ok" {
@@ -133,16 +167,29 @@ impl DbFile {
         Ok(file)
     }
 
-    fn connect(&self) -> rusqlite::Result<Connection> {
+    fn connect(&self) -> Result<Connection, OpenError> {
+        check_not_empty(&self.0)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        Connection::open_with_flags(&self.0, flags)
+        Ok(Connection::open_with_flags(&self.0, flags)?)
     }
 }
 
-/// A database's write-ahead log, which lies beside the target of a link.
+/// A database's write-ahead log.
 pub fn log_of(database: &Path) -> PathBuf {
+    beside(database, "-wal")
+}
+
+/// The logs that have outlived an earlier database in this place. They hold what it held.
+pub fn old_logs_of(database: &Path) -> Vec<PathBuf> {
+    let log = log_of(database);
+    let folder = listed(log.parent().unwrap_or(&log));
+    folder.filter(|path| *path != log && path.with_extension("") == log).collect()
+}
+
+/// A file that belongs to a database. It lies beside the target of a link.
+pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
     let mut path = dunce::canonicalize(database).unwrap_or(database.into()).into_os_string();
-    path.push("-wal");
+    path.push(suffix);
     path.into()
 }
 
@@ -169,14 +216,15 @@ fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
     // A log that outlived its database would be replayed into the new one.
     let log = log_of(path);
     if log.try_exists()? {
-        std::fs::rename(&log, log.with_added_extension("orphan"))?;
+        set_aside(&log)?;
     }
     Ok(draft.persist(path).map_err(|error| error.error)?)
 }
 
 impl Disk for DbFile {
-    fn open(&self) -> Result<Connection, OpenError> {
-        self.1.prepare(self.connect()?)
+    fn open(&self) -> Result<OpenDb, OpenError> {
+        let claim = Claim::take(&self.0)?;
+        Ok(OpenDb::watching(self.1.prepare(self.connect()?)?, &self.0, claim)?)
     }
 
     /// Only a synced commit takes longer than the trip to another thread.

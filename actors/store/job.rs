@@ -1,6 +1,6 @@
 //! Reads and updates that an actor waits for.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use tokio::sync::oneshot;
 
@@ -14,6 +14,13 @@ pub trait Job: Send {
     fn fail(&mut self, error: StoreError);
     /// Called once the batch is committed or given up.
     fn finish(self: Box<Self>);
+}
+
+/// Turns a panic of `work` into its own failure. If the actor died of it, the caller would send the
+/// same work again, until the actor was parked and served nobody. The panic hook has logged the cause.
+pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Result<T, StoreError> {
+    std::panic::catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| StoreError::Failed("a query panicked; see the log".into()))
 }
 
 /// Work for the store. It must be safe to repeat: it is, if the store restarts meanwhile.

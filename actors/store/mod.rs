@@ -9,25 +9,36 @@ pub(crate) mod columns;
 pub(crate) mod deliveries;
 pub(crate) mod erasures;
 mod file;
+mod file_state;
+mod file_system;
 pub(crate) mod inbox;
 mod job;
 mod lane;
 pub(crate) mod log;
 pub(crate) mod messages;
+mod open;
 pub(crate) mod outbox;
+mod owner;
 pub(crate) mod retention;
 pub(crate) mod role_mail;
 mod scratch;
 pub(crate) mod sessions;
 pub(crate) mod stations;
 mod tasks;
+#[cfg(all(test, unix))]
+mod tests;
 mod tx;
 mod write;
 
-pub use file::{DbFile, OpenError, STATION, Schema, log_of, scrub};
+pub use file::{DbFile, OpenError, STATION, Schema, log_of, old_logs_of, scrub};
+pub use file_state::FileState;
+pub use file_system::network_file_system;
 use futures_util::future::BoxFuture;
 use job::Job;
+pub(crate) use job::contain_panic;
 pub(crate) use lane::Lane;
+pub use open::{Loss, OpenDb};
+pub use owner::{check_owner, owner_file};
 pub use retention::purge;
 use rusqlite::Connection;
 pub(crate) use scratch::Scratch;
@@ -44,7 +55,7 @@ use crate::{
         ids::Cursor,
     },
     runtime::{Actor, Cx, Due, Fault, Kind, Reply},
-    seat,
+    seat, supervisor,
 };
 
 /// Keeps one commit from holding up the callers behind it for long.
@@ -72,7 +83,7 @@ impl Durability {
 
 /// Where the database lives.
 pub trait Disk: Send + Sync {
-    fn open(&self) -> Result<Connection, OpenError>;
+    fn open(&self) -> Result<OpenDb, OpenError>;
     /// Runs `work`, which blocks for as long as `durability` takes.
     fn run(&self, durability: Durability, work: Box<dyn FnOnce() + Send>)
     -> BoxFuture<'static, ()>;
@@ -87,6 +98,12 @@ pub enum StoreError {
     Interrupted,
 }
 
+impl From<Loss> for StoreError {
+    fn from(loss: Loss) -> Self {
+        Self::Failed(loss.to_string())
+    }
+}
+
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Code::StoreFailed.because(format!("The store failed: {error}"))
@@ -97,6 +114,8 @@ pub enum Msg {
     Run(Box<dyn Job>),
     /// Follows the jobs that were already waiting.
     Flush,
+    /// Looks whether the database's files are still there, as each commit does.
+    CheckFiles,
     /// Leaves nothing in the files of what has been deleted. All other work waits meanwhile.
     Scrub(Reply<Result<(), StoreError>>),
 }
@@ -146,6 +165,12 @@ impl Actor for Store {
                 Ok(())
             }
             Msg::Flush => self.flush().await,
+            Msg::CheckFiles => {
+                if self.db.as_ref().is_some_and(|db| db.connection.check_files().is_err()) {
+                    self.stop_core();
+                }
+                Ok(())
+            }
             Msg::Scrub(reply) => self.scrub(reply).await,
         }
     }
@@ -164,6 +189,11 @@ impl Actor for Store {
 }
 
 impl Store {
+    /// Every actor holds state that the files have lost. The next core starts from what is there.
+    fn stop_core(&self) {
+        self.hub.supervisor.tell(supervisor::Msg::Stop);
+    }
+
     async fn flush(&mut self) -> Result<(), Fault> {
         while !self.waiting.is_empty() {
             // What is ahead of the first synced job need not wait for the disk.
@@ -180,8 +210,7 @@ impl Store {
         let db = self.db.take().ok_or("the database was lost")?;
         let (reply, done) = Reply::channel();
         let work = move || {
-            answer
-                .send(scrub(&db.connection).map_err(|error| StoreError::Failed(error.to_string())));
+            answer.send(db.scrub());
             reply.send(db);
         };
         self.hub.env.disk.run(Durability::Synced, Box::new(work)).await;
@@ -199,6 +228,9 @@ impl Store {
         };
         self.hub.env.disk.run(durability, Box::new(work)).await;
         let (db, jobs, nudges) = done.await?;
+        if db.connection.loss().is_some() {
+            self.stop_core();
+        }
         self.db = Some(db);
         nudges.into_iter().for_each(|nudge| nudge.send(&self.hub));
         jobs.into_iter().for_each(Job::finish);
@@ -214,7 +246,7 @@ fn strongest(jobs: &[Box<dyn Job>]) -> Durability {
 }
 
 struct Db {
-    connection: Connection,
+    connection: OpenDb,
     scratch: Option<Connection>,
     /// What `PRAGMA synchronous` is set for.
     mode: Durability,
@@ -224,15 +256,34 @@ struct Db {
 impl Db {
     /// If the batch fails, each job gets a transaction of its own, so that only the guilty fail.
     fn run_batch(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> Vec<Nudge> {
-        match (self.transact(hub, jobs), jobs) {
+        match (self.attempt(hub, jobs), jobs) {
             (Ok(nudges), _) => nudges,
             (Err(error), [job]) => {
                 tracing::error!("the store failed: {error}");
-                job.fail(StoreError::Failed(error.to_string()));
+                job.fail(error);
                 Vec::new()
             }
             (Err(_), jobs) => jobs.chunks_mut(1).flat_map(|job| self.run_batch(hub, job)).collect(),
         }
+    }
+
+    fn attempt(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> Result<Vec<Nudge>, StoreError> {
+        // The check comes first, so that a refused write leaves the remains of the store untouched.
+        // A read makes no promise, so it is refused only after a loss that is known.
+        if strongest(jobs) != Durability::ReadOnly || self.connection.loss().is_some() {
+            self.connection.check_files()?;
+        }
+        contain_panic(|| self.transact(hub, jobs))?.map_err(|error| self.failed(&error))
+    }
+
+    fn scrub(&self) -> Result<(), StoreError> {
+        self.connection.check_files()?;
+        scrub(&self.connection).map_err(|error| self.failed(&error))
+    }
+
+    fn failed(&self, error: &rusqlite::Error) -> StoreError {
+        self.connection.note_error(error);
+        StoreError::Failed(error.to_string())
     }
 
     fn transact(&mut self, hub: &Hub, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<Vec<Nudge>> {

@@ -91,8 +91,10 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         Command::Status => {
             let report = examine(root).await;
             output.report(&report, describe)?;
-            let has_parked = report.health.is_some_and(|health| !health.parked.is_empty());
-            if has_parked || matches!(report.status, State::Hung) {
+            let is_failing = report
+                .health
+                .is_some_and(|health| !health.parked.is_empty() || health.store_problem.is_some());
+            if is_failing || matches!(report.status, State::Hung) {
                 return Ok(ExitCode::FAILURE);
             }
         }
@@ -167,7 +169,10 @@ fn describe(report: &Report) -> String {
     }
     if let Some(health) = &report.health {
         rows.push(("sessions", health.sessions.to_string()));
-        rows.push(("undelivered", health.undelivered.to_string()));
+        rows.push(match &health.store_problem {
+            Some(problem) => ("store", problem.clone()),
+            None => ("undelivered", health.undelivered.to_string()),
+        });
         rows.push(("stays because", health.staying.clone()));
         rows.extend(health.net_problem.clone().map(|problem| ("network", problem)));
         rows.extend(health.identity_warning.clone().map(|warning| ("identity", warning)));

@@ -42,6 +42,7 @@ pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
 /// `core start`: returns once a core is ready: of this release or a later one, unless an older one has
 /// spawned workers running.
 pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
+    root.check_not_elsewhere()?;
     // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
     let _turn = root.take_turn()?;
     if let Some(old) = root.live_core().filter(CoreFile::is_outdated) {

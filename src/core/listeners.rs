@@ -108,7 +108,9 @@ fn bind_local(root: &DataRoot) -> io::Result<Local> {
     let path = folder.as_ref().map_or(usual, |folder| folder.path().join("core.sock"));
     // The lock is ours, so a socket that is there is a dead core's.
     let name = path.clone().to_fs_name::<GenericFilePath>()?;
-    let listener = ListenerOptions::new().name(name).try_overwrite(true).create_tokio()?;
+    // The core removes the socket when it stops, and only if the lock is still its own.
+    let options = ListenerOptions::new().name(name).try_overwrite(true).reclaim_name(false);
+    let listener = options.create_tokio()?;
     Ok(Local { listener, path, _folder: folder })
 }
 

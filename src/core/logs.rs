@@ -25,6 +25,7 @@ const NAME: &str = "core.log";
 #[derive(Clone)]
 pub struct Logs {
     pub dir: PathBuf,
+    data_root: PathBuf,
     max_bytes: usize,
     max_files: usize,
     turn: Arc<Mutex<()>>,
@@ -55,6 +56,7 @@ impl Logs {
         let dir = root.dir.join(&config.log_dir);
         Self {
             dir,
+            data_root: root.dir.clone(),
             max_bytes: config.log_max_bytes,
             max_files: config.log_max_files,
             turn: Arc::default(),
@@ -67,6 +69,10 @@ impl Logs {
         work: impl FnOnce(&mut FileRotate<AppendCount>) -> io::Result<()>,
     ) -> io::Result<()> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        // A core's last lines must not bring back a data root that was deleted.
+        if self.dir.starts_with(&self.data_root) {
+            fs::metadata(&self.data_root)?;
+        }
         fs::create_dir_all(&self.dir)?;
         let (path, limit) = (self.dir.join(NAME), ContentLimit::BytesSurpassed(self.max_bytes));
         File::options().append(true).create(true).open(&path)?;

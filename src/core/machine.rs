@@ -20,7 +20,7 @@ use actors::{
     },
     shelf,
     spawn::{Launch, Running, WorktreeReport},
-    store::OpenError,
+    store::{OpenDb, OpenError},
 };
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -156,7 +156,7 @@ impl Machine for ThisMachine {
         tokio::task::spawn_blocking(resources).map(Result::unwrap_or_default).boxed()
     }
 
-    fn open_memory(&self, dir: &Path) -> Result<rusqlite::Connection, OpenError> {
+    fn open_memory(&self, dir: &Path) -> Result<OpenDb, OpenError> {
         Db::connect(dir)
     }
 

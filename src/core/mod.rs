@@ -32,7 +32,7 @@ use anyhow::{Context, anyhow, bail};
 use crate::{
     core::file::{CoreFile, CoreStatus, Ipc},
     process::stop_signal,
-    root::DataRoot,
+    root::{CHECK_INTERVAL, DataRoot, Lock},
 };
 use listeners::Listeners;
 
@@ -45,7 +45,8 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
     #[cfg(unix)]
     rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
     root.create()?;
-    let _lock = lock(root).await?;
+    root.check_not_elsewhere()?;
+    let lock = lock(root).await?;
     let (mut stop_signal, mut ready) = (pin!(stop_signal()?), Some(ready));
     let mut ready = || ready.take().into_iter().for_each(|ready| ready());
     let now = SystemTime::now().into();
@@ -81,21 +82,40 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
     let beat = async {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
-            let _ = publish(&CoreFile { heartbeat_at: SystemTime::now().into(), ..file.clone() });
+            if root.is_current(Lock::Core, &lock) {
+                let _ =
+                    publish(&CoreFile { heartbeat_at: SystemTime::now().into(), ..file.clone() });
+            }
+        }
+    };
+    let check_store = core.store_check();
+    let watch_store = async {
+        loop {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            check_store();
         }
     };
     let serve = listeners.serve(file.token, core.door());
-    let was_signalled = tokio::select! {
+    let must_stop = tokio::select! {
         () = core.ended() => false,
         () = stop_signal => true,
-        _ = async { tokio::join!(serve, beat) } => false,
+        // No command could find this core, and the next one would need its ports and its store.
+        () = root.lock_lost(Lock::Core, &lock) => {
+            tracing::error!("run/core.lock is gone, so this core stops");
+            true
+        }
+        _ = async { tokio::join!(serve, beat, watch_store) } => false,
     };
-    if was_signalled {
+    if must_stop {
         core.stop();
         core.ended().await;
     }
     tracing::info!("the core has stopped");
-    let _ = fs::remove_file(root.core_file());
+    // Without the lock, these files may be another core's by now.
+    if root.is_current(Lock::Core, &lock) {
+        let _ = fs::remove_file(root.core_file());
+        let _ = fs::remove_file(root.socket_file());
+    }
     Ok(())
 }
 

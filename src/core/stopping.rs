@@ -49,6 +49,8 @@ pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {
     if !root.has_live_core() {
         return Ok(Ending::NotRunning);
     }
+    // The process id in `run/core.json` would be one of that other machine.
+    root.check_not_elsewhere()?;
     if let Some(core) = root.live_core().filter(CoreFile::is_waiting) {
         let (why, advice) = (predecessor::WAITING, predecessor::ADVICE);
         ensure!(

@@ -10,12 +10,11 @@ use actors::{
     config::Config,
     disk::{listed, read_if_there, remove_if_there},
     memory::db::FILE_NAME,
-    store::{DbFile, Disk, STATION},
+    store::{DbFile, Disk, STATION, old_logs_of, owner_file},
 };
 use anyhow::Context;
 use strum::IntoEnumIterator;
 
-use super::receipt;
 use crate::{
     core::{badges, logs::Logs, workers},
     missed,
@@ -35,6 +34,7 @@ pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         .chain(listed(&badges::folder(root)).filter(|path| badges::read(path).is_some()))
         .chain(mirror)
         .chain(actors::shelf::folders(&root.dir).iter().flat_map(|folder| listed(folder)))
+        .chain(old_logs_of(&root.store_file()))
         .chain(workers::logs(root))
         .collect()
 }
@@ -44,9 +44,8 @@ pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
     let store = root.store_file();
     if store.exists() {
         let purge = || {
-            anyhow::Ok(actors::store::purge(
-                &mut DbFile::check_or_create(&store, &STATION)?.open()?,
-            )?)
+            let mut db = DbFile::check_or_create(&store, &STATION)?.open()?;
+            anyhow::Ok(actors::store::purge(&mut db)?)
         };
         purge().with_context(|| format!("{} cannot be purged", store.display()))?;
     }
@@ -55,13 +54,15 @@ pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
 
 /// Identity, trust, config and memory too.
 pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
-    let database =
-        |path: PathBuf| ["db", "db-wal", "db-shm"].map(|ending| path.with_extension(ending));
+    let memory = config.memory.configured_dir(&root.dir).join(FILE_NAME);
     let mut files = collab_files(root, config);
-    files.extend(database(root.store_file()));
-    files.extend(database(config.memory.configured_dir(&root.dir).join(FILE_NAME)));
+    files.extend(old_logs_of(&memory));
+    for database in [root.store_file(), memory] {
+        files.extend(["db", "db-wal", "db-shm"].map(|ending| database.with_extension(ending)));
+        files.push(owner_file(&database));
+    }
     files.extend(Logs::new(root, &config.startup).files());
-    files.extend(listed(&receipt::backups(root)).chain(listed(&missed::folder(&root.dir))));
+    files.extend(listed(&missed::folder(&root.dir)));
     files.extend([root.config_file(), root.key_file(), root.id_file(), root.rules_file()]);
     files.extend([
         root.master_prompt_file(),
@@ -81,12 +82,7 @@ pub fn remove(root: &DataRoot, files: Vec<PathBuf>) -> anyhow::Result<()> {
     for path in &files {
         remove_if_there(path).with_context(|| format!("cannot remove {}", path.display()))?;
     }
-    let known = [
-        receipt::backups(root),
-        missed::folder(&root.dir),
-        root.archive_dir(),
-        badges::folder(root),
-    ];
+    let known = [missed::folder(&root.dir), root.archive_dir(), badges::folder(root)];
     for path in files.iter().chain(&known).chain(&actors::shelf::shelves(&root.dir)) {
         let folders = path.ancestors().take_while(|folder: &&Path| folder.starts_with(&root.dir));
         folders.for_each(|folder| _ = fs::remove_dir(folder));

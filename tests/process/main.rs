@@ -21,6 +21,8 @@ mod real;
 mod released;
 mod search;
 mod sessions;
+#[cfg(unix)]
+mod store;
 mod support;
 mod team;
 mod watching;

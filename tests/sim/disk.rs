@@ -11,7 +11,7 @@ use rusqlite::{Connection, backup::Backup};
 use super::{dice::Dice, station::SimClock};
 use crate::{
     runtime::Clock,
-    store::{Disk, Durability, OpenError, STATION},
+    store::{Disk, Durability, OpenDb, OpenError, STATION},
 };
 
 /// For the checkers: the mail that was sent again to a later manager, who may be the first again.
@@ -110,7 +110,7 @@ impl SimDisk {
 }
 
 impl Disk for SimDisk {
-    fn open(&self) -> Result<Connection, OpenError> {
+    fn open(&self) -> Result<OpenDb, OpenError> {
         let (mut connection, platter) =
             (STATION.prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
         connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
@@ -120,7 +120,7 @@ impl Disk for SimDisk {
             false
         };
         connection.progress_handler(1, Some(count))?;
-        Ok(connection)
+        Ok(connection.into())
     }
 
     /// A crash can come before a commit, or between a commit and the news of it.

@@ -397,6 +397,46 @@ fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
 }
 
 #[test]
+fn a_core_stays_while_its_store_cannot_say_whether_mail_waits() {
+    simulate(async {
+        let pair = Pair::new(json!({})).await;
+        let station = &pair.bo.station;
+        station.disk.execute("ALTER TABLE delivery RENAME COLUMN why TO unreadable");
+        pair.bo.close();
+        sleep(10 * MINUTE).await;
+        let health =
+            station.running().supervisor.ask(crate::supervisor::Msg::Health).await.unwrap();
+        assert!(
+            health.staying.contains("cannot say") && health.store_problem.is_some(),
+            "{health:?}"
+        );
+        station.disk.execute("ALTER TABLE delivery RENAME COLUMN unreadable TO why");
+        tokio::time::timeout(10 * MINUTE, station.ended(|_| {})).await.unwrap();
+    });
+}
+
+#[test]
+fn a_query_that_panics_fails_alone() {
+    fn panicking<T>(_: &T) -> rusqlite::Result<()> {
+        std::panic::resume_unwind(Box::new("injected panic"))
+    }
+
+    simulate(async {
+        let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
+        let hub = ann.station.running();
+        let (read, _) =
+            tokio::join!(hub.read(|tx| panicking(tx)), send(&ann, &collab, "beside it"));
+        assert!(read.unwrap_err().to_string().contains("panicked"));
+        let project = crate::protocol::workspace::Project::at("/simulated".as_ref());
+        let recalled = hub.with_memory(&project, panicking).await;
+        assert!(recalled.unwrap_err().message.contains("panicked"));
+        sleep(SECOND).await;
+        assert_eq!(texts(&bo, &collab).await, ["beside it"]);
+        assert!(hub.runtime.health.load().restarts.is_empty());
+    });
+}
+
+#[test]
 fn a_send_costs_the_store_no_more_after_a_long_history() {
     simulate(async {
         let Pair { ann, bo, collab, .. } = &Pair::new(json!({"maxReplyChain": 0})).await;

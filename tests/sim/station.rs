@@ -30,7 +30,7 @@ use crate::{
     },
     runtime::{Clock, faults::Faults},
     spawn::{Launch, Running, WorktreeReport},
-    store::OpenError,
+    store::{OpenDb, OpenError},
 };
 
 #[derive(Clone)]
@@ -143,12 +143,12 @@ impl Machine for SimMachine {
         Box::pin(async { Resources::default() })
     }
 
-    fn open_memory(&self, _: &Path) -> Result<Connection, OpenError> {
+    fn open_memory(&self, _: &Path) -> Result<OpenDb, OpenError> {
         let (uri, _) = self.memory.get_or_init(|| {
             let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
             (uri.clone(), Connection::open(uri).unwrap().into())
         });
-        crate::memory::db::SCHEMA.prepare(Connection::open(uri)?)
+        crate::memory::db::SCHEMA.prepare(Connection::open(uri)?).map(Into::into)
     }
 
     fn missed_hooks(&self) -> Vec<HookReport> {

@@ -24,7 +24,7 @@ pub use workspaces::Listed;
 use crate::{
     memory::{language::quotes, secrets},
     protocol::memory::{Record, Scope, Status},
-    store::{DbFile, Disk, Durability, OpenError, Schema, columns::json},
+    store::{DbFile, Disk, Durability, Loss, OpenDb, OpenError, Schema, columns::json},
 };
 
 pub const FILE_NAME: &str = "memory.db";
@@ -124,28 +124,39 @@ impl Stored {
     }
 }
 
-pub struct Db(Connection);
+pub struct Db(OpenDb);
 
 impl Db {
-    pub fn new(connection: Connection) -> Result<Self, OpenError> {
+    pub fn new(connection: OpenDb) -> Result<Self, OpenError> {
         // Prompts that are deleted must not stay in free pages.
         connection.pragma_update(None, "secure_delete", true)?;
         Ok(Self(connection))
     }
 
     /// The store in `dir`, which is created if need be.
-    pub fn connect(dir: &Path) -> Result<Connection, OpenError> {
+    pub fn connect(dir: &Path) -> Result<OpenDb, OpenError> {
         std::fs::create_dir_all(dir)?;
         DbFile::check_or_create(&dir.join(FILE_NAME), &SCHEMA)?.open()
     }
 
     /// For a reader beside the core. A store that is not there reads as an empty one.
     pub fn read_only(dir: &Path) -> Result<Self, OpenError> {
-        SCHEMA.open_read_only(&dir.join(FILE_NAME))?.map(Self).map_or_else(Self::in_memory, Ok)
+        match SCHEMA.open_read_only(&dir.join(FILE_NAME))? {
+            Some(connection) => Ok(Self(connection.into())),
+            None => Self::in_memory(),
+        }
     }
 
     pub fn in_memory() -> Result<Self, OpenError> {
-        Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?))
+        Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
+    }
+
+    pub fn check_files(&self) -> Result<(), Loss> {
+        self.0.check_files()
+    }
+
+    pub fn note_error(&self, error: &rusqlite::Error) {
+        self.0.note_error(error);
     }
 
     /// Runs `work` in one transaction. With `ReadOnly`, whatever it writes is rolled back.

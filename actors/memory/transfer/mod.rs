@@ -194,7 +194,7 @@ impl Source {
         }
         let connection = Connection::open(copy.path().join(FILE_NAME))?;
         SCHEMA.check_format(&connection)?;
-        self.shelves = shelves(&Db::new(SCHEMA.prepare(connection)?)?, |_| true)?;
+        self.shelves = shelves(&Db::new(SCHEMA.prepare(connection)?.into())?, |_| true)?;
         Ok(())
     }
 

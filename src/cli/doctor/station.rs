@@ -1,6 +1,6 @@
 //! This station by itself: its config, its disk, its core, and a real message between two sessions.
 
-use std::{io::Write, time::Instant};
+use std::{io::Write, path::Path, time::Instant};
 
 use actors::{
     Rules,
@@ -13,6 +13,7 @@ use actors::{
         ids::{CollabId, SessionCode, StationId},
         text::Name,
     },
+    store::network_file_system,
 };
 use anyhow::ensure;
 use serde::{Deserialize, de::IgnoredAny};
@@ -45,11 +46,7 @@ pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
         })
         .ok()?;
     for problem in &config.problems {
-        found.warn(
-            Subject::Config,
-            problem,
-            format!("correct it in {path}; until then the default applies"),
-        );
+        found.warn(Subject::Config, problem, format!("correct it in {path}"));
     }
     if !config.unknown_keys.is_empty() {
         let keys = format!("these keys have no effect: {}", config.unknown_keys.join(", "));
@@ -88,7 +85,27 @@ pub fn data_root(root: &DataRoot, found: &mut Findings) -> bool {
             "free some space on that disk, or make the folder writable",
         ),
     }
+    warn_of_network(Subject::DataRoot, &root.dir, "WAYSTATION_HOME", found);
+    if let Err(error) = root.check_not_elsewhere() {
+        found.fail(Subject::DataRoot, format!("{error:#}"), local_folder("WAYSTATION_HOME"));
+        return false;
+    }
     written.is_ok()
+}
+
+fn warn_of_network(subject: Subject, folder: &Path, setting: &str, found: &mut Findings) {
+    if let Some(kind) = network_file_system(folder) {
+        let detail = format!(
+            "{} is on a file system that other machines may share ({kind}). Only one machine at a \
+             time can use it, and a commit is only as safe as that file system's sync",
+            folder.display()
+        );
+        found.warn(subject, detail, local_folder(setting));
+    }
+}
+
+fn local_folder(setting: &str) -> String {
+    format!("set {setting} to a folder on this machine's own disk")
 }
 
 fn fix_for(root: &DataRoot, error: &anyhow::Error) -> String {
@@ -146,6 +163,10 @@ pub async fn core(
         _ if !config.memory.enabled => found.ok(Subject::Memory, "switched off"),
         Ok(_) => found.ok(Subject::Memory, "its store opens"),
         Err(error) => found.fail(Subject::Memory, format!("{error:#}"), fix_for(root, &error)),
+    }
+    let memory_dir = config.memory.configured_dir(&root.dir);
+    if !memory_dir.starts_with(&root.dir) {
+        warn_of_network(Subject::Memory, &memory_dir, "memory.dataDir", found);
     }
     secrets(root, config, found);
     Ok(Some(Core { health, session }))
