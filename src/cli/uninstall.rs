@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use actors::{config::Config, protocol::admin::Admin};
-use anyhow::{Context, ensure};
+use actors::{config::Config, memory::db::FILE_NAME, protocol::admin::Admin, store::check_owner};
+use anyhow::{Context, bail, ensure};
 
 use super::{
     journal::{Action, Journal},
@@ -32,29 +32,43 @@ pub struct Uninstall {
     /// Also delete this station's identity, config, collabs, mail and memory
     #[arg(long)]
     purge_data: bool,
-    /// Ask nothing
+    /// Do not ask before --purge-data. With no terminal to ask at, it otherwise only previews
     #[arg(long, short)]
     yes: bool,
 }
 
 pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::Result<ExitCode> {
     let (site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
-    let (root, is_real) = (&site.root, !command.dry_run);
+    let root = &site.root;
     let plan = Plan::removing(&site).context("nothing was changed")?;
     let config =
         command.purge_data.then(|| purgeable(root)).transpose().context("nothing was changed")?;
-    if command.purge_data && is_real {
+    if command.purge_data && !command.dry_run && !command.yes {
         let question = format!(
             "Delete the identity, collabs, mail and memory in {} for good?",
             root.dir.display()
         );
-        ensure!(command.yes || confirm(&question, false)? != Some(false), "nothing was changed");
-        // A store that cannot be opened can still be deleted.
-        if root.store_file().exists() && ask_core(root, Admin::LeaveAll).await.is_err() {
-            journal.notes.push(
-                "No core ran, so other stations were not told that this one has left.".into(),
-            );
+        match confirm(&question, false)? {
+            Some(true) => {}
+            Some(false) => bail!("nothing was changed"),
+            None => {
+                journal.dry_run = true;
+                journal
+                    .manual
+                    .push("nothing was changed. To delete all this for good, add --yes.".into());
+            }
         }
+    }
+    let is_real = !journal.dry_run;
+    // A store that cannot be opened can still be deleted.
+    if command.purge_data
+        && is_real
+        && root.store_file().exists()
+        && ask_core(root, Admin::LeaveAll).await.is_err()
+    {
+        journal
+            .notes
+            .push("No core ran, so other stations were not told that this one has left.".into());
     }
     let turn = (is_real && root.run_dir().exists()).then(|| root.take_turn()).transpose()?;
     if is_real
@@ -69,6 +83,8 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
     remove_parts(&site, plan, &mut journal)?;
     if journal.errors.is_empty() {
         remove_program(&site, &mut journal)?;
+        // They go only now, because a second try after an error restores the files from them.
+        remove_backups(root, &mut journal)?;
         drop(turn);
         remove_data(root, config, &mut journal)?;
     }
@@ -83,7 +99,11 @@ fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
         || root.key_file().exists()
         || receipt::backups(root).exists();
     ensure!(is_ours, "{} is no data root of waystation", root.dir.display());
-    root.usable_config()
+    root.check_not_elsewhere()?;
+    let config = root.usable_config()?;
+    let memory = config.memory.configured_dir(&root.dir).join(FILE_NAME);
+    check_owner(&memory).with_context(|| format!("{} cannot be deleted", memory.display()))?;
+    Ok(config)
 }
 
 fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Result<()> {
@@ -118,6 +138,22 @@ fn remove_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
     if journal.dry_run { Ok(()) } else { close_receipt(site) }
 }
 
+/// The copies of the clients' settings, which can hold keys.
+fn remove_backups(root: &DataRoot, journal: &mut Journal) -> anyhow::Result<()> {
+    if !receipt::backup_files(root)?.is_empty() {
+        journal.note_file(
+            Action::Delete,
+            receipt::backups(root),
+            "copies of the clients' settings",
+        );
+    }
+    if !journal.dry_run {
+        journal.forget_backups();
+        receipt::remove_backups(root)?;
+    }
+    Ok(())
+}
+
 /// Keeps it if there is no `config` to purge by.
 fn remove_data(
     root: &DataRoot,
@@ -129,7 +165,6 @@ fn remove_data(
         let files = data::all_files(root, &config);
         files.iter().for_each(|path| journal.note_file(Action::Delete, path, "data"));
         if !journal.dry_run {
-            journal.forget_backups();
             data::remove(root, files)?;
         }
     }

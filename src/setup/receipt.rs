@@ -10,7 +10,7 @@ use std::{
 };
 
 use actors::{
-    disk::{read_if_there, replace},
+    disk::{listed, read_if_there, remove_if_there, replace},
     protocol::time::Timestamp,
 };
 use anyhow::Context;
@@ -87,6 +87,25 @@ pub fn back_up(root: &DataRoot, path: &Path, content: &str) -> anyhow::Result<St
     let name =
         format!("{}-{plain}", Timestamp::from(SystemTime::now()).to_string().replace(':', ""));
     write(root, &backups(root).join(&name), content).map(|()| name)
+}
+
+/// The copies, and the drafts of copies that a crash has left. A root may be a folder that holds other files.
+pub fn backup_files(root: &DataRoot) -> anyhow::Result<Vec<PathBuf>> {
+    let ours = regex_lite::Regex::new(r"^(\d{4}-\d\d-\d\dT[\d.]+Z-.+|\.tmp\w{6})$")?;
+    let is_ours =
+        |path: &PathBuf| ours.is_match(&path.file_name().unwrap_or_default().to_string_lossy());
+    Ok(listed(&backups(root)).filter(is_ours).collect())
+}
+
+/// Removes the copies, and their folders if that leaves them empty.
+pub fn remove_backups(root: &DataRoot) -> anyhow::Result<()> {
+    for path in backup_files(root)? {
+        remove_if_there(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+    }
+    if fs::remove_dir(backups(root)).is_ok() {
+        let _ = fs::remove_dir(folder(root));
+    }
+    Ok(())
 }
 
 fn write(root: &DataRoot, path: &Path, text: &str) -> anyhow::Result<()> {

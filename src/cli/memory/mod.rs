@@ -102,7 +102,7 @@ pub enum Command {
     Move {
         /// Its id, the start of that, or its folder
         workspace: String,
-        /// Do not ask at a terminal before two projects that are both in use are joined
+        /// Do not ask before two projects that are both in use are joined
         #[arg(long, short)]
         yes: bool,
     },

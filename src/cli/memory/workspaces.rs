@@ -19,7 +19,7 @@ use serde::Serialize;
 use super::{Here, Report};
 use crate::cli::output::{self, Output, table};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Row {
     id: WorkspaceKey,
     root: String,
@@ -133,8 +133,17 @@ pub async fn join(
             here.project.workspace.root,
             folders.join(", ")
         );
-        if output::confirm(&question, false)? == Some(false) {
-            bail!("nothing was moved");
+        match output::confirm(&question, false)? {
+            Some(true) => {}
+            Some(false) => bail!("nothing was moved"),
+            None => {
+                let both = all.iter().filter(|row| row.current || row.id == *id).cloned();
+                let preview = Report { ok: false, body: Rows { workspaces: both.collect() } };
+                output.report(&preview, |_| {
+                    format!("{question}\nNothing was moved. --yes joins them.")
+                })?;
+                return Ok(ExitCode::from(2));
+            }
         }
     }
     here.order(Order::Move(id.clone())).await?;

@@ -174,7 +174,11 @@ fn projects_of_one_template_are_apart_and_in_doubt_the_person_joins_them() {
     }
     let ids = fork.remember(json!([fact("withdrawn"), fact("fork")]));
     fork.remember(json!([{"retracts": ids[0]}]));
-    memory(&station, "fork", &["move", key]);
+    let mut unasked = station.command();
+    unasked.current_dir(station.home().join("fork")).args(["memory", "move", key]);
+    assert_eq!(crate::support::outcome(&mut unasked).0, 2);
+    assert_has(&station, "shop", &["shop"]);
+    memory(&station, "fork", &["move", key, "--yes"]);
     assert_eq!(fork.recall(json!({"query": "fork shop withdrawn"})), ["fork", "shop"]);
     assert_has(&station, "shop", &["fork", "shop"]);
     assert_has(&station, "blog", &["blog"]);

@@ -45,7 +45,13 @@ fn a_purge_leaves_every_collab_and_keeps_identity_trust_and_memory() {
     ann.send(&gather(&ann, &[&bo]), "afresh");
     bo.pushed("afresh");
 
-    exits(&station, 0, "uninstall --purge-data");
+    let core = station.core_pid();
+    let preview = exits(&station, 2, "uninstall --purge-data");
+    assert!(preview.contains("would delete") && preview.contains("--yes"), "{preview}");
+    assert_eq!((station.core_pid(), ann.recall(json!({"query": "lexer"})).len()), (core, 1));
+
+    station.write(".waystation/station.db-wal.before-1", "old mail");
+    exits(&station, 0, "uninstall --purge-data --yes");
     let left: Vec<_> =
         fs::read_dir(station.root()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, ["collabs"]);

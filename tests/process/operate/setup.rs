@@ -66,12 +66,14 @@ fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
         );
         assert!(exits(&station, 0, ALL).contains("Already set up"));
         exits(&station, 0, "uninstall --dry-run");
+        exits(&station, 2, "uninstall --purge-data");
         assert_eq!(snapshot(&station), set_up);
 
         exits(&station, 0, "uninstall");
         assert_eq!(snapshot(&station), before);
         assert!(station.root().join("config.json").exists());
-        exits(&station, 0, "uninstall --purge-data");
+        assert!(!station.root().join("setup").exists(), "no copy of a client's settings stays");
+        exits(&station, 0, "uninstall --purge-data --yes");
         assert!(!station.root().exists());
     }
 }
