@@ -117,10 +117,12 @@ fn heading(collab: &Collab) -> Result<String, std::fmt::Error> {
 }
 
 /// As a quotation, so that no message can pass for the heading of another, or leave a code block open.
-/// One that could hold HTML, an image or a link is fenced, so that a preview shows it as it was typed.
+/// One that could hold HTML, an image or a link, or whose marks a preview would swallow, is fenced.
 fn quoted(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = text.contains(['<', '[']).then(|| "`".repeat(longest_run.max(2) + 1));
+    let fence = text
+        .contains(['<', '[', '\\', '_', '*', '~', '&'])
+        .then(|| "`".repeat(longest_run.max(2) + 1));
     (fence.as_deref().into_iter().chain(text.lines()).chain(fence.as_deref()))
         .map(|line| format!("> {line}").trim_end().to_owned())
         .collect::<Vec<_>>()

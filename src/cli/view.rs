@@ -19,7 +19,7 @@ pub struct View {
     /// Exactly this port, instead of the first free one from 7330 to 7339. 0 takes any
     #[arg(long, value_name = "N")]
     port: Option<u16>,
-    /// Only print the address
+    /// Only print the address, which works once
     #[arg(long)]
     no_open: bool,
     /// Stop the viewer
@@ -52,18 +52,20 @@ pub async fn run(root: DataRoot, command: View, output: Output) -> anyhow::Resul
         return Ok(ExitCode::SUCCESS);
     }
     let focus = command.focus.map(|wanted| Shelves::open(&root)?.find(&wanted)).transpose()?;
-    let url = match process::ensure(&root, command.port).await {
-        Ok(viewer) => viewer.url(focus.map(|collab| collab.portrait.id)),
+    let focus = focus.map(|collab| collab.portrait.id);
+    let viewer = match process::ensure(&root, command.port).await {
+        Ok(viewer) => viewer,
         Err(error) if error.is::<PortTaken>() && command.port.is_some() => {
             output.fail(&error);
             return Ok(ExitCode::from(2));
         }
         Err(error) => return Err(error),
     };
+    let url = viewer.url(focus);
     output.report(&Report { ok: true, running: true, url: Some(url.clone()) }, |_| url.clone())?;
     if !command.no_open {
-        // With no browser to open, the address is there to copy.
-        let _ = open::that_detached(url);
+        // The browser gets an address of its own, so that the printed one is still there to copy.
+        let _ = open::that_detached(viewer.url(focus));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! Lets in only the owner's browser, and only for pages that it asks for itself.
 
+use std::time::SystemTime;
+
 use axum::{
     extract::{Query, Request, State},
     http::{
@@ -10,9 +12,8 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
-use super::{HEALTH, Shared, Viewer};
+use super::{HEALTH, Shared, Viewer, access::COOKIE_NAME};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -23,11 +24,12 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (header::CACHE_CONTROL, "no-store"),
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
-const NO_TOKEN: &str = "Run `waystation view`, and open the address that it prints.\n请运行 waystation view，打开它给出的地址。\n";
+const NO_ACCESS: &str = "Run `waystation view` for a new address. Each works once, within 10 minutes.\n\
+    请运行 waystation view 获取新地址。每个地址只能在 10 分钟内使用一次。\n";
 
-#[derive(Default, Deserialize)]
-struct Key {
-    token: Option<String>,
+#[derive(Deserialize)]
+struct Entrance {
+    ticket: String,
 }
 
 pub fn header(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
@@ -51,14 +53,14 @@ pub async fn guard(State(viewer): State<Shared>, request: Request, next: Next) -
 
 /// The answer to anything but a request that carries the cookie.
 fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
-    let (headers, port, uri) = (request.headers(), viewer.address.port, request.uri());
+    let (headers, port, uri) = (request.headers(), viewer.port, request.uri());
     let is_here = |host: &str| {
         ["127.0.0.1", "localhost"]
             .iter()
             .any(|name| host == format!("{name}:{port}") || (port == 80 && host == *name))
     };
     let origin = header(headers, ORIGIN);
-    // A page on another port of this machine is the same site, so its requests carry the cookie.
+    // A page on another port of this machine is the same site, so its requests could carry the cookie.
     let is_embedded = header(headers, "sec-fetch-site")
         .is_some_and(|site| !matches!(site, "same-origin" | "none"))
         && header(headers, "sec-fetch-dest") != Some("document");
@@ -71,21 +73,26 @@ fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
             (StatusCode::FORBIDDEN, "This viewer answers only its own pages.\n").into_response(),
         );
     }
-    // Browsers do not tell cookies apart by port.
-    let (name, token) = (format!("waystation-{port}"), viewer.address.token.to_string());
-    // Digests, so that the time taken says nothing of the token.
-    let is_token = |given: &str| Sha256::digest(given) == Sha256::digest(&token);
-    if Query::<Key>::try_from_uri(uri).is_ok_and(|key| key.token.as_deref().is_some_and(is_token)) {
-        // A strict one would be withheld after a click in a web terminal.
-        let cookie = format!("{name}={token}; Path=/; HttpOnly; SameSite=Lax");
-        return Some(
-            (
-                [(SET_COOKIE, cookie)],
-                Redirect::to(&format!("/{}", uri.path().trim_start_matches(['/', '\\']))),
-            )
-                .into_response(),
-        );
+    let has_access =
+        cookie(headers, COOKIE_NAME).is_some_and(|cookie| viewer.access.admits(uri.path(), cookie));
+    if has_access || uri.path() == HEALTH {
+        return None;
     }
-    let is_allowed = uri.path() == HEALTH || cookie(headers, &name).is_some_and(is_token);
-    (!is_allowed).then(|| (StatusCode::UNAUTHORIZED, NO_TOKEN).into_response())
+    Some(
+        enter(viewer, request)
+            .unwrap_or_else(|| (StatusCode::UNAUTHORIZED, NO_ACCESS).into_response()),
+    )
+}
+
+/// Trades a ticket for the cookie. This is the only answer that tells anyone the pages' path.
+fn enter(viewer: &Viewer, request: &Request) -> Option<Response> {
+    // A browser may fetch an address while it is being pasted, and then drop the answer.
+    let is_prefetch = header(request.headers(), "sec-purpose").is_some();
+    if request.method() != Method::GET || is_prefetch {
+        return None;
+    }
+    let Query(Entrance { ticket }) = Query::try_from_uri(request.uri()).ok()?;
+    let cookie = viewer.access.redeem(&ticket, SystemTime::now().into())?;
+    let page = format!("{}{}", viewer.access.base, request.uri().path());
+    Some(([(SET_COOKIE, cookie)], Redirect::to(&page)).into_response())
 }

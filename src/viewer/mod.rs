@@ -1,6 +1,7 @@
 //! The viewer: pages about one data root, for its owner, on loopback. It needs no core, and changes
 //! nothing but by a confirmed import of memory.
 
+mod access;
 mod guard;
 mod markdown;
 mod pages;
@@ -14,16 +15,22 @@ use axum::{Router, http::header::CONTENT_TYPE, middleware::from_fn_with_state, r
 use serde::Serialize;
 use tokio::net::TcpListener;
 
-use crate::{core::launch, process::stop_signal, root::DataRoot};
+use crate::{
+    core::launch,
+    process::stop_signal,
+    root::{DataRoot, Lock},
+};
+use access::Access;
 use pages::{collab, diagnostics, memory, overview, search};
-use process::{Address, PortTaken};
+use process::PortTaken;
 
 const USUAL_PORTS: std::ops::RangeInclusive<u16> = 7330..=7339;
 const HEALTH: &str = "/api/health";
 
 struct Viewer {
     root: DataRoot,
-    address: Address,
+    port: u16,
+    access: Access,
     /// What is listed of each archive, which is too slow to read at each visit.
     archives: overview::Archives,
     markdown: markdown::Markdown,
@@ -48,12 +55,19 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
         "{}",
         started.as_ref().map_or_else(|error| format!("{error:#}"), |_| launch::READY.into())
     );
-    let (listener, address, _registration, stopped) = started?;
-    let viewer =
-        Viewer { root, address, archives: Default::default(), markdown: Default::default() };
+    let (listener, address, registration, stopped) = started?;
+    let viewer = Viewer {
+        root: root.clone(),
+        port: address.port,
+        access: Access::new(address.token),
+        archives: Default::default(),
+        markdown: Default::default(),
+    };
     tokio::select! {
         served = axum::serve(listener, routes(viewer.into())) => Ok(served?),
         () = stopped => Ok(()),
+        // `view --stop` could no longer find it.
+        () = root.lock_lost(Lock::Viewer, &registration) => Ok(()),
     }
 }
 
@@ -77,8 +91,7 @@ fn routes(viewer: Shared) -> Router {
     let asset =
         |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let health = to_json(&Health { app: "waystation-viewer", v: 1, pid: std::process::id() });
-    Router::new()
-        .route(HEALTH, get(async move || ([(CONTENT_TYPE, "application/json")], health)))
+    let pages = Router::new()
         .route("/viewer.css", asset("text/css; charset=utf-8", include_str!("assets/viewer.css")))
         .route(
             "/viewer.js",
@@ -93,7 +106,10 @@ fn routes(viewer: Shared) -> Router {
         .route("/memory/diagnostics", get(diagnostics::show))
         .route("/memory/import", get(diagnostics::confirm_import).post(diagnostics::import))
         .route("/memory/{place}/{shelf}", get(memory::shelf))
-        .route("/memory/{place}/threads/{thread}", get(memory::thread))
+        .route("/memory/{place}/threads/{thread}", get(memory::thread));
+    Router::new()
+        .route(HEALTH, get(async move || ([(CONTENT_TYPE, "application/json")], health)))
+        .nest(&format!("{}/", viewer.access.base), pages)
         .fallback(pages::not_found)
         .layer(from_fn_with_state(viewer.clone(), guard::guard))
         .with_state(viewer)

@@ -27,7 +27,6 @@ use crate::{
 };
 
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-/// Held by the viewer for as long as it lives.
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.map_or("the ports 7330 to 7339 are all in use; give another with --port".into(), |port| format!("port {port} is in use, or not open to you")))]
@@ -44,12 +43,13 @@ pub struct Address {
 }
 
 impl Address {
+    /// A new address each time, which works once.
     pub fn url(&self, focus: Option<CollabId>) -> String {
         format!(
-            "http://127.0.0.1:{}{}?token={}",
+            "http://127.0.0.1:{}{}?ticket={}",
             self.port,
             focus.map_or("/".into(), super::collab_path),
-            self.token
+            super::access::new_ticket(self.token, SystemTime::now().into())
         )
     }
 }

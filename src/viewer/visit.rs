@@ -11,7 +11,7 @@ use actors::{
     memory::db::FILE_NAME,
     protocol::{
         admin::{Admin, AdminAnswer, Company},
-        ids::{SeatId, StationId},
+        ids::{CollabId, MsgId, SeatId, StationId},
         session::Presence,
         text::Name,
         time::Timestamp,
@@ -30,7 +30,7 @@ use axum::{
 };
 
 use super::{
-    Shared,
+    Shared, collab_path,
     guard::{cookie, header},
     pages::{self, Missing, Page},
 };
@@ -101,6 +101,19 @@ impl FromRequestParts<Shared> for Visit {
 impl Visit {
     pub fn t(&self, english: &'static str, chinese: &'static str) -> &'static str {
         self.tongue.pick(english, chinese)
+    }
+
+    /// The address of the page at `path`. Every link to a page of this viewer is made here.
+    pub fn link(&self, path: &str) -> String {
+        format!("{}{path}", self.viewer.access.base)
+    }
+
+    pub fn collab_link(&self, collab: CollabId) -> String {
+        self.link(&collab_path(collab))
+    }
+
+    pub fn message_link(&self, collab: CollabId, message: MsgId) -> String {
+        format!("{}?at={message}#m-{message}", self.collab_link(collab))
     }
 
     pub fn company_at(&self, station: StationId) -> Option<&Company> {

@@ -45,7 +45,8 @@ fn play(curtain: Option<mpsc::Receiver<()>>, opens_browser: bool) -> anyhow::Res
             "\nThe stations stay up, at work, until Ctrl-C.\n   laptop  {here}\n   desk    {there}"
         ))?;
         if opens_browser {
-            let _ = open::that_detached(here);
+            // An address works once.
+            let _ = open::that_detached(laptop.view()?);
         }
         let _ = curtain.recv();
     }

@@ -2,18 +2,14 @@
 
 use actors::{
     protocol::{
-        ids::{CollabId, MsgId, StationId},
-        ledger::CollabState,
-        mail::Author,
-        session::Presence,
-        text::clip,
+        ids::StationId, ledger::CollabState, mail::Author, session::Presence, text::clip,
         time::Timestamp,
     },
     sight::Portrait,
 };
 use maud::{Markup, Render, html};
 
-use crate::viewer::{collab_path, visit::Visit};
+use crate::viewer::visit::Visit;
 
 /// What a colour says. It never says it alone.
 #[derive(Clone, Copy, strum::Display)]
@@ -69,8 +65,15 @@ pub fn marks(v: &Visit, me: StationId, it: &Portrait) -> Markup {
     }
 }
 
-pub fn message_path(collab: CollabId, message: MsgId) -> String {
-    format!("{}?at={message}#m-{message}", collab_path(collab))
+/// A text as Markdown, and on request as it was written.
+pub fn prose(v: &Visit, text: &str) -> Markup {
+    html! {
+        details.source {
+            summary title=(v.t("Show the text as it was written", "显示原始文本")) { (v.t("Raw", "原文")) }
+            div.raw { (text) }
+        }
+        div.text { (v.viewer.markdown.render(text)) }
+    }
 }
 
 /// The start of a text, on one line.

@@ -18,13 +18,10 @@ use serde::Deserialize;
 
 use super::{
     Missing, Page,
-    bits::{Tone, copyable, empty, marks, message_path, presence, tag, time, who},
+    bits::{Tone, copyable, empty, marks, presence, prose, tag, time, who},
     messages, needs, not_found, tasks,
 };
-use crate::{
-    shelves::Shelves,
-    viewer::{collab_path, visit::Visit},
-};
+use crate::{shelves::Shelves, viewer::visit::Visit};
 
 const PAGE: usize = 100;
 /// A page that is being read grows to this many, so that none goes from under its reader.
@@ -41,9 +38,13 @@ pub struct Place {
 }
 
 pub async fn find_message(visit: Visit, Path(id): Path<String>) -> Response {
-    let find = |id| {
-        Some(message_path(Shelves::open(&visit.viewer.root).ok()?.sight.collab_of(id).ok()??, id))
-    };
+    let find =
+        |id| {
+            Some(visit.message_link(
+                Shelves::open(&visit.viewer.root).ok()?.sight.collab_of(id).ok()??,
+                id,
+            ))
+        };
     match id.parse().ok().and_then(find) {
         Some(path) => Redirect::to(&path).into_response(),
         None => not_found(visit).await,
@@ -86,7 +87,7 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
 }
 
 fn conversation(v: &Visit, collab: &Collab, place: &Place) -> anyhow::Result<Markup> {
-    let (it, path) = (&collab.portrait, collab_path(collab.portrait.id));
+    let (it, path) = (&collab.portrait, v.collab_link(collab.portrait.id));
     if let Some(id) = place.at.or(place.before).or(place.from) {
         collab.find(id)?.ok_or(Missing)?;
     }
@@ -152,7 +153,7 @@ fn board(v: &Visit, it: &Portrait) -> Markup {
             @if it.board.is_empty() { p.dim { (v.t("No progress has been reported.", "还没有人汇报进度。")) } }
             ul.plain {
                 @for entry in it.board.iter().rev().take(BOARD_SHOWN) {
-                    li #{"b-" (entry.seq)} { p.spread { (who(&entry.from)) (time(entry.ts)) } div.text { (v.viewer.markdown.render(entry.text.as_str())) } }
+                    li #{"b-" (entry.seq)} { p.spread { (who(&entry.from)) (time(entry.ts)) } (prose(v, entry.text.as_str())) }
                 }
             }
             @if it.board.len() > BOARD_SHOWN { p.dim { (v.t("waystation export has the rest.", "更早的可以用 waystation export 导出。")) } }

@@ -58,7 +58,7 @@ pub async fn show(visit: Visit) -> Response {
                 h2 { (v.t("Old data roots", "旧数据根")) }
                 @if old.is_empty() { (empty(v.t("None was found.", "没有发现。"))) }
                 @for LegacyDir { path, records } in &old {
-                    form.card.spread action="/memory/import" {
+                    form.card.spread action=(v.link("/memory/import")) {
                         span { code { (path) } " " span.dim { (v.tongue.counted(*records, "record", "条记录")) } }
                         button.action name="from" value=(path) { (v.t("Import…", "导入…")) }
                     }
@@ -106,9 +106,9 @@ pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>)
             p { code { (from) } }
             pre.card.raw { (said) }
             @if !is_whole { p.banner { (v.t("What is left out needs waystation memory import, in a terminal.", "没能导入的部分，请在终端里用 waystation memory import 处理。")) } }
-            form.more method="post" action="/memory/import" {
+            form.more method="post" action=(v.link("/memory/import")) {
                 @if has_begun { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
-                a href="/memory/diagnostics" { (v.t("Cancel", "取消")) }
+                a href=(v.link("/memory/diagnostics")) { (v.t("Cancel", "取消")) }
             }
         };
         Ok(Page { is_still: true, ..framed(v.t("Import", "导入"), body) })
@@ -124,7 +124,7 @@ pub async fn import(visit: Visit, Form(Source { from }): Form<Source>) -> Respon
         } else {
             v.t("Not all was imported", "没有全部导入")
         };
-        let body = html! { h1 { (title) } pre.card.raw { (said) } p.more { a href="/memory" { (v.t("Working memory", "工作记忆")) } } };
+        let body = html! { h1 { (title) } pre.card.raw { (said) } p.more { a href=(v.link("/memory")) { (v.t("Working memory", "工作记忆")) } } };
         Ok(Page { is_still: true, ..framed(title, body) })
     };
     visit.render(page).await

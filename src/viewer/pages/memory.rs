@@ -108,7 +108,7 @@ fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Shelf>) -> anyhow::Res
     Ok(html! {
         nav.tabs {
             @for shelf in Shelf::iter().filter(|shelf| place != Place::GLOBAL || *shelf == Shelf::Rules) {
-                a href={"/memory/" (place.0) "/" (shelf)} aria-current=[(current == Some(shelf)).then_some("true")] {
+                a href={(v.link("/memory/")) (place.0) "/" (shelf)} aria-current=[(current == Some(shelf)).then_some("true")] {
                     (shelf.name(v)) @if shelf != Shelf::Preview { " " span.dim { (count(shelf)) } }
                 }
             }
@@ -134,7 +134,7 @@ pub async fn overview(visit: Visit) -> Response {
         let db = open(v)?;
         let projects = projects(v, &db)?;
         let body = html! {
-            div.title.spread { h1 { (v.t("Working memory", "工作记忆")) } a href="/memory/diagnostics" { (v.t("Diagnostics and import", "诊断和导入")) } }
+            div.title.spread { h1 { (v.t("Working memory", "工作记忆")) } a href=(v.link("/memory/diagnostics")) { (v.t("Diagnostics and import", "诊断和导入")) } }
             @if !v.config.memory.enabled { p #off .banner { (v.t("Working memory is switched off in config.json.", "工作记忆已在 config.json 中关闭。")) } }
             @for (place, project) in &projects {
                 @let (name, about) = title(v, *place, project);

@@ -15,7 +15,7 @@ use actors::{
 };
 use maud::{Markup, html};
 
-use super::bits::{Tone, anchor, gist, message_path, tag, time, who};
+use super::bits::{Tone, anchor, gist, prose, tag, time, who};
 use crate::viewer::visit::Visit;
 
 /// In a forum, a reply stands under the post that began its thread, if that is among `all`.
@@ -61,12 +61,12 @@ fn message(
                 (who(from))
                 @if message.kind != MessageType::Reply { (tag(tone, v.tongue.word(message.kind))) }
                 @if let Some(task) = &message.work.task_id { a.tag.plain href={"#" (anchor("t", task.0.as_str()))} { (task.0) } }
-                a.when href=(message_path(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
+                a.when href=(v.message_link(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
             }
             @if let Some(Said { from, message, .. }) = answered {
-                a.answers href=(message_path(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 70)) }
+                a.answers href=(v.message_link(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 70)) }
             }
-            div.text { (v.viewer.markdown.render(message.text.as_str())) }
+            (prose(v, message.text.as_str()))
             (work(v, &message.work, message.text.as_str()))
             (files(v, &message.shown_files(&v.viewer.root.dir, from)))
             @if !delivery.is_empty() { ul.stages { @for reach in delivery { (stage(v, collab, reach)) } } }

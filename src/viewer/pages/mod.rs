@@ -65,7 +65,7 @@ pub fn failed(v: &Visit, error: &anyhow::Error) -> Page {
 }
 
 pub fn frame(v: &Visit, page: Page) -> String {
-    let tab = |section, path, name| html! { a href=(path) aria-current=[(page.section == section).then_some("true")] { (name) } };
+    let tab = |section, path, name| html! { a href=(v.link(path)) aria-current=[(page.section == section).then_some("true")] { (name) } };
     let document = html! {
         (DOCTYPE)
         html lang=(v.t("en", "zh-CN")) data-theme=[v.theme] {
@@ -73,16 +73,16 @@ pub fn frame(v: &Visit, page: Page) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (page.title) " · " (v.config.identity_name) }
-                link rel="icon" href="/icon.svg";
-                link rel="stylesheet" href="/viewer.css";
-                script type="module" src="/viewer.js" {}
+                link rel="icon" href=(v.link("/icon.svg"));
+                link rel="stylesheet" href=(v.link("/viewer.css"));
+                script type="module" src=(v.link("/viewer.js")) {}
             }
             body {
                 a.skip href="#main" { (v.t("Skip to the content", "跳到正文")) }
                 header {
-                    a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; bdi { (v.config.identity_name) } }
+                    a.brand href=(v.link("/")) { img src=(v.link("/icon.svg")) alt="" width="22" height="22"; bdi { (v.config.identity_name) } }
                     nav { (tab(Section::Team, "/", v.t("Team", "团队"))) (tab(Section::Memory, "/memory", v.t("Memory", "记忆"))) }
-                    form role="search" action="/search" {
+                    form role="search" action=(v.link("/search")) {
                         input #query type="search" name="q" value=(page.query) maxlength="200" aria-label=(v.t("Search", "搜索"))
                             placeholder=(v.t("Search messages and memory", "搜索消息和记忆"));
                     }

@@ -10,8 +10,8 @@ use actors::{
 };
 use maud::{Markup, html};
 
-use super::bits::{Tone, gist, message_path, tag, time};
-use crate::viewer::{collab_path, visit::Visit};
+use super::bits::{Tone, gist, tag, time};
+use crate::viewer::visit::Visit;
 
 fn row(label: Markup, link: &str, collab: &Collab, what: Markup) -> Markup {
     html! { li.need { (label) div { a href=(link) { bdi { (collab.portrait.name) } } " " (what) } } }
@@ -135,7 +135,7 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
         };
         row(
             tag(tone, label),
-            &collab_path(collab.portrait.id),
+            &v.collab_link(collab.portrait.id),
             collab,
             html! { (v.tongue.pick(english, chinese)) },
         )
@@ -155,7 +155,7 @@ pub fn failed_mail(
     };
     row(
         tag(Tone::Bad, v.t("failed mail", "未送达")),
-        &message_path(collab.portrait.id, letter.message.msg_id),
+        &v.message_link(collab.portrait.id, letter.message.msg_id),
         collab,
         what,
     )

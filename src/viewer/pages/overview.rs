@@ -23,10 +23,7 @@ use super::{
     bits::{Tone, anchor, empty, gist, marks, presence, tag, time},
     needs, tasks,
 };
-use crate::{
-    shelves::Shelves,
-    viewer::{collab_path, visit::Visit},
-};
+use crate::{shelves::Shelves, viewer::visit::Visit};
 
 /// How long a failed message is listed. Nothing can dismiss it, because the viewer writes nothing.
 const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -100,7 +97,7 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
             @if !past.is_empty() {
                 details #past {
                     summary { (v.t("Ended, left or archived", "已结束、已离开或已归档")) " (" (past.len()) ")" }
-                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(collab_path(it.id)) { bdi { (it.name) } } (marks(v, shelves.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
+                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, shelves.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
                 }
             }
         }
@@ -114,7 +111,7 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
 fn card(v: &Visit, me: StationId, it: &Portrait, last: Option<&Said>) -> Markup {
     html! {
         article.card #{"c-" (it.id)} {
-            h3 { a.cover href=(collab_path(it.id)) { bdi { (it.name) } } (marks(v, me, it)) }
+            h3 { a.cover href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, me, it)) }
             @if let Some(topic) = &it.topic { p { (topic) } }
             p.dim { (it.members().map(|seat| seat.who.name.as_str()).collect::<Vec<_>>().join(", ")) }
             @if it.mode == ModeName::Dispatch { (tasks::tally(v, it)) }
@@ -142,9 +139,9 @@ fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Resu
         html! {
             @for it in collabs {
                 @if let Some(own) = it.members().find(|member| member.who.seat == *seat) {
-                    span.item { a href=(collab_path(it.id)) { bdi { (it.name) } } " " span.dim { (v.tongue.word(own.role)) } }
+                    span.item { a href=(v.collab_link(it.id)) { bdi { (it.name) } } " " span.dim { (v.tongue.word(own.role)) } }
                     @for task in it.tasks.iter().filter(|task| task.status.is_held() && task.workers.contains(seat)) {
-                        a.tag.busy href={(collab_path(it.id)) "#" (anchor("t", task.task_id.0.as_str()))} { (task.task_id.0) }
+                        a.tag.busy href={(v.collab_link(it.id)) "#" (anchor("t", task.task_id.0.as_str()))} { (task.task_id.0) }
                     }
                 }
             }

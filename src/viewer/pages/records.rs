@@ -26,7 +26,7 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
             div.head {
                 @if let Some(kind) = hit.kind { (tag(Tone::Plain, v.tongue.word(kind))) }
                 @if let Some((id, name)) = hit.topic_id.as_ref().zip(hit.topic_name.as_ref()) {
-                    a href=(thread_path(place, id)) { b { bdi { (name) } } }
+                    a href=(v.link(&thread_path(place, id))) { b { bdi { (name) } } }
                     @if hit.kind == Some(Kind::State) { (copyable(v, id)) }
                 }
                 @if hit.status != Status::Active { (tag(Tone::Plain, v.tongue.word(hit.status))) }

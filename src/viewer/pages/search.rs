@@ -13,14 +13,11 @@ use serde::Deserialize;
 
 use super::{
     Page, Section,
-    bits::{empty, gist, message_path, time, who},
+    bits::{empty, gist, time, who},
     memory::{open, projects},
     records,
 };
-use crate::{
-    shelves::Shelves,
-    viewer::{collab_path, visit::Visit},
-};
+use crate::{shelves::Shelves, viewer::visit::Visit};
 
 const MESSAGES: usize = 100;
 const RECORDS: usize = 10;
@@ -77,8 +74,8 @@ fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
             @if found.is_empty() { (empty(v.t("No message has all of these words.", "没有包含全部这些词的消息。"))) }
             @for (id, name, Said { ts, from, message, .. }) in found.iter().take(MESSAGES) {
                 article.message {
-                    div.head { (who(from)) a.tag.plain href=(collab_path(*id)) { bdi { (name) } } span.when { (time(*ts)) } }
-                    a.hit href=(message_path(*id, message.msg_id)) { (marked(&message.work.below(message.text.as_str()), query)) }
+                    div.head { (who(from)) a.tag.plain href=(v.collab_link(*id)) { bdi { (name) } } span.when { (time(*ts)) } }
+                    a.hit href=(v.message_link(*id, message.msg_id)) { (marked(&message.work.below(message.text.as_str()), query)) }
                 }
             }
             @if found.len() > MESSAGES { p.more.dim { (v.t("These are the newest 100. More words find fewer.", "只显示最新的 100 条。多加几个词可以缩小范围。")) } }

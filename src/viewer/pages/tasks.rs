@@ -10,7 +10,7 @@ use actors::{
 use maud::{Markup, html};
 
 use super::{
-    bits::{Tone, anchor, empty, gist, message_path, tag, time, who},
+    bits::{Tone, anchor, empty, gist, tag, time, who},
     messages::{evidence, paths, points},
 };
 use crate::viewer::visit::Visit;
@@ -71,7 +71,7 @@ fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
     html! {
         article.card #(anchor("t", task.task_id.0.as_str())) {
             h4 {
-                a href=[task.msg_id.map(|id| message_path(collab.portrait.id, id))] { bdi { (task.task_id.0) } }
+                a href=[task.msg_id.map(|id| v.message_link(collab.portrait.id, id))] { bdi { (task.task_id.0) } }
                 @if !items(&task.blockers).is_empty() { " " (tag(Tone::Bad, v.t("stuck", "卡住"))) }
                 @if task.stale { " " (tag(Tone::Warn, v.t("silent", "无音讯"))) }
             }
@@ -137,7 +137,7 @@ pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
         let label =
             format!("{} · {outcome} · {}", shift.task.0, spoken(end(shift).since(shift.began)));
         html! {
-            a href=(message_path(collab.portrait.id, shift.assigned_by)) {
+            a href=(v.message_link(collab.portrait.id, shift.assigned_by)) {
                 title { (label) }
                 svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(lane * LANE) width=(format!("{:.2}%", (right - left).max(0.6))) height=(LANE - 4) {
                     rect width="100%" height="100%" rx="4" {}

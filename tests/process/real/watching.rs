@@ -82,7 +82,7 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
         .env("PLAYWRIGHT", tool("PLAYWRIGHT"));
     browser.env("CHROMIUM", which::which("chromium").unwrap());
     let mut browser = browser
-        .args([&viewer.url, text(&collab), text(&group), MARKUP])
+        .args([&viewer.url(), text(&collab), text(&group), MARKUP])
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();

@@ -8,17 +8,33 @@ use super::Station;
 /// A station's viewer, which is stopped when this is dropped.
 pub struct Viewer {
     station: Station,
-    pub url: String,
     pub host: String,
+    /// The start of each page's path.
+    pub base: String,
     pub cookie: String,
 }
 
 impl Viewer {
     pub fn start(station: &Station) -> Self {
-        let url = station.cli(&["view", "--no-open", "--port", "0"]).trim().to_owned();
-        let (host, token) = url["http://".len()..].split_once("/?token=").unwrap();
-        let cookie = format!("Cookie: waystation-{}={token}", host.split_once(':').unwrap().1);
-        Self { station: station.clone(), host: host.into(), cookie, url }
+        let url = station.cli(&["view", "--no-open", "--port", "0"]);
+        let (host, entrance) = url.trim()["http://".len()..].split_once('/').unwrap();
+        let mut viewer = Self {
+            station: station.clone(),
+            host: host.into(),
+            base: String::new(),
+            cookie: String::new(),
+        };
+        let (_, answer) =
+            viewer.request(&format!("GET /{entrance}"), &[&format!("Host: {host}")], "");
+        let header = |name| answer.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        viewer.base = header("location: ").trim_end_matches('/').into();
+        viewer.cookie = format!("Cookie: {}", header("set-cookie: ").split_once(';').unwrap().0);
+        viewer
+    }
+
+    /// An address that has not been used.
+    pub fn url(&self) -> String {
+        self.station.cli(&["view", "--no-open"]).trim().into()
     }
 
     /// The status, and the whole answer. `headers` are all that are sent.
@@ -36,10 +52,10 @@ impl Viewer {
         (answer[9..12].parse().unwrap(), answer)
     }
 
-    /// As its owner's browser asks.
+    /// As its owner's browser asks. The path in `line` is below the base.
     pub fn ask(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
         self.request(
-            line,
+            &line.replacen(' ', &format!(" {}", self.base), 1),
             &[&[format!("Host: {}", self.host).as_str(), &self.cookie], headers].concat(),
             body,
         )

@@ -10,14 +10,16 @@ use crate::support::{Station, Viewer, gather, text};
 fn only_its_owners_own_pages_are_answered() {
     let viewer = Viewer::start(&Station::new("one", json!({})));
     let (host, cookie) = (format!("Host: {}", viewer.host), viewer.cookie.as_str());
-    let status = |line, headers: &[&str]| viewer.request(line, headers, "").0;
+    let status = |line: &str, headers: &[&str]| viewer.request(line, headers, "").0;
+    let home = &format!("GET {}/", viewer.base);
     assert_eq!(
         [
-            status("GET /", &[&host]),
-            status("GET /viewer.js", &[&host]),
-            status("GET /?token=0", &[&host])
+            status(home, &[&host]),
+            status(&format!("{home}viewer.js"), &[&host]),
+            status("GET /?ticket=0", &[&host]),
+            status("GET /", &[&host, cookie]),
         ],
-        [401; 3]
+        [401; 4]
     );
     for foreign in [
         "Origin: http://elsewhere.example",
@@ -26,18 +28,15 @@ fn only_its_owners_own_pages_are_answered() {
         "Sec-Fetch-Site: same-site",
     ] {
         assert_eq!(
-            [
-                status("GET /", &[&host, cookie, foreign]),
-                status("GET /api/health", &[&host, foreign])
-            ],
+            [status(home, &[&host, cookie, foreign]), status("GET /api/health", &[&host, foreign])],
             [403; 2],
             "{foreign}"
         );
     }
     assert_eq!(
         [
-            status("GET /", &["Host: elsewhere.example", cookie]),
-            status("POST /memory/import", &[&host, cookie])
+            status(home, &["Host: elsewhere.example", cookie]),
+            status(&format!("POST {}/memory/import", viewer.base), &[&host, cookie])
         ],
         [403; 2]
     );
@@ -45,15 +44,6 @@ fn only_its_owners_own_pages_are_answered() {
         viewer.request("GET /api/health", &[&host], "").1.contains("\"app\":\"waystation-viewer\"")
     );
 
-    let token = viewer.url.split_once('?').unwrap().1;
-    let (status, answer) =
-        viewer.request(&format!("GET //elsewhere.example?{token}"), &[&host], "");
-    assert!(
-        status == 303
-            && answer.contains("HttpOnly; SameSite=Lax")
-            && answer.contains("location: /elsewhere"),
-        "{answer}"
-    );
     assert!(viewer.page("/").contains("content-security-policy: default-src 'none'"));
     assert_eq!(
         ["/collab/x", "/memory/9/rules", "/nowhere", "/memory/import?from=/etc"]
@@ -63,16 +53,39 @@ fn only_its_owners_own_pages_are_answered() {
 }
 
 #[test]
+fn an_address_works_once_and_holds_no_lasting_secret() {
+    let station = Station::new("one", json!({}));
+    let viewer = Viewer::start(&station);
+    let host = format!("Host: {}", viewer.host);
+    let url = viewer.url();
+    let token = station.json(".waystation/run/viewer.json")["token"].take();
+    for secret in [text(&token), &viewer.base[1..], viewer.cookie.split_once('=').unwrap().1] {
+        assert!(!url.contains(secret), "{url}");
+    }
+    let enter = format!("GET //elsewhere.example?{}", url.split_once('?').unwrap().1);
+    assert_eq!(viewer.request(&enter, &[&host, "Sec-Purpose: prefetch"], "").0, 401);
+    let (status, answer) = viewer.request(&enter, &[&host], "");
+    assert!(
+        status == 303
+            && answer.contains(&format!("; Path={}/; HttpOnly; SameSite=Lax", viewer.base))
+            && answer.contains(&format!("location: {}/", viewer.base)),
+        "{answer}"
+    );
+    let (status, answer) = viewer.request(&enter, &[&host], "");
+    assert!(status == 401 && !answer.contains(&viewer.base), "{answer}");
+}
+
+#[test]
 fn there_is_one_for_each_root_and_a_taken_port_is_refused() {
     let ann = Station::new("one", json!({})).claude("ann");
     let (collab, station) = (gather(&ann, &[]), &ann.station);
     let viewer = Viewer::start(station);
-    assert_eq!(station.cli(&["view", "--no-open"]).trim(), viewer.url);
+    assert!(viewer.url().contains(&viewer.host));
     for focus in [format!("main/{}", text(&collab)), "release".into()] {
         assert!(
             station
                 .cli(&["view", "--no-open", "--focus", &focus])
-                .contains(&format!("/collab/{}?token=", text(&collab)))
+                .contains(&format!("/collab/{}?ticket=", text(&collab)))
         );
     }
     assert!(station.operate(&["view", "--no-open", "--focus", "typo"]).1.contains(text(&collab)));

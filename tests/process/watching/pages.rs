@@ -67,7 +67,7 @@ fn every_message_of_a_long_collab_is_on_one_page_and_has_a_link() {
             next = page.contains("id=\"older\"").then(|| {
                 part(&page, "older", "p")
                     .split('"')
-                    .find(|word| word.starts_with('/'))
+                    .find_map(|word| word.strip_prefix(&viewer.base))
                     .unwrap()
                     .into()
             });
@@ -140,6 +140,21 @@ fn a_collab_shows_stages_terms_and_muting_and_reads_the_same_from_the_archive() 
         (&before["messages"][0], &before["members"])
     );
     assert!(viewer.page("/search?q=half").contains("class=\"hit\""));
+}
+
+#[test]
+fn a_message_keeps_its_characters_and_can_be_shown_raw() {
+    let station = Station::new("one", json!({}));
+    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let collab = gather(&ann, &[&bo]);
+    let sent = ann.send(&collab, "**see** __init__.py <b>");
+    let page = Viewer::start(&station).page(&path(&collab));
+    let message = part(&page, &format!("m-{}", text(&sent["msgId"])), "article");
+    assert!(
+        message.contains("<strong>see</strong> __init__.py &lt;b&gt;")
+            && message.contains("<div class=\"raw\">**see** __init__.py &lt;b&gt;</div></details>"),
+        "{message}"
+    );
 }
 
 #[test]

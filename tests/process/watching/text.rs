@@ -70,7 +70,9 @@ fn an_export_has_tasks_and_no_message_can_pass_for_another() {
     );
     assert_eq!(page.matches("\n### ").count(), 2);
     boss.send(&group, "``` <img src=x> ![a](http://x.example/a.png)");
+    boss.send(&group, "__init__.py");
     let page = station.cli(&["export", "crew"]);
+    assert!(page.contains("> ```\n> __init__.py\n> ```"), "{page}");
     assert!(
         page.contains("> ````\n> ``` <img src=x> ![a](http://x.example/a.png)\n> ````"),
         "{page}"
