@@ -53,6 +53,8 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
         "fact",
         json!({"topic": MARKUP, "anchor": {"type": "url", "url": format!("http://x.example/{MARKUP}")}}),
     );
+    // A rule is shared only once its user has said it.
+    eve.types(MARKUP);
     eve.remember(json!([
         record("state", json!({"new_topic": MARKUP, "next": MARKUP})),
         anchored,
