@@ -43,10 +43,10 @@ async function staysLiveWithoutLosingItsReader() {
   await page.locator("#conversation").evaluate((part) => part.scrollIntoView());
   const { y } = await first.boundingBox();
   console.log("finish");
-  await page.locator("#column-done article").waitFor();
+  await page.locator("#column-review article").waitFor();
   assert.equal(await page.locator("#column-assigned article").count(), 8);
   assert.ok(Math.abs((await first.boundingBox()).y - y) < 2, "a task's move leaves the reader's place");
-  assert.equal(await page.locator("#timeline svg.good").count(), 1);
+  assert.equal(await page.locator("#timeline svg.warn").count(), 1);
 }
 
 async function showsAMessageRawAcrossUpdates() {
