@@ -71,7 +71,7 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
     for n in 0..8 {
         boss.ok(
             "ws_send_message",
-            json!({"collabId": group, "taskId": format!("t{n}"), "text": "later"}),
+            json!({"collabId": group, "taskId": format!("t{n}"), "text": "later", "toSessionIds": ["all"]}),
         );
     }
     (0..120).for_each(|n| _ = eve.send(&collab, &format!("filler {n}")));
