@@ -121,6 +121,14 @@ impl DataRoot {
         self.run_dir().join("viewer.json")
     }
 
+    pub fn callers_dir(&self) -> PathBuf {
+        self.run_dir().join("callers")
+    }
+
+    pub fn codex_locks_dir(&self) -> PathBuf {
+        self.run_dir().join("codex")
+    }
+
     pub fn run_dir(&self) -> PathBuf {
         self.dir.join("run")
     }

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use actors::protocol::ids::SessionId;
+use actors::{disk::listed, protocol::ids::SessionId};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -79,23 +79,24 @@ impl Thread {
 /// Held by the first bridge that one Codex process has started. A later one may be a subagent's, with
 /// its parent's role and id, so it opens no session until a call says whose it is.
 pub struct FirstBridge {
-    path: PathBuf,
     _locked: File,
 }
 
 impl FirstBridge {
     pub fn claim(root: &DataRoot) -> Option<Self> {
         root.create().ok()?;
-        let path = root.run_dir().join(format!("codex-{}.lock", ancestors().first()?));
-        let file = File::create(&path).ok()?;
+        let folder = root.codex_locks_dir();
+        fs::create_dir_all(&folder).ok()?;
+        let path = folder.join(ancestors().first()?.to_string());
+        // Codex kills its servers, so the files of those that have ended are removed here.
+        for other in listed(&folder).filter(|other| *other != path) {
+            if File::open(&other).is_ok_and(|file| file.try_lock().is_ok()) {
+                let _ = fs::remove_file(other);
+            }
+        }
+        let file = File::create(path).ok()?;
         file.try_lock().ok()?;
-        Some(Self { path, _locked: file })
-    }
-}
-
-impl Drop for FirstBridge {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        Some(Self { _locked: file })
     }
 }
 

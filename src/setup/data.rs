@@ -52,6 +52,11 @@ pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
     remove(root, collab_files(root, config))
 }
 
+/// Where hooks and bridges leave files.
+fn client_folders(root: &DataRoot) -> [PathBuf; 3] {
+    [missed::folder(&root.dir), root.callers_dir(), root.codex_locks_dir()]
+}
+
 /// Identity, trust, config and memory too.
 pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     let memory = config.memory.configured_dir(&root.dir).join(FILE_NAME);
@@ -62,7 +67,7 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         files.push(owner_file(&database));
     }
     files.extend(Logs::new(root, &config.startup).files());
-    files.extend(listed(&missed::folder(&root.dir)));
+    files.extend(client_folders(root).iter().flat_map(|folder| listed(folder)));
     files.extend([root.config_file(), root.key_file(), root.id_file(), root.rules_file()]);
     files.extend([
         root.master_prompt_file(),
@@ -82,7 +87,8 @@ pub fn remove(root: &DataRoot, files: Vec<PathBuf>) -> anyhow::Result<()> {
     for path in &files {
         remove_if_there(path).with_context(|| format!("cannot remove {}", path.display()))?;
     }
-    let known = [missed::folder(&root.dir), root.archive_dir(), badges::folder(root)];
+    let mut known = vec![root.archive_dir(), badges::folder(root)];
+    known.extend(client_folders(root));
     for path in files.iter().chain(&known).chain(&actors::shelf::shelves(&root.dir)) {
         let folders = path.ancestors().take_while(|folder: &&Path| folder.starts_with(&root.dir));
         folders.for_each(|folder| _ = fs::remove_dir(folder));

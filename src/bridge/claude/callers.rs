@@ -20,16 +20,12 @@ pub const TOOLS: [&str; 3] = ["ws_check_inbox", "ws_send_message", "waystone_wri
 /// A call may wait for its user's permission. One that is denied leaves its file behind.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-fn folder(root: &DataRoot) -> PathBuf {
-    root.run_dir().join("callers")
-}
-
 fn file(root: &DataRoot, tool_use: &str) -> PathBuf {
-    folder(root).join(blake3::hash(tool_use.as_bytes()).to_hex().as_str())
+    root.callers_dir().join(blake3::hash(tool_use.as_bytes()).to_hex().as_str())
 }
 
 pub fn leave(root: &DataRoot, tool_use: &str, origin: &Origin) -> io::Result<()> {
-    let folder = folder(root);
+    let folder = root.callers_dir();
     // Another hook may make it first. If nobody can, the write below says why.
     let _ = fs::create_dir(&folder);
     for old in unchanged_since((SystemTime::now() - KEPT_FOR).into(), listed(&folder)) {
