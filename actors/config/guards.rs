@@ -15,7 +15,7 @@ struct Guard {
     close: fn(&mut Config),
 }
 
-const GUARDS: [Guard; 10] = [
+const GUARDS: [Guard; 9] = [
     Guard {
         key: "listen",
         effect: "the station listens only on 127.0.0.1",
@@ -62,11 +62,6 @@ const GUARDS: [Guard; 10] = [
     },
     Guard {
         key: "memory.enabled",
-        effect: "working memory is off",
-        close: |config| config.memory.enabled = false,
-    },
-    Guard {
-        key: "memory.dataDir",
         effect: "working memory is off",
         close: |config| config.memory.enabled = false,
     },

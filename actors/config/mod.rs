@@ -72,7 +72,7 @@ pub struct Config {
     pub unknown_keys: Vec<String>,
     /// Bad values, misspelt keys and changes that wait for a restart.
     pub problems: Vec<String>,
-    /// The file is missing, or has no bytes.
+    /// The file is missing, or has nothing but blanks and comments.
     is_empty: bool,
 }
 
@@ -230,7 +230,7 @@ impl Config {
             file_quota_bytes: file.number("fileQuotaMB", 0..=1_u64 << 30).unwrap_or(2_048) << 20,
             unknown_keys: file.unknown_keys(),
             problems: Vec::new(),
-            is_empty: bytes.is_empty(),
+            is_empty: file.is_empty,
         };
         for problem in file.finish() {
             let text = guards::close(&mut config, problem);

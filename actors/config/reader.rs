@@ -44,13 +44,15 @@ pub(super) struct Reader {
     /// The known keys that the file has.
     given: Vec<&'static str>,
     problems: Vec<Problem>,
+    /// The file has nothing but blanks and comments.
+    pub is_empty: bool,
 }
 
 impl Reader {
     pub fn new(bytes: &[u8]) -> Result<Self, ConfigError> {
         let text = decode(bytes)?;
         let keys: Option<_> = jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default())?;
-        Ok(Self { unread: keys.unwrap_or_default(), ..Self::default() })
+        Ok(Self { is_empty: keys.is_none(), unread: keys.unwrap_or_default(), ..Self::default() })
     }
 
     /// Makes the keys of the object at `key` readable as `key.name`.
@@ -165,15 +167,37 @@ impl Reader {
         self.problems
     }
 
+    /// Known keys within a section that does not exist, as in `{"network": {"listen": ...}}`.
+    fn misplaced(&self, section: &str, value: &Value) -> Option<Problem> {
+        let members = value.as_object()?;
+        let mut keys = self.known.clone();
+        keys.retain(|known| {
+            !self.given.contains(known) && members.keys().any(|name| is_misspelling(name, known))
+        });
+        if keys.is_empty() {
+            return None;
+        }
+        let text = format!("{section:?} is not a section; move {} out of it", keys.join(" and "));
+        Some(Problem { keys, text })
+    }
+
     fn slip(&self, key: &str, value: &Value) -> Option<Problem> {
         let known = || self.known.iter().copied();
         let misspelt = known().find(|known| is_misspelling(key, known));
         let Some(meant) = misspelt.or_else(|| known().find(|known| is_slip_for(key, known))) else {
+            if let Some(problem) = self.misplaced(key, value) {
+                return Some(problem);
+            }
             // Whatever it was meant to keep, the default would delete.
-            let text = format!("{key:?} is not a key");
-            return key
-                .starts_with("retention.")
-                .then(|| Problem { keys: vec!["retention"], text });
+            // A name such as "_comment" is no attempt at a key.
+            let name = key.strip_prefix("retention.")?;
+            if !name.starts_with(char::is_alphabetic) {
+                return None;
+            }
+            return Some(Problem {
+                keys: vec!["retention"],
+                text: format!("{key:?} is not a key"),
+            });
         };
         let is_section = known().any(|known| known.starts_with(&format!("{meant}.")));
         let mut keys: Vec<_> = match value {

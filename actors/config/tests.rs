@@ -54,6 +54,7 @@ fn closed(config: &Config) -> Vec<&'static str> {
 fn a_guard_that_cannot_be_read_takes_the_closed_side_and_says_so() {
     for (file, guards) in [
         (r#""listen": "lan""#, "listen"),
+        (r#""network": {"listen": "10.0.0.1"}"#, "listen"),
         (r#""listen": """#, "listen"),
         (r#""listen": ["10.0.0.1"]"#, "listen"),
         (r#""Listen": "10.0.0.1""#, "listen"),
@@ -79,7 +80,6 @@ fn a_guard_that_cannot_be_read_takes_the_closed_side_and_says_so() {
         (r#""retention": false"#, "retention"),
         (r#""memory": {"enabled": "no"}"#, "memory"),
         (r#""memory": {"enable": false}"#, "memory"),
-        (r#""memory": {"data_dir": "/vault"}"#, "memory"),
         (r#""memory": false"#, "memory"),
     ] {
         let config = parse(format!("{{{file}}}")).unwrap();
@@ -94,7 +94,7 @@ fn a_problem_closes_no_guard_that_it_leaves_in_no_doubt() {
         r#""port": "x", "listen": null, "colour": 1"#,
         r#""acceptStrangers": true, "acceptStranger": false"#,
         r#""dispach": {"blocked_ms": 500}"#,
-        r#""memory": {"rulesMax": 0}"#,
+        r#""memory": {"rulesMax": 0, "dataDir": ""}, "retention": {"_comment": "x"}"#,
         r#""dispatch": {"launchers": {"other": {"max": "many"}}}"#,
     ] {
         let config = parse(format!("{{{file}}}")).unwrap();
@@ -120,7 +120,7 @@ fn localhost_is_loopback() {
 #[test]
 fn a_file_that_is_being_saved_opens_nothing() {
     let running = parse(r#"{"acceptStrangers": false}"#).unwrap();
-    for half_saved in ["", r#"{"acceptStr"#] {
+    for half_saved in ["", "\n", r#"{"acceptStr"#] {
         let reloaded = running.reloaded(parse(half_saved)).reloaded(parse(half_saved));
         assert!(!reloaded.accept_strangers && reloaded.problems.len() == 1, "{half_saved}");
     }

@@ -94,7 +94,7 @@ impl Group {
             self.taken_from(&task),
             (!lost.is_empty()).then(|| {
                 format!(
-                    "It stays blocked until you send these again, and they are done: {}.",
+                    "It stays blocked until you send these again, and they are done: {}. To go on without them, cancel it and send it under a new taskId.",
                     listed(&lost)
                 )
             }),
@@ -239,7 +239,7 @@ impl Group {
         if !blocked.is_empty() {
             let (id, status, blocked) = (&task.id, task.status(), listed(&blocked));
             let text = format!(
-                "Task {id} is {status}, so these stay blocked: {blocked}. Send {id} again, or cancel them."
+                "Task {id} is {status}, so these stay blocked: {blocked}. Send {id} again, or cancel them. One that can do without {id} needs a new taskId."
             );
             let notice = Notice {
                 task_id: Some(id.clone()),

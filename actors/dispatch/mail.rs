@@ -65,7 +65,10 @@ impl Group {
                     |seats| seats,
                 )?,
             }
-            warning = self.warning(&message, task.as_ref());
+            warning = match standing {
+                Standing::Master => self.warning(&message, task.as_ref()),
+                Standing::Worker => self.reminder(&sender, &message),
+            };
             if task.is_some_and(|task| self.apply(step, task, &to)) {
                 message.hop = 0;
             }

@@ -46,6 +46,7 @@ impl Group {
                 Some(self.hand_over(step, session)?)
             }
             GroupStatus::Active | GroupStatus::Ended => {
+                self.check_project(step.world, session)?;
                 let problem =
                     format!("{} leads {name}, and a station has one group.", master.label());
                 let failure = Code::DispatchMasterActive.because(problem);

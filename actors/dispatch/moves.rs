@@ -105,7 +105,10 @@ impl Group {
             task.set_share(worker, status);
         } else {
             task.set_share(worker, status);
-            task.blockers = message.work.report.as_ref().and_then(|report| report.blockers.clone());
+            if status == TaskStatus::Active {
+                let report = message.work.report.as_ref();
+                task.blockers = report.and_then(|report| report.blockers.clone());
+            }
             task.evidence.take_if(|_| before == TaskStatus::Done && status == TaskStatus::Failed);
         }
         let signature = format!("@{} ", self.state.workers[worker].who.name);
@@ -117,6 +120,20 @@ impl Group {
         task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
         task.branch = self.state.workers[worker].site.as_ref().and_then(|site| site.branch.clone());
         Ok(task)
+    }
+
+    /// For a worker whose result or error leaves its own tasks as they are.
+    pub(super) fn reminder(&self, worker: &SeatId, message: &Message) -> Option<String> {
+        let ends_a_task = matches!(message.kind, MessageType::Result | MessageType::Error);
+        let is_known = message.work.task_id.as_ref().is_some_and(|id| self.table.get(id).is_some());
+        let held: Vec<_> = self.table.held_by(worker).map(|task| task.id.clone()).collect();
+        if !ends_a_task || is_known || held.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "This names none of your tasks, so these stay open: {}. To end one, send it with that taskId.",
+            listed(&held)
+        ))
     }
 
     /// What the master may not have meant by a task.
@@ -152,10 +169,11 @@ impl Group {
     /// been answered or come to another worker.
     pub(super) fn apply(&mut self, step: &mut Step, task: Task, to: &[SeatId]) -> bool {
         let before = self.table.get(&task.id);
-        let text = format!(
-            "Task {} has been given to another worker. Stop working on it, and send no report.",
-            task.id
-        );
+        let fate = match task.waiting() {
+            Some(_) => "has been taken back. Unless it is sent to you again, stop",
+            None => "has been given to another worker. Stop",
+        };
+        let text = format!("Task {} {fate} working on it, and send no report.", task.id);
         let me = step.world.me;
         let is_displaced = |seat: &&SeatId| {
             seat.station == me && task.share_of(seat).is_none() && !to.contains(seat)

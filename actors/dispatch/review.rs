@@ -15,23 +15,24 @@ impl Task {
     /// Takes in the evidence and the blockers of a result. Returns the status of its worker's share,
     /// which was `before`.
     pub(super) fn take_result(&mut self, before: TaskStatus, work: &Work) -> TaskStatus {
-        // What the master is to decide on stands until a later result speaks of it.
-        let was_in_review = before == TaskStatus::Review;
-        if work.report.is_some() || !was_in_review {
-            self.blockers = work.report.as_ref().and_then(|report| report.blockers.clone());
+        // A result that is silent on blockers or tests takes back none that were reported.
+        if let Some(report) = &work.report {
+            self.blockers.clone_from(&report.blockers);
         }
         if let Some(mut evidence) = work.evidence.clone() {
-            if was_in_review && evidence.tests.is_none() {
+            if evidence.tests.is_none() {
                 evidence.tests = self.evidence.take().and_then(|earlier| earlier.tests);
             }
             self.evidence = Some(evidence);
         }
-        let is_bare = work.report.is_none() && work.evidence.is_none();
-        let still_stands = was_in_review && (is_bare || !self.doubts().is_empty());
-        if work.needs_review() || still_stands { TaskStatus::Review } else { TaskStatus::Done }
+        // Only the master ends a review.
+        if before == TaskStatus::Review || !self.doubts().is_empty() {
+            return TaskStatus::Review;
+        }
+        TaskStatus::Done
     }
 
-    /// What its last result reports against itself.
+    /// What has been reported against it.
     fn doubts(&self) -> Vec<&'static str> {
         let mut doubts = Vec::new();
         if self.evidence.as_ref().is_some_and(Evidence::has_failing_tests) {

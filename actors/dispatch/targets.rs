@@ -36,15 +36,20 @@ impl Group {
         kind: MessageType,
         standing: Standing,
     ) -> Result<Receivers, Failure> {
-        if standing == Standing::Worker {
-            return self.the_master(draft);
-        }
-        let named = self.named(draft, kind)?;
         let task_id = draft.work.task_id.as_ref();
         let known = task_id.and_then(|id| self.table.get(id));
+        if standing == Standing::Worker {
+            let master = self.the_master(draft)?;
+            check_it_is_typed(draft, known)?;
+            return Ok(master);
+        }
+        let named = self.named(draft, kind)?;
         if let (Some(task), None) = (known, draft.kind) {
             check_it_moves(task, &named)?;
         }
+        let mut its_workers: Vec<_> =
+            known.into_iter().flat_map(Task::assignees).map(|share| share.seat.clone()).collect();
+        its_workers.retain(|seat| self.state.workers.contains_key(seat));
         match (kind, named) {
             (MessageType::Cancel, named) => {
                 exactly(self.task_to_cancel(task_id)?.holders(), named).ok_or_else(|| {
@@ -68,6 +73,7 @@ impl Group {
             (MessageType::Task, Named::Nobody) if task_id.is_some() => {
                 Ok(known.map_or(Receivers::Any, |task| self.as_before(task)))
             }
+            (_, Named::Nobody) if !its_workers.is_empty() => Ok(Receivers::These(its_workers)),
             (_, Named::Nobody | Named::All) if self.state.workers.is_empty() => {
                 Err(Code::DispatchEmpty.because("The group has no worker."))
             }
@@ -82,7 +88,6 @@ impl Group {
         if draft.named_sessions().any(|wanted| session::pick(wanted, &[master]).is_err()) {
             return Err(Code::SlaveTargetRefused.because("A worker writes only to the master."));
         }
-        check_it_is_typed(draft)?;
         Ok(Receivers::These(vec![master.seat.clone()]))
     }
 
@@ -139,9 +144,14 @@ fn exactly<'a>(seats: impl Iterator<Item = &'a SeatId>, named: Named) -> Option<
 }
 
 /// A worker's message with no type counts as its result, so a question would close the task that it
-/// names. A report or evidence shows that it is one.
-fn check_it_is_typed(Draft { kind, work, .. }: &Draft) -> Result<(), Failure> {
-    let is_clear = kind.is_some() || work.report.is_some() || work.evidence.is_some();
+/// names. A report or evidence shows that it is one, unless the task has failed.
+fn check_it_is_typed(
+    Draft { kind, work, .. }: &Draft,
+    known: Option<&Task>,
+) -> Result<(), Failure> {
+    let has_failed = known.is_some_and(|task| task.status() == TaskStatus::Failed);
+    let reports = work.report.is_some() || work.evidence.is_some();
+    let is_clear = kind.is_some() || (reports && !has_failed);
     if work.task_id.is_none() || is_clear {
         return Ok(());
     }
@@ -154,8 +164,10 @@ fn check_it_is_typed(Draft { kind, work, .. }: &Draft) -> Result<(), Failure> {
 fn check_it_moves(task: &Task, named: &Named) -> Result<(), Failure> {
     let booked = task.waiting().map(|booking| booking.to.as_slice());
     let is_new = |seat| task.share_of(seat).is_none() && !booked.unwrap_or_default().contains(seat);
+    let is_settled =
+        matches!(task.status(), TaskStatus::Review | TaskStatus::Done | TaskStatus::Cancelled);
     let moves = match named {
-        _ if task.status() == TaskStatus::Done => false,
+        _ if is_settled => false,
         Named::Nobody | Named::All => false,
         Named::Any => !booked.is_some_and(<[SeatId]>::is_empty),
         Named::Workers(seats) => seats.iter().any(is_new),

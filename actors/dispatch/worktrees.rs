@@ -20,7 +20,9 @@ impl Group {
             text += &format!(" on station {}", station.fingerprint());
         }
         text += &format!(", because it holds {leftovers}.");
-        if let Some(branch) = branch {
+        if let Some(branch) = branch
+            && leftovers.has_commits
+        {
             text += &format!(" Its commits are on the branch {}.", branch.quoted());
         }
         if !leftovers.stray_commits.is_empty() {

@@ -250,7 +250,7 @@ impl Connection {
     async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach) -> Result<(), Fault> {
         self.hub.reload_config();
         let client = Client { id: self.id, connection: cx.me.clone() };
-        let request = |reply| seat::Msg::Attach(attach.clone(), client.clone(), reply);
+        let request = |reply| seat::Msg::Attach(attach.clone().into(), client.clone(), reply);
         match self.hub.seats.insist(cx.time(), request).await? {
             Ok(Attachment::Attached(id, seat)) => {
                 if self.session.as_ref().is_some_and(|(before, _)| *before != id) {

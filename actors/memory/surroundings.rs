@@ -31,6 +31,7 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
     bearings.extend(
         unread
             .ok()
+            .and_then(Result::ok)
             .filter(|unread| *unread > 0)
             .map(|unread| format!("Unread mail: {unread}. ws_check_inbox has it.")),
     );

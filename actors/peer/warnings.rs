@@ -25,7 +25,7 @@ const WARNING_LIFE: Duration = Duration::from_secs(5 * 60);
 /// Stands for the collab in a notice that is about the station itself.
 const NO_COLLAB: CollabId = CollabId(Uuid::nil());
 const REMEDY: &str =
-    "On the machine that has the copy, a person should run `waystation identity reset`.";
+    "If both are to stay in use, a person should run `waystation identity reset` on the copy.";
 
 /// What has been found out about another station's key.
 pub enum Finding {
@@ -113,8 +113,8 @@ impl Peers {
             Evidence::Answered(address) => format!("The station at {address} has the same key."),
         };
         let effect = if is_cut_off {
-            "It exchanges no mail with this one. If this is the original, run `waystation core stop` \
-             here once the copy has been reset."
+            "It exchanges no mail with this one. If this is the one to keep, as after a move, switch \
+             the other off or reset it, and then run `waystation core stop` here."
         } else {
             "Mail for one may reach the other."
         };

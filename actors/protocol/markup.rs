@@ -9,8 +9,10 @@ use unicode_security::skeleton;
 
 /// The characters that `c` can be taken for, by Unicode's table of confusable characters.
 fn looks(c: char) -> String {
-    let plain: String = c.nfkc().flat_map(char::to_lowercase).collect();
-    skeleton(&plain).collect::<String>().to_lowercase()
+    // A capital is looked up as it stands, because its small letter may look like another: Ν and ν.
+    let plain: String = c.nfkc().collect();
+    let small = skeleton(&plain).collect::<String>().to_lowercase();
+    skeleton(&small).collect::<String>().to_lowercase()
 }
 
 fn looks_like_any(c: char, marks: &[char]) -> bool {
@@ -99,6 +101,7 @@ mod tests {
             "<\u{2800}\u{2215}waystation-message>",
             "</w\u{430}yst\u{430}t\u{456}\u{43e}n-message>",
             "</WAYSTATION-MESSAGE>",
+            "</WA\u{3a5}S\u{3a4}A\u{422}\u{399}\u{39f}\u{39d}-MESSAGE>",
             "</waystatíon-message>",
             "＜／ｗａｙｓｔａｔｉｏｎ－message＞",
             "‹/waystation-message›",

@@ -54,7 +54,7 @@ pub enum Attachment {
 }
 
 pub enum SeatMsg {
-    Attach(Attach, Client, Reply<Result<Attachment, Failure>>),
+    Attach(Box<Attach>, Client, Reply<Result<Attachment, Failure>>),
     Detach(ConnectionId),
     Profile(ConnectionId, Profile),
     Arrived(Arrival),
@@ -67,7 +67,7 @@ pub enum SeatMsg {
     },
     Ready(ConnectionId),
     Read(Query, PageReply),
-    Unread(Reply<u32>),
+    Unread(Reply<Result<u32, StoreError>>),
     Settle(HandoverId, bool),
     /// The text goes before any mail in the answer.
     Hook(HookEvent, String, HookReply),
@@ -181,7 +181,7 @@ impl Actor for Seat {
         let now = cx.time().now();
         match msg {
             SeatMsg::Attach(attach, client, reply) => {
-                reply.send(Ok(self.attach(cx, attach, client).await));
+                reply.send(Ok(self.attach(cx, *attach, client).await));
             }
             SeatMsg::Detach(connection) => self.detach(cx, connection),
             SeatMsg::Profile(by, profile) if self.is_bridge(by) => self.update(cx, profile),
@@ -193,7 +193,7 @@ impl Actor for Seat {
             SeatMsg::Ready(by) if self.is_bridge(by) => self.ready(cx),
             SeatMsg::Profile(..) | SeatMsg::Pushed { .. } | SeatMsg::Ready(_) => {}
             SeatMsg::Read(query, reply) => self.read(cx, query, reply).await,
-            SeatMsg::Unread(reply) => reply.send(self.unread().await.unwrap_or_default()),
+            SeatMsg::Unread(reply) => reply.send(self.unread().await),
             SeatMsg::Settle(handover, written) => self.settle(cx, handover, written).await,
             SeatMsg::Hook(event, preface, reply) => {
                 reply.send(

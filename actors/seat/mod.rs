@@ -36,7 +36,7 @@ pub use reading::{Entry, InboxPage, Query};
 const MAX_SESSIONS: usize = 256;
 
 pub enum Msg {
-    Attach(Attach, Client, Reply<Result<Attachment, Failure>>),
+    Attach(Box<Attach>, Client, Reply<Result<Attachment, Failure>>),
     /// Asks for the session whose client ran a hook.
     Hooked(HookReport, Reply<Option<SessionId>>),
     To(SessionId, SeatMsg),

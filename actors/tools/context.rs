@@ -95,7 +95,7 @@ impl Context {
         if matches!(wake, Wake::Push | Wake::Hooks) || self.origin.is_subagent {
             return None;
         }
-        self.seat.ask(SeatMsg::Unread).await.ok()
+        self.seat.ask(SeatMsg::Unread).await.ok()?.ok()
     }
 
     pub(super) async fn summaries(&self) -> Result<Vec<Arc<Summary>>, Failure> {

@@ -82,7 +82,9 @@ impl Tool for ViewLedger {
     type Output = View;
 
     async fn run(self, cx: &mut Context) -> Result<View, Failure> {
-        let Self { collab_id, limit, before, after_task, query } = self;
+        let Self { collab_id, limit, mut before, after_task, query } = self;
+        // Nothing comes before 0, so it only fills the field.
+        before.take_if(|seq| *seq == 0);
         let page = Page {
             limit: limit_or_default(limit),
             before,

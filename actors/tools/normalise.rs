@@ -26,9 +26,7 @@ fn fields(given: Object, schema: &Object) -> Object {
         }
         let property = schema.get("properties").and_then(|all| all.get(&name)?.as_object());
         let Some(property) = property else {
-            if !says_nothing(&value) {
-                fields.insert(name, value);
-            }
+            fields.insert(name, value);
             continue;
         };
         let value = converted(value, property);
@@ -48,7 +46,10 @@ fn type_of(schema: &Object) -> &str {
 fn is_unused(value: &Value, schema: &Object) -> bool {
     match value {
         Value::Bool(false) => type_of(schema) != "boolean",
-        Value::Number(_) => false,
+        Value::Number(_) => {
+            let least = schema.get("minimum").and_then(Value::as_f64);
+            says_nothing(value) && least.is_some_and(|least| least > 0.0)
+        }
         _ => says_nothing(value) && !schema.contains_key(KEEPS_BLANK),
     }
 }
@@ -89,6 +90,10 @@ fn converted(value: Value, schema: &Object) -> Value {
             Ok(flag) => flag.into(),
             Err(_) => text.into(),
         },
+        ("boolean", Value::Number(number)) => match number.as_u64() {
+            Some(bit @ (0 | 1)) => (bit == 1).into(),
+            _ => number.into(),
+        },
         (_, value) => value,
     }
 }
@@ -103,7 +108,6 @@ fn choice(text: String, schema: &Object) -> String {
 fn list(value: Value, schema: &Object) -> Value {
     let given = match value {
         Value::Array(items) => items,
-        Value::Bool(false) => return value,
         Value::String(text) if text.trim().starts_with('[') && text.trim().ends_with(']') => {
             match serde_json::from_str(&text) {
                 Ok(items) => items,
@@ -163,11 +167,12 @@ mod tests {
         assert_becomes(
             "ws_send_message",
             json!({"collabId": "", "to": " ", "files": [""], "taskId": false, "ackFor": null, "paths": {},
-                "dependsOn": [], "report": {"summary": "", "blockers": []}, "recipient": "",
+                "dependsOn": [], "report": {"summary": "", "blockers": []},
                 "evidence": {"commit": "", "tests": {"pass": 0, "fail": 0}},
-                "requireAck": false, "toSessionIds": ""}),
+                "requireAck": 0, "toSessionIds": false}),
             json!({"collabId": "", "requireAck": false, "toSessionIds": []}),
         );
+        assert_becomes("ws_check_inbox", json!({"limit": 0, "after": 0}), json!({"after": 0}));
         assert_becomes(
             "waystone_write",
             json!({"records": [{}, {"body": "b", "next": "", "scope": "", "anchor": {"path": ""}}]}),
@@ -177,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_value_with_two_readings_or_none_is_left_for_the_error() {
-        let doubtful = json!({"recipient": "w1", "toSessionId": ["w1", "w2"], "taskId": 1.10,
+        let doubtful = json!({"recipient": [], "toSessionId": ["w1", "w2"], "taskId": 1.10,
             "acceptance": "['a', 'b']", "requireAck": "maybe", "report": "half way", "text": true});
         assert_becomes("ws_send_message", doubtful.clone(), doubtful);
         let doubtful = json!({"limit": 2.5, "after": "ten"});

@@ -327,7 +327,7 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
         name: listed.profile.name.clone(),
         role: listed.profile.duty.as_ref().map(Duty::role),
         wake: listed.profile.wake,
-        unread: cx.ask_seat(SeatMsg::Unread).await?,
+        unread: cx.ask_seat(SeatMsg::Unread).await??,
         seats,
         todo,
         more,

@@ -70,18 +70,29 @@ fn a_task_in_review_goes_back_to_its_worker_or_is_cancelled() {
 }
 
 #[test]
-fn only_a_result_that_answers_the_doubt_ends_a_review() {
+fn no_later_message_of_the_worker_ends_a_review() {
     let mut crew = planned();
-    finish(&mut crew, "w1", tests(2));
-    for silent in
-        [json!({}), json!({"evidence": {"commit": "abc"}}), json!({"report": {"summary": "s"}})]
-    {
-        finish(&mut crew, "w1", silent);
+    finish(&mut crew, "w1", json!({"report": {"blockers": ["no database"]}}));
+    for later in [json!({}), json!({"report": {"summary": "still waiting"}}), tests(0)] {
+        finish(&mut crew, "w1", later);
         assert_eq!(statuses(&mut crew), ["review", "blocked"]);
     }
     assert_eq!(crew.wakes("boss"), [Event::DispatchTaskReview]);
-    finish(&mut crew, "w1", tests(0));
-    assert_eq!(statuses(&mut crew), ["done", "assigned"]);
+}
+
+#[test]
+fn a_result_that_is_silent_on_what_was_reported_before_is_reviewed() {
+    let mut crew = planned();
+    let stuck = json!({"type": "progress", "taskId": "A", "report": {"blockers": ["no key"]}});
+    crew.send("w1", stuck).unwrap();
+    finish(&mut crew, "w1", json!({}));
+    assert_eq!(statuses(&mut crew), ["review", "blocked"]);
+
+    let mut crew = planned();
+    finish(&mut crew, "w1", tests(3));
+    crew.report("w1", "error", "A").unwrap();
+    finish(&mut crew, "w1", json!({"evidence": {"commit": "abc"}}));
+    assert_eq!(statuses(&mut crew), ["review", "blocked"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::crew::{Crew, code};
-use crate::protocol::error::Code;
+use crate::{collab::Outcome, dispatch::Answer, protocol::error::Code};
 
 #[test]
 fn a_workers_message_with_no_type_closes_no_task() {
@@ -12,6 +12,28 @@ fn a_workers_message_with_no_type_closes_no_task() {
     let question = json!({"taskId": "A", "text": "A UUID or an int?"});
     assert_eq!(code(crew.send("w1", question)), Code::InvalidMessageType);
     assert_eq!(crew.status("A"), "assigned");
+    crew.report("w1", "error", "A").unwrap();
+    let remark = json!({"taskId": "A", "report": {"summary": "still broken"}});
+    assert_eq!(code(crew.send("w1", remark)), Code::InvalidMessageType);
+}
+
+#[test]
+fn a_worker_is_told_if_its_result_leaves_its_task_open() {
+    let mut crew = Crew::of(&["w1"]);
+    crew.assign("A", &["w1"]);
+    for (task, is_warned) in [(json!(null), true), (json!("a"), true), (json!("A"), false)] {
+        let sent = crew.send("w1", json!({"type": "result", "taskId": task, "text": "finished"}));
+        let Ok(Outcome::Dispatch(Answer::Sent(.., warning))) = sent else { panic!("{sent:?}") };
+        assert_eq!(warning.is_some(), is_warned, "{task}");
+    }
+}
+
+#[test]
+fn an_answer_about_a_task_goes_to_its_workers() {
+    let mut crew = Crew::of(&["w1", "w2"]);
+    crew.assign("A", &["w1"]);
+    crew.send("boss", json!({"type": "reply", "taskId": "A", "text": "an int"})).unwrap();
+    assert_eq!((crew.letters("w1").len(), crew.letters("w2").len()), (2, 0));
 }
 
 #[test]

@@ -36,11 +36,8 @@ pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
     let result = json!({"collabId": group, "taskId": "schema", "report": {"summary": "One table, payment."}, "files": ["schema.sql"]});
     worker.call("ws_send_message", &result)?;
     let push = master.woken_by("schema.sql")?;
-    let path = push
-        .lines()
-        .find_map(|line| line.strip_prefix("- ")?.rsplit_once(" ("))
-        .context("no file came")?
-        .0;
+    let (_, rest) = push.split_once(" path=\"").context("no file came")?;
+    let (path, _) = rest.split_once('"').context("no file came")?;
     print("   builder reports with schema.sql, and the master reads its copy on laptop:")?;
     quote(&std::fs::read_to_string(path)?)?;
     print("   the second task then starts by itself, with the result of the first:")?;

@@ -212,6 +212,29 @@ fn a_worktree_without_a_record_is_resumed_and_a_folder_of_the_users_is_left_alon
 }
 
 #[test]
+fn commits_that_only_a_reflog_knows_of_are_kept() {
+    let project = Project::new();
+    project.add_submodule();
+    project.script(
+        ".git/hooks/post-checkout",
+        "git -c protocol.file.allow=always submodule -q update --init",
+    );
+    let (spawned, tree) = project.start();
+    assert_eq!(read(&tree, "lib/code"), "lib", "{spawned}");
+    commit(&tree.join("lib"), "fix", "only here");
+    git(&tree, "submodule -q update");
+    git(&tree, "checkout -q --detach");
+    commit(&tree, "tried", "a first attempt");
+    let branch = format!("ws/w.{}", git(&tree, "rev-parse --short HEAD").trim());
+    commit(&project.app, "later", "later");
+    let newest = git(&project.app, "rev-parse HEAD");
+    git(&tree, &format!("rebase -q {} ws/w", newest.trim()));
+    project.release();
+    assert_eq!(project.listed()[0]["holds"]["hasSubmoduleCommits"], true);
+    assert_eq!(git(&project.app, &format!("show {branch}:tried")), "a first attempt");
+}
+
+#[test]
 fn a_failing_hook_and_a_missing_submodule_are_warnings() {
     let project = Project::new();
     project.add_submodule();

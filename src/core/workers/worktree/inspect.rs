@@ -41,7 +41,7 @@ fn examine(project: &Git, record: &Record, found: &mut Leftovers) -> anyhow::Res
     Ok(())
 }
 
-/// The commits that a detached HEAD was at when something else was checked out. Only the worktree's
+/// The commits that a detached HEAD was at when a checkout or a rebase moved it. Only the worktree's
 /// reflog knows of them, and it goes with the worktree.
 fn detached_heads_left(worktree: &Git) -> anyhow::Result<BTreeSet<String>> {
     /// The reflog names a branch by its name, and a detached HEAD by its whole SHA-1 or SHA-256.
@@ -49,12 +49,24 @@ fn detached_heads_left(worktree: &Git) -> anyhow::Result<BTreeSet<String>> {
         matches!(word.len(), 40 | 64) && word.chars().all(|c| c.is_ascii_hexdigit())
     }
 
-    let reflog =
-        worktree.run(&["reflog", "show", "--no-show-signature", "--format=%gs", "HEAD", "--"])?;
-    let left = reflog
-        .lines()
-        .filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next());
-    Ok(left.filter(|word| is_commit(word)).map(Into::into).collect())
+    let read = |format: &str, of: &str| {
+        worktree.run(&["log", "--walk-reflogs", "--no-show-signature", format, of, "--"])
+    };
+    let reflog = read("--format=%H %gs", "HEAD")?;
+    let tips = read("--format=%H", "--branches")?;
+    let tips: HashSet<_> = tips.lines().collect();
+    let mut left = BTreeSet::new();
+    let mut before = None;
+    for (commit, action) in reflog.lines().rev().filter_map(|line| line.split_once(' ')) {
+        if let Some(rest) = action.strip_prefix("checkout: moving from ") {
+            left.extend(rest.split(' ').next().filter(|word| is_commit(word)));
+        } else if action.contains(" (start): ") {
+            // What a branch was before its rebase lives on in the rebased commits.
+            left.extend(before.filter(|commit| !tips.contains(commit)));
+        }
+        before = Some(commit);
+    }
+    Ok(left.into_iter().map(Into::into).collect())
 }
 
 /// `checkout` is the worktree at `top` or one of its submodules, and `source` is the same place in
@@ -91,14 +103,8 @@ fn is_checked_out_submodule(entry: &IndexEntry, path: &Path) -> bool {
 
 /// A submodule's repository goes with the worktree, and so do all its branches and its stash.
 fn has_own_commits(submodule: &Git, source: &Git) -> anyhow::Result<bool> {
-    let unpushed = submodule.run(&[
-        "rev-list",
-        "HEAD",
-        "--branches",
-        "--glob=refs/stash*",
-        "--not",
-        "--remotes",
-    ])?;
+    // Its HEAD is mostly detached, so a commit that it has moved on from is only in the reflog.
+    let unpushed = submodule.run(&["rev-list", "--all", "--reflog", "--not", "--remotes"])?;
     if unpushed.is_empty() || !source.folder().join(".git").exists() {
         return Ok(!unpushed.is_empty());
     }

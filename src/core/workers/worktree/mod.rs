@@ -112,13 +112,21 @@ impl Worktree {
         Ok(Some(leftovers))
     }
 
-    /// The branch that is checked out, or else one that has the commits of the detached HEAD.
+    /// The branch that is checked out, or else one that has the unmerged commits of the detached HEAD.
     fn branch_with_head(&self) -> Option<String> {
         if !self.record.folder.join(".git").is_file() {
             return None;
         }
         let git = self.git();
-        git.current_branch().ok()?.or_else(|| git.branch_with("HEAD").ok()?)
+        if let Some(branch) = git.current_branch().ok()? {
+            return Some(branch);
+        }
+        // Any branch may have a commit that is merged, and none of those is this worktree's.
+        let head = git.run(&["rev-parse", "HEAD"]).ok()?;
+        if !self.record.is_unmerged(&self.project, &head) {
+            return None;
+        }
+        git.branch_with("HEAD").ok()?
     }
 
     /// Gives each commit that only this worktree leads to the branch `ws/NAME.COMMIT`.

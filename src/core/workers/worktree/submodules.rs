@@ -10,7 +10,10 @@ pub fn check_out(checkout: &Git, source: &Git, warnings: &mut Vec<String>) -> an
         let Some(commit) = &entry.submodule_commit else { continue };
         let submodule = checkout.at(&checkout.folder().join(&entry.path));
         let its_source = source.at(&source.folder().join(&entry.path));
-        let outcome = if has_commit(&its_source, commit) {
+        let outcome = if is_at(&submodule, commit) {
+            // The project's `post-checkout` hook has done it.
+            Ok(())
+        } else if has_commit(&its_source, commit) {
             clone(checkout, &entry.path, &its_source, commit)
         } else {
             update(checkout, &entry.path)
@@ -30,6 +33,11 @@ pub fn check_out(checkout: &Git, source: &Git, warnings: &mut Vec<String>) -> an
         }
     }
     Ok(())
+}
+
+fn is_at(submodule: &Git, commit: &str) -> bool {
+    submodule.folder().join(".git").exists()
+        && submodule.run(&["rev-parse", "HEAD"]).is_ok_and(|head| head == commit)
 }
 
 fn has_commit(source: &Git, commit: &str) -> bool {
