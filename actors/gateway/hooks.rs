@@ -93,7 +93,7 @@ pub async fn vigil(hub: &Hub, report: HookReport) -> Result<(HookAnswer, Option<
 }
 
 async fn identify(hub: &Hub, report: &HookReport) -> Result<Option<SessionId>, Gone> {
-    hub.seats.ask(|reply| seat::Msg::Hooked(report.clone(), reply)).await
+    hub.seats.ask(|reply| seat::Msg::Hooked(report.clone().into(), reply)).await
 }
 
 /// Tells the memory what hooks have left behind. A report is removed only once it is stored, so this

@@ -38,7 +38,7 @@ const MAX_SESSIONS: usize = 256;
 pub enum Msg {
     Attach(Box<Attach>, Client, Reply<Result<Attachment, Failure>>),
     /// Asks for the session whose client ran a hook.
-    Hooked(HookReport, Reply<Option<SessionId>>),
+    Hooked(Box<HookReport>, Reply<Option<SessionId>>),
     To(SessionId, SeatMsg),
     /// The store may hold something that nobody has told us of.
     Recheck,
