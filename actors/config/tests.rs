@@ -13,7 +13,7 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
     let utf16: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(parse(typed).unwrap(), parse(clean).unwrap());
     assert_eq!(parse(utf16).unwrap(), parse(clean).unwrap());
-    assert_eq!(parse("// nothing yet\n").unwrap(), parse("{}").unwrap());
+    assert_eq!(parse("// nothing yet\n").unwrap(), parse("").unwrap());
     assert_eq!(parse(r#"{"inviteTtlMs":6e4}"#).unwrap().invite_ttl, Duration::from_secs(60));
 }
 

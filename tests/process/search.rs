@@ -31,7 +31,8 @@ fn check(reader: &Session, tool: &str, collab: &Value, list: &str) {
             "{tool} {query}"
         );
     }
-    reader.refused("invalid-argument", tool, json!({"collabId": collab, "query": " "}));
+    let blank = reader.ok(tool, json!({"collabId": collab, "query": " "}));
+    assert!(blank.to_string().contains(TEXTS[0]), "a blank query is none: {blank}");
 }
 
 #[test]
