@@ -186,9 +186,9 @@ fn a_worker_gets_the_clients_folders_proxies_and_certificates_but_no_key() {
     let (_, said) = outcome(setup.args(["setup", "--client", "codex", "--yes"]));
     assert!(codex_home.join("config.toml").exists(), "{said}");
     let passed = [
-        ("CLAUDE_CONFIG_DIR", "/work/claude"),
+        ("CLAUDE_CONFIG_DIR", "/office/claude"),
         ("https_proxy", "http://proxy.invalid:3128"),
-        ("NODE_EXTRA_CA_CERTS", "/work/ca.pem"),
+        ("NODE_EXTRA_CA_CERTS", "/office/ca.pem"),
     ];
     let mut start = station.command();
     start.envs(passed).env("ANTHROPIC_API_KEY", made_up_key()).args(["core", "start"]);
