@@ -150,6 +150,10 @@ pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) ->
 
 /// Process ids from our client upwards.
 pub fn ancestors() -> Vec<u32> {
+    nearest_ancestors(MAX_ANCESTORS)
+}
+
+pub fn nearest_ancestors(count: usize) -> Vec<u32> {
     let mut system = System::new();
     let parent = |pid: &sysinfo::Pid| {
         let bare = ProcessRefreshKind::nothing().without_tasks();
@@ -157,5 +161,5 @@ pub fn ancestors() -> Vec<u32> {
         system.process(*pid)?.parent()
     };
     let line = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
-    line.skip(1).take(MAX_ANCESTORS).map(|pid| pid.as_u32()).collect()
+    line.skip(1).take(count).map(|pid| pid.as_u32()).collect()
 }

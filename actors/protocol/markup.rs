@@ -16,7 +16,12 @@ fn looks(c: char) -> String {
 }
 
 fn looks_like_any(c: char, marks: &[char]) -> bool {
-    if c.is_ascii() { marks.contains(&c) } else { looks(c).starts_with(marks) }
+    match c {
+        '\0'..='\x7f' => marks.contains(&c),
+        // Looking up each character of a Chinese text would take longer than the rest of a hook.
+        '\u{4e00}'..='\u{9fff}' | '，' | '。' | '、' | '：' | '；' => false,
+        _ => looks(c).starts_with(marks),
+    }
 }
 
 const OPENING: [char; 2] = ['<', '❬'];

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Socket, Sources, callers, project_dir, push::TAG};
-use crate::{bridge::is_worker, ipc, missed, process::ancestors, project, root::DataRoot};
+use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
 
 /// Leaves time to note the hook as missed.
 const CORE_PATIENCE: Duration = Duration::from_millis(900);
@@ -226,7 +226,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
     let is_start = matches!(event, HookEvent::Start { .. });
     let report = HookReport {
-        declines_mail: is_start && Sources::of_client(&ancestors()).decline(),
+        declines_mail: is_start && Sources::of_client().decline(),
         id: ReportId::generate(),
         memory: input.cue(),
         session: input.session_id,

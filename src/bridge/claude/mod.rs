@@ -96,7 +96,7 @@ impl Claude {
             inherited_entrypoint: variable("CLAUDE_CODE_ENTRYPOINT"),
             ancestors: ancestors.into(),
             file: None,
-            settings: Sources::of_client(ancestors),
+            settings: Sources::of_client(),
             declines: false,
         };
         claude.read_session_file();

@@ -8,7 +8,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{config_dir, parse, project_dir, read};
-use crate::root::variable;
+use crate::{process::nearest_ancestors, root::variable};
 
 /// Each takes a file or JSON text.
 const OPTIONS: [&str; 2] = ["--settings", "--managed-settings"];
@@ -50,10 +50,8 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// `ancestors` are those of this process, nearest first.
-    pub fn of_client(ancestors: &[u32]) -> Self {
-        let pids: Vec<_> =
-            ancestors.iter().take(CLIENT_DEPTH).map(|pid| Pid::from_u32(*pid)).collect();
+    pub fn of_client() -> Self {
+        let pids: Vec<_> = nearest_ancestors(CLIENT_DEPTH).into_iter().map(Pid::from_u32).collect();
         let mut system = System::new();
         let with_command =
             ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
