@@ -36,6 +36,17 @@ pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<F
     Ok(file)
 }
 
+/// Makes the entries of `folder` outlast a power cut, and those of the folders above it, `count` in all.
+/// Windows cannot sync a folder.
+pub fn sync_folders(folder: &Path, count: usize) -> io::Result<()> {
+    if cfg!(unix) {
+        for folder in folder.ancestors().take(count) {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
 /// What is in a folder, which may be missing.
 pub fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())

@@ -87,7 +87,6 @@ pub(super) fn close(config: &mut Config, problem: Problem) -> String {
         (guard.close)(config);
         effects.push(guard.effect);
     }
-    effects.dedup();
     if effects.is_empty() {
         return problem.text;
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     guards::is_guard,
-    slips::{is_misspelling, is_slip_for},
+    slips::{is_misplaced, is_misspelling},
 };
 
 /// Low enough for tests to run fast, high enough that no timer spins.
@@ -168,7 +168,7 @@ impl Reader {
     }
 
     /// Known keys within a section that does not exist, as in `{"network": {"listen": ...}}`.
-    fn misplaced(&self, section: &str, value: &Value) -> Option<Problem> {
+    fn in_unknown_section(&self, section: &str, value: &Value) -> Option<Problem> {
         let members = value.as_object()?;
         let mut keys = self.known.clone();
         keys.retain(|known| {
@@ -184,8 +184,9 @@ impl Reader {
     fn slip(&self, key: &str, value: &Value) -> Option<Problem> {
         let known = || self.known.iter().copied();
         let misspelt = known().find(|known| is_misspelling(key, known));
-        let Some(meant) = misspelt.or_else(|| known().find(|known| is_slip_for(key, known))) else {
-            if let Some(problem) = self.misplaced(key, value) {
+        let Some(meant) = misspelt.or_else(|| known().find(|known| is_misplaced(key, known)))
+        else {
+            if let Some(problem) = self.in_unknown_section(key, value) {
                 return Some(problem);
             }
             // Whatever it was meant to keep, the default would delete.

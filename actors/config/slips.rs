@@ -1,10 +1,6 @@
 //! Which key an unknown one was meant to be.
 
-/// Whether `written` is `known` misspelt, without its unit, or in the wrong section.
-pub(super) fn is_slip_for(written: &str, known: &str) -> bool {
-    is_misspelling(written, known) || is_misplaced(written, known)
-}
-
+/// Whether `written` is `known` misspelt, or without its unit.
 pub(super) fn is_misspelling(written: &str, known: &str) -> bool {
     let written = letters(written);
     let known = letters(known);
@@ -13,7 +9,7 @@ pub(super) fn is_misspelling(written: &str, known: &str) -> bool {
 }
 
 /// A section's key at the top of the file, or the other way round.
-fn is_misplaced(written: &str, known: &str) -> bool {
+pub(super) fn is_misplaced(written: &str, known: &str) -> bool {
     match (written.rsplit_once('.'), known.rsplit_once('.')) {
         (None, Some((_, name))) => letters(written) == letters(name),
         (Some((_, name)), None) => letters(name) == letters(known),

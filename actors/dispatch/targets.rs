@@ -14,7 +14,6 @@ use crate::{
     },
 };
 
-#[derive(PartialEq)]
 pub(super) enum Receivers {
     /// The board chooses a free worker.
     Any,

@@ -12,7 +12,7 @@ use blake3::Hasher;
 
 use super::writeback::{self, STRIDE_BYTES, Writeback};
 use crate::{
-    disk::{blocking, listed, unchanged_since},
+    disk::{blocking, listed, sync_folders, unchanged_since},
     hub::Hub,
     protocol::{
         files::{self, Attachment, Parcel},
@@ -62,9 +62,7 @@ pub(super) fn put_in_view(partial: &Path, folder: &Path) -> io::Result<()> {
     }
     folder.parent().map(fs::create_dir_all).transpose()?;
     fs::rename(partial, folder)?;
-    #[cfg(unix)]
-    folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())?;
-    Ok(())
+    sync_folders(folder, 4)
 }
 
 /// Copies a sender's files to its own shelf, so that it may change them as soon as it has sent them.

@@ -173,7 +173,10 @@ pub static CATALOGUE: [Listing; 32] = [
 /// How much longer than others a call may rightly take.
 pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
     let Some(listing) = find(tool) else { return Duration::ZERO };
-    let arguments = normalise::arguments(arguments.clone(), &listing.schema);
+    // The others may be long, and the core normalises them all anyway.
+    let telling = arguments.iter().filter(|(name, _)| matches!(name.as_str(), "files" | "waitMs"));
+    let telling = telling.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let arguments = normalise::arguments(telling, &listing.schema);
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
         return SPAWN_PATIENCE;
     }

@@ -16,7 +16,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::{process::ancestors, root::DataRoot};
+use crate::{
+    process::{ancestors, nearest_ancestors},
+    root::DataRoot,
+};
 
 /// In the MCP handshake.
 pub const CLIENT_NAME: &str = "codex-mcp-client";
@@ -87,7 +90,7 @@ impl FirstBridge {
         root.create().ok()?;
         let folder = root.codex_locks_dir();
         fs::create_dir_all(&folder).ok()?;
-        let path = folder.join(ancestors().first()?.to_string());
+        let path = folder.join(nearest_ancestors(1).first()?.to_string());
         // Codex kills its servers, so the files of those that have ended are removed here.
         for other in listed(&folder).filter(|other| *other != path) {
             if File::open(&other).is_ok_and(|file| file.try_lock().is_ok()) {

@@ -6,7 +6,7 @@ use actors::protocol::ids::StationId;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::output::{Output, confirm, print};
+use super::output::Output;
 use crate::{
     core::{identity, stopping::stop},
     root::DataRoot,
@@ -67,7 +67,8 @@ impl Report {
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
     let Command::Reset { yes } = command;
     let before = identity::current(root)?;
-    if !yes && !agrees(before, output)? {
+    let question = format!("Stop being station {} here?", before.fingerprint());
+    if !yes && !output.agrees(EFFECTS, &question)? {
         output.report(&Report::new(before, None), Report::describe)?;
         return Ok(ExitCode::from(2));
     }
@@ -79,14 +80,4 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
     let former = identity::reset(root)?;
     output.report(&Report::new(identity::current(root)?, Some(former)), Report::describe)?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Says what a reset does, and asks if a person is there.
-fn agrees(id: StationId, output: Output) -> anyhow::Result<bool> {
-    if output.json {
-        return Ok(false);
-    }
-    print(EFFECTS)?;
-    let question = format!("Stop being station {} here?", id.fingerprint());
-    Ok(confirm(&question, false)? == Some(true))
 }

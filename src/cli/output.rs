@@ -20,6 +20,15 @@ pub struct Output {
 }
 
 impl Output {
+    /// Shows `preview` and asks `question`. False if no person is there to say yes.
+    pub fn agrees(self, preview: &str, question: &str) -> io::Result<bool> {
+        if self.json {
+            return Ok(false);
+        }
+        print(preview)?;
+        Ok(confirm(question, false)? == Some(true))
+    }
+
     /// Prints `report` as JSON if that was asked for, and otherwise what `text` makes of it.
     pub fn report<T: Serialize>(
         self,

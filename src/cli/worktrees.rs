@@ -5,7 +5,7 @@ use std::{path::Path, process::ExitCode};
 use anyhow::ensure;
 use serde::Serialize;
 
-use super::output::{Output, confirm, print, table};
+use super::output::{Output, table};
 use crate::{
     core::workers::worktree::kept::{self, Listed},
     root::DataRoot,
@@ -86,7 +86,8 @@ fn prune(
     yes: bool,
     output: Output,
 ) -> anyhow::Result<ExitCode> {
-    if !yes && !worktrees.is_empty() && !agrees(&worktrees, output)? {
+    let question = "Delete these folders, with all their files?";
+    if !yes && !worktrees.is_empty() && !output.agrees(&describe(&worktrees), question)? {
         let preview = Pruning { ok: true, pruned: false, worktrees, errors: Vec::new() };
         output.report(&preview, |_| "Nothing was deleted. To delete these, add --yes.".into())?;
         return Ok(ExitCode::from(2));
@@ -106,15 +107,6 @@ fn prune(
         lines.join("\n")
     })?;
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Shows the worktrees, and asks if a person is there.
-fn agrees(worktrees: &[Listed], output: Output) -> anyhow::Result<bool> {
-    if output.json {
-        return Ok(false);
-    }
-    print(&describe(worktrees))?;
-    Ok(confirm("Delete these folders, with all their files?", false)? == Some(true))
 }
 
 fn describe(worktrees: &[Listed]) -> String {

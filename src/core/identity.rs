@@ -8,12 +8,12 @@ use std::{
 };
 
 use actors::{
-    disk::{listed, replace, set_aside},
+    disk::{listed, replace, set_aside, sync_folders},
     protocol::{
         ids::{KeyFileId, StationId, StationKey},
         time::Timestamp,
     },
-    store::{DbFile, Disk, STATION, log_of},
+    store::{FileState, log_of},
 };
 use anyhow::{Context, ensure};
 use iroh::SecretKey;
@@ -60,11 +60,7 @@ pub fn current(root: &DataRoot) -> anyhow::Result<StationId> {
 pub fn key_file_id(root: &DataRoot) -> Option<KeyFileId> {
     let file = fs::metadata(root.key_file()).ok()?;
     let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    #[cfg(unix)]
-    let inode = std::os::unix::fs::MetadataExt::ino(&file);
-    #[cfg(windows)]
-    let inode = 0;
-    Some(KeyFileId::derive(inode, created.unwrap_or_default()))
+    Some(KeyFileId::derive(FileState::of(&file).inode, created.unwrap_or_default()))
 }
 
 /// Gives the data root a new key, and a store without collabs or mail. No core may be running.
@@ -79,13 +75,7 @@ pub fn reset(root: &DataRoot) -> anyhow::Result<PathBuf> {
     // Mail that this copy took is nowhere else, so it is on the disk twice before the purge.
     let files = [root.key_file(), root.id_file(), store.clone(), log_of(&store)];
     copy_into(&former, &files).with_context(|| format!("cannot write {}", former.display()))?;
-    if store.try_exists()? {
-        let purge = || {
-            let mut connection = DbFile::check_or_create(&store, &STATION)?.open()?;
-            anyhow::Ok(actors::store::purge(&mut connection)?)
-        };
-        purge().with_context(|| format!("{} cannot be emptied", store.display()))?;
-    }
+    crate::setup::data::purge_store(root)?;
     // A key that is a link into synced dotfiles is replaced, and the file that it led to stays.
     new_key_file(root)?.persist(root.key_file()).context("cannot write the new key")?;
     fs::remove_file(root.id_file())?;
@@ -99,11 +89,7 @@ fn copy_into(folder: &Path, files: &[PathBuf]) -> std::io::Result<()> {
         fs::copy(file, &copy)?;
         fs::File::options().write(true).open(copy)?.sync_all()?;
     }
-    #[cfg(unix)]
-    for folder in folder.ancestors().take(3) {
-        fs::File::open(folder)?.sync_all()?;
-    }
-    Ok(())
+    sync_folders(folder, 3)
 }
 
 fn former_folder(root: &DataRoot) -> PathBuf {

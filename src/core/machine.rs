@@ -106,8 +106,7 @@ impl Machine for ThisMachine {
                 set_aside(&path)?;
             }
             put_in_place(draft, &path)?;
-            #[cfg(unix)]
-            folder.ancestors().take(3).try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
+            actors::disk::sync_folders(&folder, 3)?;
             Ok(())
         })
     }

@@ -41,15 +41,21 @@ pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
 
 /// No core may be running.
 pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
+    purge_store(root)?;
+    remove(root, collab_files(root, config))
+}
+
+/// Takes all collabs and mail out of the store. No core may be running.
+pub fn purge_store(root: &DataRoot) -> anyhow::Result<()> {
     let store = root.store_file();
-    if store.exists() {
+    if store.try_exists()? {
         let purge = || {
             let mut db = DbFile::check_or_create(&store, &STATION)?.open()?;
             anyhow::Ok(actors::store::purge(&mut db)?)
         };
         purge().with_context(|| format!("{} cannot be purged", store.display()))?;
     }
-    remove(root, collab_files(root, config))
+    Ok(())
 }
 
 /// Where hooks and bridges leave files.

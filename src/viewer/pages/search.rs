@@ -75,7 +75,7 @@ fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
             @for (id, name, Said { ts, from, message, .. }) in found.iter().take(MESSAGES) {
                 article.message {
                     div.head { (who(from)) a.tag.plain href=(v.collab_link(*id)) { bdi { (name) } } span.when { (time(*ts)) } }
-                    a.hit href=(v.message_link(*id, message.msg_id)) { (marked(&message.work.below(message.text.as_str()), query)) }
+                    a.hit href=(v.message_link(*id, message.msg_id)) { (marked(&message.in_full(), query)) }
                 }
             }
             @if found.len() > MESSAGES { p.more.dim { (v.t("These are the newest 100. More words find fewer.", "只显示最新的 100 条。多加几个词可以缩小范围。")) } }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use actors::{
-    disk::{listed, remove_if_there, replace},
+    disk::{listed, remove_if_there, replace, sync_folders},
     protocol::{
         ids::{CollabId, SessionId},
         team::WorkerName,
@@ -161,7 +161,5 @@ fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     replace(path, &serde_json::to_vec(value)?)?.sync_all()?;
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
-    Ok(())
+    sync_folders(folder, 1)
 }
