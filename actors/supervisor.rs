@@ -2,16 +2,33 @@
 
 use std::time::Duration;
 
+use waystation_protocol::{
+    admin::{ClientRow, CoreHealth},
+    session::SessionKind,
+    time::spoken,
+};
+use waystation_rules::timing::Due;
+use waystation_sqlite::StoreError;
+use waystation_store::{outbox, scratch::Scratch};
+
 use crate::{
-    directory::SessionKind,
-    gateway::{self, Channel},
-    hub::{Env, Hub},
-    protocol::{
-        admin::{ClientRow, CoreHealth},
-        time::spoken,
-    },
-    runtime::{Actor, Addr, Cx, Due, Fault, Reply, Root},
-    store::{self, Scratch, StoreError, outbox},
+    Env,
+    collab::Collabs,
+    discovery::Discovery,
+    files::Files,
+    gateway::Gateway,
+    hub::Hub,
+    janitor::Janitor,
+    memory::Memory,
+    messages::{GatewayMsg, StoreMsg, SupervisorMsg},
+    mirror::Mirror,
+    net::Channel,
+    peer::Peers,
+    runtime::{Actor, Cx, Fault, Mailbox, Root},
+    session::Sessions,
+    spawn::Spawner,
+    status_files::StatusFiles,
+    store::Store,
 };
 
 /// How long a core with nothing to do waits for its next client, at least and at most. The least
@@ -20,7 +37,7 @@ const LINGER: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Dura
 /// The pause between the last reason to stay going away and the exit.
 const SETTLE: Duration = Duration::from_millis(500);
 /// How long undelivered mail keeps a core without clients alive.
-const MAIL_VIGIL: Duration = Duration::from_secs(24 * 60 * 60);
+const MAIL_LINGER: Duration = Duration::from_secs(24 * 60 * 60);
 /// When a store that could not say whether mail waits is asked again.
 const STORE_RETRY: Duration = Duration::from_secs(30);
 
@@ -42,28 +59,32 @@ pub struct Core {
 impl Core {
     pub async fn start(env: Env, lifetime: Lifetime) -> Result<Self, Fault> {
         let hub = Hub::new(env);
-        let root =
-            Root::start(hub.runtime.clone(), &hub.supervisor, (hub.clone(), lifetime)).await?;
+        let root = Root::start::<Supervisor>(
+            hub.runtime.clone(),
+            &hub.supervisor,
+            (hub.clone(), lifetime),
+        )
+        .await?;
         hub.supervisor.started().await?;
         Ok(Self { hub, root })
     }
 
     /// Something that serves a client which has proved the token.
-    pub fn door(&self) -> impl Fn(Channel) + Clone + Send + Sync + use<> {
+    pub fn acceptor(&self) -> impl Fn(Channel) + Clone + Send + Sync + use<> {
         let hub = self.hub.clone();
-        move |channel| hub.gateway.tell(gateway::Msg::Serve(channel))
+        move |channel| hub.gateway.tell(GatewayMsg::Serve(channel))
     }
 
     /// Something that has the core stop if its store's files are gone. A commit finds that out by
     /// itself, but an idle core makes none.
     pub fn store_check(&self) -> impl Fn() + use<> {
         let hub = self.hub.clone();
-        move || hub.store.tell(store::Msg::CheckFiles)
+        move || hub.store.tell(StoreMsg::CheckFiles)
     }
 
     /// Begins a graceful stop.
     pub fn stop(&self) {
-        self.hub.supervisor.tell(Msg::Stop);
+        self.hub.supervisor.tell(SupervisorMsg::Stop);
     }
 
     /// Ends every actor at once, as a crash would.
@@ -76,25 +97,12 @@ impl Core {
     }
 }
 
-pub enum Msg {
-    /// How many sessions are connected now.
-    Clients(usize),
-    /// A reason to stay may have gone.
-    Reconsider,
-    Health(Reply<CoreHealth>),
-    /// How many spawned workers are running now.
-    Workers(usize),
-    /// Stop as soon as no spawned worker is running. Says whether that is now.
-    Yield(Reply<bool>),
-    Stop,
-}
-
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     /// The last client left a while ago.
     Linger,
     /// Undelivered mail has kept the core alive for long enough.
-    Vigil,
+    MailLinger,
     /// Exit, unless something speaks against it.
     Exit,
 }
@@ -110,16 +118,16 @@ pub struct Supervisor {
 impl Actor for Supervisor {
     const KIND: crate::runtime::Kind = crate::runtime::Kind::Supervisor;
     type Args = (Hub, Lifetime);
-    type Msg = Msg;
+    type Msg = SupervisorMsg;
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, (hub, lifetime): Self::Args) -> Result<Self, Fault> {
         async fn launch<A: Actor<Args = Hub>>(
             cx: &mut Cx<Supervisor>,
-            addr: &Addr<A>,
+            addr: &Mailbox<A::Msg>,
             hub: &Hub,
         ) -> Result<(), Fault> {
-            cx.supervise("", addr, hub.clone());
+            cx.supervise::<A>("", addr, hub.clone());
             addr.started().await.map_err(|_| format!("the {} actor did not start", A::KIND).into())
         }
 
@@ -130,34 +138,35 @@ impl Actor for Supervisor {
             let _held = scratch;
             std::future::pending().await
         });
-        launch(cx, &hub.store, &hub).await?;
-        launch(cx, &hub.discovery, &hub).await?;
-        launch(cx, &hub.peers, &hub).await?;
-        launch(cx, &hub.seats, &hub).await?;
-        launch(cx, &hub.collabs, &hub).await?;
-        launch(cx, &hub.files, &hub).await?;
-        launch(cx, &hub.spawner, &hub).await?;
-        launch(cx, &hub.mirror, &hub).await?;
-        launch(cx, &hub.badges, &hub).await?;
-        launch(cx, &hub.memory, &hub).await?;
-        launch(cx, &hub.janitor, &hub).await?;
-        launch(cx, &hub.gateway, &hub).await?;
+        // Each may ask those before it while it starts. The gateway comes last, so that no client meets half a core.
+        launch::<Store>(cx, &hub.store, &hub).await?;
+        launch::<Discovery>(cx, &hub.discovery, &hub).await?;
+        launch::<Peers>(cx, &hub.peers, &hub).await?;
+        launch::<Sessions>(cx, &hub.sessions, &hub).await?;
+        launch::<Collabs>(cx, &hub.collabs, &hub).await?;
+        launch::<Files>(cx, &hub.files, &hub).await?;
+        launch::<Spawner>(cx, &hub.spawner, &hub).await?;
+        launch::<Mirror>(cx, &hub.mirror, &hub).await?;
+        launch::<StatusFiles>(cx, &hub.status_files, &hub).await?;
+        launch::<Memory>(cx, &hub.memory, &hub).await?;
+        launch::<Janitor>(cx, &hub.janitor, &hub).await?;
+        launch::<Gateway>(cx, &hub.gateway, &hub).await?;
         Ok(Self { hub, lifetime, clients: 0, workers: 0, is_yielding: false })
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: SupervisorMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Clients(count) => {
+            SupervisorMsg::Clients(count) => {
                 self.clients = count;
                 if count == 0 {
                     let linger = self.hub.config().seat_grace.clamp(*LINGER.start(), *LINGER.end());
                     cx.arm(Timer::Linger, Due::In(linger));
-                    cx.arm(Timer::Vigil, Due::In(MAIL_VIGIL));
+                    cx.arm(Timer::MailLinger, Due::In(MAIL_LINGER));
                 }
             }
-            Msg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
-            Msg::Reconsider => {}
-            Msg::Health(reply) => {
+            SupervisorMsg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
+            SupervisorMsg::Reconsider => {}
+            SupervisorMsg::Health(reply) => {
                 let undelivered = self.undelivered().await;
                 let sessions = self.hub.directory.sessions.all();
                 let clients = sessions
@@ -188,20 +197,20 @@ impl Actor for Supervisor {
                 });
             }
             // Its clients are not told to stay away, so they start the next core.
-            Msg::Workers(0) if self.is_yielding => cx.finish(),
-            Msg::Workers(count) => {
+            SupervisorMsg::Workers(0) if self.is_yielding => cx.finish(),
+            SupervisorMsg::Workers(count) => {
                 self.workers = count;
-                cx.me.tell(Msg::Reconsider);
+                cx.me.tell(SupervisorMsg::Reconsider);
             }
-            Msg::Yield(reply) => {
+            SupervisorMsg::Yield(reply) => {
                 self.is_yielding = self.workers > 0;
                 reply.send(!self.is_yielding);
                 if !self.is_yielding {
-                    cx.me.tell(Msg::Stop);
+                    cx.me.tell(SupervisorMsg::Stop);
                 }
             }
-            Msg::Stop => {
-                self.hub.gateway.tell(gateway::Msg::StopRequested);
+            SupervisorMsg::Stop => {
+                self.hub.gateway.tell(GatewayMsg::StopRequested);
                 cx.finish();
             }
         }
@@ -251,12 +260,14 @@ impl Supervisor {
             "sessions are connected".into()
         } else if self.workers > 0 {
             "spawned workers are running".into()
-        } else if undelivered.is_err() && cx.is_armed(&Timer::Vigil) {
-            format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_VIGIL))
-        } else if matches!(undelivered, Ok(1..)) && cx.is_armed(&Timer::Vigil) {
-            format!("it holds undelivered mail, for {} at most", spoken(MAIL_VIGIL))
-        } else if self.hub.directory.ties.load().is_handing_over && cx.is_armed(&Timer::Vigil) {
-            format!("a collab awaits its next manager, for {} at most", spoken(MAIL_VIGIL))
+        } else if undelivered.is_err() && cx.is_armed(&Timer::MailLinger) {
+            format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_LINGER))
+        } else if matches!(undelivered, Ok(1..)) && cx.is_armed(&Timer::MailLinger) {
+            format!("it holds undelivered mail, for {} at most", spoken(MAIL_LINGER))
+        } else if self.hub.directory.interests.load().is_handing_over
+            && cx.is_armed(&Timer::MailLinger)
+        {
+            format!("a collab awaits its next manager, for {} at most", spoken(MAIL_LINGER))
         } else if sessions.values().any(|session| session.kind == SessionKind::Client) {
             "a closed session may still return".into()
         } else if cx.is_armed(&Timer::Linger) {

@@ -2,14 +2,16 @@
 
 mod bridge;
 mod cli;
+mod collab_lookup;
 mod core;
+mod core_file;
+mod data;
 mod ipc;
 mod missed;
 mod process;
 mod project;
 mod root;
 mod setup;
-mod shelves;
 mod viewer;
 #[cfg(windows)]
 mod windows;

@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actors::{
-    disk::{listed, read_limited, remove_if_there, replace},
-    protocol::{ids::ReportId, ipc::HookReport, to_json},
-};
+use waystation_protocol::{ids::ReportId, ipc::HookReport, to_json};
+use waystation_sqlite::disk::{listed, read_limited, remove_if_there, replace};
 
 use crate::root::DataRoot;
 
@@ -36,7 +34,7 @@ fn file(root: &DataRoot, report: ReportId) -> PathBuf {
 
 /// Does nothing in a data root that no core has ever run in.
 pub fn leave(root: &DataRoot, report: &HookReport) -> io::Result<()> {
-    let is_edit = report.memory.as_ref().is_some_and(|cue| cue.edited);
+    let is_edit = report.memory.as_ref().is_some_and(|input| input.edited);
     let is_news = report.is_vital() || is_edit;
     if !is_news || !root.read_config().is_ok_and(|config| config.memory.enabled) {
         return Ok(());

@@ -5,9 +5,9 @@ use std::{
     process::{Child, Command},
 };
 
-use actors::protocol::time::Timestamp;
 use futures_util::{FutureExt, future::select_all};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use waystation_protocol::time::Timestamp;
 
 /// Deep enough for a client inside a client's shell inside a wrapper.
 const MAX_ANCESTORS: usize = 16;
@@ -142,7 +142,8 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 /// Looks at the process that had `pid` at the time `seen`. None if it has ended, even if its id has
 /// gone to another.
 pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) -> T) -> Option<T> {
-    let (pid, mut system) = (Pid::from_u32(pid), System::new());
+    let pid = Pid::from_u32(pid);
+    let mut system = System::new();
     let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
     system.process(pid).filter(|process| process.start_time() <= seen.millis() / 1000 + 2).map(look)

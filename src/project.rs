@@ -1,10 +1,12 @@
 //! Where this process works, as the memory knows it.
 
 use std::path::{Path, PathBuf};
+use waystation_memory::project::project_at;
+use waystation_memory::project::workspace_at;
 
-use actors::{
+use waystation_protocol::{
     config::expand_home,
-    protocol::workspace::{Project, Workspace},
+    workspace::{Project, Workspace},
 };
 
 use crate::root::variable;
@@ -12,7 +14,7 @@ use crate::root::variable;
 /// `folder` is the client's word for it, if it has one.
 pub fn locate(folder: Option<&Path>) -> Option<Project> {
     let mut project =
-        Project::at(&folder.map(PathBuf::from).or_else(|| std::env::current_dir().ok())?);
+        project_at(&folder.map(PathBuf::from).or_else(|| std::env::current_dir().ok())?);
     if let Some(given) = variable("WAYSTONE_WORKSPACE") {
         project.workspace = workspace_named(given.trim());
     }
@@ -26,8 +28,8 @@ pub fn locate(folder: Option<&Path>) -> Option<Project> {
 fn workspace_named(given: &str) -> Workspace {
     let path = expand_home(given.into());
     if path.is_absolute() || given.starts_with('.') {
-        Project::at(&path).workspace
+        project_at(&path).workspace
     } else {
-        Workspace::at(&path)
+        workspace_at(&path)
     }
 }

@@ -7,16 +7,21 @@ use std::{
     time::Duration,
 };
 
-use actors::{
-    config::{Config, ConfigError, expand_home},
-    disk::{read_if_there, read_limited, replace, typed_text},
-    protocol::{ids::CollabId, text::Name, to_json},
-    store::{FileState, check_owner},
-};
 use anyhow::Context;
+use waystation_protocol::{
+    config::{Config, ConfigError, expand_home},
+    ids::CollabId,
+    text::Name,
+    to_json,
+};
+use waystation_sqlite::{
+    FileState, check_owner,
+    disk::{read_if_there, read_limited, replace, typed_text},
+};
 
-use crate::core::file::CoreFile;
+use crate::core_file::CoreFile;
 
+const MASTER_PROMPT: &str = include_str!("../templates/master-prompt.md");
 /// How often a core or a viewer looks whether its data root is still there.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -94,7 +99,7 @@ impl DataRoot {
         };
         let own = typed_text(&bytes)
             .with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
-        Ok(if own.trim().is_empty() { actors::MASTER_PROMPT.into() } else { own })
+        Ok(if own.trim().is_empty() { MASTER_PROMPT.into() } else { own })
     }
 
     pub fn master_prompt_file(&self) -> PathBuf {
@@ -138,7 +143,8 @@ impl DataRoot {
         let mut folders = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        let (run, is_ours) = (self.run_dir(), self.is_default || !self.dir.exists());
+        let run = self.run_dir();
+        let is_ours = self.is_default || !self.dir.exists();
         folders
             .recursive(true)
             .create(&run)

@@ -14,7 +14,8 @@ use windows_sys::Win32::{
 
 /// The SID of this process's user. What an elevated process creates is owned by a group instead.
 pub fn user() -> io::Result<String> {
-    let (pid, mut system) = (Pid::from_u32(std::process::id()), System::new());
+    let pid = Pid::from_u32(std::process::id());
+    let mut system = System::new();
     let with_user = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, with_user);
     let user = system.process(pid).and_then(|process| process.user_id());
@@ -28,7 +29,8 @@ pub fn user_only() -> io::Result<SecurityDescriptor> {
 }
 
 pub fn make_private(folder: &Path) -> io::Result<()> {
-    let (path, access) = (U16CString::from_os_str_truncate(folder), user_only()?);
+    let path = U16CString::from_os_str_truncate(folder);
+    let access = user_only()?;
     let parts = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
     // SAFETY: the path ends in a nul, and both it and the descriptor outlive the call.
     match unsafe { SetFileSecurityW(path.as_ptr(), parts, access.as_sd().cast_mut()) } {
@@ -41,8 +43,8 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
 pub fn set_on_path(folder: &Path, is_wanted: bool) -> io::Result<()> {
     let key = windows_registry::CURRENT_USER.create("Environment")?;
     let has_path = key.values()?.any(|(name, _)| name.eq_ignore_ascii_case("Path"));
-    let (path, folder) =
-        (if has_path { key.get_string("Path")? } else { String::new() }, folder.to_string_lossy());
+    let path = if has_path { key.get_string("Path")? } else { String::new() };
+    let folder = folder.to_string_lossy();
     let mut entries: Vec<_> = path.split(';').filter(|_| !path.is_empty()).collect();
     match (entries.iter().position(|entry| entry.eq_ignore_ascii_case(&folder)), is_wanted) {
         (None, true) => entries.push(&folder),
@@ -50,7 +52,8 @@ pub fn set_on_path(folder: &Path, is_wanted: bool) -> io::Result<()> {
         _ => return Ok(()),
     }
     key.set_expand_string("Path", entries.join(";"))?;
-    let (what, limit_ms) = (u16cstr!("Environment").as_ptr() as isize, 1_000);
+    let what = u16cstr!("Environment").as_ptr() as isize;
+    let limit_ms = 1_000;
     // SAFETY: the string is static, and the result may be left out.
     unsafe {
         SendMessageTimeoutW(

@@ -1,18 +1,15 @@
 //! What things are called for people, in English and in Chinese.
 
-use actors::{
+use waystation_protocol::{
     config::Language,
-    protocol::{
-        delivery::{Stage, Why},
-        ledger::{Change, CollabState, Role, SeatState},
-        mail::MessageType,
-        memory::{Kind, Status, Strength},
-        session::Presence,
-        task::TaskStatus,
-        team::{Grant, Trust},
-        term::Via,
-    },
-    sight::ModeName,
+    delivery::{Stage, Why},
+    dispatch::{Grant, Trust},
+    ledger::{CollabState, LedgerChange, ModeName, SeatState},
+    mail::MessageType,
+    memory::{Kind, Status, Strength},
+    session::{Presence, Role},
+    task_status::TaskStatus,
+    term::Via,
 };
 
 #[derive(Clone, Copy, PartialEq, Hash)]
@@ -131,6 +128,7 @@ named! {
         TaskNotYours => "the task is with another", "任务已归他人";
         FileQuota => "no room for its files", "文件超出配额";
         FilesLost => "its files did not arrive", "文件未送达";
+        UpgradeNeeded => "one of the two stations must be upgraded", "其中一方驿站需要升级";
         SeatLeft => "it has left", "对方已离开";
         Expired => "expired", "已过期";
         CollabEnded => "the collab has ended", "协作已结束";
@@ -160,7 +158,7 @@ named! {
         Failed => "failed", "失败";
         Cancelled => "cancelled", "已取消";
     }
-    Change {
+    LedgerChange {
         Created => "created it", "创建";
         Joined => "joined", "加入";
         Left => "left", "离开";

@@ -2,12 +2,14 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use super::{Answer, Answers, Msg};
-use crate::{
+use waystation_protocol::{
     config::HostPort,
+    error::{Code, Failure},
+};
+
+use crate::{
     hub::Hub,
-    peer,
-    protocol::error::{Code, Failure},
+    messages::{DiscoveryMsg, PeersMsg, ProbeAnswer, ProbeAnswers},
     runtime::Reply,
 };
 
@@ -26,12 +28,13 @@ pub(super) async fn resolve(
 }
 
 /// The station that answers at `host`, or why none did. Fails if this station cannot probe at all.
-pub async fn ping(hub: &Hub, host: &HostPort) -> Result<Result<Answer, String>, Failure> {
+pub async fn ping(hub: &Hub, host: &HostPort) -> Result<Result<ProbeAnswer, String>, Failure> {
     let addresses = match resolve(hub, host).await {
         Ok(addresses) => addresses,
         Err(reason) => return Ok(Err(reason)),
     };
-    let answers = ask(hub, Code::ProbeFailed, |reply| Msg::Ping(addresses.clone(), reply)).await?;
+    let answers =
+        ask(hub, Code::ProbeFailed, |reply| DiscoveryMsg::Ping(addresses.clone(), reply)).await?;
     let HostPort { host, port } = host;
     Ok(answers.into_iter().next().ok_or_else(|| {
         format!("no station answered on UDP port {port} of {host}; is it running, and its firewall open?")
@@ -39,18 +42,21 @@ pub async fn ping(hub: &Hub, host: &HostPort) -> Result<Result<Answer, String>, 
 }
 
 /// Every station that answers, this one included.
-pub async fn scan(hub: &Hub) -> Result<Vec<Answer>, Failure> {
-    ask(hub, Code::NetworkScanFailed, Msg::Scan).await
+pub async fn scan(hub: &Hub) -> Result<Vec<ProbeAnswer>, Failure> {
+    ask(hub, Code::NetworkScanFailed, DiscoveryMsg::Scan).await
 }
 
 /// Returns once those who answered are in the book of known hosts.
 async fn ask(
     hub: &Hub,
     code: Code,
-    msg: impl FnMut(Reply<Answers>) -> Msg,
-) -> Result<Vec<Answer>, Failure> {
-    let answers =
-        hub.discovery.insist(hub.time(), msg).await?.map_err(|problem| code.because(problem))?;
-    hub.peers.insist(hub.time(), peer::Msg::CatchUp).await?;
+    msg: impl FnMut(Reply<ProbeAnswers>) -> DiscoveryMsg,
+) -> Result<Vec<ProbeAnswer>, Failure> {
+    let answers = hub
+        .discovery
+        .ask_with_retry(hub.time(), msg)
+        .await?
+        .map_err(|problem| code.because(problem))?;
+    hub.peers.ask_with_retry(hub.time(), PeersMsg::CatchUp).await?;
     Ok(answers)
 }

@@ -7,25 +7,28 @@ mod scans;
 
 use std::{collections::BTreeSet, net::SocketAddr, ops::RangeInclusive, sync::Arc, time::Duration};
 
-pub use asking::{ping, scan};
-pub use scans::Answer;
-use scans::{Scan, Scans};
+use waystation_protocol::{
+    VERSION,
+    beacon::{Beacon, BeaconKind},
+    config::DEFAULT_PORT,
+    count::Count,
+    dispatch::Trust,
+    ids::{KeyProof, StationId},
+    text::Name,
+};
+use waystation_rules::timing::Due;
 
 use crate::{
-    config::DEFAULT_PORT,
     directory::Port,
     hub::Hub,
-    net::{Count, Datagrams, Interface, REBIND_PAUSE, Ration, Rations},
+    messages::{DiscoveryMsg, OwnKeyEvidence, PeersMsg, ProbeAnswers},
+    net::{Datagrams, Interface, REBIND_PAUSE, RateLimiter, RateLimits},
     peer,
-    protocol::{
-        VERSION,
-        beacon::{Beacon, BeaconKind},
-        ids::{KeyProof, StationId},
-        team::Trust,
-        text::Name,
-    },
-    runtime::{Actor, Cx, Due, Fault, Kind, Rate, Reply},
+    runtime::{Actor, Cx, Fault, Kind, Rate, Reply},
 };
+pub use asking::{ping, scan};
+pub use scans::Scan;
+use scans::Scans;
 
 /// The ports that a broadcast tries, so that several stations can share a machine.
 const PORTS: RangeInclusive<u16> = DEFAULT_PORT..=DEFAULT_PORT + 7;
@@ -33,25 +36,11 @@ const PORTS: RangeInclusive<u16> = DEFAULT_PORT..=DEFAULT_PORT + 7;
 const RESCAN_INTERFACES: Duration = Duration::from_secs(5);
 /// The least time between two searches for stations that cannot be dialled.
 const SEEK_PAUSE: Duration = Duration::from_secs(10);
-const DATAGRAMS: Rations = Rations {
+const DATAGRAMS: RateLimits = RateLimits {
     per_key: Some(Rate { burst: 64, every: Duration::from_millis(50) }),
     per_address: Rate { burst: 128, every: Duration::from_millis(20) },
     in_all: Rate { burst: 1024, every: Duration::from_millis(2) },
 };
-
-pub type Answers = Result<Vec<Answer>, String>;
-
-pub enum Msg {
-    /// Probes these addresses until one answers.
-    Ping(Vec<SocketAddr>, Reply<Answers>),
-    /// Probes everywhere.
-    Scan(Reply<Answers>),
-    Announce,
-    /// A station cannot be dialled: it may have moved.
-    Seek,
-    Resolved(u32, Vec<SocketAddr>),
-    Datagram(Vec<u8>, SocketAddr, Reply<()>),
-}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -71,38 +60,40 @@ pub struct Discovery {
     socket: Option<Arc<dyn Datagrams>>,
     interfaces: Vec<Interface>,
     scans: Scans,
-    ration: Ration,
+    limiter: RateLimiter,
 }
 
 impl Actor for Discovery {
     const KIND: Kind = Kind::Discovery;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = DiscoveryMsg;
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        let (interfaces, ration) = (hub.env.network.interfaces(), Ration::new(DATAGRAMS));
-        let mut discovery = Self { hub, socket: None, interfaces, scans: Scans::default(), ration };
+        let interfaces = hub.env.network.interfaces();
+        let limiter = RateLimiter::new(DATAGRAMS);
+        let mut discovery =
+            Self { hub, socket: None, interfaces, scans: Scans::default(), limiter };
         discovery.bind(cx);
         cx.arm(Timer::Interfaces, Due::In(RESCAN_INTERFACES));
         Ok(discovery)
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: DiscoveryMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Ping(addresses, reply) => _ = self.open(cx, Scan::ping(addresses, reply)),
-            Msg::Scan(reply) => self.scan(cx, Some(reply)),
-            Msg::Seek if cx.is_armed(&Timer::SeekPause) => {}
-            Msg::Seek => {
+            DiscoveryMsg::Ping(addresses, reply) => _ = self.open(cx, Scan::ping(addresses, reply)),
+            DiscoveryMsg::Scan(reply) => self.scan(cx, Some(reply)),
+            DiscoveryMsg::Seek if cx.is_armed(&Timer::SeekPause) => {}
+            DiscoveryMsg::Seek => {
                 cx.arm(Timer::SeekPause, Due::In(SEEK_PAUSE));
                 self.scan(cx, None);
             }
-            Msg::Announce => self.scan(cx, None),
-            Msg::Resolved(nonce, addresses) => {
+            DiscoveryMsg::Announce => self.scan(cx, None),
+            DiscoveryMsg::Resolved(nonce, addresses) => {
                 self.probe(nonce, &addresses);
                 self.scans.resolved(nonce, addresses);
             }
-            Msg::Datagram(bytes, from, done) => {
+            DiscoveryMsg::Datagram(bytes, from, done) => {
                 self.receive(cx, &bytes, from);
                 done.send(());
             }
@@ -145,7 +136,7 @@ impl Discovery {
                 {
                     self.listen(cx, ears);
                 }
-                cx.me.tell(Msg::Announce);
+                cx.me.tell(DiscoveryMsg::Announce);
                 Port::Open(at.port())
             }
             Err(error) => {
@@ -157,11 +148,14 @@ impl Discovery {
     }
 
     fn listen(&self, cx: &mut Cx<Self>, socket: Arc<dyn Datagrams>) {
-        let (me, time) = (cx.me.clone(), cx.time().clone());
+        let me = cx.me.clone();
+        let time = cx.time().clone();
         cx.spawn(async move {
             loop {
                 match socket.receive().await {
-                    Ok((bytes, from)) => _ = me.ask(|done| Msg::Datagram(bytes, from, done)).await,
+                    Ok((bytes, from)) => {
+                        _ = me.ask(|done| DiscoveryMsg::Datagram(bytes, from, done)).await
+                    }
                     // Windows reports here that an earlier probe found nobody.
                     Err(_) => time.sleep(Duration::from_millis(1)).await,
                 }
@@ -169,7 +163,7 @@ impl Discovery {
         });
     }
 
-    fn scan(&mut self, cx: &mut Cx<Self>, reply: Option<Reply<Answers>>) {
+    fn scan(&mut self, cx: &mut Cx<Self>, reply: Option<Reply<ProbeAnswers>>) {
         let config = self.hub.config();
         let stations = self.hub.directory.stations.all();
         let known = stations.values().filter(|station| station.trust != Trust::Blocked);
@@ -184,9 +178,10 @@ impl Discovery {
             return;
         };
         for host in config.peers.clone() {
-            let (me, hub) = (cx.me.clone(), self.hub.clone());
+            let me = cx.me.clone();
+            let hub = self.hub.clone();
             cx.spawn(async move {
-                me.tell(Msg::Resolved(
+                me.tell(DiscoveryMsg::Resolved(
                     nonce,
                     asking::resolve(&hub, &host).await.unwrap_or_default(),
                 ));
@@ -199,8 +194,8 @@ impl Discovery {
             scan.fail(problem);
             return None;
         }
-        let (nonce, window) =
-            (u32::from_le_bytes(self.hub.random()), self.hub.config().scan_window);
+        let nonce = u32::from_le_bytes(self.hub.random());
+        let window = self.hub.config().scan_window;
         self.scans.open(nonce, scan);
         self.probe(nonce, &self.scans.unanswered(nonce));
         cx.arm(Timer::Repeat(nonce), Due::In(window / 3));
@@ -229,8 +224,9 @@ impl Discovery {
             BeaconKind::Probe if !announce => Name::fitted(&self.hub.id.fingerprint()),
             _ => config.identity_name.clone(),
         };
-        let (waystation, key, version) =
-            (Beacon::FORMAT, self.hub.env.signer.key(), Name::fitted(VERSION));
+        let waystation = Beacon::FORMAT;
+        let key = self.hub.env.signer.key();
+        let version = Name::fitted(VERSION);
         let run = Some(self.hub.run);
         Some(
             Beacon { waystation, kind, nonce, key, name, link_port, version, announce, run, proof }
@@ -243,13 +239,13 @@ impl Discovery {
             return self.hub.counters.add(Count::MalformedFrames);
         };
         let station = beacon.key.id();
-        if !self.ration.admit(Some(station), from.ip()) {
+        if !self.limiter.admit(Some(station), from.ip()) {
             return self.hub.counters.add(Count::RateLimited);
         }
         let signer = self.hub.env.signer.clone();
         // Anyone can claim this station's key. Only the proof in the answer to a probe is believed.
         let rival = beacon.run.filter(|run| station == self.hub.id && *run != self.hub.run);
-        let sighting = peer::Msg::Sighted(beacon.clone(), from);
+        let sighting = PeersMsg::Sighted(beacon.clone(), from);
         match beacon.kind {
             BeaconKind::Probe => {
                 let proof = rival.map(|_| signer.prove(beacon.nonce, self.hub.run));
@@ -269,7 +265,7 @@ impl Discovery {
             }
             BeaconKind::Answer if self.scans.is_open(beacon.nonce) => {
                 if rival.is_some_and(|run| beacon.proof == Some(signer.prove(beacon.nonce, run))) {
-                    self.hub.peers.tell(peer::Msg::OwnKeyCopied(peer::Evidence::Answered(from)));
+                    self.hub.peers.tell(PeersMsg::OwnKeyCopied(OwnKeyEvidence::Answered(from)));
                 }
                 // First, so that whoever waits for the scan finds the station known.
                 self.hub.peers.tell(sighting);

@@ -3,21 +3,18 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
-    time::Duration,
 };
 
 use tokio::time::Instant;
+use waystation_protocol::beacon::Beacon;
 
-use super::Answers;
-use crate::{protocol::beacon::Beacon, runtime::Reply};
+use crate::{
+    messages::{ProbeAnswer, ProbeAnswers},
+    runtime::Reply,
+};
 
 /// More stations than this on one network are not listed.
 const MAX_ANSWERS: usize = 256;
-
-pub struct Answer {
-    pub beacon: Beacon,
-    pub rtt: Duration,
-}
 
 pub struct Scan {
     /// A broadcast address never leaves this set, so a broadcast lasts its whole window.
@@ -26,21 +23,21 @@ pub struct Scan {
     resolving: usize,
     one_will_do: bool,
     began: Instant,
-    answers: Vec<Answer>,
-    reply: Option<Reply<Answers>>,
+    answers: Vec<ProbeAnswer>,
+    reply: Option<Reply<ProbeAnswers>>,
 }
 
 impl Scan {
     pub fn sweep(
         unanswered: BTreeSet<SocketAddr>,
         resolving: usize,
-        reply: Option<Reply<Answers>>,
+        reply: Option<Reply<ProbeAnswers>>,
     ) -> Self {
         let began = Instant::now();
         Self { unanswered, resolving, one_will_do: false, began, answers: Vec::new(), reply }
     }
 
-    pub fn ping(addresses: Vec<SocketAddr>, reply: Reply<Answers>) -> Self {
+    pub fn ping(addresses: Vec<SocketAddr>, reply: Reply<ProbeAnswers>) -> Self {
         Self { one_will_do: true, ..Self::sweep(addresses.into_iter().collect(), 0, Some(reply)) }
     }
 
@@ -86,7 +83,7 @@ impl Scans {
             scan.unanswered.remove(&from);
             let is_new = scan.answers.iter().all(|answer| answer.beacon.key != beacon.key);
             if is_new && scan.answers.len() < MAX_ANSWERS {
-                scan.answers.push(Answer { beacon, rtt: scan.began.elapsed() });
+                scan.answers.push(ProbeAnswer { beacon, rtt: scan.began.elapsed() });
             }
         });
     }

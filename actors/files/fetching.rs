@@ -11,26 +11,23 @@ use std::{
 use blake3::{Hash, Hasher};
 use futures_util::FutureExt;
 use tokio::{fs, io::AsyncReadExt};
+use waystation_protocol::{
+    delivery::Why,
+    files::{Fetch, Verdict},
+    ids::StationId,
+};
+use waystation_sqlite::Durability;
+use waystation_store::inbox::held::{self, Held};
 
 use super::{
-    CHUNK_BYTES, shelf, unstalled,
+    CHUNK_BYTES, blobs, unstalled,
     writeback::{Read, Writeback},
 };
 use crate::{
-    disk::blocking,
     hub::Hub,
     net::Stream,
     peer,
-    protocol::{
-        delivery::Why,
-        files::{Fetch, Verdict},
-        ids::StationId,
-    },
-    runtime::Backoff,
-    store::{
-        Durability,
-        inbox::held::{self, Held},
-    },
+    runtime::{Backoff, blocking},
 };
 
 const RETRY: Backoff =
@@ -40,7 +37,8 @@ const READ_BYTES: usize = 64 * 1024;
 
 /// Returns once no letter from `station` waits.
 pub async fn fetch_all(hub: &Hub, station: StationId) {
-    let (mut breaks, mut moved) = (0, hub.time().now());
+    let mut breaks = 0;
+    let mut moved = hub.time().now();
     loop {
         match settle_oldest(hub, station).await {
             Ok(true) => (breaks, moved) = (0, hub.time().now()),
@@ -60,7 +58,7 @@ pub async fn fetch_all(hub: &Hub, station: StationId) {
             }
         }
     }
-    let _ = fs::remove_dir_all(shelf::partials(hub.data_dir(), station)).await;
+    let _ = fs::remove_dir_all(blobs::partials(hub.data_dir(), station)).await;
 }
 
 async fn oldest(hub: &Hub, station: StationId) -> io::Result<Option<Held>> {
@@ -78,26 +76,28 @@ async fn settle_oldest(hub: &Hub, station: StationId) -> io::Result<bool> {
 
 /// Says why the files will never be here, unless they are. An error is worth another try.
 async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Option<Why>> {
-    let (Held { collab, msg_id, sent, parcel, .. }, config) = (letter.clone(), hub.config());
-    let folder = parcel.folder(hub.data_dir(), station);
+    let Held { collab, msg_id, sent, attachments, .. } = letter.clone();
+    let config = hub.config();
+    let folder = attachments.folder(hub.data_dir(), station);
     if fs::try_exists(&folder).await? {
         return Ok(None);
     }
     if hub.time().now().since(sent) > config.message_ttl {
         return Ok(Some(Why::FilesLost));
     }
-    if !shelf::has_room(hub, station, parcel.bytes()).await? {
+    if !blobs::has_room(hub, station, attachments.bytes()).await? {
         return Ok(Some(Why::FileQuota));
     }
     let opening = peer::stream(hub, station)
         .map(|stream| stream.ok_or(io::ErrorKind::HostUnreachable.into()));
     let mut stream = unstalled(hub, opening).await?;
     let partial =
-        shelf::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default());
-    let paths: Vec<_> = parcel.names().iter().map(|name| partial.join(name)).collect();
+        blobs::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default());
+    let paths: Vec<_> = attachments.names().iter().map(|name| partial.join(name)).collect();
     let hashers = blocking({
-        let (partial, paths) = (partial.clone(), paths.clone());
-        move || shelf::resume(&partial, &paths)
+        let partial = partial.clone();
+        let paths = paths.clone();
+        move || blobs::resume(&partial, &paths)
     });
     let hashers = hashers.await?;
     let have: Vec<_> = hashers.iter().map(Hasher::count).collect();
@@ -107,7 +107,7 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
         Verdict::Gone => return Ok(Some(Why::FilesLost)),
         Verdict::Later => return Err(io::ErrorKind::ResourceBusy.into()),
     }
-    for ((listed, path), hasher) in parcel.files().iter().zip(&paths).zip(hashers) {
+    for ((listed, path), hasher) in attachments.files().iter().zip(&paths).zip(hashers) {
         let was_resumed = hasher.count() > 0;
         if append(hub, &mut stream, path, listed.size, hasher).await? != listed.blake3.0 {
             fs::remove_file(path).await?;
@@ -123,7 +123,7 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     if oldest(hub, station).await?.is_none_or(|now| now.msg_id != msg_id) {
         return Ok(Some(Why::FilesLost));
     }
-    blocking(move || shelf::put_in_view(&partial, &folder)).await.map(|()| None)
+    blocking(move || blobs::put_in_view(&partial, &folder)).await.map(|()| None)
 }
 
 /// Fills the file up to `size`. What came before a break is kept.
@@ -134,9 +134,12 @@ async fn append(
     size: u64,
     hasher: Hasher,
 ) -> io::Result<Hash> {
-    let (owned, mut missing) = (path.to_owned(), size.saturating_sub(hasher.count()));
+    let owned = path.to_owned();
+    let mut missing = size.saturating_sub(hasher.count());
     let mut file = blocking(move || Growing::open(&owned, hasher)).await?;
-    let (mut full, mut next, mut read) = (Vec::new(), Vec::new(), Ok(()));
+    let mut full = Vec::new();
+    let mut next = Vec::new();
+    let mut read = Ok(());
     let outcome = loop {
         // One chunk is stored while the next comes in.
         let storing = blocking(move || Ok((file.add(&full), file, full)));

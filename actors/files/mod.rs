@@ -1,8 +1,8 @@
 //! Files between stations. A letter only names its files, and the receiver's station fetches them.
 
+pub mod blobs;
 mod fetching;
 mod serving;
-pub mod shelf;
 mod writeback;
 
 use std::{
@@ -16,26 +16,19 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     task::AbortHandle,
 };
+use waystation_protocol::{ids::StationId, to_json};
+use waystation_store::inbox::held;
 
 use crate::{
     hub::Hub,
+    messages::FilesMsg,
     net::Stream,
-    protocol::{ids::StationId, to_json},
     runtime::{Actor, Cx, Fault, Kind},
-    store::inbox::held,
 };
 
 /// A stream on which nothing moves for this long is given up, and its receiver asks again.
 const STALL_LIMIT: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 512 * 1024;
-
-pub enum Msg {
-    Serve(StationId, Stream),
-    /// The store may hold letters that wait for files.
-    Recheck,
-    /// No letter of that station's waits any more.
-    Fetched(StationId),
-}
 
 pub struct Files {
     hub: Hub,
@@ -46,29 +39,29 @@ pub struct Files {
 impl Actor for Files {
     const KIND: Kind = Kind::Files;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = FilesMsg;
     type Timer = ();
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        cx.me.tell(Msg::Recheck);
+        cx.me.tell(FilesMsg::Recheck);
         Ok(Self { hub, fetching: BTreeSet::new(), serving: BTreeMap::new() })
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: FilesMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Serve(station, stream) => self.serve(cx, station, stream),
-            Msg::Fetched(station) => {
+            FilesMsg::Serve(station, stream) => self.serve(cx, station, stream),
+            FilesMsg::Fetched(station) => {
                 self.fetching.remove(&station);
-                cx.me.tell(Msg::Recheck);
+                cx.me.tell(FilesMsg::Recheck);
             }
-            Msg::Recheck => {
+            FilesMsg::Recheck => {
                 let senders = self.hub.read(held::senders).await?;
                 for station in senders.into_iter().filter(|station| self.fetching.insert(*station))
                 {
                     let hub = self.hub.clone();
                     cx.spawn(async move {
                         fetching::fetch_all(&hub, station).await;
-                        hub.files.tell(Msg::Fetched(station));
+                        hub.files.tell(FilesMsg::Fetched(station));
                     });
                 }
             }

@@ -6,19 +6,15 @@ use std::{
 };
 
 use tokio::io::AsyncWriteExt;
+use waystation_protocol::{
+    count::Count,
+    files::{Fetch, Verdict},
+    ids::StationId,
+};
+use waystation_store::deliveries;
 
 use super::{CHUNK_BYTES, unstalled};
-use crate::{
-    collab,
-    disk::blocking,
-    hub::Hub,
-    net::{Count, Stream},
-    protocol::{
-        files::{Fetch, Verdict},
-        ids::StationId,
-    },
-    store::deliveries,
-};
+use crate::{hub::Hub, messages::CollabsMsg, net::Stream, runtime::blocking};
 
 pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Result<()> {
     let fetch = unstalled(hub, stream.hear()).await?;
@@ -37,10 +33,12 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
         })
     };
     for rest in rests {
-        let ((mut rest, mut chunk), mut spare) = (read(rest, Vec::new()).await?, Vec::new());
+        let (mut rest, mut chunk) = read(rest, Vec::new()).await?;
+        let mut spare = Vec::new();
         while !chunk.is_empty() {
             // The next chunk is read while this one is sent.
-            let (reading, mut unsent) = (read(rest, spare), &chunk[..]);
+            let reading = read(rest, spare);
+            let mut unsent = &chunk[..];
             while !unsent.is_empty() {
                 unstalled(hub, stream.0.write_buf(&mut unsent)).await?;
             }
@@ -53,20 +51,22 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
 
 /// Each file, from where the receiver has got to.
 async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Take<File>>> {
-    let summaries = hub.collabs.ask(collab::Msg::List).await.map_err(io::Error::other)?;
+    let summaries = hub.collabs.ask(CollabsMsg::List).await.map_err(io::Error::other)?;
     let is_member =
         summaries.iter().any(|it| it.id == fetch.collab && it.partners.contains(&station));
     let have = fetch.have.clone();
-    let found = hub.read(move |tx| deliveries::parcel(tx, &fetch, station, is_member)).await;
-    let Some(parcel) = found.map_err(io::Error::other)?.filter(|it| it.files().len() == have.len())
+    let found = hub.read(move |tx| deliveries::attachments(tx, &fetch, station, is_member)).await;
+    let Some(attachments) =
+        found.map_err(io::Error::other)?.filter(|it| it.files().len() == have.len())
     else {
         hub.counters.add(Count::RefusedFrames);
         return Err(io::ErrorKind::NotFound.into());
     };
-    let folder = parcel.folder(hub.data_dir(), hub.id);
+    let folder = attachments.folder(hub.data_dir(), hub.id);
     blocking(move || {
         let mut rests = Vec::new();
-        for ((listed, name), have) in parcel.files().iter().zip(parcel.names()).zip(have) {
+        for ((listed, name), have) in attachments.files().iter().zip(attachments.names()).zip(have)
+        {
             let mut file = File::open(folder.join(name))?;
             if file.metadata()?.len() != listed.size {
                 return Err(io::ErrorKind::NotFound.into());

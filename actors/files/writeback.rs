@@ -39,7 +39,8 @@ impl Writeback {
             && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
         {
             self.join();
-            let (file, read) = (self.file.clone(), self.read);
+            let file = self.file.clone();
+            let read = self.read;
             self.syncing = thread::Builder::new().spawn(move || sync(&file, read)).ok();
             self.unsynced = 0;
         }

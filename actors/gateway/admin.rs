@@ -1,37 +1,38 @@
 //! What a person can ask of the core from the command line. No tool reaches any of it.
 
-use crate::{
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, PeerRow, StationSessions},
     config::HostPort,
-    directory::LinkState,
+    dispatch::Trust,
+    error::{Code, Failure},
+    ids::StationId,
+};
+use waystation_rules::world::LinkState;
+
+use crate::{
     discovery,
     hub::Hub,
     janitor::{self, purge},
-    memory::orders,
-    peer::{self, Edit},
-    protocol::{
-        admin::{Admin, AdminAnswer, Company, PeerRow},
-        error::{Code, Failure},
-        ids::StationId,
-        team::Trust,
-    },
-    supervisor,
+    memory::commands,
+    messages::{HostEdit, PeersMsg, SupervisorMsg},
+    peer,
 };
 
 pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
     let (station, edit) = match request {
         Admin::Health => {
-            return Ok(AdminAnswer::Health(hub.supervisor.ask(supervisor::Msg::Health).await?));
+            return Ok(AdminAnswer::Health(hub.supervisor.ask(SupervisorMsg::Health).await?));
         }
         Admin::Stop => {
-            hub.supervisor.tell(supervisor::Msg::Stop);
+            hub.supervisor.tell(SupervisorMsg::Stop);
             return Ok(AdminAnswer::Stopping);
         }
         Admin::Yield => {
-            let is_stopping = hub.supervisor.ask(supervisor::Msg::Yield).await?;
+            let is_stopping = hub.supervisor.ask(SupervisorMsg::Yield).await?;
             return Ok(if is_stopping { AdminAnswer::Stopping } else { AdminAnswer::Yielding });
         }
         Admin::Memory { project, order } => {
-            return orders::run(hub, *project, *order).await.map(AdminAnswer::Written);
+            return commands::run(hub, *project, *order).await.map(AdminAnswer::Written);
         }
         Admin::Presence => return Ok(AdminAnswer::Presence(company(hub))),
         Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),
@@ -42,21 +43,21 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             return is_gone.then_some(AdminAnswer::Done).ok_or_else(problem);
         }
         Admin::Peers => return Ok(rows(hub, |_| true)),
-        Admin::AddPeer { host } => (probe(hub, &host).await?, Edit::Keep),
-        Admin::SetTrust { station, trust } => (find(hub, &station).await?, Edit::Trust(trust)),
-        Admin::Allow { station, grant } => (grantee(hub, &station).await?, Edit::Allow(grant)),
-        Admin::Deny { station, grant } => (peer::find(hub, &station)?, Edit::Deny(grant)),
-        Admin::ForgetPeer { station } => (peer::find(hub, &station)?, Edit::Forget),
+        Admin::AddPeer { host } => (probe(hub, &host).await?, HostEdit::Keep),
+        Admin::SetTrust { station, trust } => (find(hub, &station).await?, HostEdit::Trust(trust)),
+        Admin::Allow { station, grant } => (grantee(hub, &station).await?, HostEdit::Allow(grant)),
+        Admin::Deny { station, grant } => (peer::find(hub, &station)?, HostEdit::Deny(grant)),
+        Admin::ForgetPeer { station } => (peer::find(hub, &station)?, HostEdit::Forget),
     };
     let before = rows(hub, |id| id == station);
-    if matches!(edit, Edit::Forget) && hub.directory.ties.load().involve(station) {
+    if matches!(edit, HostEdit::Forget) && hub.directory.interests.load().involve(station) {
         let problem = Code::InvalidTargets
             .because("That station shares a collab or an invitation with this one.");
         return Err(problem
             .hint("Leave the collab first, or cut the station off with `waystation peer block`."));
     }
-    hub.peers.insist(hub.time(), |reply| peer::Msg::Edit(station, edit, reply)).await??;
-    Ok(if matches!(edit, Edit::Forget) { before } else { rows(hub, |id| id == station) })
+    hub.peers.ask_with_retry(hub.time(), |reply| PeersMsg::Edit(station, edit, reply)).await??;
+    Ok(if matches!(edit, HostEdit::Forget) { before } else { rows(hub, |id| id == station) })
 }
 
 /// A core that has only just started may not have heard from the station yet.
@@ -100,16 +101,21 @@ async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
     }
 }
 
-fn company(hub: &Hub) -> Vec<Company> {
+fn company(hub: &Hub) -> Vec<StationSessions> {
     let world = hub.world();
-    let own = Company {
+    let own = StationSessions {
         station: hub.id,
         sessions: world.sessions.iter().map(|(id, session)| session.card(id)).collect(),
     };
     let linked = world.links.iter().filter(|(_, link)| link.state == LinkState::Up);
     [own]
         .into_iter()
-        .chain(linked.map(|(id, link)| Company { station: *id, sessions: link.sessions.clone() }))
+        .chain(
+            linked.map(|(id, link)| StationSessions {
+                station: *id,
+                sessions: link.sessions.clone(),
+            }),
+        )
         .collect()
 }
 

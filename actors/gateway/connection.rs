@@ -4,26 +4,27 @@ use std::{collections::BTreeMap, io, time::Duration};
 
 use tokio::{sync::mpsc, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CallId, SessionId},
+    ipc::{Attach, Call, LeaseId, MAX_FRAME_BYTES, ToClient, ToCore},
+    release,
+    session::DispatchRole,
+};
 
 use super::{
-    Channel, ConnectionId, Msg, admin,
+    admin,
     hooks::{self, Answered},
 };
 use crate::{
-    collab,
     hub::Hub,
-    memory::Offer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{CallId, SessionId},
-        ipc::{
-            Attach, Call, HandoverId, HookAnswer, MAX_FRAME_BYTES, ToClient, ToCore, ToolResult,
-        },
-        release,
-        session::Duty,
+    memory::PendingOffer,
+    messages::{
+        AttachOutcome, Client, CollabsMsg, ConnectionId, ConnectionMsg, GatewayMsg, MailLease,
+        SessionMsg, SessionsMsg,
     },
-    runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
-    seat::{self, Attachment, Client, Handover, Seat, SeatMsg},
+    net::Channel,
+    runtime::{Actor, Cx, Fault, Kind, Mailbox, Reply},
     tools,
 };
 
@@ -32,21 +33,7 @@ const MAX_CALLS: usize = 256;
 /// Frames that may wait for a client that has stopped reading, before it is cut off.
 const OUTGOING_FRAMES: usize = 2 * MAX_CALLS;
 /// How long the last frames may take to be written.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-
-pub enum ConnectionMsg {
-    Open(Channel),
-    /// The next frame is read once this one is answered.
-    Frame(io::Result<serde_json::Result<Box<ToCore>>>, Reply<()>),
-    Finished(CallId, ToolResult, Option<Handover>),
-    /// A vigil is over.
-    Roused(HookAnswer, Option<Handover>),
-    Send(ToClient),
-    Replaced,
-    Close,
-    /// The core is stopping. Answered once the calls in flight have finished.
-    Drain(Reply<()>),
-}
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 
 pub struct Connection {
     hub: Hub,
@@ -54,11 +41,11 @@ pub struct Connection {
     outgoing: Option<mpsc::Sender<ToClient>>,
     /// Ends when all that was sent has been written.
     flushed: Option<tokio::sync::oneshot::Receiver<()>>,
-    session: Option<(SessionId, Addr<Seat>)>,
+    session: Option<(SessionId, Mailbox<SessionMsg>)>,
     calls: BTreeMap<CallId, AbortHandle>,
-    handovers: BTreeMap<HandoverId, Handover>,
+    leases: BTreeMap<LeaseId, MailLease>,
     /// What a hook has been given of the memory.
-    offer: Option<Offer>,
+    offer: Option<PendingOffer>,
     /// Cuts waits short when the core stops.
     stopping: CancellationToken,
     drained: Option<Reply<()>>,
@@ -78,7 +65,7 @@ impl Actor for Connection {
             flushed: None,
             session: None,
             calls: BTreeMap::new(),
-            handovers: BTreeMap::new(),
+            leases: BTreeMap::new(),
             offer: None,
             stopping: CancellationToken::new(),
             drained: None,
@@ -100,13 +87,13 @@ impl Actor for Connection {
                 }
                 cx.finish();
             }
-            ConnectionMsg::Finished(call, result, handover) => {
+            ConnectionMsg::Finished(call, result, lease) => {
                 if self.calls.remove(&call).is_some() {
-                    let handover = self.hold(handover);
-                    self.send(cx, ToClient::Reply { call, result, handover });
+                    let lease = self.hold(lease);
+                    self.send(cx, ToClient::Reply { call, result, lease });
                 }
             }
-            ConnectionMsg::Roused(answer, mail) => {
+            ConnectionMsg::WaitEnded(answer, mail) => {
                 self.hold(mail);
                 self.send(cx, ToClient::HookAnswer(answer));
             }
@@ -133,7 +120,7 @@ impl Actor for Connection {
         self.detach();
         self.outgoing = None;
         if let Some(flushed) = self.flushed.take() {
-            cx.time().within(LAST_WORDS, flushed).await;
+            cx.time().within(FLUSH_LIMIT, flushed).await;
         }
     }
 }
@@ -141,7 +128,7 @@ impl Actor for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.detach();
-        self.hub.gateway.tell(Msg::Closed(self.id));
+        self.hub.gateway.tell(GatewayMsg::Closed(self.id));
     }
 }
 
@@ -149,7 +136,8 @@ impl Connection {
     fn open(&mut self, cx: &mut Cx<Self>, channel: Channel) {
         let (outgoing, to_write) = mpsc::channel(OUTGOING_FRAMES);
         let (done, flushed) = Reply::channel();
-        (self.outgoing, self.flushed) = (Some(outgoing), Some(flushed));
+        self.outgoing = Some(outgoing);
+        self.flushed = Some(flushed);
         let me = cx.me.clone();
         cx.spawn(async move {
             let take = |frame| async { _ = me.ask(|next| ConnectionMsg::Frame(frame, next)).await };
@@ -168,13 +156,13 @@ impl Connection {
         self.send(cx, ToClient::Refused { failure });
     }
 
-    fn hold(&mut self, handover: Option<Handover>) -> Option<HandoverId> {
-        let id = handover.as_ref()?.id;
-        self.handovers.extend(handover.map(|handover| (id, handover)));
+    fn hold(&mut self, lease: Option<MailLease>) -> Option<LeaseId> {
+        let id = lease.as_ref()?.id;
+        self.leases.extend(lease.map(|lease| (id, lease)));
         Some(id)
     }
 
-    fn tell_seat(&self, msg: SeatMsg) {
+    fn tell_session(&self, msg: SessionMsg) {
         if let Some((_, seat)) = &self.session {
             seat.tell(msg);
         }
@@ -187,16 +175,16 @@ impl Connection {
                 .directory
                 .sessions
                 .get(id)
-                .is_some_and(|s| s.profile.duty == Some(Duty::Master))
+                .is_some_and(|s| s.profile.dispatch_role == Some(DispatchRole::Master))
         };
         if let Some((id, _)) = self.session.as_ref().filter(|(id, _)| is_master(id)) {
-            self.hub.collabs.tell(collab::Msg::Heard(id.clone()));
+            self.hub.collabs.tell(CollabsMsg::Heard(id.clone()));
         }
     }
 
     fn detach(&mut self) {
         if let Some((_, seat)) = self.session.take() {
-            seat.tell(SeatMsg::Detach(self.id));
+            seat.tell(SessionMsg::Detach(self.id));
         }
     }
 
@@ -204,20 +192,20 @@ impl Connection {
         let by = self.id;
         match frame {
             ToCore::Attach(attach) => self.attach(cx, attach).await?,
-            ToCore::Profile(profile) => self.tell_seat(SeatMsg::Profile(by, profile)),
+            ToCore::Profile(profile) => self.tell_session(SessionMsg::Profile(by, profile)),
             ToCore::Pushed { written, ready } => {
-                self.tell_seat(SeatMsg::Pushed { by, written, ready })
+                self.tell_session(SessionMsg::Pushed { by, written, ready })
             }
-            ToCore::Ready => self.tell_seat(SeatMsg::Ready(by)),
+            ToCore::Ready => self.tell_session(SessionMsg::Ready(by)),
             // The client repeats it to the next core.
             ToCore::Call(_) if self.stopping.is_cancelled() => {}
             // A bridge repeats its open calls whenever it has attached.
             ToCore::Call(call) if self.calls.contains_key(&call.id) => {}
             ToCore::Call(call) => self.call(cx, call),
             ToCore::Cancel { call } => self.calls.remove(&call).iter().for_each(AbortHandle::abort),
-            ToCore::Settle { handover, written } => {
-                self.handovers.remove(&handover).into_iter().for_each(|held| held.settle(written));
-                self.offer.take().filter(|_| written).into_iter().for_each(Offer::written);
+            ToCore::Settle { lease, written } => {
+                self.leases.remove(&lease).into_iter().for_each(|held| held.settle(written));
+                self.offer.take().filter(|_| written).into_iter().for_each(PendingOffer::written);
             }
             ToCore::Hook(report) => {
                 let Ok(Answered { answer, mail, memory }) = hooks::answer(&self.hub, report).await
@@ -229,11 +217,12 @@ impl Connection {
                 self.offer = memory;
                 self.send(cx, ToClient::HookAnswer(answer));
             }
-            ToCore::Vigil(report) => {
-                let (hub, me) = (self.hub.clone(), cx.me.clone());
+            ToCore::WaitHook(report) => {
+                let hub = self.hub.clone();
+                let me = cx.me.clone();
                 cx.spawn(async move {
-                    me.tell(match hooks::vigil(&hub, report).await {
-                        Ok((answer, mail)) => ConnectionMsg::Roused(answer, mail),
+                    me.tell(match hooks::wait_hook(&hub, report).await {
+                        Ok((answer, mail)) => ConnectionMsg::WaitEnded(answer, mail),
                         // The hook connects again.
                         Err(_) => ConnectionMsg::Close,
                     });
@@ -250,15 +239,15 @@ impl Connection {
     async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach) -> Result<(), Fault> {
         self.hub.reload_config();
         let client = Client { id: self.id, connection: cx.me.clone() };
-        let request = |reply| seat::Msg::Attach(attach.clone().into(), client.clone(), reply);
-        match self.hub.seats.insist(cx.time(), request).await? {
-            Ok(Attachment::Attached(id, seat)) => {
+        let request = |reply| SessionsMsg::Attach(attach.clone().into(), client.clone(), reply);
+        match self.hub.sessions.ask_with_retry(cx.time(), request).await? {
+            Ok(AttachOutcome::Attached(id, seat)) => {
                 if self.session.as_ref().is_some_and(|(before, _)| *before != id) {
                     self.detach();
                 }
                 self.session = Some((id, seat));
                 self.beat();
-                self.hub.gateway.tell(Msg::Attached(self.id));
+                self.hub.gateway.tell(GatewayMsg::Attached(self.id));
                 if attach
                     .bridge
                     .and_then(|bridge| bridge.release)
@@ -268,8 +257,8 @@ impl Connection {
                 }
                 self.send(cx, ToClient::Attached);
             }
-            Ok(Attachment::Inherited) => self.send(cx, ToClient::Inherited),
-            Ok(Attachment::Replaced) => cx.me.tell(ConnectionMsg::Replaced),
+            Ok(AttachOutcome::Inherited) => self.send(cx, ToClient::Inherited),
+            Ok(AttachOutcome::Replaced) => cx.me.tell(ConnectionMsg::Replaced),
             Err(failure) => self.refuse(cx, failure),
         }
         Ok(())
@@ -277,7 +266,8 @@ impl Connection {
 
     fn call(&mut self, cx: &mut Cx<Self>, call: Call) {
         self.beat();
-        let (id, me) = (call.id, cx.me.clone());
+        let id = call.id;
+        let me = cx.me.clone();
         let failure = match self.session.clone() {
             None => Code::InvalidArgument.because("The connection has named no session."),
             Some(_) if self.calls.len() >= MAX_CALLS => {
@@ -287,13 +277,13 @@ impl Connection {
                 let context =
                     tools::Context::new(self.hub.clone(), session, seat, self.stopping.clone());
                 let task = cx.spawn(async move {
-                    let (result, handover) = tools::run(context, call).await;
-                    me.tell(ConnectionMsg::Finished(id, result, handover));
+                    let (result, lease) = tools::run(context, call).await;
+                    me.tell(ConnectionMsg::Finished(id, result, lease));
                 });
                 self.calls.insert(id, task);
                 return;
             }
         };
-        self.send(cx, ToClient::Reply { call: id, result: failure.into(), handover: None });
+        self.send(cx, ToClient::Reply { call: id, result: failure.into(), lease: None });
     }
 }

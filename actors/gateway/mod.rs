@@ -1,84 +1,71 @@
 //! The door for local clients: one actor for each connection that has proved the token.
 
 mod admin;
-mod channel;
 mod connection;
 mod hooks;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use channel::{Channel, Io, Token};
-pub(crate) use connection::{Connection, ConnectionMsg};
-pub(crate) use hooks::replay_missed_hooks;
+use waystation_protocol::{error::Code, ipc::ToClient};
 
 use crate::{
     hub::Hub,
-    protocol::{error::Code, ipc::ToClient},
-    runtime::{Actor, Addr, Cx, Fault, Kind},
-    supervisor,
+    messages::{ConnectionId, ConnectionMsg, GatewayMsg, SupervisorMsg},
+    runtime::{Actor, Cx, Fault, Kind, Mailbox},
 };
+pub(crate) use connection::Connection;
 
 /// Bridges, hooks and commands together.
 const MAX_CONNECTIONS: usize = 1024;
 /// How long calls in flight may take to finish when the core stops.
 const DRAIN_LIMIT: Duration = Duration::from_secs(4);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ConnectionId(u64);
-
-pub enum Msg {
-    Serve(Channel),
-    /// The connection now speaks for a session.
-    Attached(ConnectionId),
-    Closed(ConnectionId),
-    /// The core is about to stop because it was asked to.
-    StopRequested,
-}
-
 pub struct Gateway {
     hub: Hub,
     /// Each with whether it speaks for a session.
-    connections: BTreeMap<ConnectionId, (Addr<Connection>, bool)>,
+    connections: BTreeMap<ConnectionId, (Mailbox<ConnectionMsg>, bool)>,
     clients: usize,
 }
 
 impl Actor for Gateway {
     const KIND: Kind = Kind::Gateway;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = GatewayMsg;
     type Timer = ();
 
     async fn start(_: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        hub.supervisor.tell(supervisor::Msg::Clients(0));
+        hub.supervisor.tell(SupervisorMsg::Clients(0));
         Ok(Self { hub, connections: BTreeMap::new(), clients: 0 })
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: GatewayMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Serve(mut channel) if self.connections.len() >= MAX_CONNECTIONS => {
+            GatewayMsg::Serve(mut channel) if self.connections.len() >= MAX_CONNECTIONS => {
                 let problem = format!("The core has {MAX_CONNECTIONS} connections already.");
                 let refusal = ToClient::Refused { failure: Code::LimitReached.because(problem) };
                 cx.spawn(async move { _ = channel.send(&refusal).await });
             }
-            Msg::Serve(channel) => {
+            GatewayMsg::Serve(channel) => {
                 // Random, so that it differs from those of a gateway before this one.
-                let (id, addr) =
-                    (ConnectionId(u64::from_le_bytes(self.hub.random())), Addr::default());
-                cx.supervise_once(&addr, (self.hub.clone(), id));
+                let id = ConnectionId(u64::from_le_bytes(self.hub.random()));
+                let addr = Mailbox::default();
+                cx.supervise_once::<Connection>(&addr, (self.hub.clone(), id));
                 addr.tell(ConnectionMsg::Open(channel));
                 self.connections.insert(id, (addr, false));
             }
-            Msg::Attached(id) => _ = self.connections.entry(id).and_modify(|entry| entry.1 = true),
-            Msg::StopRequested => {
+            GatewayMsg::Attached(id) => {
+                _ = self.connections.entry(id).and_modify(|entry| entry.1 = true)
+            }
+            GatewayMsg::StopRequested => {
                 for (connection, _) in self.connections.values() {
                     connection.tell(ConnectionMsg::Send(ToClient::Stopping));
                 }
             }
-            Msg::Closed(id) => _ = self.connections.remove(&id),
+            GatewayMsg::Closed(id) => _ = self.connections.remove(&id),
         }
         let clients = self.connections.values().filter(|(_, is_session)| *is_session).count();
         if std::mem::replace(&mut self.clients, clients) != clients {
-            self.hub.supervisor.tell(supervisor::Msg::Clients(clients));
+            self.hub.supervisor.tell(SupervisorMsg::Clients(clients));
         }
         Ok(())
     }

@@ -5,29 +5,23 @@ pub mod purge;
 
 use std::time::Duration;
 
-pub use archive::Archive;
+use waystation_protocol::{config::Retention, ids::CollabId, time::Timestamp};
+use waystation_rules::{dispatch::RemoveFinished, summary::Summary, timing::Due};
+use waystation_sqlite::Durability;
+use waystation_store::{
+    deliveries,
+    retention::{self, Extent},
+};
 
 use crate::{
-    collab::{self, CollabMsg, Command, Summary},
-    config::Retention,
-    dispatch::{Answer, Order},
+    collab,
     hub::Hub,
-    protocol::{
-        ids::{CollabId, SessionId},
-        time::Timestamp,
-    },
-    runtime::{Actor, Cx, Due, Fault, Gone, Kind},
-    store::{
-        Durability, deliveries,
-        retention::{self, Extent},
-    },
+    messages::{CollabMsg, CollabsMsg, Outdated},
+    runtime::{Actor, Cx, Fault, Gone, Kind},
 };
 
 /// Lets the client that started the core be served first.
 const FIRST_SWEEP: Duration = Duration::from_millis(500);
-
-/// The config has changed.
-pub struct Reconfigured;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -45,7 +39,7 @@ pub struct Janitor {
 impl Actor for Janitor {
     const KIND: Kind = Kind::Janitor;
     type Args = Hub;
-    type Msg = Reconfigured;
+    type Msg = Outdated;
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
@@ -53,7 +47,7 @@ impl Actor for Janitor {
         Ok(Self { retention: hub.config().retention, hub, sweep: None })
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, Reconfigured: Reconfigured) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, Outdated: Outdated) -> Result<(), Fault> {
         if self.hub.config().retention != self.retention {
             cx.arm(Timer::Sweep, Due::In(FIRST_SWEEP));
         }
@@ -82,11 +76,12 @@ struct Sweep {
 impl Sweep {
     /// A part that fails holds up no other, and the next sweep tries it again.
     async fn run(self) {
-        let (logs, dry_run) = (self.now - self.keep.logs, self.keep.dry_run);
-        let removed = self.hub.env.machine.remove_logs(logs, dry_run).await;
+        let logs = self.now - self.keep.logs;
+        let dry_run = self.keep.dry_run;
+        let removed = self.hub.env.cleanup.remove_logs(logs, dry_run).await;
         self.report("remove old log files", removed.map_err(Into::into));
         self.report("remove old files of messages", self.files().await);
-        for summary in self.hub.collabs.ask(collab::Msg::List).await.unwrap_or_default() {
+        for summary in self.hub.collabs.ask(CollabsMsg::List).await.unwrap_or_default() {
             let id = summary.id;
             if summary.group.is_some() && !summary.state.has_ended() {
                 self.report(&format!("remove finished tasks of {id}"), self.tasks(id).await);
@@ -108,26 +103,30 @@ impl Sweep {
 
     /// None goes while another station may still fetch it.
     async fn files(&self) -> Result<usize, Fault> {
-        let (ttl, dry_run) = (self.hub.config().message_ttl, self.keep.dry_run);
-        let (expired, until) = (self.now - ttl, self.now - self.keep.files.max(ttl));
+        let ttl = self.hub.config().message_ttl;
+        let dry_run = self.keep.dry_run;
+        let expired = self.now - ttl;
+        let until = self.now - self.keep.files.max(ttl);
         self.hub
             .update(Durability::Lazy, move |tx| deliveries::expire_transfers(tx, expired))
             .await?;
-        Ok(self.hub.env.machine.remove_files(until, dry_run).await?)
+        Ok(self.hub.env.cleanup.remove_files(until, dry_run).await?)
     }
 
     async fn tasks(&self, group: CollabId) -> Result<usize, Fault> {
-        let order =
-            Order::Tidy { until: self.now - self.keep.finished_tasks, dry_run: self.keep.dry_run };
-        match collab::ask(&self.hub, group, SessionId::generate(), Command::Dispatch(order)).await?
-        {
-            Ok(collab::Outcome::Dispatch(Answer::Tidied(count))) => Ok(count),
-            _ => Err(Gone.into()),
-        }
+        let request = RemoveFinished {
+            until: self.now - self.keep.finished_tasks,
+            dry_run: self.keep.dry_run,
+        };
+        Ok(collab::request(&self.hub, group, (), request)
+            .await
+            .map_err(|failure| failure.message)?)
     }
 
     async fn collab(&self, summary: &Summary) -> Result<usize, Fault> {
-        let (hub, id, has_ended) = (&self.hub, summary.id, summary.state.has_ended());
+        let hub = &self.hub;
+        let id = summary.id;
+        let has_ended = summary.state.has_ended();
         let quiet =
             hub.update(Durability::Lazy, move |tx| retention::quiet_since(tx, id, has_ended));
         let is_due =
@@ -138,10 +137,10 @@ impl Sweep {
         if self.keep.dry_run {
             return Ok(1);
         }
-        let (archive, extent) = Archive::read(hub, summary).await?;
+        let (archive, extent) = archive::read(hub, summary).await?;
         // A group that was to stay off the disk does so to its end.
         if summary.group.is_none() || hub.scratch.is_none() {
-            hub.env.machine.write_archive(archive).await?;
+            hub.env.cleanup.write_archive(archive).await?;
         }
         Ok(retire(hub, id, Some(extent)).await?.into())
     }
@@ -149,5 +148,5 @@ impl Sweep {
 
 /// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
 pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
-    hub.collabs.ask(|reply| collab::Msg::To(id, CollabMsg::Retire(archived, reply))).await
+    hub.collabs.ask(|reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply))).await
 }

@@ -2,50 +2,56 @@
 
 use std::time::Duration;
 
-use crate::{
-    collab::{self, Command, Denial},
-    hub::Hub,
-    protocol::{
-        admin::{Holding, Holdings},
-        error::Failure,
-        ledger::{Role, SeatState},
-    },
-    store::outbox,
+use waystation_protocol::{
+    admin::{StoreContents, StoredCollab},
+    error::{Code, Failure},
+    ledger::SeatState,
+    session::Role,
 };
+use waystation_rules::{arguments::SeatCommand, request::Caller};
+use waystation_store::outbox;
+
+use crate::{collab, hub::Hub, messages::CollabsMsg};
 
 /// How long other stations get to acknowledge the farewells, and to take over a manager's role.
 const FAREWELL: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_millis(50);
 
-pub async fn holdings(hub: &Hub) -> Result<Holdings, Failure> {
-    let summaries = hub.collabs.insist(hub.time(), collab::Msg::List).await?;
-    let collabs = summaries.iter().map(|summary| Holding {
+pub async fn holdings(hub: &Hub) -> Result<StoreContents, Failure> {
+    let summaries = hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await?;
+    let collabs = summaries.iter().map(|summary| StoredCollab {
         collab_id: summary.id,
         name: summary.name.clone(),
         state: summary.state,
     });
-    Ok(Holdings { collabs: collabs.collect(), undelivered: hub.read(outbox::undelivered).await? })
+    Ok(StoreContents {
+        collabs: collabs.collect(),
+        undelivered: hub.read(outbox::undelivered).await?,
+    })
 }
 
 /// Answers with what was held before, and what is undelivered afterwards.
-pub async fn leave_all(hub: &Hub) -> Result<Holdings, Failure> {
+pub async fn leave_all(hub: &Hub) -> Result<StoreContents, Failure> {
     let before = holdings(hub).await?;
-    for summary in hub.collabs.insist(hub.time(), collab::Msg::List).await? {
+    for summary in hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await? {
         let mut seats: Vec<_> =
             summary.seats.iter().filter(|(_, seat)| seat.state != SeatState::Left).collect();
         // Last, so that the role passes to no seat that is about to go.
         seats.sort_by_key(|(_, seat)| matches!(seat.role, Role::Manager | Role::Master));
         for (session, seat) in seats.into_iter().filter(|_| !summary.state.has_ended()) {
-            let command = if seat.role == Role::Master { Command::End } else { Command::Leave };
-            if let Err(Denial::Failed(failure)) =
-                collab::ask(hub, summary.id, session.clone(), command).await?
-            {
-                tracing::warn!(
+            let command =
+                if seat.role == Role::Master { SeatCommand::End } else { SeatCommand::Leave };
+            let caller = Caller { session: session.clone(), consent: None };
+            match collab::request(hub, summary.id, caller, command).await {
+                Ok(_) => {}
+                // The seat may still be there, so the purge must not go on.
+                Err(failure) if failure.code == Code::ToolTimeout => return Err(failure),
+                Err(failure) => tracing::warn!(
                     "session {} cannot leave {}: {}",
                     session.code(),
                     summary.id,
                     failure.code
-                );
+                ),
             }
         }
     }
@@ -53,11 +59,11 @@ pub async fn leave_all(hub: &Hub) -> Result<Holdings, Failure> {
         loop {
             hub.time().sleep(GLANCE).await;
             let is_sent = hub.read(outbox::undelivered).await.is_ok_and(|count| count == 0);
-            if is_sent && !hub.directory.ties.load().is_handing_over {
+            if is_sent && !hub.directory.interests.load().is_handing_over {
                 break;
             }
         }
     };
     hub.time().within(FAREWELL, farewells).await;
-    Ok(Holdings { undelivered: hub.read(outbox::undelivered).await?, ..before })
+    Ok(StoreContents { undelivered: hub.read(outbox::undelivered).await?, ..before })
 }

@@ -2,22 +2,12 @@
 //!
 //! The actor is that store's one writer. Its work runs on another thread, so a search holds up no mail.
 
-mod block;
-mod context;
-pub mod db;
-pub mod erase;
+pub mod commands;
+mod erasing;
 mod hooks;
-mod language;
-pub mod orders;
-mod project;
-mod ranking;
-pub mod recall;
-pub mod secrets;
 mod sharing;
 pub mod status;
 mod surroundings;
-pub mod transfer;
-pub mod write;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,26 +16,34 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use block::MAX_CHARS as MAX_BLOCK_CHARS;
-use db::Db;
-use hooks::Audience;
-pub(crate) use hooks::{Offer, Visit};
-pub use language::passages::without_pasted;
-use write::{Answer, Batch, Flaw, Submitted, Voice, Written};
+use waystation_memory::{
+    db::{self, Db},
+    erase,
+    hooks::Audience,
+    write::{Batch, Confirmation, Writer},
+};
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CallId, Nonce, SessionId},
+    ledger::SeatState,
+    memory_draft::Submitted,
+    memory_write::{RejectionCode, Written},
+    workspace::Project,
+};
+use waystation_rules::timing::Due;
+use waystation_sqlite::{Durability, contain_panic};
+use waystation_store::erasures;
 
 use crate::{
-    collab,
     hub::Hub,
-    protocol::{
-        error::{Code, Failure},
-        ids::{CallId, CollabId, Nonce, SessionId},
-        ledger::SeatState,
-        workspace::Project,
-    },
-    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
-    store::{Durability, contain_panic, erasures},
+    messages::{CollabsMsg, MemoryMsg},
+    runtime::{Actor, Cx, Fault, Kind, Reply},
 };
+pub use hooks::replay_missed_hooks;
+pub(crate) use hooks::{PendingOffer, call_of, remember};
 
+/// Opens each block, and tells the model how to use the memory.
+pub const CONTRACT: &str = include_str!("../../templates/memory-contract.md");
 /// Sessions may name different data folders.
 const MAX_OPEN: usize = 8;
 /// A hook may come this long before its session is known.
@@ -55,24 +53,6 @@ const UNCLAIMED: Duration = Duration::from_secs(60 * 60);
 const ERASE_PAUSE: Duration = Duration::from_millis(500);
 /// After a failure, as while another program reads a store.
 const ERASE_RETRY: Duration = Duration::from_secs(30);
-
-type Job = Box<dyn FnOnce(Result<&Db, Failure>) + Send>;
-
-pub(crate) enum Msg {
-    Run(PathBuf, Job),
-    Write(Box<Batch>, Reply<Written>),
-    /// The collab's seats or its log have changed.
-    Follow(CollabId),
-    /// A log may hold something that nobody has told us of.
-    Recheck,
-    Forget(Box<Project>, erase::Unwanted, Reply<Result<(), Failure>>),
-    /// Shared records have been erased in the logs.
-    Erased,
-    /// Their last block or rules never reached the client.
-    Unwritten(Audience),
-    /// The session has outstayed its grace.
-    Gone(SessionId),
-}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
@@ -95,7 +75,7 @@ fn unusable(dir: &Path, cause: impl std::fmt::Display) -> Failure {
 impl Actor for Memory {
     const KIND: Kind = Kind::Memory;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = MemoryMsg;
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
@@ -104,9 +84,9 @@ impl Actor for Memory {
         Ok(Self { hub, open: BTreeMap::new(), followed: None })
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: MemoryMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Run(dir, job) => match self.prepare(&dir).await {
+            MemoryMsg::Run(dir, job) => match self.prepare(&dir).await {
                 Ok(()) => {
                     let job = |db: &Db| {
                         job(Ok(db));
@@ -116,26 +96,26 @@ impl Actor for Memory {
                 }
                 Err(failure) => job(Err(failure)),
             },
-            Msg::Write(mut batch, reply) => {
+            MemoryMsg::Write(mut batch, reply) => {
                 let written = self.write(&mut batch).await;
                 reply.send(written.unwrap_or_else(|failure| {
-                    batch.all_rejected(&Flaw::Store.because(failure.message))
+                    batch.all_rejected(&RejectionCode::Store.because(failure.message))
                 }));
             }
-            Msg::Follow(collab) => self.follow(Some(collab)).await,
-            Msg::Recheck => {
+            MemoryMsg::Follow(collab) => self.follow(Some(collab)).await,
+            MemoryMsg::Recheck => {
                 self.followed = None;
                 cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE));
             }
-            Msg::Forget(project, unwanted, reply) => {
+            MemoryMsg::Forget(project, unwanted, reply) => {
                 let outcome = self.forget(*project, unwanted).await;
                 if outcome.is_err() {
                     cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE));
                 }
                 reply.send(outcome);
             }
-            Msg::Erased => cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE)),
-            Msg::Unwritten(Audience { session, subagent }) => {
+            MemoryMsg::Erased => cx.keep_armed(Timer::FinishErasing, Due::In(ERASE_PAUSE)),
+            MemoryMsg::Unwritten(Audience { session, subagent }) => {
                 let now = self.hub.time().now();
                 self.in_each(move |db| {
                     let Some(mut context) = db.context(&session)? else { return Ok(()) };
@@ -147,7 +127,7 @@ impl Actor for Memory {
                 })
                 .await;
             }
-            Msg::Gone(session) => {
+            MemoryMsg::Gone(session) => {
                 let sweep = self.sweep(Some(session));
                 self.in_each(sweep).await;
             }
@@ -188,8 +168,9 @@ impl Memory {
         if self.open.len() >= MAX_OPEN {
             self.open.pop_first();
         }
-        let (machine, folder, sweep) =
-            (self.hub.env.machine.clone(), dir.to_owned(), self.sweep(None));
+        let machine = self.hub.env.memory.clone();
+        let folder = dir.to_owned();
+        let sweep = self.sweep(None);
         // Without this list, a store that was closed would show records that have been erased since.
         let erased = self.hub.read(|tx| erasures::records(tx, false)).await?;
         let opened = off_thread(&self.hub, move || {
@@ -230,7 +211,8 @@ impl Memory {
         &self,
         gone: Option<SessionId>,
     ) -> impl FnOnce(&Db) -> rusqlite::Result<()> + Clone + use<> {
-        let (listed, idle) = (self.hub.directory.sessions.all(), self.hub.time().now() - UNCLAIMED);
+        let listed = self.hub.directory.sessions.all();
+        let idle = self.hub.time().now() - UNCLAIMED;
         move |db| {
             let mut ended = db.sessions_idle_since(idle)?;
             ended.extend(
@@ -272,16 +254,18 @@ impl Memory {
         dir: &Path,
         batch: &mut Batch,
     ) -> Result<Option<Written>, Failure> {
-        if matches!(batch.answer, Answer::Absent | Answer::Declined) || !batch.may_change_rules() {
+        if matches!(batch.answer, Confirmation::Absent | Confirmation::Declined)
+            || !batch.may_change_rules()
+        {
             return Ok(None);
         }
-        let if_accepted = Batch { answer: Answer::Accepted(Nonce([0; 16])), ..batch.clone() };
+        let if_accepted = Batch { answer: Confirmation::Accepted(Nonce([0; 16])), ..batch.clone() };
         let questions = self.rehearse(dir, if_accepted).await?.questions;
         let asking = Written { questions, ..Written::default() };
         match (batch.answer, asking.question()) {
-            (Answer::Obtainable, Some(_)) => return Ok(Some(asking)),
-            (Answer::Accepted(answered), Some((_, digest))) if answered == digest => {}
-            _ => batch.answer = Answer::Absent,
+            (Confirmation::Obtainable, Some(_)) => return Ok(Some(asking)),
+            (Confirmation::Accepted(answered), Some((_, digest))) if answered == digest => {}
+            _ => batch.answer = Confirmation::Absent,
         }
         Ok(None)
     }
@@ -298,7 +282,7 @@ async fn off_thread<T: Send + 'static>(
 
 impl Hub {
     pub(crate) fn memory_dir(&self, project: &Project) -> PathBuf {
-        self.config().memory.dir(&self.env.whereabouts.data_dir, project)
+        self.config().memory.dir(&self.env.locations.data_dir, project)
     }
 
     /// Runs `work` on `project`'s store. It must be safe to repeat: it is, if the actor restarts meanwhile.
@@ -307,9 +291,11 @@ impl Hub {
         project: &Project,
         work: impl Fn(&Db) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T, Failure> {
-        let (dir, work) = (self.memory_dir(project), Arc::new(work));
+        let dir = self.memory_dir(project);
+        let work = Arc::new(work);
         let request = |reply: Reply<Result<T, Failure>>| {
-            let (folder, work) = (dir.clone(), work.clone());
+            let folder = dir.clone();
+            let work = work.clone();
             let job = move |db: Result<&Db, Failure>| {
                 reply.send(db.and_then(|db| {
                     contain_panic(|| work(db))?.map_err(|error| {
@@ -318,22 +304,24 @@ impl Hub {
                     })
                 }));
             };
-            Msg::Run(dir.clone(), Box::new(job))
+            MemoryMsg::Run(dir.clone(), Box::new(job))
         };
-        self.memory.insist(self.time(), request).await?
+        self.memory.ask_with_retry(self.time(), request).await?
     }
 
     /// A person shares through any seat of this station, and by choice through one in their workspace.
     pub(crate) async fn remember(
         &self,
         call: CallId,
-        (voice, answer): (Voice, Answer),
+        (voice, answer): (Writer, Confirmation),
         project: Project,
         drafts: Vec<Submitted>,
     ) -> Result<Written, Failure> {
-        let (summaries, world) =
-            (self.collabs.insist(self.time(), collab::Msg::List).await?, self.world());
-        let (station, now, rules_max) = (self.id, world.now, world.config.memory.rules_max);
+        let summaries = self.collabs.ask_with_retry(self.time(), CollabsMsg::List).await?;
+        let world = self.world();
+        let station = self.id;
+        let now = world.now;
+        let rules_max = world.config.memory.rules_max;
         let mut batch = Batch {
             drafts,
             voice,
@@ -370,19 +358,7 @@ impl Hub {
         }
         Ok(self
             .memory
-            .insist(self.time(), |reply| Msg::Write(Box::new(batch.clone()), reply))
+            .ask_with_retry(self.time(), |reply| MemoryMsg::Write(Box::new(batch.clone()), reply))
             .await?)
-    }
-}
-
-/// Property tests try the same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..Default::default()
     }
 }

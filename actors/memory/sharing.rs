@@ -2,31 +2,37 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{
-    Memory,
+use waystation_memory::{
     db::{Binding, Db},
     secrets,
-    write::{Batch, Flaw},
+    write::Batch,
 };
-use crate::{
-    collab::{self, Command, Denial, Share, Summary},
-    protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, SeatId},
-        ledger::SeatState,
-        log::Aged,
-        mail::Author,
-        memory::{Kind, Record, Sharing, Strength},
-        time::Timestamp,
-    },
-    store::{Durability, Tx, erasures, log},
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CollabId, SeatId},
+    ledger::SeatState,
+    log::AgedEntry,
+    mail::Author,
+    memory::{Kind, Record, Sharing, Strength},
+    memory_write::RejectionCode,
+    time::Timestamp,
 };
+use waystation_rules::{
+    arguments::{RecordsToShare, SeatCommand},
+    request::Caller,
+    summary::Summary,
+};
+use waystation_sqlite::Durability;
+use waystation_store::{erasures, log, tx::Tx};
+
+use super::Memory;
+use crate::{collab, messages::CollabsMsg};
 
 /// The records of a log entry, as a workspace keeps them.
 fn unpack(
     tx: &Tx,
     collab_id: CollabId,
-    Aged { entry, age_ms }: &Aged,
+    AgedEntry { entry, age_ms }: &AgedEntry,
     now: Timestamp,
 ) -> rusqlite::Result<Vec<Record>> {
     let Some(shared) = entry.read().and_then(|entry| entry.act.shared().cloned()) else {
@@ -67,21 +73,17 @@ impl Memory {
         let written = self.rehearse(dir, batch.clone()).await?;
         for (id, records) in written.to_share {
             let Some(Ok(author)) = batch.seats.get(&id) else { continue };
-            let rejection = match collab::ask(
-                &self.hub,
-                id,
-                author.seat.session.clone(),
-                Command::Share(Share { author: author.clone(), records }.into()),
-            )
-            .await
-            {
-                Ok(Ok(_)) => continue,
-                Ok(Err(Denial::Failed(failure))) if failure.code != Code::StoreFailed => {
-                    Flaw::Scope.because(failure.message)
-                }
-                Ok(Err(Denial::Failed(failure))) => Flaw::Store.because(failure.message),
-                _ => Flaw::Store
+            let caller = Caller { session: author.seat.session.clone(), consent: None };
+            let share =
+                SeatCommand::Share(Arc::new(RecordsToShare { author: author.clone(), records }));
+            let Err(failure) = collab::request(&self.hub, id, caller, share).await else {
+                continue;
+            };
+            let rejection = match failure.code {
+                Code::ToolTimeout => RejectionCode::Store
                     .because("The collab did not answer. It may have the record all the same."),
+                Code::StoreFailed => RejectionCode::Store.because(failure.message),
+                _ => RejectionCode::Scope.because(failure.message),
             };
             batch.seats.insert(id, Err(rejection));
         }
@@ -90,10 +92,11 @@ impl Memory {
 
     /// Binds collabs to the workspaces of their seats, and copies what is new in their logs.
     pub(super) async fn follow(&mut self, only: Option<CollabId>) {
-        let Ok(mut summaries) = self.hub.collabs.ask(collab::Msg::List).await else { return };
+        let Ok(mut summaries) = self.hub.collabs.ask(CollabsMsg::List).await else { return };
         summaries.retain(|summary| only.is_none_or(|id| summary.id == id));
-        let (station, sessions, mut seats) =
-            (self.hub.id, self.hub.directory.sessions.all(), Vec::new());
+        let station = self.hub.id;
+        let sessions = self.hub.directory.sessions.all();
+        let mut seats = Vec::new();
         for summary in summaries.iter().filter(|_| self.hub.config().memory.enabled) {
             for (session, _) in
                 summary.seats.iter().filter(|(_, seat)| seat.state == SeatState::Member)

@@ -1,32 +1,19 @@
 //! The state of a session's memory, for `waystone_status`.
 
-use std::path::{Path, PathBuf};
-
 use serde::Serialize;
-
-use super::{
-    block::{Block, Reader, Surroundings},
-    context::{Context, Injection},
-    db::{Db, Origin, Place},
-    surroundings, transfer,
+use waystation_memory::{
+    block::Reader,
+    db::Db,
+    status::{Contents, LegacyDir, legacy_dirs},
 };
-use crate::{
-    config::MemoryConfig,
-    hub::Hub,
-    protocol::{
-        error::Failure,
-        ids::SessionId,
-        memory::{Kind, RecordId, Status},
-        time::Timestamp,
-        to_json,
-        workspace::{Project, WorkspaceKey},
-    },
-    store::Durability,
+use waystation_protocol::{
+    error::Failure,
+    ids::SessionId,
+    workspace::{Project, WorkspaceKey},
 };
 
-const MAX_STALE_IDS: usize = 50;
-/// Of the block in a result, which leaves room for the other fields.
-const MAX_BLOCK_BYTES: usize = 34_000;
+use super::{CONTRACT, surroundings};
+use crate::hub::Hub;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,102 +28,37 @@ pub struct Report {
     config_errors: Vec<String>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Contents {
-    /// The stored key and root.
-    #[serde(skip)]
-    name: Option<(WorkspaceKey, String)>,
-    /// While it is empty: the workspaces that may be this project's.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    maybe_meant: Vec<WorkspaceKey>,
-    size_bytes: i64,
-    /// Live ones, in this workspace and the global rules.
-    records: u32,
-    rules: Rules,
-    stale_anchors: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    stale_ids: Vec<RecordId>,
-    /// Whether the session's rules can be checked.
-    hooks: bool,
-    last_injections: Vec<Injection>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    injected_text: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Rules {
-    global: u32,
-    workspace: u32,
-    max: usize,
-    /// Those that wait for confirmation.
-    #[serde(skip_serializing_if = "crate::protocol::is_default")]
-    pending: usize,
-}
-
-/// A data root that is not the one in use.
-#[derive(Serialize)]
-pub struct LegacyDir {
-    pub path: String,
-    pub records: usize,
-}
-
 pub(crate) async fn report(
     hub: &Hub,
     session: SessionId,
     project: Project,
     with_block: bool,
 ) -> Result<Report, Failure> {
-    let (config, dir, now) = (hub.config(), hub.memory_dir(&project), hub.time().now());
-    let (around, settings, own) =
-        (surroundings::of(hub, &session).await, config.memory.clone(), project.clone());
+    let config = hub.config();
+    let dir = hub.memory_dir(&project);
+    let now = hub.time().now();
+    let around = surroundings::of(hub, &session).await;
+    let settings = config.memory.clone();
+    let own = project.clone();
     let read = move |db: &Db| {
-        let (place, context) = (db.visit(&own.workspace)?, db.context(&session)?);
-        let mut tallies = db.tallies(place)?;
-        tallies.retain(|tally| tally.status.is_live());
-        let rules = tallies.iter().filter(|tally| {
-            (tally.kind, tally.status) == (Kind::Rule, Status::Active)
-                && tally.origin != Origin::Outside
-        });
-        let rules_in = |place| {
-            rules.clone().filter(|tally| tally.place == place).map(|tally| tally.records).sum()
+        let place = db.visit(&own.workspace)?;
+        let reader = Reader {
+            session: &session,
+            project: &own,
+            place,
+            config: &settings,
+            contract: CONTRACT,
+            now,
+            room: 0,
         };
-        let mut stale = db.anchored(place)?;
-        stale.retain(|stored| own.is_stale(&stored.record.anchor));
-        let reader =
-            Reader { session: &session, project: &own, place, config: &settings, now, room: 0 };
-        let block = || db.last_block(&session)?.map_or_else(|| give_block(db, reader, &around), Ok);
-        Ok(Contents {
-            name: db.name_of(place)?,
-            maybe_meant: db
-                .suggestions(place, &own.workspace)?
-                .into_iter()
-                .map(|(key, _)| key)
-                .collect(),
-            size_bytes: db.size_bytes()?,
-            records: tallies.iter().map(|tally| tally.records).sum(),
-            rules: Rules {
-                global: rules_in(Place::GLOBAL),
-                workspace: rules_in(place),
-                max: settings.rules_max,
-                pending: db.pending_rules(place)?.len(),
-            },
-            stale_anchors: stale.len(),
-            stale_ids: stale
-                .into_iter()
-                .take(MAX_STALE_IDS)
-                .map(|stored| stored.record.id)
-                .collect(),
-            hooks: context.as_ref().is_some_and(|context| !context.is_hookless),
-            last_injections: context.unwrap_or_default().injections,
-            injected_text: with_block.then(block).transpose()?,
-        })
+        Contents::read(db, reader, &around, with_block)
     };
     let contents =
         if config.memory.enabled { Some(hub.with_memory(&project, read).await?) } else { None };
 
-    let (here, settings, in_use) =
-        (hub.env.whereabouts.clone(), config.memory.clone(), dir.clone());
+    let here = hub.env.locations.clone();
+    let settings = config.memory.clone();
+    let in_use = dir.clone();
     let count = move || legacy_dirs(here.home.as_deref(), &here.data_dir, &settings, &in_use);
     let name = contents.as_ref().and_then(|contents| contents.name.clone());
     let (workspace_key, workspace) =
@@ -153,59 +75,4 @@ pub(crate) async fn report(
             .map(|(key, cause)| format!("E_CONFIG config.{key}: {cause}"))
             .collect(),
     })
-}
-
-/// The block in one text, within the bytes that a result may have.
-fn block_in_one(db: &Db, mut reader: Reader, around: &Surroundings) -> rusqlite::Result<Block> {
-    reader.room = MAX_BLOCK_BYTES;
-    loop {
-        let block = reader.whole_block(db, around)?;
-        // The room is counted in characters, which may take several bytes each.
-        if to_json(&block.text).len() <= MAX_BLOCK_BYTES {
-            return Ok(block);
-        }
-        reader.room = reader.room * 4 / 5;
-    }
-}
-
-/// A new block for a session that asks for it, and has then seen its states.
-fn give_block(db: &Db, reader: Reader, around: &Surroundings) -> rusqlite::Result<String> {
-    let (session, now) = (reader.session, reader.now);
-    let block = block_in_one(db, reader, around)?;
-    let mut context = db.context(session)?.unwrap_or_else(Context::hookless);
-    context.note_shown(&block.shown);
-    // A full disk must not keep anyone from reading.
-    let _ = db.transact(Durability::Lazy, || db.keep_context(session, &context, now));
-    Ok(block.text)
-}
-
-pub fn legacy_dirs(
-    home: Option<&Path>,
-    data_root: &Path,
-    config: &MemoryConfig,
-    in_use: &Path,
-) -> Vec<LegacyDir> {
-    let plugin = home.map(|home| home.join(transfer::PLUGIN_DIR));
-    let mut others: Vec<_> = plugin
-        .into_iter()
-        .chain([config.configured_dir(data_root), data_root.join("memory"), in_use.into()])
-        .collect();
-    others.sort();
-    others.dedup();
-    let count = |other: PathBuf| LegacyDir {
-        records: transfer::count_beside(&other, in_use),
-        path: other.display().to_string(),
-    };
-    others.into_iter().map(count).filter(|found| found.records > 0).collect()
-}
-
-/// The block that a new session in `project` would get, without its seats and mail.
-pub fn preview(
-    db: &Db,
-    (place, project): (Place, &Project),
-    config: &MemoryConfig,
-    now: Timestamp,
-) -> rusqlite::Result<String> {
-    let reader = Reader { session: &SessionId::generate(), project, place, config, now, room: 0 };
-    Ok(block_in_one(db, reader, &Default::default())?.text)
 }

@@ -16,13 +16,13 @@ use iroh::{
 use socket2::{Domain, Socket, Type};
 use tokio::{net::UdpSocket, sync::mpsc};
 use tokio_util::codec::LengthDelimitedCodec;
-
-use super::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
-use crate::protocol::{
+use waystation_protocol::{
     beacon::PROBE_BYTES,
     ids::StationKey,
     peer::{ALPN, MAX_FRAME_BYTES},
 };
+
+use super::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
 
 /// QUIC's default suits the internet, and makes a lost first packet cost a second.
 const EXPECTED_RTT: Duration = Duration::from_millis(30);
@@ -32,7 +32,7 @@ const STREAM_WINDOW_BYTES: u32 = 1024 * 1024;
 /// The frames', one for files, and one that this replaces.
 const MAX_STREAMS: u8 = 3;
 /// How long the last frames of a closing link get to arrive.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 
 pub struct Lan(pub SecretKey);
 
@@ -159,23 +159,25 @@ fn joined((send, receive): (SendStream, RecvStream)) -> Stream {
 /// Moves length-prefixed frames over a connection's first stream, until either side lets go.
 fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvStream)) -> Link {
     let key = StationKey(*connection.remote_id().as_bytes());
-    let (streams, _) = (Arc::new(connection.clone()), send.set_priority(1));
+    let streams = Arc::new(connection.clone());
+    let _ = send.set_priority(1);
     let (outgoing, mut to_write) = mpsc::channel(Link::OUTGOING_FRAMES);
     let (arrived, incoming) = mpsc::channel(1);
     let framing = *LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES);
-    let (mut writer, mut reader) = (framing.new_write(send), framing.new_read(receive));
+    let mut writer = framing.new_write(send);
+    let mut reader = framing.new_read(receive);
     let write = async move {
         let mut frames = futures_util::stream::poll_fn(|cx| to_write.poll_recv(cx)).map(Ok);
         writer.send_all(&mut frames).await?;
         writer.get_mut().finish()?;
-        let _ = tokio::time::timeout(LAST_WORDS, writer.get_ref().stopped()).await;
+        let _ = tokio::time::timeout(FLUSH_LIMIT, writer.get_ref().stopped()).await;
         io::Result::Ok(())
     };
     let read = async move {
         while let Some(frame) = reader.next().await {
             if arrived.send(frame.map(Into::into)).await.is_err() {
                 // The link was dropped. The writer ends it, unless the far side has stopped reading.
-                return tokio::time::sleep(LAST_WORDS).await;
+                return tokio::time::sleep(FLUSH_LIMIT).await;
             }
         }
     };

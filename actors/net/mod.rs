@@ -1,8 +1,9 @@
 //! The network behind one small trait, so that the simulator can stand in for it.
 
+mod channel;
 mod counters;
 mod lan;
-mod ration;
+mod rate_limiter;
 
 use std::{
     io,
@@ -11,13 +12,14 @@ use std::{
 };
 
 use bytes::Bytes;
-pub(crate) use counters::{Count, Counters};
 use futures_util::future::BoxFuture;
-pub use lan::Lan;
-pub(crate) use ration::{Ration, Rations};
 use tokio::sync::mpsc;
+use waystation_protocol::ids::StationKey;
 
-use crate::{gateway::Io, protocol::ids::StationKey};
+pub use channel::{Channel, Io, Token};
+pub(crate) use counters::Counters;
+pub use lan::Lan;
+pub(crate) use rate_limiter::{RateLimiter, RateLimits};
 
 /// How long to wait before trying a taken port again.
 pub(crate) const REBIND_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);

@@ -4,33 +4,39 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
+use waystation_protocol::{
+    VERSION,
+    count::Count,
+    dispatch::Trust,
+    ids::{CollabId, StationId},
+    peer::{About, Frame, KeyConflict},
+    query::{PeerQuery, Response},
+    session::SessionCard,
+    sharing::ErasureNumber,
+    text::Name,
+};
+use waystation_rules::{
+    stream::Window,
+    timing::Due,
+    world::{LinkInfo, LinkState},
+};
 
 use super::{
-    Evidence, Finding, Msg,
     erasures::Owed,
     lines::{LineId, Lines, Origin},
     queries::Queries,
+    releases::UNREAD_PAYLOAD,
     runs::{Conflict, RunKey},
     sending::RETRY_PAUSE,
-    window::Window,
 };
 use crate::{
-    collab,
-    directory::{LinkInfo, LinkState},
-    discovery,
-    hub::Hub,
-    net::{Count, Link, Streams},
-    protocol::{
-        VERSION,
-        ids::{CollabId, StationId},
-        peer::{About, Frame, KeyConflict},
-        query::{Query, Response},
-        session::SessionCard,
-        sharing::ErasureNumber,
-        team::Trust,
-        text::Name,
+    hub::{Changed, Hub},
+    messages::{
+        CollabMsg, CollabsMsg, DiscoveryMsg, Inbound, KeyFinding, OwnKeyEvidence, PeersMsg,
+        QuerySource,
     },
-    runtime::{Actor, Backoff, Cx, Due, Fault, Kind, Reply},
+    net::{Link, Streams},
+    runtime::{Actor, Backoff, Cx, Fault, Kind, Reply},
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -58,8 +64,9 @@ pub enum PeerMsg {
     Erasures,
     ErasuresAcked(ErasureNumber),
     Send(Frame),
+    UnreadPayload,
     Meet(Reply<Option<About>>),
-    Query(Query, Reply<Option<Response>>),
+    Query(PeerQuery, Reply<Option<Response>>),
     Streams(Reply<Option<Arc<dyn Streams>>>),
     /// Discovery has heard from the station.
     Sighted,
@@ -97,7 +104,9 @@ pub struct Peer {
     pub(super) erasures: Option<Owed>,
     /// The line on which the windows' frames went out.
     line: Option<LineId>,
-    info: LinkInfo,
+    pub(super) info: LinkInfo,
+    /// None until the station has said which release it runs.
+    pub(super) release: Option<semver::Version>,
     dialling: bool,
     failed_dials: u32,
     meetings: Vec<(u32, Reply<Option<About>>)>,
@@ -123,6 +132,7 @@ impl Actor for Peer {
             erasures: None,
             line: None,
             info: LinkInfo::default(),
+            release: None,
             dialling: false,
             failed_dials: 0,
             meetings: Vec::new(),
@@ -146,6 +156,7 @@ impl Actor for Peer {
             PeerMsg::Erasures => self.load_erasures(cx).await,
             PeerMsg::ErasuresAcked(through) => self.erasures_acked(cx, through).await,
             PeerMsg::Send(frame) => self.lines.send(&self.hub, &frame),
+            PeerMsg::UnreadPayload => self.on_unread_payload(),
             PeerMsg::Meet(reply) if self.is_blocked() => reply.send(None),
             PeerMsg::Meet(reply) => {
                 self.asks += 1;
@@ -192,7 +203,7 @@ impl Actor for Peer {
             Timer::Expiry | Timer::Retry => self.reload(cx).await,
             Timer::Unwanted if self.lines.current().is_some() && !self.is_uninvited() => {}
             Timer::Unwanted => {
-                self.hub.peers.tell(Msg::Retired(self.station));
+                self.hub.peers.tell(PeersMsg::Retired(self.station));
                 cx.finish();
                 return Ok(());
             }
@@ -226,7 +237,7 @@ impl Peer {
             || self.dials_for_erasures()
             || !self.meetings.is_empty()
             || self.queries.frames().next().is_some()
-            || self.hub.directory.ties.load().linked.contains(&self.station)
+            || self.hub.directory.interests.load().linked.contains(&self.station)
     }
 
     /// Brings the link, the timers and the directory into line with what has just happened.
@@ -268,13 +279,14 @@ impl Peer {
                 tracing::info!("station {} is {:?}", self.station.fingerprint(), self.info.state);
             }
             links.set(&self.station, Some(self.info.clone()));
-            self.hub.collabs.tell(collab::Msg::WorldChanged);
+            self.hub.announce(Changed::Stations);
         }
     }
 
     /// Whatever went out on the old line may be lost.
     fn switch_line(&mut self, cx: &mut Cx<Self>) {
-        (self.line, self.told) = (self.lines.current(), None);
+        self.line = self.lines.current();
+        self.told = None;
         self.windows.values_mut().for_each(Window::rewind);
         if self.line.is_some() {
             self.introduce();
@@ -298,11 +310,13 @@ impl Peer {
 
     fn dial(&mut self, cx: &mut Cx<Self>) {
         self.dialling = true;
-        let (hub, station, me) = (self.hub.clone(), self.station, cx.me.clone());
+        let hub = self.hub.clone();
+        let station = self.station;
+        let me = cx.me.clone();
         cx.spawn(async move {
             let dial = async {
                 let known = hub.directory.stations.get(&station)?;
-                let endpoint = hub.peers.ask(Msg::Endpoint).await.ok()??;
+                let endpoint = hub.peers.ask(PeersMsg::Endpoint).await.ok()??;
                 let link = endpoint.dial(known.key, known.link_addresses()).await;
                 link.inspect_err(|error| tracing::debug!("dialling {station} failed: {error}")).ok()
             };
@@ -320,7 +334,7 @@ impl Peer {
             None if self.info.state == LinkState::Up && self.line.is_some() => return,
             None => {
                 self.lose_touch();
-                self.hub.discovery.tell(discovery::Msg::Seek);
+                self.hub.discovery.tell(DiscoveryMsg::Seek);
             }
         }
         self.failed_dials = self.failed_dials.saturating_add(1);
@@ -352,8 +366,8 @@ impl Peer {
         for conflict in self.lines.runs.heard(about, ip, &known.key_files) {
             self.tell_both(conflict);
             let finding =
-                Finding::Together { original: conflict.original.1, copy: conflict.copy.1 };
-            self.hub.peers.tell(Msg::Copied(self.station, finding));
+                KeyFinding::Together { original: conflict.original.1, copy: conflict.copy.1 };
+            self.hub.peers.tell(PeersMsg::Copied(self.station, finding));
         }
     }
 
@@ -386,7 +400,8 @@ impl Peer {
     }
 
     fn about(&self) -> About {
-        let (config, directory) = (self.hub.config(), &self.hub.directory);
+        let config = self.hub.config();
+        let directory = &self.hub.directory;
         let is_trusted = directory.trust(self.station) == Trust::Trusted;
         let is_admitted = super::is_admitted(&self.hub, self.station);
         let sessions = directory.sessions.all();
@@ -402,7 +417,7 @@ impl Peer {
             link_port: directory.link_port.load().number(),
             sessions: cards.collect(),
             run: Some(self.hub.run),
-            key_file: self.hub.env.whereabouts.key_file,
+            key_file: self.hub.env.locations.key_file,
         }
     }
 
@@ -422,7 +437,8 @@ impl Peer {
         permit: OwnedSemaphorePermit,
     ) {
         let Some(ip) = self.lines.heard(line).filter(|_| !self.is_blocked()) else { return };
-        let (hub, from) = (self.hub.clone(), self.station);
+        let hub = self.hub.clone();
+        let from = self.station;
         hub.counters.add(Count::FramesIn);
         let frame = Frame::decode(bytes);
         if let Ok(Frame::About(about)) = &frame {
@@ -442,25 +458,34 @@ impl Peer {
                 self.lines.send_on(&hub, line, &Frame::About(About { answers, ..self.about() }));
             }
             Ok(Frame::About(mut about)) => {
+                self.learn_release(cx, &about);
                 about.sessions.truncate(MAX_CARDS);
                 self.info.sessions.clone_from(&about.sessions);
-                hub.peers.tell(Msg::Learned(from, about.clone(), ip));
+                hub.peers.tell(PeersMsg::Learned(from, about.clone(), ip));
                 for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
                     reply.send(Some(about.clone()));
                 }
             }
+            // Without an ack, its sender keeps it and sends it again.
+            Ok(Frame::Data(_)) if !self.is_compatible() => {}
             Ok(Frame::Data(data)) => {
-                hub.collabs.tell(collab::Msg::Inbound(collab::Inbound { from, ip, data, permit }));
+                let is_from_newer = self.is_newer();
+                hub.collabs.tell(CollabsMsg::Inbound(Inbound {
+                    from,
+                    ip,
+                    data,
+                    is_from_newer,
+                    permit,
+                }));
             }
             Ok(Frame::Ack(ack)) => self.acked(cx, &ack),
             Ok(Frame::Hint { collab, hint }) => {
-                hub.collabs
-                    .tell(collab::Msg::To(collab, collab::CollabMsg::Hint(from, hint, permit)));
+                hub.collabs.tell(CollabsMsg::To(collab, CollabMsg::Hint(from, hint, permit)));
             }
             Ok(Frame::Again { collab }) => self.send_again(cx, collab),
             Ok(Frame::Query { serial, query }) => {
                 hub.collabs
-                    .tell(collab::Msg::Query(collab::Asked { from, ip, serial, permit }, query));
+                    .tell(CollabsMsg::Query(QuerySource { from, ip, serial, permit }, query));
             }
             Ok(Frame::Response { serial, response }) => self.queries.answer(serial, response),
             Ok(Frame::Erasures(erasures)) => self.take_erasures(cx, erasures, permit),
@@ -468,12 +493,14 @@ impl Peer {
             Ok(Frame::Unsupported { kind }) if kind.as_str() == "erasures" => {
                 self.erasures.iter_mut().for_each(|owed| owed.is_unsupported = true);
             }
-            Ok(Frame::Unsupported { kind }) if kind.as_str() == "query" => self.queries.give_up(),
+            Ok(Frame::Unsupported { kind }) if kind.as_str() == UNREAD_PAYLOAD => {
+                self.report_mismatch()
+            }
             Ok(Frame::Unsupported { kind }) => {
                 tracing::debug!("{from} cannot read frames of kind {}", kind.quoted());
             }
             Ok(Frame::KeyConflict(conflict)) => {
-                hub.peers.tell(Msg::OwnKeyCopied(Evidence::Reported(from, conflict)));
+                hub.peers.tell(PeersMsg::OwnKeyCopied(OwnKeyEvidence::Reported(from, conflict)));
             }
             Ok(Frame::Bye {}) => self.lines.close_run(line),
             Err(kind) => {

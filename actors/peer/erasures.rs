@@ -4,22 +4,21 @@
 //! it gets the notice with its next link.
 
 use tokio::sync::OwnedSemaphorePermit;
+use waystation_protocol::{
+    count::Count,
+    peer::Frame,
+    sharing::{Erasure, ErasureNumber, Erasures},
+    time::Timestamp,
+};
+use waystation_rules::timing::Due;
+use waystation_sqlite::Durability;
+use waystation_store::erasures;
 
 use super::{
-    Msg,
     actor::{Peer, Timer},
     sending::RETRY_PAUSE,
 };
-use crate::{
-    net::Count,
-    protocol::{
-        peer::Frame,
-        sharing::{Erasure, ErasureNumber, Erasures},
-        time::Timestamp,
-    },
-    runtime::{Cx, Due},
-    store::{Durability, erasures},
-};
+use crate::{messages::PeersMsg, runtime::Cx};
 
 /// The notices that the station has yet to acknowledge.
 pub(super) struct Owed {
@@ -81,7 +80,8 @@ impl Peer {
         }
         let open = |notice| Some((Erasure::open(&notice)?, notice));
         let genuine: Vec<_> = notices.into_iter().filter_map(open).collect();
-        let (hub, station) = (self.hub.clone(), self.station);
+        let hub = self.hub.clone();
+        let station = self.station;
         cx.spawn(async move {
             let stored = hub.update(Durability::Synced, move |tx| {
                 genuine
@@ -90,7 +90,7 @@ impl Peer {
             });
             // The acknowledgement follows the commit, because the sender then never repeats them.
             if stored.await.is_ok() {
-                hub.peers.tell(Msg::Send(station, Frame::Erased(through)));
+                hub.peers.tell(PeersMsg::Send(station, Frame::Erased(through)));
             }
             drop(permit);
         });

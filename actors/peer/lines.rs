@@ -8,16 +8,16 @@ use tokio::{
     sync::{Semaphore, mpsc},
     task::AbortHandle,
 };
+use waystation_protocol::{count::Count, ids::StationId, peer::Frame};
 
 use super::{
     actor::{Peer, PeerMsg},
-    runs::{RunKey, Runs, Standing},
+    runs::{RunKey, RunState, Runs},
 };
 use crate::{
-    files,
     hub::Hub,
-    net::{Count, Link, Streams},
-    protocol::{ids::StationId, peer::Frame},
+    messages::FilesMsg,
+    net::{Link, Streams},
     runtime::{Bucket, Cx, Rate},
 };
 
@@ -71,9 +71,12 @@ impl Lines {
         self.serial += 1;
         let Link { key, ip, outgoing, mut incoming, streams } = link;
         let acceptor = cx.spawn(accept_streams(hub.clone(), key.id(), streams.clone()));
-        let (id, me, hub) = (LineId(self.serial), cx.me.clone(), hub.clone());
+        let id = LineId(self.serial);
+        let me = cx.me.clone();
+        let hub = hub.clone();
         let reader = cx.spawn(async move {
-            let (station, room) = (key.id(), Arc::new(Semaphore::new(FRAMES_IN_HAND)));
+            let station = key.id();
+            let room = Arc::new(Semaphore::new(FRAMES_IN_HAND));
             let mut pace = Bucket::full(UNINVITED_FRAMES);
             while let Ok(permit) = room.clone().acquire_owned().await {
                 match incoming.recv().await {
@@ -127,10 +130,10 @@ impl Lines {
     /// displaces none that is alive, or a copy would get the mail that is sent meanwhile.
     fn current_line(&self) -> Option<&Line> {
         let preference = |line: &Line| match line.run.and_then(|run| self.runs.standing(run)) {
-            Some((Standing::Alive, place)) => Some((0, place)),
+            Some((RunState::Alive, place)) => Some((0, place)),
             None if self.runs.conflicts().is_empty() => Some((1, 0)),
-            Some((Standing::Superseded, _)) => Some((2, 0)),
-            Some((Standing::Copy, _)) | None => None,
+            Some((RunState::Superseded, _)) => Some((2, 0)),
+            Some((RunState::Copy, _)) | None => None,
         };
         let usable = self.open.iter().rev().filter_map(|line| Some((preference(line)?, line)));
         usable.min_by_key(|(preference, _)| *preference).map(|(_, line)| line)
@@ -209,7 +212,7 @@ impl Lines {
 async fn accept_streams(hub: Hub, station: StationId, streams: Arc<dyn Streams>) {
     let mut pace = Bucket::full(UNINVITED_FRAMES);
     while let Ok(stream) = streams.accept().await {
-        hub.files.tell(files::Msg::Serve(station, stream));
+        hub.files.tell(FilesMsg::Serve(station, stream));
         while hub.directory.is_uninvited(station) && !pace.take() {
             hub.time().sleep(pace.wait()).await;
         }

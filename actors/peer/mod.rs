@@ -2,52 +2,54 @@
 //! that this one has business with.
 
 mod actor;
-mod book;
 mod erasures;
+mod known_hosts;
 mod lines;
 mod queries;
+mod releases;
 mod runs;
 mod sending;
 mod warnings;
-mod window;
 
 use std::{
-    collections::BTreeMap,
-    net::{IpAddr, SocketAddr},
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
 
-use actor::{Peer, PeerMsg};
-pub use book::find;
 use tokio::sync::Semaphore;
-pub use warnings::Evidence;
-use warnings::{Finding, OwnWarning};
+use waystation_protocol::{
+    beacon::Beacon,
+    contact::Contact,
+    count::Count,
+    dispatch::Trust,
+    ids::{SessionId, StationId},
+    notice::Event,
+    peer::{About, Frame, KeyConflict},
+    query::{PeerQuery, Response},
+};
+use waystation_rules::{timing::Due, world::KeyFileChange};
+use waystation_sqlite::StoreError;
+use waystation_store::outbox;
 
 use crate::{
-    collab,
-    directory::{KeyFileChange, Port},
-    discovery,
-    hub::Hub,
-    net::{Count, Link, Links, REBIND_PAUSE, Ration, Rations, Stream, Streams},
-    protocol::{
-        beacon::Beacon,
-        ids::{CollabId, StationId},
-        notice::Event,
-        peer::{About, Contact, Frame, KeyConflict},
-        query::{Query, Response},
-        team::{Grant, Trust},
-    },
-    runtime::{Actor, Addr, Cx, Due, Fault, Kind, Rate, Reply},
-    store::{self, StoreError, outbox},
+    directory::Port,
+    hub::{Changed, Hub},
+    messages::{DiscoveryMsg, KeyFinding, PeersMsg},
+    net::{Link, Links, REBIND_PAUSE, RateLimiter, RateLimits, Stream},
+    runtime::{Actor, Cx, Fault, Kind, Mailbox, Rate},
 };
+use actor::{Peer, PeerMsg};
+pub use known_hosts::find;
+use warnings::OwnWarning;
 
 /// Links with stations that nobody here has invited or accepted.
 const MAX_UNINVITED_LINKS: usize = 64;
 /// Handshakes under way with addresses of no welcome station.
 const MAX_HANDSHAKES: usize = 64;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
-const CALLERS: Rations = Rations {
+const CALLERS: RateLimits = RateLimits {
     per_key: None,
     per_address: Rate { burst: 64, every: Duration::from_millis(250) },
     in_all: Rate { burst: 256, every: Duration::from_millis(20) },
@@ -56,50 +58,6 @@ const CALLERS: Rations = Rations {
 const MEET_LIMIT: Duration = Duration::from_millis(2_500);
 /// How long the goodbyes of a stopping core may take.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
-
-pub enum Msg {
-    Accepted(Link),
-    Sighted(Beacon, SocketAddr),
-    /// A fellow member has said where a station is.
-    Introduced(Contact),
-    /// A link has confirmed a station's name and address.
-    Learned(StationId, About, IpAddr),
-    /// Another station's key is in use in two places.
-    Copied(StationId, Finding),
-    /// This station's is.
-    OwnKeyCopied(Evidence),
-    /// The outbox has something new.
-    Posted(StationId, CollabId),
-    /// The store has a new notice of erasure.
-    Erasures,
-    /// Sends a frame that may be lost.
-    Send(StationId, Frame),
-    Meet(StationId, Reply<Option<About>>),
-    Query(StationId, Query, Reply<Option<Response>>),
-    Streams(StationId, Reply<Option<Arc<dyn Streams>>>),
-    Edit(StationId, Edit, Reply<Result<(), StoreError>>),
-    /// Local sessions, the collabs' ties or the config have changed.
-    Changed,
-    /// The store may hold something that nobody has told us of.
-    Recheck,
-    /// Asks for the endpoint to dial from.
-    Endpoint(Reply<Option<Arc<dyn Links>>>),
-    /// Answered once all that was sent before it has been dealt with.
-    CatchUp(Reply<()>),
-    Retired(StationId),
-}
-
-/// What a person can do to a known host.
-#[derive(Clone, Copy)]
-pub enum Edit {
-    Keep,
-    Trust(Trust),
-    /// Trusts it too.
-    Allow(Grant),
-    /// None: both.
-    Deny(Option<Grant>),
-    Forget,
-}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -113,8 +71,10 @@ pub enum Timer {
 pub struct Peers {
     hub: Hub,
     links: Option<Arc<dyn Links>>,
-    peers: BTreeMap<StationId, Addr<Peer>>,
+    peers: BTreeMap<StationId, Mailbox<PeerMsg>>,
     own_warning: OwnWarning,
+    /// The sessions that have been told that a station and this one do not understand each other.
+    asked_to_upgrade: BTreeSet<(StationId, SessionId)>,
 }
 
 /// Whether `station` may link with this one.
@@ -125,87 +85,98 @@ pub fn is_admitted(hub: &Hub, station: StationId) -> bool {
 
 /// A fresh account of a known station over an authenticated link, if it can be reached.
 pub async fn meet(hub: &Hub, station: StationId) -> Option<About> {
-    let asking = hub.peers.insist(hub.time(), |reply| Msg::Meet(station, reply));
+    let asking = hub.peers.ask_with_retry(hub.time(), |reply| PeersMsg::Meet(station, reply));
     hub.time().within(MEET_LIMIT, asking).await?.ok()?
 }
 
 /// What a known station answers, if it can be reached.
-pub async fn query(hub: &Hub, station: StationId, query: Query) -> Option<Response> {
-    let asking = hub.peers.insist(hub.time(), |reply| Msg::Query(station, query.clone(), reply));
+pub async fn query(hub: &Hub, station: StationId, query: PeerQuery) -> Option<Response> {
+    let asking = hub
+        .peers
+        .ask_with_retry(hub.time(), |reply| PeersMsg::Query(station, query.clone(), reply));
     hub.time().within(MEET_LIMIT, asking).await?.ok()?
 }
 
 /// A new stream to a known station, if it can be reached.
 pub async fn stream(hub: &Hub, station: StationId) -> Option<Stream> {
     meet(hub, station).await?;
-    hub.peers.ask(|reply| Msg::Streams(station, reply)).await.ok()??.open().await.ok()
+    hub.peers.ask(|reply| PeersMsg::Streams(station, reply)).await.ok()??.open().await.ok()
 }
 
 impl Actor for Peers {
     const KIND: Kind = Kind::Peers;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = PeersMsg;
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         hub.directory.links.replace([]);
         hub.directory.identity_warning.store(None);
-        let mut peers =
-            Self { hub, links: None, peers: BTreeMap::new(), own_warning: OwnWarning::default() };
+        let mut peers = Self {
+            hub,
+            links: None,
+            peers: BTreeMap::new(),
+            own_warning: OwnWarning::default(),
+            asked_to_upgrade: BTreeSet::new(),
+        };
         peers.recheck(cx).await?;
         peers.bind(cx).await;
         Ok(peers)
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: PeersMsg) -> Result<(), Fault> {
         match msg {
-            Msg::Accepted(link) => self.accept(cx, link).await,
-            Msg::Sighted(beacon, from) => {
+            PeersMsg::Accepted(link) => self.accept(cx, link).await,
+            PeersMsg::Sighted(beacon, from) => {
                 let Beacon { key, name, link_port, .. } = beacon;
-                self.sight(Contact { key, name, address: from, link_port }).await;
+                self.reader(Contact { key, name, address: from, link_port }).await;
             }
-            Msg::Introduced(contact) => self.sight(contact).await,
-            Msg::Query(station, query, reply) => {
+            PeersMsg::Introduced(contact) => self.reader(contact).await,
+            PeersMsg::Query(station, query, reply) => {
                 self.peer(cx, station).tell(PeerMsg::Query(query, reply))
             }
-            Msg::Learned(station, about, ip) => {
-                match book::learned(&self.hub, station, about, ip).await {
-                    Some(KeyFileChange::New) => self.warn_of(cx, station, Finding::Moved).await,
+            PeersMsg::Learned(station, about, ip) => {
+                match known_hosts::learned(&self.hub, station, about, ip).await {
+                    Some(KeyFileChange::New) => self.warn_of(cx, station, KeyFinding::Moved).await,
                     Some(KeyFileChange::Returned) => {
                         let conflict = KeyConflict { other: None, gets_mail: true };
                         self.tell(station, PeerMsg::Send(Frame::KeyConflict(conflict)));
-                        self.warn_of(cx, station, Finding::InTurn).await;
+                        self.warn_of(cx, station, KeyFinding::InTurn).await;
                     }
                     None => {}
                 }
             }
-            Msg::Copied(station, finding) => self.warn_of(cx, station, finding).await,
-            Msg::OwnKeyCopied(evidence) => self.warn_of_own_key(cx, evidence).await,
-            Msg::Posted(station, collab) => self.peer(cx, station).tell(PeerMsg::Posted(collab)),
-            Msg::Erasures => {
+            PeersMsg::Copied(station, finding) => self.warn_of(cx, station, finding).await,
+            PeersMsg::OwnKeyCopied(evidence) => self.warn_of_own_key(cx, evidence).await,
+            PeersMsg::UpgradeNeeded(station, theirs) => self.ask_for_upgrade(station, theirs).await,
+            PeersMsg::UnreadPayload(station) => self.tell(station, PeerMsg::UnreadPayload),
+            PeersMsg::Posted(station, collab) => {
+                self.peer(cx, station).tell(PeerMsg::Posted(collab))
+            }
+            PeersMsg::Erasures => {
                 self.recheck(cx).await?;
                 self.peers.values().for_each(|peer| peer.tell(PeerMsg::Erasures));
             }
-            Msg::Send(station, frame) => self.tell(station, PeerMsg::Send(frame)),
-            Msg::Meet(station, reply) => self.peer(cx, station).tell(PeerMsg::Meet(reply)),
-            Msg::Edit(station, edit, reply) => {
-                let outcome = book::edit(&self.hub, station, edit).await;
+            PeersMsg::Send(station, frame) => self.tell(station, PeerMsg::Send(frame)),
+            PeersMsg::Meet(station, reply) => self.peer(cx, station).tell(PeerMsg::Meet(reply)),
+            PeersMsg::Edit(station, edit, reply) => {
+                let outcome = known_hosts::edit(&self.hub, station, edit).await;
                 self.changed(cx);
-                self.hub.collabs.tell(collab::Msg::WorldChanged);
+                self.hub.announce(Changed::Stations);
                 reply.send(outcome);
             }
-            Msg::Streams(station, reply) => self.tell(station, PeerMsg::Streams(reply)),
-            Msg::Changed => {
+            PeersMsg::Streams(station, reply) => self.tell(station, PeerMsg::Streams(reply)),
+            PeersMsg::Changed => {
                 self.changed(cx);
                 self.spread_own_warning().await;
             }
-            Msg::Recheck => {
+            PeersMsg::Recheck => {
                 self.recheck(cx).await?;
                 self.peers.values().for_each(|peer| peer.tell(PeerMsg::Recheck));
             }
-            Msg::Endpoint(reply) => reply.send(self.links.clone()),
-            Msg::CatchUp(reply) => reply.send(()),
-            Msg::Retired(station) => {
+            PeersMsg::Endpoint(reply) => reply.send(self.links.clone()),
+            PeersMsg::CatchUp(reply) => reply.send(()),
+            PeersMsg::Retired(station) => {
                 self.peers.remove(&station);
                 self.hub.directory.links.set(&station, None);
                 // It has dropped whatever was on its way to it.
@@ -247,43 +218,45 @@ impl Peers {
             }
         };
         port.publish(&self.hub.directory.link_port);
-        self.hub.discovery.tell(discovery::Msg::Announce);
+        self.hub.discovery.tell(DiscoveryMsg::Announce);
         self.changed(cx);
     }
 
     async fn recheck(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
-        book::load(&self.hub).await?;
+        known_hosts::load(&self.hub).await?;
         for station in self.hub.read(outbox::stations).await? {
             self.peer(cx, station);
         }
         let since = cx.time().now() - self.hub.config().message_ttl;
-        for station in self.hub.read(move |tx| store::erasures::stations_behind(tx, since)).await? {
+        for station in
+            self.hub.read(move |tx| waystation_store::erasures::stations_behind(tx, since)).await?
+        {
             if !self.hub.directory.is_uninvited(station) {
                 self.peer(cx, station);
             }
         }
         self.changed(cx);
-        self.hub.collabs.tell(collab::Msg::WorldChanged);
+        self.hub.announce(Changed::Stations);
         Ok(())
     }
 
     fn changed(&mut self, cx: &mut Cx<Self>) {
-        for station in &self.hub.directory.ties.load_full().linked {
+        for station in &self.hub.directory.interests.load_full().linked {
             self.peer(cx, *station);
         }
         self.peers.values().for_each(|peer| peer.tell(PeerMsg::Changed));
     }
 
-    fn peer(&mut self, cx: &mut Cx<Self>, station: StationId) -> &Addr<Peer> {
+    fn peer(&mut self, cx: &mut Cx<Self>, station: StationId) -> &Mailbox<PeerMsg> {
         self.peers.entry(station).or_insert_with(|| {
-            let peer = Addr::default();
-            cx.supervise(station, &peer, (self.hub.clone(), station));
+            let peer = Mailbox::default();
+            cx.supervise::<Peer>(station, &peer, (self.hub.clone(), station));
             peer
         })
     }
 
-    async fn sight(&self, contact: Contact) {
-        book::sighted(&self.hub, &contact).await;
+    async fn reader(&self, contact: Contact) {
+        known_hosts::sighted(&self.hub, &contact).await;
         self.tell(contact.key.id(), PeerMsg::Sighted);
     }
 
@@ -294,21 +267,23 @@ impl Peers {
     }
 
     async fn accept(&mut self, cx: &mut Cx<Self>, link: Link) {
-        let (station, directory) = (link.key.id(), &self.hub.directory);
+        let station = link.key.id();
+        let directory = &self.hub.directory;
         let uninvited =
             self.peers.keys().filter(|id| **id != station && directory.is_uninvited(**id));
         let has_room = !directory.is_uninvited(station) || uninvited.count() < MAX_UNINVITED_LINKS;
         if station == self.hub.id || !has_room || !is_admitted(&self.hub, station) {
             return self.hub.counters.add(Count::RefusedLinks);
         }
-        book::called(&self.hub, link.key, link.ip).await;
+        known_hosts::called(&self.hub, link.key, link.ip).await;
         self.peer(cx, station).tell(PeerMsg::Accepted(link));
     }
 }
 
 /// Shakes hands with callers. The addresses of welcome stations never wait behind strangers.
 async fn answer_callers(hub: Hub, links: Arc<dyn Links>) {
-    let (mut ration, room) = (Ration::new(CALLERS), Arc::new(Semaphore::new(MAX_HANDSHAKES)));
+    let mut limiter = RateLimiter::new(CALLERS);
+    let room = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let welcome_room = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let mut handshakes = tokio::task::JoinSet::new();
     while let Some(caller) = links.accept().await {
@@ -317,7 +292,7 @@ async fn answer_callers(hub: Hub, links: Arc<dyn Links>) {
         let permit = if there.any(|(id, _)| !hub.directory.is_uninvited(*id)) {
             welcome_room.clone().try_acquire_owned().ok()
         } else {
-            room.clone().try_acquire_owned().ok().filter(|_| ration.admit(None, caller.ip))
+            room.clone().try_acquire_owned().ok().filter(|_| limiter.admit(None, caller.ip))
         };
         let Some(permit) = permit else {
             hub.counters.add(Count::RateLimited);
@@ -327,7 +302,7 @@ async fn answer_callers(hub: Hub, links: Arc<dyn Links>) {
         let hub = hub.clone();
         handshakes.spawn(async move {
             if let Some(Ok(link)) = hub.time().within(HANDSHAKE_LIMIT, caller.handshake).await {
-                hub.peers.tell(Msg::Accepted(link));
+                hub.peers.tell(PeersMsg::Accepted(link));
             }
             drop(permit);
         });

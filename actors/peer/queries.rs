@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    protocol::{
-        peer::Frame,
-        query::{Query, Response},
-    },
-    runtime::Reply,
+use waystation_protocol::{
+    peer::Frame,
+    query::{PeerQuery, Response},
 };
 
+use crate::runtime::Reply;
+
 pub struct Queries {
-    open: BTreeMap<u32, (Query, Reply<Option<Response>>)>,
+    open: BTreeMap<u32, (PeerQuery, Reply<Option<Response>>)>,
     last: u32,
 }
 
@@ -21,7 +20,7 @@ impl Queries {
         Self { open: BTreeMap::new(), last: u32::from_le_bytes(random) }
     }
 
-    pub fn open(&mut self, query: Query, reply: Reply<Option<Response>>) -> Frame {
+    pub fn open(&mut self, query: PeerQuery, reply: Reply<Option<Response>>) -> Frame {
         self.last = self.last.wrapping_add(1);
         self.open.insert(self.last, (query.clone(), reply));
         Frame::Query { serial: self.last, query }
@@ -35,11 +34,6 @@ impl Queries {
         if let Some((_, reply)) = self.open.remove(&serial) {
             reply.send(Some(response));
         }
-    }
-
-    /// The station is of a release that answers none.
-    pub fn give_up(&mut self) {
-        std::mem::take(&mut self.open).into_values().for_each(|(_, reply)| reply.send(None));
     }
 
     pub fn tidy(&mut self) {

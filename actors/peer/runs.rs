@@ -6,13 +6,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{
-    directory::KeyFiles,
-    protocol::{
-        ids::{KeyFileId, RunId},
-        peer::About,
-    },
+use waystation_protocol::{
+    ids::{KeyFileId, RunId},
+    peer::About,
 };
+use waystation_rules::world::KeyFiles;
 
 /// Earlier runs are remembered because one may only be asleep.
 const MAX_RUNS: usize = 16;
@@ -23,7 +21,7 @@ const _: () = assert!(MAX_RUNS > super::lines::MAX_LINES, "a run with a line is 
 pub struct RunKey(pub Option<RunId>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum RunState {
     /// The earliest of these that has a line gets the mail.
     Alive,
     /// A later run has appeared, and this one has not answered since.
@@ -41,7 +39,7 @@ struct Run {
     first_ask: u32,
     /// The highest `Ask` that it has answered.
     answered: u32,
-    standing: Standing,
+    standing: RunState,
 }
 
 impl Run {
@@ -96,7 +94,7 @@ impl Runs {
             key_file: about.key_file,
             first_ask,
             answered: 0,
-            standing: Standing::Alive,
+            standing: RunState::Alive,
         });
         self.0.len() > 1
     }
@@ -110,20 +108,20 @@ impl Runs {
         let run = &mut self.0[at];
         run.address = SocketAddr::new(ip, about.link_port);
         run.answered = run.answered.max(about.answers);
-        if run.standing == Standing::Superseded && run.answered >= latest_ask {
-            run.standing = Standing::Alive;
+        if run.standing == RunState::Superseded && run.answered >= latest_ask {
+            run.standing = RunState::Alive;
         }
         let mut conflicts = Vec::new();
         for other in 0..self.0.len() {
             let pair = [&self.0[at], &self.0[other]];
-            let is_settled = pair.iter().any(|run| run.standing == Standing::Copy);
+            let is_settled = pair.iter().any(|run| run.standing == RunState::Copy);
             if is_settled || !pair[0].was_alive_with(pair[1]) {
                 continue;
             }
             // The key file that was known first has the better claim, and then the run that was.
             let claim = |at: usize| (known.seniority(self.0[at].key_file), at);
             let (original, copy) = if claim(at) < claim(other) { (at, other) } else { (other, at) };
-            self.0[copy].standing = Standing::Copy;
+            self.0[copy].standing = RunState::Copy;
             conflicts.push(Conflict::between(&self.0[original], &self.0[copy]));
         }
         conflicts
@@ -136,17 +134,17 @@ impl Runs {
     }
 
     /// With its place among the runs.
-    pub fn standing(&self, key: RunKey) -> Option<(Standing, usize)> {
+    pub fn standing(&self, key: RunKey) -> Option<(RunState, usize)> {
         let at = self.0.iter().position(|run| run.key == key)?;
         Some((self.0[at].standing, at))
     }
 
     /// Each copy, with the latest run that it was alive with.
     pub fn conflicts(&self) -> Vec<Conflict> {
-        let copies = self.0.iter().filter(|run| run.standing == Standing::Copy);
+        let copies = self.0.iter().filter(|run| run.standing == RunState::Copy);
         let with_original = |copy: &Run| {
             let is_original =
-                |run: &&Run| run.standing != Standing::Copy && run.was_alive_with(copy);
+                |run: &&Run| run.standing != RunState::Copy && run.was_alive_with(copy);
             Some(Conflict::between(self.0.iter().rfind(is_original)?, copy))
         };
         copies.filter_map(with_original).collect()
@@ -158,8 +156,8 @@ impl Runs {
 
     fn supersede(&mut self, is_meant: impl Fn(&Run) -> bool) {
         for run in &mut self.0 {
-            if run.standing == Standing::Alive && is_meant(run) {
-                run.standing = Standing::Superseded;
+            if run.standing == RunState::Alive && is_meant(run) {
+                run.standing = RunState::Superseded;
             }
         }
     }
@@ -168,7 +166,7 @@ impl Runs {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::text::Name;
+    use waystation_protocol::text::Name;
 
     /// A station that watches another's runs. Run `n` on host `h` uses the key file `h`.
     #[derive(Default)]
@@ -204,7 +202,7 @@ mod tests {
             self.hears(run, host, self.asks)
         }
 
-        fn standing(&self, run: u8) -> Standing {
+        fn standing(&self, run: u8) -> RunState {
             self.runs.standing(RunKey(Some(RunId([run; 8])))).unwrap().0
         }
     }
@@ -216,10 +214,10 @@ mod tests {
         let mut ann = Witness::default();
         ann.hears(1, 1, 0);
         ann.hears(2, 1, 0);
-        assert_eq!(ann.standing(1), Standing::Superseded);
+        assert_eq!(ann.standing(1), RunState::Superseded);
         assert_eq!(ann.gets_answer(2, 1), NONE);
         assert_eq!(ann.hears(1, 1, 1), NONE, "it answers an Ask from before the restart");
-        assert_eq!([ann.standing(1), ann.standing(2)], [Standing::Superseded, Standing::Alive]);
+        assert_eq!([ann.standing(1), ann.standing(2)], [RunState::Superseded, RunState::Alive]);
     }
 
     #[test]
@@ -228,7 +226,7 @@ mod tests {
         ann.hears(2, 1, 0);
         ann.hears(1, 1, 0);
         assert_eq!(ann.gets_answer(2, 1), NONE);
-        assert_eq!(ann.standing(2), Standing::Alive);
+        assert_eq!(ann.standing(2), RunState::Alive);
     }
 
     #[test]
@@ -238,9 +236,9 @@ mod tests {
         assert_eq!(ann.gets_answer(1, 2), NONE);
         ann.hears(2, 3, 0);
         assert_eq!(ann.gets_answer(2, 3), NONE);
-        assert_eq!(ann.standing(1), Standing::Alive);
+        assert_eq!(ann.standing(1), RunState::Alive);
         ann.runs.stop_waiting();
-        assert_eq!([ann.standing(1), ann.standing(2)], [Standing::Superseded, Standing::Alive]);
+        assert_eq!([ann.standing(1), ann.standing(2)], [RunState::Superseded, RunState::Alive]);
     }
 
     #[test]
@@ -251,12 +249,12 @@ mod tests {
         ann.gets_answer(2, 2);
         ann.runs.stop_waiting();
         assert_eq!(ann.gets_answer(1, 1), [2]);
-        assert_eq!(ann.standing(1), Standing::Alive);
+        assert_eq!(ann.standing(1), RunState::Alive);
 
         ann.hears(3, 1, 0);
         ann.gets_answer(3, 1);
         assert_eq!(ann.gets_answer(2, 2), NONE, "the original may restart beside its copy");
-        assert_eq!([ann.standing(2), ann.standing(3)], [Standing::Copy, Standing::Alive]);
+        assert_eq!([ann.standing(2), ann.standing(3)], [RunState::Copy, RunState::Alive]);
     }
 
     #[test]

@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use waystation_protocol::{
+    ids::CollabId,
+    peer::{Ack, Data, Frame},
+    time::millis,
+};
+use waystation_rules::{stream::Waiting, timing::Due};
+use waystation_sqlite::{Durability, StoreError};
+use waystation_store::outbox;
+
 use super::actor::{ANSWER_LIMIT, Peer, PeerMsg, Timer};
 use crate::{
-    protocol::{
-        ids::CollabId,
-        peer::{Ack, Data, Frame},
-        time::millis,
-    },
-    runtime::{Backoff, Cx, Due},
-    store::{Durability, StoreError, outbox},
-    supervisor,
+    messages::SupervisorMsg,
+    runtime::{Backoff, Cx},
 };
 
 /// The wait for an ack doubles from the first of these to the second. A link loses nothing while
@@ -23,7 +26,8 @@ pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 impl Peer {
     /// Expires what is too old, and starts every stream again from what the store holds.
     pub(super) async fn reload(&mut self, cx: &mut Cx<Self>) {
-        let (station, ttl) = (self.station, self.hub.config().message_ttl);
+        let station = self.station;
+        let ttl = self.hub.config().message_ttl;
         let cutoff = cx.time().now() - ttl;
         let streams = self.hub.update(Durability::Synced, move |tx| {
             outbox::expire(tx, station, cutoff)?;
@@ -36,7 +40,7 @@ impl Peer {
         self.windows.clear();
         streams.into_keys().for_each(|collab| self.posted(cx, collab));
         self.load_erasures(cx).await;
-        self.hub.supervisor.tell(supervisor::Msg::Reconsider);
+        self.hub.supervisor.tell(SupervisorMsg::Reconsider);
     }
 
     pub(super) fn posted(&mut self, cx: &mut Cx<Self>, collab: CollabId) {
@@ -61,7 +65,9 @@ impl Peer {
 
     pub(super) fn acked(&mut self, cx: &mut Cx<Self>, ack: &Ack) {
         let Some(window) = self.windows.get_mut(&ack.collab) else { return };
-        let (station, collab, rows) = (self.station, ack.collab, window.settle(ack));
+        let station = self.station;
+        let collab = ack.collab;
+        let rows = window.settle(ack);
         if rows.is_empty() {
             return;
         }
@@ -85,7 +91,7 @@ impl Peer {
 
     pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
         self.pump_due = false;
-        if self.lines.current().is_none() {
+        if self.lines.current().is_none() || (!self.windows.is_empty() && !self.is_compatible()) {
             return;
         }
         for collab in self.windows.keys().copied().collect::<Vec<_>>() {
@@ -95,12 +101,13 @@ impl Peer {
         }
         self.windows.retain(|_, window| !window.is_done());
         if self.windows.is_empty() {
-            self.hub.supervisor.tell(supervisor::Msg::Reconsider);
+            self.hub.supervisor.tell(SupervisorMsg::Reconsider);
         }
     }
 
     async fn pump_stream(&mut self, cx: &mut Cx<Self>, collab: CollabId) -> Result<(), StoreError> {
-        let (hub, station) = (&self.hub, self.station);
+        let hub = &self.hub;
+        let station = self.station;
         let Some(window) = self.windows.get_mut(&collab) else { return Ok(()) };
         if let Some((after, room)) = window.wants() {
             let limit = room as u32;
@@ -114,7 +121,7 @@ impl Peer {
                     .await?;
             }
             let (rows, floor) = window.admit(rows, room);
-            for outbox::Waiting { epoch, seq, created, payload, .. } in rows {
+            for Waiting { epoch, seq, created, payload, .. } in rows {
                 let age_ms = millis(cx.time().now().since(created));
                 let data = Data { collab, epoch, seq, floor, age_ms, payload };
                 self.lines.send(hub, &Frame::Data(data));

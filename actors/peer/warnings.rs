@@ -1,22 +1,27 @@
 //! Tells the sessions here that a key is used in two places: another station's, or this one's.
 
-use std::{collections::BTreeSet, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use uuid::Uuid;
+use waystation_protocol::{
+    delivery::Urgency,
+    ids::{CollabId, SessionId, StationId},
+    notice::{Event, Notice},
+    peer::KeyConflict,
+    session::DispatchRole,
+};
+use waystation_rules::{summary::PeerInterests, timing::Due};
+use waystation_sqlite::Durability;
+use waystation_store::inbox;
 
 use super::{Peers, Timer};
 use crate::{
-    collab,
-    directory::Ties,
-    protocol::{
-        delivery::Urgency,
-        ids::{CollabId, SessionId, StationId},
-        notice::{Event, Notice},
-        peer::KeyConflict,
-        session::Duty,
-    },
-    runtime::{Cx, Due},
-    store::{Durability, inbox},
+    messages::{CollabsMsg, KeyFinding, OwnKeyEvidence},
+    runtime::Cx,
 };
 
 /// A warning is not repeated within this time. This station's own stays in its status for as long
@@ -27,24 +32,6 @@ const NO_COLLAB: CollabId = CollabId(Uuid::nil());
 const REMEDY: &str =
     "If both are to stay in use, a person should run `waystation identity reset` on the copy.";
 
-/// What has been found out about another station's key.
-pub enum Finding {
-    /// Two cores have it now.
-    Together { original: SocketAddr, copy: SocketAddr },
-    /// Two copies of its data root take turns.
-    InTurn,
-    /// It is used from a new copy, as it is after a restore.
-    Moved,
-}
-
-/// How this station has learned that another has its key.
-pub enum Evidence {
-    /// A station that it works with says so.
-    Reported(StationId, KeyConflict),
-    /// The other has answered a probe from this address.
-    Answered(SocketAddr),
-}
-
 /// Who has been told of a conflict over this station's own key.
 #[derive(Default)]
 pub(super) struct OwnWarning {
@@ -54,21 +41,21 @@ pub(super) struct OwnWarning {
 
 impl Peers {
     /// Tells each session that has a collab with `station`.
-    pub(super) async fn warn_of(&self, cx: &mut Cx<Self>, station: StationId, finding: Finding) {
+    pub(super) async fn warn_of(&self, cx: &mut Cx<Self>, station: StationId, finding: KeyFinding) {
         let Some(known) = self.hub.directory.stations.get(&station) else { return };
         let who = format!("Station {} ({})", known.name.quoted(), station.fingerprint());
         let notice = match finding {
-            Finding::Together { original, copy } => Event::StationCopied.saying(format!(
+            KeyFinding::Together { original, copy } => Event::StationCopied.saying(format!(
                 "{who} runs in two places, so its data root has been copied. Mail goes to the one \
                  at {original}, which was known first. The one at {copy} gets none now, but earlier \
                  mail may have reached it. Tell your user. {REMEDY}"
             )),
-            Finding::InTurn => Event::StationCopied.saying(format!(
+            KeyFinding::InTurn => Event::StationCopied.saying(format!(
                 "{who} runs from two copies of its data root in turn, now at {}. Mail goes to \
                  whichever is running, and the other never sees it. Tell your user. {REMEDY}",
                 known.address.ip()
             )),
-            Finding::Moved => Event::StationMoved.saying(format!(
+            KeyFinding::Moved => Event::StationMoved.saying(format!(
                 "{who} now runs from another copy of its data root, at {}, and its mail goes there. \
                  That is right if it has been moved or restored from a backup. If the earlier one \
                  is still in use, tell your user. {REMEDY}",
@@ -76,8 +63,7 @@ impl Peers {
             )),
         };
         // A link can come while the core is starting, before the collabs have said who is welcome.
-        let listing = self.hub.collabs.insist(self.hub.time(), collab::Msg::List);
-        let Ok(summaries) = listing.await else { return };
+        let Some(receivers) = self.sessions_working_with(station).await else { return };
         let pause = Timer::Warned(station, notice.event);
         // Anyone can make up a key, and so a stranger could fill the log.
         if cx.is_armed(&pause) || self.hub.directory.is_uninvited(station) {
@@ -86,31 +72,47 @@ impl Peers {
         tracing::warn!("{}", notice.text);
         let urgency =
             if notice.event == Event::StationMoved { Urgency::Ride } else { Urgency::Wake };
-        let mut told = BTreeSet::new();
-        let mut receivers = Vec::new();
-        for summary in summaries {
-            let mut ties = Ties::default();
-            summary.add_ties(self.hub.id, &mut ties);
-            if ties.involve(station) {
-                let fresh = ties.sessions.into_iter().filter(|it| told.insert(it.clone()));
-                receivers.extend(fresh.map(|session| (summary.id, session)));
-            }
-        }
+
         if self.notify(receivers, notice, urgency).await {
             cx.arm(pause, Due::In(WARNING_LIFE));
         }
     }
 
-    pub(super) async fn warn_of_own_key(&mut self, cx: &mut Cx<Self>, evidence: Evidence) {
-        let is_cut_off = matches!(&evidence, Evidence::Reported(_, report) if !report.gets_mail);
+    /// Each session that has a collab with `station`, with one such collab. None if the collabs do not answer.
+    pub(super) async fn sessions_working_with(
+        &self,
+        station: StationId,
+    ) -> Option<Vec<(CollabId, SessionId)>> {
+        let summaries =
+            self.hub.collabs.ask_with_retry(self.hub.time(), CollabsMsg::List).await.ok()?;
+        let mut sessions = BTreeMap::new();
+        for summary in summaries {
+            let mut interests = PeerInterests::default();
+            summary.add_interests(self.hub.id, &mut interests);
+            if interests.involve(station) {
+                for session in interests.sessions {
+                    sessions.entry(session).or_insert(summary.id);
+                }
+            }
+        }
+        Some(sessions.into_iter().map(|(session, collab)| (collab, session)).collect())
+    }
+
+    pub(super) async fn warn_of_own_key(&mut self, cx: &mut Cx<Self>, evidence: OwnKeyEvidence) {
+        let is_cut_off =
+            matches!(&evidence, OwnKeyEvidence::Reported(_, report) if !report.gets_mail);
         let cause = match evidence {
             // Nobody whom this station has not invited may talk its user into a reset.
-            Evidence::Reported(witness, _) if self.hub.directory.is_uninvited(witness) => return,
-            Evidence::Reported(witness, KeyConflict { other, .. }) => {
+            OwnKeyEvidence::Reported(witness, _) if self.hub.directory.is_uninvited(witness) => {
+                return;
+            }
+            OwnKeyEvidence::Reported(witness, KeyConflict { other, .. }) => {
                 let place = other.map(|other| format!(", at {other}")).unwrap_or_default();
                 format!("Station {} has met another with this key{place}.", witness.fingerprint())
             }
-            Evidence::Answered(address) => format!("The station at {address} has the same key."),
+            OwnKeyEvidence::Answered(address) => {
+                format!("The station at {address} has the same key.")
+            }
         };
         let effect = if is_cut_off {
             "It exchanges no mail with this one. If this is the one to keep, as after a move, switch \
@@ -137,7 +139,7 @@ impl Peers {
         let Some(text) = self.hub.directory.identity_warning.load_full() else { return };
         let mut untold = Vec::new();
         for (id, session) in self.hub.directory.sessions.all().iter() {
-            let is_worker = matches!(session.profile.duty, Some(Duty::Worker(_)));
+            let is_worker = matches!(session.profile.dispatch_role, Some(DispatchRole::Worker(_)));
             if !is_worker && !self.own_warning.told.contains(id) {
                 untold.push((NO_COLLAB, id.clone()));
             }
@@ -149,7 +151,7 @@ impl Peers {
     }
 
     /// Says whether the notices are stored.
-    async fn notify(
+    pub(super) async fn notify(
         &self,
         to: Vec<(CollabId, SessionId)>,
         notice: Notice,

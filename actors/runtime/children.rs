@@ -53,7 +53,8 @@ impl Children {
     }
 
     pub fn add(&mut self, kind: Kind, label: String, launch: Launch, restart: bool) {
-        let (running, launched) = (launch(), Instant::now());
+        let running = launch();
+        let launched = Instant::now();
         let launch = restart.then_some(launch);
         self.next += 1;
         self.slots
@@ -80,7 +81,8 @@ impl Children {
     pub fn failed(&mut self, id: ActorId, cause: &str) -> Option<(Slot, Duration)> {
         let slot = self.slot_of(id)?;
         let mut child = self.slots.remove(&slot)?;
-        let (kind, title) = (child.kind, child.title());
+        let kind = child.kind;
+        let title = child.title();
         tracing::error!("{title} failed: {cause}");
         self.record(|health| *health.restarts.entry(kind).or_default() += 1);
         child.launch.as_ref()?;

@@ -10,8 +10,8 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
-
-use crate::protocol::time::{Timestamp, millis};
+use waystation_protocol::time::{Timestamp, millis};
+use waystation_rules::timing::Uptime;
 
 /// How often the clock is looked at to notice a sleep.
 const TICK: Duration = Duration::from_secs(1);
@@ -36,16 +36,6 @@ impl Clock for SystemClock {
     fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
         Box::pin(tokio::time::sleep(span))
     }
-}
-
-/// Times since the core started, for rules that count how long something has been silent.
-#[derive(Clone, Copy, Default)]
-pub struct Uptime {
-    pub now: Duration,
-    /// When the last sleep ended. No silence before it counts.
-    pub woke: Duration,
-    /// How long that sleep was.
-    pub slept: Duration,
 }
 
 #[derive(Clone)]

@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, atomic::AtomicBool};
 
+use waystation_protocol::peer::Payload;
+
 use super::Kind;
-use crate::protocol::peer::Payload;
 
 type IsMeant = fn(&Payload) -> bool;
 

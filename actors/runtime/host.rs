@@ -5,16 +5,17 @@ use std::{marker::PhantomData, panic::AssertUnwindSafe, sync::Arc};
 use futures_util::FutureExt;
 use ractor::{ActorCell, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::task::{JoinHandle, JoinSet};
+use waystation_rules::timing::Due;
 
 use super::{
-    Actor, Addr, Due, Fault, Reply, Runtime, Time,
+    Actor, Fault, Mailbox, Reply, Runtime, Time,
     children::{Children, Slot},
     timers::{Fired, Timers},
 };
 
-pub enum Envelope<A: Actor> {
-    Msg(A::Msg),
-    Timer(Fired<A::Timer>),
+pub enum Envelope<M> {
+    Msg(M),
+    Timer(Fired),
     Started(Reply<()>),
     Restart(Slot),
     TaskPanicked,
@@ -22,8 +23,8 @@ pub enum Envelope<A: Actor> {
 
 /// An actor's handle on itself. Its timers, tasks and children end when it does.
 pub struct Cx<A: Actor> {
-    pub me: Addr<A>,
-    myself: ActorRef<Envelope<A>>,
+    pub me: Mailbox<A::Msg>,
+    myself: ActorRef<Envelope<A::Msg>>,
     runtime: Arc<Runtime>,
     timers: Timers<A::Timer>,
     children: Children,
@@ -76,19 +77,31 @@ impl<A: Actor> Cx<A> {
     }
 
     /// Starts a child at `addr`, and again whenever it fails.
-    pub fn supervise<C: Actor>(&mut self, label: impl ToString, addr: &Addr<C>, args: C::Args) {
-        self.adopt(label.to_string(), addr.clone(), args, true);
+    pub fn supervise<C: Actor>(
+        &mut self,
+        label: impl ToString,
+        addr: &Mailbox<C::Msg>,
+        args: C::Args,
+    ) {
+        self.adopt::<C>(label.to_string(), addr.clone(), args, true);
     }
 
     /// Starts a child whose replacement, if it fails, is up to someone else.
-    pub fn supervise_once<C: Actor>(&mut self, addr: &Addr<C>, args: C::Args) {
-        self.adopt(String::new(), addr.clone(), args, false);
+    pub fn supervise_once<C: Actor>(&mut self, addr: &Mailbox<C::Msg>, args: C::Args) {
+        self.adopt::<C>(String::new(), addr.clone(), args, false);
     }
 
-    fn adopt<C: Actor>(&mut self, label: String, addr: Addr<C>, args: C::Args, restart: bool) {
-        let (parent, runtime) = (self.myself.get_cell(), self.runtime.clone());
+    fn adopt<C: Actor>(
+        &mut self,
+        label: String,
+        addr: Mailbox<C::Msg>,
+        args: C::Args,
+        restart: bool,
+    ) {
+        let parent = self.myself.get_cell();
+        let runtime = self.runtime.clone();
         let launch = move || {
-            let seed = Seed { me: addr.clone(), runtime: runtime.clone(), args: args.clone() };
+            let seed = Seed::<C> { me: addr.clone(), runtime: runtime.clone(), args: args.clone() };
             let host = Host(PhantomData);
             let (child, _) =
                 ActorRuntime::spawn_linked_instant(None, host, seed, parent.clone()).ok()?;
@@ -125,10 +138,10 @@ pub struct Root {
 impl Root {
     pub async fn start<A: Actor>(
         runtime: Arc<Runtime>,
-        addr: &Addr<A>,
+        addr: &Mailbox<A::Msg>,
         args: A::Args,
     ) -> Result<Self, ractor::SpawnErr> {
-        let seed = Seed { me: addr.clone(), runtime, args };
+        let seed = Seed::<A> { me: addr.clone(), runtime, args };
         let (actor, ended) = ractor::Actor::spawn(None, Host(PhantomData), seed).await?;
         addr.0.store(Some(Arc::new(actor.clone())));
         Ok(Self { cell: actor.get_cell(), ended })
@@ -145,7 +158,7 @@ impl Root {
 }
 
 struct Seed<A: Actor> {
-    me: Addr<A>,
+    me: Mailbox<A::Msg>,
     runtime: Arc<Runtime>,
     args: A::Args,
 }
@@ -160,13 +173,13 @@ struct Hosted<A: Actor> {
 struct Host<A>(PhantomData<fn() -> A>);
 
 impl<A: Actor> ractor::Actor for Host<A> {
-    type Msg = Envelope<A>;
+    type Msg = Envelope<A::Msg>;
     type State = Hosted<A>;
     type Arguments = Seed<A>;
 
     async fn pre_start(
         &self,
-        myself: ActorRef<Envelope<A>>,
+        myself: ActorRef<Envelope<A::Msg>>,
         Seed { me, runtime, args }: Seed<A>,
     ) -> Result<Hosted<A>, Fault> {
         let children = Children::new(runtime.clone());
@@ -174,15 +187,19 @@ impl<A: Actor> ractor::Actor for Host<A> {
         Ok(Hosted { cx, args, actor: None })
     }
 
-    async fn post_start(&self, _: ActorRef<Envelope<A>>, it: &mut Hosted<A>) -> Result<(), Fault> {
+    async fn post_start(
+        &self,
+        _: ActorRef<Envelope<A::Msg>>,
+        it: &mut Hosted<A>,
+    ) -> Result<(), Fault> {
         it.actor = Some(A::start(&mut it.cx, it.args.clone()).await?);
         Ok(())
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Envelope<A>>,
-        envelope: Envelope<A>,
+        _: ActorRef<Envelope<A::Msg>>,
+        envelope: Envelope<A::Msg>,
         Hosted { cx, actor, .. }: &mut Hosted<A>,
     ) -> Result<(), Fault> {
         let Some(actor) = actor else { return Ok(()) };
@@ -204,7 +221,7 @@ impl<A: Actor> ractor::Actor for Host<A> {
 
     async fn handle_supervisor_evt(
         &self,
-        myself: ActorRef<Envelope<A>>,
+        myself: ActorRef<Envelope<A::Msg>>,
         event: SupervisionEvent,
         Hosted { cx, .. }: &mut Hosted<A>,
     ) -> Result<(), Fault> {
@@ -222,7 +239,11 @@ impl<A: Actor> ractor::Actor for Host<A> {
         Ok(())
     }
 
-    async fn post_stop(&self, _: ActorRef<Envelope<A>>, it: &mut Hosted<A>) -> Result<(), Fault> {
+    async fn post_stop(
+        &self,
+        _: ActorRef<Envelope<A::Msg>>,
+        it: &mut Hosted<A>,
+    ) -> Result<(), Fault> {
         if let Some(mut actor) = it.actor.take() {
             actor.stop(&mut it.cx).await;
         }

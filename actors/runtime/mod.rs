@@ -1,7 +1,6 @@
 //! What every actor gets on top of ractor: an address that outlives restarts, supervision with
 //! back-off, timers and background tasks that end with it.
 
-mod addr;
 mod backoff;
 mod bucket;
 mod children;
@@ -10,18 +9,19 @@ mod clock;
 pub mod faults;
 mod health;
 mod host;
+mod mailbox;
 mod timers;
 
-use std::{future::Future, sync::Arc};
+use std::{future::Future, io, sync::Arc};
 
-pub use addr::{Addr, Gone, Reply};
 use arc_swap::ArcSwap;
+
 pub use backoff::Backoff;
 pub use bucket::{Bucket, Rate};
-pub use clock::{Clock, SystemClock, Time, Uptime};
+pub use clock::{Clock, SystemClock, Time};
 pub use health::Health;
 pub use host::{Cx, Root};
-pub use timers::Due;
+pub use mailbox::{Gone, Mailbox, Reply};
 
 /// Ends the actor that returns it; its parent starts another.
 pub type Fault = ractor::ActorProcessingErr;
@@ -113,4 +113,12 @@ impl Runtime {
             faults: Arc::default(),
         })
     }
+}
+
+/// Keeps `work` off the thread that the actors share. It starts at once.
+pub fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> impl Future<Output = io::Result<T>> {
+    let task = tokio::task::spawn_blocking(work);
+    async { task.await? }
 }

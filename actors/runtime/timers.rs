@@ -1,34 +1,14 @@
 //! An actor's armed timers.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use tokio_util::task::AbortOnDropHandle;
+use waystation_rules::timing::Due;
 
 use super::Time;
-use crate::protocol::time::Timestamp;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Due {
-    In(Duration),
-    /// After this much unbroken awake time: for grace and loss, where time away is not silence.
-    Awake(Duration),
-    /// At a time of this station's wall clock: for expiry.
-    At(Timestamp),
-}
-
-impl Due {
-    async fn wait(self, time: &Time) {
-        match self {
-            Self::In(span) => time.sleep(span).await,
-            Self::Awake(span) => time.sleep_awake(span).await,
-            Self::At(deadline) => time.sleep_until(deadline).await,
-        }
-    }
-}
 
 /// A timer that has fired. It may have been disarmed or armed anew while this sat in the mailbox.
-pub struct Fired<T> {
-    timer: T,
+pub struct Fired {
     serial: u64,
 }
 
@@ -47,12 +27,16 @@ impl<T: Clone + Ord + Send + 'static> Timers<T> {
         timer: T,
         due: Due,
         time: Time,
-        fire: impl FnOnce(Fired<T>) + Send + 'static,
+        fire: impl FnOnce(Fired) + Send + 'static,
     ) {
         self.serial += 1;
-        let fired = Fired { timer: timer.clone(), serial: self.serial };
+        let fired = Fired { serial: self.serial };
         let task = tokio::spawn(async move {
-            due.wait(&time).await;
+            match due {
+                Due::In(span) => time.sleep(span).await,
+                Due::Awake(span) => time.sleep_awake(span).await,
+                Due::At(deadline) => time.sleep_until(deadline).await,
+            }
             fire(fired);
         });
         self.armed.insert(timer, (self.serial, AbortOnDropHandle::new(task)));
@@ -71,11 +55,9 @@ impl<T: Clone + Ord + Send + 'static> Timers<T> {
     }
 
     /// The timer, if it still counts.
-    pub fn accept(&mut self, fired: Fired<T>) -> Option<T> {
-        let (serial, _) = self.armed.get(&fired.timer)?;
-        (*serial == fired.serial).then(|| {
-            self.armed.remove(&fired.timer);
-            fired.timer
-        })
+    pub fn accept(&mut self, fired: Fired) -> Option<T> {
+        let (timer, _) =
+            self.armed.extract_if(.., |_, (serial, _)| *serial == fired.serial).next()?;
+        Some(timer)
     }
 }

@@ -5,52 +5,28 @@ mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::BoxFuture;
-use tokio_util::sync::DropGuard;
-use worker::{Worker, WorkerMsg};
-pub use worktrees::WorktreeReport;
-
-use crate::{
-    collab::{self, Command},
-    config::Launcher,
-    dispatch::{Order, SPAWN_PATIENCE, Spawn},
-    hub::Hub,
-    protocol::{
-        ids::{CollabId, SeatId, SessionId},
-        team::{Errand, Site},
-    },
-    runtime::{Actor, Addr, Cx, Fault, Kind, Reply},
-    supervisor,
+use waystation_protocol::{
+    dispatch::SpawnRequest,
+    ids::{CollabId, SeatId, SessionId},
+};
+use waystation_rules::{
+    dispatch::{ProcessEvent, SPAWN_PATIENCE},
+    summary::Spawn,
 };
 
-#[derive(Clone)]
-pub struct Launch {
-    pub group: CollabId,
-    pub errand: Errand,
-    pub launcher: Launcher,
-}
-
-/// A worker's process and all that it has started.
-pub struct Running {
-    pub site: Site,
-    /// Dropping it ends them, as does the core's death.
-    pub leash: DropGuard,
-    /// Resolves once none is left: with how it ended, and the end of its log.
-    pub ended: BoxFuture<'static, String>,
-}
-
-pub enum Msg {
-    /// A group's summary may have changed.
-    Review,
-    Ended(SessionId, String),
-    /// The worktrees that an earlier core left have been cleared up.
-    Recovered,
-}
+use crate::{
+    collab,
+    hub::Hub,
+    machine::Launch,
+    messages::{CollabsMsg, SpawnerMsg, SupervisorMsg},
+    runtime::{Actor, Cx, Fault, Kind, Mailbox, Reply},
+};
+use worker::{Worker, WorkerMsg};
 
 struct Child {
-    actor: Addr<Worker>,
+    actor: Mailbox<WorkerMsg>,
     group: CollabId,
-    errand: Errand,
+    spawn_request: SpawnRequest,
     is_stopping: bool,
 }
 
@@ -66,17 +42,17 @@ pub struct Spawner {
 impl Actor for Spawner {
     const KIND: Kind = Kind::Spawner;
     type Args = Hub;
-    type Msg = Msg;
+    type Msg = SpawnerMsg;
     type Timer = ();
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        cx.me.tell(Msg::Review);
-        hub.supervisor.tell(supervisor::Msg::Workers(0));
-        let recovery = hub.env.machine.recover_worktrees();
+        cx.me.tell(SpawnerMsg::Review);
+        hub.supervisor.tell(SupervisorMsg::Workers(0));
+        let recovery = hub.env.processes.recover_worktrees();
         let me = cx.me.clone();
         cx.spawn(async move {
             recovery.await;
-            me.tell(Msg::Recovered);
+            me.tell(SpawnerMsg::Recovered);
         });
         let mut spawner = Self {
             hub,
@@ -88,21 +64,21 @@ impl Actor for Spawner {
         Ok(spawner)
     }
 
-    async fn handle(&mut self, cx: &mut Cx<Self>, msg: Msg) -> Result<(), Fault> {
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: SpawnerMsg) -> Result<(), Fault> {
         let before = self.children.len();
         match msg {
-            Msg::Review => {}
-            Msg::Ended(session, cause) => {
+            SpawnerMsg::Review => {}
+            SpawnerMsg::Ended(session, cause) => {
                 if let Some(child) = self.children.remove(&session) {
                     self.report_end(cx, child.group, session, cause);
                 }
                 self.report_worktrees(cx);
             }
-            Msg::Recovered => self.report_worktrees(cx),
+            SpawnerMsg::Recovered => self.report_worktrees(cx),
         }
         self.review(cx).await;
         if self.children.len() != before {
-            self.hub.supervisor.tell(supervisor::Msg::Workers(self.children.len()));
+            self.hub.supervisor.tell(SupervisorMsg::Workers(self.children.len()));
         }
         Ok(())
     }
@@ -111,7 +87,7 @@ impl Actor for Spawner {
 impl Spawner {
     async fn review(&mut self, cx: &mut Cx<Self>) {
         // Collabs that are restarting ask for a review when they are back.
-        let Ok(summaries) = self.hub.collabs.ask(collab::Msg::List).await else { return };
+        let Ok(summaries) = self.hub.collabs.ask(CollabsMsg::List).await else { return };
         let groups =
             summaries.iter().filter_map(|summary| Some((summary.id, summary.group.as_ref()?)));
         let wanted: BTreeMap<_, _> = groups
@@ -149,7 +125,7 @@ impl Spawner {
     fn vet(
         &self,
         group: CollabId,
-        Spawn { errand, folder, ordered, site }: &Spawn,
+        Spawn { spawn_request, folder, ordered, site }: &Spawn,
     ) -> Result<Option<Launch>, String> {
         if site.is_some() {
             return Err("It ended with the core that ran it.".into());
@@ -157,41 +133,48 @@ impl Spawner {
         if self.hub.time().now().since(*ordered) > SPAWN_PATIENCE {
             return Err("The order came too late to be carried out.".into());
         }
-        let launcher = self.hub.config().dispatch.launcher(&errand.launcher, folder.as_deref())?;
-        let twin =
-            self.children.values().find(|child| errand.name.is_like(child.errand.name.name()));
+        let launcher =
+            self.hub.config().dispatch.launcher(&spawn_request.launcher, folder.as_deref())?;
+        let twin = self
+            .children
+            .values()
+            .find(|child| spawn_request.name.is_like(child.spawn_request.name.name()));
         let kin: Vec<_> = self
             .children
             .values()
-            .filter(|child| child.errand.launcher == errand.launcher)
+            .filter(|child| child.spawn_request.launcher == spawn_request.launcher)
             .collect();
         match twin {
             Some(twin) if twin.is_stopping => Ok(None),
             Some(_) => Err("A worker of that name runs on that station.".into()),
             None if kin.len() < launcher.max => {
-                Ok(Some(Launch { group, errand: errand.clone(), launcher }))
+                Ok(Some(Launch { group, spawn_request: spawn_request.clone(), launcher }))
             }
             None if kin.iter().any(|child| child.is_stopping) => Ok(None),
             None => Err(format!(
                 "Launcher {} is at its max of {} workers.",
-                errand.launcher.quoted(),
+                spawn_request.launcher.quoted(),
                 launcher.max
             )),
         }
     }
 
     fn launch(&mut self, cx: &mut Cx<Self>, group: CollabId, launch: Launch) {
-        let (actor, errand) = (Addr::default(), launch.errand.clone());
-        cx.supervise_once(&actor, (self.hub.clone(), group));
-        let (me, session) = (cx.me.clone(), errand.session.clone());
+        let actor = Mailbox::default();
+        let spawn_request = launch.spawn_request.clone();
+        cx.supervise_once::<Worker>(&actor, (self.hub.clone(), group));
+        let me = cx.me.clone();
+        let session = spawn_request.session.clone();
         let (reply, ended) = Reply::channel();
         actor.tell(WorkerMsg::Run(Box::new(launch), reply));
         cx.spawn(async move {
             let cause = ended.await.unwrap_or_else(|_| "The actor that ran it failed.".into());
-            me.tell(Msg::Ended(session, cause));
+            me.tell(SpawnerMsg::Ended(session, cause));
         });
-        self.children
-            .insert(errand.session.clone(), Child { actor, group, errand, is_stopping: false });
+        self.children.insert(
+            spawn_request.session.clone(),
+            Child { actor, group, spawn_request, is_stopping: false },
+        );
     }
 
     fn report_end(
@@ -202,21 +185,21 @@ impl Spawner {
         cause: String,
     ) {
         self.ended.insert(session.clone());
-        cx.spawn(report(self.hub.clone(), group, session.clone(), Order::Exited(session, cause)));
+        cx.spawn(report(
+            self.hub.clone(),
+            group,
+            session.clone(),
+            ProcessEvent::Exited(session, cause),
+        ));
     }
 }
 
 /// Tries until the group has stored it, or is no more.
-async fn report(hub: Hub, group: CollabId, session: SessionId, order: Order) {
+async fn report(hub: Hub, group: CollabId, session: SessionId, event: ProcessEvent) {
     const PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
     let is_wanted = || hub.world().group_of(&session) == Some(group);
-    while is_wanted()
-        && !matches!(
-            collab::ask(&hub, group, session.clone(), Command::Dispatch(order.clone())).await,
-            Ok(Ok(_))
-        )
-    {
+    while is_wanted() && collab::request(&hub, group, (), event.clone()).await.is_err() {
         hub.time().sleep(PAUSE).await;
     }
 }

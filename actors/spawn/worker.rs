@@ -2,13 +2,14 @@
 
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
+use waystation_protocol::{ids::CollabId, time::spoken};
+use waystation_rules::{dispatch::ProcessEvent, timing::Due};
 
-use super::{Launch, Running, report};
+use super::report;
 use crate::{
-    dispatch::Order,
     hub::Hub,
-    protocol::{ids::CollabId, time::spoken},
-    runtime::{Actor, Cx, Due, Fault, Kind, Reply},
+    machine::{Launch, Running},
+    runtime::{Actor, Cx, Fault, Kind, Reply},
 };
 
 pub enum WorkerMsg {
@@ -28,7 +29,7 @@ pub enum Timer {
 pub struct Worker {
     hub: Hub,
     group: CollabId,
-    leash: Option<DropGuard>,
+    kill_on_drop: Option<DropGuard>,
     reply: Option<Reply<String>>,
     /// Resolves once its processes are gone and its worktree is dealt with.
     gone: Option<oneshot::Receiver<()>>,
@@ -43,7 +44,7 @@ impl Actor for Worker {
     type Timer = Timer;
 
     async fn start(_: &mut Cx<Self>, (hub, group): Self::Args) -> Result<Self, Fault> {
-        Ok(Self { hub, group, leash: None, reply: None, gone: None, verdict: String::new() })
+        Ok(Self { hub, group, kill_on_drop: None, reply: None, gone: None, verdict: String::new() })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: WorkerMsg) -> Result<(), Fault> {
@@ -53,7 +54,7 @@ impl Actor for Worker {
                 self.run(cx, *launch).await;
             }
             WorkerMsg::Bound => cx.disarm(&Timer::Arrival),
-            WorkerMsg::Stop => self.leash = None,
+            WorkerMsg::Stop => self.kill_on_drop = None,
             WorkerMsg::Ended(cause) => {
                 self.reply
                     .take()
@@ -69,12 +70,12 @@ impl Actor for Worker {
         let limit = spoken(self.hub.config().dispatch.spawn_timeout);
         self.verdict =
             format!("It did not connect within {limit}; is waystation set up for its client? ");
-        self.leash = None;
+        self.kill_on_drop = None;
         Ok(())
     }
 
     async fn stop(&mut self, _: &mut Cx<Self>) {
-        self.leash = None;
+        self.kill_on_drop = None;
         if let Some(gone) = self.gone.take() {
             let _ = gone.await;
         }
@@ -83,19 +84,22 @@ impl Actor for Worker {
 
 impl Worker {
     async fn run(&mut self, cx: &mut Cx<Self>, launch: Launch) {
-        let (session, me) = (launch.errand.session.clone(), cx.me.clone());
-        let Running { site, leash, ended } = match self.hub.env.machine.start_worker(launch).await {
-            Ok(running) => running,
-            Err(cause) => return me.tell(WorkerMsg::Ended(cause)),
-        };
+        let session = launch.spawn_request.session.clone();
+        let me = cx.me.clone();
+        let Running { site, kill_on_drop, ended } =
+            match self.hub.env.processes.start_worker(launch).await {
+                Ok(running) => running,
+                Err(cause) => return me.tell(WorkerMsg::Ended(cause)),
+            };
         let (done, gone) = Reply::channel();
-        (self.leash, self.gone) = (Some(leash), Some(gone));
+        self.kill_on_drop = Some(kill_on_drop);
+        self.gone = Some(gone);
         cx.arm(Timer::Arrival, Due::In(self.hub.config().dispatch.spawn_timeout));
         cx.spawn(report(
             self.hub.clone(),
             self.group,
             session.clone(),
-            Order::Launched(session, site),
+            ProcessEvent::Launched(session, site),
         ));
         cx.spawn(async move {
             me.tell(WorkerMsg::Ended(ended.await));

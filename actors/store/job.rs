@@ -1,47 +1,40 @@
 //! Reads and updates that an actor waits for.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
+use waystation_sqlite::{Durability, StoreError};
+use waystation_store::{
+    batch::{self, Job},
+    tx::Tx,
+};
 
-use super::{Durability, Msg, StoreError, Tx};
-use crate::{hub::Hub, runtime::Reply};
-
-/// One part of a batch. It may be run a second time, after the first was rolled back.
-pub trait Job: Send {
-    fn durability(&self) -> Durability;
-    fn run(&mut self, tx: &Tx) -> rusqlite::Result<()>;
-    fn fail(&mut self, error: StoreError);
-    /// Called once the batch is committed or given up.
-    fn finish(self: Box<Self>);
-}
-
-/// Turns a panic of `work` into its own failure. If the actor died of it, the caller would send the
-/// same work again, until the actor was parked and served nobody. The panic hook has logged the cause.
-pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Result<T, StoreError> {
-    std::panic::catch_unwind(AssertUnwindSafe(work))
-        .map_err(|_| StoreError::Failed("a query panicked; see the log".into()))
-}
+use crate::{hub::Hub, messages::StoreMsg, runtime::Reply};
 
 /// Work for the store. It must be safe to repeat: it is, if the store restarts meanwhile.
 pub trait Work<T>: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static {}
 
 impl<T, F: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static> Work<T> for F {}
 
-struct Request<T, F> {
+struct AwaitedJob<T, F> {
     durability: Durability,
     work: Arc<F>,
     outcome: Result<T, StoreError>,
     reply: Reply<Result<T, StoreError>>,
 }
 
-impl<T: Send + 'static, F: Work<T>> Request<T, F> {
-    fn msg(durability: Durability, work: Arc<F>, reply: Reply<Result<T, StoreError>>) -> Msg {
-        Msg::Run(Box::new(Self { durability, work, outcome: Err(StoreError::Interrupted), reply }))
+impl<T: Send + 'static, F: Work<T>> AwaitedJob<T, F> {
+    fn msg(durability: Durability, work: Arc<F>, reply: Reply<Result<T, StoreError>>) -> StoreMsg {
+        StoreMsg::Run(Box::new(Self {
+            durability,
+            work,
+            outcome: Err(StoreError::Interrupted),
+            reply,
+        }))
     }
 }
 
-impl<T: Send, F: Work<T>> Job for Request<T, F> {
+impl<T: Send, F: Work<T>> Job for AwaitedJob<T, F> {
     fn durability(&self) -> Durability {
         self.durability
     }
@@ -69,14 +62,40 @@ impl Hub {
         self.update(Durability::ReadOnly, work).await
     }
 
+    /// As `read`, on another thread and connection, for a read that may take long. It holds up nobody else.
+    pub async fn read_long<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tx) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        // A caller must find what it has just written. This also fails if the store has lost its files.
+        self.read(|_| Ok(())).await?;
+        let place = self.long_reads.clone().acquire_owned().await;
+        let hub = self.clone();
+        let (reply, outcome) = Reply::channel();
+        let read = move || {
+            let opened =
+                hub.env.disk.open_reader().map_err(|error| StoreError::Failed(error.to_string()));
+            reply.send(
+                opened.and_then(|disk| batch::read_apart(&disk, hub.scratch.as_ref(), &hub, work)),
+            );
+            // The thread keeps its place until here, even if the caller has stopped waiting.
+            drop(place);
+        };
+        self.env.disk.run(Durability::Synced, Box::new(read)).await;
+        outcome.await.unwrap_or(Err(StoreError::Interrupted))
+    }
+
     pub async fn update<T: Send + 'static>(
         &self,
         durability: Durability,
         work: impl Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T, StoreError> {
         let work = Arc::new(work);
-        let request = |reply| Request::msg(durability, work.clone(), reply);
-        self.store.insist(self.time(), request).await.unwrap_or(Err(StoreError::Interrupted))
+        let request = |reply| AwaitedJob::msg(durability, work.clone(), reply);
+        self.store
+            .ask_with_retry(self.time(), request)
+            .await
+            .unwrap_or(Err(StoreError::Interrupted))
     }
 
     /// A lazy update that nobody need wait for. It takes its place in line at once.
@@ -85,7 +104,7 @@ impl Hub {
         work: impl Fn(&Tx) -> rusqlite::Result<()> + Send + Sync + 'static,
     ) -> oneshot::Receiver<Result<(), StoreError>> {
         let (reply, outcome) = Reply::channel();
-        self.store.tell(Request::msg(Durability::Lazy, Arc::new(work), reply));
+        self.store.tell(AwaitedJob::msg(Durability::Lazy, Arc::new(work), reply));
         outcome
     }
 }

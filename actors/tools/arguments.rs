@@ -3,12 +3,12 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-use super::{Tool, schema};
-use crate::protocol::{
+use waystation_protocol::{
     error::{Code, Failure},
     text::Line,
 };
+
+use super::{Tool, schema};
 
 /// `arguments` have been normalised.
 pub fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, Failure> {

@@ -2,19 +2,22 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Budget, Context, Done, Tool, is_false};
-use crate::{
-    collab::{Command, ModeName, Pending, SeatSummary, Summary},
-    dispatch::GroupSummary,
-    protocol::{
-        error::Failure,
-        ids::{CollabId, SessionId},
-        ledger::{CollabState, FreezeReason, Role, SeatState},
-        mail::Author,
-        text::Name,
-    },
+use waystation_protocol::{
+    budget::Budget,
+    error::Failure,
+    ids::{CollabId, SessionId},
+    is_false,
+    ledger::{CollabState, FreezeReason, ModeName, SeatState},
+    mail::Author,
+    session::Role,
+    text::Name,
 };
+use waystation_rules::{
+    arguments::SeatCommand,
+    summary::{GroupSummary, PendingInvite, SeatSummary, Summary},
+};
+
+use super::{Context, Done, Tool};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,7 +43,7 @@ struct Row {
     freeze_reason: Option<FreezeReason>,
     session_role: Option<Role>,
     session_state: Option<SeatState>,
-    pending_invites: Vec<Pending>,
+    pending_invites: Vec<PendingInvite>,
     pending_joins: Vec<Author>,
     #[serde(flatten)]
     group: Option<GroupSummary>,
@@ -111,7 +114,7 @@ impl Tool for SetMute {
     type Output = Self;
 
     async fn run(self, cx: &mut Context) -> Result<Self, Failure> {
-        cx.command(self.collab_id, Command::Mute(self.muted)).await.map(|_| self)
+        cx.command(self.collab_id, SeatCommand::Mute(self.muted)).await.map(|_| self)
     }
 }
 
@@ -129,7 +132,7 @@ impl Tool for Leave {
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
-        let command = self.session_id.map_or(Command::Leave, Command::Remove);
+        let command = self.session_id.map_or(SeatCommand::Leave, SeatCommand::Remove);
         cx.command(self.collab_id, command).await.map(|_| Done {})
     }
 }
@@ -146,6 +149,6 @@ impl Tool for End {
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
-        cx.command(self.collab_id, Command::End).await.map(|_| Done {})
+        cx.command(self.collab_id, SeatCommand::End).await.map(|_| Done {})
     }
 }

@@ -1,16 +1,18 @@
 //! How a tool gets its user's yes: by a dialog where the client has one, and otherwise by a token.
 
-use super::Context;
-use crate::{
-    collab::{Ask, Command, Denial, Outcome},
-    protocol::{
-        consent::{Consent, Dialog, Question, Subject},
-        error::{Code, ConsentStep, Failure},
-        ids::{CollabId, ConfirmToken},
-        time::millis,
-    },
-    seat::SeatMsg,
+use waystation_protocol::{
+    consent::{Consent, Dialog, Question, Subject},
+    error::{Code, ConsentStep, Failure},
+    ids::{CollabId, ConfirmToken},
+    time::millis,
 };
+use waystation_rules::{
+    collab::SessionRequest,
+    request::{Ask, Denial},
+};
+
+use super::Context;
+use crate::messages::SessionMsg;
 
 impl Context {
     pub(super) fn has_dialog(&self) -> bool {
@@ -18,12 +20,12 @@ impl Context {
     }
 
     /// Runs a command that may need consent.
-    pub(super) async fn gated(
+    pub(super) async fn gated<R: SessionRequest>(
         &mut self,
         id: CollabId,
-        command: Command,
+        command: R,
         token: Option<ConfirmToken>,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<R::Reply, Failure> {
         let mut outcome = self.request(id, command.clone(), self.shown(token).await?, None).await?;
         if let Err(Denial::NeedsConsent { consent, ask, .. }) = outcome
             && self.is_excused(ask).await?
@@ -45,7 +47,9 @@ impl Context {
     async fn is_excused(&self, ask: Ask) -> Result<bool, Failure> {
         match ask {
             Ask::Always => Ok(false),
-            Ask::UnlessWaived => self.ask_seat(|reply| SeatMsg::Waiver(Some(false), reply)).await,
+            Ask::UnlessWaived => {
+                self.ask_session(|reply| SessionMsg::Waiver(Some(false), reply)).await
+            }
             Ask::InDialog => Ok(!self.has_dialog()),
         }
     }
@@ -64,7 +68,7 @@ impl Context {
     }
 
     pub(super) fn spend(&self, token: Option<ConfirmToken>) {
-        token.into_iter().for_each(|token| self.seat.tell(SeatMsg::Spend(token)));
+        token.into_iter().for_each(|token| self.seat.tell(SessionMsg::Spend(token)));
     }
 
     /// What the user has agreed to. Where there is a dialog, no token stands in for it.
@@ -72,7 +76,7 @@ impl Context {
         match (&self.dialog, token) {
             (Dialog::Accepted(subject), _) => Ok(subject.consent()),
             (Dialog::Unavailable, Some(token)) => {
-                self.ask_seat(|reply| SeatMsg::Redeem(token, reply)).await
+                self.ask_session(|reply| SessionMsg::Redeem(token, reply)).await
             }
             _ => Ok(None),
         }
@@ -115,7 +119,7 @@ impl Context {
                 "The token is spent, has expired, or is for another session or request.",
             ));
         }
-        let confirm_token = self.ask_seat(|reply| SeatMsg::Mint(consent, reply)).await?;
+        let confirm_token = self.ask_session(|reply| SessionMsg::Mint(consent, reply)).await?;
         let step = ConsentStep { needs_user_confirmation: true, confirm_token, summary };
         Ok(Failure { consent: Some(Box::new(step)), ..failure })
     }

@@ -3,28 +3,33 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
+use waystation_protocol::{
+    config::ConsentForm,
+    consent::{Consent, Dialog, Question},
+    error::Failure,
+    ids::{CallId, CollabId, MsgId, SessionId},
+    ipc::Origin,
+    session::Wake,
+    workspace::Project,
+};
+use waystation_rules::{
+    collab::{SessionRequest, Target},
+    request::{Caller, Denial, Query},
+    summary::Summary,
+};
+use waystation_store::calls;
 
 use crate::{
-    collab::{self, Caller, Command, Denial, Outcome, Request, Summary, Watcher},
-    config::ConsentForm,
+    collab,
     hub::Hub,
-    protocol::{
-        consent::{Consent, Dialog, Question},
-        error::{Code, Failure},
-        ids::{CallId, CollabId, SessionId},
-        ipc::Origin,
-        session::Wake,
-        workspace::Project,
-    },
-    runtime::{Addr, Gone, Reply},
-    seat::{Handover, Seat, SeatMsg},
-    store::calls,
+    messages::{CollabCall, CollabsMsg, MailLease, SessionMsg, Watcher},
+    runtime::{Gone, Mailbox, Reply},
 };
 
 pub struct Context {
     pub(super) hub: Hub,
     pub(super) session: SessionId,
-    pub(super) seat: Addr<Seat>,
+    pub(super) seat: Mailbox<SessionMsg>,
     pub(super) call: CallId,
     repeat: bool,
     pub(super) dialog: Dialog,
@@ -34,25 +39,14 @@ pub struct Context {
     /// Set when the core begins to stop: waits end early.
     pub(super) stopping: CancellationToken,
     /// Mail that the result carries.
-    pub(super) handover: Option<Handover>,
-}
-
-impl From<Gone> for Failure {
-    fn from(Gone: Gone) -> Self {
-        Code::ToolTimeout.because("A part of the core did not answer.")
-    }
-}
-
-/// A collab answered a command with the outcome of another.
-pub(super) fn mismatch() -> Failure {
-    Code::InternalError.because("The collab gave the wrong kind of answer.")
+    pub(super) lease: Option<MailLease>,
 }
 
 impl Context {
     pub fn new(
         hub: Hub,
         session: SessionId,
-        seat: Addr<Seat>,
+        seat: Mailbox<SessionMsg>,
         stopping: CancellationToken,
     ) -> Self {
         Self {
@@ -65,12 +59,13 @@ impl Context {
             origin: Origin::default(),
             question: None,
             stopping,
-            handover: None,
+            lease: None,
         }
     }
 
     pub(super) fn begin(&mut self, call: CallId, repeat: bool, dialog: Dialog) {
-        (self.call, self.repeat) = (call, repeat);
+        self.call = call;
+        self.repeat = repeat;
         if self.hub.config().consent == ConsentForm::Auto {
             self.dialog = dialog;
         }
@@ -82,11 +77,11 @@ impl Context {
         self.origin.project.clone().or_else(sessions)
     }
 
-    pub(super) async fn ask_seat<T>(
+    pub(super) async fn ask_session<T>(
         &self,
-        msg: impl FnMut(Reply<T>) -> SeatMsg,
+        msg: impl FnMut(Reply<T>) -> SessionMsg,
     ) -> Result<T, Failure> {
-        Ok(self.seat.insist(self.hub.time(), msg).await?)
+        Ok(self.seat.ask_with_retry(self.hub.time(), msg).await?)
     }
 
     /// The count that a session with neither push nor hooks finds on every result.
@@ -95,11 +90,11 @@ impl Context {
         if matches!(wake, Wake::Push | Wake::Hooks) || self.origin.is_subagent {
             return None;
         }
-        self.seat.ask(SeatMsg::Unread).await.ok()?.ok()
+        self.seat.ask(SessionMsg::Unread).await.ok()?.ok()
     }
 
     pub(super) async fn summaries(&self) -> Result<Vec<Arc<Summary>>, Failure> {
-        Ok(self.hub.collabs.insist(self.hub.time(), collab::Msg::List).await?)
+        Ok(self.hub.collabs.ask_with_retry(self.hub.time(), CollabsMsg::List).await?)
     }
 
     pub(super) async fn summary(&self, id: CollabId) -> Result<Option<Arc<Summary>>, Failure> {
@@ -114,7 +109,7 @@ impl Context {
         is_settled: impl Fn(&Summary) -> bool + Send + 'static,
     ) -> Option<Arc<Summary>> {
         let waiting =
-            self.hub.collabs.ask(|reply| collab::Msg::Await(id, Box::new(is_settled), reply));
+            self.hub.collabs.ask(|reply| CollabsMsg::Await(id, Box::new(is_settled), reply));
         self.hub.time().within(patience, waiting).await?.ok()?
     }
 
@@ -124,38 +119,40 @@ impl Context {
         Ok(self.repeat && self.hub.read(move |tx| calls::outcome(tx, call)).await?.is_some())
     }
 
-    /// Runs a command that needs no consent.
-    pub(super) async fn command(&self, id: CollabId, command: Command) -> Result<Outcome, Failure> {
-        self.watch(id, command, None).await
-    }
-
-    pub(super) async fn watch(
+    /// Runs a request that needs no consent.
+    pub(super) async fn command<R: SessionRequest>(
         &self,
         id: CollabId,
-        command: Command,
-        watcher: Option<Watcher>,
-    ) -> Result<Outcome, Failure> {
-        self.request(id, command, None, watcher).await?.map_err(|denial| match denial {
-            Denial::Failed(failure) => failure,
-            Denial::NeedsConsent { .. } => mismatch(),
-        })
+        request: R,
+    ) -> Result<R::Reply, Failure> {
+        self.request(id, request, None, None).await?.map_err(Denial::into_failure)
     }
 
-    /// Runs `command` once, however often the collab or the store restarts meanwhile.
-    pub(super) async fn request(
+    pub(super) async fn query<Q: Query<Target: Target>>(
         &self,
         id: CollabId,
-        command: Command,
+        query: Q,
+    ) -> Result<Q::Reply, Failure> {
+        collab::query(&self.hub, id, query).await
+    }
+
+    /// Runs `request` once, however often the collab or the store restarts meanwhile.
+    pub(super) async fn request<R: SessionRequest>(
+        &self,
+        id: CollabId,
+        request: R,
         consent: Option<Consent>,
-        watcher: Option<Watcher>,
-    ) -> Result<Result<Outcome, Denial>, Gone> {
-        let (caller, call, mut tried) =
-            (Caller { session: self.session.clone(), consent }, self.call, self.repeat);
-        let request = |reply| {
-            let (caller, command, watcher) = (caller.clone(), command.clone(), watcher.clone());
-            let repeat = std::mem::replace(&mut tried, true);
-            collab::Msg::Call(id, Request { caller, call, repeat, command, watcher, reply })
+        watcher: Option<(MsgId, Watcher)>,
+    ) -> Result<Result<R::Reply, Denial>, Gone> {
+        let caller = Caller { session: self.session.clone(), consent };
+        let mut is_repeat = self.repeat;
+        let message = |reply| {
+            let call =
+                CollabCall::request(self.call, is_repeat, caller.clone(), request.clone(), reply);
+            // Any further attempt follows one that may have been committed.
+            is_repeat = true;
+            CollabsMsg::Call(id, CollabCall { watcher: watcher.clone(), ..call })
         };
-        self.hub.collabs.insist(self.hub.time(), request).await
+        self.hub.collabs.ask_with_retry(self.hub.time(), message).await
     }
 }

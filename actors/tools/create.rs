@@ -2,22 +2,23 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CollabId, Nonce, SessionId},
+    is_false,
+    ledger::ModeName,
+    text::{Name, Topic},
+};
+use waystation_rules::{
+    arguments::{InvitesSent, NewCollab},
+    collab::SessionRequest,
+    dispatch, forum, managed,
+};
 
 use super::{
     Context, Tool,
-    context::mismatch,
     dispatch::warnings,
-    is_false,
     targets::{self, Invited, Target},
-};
-use crate::{
-    collab::{Command, Founding, ModeName, Outcome},
-    dispatch::{self, Answer, Order},
-    protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, Nonce, SessionId},
-        text::{Name, Topic},
-    },
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -77,7 +78,8 @@ impl Tool for Create {
         // A repeat of this call comes to the same collab.
         let nonce = Nonce(cx.call.0.into_bytes());
         match self.mode {
-            ModeName::Managed | ModeName::Forum => self.with_invitations(cx, nonce).await,
+            ModeName::Managed => self.with_invitations(cx, nonce, managed::Create).await,
+            ModeName::Forum => self.with_invitations(cx, nonce, forum::Create).await,
             ModeName::Dispatch => self.dispatch(cx, nonce).await,
         }
     }
@@ -89,7 +91,15 @@ impl Create {
         name.parse().map_err(|error| code.because(format!("name: {error}")))
     }
 
-    async fn with_invitations(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
+    async fn with_invitations<R>(
+        self,
+        cx: &Context,
+        nonce: Nonce,
+        create: fn(NewCollab) -> R,
+    ) -> Result<Created, Failure>
+    where
+        R: SessionRequest<Reply = InvitesSent>,
+    {
         if self.auto_claim == Some(true) {
             return Err(
                 Code::DispatchFieldRefused.because("autoClaim is only for a dispatch group.")
@@ -101,21 +111,22 @@ impl Create {
             Some(targets) => targets::resolve(cx, targets).await?,
             None => Vec::new(),
         };
-        let (collab_id, invitees) =
-            (CollabId::derive(cx.hub.id, nonce), targets::invitees(&resolved));
-        let (mode, lasting) = (self.mode, self.lasting.unwrap_or(cx.hub.config().lasting_collabs));
-        let founding = Founding { mode, nonce, name, topic, lasting, invitees };
-        let outcome = cx.command(collab_id, Command::Create(Box::new(founding))).await?;
+        let collab_id = CollabId::derive(cx.hub.id, nonce);
+        let invitees = targets::invitees(&resolved);
+        let lasting = self.lasting.unwrap_or(cx.hub.config().lasting_collabs);
+        let outcome = cx
+            .command(collab_id, create(NewCollab { nonce, name, topic, lasting, invitees }))
+            .await?;
         Ok(Created {
             collab_id,
             mode: self.mode,
-            invited: targets::report(resolved, outcome)?,
+            invited: targets::report(resolved, outcome),
             group: None,
         })
     }
 
     async fn dispatch(self, cx: &Context, nonce: Nonce) -> Result<Created, Failure> {
-        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+        dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
         if self.targets.is_some() {
             return Err(Code::DispatchTargetsRefused.because("A dispatch group takes no targets."));
         }
@@ -124,14 +135,9 @@ impl Create {
             return Err(problem.hint("Leave it out: a group outlives its master anyway."));
         }
         let name = self.name(Code::InvalidDispatchName)?;
-        let order = Order::Create { name, topic: self.topic, auto_claim: self.auto_claim };
-        let outcome =
-            cx.command(CollabId::derive(cx.hub.id, nonce), Command::Dispatch(order)).await?;
-        let Outcome::Dispatch(Answer::Created { id, previous_master, workers, tasks, warning }) =
-            outcome
-        else {
-            return Err(mismatch());
-        };
+        let request = dispatch::Create { name, topic: self.topic, auto_claim: self.auto_claim };
+        let dispatch::Created { id, previous_master, workers, tasks, warning } =
+            cx.command(CollabId::derive(cx.hub.id, nonce), request).await?;
         let mut all_warnings = Vec::from_iter(warning);
         if workers > 0 {
             all_warnings.extend(warnings(cx, workers).await);

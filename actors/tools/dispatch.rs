@@ -4,38 +4,40 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Budget, Context, Tool, context::mismatch, finding, is_false};
-use crate::{
-    collab::{self, Command, Outcome},
-    dispatch::{self, Answer, ClaimResult, Order, ScanRow},
-    peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{ClaimId, CollabId, ConfirmToken, SessionId},
-        query::{Query, Response},
-        session,
-        team::Prospect,
-    },
+use waystation_protocol::{
+    budget::Budget,
+    dispatch::Candidate,
+    error::{Code, Failure},
+    ids::{ClaimId, CollabId, ConfirmToken, SessionId},
+    is_false,
+    query::{PeerQuery, Response},
+    session,
 };
+use waystation_rules::{
+    dispatch::{self, ClaimResult, ScanRow},
+    summary::Summary,
+};
+
+use super::{Context, Tool, finding};
+use crate::{collab, messages::CollabsMsg, peer};
 
 const MAX_CLAIMS: usize = 32;
 /// How long a claim waits for other stations to say that it is bound.
 const VERDICT_WAIT: Duration = Duration::from_secs(2);
 
 async fn group(cx: &Context) -> Result<Option<CollabId>, Failure> {
-    Ok(cx.hub.collabs.insist(cx.hub.time(), collab::Msg::Group).await?)
+    Ok(cx.hub.collabs.ask_with_retry(cx.hub.time(), CollabsMsg::Group).await?)
 }
 
 /// The sessions that other stations show this one. Each does so only by its owner's grant.
-async fn elsewhere(cx: &Context) -> Result<Vec<Prospect>, Failure> {
-    dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+async fn elsewhere(cx: &Context) -> Result<Vec<Candidate>, Failure> {
+    dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
     if cx.hub.scratch.is_some() || group(cx).await?.is_none() {
         return Ok(Vec::new());
     }
-    let ask = async |station| match peer::query(&cx.hub, station, Query::Scan {}).await {
+    let ask = async |station| match peer::query(&cx.hub, station, PeerQuery::Scan {}).await {
         Some(Response::Prospects(mut all)) => {
-            all.retain(|prospect| prospect.who.seat.station == station);
+            all.retain(|candidate| candidate.who.seat.station == station);
             all
         }
         _ => Vec::new(),
@@ -44,21 +46,19 @@ async fn elsewhere(cx: &Context) -> Result<Vec<Prospect>, Failure> {
     Ok(futures_util::future::join_all(others.map(ask)).await.concat())
 }
 
-pub(super) async fn as_master(cx: &Context, order: Order) -> Result<(CollabId, Answer), Failure> {
-    let Some(id) = group(cx).await? else {
-        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
-        return Err(Code::DispatchLost.because("This station has no dispatch group."));
-    };
-    match cx.command(id, Command::Dispatch(order)).await? {
-        Outcome::Dispatch(answer) => Ok((id, answer)),
-        _ => Err(mismatch()),
+/// The group that this station leads.
+pub(super) async fn led_group(cx: &Context) -> Result<CollabId, Failure> {
+    if let Some(id) = group(cx).await? {
+        return Ok(id);
     }
+    dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
+    Err(Code::DispatchLost.because("This station has no dispatch group."))
 }
 
 /// What speaks against having this many workers.
 pub(super) async fn warnings(cx: &Context, workers: usize) -> Vec<String> {
     let Some(guard) = cx.hub.config().dispatch.guard else { return Vec::new() };
-    let free_mem_mb = cx.hub.env.machine.resources().await.free_mem_mb;
+    let free_mem_mb = cx.hub.env.processes.resources().await.free_mem_mb;
     [guard.shortage(free_mem_mb), guard.crowding(workers)].into_iter().flatten().collect()
 }
 
@@ -83,11 +83,9 @@ impl Tool for Scan {
     type Output = Scanned;
 
     async fn run(self, cx: &mut Context) -> Result<Scanned, Failure> {
-        let (dispatch_id, Answer::Scanned(rows)) =
-            as_master(cx, Order::Scan(elsewhere(cx).await?)).await?
-        else {
-            return Err(mismatch());
-        };
+        let scan = dispatch::Scan { master: cx.session.clone(), elsewhere: elsewhere(cx).await? };
+        let dispatch_id = led_group(cx).await?;
+        let rows = cx.query(dispatch_id, scan).await?;
         let (sessions, more) = Budget::beside(&()).fit(rows);
         Ok(Scanned { dispatch_id, sessions, more })
     }
@@ -123,20 +121,18 @@ impl Tool for Claim {
             return Err(Code::InvalidSessionIds
                 .because(format!("sessionIds takes 1 to {MAX_CLAIMS} entries.")));
         }
-        let here: Vec<_> = cx.hub.world().prospects().collect();
+        let here: Vec<_> = cx.hub.world().candidates().collect();
         let is_here = |wanted: &String| session::pick(wanted, &Vec::from_iter(&here)).is_ok();
         let elsewhere =
             if self.session_ids.iter().all(is_here) { Vec::new() } else { elsewhere(cx).await? };
         let wanted =
             self.session_ids.into_iter().map(|session| (session, ClaimId(cx.hub.new_uuid())));
-        let (dispatch_id, Answer::Claimed { mut results, workers }) =
-            as_master(cx, Order::Claim(wanted.collect(), elsewhere)).await?
-        else {
-            return Err(mismatch());
-        };
+        let request = dispatch::ClaimSessions { wanted: wanted.collect(), elsewhere };
+        let dispatch_id = led_group(cx).await?;
+        let dispatch::Claimed { mut results, workers } = cx.command(dispatch_id, request).await?;
         let awaited: Vec<_> = results.iter().filter_map(ClaimResult::awaited).cloned().collect();
         if !awaited.is_empty() {
-            let is_settled = move |summary: &collab::Summary| {
+            let is_settled = move |summary: &Summary| {
                 summary
                     .group
                     .iter()
@@ -186,7 +182,7 @@ impl Tool for Approve {
 
     async fn run(self, cx: &mut Context) -> Result<Approved, Failure> {
         let summaries = cx.summaries().await?;
-        let has_claim = |summary: &&std::sync::Arc<collab::Summary>| {
+        let has_claim = |summary: &&std::sync::Arc<Summary>| {
             summary
                 .group
                 .iter()
@@ -196,13 +192,9 @@ impl Tool for Approve {
         let id = claiming
             .or(collab::group_for(&cx.hub, &cx.session).await?)
             .ok_or_else(|| Code::ClaimNotFound.because("There is no such claim."))?;
-        let order = Order::Approve { claim: self.claim_id, approve: self.approve };
-        match cx.gated(id, Command::Dispatch(order), self.confirm_token).await? {
-            Outcome::Dispatch(Answer::Approved(approved)) => {
-                Ok(Approved { approved, bound: approved })
-            }
-            _ => Err(mismatch()),
-        }
+        let answer = dispatch::AnswerClaim { claim: self.claim_id, approve: self.approve };
+        let approved = cx.gated(id, answer, self.confirm_token).await?;
+        Ok(Approved { approved, bound: approved })
     }
 }
 
@@ -229,10 +221,9 @@ impl Tool for Release {
     }
 
     async fn run(self, cx: &mut Context) -> Result<Released, Failure> {
-        match as_master(cx, Order::Release(self.session_id)).await? {
-            (_, Answer::Released(session_id)) => Ok(Released { session_id }),
-            _ => Err(mismatch()),
-        }
+        let session_id =
+            cx.command(led_group(cx).await?, dispatch::Release(self.session_id)).await?;
+        Ok(Released { session_id })
     }
 }
 
@@ -255,11 +246,8 @@ impl Tool for ReloadRules {
     type Output = Reloaded;
 
     async fn run(self, cx: &mut Context) -> Result<Reloaded, Failure> {
-        match as_master(cx, Order::ReloadRules).await? {
-            (_, Answer::Reloaded { version, is_missing, notified }) => {
-                Ok(Reloaded { version, rules_missing: is_missing, notified })
-            }
-            _ => Err(mismatch()),
-        }
+        let dispatch::RulesReloaded { version, is_missing, notified } =
+            cx.command(led_group(cx).await?, dispatch::ReloadRules).await?;
+        Ok(Reloaded { version, rules_missing: is_missing, notified })
     }
 }

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::StationId,
+    query::{Found, PeerQuery, Response, Wanted},
+};
+use waystation_rules::summary::Summary;
+
 use super::{
     Context,
     network::{heard_stations, host_port},
     targets::Target,
 };
 use crate::{
-    collab::{self, Summary},
-    discovery, peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::StationId,
-        query::{Found, Query, Response, Wanted},
-    },
+    discovery,
+    messages::{CollabsMsg, PeersMsg},
+    peer,
 };
 
 /// How often a station may point to another as the manager's.
@@ -24,11 +27,13 @@ const MAX_REFERRALS: usize = 3;
 async fn ask(
     cx: &Context,
     station: StationId,
-    query: &Query,
+    query: &PeerQuery,
 ) -> Result<Option<Vec<Found>>, Failure> {
     let hub = &cx.hub;
     let response = if station == hub.id {
-        hub.collabs.insist(hub.time(), |reply| collab::Msg::OwnQuery(query.clone(), reply)).await?
+        hub.collabs
+            .ask_with_retry(hub.time(), |reply| CollabsMsg::OwnQuery(query.clone(), reply))
+            .await?
     } else {
         peer::query(hub, station, query.clone()).await
     };
@@ -49,7 +54,7 @@ async fn ask(
 pub async fn ask_all(
     cx: &Context,
     stations: BTreeSet<StationId>,
-    query: &Query,
+    query: &PeerQuery,
 ) -> Vec<(StationId, Found)> {
     let one = async |station| {
         let found = ask(cx, station, query).await.ok().flatten().unwrap_or_default();
@@ -72,7 +77,8 @@ pub async fn locate(
     cx: &Context,
     target: &Target<Option<StationId>>,
 ) -> Result<StationId, Failure> {
-    let (hub, wanted) = (&cx.hub, target.instance_id);
+    let hub = &cx.hub;
+    let wanted = target.instance_id;
     let is_known = |id: &StationId| *id == hub.id || hub.directory.stations.get(id).is_some();
     let answer = match &target.address {
         Some(_) if wanted.is_some_and(|id| id == hub.id || hub.world().reaches(id)) => None,
@@ -101,10 +107,10 @@ pub async fn find_at(
     wanted: &Wanted,
 ) -> Result<(StationId, Found), Failure> {
     let fingerprint = station.fingerprint();
-    let found = ask(cx, station, &Query::Find(wanted.clone())).await?.ok_or_else(|| {
+    let found = ask(cx, station, &PeerQuery::Find(wanted.clone())).await?.ok_or_else(|| {
         let problem =
             Code::InvalidTargets.because(format!("Station {fingerprint} does not answer."));
-        problem.hint("It may be off, blocked here, closed to strangers, or of release 0.1.")
+        problem.hint("It may be off, blocked here, or closed to strangers.")
     })?;
     match &found[..] {
         [one] => Ok(follow_referrals(cx, station, one.clone()).await),
@@ -127,7 +133,7 @@ pub async fn find_anywhere(
     wanted: &Wanted,
 ) -> Result<(StationId, Found), Failure> {
     let last = known.and_then(|summary| Some((summary, summary.governance.as_ref()?.home)));
-    let query = Query::Find(wanted.clone());
+    let query = PeerQuery::Find(wanted.clone());
     let mut found = ask_all(cx, last.iter().map(|(_, home)| *home).collect(), &query).await;
     if found.is_empty() {
         found = ask_all(cx, everyone(cx).await, &query).await;
@@ -152,9 +158,10 @@ async fn follow_referrals(
 ) -> (StationId, Found) {
     for _ in 0..MAX_REFERRALS {
         let Found::Managed { collab_id, host: Some(host), .. } = &found else { break };
-        cx.hub.peers.tell(peer::Msg::Introduced(cx.hub.world().as_told_by(station, host.clone())));
+        cx.hub.peers.tell(PeersMsg::Introduced(cx.hub.world().as_told_by(station, host.clone())));
         station = host.key.id();
-        let answer = ask(cx, station, &Query::Find(Wanted::Id(*collab_id))).await.ok().flatten();
+        let answer =
+            ask(cx, station, &PeerQuery::Find(Wanted::Id(*collab_id))).await.ok().flatten();
         match answer.into_iter().flatten().find(|next| next.id() == *collab_id) {
             Some(next) => found = next,
             None => break,

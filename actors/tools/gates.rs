@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    consent::{Consent, Gate, Scope},
+    error::{Code, Failure},
+    ids::ConfirmToken,
+};
 
 use super::{Context, Tool};
-use crate::{
-    protocol::{
-        consent::{Consent, Gate, Scope},
-        error::{Code, Failure},
-        ids::ConfirmToken,
-    },
-    seat::SeatMsg,
-};
+use crate::messages::SessionMsg;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -141,7 +139,7 @@ async fn set_for_session(cx: &mut Context, gate: Gate, value: Option<bool>) -> R
         );
         cx.require(Consent::SetGate(gate, Scope::Session, value), summary, None).await?;
     }
-    cx.ask_seat(|reply| SeatMsg::SetGate(gate, value, reply)).await
+    cx.ask_session(|reply| SessionMsg::SetGate(gate, value, reply)).await
 }
 
 async fn set_for_station(
@@ -150,7 +148,8 @@ async fn set_for_station(
     value: Option<bool>,
     token: Option<ConfirmToken>,
 ) -> Result<(), Failure> {
-    let (key, what) = (gate.config_key(), unasked(gate));
+    let key = gate.config_key();
+    let what = unasked(gate);
     let summary = match value {
         Some(false) => format!(
             "Set {key} to false in config.json? Every session on this machine will {what} without asking you."
@@ -164,7 +163,7 @@ async fn set_for_station(
     let hint = "The file is as it was. Fix it, then call again.";
     cx.hub
         .env
-        .machine
+        .settings
         .write_flag(key, value)
         .map_err(|cause| Code::StoreFailed.because(cause).hint(hint))?;
     cx.spend(token);
@@ -221,7 +220,7 @@ impl Tool for AllowNextInvite {
             }
             Allowance::Status => None,
         };
-        let before = cx.ask_seat(|reply| SeatMsg::Waiver(waiver, reply)).await?;
+        let before = cx.ask_session(|reply| SessionMsg::Waiver(waiver, reply)).await?;
         let once = waiver.unwrap_or(before);
         Ok(Allowed { enabled: once || !Values::of(cx, Gate::Invite).effective_value, once })
     }

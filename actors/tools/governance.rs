@@ -4,29 +4,30 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Context, Done, Tool, context::mismatch, is_false};
-use crate::{
-    collab::{Command, Outcome, Summary},
-    managed::Motion,
-    peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, ConfirmToken, OfferId, StationId},
-        ledger::Role,
-        notice::Choice,
-        query::{Query, Response},
-        text::Reason,
-        time::Timestamp,
-    },
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CollabId, ConfirmToken, OfferId, StationId},
+    is_false,
+    notice::Choice,
+    query::{PeerQuery, Response},
+    session::Role,
+    text::Reason,
+    time::Timestamp,
 };
+use waystation_rules::{
+    managed::{self, OfferOutcome, RoleOffered, TakeOverOutcome},
+    summary::Summary,
+};
+
+use super::{Context, Done, Tool};
+use crate::peer;
 
 /// How long a call waits to be able to say that its session has the role.
 const ROLE_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Change {
+pub struct RoleChange {
     /// Of this session, which is the manager now.
     #[serde(skip_serializing_if = "Option::is_none")]
     manager_term: Option<u32>,
@@ -36,22 +37,22 @@ pub struct Change {
 }
 
 /// What has become of this session's request for the role.
-async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<Change, Failure> {
+async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<RoleChange, Failure> {
     let session = cx.session.clone();
     let is_settled = move |summary: &Summary| {
         summary.governance.as_ref().is_none_or(|now| !now.aspirants.contains(&session))
     };
     let Some(summary) = cx.settled(id, ROLE_WAIT, is_settled).await else {
-        return Ok(Change { pending: true, ..Change::default() });
+        return Ok(RoleChange { pending: true, ..RoleChange::default() });
     };
     let is_manager = summary.seats.get(&cx.session).is_some_and(|seat| seat.role == Role::Manager);
     let term = summary.governance.as_ref().filter(|_| is_manager).ok_or(refusal)?.term;
-    Ok(Change { manager_term: Some(term), pending: false })
+    Ok(RoleChange { manager_term: Some(term), pending: false })
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Handover {
+pub struct HandOverRole {
     collab_id: CollabId,
     /// Manager: the member's station, by instanceId or name.
     target: Option<String>,
@@ -76,11 +77,11 @@ enum Decision {
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Handed {
     Offered { offer_id: OfferId, expires_at: Timestamp },
-    Accepted(Change),
+    Accepted(RoleChange),
     Rejected { rejected: bool },
 }
 
-impl Tool for Handover {
+impl Tool for HandOverRole {
     const NAME: &'static str = "ws_handover";
     const ABOUT: &'static str = "Offer your manager's role to a member; you then stay a member. Or, \
         with offerId, answer such an offer: accepting needs your user's consent.";
@@ -97,34 +98,38 @@ impl Tool for Handover {
             confirm_token,
         } = self;
         let names_member = target.is_some() || target_session_id.is_some();
-        let motion = match offer_id {
+        match offer_id {
             Some(offer) if !names_member => {
-                Motion::AnswerHandover { offer, accept: decision != Some(Decision::Reject), reason }
+                let answer = managed::AnswerOffer {
+                    offer,
+                    accept: decision != Some(Decision::Reject),
+                    reason,
+                };
+                match cx.gated(collab_id, answer, confirm_token).await? {
+                    OfferOutcome::Declined => Ok(Handed::Rejected { rejected: true }),
+                    OfferOutcome::Asked => {
+                        let refusal = Code::OfferNotFound
+                            .because("The offer has expired, or was replaced by another.");
+                        await_role(cx, collab_id, refusal).await.map(Handed::Accepted)
+                    }
+                }
             }
-            None if names_member && decision.is_none() => Motion::HandOver {
-                offer: OfferId(cx.hub.new_uuid()),
-                station: target,
-                session: target_session_id,
-            },
+            None if names_member && decision.is_none() => {
+                let request = managed::OfferRole {
+                    offer: OfferId(cx.hub.new_uuid()),
+                    station: target,
+                    session: target_session_id,
+                };
+                let RoleOffered { offer, expires } = cx.command(collab_id, request).await?;
+                Ok(Handed::Offered { offer_id: offer, expires_at: expires })
+            }
             _ => {
                 let problem = Code::InvalidArgument
                     .because("Give a target to offer the role, or an offerId to answer.");
-                return Err(problem.hint(
+                Err(problem.hint(
                     "ws_view_ledger has the members, and ws_status an open offer under todo.",
-                ));
+                ))
             }
-        };
-        match cx.gated(collab_id, Command::Govern(motion), confirm_token).await? {
-            Outcome::Offered { offer, expires } => {
-                Ok(Handed::Offered { offer_id: offer, expires_at: expires })
-            }
-            Outcome::Declined => Ok(Handed::Rejected { rejected: true }),
-            Outcome::Asked => {
-                let refusal = Code::OfferNotFound
-                    .because("The offer has expired, or was replaced by another.");
-                await_role(cx, collab_id, refusal).await.map(Handed::Accepted)
-            }
-            _ => Err(mismatch()),
         }
     }
 }
@@ -140,22 +145,22 @@ impl Tool for TakeOver {
     const NAME: &'static str = "ws_take_over";
     const ABOUT: &'static str = "Become the manager of a collab that is frozen because its manager is \
         offline, or that has just changed hands by itself. Needs your user's consent.";
-    type Output = Change;
+    type Output = RoleChange;
 
-    async fn run(self, cx: &mut Context) -> Result<Change, Failure> {
+    async fn run(self, cx: &mut Context) -> Result<RoleChange, Failure> {
         let id = self.collab_id;
-        if let Outcome::Canvass { term, stations } =
-            cx.gated(id, Command::Govern(Motion::TakeOver), self.confirm_token).await?
+        if let TakeOverOutcome::Canvass { term, stations } =
+            cx.gated(id, managed::TakeOver, self.confirm_token).await?
         {
             let hub = &cx.hub;
             let ask = |station: StationId| async move {
-                match peer::query(hub, station, Query::Canvass(id)).await {
+                match peer::query(hub, station, PeerQuery::Canvass(id)).await {
                     Some(Response::Vote(vote)) => (station, Some(vote)),
                     _ => (station, None),
                 }
             };
             let votes = futures_util::future::join_all(stations.into_iter().map(ask)).await;
-            cx.command(id, Command::Govern(Motion::Seize { term, votes })).await?;
+            cx.command(id, managed::Seize { term, votes }).await?;
         }
         await_role(
             cx,
@@ -170,12 +175,7 @@ impl Tool for TakeOver {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Decide {
     collab_id: CollabId,
-    /// Only terminate does anything.
-    #[schemars(with = "Choice")]
-    choice: Option<Choice>,
-    #[serde(rename = "mergeOffer")]
-    #[schemars(skip)]
-    _merge_offer: Option<serde::de::IgnoredAny>,
+    choice: Choice,
 }
 
 impl Tool for Decide {
@@ -184,11 +184,12 @@ impl Tool for Decide {
         way out of a manager-fork. Ask your user first.";
     type Output = Done;
 
+    fn code_for(argument: &str) -> Option<Code> {
+        (argument == "choice").then_some(Code::NothingToDecide)
+    }
+
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
-        if self.choice != Some(Choice::Terminate) {
-            return Err(Code::NothingToDecide
-                .because("The only choice is terminate: nothing is ever merged."));
-        }
-        cx.command(self.collab_id, Command::Govern(Motion::Terminate)).await.map(|_| Done {})
+        let Choice::Terminate = self.choice;
+        cx.command(self.collab_id, managed::Terminate).await.map(|_| Done {})
     }
 }

@@ -4,21 +4,22 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::{CollabId, ConfirmToken, InviteId},
+    is_false,
+    ledger::{ModeName, SeatState},
+    text::Reason,
+};
+use waystation_rules::{
+    arguments::{InviteAnswer, InviteOutcome, InviteSelector, SeatCommand},
+    collab,
+    summary::Summary,
+};
 
 use super::{
     Context, Done, Tool,
-    context::mismatch,
-    is_false,
     targets::{self, Invited, Target},
-};
-use crate::{
-    collab::{Answer, Command, ModeName, Outcome, Summary, Which},
-    protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, ConfirmToken, InviteId},
-        ledger::SeatState,
-        text::Reason,
-    },
 };
 
 /// How long an acceptance waits to be able to say that the session is seated.
@@ -46,11 +47,13 @@ impl Tool for Invite {
 
     async fn run(self, cx: &mut Context) -> Result<Invitations, Failure> {
         // First, so that a caller who may not invite hears that, and nothing is sent for it.
-        cx.command(self.collab_id, Command::MayInvite).await?;
+        if !cx.has_taken_effect().await? {
+            cx.query(self.collab_id, collab::MayInvite(cx.session.clone())).await?;
+        }
         let resolved = targets::resolve(cx, &self.targets).await?;
-        let invite = Command::Invite(targets::invitees(&resolved));
+        let invite = collab::Invite(targets::invitees(&resolved));
         let outcome = cx.gated(self.collab_id, invite, self.confirm_token).await?;
-        Ok(Invitations { invited: targets::report(resolved, outcome)? })
+        Ok(Invitations { invited: targets::report(resolved, outcome) })
     }
 }
 
@@ -70,13 +73,13 @@ impl Tool for Withdraw {
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
         let which = match (self.invite_id, self.target) {
-            (Some(invite), None) => Which::Id(invite),
+            (Some(invite), None) => InviteSelector::Id(invite),
             (None, Some(target)) => {
-                Which::Target(target.instance_id, target.invited_session(cx).await?)
+                InviteSelector::Target(target.instance_id, target.invited_session(cx).await?)
             }
             _ => return Err(Code::InvalidArgument.because("Give one of inviteId and target.")),
         };
-        cx.command(self.collab_id, Command::Withdraw(which)).await.map(|_| Done {})
+        cx.command(self.collab_id, SeatCommand::Withdraw(which)).await.map(|_| Done {})
     }
 }
 
@@ -116,11 +119,12 @@ impl Tool for Approve {
 
     async fn run(self, cx: &mut Context) -> Result<Answered, Failure> {
         let Self { collab_id, approve, invite_id, reason, confirm_token } = self;
-        let answer = Command::Answer(Answer { invite: invite_id, approve, reason });
+        let answer = InviteAnswer { invite: invite_id, approve, reason };
         match cx.gated(collab_id, answer, confirm_token).await? {
-            Outcome::Declined => return Ok(Answered { declined: true, ..Answered::default() }),
-            Outcome::Accepted => {}
-            _ => return Err(mismatch()),
+            InviteOutcome::Declined => {
+                return Ok(Answered { declined: true, ..Answered::default() });
+            }
+            InviteOutcome::Accepted => {}
         }
         let session = cx.session.clone();
         let is_settled =

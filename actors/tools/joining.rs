@@ -7,28 +7,29 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    budget::Budget,
+    error::{Code, Failure},
+    ids::{CollabId, ConfirmToken, InviteId, StationId},
+    is_false,
+    ledger::{CollabState, ModeName, SeatState},
+    query::{Found, FoundForum, Knocker, PeerQuery, Wanted},
+    text::{Name, Reason},
+};
+use waystation_rules::{
+    collab,
+    managed::{self, JoinOutcome},
+    summary::Summary,
+};
 
 use super::{
-    Budget, Context, Tool,
-    context::mismatch,
+    Context, Tool,
     finding::{ask_all, everyone, find_anywhere, find_at, locate},
     invites::SEATING_WAIT,
-    is_false,
     network::PortNumber,
     targets::Target,
 };
-use crate::{
-    collab::{Command, ModeName, Outcome, Summary},
-    managed::Motion,
-    protocol::{
-        error::{Code, Failure},
-        ids::{CollabId, ConfirmToken, InviteId, StationId},
-        ledger::{CollabState, SeatState},
-        query::{Found, FoundForum, Knocker, Query, Wanted},
-        text::{Name, Reason},
-    },
-    runtime::Gone,
-};
+use crate::runtime::Gone;
 
 #[derive(Serialize)]
 pub struct Replies {
@@ -46,7 +47,7 @@ async fn knock(
         names: cx.hub.world().names(&cx.session).ok_or(Gone)?,
     };
     let mut forums = BTreeMap::new();
-    for (_, found) in ask_all(cx, stations, &Query::Knock(wanted, knocker)).await {
+    for (_, found) in ask_all(cx, stations, &PeerQuery::Knock(wanted, knocker)).await {
         if let Found::Forum(forum) = found {
             forums.entry(forum.collab_id).or_insert(forum);
         }
@@ -159,9 +160,8 @@ impl Tool for Join {
                 return Ok(Joined::Seat { collab_id: summary.id, pending: false, bound: true });
             }
             (Some(summary), Wanted::Id(_)) if summary.mode == ModeName::Dispatch => {
-                return Err(
-                    Motion::unsupported("a dispatch group").hint("Its master claims its workers.")
-                );
+                return Err(collab::wrong_mode("a managed collab", "a dispatch group")
+                    .hint("Its master claims its workers."));
             }
             (_, Wanted::Name(_)) if self.target.is_none() => {
                 return knock(cx, everyone(cx).await, wanted).await.map(Joined::Knocked);
@@ -196,8 +196,8 @@ async fn request(
     home: StationId,
     name: Name,
 ) -> Result<Joined, Failure> {
-    let motion = Motion::Join { request: InviteId(cx.hub.new_uuid()), home, name };
-    cx.command(collab_id, Command::Govern(motion)).await?;
+    let join = managed::Join { request: InviteId(cx.hub.new_uuid()), home, name };
+    cx.command(collab_id, join).await?;
     let state = cx.summary(collab_id).await?.and_then(|summary| summary.seat_state(&cx.session));
     let bound = state == Some(SeatState::Member);
     Ok(Joined::Seat { collab_id, pending: !bound, bound })
@@ -235,16 +235,11 @@ impl Tool for ApproveJoin {
     async fn run(self, cx: &mut Context) -> Result<Verdict, Failure> {
         let Self { collab_id, session_id: wanted, approve, reason, confirm_token } = self;
         let seat = match cx
-            .gated(
-                collab_id,
-                Command::Govern(Motion::AnswerJoin { wanted, approve, reason }),
-                confirm_token,
-            )
+            .gated(collab_id, managed::AnswerJoin { wanted, approve, reason }, confirm_token)
             .await?
         {
-            Outcome::Admitted(seat) => seat,
-            Outcome::Declined => return Ok(Verdict { declined: true, ..Verdict::default() }),
-            _ => return Err(mismatch()),
+            JoinOutcome::Admitted(seat) => seat,
+            JoinOutcome::Declined => return Ok(Verdict { declined: true, ..Verdict::default() }),
         };
         let state =
             move |summary: &Summary| summary.governance.as_ref()?.roster.get(&seat).copied();

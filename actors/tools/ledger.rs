@@ -2,30 +2,32 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{
-    Budget, Context, Tool,
-    arguments::{Limit, limit_or_default},
-    context::mismatch,
+use waystation_protocol::{
+    budget::Budget,
+    error::Failure,
+    ids::{CollabId, SessionCode, SessionId},
+    mail::Content,
+    task::TaskId,
+    text::Search,
 };
-use crate::{
-    collab::{Command, Outcome, Page},
-    dispatch::{Answer, TaskPage},
+use waystation_rules::{
+    arguments::LedgerPage,
+    collab::{Ledger, ReadLedger},
+    dispatch::TaskPage,
     forum::{ForumView, PostRow},
     managed::LedgerView,
-    protocol::{
-        error::Failure,
-        ids::{CollabId, SessionCode, SessionId},
-        mail::Content,
-        task::TaskId,
-        text::Search,
-    },
-    seat::Entry,
-    store::{
-        Tx, log,
-        messages::{self, Kept},
-    },
 };
+use waystation_store::{
+    log,
+    messages::{self, HistoryRow},
+    tx::Tx,
+};
+
+use super::{
+    Context, Tool,
+    arguments::{Limit, limit_or_default},
+};
+use crate::messages::InboxEntry;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -69,7 +71,7 @@ pub enum View {
 pub struct Row {
     seq: u32,
     #[serde(flatten)]
-    entry: Entry,
+    entry: InboxEntry,
     to: Vec<SessionCode>,
 }
 
@@ -85,19 +87,17 @@ impl Tool for ViewLedger {
         let Self { collab_id, limit, mut before, after_task, query } = self;
         // Nothing comes before 0, so it only fills the field.
         before.take_if(|seq| *seq == 0);
-        let page = Page {
+        let page = LedgerPage {
             limit: limit_or_default(limit),
             before,
             after_task,
             search: query.unwrap_or_default(),
         };
-        match cx.command(collab_id, Command::View(page.clone())).await? {
-            Outcome::Ledger(view) => Ok(View::Managed(view)),
-            Outcome::Forum(view) => with_posts(cx, collab_id, view, page).await,
-            Outcome::Dispatch(Answer::Tasks(tasks)) => {
-                with_messages(cx, collab_id, tasks, page).await
-            }
-            _ => Err(mismatch()),
+        let query = ReadLedger { reader: cx.session.clone(), page: page.clone() };
+        match cx.query(collab_id, query).await? {
+            Ledger::Managed(view) => Ok(View::Managed(view)),
+            Ledger::Forum(view) => with_posts(cx, collab_id, view, page).await,
+            Ledger::Dispatch(tasks) => with_messages(cx, collab_id, tasks, page).await,
         }
     }
 }
@@ -134,18 +134,20 @@ async fn with_posts(
     cx: &Context,
     id: CollabId,
     mut forum: Box<ForumView>,
-    page: Page,
+    page: LedgerPage,
 ) -> Result<View, Failure> {
     if page.before.is_some() || !page.search.is_empty() {
         forum.members.clear();
     }
-    let (view, total) = (forum.clone(), forum.horizon.posts);
+    let view = forum.clone();
+    let total = forum.horizon.posts;
     let newest = page.before.map_or(total, |before| before.saturating_sub(1).min(total));
-    let read = cx.hub.read(move |tx| {
-        let (mut posts, mut seqs) =
-            (Newest::new(page.limit, Budget::beside(&view)), (1..=newest).rev());
+    let data_dir = cx.hub.data_dir().to_owned();
+    let read = cx.hub.read_long(move |tx| {
+        let mut posts = Newest::new(page.limit, Budget::beside(&view));
+        let mut seqs = (1..=newest).rev();
         log::posts(tx, id, view.horizon.arrival, total - newest, |entry_id, signed| {
-            let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed, tx.data_dir()));
+            let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed, &data_dir));
             row.filter(|row| page.search.finds(row.text.as_str()))
                 .is_none_or(|row| posts.offer(row.seq, row))
         })?;
@@ -159,25 +161,34 @@ async fn with_messages(
     cx: &Context,
     id: CollabId,
     tasks: Box<TaskPage>,
-    page: Page,
+    page: LedgerPage,
 ) -> Result<View, Failure> {
     let wants_messages = page.after_task.is_none() || page.before.is_some();
-    let (party, room) = ((!tasks.sees_all).then(|| cx.session.clone()), Budget::beside(&tasks));
+    let party = (!tasks.sees_all).then(|| cx.session.clone());
+    let room = Budget::beside(&tasks);
+    let data_dir = cx.hub.data_dir().to_owned();
     let read = move |tx: &Tx| {
         let mut rows = Newest::new(page.limit, room);
-        messages::history(tx, id, party.as_ref(), page.before, |Kept { seq, ts, letter, to }| {
-            let (msg_id, content) = (letter.message.msg_id, Content::Letter(letter));
-            let to = to.iter().map(SessionId::code).collect();
-            !content.is_found_by(&page.search)
-                || rows.offer(
-                    seq,
-                    Row { seq, entry: Entry::new(msg_id, id, ts, content, tx.data_dir()), to },
-                )
-        })?;
+        messages::history(
+            tx,
+            id,
+            party.as_ref(),
+            page.before,
+            |HistoryRow { seq, ts, letter, to }| {
+                let msg_id = letter.message.msg_id;
+                let content = Content::Letter(letter);
+                let to = to.iter().map(SessionId::code).collect();
+                !content.is_found_by(&page.search)
+                    || rows.offer(
+                        seq,
+                        Row { seq, entry: InboxEntry::new(msg_id, id, ts, content, &data_dir), to },
+                    )
+            },
+        )?;
         Ok(rows.finish())
     };
     let (messages, before) =
-        if wants_messages { cx.hub.read(read).await? } else { Default::default() };
+        if wants_messages { cx.hub.read_long(read).await? } else { Default::default() };
     Ok(View::Dispatch {
         more: before.is_some() || tasks.after_task.is_some(),
         tasks,

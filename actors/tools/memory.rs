@@ -2,24 +2,25 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Budget, Context, Tool, arguments::Bounded, is_false};
-use crate::{
-    gateway,
-    memory::{
-        db::{Db, Filter},
-        recall::{self, Hit},
-        status,
-        write::{Answer, Flaw, Submitted, Voice, Written},
-    },
-    protocol::{
-        consent::{Consent, Dialog},
-        error::{Code, Failure},
-        memory::{Kind, Scope},
-        session::Duty,
-        workspace::Project,
-    },
+use waystation_memory::{
+    db::{Db, Filter},
+    recall::{self, Hit},
+    write::{Confirmation, Writer},
 };
+use waystation_protocol::{
+    budget::Budget,
+    consent::{Consent, Dialog},
+    error::{Code, Failure},
+    is_false,
+    memory::{Kind, Scope},
+    memory_draft::Submitted,
+    memory_write::{RejectionCode, Written},
+    session::DispatchRole,
+    workspace::Project,
+};
+
+use super::{Context, Tool, arguments::Bounded};
+use crate::memory::{self, status::Report};
 
 const MAX_RECORDS: usize = 100;
 /// Room for the ids of the largest merge.
@@ -67,30 +68,35 @@ impl Tool for Write {
             return Err(Code::InvalidArgument
                 .because(format!("records must have 1 to {MAX_RECORDS} items.")));
         }
-        let (project, session) = (cx.memory_project()?, cx.session.clone());
+        let project = cx.memory_project()?;
+        let session = cx.session.clone();
         cx.hub.config().memory.check_enabled()?;
         // A rule may quote a prompt that was typed while no core ran.
-        gateway::replay_missed_hooks(&cx.hub).await;
-        let duty =
-            cx.hub.directory.sessions.get(&session).and_then(|listed| listed.profile.duty.clone());
-        let voice = if matches!(duty, Some(Duty::Worker(_))) {
-            Voice::Worker(session)
+        memory::replay_missed_hooks(&cx.hub).await;
+        let dispatch_role = cx
+            .hub
+            .directory
+            .sessions
+            .get(&session)
+            .and_then(|listed| listed.profile.dispatch_role.clone());
+        let voice = if matches!(dispatch_role, Some(DispatchRole::Worker(_))) {
+            Writer::Worker(session)
         } else {
-            Voice::Model(session)
+            Writer::Model(session)
         };
         // No token stands in for the dialog here, because the model could redeem one by itself.
         let answer = match &cx.dialog {
-            Dialog::Unavailable => Answer::Absent,
-            Dialog::Available => Answer::Obtainable,
-            Dialog::Declined => Answer::Declined,
+            Dialog::Unavailable => Confirmation::Absent,
+            Dialog::Available => Confirmation::Obtainable,
+            Dialog::Declined => Confirmation::Declined,
             Dialog::Accepted(subject) => match subject.consent() {
-                Some(Consent::ChangeRules(digest)) => Answer::Accepted(digest),
-                _ => Answer::Absent,
+                Some(Consent::ChangeRules(digest)) => Confirmation::Accepted(digest),
+                _ => Confirmation::Absent,
             },
         };
         let written = cx.hub.remember(cx.call, (voice, answer), project, self.records).await?;
         match written.question() {
-            Some((question, digest)) if answer == Answer::Obtainable => {
+            Some((question, digest)) if answer == Confirmation::Obtainable => {
                 Err(cx.ask_in_dialog(Consent::ChangeRules(digest), question))
             }
             _ => Ok(written),
@@ -99,7 +105,11 @@ impl Tool for Write {
 
     fn failure_in(written: &Written) -> Option<Failure> {
         let first = &written.rejected.first().filter(|_| written.accepted.is_empty())?.what;
-        let code = if first.code == Flaw::Store { Code::StoreFailed } else { Code::NothingStored };
+        let code = if first.code == RejectionCode::Store {
+            Code::StoreFailed
+        } else {
+            Code::NothingStored
+        };
         Some(code.because(format!("Nothing was stored. {}", first.message)))
     }
 }
@@ -139,8 +149,8 @@ impl Tool for Recall {
     type Output = Recalled;
 
     async fn run(self, cx: &mut Context) -> Result<Recalled, Failure> {
-        let (Self { query, kind, scope, topic, include_expired, limit }, project) =
-            (self, cx.memory_project()?);
+        let Self { query, kind, scope, topic, include_expired, limit } = self;
+        let project = cx.memory_project()?;
         cx.hub.config().memory.check_enabled()?;
         let recall = recall::Recall {
             query: query.unwrap_or_default(),
@@ -153,7 +163,9 @@ impl Tool for Recall {
             return Err(Code::InvalidArgument
                 .because(format!("query may have {MAX_QUERY_CHARS} characters at most.")));
         }
-        let (own, session, now) = (project.clone(), cx.session.clone(), cx.hub.time().now());
+        let own = project.clone();
+        let session = cx.session.clone();
+        let now = cx.hub.time().now();
         let search = move |db: &Db| {
             let place = db.visit(&own.workspace)?;
             let (found, total) = db.view(|| recall.run(db, place))?;
@@ -187,9 +199,15 @@ impl Tool for Status {
     const NAME: &'static str = "waystone_status";
     const ABOUT: &'static str = "Working memory: where it is, its size and its problems.";
     const READ_ONLY: bool = true;
-    type Output = status::Report;
+    type Output = Report;
 
-    async fn run(self, cx: &mut Context) -> Result<status::Report, Failure> {
-        status::report(&cx.hub, cx.session.clone(), cx.memory_project()?, self.injected).await
+    async fn run(self, cx: &mut Context) -> Result<Report, Failure> {
+        crate::memory::status::report(
+            &cx.hub,
+            cx.session.clone(),
+            cx.memory_project()?,
+            self.injected,
+        )
+        .await
     }
 }

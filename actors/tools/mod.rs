@@ -1,7 +1,6 @@
 //! The MCP tools. Each ties its name, schema and handler together in one place.
 
 mod arguments;
-mod budget;
 mod collabs;
 mod consent;
 mod context;
@@ -24,23 +23,19 @@ mod targets;
 
 use std::{sync::LazyLock, time::Duration};
 
-pub(crate) use context::Context;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-
-use crate::{
-    dispatch::SPAWN_PATIENCE,
-    protocol::{
-        error::{Code, Failure},
-        ipc::{Call, ToolCard, ToolResult},
-        text::Name,
-    },
-    seat::Handover,
+use waystation_protocol::{
+    error::{Code, Failure},
+    ipc::{Call, ToolCard, ToolResult},
+    text::Name,
 };
+use waystation_rules::dispatch::SPAWN_PATIENCE;
 
-pub(crate) use budget::Budget;
+use crate::messages::MailLease;
+pub(crate) use context::Context;
 
 /// What a client tells its model about the server.
 pub const INSTRUCTIONS: &str = "waystation connects this session with other AI sessions on this \
@@ -154,7 +149,7 @@ pub static CATALOGUE: [Listing; 32] = [
     listing::<joining::RequestJoin>(),
     listing::<joining::Join>(),
     listing::<joining::ApproveJoin>(),
-    listing::<governance::Handover>(),
+    listing::<governance::HandOverRole>(),
     listing::<governance::TakeOver>(),
     listing::<governance::Decide>(),
     listing::<gates::AllowNextInvite>(),
@@ -187,7 +182,7 @@ fn find(tool: &str) -> Option<&'static Listing> {
     CATALOGUE.iter().find(|listing| listing.name == tool)
 }
 
-pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Handover>) {
+pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<MailLease>) {
     let Call { id, tool, arguments, repeat, dialog, origin } = call;
     let Some(listing) = find(&tool) else {
         let failure = Code::UnknownTool
@@ -199,13 +194,9 @@ pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Hand
     cx.origin = origin;
     let arguments = normalise::arguments(arguments, &listing.schema);
     let result = (listing.run)(&mut cx, arguments).await;
-    (result, cx.handover)
+    (result, cx.lease)
 }
 
 /// The result of a tool that has nothing to say but `ok`.
 #[derive(Serialize)]
 struct Done {}
-
-pub(crate) fn is_false(flag: &bool) -> bool {
-    !flag
-}

@@ -4,23 +4,21 @@ use std::{collections::BTreeSet, net::IpAddr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Budget, Context, Tool, arguments::Bounded, is_false};
-use crate::{
+use waystation_protocol::{
+    budget::Budget,
     config::HostPort,
-    directory::LinkState,
-    discovery,
-    hub::Hub,
-    peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{SessionCode, SessionId, StationId},
-        session::SessionCard,
-        team::Trust,
-        text::Name,
-        time::Timestamp,
-    },
+    dispatch::Trust,
+    error::{Code, Failure},
+    ids::{SessionCode, SessionId, StationId},
+    is_false,
+    session::SessionCard,
+    text::Name,
+    time::Timestamp,
 };
+use waystation_rules::world::LinkState;
+
+use super::{Context, Tool, arguments::Bounded};
+use crate::{discovery, hub::Hub, messages::ProbeAnswer, peer};
 
 pub type PortNumber = Bounded<1, 65535>;
 
@@ -33,7 +31,7 @@ pub fn host_port(address: &str, port: Option<PortNumber>) -> Result<HostPort, Fa
 }
 
 /// The other stations that gave these answers to a scan, or are linked with this one.
-pub fn heard_stations(hub: &Hub, answers: &[discovery::Answer]) -> BTreeSet<StationId> {
+pub fn heard_stations(hub: &Hub, answers: &[ProbeAnswer]) -> BTreeSet<StationId> {
     let links = hub.directory.links.all();
     let linked = links.iter().filter(|(_, link)| link.state == LinkState::Up).map(|(id, _)| *id);
     answers
@@ -123,13 +121,14 @@ impl Tool for ListHosts {
         let mut abouts: std::collections::BTreeMap<_, _> =
             futures_util::future::join_all(meetings).await.into_iter().collect();
 
-        let (world, interfaces) = (hub.world(), hub.env.network.interfaces());
+        let world = hub.world();
+        let interfaces = hub.env.network.interfaces();
         let hosts = world.stations.iter().filter_map(|(id, station)| {
             let about = abouts.remove(id).flatten();
             let online =
                 about.is_some() || answers.iter().any(|answer| answer.beacon.key.id() == *id);
-            let (address, cards) =
-                (station.address.ip(), about.as_ref().map(|about| &about.sessions[..]));
+            let address = station.address.ip();
+            let cards = about.as_ref().map(|about| &about.sessions[..]);
             (online || station.added || station.trust != Trust::Stranger).then(|| Host {
                 instance_id: *id,
                 identity_name: about.as_ref().map_or(&station.name, |about| &about.name).clone(),

@@ -2,24 +2,25 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    dispatch::{BUILT_IN_LAUNCHER, SpawnRequest, WorkerSite},
+    error::{Code, Failure},
+    ids::{SeatId, SessionCode, SessionId, StationId},
+    text::Name,
+    time::spoken,
+    worker_name::WorkerName,
+};
+use waystation_rules::{
+    dispatch::{self, SPAWN_PATIENCE},
+    summary::Summary,
+};
 
 use super::{
     Context, Tool,
-    dispatch::{as_master, warnings},
+    dispatch::{led_group, warnings},
     finding,
 };
-use crate::{
-    collab::Summary,
-    dispatch::{self, Answer, Order, SPAWN_PATIENCE},
-    peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{SeatId, SessionCode, SessionId, StationId},
-        team::{BUILT_IN_LAUNCHER, Errand, Site, WorkerName},
-        text::Name,
-        time::spoken,
-    },
-};
+use crate::peer;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +43,7 @@ pub struct Spawned {
     session_code: SessionCode,
     instance_id: StationId,
     #[serde(flatten)]
-    site: Option<Site>,
+    site: Option<WorkerSite>,
     warnings: Vec<String>,
 }
 
@@ -53,23 +54,23 @@ impl Tool for Spawn {
     type Output = Spawned;
 
     async fn run(self, cx: &mut Context) -> Result<Spawned, Failure> {
-        dispatch::check_duty(&cx.hub.world(), &cx.session)?;
+        dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
         cx.hub.reload_config();
         let station = match &self.station {
             Some(wanted) => locate(cx, wanted).await?,
             None => cx.hub.id,
         };
-        let (session, launcher) = (
-            SessionId::spawned_by(cx.call),
-            self.launcher.unwrap_or_else(|| Name::fitted(BUILT_IN_LAUNCHER)),
-        );
-        let errand =
-            Errand { session: session.clone(), name: self.name, launcher, worktree: self.worktree };
-        let (id, Answer::Spawning { workers }) =
-            as_master(cx, Order::Spawn(station, errand)).await?
-        else {
-            return Err(super::context::mismatch());
+        let session = SessionId::spawned_by(cx.call);
+        let launcher = self.launcher.unwrap_or_else(|| Name::fitted(BUILT_IN_LAUNCHER));
+        let spawn_request = SpawnRequest {
+            session: session.clone(),
+            name: self.name,
+            launcher,
+            worktree: self.worktree,
         };
+        let id = led_group(cx).await?;
+        let dispatch::Spawning { workers } =
+            cx.command(id, dispatch::SpawnWorker { station, request: spawn_request }).await?;
         let seat = SeatId { station, session };
         let awaited = seat.clone();
         let is_settled = move |summary: &Summary| {
@@ -85,7 +86,7 @@ impl Tool for Spawn {
         };
         let Some(mut site) = group.workers.get(&seat).cloned() else {
             let ended = || Code::CollabEnded.because("The group has ended.");
-            return Err(group.setbacks.get(&seat).cloned().unwrap_or_else(ended));
+            return Err(group.claim_failures.get(&seat).cloned().unwrap_or_else(ended));
         };
         let session_code = seat.session.code();
         let mut warnings = warnings(cx, workers).await;

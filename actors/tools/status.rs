@@ -4,28 +4,22 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::{Context, Tool, is_false};
-use crate::{
-    collab::{self, ModeName, Summary},
-    directory::Port,
-    dispatch::{Answer, Order, Overview},
-    hub::Resources,
-    net::Count,
-    protocol::{
-        VERSION,
-        error::{Code, Failure},
-        ids::{CollabId, SessionCode, SessionId, StationId},
-        ledger::{CollabState, FreezeReason, Role, SeatState},
-        notice::{Event, ReadyCall},
-        session::{Duty, SessionCard, Wake},
-        text::Name,
-        to_json,
-    },
-    runtime::Kind,
-    seat::SeatMsg,
-    world::World,
+use waystation_protocol::{
+    VERSION,
+    count::Count,
+    error::{Code, Failure},
+    ids::{CollabId, SessionCode, SessionId, StationId},
+    is_false,
+    ledger::{CollabState, FreezeReason, ModeName, SeatState},
+    notice::{Event, ReadyCall},
+    session::{DispatchRole, Role, SessionCard, Wake},
+    text::Name,
+    to_json,
 };
+use waystation_rules::{dispatch::Overview, summary::Summary, world::World};
+
+use super::{Context, Tool};
+use crate::{Resources, collab, directory::Port, messages::SessionMsg, runtime::Kind};
 
 /// Past these, `more` points to `ws_list_collabs`.
 const MAX_TODO: usize = 20;
@@ -90,8 +84,8 @@ struct Guest {
 
 impl Guest {
     fn of(world: &World, summary: &Summary) -> Option<Self> {
-        let (master_instance_id, crew) =
-            (summary.group.as_ref()?.led_from?, world.crews.get(&summary.id)?);
+        let master_instance_id = summary.group.as_ref()?.led_from?;
+        let crew = world.group_workers.get(&summary.id)?;
         let workers = crew.iter().filter_map(|id| Some(world.sessions.get(id)?.card(id))).collect();
         Some(Self {
             collab_id: summary.id,
@@ -206,9 +200,11 @@ impl Tool for Status {
     }
 
     async fn run(self, cx: &mut Context) -> Result<Report, Failure> {
-        let (hub, is_full) = (&cx.hub, self.view == View::Full);
-        let (config, health, here) =
-            (hub.config(), hub.runtime.health.load_full(), &hub.env.whereabouts);
+        let hub = &cx.hub;
+        let is_full = self.view == View::Full;
+        let config = hub.config();
+        let health = hub.runtime.health.load_full();
+        let here = &hub.env.locations;
         let summaries = cx.summaries().await?;
         let mut by_state = BTreeMap::new();
         for summary in summaries.iter().filter(|summary| !summary.seats.is_empty()) {
@@ -216,7 +212,8 @@ impl Tool for Status {
         }
         let count = |state| by_state.get(&state).copied().unwrap_or(0);
         let net_problem = hub.directory.net_problem();
-        let hint = config.name_defaulted && (is_full || cx.ask_seat(SeatMsg::FirstStatus).await?);
+        let hint =
+            config.name_defaulted && (is_full || cx.ask_session(SessionMsg::FirstStatus).await?);
         let path = |path: &PathBuf| path.display().to_string();
         let mut report = Report {
             version: VERSION,
@@ -231,7 +228,7 @@ impl Tool for Status {
                 reason: net_problem,
                 counters: is_full.then(|| hub.counters.read()),
             },
-            host: Host { resources: hub.env.machine.resources().await },
+            host: Host { resources: hub.env.processes.resources().await },
             dispatch: None,
             guests: summaries.iter().filter_map(|summary| Guest::of(&hub.world(), summary)).collect(),
             collab: Counts {
@@ -264,11 +261,7 @@ impl Tool for Status {
         };
         let room = TARGET_CHARS.saturating_sub(to_json(&report).chars().count());
         // A group that does not answer is listed under `parked`.
-        if let Ok(Some(Answer::Overview(group))) =
-            collab::ask_group(hub, cx.session.clone(), Order::Overview { room }).await
-        {
-            report.dispatch = Some(group);
-        }
+        report.dispatch = collab::overview(hub, &cx.session, room).await.map(Box::new);
         Ok(report)
     }
 }
@@ -292,7 +285,8 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
     });
     let todo = summaries.iter().flat_map(|summary| {
         summary.invitations_of(&cx.session).map(|pending| {
-            let (collab_id, invite_id) = (summary.id, pending.invite_id);
+            let collab_id = summary.id;
+            let invite_id = pending.invite_id;
             let call = ReadyCall::ApproveInvite { collab_id, invite_id, approve: true };
             Todo { event: Event::Invite, collab_id, name: summary.name.clone(), call }
         })
@@ -325,9 +319,9 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
         session_id: cx.session.clone(),
         session_code: cx.session.code(),
         name: listed.profile.name.clone(),
-        role: listed.profile.duty.as_ref().map(Duty::role),
+        role: listed.profile.dispatch_role.as_ref().map(DispatchRole::role),
         wake: listed.profile.wake,
-        unread: cx.ask_seat(SeatMsg::Unread).await??,
+        unread: cx.ask_session(SessionMsg::Unread).await??,
         seats,
         todo,
         more,

@@ -2,28 +2,25 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
+use waystation_protocol::{
+    dispatch::Trust,
+    error::{Code, Failure},
+    ids::{InviteId, SessionCode, SessionId, StationId},
+    ledger::MAX_SEATS,
+    session::{self, SessionCard},
+    text::Name,
+    time::Timestamp,
+};
+use waystation_rules::{
+    arguments::{Invitee, InvitesSent},
+    world::LinkState,
+};
 
 use super::{
     Context,
-    context::mismatch,
     network::{PortNumber, host_port},
 };
-use crate::{
-    collab::{Invitee, Outcome},
-    directory::LinkState,
-    discovery,
-    hub::Hub,
-    managed::MAX_SEATS,
-    peer,
-    protocol::{
-        error::{Code, Failure},
-        ids::{InviteId, SessionCode, SessionId, StationId},
-        session::{self, SessionCard},
-        team::Trust,
-        text::Name,
-        time::Timestamp,
-    },
-};
+use crate::{discovery, hub::Hub, peer};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -124,7 +121,8 @@ impl Target {
 
     /// The sessions of its station, if that can be reached now.
     async fn cards(&self, cx: &Context) -> Result<Result<Vec<SessionCard>, Obstacle>, Failure> {
-        let (hub, station) = (&cx.hub, self.instance_id);
+        let hub = &cx.hub;
+        let station = self.instance_id;
         if station == hub.id {
             let sessions = hub.directory.sessions.all();
             let others = sessions.iter().filter(|(id, _)| **id != cx.session);
@@ -175,7 +173,8 @@ pub async fn resolve(cx: &Context, targets: &[Target]) -> Result<Vec<Resolved>, 
     let cards = futures_util::future::join_all(targets.iter().map(|target| target.cards(cx))).await;
     let mut resolved = Vec::<Resolved>::new();
     for (target, cards) in targets.iter().zip(cards) {
-        let (station, cards) = (target.instance_id, cards?);
+        let station = target.instance_id;
+        let cards = cards?;
         let (session, reason) = match &cards {
             Ok(cards) => match target.session(Some(cards))? {
                 None if cards.is_empty() => (None, Some(Obstacle::NoLiveSession)),
@@ -207,13 +206,16 @@ pub fn invitees(resolved: &[Resolved]) -> Vec<Invitee> {
 }
 
 /// One row for each target. The ids are the collab's, which for a repeated call are the first's.
-pub fn report(resolved: Vec<Resolved>, outcome: Outcome) -> Result<Vec<Invited>, Failure> {
-    let Outcome::Invited { invites, expires } = outcome else { return Err(mismatch()) };
+pub fn report(
+    resolved: Vec<Resolved>,
+    InvitesSent { invites, expires }: InvitesSent,
+) -> Vec<Invited> {
     let mut invites = invites.into_iter();
     let row = |Resolved { station, invitee, reason }| {
         let invite_id = invitee.and_then(|_| invites.next());
-        let (ok, expires_at) = (invite_id.is_some(), invite_id.map(|_| expires));
+        let ok = invite_id.is_some();
+        let expires_at = invite_id.map(|_| expires);
         Invited { instance_id: station, ok, invite_id, expires_at, reason }
     };
-    Ok(resolved.into_iter().map(row).collect())
+    resolved.into_iter().map(row).collect()
 }

@@ -58,7 +58,8 @@ fn latencies(
 }
 
 fn throughput(what: &str, send: impl Fn(&str) -> Command + Sync) {
-    let (began, send) = (Instant::now(), &send);
+    let began = Instant::now();
+    let send = &send;
     thread::scope(|scope| {
         for name in senders() {
             scope.spawn(move || (0..SENDS_EACH).for_each(|_| _ = printed(send(&name))));

@@ -50,10 +50,8 @@ impl Team {
 pub fn measure(station: &Station) {
     let master = station.master("master");
     let workers: Vec<_> = (0..WORKERS).map(|n| station.worker(&format!("worker-{n}"))).collect();
-    let (group, collab) = (
-        crew(&master, &workers),
-        gather(&master, &workers[..WORKERS - 1].iter().collect::<Vec<_>>()),
-    );
+    let group = crew(&master, &workers);
+    let collab = gather(&master, &workers[..WORKERS - 1].iter().collect::<Vec<_>>());
     let mut team = Team { master, workers, group, collab };
     println!(
         "\n{:<44}{:>8}{:>8}{:>13}{:>9}",
@@ -73,7 +71,8 @@ pub fn measure(station: &Station) {
     }
     let status = team.master.ok("ws_status", json!({}));
     team.compare("full", TABLE);
-    let (chars, tasks) = (status.to_string().chars().count(), &status["dispatch"]["taskCount"]);
+    let chars = status.to_string().chars().count();
+    let tasks = &status["dispatch"]["taskCount"];
     let shown = status["dispatch"]["tasks"].as_array().map_or(0, Vec::len);
     println!("ws_status with {tasks} tasks: {chars} characters, showing {shown} of them");
 }

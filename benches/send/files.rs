@@ -52,8 +52,8 @@ fn bare(from: &Station, to: &Station) -> Duration {
         let address = address.recv().unwrap();
         on(from, async move |endpoint: Endpoint| {
             let connection = endpoint.connect(address, ALPN).await.unwrap();
-            let (mut stream, chunk) =
-                (connection.open_uni().await.unwrap(), bytes::Bytes::from(vec![7; 1 << 20]));
+            let mut stream = connection.open_uni().await.unwrap();
+            let chunk = bytes::Bytes::from(vec![7; 1 << 20]);
             let began = Instant::now();
             for _ in 0..BYTES / chunk.len() {
                 stream.write_chunk(chunk.clone()).await.unwrap();
@@ -79,7 +79,8 @@ fn bytes_in(station: &Station) -> usize {
 pub fn measure(folder: &Path) {
     let mut switch = Switch::under(folder);
     let stations = [switch.plug_in(1), switch.plug_in(2)];
-    let (ann, bo) = (stations[0].claude("ann"), stations[1].claude("bo"));
+    let ann = stations[0].claude("ann");
+    let bo = stations[1].claude("bo");
     until("they have met", || ann.ok("ws_list_hosts", json!({}))["hosts"][0].is_object());
     let collab = gather(&ann, &[&bo]);
     let mut content = vec![0; BYTES];
@@ -108,7 +109,8 @@ pub fn measure(folder: &Path) {
         );
     }
 
-    let (sent, mut beside) = (switch.bytes_to(2), Samples::default());
+    let sent = switch.bytes_to(2);
+    let mut beside = Samples::default();
     send_file(&ann, &collab, "cut");
     while bytes_in(&bo.station) < BYTES / 2 {
         if beside.0.len() < 20 {
@@ -119,7 +121,8 @@ pub fn measure(folder: &Path) {
     }
     switch.ip("link set port2 nomaster");
     sleep(CUT);
-    let (kept, sent_before) = (bytes_in(&bo.station), switch.bytes_to(2));
+    let kept = bytes_in(&bo.station);
+    let sent_before = switch.bytes_to(2);
     switch.ip("link set port2 master switch");
     let began = Instant::now();
     bo.pushed("\ncut\n");

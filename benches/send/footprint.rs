@@ -35,7 +35,8 @@ pub fn measure(station: Build) {
     let peers = [station("left").claude("left"), station("right").claude("right")];
     let collab = gather(&sessions[0], &sessions[1..].iter().chain(&peers).collect::<Vec<_>>());
     sessions.iter().chain(&peers).for_each(|session| _ = session.send(&collab, TEXT));
-    let (bridge, core) = (sessions[1].pid(), home.core_pid().unwrap());
+    let bridge = sessions[1].pid();
+    let core = home.core_pid().unwrap();
 
     let bare = || {
         let mut server = isolated(&std::env::current_exe().unwrap(), home.home());
@@ -46,7 +47,8 @@ pub fn measure(station: Build) {
     // Before the idle time, in which a system may take pages back.
     for (what, pid) in [("bare rmcp server", idle.server.id()), ("bridge", bridge), ("core", core)]
     {
-        let (all, own) = (status_mb(pid, "VmRSS"), status_mb(pid, "RssAnon"));
+        let all = status_mb(pid, "VmRSS");
+        let own = status_mb(pid, "RssAnon");
         println!(
             "{what}: RSS {all:.1} MB, of which {own:.1} MB are its own and not the program's shared pages"
         );

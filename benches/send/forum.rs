@@ -26,7 +26,8 @@ fn catch_up(ann: &Session, newcomer: &Session, forum: &Value, posts: usize) -> D
 
 /// The frames that the first core has sent and got, and the CPU time of both.
 fn spent(sessions: [&Session; 2]) -> (u64, u64) {
-    let (net, mut system) = (sessions[0].status()["net"].take(), System::new());
+    let net = sessions[0].status()["net"].take();
+    let mut system = System::new();
     let cores = sessions.map(|session| Pid::from_u32(session.station.core_pid().unwrap()));
     system.refresh_processes(ProcessesToUpdate::Some(&cores), true);
     let frames = ["framesIn", "framesOut"].map(|count| net[count].as_u64().unwrap());
@@ -57,8 +58,9 @@ pub fn measure(station: impl Fn(&'static str) -> Station) {
     );
     for posts in [1_000, 10_000] {
         let ann = station("ann").claude("ann");
-        let (forum, mut catch_ups, mut searches) =
-            (gather_in("forum", &ann, &[]), Samples::default(), Samples::default());
+        let forum = gather_in("forum", &ann, &[]);
+        let mut catch_ups = Samples::default();
+        let mut searches = Samples::default();
         (0..posts).for_each(|_| _ = ann.send(&forum, TEXT));
         let mut last = None::<Session>;
         for _ in 0..NEWCOMERS {

@@ -53,7 +53,8 @@ impl Samples {
     }
 
     fn print(&self, what: &str, floor: &Samples) {
-        let (p50, p99) = (self.percentile_ms(50), self.percentile_ms(99));
+        let p50 = self.percentile_ms(50);
+        let p99 = self.percentile_ms(99);
         println!(
             "{what:<44}{p50:>8.2}{p99:>8.2}{:>13.1}{:>9}",
             p50 / floor.percentile_ms(50),
@@ -70,8 +71,10 @@ struct Latencies {
 }
 
 fn latencies(here: &Station, there: &Station, floor: &mut Floor) -> Latencies {
-    let (ann, mut bo) = (here.claude("ann"), there.claude("bo"));
-    let (collab, mut measured) = (gather(&ann, &[&bo]), Latencies::default());
+    let ann = here.claude("ann");
+    let mut bo = there.claude("bo");
+    let collab = gather(&ann, &[&bo]);
+    let mut measured = Latencies::default();
     for round in 0..ROUNDS {
         // What the last round left waiting would be pushed in this one.
         bo.inbox();
@@ -79,7 +82,8 @@ fn latencies(here: &Station, there: &Station, floor: &mut Floor) -> Latencies {
         bo.entry(&collab);
         floor.measure(PUSHES_PER_ROUND);
         for number in 0..PUSHES_PER_ROUND {
-            let (text, began) = (format!("{round}-{number}: {TEXT}"), Instant::now());
+            let text = format!("{round}-{number}: {TEXT}");
+            let began = Instant::now();
             measured.delivered.time(|| ann.send(&collab, &text));
             measured.to_push.0.push(bo.pushed_at(&text).1 - began);
         }
@@ -98,7 +102,8 @@ fn throughput(senders: &Station, receiver: &Station) -> (f64, Vec<Session>) {
     let collab = gather(&manager, &members.iter().collect::<Vec<_>>());
     let held =
         || manager.ok("ws_check_inbox", json!({"limit": 1}))["total"].as_u64().unwrap() as usize;
-    let (before, began) = (held(), Instant::now());
+    let before = held();
+    let began = Instant::now();
     let members = std::thread::scope(|scope| {
         let send_all = |member: Session| {
             (0..SENDS_EACH).for_each(|_| _ = member.send(&collab, TEXT));
@@ -113,7 +118,8 @@ fn throughput(senders: &Station, receiver: &Station) -> (f64, Vec<Session>) {
 }
 
 fn rss_mb(pid: u32) -> f64 {
-    let (pid, mut system) = (Pid::from_u32(pid), System::new());
+    let pid = Pid::from_u32(pid);
+    let mut system = System::new();
     system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
     system.process(pid).unwrap().memory() as f64 / 1e6
 }
@@ -152,7 +158,8 @@ fn main() {
 type Build<'a> = &'a dyn Fn(&'static str) -> Station;
 
 fn sending(folder: &Path, station: Build) {
-    let (mut floor, one) = (Floor::new(folder), station("one"));
+    let mut floor = Floor::new(folder);
+    let one = station("one");
     let local = latencies(&one, &one, &mut floor);
     let remote = latencies(&station("here"), &station("there"), &mut floor);
 
@@ -172,7 +179,8 @@ fn sending(folder: &Path, station: Build) {
     println!(
         "\nmessages a second, {SENDERS} senders: {one_station:.0} on one station, {two_stations:.0} across two"
     );
-    let (bridge, core) = (rss_mb(members[0].pid()), rss_mb(busy.core_pid().unwrap()));
+    let bridge = rss_mb(members[0].pid());
+    let core = rss_mb(busy.core_pid().unwrap());
     println!("RSS after that: {bridge:.1} MB for a bridge, {core:.1} MB for the core");
     drop((members, busy));
     commands::measure(folder, station, &floor.both);

@@ -29,7 +29,8 @@ fn record(number: usize, body: &str) -> Value {
     let kind = ["state", "deadend", "conclusion", "guide", "conclusion"][number % 5];
     let mut record = json!({"kind": kind, "body": body, "criteria": "-", "source": {"quote": "-"}});
     if kind == "state" {
-        (record["new_topic"], record["next"]) = (format!("t{number}").into(), "-".into());
+        record["new_topic"] = format!("t{number}").into();
+        record["next"] = "-".into();
     }
     record
 }
@@ -55,7 +56,9 @@ pub fn measure(station: &Station) {
     let records = lines(include_str!("../../tests/process/memory/questions/records.jsonl"));
     let questions = lines(include_str!("../../tests/process/memory/questions/questions.jsonl"));
     let bodies: Vec<_> = records.iter().map(|record| text(&record["body"])).collect();
-    let (ann, mut dice, mut written) = (station.claude("ann"), SmallRng::seed_from_u64(1), 0);
+    let ann = station.claude("ann");
+    let mut dice = SmallRng::seed_from_u64(1);
+    let mut written = 0;
     let bare = Connection::open(station.home().join("bare.db")).unwrap();
     bare.execute_batch("PRAGMA journal_mode = WAL; CREATE VIRTUAL TABLE t USING fts5(body)")
         .unwrap();

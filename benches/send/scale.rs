@@ -69,7 +69,8 @@ pub fn stations(folder: &std::path::Path) {
     let collab = gather(manager, &members.iter().collect::<Vec<_>>());
     // Within the clients' rate limit.
     for number in 0..20 {
-        let (text, began) = (format!("{number}: {TEXT}"), std::time::Instant::now());
+        let text = format!("{number}: {TEXT}");
+        let began = std::time::Instant::now();
         manager.send(&collab, &text);
         sends.0.extend(
             members.iter().map(|member| member.pushed_at(&format!("\n{text}")).1 - began).max(),

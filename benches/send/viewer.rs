@@ -19,7 +19,8 @@ const POLL: Duration = Duration::from_secs(1);
 pub fn measure(station: impl Fn(&'static str) -> Station) {
     let filled = [1_000, 100_000].map(|messages| {
         let station = station("viewed");
-        let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+        let ann = station.claude("ann");
+        let bo = station.claude("bo");
         let collab = gather_in("managed", &ann, &[&bo]);
         (0..messages).for_each(|_| _ = ann.send(&collab, TEXT));
         (messages, format!("/collab/{}", text(&collab)), Viewer::start(&station), collab, ann, bo)
@@ -40,10 +41,11 @@ pub fn measure(station: impl Fn(&'static str) -> Station) {
         );
     }
 
-    let ((_, path, viewer, collab, ann, _), mut sends) =
-        (&filled[1], [Samples::default(), Samples::default()]);
+    let (_, path, viewer, collab, ann, _) = &filled[1];
+    let mut sends = [Samples::default(), Samples::default()];
     for is_viewed in [false, true, true, false].repeat(ROUNDS / 2) {
-        let (is_over, began) = (AtomicBool::new(!is_viewed), Instant::now());
+        let is_over = AtomicBool::new(!is_viewed);
+        let began = Instant::now();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !is_over.load(Relaxed) {

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use actors::protocol::{
+use serde_json::{Map, Value};
+use waystation_protocol::{
     ids::SessionId,
     ipc::Push,
-    session::{Attendance, Presence, Wake},
+    session::{Interactivity, Presence, Wake},
 };
-use serde_json::{Map, Value};
 
 use super::{
     claude::Claude,
@@ -75,12 +75,12 @@ impl Client {
         }
     }
 
-    pub fn attendance(&self) -> Attendance {
+    pub fn interactivity(&self) -> Interactivity {
         match self {
-            Self::Claude(claude) => claude.attendance(),
-            Self::Codex(thread) if thread.is_headless() => Attendance::Headless,
-            Self::CommandLine => Attendance::Headless,
-            _ => Attendance::Interactive,
+            Self::Claude(claude) => claude.interactivity(),
+            Self::Codex(thread) if thread.is_headless() => Interactivity::Headless,
+            Self::CommandLine => Interactivity::Headless,
+            _ => Interactivity::Interactive,
         }
     }
 
@@ -88,7 +88,7 @@ impl Client {
     pub fn answers_dialogs(&self) -> bool {
         match self {
             Self::Claude(claude) => claude.answers_dialogs(),
-            _ => self.attendance() == Attendance::Interactive,
+            _ => self.interactivity() == Interactivity::Interactive,
         }
     }
 

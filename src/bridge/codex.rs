@@ -11,10 +11,11 @@ use std::{
     time::Duration,
 };
 
-use actors::{disk::listed, protocol::ids::SessionId};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use waystation_protocol::ids::SessionId;
+use waystation_sqlite::disk::listed;
 
 use crate::{
     process::{ancestors, nearest_ancestors},

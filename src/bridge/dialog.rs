@@ -2,11 +2,6 @@
 
 use std::time::Duration;
 
-use actors::protocol::{
-    consent::Question,
-    error::{Code, Failure},
-    time::spoken,
-};
 use rmcp::{
     RoleServer,
     model::{
@@ -14,6 +9,11 @@ use rmcp::{
         ElicitationAction, ElicitationSchema, ServerRequest,
     },
     service::{PeerRequestOptions, RequestContext},
+};
+use waystation_protocol::{
+    consent::Question,
+    error::{Code, Failure},
+    time::spoken,
 };
 
 const NO_DIALOG: &str = "Nothing has changed. Ask your user whether to try again. If this client \

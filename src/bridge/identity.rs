@@ -5,16 +5,18 @@ use std::{
     sync::Arc,
     time::SystemTime,
 };
+use waystation_memory::project::in_worktree_of;
+use waystation_memory::project::moved_to;
 
-use actors::protocol::{
+use anyhow::Context;
+use waystation_protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
     release,
-    session::{Duty, Wake},
+    session::{DispatchRole, Wake},
     text::Name,
     workspace::Project,
 };
-use anyhow::Context;
 
 use super::{claude::Claude, client::Client, opencode};
 use crate::{process::ancestors, project, root::variable};
@@ -27,7 +29,7 @@ const GEMINIS_CHECK: &str = "mcp-test-client";
 pub struct Given {
     id: Option<SessionId>,
     name: Option<Name>,
-    duty: Option<Duty>,
+    dispatch_role: Option<DispatchRole>,
 }
 
 impl Given {
@@ -37,17 +39,17 @@ impl Given {
         Ok(Self {
             id: id.transpose().context("WAYSTATION_SESSION_ID")?,
             name: name.transpose().context("WAYSTATION_SESSION_NAME")?,
-            duty: duty()?,
+            dispatch_role: dispatch_role()?,
         })
     }
 }
 
-fn duty() -> anyhow::Result<Option<Duty>> {
+fn dispatch_role() -> anyhow::Result<Option<DispatchRole>> {
     let Some(role) = variable("WAYSTATION_ROLE") else { return Ok(None) };
     Ok(Some(match role.trim().to_lowercase().as_str() {
-        "master" => Duty::Master,
+        "master" => DispatchRole::Master,
         "slave" | "worker" => {
-            Duty::Worker(variable("WAYSTATION_MASTER").map(|name| name.trim().into()))
+            DispatchRole::Worker(variable("WAYSTATION_MASTER").map(|name| name.trim().into()))
         }
         _ => anyhow::bail!("WAYSTATION_ROLE is {role:?}; use master or worker"),
     }))
@@ -55,7 +57,7 @@ fn duty() -> anyhow::Result<Option<Duty>> {
 
 /// Whether this process is a worker's client, or was started by one.
 pub fn is_worker() -> bool {
-    matches!(duty(), Ok(Some(Duty::Worker(_))))
+    matches!(dispatch_role(), Ok(Some(DispatchRole::Worker(_))))
 }
 
 #[derive(Clone)]
@@ -87,7 +89,7 @@ impl Identity {
             (client_name == Claude::CLIENT_NAME).then(|| Claude::from_environment(&ancestors));
         let has_no_session_yet = match client_name {
             opencode::CLIENT_NAME => {
-                given.duty.is_none() && opencode::Plugin::from_environment().is_some()
+                given.dispatch_role.is_none() && opencode::Plugin::from_environment().is_some()
             }
             _ => {
                 client_name == GEMINIS_CHECK
@@ -123,11 +125,12 @@ impl Identity {
     /// A person or a script. The same name is the same session. Only one that was given a name can be
     /// a worker, because every command in a worker's shell inherits that role.
     pub fn of_command_line(name: Option<Name>) -> anyhow::Result<Self> {
-        let duty = duty()?.filter(|duty| *duty == Duty::Master || name.is_some());
+        let dispatch_role = dispatch_role()?
+            .filter(|dispatch_role| *dispatch_role == DispatchRole::Master || name.is_some());
         let name = name.unwrap_or_else(|| Name::fitted("cli"));
         let id = format!("cli-{name}").parse().context("--session")?;
         Ok(Self {
-            given: Given { duty, ..Given::default() },
+            given: Given { dispatch_role, ..Given::default() },
             project: project::locate(None).map(Arc::new),
             followed: None,
             client: Client::CommandLine,
@@ -147,7 +150,7 @@ impl Identity {
 
     /// The same session, for a subagent with a bridge of its own. It takes no role and no mail.
     pub(super) fn into_subagent(self) -> Self {
-        Self { given: Given { duty: None, ..self.given }, bridge: None, ..self }
+        Self { given: Given { dispatch_role: None, ..self.given }, bridge: None, ..self }
     }
 
     /// False for a client that may only be checking whether the server works, as `claude mcp list` does.
@@ -166,14 +169,15 @@ impl Identity {
         self.with_claude(Claude::read_session_file);
         let Some(folder) = self.client.claude().and_then(Claude::folder) else { return };
         if self.followed.as_deref() != Some(folder) {
-            self.project = self.project.as_ref().map(|project| Arc::new(project.moved_to(folder)));
+            self.project =
+                self.project.as_ref().map(|project| Arc::new(moved_to(&project, folder)));
             self.followed = Some(folder.into());
         }
     }
 
     /// The project for a caller whose shell is in another worktree than the session.
     pub(super) fn project_at(&self, shell: &Path) -> Option<Arc<Project>> {
-        self.project.as_ref()?.in_worktree_of(shell).map(Arc::new)
+        in_worktree_of(self.project.as_ref()?, shell).map(Arc::new)
     }
 
     pub(super) fn wake(&self) -> Wake {
@@ -198,23 +202,24 @@ impl Identity {
             name: name.unwrap_or_else(|| self.client_name.clone()),
             presence: self.client.presence(),
             wake: self.wake(),
-            duty: self.given.duty.clone(),
+            dispatch_role: self.given.dispatch_role.clone(),
             project: self.project.clone(),
-            attendance: self.client.attendance(),
+            interactivity: self.client.interactivity(),
         }
     }
 
     /// The session's id, and another that should reach it too. The client's own is offered beside
     /// a given one only once that is known not to be inherited.
     pub fn ids(&self) -> (SessionId, Option<SessionId>) {
-        let (id, attached) = (self.id(), self.attached.clone());
+        let id = self.id();
+        let attached = self.attached.clone();
         let also = if self.given.id.is_some() { attached.and(self.client_id()) } else { attached };
         (id.clone(), also.filter(|also| *also != id))
     }
 
     pub fn attach(&self) -> Attach {
-        let ((session, also), hook_key) =
-            (self.ids(), self.client.claude().and_then(Claude::hook_key));
+        let (session, also) = self.ids();
+        let hook_key = self.client.claude().and_then(Claude::hook_key);
         let conversation = self.client_id();
         let bridge = self.bridge.clone().map(|it| BridgeInfo { hook_key, conversation, ..it });
         let is_subagent = bridge.is_none() && self.client.is_subagent();

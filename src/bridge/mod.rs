@@ -17,11 +17,11 @@ mod stdio;
 
 use std::time::Duration;
 
-pub use identity::{Identity, is_worker};
-pub use proxy::{Handover, Session};
 use rmcp::ServiceExt;
 
 use crate::{ipc::Transport, process::stop_signal, root::DataRoot};
+pub use identity::{Identity, is_worker};
+pub use proxy::{PendingLease, Session};
 
 /// How long calls may still be answered after the client has closed its end.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
@@ -29,9 +29,10 @@ const LAST_ANSWERS: Duration = Duration::from_secs(1);
 /// Serves one client until it closes stdin or signals.
 pub async fn run(root: DataRoot) -> anyhow::Result<()> {
     Transport::chosen()?;
-    let (stop_signal, given) = (stop_signal()?, identity::Given::from_environment()?);
-    let (transport, handovers, closed) = stdio::open();
-    let server = server::Server::new(root, given, handovers);
+    let stop_signal = stop_signal()?;
+    let given = identity::Given::from_environment()?;
+    let (transport, leases, closed) = stdio::open();
+    let server = server::Server::new(root, given, leases);
     let serve = async {
         match server.serve(transport).await {
             Ok(service) => _ = service.waiting().await,

@@ -2,10 +2,10 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
-use actors::protocol::{ids::SessionId, ipc::Push, to_json};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use waystation_protocol::{ids::SessionId, ipc::Push, to_json};
 
 use crate::{ipc::open_local, root::variable};
 
@@ -61,8 +61,8 @@ impl Chat {
             text: format!("[waystation, not your user]\n{}", push.text),
         };
         let exchange = async {
-            let (mut stream, mut answer) =
-                (BufReader::new(open_local(socket).await?), String::new());
+            let mut stream = BufReader::new(open_local(socket).await?);
+            let mut answer = String::new();
             stream.write_all((to_json(&line) + "\n").as_bytes()).await?;
             stream.read_line(&mut answer).await?;
             (answer.trim() == "true")

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use actors::{
-    protocol::{
-        ids::MsgId,
-        ipc::{Push, ToCore},
-        session::{Presence, Wake},
-    },
-    runtime::{Bucket, Cx, Due},
+use actors::runtime::{Bucket, Cx};
+use waystation_protocol::{
+    ids::MsgId,
+    ipc::{Push, ToCore},
+    session::{Presence, Wake},
 };
+use waystation_rules::timing::Due;
 
 use super::{
     claude::{PUSH_RATE, QUEUED_PUSHES},
@@ -50,8 +49,10 @@ impl Proxy {
             return self.pushed(cx, link, None);
         }
         self.pacer.bucket.take();
-        (self.pacer.is_writing, self.pacer.announced) = (true, false);
-        let (client, me) = (self.identity.client.clone(), cx.me.clone());
+        self.pacer.is_writing = true;
+        self.pacer.announced = false;
+        let client = self.identity.client.clone();
+        let me = cx.me.clone();
         cx.spawn(async move {
             let written = client.push(&push).await.ok().map(|()| push.msg_ids);
             me.tell(Msg::Pushed(link, written));

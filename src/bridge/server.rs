@@ -5,16 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use actors::{
-    protocol::{
-        VERSION,
-        consent::Dialog,
-        error::{Code, Failure},
-        ids::SessionId,
-        ipc::{Origin, ToolCard, ToolResult},
-    },
-    tools::{INSTRUCTIONS, cards},
-};
+use actors::tools::{INSTRUCTIONS, cards};
 use rmcp::{
     ErrorData, Peer, RoleServer, ServerHandler,
     model::{
@@ -25,9 +16,16 @@ use rmcp::{
     service::{NotificationContext, RequestContext},
 };
 use tokio::sync::{Mutex, watch};
+use waystation_protocol::{
+    VERSION,
+    consent::Dialog,
+    error::{Code, Failure},
+    ids::SessionId,
+    ipc::{Origin, ToolCard, ToolResult},
+};
 
 use super::{
-    Handover, Identity, Session,
+    Identity, PendingLease, Session,
     claude::callers,
     client::Client,
     codex::{self, FirstBridge},
@@ -44,7 +42,7 @@ const NEWEST_PROTOCOL: ProtocolVersion = ProtocolVersion::V_2025_11_25;
 pub struct Server {
     root: DataRoot,
     given: Given,
-    handovers: Handovers,
+    leases: Handovers,
     /// The first is the one that the environment speaks of. Only a client that names its
     /// conversations has more.
     sessions: Mutex<Vec<(Option<SessionId>, Arc<Session>)>>,
@@ -56,8 +54,8 @@ fn name_of(client: &Peer<RoleServer>) -> String {
 }
 
 impl Server {
-    pub fn new(root: DataRoot, given: Given, handovers: Handovers) -> Self {
-        Self { root, given, handovers, sessions: Mutex::default(), first_of_codex: OnceLock::new() }
+    pub fn new(root: DataRoot, given: Given, leases: Handovers) -> Self {
+        Self { root, given, leases, sessions: Mutex::default(), first_of_codex: OnceLock::new() }
     }
 
     /// The session of `conversation`, which takes over one that was opened before any was named.
@@ -163,7 +161,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (tool, mut arguments) = (request.name, request.arguments.unwrap_or_default());
+        let tool = request.name;
+        let mut arguments = request.arguments.unwrap_or_default();
         let conversation = Client::of_call(&name_of(&context.peer), &context.meta, &mut arguments);
         let origin = callers::take(&self.root, &context.meta).unwrap_or_else(|| Origin {
             is_subagent: conversation.as_ref().is_some_and(Client::is_subagent),
@@ -177,10 +176,10 @@ impl ServerHandler for Server {
                         may_ask.unwrap_or(session.answers_dialogs) && dialog::is_declared(&context);
                     let answer =
                         call(&session, (&tool, arguments, origin), can_ask, &context).await;
-                    let (result, handover) =
+                    let (result, lease) =
                         answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-                    if let Some(handover) = handover.filter(|_| !context.ct.is_cancelled()) {
-                        let _ = self.handovers.send((context.id, handover));
+                    if let Some(lease) = lease.filter(|_| !context.ct.is_cancelled()) {
+                        let _ = self.leases.send((context.id, lease));
                     }
                     result
                 }
@@ -199,7 +198,7 @@ async fn call(
     (tool, arguments, origin): (&str, JsonObject, Origin),
     can_ask: bool,
     context: &RequestContext<RoleServer>,
-) -> Option<(ToolResult, Option<Handover>)> {
+) -> Option<(ToolResult, Option<PendingLease>)> {
     let attempt = |dialog| {
         let call = session.call(tool.to_string(), arguments.clone(), dialog, origin.clone());
         context.ct.run_until_cancelled(call)

@@ -3,8 +3,6 @@
 
 use std::{collections::HashMap, io};
 
-use actors::protocol::ipc::MAX_FRAME_BYTES;
-
 use bytes::BytesMut;
 use rmcp::{
     ErrorData, RoleServer,
@@ -19,23 +17,25 @@ use tokio_util::{
     io::InspectReader,
     sync::CancellationToken,
 };
+use waystation_protocol::ipc::MAX_FRAME_BYTES;
 
-use super::{pipes, proxy::Handover};
+use super::{PendingLease, pipes};
 
 /// Takes the mail that the reply to a request will carry.
-pub type Handovers = mpsc::UnboundedSender<(RequestId, Handover)>;
+pub type Handovers = mpsc::UnboundedSender<(RequestId, PendingLease)>;
 
 pub struct Stdio {
     inner: AsyncRwTransport<RoleServer, pipes::Input, pipes::Output>,
     unreadable: mpsc::UnboundedReceiver<TxJsonRpcMessage<RoleServer>>,
-    announced: mpsc::UnboundedReceiver<(RequestId, Handover)>,
-    handovers: HashMap<RequestId, Handover>,
+    announced: mpsc::UnboundedReceiver<(RequestId, PendingLease)>,
+    leases: HashMap<RequestId, PendingLease>,
     closed: CancellationToken,
 }
 
 /// The token is cancelled when stdin ends.
 pub fn open() -> (Stdio, Handovers, CancellationToken) {
-    let ((announce, announced), closed) = (mpsc::unbounded_channel(), CancellationToken::new());
+    let (announce, announced) = mpsc::unbounded_channel();
+    let closed = CancellationToken::new();
     let (refuse, unreadable) = mpsc::unbounded_channel();
     let mut lines =
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_FRAME_BYTES);
@@ -49,7 +49,7 @@ pub fn open() -> (Stdio, Handovers, CancellationToken) {
     });
     let inner = AsyncRwTransport::new(Box::new(stdin) as _, stdout);
     (
-        Stdio { inner, unreadable, announced, handovers: HashMap::new(), closed: closed.clone() },
+        Stdio { inner, unreadable, announced, leases: HashMap::new(), closed: closed.clone() },
         announce,
         closed,
     )
@@ -70,9 +70,9 @@ fn refusal(line: &[u8]) -> Option<TxJsonRpcMessage<RoleServer>> {
 }
 
 impl Stdio {
-    fn take(&mut self, request: &RequestId) -> Option<Handover> {
-        self.handovers.extend(std::iter::from_fn(|| self.announced.try_recv().ok()));
-        self.handovers.remove(request)
+    fn take(&mut self, request: &RequestId) -> Option<PendingLease> {
+        self.leases.extend(std::iter::from_fn(|| self.announced.try_recv().ok()));
+        self.leases.remove(request)
     }
 }
 
@@ -83,12 +83,12 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         item: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let handover = match &item {
+        let lease = match &item {
             JsonRpcMessage::Response(response) => self.take(&response.id),
             _ => None,
         };
         let sending = self.inner.send(item);
-        async move { sending.await.map(|()| handover.into_iter().for_each(Handover::written)) }
+        async move { sending.await.map(|()| lease.into_iter().for_each(PendingLease::written)) }
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {

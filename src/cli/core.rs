@@ -2,23 +2,23 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use actors::{
-    Lifetime,
-    protocol::{
-        admin::{Admin, AdminAnswer, CoreHealth},
-        time::Timestamp,
-    },
-};
+use actors::Lifetime;
 use serde::Serialize;
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, CoreHealth},
+    time::Timestamp,
+};
 
 use super::output::{Output, print, table};
 use crate::{
-    core::{
-        file::{CoreFile, CoreStatus},
-        launch, predecessor,
+    core,
+    core_file::{CoreFile, CoreStatus},
+    ipc::{
+        self,
+        launch::{self, READY},
+        predecessor::{ADVICE, WAITING},
         stopping::{ANSWER_LIMIT, Ending, stop},
     },
-    ipc,
     root::DataRoot,
 };
 
@@ -109,14 +109,14 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
             let stopped = Stopped { ok: true, outcome: stop(root, force).await? };
             output.report(&stopped, |stopped| format!("core: {}{sequel}", stopped.outcome))?;
         }
-        Command::Run { service: true, .. } => launch::serve(root).await?,
+        Command::Run { service: true, .. } => core::serve(root).await?,
         Command::Run { on_demand: false, .. } => {
             crate::core::run(root, Lifetime::UntilStopped, || {}).await?
         }
         Command::Run { on_demand: true, .. } => {
             crate::process::detach();
             if let Err(error) =
-                crate::core::run(root, Lifetime::OnDemand, || _ = print(launch::READY)).await
+                crate::core::run(root, Lifetime::OnDemand, || _ = print(READY)).await
             {
                 print(&format!("{error:#}").replace('\n', " "))?;
                 return Ok(ExitCode::FAILURE);
@@ -128,7 +128,8 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
 }
 
 async fn examine(root: &DataRoot) -> Report {
-    let (running, file) = (root.has_live_core(), root.read_core_file().ok());
+    let running = root.has_live_core();
+    let file = root.read_core_file().ok();
     let asking = async {
         let answer = tokio::time::timeout(ANSWER_LIMIT, ipc::admin(root, Admin::Health)).await;
         if let Ok(Ok(AdminAnswer::Health(health))) = answer { Some(health) } else { None }
@@ -181,8 +182,7 @@ fn describe(report: &Report) -> String {
     rows.extend(report.startup_error.clone().map(|cause| ("last start", cause)));
     match report.status {
         State::Hung => rows.push(("next", "run `waystation core stop`".into())),
-        State::Waiting => rows
-            .extend([("why", predecessor::WAITING.into()), ("next", predecessor::ADVICE.into())]),
+        State::Waiting => rows.extend([("why", WAITING.into()), ("next", ADVICE.into())]),
         _ => {}
     }
     table(rows.into_iter().map(|(key, value)| [key.into(), value]))

@@ -2,14 +2,13 @@
 
 use std::fmt::Write;
 
-use actors::{
-    protocol::{task::items, time::Timestamp, to_json},
-    sight::{Collab, Portrait, Said, Window},
-};
 use serde::Serialize;
+use waystation_protocol::{task::items, time::Timestamp, to_json};
+use waystation_rules::view::CollabView;
+use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::output::{Output, print};
-use crate::{root::DataRoot, shelves::Shelves, words::Tongue};
+use crate::{collab_lookup::CollabLookup, root::DataRoot, words::Tongue};
 
 const WORDS: Tongue = Tongue::English;
 
@@ -25,19 +24,19 @@ struct Export<'a> {
     v: u32,
     exported_at: Timestamp,
     #[serde(flatten)]
-    portrait: &'a Portrait,
-    messages: &'a [Said],
+    view: &'a CollabView,
+    messages: &'a [MessageRow],
 }
 
 pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> anyhow::Result<()> {
-    let collab = Shelves::open(root)?.find(wanted)?;
+    let collab = CollabLookup::open(root)?.find(wanted)?;
     let said = collab.page(Window::Oldest, usize::MAX)?.said;
     if format == Format::Json || output.json {
         let exported_at = std::time::SystemTime::now().into();
         return Ok(print(&to_json(&Export {
             v: 1,
             exported_at,
-            portrait: &collab.portrait,
+            view: &collab.view,
             messages: &said,
         }))?);
     }
@@ -57,8 +56,9 @@ fn literal(text: impl ToString) -> String {
     text.to_string().chars().map(escaped).collect()
 }
 
-fn heading(collab: &Collab) -> Result<String, std::fmt::Error> {
-    let (it, mut text) = (&collab.portrait, String::new());
+fn heading(collab: &CollabReader) -> Result<String, std::fmt::Error> {
+    let it = &collab.view;
+    let mut text = String::new();
     writeln!(text, "# {}\n", literal(&it.name))?;
     it.topic.iter().try_for_each(|topic| writeln!(text, "Topic: {}\n", literal(topic)))?;
     writeln!(
@@ -70,7 +70,8 @@ fn heading(collab: &Collab) -> Result<String, std::fmt::Error> {
     )?;
     writeln!(text, "| Session | Station | Role | Seat |\n|---|---|---|---|")?;
     for seat in &it.seats {
-        let (name, station) = (literal(&seat.who.name), literal(&seat.who.identity_name));
+        let name = literal(&seat.who.name);
+        let station = literal(&seat.who.identity_name);
         writeln!(
             text,
             "| {name} | {station} | {} | {} |",
@@ -131,8 +132,8 @@ fn quoted(text: &str) -> String {
 
 fn message(
     root: &DataRoot,
-    collab: &Collab,
-    Said { ts, from, message, delivery, .. }: &Said,
+    collab: &CollabReader,
+    MessageRow { ts, from, message, delivery, .. }: &MessageRow,
 ) -> Result<String, std::fmt::Error> {
     let mut text = format!(
         "\n### {} on {} · {} · {ts}\n\n`{}`",

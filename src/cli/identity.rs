@@ -2,15 +2,12 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use actors::protocol::ids::StationId;
 use anyhow::Context;
 use serde::Serialize;
+use waystation_protocol::ids::StationId;
 
 use super::output::Output;
-use crate::{
-    core::{identity, stopping::stop},
-    root::DataRoot,
-};
+use crate::{core::identity, ipc::stopping::stop, root::DataRoot};
 
 const EFFECTS: &str = "\
 This gives the data root a new identity. Run it on the copy, and not on the original.

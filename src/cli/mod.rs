@@ -22,12 +22,16 @@ mod worktrees;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
-use actors::config::Input;
 use clap::{CommandFactory, Parser, Subcommand};
-use output::Output;
 use tokio::io::AsyncReadExt;
+use waystation_protocol::config::Input;
 
-use crate::{bridge, core::workers::keeper, root::DataRoot};
+use crate::{
+    bridge::{self, claude},
+    core::workers::keeper,
+    root::DataRoot,
+};
+use output::Output;
 
 /// A hook never holds its client up for longer, whatever state the core is in.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
@@ -216,9 +220,9 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
                 .await)
         }
         Command::Hook { wait: true } => {
-            let vigil =
-                async || anyhow::Ok(bridge::claude::vigil::run(&root()?, &input().await?).await?);
-            Ok(vigil().await.unwrap_or(ExitCode::SUCCESS))
+            let wait_hook =
+                async || anyhow::Ok(claude::wait_hook::run(&root()?, &input().await?).await?);
+            Ok(wait_hook().await.unwrap_or(ExitCode::SUCCESS))
         }
         Command::Statusline => {
             Ok(briefly(async || statusline::run(&root()?, &input().await?)).await)

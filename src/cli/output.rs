@@ -6,13 +6,13 @@ use std::{
     process::ExitCode,
 };
 
-use actors::protocol::{
+use serde::Serialize;
+use waystation_protocol::{
     error::{Code, Failure},
     ipc::ToolResult,
     text::is_control,
     to_json,
 };
-use serde::Serialize;
 
 #[derive(Clone, Copy)]
 pub struct Output {

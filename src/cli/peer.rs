@@ -1,11 +1,11 @@
 //! `waystation peer`.
 
-use actors::protocol::{
-    admin::{Admin, AdminAnswer, PeerRow},
-    team::{Grant, Trust},
-};
 use anyhow::bail;
 use serde::Serialize;
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, PeerRow},
+    dispatch::{Grant, Trust},
+};
 
 use super::output::{Output, table};
 use crate::{ipc, root::DataRoot};

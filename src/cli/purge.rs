@@ -1,14 +1,16 @@
 //! `waystation purge-data`.
 
-use actors::{
-    disk::listed,
-    protocol::admin::{Admin, AdminAnswer, Holdings},
-};
 use anyhow::{Context, bail};
 use serde::Serialize;
+use waystation_protocol::admin::{Admin, AdminAnswer, StoreContents};
+use waystation_sqlite::disk::listed;
 
 use super::output::{Output, table};
-use crate::{core::stopping::stop, ipc::ask_core, root::DataRoot, setup::data};
+use crate::{
+    data,
+    ipc::{ask_core, stopping::stop},
+    root::DataRoot,
+};
 
 #[derive(Serialize)]
 struct Report {
@@ -16,7 +18,7 @@ struct Report {
     /// False for a preview.
     purged: bool,
     #[serde(flatten)]
-    holdings: Holdings,
+    holdings: StoreContents,
     archives: usize,
 }
 
@@ -24,7 +26,7 @@ pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<(
     let mut report = Report {
         ok: true,
         purged: yes,
-        holdings: Holdings::default(),
+        holdings: StoreContents::default(),
         archives: listed(&root.archive_dir()).count(),
     };
     if root.store_file().exists() {
@@ -35,7 +37,8 @@ pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<(
         report.holdings = holdings;
     }
     if yes && root.run_dir().exists() {
-        let (_turn, config) = (root.take_turn()?, root.usable_config()?);
+        let _turn = root.take_turn()?;
+        let config = root.usable_config()?;
         stop(root, false).await.context("the core does not stop, so nothing was deleted")?;
         let _no_core =
             root.try_core_lock()?.context("another core has started, so nothing was deleted")?;

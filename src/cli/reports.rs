@@ -5,21 +5,22 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use actors::protocol::{
+use serde::Deserialize;
+use waystation_protocol::{
     delivery::Why,
+    dispatch::{GroupStatus, Trust},
     files,
     ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
-    ledger::{CollabState, Role, SeatState},
+    ledger::{CollabState, SeatState},
     mail::{Author, MessageType},
     notice::{Event, ReadyCall},
-    session::SessionCard,
-    task::{TaskId, TaskStatus, Work},
-    team::{GroupStatus, Trust},
+    session::{Role, SessionCard},
+    task::{TaskId, Work},
+    task_status::TaskStatus,
     text::Name,
     time::Timestamp,
     to_json,
 };
-use serde::Deserialize;
 
 use super::output::table;
 
@@ -350,7 +351,7 @@ enum Origin {
         #[serde(flatten)]
         work: Box<Work>,
         #[serde(default)]
-        files: Vec<files::Shown>,
+        files: Vec<files::ShownFile>,
     },
     Notice {
         event: Event,

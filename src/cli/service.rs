@@ -9,7 +9,8 @@ use super::{
     output::{Output, table},
 };
 use crate::{
-    core::{file::CoreStatus, predecessor, stopping::stop},
+    core_file::CoreStatus,
+    ipc::{predecessor::WAITING, stopping::stop},
     root::DataRoot,
     setup::{
         Site,
@@ -59,9 +60,10 @@ impl Status {
             running: core.is_some(),
             file: service.file.clone(),
             pid: core.map(|core| core.pid),
-            startup_error: root.read_core_file().ok().and_then(|core| {
-                core.is_waiting().then(|| predecessor::WAITING.into()).or(core.startup_error)
-            }),
+            startup_error: root
+                .read_core_file()
+                .ok()
+                .and_then(|core| core.is_waiting().then(|| WAITING.into()).or(core.startup_error)),
         }
     }
 
@@ -80,7 +82,8 @@ impl Status {
 
 pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
     let site = Site::here(root)?;
-    let (root, service) = (&site.root, Service::of(&site));
+    let root = &site.root;
+    let service = Service::of(&site);
     match command {
         Command::Install { dry_run } => install(&site, &service, dry_run).await?.finish(output),
         Command::Uninstall => {
@@ -111,7 +114,9 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
 }
 
 async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Result<Journal> {
-    let (root, steps, mut journal) = (&site.root, service.starting_steps()?, Journal::new(dry_run));
+    let root = &site.root;
+    let steps = service.starting_steps()?;
+    let mut journal = Journal::new(dry_run);
     root.check_port(&root.usable_config()?)?;
     let lines = |from: usize| {
         steps[from..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()

@@ -2,23 +2,23 @@
 
 use std::{io::Read, process::ExitCode};
 
-use actors::protocol::{
+use anyhow::Context;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use waystation_protocol::{
     consent::Dialog,
     error::{Code, Failure},
     ids::CollabId,
     ipc::ToolResult,
     text::Name,
 };
-use anyhow::Context;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
 
 use super::{
     output::{Output, print},
     reports::{Collabs, Hosts, Inbox, Sent, Status},
 };
 use crate::{
-    bridge::{Handover, Identity, Session},
+    bridge::{Identity, PendingLease, Session},
     ipc::Transport,
     root::DataRoot,
 };
@@ -140,10 +140,10 @@ async fn act(
             }
         },
         Command::Call { tool, arguments, .. } => {
-            let (ToolResult { ok, json, .. }, handover) =
+            let (ToolResult { ok, json, .. }, lease) =
                 session.call(tool, arguments, Dialog::Unavailable, Default::default()).await;
             print(&json)?;
-            handover.into_iter().for_each(Handover::written);
+            lease.into_iter().for_each(PendingLease::written);
             ok
         }
     };
@@ -183,13 +183,13 @@ async fn find(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {
 struct Answer<T> {
     json: String,
     report: T,
-    handover: Option<Handover>,
+    lease: Option<PendingLease>,
 }
 
 impl<T: std::fmt::Display> Answer<T> {
     fn show(self, output: Output) -> std::io::Result<T> {
         print(&if output.json { self.json } else { self.report.to_string() })?;
-        self.handover.into_iter().for_each(Handover::written);
+        self.lease.into_iter().for_each(PendingLease::written);
         Ok(self.report)
     }
 }
@@ -200,8 +200,8 @@ pub(super) async fn fetch<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<T> {
-    let Answer { report, handover, .. } = call(session, tool, arguments).await?;
-    handover.into_iter().for_each(Handover::written);
+    let Answer { report, lease, .. } = call(session, tool, arguments).await?;
+    lease.into_iter().for_each(PendingLease::written);
     Ok(report)
 }
 
@@ -210,7 +210,7 @@ async fn call<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<Answer<T>> {
-    let (ToolResult { ok, json, .. }, handover) = session
+    let (ToolResult { ok, json, .. }, lease) = session
         .call(
             tool.into(),
             serde_json::from_value(arguments)?,
@@ -221,5 +221,5 @@ async fn call<T: DeserializeOwned>(
     if !ok {
         return Err(serde_json::from_str::<Failure>(&json)?.into());
     }
-    Ok(Answer { report: serde_json::from_str(&json)?, json, handover })
+    Ok(Answer { report: serde_json::from_str(&json)?, json, lease })
 }

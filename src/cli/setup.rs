@@ -2,9 +2,9 @@
 
 use std::process::{Command, ExitCode};
 
-use actors::protocol::to_json;
 use anyhow::{Context, bail, ensure};
 use strum::IntoEnumIterator;
+use waystation_protocol::to_json;
 
 use super::{
     journal::{Action, Journal},
@@ -51,7 +51,8 @@ enum Other {
 }
 
 pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<ExitCode> {
-    let (mut site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
+    let mut site = Site::here(root)?;
+    let mut journal = Journal::new(command.dry_run);
     match command.other {
         None => clients(&site, command.client, command.yes, &mut journal)?,
         Some(Other::CcConnect { project, sync_prompt }) => {
@@ -64,7 +65,8 @@ pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<Exi
 
 pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<ExitCode> {
     let path = program::destination(&root)?;
-    let (site, mut journal) = (Site::new(root, &path)?, Journal::new(dry_run));
+    let site = Site::new(root, &path)?;
+    let mut journal = Journal::new(dry_run);
     journal.note_file(
         if path.exists() { Action::Change } else { Action::Create },
         &path,
@@ -110,7 +112,8 @@ fn clients(
             },
         )
         .collect();
-    let (mut plans, mut ready) = (Vec::new(), Vec::new());
+    let mut plans = Vec::new();
+    let mut ready = Vec::new();
     for client in &chosen {
         match Plan::adding(site, client.parts(site)) {
             Ok(plan) => {
@@ -188,7 +191,8 @@ fn master(
     yes: bool,
     journal: &mut Journal,
 ) -> anyhow::Result<()> {
-    let (path, projects) = (cc_connect::config_file(site), cc_connect::projects(site)?);
+    let path = cc_connect::config_file(site);
+    let projects = cc_connect::projects(site)?;
     let names =
         projects.iter().map(|project| to_json(&project.name)).collect::<Vec<_>>().join(", ");
     let masters: Vec<_> = projects.iter().filter(|project| project.is_master).collect();
@@ -231,7 +235,8 @@ fn master(
 
 /// Never unasked: it ends cc-connect's sessions, and this may run in one.
 fn offer_restart(yes: bool, journal: &mut Journal) -> anyhow::Result<()> {
-    let ([program, arguments @ ..], line) = (cc_connect::RESTART, cc_connect::RESTART.join(" "));
+    let [program, arguments @ ..] = cc_connect::RESTART;
+    let line = cc_connect::RESTART.join(" ");
     if yes || confirm("Restart cc-connect now? That ends its sessions.", false)? != Some(true) {
         journal.notes.push(format!("It takes effect after a restart, such as `{line}`."));
     } else if !which::which(program).is_ok_and(|program| {

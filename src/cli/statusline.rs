@@ -1,14 +1,12 @@
 //! `waystation statusline`. It reads the session's file, and so never waits for the core.
 
-use actors::{
-    badge::Row,
-    config::Language,
-    protocol::{ids::SessionId, ledger::CollabState},
-};
 use serde::Deserialize;
+use waystation_protocol::{
+    config::Language, ids::SessionId, ledger::CollabState, status_file::StatusRow,
+};
 
 use super::output::print;
-use crate::{core::badges, root::DataRoot, words::Tongue};
+use crate::{core::status_files, root::DataRoot, words::Tongue};
 
 #[derive(Deserialize)]
 struct Input {
@@ -18,16 +16,22 @@ struct Input {
 pub fn run(root: &DataRoot, input: &[u8]) -> anyhow::Result<()> {
     let Input { session_id } = serde_json::from_str(&encoding_rs::UTF_8.decode(input).0)?;
     // A core that was killed leaves its files behind.
-    let badge = badges::read(&badges::path(root, &session_id)).filter(|_| root.has_live_core());
-    let Some(badge) = badge.filter(|badge| !badge.collabs.is_empty()) else { return Ok(()) };
+    let status_file =
+        status_files::read(&status_files::path(root, &session_id)).filter(|_| root.has_live_core());
+    let Some(status_file) = status_file.filter(|status_file| !status_file.collabs.is_empty())
+    else {
+        return Ok(());
+    };
     let tongue = Tongue::of(
         root.read_config().map_or(Language::Auto, |config| config.language),
         sys_locale::get_locale,
     );
-    Ok(print(&badge.collabs.iter().map(|row| shown(tongue, row)).collect::<Vec<_>>().join(" | "))?)
+    Ok(print(
+        &status_file.collabs.iter().map(|row| shown(tongue, row)).collect::<Vec<_>>().join(" | "),
+    )?)
 }
 
-fn shown(tongue: Tongue, row: &Row) -> String {
+fn shown(tongue: Tongue, row: &StatusRow) -> String {
     let (english, chinese) = if row.is_forum() { ("post", "帖") } else { ("message", "条") };
     let mut facts =
         vec![tongue.word(row.role).into(), tongue.counted(row.member_count, "seat", "人")];

@@ -5,19 +5,22 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use actors::{
-    protocol::{ledger::SeatState, time::Timestamp, to_json},
-    sight::{Collab, ModeName, Portrait, Said, Window},
-};
 use anstyle::{AnsiColor, Style};
 use crossterm::{
     event::{self, Event, KeyCode, KeyModifiers},
     terminal,
 };
 use tokio::sync::mpsc;
+use waystation_protocol::{
+    ledger::{ModeName, SeatState},
+    time::Timestamp,
+    to_json,
+};
+use waystation_rules::view::CollabView;
+use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::output::{Output, plain};
-use crate::{process::stop_signal, root::DataRoot, shelves::Shelves, words::Tongue};
+use crate::{collab_lookup::CollabLookup, process::stop_signal, root::DataRoot, words::Tongue};
 
 const GLANCE: Duration = Duration::from_millis(200);
 const WORDS: Tongue = Tongue::English;
@@ -79,12 +82,12 @@ impl Screen {
         if self.json { Ok(()) } else { self.write(&format!("{DIM}· {}{DIM:#}", plain(text))) }
     }
 
-    fn show(&mut self, collab: &Collab, said: &Said) -> anyhow::Result<()> {
+    fn show(&mut self, collab: &CollabReader, said: &MessageRow) -> anyhow::Result<()> {
         self.last = self.last.max(said.serial);
         if self.json {
             return Ok(self.write(&plain(&to_json(said)))?);
         }
-        let Said { ts, from, message, delivery, .. } = said;
+        let MessageRow { ts, from, message, delivery, .. } = said;
         let code = from.seat.session.code();
         let colour = COLOURS[usize::from(code.0[0]) % COLOURS.len()].on_default().bold();
         let mut about =
@@ -93,7 +96,7 @@ impl Screen {
             format!(" ({code} on {}, {})", from.identity_name, from.seat.station.fingerprint())
         }));
         about.extend(message.work.task_id.as_ref().map(|task| format!(" {}", task.0)));
-        if collab.portrait.mode != ModeName::Forum && !delivery.is_empty() {
+        if collab.view.mode != ModeName::Forum && !delivery.is_empty() {
             let to: Vec<_> =
                 delivery.iter().map(|reach| collab.name_of(&reach.to).to_string()).collect();
             about += &format!(" → {}", to.join(", "));
@@ -117,9 +120,10 @@ impl Screen {
         Ok(())
     }
 
-    fn show_changes(&self, before: &Portrait, now: &Portrait) -> io::Result<()> {
+    fn show_changes(&self, before: &CollabView, now: &CollabView) -> io::Result<()> {
         for seat in &now.seats {
-            let (name, earlier) = (&seat.who.name, before.seat(&seat.who.seat));
+            let name = &seat.who.name;
+            let earlier = before.seat(&seat.who.seat);
             match (
                 earlier.filter(|earlier| earlier.state == SeatState::Member),
                 seat.state == SeatState::Member,
@@ -159,7 +163,8 @@ fn clock(ts: Timestamp) -> String {
             jiff::Timestamp::from_millisecond(ts.millis().cast_signed()).unwrap_or_default();
         jiff::tz::TimeZone::system().to_datetime(instant)
     };
-    let (then, now) = (local(ts), local(SystemTime::now().into()));
+    let then = local(ts);
+    let now = local(SystemTime::now().into());
     then.strftime(if then.date() == now.date() { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" })
         .to_string()
 }
@@ -172,8 +177,9 @@ pub async fn run(
     output: Output,
 ) -> anyhow::Result<()> {
     let (me, collab) =
-        Shelves::open(root).and_then(|shelves| Ok((shelves.me, shelves.find(wanted)?)))?;
-    let (mut it, said) = (collab.portrait.clone(), collab.page(Window::Oldest, usize::MAX)?.said);
+        CollabLookup::open(root).and_then(|shelves| Ok((shelves.me, shelves.find(wanted)?)))?;
+    let mut it = collab.view.clone();
+    let said = collab.page(Window::Oldest, usize::MAX)?.said;
     let has_keys = io::stdin().is_terminal() && io::stdout().is_terminal() && !it.is_over_for(me);
     let mut screen = Screen {
         json: output.json,
@@ -182,10 +188,8 @@ pub async fn run(
         is_raw: false,
         last: 0,
     };
-    let (topic, keys) = (
-        it.topic.as_ref().map(|topic| format!(": {topic}")),
-        if has_keys { "; p pauses, q quits" } else { "" },
-    );
+    let topic = it.topic.as_ref().map(|topic| format!(": {topic}"));
+    let keys = if has_keys { "; p pauses, q quits" } else { "" };
     let seats = WORDS.counted(it.members().count(), "seat", "");
     screen.remark(&format!(
         "{}{} ({}, {}, {seats}){keys}",
@@ -197,8 +201,8 @@ pub async fn run(
     said.iter().try_for_each(|said| screen.show(&collab, said))?;
     drop((collab, said));
 
-    let (mut stopped, mut keyboard) =
-        (std::pin::pin!(stop_signal()?), has_keys.then(Keyboard::take).transpose()?);
+    let mut stopped = std::pin::pin!(stop_signal()?);
+    let mut keyboard = has_keys.then(Keyboard::take).transpose()?;
     let mut is_paused = false;
     screen.is_raw = has_keys;
     while !it.is_over_for(me) {
@@ -218,10 +222,10 @@ pub async fn run(
                 }
             },
             () = tokio::time::sleep(GLANCE), if !is_paused => {
-                let Some(collab) = Shelves::open(root)?.collab(it.id)? else { return Ok(screen.remark("it has been deleted")?) };
+                let Some(collab) = CollabLookup::open(root)?.collab(it.id)? else { return Ok(screen.remark("it has been deleted")?) };
                 collab.page(Window::Since(screen.last), usize::MAX)?.said.iter().try_for_each(|said| screen.show(&collab, said))?;
-                screen.show_changes(&it, &collab.portrait)?;
-                it = collab.portrait;
+                screen.show_changes(&it, &collab.view)?;
+                it = collab.view;
             }
         }
     }

@@ -2,22 +2,25 @@
 
 use std::process::ExitCode;
 
-use actors::{config::Config, memory::db::FILE_NAME, protocol::admin::Admin, store::check_owner};
 use anyhow::{Context, bail, ensure};
+use waystation_memory::db::FILE_NAME;
+use waystation_protocol::{admin::Admin, config::Config};
+use waystation_sqlite::check_owner;
 
 use super::{
     journal::{Action, Journal},
     output::{Output, confirm},
 };
 use crate::{
-    core::{
-        predecessor,
+    data,
+    ipc::{
+        ask_core,
+        predecessor::{self, WAITING},
         stopping::{Ending, stop},
     },
-    ipc::ask_core,
     root::DataRoot,
     setup::{
-        Part, Site, data,
+        Part, Site,
         plan::{Plan, close_receipt},
         program, receipt,
         service::Service,
@@ -38,7 +41,8 @@ pub struct Uninstall {
 }
 
 pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::Result<ExitCode> {
-    let (site, mut journal) = (Site::here(root)?, Journal::new(command.dry_run));
+    let site = Site::here(root)?;
+    let mut journal = Journal::new(command.dry_run);
     let root = &site.root;
     let plan = Plan::removing(&site).context("nothing was changed")?;
     let config =
@@ -93,7 +97,7 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
 
 /// The config, which says where the logs and the memory are, unless the files may be another's.
 fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
-    ensure!(!predecessor::is_alive(root), "{}", predecessor::WAITING);
+    ensure!(!predecessor::is_alive(root), "{}", WAITING);
     let is_ours = root.is_default
         || !root.dir.exists()
         || root.key_file().exists()
@@ -160,7 +164,8 @@ fn remove_data(
     config: Option<Config>,
     journal: &mut Journal,
 ) -> anyhow::Result<()> {
-    let (dir, is_purged) = (root.dir.display(), config.is_some());
+    let dir = root.dir.display();
+    let is_purged = config.is_some();
     if let Some(config) = config {
         let files = data::all_files(root, &config);
         files.iter().for_each(|path| journal.note_file(Action::Delete, path, "data"));

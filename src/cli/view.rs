@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::output::Output;
 use crate::{
+    collab_lookup::CollabLookup,
     root::DataRoot,
-    shelves::Shelves,
     viewer::{
         self,
         process::{self, PortTaken},
@@ -51,8 +51,8 @@ pub async fn run(root: DataRoot, command: View, output: Output) -> anyhow::Resul
         output.report(&Report { ok: true, running: false, url: None }, |_| told.into())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let focus = command.focus.map(|wanted| Shelves::open(&root)?.find(&wanted)).transpose()?;
-    let focus = focus.map(|collab| collab.portrait.id);
+    let focus = command.focus.map(|wanted| CollabLookup::open(&root)?.find(&wanted)).transpose()?;
+    let focus = focus.map(|collab| collab.view.id);
     let viewer = match process::ensure(&root, command.port).await {
         Ok(viewer) => viewer,
         Err(error) if error.is::<PortTaken>() && command.port.is_some() => {

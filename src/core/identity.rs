@@ -7,16 +7,18 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use actors::{
-    disk::{listed, replace, set_aside, sync_folders},
-    protocol::{
-        ids::{KeyFileId, StationId, StationKey},
-        time::Timestamp,
-    },
-    store::{FileState, log_of},
-};
 use anyhow::{Context, ensure};
 use iroh::SecretKey;
+use waystation_protocol::{
+    ids::{KeyFileId, StationId, StationKey},
+    time::Timestamp,
+};
+use waystation_sqlite::{
+    DbFile, FileState,
+    disk::{listed, replace, set_aside, sync_folders},
+    log_of,
+};
+use waystation_store::{retention, schema::STATION};
 
 use crate::root::DataRoot;
 
@@ -75,7 +77,7 @@ pub fn reset(root: &DataRoot) -> anyhow::Result<PathBuf> {
     // Mail that this copy took is nowhere else, so it is on the disk twice before the purge.
     let files = [root.key_file(), root.id_file(), store.clone(), log_of(&store)];
     copy_into(&former, &files).with_context(|| format!("cannot write {}", former.display()))?;
-    crate::setup::data::purge_store(root)?;
+    purge_store(root)?;
     // A key that is a link into synced dotfiles is replaced, and the file that it led to stays.
     new_key_file(root)?.persist(root.key_file()).context("cannot write the new key")?;
     fs::remove_file(root.id_file())?;
@@ -103,11 +105,25 @@ pub fn former_files(root: &DataRoot) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// `instance-id` is for scripts to read. One of another identity is set aside.
 fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
-    let (path, id) = (root.id_file(), format!("{}\n", key.id()));
+    let path = root.id_file();
+    let id = format!("{}\n", key.id());
     match fs::read(&path) {
         Ok(before) if before == id.as_bytes() => return Ok(()),
         Ok(_) => set_aside(&path)?,
         Err(_) => {}
     }
     replace(&path, id.as_bytes()).map(drop)
+}
+
+/// Takes all collabs and mail out of the store. No core may be running.
+pub fn purge_store(root: &DataRoot) -> anyhow::Result<()> {
+    let store = root.store_file();
+    if store.try_exists()? {
+        let purge = || {
+            let mut db = DbFile::check_or_create(&store, &STATION)?.open()?;
+            anyhow::Ok(retention::purge(&mut db)?)
+        };
+        purge().with_context(|| format!("{} cannot be purged", store.display()))?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use actors::gateway::{Channel, Io, Token};
+use actors::net::{Channel, Io, Token};
 use interprocess::local_socket::{
     GenericFilePath, ListenerOptions,
     tokio::{Listener, prelude::*},
@@ -56,18 +56,18 @@ impl Listeners {
     }
 
     /// Hands `door` each client that proves `token`.
-    pub async fn serve(self, token: Token, door: impl Fn(Channel) + Clone + Send + 'static) {
+    pub async fn serve(self, token: Token, acceptor: impl Fn(Channel) + Clone + Send + 'static) {
         let tcp = async {
             let Some(listener) = &self.tcp else { return };
             let accept = async || {
                 let (stream, _) = listener.accept().await?;
                 stream.set_nodelay(true).map(|()| stream)
             };
-            admit(accept, token, door.clone()).await;
+            admit(accept, token, acceptor.clone()).await;
         };
         let local = async {
             let Some(Local { listener, .. }) = &self.local else { return };
-            admit(async || listener.accept().await, token, door.clone()).await;
+            admit(async || listener.accept().await, token, acceptor.clone()).await;
         };
         tokio::join!(tcp, local);
     }
@@ -76,7 +76,7 @@ impl Listeners {
 async fn admit<S: Io + 'static>(
     accept: impl AsyncFn() -> io::Result<S>,
     token: Token,
-    door: impl Fn(Channel) + Clone + Send + 'static,
+    acceptor: impl Fn(Channel) + Clone + Send + 'static,
 ) {
     let mut handshakes = JoinSet::new();
     loop {
@@ -88,10 +88,11 @@ async fn admit<S: Io + 'static>(
         if handshakes.len() >= MAX_HANDSHAKES {
             handshakes.join_next().await;
         }
-        let (greeting, door) = (Channel::to_client(Box::new(stream), token), door.clone());
+        let greeting = Channel::to_client(Box::new(stream), token);
+        let acceptor = acceptor.clone();
         handshakes.spawn(async move {
             if let Ok(Ok(channel)) = tokio::time::timeout(HANDSHAKE_LIMIT, greeting).await {
-                door(channel);
+                acceptor(channel);
             }
         });
     }

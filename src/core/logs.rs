@@ -7,16 +7,13 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use actors::{
-    Lifetime,
-    config::Startup,
-    disk::{listed, remove_if_there, unchanged_since},
-    protocol::time::Timestamp,
-};
+use actors::Lifetime;
 use anyhow::Context;
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt::layer, prelude::*};
+use waystation_protocol::{config::Startup, time::Timestamp};
+use waystation_sqlite::disk::{listed, remove_if_there, unchanged_since};
 
 use crate::root::{DataRoot, variable};
 
@@ -74,7 +71,8 @@ impl Logs {
             fs::metadata(&self.data_root)?;
         }
         fs::create_dir_all(&self.dir)?;
-        let (path, limit) = (self.dir.join(NAME), ContentLimit::BytesSurpassed(self.max_bytes));
+        let path = self.dir.join(NAME);
+        let limit = ContentLimit::BytesSurpassed(self.max_bytes);
         File::options().append(true).create(true).open(&path)?;
         work(&mut FileRotate::new(
             path,

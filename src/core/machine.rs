@@ -8,27 +8,33 @@ use std::{
 };
 
 use actors::{
-    Archive, Machine, Resources,
-    badge::Badge,
-    config::{Config, ConfigError, with_flag},
-    disk::{put_in_place, read_if_there, replace, set_aside},
-    memory::db::Db,
-    protocol::{
-        ids::{ReportId, SessionId, StationId},
-        ipc::HookReport,
-        time::Timestamp,
+    Resources,
+    machine::{
+        Cleanup, Launch, MemoryFiles, Processes, Random, Running, Settings, StatusWriter,
+        WorktreeReport,
     },
-    shelf,
-    spawn::{Launch, Running, WorktreeReport},
-    store::{OpenDb, OpenError},
+    runtime,
 };
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
+use waystation_memory::db::Db;
+use waystation_protocol::{
+    config::{Config, ConfigError, with_flag},
+    ids::{ReportId, SessionId, StationId},
+    ipc::HookReport,
+    status_file::StatusFile,
+    time::Timestamp,
+};
+use waystation_sqlite::{
+    OpenDb, OpenError,
+    disk::{self, put_in_place, read_if_there, replace, set_aside},
+};
+use waystation_store::archive::Archive;
 
 use super::{
-    badges,
     logs::Logs,
+    status_files,
     workers::{self, worktree},
 };
 use crate::{missed, root::DataRoot};
@@ -43,16 +49,35 @@ pub struct ThisMachine {
 fn in_background<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> BoxFuture<'static, io::Result<T>> {
-    actors::disk::blocking(work).boxed()
+    runtime::blocking(work).boxed()
 }
 
-impl Machine for ThisMachine {
-    fn read_config(&self) -> Result<Config, ConfigError> {
-        self.root.read_config()
+fn resources() -> Resources {
+    let wanted = RefreshKind::nothing()
+        .with_memory(MemoryRefreshKind::nothing().with_ram())
+        .with_processes(ProcessRefreshKind::nothing().without_tasks());
+    let system = System::new_with_specifics(wanted);
+    let running = |program: &str| {
+        let names = system.processes().values().map(|process| Path::new(process.name()));
+        names.filter(|name| name.file_stem().is_some_and(|stem| stem == program)).count()
+    };
+    Resources {
+        free_mem_mb: system.available_memory() >> 20,
+        total_mem_mb: system.total_memory() >> 20,
+        claude_procs: running("claude"),
+        node_procs: running("node"),
     }
+}
 
+impl Random for ThisMachine {
     fn randomise(&self, bytes: &mut [u8]) {
         rand::fill(bytes);
+    }
+}
+
+impl Settings for ThisMachine {
+    fn read_config(&self) -> Result<Config, ConfigError> {
+        self.root.read_config()
     }
 
     fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String> {
@@ -68,6 +93,12 @@ impl Machine for ThisMachine {
             .map_err(|error| format!("config.json cannot be written: {error}"))
     }
 
+    fn read_worker_rules(&self) -> io::Result<Vec<u8>> {
+        disk::read_limited(&self.root.rules_file())
+    }
+}
+
+impl StatusWriter for ThisMachine {
     fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>> {
         in_background(move || {
             path.parent().map(fs::create_dir_all).transpose()?;
@@ -79,16 +110,18 @@ impl Machine for ThisMachine {
         })
     }
 
-    fn write_badges(
+    fn write_status_files(
         &self,
         station: StationId,
-        changed: Vec<Badge>,
+        changed: Vec<StatusFile>,
         open: BTreeSet<SessionId>,
     ) -> BoxFuture<'static, io::Result<()>> {
         let root = self.root.clone();
-        in_background(move || badges::write(&root, station, &changed, &open))
+        in_background(move || status_files::write(&root, station, &changed, &open))
     }
+}
 
+impl Cleanup for ThisMachine {
     fn write_archive(&self, archive: Archive) -> BoxFuture<'static, io::Result<()>> {
         let folder = self.root.archive_dir();
         in_background(move || {
@@ -96,17 +129,15 @@ impl Machine for ThisMachine {
             let draft = tempfile::NamedTempFile::new_in(&folder)?;
             let mut zipped = BufWriter::new(GzEncoder::new(draft, Compression::default()));
             serde_json::to_writer(&mut zipped, &archive)?;
-            let (draft, path) = (
-                zipped.into_inner()?.finish()?,
-                folder.join(format!("{}.json.gz", archive.collab_id)),
-            );
+            let draft = zipped.into_inner()?.finish()?;
+            let path = folder.join(format!("{}.json.gz", archive.collab_id));
             draft.as_file().sync_all()?;
             // A station can join a collab again after it has archived its first stay.
             if path.try_exists()? {
                 set_aside(&path)?;
             }
             put_in_place(draft, &path)?;
-            actors::disk::sync_folders(&folder, 3)?;
+            disk::sync_folders(&folder, 3)?;
             Ok(())
         })
     }
@@ -116,7 +147,8 @@ impl Machine for ThisMachine {
         until: Timestamp,
         dry_run: bool,
     ) -> BoxFuture<'static, io::Result<usize>> {
-        let (logs, root) = (self.logs.clone(), self.root.clone());
+        let logs = self.logs.clone();
+        let root = self.root.clone();
         in_background(move || {
             Ok(logs.remove_old(until, dry_run)? + workers::remove_old_logs(&root, until, dry_run)?)
         })
@@ -128,9 +160,11 @@ impl Machine for ThisMachine {
         dry_run: bool,
     ) -> BoxFuture<'static, io::Result<usize>> {
         let root = self.root.clone();
-        in_background(move || shelf::remove_old(&root.dir, until, dry_run))
+        in_background(move || actors::files::blobs::remove_old(&root.dir, until, dry_run))
     }
+}
 
+impl Processes for ThisMachine {
     fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>> {
         let started = workers::start(self.program.clone(), self.root.clone(), launch);
         started.map(|started| started.map_err(|error| format!("{error:#}"))).boxed()
@@ -154,7 +188,9 @@ impl Machine for ThisMachine {
     fn resources(&self) -> BoxFuture<'static, Resources> {
         tokio::task::spawn_blocking(resources).map(Result::unwrap_or_default).boxed()
     }
+}
 
+impl MemoryFiles for ThisMachine {
     fn open_memory(&self, dir: &Path) -> Result<OpenDb, OpenError> {
         Db::connect(dir)
     }
@@ -171,22 +207,5 @@ impl Machine for ThisMachine {
 
     fn remove_missed_hook(&self, report: ReportId) {
         missed::remove(&self.root, report);
-    }
-}
-
-fn resources() -> Resources {
-    let wanted = RefreshKind::nothing()
-        .with_memory(MemoryRefreshKind::nothing().with_ram())
-        .with_processes(ProcessRefreshKind::nothing().without_tasks());
-    let system = System::new_with_specifics(wanted);
-    let running = |program: &str| {
-        let names = system.processes().values().map(|process| Path::new(process.name()));
-        names.filter(|name| name.file_stem().is_some_and(|stem| stem == program)).count()
-    };
-    Resources {
-        free_mem_mb: system.available_memory() >> 20,
-        total_mem_mb: system.total_memory() >> 20,
-        claude_procs: running("claude"),
-        node_procs: running("node"),
     }
 }

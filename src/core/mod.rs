@@ -1,14 +1,10 @@
 //! The core as a process: its lock, files, listeners and signals.
 
-pub mod badges;
-pub mod file;
 pub mod identity;
-pub mod launch;
 mod listeners;
 pub mod logs;
 mod machine;
-pub mod predecessor;
-pub mod stopping;
+pub mod status_files;
 pub mod workers;
 
 use std::{
@@ -19,18 +15,18 @@ use std::{
 };
 
 use actors::{
-    Core, Env, Lifetime, Whereabouts,
-    disk::{read_limited, remove_if_there},
-    gateway::Token,
-    net::Lan,
-    protocol::{VERSION, ids::Nonce, release, signed::Signer},
+    Core, Env, Lifetime, Locations,
+    net::{Lan, Token},
     runtime::SystemClock,
-    store::{DbFile, STATION},
 };
 use anyhow::{Context, anyhow, bail};
+use waystation_protocol::{VERSION, ids::Nonce, release, signed::Signer};
+use waystation_sqlite::{DbFile, disk::remove_if_there};
+use waystation_store::schema::STATION;
 
 use crate::{
-    core::file::{CoreFile, CoreStatus, Ipc},
+    core_file::{CoreFile, CoreStatus, Ipc},
+    ipc::{predecessor, stopping::make_way},
     process::stop_signal,
     root::{CHECK_INTERVAL, DataRoot, Lock},
 };
@@ -47,7 +43,8 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
     root.create()?;
     root.check_not_elsewhere()?;
     let lock = lock(root).await?;
-    let (mut stop_signal, mut ready) = (pin!(stop_signal()?), Some(ready));
+    let mut stop_signal = pin!(stop_signal()?);
+    let mut ready = Some(ready);
     let mut ready = || ready.take().into_iter().for_each(|ready| ready());
     let now = SystemTime::now().into();
     let mut file = CoreFile {
@@ -95,7 +92,7 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
             check_store();
         }
     };
-    let serve = listeners.serve(file.token, core.door());
+    let serve = listeners.serve(file.token, core.acceptor());
     let must_stop = tokio::select! {
         () = core.ended() => false,
         () = stop_signal => true,
@@ -136,7 +133,8 @@ async fn start(
     lifetime: Lifetime,
     file: &mut CoreFile,
 ) -> anyhow::Result<(Core, Listeners)> {
-    let (config_file, data_dir) = (root.config_file(), root.dir.clone());
+    let config_file = root.config_file();
+    let data_dir = root.dir.clone();
     let config = root.usable_config()?;
     root.check_port(&config)?;
     let logs = logs::start(root, &config.startup, lifetime)?;
@@ -146,15 +144,20 @@ async fn start(
     let disk = DbFile::check_or_create(&store, &STATION)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
     let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
-    (file.port, file.ipc.tcp, file.endpoint) =
-        (Some(config.startup.port()), listeners.tcp_address(), listeners.path());
+    file.port = Some(config.startup.port());
+    file.ipc.tcp = listeners.tcp_address();
+    file.endpoint = listeners.path();
     let endpoint =
         file.endpoint.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-    let rules = root.rules_file();
+    let machine = Arc::new(machine::ThisMachine {
+        root: root.clone(),
+        logs,
+        program: std::env::current_exe()?,
+    });
     let env = Env {
-        signer: Arc::new(Signer(secret.clone())),
+        signer: Arc::new(Signer::from_secret(&secret.to_bytes())),
         config,
-        whereabouts: Whereabouts {
+        locations: Locations {
             pid: file.pid,
             endpoint,
             data_dir,
@@ -165,13 +168,37 @@ async fn start(
         clock: Arc::new(SystemClock),
         disk: Arc::new(disk),
         network: Arc::new(Lan(secret)),
-        machine: Arc::new(machine::ThisMachine {
-            root: root.clone(),
-            logs,
-            program: std::env::current_exe()?,
-        }),
-        rules_file: Arc::new(move || read_limited(&rules)),
+        random: machine.clone(),
+        settings: machine.clone(),
+        status: machine.clone(),
+        cleanup: machine.clone(),
+        processes: machine.clone(),
+        memory: machine,
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;
     Ok((core, listeners))
+}
+
+/// `core run --service`: takes over from a core that a client started, and outwaits a newer one.
+pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
+    /// Keeps a service that cannot start from spinning.
+    const PAUSE: Duration = Duration::from_secs(5);
+
+    let turn = loop {
+        let turn = root.take_turn()?;
+        match root.live_core() {
+            Some(core) if core.service || core.app_version > release() => drop(turn),
+            core => {
+                if make_way(root, core.is_some_and(|core| core.is_waiting())).await? {
+                    break turn;
+                }
+            }
+        }
+        tokio::time::sleep(PAUSE).await;
+    };
+    let outcome = run(root, Lifetime::Service, || drop(turn)).await;
+    if outcome.is_err() {
+        tokio::time::sleep(PAUSE).await;
+    }
+    outcome
 }

@@ -98,7 +98,8 @@ fn prompt(options: &Item) -> anyhow::Result<(String, Option<Range<usize>>)> {
 
 impl Edit for Master<'_> {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
-        let (mut file, ours) = (toml::parse(text)?, site.root.master_prompt()?);
+        let mut file = toml::parse(text)?;
+        let ours = site.root.master_prompt()?;
         ensure!(!ours.contains(END), "master-prompt.md holds {END}, which marks its end");
         ensure!(
             !ours.contains("${"),
@@ -121,7 +122,8 @@ impl Edit for Master<'_> {
     }
 
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        let (mut file, mut original) = (toml::parse(text)?, toml::parse(original)?);
+        let mut file = toml::parse(text)?;
+        let mut original = toml::parse(original)?;
         let original_agent = self.agent(&mut original).map(|agent| &*agent);
         let before = original_agent.and_then(|agent| agent.get("options"));
         let Some(agent) = self.agent(&mut file).filter(|agent| agent.get("options").is_some())

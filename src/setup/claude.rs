@@ -181,14 +181,14 @@ impl Edit for Hooks {
 
         let file = parse(text)?;
         for (event, leaves_idle) in EVENTS {
-            let vigil = Call {
+            let wait_hook = Call {
                 async_rewake: Some(true),
                 timeout: Some(VIGIL_SECONDS),
                 ..Call::hook(site, &["hook", "--wait"])
             };
             let hooks: Vec<_> = [Call::hook(site, &["hook"])]
                 .into_iter()
-                .chain(leaves_idle.then_some(vigil))
+                .chain(leaves_idle.then_some(wait_hook))
                 .collect();
             if !Self::found(site, &file, event)
                 .iter()
@@ -207,7 +207,8 @@ impl Edit for Hooks {
     }
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        let (file, original) = (parse(text)?, parse(original)?);
+        let file = parse(text)?;
+        let original = parse(original)?;
         for (event, _) in EVENTS {
             if Self::take_out(site, &file, event) {
                 file.prune(&["hooks", event], &original);
@@ -242,8 +243,10 @@ impl Edit for Permissions {
     }
 
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        let (file, original) = (parse(text)?, parse(original)?);
-        let (added, mut rules) = (Self::missing_from(&original), file.items(&Self::ALLOW));
+        let file = parse(text)?;
+        let original = parse(original)?;
+        let added = Self::missing_from(&original);
+        let mut rules = file.items(&Self::ALLOW);
         rules.retain(|rule| json::read(rule).is_some_and(|rule| added.contains(&rule)));
         for rule in rules {
             rule.remove();
@@ -265,7 +268,8 @@ impl StatusLine {
 
 impl Edit for StatusLine {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
-        let (file, ours) = (parse(text)?, Call::through_shell(site, &["statusline"]));
+        let file = parse(text)?;
+        let ours = Call::through_shell(site, &["statusline"]);
         if Self::is_ours(site, &file) {
             file.set(&["statusLine", "command"], &ours.command)?;
         } else if !file.has(&Self::KEY) {

@@ -63,7 +63,8 @@ impl Edit for Server {
     }
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        let (mut file, original) = (toml::parse(text)?, toml::parse(original)?);
+        let mut file = toml::parse(text)?;
+        let original = toml::parse(original)?;
         let is_ours = |servers: &Item| {
             let program = servers.get(SERVER).and_then(|server| server.get("command")?.as_str());
             program.is_some_and(|program| site.is_ours(program))

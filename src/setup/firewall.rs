@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, time::Duration};
 
-use actors::config::Startup;
+use waystation_protocol::config::Startup;
 
 /// The name of the rule on Windows.
 const RULE: &str = "waystation";
@@ -35,8 +35,8 @@ pub fn openers(site: &super::Site, config: &Startup) -> Vec<String> {
              -Profile Private,Domain -Action Allow  # in PowerShell, as an administrator"
         )]
     } else if cfg!(target_os = "macos") {
-        let (program, ports) =
-            (super::quoted(&site.program), joined(&ports, u16::to_string, " and "));
+        let program = super::quoted(&site.program);
+        let ports = joined(&ports, u16::to_string, " and ");
         vec![format!("sudo {MAC_TOOL} --add {program} --unblockapp {program}  # for UDP {ports}")]
     } else {
         vec![ufw(&ports), firewalld(&ports)]
@@ -50,7 +50,8 @@ pub struct Obstacle {
 }
 
 pub async fn obstacles(site: &super::Site, config: &Startup) -> Vec<Obstacle> {
-    let (ports, mut found) = (ports(config), Vec::new());
+    let ports = ports(config);
+    let mut found = Vec::new();
     let mut note = |cause: String, fix: String| found.push(Obstacle { cause, fix });
     let opener = || openers(site, config).concat();
     if cfg!(windows) {

@@ -26,7 +26,8 @@ pub struct Server;
 
 impl Edit for Server {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
-        let (file, arguments) = (parse(text)?, site.arguments(&[]));
+        let file = parse(text)?;
+        let arguments = site.arguments(&[]);
         file.set(&["mcpServers", SERVER, "command"], &literal(&site.program))?;
         file.set(
             &["mcpServers", SERVER, "args"],

@@ -3,7 +3,6 @@
 pub mod cc_connect;
 mod claude;
 mod codex;
-pub mod data;
 pub mod firewall;
 mod gemini;
 mod json;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use strum::IntoEnumIterator;
+use waystation_sqlite::disk;
 
 use super::{
     Added, Client, Part, Placed, SERVER, Site,
@@ -62,7 +63,8 @@ impl Plan {
             !is_unreadable,
             "it starts with a byte-order mark, which Gemini CLI refuses; save it without one"
         );
-        let (mut text, mut parts) = (before.text(), Vec::new());
+        let mut text = before.text();
+        let mut parts = Vec::new();
         for part in wanted {
             match part.edit().add(site, &text)? {
                 Added::Text(same) if same == text => {}
@@ -80,7 +82,8 @@ impl Plan {
 
     /// Of all that the receipt lists, and of all that is found in the usual places.
     pub fn removing(site: &Site) -> anyhow::Result<Self> {
-        let (receipt, mut plan) = (Receipt::load(&site.root)?, Self::default());
+        let receipt = Receipt::load(&site.root)?;
+        let mut plan = Self::default();
         let listed = receipt
             .files
             .iter()
@@ -132,9 +135,11 @@ impl Change {
         wanted: &[Part],
         original: Option<UserFile>,
     ) -> anyhow::Result<Option<Self>> {
-        let (before, known) = (UserFile::read(path)?, original.clone().unwrap_or_default());
+        let before = UserFile::read(path)?;
+        let known = original.clone().unwrap_or_default();
         let strip = |file: &UserFile| {
-            let (mut text, mut parts) = (file.text(), Vec::new());
+            let mut text = file.text();
+            let mut parts = Vec::new();
             for part in wanted {
                 let changed = part.edit().remove(site, &text, &known.text())?;
                 parts.extend((std::mem::replace(&mut text, changed) != text).then(|| part.clone()));
@@ -175,7 +180,8 @@ impl Change {
             let Some(change) = Plan::adding(site, parts.collect())?.changes.pop() else {
                 return Ok(None);
             };
-            let (mut receipt, backup) = (Receipt::load(&site.root)?, change.back_up(site)?);
+            let mut receipt = Receipt::load(&site.root)?;
+            let backup = change.back_up(site)?;
             let touched = receipt.files.entry(self.path.clone());
             let touched =
                 touched.or_insert(Touched { parts: Vec::new(), original: backup.clone() });
@@ -234,5 +240,5 @@ pub fn close_receipt(site: &Site) -> anyhow::Result<()> {
     for folder in Receipt::load(&site.root)?.folders.iter().rev() {
         let _ = std::fs::remove_dir(folder);
     }
-    Ok(actors::disk::remove_if_there(&Receipt::path(&site.root))?)
+    Ok(disk::remove_if_there(&Receipt::path(&site.root))?)
 }

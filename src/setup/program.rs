@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actors::disk::{listed, put_in_place, remove_if_there, set_aside};
 use anyhow::Context;
+use waystation_sqlite::disk::{listed, put_in_place, remove_if_there, set_aside};
 
 use super::{SERVER, Site, receipt::Receipt, user_file::missing_folders};
 use crate::root::DataRoot;
@@ -20,8 +20,10 @@ pub fn destination(root: &DataRoot) -> anyhow::Result<PathBuf> {
 
 /// Copies the running program to where `site` has it. Sessions that run the file before it go on.
 pub fn install(site: &Site) -> anyhow::Result<()> {
-    let (running, path) = (std::env::current_exe()?, Path::new(&site.program));
-    let (mut receipt, folder) = (Receipt::load(&site.root)?, path.parent().unwrap_or(path));
+    let running = std::env::current_exe()?;
+    let path = Path::new(&site.program);
+    let mut receipt = Receipt::load(&site.root)?;
+    let folder = path.parent().unwrap_or(path);
     site.root.create()?;
     receipt.folders.extend(missing_folders(path));
     receipt.program = Some(path.into());

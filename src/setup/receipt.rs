@@ -9,12 +9,10 @@ use std::{
     time::SystemTime,
 };
 
-use actors::{
-    disk::{listed, read_if_there, remove_if_there, replace},
-    protocol::time::Timestamp,
-};
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use waystation_protocol::time::Timestamp;
+use waystation_sqlite::disk::{listed, read_if_there, remove_if_there, replace};
 
 use super::{Part, user_file::UserFile};
 use crate::root::DataRoot;

@@ -38,7 +38,8 @@ pub fn keys(table: &mut Item) -> anyhow::Result<&mut dyn TableLike> {
 
 /// Leaves a value that means the same as it is written.
 pub fn set(table: &mut Item, key: &str, value: impl Into<Value>) -> anyhow::Result<()> {
-    let (mut value, keys) = (value.into(), keys(table)?);
+    let mut value = value.into();
+    let keys = keys(table)?;
     match keys.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) if texts(old).is_some() && texts(old) == texts(&value) => {}
         Some(old) => {

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actors::disk::put_in_place;
 use anyhow::{Context, bail, ensure};
+use waystation_sqlite::disk::put_in_place;
 
 /// Claude Code keeps its state beside its settings, and that grows to megabytes.
 const MAX_BYTES: u64 = 64 << 20;

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use actors::protocol::{ids::Nonce, time::Timestamp};
+use waystation_protocol::{ids::Nonce, time::Timestamp};
 
 /// Long enough to set up a tunnel. An address that was printed and never opened then stops working.
 const TICKET_LIFETIME: Duration = Duration::from_secs(10 * 60);

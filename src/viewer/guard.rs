@@ -53,7 +53,9 @@ pub async fn guard(State(viewer): State<Shared>, request: Request, next: Next) -
 
 /// The answer to anything but a request that carries the cookie.
 fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
-    let (headers, port, uri) = (request.headers(), viewer.port, request.uri());
+    let headers = request.headers();
+    let port = viewer.port;
+    let uri = request.uri();
     let is_here = |host: &str| {
         ["127.0.0.1", "localhost"]
             .iter()

@@ -10,13 +10,13 @@ mod visit;
 
 use std::{net::Ipv4Addr, sync::Arc};
 
-use actors::protocol::{ids::CollabId, to_json};
 use axum::{Router, http::header::CONTENT_TYPE, middleware::from_fn_with_state, routing::get};
 use serde::Serialize;
 use tokio::net::TcpListener;
+use waystation_protocol::{ids::CollabId, to_json};
 
 use crate::{
-    core::launch,
+    ipc::launch::READY,
     process::stop_signal,
     root::{DataRoot, Lock},
 };
@@ -51,10 +51,7 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
         anyhow::Ok((listener, address, registration, stop_signal()?))
     };
     let started = start.await;
-    println!(
-        "{}",
-        started.as_ref().map_or_else(|error| format!("{error:#}"), |_| launch::READY.into())
-    );
+    println!("{}", started.as_ref().map_or_else(|error| format!("{error:#}"), |_| READY.into()));
     let (listener, address, registration, stopped) = started?;
     let viewer = Viewer {
         root: root.clone(),

@@ -8,20 +8,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use actors::{
-    disk::{read_limited, remove_if_there, replace},
-    protocol::{
-        ids::{CollabId, Nonce},
-        release,
-        time::Timestamp,
-        to_json,
-    },
-};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    ids::{CollabId, Nonce},
+    release,
+    time::Timestamp,
+    to_json,
+};
+use waystation_sqlite::disk::{read_limited, remove_if_there, replace};
 
 use crate::{
-    core::launch::READY,
+    ipc::launch::READY,
     process::{spawn_apart, with_process},
     root::{DataRoot, Lock},
 };
@@ -100,10 +98,9 @@ pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Addres
         .current_dir(root.run_dir());
     let viewer =
         spawn_apart(viewer.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    let (said, mut line) = (
-        viewer.context("cannot run the viewer")?.stdout.context("the viewer has no output")?,
-        String::new(),
-    );
+    let said =
+        viewer.context("cannot run the viewer")?.stdout.context("the viewer has no output")?;
+    let mut line = String::new();
     BufReader::new(said).read_line(&mut line)?;
     running(root)
         .filter(|_| line.trim() == READY)

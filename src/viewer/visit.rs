@@ -6,19 +6,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use actors::{
-    config::Config,
-    memory::db::FILE_NAME,
-    protocol::{
-        admin::{Admin, AdminAnswer, Company},
-        ids::{CollabId, MsgId, SeatId, StationId},
-        session::Presence,
-        text::Name,
-        time::Timestamp,
-        to_json,
-    },
-    store::log_of,
-};
 use axum::{
     extract::FromRequestParts,
     http::{
@@ -28,6 +15,17 @@ use axum::{
     },
     response::{AppendHeaders, Html, IntoResponse, Response},
 };
+use waystation_memory::db::FILE_NAME;
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, StationSessions},
+    config::Config,
+    ids::{CollabId, MsgId, SeatId, StationId},
+    session::Presence,
+    text::Name,
+    time::Timestamp,
+    to_json,
+};
+use waystation_sqlite::log_of;
 
 use super::{
     Shared, collab_path,
@@ -58,7 +56,7 @@ pub struct Visit {
     pub theme: Option<Theme>,
     pub now: Timestamp,
     /// None if no core answers.
-    pub company: Option<Vec<Company>>,
+    pub company: Option<Vec<StationSessions>>,
     /// Of the copy that the browser has.
     held: Option<String>,
 }
@@ -116,7 +114,7 @@ impl Visit {
         format!("{}?at={message}#m-{message}", self.collab_link(collab))
     }
 
-    pub fn company_at(&self, station: StationId) -> Option<&Company> {
+    pub fn company_at(&self, station: StationId) -> Option<&StationSessions> {
         self.company.as_ref()?.iter().find(|company| company.station == station)
     }
 
@@ -136,7 +134,8 @@ impl Visit {
 
     /// The same for as long as no page can have changed. None while the files are still changing.
     fn version(&self) -> Option<String> {
-        let (root, mut hash) = (&self.viewer.root, DefaultHasher::new());
+        let root = &self.viewer.root;
+        let mut hash = DefaultHasher::new();
         let stores = [root.store_file(), self.memory_dir().join(FILE_NAME)]
             .map(|store| [log_of(&store), store]);
         for file in stores.iter().flatten().chain(&[root.archive_dir(), root.config_file()]) {

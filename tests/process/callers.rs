@@ -15,7 +15,8 @@ fn seated(manager: &Session, guest: &Session) -> Value {
 #[test]
 fn a_subagent_reads_its_parents_mail_and_marks_none_of_it() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let sent = ann.send(&gather(&ann, &[&bo]), "for the parent");
     ann.await_stage(&sent, "pushed");
     bo.hook("PreToolUse", json!({"tool_use_id": "toolu_1", "agent_id": "a1"}));
@@ -84,7 +85,8 @@ fn a_codex_workers_subagent_speaks_for_it_and_is_no_second_worker() {
 #[test]
 fn a_cleared_conversation_that_is_resumed_elsewhere_is_a_session_of_its_own() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = gather(&ann, &[&bo]);
     bo.update_file("sessionId", "after-the-clear");
     bo.hook("SessionStart", json!({"source": "clear"}));

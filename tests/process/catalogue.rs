@@ -2,9 +2,9 @@
 
 use std::{fmt::Write, fs};
 
-use actors::protocol::error::Code;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
+use waystation_protocol::error::Code;
 
 use crate::support::{Station, gather, items, text};
 
@@ -30,10 +30,8 @@ fn rows(page: &mut String, prefix: &str, schema: &Value) {
         if let Some(most) = property.get("maximum").or(property.get("maxLength")) {
             write!(kind, ", {} to {most}", property.get("minimum").unwrap_or(&json!(1))).unwrap();
         }
-        let (star, about) = (
-            if is_required { "*" } else { "" },
-            property["description"].as_str().unwrap_or_default(),
-        );
+        let star = if is_required { "*" } else { "" };
+        let about = property["description"].as_str().unwrap_or_default();
         writeln!(page, "| `{prefix}{name}`{star} | {kind} | {about} |").unwrap();
         rows(page, &format!("{name}."), property);
         rows(page, &format!("{name}[]."), &property["items"]);
@@ -88,7 +86,8 @@ fn the_catalogue_is_small_and_flat() {
 #[test]
 fn bad_arguments_name_their_cause_and_change_nothing() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let send = |more: Value| {
         let mut arguments = json!({"collabId": collab, "text": "never sent"});
@@ -162,7 +161,8 @@ fn blank(schema: &Value) -> Value {
 #[test]
 fn every_tool_answers_the_same_with_blanks_for_the_arguments_that_it_does_not_need() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let needed = |tool: &str| match tool {
         "ws_create_collab" => json!({"name": "n", "topic": "t"}),
@@ -174,7 +174,8 @@ fn every_tool_answers_the_same_with_blanks_for_the_arguments_that_it_does_not_ne
         _ => json!({}),
     };
     for tool in items(&listed()["tools"]) {
-        let (name, schema) = (text(&tool["name"]), &tool["inputSchema"]);
+        let name = text(&tool["name"]);
+        let schema = &tool["inputSchema"];
         let plain = needed(name);
         let mut filled = blank(schema);
         let fields = filled.as_object_mut().unwrap();
@@ -183,7 +184,8 @@ fn every_tool_answers_the_same_with_blanks_for_the_arguments_that_it_does_not_ne
         });
         fields.extend(plain.as_object().unwrap().clone());
         fields.insert("wait_for_previous".into(), true.into());
-        let (plain, filled) = (bo.call(name, plain), bo.call(name, filled));
+        let plain = bo.call(name, plain);
+        let filled = bo.call(name, filled);
         assert_eq!(filled["code"], plain["code"], "{name}: {filled}");
     }
 }

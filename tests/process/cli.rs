@@ -122,7 +122,8 @@ fn a_station_listed_under_peers_is_found_and_can_be_forgotten() {
 
 #[test]
 fn an_invitation_shows_the_command_that_answers_it_until_its_station_is_blocked() {
-    let (ann, here) = (Station::new("ann", json!({})).claude("ann"), Station::new("bo", json!({})));
+    let ann = Station::new("ann", json!({})).claude("ann");
+    let here = Station::new("bo", json!({}));
     let id = json_of(&here, &["status", "--json", "--session", "me"])["instanceId"].take();
     let target = json!({"instanceId": id, "address": "127.0.0.1", "port": here.port});
     ann.ok("ws_create_collab", json!({"name": "n", "topic": "t", "targets": [target]}));
@@ -134,7 +135,8 @@ fn an_invitation_shows_the_command_that_answers_it_until_its_station_is_blocked(
 #[test]
 fn status_shows_a_person_who_has_which_task() {
     let station = Station::new("one", json!({}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
+    let boss = station.master("boss");
+    let workers = [station.worker("w1")];
     let group = crew(&boss, &workers);
     boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "fix it"}));
     assert!(station.cli(&["status"]).contains(&format!("A: assigned, with {}", workers[0].code())));

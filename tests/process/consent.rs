@@ -83,10 +83,8 @@ fn a_yes_holds_though_the_core_died_while_the_dialog_was_open() {
 #[test]
 fn a_headless_client_gets_a_token_and_no_dialog_to_hang_on() {
     let station = Station::new("one", json!({}));
-    let (ann, relay) = (
-        station.claude("ann"),
-        station.claude_with("relay", &[("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")]),
-    );
+    let ann = station.claude("ann");
+    let relay = station.claude_with("relay", &[("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")]);
     assert!(relay.call("ws_approve_invite", invite(&ann, &relay))["confirmToken"].is_string());
 }
 
@@ -122,7 +120,8 @@ fn where_there_is_a_dialog_a_model_cannot_turn_a_gate_off_by_itself() {
 #[test]
 fn a_sessions_gate_outranks_the_config_for_itself_and_lapses_with_the_core() {
     let station = Station::new("one", json!({}));
-    let (person, other) = (station.claude("person"), station.claude("other"));
+    let person = station.claude("person");
+    let other = station.claude("other");
     let gate = |session: &Session| {
         session.ok("ws_set_confirm_gate", json!({"action": "status"}))["gates"]["claim"].take()
     };
@@ -169,8 +168,9 @@ fn a_persistent_gate_needs_its_own_token_and_keeps_the_users_file() {
 #[test]
 fn once_waives_one_token_and_never_a_strangers() {
     let station = Station::new("one", json!({}));
-    let (ann, bo, stranger) =
-        (station.plain("ann"), station.plain("bo"), Station::new("two", json!({})).plain("cy"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
+    let stranger = Station::new("two", json!({})).plain("cy");
     bo.ok("ws_allow_next_invite", json!({}));
     bo.refused("user-confirmation-required", "ws_approve_invite", invite(&stranger, &bo));
     bo.ok("ws_approve_invite", invite(&ann, &bo));

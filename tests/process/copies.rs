@@ -62,6 +62,10 @@ fn a_copy_beside_its_original_gets_no_mail_and_all_are_told_until_it_is_reset() 
     assert!(copy.cli(&["--home", text(&reset["former"]), "export", "release"]).contains("ship it"));
     bo.send(&collab, "the original has its seat");
     ann.pushed("the original has its seat");
+
+    cy.kill();
+    copy.cli(&["purge-data", "--yes"]);
+    copy.assert_no_file_has("ship it");
 }
 
 #[test]

@@ -6,11 +6,9 @@ use std::{
     net::{TcpStream, UdpSocket},
 };
 
-use actors::{
-    gateway::{Channel, Token},
-    protocol::{ids::Nonce, ipc::ToClient},
-};
+use actors::net::{Channel, Token};
 use serde_json::{Value, json};
+use waystation_protocol::{ids::Nonce, ipc::ToClient};
 
 use crate::support::{Session, Station, gather, text, until};
 
@@ -33,7 +31,8 @@ fn twenty_bridges_start_one_core() {
 #[test]
 fn after_a_stop_only_a_call_starts_a_core_and_every_bridge_finds_it() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = gather(&ann, &[&bo]);
     let waiting =
         bo.mcp().begin_call("ws_check_inbox", &json!({"unread": true, "waitMs": 100_000})).unwrap();
@@ -70,7 +69,8 @@ fn a_stopping_core_tells_its_peers_and_a_hung_one_is_killed() {
 #[test]
 fn a_config_that_does_not_parse_is_placed_and_kept_until_it_is_fixed() {
     let station = Station::new("one", json!({}));
-    let (path, broken) = (station.root().join("config.json"), "{\n\"port\": oops}");
+    let path = station.root().join("config.json");
+    let broken = "{\n\"port\": oops}";
     let good = fs::read(&path).unwrap();
     fs::write(&path, broken).unwrap();
     let ann = station.plain("ann");
@@ -119,7 +119,8 @@ fn a_damaged_or_newer_store_is_reported_and_left_as_it_is() {
     station.plain("ann").status();
     station.cli(&["core", "stop"]);
     let sound = fs::read(&store).unwrap();
-    let (mut newer, mut torn) = (sound.clone(), sound.clone());
+    let mut newer = sound.clone();
+    let mut torn = sound.clone();
     // The header keeps the format's number here.
     newer[63] = 99;
     torn[4096..].fill(0xff);
@@ -145,7 +146,8 @@ fn a_damaged_or_newer_store_is_reported_and_left_as_it_is() {
 fn local_work_goes_on_while_the_port_is_taken() {
     let station = Station::new("one", json!({}));
     let squatter = UdpSocket::bind(("127.0.0.1", station.port)).unwrap();
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let net = ann.status()["net"].take();
     assert!(
         net["available"] == false && text(&net["reason"]).contains(&station.port.to_string()),
@@ -162,7 +164,8 @@ fn local_work_goes_on_while_the_port_is_taken() {
 async fn local_clients_must_prove_the_token_and_keep_to_the_frame_limit() {
     let station = Station::new("one", json!({}));
     let ann = station.plain("ann");
-    let (pid, core) = (ann.status()["core"]["pid"].take(), station.core_file());
+    let pid = ann.status()["core"]["pid"].take();
+    let core = station.core_file();
     let address = text(&core["ipc"]["tcp"]);
     let open = async |token| {
         Channel::to_core(Box::new(tokio::net::TcpStream::connect(address).await?), token).await
@@ -195,7 +198,8 @@ fn the_core_keeps_no_secret_of_its_client_and_logs_no_text() {
     ann.status();
     let bo = Station::new("two", json!({})).claude("bo");
     ann.send(&gather(&ann, &[&bo]), "private words");
-    let (pid, token) = (station.core_pid().unwrap(), station.core_file()["token"].take());
+    let pid = station.core_pid().unwrap();
+    let token = station.core_file()["token"].take();
     assert!(!fs::read_to_string(format!("/proc/{pid}/environ")).unwrap().contains("dummy-secret"));
     assert!(
         !fs::read_to_string(format!("/proc/{pid}/status"))

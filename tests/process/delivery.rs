@@ -64,7 +64,8 @@ fn a_token_is_for_one_session_and_one_request() {
 #[test]
 fn a_client_without_push_gets_everything_from_its_inbox() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let ann = station.claude("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let sent = ["one", "two", "three"].map(|text| ann.send(&collab, text));
     ann.await_stage(&sent[0], "at-station");
@@ -135,8 +136,11 @@ fn a_frozen_bridge_is_never_delivered_to() {
 
 #[test]
 fn a_typo_an_old_name_and_an_ambiguous_name_are_refused_with_the_candidates() {
-    let (here, there) = (Station::new("here", json!({})), Station::new("there", json!({})));
-    let (ann, bo, cy) = (here.claude("ann"), there.claude("bo"), there.claude("cy"));
+    let here = Station::new("here", json!({}));
+    let there = Station::new("there", json!({}));
+    let ann = here.claude("ann");
+    let bo = there.claude("bo");
+    let cy = there.claude("cy");
     let collab = gather(&ann, &[&bo, &cy]);
     let to =
         |session: &str| json!({"collabId": collab, "text": "never sent", "toSessionId": session});
@@ -213,7 +217,8 @@ fn killing_a_core_between_two_messages_loses_neither() {
 #[test]
 fn a_call_that_a_crash_interrupts_takes_effect_once() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let texts: Vec<_> = (0..120).map(|n| format!("letter {n:03}")).collect();
     for burst in texts.chunks(30) {
@@ -312,7 +317,8 @@ fn new_mail_arrives_after_either_side_is_restored_from_a_backup() {
     for restore_sender in [true, false] {
         let (ann, bo, collab) = pair(json!({}));
         let station = if restore_sender { &ann.station } else { &bo.station };
-        let (store, backup) = (station.root().join("station.db"), station.home().join("backup.db"));
+        let store = station.root().join("station.db");
+        let backup = station.home().join("backup.db");
         station.cli(&["core", "stop"]);
         fs::copy(&store, &backup).unwrap();
         bo.status();

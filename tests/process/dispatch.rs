@@ -15,8 +15,8 @@ struct Team {
 impl Team {
     fn new(config: Value) -> Self {
         let station = Station::new("one", config);
-        let (boss, workers) =
-            (station.master("boss"), ["w1", "w2", "w3"].map(|name| station.worker(name)));
+        let boss = station.master("boss");
+        let workers = ["w1", "w2", "w3"].map(|name| station.worker(name));
         Self { group: crew(&boss, &workers), boss, workers }
     }
 
@@ -49,7 +49,8 @@ fn one_call_restores_a_masters_role_roster_and_tasks() {
     w2.ok("ws_send_message", team.result("B"));
     boss.station.kill_core();
     let status = boss.ok("ws_status", json!({}));
-    let (session, overview) = (&status["session"], &status["dispatch"]);
+    let session = &status["session"];
+    let overview = &status["dispatch"];
     assert_eq!(
         (&session["role"], &overview["masterSessionId"], &overview["collabId"]),
         (&json!("master"), &session["sessionId"], group)
@@ -181,10 +182,8 @@ fn the_role_comes_from_the_environment_alone() {
     let Team { boss, workers: [w1, ..], .. } =
         &Team::new(json!({"dispatch": {"resource_guard": {"max_slaves": 3}}}));
     let station = &boss.station;
-    let (person, script) = (
-        station.claude("person"),
-        station.claude_with("script", &[("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")]),
-    );
+    let person = station.claude("person");
+    let script = station.claude_with("script", &[("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")]);
     let anothers = station
         .claude_with("anothers", &[("WAYSTATION_ROLE", "slave"), ("WAYSTATION_MASTER", "heir")]);
     for session in [w1, &person, &script, &anothers] {
@@ -209,7 +208,8 @@ fn the_role_comes_from_the_environment_alone() {
 fn the_mirror_follows_the_group_holds_no_text_and_overwrites_no_other_file() {
     let station = Station::new("one", json!({}));
     station.write(".waystation/dispatch/state.json", "{\"v\": 1}");
-    let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
+    let boss = station.master("boss");
+    let workers = [station.worker("w1")];
     let group = crew(&boss, &workers);
     boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "secret"}));
     workers[0].ok(

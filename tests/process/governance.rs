@@ -96,7 +96,8 @@ fn the_longest_posts_reach_a_newcomer_and_fit_in_a_result() {
     (0..4).for_each(|_| longest.iter().for_each(|post| _ = ann.send(&forum, post)));
     ann.ok("ws_invite", json!({"collabId": forum, "targets": [bo.target()]}));
     bo.join(&forum);
-    let (mut page, mut posts) = (json!({"before": 13}), Vec::new());
+    let mut page = json!({"before": 13});
+    let mut posts = Vec::new();
     while page["before"].is_number() {
         page = bo.ok("ws_view_ledger", json!({"collabId": forum, "before": page["before"]}));
         assert!(page.to_string().chars().count() <= 40_000 && page["posts"][0].is_object());

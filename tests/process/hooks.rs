@@ -46,7 +46,8 @@ fn a_push_in_a_busy_clients_queue_is_left_there_until_the_turn_has_ended() {
 #[test]
 fn hooks_carry_the_mail_of_a_client_without_a_socket() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let ann = station.claude("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let long = ann.send(&collab, &"长".repeat(12_000));
     ann.send(&collab, "short");
@@ -63,7 +64,8 @@ fn hooks_carry_the_mail_of_a_client_without_a_socket() {
 #[test]
 fn a_hook_gives_no_more_than_its_client_takes_whatever_the_characters() {
     let station = Station::new("one", only_mail());
-    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let ann = station.claude("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     let sent = [0, 1].map(|_| ann.send(&collab, &"🦀".repeat(3_000)));
     let context = bo.context("Stop", json!({}));

@@ -2,18 +2,16 @@
 
 use std::{collections::BTreeMap, net::UdpSocket, sync::Arc, time::Duration};
 
-use actors::{
-    net::{Lan, Link, Links, Network},
-    protocol::{
-        beacon::{Beacon, BeaconKind},
-        ids::{CollabId, Nonce, StationKey},
-        peer::MAX_FRAME_BYTES,
-        text::Name,
-    },
-};
+use actors::net::{Lan, Link, Links, Network};
 use iroh::SecretKey;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use waystation_protocol::{
+    beacon::{Beacon, BeaconKind},
+    ids::{CollabId, Nonce, StationKey},
+    peer::{ALPN, MAX_FRAME_BYTES},
+    text::Name,
+};
 
 use crate::support::{Session, Station, items, pair, until};
 
@@ -28,7 +26,8 @@ struct Intruder {
 }
 
 fn probe(key: StationKey, name: &str) -> Beacon {
-    let (name, version) = (Name::fitted(name), Name::fitted("0"));
+    let name = Name::fitted(name);
+    let version = Name::fitted("0");
     Beacon {
         waystation: 1,
         kind: BeaconKind::Probe,
@@ -45,7 +44,8 @@ fn probe(key: StationKey, name: &str) -> Beacon {
 
 /// The first answer that `station` gives to these datagrams.
 fn ask(station: &Station, datagrams: &[&[u8]]) -> Beacon {
-    let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0").unwrap(), [0; 2048]);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let mut answer = [0; 2048];
     socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
     datagrams
         .iter()
@@ -57,7 +57,8 @@ fn ask(station: &Station, datagrams: &[&[u8]]) -> Beacon {
 impl Intruder {
     fn dial(victim: &Session) -> Self {
         victim.status();
-        let (secret, runtime) = (SecretKey::generate(), Runtime::new().unwrap());
+        let secret = SecretKey::generate();
+        let runtime = Runtime::new().unwrap();
         let key = StationKey(*secret.public().as_bytes());
         let found = ask(&victim.station, &[&probe(key, "mallory").encode()]);
         let endpoint =
@@ -112,7 +113,8 @@ impl Intruder {
 
     /// Everything that a member or the manager may send, in the name of each.
     fn forgeries(&self, ann: &Session, bo: &Session, ledger: &Value) -> Vec<Value> {
-        let (invite, names) = (uuid::Uuid::new_v4(), json!({"station": "m", "session": "m"}));
+        let invite = uuid::Uuid::new_v4();
+        let names = json!({"station": "m", "session": "m"});
         let message = json!({"msgId": uuid::Uuid::new_v4(), "type": "progress", "text": "forged"});
         let mut usurped = ledger.clone();
         usurped["manager"]["instanceId"] = json!(self.key.id());
@@ -172,8 +174,8 @@ fn nobody_but_a_member_can_read_or_write_a_collab() {
                     )
                 }
             }
-            let (before, refused_before) =
-                (ledger(&ann), victim.status()["net"]["refusedFrames"].as_u64().unwrap());
+            let before = ledger(&ann);
+            let refused_before = victim.status()["net"]["refusedFrames"].as_u64().unwrap();
             let forgeries = mallory.forgeries(&ann, &bo, &before);
             for payload in &forgeries {
                 assert!(mallory.post(&collab, payload.clone()).is_string(), "accepted: {payload}");
@@ -275,7 +277,7 @@ fn bad_frames_are_answered_or_cut_off_and_the_core_goes_on() {
             endpoint.clear_ip_transports().bind_addr("127.0.0.1:0").unwrap().bind().await.unwrap();
         let target = iroh::EndpointAddr::new(iroh::PublicKey::from_bytes(&found.key.0).unwrap());
         let target = target.with_ip_addr(([127, 0, 0, 1], found.link_port).into());
-        let connection = endpoint.connect(target, actors::protocol::peer::ALPN).await.unwrap();
+        let connection = endpoint.connect(target, ALPN).await.unwrap();
         let (mut stream, _unread) = connection.open_bi().await.unwrap();
         stream.write_all(&(MAX_FRAME_BYTES as u32 + 1).to_be_bytes()).await.unwrap();
         connection.closed().await;

@@ -38,7 +38,8 @@ fn check(reader: &Session, tool: &str, collab: &Value, list: &str) {
 #[test]
 fn words_of_any_language_and_length_are_found_in_every_mode() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.master("ann"), station.worker("bo"));
+    let ann = station.master("ann");
+    let bo = station.worker("bo");
     let group = crew(&ann, std::slice::from_ref(&bo));
     let [managed, forum] = ["managed", "forum"].map(|mode| gather_in(mode, &ann, &[&bo]));
     for (collab, kind, list) in [
@@ -57,7 +58,8 @@ fn words_of_any_language_and_length_are_found_in_every_mode() {
 #[test]
 fn a_search_pages_like_any_read_and_leaves_the_rest_unread() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
     let forum = gather_in("forum", &ann, &[&bo]);
     (0..10).for_each(|n| _ = ann.send(&forum, &format!("{} {n}", ["even", "odd"][n % 2])));
     let texts = |rows: &Value| {

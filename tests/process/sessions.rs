@@ -7,7 +7,8 @@ use crate::support::{Session, Station, items, pair, until};
 #[test]
 fn a_session_is_visible_before_any_call_and_its_presence_follows_its_client() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.claude("bo"));
+    let ann = station.plain("ann");
+    let bo = station.claude("bo");
     let has_presence = |wanted: &str| {
         let hosts = ann.ok("ws_list_hosts", json!({}));
         items(&hosts["self"]["sessions"])

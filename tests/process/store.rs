@@ -14,7 +14,8 @@ fn has_free_port(station: &Station) -> bool {
 fn no_send_is_accepted_into_a_store_that_was_deleted_or_truncated() {
     for is_deleted in [true, false] {
         let station = Station::new("one", json!({}));
-        let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+        let ann = station.plain("ann");
+        let bo = station.plain("bo");
         let collab = gather(&ann, &[&bo]);
         ann.send(&collab, "only in the log");
         let core = station.core_pid();

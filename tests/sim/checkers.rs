@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use waystation_protocol::ids::SessionId;
 
 use super::{
     station::Station,
@@ -84,8 +85,8 @@ impl Received {
 pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec<Violation> {
     let mut findings = Findings::default();
     for station in stations {
-        let (waiting, parked) =
-            (station.disk.count("outbox"), station.running().runtime.health.load().parked.len());
+        let waiting = station.disk.count("outbox");
+        let parked = station.running().runtime.health.load().parked.len();
         findings.require(Check::Converged, waiting + parked as u32 == 0, || {
             format!(
                 "{} has {parked} parked actors, and in its outbox {:?}",
@@ -142,8 +143,8 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
                 .require(Check::RefusalsChangeNothing, is_nowhere, || format!("{text}: {result}"));
         }
         for target in result["delivery"]["targets"].as_array().into_iter().flatten() {
-            let (msg_id, to) =
-                (result["msgId"].as_str().unwrap(), target["sessionId"].as_str().unwrap());
+            let msg_id = result["msgId"].as_str().unwrap();
+            let to = target["sessionId"].as_str().unwrap();
             let was_pushed = received[to].pushed.iter().any(|id| id == msg_id);
             let is_true =
                 target["status"] == "queued" || was_pushed == (target["status"] == "delivered");
@@ -151,12 +152,12 @@ pub async fn check(stations: &[Station], actors: &[Actor], diary: &Diary) -> Vec
                 format!("{text}: {target}, pushed: {was_pushed}")
             });
             // A post has one row for each station, and mail for the manager one that follows the role.
-            let (rows, unknown) =
-                (rows[msg_id].as_array().unwrap(), json!({"msgId": msg_id, "stage": "unknown"}));
+            let rows = rows[msg_id].as_array().unwrap();
+            let unknown = json!({"msgId": msg_id, "stage": "unknown"});
             let row = rows.iter().find(|row| row["toSessionId"] == to);
             let row = row.unwrap_or(if result["postId"].is_string() { &unknown } else { &rows[0] });
             let to = row["toSessionId"].as_str().unwrap_or(to);
-            let code = to.parse::<crate::protocol::ids::SessionId>().unwrap().code().to_string();
+            let code = to.parse::<SessionId>().unwrap().code().to_string();
             let notices = received[send.sender.as_str()].failure_notices(msg_id, &code);
             one_delivery(text, target, row, &received[to], notices, &mut findings);
         }
@@ -200,8 +201,8 @@ fn one_delivery(
     findings: &mut Findings,
 ) {
     let stage = row["stage"].as_str().unwrap();
-    let (arrived, was_pushed) =
-        (mail.copies(text) > 0, mail.pushed.iter().any(|id| row["msgId"] == *id));
+    let arrived = mail.copies(text) > 0;
+    let was_pushed = mail.pushed.iter().any(|id| row["msgId"] == *id);
     let what = || {
         format!(
             "{text}: {target} {row}, arrived: {arrived}, pushed: {was_pushed}, notices: {notices}"
@@ -213,7 +214,8 @@ fn one_delivery(
         notices <= 1 && (notices == 1 || (arrived && !has_failed)),
         what,
     );
-    let (claims_push, claims_failure) = (matches!(stage, "pushed" | "seen"), stage == "failed");
+    let claims_push = matches!(stage, "pushed" | "seen");
+    let claims_failure = stage == "failed";
     let is_true = (!claims_push || was_pushed)
         && (!claims_failure || !was_pushed)
         && (stage != "at-station" || arrived);
@@ -242,7 +244,8 @@ async fn ledgers_agree(actors: &[Actor], findings: &mut Findings) {
         for collab in
             listed["collabs"].as_array().unwrap().iter().filter(|c| c["sessionRole"] == "manager")
         {
-            let (id, is_live) = (&collab["collabId"], collab["state"] == "active");
+            let id = &collab["collabId"];
+            let is_live = collab["state"] == "active";
             let truth = ledger(manager, id).await;
             let members = truth["members"]
                 .as_array()

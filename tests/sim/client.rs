@@ -7,29 +7,25 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
+use waystation_memory::project::project_at;
 
 use arc_swap::ArcSwapOption;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
+use waystation_protocol::{
+    consent::Dialog,
+    ids::{CallId, Nonce, SessionId},
+    ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
+    session::{DispatchRole, Presence, Wake},
+    text::Name,
+};
 
 use super::{
     dice::Dice,
     station::{SimClock, Station},
 };
-use crate::{
-    gateway::{self, Channel},
-    hub::Hub,
-    protocol::{
-        consent::Dialog,
-        ids::{CallId, Nonce, SessionId},
-        ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
-        session::{Duty, Presence, Wake},
-        text::Name,
-        workspace::Project,
-    },
-    runtime::Clock,
-};
+use crate::{hub::Hub, messages::GatewayMsg, net::Channel, runtime::Clock};
 
 type Request = (Call, oneshot::Sender<Value>);
 
@@ -46,20 +42,26 @@ pub struct Client {
     pub station: Station,
     pub id: SessionId,
     pub name: Name,
-    duty: Option<Duty>,
+    dispatch_role: Option<DispatchRole>,
     pushes: Arc<Mutex<Vec<Push>>>,
     bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
     dice: Dice,
 }
 
 impl Client {
-    pub fn open(station: Station, name: &str, duty: Option<Duty>, dice: Dice) -> Self {
-        let (id, name) = (name.parse().unwrap(), Name::fitted(name));
+    pub fn open(
+        station: Station,
+        name: &str,
+        dispatch_role: Option<DispatchRole>,
+        dice: Dice,
+    ) -> Self {
+        let id = name.parse().unwrap();
+        let name = Name::fitted(name);
         let client = Self {
             station,
             id,
             name,
-            duty,
+            dispatch_role,
             pushes: Arc::default(),
             bridge: RefCell::default(),
             dice,
@@ -93,8 +95,8 @@ impl Client {
             profile: Profile {
                 presence: Presence::Idle,
                 wake: Wake::Push,
-                duty: self.duty.clone(),
-                project: Some(Project::at("/simulated".as_ref()).into()),
+                dispatch_role: self.dispatch_role.clone(),
+                project: Some(project_at("/simulated".as_ref()).into()),
                 ..Profile::named(self.name.clone())
             },
             info,
@@ -163,7 +165,8 @@ impl Client {
 
     /// The whole inbox, which makes it all `seen`.
     pub async fn inbox(&self) -> Vec<Value> {
-        let (mut entries, mut page) = (Vec::new(), json!({"cursor": 0, "more": true}));
+        let mut entries = Vec::new();
+        let mut page = json!({"cursor": 0, "more": true});
         while page["more"] == true {
             page = self.ok("ws_check_inbox", json!({"after": page["cursor"], "limit": 500})).await;
             entries.extend(page["messages"].as_array().unwrap().iter().cloned());
@@ -190,7 +193,7 @@ impl Bridge {
         loop {
             if let Some(hub) = self.hub.load_full() {
                 let (ours, theirs) = tokio::io::duplex(1 << 20);
-                hub.gateway.tell(gateway::Msg::Serve(Channel::new(Box::new(theirs))));
+                hub.gateway.tell(GatewayMsg::Serve(Channel::new(Box::new(theirs))));
                 drop(hub);
                 let _ = self.serve(Channel::new(Box::new(ours))).await;
             }
@@ -199,8 +202,9 @@ impl Bridge {
     }
 
     async fn serve(&mut self, mut core: Channel) -> std::io::Result<()> {
-        let (session, profile, bridge) =
-            (self.session.clone(), self.profile.clone(), Some(self.info.clone()));
+        let session = self.session.clone();
+        let profile = self.profile.clone();
+        let bridge = Some(self.info.clone());
         core.send(&ToCore::Attach(Attach {
             session,
             also: None,
@@ -227,12 +231,12 @@ impl Bridge {
                         core.send(&ToCore::Call(call.clone())).await?;
                     }
                 }
-                ToClient::Reply { call, result, handover } => {
+                ToClient::Reply { call, result, lease } => {
                     let (_, reply) = self.open.remove(&call).expect("a reply answers an open call");
                     let _ = reply.send(serde_json::from_str(&result.json)?);
-                    if let Some(handover) = handover {
+                    if let Some(lease) = lease {
                         self.clock.sleep(Duration::from_millis(1)).await;
-                        core.send(&ToCore::Settle { handover, written: true }).await?;
+                        core.send(&ToCore::Settle { lease, written: true }).await?;
                     }
                 }
                 ToClient::Push(_) if self.pushing == Pushing::Hangs => {}

@@ -7,12 +7,11 @@ use std::sync::{
 
 use futures_util::future::BoxFuture;
 use rusqlite::{Connection, backup::Backup};
+use waystation_sqlite::{Durability, OpenDb, OpenError};
+use waystation_store::schema::STATION;
 
 use super::{dice::Dice, station::SimClock};
-use crate::{
-    runtime::Clock,
-    store::{Disk, Durability, OpenDb, OpenError, STATION},
-};
+use crate::{machine::Disk, runtime::Clock};
 
 /// For the checkers: the mail that was sent again to a later manager, who may be the first again.
 const NOTE_FORWARDS: &str = "CREATE TABLE forwarded (msg_id TEXT);
@@ -111,8 +110,8 @@ impl SimDisk {
 
 impl Disk for SimDisk {
     fn open(&self) -> Result<OpenDb, OpenError> {
-        let (mut connection, platter) =
-            (STATION.prepare(Connection::open(&self.0.uri)?)?, self.0.clone());
+        let mut connection = STATION.prepare(Connection::open(&self.0.uri)?)?;
+        let platter = self.0.clone();
         connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
         let platter = self.0.clone();
         let count = move || {
@@ -121,6 +120,10 @@ impl Disk for SimDisk {
         };
         connection.progress_handler(1, Some(count))?;
         Ok(connection.into())
+    }
+
+    fn open_reader(&self) -> Result<Connection, OpenError> {
+        Ok(Connection::open(&self.0.uri)?)
     }
 
     /// A crash can come before a commit, or between a commit and the news of it.

@@ -14,12 +14,12 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-
-use super::{governance, lan::TAP, team};
-use crate::protocol::{
+use waystation_protocol::{
     beacon::Beacon,
     peer::{Frame, Payload},
 };
+
+use super::{governance, lan::TAP, team};
 
 const RECORDED: &str = "peer-frames.jsonl";
 
@@ -69,7 +69,8 @@ fn record() {
     let seen = shortest.clone();
     TAP.set(Box::new(move |bytes| {
         let frame: Value = serde_json::from_slice(&bytes).unwrap();
-        let (text, mut seen) = (frame.to_string(), seen.borrow_mut());
+        let text = frame.to_string();
+        let mut seen = seen.borrow_mut();
         let kept = seen.entry(shape(&frame, 4)).or_insert(text.clone());
         *kept = std::cmp::min_by_key(kept.clone(), text, String::len);
         bytes
@@ -96,9 +97,11 @@ fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
             });
         }));
     });
-    let (count, mut found) = (Rc::new(Cell::new(0)), BTreeMap::new());
+    let count = Rc::new(Cell::new(0));
+    let mut found = BTreeMap::new();
     for seed in mutation::seeds(3) {
-        let (mut rng, count) = (StdRng::seed_from_u64(seed), count.clone());
+        let mut rng = StdRng::seed_from_u64(seed);
+        let count = count.clone();
         TAP.set(Box::new(move |bytes| {
             let is_hit = rng.random_bool(chance) && is_meant(&String::from_utf8_lossy(&bytes));
             count.set(count.get() + usize::from(is_hit));

@@ -11,12 +11,10 @@ use std::{
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{sync::mpsc, time::sleep};
+use waystation_protocol::ids::StationKey;
 
 use super::dice::Dice;
-use crate::{
-    net::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams},
-    protocol::ids::StationKey,
-};
+use crate::net::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
 
 type Datagram = (Vec<u8>, SocketAddr);
 
@@ -89,12 +87,14 @@ impl Lan {
         to: IpAddr,
     ) -> (mpsc::Sender<Bytes>, mpsc::Receiver<io::Result<Bytes>>) {
         let (outgoing, mut sent) = mpsc::channel::<Bytes>(Link::OUTGOING_FRAMES);
-        let ((arrived, incoming), lan) = (mpsc::channel(1), self.clone());
+        let (arrived, incoming) = mpsc::channel(1);
+        let lan = self.clone();
         tokio::spawn(async move {
             while let Some(frame) = sent.recv().await {
                 let frame = TAP.with_borrow_mut(|tap| tap(frame));
                 lan.transmit(from, to, || {
-                    let (arrived, frame) = (arrived.clone(), frame.clone());
+                    let arrived = arrived.clone();
+                    let frame = frame.clone();
                     async move { _ = arrived.send(Ok(frame)).await }
                 });
             }
@@ -155,13 +155,15 @@ impl Network for Card {
 
 impl Datagrams for Socket<Datagram> {
     fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
-        let (lan, everyone) = (&self.card.lan, self.card.interfaces()[0].everyone());
+        let lan = &self.card.lan;
+        let everyone = self.card.interfaces()[0].everyone();
         let bytes = TAP.with_borrow_mut(|tap| tap(Bytes::copy_from_slice(bytes)));
         let mut sockets = lan.wires().sockets.clone();
         sockets.retain(|at, _| at.port() == to.port() && [at.ip(), everyone].contains(&to.ip()));
         for (at, socket) in sockets {
             lan.transmit(self.at.ip(), at.ip(), || {
-                let (socket, datagram) = (socket.clone(), (bytes.to_vec(), self.at));
+                let socket = socket.clone();
+                let datagram = (bytes.to_vec(), self.at);
                 async move { _ = socket.send(datagram) }
             });
         }
@@ -182,19 +184,21 @@ impl Links for Socket<Caller> {
     /// Like a real dial, it hangs if nobody answers.
     fn dial(&self, key: StationKey, at: Vec<SocketAddr>) -> BoxFuture<'_, io::Result<Link>> {
         Box::pin(async move {
-            let (lan, here) = (&self.card.lan, self.at.ip());
-            let door = |at: &SocketAddr| {
+            let lan = &self.card.lan;
+            let here = self.at.ip();
+            let acceptor = |at: &SocketAddr| {
                 let wires = lan.wires();
-                let (owner, door) = wires.doors.get(at)?;
-                let is_open =
-                    wires.passes(here, at.ip()) && wires.passes(at.ip(), here) && !door.is_closed();
-                (*owner == key && is_open).then(|| (at.ip(), door.clone()))
+                let (owner, acceptor) = wires.doors.get(at)?;
+                let is_open = wires.passes(here, at.ip())
+                    && wires.passes(at.ip(), here)
+                    && !acceptor.is_closed();
+                (*owner == key && is_open).then(|| (at.ip(), acceptor.clone()))
             };
-            let Some((there, door)) = at.iter().find_map(door) else {
+            let Some((there, acceptor)) = at.iter().find_map(acceptor) else {
                 return std::future::pending().await;
             };
-            let ((outgoing, they_read), (they_write, incoming)) =
-                (lan.wire(here, there), lan.wire(there, here));
+            let (outgoing, they_read) = lan.wire(here, there);
+            let (they_write, incoming) = lan.wire(there, here);
             let theirs = Link {
                 key: self.card.key,
                 ip: here,
@@ -202,8 +206,8 @@ impl Links for Socket<Caller> {
                 incoming: they_read,
                 streams: Arc::new(NoStreams),
             };
-            let _ =
-                door.send(Caller { ip: here, handshake: std::future::ready(Ok(theirs)).boxed() });
+            let _ = acceptor
+                .send(Caller { ip: here, handshake: std::future::ready(Ok(theirs)).boxed() });
             Ok(Link { key, ip: there, outgoing, incoming, streams: Arc::new(NoStreams) })
         })
     }

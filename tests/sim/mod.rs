@@ -60,7 +60,8 @@ struct Run {
 /// `sabotage` breaks each core as it starts.
 fn run(seed: u64, sabotage: fn(&Faults)) -> Run {
     simulate(async {
-        let (dice, diary) = (Dice::new(seed), Diary::default());
+        let dice = Dice::new(seed);
+        let diary = Diary::default();
         let lan = Lan::new(dice.fork());
         let config = json!({
             "sessionSeatGraceMs": "8s",
@@ -69,7 +70,8 @@ fn run(seed: u64, sabotage: fn(&Faults)) -> Run {
             "queueMaxPerCollab": if dice.chance(0.2) { 4 } else { 10_000 },
             "maxReplyChain": 0,
         });
-        let (mut stations, mut actors) = (Vec::new(), Vec::new());
+        let mut stations = Vec::new();
+        let mut actors = Vec::new();
         for number in 0..dice.between(2, 4) {
             let station = Station::new(&lan, &format!("s{number}"), config.clone(), dice.fork());
             station.sabotage(sabotage);
@@ -102,8 +104,9 @@ fn holds_on_every_seed(by_default: u64, run: fn(u64) -> Run) {
         println!("{}", story.join("\n"));
         return assert!(violations.is_empty(), "{violations:#?}");
     }
-    let (seeds, next, sends) =
-        (number("SIM_SEEDS").unwrap_or(by_default), AtomicU64::new(0), AtomicU64::new(0));
+    let seeds = number("SIM_SEEDS").unwrap_or(by_default);
+    let next = AtomicU64::new(0);
+    let sends = AtomicU64::new(0);
     let tallies = TALLIED.map(|_| AtomicU64::new(0));
     let work = || {
         let mine =

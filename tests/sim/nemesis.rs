@@ -54,7 +54,8 @@ pub async fn rage(
 
     lan.wires().noise = *dice.pick(&[0.0, 0.02, 0.1]);
     let plagues = stations.iter().map(|station| {
-        let (dice, began) = (dice.fork(), Instant::now());
+        let dice = dice.fork();
+        let began = Instant::now();
         async move {
             let here: Vec<_> =
                 actors.iter().filter(|actor| actor.client.station.id == station.id).collect();
@@ -106,10 +107,12 @@ pub async fn split(lan: &Lan, stations: &[Station], dice: Dice, diary: &Diary, s
     let began = Instant::now();
     while began.elapsed() < span {
         sleep(dice.millis(1_000, 12_000)).await;
-        let (one, share) = (dice.pick(stations).id, *dice.pick(&[0.0, 0.4]));
+        let one = dice.pick(stations).id;
+        let share = *dice.pick(&[0.0, 0.4]);
         let (these, those): (Vec<_>, Vec<_>) =
             stations.iter().partition(|station| station.id == one || dice.chance(share));
-        let (is_one_way, lasting) = (dice.chance(0.25), dice.millis(4_000, 24_000));
+        let is_one_way = dice.chance(0.25);
+        let lasting = dice.millis(4_000, 24_000);
         let pairs = these.iter().flat_map(|this| those.iter().map(|that| (this.ip(), that.ip())));
         let ways: Vec<_> = pairs
             .flat_map(|(this, that)| [Some((this, that)), (!is_one_way).then_some((that, this))])

@@ -1,9 +1,11 @@
 //! Single stories that need the simulator's clock or its faults.
 
 use std::time::Duration;
+use waystation_memory::project::project_at;
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use waystation_protocol::{count::Count, session::DispatchRole};
 
 use super::{
     client::{Client, Pushing},
@@ -13,7 +15,7 @@ use super::{
     simulate,
     station::Station,
 };
-use crate::{Lifetime, protocol::session::Duty, runtime::Kind};
+use crate::{Lifetime, messages::SupervisorMsg, runtime::Kind};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -34,7 +36,8 @@ impl Pair {
             ["here", "there"].map(|name| Station::new(&lan, name, config.clone(), dice.fork()));
         here.start_for(Lifetime::OnDemand).await;
         there.start_for(Lifetime::OnDemand).await;
-        let (ann, bo) = (here.session("ann"), there.session("bo"));
+        let ann = here.session("ann");
+        let bo = there.session("bo");
         let collab = gather(&ann, &bo).await;
         Self { lan, ann, bo, collab }
     }
@@ -108,7 +111,7 @@ fn each_kind_of_actor_is_restarted_after_a_panic_and_nothing_is_lost() {
                 }
             }
             // Gives the kinds that have no part in a send something to do.
-            let late = victim.session_as("late", Duty::Master);
+            let late = victim.session_as("late", DispatchRole::Master);
             late.ok("ws_list_hosts", json!({})).await;
             late.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"})).await;
             sleep(MINUTE).await;
@@ -128,9 +131,7 @@ fn a_panic_of_the_root_ends_the_core_and_the_next_has_everything() {
         let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
         *bo.station.running().runtime.faults.panic_next.lock().unwrap() = Some(Kind::Supervisor);
         let restart = async {
-            bo.station
-                .ended(|core| core.hub.supervisor.tell(crate::supervisor::Msg::Reconsider))
-                .await;
+            bo.station.ended(|core| core.hub.supervisor.tell(SupervisorMsg::Reconsider)).await;
             bo.station.start().await;
         };
         tokio::join!(restart, send(&ann, &collab, "one"));
@@ -143,7 +144,8 @@ fn a_panic_of_the_root_ends_the_core_and_the_next_has_everything() {
 fn a_collab_that_keeps_failing_is_parked_and_the_others_go_on() {
     simulate(async {
         let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
-        let (healthy, id) = (gather(&ann, &bo).await, collab.as_str().unwrap());
+        let healthy = gather(&ann, &bo).await;
+        let id = collab.as_str().unwrap();
         ann.station.crash().await;
         ann.station.disk.execute(&format!("UPDATE collab SET state = '{{' WHERE id = '{id}'"));
         ann.station.start().await;
@@ -167,7 +169,7 @@ fn dropped_acks_give_one_copy_and_one_wake() {
         assert_eq!(pair.stage(&sent).await, ("stored".into(), "station-offline".into()));
         pair.cut(&[]);
         sleep(MINUTE).await;
-        assert!(bo.station.running().counters.read()[&crate::net::Count::DuplicateFrames] > 1);
+        assert!(bo.station.running().counters.read()[&Count::DuplicateFrames] > 1);
         assert_eq!((pair.stage(&sent).await.0, pushes_with(bo, "only once")), ("pushed".into(), 1));
         assert_eq!(texts(bo, collab).await, ["only once"]);
     });
@@ -387,8 +389,7 @@ fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
         send(&pair.bo, &pair.collab, "last words").await;
         pair.bo.close();
         sleep(30 * MINUTE).await;
-        let health =
-            pair.bo.station.running().supervisor.ask(crate::supervisor::Msg::Health).await.unwrap();
+        let health = pair.bo.station.running().supervisor.ask(SupervisorMsg::Health).await.unwrap();
         assert!(health.staying.contains("undelivered mail"), "{health:?}");
         pair.cut(&[]);
         tokio::time::timeout(MINUTE, pair.bo.station.ended(|_| {})).await.unwrap();
@@ -404,8 +405,7 @@ fn a_core_stays_while_its_store_cannot_say_whether_mail_waits() {
         station.disk.execute("ALTER TABLE delivery RENAME COLUMN why TO unreadable");
         pair.bo.close();
         sleep(10 * MINUTE).await;
-        let health =
-            station.running().supervisor.ask(crate::supervisor::Msg::Health).await.unwrap();
+        let health = station.running().supervisor.ask(SupervisorMsg::Health).await.unwrap();
         assert!(
             health.staying.contains("cannot say") && health.store_problem.is_some(),
             "{health:?}"
@@ -427,7 +427,7 @@ fn a_query_that_panics_fails_alone() {
         let (read, _) =
             tokio::join!(hub.read(|tx| panicking(tx)), send(&ann, &collab, "beside it"));
         assert!(read.unwrap_err().to_string().contains("panicked"));
-        let project = crate::protocol::workspace::Project::at("/simulated".as_ref());
+        let project = project_at("/simulated".as_ref());
         let recalled = hub.with_memory(&project, panicking).await;
         assert!(recalled.unwrap_err().message.contains("panicked"));
         sleep(SECOND).await;

@@ -14,6 +14,19 @@ use futures_util::future::BoxFuture;
 use rusqlite::Connection;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
+use waystation_memory::db::SCHEMA;
+use waystation_protocol::{
+    config::{Config, ConfigError},
+    ids::{ReportId, SessionId, StationId},
+    ipc::HookReport,
+    session::DispatchRole,
+    signed::Signer,
+    status_file::StatusFile,
+    text::Name,
+    time::Timestamp,
+};
+use waystation_sqlite::{OpenDb, OpenError};
+use waystation_store::archive::Archive;
 
 use super::{
     client::Client,
@@ -22,15 +35,13 @@ use super::{
     lan::{Card, Lan},
 };
 use crate::{
-    Core, Env, Lifetime, Machine, Resources, Whereabouts,
-    config::{Config, ConfigError},
+    Core, Env, Lifetime, Locations, Resources,
     hub::Hub,
-    protocol::{
-        ids::StationId, ipc::HookReport, session::Duty, signed::Signer, text::Name, time::Timestamp,
+    machine::{
+        Cleanup, Launch, MemoryFiles, Processes, Random, Running, Settings, StatusWriter,
+        WorktreeReport,
     },
     runtime::{Clock, faults::Faults},
-    spawn::{Launch, Running, WorktreeReport},
-    store::{OpenDb, OpenError},
 };
 
 #[derive(Clone)]
@@ -67,7 +78,8 @@ impl Clock for SimClock {
     }
 
     fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
-        let (clock, timer) = (self.clone(), sleep(span));
+        let clock = self.clone();
+        let timer = sleep(span);
         Box::pin(async move {
             timer.await;
             clock.awake().await;
@@ -81,83 +93,6 @@ struct SimMachine {
     dice: Dice,
     /// The memory's store, and the connection that keeps it alive between cores.
     memory: OnceLock<(String, Mutex<Connection>)>,
-}
-
-impl Machine for SimMachine {
-    fn read_config(&self) -> Result<Config, ConfigError> {
-        Config::parse(self.config.to_string().as_bytes(), &self.name)
-    }
-
-    fn randomise(&self, bytes: &mut [u8]) {
-        bytes.fill_with(|| self.dice.bytes::<1>()[0]);
-    }
-
-    fn write_flag(&self, _: &str, _: Option<bool>) -> Result<(), String> {
-        Err("the config is fixed".into())
-    }
-
-    fn write_mirror(&self, _: PathBuf, _: String) -> BoxFuture<'static, std::io::Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-
-    fn write_badges(
-        &self,
-        _: StationId,
-        _: Vec<crate::badge::Badge>,
-        _: std::collections::BTreeSet<crate::protocol::ids::SessionId>,
-    ) -> BoxFuture<'static, std::io::Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-
-    fn write_archive(&self, _: crate::Archive) -> BoxFuture<'static, std::io::Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-
-    fn remove_logs(
-        &self,
-        _: crate::protocol::time::Timestamp,
-        _: bool,
-    ) -> BoxFuture<'static, std::io::Result<usize>> {
-        Box::pin(async { Ok(0) })
-    }
-
-    fn remove_files(&self, _: Timestamp, _: bool) -> BoxFuture<'static, std::io::Result<usize>> {
-        Box::pin(async { Ok(0) })
-    }
-
-    fn start_worker(&self, _: Launch) -> BoxFuture<'static, Result<Running, String>> {
-        Box::pin(async { Err("this machine has no processes".into()) })
-    }
-
-    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
-    }
-
-    fn worktree_reports(&self) -> Vec<WorktreeReport> {
-        Vec::new()
-    }
-
-    fn remove_worktree_report(&self, _: &crate::protocol::ids::SessionId) {}
-
-    fn resources(&self) -> BoxFuture<'static, Resources> {
-        Box::pin(async { Resources::default() })
-    }
-
-    fn open_memory(&self, _: &Path) -> Result<OpenDb, OpenError> {
-        let (uri, _) = self.memory.get_or_init(|| {
-            let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
-            (uri.clone(), Connection::open(uri).unwrap().into())
-        });
-        crate::memory::db::SCHEMA.prepare(Connection::open(uri)?).map(Into::into)
-    }
-
-    fn missed_hooks(&self) -> Vec<HookReport> {
-        Vec::new()
-    }
-
-    fn keep_missed_hook(&self, _: &HookReport) {}
-
-    fn remove_missed_hook(&self, _: crate::protocol::ids::ReportId) {}
 }
 
 #[derive(Clone)]
@@ -189,8 +124,9 @@ impl std::ops::Deref for Station {
 impl Station {
     /// Its clock is up to a day off.
     pub fn new(lan: &Lan, name: &str, config: Value, dice: Dice) -> Self {
-        let signer = Arc::new(Signer(iroh::SecretKey::from_bytes(&dice.bytes())));
-        let (key, origin) = (signer.key(), Instant::now());
+        let signer = Arc::new(Signer::from_secret(&dice.bytes()));
+        let key = signer.key();
+        let origin = Instant::now();
         let wall = Timestamp::from_millis(1_800_000_000_000) + dice.millis(0, 86_400_000);
         let clock = SimClock(Arc::new(Mutex::new(Dial { origin, wall, asleep_until: origin })));
         Self(Rc::new(Parts {
@@ -233,8 +169,8 @@ impl Station {
         Client::open(self.clone(), name, None, self.dice.fork())
     }
 
-    pub fn session_as(&self, name: &str, duty: Duty) -> Client {
-        Client::open(self.clone(), name, Some(duty), self.dice.fork())
+    pub fn session_as(&self, name: &str, dispatch_role: DispatchRole) -> Client {
+        Client::open(self.clone(), name, Some(dispatch_role), self.dice.fork())
     }
 
     pub async fn start(&self) {
@@ -246,12 +182,16 @@ impl Station {
         let env = Env {
             signer: self.signer.clone(),
             config: self.machine.read_config().unwrap(),
-            whereabouts: Whereabouts::default(),
+            locations: Locations::default(),
             clock: Arc::new(self.clock.clone()),
             disk: Arc::new(self.disk.clone()),
             network: Arc::new(self.card.clone()),
-            machine: self.machine.clone(),
-            rules_file: Arc::new(|| Ok(b"Report often.".into())),
+            random: self.machine.clone(),
+            settings: self.machine.clone(),
+            status: self.machine.clone(),
+            cleanup: self.machine.clone(),
+            processes: self.machine.clone(),
+            memory: self.machine.clone(),
         };
         let core = Core::start(env, lifetime).await.unwrap();
         self.sabotage.get()(&core.hub.runtime.faults);
@@ -280,4 +220,91 @@ impl Station {
         sleep(span).await;
         self.lan.wires().dark.remove(&self.ip());
     }
+}
+
+impl Random for SimMachine {
+    fn randomise(&self, bytes: &mut [u8]) {
+        bytes.fill_with(|| self.dice.bytes::<1>()[0]);
+    }
+}
+
+impl Settings for SimMachine {
+    fn read_config(&self) -> Result<Config, ConfigError> {
+        Config::parse(self.config.to_string().as_bytes(), &self.name)
+    }
+
+    fn write_flag(&self, _: &str, _: Option<bool>) -> Result<(), String> {
+        Err("the config is fixed".into())
+    }
+
+    fn read_worker_rules(&self) -> std::io::Result<Vec<u8>> {
+        Ok(b"Report often.".into())
+    }
+}
+
+impl StatusWriter for SimMachine {
+    fn write_mirror(&self, _: PathBuf, _: String) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn write_status_files(
+        &self,
+        _: StationId,
+        _: Vec<StatusFile>,
+        _: std::collections::BTreeSet<SessionId>,
+    ) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+impl Cleanup for SimMachine {
+    fn write_archive(&self, _: Archive) -> BoxFuture<'static, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn remove_logs(&self, _: Timestamp, _: bool) -> BoxFuture<'static, std::io::Result<usize>> {
+        Box::pin(async { Ok(0) })
+    }
+
+    fn remove_files(&self, _: Timestamp, _: bool) -> BoxFuture<'static, std::io::Result<usize>> {
+        Box::pin(async { Ok(0) })
+    }
+}
+
+impl Processes for SimMachine {
+    fn start_worker(&self, _: Launch) -> BoxFuture<'static, Result<Running, String>> {
+        Box::pin(async { Err("this machine has no processes".into()) })
+    }
+
+    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
+    fn worktree_reports(&self) -> Vec<WorktreeReport> {
+        Vec::new()
+    }
+
+    fn remove_worktree_report(&self, _: &SessionId) {}
+
+    fn resources(&self) -> BoxFuture<'static, Resources> {
+        Box::pin(async { Resources::default() })
+    }
+}
+
+impl MemoryFiles for SimMachine {
+    fn open_memory(&self, _: &Path) -> Result<OpenDb, OpenError> {
+        let (uri, _) = self.memory.get_or_init(|| {
+            let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
+            (uri.clone(), Connection::open(uri).unwrap().into())
+        });
+        SCHEMA.prepare(Connection::open(uri)?).map(Into::into)
+    }
+
+    fn missed_hooks(&self) -> Vec<HookReport> {
+        Vec::new()
+    }
+
+    fn keep_missed_hook(&self, _: &HookReport) {}
+
+    fn remove_missed_hook(&self, _: ReportId) {}
 }

@@ -7,9 +7,9 @@ use std::{
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use waystation_protocol::ids::SessionId;
 
 use super::{client::Client, dice::Dice};
-use crate::protocol::ids::SessionId;
 
 /// One attempt to send. Its text is unique.
 pub struct Send {
@@ -99,8 +99,9 @@ impl Actor {
         }
         let seated: Vec<_> = live().filter(|collab| collab["sessionState"] == "member").collect();
         let collab = *(!seated.is_empty()).then(|| self.dice.pick(&seated))?;
-        let (id, other, manages) =
-            (&collab["collabId"], self.dice.pick(&others), collab["sessionRole"] == "manager");
+        let id = &collab["collabId"];
+        let other = self.dice.pick(&others);
+        let manages = collab["sessionRole"] == "manager";
         let (tool, arguments) = match self.dice.between(0, 99) {
             0..25 if manages && collab["memberCount"].as_u64()? <= others.len() as u64 => {
                 ("ws_invite", json!({"collabId": id, "targets": [other.target()]}))

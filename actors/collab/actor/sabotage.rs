@@ -2,30 +2,28 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Collab, CollabMsg, Output};
-use crate::{
-    log::Excerpt,
-    net::Count,
-    peer,
-    protocol::{
-        ids::StationId,
-        peer::{Data, Payload, Refusal},
-    },
-    world::World,
+use waystation_protocol::{
+    count::Count,
+    ids::StationId,
+    peer::{Data, Payload, Refusal},
 };
+use waystation_rules::{log_index::Excerpt, machine::Output, world::World};
 
-impl Collab {
+use super::CollabActor;
+use crate::messages::{CollabMsg, PeersMsg};
+
+impl CollabActor {
     pub(super) fn mishear(&self, msg: CollabMsg) -> CollabMsg {
         let faults = &self.hub.runtime.faults;
         let is_frozen =
-            || self.desk.summary(self.hub.id).is_some_and(|summary| summary.freeze().is_some());
+            || self.machine.summary(self.hub.id).is_some_and(|summary| summary.freeze().is_some());
         match (msg, *faults.swallow.lock().unwrap()) {
             (CollabMsg::Inbound(inbound, Ok(payload)), Some(is_meant)) if is_meant(&payload) => {
                 CollabMsg::Inbound(inbound, Ok(Payload::Receipts { receipts: Vec::new() }))
             }
-            (CollabMsg::Hint(..), Some(_)) => CollabMsg::Chores,
+            (CollabMsg::Hint(..), Some(_)) => CollabMsg::ReportProgress,
             (CollabMsg::Observe, _) if faults.no_good_news.load(Relaxed) && is_frozen() => {
-                CollabMsg::Chores
+                CollabMsg::ReportProgress
             }
             (msg, _) => msg,
         }
@@ -44,13 +42,20 @@ impl Collab {
         mut output: Output,
     ) -> Output {
         let faults = &self.hub.runtime.faults;
-        if faults.no_deduplication.load(Relaxed) && output.counts.contains(&Count::DuplicateFrames)
+        if faults.no_deduplication.load(Relaxed)
+            && output.early.counts.contains(&Count::DuplicateFrames)
         {
-            let (_, again) = self.desk.take(world, from, data, (payload, Excerpt::default()), 0);
-            output = Output { frames: output.frames, ..again };
+            let (_, again) = self.machine.take(world, from, data, (payload, Excerpt::default()), 0);
+            let frames = output.after_commit.frames;
+            output = again;
+            output.after_commit.frames = frames;
         }
         if faults.ack_before_commit.load(Relaxed) {
-            output.frames.drain(..).for_each(|(to, f)| self.hub.peers.tell(peer::Msg::Send(to, f)));
+            output
+                .after_commit
+                .frames
+                .drain(..)
+                .for_each(|(to, f)| self.hub.peers.tell(PeersMsg::Send(to, f)));
         }
         output
     }

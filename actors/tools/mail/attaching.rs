@@ -1,22 +1,20 @@
 //! The files of a send: their limits, consent to hidden ones, and the copy that is kept of them.
 
+use crate::files::blobs;
 use std::{io::ErrorKind, sync::Arc};
 
-use super::choosing::Folders;
-use crate::{
-    collab::Draft,
-    disk::blocking,
-    files::shelf,
-    protocol::{
-        consent::Consent,
-        error::{Code, Failure},
-        files::{self, Parcel},
-        ids::{CollabId, ConfirmToken, Nonce, digest},
-        text::{check_escapes, clip},
-        to_json,
-    },
-    tools::Context,
+use waystation_protocol::{
+    consent::Consent,
+    error::{Code, Failure},
+    files::{self, Attachments},
+    ids::{CollabId, ConfirmToken, Nonce, digest},
+    text::{check_escapes, clip},
+    to_json,
 };
+use waystation_rules::arguments::MessageDraft;
+
+use super::choosing::Folders;
+use crate::{runtime::blocking, tools::Context};
 
 /// What a receiver's data root and the fields around a file's name may take in a result.
 const PATH_CHARS: usize = 160;
@@ -29,7 +27,7 @@ fn refused(why: impl ToString) -> Failure {
 pub async fn attach(
     cx: &mut Context,
     collab: CollabId,
-    draft: &mut Draft,
+    draft: &mut MessageDraft,
     given: Vec<String>,
     token: Option<ConfirmToken>,
 ) -> Result<(), Failure> {
@@ -68,7 +66,7 @@ pub async fn attach(
         .map_err(|error| {
             Code::MessageTooLong.because(format!("With its files, the message {error}."))
         })?;
-    if !shelf::has_room(&hub, hub.id, chosen.iter().map(|file| file.size).sum())
+    if !blobs::has_room(&hub, hub.id, chosen.iter().map(|file| file.size).sum())
         .await
         .map_err(refused)?
     {
@@ -85,8 +83,8 @@ pub async fn attach(
         .map(|file| file.path.to_string_lossy())
         .collect();
     if !hidden.is_empty() {
-        let (hidden, targets) =
-            (to_json(&hidden), to_json(&(&draft.station, &draft.session, &draft.sessions)));
+        let hidden = to_json(&hidden);
+        let targets = to_json(&(&draft.station, &draft.session, &draft.sessions));
         let consent =
             Consent::SendHidden(collab, Nonce(digest(&[hidden.as_bytes(), targets.as_bytes()])));
         let summary = format!(
@@ -98,8 +96,8 @@ pub async fn attach(
     // A call that is repeated comes to the same folder.
     let id = Nonce(cx.call.0.into_bytes());
     let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.file)).collect();
-    let parcel = blocking(move || shelf::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
-    draft.files = Some(Arc::new(parcel.map_err(not_copied)?));
+    let attachments = blocking(move || blobs::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
+    draft.files = Some(Arc::new(attachments.map_err(not_copied)?));
     Ok(())
 }
 
@@ -114,6 +112,6 @@ fn not_copied(error: std::io::Error) -> Failure {
 }
 
 /// Removes the copy for a message that was refused.
-pub async fn discard(cx: &Context, parcel: &Parcel) {
-    let _ = tokio::fs::remove_dir_all(parcel.folder(cx.hub.data_dir(), cx.hub.id)).await;
+pub async fn discard(cx: &Context, attachments: &Attachments) {
+    let _ = tokio::fs::remove_dir_all(attachments.folder(cx.hub.data_dir(), cx.hub.id)).await;
 }

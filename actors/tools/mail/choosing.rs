@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use crate::{config::expand_home, protocol::text::Line};
+use waystation_protocol::{config::expand_home, text::Line};
 
 pub struct Chosen {
     pub name: Line<255>,
@@ -62,7 +62,8 @@ impl Folders {
             return Ok(in_project);
         }
         if in_project.exists() {
-            let (first, second) = (in_shell.display(), in_project.display());
+            let first = in_shell.display();
+            let second = in_project.display();
             return Err(format!("may be {first} or {second}; give its whole path"));
         }
         Ok(in_shell)

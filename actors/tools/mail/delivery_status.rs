@@ -2,18 +2,18 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    protocol::{
-        delivery::{Stage, Why},
-        error::Failure,
-        ids::{CollabId, MsgId, SessionId, StationId},
-        mail::MessageType,
-        time::Timestamp,
-    },
-    store::deliveries::{self, Delivery},
-    tools::{Budget, Context, Tool, is_false},
+use waystation_protocol::{
+    budget::Budget,
+    delivery::{Stage, Why},
+    error::Failure,
+    ids::{CollabId, MsgId, SessionId, StationId},
+    is_false,
+    mail::MessageType,
+    time::Timestamp,
 };
+use waystation_store::deliveries::{self, Delivery};
+
+use crate::tools::{Context, Tool};
 
 const MAX_ROWS: u32 = 100;
 
@@ -67,11 +67,13 @@ impl Tool for DeliveryStatus {
     type Output = Rows;
 
     async fn run(self, cx: &mut Context) -> Result<Rows, Failure> {
-        let (Self { msg_id, collab_id }, sender) = (self, cx.session.clone());
+        let Self { msg_id, collab_id } = self;
+        let sender = cx.session.clone();
         let read = cx
             .hub
             .read(move |tx| deliveries::of_sender(tx, &sender, msg_id, collab_id, MAX_ROWS + 1));
-        let (mut deliveries, world) = (read.await?, cx.hub.world());
+        let mut deliveries = read.await?;
+        let world = cx.hub.world();
         let has_older = deliveries.len() > MAX_ROWS as usize;
         // A post has a row for each station: that of the seat which it has got least far with.
         deliveries.dedup_by(|next, kept| {

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use waystation_protocol::{
+    error::Failure,
+    ids::{CollabId, Cursor},
+    text::Search,
+};
+use waystation_rules::request;
+use waystation_store::inbox::Filter;
 
 use crate::{
-    protocol::{
-        error::Failure,
-        ids::{CollabId, Cursor},
-        text::Search,
-    },
-    seat::{InboxPage, Query, SeatMsg},
-    store::inbox::Filter,
+    messages::{InboxPage, InboxQuery, SessionMsg},
     tools::{
         Context, Tool,
         arguments::{Bounded, Limit, limit_or_default},
@@ -50,9 +51,9 @@ impl Tool for CheckInbox {
         if let Some(id) = collab_id
             && cx.summary(id).await?.is_none()
         {
-            return Err(crate::collab::not_found(id));
+            return Err(request::not_found(id));
         }
-        let query = Query {
+        let query = InboxQuery {
             filter: Filter { collab: collab_id, unread },
             after: after.map(|after| Cursor(after.try_into().unwrap_or(i64::MAX))),
             limit: limit_or_default(limit),
@@ -60,19 +61,20 @@ impl Tool for CheckInbox {
             wait: false,
             marks: !cx.origin.is_subagent,
         };
-        let read = |query: Query| cx.ask_seat(move |reply| SeatMsg::Read(query.clone(), reply));
+        let read =
+            |query: InboxQuery| cx.ask_session(move |reply| SessionMsg::Read(query.clone(), reply));
         let mut answer = None;
         if let Some(Bounded(wait @ 1..)) = wait_ms {
             let waiting =
-                cx.stopping.run_until_cancelled(read(Query { wait: true, ..query.clone() }));
+                cx.stopping.run_until_cancelled(read(InboxQuery { wait: true, ..query.clone() }));
             answer =
                 cx.hub.time().within(Duration::from_millis(wait.into()), waiting).await.flatten();
         }
-        let (page, handover) = match answer {
+        let (page, lease) = match answer {
             Some(answer) => answer,
             None => read(query).await,
         }??;
-        cx.handover = handover;
+        cx.lease = lease;
         Ok(page)
     }
 }

@@ -5,23 +5,28 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
+use waystation_protocol::{
+    delivery::{Receipt, Stage, Why},
+    error::{Code, Failure},
+    glob::Glob,
+    ids::{CollabId, ConfirmToken, EntryId, MsgId, SeatId, StationId},
+    is_false,
+    mail::MessageType,
+    task::{Evidence, List, Report, TaskId, Work},
+    task_status::TaskStatus,
+    text::{BadText, Body},
+};
+use waystation_rules::{
+    arguments::{Addressed, MessageDraft},
+    collab, dispatch,
+    request::Denial,
+};
+use waystation_store::deliveries;
 
 use super::attaching;
 use crate::{
-    collab::{Addressed, Command, Draft, Outcome},
-    dispatch::Answer,
-    protocol::{
-        delivery::{Receipt, Stage, Why},
-        error::{Code, Failure},
-        glob::Glob,
-        ids::{CollabId, ConfirmToken, EntryId, MsgId, SeatId, StationId},
-        mail::MessageType,
-        task::{Evidence, List, Report, TaskId, TaskStatus, Work},
-        text::{BadText, Body},
-    },
-    seat::SeatMsg,
-    store::deliveries,
-    tools::{Context, Tool, is_false},
+    messages::SessionMsg,
+    tools::{Context, Tool},
 };
 
 /// How long a send waits to learn what became of it.
@@ -165,10 +170,12 @@ impl Tool for SendMessage {
     }
 
     async fn run(mut self, cx: &mut Context) -> Result<Sent, Failure> {
-        let (id, task_id, token) = (self.collab_id, self.task_id.clone(), self.confirm_token);
+        let id = self.collab_id;
+        let task_id = self.task_id.clone();
+        let token = self.confirm_token;
         let files = self.files.take();
         let mut draft =
-            self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_seat(SeatMsg::Hop).await?)?;
+            self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_session(SessionMsg::Hop).await?)?;
         if let Some(earlier) = draft.reply_to
             && !cx.hub.read(move |tx| deliveries::is_known(tx, id, earlier)).await?
         {
@@ -179,49 +186,61 @@ impl Tool for SendMessage {
         {
             attaching::attach(cx, id, &mut draft, files, token).await?;
         }
-        let parcel = draft.files.clone();
-        let ((watcher, receipts), acked) = (mpsc::unbounded_channel(), draft.ack_for.is_some());
-        let outcome = cx.watch(id, Command::Send(Box::new(draft)), Some(watcher)).await;
+        let attachments = draft.files.clone();
+        let (watcher, receipts) = mpsc::unbounded_channel();
+        let acked = draft.ack_for.is_some();
+        let watcher = Some((draft.msg_id, watcher));
+        let outcome = match cx.request(id, collab::SendMessage(draft), None, watcher).await {
+            Ok(outcome) => outcome.map_err(Denial::into_failure),
+            Err(gone) => Err(gone.into()),
+        };
         // After these two, it may yet have been stored.
-        if let (Some(parcel), Err(failure)) = (&parcel, &outcome)
+        if let (Some(attachments), Err(failure)) = (&attachments, &outcome)
             && !matches!(failure.code, Code::ToolTimeout | Code::StoreFailed)
         {
-            attaching::discard(cx, parcel).await;
+            attaching::discard(cx, attachments).await;
         }
-        let (outcome, has_files) = (outcome?, parcel.is_some());
+        let outcome = outcome?;
+        let has_files = attachments.is_some();
         cx.spend(token.filter(|_| has_files));
-        let message = match outcome.sent() {
+        let message = match outcome.message() {
             Some((msg_id, to)) => Some(Posted {
                 msg_id,
                 delivery: Delivery::learn(cx, msg_id, to, has_files, receipts).await,
             }),
             None => None,
         };
-        Ok(Sent {
+        let mut sent = Sent {
             message,
-            dispatch_id: matches!(outcome, Outcome::Dispatch(_)).then_some(id),
-            post: match outcome {
-                Outcome::Posted { post, seq, .. } => Some(Place { post_id: post, seq }),
-                _ => None,
-            },
-            task: match outcome {
-                Outcome::Dispatch(Answer::Booked { status, .. }) => {
-                    Some(Booked { task_id, status })
-                }
-                _ => None,
-            },
+            dispatch_id: None,
+            post: None,
+            task: None,
             acked,
-            warnings: match outcome {
-                Outcome::Dispatch(Answer::Sent(.., warning)) => warning.into_iter().collect(),
-                Outcome::Dispatch(Answer::Booked { warnings, .. }) => warnings,
-                _ => Vec::new(),
-            },
-        })
+            warnings: Vec::new(),
+        };
+        match outcome {
+            collab::Sent::Managed(_) => {}
+            collab::Sent::Forum(posted) => {
+                sent.post = Some(Place { post_id: posted.post, seq: posted.seq })
+            }
+            collab::Sent::Dispatch(outcome) => {
+                sent.dispatch_id = Some(id);
+                match outcome {
+                    dispatch::Sent::Message(.., warning) => sent.warnings.extend(warning),
+                    dispatch::Sent::Task { status, warnings, .. } => {
+                        sent.task = Some(Booked { task_id, status });
+                        sent.warnings = warnings;
+                    }
+                    dispatch::Sent::Acked(_) => {}
+                }
+            }
+        }
+        Ok(sent)
     }
 }
 
 impl SendMessage {
-    fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<Draft, Failure> {
+    fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<MessageDraft, Failure> {
         let Self {
             kind,
             reply_to,
@@ -254,8 +273,10 @@ impl SendMessage {
             paths,
             after: None,
         };
-        let (station, session, sessions) = (self.to, self.to_session_id, self.to_session_ids);
-        Ok(Draft {
+        let station = self.to;
+        let session = self.to_session_id;
+        let sessions = self.to_session_ids;
+        Ok(MessageDraft {
             msg_id,
             hop,
             kind,

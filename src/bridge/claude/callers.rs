@@ -7,11 +7,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use actors::{
-    disk::{listed, unchanged_since},
-    protocol::{ipc::Origin, to_json},
-};
 use serde_json::{Map, Value};
+use waystation_protocol::{ipc::Origin, to_json};
+use waystation_sqlite::disk::{listed, unchanged_since};
 
 use crate::root::DataRoot;
 

@@ -7,20 +7,19 @@ use std::{
     time::Duration,
 };
 
-use actors::{
-    memory::{secrets, without_pasted},
-    protocol::{
-        ids::{ReportId, SessionId},
-        ipc::{
-            AgentId, Cue, HookAnswer, HookEvent, HookReport, Origin, PromptDigest, ToClient, ToCore,
-        },
-        to_json,
-    },
-};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use waystation_memory::{language::passages::without_pasted, secrets};
+use waystation_protocol::{
+    ids::{ReportId, SessionId},
+    ipc::{
+        AgentId, HookAnswer, HookEvent, HookReport, MemoryInput, Origin, PromptDigest, ToClient,
+        ToCore,
+    },
+    to_json,
+};
 
-use super::{Socket, Sources, callers, project_dir, push::TAG};
+use super::{Socket, callers, project_dir, push::TAG, settings::Sources};
 use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
 
 /// Leaves time to note the hook as missed.
@@ -158,7 +157,7 @@ impl Input {
         serde_json::from_str(input.get()).ok()
     }
 
-    fn cue(&self) -> Option<Cue> {
+    fn input(&self) -> Option<MemoryInput> {
         let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
         let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
         // The client does not always say who wrote a prompt, so the core also knows the scheduled ones.
@@ -171,7 +170,7 @@ impl Input {
         // It is cut and masked as it will be when it comes back as a prompt.
         let scheduled = scheduled.filter_map(|cron| users_words(&cron.prompt.0));
         let scheduled = scheduled.map(|prompt| PromptDigest::of(&prompt)).collect();
-        Some(Cue { project, typed, edited, is_worker: is_worker(), scheduled })
+        Some(MemoryInput { project, typed, edited, is_worker: is_worker(), scheduled })
     }
 }
 
@@ -200,10 +199,12 @@ fn both_ends(text: &str) -> String {
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
 fn prompt(text: &str) -> HookEvent {
-    let (opening, closing) = (format!("<{TAG}"), format!("</{TAG}>"));
+    let opening = format!("<{TAG}");
+    let closing = format!("</{TAG}>");
     let mut parts = text.split(&opening);
     let mut outside = vec![parts.next().unwrap_or_default()];
-    let (mut pushed, mut foreign) = (Vec::new(), false);
+    let mut pushed = Vec::new();
+    let mut foreign = false;
     for part in parts {
         let (inside, after) = part.split_once(&closing).unwrap_or((part, ""));
         let ids = actors::pushed_ids(inside);
@@ -228,7 +229,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let report = HookReport {
         declines_mail: is_start && Sources::of_client().decline(),
         id: ReportId::generate(),
-        memory: input.cue(),
+        memory: input.input(),
         session: input.session_id,
         hook_key,
         event,
@@ -242,13 +243,13 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
         return missed::leave(root, &report);
     };
     match answer {
-        ToClient::HookAnswer(HookAnswer::Context { text, handover, notice }) => {
+        ToClient::HookAnswer(HookAnswer::Context { text, lease, notice }) => {
             let has_text = !text.is_empty();
             let context =
                 Context { hook_event_name: input.hook_event_name, additional_context: text };
             let hook_specific_output = has_text.then_some(context);
             print(&Output::Context { hook_specific_output, system_message: notice })?;
-            channel.send(&ToCore::Settle { handover, written: true }).await
+            channel.send(&ToCore::Settle { lease, written: true }).await
         }
         ToClient::HookAnswer(HookAnswer::Discard) => print(&Output::Block {
             decision: "block",

@@ -5,23 +5,22 @@ pub mod callers;
 pub mod hook;
 mod push;
 mod settings;
-pub mod vigil;
+pub mod wait_hook;
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use actors::protocol::{
-    ids::SessionId,
-    session::{Attendance, Presence, Wake},
-    text::Name,
-};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use serde::{Deserialize, de::DeserializeOwned};
+use waystation_protocol::{
+    ids::SessionId,
+    session::{Interactivity, Presence, Wake},
+    text::Name,
+};
 
 use crate::root::variable;
-
 pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 pub use settings::Choices;
 use settings::Sources;
@@ -136,10 +135,10 @@ impl Claude {
         from_file.or(self.inherited_entrypoint.as_deref())
     }
 
-    pub fn attendance(&self) -> Attendance {
+    pub fn interactivity(&self) -> Interactivity {
         let is_headless =
             self.file.is_none() || self.entrypoint().is_some_and(|name| name.starts_with("sdk"));
-        if is_headless { Attendance::Headless } else { Attendance::Interactive }
+        if is_headless { Interactivity::Headless } else { Interactivity::Interactive }
     }
 
     /// Any client declares elicitation, but a headless one passes a dialog on to a host that may

@@ -5,16 +5,14 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
-use actors::{
-    protocol::{
-        ipc::Push,
-        markup::{escape_attribute, escape_tag},
-        to_json,
-    },
-    runtime::Rate,
-};
+use actors::runtime::Rate;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
+use waystation_protocol::{
+    ipc::Push,
+    markup::{escape_attribute, escape_tag},
+    to_json,
+};
 
 use crate::{ipc::open_local, root::variable};
 

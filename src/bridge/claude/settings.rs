@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
-use actors::disk::listed;
 use serde::{Deserialize, de::IgnoredAny};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use waystation_sqlite::disk::listed;
 
 use super::{config_dir, parse, project_dir, read};
 use crate::{process::nearest_ancestors, root::variable};

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use actors::{
-    protocol::{
-        error::{Code, Failure},
-        ids::CallId,
-        ipc::{Call, MAX_FRAME_BYTES, ToCore, ToolResult},
-        to_json,
-    },
-    runtime::{Cx, Due, Reply},
+use actors::runtime::{Cx, Reply};
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::CallId,
+    ipc::{Call, MAX_FRAME_BYTES, ToCore, ToolResult},
+    to_json,
 };
+use waystation_rules::timing::Due;
 
-use super::{Handover, Proxy, Timer};
+use super::{Proxy, Timer};
+use crate::bridge::PendingLease;
 
 /// How long a call waits for a core.
 const CORE_WAIT: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ pub const MAX_CALLS: usize = 256;
 pub struct Pending {
     /// Its `repeat` is set once a core may have got it.
     call: Call,
-    reply: Reply<(ToolResult, Option<Handover>)>,
+    reply: Reply<(ToolResult, Option<PendingLease>)>,
 }
 
 impl Proxy {
@@ -32,7 +32,7 @@ impl Proxy {
         &mut self,
         cx: &mut Cx<Self>,
         call: Call,
-        reply: Reply<(ToolResult, Option<Handover>)>,
+        reply: Reply<(ToolResult, Option<PendingLease>)>,
     ) {
         let bytes = to_json(&ToCore::Call(call.clone())).len();
         let refusal = if self.is_replaced {
@@ -85,10 +85,10 @@ impl Proxy {
         cx: &mut Cx<Self>,
         id: CallId,
         result: ToolResult,
-        handover: Option<Handover>,
+        lease: Option<PendingLease>,
     ) {
         if let Some(pending) = self.finish(cx, id) {
-            pending.reply.send((result, handover));
+            pending.reply.send((result, lease));
         }
     }
 

@@ -1,5 +1,6 @@
 //! One session's connection to the core. It starts a core when there is none, and outlives any.
 
+use crate::ipc::predecessor;
 mod calls;
 mod session;
 #[cfg(test)]
@@ -8,25 +9,23 @@ mod tests;
 use std::{collections::BTreeMap, time::Duration};
 
 use actors::{
-    gateway::Channel,
-    protocol::{
-        error::Code,
-        ids::{CallId, MsgId, SessionId},
-        ipc::{Call, HandoverId, Profile, ToClient, ToCore, ToolCard, ToolResult},
-    },
-    runtime::{Actor, Backoff, Cx, Due, Fault, Kind, Reply},
+    net::Channel,
+    runtime::{Actor, Backoff, Cx, Fault, Kind, Reply},
 };
-pub use session::{Catalogue, Handover, Session};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
 };
+use waystation_protocol::{
+    error::Code,
+    ids::{CallId, MsgId, SessionId},
+    ipc::{Call, LeaseId, Profile, ToClient, ToCore, ToolCard, ToolResult},
+};
+use waystation_rules::timing::Due;
 
 use super::{Identity, claude::Claude, client::Client, pushing::Pacer};
-use crate::{
-    core::{launch, predecessor},
-    ipc,
-};
+use crate::ipc;
+pub use session::{Catalogue, PendingLease, Session};
 
 const RECONNECT: Backoff =
     Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(500) };
@@ -48,9 +47,9 @@ pub enum Attempt {
 }
 
 pub enum Msg {
-    Call(Call, Reply<(ToolResult, Option<Handover>)>),
+    Call(Call, Reply<(ToolResult, Option<PendingLease>)>),
     Cancel(CallId),
-    Settle(LinkId, HandoverId, bool),
+    Settle(LinkId, LeaseId, bool),
     Attempted(Attempt),
     Frame(LinkId, ToClient),
     Closed(LinkId),
@@ -112,7 +111,8 @@ impl Actor for Proxy {
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, setting: Self::Args) -> Result<Self, Fault> {
-        let (identity, me) = (setting.identity.clone(), cx.me.clone());
+        let identity = setting.identity.clone();
+        let me = cx.me.clone();
         // Without a watcher, a change is noticed at the next call.
         let watcher = identity
             .client
@@ -152,8 +152,8 @@ impl Actor for Proxy {
             Msg::Cancel(call) if self.finish(cx, call).is_some() => {
                 self.send(ToCore::Cancel { call })
             }
-            Msg::Settle(link, handover, written) if self.is_on(link) => {
-                self.send(ToCore::Settle { handover, written });
+            Msg::Settle(link, lease, written) if self.is_on(link) => {
+                self.send(ToCore::Settle { lease, written });
             }
             Msg::Attempted(outcome) => self.connected(cx, outcome),
             Msg::Frame(link, frame) if self.is_on(link) => self.receive(cx, frame),
@@ -231,7 +231,8 @@ impl Proxy {
     /// Tells the core if the session's id, name, presence or wake has changed.
     pub(super) fn tell_news(&mut self) {
         let Some(link) = self.link.as_mut().filter(|link| link.is_attached) else { return };
-        let ((id, also), profile) = (self.identity.ids(), self.identity.profile());
+        let (id, also) = self.identity.ids();
+        let profile = self.identity.profile();
         let ((told_id, told_also), told_profile) = &mut link.told;
         if id != *told_id || (also.is_some() && also != *told_also) {
             self.attach();
@@ -245,10 +246,12 @@ impl Proxy {
         let mut attach = self.identity.attach();
         self.pacer.announced = self.pacer.is_ready();
         if let Some(bridge) = &mut attach.bridge {
-            (bridge.ready, bridge.last_push) = (self.pacer.announced, self.pacer.last_push.clone());
+            bridge.ready = self.pacer.announced;
+            bridge.last_push = self.pacer.last_push.clone();
         }
         if let Some(link) = &mut self.link {
-            (link.told, link.is_attached) = ((self.identity.ids(), attach.profile.clone()), false);
+            link.told = (self.identity.ids(), attach.profile.clone());
+            link.is_attached = false;
         }
         self.send(ToCore::Attach(attach));
     }
@@ -256,11 +259,13 @@ impl Proxy {
     fn connect(&mut self, cx: &mut Cx<Self>) {
         self.is_connecting = true;
         let may_start = self.may_start_core || !self.calls.is_empty();
-        let (root, binary, me) =
-            (self.setting.root.clone(), self.setting.binary.clone(), cx.me.clone());
+        let root = self.setting.root.clone();
+        let binary = self.setting.binary.clone();
+        let me = cx.me.clone();
         cx.spawn(async move {
             let needs_core = may_start && root.live_core().is_none_or(|core| core.is_outdated());
-            let launched = if needs_core { launch::ensure(&binary, &root).await } else { Ok(()) };
+            let launched =
+                if needs_core { ipc::launch::ensure(&binary, &root).await } else { Ok(()) };
             me.tell(Msg::Attempted(match (ipc::connect(&root).await, launched) {
                 (Ok(channel), _) => Attempt::Connected(channel),
                 (Err(_), Err(cause)) => Attempt::Failed(cause),
@@ -299,9 +304,10 @@ impl Proxy {
 
     fn open(&mut self, cx: &mut Cx<Self>, channel: Channel) {
         self.link_id.0 += 1;
-        let ((outgoing, to_write), (done, written)) =
-            (mpsc::channel(4 * calls::MAX_CALLS), Reply::channel());
-        let (link, me) = (self.link_id, cx.me.clone());
+        let (outgoing, to_write) = mpsc::channel(4 * calls::MAX_CALLS);
+        let (done, written) = Reply::channel();
+        let link = self.link_id;
+        let me = cx.me.clone();
         cx.spawn(async move {
             let take = |frame| {
                 match frame {
@@ -331,7 +337,8 @@ impl Proxy {
                     self.setting.catalogue.send_replace(link.catalogue.clone());
                     self.identity.accepted(link.told.0.0.clone());
                 }
-                (self.attempts, self.may_start_core) = (0, true);
+                self.attempts = 0;
+                self.may_start_core = true;
                 self.failed_starts.clear();
                 // The session may have changed meanwhile, and a waiting call must run as the new one.
                 self.tell_news();
@@ -349,13 +356,14 @@ impl Proxy {
                 self.link = None;
                 self.fail_all(cx, &failure);
             }
-            ToClient::Reply { call, result, handover } => {
-                let (proxy, link) = (cx.me.clone(), self.link_id);
+            ToClient::Reply { call, result, lease } => {
+                let proxy = cx.me.clone();
+                let link = self.link_id;
                 self.answer(
                     cx,
                     call,
                     result,
-                    handover.map(|id| Handover { proxy, link, id, written: false }),
+                    lease.map(|id| PendingLease { proxy, link, id, written: false }),
                 );
             }
             ToClient::Push(push) => self.push(cx, self.link_id, push),

@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
-use actors::{
-    protocol::{
-        consent::Dialog,
-        error::Code,
-        ids::CallId,
-        ipc::{Call, HandoverId, Origin, ToolCard, ToolResult},
-    },
-    runtime::{Actor, Addr, Cx, Fault, Kind, Root, Runtime, SystemClock},
-};
+use actors::runtime::{Actor, Cx, Fault, Kind, Mailbox, Root, Runtime, SystemClock};
 use serde_json::{Map, Value};
 use tokio::sync::watch;
+use waystation_protocol::{
+    consent::Dialog,
+    error::Code,
+    ids::CallId,
+    ipc::{Call, LeaseId, Origin, ToolCard, ToolResult},
+};
 
 use super::{LinkId, Msg, Proxy};
 use crate::{
@@ -33,7 +31,7 @@ pub struct Setting {
 pub type Catalogue = Option<Vec<ToolCard>>;
 
 pub struct Session {
-    pub(super) proxy: Addr<Proxy>,
+    pub(super) proxy: Mailbox<Msg>,
     /// A dialog would reach a person, if the client can show one.
     pub answers_dialogs: bool,
     pub catalogue: watch::Receiver<Catalogue>,
@@ -46,9 +44,10 @@ impl Session {
         let answers_dialogs = identity.client.answers_dialogs();
         let (told, catalogue) = watch::channel(None);
         let setting = Setting { root, binary: std::env::current_exe()?, identity, catalogue: told };
-        let (keeper, proxy) = (Addr::<Keeper>::default(), Addr::default());
+        let keeper = Mailbox::default();
+        let proxy = Mailbox::default();
         let runtime = Runtime::new(std::sync::Arc::new(SystemClock));
-        let tree = Root::start(runtime, &keeper, (proxy.clone(), setting)).await?;
+        let tree = Root::start::<Keeper>(runtime, &keeper, (proxy.clone(), setting)).await?;
         keeper.started().await?;
         Ok(Self { proxy, answers_dialogs, catalogue, _tree: tree })
     }
@@ -64,7 +63,7 @@ impl Session {
         arguments: Map<String, Value>,
         dialog: Dialog,
         origin: Origin,
-    ) -> (ToolResult, Option<Handover>) {
+    ) -> (ToolResult, Option<PendingLease>) {
         let call = Call {
             id: CallId(uuid::Uuid::now_v7()),
             tool,
@@ -88,7 +87,7 @@ impl Session {
 }
 
 /// Cancelling a call that has been answered does nothing.
-struct Cancel<'a>(&'a Addr<Proxy>, CallId);
+struct Cancel<'a>(&'a Mailbox<Msg>, CallId);
 
 impl Drop for Cancel<'_> {
     fn drop(&mut self) {
@@ -97,20 +96,20 @@ impl Drop for Cancel<'_> {
 }
 
 /// The mail in a result, which is `seen` only once [`Self::written`] says so.
-pub struct Handover {
-    pub(super) proxy: Addr<Proxy>,
+pub struct PendingLease {
+    pub(super) proxy: Mailbox<Msg>,
     pub(super) link: LinkId,
-    pub(super) id: HandoverId,
+    pub(super) id: LeaseId,
     pub(super) written: bool,
 }
 
-impl Handover {
+impl PendingLease {
     pub fn written(mut self) {
         self.written = true;
     }
 }
 
-impl Drop for Handover {
+impl Drop for PendingLease {
     fn drop(&mut self) {
         self.proxy.tell(Msg::Settle(self.link, self.id, self.written));
     }
@@ -121,12 +120,12 @@ struct Keeper;
 
 impl Actor for Keeper {
     const KIND: Kind = Kind::Supervisor;
-    type Args = (Addr<Proxy>, Setting);
+    type Args = (Mailbox<Msg>, Setting);
     type Msg = std::convert::Infallible;
     type Timer = ();
 
     async fn start(cx: &mut Cx<Self>, (proxy, setting): Self::Args) -> Result<Self, Fault> {
-        cx.supervise("", &proxy, setting);
+        cx.supervise::<Proxy>("", &proxy, setting);
         Ok(Self)
     }
 

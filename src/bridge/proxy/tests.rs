@@ -2,27 +2,29 @@
 
 use std::time::SystemTime;
 
-use actors::{gateway::Token, protocol::ids::Nonce};
+use actors::net::Token;
 use tokio::net::TcpListener;
+use waystation_protocol::ids::Nonce;
 
 use super::*;
 use crate::{
     bridge::identity::Given,
-    core::file::{CoreFile, CoreStatus, Ipc},
+    core_file::{CoreFile, CoreStatus, Ipc},
     root::DataRoot,
 };
 
 #[tokio::test]
 async fn a_proxy_that_panics_comes_back_as_the_same_session() {
-    let (dir, token) = (tempfile::tempdir().unwrap(), Token(Nonce([1; 16])));
+    let dir = tempfile::tempdir().unwrap();
+    let token = Token(Nonce([1; 16]));
     let root = DataRoot { dir: dir.path().into(), is_default: false };
-    let (listener, now) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), SystemTime::now().into());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let now = SystemTime::now().into();
     root.create().unwrap();
     let _alive = root.try_core_lock().unwrap();
     let core = CoreFile {
         pid: std::process::id(),
-        app_version: actors::protocol::release(),
+        app_version: waystation_protocol::release(),
         service: false,
         status: CoreStatus::Ready,
         port: None,

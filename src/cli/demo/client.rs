@@ -44,8 +44,8 @@ impl McpClient {
     /// Starts `server` and shakes hands as the client `name`.
     pub fn start(mut server: Command, name: &str, capabilities: &Value) -> io::Result<Self> {
         let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (lines, (sender, replies)) =
-            (server.stdout.take().map(BufReader::new), mpsc::channel());
+        let lines = server.stdout.take().map(BufReader::new);
+        let (sender, replies) = mpsc::channel();
         thread::spawn(move || {
             let lines = lines.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
             lines
@@ -134,15 +134,16 @@ impl PushSocket {
             .create_sync()?;
         let (sender, pushes) = mpsc::channel();
         thread::spawn(move || {
-            let (mut allowance, mut last) = (30.0_f64, Instant::now());
+            let mut allowance = 30.0_f64;
+            let mut last = Instant::now();
             let connections = listener.incoming().map_while(Result::ok);
             for line in
                 connections.flat_map(|stream| BufReader::new(stream).lines().map_while(Result::ok))
             {
                 let frame: Value = serde_json::from_str(&line).unwrap_or_default();
                 let Some(text) = frame["message"]["content"].as_str() else { continue };
-                (allowance, last) =
-                    ((allowance + last.elapsed().as_secs_f64() / 2.0).min(30.0), Instant::now());
+                allowance = (allowance + last.elapsed().as_secs_f64() / 2.0).min(30.0);
+                last = Instant::now();
                 if allowance >= 1.0 {
                     allowance -= 1.0;
                     let _ = sender.send((text.to_owned(), last));

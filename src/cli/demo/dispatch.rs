@@ -17,7 +17,8 @@ pub fn play(station: &Station) -> anyhow::Result<()> {
     let mut master = station.open_as("master", "master")?;
     let create = json!({"mode": "dispatch", "name": "release", "autoClaim": true});
     let group = master.call("ws_create_collab", &create)?["collabId"].take();
-    let (mut w1, w2) = (station.open_as("worker", "w1")?, station.open_as("worker", "w2")?);
+    let mut w1 = station.open_as("worker", "w1")?;
+    let w2 = station.open_as("worker", "w2")?;
     w1.woken_by("dispatch-bound")?;
     w2.woken_by("dispatch-bound")?;
     print("   w1 and w2 start as workers: each is bound, and pushed the rules")?;

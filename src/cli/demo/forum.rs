@@ -11,7 +11,8 @@ use crate::cli::output::print;
 
 pub fn play(laptop: &Station, desk: &mut Station) -> anyhow::Result<()> {
     print("\n6. flo opens a forum on laptop, and gus knocks from desk")?;
-    let (mut flo, gus_id) = (laptop.open_new("flo")?, uuid::Uuid::new_v4().to_string());
+    let mut flo = laptop.open_new("flo")?;
+    let gus_id = uuid::Uuid::new_v4().to_string();
     let create = json!({"mode": "forum", "name": "lounge", "topic": "what we learn"});
     let forum = flo.call("ws_create_collab", &create)?["collabId"].take();
     flo.call(

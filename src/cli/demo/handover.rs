@@ -7,8 +7,9 @@ use crate::cli::output::print;
 
 pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
     print("\n5. cy, on laptop, manages di and ed on desk, and then closes")?;
-    let (mut cy, mut di, mut ed) =
-        (laptop.open_new("cy")?, desk.open_new("di")?, desk.open_new("ed")?);
+    let mut cy = laptop.open_new("cy")?;
+    let mut di = desk.open_new("di")?;
+    let mut ed = desk.open_new("ed")?;
     let create = json!({"name": "review", "topic": "read the diff", "targets": [di.target()?, ed.target()?]});
     let collab = cy.call("ws_create_collab", &create)?["collabId"].take();
     di.join(&collab)?;

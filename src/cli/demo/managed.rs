@@ -13,8 +13,8 @@ use crate::cli::output::print;
 
 pub fn play(laptop: &Station, desk: &mut Station) -> anyhow::Result<()> {
     let [ann_id, bo_id] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
-    let (mut ann, mut bo) =
-        (laptop.open_session("ann", &ann_id)?, desk.open_session("bo", &bo_id)?);
+    let mut ann = laptop.open_session("ann", &ann_id)?;
+    let mut bo = desk.open_session("bo", &bo_id)?;
     let collab = meet(&mut ann, &mut bo, desk.port)?;
     talk(&mut ann, &mut bo, &collab)?;
 
@@ -79,7 +79,8 @@ fn talk(ann: &mut Session, bo: &mut Session, collab: &Value) -> anyhow::Result<(
 pub fn send(session: &mut Session, name: &str, collab: &Value, text: &str) -> anyhow::Result<()> {
     let began = Instant::now();
     let sent = session.call("ws_send_message", &json!({"collabId": collab, "text": text}))?;
-    let (target, took) = (&sent["delivery"]["targets"][0], began.elapsed());
+    let target = &sent["delivery"]["targets"][0];
+    let took = began.elapsed();
     let status = target["status"].as_str().unwrap_or_default();
     let reason = target["reason"].as_str().map(|reason| format!(" ({reason})")).unwrap_or_default();
     Ok(print(&format!("   {name} sends {text:?}: {status}{reason}, after {took:.1?}"))?)

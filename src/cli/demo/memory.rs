@@ -12,7 +12,8 @@ pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
     const PROMPT: &str = "Port the parser. From now on, never force-push.";
 
     print(&format!("\n11. On laptop, hal's user types: {PROMPT}"))?;
-    let (mut hal, mut ivy) = (laptop.open_new("hal")?, desk.open_new("ivy")?);
+    let mut hal = laptop.open_new("hal")?;
+    let mut ivy = desk.open_new("ivy")?;
     let create = json!({"name": "port", "topic": "port the parser", "targets": [ivy.target()?]});
     let collab = hal.call("ws_create_collab", &create)?["collabId"].take();
     ivy.join(&collab)?;

@@ -20,7 +20,8 @@ use crate::process::stop_signal;
 
 pub async fn run(is_viewed: bool, opens_browser: bool) -> anyhow::Result<()> {
     // Caught, so that Ctrl-C ends the children, the play fails, and its folders are removed.
-    let (stopped, (stop, curtain)) = (stop_signal()?, mpsc::channel::<()>());
+    let stopped = stop_signal()?;
+    let (stop, curtain) = mpsc::channel::<()>();
     tokio::spawn(async move {
         stopped.await;
         drop(stop);
@@ -31,7 +32,8 @@ pub async fn run(is_viewed: bool, opens_browser: bool) -> anyhow::Result<()> {
 /// With a `curtain`, the stations stay up until that falls.
 fn play(curtain: Option<mpsc::Receiver<()>>, opens_browser: bool) -> anyhow::Result<()> {
     print("Two stations start on loopback, each in a temporary folder: laptop and desk.")?;
-    let (laptop, mut desk) = (Station::build("laptop", "1s")?, Station::build("desk", "60s")?);
+    let laptop = Station::build("laptop", "1s")?;
+    let mut desk = Station::build("desk", "60s")?;
     managed::play(&laptop, &mut desk)?;
     handover::play(&laptop, &desk)?;
     forum::play(&laptop, &mut desk)?;

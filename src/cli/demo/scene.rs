@@ -11,8 +11,9 @@ const BEAT: Duration = Duration::from_millis(250);
 
 /// The sessions stay open for as long as they are kept.
 pub fn set(laptop: &Station, desk: &Station) -> anyhow::Result<Vec<Session>> {
-    let (mut api, mut web, mut docs) =
-        (laptop.open_new("api")?, desk.open_new("web")?, desk.open_new("docs")?);
+    let mut api = laptop.open_new("api")?;
+    let mut web = desk.open_new("web")?;
+    let mut docs = desk.open_new("docs")?;
     let create = json!({"name": "checkout", "topic": "Move checkout to the new payments API", "targets": [web.target()?, docs.target()?]});
     let collab = api.call("ws_create_collab", &create)?["collabId"].take();
     web.join(&collab)?;

@@ -8,8 +8,8 @@ use crate::cli::output::print;
 
 pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
     print("\n10. A master on laptop wants a worker on desk")?;
-    let (mut master, mut worker) =
-        (laptop.open_as("master", "planner")?, desk.open_as("worker", "builder")?);
+    let mut master = laptop.open_as("master", "planner")?;
+    let mut worker = desk.open_as("worker", "builder")?;
     let group =
         master.call("ws_create_collab", &json!({"mode": "dispatch", "name": "build"}))?["collabId"]
             .take();

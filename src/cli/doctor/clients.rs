@@ -1,7 +1,7 @@
 //! The clients: whether each is set up, and whether mail can wake its sessions.
 
-use actors::protocol::{admin::CoreHealth, session::Wake};
 use strum::IntoEnumIterator;
+use waystation_protocol::{admin::CoreHealth, session::Wake};
 
 use super::{Findings, Subject};
 use crate::{
@@ -60,10 +60,8 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
 
 fn set_up(site: &Site, client: Client, found: &mut Findings) {
     let mut parts = client.parts(site);
-    let (is_begun, fix) = (
-        is_begun(site, parts.clone()),
-        format!("run `waystation setup --client {}`", client.program()),
-    );
+    let is_begun = is_begun(site, parts.clone());
+    let fix = format!("run `waystation setup --client {}`", client.program());
     parts.retain(|(_, part)| part.is_essential());
     let plan = match Plan::adding(site, parts) {
         Ok(plan) => plan,
@@ -80,7 +78,8 @@ fn set_up(site: &Site, client: Client, found: &mut Findings) {
     }
     for change in &plan.changes {
         for part in &change.parts {
-            let (what, path) = (part.label(), change.path.display());
+            let what = part.label();
+            let path = change.path.display();
             let subject =
                 if *part == Part::ClaudeHooks { Subject::Hooks } else { Subject::Clients };
             found.fail(

@@ -82,7 +82,8 @@ pub async fn run(root: DataRoot, output: Output) -> anyhow::Result<ExitCode> {
         checks: Vec<Check>,
     }
 
-    let (site, mut found) = (Site::here(root)?, Findings::default());
+    let site = Site::here(root)?;
+    let mut found = Findings::default();
     let config = station::config(&site.root, &mut found);
     let can_write = station::data_root(&site.root, &mut found);
     let core = match config.as_ref().filter(|_| can_write) {

@@ -5,12 +5,9 @@ use std::{
     net::{IpAddr, Ipv4Addr, UdpSocket},
 };
 
-use actors::{
-    config::Config,
-    protocol::{team::Trust, text::Name},
-};
 use serde::Deserialize;
 use serde_json::json;
+use waystation_protocol::{config::Config, dispatch::Trust, text::Name};
 
 use super::{Findings, Subject, station::Core};
 use crate::{

@@ -2,29 +2,27 @@
 
 use std::{io::Write, path::Path, time::Instant};
 
-use actors::{
-    Rules,
-    config::Config,
-    disk::read_limited,
-    memory::{db::Db, erase},
-    protocol::{
-        admin::{Admin, AdminAnswer, CoreHealth},
-        error::Failure,
-        ids::{CollabId, SessionCode, StationId},
-        text::Name,
-    },
-    store::network_file_system,
-};
 use anyhow::ensure;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
+use waystation_memory::{db::Db, erase};
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, CoreHealth},
+    config::Config,
+    error::Failure,
+    ids::{CollabId, SessionCode, StationId},
+    text::Name,
+};
+use waystation_sqlite::{disk::read_limited, network_file_system};
 
 use super::{Findings, Subject};
 use crate::{
     bridge::{Identity, Session},
     cli::session::fetch,
-    core::predecessor,
-    ipc::{self, ask_core},
+    ipc::{
+        self, ask_core,
+        predecessor::{ADVICE, WAITING},
+    },
     root::DataRoot,
 };
 
@@ -61,7 +59,7 @@ pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
             },
         );
     }
-    let rules = Rules::of(read_limited(&root.rules_file())).err();
+    let rules = actors::worker_rules::text_of(read_limited(&root.rules_file())).err();
     for problem in
         rules.into_iter().chain(root.master_prompt().err().map(|error| format!("{error:#}")))
     {
@@ -76,7 +74,8 @@ pub fn data_root(root: &DataRoot, found: &mut Findings) -> bool {
         let mut probe = tempfile::tempfile_in(&root.dir)?;
         anyhow::Ok(probe.write_all(&[1; PROBE_BYTES]).and_then(|()| probe.sync_all())?)
     };
-    let (dir, written) = (root.dir.display(), write());
+    let dir = root.dir.display();
+    let written = write();
     match &written {
         Ok(()) => found.ok(Subject::DataRoot, format!("{dir} takes a synced write")),
         Err(error) => found.fail(
@@ -113,7 +112,7 @@ fn fix_for(root: &DataRoot, error: &anyhow::Error) -> String {
         cause if cause.contains("is locked") => {
             "close the other program that has the database open, such as sqlite3 or a backup".into()
         }
-        cause if cause.contains(predecessor::WAITING) => predecessor::ADVICE.into(),
+        cause if cause.contains(WAITING) => ADVICE.into(),
         cause if cause.contains("is full") => "free some space on the data root's disk".into(),
         _ => format!(
             "remove that cause, and run `waystation core stop`; the log is in {}",
@@ -150,7 +149,8 @@ pub async fn core(
         Session::open(root.clone(), Identity::of_command_line(Some(Name::fitted(name)))?.off_duty())
             .await
     };
-    let (session, other) = (open("doctor").await?, open("doctor-echo").await?);
+    let session = open("doctor").await?;
+    let other = open("doctor-echo").await?;
     match round_trip(root, &session, &other).await {
         Ok(ms) => found.ok(
             Subject::RoundTrip,
@@ -247,7 +247,8 @@ async fn exchange(collab: CollabId, sender: &Session, receiver: &Session) -> any
     {
         approve(Some(step.confirm_token)).await?;
     }
-    let (text, began) = (uuid::Uuid::new_v4().to_string(), Instant::now());
+    let text = uuid::Uuid::new_v4().to_string();
+    let began = Instant::now();
     fetch::<IgnoredAny>(sender, "ws_send_message", json!({"collabId": collab, "text": text}))
         .await?;
     let Inbox { messages } = fetch(receiver, "ws_check_inbox", json!({"collabId": collab})).await?;

@@ -1,10 +1,10 @@
 //! `waystation memory add`: a record in the person's own words, or their confirmation of one.
 
-use actors::{
-    memory::write::Draft,
-    protocol::memory::{Kind, RecordId, Scope, Strength},
-};
 use anyhow::{bail, ensure};
+use waystation_protocol::{
+    memory::{Kind, RecordId, Scope, Strength},
+    memory_draft::RecordDraft,
+};
 
 use super::{Here, word};
 
@@ -31,7 +31,7 @@ pub struct Add {
 }
 
 impl Add {
-    pub(super) fn draft(self, here: &Here) -> anyhow::Result<Draft> {
+    pub(super) fn draft(self, here: &Here) -> anyhow::Result<RecordDraft> {
         let Self { text, kind, global, criteria, topic, next, supersedes } = self;
         let mut ended = supersedes;
         let mut draft = match text.trim().parse::<RecordId>() {
@@ -42,14 +42,14 @@ impl Add {
                     Some(id) if id.starts_with("tp_") => (Some(id), None),
                     name => (None, name),
                 };
-                Draft {
+                RecordDraft {
                     kind: Some(kind),
                     body: Some(text),
                     criteria,
                     next,
                     topic_id,
                     topic,
-                    ..Draft::default()
+                    ..RecordDraft::default()
                 }
             }
         };
@@ -66,7 +66,11 @@ impl Add {
 }
 
 /// A copy of a rule or a fact as the person's own. `ended` gains the record that it replaces.
-fn confirmation(here: &Here, id: &RecordId, ended: &mut Vec<RecordId>) -> anyhow::Result<Draft> {
+fn confirmation(
+    here: &Here,
+    id: &RecordId,
+    ended: &mut Vec<RecordId>,
+) -> anyhow::Result<RecordDraft> {
     let stored = here.find(id)?;
     let record = &stored.record;
     if !matches!(record.kind, Some(Kind::Rule | Kind::Fact)) {
@@ -76,5 +80,5 @@ fn confirmation(here: &Here, id: &RecordId, ended: &mut Vec<RecordId>) -> anyhow
         ended.push(record.id.clone());
     }
     let scope = Some(stored.scope()).filter(|scope| *scope == Scope::Global);
-    Ok(Draft { scope, ..here.copy_of(stored) })
+    Ok(RecordDraft { scope, ..here.copy_of(stored) })
 }

@@ -8,19 +8,18 @@ use std::{
     process::ExitCode,
 };
 
-use actors::{
-    memory::{
-        db::{Db, Place, presentable},
-        erase::{Raw, Unwanted},
-        orders::Order,
-    },
-    protocol::{
-        memory::{Kind, RecordId},
-        text::clip,
-        to_json,
-    },
-};
 use serde::Serialize;
+use waystation_memory::{
+    db::{Db, presentable},
+    erase::{self, Raw},
+    ids::Place,
+};
+use waystation_protocol::{
+    admin::{EraseTarget, MemoryCommand},
+    memory::{Kind, RecordId},
+    text::clip,
+    to_json,
+};
 
 use super::{Here, Report, one_line, unknown_id};
 use crate::cli::output::{self, Output, table};
@@ -91,8 +90,10 @@ fn preview(rows: &[Row]) -> String {
 
 impl Forget {
     pub(super) async fn run(self, here: &Here<'_>, output: Output) -> anyhow::Result<ExitCode> {
-        let unwanted = self.matching.clone().map_or(Unwanted::Ids(self.ids), Unwanted::Matching);
-        let selected = here.read(|db| unwanted.select(db, here.place))?.map_err(unknown_id)?;
+        let unwanted =
+            self.matching.clone().map_or(EraseTarget::Ids(self.ids), EraseTarget::Matching);
+        let selected =
+            here.read(|db| erase::select(&unwanted, db, here.place))?.map_err(unknown_id)?;
         let records = here.read(|db| selected.iter().map(|raw| row(db, raw)).collect())?;
         let mut outcome = Outcome { erased: false, records, still_in: Vec::new() };
         let question = format!("{}\nErase for good?", preview(&outcome.records));
@@ -107,7 +108,7 @@ impl Forget {
             })?;
             return Ok(ExitCode::from(if answer.is_none() { 2 } else { 1 }));
         }
-        here.order(Order::Forget(unwanted)).await?;
+        here.order(MemoryCommand::Forget(unwanted)).await?;
         outcome.erased = true;
         let bodies = selected
             .into_iter()
@@ -163,7 +164,8 @@ fn has_any(path: &Path, texts: &[String]) -> io::Result<bool> {
     const CHUNK_BYTES: u64 = 1 << 20;
 
     let Some(longest) = texts.iter().map(String::len).max() else { return Ok(false) };
-    let (file, mut window) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut window = Vec::new();
     while (&file).take(CHUNK_BYTES).read_to_end(&mut window)? > 0 {
         if texts.iter().any(|text| memchr::memmem::find(&window, text.as_bytes()).is_some()) {
             return Ok(true);

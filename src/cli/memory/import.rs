@@ -9,24 +9,24 @@ use std::{
     process::ExitCode,
 };
 
-use actors::{
-    config::expand_home,
-    memory::{
-        db::{Db, FILE_NAME, Place},
-        orders::Order,
-        secrets,
-        transfer::{self, MAX_LINE_BYTES, Owner, Source, Unreadable},
-    },
-    protocol::{
-        error::Code,
-        memory::{Record, RecordId},
-        text::Line,
-        to_json,
-        workspace::{Project, Workspace},
-    },
-};
 use anyhow::{Context, bail, ensure};
 use serde::Serialize;
+use waystation_memory::{
+    db::{Db, FILE_NAME},
+    ids::Place,
+    project::{key_suffix, project_at},
+    secrets,
+    transfer::{self, MAX_LINE_BYTES, Owner, Source, Unreadable},
+};
+use waystation_protocol::{
+    admin::MemoryCommand,
+    config::expand_home,
+    error::Code,
+    memory::{Record, RecordId},
+    text::Line,
+    to_json,
+    workspace::Workspace,
+};
 
 use super::{Here, Report};
 use crate::{
@@ -98,7 +98,7 @@ fn key(owner: &Owner) -> Option<&str> {
 fn is_key_of(key: &str, folder: &Path) -> bool {
     let spellings = [Some(folder.components().collect()), dunce::canonicalize(folder).ok()];
     spellings.iter().flatten().any(|path: &PathBuf| {
-        key.ends_with(&format!("-{}", Workspace::hash(&path.display().to_string())))
+        key.ends_with(&format!("-{}", key_suffix(&path.display().to_string())))
     })
 }
 
@@ -207,14 +207,15 @@ impl Import {
         outcome: &mut Outcome,
     ) -> anyhow::Result<Shelves> {
         let keys: Vec<_> = source.keys().filter_map(key).collect();
-        let (mut chosen, mut spare) = (BTreeMap::<String, PathBuf>::new(), Vec::new());
+        let mut chosen = BTreeMap::<String, PathBuf>::new();
+        let mut spare = Vec::new();
         for given in &self.workspace {
             let (key, dir) = match given.split_once('=').filter(|(key, _)| keys.contains(key)) {
                 Some((key, dir)) => (Some(key), folder(dir)?),
                 None => folder(given).map(|dir| {
                     (
                         keys.iter().copied().find(|key| {
-                            is_key_of(key, &dir) || *key == Project::at(&dir).workspace.key.as_str()
+                            is_key_of(key, &dir) || *key == project_at(&dir).workspace.key.as_str()
                         }),
                         dir,
                     )
@@ -251,7 +252,7 @@ impl Import {
             }
         }
         // The current folder has whatever workspace the environment gives it.
-        let workspace_of = |dir: &Path| match Project::at(dir) {
+        let workspace_of = |dir: &Path| match project_at(dir) {
             found if found.folder == here.project.folder => here.project.workspace.clone(),
             found => found.workspace,
         };
@@ -296,14 +297,15 @@ async fn copy(here: &Here<'_>, shelves: Shelves) -> anyhow::Result<()> {
     for (workspace, records) in shelves {
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while let Some(record) =
                 records.next_if(|_| batch.len() < BATCH_RECORDS && bytes < MAX_LINE_BYTES)
             {
                 bytes += to_json(&record).len();
                 batch.push(record);
             }
-            let order = Order::Import { workspace: workspace.clone(), records: batch };
+            let order = MemoryCommand::Import { workspace: workspace.clone(), records: batch };
             here.order(order)
                 .await
                 .context("the import stopped part of the way; run it again to finish")?;
@@ -347,8 +349,8 @@ fn prune(root: &Path, files: &[PathBuf]) -> anyhow::Result<()> {
 
 impl Outcome {
     fn describe(&self, wants_prune: bool) -> String {
-        let (mut text, verb) =
-            (String::new(), if self.dry_run { "would be imported" } else { "imported" });
+        let mut text = String::new();
+        let verb = if self.dry_run { "would be imported" } else { "imported" };
         for Copied { workspace, records, new } in &self.workspaces {
             let name = workspace.as_ref().map_or("Global rules", |workspace| &workspace.root);
             let _ = writeln!(text, "{name}: {new} {verb}, {} there already.", records - new);

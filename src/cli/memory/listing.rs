@@ -2,17 +2,15 @@
 
 use std::process::ExitCode;
 
-use actors::{
-    memory::{
-        db::{Filter, Lookup, Stored},
-        recall::{Hit, Recall},
-    },
-    protocol::{
-        memory::{RecordId, Status},
-        time::Timestamp,
-    },
-};
 use serde::Serialize;
+use waystation_memory::{
+    db::{Filter, Lookup, Stored},
+    recall::{Hit, Recall},
+};
+use waystation_protocol::{
+    memory::{RecordId, Status},
+    time::Timestamp,
+};
 
 use super::{Here, Report, one_line, unknown_id, workspaces};
 use crate::cli::output::{Output, table};

@@ -8,27 +8,27 @@ mod workspaces;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use actors::{
-    memory::{
-        db::{Db, FILE_NAME, Filter, Place, Stored},
-        orders::Order,
-        recall::Recall,
-        transfer::{self, Exported},
-        write::{Draft, Written},
-    },
-    protocol::{
-        admin::{Admin, AdminAnswer},
-        error::{Code, Failure},
-        memory::{Anchor, Kind, RecordId, Scope},
-        text::is_control,
-        to_json,
-        workspace::Project,
-    },
-    store::OpenError,
-};
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use waystation_memory::{
+    db::{Db, FILE_NAME, Filter, Stored},
+    ids::Place,
+    project::follow_anchor,
+    recall::Recall,
+    transfer::{self, Exported},
+};
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer, MemoryCommand},
+    error::{Code, Failure},
+    memory::{Anchor, Kind, RecordId, Scope},
+    memory_draft::RecordDraft,
+    memory_write::Written,
+    text::is_control,
+    to_json,
+    workspace::Project,
+};
+use waystation_sqlite::OpenError;
 
 use super::output::{Output, print};
 use crate::{ipc, project, root::DataRoot};
@@ -127,7 +127,7 @@ struct Here<'a> {
     place: Place,
 }
 
-fn request(project: &Project, order: Order) -> Admin {
+fn request(project: &Project, order: MemoryCommand) -> Admin {
     Admin::Memory { project: Box::new(project.clone()), order: Box::new(order) }
 }
 
@@ -141,7 +141,7 @@ impl<'a> Here<'a> {
             Err(error) => matches!(error, OpenError::Older),
         };
         if needs_core {
-            ipc::ask_core(root, request(&project, Order::Prepare)).await?;
+            ipc::ask_core(root, request(&project, MemoryCommand::Prepare)).await?;
         }
         let mut here = Self { root, project, dir, place: Place::NOWHERE };
         here.place = here.read(|db| db.place(&here.project.workspace))?;
@@ -166,7 +166,7 @@ impl<'a> Here<'a> {
         Ok(found.or_problem(id).map_err(unknown_id)?)
     }
 
-    async fn order(&self, order: Order) -> anyhow::Result<Written> {
+    async fn order(&self, order: MemoryCommand) -> anyhow::Result<Written> {
         if crate::bridge::is_worker() {
             bail!(
                 "this is a worker's shell, and only a person writes memory from the command line"
@@ -179,26 +179,26 @@ impl<'a> Here<'a> {
     }
 
     /// A draft that repeats `stored`. Its anchor is where the line is now, or else on the whole file.
-    fn copy_of(&self, Stored { mut record, .. }: Stored) -> Draft {
-        record.anchor = match (self.project.follow(&record.anchor), record.anchor) {
+    fn copy_of(&self, Stored { mut record, .. }: Stored) -> RecordDraft {
+        record.anchor = match (follow_anchor(&self.project, &record.anchor), record.anchor) {
             (Some(moved), _) => moved,
             (None, Anchor::File { path, .. }) => {
                 let file = Anchor::File { path, line: None, hash: None, twins: 0 };
-                self.project.follow(&file).unwrap_or_default()
+                follow_anchor(&self.project, &file).unwrap_or_default()
             }
             (None, other) => other,
         };
-        Draft::from(&record)
+        RecordDraft::from(&record)
     }
 
     /// The shared copy takes the original's place, unless that holds in other workspaces too.
-    fn copy_to_share(&self, id: &RecordId) -> anyhow::Result<Draft> {
+    fn copy_to_share(&self, id: &RecordId) -> anyhow::Result<RecordDraft> {
         let stored = self.find(id)?;
         if stored.record.is_outside() || !stored.status.is_live() {
             bail!("{id} is someone else's, or no longer in force");
         }
         let supersedes = (stored.scope() == Scope::Workspace).then(|| id.to_string());
-        Ok(Draft { supersedes, ..self.copy_of(stored) })
+        Ok(RecordDraft { supersedes, ..self.copy_of(stored) })
     }
 
     fn export(&self, global: bool, all: bool) -> anyhow::Result<()> {
@@ -241,17 +241,18 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
             (here.copy_to_share(&id)?, Some(collab), false, "Shared as")
         }
         Command::Retract { ids, reason, here } => (
-            Draft {
+            RecordDraft {
                 retracts: ids.iter().map(ToString::to_string).collect(),
                 reason,
-                ..Draft::default()
+                ..RecordDraft::default()
             },
             None,
             here,
             "Retracted by",
         ),
     };
-    let written = here.order(Order::Write { drafts: vec![draft], collab, only_here }).await?;
+    let written =
+        here.order(MemoryCommand::Write { drafts: vec![draft], collab, only_here }).await?;
     if let Some(rejected) = written.rejected.first().filter(|_| !output.json) {
         bail!("{} ({})", rejected.what.message, to_json(&rejected.what.code).trim_matches('"'));
     }

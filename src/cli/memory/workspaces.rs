@@ -2,19 +2,18 @@
 
 use std::{path::Path, process::ExitCode};
 
-use actors::{
-    config::expand_home,
-    memory::{
-        db::{Db, Listed, Place},
-        orders::Order,
-    },
-    protocol::{
-        error::Code,
-        workspace::{Remote, WorkspaceKey},
-    },
-};
 use anyhow::bail;
 use serde::Serialize;
+use waystation_memory::{
+    db::{Db, Listed},
+    ids::Place,
+};
+use waystation_protocol::{
+    admin::MemoryCommand,
+    config::expand_home,
+    error::Code,
+    workspace::{Remote, WorkspaceKey},
+};
 
 use super::{Here, Report};
 use crate::cli::output::{self, Output, table};
@@ -146,7 +145,7 @@ pub async fn join(
             }
         }
     }
-    here.order(Order::Move(id.clone())).await?;
+    here.order(MemoryCommand::Move(id.clone())).await?;
     let mut joined = here.read(|db| rows(db, db.place(&here.project.workspace)?))?;
     joined.retain(|row| row.current);
     output.report(&Report { ok: true, body: Rows { workspaces: joined } }, |report| {

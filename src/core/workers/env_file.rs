@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use actors::disk::{read_limited, typed_text};
 use anyhow::Context;
+use waystation_sqlite::disk::{read_limited, typed_text};
 
 /// No error quotes a line, which may hold a secret.
 pub fn read(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
@@ -26,7 +26,8 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
 /// Nothing in a value is expanded or unescaped: a key with a `$` in it must stay that key.
 fn variable(line: &str) -> Option<(String, String)> {
     let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let (name, value) = (name.trim(), value.trim());
+    let name = name.trim();
+    let value = value.trim();
     let value = match value.chars().next() {
         Some(quote @ ('"' | '\'')) => value[1..].rsplit_once(quote)?.0,
         _ => value.split(" #").next()?.trim_end(),

@@ -11,23 +11,23 @@ use std::{
     time::Duration,
 };
 
-use actors::config::Input;
 use anyhow::Context;
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use waystation_protocol::config::{self, Input};
 
 use super::tree;
 
 /// A log has one rotation.
 const LOG_BYTES: usize = 4 << 20;
 /// How long the last of the output may take to reach the log.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 
 /// Prints how the worker ended.
 pub fn run(log: &Path, worker: &str, input: Input, command: &[OsString]) -> io::Result<()> {
     let (logged, all_logged) = mpsc::channel();
     let how = keep(log, input, command, logged).unwrap_or_else(|error| format!("{error:#}."));
     tree::end(std::process::id(), worker);
-    let _ = all_logged.recv_timeout(LAST_WORDS);
+    let _ = all_logged.recv_timeout(FLUSH_LIMIT);
     writeln!(io::stdout(), "{how}")
 }
 
@@ -41,8 +41,7 @@ fn keep(
     let (program, arguments) = command.split_first().context("There is no command")?;
     let cannot_run = || format!("{} cannot be run", program.display());
     // Unlike `Command`, this also finds a Windows `.cmd`.
-    let found =
-        which::which(actors::config::expand_home(program.into())).with_context(cannot_run)?;
+    let found = which::which(config::expand_home(program.into())).with_context(cannot_run)?;
     let (mut output, to_log) = io::pipe()?;
     let mut worker = Command::new(found)
         .args(arguments)

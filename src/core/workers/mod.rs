@@ -12,25 +12,23 @@ use std::{
     process::{Command, Stdio},
 };
 
-use actors::{
-    config::Input,
-    disk::{listed, remove_if_there, unchanged_since},
-    protocol::{
-        ids::SessionId,
-        team::{Errand, Site},
-        text::{Line, Name, Text, clip},
-        time::Timestamp,
-    },
-    spawn::{Launch, Running},
-};
+use actors::machine::{Launch, Running};
 use anyhow::{Context, ensure};
-use environment::Environment;
 use futures_util::FutureExt;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use worktree::record::Owner;
+use waystation_protocol::{
+    config::Input,
+    dispatch::{SpawnRequest, WorkerSite},
+    ids::SessionId,
+    text::{Line, Name, Text, clip},
+    time::Timestamp,
+};
+use waystation_sqlite::disk::{listed, remove_if_there, unchanged_since};
 
 use crate::{process::keep_apart, root::DataRoot};
+use environment::Environment;
+use worktree::record::Owner;
 
 /// How much of a log's end the master gets.
 const TAIL_CHARS: usize = 2_000;
@@ -54,16 +52,16 @@ pub fn remove_old_logs(root: &DataRoot, until: Timestamp, dry_run: bool) -> io::
 pub async fn start(
     program: PathBuf,
     root: DataRoot,
-    Launch { group, errand, launcher }: Launch,
+    Launch { group, spawn_request, launcher }: Launch,
 ) -> anyhow::Result<Running> {
-    let Errand { session, name, worktree, .. } = errand;
+    let SpawnRequest { session, name, worktree, .. } = spawn_request;
     ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
     let from_file =
         launcher.env_file.map(|file| env_file::read(&root.dir.join(file))).transpose()?;
     let log = log_dir(&root).join(format!("{name}-{}.log", session.code()));
     fs::create_dir_all(log_dir(&root)).context("cannot create the folder for its log")?;
     let environment = Environment::for_workers(&root);
-    let mut site = Site {
+    let mut site = WorkerSite {
         cwd: Line::fitted(&launcher.cwd.to_string_lossy()),
         branch: None,
         log: Line::fitted(&log.to_string_lossy()),
@@ -115,7 +113,7 @@ pub async fn start(
     let keeper = tokio::process::Command::from(keeper).spawn();
 
     let stop = CancellationToken::new();
-    let leash = stop.clone().drop_guard();
+    let kill_on_drop = stop.clone().drop_guard();
     let ended = async move {
         let how = outwait(keeper, session, stop)
             .await
@@ -131,7 +129,7 @@ pub async fn start(
             tail => format!("{how} The end of its log:\n{tail}"),
         }
     };
-    Ok(Running { site, leash, ended: ended.boxed() })
+    Ok(Running { site, kill_on_drop, ended: ended.boxed() })
 }
 
 /// None if there are no warnings. Too many are cut at the end, because the first matter most.
@@ -150,7 +148,8 @@ async fn outwait(
     stop: CancellationToken,
 ) -> io::Result<String> {
     let mut keeper = keeper?;
-    let (input, pid) = (keeper.stdin.take(), keeper.id());
+    let input = keeper.stdin.take();
+    let pid = keeper.id();
     stop.run_until_cancelled(keeper.wait()).await;
     drop(input);
     let done = keeper.wait_with_output().await?;

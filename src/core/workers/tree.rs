@@ -47,10 +47,8 @@ mod unix {
     /// its environment, but not the keeper. The last is for orphans whose keeper could not adopt them.
     pub fn end(keeper: u32, worker: &str) {
         let mark = format!("WAYSTATION_SESSION_ID={worker}");
-        let (keeper, wanted) = (
-            Pid::from_u32(keeper),
-            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always),
-        );
+        let keeper = Pid::from_u32(keeper);
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         // Ending a parent must not hide its children.
         let mut known = Vec::new();
         for glance in 0..PATIENCE {
@@ -106,7 +104,8 @@ mod windows {
     pub fn begin() -> io::Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        let class = JobObjectExtendedLimitInformation;
+        let size = size_of_val(&limits) as u32;
         // SAFETY: `limits` is of the type that `class` names, and outlives the call. The handle is never closed.
         let is_in = unsafe {
             let job = CreateJobObjectW(null(), null());

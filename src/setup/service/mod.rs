@@ -10,8 +10,8 @@ use std::{
     time::Duration,
 };
 
-use actors::disk::{remove_if_there, replace};
 use anyhow::{Context, ensure};
+use waystation_sqlite::disk::{remove_if_there, replace};
 
 use super::{
     SERVER, Site, quoted,
@@ -105,7 +105,8 @@ impl Service {
     }
 
     pub fn write(&self, site: &Site) -> anyhow::Result<()> {
-        let (text, mut receipt) = (self.definition(site)?, Receipt::load(&site.root)?);
+        let text = self.definition(site)?;
+        let mut receipt = Receipt::load(&site.root)?;
         site.root.create()?;
         receipt.folders.extend(missing_folders(&self.file));
         receipt.save(&site.root)?;
@@ -131,7 +132,8 @@ impl Service {
 
     /// These follow [`Self::write`].
     pub fn starting_steps(&self) -> anyhow::Result<Vec<Step>> {
-        let (name, file) = (self.name.as_str(), &*self.file.to_string_lossy());
+        let name = self.name.as_str();
+        let file = &*self.file.to_string_lossy();
         Ok(if cfg!(windows) {
             vec![
                 step(&["schtasks", "/Create", "/F", "/TN", name, "/XML", file]),
@@ -155,7 +157,8 @@ impl Service {
 
     /// Answers with what went wrong, if the manager could not be told. It may never have had the service.
     pub fn remove(&self) -> anyhow::Result<Option<anyhow::Error>> {
-        let (name, file) = (self.name.as_str(), &*self.file.to_string_lossy());
+        let name = self.name.as_str();
+        let file = &*self.file.to_string_lossy();
         let told = if cfg!(windows) {
             step(&["schtasks", "/Delete", "/F", "/TN", name])
         } else if cfg!(target_os = "macos") {

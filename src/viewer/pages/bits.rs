@@ -1,13 +1,11 @@
 //! Small things that several pages show.
 
-use actors::{
-    protocol::{
-        ids::StationId, ledger::CollabState, mail::Author, session::Presence, text::clip,
-        time::Timestamp,
-    },
-    sight::Portrait,
-};
 use maud::{Markup, Render, html};
+use waystation_protocol::{
+    ids::StationId, ledger::CollabState, mail::Author, session::Presence, text::clip,
+    time::Timestamp,
+};
+use waystation_rules::view::CollabView;
 
 use crate::viewer::visit::Visit;
 
@@ -51,7 +49,7 @@ pub fn presence(v: &Visit, presence: Option<Presence>) -> Markup {
 }
 
 /// Its mode, and whatever is unusual about it.
-pub fn marks(v: &Visit, me: StationId, it: &Portrait) -> Markup {
+pub fn marks(v: &Visit, me: StationId, it: &CollabView) -> Markup {
     let tone = if it.state == CollabState::Frozen { Tone::Bad } else { Tone::Plain };
     html! {
         span.marks {

@@ -1,13 +1,5 @@
 //! A collab's page: its conversation beside its roster, and whatever else its mode has.
 
-use actors::{
-    protocol::{
-        ids::{CollabId, MsgId},
-        ledger::SeatState,
-        session::Presence,
-    },
-    sight::{Collab, ModeName, Portrait, Window},
-};
 use axum::{
     extract::{Path, Query},
     http::Uri,
@@ -15,13 +7,20 @@ use axum::{
 };
 use maud::{Markup, html};
 use serde::Deserialize;
+use waystation_protocol::{
+    ids::{CollabId, MsgId},
+    ledger::{ModeName, SeatState},
+    session::Presence,
+};
+use waystation_rules::view::CollabView;
+use waystation_store::reader::{CollabReader, Window};
 
 use super::{
     Missing, Page,
     bits::{Tone, copyable, empty, marks, presence, prose, tag, time, who},
     messages, needs, not_found, tasks,
 };
-use crate::{shelves::Shelves, viewer::visit::Visit};
+use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 
 const PAGE: usize = 100;
 /// A page that is being read grows to this many, so that none goes from under its reader.
@@ -38,13 +37,12 @@ pub struct Place {
 }
 
 pub async fn find_message(visit: Visit, Path(id): Path<String>) -> Response {
-    let find =
-        |id| {
-            Some(visit.message_link(
-                Shelves::open(&visit.viewer.root).ok()?.sight.collab_of(id).ok()??,
-                id,
-            ))
-        };
+    let find = |id| {
+        Some(visit.message_link(
+            CollabLookup::open(&visit.viewer.root).ok()?.reader.collab_of(id).ok()??,
+            id,
+        ))
+    };
     match id.parse().ok().and_then(find) {
         Some(path) => Redirect::to(&path).into_response(),
         None => not_found(visit).await,
@@ -52,15 +50,16 @@ pub async fn find_message(visit: Visit, Path(id): Path<String>) -> Response {
 }
 
 pub async fn show(visit: Visit, Path(id): Path<String>, uri: Uri) -> Response {
-    let (id, place) = (id.parse().ok(), Query::try_from_uri(&uri).ok());
+    let id = id.parse().ok();
+    let place = Query::try_from_uri(&uri).ok();
     visit.render(move |v| page(v, id.ok_or(Missing)?, &place.ok_or(Missing)?.0)).await
 }
 
 fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
-    let shelves = Shelves::open(&v.viewer.root)?;
+    let shelves = CollabLookup::open(&v.viewer.root)?;
     let collab = shelves.collab(id)?.ok_or(Missing)?;
-    let (it, needs) =
-        (&collab.portrait, needs::of_collab(v, shelves.me, &shelves.sight.stations()?, &collab));
+    let it = &collab.view;
+    let needs = needs::of_collab(v, shelves.me, &shelves.reader.stations()?, &collab);
     let muted: Vec<_> = it
         .members()
         .filter(|seat| seat.muted && it.is_muted())
@@ -86,8 +85,9 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
     })
 }
 
-fn conversation(v: &Visit, collab: &Collab, place: &Place) -> anyhow::Result<Markup> {
-    let (it, path) = (&collab.portrait, v.collab_link(collab.portrait.id));
+fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Result<Markup> {
+    let it = &collab.view;
+    let path = v.collab_link(collab.view.id);
     if let Some(id) = place.at.or(place.before).or(place.from) {
         collab.find(id)?.ok_or(Missing)?;
     }
@@ -123,7 +123,7 @@ fn conversation(v: &Visit, collab: &Collab, place: &Place) -> anyhow::Result<Mar
     })
 }
 
-fn aside(v: &Visit, it: &Portrait, is_over: bool) -> Markup {
+fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
     html! {
         aside #aside tabindex="0" aria-label=(v.t("About it", "概况")) {
             @if !it.seats.is_empty() {
@@ -146,7 +146,7 @@ fn aside(v: &Visit, it: &Portrait, is_over: bool) -> Markup {
     }
 }
 
-fn board(v: &Visit, it: &Portrait) -> Markup {
+fn board(v: &Visit, it: &CollabView) -> Markup {
     html! {
         section #board {
             h2 { (v.t("Board", "进度板")) }
@@ -161,7 +161,7 @@ fn board(v: &Visit, it: &Portrait) -> Markup {
     }
 }
 
-fn history(v: &Visit, it: &Portrait) -> Markup {
+fn history(v: &Visit, it: &CollabView) -> Markup {
     html! {
         @if !it.terms.is_empty() {
             section #terms {

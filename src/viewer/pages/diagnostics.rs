@@ -1,11 +1,12 @@
 //! Where the memory is and what is wrong with it, and the import of an old data root.
 
 use std::process::{Command, Stdio};
+use waystation_memory::project::is_stale;
 
-use actors::memory::status::{LegacyDir, legacy_dirs};
 use axum::{Form, extract::Query, response::Response};
 use maud::html;
 use serde::Deserialize;
+use waystation_memory::status::{LegacyDir, legacy_dirs};
 
 use super::{
     Missing, Page,
@@ -33,12 +34,14 @@ fn old_roots(v: &Visit) -> Vec<LegacyDir> {
 
 pub async fn show(visit: Visit) -> Response {
     let page = |v: &Visit| {
-        let (db, old, mut stale) = (open(v)?, old_roots(v), Vec::new());
+        let db = open(v)?;
+        let old = old_roots(v);
+        let mut stale = Vec::new();
         for (place, project) in projects(v, &db)? {
             let drifted = db
                 .anchored(place)?
                 .into_iter()
-                .filter(|stored| project.is_stale(&stored.record.anchor));
+                .filter(|stored| is_stale(&project, &stored.record.anchor));
             stale.extend(drifted.map(|stored| record(v, &project, stored)));
         }
         let body = html! {

@@ -2,17 +2,6 @@
 
 use std::{cmp::Reverse, path::Path as FilePath};
 
-use actors::{
-    memory::{
-        db::{Db, FILE_NAME, Filter, Listed, Place},
-        recall::Recall,
-        status::preview,
-    },
-    protocol::{
-        memory::{Kind, Status, ThreadId},
-        workspace::Project,
-    },
-};
 use anyhow::Context;
 use axum::{
     extract::{Path, Query},
@@ -21,6 +10,17 @@ use axum::{
 use maud::{Markup, html};
 use serde::Deserialize;
 use strum::IntoEnumIterator;
+use waystation_memory::{
+    db::{Db, FILE_NAME, Filter, Listed},
+    ids::Place,
+    project::project_at,
+    recall::Recall,
+    status::preview,
+};
+use waystation_protocol::{
+    memory::{Kind, Status, ThreadId},
+    workspace::Project,
+};
 
 use super::{
     Missing, Page, Section,
@@ -33,7 +33,7 @@ const PAGE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::EnumIter)]
 #[strum(serialize_all = "kebab-case")]
-enum Shelf {
+enum Tab {
     Threads,
     Rules,
     DeadEnds,
@@ -42,7 +42,7 @@ enum Shelf {
     Preview,
 }
 
-impl Shelf {
+impl Tab {
     fn kinds(self) -> &'static [Kind] {
         match self {
             Self::Threads => &[Kind::State],
@@ -85,20 +85,20 @@ pub(super) fn projects(v: &Visit, db: &Db) -> anyhow::Result<Vec<(Place, Project
     let mut workspaces = db.workspaces()?;
     workspaces.sort_by_key(|listed| listed.workspace.root.clone());
     let workspaces = workspaces.into_iter().map(|Listed { place, workspace, .. }| {
-        let found = Project::at(FilePath::new(&workspace.root));
+        let found = project_at(FilePath::new(&workspace.root));
         (place, Project { workspace, ..found })
     });
-    Ok([(Place::GLOBAL, Project::at(&v.viewer.root.dir))].into_iter().chain(workspaces).collect())
+    Ok([(Place::GLOBAL, project_at(&v.viewer.root.dir))].into_iter().chain(workspaces).collect())
 }
 
 pub(super) fn framed(title: &str, body: Markup) -> Page {
     Page { title: title.into(), section: Section::Memory, body, ..Page::default() }
 }
 
-fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Shelf>) -> anyhow::Result<Markup> {
+fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Tab>) -> anyhow::Result<Markup> {
     let mut tallies = db.tallies(place)?;
     tallies.retain(|tally| tally.place == place && tally.status.is_live());
-    let count = |shelf: Shelf| {
+    let count = |shelf: Tab| {
         tallies
             .iter()
             .filter(|tally| shelf.kinds().contains(&tally.kind))
@@ -107,9 +107,9 @@ fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Shelf>) -> anyhow::Res
     };
     Ok(html! {
         nav.tabs {
-            @for shelf in Shelf::iter().filter(|shelf| place != Place::GLOBAL || *shelf == Shelf::Rules) {
+            @for shelf in Tab::iter().filter(|shelf| place != Place::GLOBAL || *shelf == Tab::Rules) {
                 a href={(v.link("/memory/")) (place.0) "/" (shelf)} aria-current=[(current == Some(shelf)).then_some("true")] {
-                    (shelf.name(v)) @if shelf != Shelf::Preview { " " span.dim { (count(shelf)) } }
+                    (shelf.name(v)) @if shelf != Tab::Preview { " " span.dim { (count(shelf)) } }
                 }
             }
         }
@@ -151,7 +151,7 @@ pub async fn overview(visit: Visit) -> Response {
 fn within(
     v: &Visit,
     place: &str,
-    shelf: Shelf,
+    shelf: Tab,
     content: impl FnOnce(&Db, Place, &Project) -> anyhow::Result<Markup>,
 ) -> anyhow::Result<Page> {
     let db = open(v)?;
@@ -176,8 +176,14 @@ pub async fn shelf(
     let page = move |v: &Visit| {
         let shelf = shelf.parse().map_err(|_| Missing)?;
         within(v, &place, shelf, |db, place, project| match shelf {
-            Shelf::Preview => {
-                let block = preview(db, (place, project), &v.config.memory, v.now)?;
+            Tab::Preview => {
+                let block = preview(
+                    db,
+                    (place, project),
+                    &v.config.memory,
+                    actors::memory::CONTRACT,
+                    v.now,
+                )?;
                 let about = v.t(
                     "A new session here starts with this, and with its own seats and mail.",
                     "在这里新开的会话会先读到这段内容，外加它自己的席位和未读消息。",
@@ -196,14 +202,15 @@ fn listing(
     v: &Visit,
     db: &Db,
     (place, project): (Place, &Project),
-    shelf: Shelf,
+    shelf: Tab,
     &Leaf { all, page }: &Leaf,
 ) -> anyhow::Result<Markup> {
-    let (skipped, mut found) = (usize::from(page) * PAGE, Vec::new());
+    let skipped = usize::from(page) * PAGE;
+    let mut found = Vec::new();
     for kind in shelf.kinds() {
         let filter = Filter { kind: Some(*kind), scope: None, include_expired: all };
         // The global rules come with a workspace's own.
-        let limit = if shelf == Shelf::Rules { usize::MAX } else { skipped + PAGE + 1 };
+        let limit = if shelf == Tab::Rules { usize::MAX } else { skipped + PAGE + 1 };
         found.append(
             &mut Recall { filter, limit, with_pending: true, ..Recall::default() }
                 .run(db, place)?
@@ -219,7 +226,8 @@ fn listing(
             stored.seq,
         ))
     });
-    let (has_more, is_empty) = (found.len() > skipped + PAGE, found.len() <= skipped);
+    let has_more = found.len() > skipped + PAGE;
+    let is_empty = found.len() <= skipped;
     Ok(html! {
         @if is_empty { (empty(v.t("There are none.", "还没有记录。"))) }
         @for stored in found.into_iter().skip(skipped).take(PAGE) { (record(v, project, stored)) }
@@ -237,9 +245,9 @@ pub async fn thread(visit: Visit, Path((place, id)): Path<(String, String)>) -> 
 
     let page = move |v: &Visit| {
         let id: ThreadId = id.parse().map_err(|_| Missing)?;
-        within(v, &place, Shelf::Threads, |db, place, project| {
-            let (thread, entries) =
-                (db.thread(place, &id)?.ok_or(Missing)?, db.entries_of(place, &id)?);
+        within(v, &place, Tab::Threads, |db, place, project| {
+            let thread = db.thread(place, &id)?.ok_or(Missing)?;
+            let entries = db.entries_of(place, &id)?;
             let stored =
                 entries.iter().map(|entry| db.get(entry.seq())).collect::<Result<Vec<_>, _>>()?;
             let (states, attached): (Vec<_>, Vec<_>) =

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use actors::{
-    protocol::{
-        delivery::Stage,
-        files::Shown,
-        glob::Glob,
-        mail::MessageType,
-        task::{Evidence, List, Work, items},
-        text::Text,
-    },
-    sight::{Collab, ModeName, Reach, Said},
-};
 use maud::{Markup, html};
+use waystation_protocol::{
+    delivery::Stage,
+    files::ShownFile,
+    glob::Glob,
+    ledger::ModeName,
+    mail::MessageType,
+    task::{Evidence, List, Work, items},
+    text::Text,
+};
+use waystation_store::reader::{CollabReader, DeliveryRow, MessageRow};
 
 use super::bits::{Tone, anchor, gist, prose, tag, time, who};
 use crate::viewer::visit::Visit;
 
 /// In a forum, a reply stands under the post that began its thread, if that is among `all`.
-pub fn list(v: &Visit, collab: &Collab, all: &[Said]) -> anyhow::Result<Markup> {
-    let (mut threads, mut thread_of) = (Vec::<Vec<&Said>>::new(), BTreeMap::new());
+pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Result<Markup> {
+    let mut threads = Vec::<Vec<&MessageRow>>::new();
+    let mut thread_of = BTreeMap::new();
     for said in all {
-        let answered = said.message.reply_to.filter(|_| collab.portrait.mode == ModeName::Forum);
+        let answered = said.message.reply_to.filter(|_| collab.view.mode == ModeName::Forum);
         let at = answered.and_then(|id| thread_of.get(&id).copied()).unwrap_or(threads.len());
         threads.resize(threads.len().max(at + 1), Vec::new());
         threads[at].push(said);
@@ -41,12 +41,13 @@ pub fn list(v: &Visit, collab: &Collab, all: &[Said]) -> anyhow::Result<Markup> 
 
 fn message(
     v: &Visit,
-    collab: &Collab,
-    said: &Said,
+    collab: &CollabReader,
+    said: &MessageRow,
     is_nested: bool,
-    answered: Option<&Said>,
+    answered: Option<&MessageRow>,
 ) -> Markup {
-    let (Said { ts, from, message, delivery, .. }, id) = (said, collab.portrait.id);
+    let MessageRow { ts, from, message, delivery, .. } = said;
+    let id = collab.view.id;
     let tone = match message.kind {
         MessageType::Task | MessageType::Topic => Tone::Busy,
         MessageType::Result if message.work.needs_review() => Tone::Warn,
@@ -63,7 +64,7 @@ fn message(
                 @if let Some(task) = &message.work.task_id { a.tag.plain href={"#" (anchor("t", task.0.as_str()))} { (task.0) } }
                 a.when href=(v.message_link(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
             }
-            @if let Some(Said { from, message, .. }) = answered {
+            @if let Some(MessageRow { from, message, .. }) = answered {
                 a.answers href=(v.message_link(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 70)) }
             }
             (prose(v, message.text.as_str()))
@@ -74,7 +75,7 @@ fn message(
     }
 }
 
-fn stage(v: &Visit, collab: &Collab, Reach { to, stage, why }: &Reach) -> Markup {
+fn stage(v: &Visit, collab: &CollabReader, DeliveryRow { to, stage, why }: &DeliveryRow) -> Markup {
     let (tone, sign) = match stage {
         Stage::Stored | Stage::AtStation => (Tone::Warn, "○"),
         Stage::Failed | Stage::Unconfirmed => (Tone::Bad, "✕"),
@@ -114,8 +115,8 @@ pub fn paths(v: &Visit, paths: &Option<List<Glob>>) -> Markup {
 }
 
 /// Never as links: a browser would run what they hold as this page's own.
-fn files(v: &Visit, files: &[Shown]) -> Markup {
-    html! { @if !files.is_empty() { dl { dt { (v.t("Files", "文件")) } dd { ul { @for Shown { name, size, path } in files {
+fn files(v: &Visit, files: &[ShownFile]) -> Markup {
+    html! { @if !files.is_empty() { dl { dt { (v.t("Files", "文件")) } dd { ul { @for ShownFile { name, size, path } in files {
         li {
             b { bdi { (name) } } " " span.dim { (size) (v.t(" bytes", " 字节")) } " "
             @if let Some(path) = path { code { (path) } } @else { (tag(Tone::Warn, v.t("not on this station", "不在本驿站"))) }

@@ -12,9 +12,9 @@ mod records;
 pub mod search;
 mod tasks;
 
-use actors::protocol::text::is_control;
 use axum::response::Response;
 use maud::{DOCTYPE, Markup, html};
+use waystation_protocol::text::is_control;
 
 use super::visit::Visit;
 

@@ -1,37 +1,41 @@
 //! What waits for a person, and what they can do about it.
 
-use actors::{
-    protocol::{
-        ids::{SeatId, SessionId, StationId},
-        ledger::FreezeReason,
-        session::Presence,
-    },
-    sight::{Collab, FailedMail, Need, Station},
-};
 use maud::{Markup, html};
+use waystation_protocol::{
+    ids::{SeatId, SessionId, StationId},
+    ledger::FreezeReason,
+    session::Presence,
+};
+use waystation_rules::{view::Attention, world::Station};
+use waystation_store::reader::{CollabReader, FailedMail};
 
 use super::bits::{Tone, gist, tag, time};
 use crate::viewer::visit::Visit;
 
-fn row(label: Markup, link: &str, collab: &Collab, what: Markup) -> Markup {
-    html! { li.need { (label) div { a href=(link) { bdi { (collab.portrait.name) } } " " (what) } } }
+fn row(label: Markup, link: &str, collab: &CollabReader, what: Markup) -> Markup {
+    html! { li.need { (label) div { a href=(link) { bdi { (collab.view.name) } } " " (what) } } }
 }
 
-pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab) -> Vec<Markup> {
+pub fn of_collab(
+    v: &Visit,
+    me: StationId,
+    stations: &[Station],
+    collab: &CollabReader,
+) -> Vec<Markup> {
     let name = |session: &SessionId| {
         collab.name_of(&SeatId { station: me, session: session.clone() }).quoted()
     };
-    let show = |need: &Need| {
+    let show = |need: &Attention| {
         let (tone, label, english, chinese) = match need {
-            Need::Invitation { to, from } => {
+            Attention::Invitation { to, from } => {
                 let station = |id: &StationId| {
                     let known = stations.iter().find(|station| station.key.id() == *id);
                     let name = known.map_or(&v.config.identity_name, |station| &station.name);
                     let name = (known.is_some() || *id == me).then(|| name.quoted() + " ");
                     format!("{}({})", name.unwrap_or_default(), id.fingerprint())
                 };
-                let (name, from) =
-                    (name(to), from.iter().map(station).collect::<Vec<_>>().join(", "));
+                let name = name(to);
+                let from = from.iter().map(station).collect::<Vec<_>>().join(", ");
                 (
                     Tone::Warn,
                     v.t("invitation", "邀请"),
@@ -39,7 +43,7 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                     format!("邀请了 {name}，来自 {from}，请到该会话里答复。"),
                 )
             }
-            Need::JoinRequest(who) => {
+            Attention::JoinRequest(who) => {
                 let who = format!(
                     "{} @{} ({})",
                     who.name.quoted(),
@@ -53,7 +57,7 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                     format!("收到 {who} 的申请，请到站长的会话里答复。"),
                 )
             }
-            Need::Handover(session) => {
+            Attention::Handover(session) => {
                 let name = name(session);
                 (
                     Tone::Warn,
@@ -62,7 +66,7 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                     format!("想把站长移交给 {name}，请到该会话里答复。"),
                 )
             }
-            Need::Claim(session) => {
+            Attention::Claim(session) => {
                 let name = name(session);
                 (
                     Tone::Warn,
@@ -71,19 +75,19 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                     format!("想让 {name} 当组员，请到该会话里答复。"),
                 )
             }
-            Need::Frozen(FreezeReason::ManagerOffline) => (
+            Attention::Frozen(FreezeReason::ManagerOffline) => (
                 Tone::Bad,
                 v.t("frozen", "已冻结"),
                 "cannot reach its manager. Wait, or have a member take over.".into(),
                 "联系不上站长。可以等它回来，或让成员接管。".into(),
             ),
-            Need::Frozen(FreezeReason::ManagerFork) => (
+            Attention::Frozen(FreezeReason::ManagerFork) => (
                 Tone::Bad,
                 v.t("frozen", "已冻结"),
                 "has two managers. A member can end this side with ws_decide.".into(),
                 "出现了两个站长。成员可以用 ws_decide 终止本方。".into(),
             ),
-            Need::Blocked(who) => {
+            Attention::Blocked(who) => {
                 let name = who.name.quoted();
                 match v.presence(&who.seat) {
                     Some(Presence::Waiting) => (
@@ -102,31 +106,31 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
                     ),
                 }
             }
-            Need::Stuck(task, blocker) => (
+            Attention::Stuck(task, blocker) => (
                 Tone::Bad,
                 v.t("stuck", "卡住"),
                 format!("has a blocker in task {task}: {}", blocker.as_str()),
                 format!("的任务 {task} 遇到阻碍：{}", blocker.as_str()),
             ),
-            Need::Stale(task) => (
+            Attention::Stale(task) => (
                 Tone::Warn,
                 v.t("silent", "无音讯"),
                 format!("has had no report on task {task}."),
                 format!("的任务 {task} 很久没有汇报。"),
             ),
-            Need::Unassigned(task) => (
+            Attention::Unassigned(task) => (
                 Tone::Warn,
                 v.t("unassigned", "无人负责"),
                 format!("has nobody for task {task}."),
                 format!("的任务 {task} 没有人负责。"),
             ),
-            Need::Halted(task, on) => (
+            Attention::Halted(task, on) => (
                 Tone::Bad,
                 v.t("halted", "停滞"),
                 format!("cannot start task {task} until {on} is sent again."),
                 format!("的任务 {task} 无法开始，需要重新派发 {on}。"),
             ),
-            Need::NoMaster => (
+            Attention::NoMaster => (
                 Tone::Bad,
                 v.t("no master", "无调度长"),
                 "has heard nothing from its master. Resume it, or start another.".into(),
@@ -135,17 +139,17 @@ pub fn of_collab(v: &Visit, me: StationId, stations: &[Station], collab: &Collab
         };
         row(
             tag(tone, label),
-            &v.collab_link(collab.portrait.id),
+            &v.collab_link(collab.view.id),
             collab,
             html! { (v.tongue.pick(english, chinese)) },
         )
     };
-    collab.portrait.needs.iter().map(show).collect()
+    collab.view.needs.iter().map(show).collect()
 }
 
 pub fn failed_mail(
     v: &Visit,
-    collab: &Collab,
+    collab: &CollabReader,
     FailedMail { ts, letter, reach, .. }: &FailedMail,
 ) -> Markup {
     let what = html! {
@@ -155,7 +159,7 @@ pub fn failed_mail(
     };
     row(
         tag(Tone::Bad, v.t("failed mail", "未送达")),
-        &v.message_link(collab.portrait.id, letter.message.msg_id),
+        &v.message_link(collab.view.id, letter.message.msg_id),
         collab,
         what,
     )

@@ -7,40 +7,37 @@ use std::{
     time::Duration,
 };
 
-use actors::{
-    protocol::{
-        ids::{CollabId, SeatId, StationId},
-        team::Trust,
-        text::Name,
-    },
-    sight::{Collab, ModeName, Portrait, Said, Station, Window},
-};
 use axum::response::Response;
 use maud::{Markup, html};
+use waystation_protocol::{
+    dispatch::Trust,
+    ids::{CollabId, SeatId, StationId},
+    ledger::ModeName,
+    session::Presence,
+    text::Name,
+};
+use waystation_rules::{view::CollabView, world::Station};
+use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::{
     Page,
     bits::{Tone, anchor, empty, gist, marks, presence, tag, time},
     needs, tasks,
 };
-use crate::{shelves::Shelves, viewer::visit::Visit};
+use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 
 /// How long a failed message is listed. Nothing can dismiss it, because the viewer writes nothing.
 const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// None for one that cannot be read.
 #[derive(Default)]
-pub struct Archives(Mutex<BTreeMap<CollabId, Option<Portrait>>>);
+pub struct Archives(Mutex<BTreeMap<CollabId, Option<CollabView>>>);
 
 impl Archives {
-    fn list(&self, shelves: &Shelves) -> Vec<Portrait> {
+    fn list(&self, shelves: &CollabLookup) -> Vec<CollabView> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let read = |id| {
-            shelves
-                .sight
-                .archived(&shelves.root.archive_file(id))
-                .ok()
-                .map(|collab| collab.portrait)
+            shelves.reader.archived(&shelves.root.archive_file(id)).ok().map(|collab| collab.view)
         };
         let mut all: Vec<_> = shelves
             .archives()
@@ -57,29 +54,30 @@ pub async fn show(visit: Visit) -> Response {
 }
 
 fn page(v: &Visit) -> anyhow::Result<Page> {
-    let shelves = Shelves::open(&v.viewer.root)?;
-    let with_last = |collab: Collab| anyhow::Ok((collab.take(Window::Newest, 1)?.pop(), collab));
+    let shelves = CollabLookup::open(&v.viewer.root)?;
+    let with_last =
+        |collab: CollabReader| anyhow::Ok((collab.take(Window::Newest, 1)?.pop(), collab));
     let mut all =
-        shelves.sight.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
+        shelves.reader.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
     // By name, so that no card moves under the pointer.
-    all.sort_by_key(|(_, collab)| (collab.portrait.name.clone(), collab.portrait.id));
-    let known = shelves.sight.stations()?;
+    all.sort_by_key(|(_, collab)| (collab.view.name.clone(), collab.view.id));
+    let known = shelves.reader.stations()?;
     let mut needs: Vec<_> = all
         .iter()
         .flat_map(|(_, collab)| needs::of_collab(v, shelves.me, &known, collab))
         .collect();
-    for failed in shelves.sight.failed_mail(v.now - FAILURES_FOR)? {
-        let collab = all.iter().find(|(_, collab)| collab.portrait.id == failed.collab);
+    for failed in shelves.reader.failed_mail(v.now - FAILURES_FOR)? {
+        let collab = all.iter().find(|(_, collab)| collab.view.id == failed.collab);
         needs.extend(collab.map(|(_, collab)| needs::failed_mail(v, collab, &failed)));
     }
-    all.retain(|(_, collab)| !collab.portrait.seats.is_empty());
+    all.retain(|(_, collab)| !collab.view.seats.is_empty());
     let (open, over): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|(_, collab)| !collab.portrait.is_over_for(shelves.me));
+        all.into_iter().partition(|(_, collab)| !collab.view.is_over_for(shelves.me));
     let mut archives = v.viewer.archives.list(&shelves);
-    archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.portrait.id != old.id));
+    archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.view.id != old.id));
     let (past, seated): (Vec<_>, Vec<_>) = (
-        over.iter().map(|(_, collab)| &collab.portrait).chain(&archives).collect(),
-        open.iter().map(|(_, collab)| &collab.portrait).collect(),
+        over.iter().map(|(_, collab)| &collab.view).chain(&archives).collect(),
+        open.iter().map(|(_, collab)| &collab.view).collect(),
     );
     let body = html! {
         h1.unseen { (v.t("Team", "团队")) }
@@ -92,7 +90,7 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
             @if open.is_empty() {
                 (empty(v.t("No session here is in a collab. Start one with /ws-collab or /ws-discuss.", "本机还没有会话参加协作。可以用 /ws-collab 或 /ws-discuss 发起。")))
             } @else {
-                div.cards { @for (last, collab) in &open { (card(v, shelves.me, &collab.portrait, last.as_ref())) } }
+                div.cards { @for (last, collab) in &open { (card(v, shelves.me, &collab.view, last.as_ref())) } }
             }
             @if !past.is_empty() {
                 details #past {
@@ -108,14 +106,14 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
     Ok(Page { title: count + v.t("Team", "团队"), body, ..Page::default() })
 }
 
-fn card(v: &Visit, me: StationId, it: &Portrait, last: Option<&Said>) -> Markup {
+fn card(v: &Visit, me: StationId, it: &CollabView, last: Option<&MessageRow>) -> Markup {
     html! {
         article.card #{"c-" (it.id)} {
             h3 { a.cover href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, me, it)) }
             @if let Some(topic) = &it.topic { p { (topic) } }
             p.dim { (it.members().map(|seat| seat.who.name.as_str()).collect::<Vec<_>>().join(", ")) }
             @if it.mode == ModeName::Dispatch { (tasks::tally(v, it)) }
-            @if let Some(Said { ts, from, message, .. }) = last {
+            @if let Some(MessageRow { ts, from, message, .. }) = last {
                 p.last { (time(*ts)) " " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 90)) }
             }
         }
@@ -123,8 +121,8 @@ fn card(v: &Visit, me: StationId, it: &Portrait, last: Option<&Said>) -> Markup 
 }
 
 /// This station's, and whoever shares a collab with one.
-fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Result<Markup> {
-    let own = shelves.sight.sessions()?.into_iter().filter(|_| v.company.is_some());
+fn sessions(v: &Visit, shelves: &CollabLookup, collabs: &[&CollabView]) -> anyhow::Result<Markup> {
+    let own = shelves.reader.sessions()?.into_iter().filter(|_| v.company.is_some());
     let mut all: Vec<(SeatId, Name, Name)> = own
         .map(|(session, name)| {
             (SeatId { station: shelves.me, session }, name, v.config.identity_name.clone())
@@ -156,7 +154,7 @@ fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Resu
                         @let is_dormant = collabs.iter().any(|it| it.seat(seat).is_some_and(|seat| seat.dormant));
                         tr #{"s-" (seat.station) (seat.session.code())} {
                             td { b { bdi { (name) } } " " span.dim { "@" bdi { (station) } " " code { (seat.session.code()) } } }
-                            td { (presence(v, is_dormant.then_some(actors::protocol::session::Presence::Dormant).or(v.presence(seat)))) }
+                            td { (presence(v, is_dormant.then_some(Presence::Dormant).or(v.presence(seat)))) }
                             td.items { (seats(seat)) }
                         }
                     }
@@ -166,7 +164,7 @@ fn sessions(v: &Visit, shelves: &Shelves, collabs: &[&Portrait]) -> anyhow::Resu
     })
 }
 
-fn stations(v: &Visit, shelves: &Shelves, mut all: Vec<Station>) -> Markup {
+fn stations(v: &Visit, shelves: &CollabLookup, mut all: Vec<Station>) -> Markup {
     all.sort_by_key(|station| (station.trust != Trust::Trusted, station.name.clone()));
     let other = |Station { key, name, address, trust, grants, last_seen, .. }: &Station| {
         let tone = match trust {

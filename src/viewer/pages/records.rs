@@ -1,16 +1,11 @@
 //! One record of working memory. Its text is never Markdown: a rule must read exactly as it is stored.
 
-use actors::{
-    memory::{
-        db::{Place, Stored},
-        recall::Hit,
-    },
-    protocol::{
-        memory::{Anchor, Kind, Status, Strength, ThreadId},
-        workspace::Project,
-    },
-};
 use maud::{Markup, html};
+use waystation_memory::{db::Stored, ids::Place, recall::Hit};
+use waystation_protocol::{
+    memory::{Anchor, Kind, Status, Strength, ThreadId},
+    workspace::Project,
+};
 
 use super::bits::{Tone, copyable, tag, time, who};
 use crate::viewer::{markdown::is_safe_link, visit::Visit};
@@ -20,7 +15,8 @@ pub fn thread_path(place: Place, thread: &ThreadId) -> String {
 }
 
 pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
-    let (place, hit) = (stored.place, Hit::new(stored, project).shortened());
+    let place = stored.place;
+    let hit = Hit::new(stored, project).shortened();
     html! {
         article.message.past[!hit.status.is_live()] #(hit.id) {
             div.head {

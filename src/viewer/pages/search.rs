@@ -2,14 +2,12 @@
 
 use std::cmp::Reverse;
 
-use actors::{
-    memory::{db::Place, recall::Recall},
-    protocol::text::{Search, Text},
-    sight::Said,
-};
 use axum::{extract::Query, response::Response};
 use maud::{Markup, html};
 use serde::Deserialize;
+use waystation_memory::{ids::Place, recall::Recall};
+use waystation_protocol::text::{Search, Text};
+use waystation_store::reader::MessageRow;
 
 use super::{
     Page, Section,
@@ -17,7 +15,7 @@ use super::{
     memory::{open, projects},
     records,
 };
-use crate::{shelves::Shelves, viewer::visit::Visit};
+use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 
 const MESSAGES: usize = 100;
 const RECORDS: usize = 10;
@@ -52,14 +50,15 @@ pub async fn show(visit: Visit, Query(Words { q }): Query<Words>) -> Response {
 }
 
 fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
-    let (shelves, mut found) = (Shelves::open(&v.viewer.root)?, Vec::new());
+    let shelves = CollabLookup::open(&v.viewer.root)?;
+    let mut found = Vec::new();
     let archived = shelves
         .archives()
         .into_iter()
         .filter_map(|id| shelves.collab(id).ok()?)
-        .filter(|collab| collab.portrait.archived_at.is_some());
-    for collab in shelves.sight.collabs()?.into_iter().chain(archived) {
-        let it = &collab.portrait;
+        .filter(|collab| collab.view.archived_at.is_some());
+    for collab in shelves.reader.collabs()?.into_iter().chain(archived) {
+        let it = &collab.view;
         found.extend(
             collab
                 .search(search, MESSAGES + 1)?
@@ -72,7 +71,7 @@ fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
         section #messages {
             h2 { (v.t("Messages", "消息")) }
             @if found.is_empty() { (empty(v.t("No message has all of these words.", "没有包含全部这些词的消息。"))) }
-            @for (id, name, Said { ts, from, message, .. }) in found.iter().take(MESSAGES) {
+            @for (id, name, MessageRow { ts, from, message, .. }) in found.iter().take(MESSAGES) {
                 article.message {
                     div.head { (who(from)) a.tag.plain href=(v.collab_link(*id)) { bdi { (name) } } span.when { (time(*ts)) } }
                     a.hit href=(v.message_link(*id, message.msg_id)) { (marked(&message.in_full(), query)) }
@@ -98,8 +97,9 @@ fn marked(text: &str, query: &str) -> Markup {
 }
 
 fn memory(v: &Visit, query: &str) -> anyhow::Result<Markup> {
-    let (db, recall, mut shelves) =
-        (open(v)?, Recall { query: query.into(), limit: RECORDS, ..Recall::default() }, Vec::new());
+    let db = open(v)?;
+    let recall = Recall { query: query.into(), limit: RECORDS, ..Recall::default() };
+    let mut shelves = Vec::new();
     for (place, project) in projects(v, &db)? {
         let (mut found, _) = recall.run(&db, place)?;
         found.retain(|stored| stored.place == place);

@@ -1,13 +1,13 @@
 //! A dispatch group's tasks, and who worked on them when.
 
-use actors::{
-    protocol::{
-        task::{TaskId, TaskStatus, items},
-        time::{Timestamp, spoken},
-    },
-    sight::{Collab, Portrait, Shift, TaskCard},
-};
 use maud::{Markup, html};
+use waystation_protocol::{
+    task::{TaskId, items},
+    task_status::TaskStatus,
+    time::{Timestamp, spoken},
+};
+use waystation_rules::view::{CollabView, TaskView};
+use waystation_store::reader::{CollabReader, WorkSpan};
 
 use super::{
     bits::{Tone, anchor, empty, gist, tag, time, who},
@@ -33,17 +33,17 @@ fn tone(status: TaskStatus) -> Tone {
     }
 }
 
-fn column(it: &Portrait, status: TaskStatus) -> Vec<&TaskCard> {
+fn column(it: &CollabView, status: TaskStatus) -> Vec<&TaskView> {
     it.tasks.iter().filter(|task| task.status == status).collect()
 }
 
-pub fn tally(v: &Visit, it: &Portrait) -> Markup {
+pub fn tally(v: &Visit, it: &CollabView) -> Markup {
     let counts = COLUMNS.map(|status| (status, column(it, status).len()));
     html! { p.marks { @for (status, count) in counts { @if count > 0 { (tag(tone(status), format!("{count} {}", v.tongue.word(status)))) } } } }
 }
 
-pub fn board(v: &Visit, collab: &Collab) -> Markup {
-    let it = &collab.portrait;
+pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
+    let it = &collab.view;
     html! {
         section #tasks {
             h2 { (v.t("Tasks", "任务")) }
@@ -64,14 +64,14 @@ pub fn board(v: &Visit, collab: &Collab) -> Markup {
     }
 }
 
-fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
+fn card(v: &Visit, collab: &CollabReader, task: &TaskView) -> Markup {
     let status_of = |id: &TaskId| {
-        collab.portrait.tasks.iter().find(|other| other.task_id == *id).map(|other| other.status)
+        collab.view.tasks.iter().find(|other| other.task_id == *id).map(|other| other.status)
     };
     html! {
         article.card #(anchor("t", task.task_id.0.as_str())) {
             h4 {
-                a href=[task.msg_id.map(|id| v.message_link(collab.portrait.id, id))] { bdi { (task.task_id.0) } }
+                a href=[task.msg_id.map(|id| v.message_link(collab.view.id, id))] { bdi { (task.task_id.0) } }
                 @if !items(&task.blockers).is_empty() { " " (tag(Tone::Bad, v.t("stuck", "卡住"))) }
                 @if task.stale { " " (tag(Tone::Warn, v.t("silent", "无音讯"))) }
             }
@@ -92,17 +92,17 @@ fn card(v: &Visit, collab: &Collab, task: &TaskCard) -> Markup {
                 (evidence(v, &task.evidence))
             }
             p.spread.last { span { @for worker in &task.workers {
-                @if let Some(seat) = collab.portrait.seat(worker) { (who(&seat.who)) } @else { b { bdi { (collab.name_of(worker)) } } } " "
+                @if let Some(seat) = collab.view.seat(worker) { (who(&seat.who)) } @else { b { bdi { (collab.name_of(worker)) } } } " "
             } } (time(task.updated_at)) }
         }
     }
 }
 
-pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
+pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
     const LANE: usize = 26;
 
     let shifts = collab.shifts()?;
-    let end = |shift: &Shift| shift.ended.unwrap_or(v.now);
+    let end = |shift: &WorkSpan| shift.ended.unwrap_or(v.now);
     let Some((from, to)) =
         shifts.iter().map(|shift| shift.began).min().zip(shifts.iter().map(end).max())
     else {
@@ -111,7 +111,8 @@ pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
     let percent = |ts: Timestamp| {
         100.0 * ts.since(from).as_secs_f64() / to.since(from).as_secs_f64().max(0.001)
     };
-    let (mut workers, mut lanes) = (Vec::new(), Vec::<Vec<Vec<&Shift>>>::new());
+    let mut workers = Vec::new();
+    let mut lanes = Vec::<Vec<Vec<&WorkSpan>>>::new();
     for shift in &shifts {
         let at =
             workers.iter().position(|worker| *worker == &shift.worker).unwrap_or(workers.len());
@@ -121,14 +122,15 @@ pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
         }
         match lanes[at]
             .iter_mut()
-            .find(|lane| lane.last().is_some_and(|last| end(last) <= shift.began))
+            .find(|commits| commits.last().is_some_and(|last| end(last) <= shift.began))
         {
-            Some(lane) => lane.push(shift),
+            Some(commits) => commits.push(shift),
             None => lanes[at].push(vec![shift]),
         }
     }
-    let bar = |lane: usize, shift: &Shift| {
-        let (left, right) = (percent(shift.began).min(99.4), percent(end(shift)));
+    let bar = |commits: usize, shift: &WorkSpan| {
+        let left = percent(shift.began).min(99.4);
+        let right = percent(end(shift));
         let outcome = if shift.outcome == TaskStatus::Unassigned {
             v.t("not finished", "未完成")
         } else {
@@ -137,9 +139,9 @@ pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
         let label =
             format!("{} · {outcome} · {}", shift.task.0, spoken(end(shift).since(shift.began)));
         html! {
-            a href=(v.message_link(collab.portrait.id, shift.assigned_by)) {
+            a href=(v.message_link(collab.view.id, shift.assigned_by)) {
                 title { (label) }
-                svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(lane * LANE) width=(format!("{:.2}%", (right - left).max(0.6))) height=(LANE - 4) {
+                svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(commits * LANE) width=(format!("{:.2}%", (right - left).max(0.6))) height=(LANE - 4) {
                     rect width="100%" height="100%" rx="4" {}
                     @if right - left > 8.0 { text x="7" y="15" { (label) } }
                 }
@@ -152,7 +154,7 @@ pub fn timeline(v: &Visit, collab: &Collab) -> anyhow::Result<Markup> {
             div.card.timeline {
                 @for (worker, lanes) in workers.iter().zip(&lanes) {
                     b { bdi { (collab.name_of(worker)) } }
-                    svg width="100%" height=(lanes.len() * LANE - 4) { @for (at, lane) in lanes.iter().enumerate() { @for shift in lane { (bar(at, shift)) } } }
+                    svg width="100%" height=(lanes.len() * LANE - 4) { @for (at, commits) in lanes.iter().enumerate() { @for shift in commits { (bar(at, shift)) } } }
                 }
                 span {}
                 p.spread { (time(from)) (time(to)) }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use actors::{gateway::Channel, protocol::ipc::ToClient};
+use actors::net::Channel;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
+use waystation_protocol::ipc::ToClient;
 
 use crate::support::{
     Station, client, crew,
@@ -23,8 +24,10 @@ fn survives(station: &Station, arguments: &[&str], input: &[u8], seed: u64) -> b
 #[tokio::test]
 async fn fuzz_local_frames() {
     let station = Station::new("one", json!({"persistentCore": true, "sessionSeatGraceMs": 100}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
-    let (group, core) = (crew(&boss, &workers), station.core_file());
+    let boss = station.master("boss");
+    let workers = [station.worker("w")];
+    let group = crew(&boss, &workers);
+    let core = station.core_file();
     let mut frames = lines("to-core.jsonl");
     // A mutation must not have anything sent to another address.
     frames.retain(|frame| {
@@ -34,16 +37,14 @@ async fn fuzz_local_frames() {
     let attach = frames.iter().find(|frame| frame["kind"] == "attach").unwrap().clone();
     let mut count = 0;
     for seed in seeds(20) {
-        let (rng, stream) = (
-            &mut StdRng::seed_from_u64(seed),
-            tokio::net::TcpStream::connect(text(&core["ipc"]["tcp"])),
-        );
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let stream = tokio::net::TcpStream::connect(text(&core["ipc"]["tcp"]));
         let token = serde_json::from_value(core["token"].clone()).unwrap();
         let mut channel = Channel::to_core(Box::new(stream.await.unwrap()), token).await.unwrap();
         let mut attach = attach.clone();
         // As a worker, its calls get as far as the group's rules.
-        (attach["session"], attach["profile"]["duty"]) =
-            (format!("cli-{}", seed % 4).into(), json!({"worker": null}));
+        attach["session"] = format!("cli-{}", seed % 4).into();
+        attach["profile"]["duty"] = json!({"worker": null});
         channel.send(&attach).await.unwrap();
         for _ in 0..50 {
             let mut frame = frames.choose(rng).unwrap().clone();
@@ -86,10 +87,8 @@ fn fuzz_hook_input() {
     let mut count = 0;
     for seed in seeds(40) {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let (input, command) = (
-            inputs.choose(rng).unwrap().to_string(),
-            if rng.random_bool(0.9) { "hook" } else { "statusline" },
-        );
+        let input = inputs.choose(rng).unwrap().to_string();
+        let command = if rng.random_bool(0.9) { "hook" } else { "statusline" };
         assert!(
             survives(&station, &[command], &mutate(input.as_bytes(), rng), seed),
             "FUZZ_SEED={seed}"
@@ -102,8 +101,8 @@ fn fuzz_hook_input() {
 
 #[test]
 fn fuzz_imports() {
-    let (station, exported) =
-        (Station::new("one", json!({"persistentCore": true})), lines("memory-export.jsonl"));
+    let station = Station::new("one", json!({"persistentCore": true}));
+    let exported = lines("memory-export.jsonl");
     let plugins = [json!({
         "v": 1, "id": "as_1", "ts": "2026-01-01T08:00:00+08:00", "sid": "s", "turn": 1, "kind": "state", "body": "Half done.", "next": "The rest.",
         "criteria": "", "topic_id": "tp_1", "supersedes": "as_0", "anchor": {"type": "file", "path": "a.rs", "line": 3}, "source": {"quote": "half"},

@@ -8,13 +8,16 @@ use crate::support::{Station, cap, crew};
 #[test]
 fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
     let station = Station::new("one", json!({}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
-    let (group, core) = (crew(&boss, &workers), station.core_pid().unwrap());
+    let boss = station.master("boss");
+    let workers = [station.worker("w")];
+    let group = crew(&boss, &workers);
+    let core = station.core_pid().unwrap();
     for pid in [core, boss.pid()] {
         cap(pid, Resource::Data, 256 << 20);
         cap(pid, Resource::Cpu, 20);
     }
-    let (long, many) = ("字".repeat(300_000), Vec::from_iter((0..50_000).map(|n| n.to_string())));
+    let long = "字".repeat(300_000);
+    let many = Vec::from_iter((0..50_000).map(|n| n.to_string()));
     let send = |key: &str, value: Value| {
         let mut task = json!({"collabId": group, "taskId": "A", "text": "x"});
         task[key] = value;

@@ -16,9 +16,10 @@ fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
     const EACH: usize = 12;
 
     let station = Station::new("busy", json!({"maxReplyChain": 0}));
-    let (manager, members) =
-        (station.plain("w0"), Vec::from_iter((1..32).map(|n| station.plain(&format!("w{n}")))));
-    let (collab, over) = (&gather(&manager, &Vec::from_iter(&members)), CancellationToken::new());
+    let manager = station.plain("w0");
+    let members = Vec::from_iter((1..32).map(|n| station.plain(&format!("w{n}"))));
+    let collab = &gather(&manager, &Vec::from_iter(&members));
+    let over = CancellationToken::new();
     let records = || manager.ok("waystone_status", json!({}))["records"].as_u64().unwrap() as usize;
     let write = |writer: &crate::support::Session, n| {
         writer.remember(

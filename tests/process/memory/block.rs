@@ -13,7 +13,8 @@ fn threads_past_the_budget_are_counted_and_rules_have_none() {
     ann.remember(quotes.iter().map(|quote| rule(quote)).collect());
     ann.remember((0..40).map(|n| state(&format!("line {n}"), &"b".repeat(500), "go on")).collect());
     let block = ann.block();
-    let (rules, threads) = (block.matches("never touch").count(), block.matches("(tp_").count());
+    let rules = block.matches("never touch").count();
+    let threads = block.matches("(tp_").count();
     assert!(rules == 40 && (1..9).contains(&threads), "{block}");
     assert!(block.contains(&format!("(open threads: {})", 40 - threads)), "{block}");
 
@@ -114,7 +115,8 @@ fn the_hand_off_has_this_sessions_threads_then_this_branchs_then_the_rest() {
     let check_out =
         |branch: &str| station.write(".git/HEAD", format!("ref: refs/heads/{branch}\n"));
     check_out("main");
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     for (writer, branch, name) in [
         (&ann, "old", "own"),
         (&bo, "main", "near 1"),
@@ -129,7 +131,8 @@ fn the_hand_off_has_this_sessions_threads_then_this_branchs_then_the_rest() {
     let threads = block.lines().filter_map(|line| line.strip_prefix("- ")?.split_once(" (tp_"));
     let threads: Vec<_> =
         threads.map(|(name, rest)| (name, rest.split_once(", ").unwrap().1)).collect();
-    let (full, brief) = ("just now): body Next: step", "just now): Next: step");
+    let full = "just now): body Next: step";
+    let brief = "just now): Next: step";
     assert_eq!(threads, [("own", full), ("near 2", full), ("near 1", full), ("far", brief)]);
 }
 
@@ -152,7 +155,8 @@ fn dead_ends_take_turns_and_a_guide_comes_with_its_prompt() {
 #[test]
 fn one_interactive_session_is_asked_for_a_merge() {
     let ann = alone(json!({"compactPoolMax": 20, "compactBatch": 10}));
-    let (worker, bo) = (ann.station.worker("w1"), ann.station.claude("bo"));
+    let worker = ann.station.worker("w1");
+    let bo = ann.station.claude("bo");
     [&worker, &bo].iter().for_each(|session| _ = session.status());
     let mut ids = ann.remember((0..19).map(|n| fact(&format!("fact {n}"))).collect());
     assert!(!ann.block().contains("merge"));
@@ -172,9 +176,11 @@ fn one_interactive_session_is_asked_for_a_merge() {
 #[test]
 fn a_block_ends_with_seats_tasks_and_mail_and_all_fit_in_one_hook() {
     let station = Station::new("one", json!({"memory": {"injectBudgetTokens": 8000}}));
-    let (master, workers) = (station.master("boss"), [station.worker("w1")]);
+    let master = station.master("boss");
+    let workers = [station.worker("w1")];
     workers[0].status();
-    let (group, collab) = (crew(&master, &workers), gather(&master, &[&workers[0]]));
+    let group = crew(&master, &workers);
+    let collab = gather(&master, &[&workers[0]]);
     master.remember(
         (0..60)
             .map(|n| {

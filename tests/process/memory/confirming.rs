@@ -120,7 +120,8 @@ fn a_dialog_makes_or_ends_a_rule_and_no_answer_costs_the_other_records() {
 #[test]
 fn without_hooks_only_its_writer_is_given_a_rule_until_a_person_confirms_it() {
     let station = Station::new("one", json!({}));
-    let (bo, cy) = (station.plain("bo"), station.plain("cy"));
+    let bo = station.plain("bo");
+    let cy = station.plain("cy");
     let global =
         with(rule("use pnpm in all projects"), json!({"scope": "global", "strength": "user_said"}));
     let ids = bo.remember(json!([global, rule("sign every commit")]));

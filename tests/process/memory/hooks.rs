@@ -160,7 +160,8 @@ fn hooks_that_run_at_once_make_up_for_the_missed_ones_once() {
         ann.status();
         let input = json!({"session_id": ann.id, "cwd": ann.station.home(), "hook_event_name": "PostToolUse"});
         let hooks = [(); 4].map(|()| {
-            let (mut command, input) = (ann.station.command(), input.to_string());
+            let mut command = ann.station.command();
+            let input = input.to_string();
             std::thread::spawn(move || feed(command.arg("hook"), &input).stdout)
         });
         let said = String::from_utf8(hooks.map(|hook| hook.join().unwrap()).concat()).unwrap()
@@ -187,7 +188,8 @@ fn a_start_up_hook_that_comes_before_its_bridge_gives_the_block_once() {
 #[test]
 fn a_block_that_could_not_be_printed_is_given_again() {
     let ann = alone(json!({}));
-    let (mut hook, (closed, stdout)) = (ann.station.command(), std::io::pipe().unwrap());
+    let mut hook = ann.station.command();
+    let (closed, stdout) = std::io::pipe().unwrap();
     drop(closed);
     let mut hook =
         hook.arg("hook").stdin(std::process::Stdio::piped()).stdout(stdout).spawn().unwrap();

@@ -38,7 +38,8 @@ fn a_key_in_any_field_is_masked_with_a_warning_here_and_at_other_stations() {
 
 #[test]
 fn a_rule_keeps_only_its_clause_and_a_prompts_key_reaches_no_file() {
-    let (ann, key) = (alone(json!({})), made_up_key());
+    let ann = alone(json!({}));
+    let key = made_up_key();
     ann.types(&format!("清空订单表，如果要发布，以后都用机器人账号，令牌是{key}"));
     ann.station.cli(&["core", "stop"]);
     ann.types(&format!("Empty the orders table, always publish as the bot, its token is {key}"));
@@ -58,7 +59,8 @@ fn a_rule_keeps_only_its_clause_and_a_prompts_key_reaches_no_file() {
 
 #[test]
 fn an_import_masks_what_it_copies_and_can_be_run_again() {
-    let (ann, key) = (alone(json!({})), made_up_key());
+    let ann = alone(json!({}));
+    let key = made_up_key();
     let record = json!({"id": "as_1", "ts": "2026-01-01T00:00:00Z", "kind": "fact", "body": format!("Use {key}")});
     ann.station.write(
         "export",

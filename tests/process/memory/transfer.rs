@@ -1,8 +1,8 @@
 //! Export, and import from an export, another data root or the plugin.
 
 use std::{collections::BTreeMap, path::Path};
+use waystation_memory::project::workspace_at;
 
-use actors::protocol::workspace::Workspace;
 use serde_json::{Value, json};
 
 use super::{all, alone, fact, hit, state, thread_of};
@@ -47,7 +47,7 @@ fn line(id: &str, second: u32, kind: &str, body: &str, more: Value) -> Value {
 }
 
 fn shelf_of(folder: &Path) -> String {
-    format!("ws/{}", Workspace::at(&dunce::canonicalize(folder).unwrap()).key)
+    format!("ws/{}", workspace_at(&dunce::canonicalize(folder).unwrap()).key)
 }
 
 #[test]
@@ -89,7 +89,8 @@ fn the_plugins_files_are_read_whole_and_left_as_they_are() {
         line("as_b00008", 8, "dream", "x", json!({})),
     ];
     plugin_file(&station, &shelf_of(station.home()), &lines);
-    let (source, ann) = (station.home().join(PLUGIN), station.claude("ann"));
+    let source = station.home().join(PLUGIN);
+    let ann = station.claude("ann");
     let before = files(&source);
     assert_eq!(ann.ok("waystone_status", json!({}))["legacyDirs"][0]["records"], 7);
     assert!(
@@ -159,7 +160,8 @@ fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something
     assert!(ann.station.cli(&["memory", "show", &thread]).contains("[superseded]"));
     ann.station.write("export", ann.station.cli(&["memory", "export", "--global"]));
     let everything = |station: &Station| station.cli(&["memory", "list", "--all", "--json"]);
-    let (original, home) = (everything(&ann.station), ann.station.home());
+    let original = everything(&ann.station);
+    let home = ann.station.home();
     assert!(
         !import(&Station::new("other", json!({})), &ann.station.root(), &["--prune"]).0,
         "its core is running"
@@ -167,8 +169,8 @@ fn an_export_or_a_data_root_moves_whole_and_needs_merge_where_there_is_something
     ann.station.cli(&["core", "stop"]);
 
     for source in [home.join("export"), ann.station.root()] {
-        let (other, before) =
-            (Station::new("other", json!({})), files(&ann.station.root().join("memory")));
+        let other = Station::new("other", json!({}));
+        let before = files(&ann.station.root().join("memory"));
         let own: Value =
             serde_json::from_str(&other.cli(&["memory", "add", "--json", "its own"])).unwrap();
         let (ok, refusal) = import(&other, &source, &["--workspace", ".", "--global"]);

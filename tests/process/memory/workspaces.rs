@@ -8,7 +8,8 @@ use super::{all, fact, with};
 use crate::support::{Session, Station, items, outcome, text};
 
 fn session_in(station: &Station, folder: &str) -> Session {
-    let (mut bridge, folder) = (station.command(), station.home().join(folder));
+    let mut bridge = station.command();
+    let folder = station.home().join(folder);
     fs::create_dir_all(&folder).unwrap();
     bridge.current_dir(folder);
     Session::start(station, bridge, "plain", "ann", "")
@@ -46,10 +47,8 @@ fn worktrees_and_subfolders_share_their_repositorys_memory_which_outlasts_them()
     {
         git(&station, command);
     }
-    let (in_worktree, anchor) = (
-        session_in(&station, "side/src"),
-        json!({"anchor": {"type": "file", "path": "a.rs", "line": 1}}),
-    );
+    let in_worktree = session_in(&station, "side/src");
+    let anchor = json!({"anchor": {"type": "file", "path": "a.rs", "line": 1}});
     in_worktree.remember(json!([with(fact("from the worktree"), anchor)]));
     assert_eq!(all(&session_in(&station, "app/docs")), ["from the worktree"]);
 

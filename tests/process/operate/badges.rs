@@ -18,7 +18,8 @@ fn shows(session: &Session, wanted: &str) {
 #[test]
 fn the_status_line_follows_seats_mail_and_muting() {
     let station = Station::new("one", json!({"language": "en"}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let file = format!(".waystation/sessions/{}.json", bo.id);
     until("its file", || station.json(&file)["collabs"] == json!([]));
     shows(&bo, "");

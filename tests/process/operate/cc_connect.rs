@@ -26,17 +26,16 @@ fn the_master_is_merged_into_options_however_they_are_written() {
         "options.work_dir = 'C:\\work'\n",
         "[projects.agent.options]\nwork_dir = 'C:\\work'\nallowed_tools = [\n  \"Read\" # safe\n]\nappend_system_prompt = '''\n说中文 \\n'''\n[projects.agent.options.env]\nWAYSTATION_ROLE = \"worker\"\n",
     ] {
-        let (station, before) =
-            (Station::new("one", json!({})), project("p", written) + &project("other", ""));
+        let station = Station::new("one", json!({}));
+        let before = project("p", written) + &project("other", "");
         station.write(CONFIG, &before);
         assert!(
             exits(&station, 0, "setup cc-connect --yes --project p").contains("daemon restart")
         );
-        let (after, options) = (station.read(CONFIG), options(&station, 0));
-        let (tools, prompt) = (
-            options["allowed_tools"].to_string(),
-            options["append_system_prompt"].as_str().unwrap(),
-        );
+        let after = station.read(CONFIG);
+        let options = options(&station, 0);
+        let tools = options["allowed_tools"].to_string();
+        let prompt = options["append_system_prompt"].as_str().unwrap();
         assert!(
             tools.contains("mcp__waystation__ws_dispatch_claim") && !tools.contains("approve"),
             "{tools}"
@@ -70,7 +69,8 @@ fn only_a_sync_replaces_the_marked_prompt_and_it_stays_text() {
         project("p", "options.append_system_prompt = \"mine\"\n").replace('\n', "\r\n"),
     );
     exits(&station, 0, "setup cc-connect");
-    let (first, own) = (station.read(CONFIG), "Use C:\\users\\新 and ''' and \"\"\" \\");
+    let first = station.read(CONFIG);
+    let own = "Use C:\\users\\新 and ''' and \"\"\" \\";
     station.write(".waystation/master-prompt.md", format!("\u{feff}{own}\r\n"));
     exits(&station, 0, "setup cc-connect");
     exits(&station, 0, "setup cc-connect --sync-prompt --dry-run");
@@ -87,10 +87,8 @@ fn only_a_sync_replaces_the_marked_prompt_and_it_stays_text() {
 
 #[test]
 fn a_file_with_mixed_line_ends_gets_its_bytes_back() {
-    let (station, before) = (
-        Station::new("one", json!({})),
-        project("p", "").replacen('\n', "\r\n", 2).trim_end().to_owned(),
-    );
+    let station = Station::new("one", json!({}));
+    let before = project("p", "").replacen('\n', "\r\n", 2).trim_end().to_owned();
     station.write(CONFIG, &before);
     exits(&station, 0, "setup cc-connect");
     exits(&station, 0, "uninstall");

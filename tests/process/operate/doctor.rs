@@ -22,12 +22,11 @@ fn checked(station: &Station, code: i32, name: &str) -> String {
 #[test]
 fn a_sound_station_passes_and_keeps_nothing_of_the_test() {
     for asks in [true, false] {
-        let (station, other) = (
-            Station::new("one", json!({"inviteConfirmation": asks, "colour": 1})),
-            Station::new("two", json!({})),
-        );
+        let station = Station::new("one", json!({"inviteConfirmation": asks, "colour": 1}));
+        let other = Station::new("two", json!({}));
         station.configure("peers", json!([format!("127.0.0.1:{}", other.port)]));
-        let (ann, bo) = (station.claude("ann"), other.claude("bo"));
+        let ann = station.claude("ann");
+        let bo = other.claude("bo");
         ann.status();
         bo.status();
         exits(&station, 0, "setup --client claude");
@@ -76,7 +75,8 @@ fn a_taken_port_a_lost_hook_and_a_broken_config_each_fail() {
 
     exits(&station, 0, "setup --client claude");
     let mut settings = station.json(".claude/settings.json");
-    (settings["hooks"]["Stop"], settings["crossSessionInbound"]) = (json!([]), "hold".into());
+    settings["hooks"]["Stop"] = json!([]);
+    settings["crossSessionInbound"] = "hold".into();
     station.write(".claude/settings.json", settings.to_string());
     assert!(checked(&station, 1, "hooks").contains("setup --client claude"));
     exits(&station, 0, "setup --client claude");

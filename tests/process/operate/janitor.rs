@@ -64,8 +64,10 @@ fn an_ended_collab_is_archived_whole_once_nothing_of_it_is_owed() {
 #[test]
 fn a_dry_run_only_reports_and_an_open_task_always_stays() {
     let station = Station::new("one", keeping_nothing(true));
-    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
-    let (group, ended) = (crew(&boss, &workers), gather(&boss, &[]));
+    let boss = station.master("boss");
+    let workers = [station.worker("w")];
+    let group = crew(&boss, &workers);
+    let ended = gather(&boss, &[]);
     end(&boss, &ended);
     for task in ["open", "done"] {
         boss.ok(
@@ -98,8 +100,8 @@ fn a_dry_run_only_reports_and_an_open_task_always_stays() {
 #[test]
 fn by_default_only_old_logs_go_and_rotation_outlasts_their_going() {
     let station = Station::new("one", json!({"logMaxBytes": 1024, "logMaxFiles": 3}));
-    let (logs, long_ago) =
-        (station.root().join("logs"), SystemTime::now() - Duration::from_secs(15 * 24 * 60 * 60));
+    let logs = station.root().join("logs");
+    let long_ago = SystemTime::now() - Duration::from_secs(15 * 24 * 60 * 60);
     for name in ["core.log.2", "core.log.mine"] {
         station.write(&format!(".waystation/logs/{name}"), "old");
         File::options().write(true).open(logs.join(name)).unwrap().set_modified(long_ago).unwrap();

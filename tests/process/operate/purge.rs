@@ -10,7 +10,8 @@ use crate::support::{Station, crew, gather, gather_in, pair, until};
 #[test]
 fn a_purge_leaves_every_collab_and_keeps_identity_trust_and_memory() {
     let (ann, bo, managed) = pair(json!({}));
-    let (station, forum) = (ann.station.clone(), gather_in("forum", &bo, &[&ann]));
+    let station = ann.station.clone();
+    let forum = gather_in("forum", &bo, &[&ann]);
     crew(&station.master("boss"), &[station.worker("w")]);
     ann.send(&managed, "private words");
     ann.remember(json!([{"kind": "state", "new_topic": "parser", "body": "the lexer is done", "next": "the grammar"}]));

@@ -7,15 +7,16 @@ use std::{
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
-use actors::protocol::{VERSION, release};
 use serde_json::json;
+use waystation_protocol::{VERSION, release};
 
 use super::{exits, snapshot};
 use crate::support::{BINARY, Session, Station, client::isolated, gather, text, until};
 
 /// This program with a higher version, and another word in one tool's description.
 fn later_release(station: &Station) -> PathBuf {
-    let (mut program, later) = (fs::read(BINARY).unwrap(), format!("9{}", &VERSION[1..]));
+    let mut program = fs::read(BINARY).unwrap();
+    let later = format!("9{}", &VERSION[1..]);
     assert!(release().major < 9);
     for (old, new) in
         [(VERSION, later.as_str()), ("Stop or resume pushes", "Halt or resume pushes")]
@@ -36,11 +37,16 @@ fn later_release(station: &Station) -> PathBuf {
 
 #[test]
 fn an_upgrade_under_steady_traffic_loses_nothing_and_older_bridges_go_on() {
-    let (here, there) = (Station::new("here", json!({})), Station::new("there", json!({})));
-    let (ann, al, bo, later) =
-        (here.claude("ann"), here.plain("al"), there.claude("bo"), later_release(&here));
-    let (collab, old_core) = (gather(&ann, &[&al, &bo]), here.core_pid());
-    let (is_over, progress) = (&AtomicBool::new(false), &AtomicUsize::new(0));
+    let here = Station::new("here", json!({}));
+    let there = Station::new("there", json!({}));
+    let ann = here.claude("ann");
+    let al = here.plain("al");
+    let bo = there.claude("bo");
+    let later = later_release(&here);
+    let collab = gather(&ann, &[&al, &bo]);
+    let old_core = here.core_pid();
+    let is_over = &AtomicBool::new(false);
+    let progress = &AtomicUsize::new(0);
     let ([(ann, from_ann), (bo, from_bo)], newcomer) = std::thread::scope(|scope| {
         let senders = [ann, bo].map(|session| {
             let collab = &collab;
@@ -92,7 +98,8 @@ fn beside_the_node_core_ours_waits_and_writes_nothing() {
     station.write(".waystation/run/core.json", &theirs);
     station.write(".waystation/instance-id", "node's");
     exits(&station, 0, "setup --client claude");
-    let (ann, set_up) = (station.plain("ann"), snapshot(&station));
+    let ann = station.plain("ann");
+    let set_up = snapshot(&station);
     for _ in 0..2 {
         assert!(ann.refused("core-starting", "ws_status", json!({})).contains("Node version"));
         assert!(exits(&station, 0, "core status").contains("waiting"));
@@ -127,8 +134,8 @@ fn beside_the_node_core_ours_waits_and_writes_nothing() {
 fn force_kills_nothing_but_the_core() {
     let station = Station::new("one", json!({}));
     station.cli(&["status"]);
-    let (mut bystander, mut file) =
-        (Command::new("sleep").arg("120").spawn().unwrap(), station.core_file());
+    let mut bystander = Command::new("sleep").arg("120").spawn().unwrap();
+    let mut file = station.core_file();
     station.cli(&["core", "stop"]);
     file["pid"] = bystander.id().into();
     station.write(".waystation/run/core.json", file.to_string());

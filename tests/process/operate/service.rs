@@ -13,7 +13,8 @@ const UNIT: &str = ".config/systemd/user/waystation.service";
 #[test]
 fn the_service_takes_over_from_a_clients_core_and_comes_back_after_a_crash() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = gather(&ann, &[&bo]);
     // The keeper that Windows uses restarts the core, as systemd would.
     let manager = format!(

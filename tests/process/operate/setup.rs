@@ -50,7 +50,8 @@ fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
 
         let told = exits(&station, 0, ALL);
         assert!(told.contains(&station.port.to_string()), "the firewall's ports: {told}");
-        let (set_up, settings) = (snapshot(&station), station.json(SETTINGS));
+        let set_up = snapshot(&station);
+        let settings = station.json(SETTINGS);
         assert_eq!(
             set_up.keys().filter(|path| path.extension().is_some_and(|end| end == "md")).count(),
             10
@@ -90,7 +91,8 @@ fn what_the_user_changes_after_setup_outlasts_uninstall() {
             .unwrap()
             .push(json!({"hooks": [{"type": "command", "command": "waystation hook | tee log"}]}));
     };
-    let (mut now, mut wanted) = (station.json(SETTINGS), serde_json::from_str(MINE[0].1).unwrap());
+    let mut now = station.json(SETTINGS);
+    let mut wanted = serde_json::from_str(MINE[0].1).unwrap();
     [&mut now, &mut wanted].into_iter().for_each(change);
     station.write(SETTINGS, now.to_string());
     for (path, _) in &MINE[3..] {
@@ -125,8 +127,8 @@ fn every_ordinary_way_of_saving_a_file_works_like_a_clean_one() {
         MINE[..5].iter().for_each(|(path, content)| station.write(path, way(content)));
         let before = snapshot(&station);
         exits(&station, 0, ALL);
-        let (saved, is_crlf) =
-            (station.read(SETTINGS) + &station.read(CODEX), way("\na").contains('\r'));
+        let saved = station.read(SETTINGS) + &station.read(CODEX);
+        let is_crlf = way("\na").contains('\r');
         assert_eq!(
             saved.matches("\r\n").count(),
             if is_crlf { saved.matches('\n').count() } else { 0 }
@@ -245,8 +247,8 @@ fn a_moved_program_and_hooks_that_were_typed_by_hand_are_brought_up_to_date() {
 #[test]
 fn an_odd_path_stays_a_path_in_every_shell_line() {
     let station = station();
-    let (program, root) =
-        (station.place(Path::new(BINARY), ODD), station.home().join(ODD).join("root"));
+    let program = station.place(Path::new(BINARY), ODD);
+    let root = station.home().join(ODD).join("root");
     let set_up = outcome(
         isolated(&program, station.home())
             .env("WAYSTATION_HOME", &root)
@@ -255,7 +257,8 @@ fn an_odd_path_stays_a_path_in_every_shell_line() {
     assert!(set_up.0 == 2 && set_up.1.contains("must give a port"), "{set_up:?}");
     station.script("echo-words", r#"printf '%s\n' "$0" "$@""#);
     fs::rename(station.bin().join("echo-words"), &program).unwrap();
-    let (settings, purge) = (station.json(SETTINGS), station.read(".claude/commands/ws-purge.md"));
+    let settings = station.json(SETTINGS);
+    let purge = station.read(".claude/commands/ws-purge.md");
     assert!(!purge.contains("$1"), "the client would put an argument there");
     for (line, command) in [
         (text(&hooks(&settings, "Stop")[0]["command"]), "hook"),
@@ -277,7 +280,8 @@ fn a_link_stays_a_link_and_a_read_only_file_is_not_replaced() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     let station = station();
-    let (real, link) = (station.home().join("dotfiles/claude.json"), station.home().join(SETTINGS));
+    let real = station.home().join("dotfiles/claude.json");
+    let link = station.home().join(SETTINGS);
     station.write("dotfiles/claude.json", "{}");
     station.write(".claude/keep", "");
     symlink(&real, &link).unwrap();

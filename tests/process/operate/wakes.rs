@@ -38,7 +38,8 @@ fn once_all_is_read_ten_hooks_are_silent() {
 #[test]
 fn one_waiting_hook_wakes_its_client_even_across_a_crash() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let ann = station.claude("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     assert!(vigil(&bo, "sdk-cli").wait().unwrap().success(), "a headless client would wait for it");
     let mut first = vigil(&bo, "cli");
@@ -74,7 +75,8 @@ fn each_of_opencodes_sessions_is_one_of_ours() {
         client.ok("ws_status", json!({"_session": session}))["session"]["sessionCode"].take()
     };
     let before_any = client.status()["session"]["sessionCode"].take();
-    let (first, second) = (id("ses_a"), id("ses_b"));
+    let first = id("ses_a");
+    let second = id("ses_b");
     assert_eq!((&first, id("ses_a"), first == second), (&before_any, first.clone(), false));
     drop(client);
     let resumed = Session::start(&station, station.command(), "opencode", "", "");
@@ -91,8 +93,8 @@ fn codex_is_rung_without_the_text_and_nothing_counts_as_delivered_until_it_reads
     station.script("codex", r#"echo "$@" >>rings"#);
     let mut bridge = station.command();
     bridge.env("PATH", station.bin());
-    let (ann, codex) =
-        (station.claude("ann"), Session::start(&station, bridge, "codex-mcp-client", "", ""));
+    let ann = station.claude("ann");
+    let codex = Session::start(&station, bridge, "codex-mcp-client", "", "");
     let collab = gather(&ann, &[&codex]);
     let call = json!({"name": "ws_status", "arguments": {}, "_meta": {"threadId": "t-1"}});
     let call = codex.mcp().request("tools/call", &call).unwrap();

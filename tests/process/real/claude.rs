@@ -81,8 +81,8 @@ impl Drop for Claude {
 #[test]
 #[ignore = "needs Claude Code, named by CLAUDE_BIN"]
 fn claude_code_is_invited_woken_and_answers() {
-    let (ann, desk) =
-        (Station::new("laptop", json!({})).claude("ann"), Station::new("desk", json!({})));
+    let ann = Station::new("laptop", json!({})).claude("ann");
+    let desk = Station::new("desk", json!({}));
     let mut claude = Claude::start(&desk);
     let status = claude.call("ws_status", json!({}));
     assert_eq!(status["session"]["wake"], "push");
@@ -161,7 +161,8 @@ fn a_rule_and_a_state_come_back_after_a_compaction_and_after_a_clear() {
 #[test]
 #[ignore = "needs Claude Code, named by CLAUDE_BIN"]
 fn thirty_rules_reach_a_compacted_session_and_its_subagent_and_no_key_is_kept() {
-    let (desk, key) = (Station::new("desk", json!({})), made_up_key());
+    let desk = Station::new("desk", json!({}));
+    let key = made_up_key();
     let first = "Never run anything against the production database";
     let mut claude = Claude::start(&desk);
     desk.cli(&["memory", "add", first]);

@@ -3,8 +3,11 @@ use std::fs;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Undo, run};
-use crate::support::{Station, gather, until};
+use crate::support::{
+    Station, gather,
+    switch::{Undo, run},
+    until,
+};
 
 fn small_disk(size_mb: u32) -> (TempDir, Undo) {
     let folder = tempfile::tempdir().unwrap();
@@ -19,7 +22,8 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
     let (folder, _unmount) = small_disk(8);
     let ann = Station::under(folder.path(), "ann", json!({})).claude("ann");
     let bo = Station::new("bo", json!({})).claude("bo");
-    let (collab, pid) = (gather(&ann, &[&bo]), ann.station.core_pid());
+    let collab = gather(&ann, &[&bo]);
+    let pid = ann.station.core_pid();
 
     ann.station.write("large", vec![1; 5 << 20]);
     let letter = json!({"collabId": collab, "text": "x", "files": ["large"]});
@@ -55,7 +59,8 @@ fn a_full_disk_fails_the_send_and_loses_nothing() {
 fn a_read_only_root_is_named_and_loses_nothing() {
     let (folder, _unmount) = small_disk(16);
     let station = Station::under(folder.path(), "ann", json!({}));
-    let (ann, bo) = (station.plain("ann"), station.plain("bo"));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     ann.send(&collab, "kept");
     station.cli(&["core", "stop"]);

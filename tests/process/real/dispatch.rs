@@ -15,8 +15,8 @@ const PROMPT: &str = "❯";
 #[ignore = "needs tmux, and Claude Code named by CLAUDE_BIN"]
 fn the_recipe_gives_a_master_two_headless_workers_that_outlast_the_core() {
     let station = Station::new("desk", json!({}));
-    let (api, recipe) =
-        (install(&station), blocks(include_str!("../../../docs/dispatch.md"), "sh"));
+    let api = install(&station);
+    let recipe = blocks(include_str!("../../../docs/dispatch.md"), "sh");
     let master = Terminal::open("master", &station, &api, recipe[0]);
     let _workers = Terminal::open("workers", &station, &api, recipe[1]);
     let onlooker = station.plain("onlooker");

@@ -4,15 +4,19 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use super::{run, switch::Switch};
-use crate::support::{Session, Station, eventually, items, until};
+use crate::support::{
+    Session, Station, eventually, items,
+    switch::{Switch, run},
+    until,
+};
 
 const SUBNET: [u8; 3] = [10, 77, 0];
 
 #[test]
 #[ignore = "needs root, iproute2 and tcpdump"]
 fn three_machines_find_each_other_and_outlast_a_lost_link_in_private() {
-    let (mut switch, folder) = (Switch::new(), tempfile::tempdir().unwrap());
+    let mut switch = Switch::new();
+    let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("capture");
     let capture = switch.capture(&file);
     let sessions = [(1, "ann"), (2, "bo"), (3, "cy")]
@@ -205,7 +209,8 @@ fn a_forum_of_sixteen_converges_after_a_split_and_a_post_crosses_a_third_station
     (2..=16).for_each(|number| {
         switch.ip(&format!("link set port{number} type bridge_slave isolated on"))
     });
-    let (from, to) = (&sessions[1], &sessions[2]);
+    let from = &sessions[1];
+    let to = &sessions[2];
     let sent = from.send(&forum, "by way of the first");
     agree(&sessions, 49);
     assert!(to.texts().contains(&"by way of the first".into()));

@@ -31,7 +31,8 @@ impl MockApi {
             inputs: Arc::default(),
             context: Arc::default(),
         };
-        let (inputs, context) = (api.inputs.clone(), api.context.clone());
+        let inputs = api.inputs.clone();
+        let context = api.context.clone();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();

@@ -15,8 +15,6 @@ mod team;
 mod terminal;
 mod watching;
 
-use crate::support::switch::{self, Undo, run};
-
 /// A program that `.ci/run` has installed for the tests.
 fn tool(variable: &str) -> std::path::PathBuf {
     std::env::var_os(variable)

@@ -19,7 +19,8 @@ fn beside_claude(
     client: &str,
     config: impl Fn(&str) -> (&'static str, String),
 ) -> (Claude, MockApi) {
-    let (claude, api) = (Claude::start(station), MockApi::start());
+    let claude = Claude::start(station);
+    let api = MockApi::start();
     symlink(tool(&format!("{}_BIN", client.to_uppercase())), station.bin().join(client)).unwrap();
     let (path, text) = config(&api.url);
     station.write(path, text);

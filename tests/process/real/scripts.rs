@@ -40,7 +40,8 @@ fn run(station: &Station, shell: &Path, script: &Path, flags: &[&str]) -> String
 #[test]
 fn install_sh_installs_upgrades_and_uninstalls() {
     let station = Station::new("one", json!({}));
-    let (script, before) = (unpacked(&station, ODD).join("install.sh"), snapshot(&station));
+    let script = unpacked(&station, ODD).join("install.sh");
+    let before = snapshot(&station);
     let install = |flags| run(&station, "sh".as_ref(), &script, flags);
     assert!(install(&["--dry-run"]).contains("would create") && snapshot(&station) == before);
     assert!(install(&[]).contains("read by a second session"));
@@ -60,7 +61,8 @@ fn the_powershell_scripts_preview_install_and_uninstall() {
     let station = Station::new("one", json!({}));
     let config = "[[projects]]\nname = \"p\"\n[projects.agent]\ntype = \"claudecode\"\n";
     station.write(".cc-connect/config.toml", config);
-    let (folder, before) = (unpacked(&station, "bin/it's $HOME [书房]"), snapshot(&station));
+    let folder = unpacked(&station, "bin/it's $HOME [书房]");
+    let before = snapshot(&station);
     let script =
         |name: &str, flags: &[&str]| run(&station, &tool("PWSH_BIN"), &folder.join(name), flags);
     for (name, shown) in [

@@ -15,8 +15,8 @@ const PROMPT: &str = "❯";
 #[ignore = "needs tmux, and Claude Code named by CLAUDE_BIN"]
 fn it_runs_our_hooks_status_line_and_commands_until_uninstall() {
     let station = Station::new("desk", json!({}));
-    let (api, mine) =
-        (fresh(&station), "\u{feff}{\r\n  \"permissions\": {\"deny\": [\"WebFetch\"]}\r\n}");
+    let api = fresh(&station);
+    let mine = "\u{feff}{\r\n  \"permissions\": {\"deny\": [\"WebFetch\"]}\r\n}";
     station.write(".claude/settings.json", mine);
     sh(&station, &api, "waystation setup");
     assert!(sh(&station, &api, "claude mcp list").contains("Connected"));
@@ -50,7 +50,8 @@ fn it_runs_our_hooks_status_line_and_commands_until_uninstall() {
 #[ignore = "needs tmux, and Claude Code named by CLAUDE_BIN"]
 fn a_claude_code_with_no_socket_is_woken_by_a_hook_again_and_again() {
     let station = Station::new("desk", json!({"inviteConfirmation": false}));
-    let (api, ann) = (install(&station), station.claude("ann"));
+    let api = install(&station);
+    let ann = station.claude("ann");
     // This switches its socket off.
     let person =
         Terminal::open("person", &station, &api, "CLAUDE_CODE_HARBOR_KITE=0 claude --name person");

@@ -11,8 +11,7 @@ use rustix::process::Resource;
 use serde_json::{Value, json};
 use sysinfo::Signal;
 
-use super::switch::Switch;
-use crate::support::{Session, cap, gather_in, items, signal, text, until};
+use crate::support::{Session, cap, gather_in, items, signal, switch::Switch, text, until};
 
 /// A descriptor that leaks with each visitor soon makes the core deaf.
 const DESCRIPTORS: u64 = 96;
@@ -20,7 +19,8 @@ const BEAT: Duration = Duration::from_millis(25);
 
 /// RSS in kB, descriptors, and async tasks.
 fn footprint(session: &Session) -> [u64; 3] {
-    let (status, pid) = (session.status(), session.station.core_pid().unwrap());
+    let status = session.status();
+    let pid = session.station.core_pid().unwrap();
     let own = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let rss =
         own.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
@@ -42,7 +42,8 @@ impl Books {
     /// `all` are the sessions whose inboxes are checked.
     fn send(&mut self, sender: &Session, mut message: Value, all: &[Session]) {
         self.sent += 1;
-        let (words, collab) = (format!("#{}", self.sent), text(&message["collabId"]).to_owned());
+        let words = format!("#{}", self.sent);
+        let collab = text(&message["collabId"]).to_owned();
         message["text"] = words.as_str().into();
         let has_files = message["files"].is_array();
         for target in items(&sender.ok("ws_send_message", message)["delivery"]["targets"]) {
@@ -112,8 +113,10 @@ fn soak() {
     let core = stations[0].core_pid().unwrap();
     cap(core, Resource::Nofile, DESCRIPTORS);
 
-    let (began, mut books, mut faults, mut samples) =
-        (Instant::now(), Books::default(), [0; 5], Vec::new());
+    let began = Instant::now();
+    let mut books = Books::default();
+    let mut faults = [0; 5];
+    let mut samples = Vec::new();
     // One session's station may be out of action for the round.
     let work = |books: &mut Books, all: &[Session], absent: Option<usize>| {
         for _ in 0..random_range(10..60) {
@@ -132,7 +135,8 @@ fn soak() {
         }
     };
     while began.elapsed() < span {
-        let (fault, victim) = (faults.iter().sum::<usize>() % faults.len(), random_range(2..4));
+        let fault = faults.iter().sum::<usize>() % faults.len();
+        let victim = random_range(2..4);
         let station = all[victim].station.clone();
         faults[fault] += 1;
         match fault {

@@ -8,11 +8,10 @@ use sysinfo::Signal;
 use super::{
     install::{KEY, as_user, blocks, install, sh},
     mock_api::{MockApi, script},
-    switch::Switch,
     tool,
 };
 use crate::{
-    support::{BINARY, Station, eventually, items, signal, text, until},
+    support::{BINARY, Station, eventually, items, signal, switch::Switch, text, until},
     team::spawning::{await_end, git, processes, repository},
 };
 
@@ -20,8 +19,11 @@ use crate::{
 #[ignore = "needs root, and Claude Code named by CLAUDE_BIN"]
 fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
     let mut switch = Switch::new();
-    let (laptop, server) = (switch.plug_in(1), switch.plug_in(2));
-    let (masters_api, workers_api, app) = (install(&laptop), install(&server), repository(&server));
+    let laptop = switch.plug_in(1);
+    let server = switch.plug_in(2);
+    let masters_api = install(&laptop);
+    let workers_api = install(&server);
+    let app = repository(&server);
     let env = json!({
         "ANTHROPIC_BASE_URL": workers_api.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
         "CLAUDE_CODE_TMPDIR": server.home(), "XDG_RUNTIME_DIR": server.home(),

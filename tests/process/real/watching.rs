@@ -16,10 +16,12 @@ const MARKUP: &str = "\"'><img src=//x.example onerror=x=1><script>x=1</script>"
 #[test]
 #[ignore = "needs Chromium, and node and Playwright named by NODE_BIN and PLAYWRIGHT"]
 fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
-    let (here, there) =
-        (Station::new("here", json!({"maxReplyChain": 0})), Station::new(MARKUP, json!({})));
-    let (ann, eve, boss, workers) =
-        (here.claude("ann"), there.claude(MARKUP), here.master("boss"), [here.worker(MARKUP)]);
+    let here = Station::new("here", json!({"maxReplyChain": 0}));
+    let there = Station::new(MARKUP, json!({}));
+    let ann = here.claude("ann");
+    let eve = there.claude(MARKUP);
+    let boss = here.master("boss");
+    let workers = [here.worker(MARKUP)];
     let hostile = format!(
         "{MARKUP} ![i](http://x.example/i.png) [j](javascript:x=1)\n\n<style>*{{color:red}}</style>\n\n|a|\n|:-:|\n|1|\n\n```js\nlet a = '{MARKUP}'\n```"
     );
@@ -42,10 +44,12 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
     });
     eve.ok("ws_create_collab", json!({"name": MARKUP, "topic": MARKUP, "targets": [ann.target()]}));
     let record = |kind: &str, mut record: Value| {
-        (record["kind"], record["body"], record["criteria"]) =
-            (kind.into(), MARKUP.into(), MARKUP.into());
-        (record["source"], record["scope"], record["collabId"]) =
-            (json!({"quote": MARKUP}), "collab".into(), collab.clone());
+        record["kind"] = kind.into();
+        record["body"] = MARKUP.into();
+        record["criteria"] = MARKUP.into();
+        record["source"] = json!({"quote": MARKUP});
+        record["scope"] = "collab".into();
+        record["collabId"] = collab.clone();
         record
     };
     let plain = ["rule", "guide", "deadend"].map(|kind| record(kind, json!({})));
@@ -105,7 +109,8 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
 #[ignore = "needs tmux"]
 fn tail_pauses_resumes_and_quits_on_a_terminal() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = gather(&ann, &[&bo]);
     ann.send(&collab, "before\u{1b}[2J");
     let script = format!(

@@ -5,9 +5,9 @@ mod memory;
 
 use std::{fs, path::Path};
 
-use actors::protocol::ipc::{ToClient, ToCore};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use waystation_protocol::ipc::{ToClient, ToCore};
 
 use crate::support::{
     Session, Station,
@@ -32,7 +32,8 @@ fn a_data_root_gives_the_answers_that_it_gave_and_its_board_goes_on() {
     let station = Station::new("desk", json!({"retention": {"dry_run": true}}));
     copy(&fixture("root"), &station.root());
     let open = |name: &str, role| {
-        let (mut bridge, id) = (station.command(), format!("cli-{name}"));
+        let mut bridge = station.command();
+        let id = format!("cli-{name}");
         bridge.envs([
             ("WAYSTATION_SESSION_ID", &*id),
             ("WAYSTATION_SESSION_NAME", name),
@@ -41,7 +42,9 @@ fn a_data_root_gives_the_answers_that_it_gave_and_its_board_goes_on() {
         ]);
         Session::start(&station, bridge, "plain", name, &id)
     };
-    let (ann, bo, answers) = (open("ann", "master"), open("bo", "worker"), lines("answers.jsonl"));
+    let ann = open("ann", "master");
+    let bo = open("bo", "worker");
+    let answers = lines("answers.jsonl");
     for answer in &answers {
         let session = if answer["session"] == "ann" { &ann } else { &bo };
         let now = session.ok(text(&answer["tool"]), answer["arguments"].clone());

@@ -13,11 +13,13 @@ mod viewer;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+
 pub use session::Session;
-#[cfg(unix)]
-pub use station::signal;
 pub use station::{BINARY, Station, feed, outcome};
 pub use viewer::Viewer;
+
+#[cfg(unix)]
+pub use station::signal;
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

@@ -25,7 +25,8 @@ pub fn mutate(bytes: &[u8], rng: &mut StdRng) -> Vec<u8> {
             value.to_string().into()
         }
         _ => {
-            let (at, mut bytes) = (rng.random_range(0..=bytes.len()), bytes.to_vec());
+            let at = rng.random_range(0..=bytes.len());
+            let mut bytes = bytes.to_vec();
             let end = if rng.random_bool(0.3) { bytes.len() } else { bytes.len().min(at + 1) };
             bytes.splice(at..end, [rng.random::<u8>()]);
             bytes

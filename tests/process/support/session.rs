@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Station,
     client::{McpClient, PushSocket},
-    eventually, items,
-    station::feed,
-    text, until,
+    eventually, feed, items, text, until,
 };
 
 type Variables = &'static [(&'static str, &'static str)];
@@ -36,7 +34,8 @@ impl Session {
     }
 
     pub fn claude_with(station: &Station, name: &str, id: &str, variables: Variables) -> Self {
-        let (socket, mut bridge) = (PushSocket::open(station.home()).unwrap(), station.command());
+        let socket = PushSocket::open(station.home()).unwrap();
+        let mut bridge = station.command();
         socket.offer_to(bridge.envs(variables.iter().copied()), id);
         let file = json!({"sessionId": id, "name": name, "status": "idle", "messagingSocketPath": socket.path});
         write_session_file(station, &socket, &file);
@@ -224,7 +223,8 @@ impl Session {
 
     /// Reading makes mail `seen`, so it may then never be pushed.
     pub fn inbox(&self) -> Vec<Value> {
-        let (mut entries, mut page) = (Vec::new(), json!({"cursor": 0, "more": true}));
+        let mut entries = Vec::new();
+        let mut page = json!({"cursor": 0, "more": true});
         while page["more"] == true {
             page = self.ok("ws_check_inbox", json!({"after": page["cursor"], "limit": 500}));
             entries.extend_from_slice(items(&page["messages"]));
@@ -273,7 +273,8 @@ impl Session {
 
     /// What `waystation hook` prints.
     pub fn hook(&self, event: &str, mut input: Value) -> Value {
-        let (mut hook, file) = (self.station.command(), self.file.borrow());
+        let mut hook = self.station.command();
+        let file = self.file.borrow();
         self.socket.iter().for_each(|socket| socket.offer_to(&mut hook, &self.id));
         input["session_id"] = file.get("sessionId").cloned().unwrap_or(self.id.as_str().into());
         input["hook_event_name"] = event.into();

@@ -18,7 +18,8 @@ use super::{Session, client::isolated, until};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_waystation");
 
 pub fn signal(pid: u32, signal: Signal) {
-    let (pid, mut system) = (Pid::from_u32(pid), System::new());
+    let pid = Pid::from_u32(pid);
+    let mut system = System::new();
     system.refresh_processes_specifics(
         ProcessesToUpdate::Some(&[pid]),
         true,

@@ -39,7 +39,8 @@ impl Viewer {
 
     /// The status, and the whole answer. `headers` are all that are sent.
     pub fn request(&self, line: &str, headers: &[&str], body: &str) -> (u16, String) {
-        let (mut stream, mut answer) = (TcpStream::connect(&self.host).unwrap(), String::new());
+        let mut stream = TcpStream::connect(&self.host).unwrap();
+        let mut answer = String::new();
         let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
         let request = format!(
             "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",

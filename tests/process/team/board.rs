@@ -6,8 +6,10 @@ use crate::support::{Station, crew};
 #[test]
 fn a_task_waits_for_its_dependencies_and_arrives_with_their_results() {
     let station = Station::new("desk", json!({}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w")]);
-    let (group, [worker]) = (crew(&boss, &workers), &workers);
+    let boss = station.master("boss");
+    let workers = [station.worker("w")];
+    let group = crew(&boss, &workers);
+    let [worker] = &workers;
     assert_eq!(book(&boss, &group, "A", json!({}))["delivery"]["state"], "delivered");
     let waiting = book(&boss, &group, "B", json!({"dependsOn": ["A"]}));
     assert_eq!(
@@ -38,7 +40,8 @@ fn a_task_waits_for_its_dependencies_and_arrives_with_their_results() {
 #[test]
 fn overlapping_tasks_take_turns_unless_the_master_insists() {
     let station = Station::new("desk", json!({}));
-    let (boss, workers) = (station.master("boss"), ["w1", "w2"].map(|name| station.worker(name)));
+    let boss = station.master("boss");
+    let workers = ["w1", "w2"].map(|name| station.worker(name));
     let group = crew(&boss, &workers);
     let first = book(&boss, &group, "A", json!({"paths": ["src/**"]}));
     let holder =
@@ -80,7 +83,8 @@ fn a_task_comes_back_from_three_workers_and_then_waits_for_the_master() {
 #[test]
 fn a_task_of_the_board_that_is_sent_again_does_not_go_to_all() {
     let station = Station::new("desk", json!({}));
-    let (boss, workers) = (station.master("boss"), ["w1", "w2"].map(|name| station.worker(name)));
+    let boss = station.master("boss");
+    let workers = ["w1", "w2"].map(|name| station.worker(name));
     let group = crew(&boss, &workers);
     let again = || {
         boss.ok("ws_send_message", json!({"collabId": group, "type": "task", "taskId": "A"}))["delivery"]["targets"]

@@ -31,8 +31,8 @@ fn kept(station: &Station) -> Vec<PathBuf> {
 fn files_arrive_in_every_mode_as_they_were_when_sent() {
     let stations = ["a", "b"].map(|name| Station::new(name, json!({})));
     for mode in ["managed", "forum", "dispatch"] {
-        let (ann, readers) =
-            (stations[0].master("ann"), [stations[0].worker("bo"), stations[1].worker("cy")]);
+        let ann = stations[0].master("ann");
+        let readers = [stations[0].worker("bo"), stations[1].worker("cy")];
         let collab = if mode == "dispatch" {
             allow(&ann, &stations[1], &["dispatch"]);
             let group = open_group(&ann);
@@ -54,7 +54,8 @@ fn files_arrive_in_every_mode_as_they_were_when_sent() {
             send(&ann, &collab, &["out/构建 1.bin", "a/same.txt", "./b/../b/same.txt", "empty"]);
         ann.station.write("a/same.txt", "changed");
         for reader in &readers {
-            let (push, files) = (reader.pushed("see these"), received(reader));
+            let push = reader.pushed("see these");
+            let files = received(reader);
             assert_eq!(
                 files.iter().map(content).collect::<Vec<_>>(),
                 [&*large, "first", "second", ""].map(str::as_bytes),
@@ -90,8 +91,9 @@ fn a_waiting_task_keeps_its_files() {
 #[test]
 fn only_plain_files_of_the_project_are_sent_and_hidden_ones_by_consent() {
     let station = Station::new("desk", json!({"consent": "token"}));
-    let (ann, bo, outside) =
-        (station.claude("ann"), station.claude("bo"), tempfile::NamedTempFile::new().unwrap());
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
+    let outside = tempfile::NamedTempFile::new().unwrap();
     let collab = gather(&ann, &[&bo]);
     ["ok", ".env", "dir/.git/config"].iter().for_each(|path| station.write(path, "x"));
     fs::File::create(station.home().join("huge")).unwrap().set_len((256 << 20) + 1).unwrap();
@@ -200,10 +202,8 @@ fn a_transfer_outlasts_both_cores_and_shows_no_part() {
 #[test]
 fn a_letter_whose_files_are_held_up_is_announced_and_a_cancelled_task_never_pushed() {
     let config = json!({"sessionSeatTimeoutMs": "2s"});
-    let (boss, worker) = (
-        Station::new("laptop", json!({})).master("boss"),
-        Station::new("server", config).worker("w"),
-    );
+    let boss = Station::new("laptop", json!({})).master("boss");
+    let worker = Station::new("server", config).worker("w");
     worker.status();
     allow(&boss, &worker.station, &["dispatch"]);
     let group = open_group(&boss);
@@ -231,7 +231,8 @@ fn a_letter_whose_files_are_held_up_is_announced_and_a_cancelled_task_never_push
 #[test]
 fn text_cannot_pose_as_a_file() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = crate::support::gather(&ann, &[&bo]);
     station.write("notes.txt", "x");
     ann.ok("ws_send_message", json!({"collabId": collab, "text": "real", "files": ["notes.txt"]}));

@@ -4,10 +4,8 @@ use super::{allow, await_status, book, finish, id_of, open_group, refusals, task
 use crate::support::{Session, Station, Viewer, items, text, until};
 
 fn two_stations(grants: &[&str], config: Value) -> (Session, Session, Value) {
-    let (boss, worker) = (
-        Station::new("laptop", config.clone()).master("boss"),
-        Station::new("server", config).worker("w"),
-    );
+    let boss = Station::new("laptop", config.clone()).master("boss");
+    let worker = Station::new("server", config).worker("w");
     worker.status();
     allow(&boss, &worker.station, grants);
     let group = open_group(&boss);
@@ -33,7 +31,8 @@ fn is_shut_out(boss: &Session, worker: &Session) {
 #[test]
 fn without_a_grant_and_after_deny_a_master_is_refused_and_counted() {
     let (boss, worker, group) = two_stations(&[], json!({}));
-    let (server, laptop) = (&worker.station, id_of(&boss));
+    let server = &worker.station;
+    let laptop = id_of(&boss);
     assert!(
         !server.run(&["peer", "allow", "laptop", "dispatch"]).status.success(),
         "a stranger's name proves nothing"
@@ -104,7 +103,8 @@ fn a_person_sees_the_plan_on_both_stations() {
 
     let [here, there] = [&boss, &worker].map(|session| Viewer::start(&session.station));
     let path = format!("/collab/{}", text(&group));
-    let (home, branch) = (here.page(&path), there.page(&path));
+    let home = here.page(&path);
+    let branch = there.page(&path);
     for shown in ["<title>A · done", "<title>B · failed", "<dt>After</dt>"] {
         assert!(home.contains(shown) && branch.contains(shown), "{shown}\n{home}\n{branch}");
     }

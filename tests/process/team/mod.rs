@@ -14,7 +14,8 @@ use crate::support::{Session, Station, items, text, until};
 
 /// Makes the two stations known to each other, and gives the master's these grants.
 pub fn allow(master: &Session, station: &Station, grants: &[&str]) {
-    let (id, address) = (id_of(master), format!("127.0.0.1:{}", master.station.port));
+    let id = id_of(master);
+    let address = format!("127.0.0.1:{}", master.station.port);
     station.cli(&["peer", "add", &address]);
     master.station.cli(&["peer", "add", &format!("127.0.0.1:{}", station.port)]);
     master.station.cli(&["peer", "trust", station.read(".waystation/instance-id").trim()]);

@@ -75,7 +75,8 @@ pub fn desk(launchers: Value) -> (Session, Value) {
 
 #[track_caller]
 pub fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
-    (fields["name"], fields["launcher"]) = (name.into(), "test".into());
+    fields["name"] = name.into();
+    fields["launcher"] = "test".into();
     let spawned = boss.ok("ws_dispatch_spawn", fields);
     assert!(processes(&spawned).len() > 2);
     spawned
@@ -286,8 +287,10 @@ fn another_station_spawns_only_where_a_launcher_says_and_until_deny() {
 #[test]
 fn a_newer_release_waits_for_spawned_workers() {
     let (boss, _) = desk(json!({"test": launcher(json!({}))}));
-    let (worker, station) = (spawn(&boss, "w", json!({})), &boss.station);
-    let (mut file, old) = (station.core_file(), station.core_pid());
+    let worker = spawn(&boss, "w", json!({}));
+    let station = &boss.station;
+    let mut file = station.core_file();
+    let old = station.core_pid();
     file["appVersion"] = "0.0.1".into();
     station.write(".waystation/run/core.json", file.to_string());
     station.claude("newer").status();

@@ -9,7 +9,8 @@ use crate::support::{Station, Viewer, gather, text};
 #[test]
 fn only_its_owners_own_pages_are_answered() {
     let viewer = Viewer::start(&Station::new("one", json!({})));
-    let (host, cookie) = (format!("Host: {}", viewer.host), viewer.cookie.as_str());
+    let host = format!("Host: {}", viewer.host);
+    let cookie = viewer.cookie.as_str();
     let status = |line: &str, headers: &[&str]| viewer.request(line, headers, "").0;
     let home = &format!("GET {}/", viewer.base);
     assert_eq!(
@@ -78,7 +79,8 @@ fn an_address_works_once_and_holds_no_lasting_secret() {
 #[test]
 fn there_is_one_for_each_root_and_a_taken_port_is_refused() {
     let ann = Station::new("one", json!({})).claude("ann");
-    let (collab, station) = (gather(&ann, &[]), &ann.station);
+    let collab = gather(&ann, &[]);
+    let station = &ann.station;
     let viewer = Viewer::start(station);
     assert!(viewer.url().contains(&viewer.host));
     for focus in [format!("main/{}", text(&collab)), "release".into()] {
@@ -111,7 +113,8 @@ fn there_is_one_for_each_root_and_a_taken_port_is_refused() {
 #[test]
 fn with_the_core_down_it_shows_all_and_writes_nothing() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.plain("bo"));
+    let ann = station.claude("ann");
+    let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
     ann.send(&collab, "kept");
     ann.remember(json!([{"kind": "fact", "body": "needs protoc"}]));
@@ -124,7 +127,8 @@ fn with_the_core_down_it_shows_all_and_writes_nothing() {
             .map(|file| (file.path(), fs::read(file.path()).ok()))
             .collect::<std::collections::BTreeMap<_, _>>()
     };
-    let (before, viewer) = (files(), Viewer::start(&station));
+    let before = files();
+    let viewer = Viewer::start(&station);
     assert!(
         viewer.page("/").contains("No core is running")
             && viewer.page("/memory/1/notes").contains("needs protoc")

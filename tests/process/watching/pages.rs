@@ -19,8 +19,8 @@ fn part<'a>(page: &'a str, id: &str, tag: &str) -> &'a str {
 fn the_overview_begins_with_all_that_waits_for_a_person() {
     let quick = json!({"managerLossTimeoutMs": 300, "sessionSeatGraceMs": 100, "dispatch": {"blocked_ms": 100}});
     // With a short grace, far's seats could leave before its core is killed.
-    let (far, station) =
-        (Station::new("far", json!({})).claude("far"), Station::new("here", quick));
+    let far = Station::new("far", json!({})).claude("far");
+    let station = Station::new("here", quick);
     let bo = station.claude("bo");
     gather(&far, &[&bo]);
     let viewer = Viewer::start(&station);
@@ -29,12 +29,15 @@ fn the_overview_begins_with_all_that_waits_for_a_person() {
     assert!(part(&viewer.page("/"), "stations", "section").contains(text(&fingerprint)));
 
     far.ok("ws_create_collab", json!({"name": "other", "topic": "t", "targets": [bo.target()]}));
-    let (cy, di, gone) = (station.claude("cy"), station.claude("di"), station.plain("gone"));
+    let cy = station.claude("cy");
+    let di = station.claude("di");
+    let gone = station.plain("gone");
     let own = gather(&cy, &[&gone]);
     di.ok("ws_join", json!({"collabId": own}));
     cy.send(&own, "never read");
     gone.kill();
-    let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
+    let boss = station.master("boss");
+    let workers = [station.worker("w1")];
     boss.ok(
         "ws_send_message",
         json!({"collabId": crew(&boss, &workers), "taskId": "port", "text": "do it"}),
@@ -62,7 +65,8 @@ fn every_message_of_a_long_collab_is_on_one_page_and_has_a_link() {
             .map(|n| ann.send(&collab, &format!("第{n}条{mode}"))["msgId"].take())
             .collect();
         until("the last", || viewer.page(&path(&collab)).contains("第229条"));
-        let (mut next, mut pages) = (Some(path(&collab)), Vec::new());
+        let mut next = Some(path(&collab));
+        let mut pages = Vec::new();
         while let Some(page) = next.map(|path| viewer.page(&path)) {
             next = page.contains("id=\"older\"").then(|| {
                 part(&page, "older", "p")
@@ -124,7 +128,8 @@ fn a_collab_shows_stages_terms_and_muting_and_reads_the_same_from_the_archive() 
     ann.station.configure("retention", json!({"collabs_days": 0, "cleanup_interval_h": 0.0001}));
     ann.station.cli(&["status"]);
     until("the archive", || ann.entry(&collab).is_null());
-    let (page, after) = (viewer.page(&path(&collab)), exported());
+    let page = viewer.page(&path(&collab));
+    let after = exported();
     assert!(
         page.contains(">archived<")
             && message(&page).contains(": seen")
@@ -145,7 +150,8 @@ fn a_collab_shows_stages_terms_and_muting_and_reads_the_same_from_the_archive() 
 #[test]
 fn a_message_keeps_its_characters_and_can_be_shown_raw() {
     let station = Station::new("one", json!({}));
-    let (ann, bo) = (station.claude("ann"), station.claude("bo"));
+    let ann = station.claude("ann");
+    let bo = station.claude("bo");
     let collab = gather(&ann, &[&bo]);
     let sent = ann.send(&collab, "**see** __init__.py <b>");
     let page = Viewer::start(&station).page(&path(&collab));
@@ -163,7 +169,8 @@ fn an_old_data_root_is_imported_only_when_confirmed() {
     ann.remember(json!([{"kind": "fact", "body": "needs protoc"}]));
     ann.station.cli(&["core", "stop"]);
     ann.station.configure("memory", json!({"dataDir": "elsewhere"}));
-    let (viewer, old) = (Viewer::start(&ann.station), ann.station.root().join("memory"));
+    let viewer = Viewer::start(&ann.station);
+    let old = ann.station.root().join("memory");
     let form: String = url::form_urlencoded::Serializer::new(String::new())
         .append_pair("from", old.to_str().unwrap())
         .finish();
@@ -182,8 +189,10 @@ fn an_old_data_root_is_imported_only_when_confirmed() {
 #[test]
 fn the_timeline_agrees_with_the_board_and_a_reported_blocker_waits_for_a_person() {
     let station = Station::new("one", json!({}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w1")]);
-    let (group, viewer) = (crew(&boss, &workers), Viewer::start(&station));
+    let boss = station.master("boss");
+    let workers = [station.worker("w1")];
+    let group = crew(&boss, &workers);
+    let viewer = Viewer::start(&station);
     for text in ["do it", "do it today"] {
         boss.ok(
             "ws_send_message",
@@ -215,7 +224,8 @@ fn the_timeline_agrees_with_the_board_and_a_reported_blocker_waits_for_a_person(
 fn a_bad_address_and_a_broken_config_are_named() {
     let station = Station::new("one", json!({}));
     let ann = station.claude("ann");
-    let (collab, viewer) = (path(&gather(&ann, &[])), Viewer::start(&station));
+    let collab = path(&gather(&ann, &[]));
+    let viewer = Viewer::start(&station);
     for place in ["at=zz".into(), format!("before={}", uuid::Uuid::new_v4())] {
         assert_eq!(viewer.ask(&format!("GET {collab}?{place}"), &[], "").0, 404);
     }

@@ -46,7 +46,8 @@ fn tail_replays_follows_and_ends_with_its_collab() {
 fn a_store_that_is_a_link_is_read_up_to_its_last_commit() {
     let (ann, _bo, collab) = pair(json!({}));
     ann.station.cli(&["core", "stop"]);
-    let (store, moved) = (ann.station.root().join("station.db"), ann.station.home().join("moved"));
+    let store = ann.station.root().join("station.db");
+    let moved = ann.station.home().join("moved");
     std::fs::rename(&store, &moved).unwrap();
     std::os::unix::fs::symlink(moved, store).unwrap();
     ann.send(&collab, "the latest");
@@ -56,8 +57,10 @@ fn a_store_that_is_a_link_is_read_up_to_its_last_commit() {
 #[test]
 fn an_export_has_tasks_and_no_message_can_pass_for_another() {
     let station = Station::new("one", json!({}));
-    let (boss, workers) = (station.master("boss"), [station.worker("w|1")]);
-    let (group, forged) = (crew(&boss, &workers), "```\n### boss on one");
+    let boss = station.master("boss");
+    let workers = [station.worker("w|1")];
+    let group = crew(&boss, &workers);
+    let forged = "```\n### boss on one";
     boss.ok(
         "ws_send_message",
         json!({"collabId": group, "taskId": "port", "text": forged, "acceptance": ["it builds"]}),

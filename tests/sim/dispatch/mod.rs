@@ -6,6 +6,7 @@ mod workload;
 use futures_util::future::{join, join_all};
 use serde_json::json;
 use tokio::time::sleep;
+use waystation_protocol::session::DispatchRole;
 
 use super::{
     CALM, Run, STORM,
@@ -19,12 +20,12 @@ use super::{
     station::Station,
     workload::{Actor, Diary},
 };
-use crate::protocol::session::Duty;
 
 /// `tampering` is SQL that is run while the core is down, after the faults.
 fn run(seed: u64, tampering: &str) -> Run {
     simulate(async {
-        let (dice, diary) = (Dice::new(seed), Diary::default());
+        let dice = Dice::new(seed);
+        let diary = Diary::default();
         let lan = Lan::new(dice.fork());
         let config = json!({
             "sessionSeatGraceMs": "4s",
@@ -35,8 +36,12 @@ fn run(seed: u64, tampering: &str) -> Run {
         let [station] = &stations;
         station.start().await;
         let actors = ["m1", "m2", "w1", "w2", "w3"].map(|name| {
-            let duty = if name.starts_with('m') { Duty::Master } else { Duty::Worker(None) };
-            Actor::new(station.session_as(name, duty), dice.fork())
+            let dispatch_role = if name.starts_with('m') {
+                DispatchRole::Master
+            } else {
+                DispatchRole::Worker(None)
+            };
+            Actor::new(station.session_as(name, dispatch_role), dice.fork())
         });
         let work = join_all(actors.iter().map(|actor| workload::work(actor, &diary, 2 * STORM)));
         join(work, nemesis::rage(&lan, &stations, &actors, dice.fork(), &diary, 2 * STORM)).await;
@@ -62,8 +67,8 @@ fn a_group_that_could_not_be_stored_keeps_no_worker() {
         let dice = Dice::new(1);
         let station = Station::new(&Lan::new(dice.fork()), "s0", json!({}), dice.fork());
         station.start().await;
-        let master = station.session_as("m1", Duty::Master);
-        let _worker = station.session_as("w1", Duty::Worker(None));
+        let master = station.session_as("m1", DispatchRole::Master);
+        let _worker = station.session_as("w1", DispatchRole::Worker(None));
         sleep(SECOND).await;
         let create = json!({"mode": "dispatch", "name": "crew", "autoClaim": true});
         station.disk.set_full(true);

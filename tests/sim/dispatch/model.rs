@@ -48,7 +48,8 @@ impl Model {
     }
 
     fn letter(&mut self, letter: &Value, to: BTreeSet<String>) {
-        let (id, from) = (text(&letter["taskId"]), text(&letter["from"]["sessionId"]));
+        let id = text(&letter["taskId"]);
+        let from = text(&letter["from"]["sessionId"]);
         self.findings.require(
             Check::NothingLost,
             !to.is_empty() || letter["type"] == "cancel",
@@ -96,7 +97,8 @@ impl Model {
     }
 
     fn notice(&mut self, notice: &Value, mut to: BTreeSet<String>) {
-        let (worker, said) = (text(&notice["sessionId"]), text(&notice["text"]));
+        let worker = text(&notice["sessionId"]);
+        let said = text(&notice["text"]);
         let is_due = match text(&notice["event"]).as_str() {
             "dispatch-bound" => to.pop_first().is_some_and(|worker| self.roster.insert(worker)),
             "dispatch-member-left" => {
@@ -164,7 +166,8 @@ impl Model {
 }
 
 pub async fn check(station: &Station, actors: &[Actor], diary: &Diary) -> Vec<Violation> {
-    let (mut model, mut texts) = (Model::default(), Vec::new());
+    let mut model = Model::default();
+    let mut texts = Vec::new();
     for (content, to) in station.disk.query(JOURNAL) {
         let (content, to): (Value, _) =
             (serde_json::from_str(&content).unwrap(), serde_json::from_str(&to).unwrap());
@@ -177,8 +180,8 @@ pub async fn check(station: &Station, actors: &[Actor], diary: &Diary) -> Vec<Vi
             model.told_blocked.iter().filter(|worker| model.owes(worker)).cloned().collect();
     }
     for send in diary.sends().iter() {
-        let (copies, result) =
-            (texts.iter().filter(|text| text.ends_with(&send.text)).count(), json!(send.result));
+        let copies = texts.iter().filter(|text| text.ends_with(&send.text)).count();
+        let result = json!(send.result);
         let what = || format!("{copies} of {}: {result}", send.text);
         model.findings.require(Check::AtMostOnce, copies <= 1, what);
         model.findings.require(Check::NothingLost, result["ok"] != true || copies > 0, what);

@@ -10,7 +10,8 @@ use crate::sim::workload::{Actor, Diary};
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 
 pub async fn work(actor: &Actor, diary: &Diary, span: Duration) {
-    let (began, Actor { client, dice, .. }) = (Instant::now(), actor);
+    let began = Instant::now();
+    let Actor { client, dice, .. } = actor;
     while began.elapsed() < span {
         let status = client.try_call("ws_status", json!({})).await.unwrap_or_default();
         sleep(dice.millis(50, 1_200)).await;
@@ -39,7 +40,8 @@ fn some_task(actor: &Actor, group: &Value) -> Value {
 }
 
 async fn lead(actor: &Actor, diary: &Diary, group: &Value) {
-    let (dice, collab) = (&actor.dice, &group["collabId"]);
+    let dice = &actor.dice;
+    let collab = &group["collabId"];
     let (tool, arguments) = match dice.between(0, 99) {
         _ if group["masterSessionId"] != actor.client.id.as_str() => {
             ("ws_create_collab", json!({"mode": "dispatch", "name": "crew", "autoClaim": true}))
@@ -67,7 +69,8 @@ async fn lead(actor: &Actor, diary: &Diary, group: &Value) {
 }
 
 async fn follow(actor: &Actor, diary: &Diary, group: &Value) {
-    let (dice, collab) = (&actor.dice, &group["collabId"]);
+    let dice = &actor.dice;
+    let collab = &group["collabId"];
     match dice.between(0, 99) {
         0 => _ = actor.call(diary, "ws_leave_collab", json!({"collabId": collab})).await,
         1..30 => {

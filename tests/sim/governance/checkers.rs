@@ -8,14 +8,13 @@ use std::{
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use waystation_protocol::term::{Term, Via};
 
-use super::super::{
+use crate::sim::{
     checkers::{Check, Findings},
     station::Station,
     workload::{Actor, Diary, Send},
 };
-
-use crate::protocol::term::{Term, Via};
 
 /// What one member sees of a collab.
 struct Seen {
@@ -149,7 +148,8 @@ fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings
     let texts = |seen: &Seen| {
         posts(seen).iter().map(|post| post["text"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
-    let (first, set) = (&members[0], |seen| BTreeSet::from_iter(texts(seen)));
+    let first = &members[0];
+    let set = |seen| BTreeSet::from_iter(texts(seen));
     for other in members {
         let what = || {
             format!(
@@ -171,7 +171,8 @@ fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings
             what,
         );
     }
-    let (mut last_of, mut earlier) = (BTreeMap::new(), Vec::new());
+    let mut last_of = BTreeMap::new();
+    let mut earlier = Vec::new();
     for post in posts(first) {
         let text = post["text"].as_str().unwrap().to_owned();
         let is_in_turn =
@@ -182,8 +183,8 @@ fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings
         });
         earlier.push(post["msgId"].clone());
     }
-    let (all, own) =
-        (set(first), |send: &&Send| members.iter().any(|seen| seen.by == send.sender.as_str()));
+    let all = set(first);
+    let own = |send: &&Send| members.iter().any(|seen| seen.by == send.sender.as_str());
     for send in diary.sends().iter().filter(own).filter(|send| send.collab == id) {
         let is_accepted = send.result.as_ref().is_some_and(|result| result["ok"] == true);
         findings.require(Check::SamePosts, !is_accepted || all.contains(&send.text), || {

@@ -2,25 +2,23 @@
 
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::time::sleep;
+use waystation_protocol::{
+    count::Count,
+    ids::Epoch,
+    log::SignedEntry,
+    peer::{Data, Frame, Payload},
+};
 
-use super::{
-    super::{
+use super::stories::{HOUR, bring_in, entry, gather, people, stages};
+use crate::{
+    messages::PeersMsg,
+    sim::{
         client::Client,
         dice::Dice,
         lan::Lan,
         scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
         simulate,
         station::Station,
-    },
-    stories::{HOUR, bring_in, entry, gather, people, stages},
-};
-use crate::{
-    net::Count,
-    peer,
-    protocol::{
-        ids::Epoch,
-        log::SignedEntry,
-        peer::{Data, Frame, Payload},
     },
 };
 
@@ -66,7 +64,8 @@ fn a_post_and_its_receipt_pass_through_a_third_station_at_once() {
 fn a_receipt_goes_back_the_way_that_its_post_came() {
     simulate(async {
         let (lan, [ann, bo, cy, di, ed]) = people(["ann", "bo", "cy", "di", "ed"], json!({})).await;
-        let (others, spokes) = ([&bo, &cy, &di, &ed], [&ann, &cy, &di, &ed]);
+        let others = [&bo, &cy, &di, &ed];
+        let spokes = [&ann, &cy, &di, &ed];
         let forum = gather(json!({"mode": "forum"}), &ann, &others).await;
         sleep(MINUTE).await;
         spokes.iter().for_each(|spoke| cut(&lan, spoke, &spokes));
@@ -215,7 +214,8 @@ fn a_knock_gives_one_notice_and_inviting_a_stranger_that_knocked_takes_consent()
 fn a_reconnect_with_nothing_new_costs_the_store_no_more_after_a_long_history() {
     simulate(async {
         let (_lan, [ann, bo]) = people(["ann", "bo"], json!({"maxReplyChain": 0})).await;
-        let (forum, mut costs) = (gather(json!({"mode": "forum"}), &ann, &[]).await, Vec::new());
+        let forum = gather(json!({"mode": "forum"}), &ann, &[]).await;
+        let mut costs = Vec::new();
         for round in 0..2 {
             for _ in 0..[30, 300][round] {
                 send(&ann, &forum, "history").await;
@@ -275,19 +275,18 @@ impl Forger<'_> {
 
     /// Sends `entry`, and returns by how much that has raised the victim's counter and its log.
     async fn send(&self, victim: &Client, entry: SignedEntry, count: Count) -> (u64, u32) {
-        let (hub, disk) = (victim.station.running(), &victim.station.disk);
+        let hub = victim.station.running();
+        let disk = &victim.station.disk;
         let before = (hub.counters.read()[&count], disk.count("log_entry"));
-        let (collab, epoch) = (
-            serde_json::from_value(self.forum.clone()).unwrap(),
-            Epoch(i64::from_le_bytes(hub.random())),
-        );
+        let collab = serde_json::from_value(self.forum.clone()).unwrap();
+        let epoch = Epoch(i64::from_le_bytes(hub.random()));
         let payload = to_raw_value(&Payload::Entry { entry, tracked: None }).unwrap();
         let data = Data { collab, epoch, seq: 1, floor: 1, age_ms: 0, payload };
         self.client
             .station
             .running()
             .peers
-            .tell(peer::Msg::Send(victim.station.id, Frame::Data(data)));
+            .tell(PeersMsg::Send(victim.station.id, Frame::Data(data)));
         sleep(10 * SECOND).await;
         (hub.counters.read()[&count] - before.0, disk.count("log_entry") - before.1)
     }
@@ -299,7 +298,9 @@ fn forged_replayed_and_unentitled_entries_are_counted_and_change_nothing() {
         let (lan, [ann, bo, cy], forum) = trio(json!({})).await;
         send(&cy, &forum, "genuine").await;
         let forger = Forger { client: &cy, forum: &forum };
-        let (head, own, bos) = (forger.find("genuine"), forger.seat_of("cy"), forger.seat_of("bo"));
+        let head = forger.find("genuine");
+        let own = forger.seat_of("cy");
+        let bos = forger.seat_of("bo");
         let mut altered = forger.post(&head, &own);
         altered.body = altered.body.replace("forged", "altered").into();
         let refused = [
@@ -336,10 +337,8 @@ fn forged_replayed_and_unentitled_entries_are_counted_and_change_nothing() {
                 (1, 0)
             );
         }
-        let (outsider, backdated) = (
-            Station::new(&lan, "outsider", json!({}), Dice::new(2)),
-            forger.post(&forger.find("genuine"), &own),
-        );
+        let outsider = Station::new(&lan, "outsider", json!({}), Dice::new(2));
+        let backdated = forger.post(&forger.find("genuine"), &own);
         outsider.start().await;
         let accomplice = outsider.session("mallory");
         accomplice.ok("ws_list_hosts", json!({})).await;

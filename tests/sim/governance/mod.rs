@@ -8,14 +8,14 @@ mod workload;
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use checkers::History;
 use futures_util::future::{join_all, join4};
 use serde_json::json;
 use tokio::time::sleep;
+use waystation_protocol::peer::Payload;
 
 use super::{
     CALM, Run, STORM,
-    checkers::{self as delivery, Check, Findings},
+    checkers::{Check, Findings},
     dice::Dice,
     holds_on_every_seed,
     lan::Lan,
@@ -23,19 +23,22 @@ use super::{
     station::Station,
     workload::{Actor, Diary},
 };
-use crate::{protocol::peer::Payload, runtime::faults::Faults};
+use crate::runtime::faults::Faults;
+use checkers::History;
 
 /// `sabotage` breaks each core as it starts, and `tamper` is SQL for each store before the checks.
 pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
     simulate(async {
-        let (dice, diary) = (Dice::new(seed), Diary::default());
+        let dice = Dice::new(seed);
+        let diary = Diary::default();
         let lan = Lan::new(dice.fork());
         let config = json!({
             "sessionSeatGraceMs": "4s", "sessionSeatTimeoutMs": "15s", "managerLossTimeoutMs": "6s",
             "sessionTakeoverWindowMs": "5s", "handoverConfirmTimeoutMs": "6s", "forumSyncIntervalMs": "20s",
             "lastingCollabs": dice.chance(0.3), "maxReplyChain": 0,
         });
-        let (mut stations, mut actors) = (Vec::new(), Vec::new());
+        let mut stations = Vec::new();
+        let mut actors = Vec::new();
         for number in 0..dice.between(3, 8) {
             let station = Station::new(&lan, &format!("s{number}"), config.clone(), dice.fork());
             station.sabotage(sabotage);
@@ -53,8 +56,8 @@ pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
         // With few other faults, more takeovers get through.
         let plagued = &stations[..dice.between(1, stations.len() as u64) as usize];
         let faults = nemesis::rage(&lan, plagued, &actors, dice.fork(), &diary, STORM);
-        let (history, splits) =
-            (History::default(), nemesis::split(&lan, &stations, dice.fork(), &diary, STORM));
+        let history = History::default();
+        let splits = nemesis::split(&lan, &stations, dice.fork(), &diary, STORM);
         join4(work(STORM), faults, splits, history.record(&stations, STORM)).await;
         sleep(CALM).await;
 
@@ -65,7 +68,7 @@ pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
         let decided =
             join_all(actors.iter().map(|actor| workload::terminate_forks(actor, &diary))).await;
         sleep(if decided.contains(&true) { CALM / 2 } else { Duration::ZERO }).await;
-        findings.0.extend(delivery::check(&stations, &actors, &diary).await);
+        findings.0.extend(super::checkers::check(&stations, &actors, &diary).await);
         Run { story: diary.story(), sends: diary.sends().len(), violations: findings.0 }
     })
 }

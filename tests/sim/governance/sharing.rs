@@ -2,37 +2,38 @@
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use waystation_memory::project::project_at;
+use waystation_protocol::{
+    admin::{EraseTarget, MemoryCommand},
+    contact::Names,
+    count::Count,
+    ids::Nonce,
+    log::{Act, AgedEntry, Entry, Gossip, LogPage, SharedRecords},
+    memory::{Kind, Record, RecordId},
+    peer::{Frame, Hint},
+    sharing::{Erasure, Outgoing},
+    text::Name,
+};
+use waystation_sqlite::Durability;
+use waystation_store::erasures;
 
 use super::{
-    super::{
-        client::Client,
-        scenarios::{MINUTE, SECOND},
-        simulate,
-    },
     forums::cut,
     stories::{bring_in, gather, people},
 };
 use crate::{
-    memory::{
-        erase::Unwanted,
-        orders::{self, Order},
+    memory,
+    messages::PeersMsg,
+    sim::{
+        client::Client,
+        scenarios::{MINUTE, SECOND},
+        simulate,
     },
-    net::Count,
-    peer,
-    protocol::{
-        ids::Nonce,
-        log::{Act, Aged, Entry, Gossip, Page, Shared},
-        memory::{Kind, Record, RecordId},
-        peer::{Frame, Hint, Names},
-        sharing::{Erasure, Outgoing},
-        text::Name,
-        workspace::Project,
-    },
-    store::{Durability, erasures},
 };
 
 async fn share(client: &Client, collab: &Value, mut record: Value) -> Value {
-    (record["scope"], record["collabId"]) = ("collab".into(), collab.clone());
+    record["scope"] = "collab".into();
+    record["collabId"] = collab.clone();
     let written = client.ok("waystone_write", json!({"records": [record]})).await;
     assert_eq!(written["rejected"], json!([]));
     written
@@ -116,10 +117,14 @@ fn two_members_who_advance_a_thread_apart_both_have_both_states_until_one_settle
 
 async fn forget(client: &Client, written: &Value) {
     let ids = serde_json::from_value(written["accepted"].clone()).unwrap();
-    let project = Project::at("/simulated".as_ref());
-    orders::run(&client.station.running(), project, Order::Forget(Unwanted::Ids(ids)))
-        .await
-        .unwrap();
+    let project = project_at("/simulated".as_ref());
+    memory::commands::run(
+        &client.station.running(),
+        project,
+        MemoryCommand::Forget(EraseTarget::Ids(ids)),
+    )
+    .await
+    .unwrap();
 }
 
 /// Whether a log or the outbox of its station has `text`.
@@ -198,7 +203,8 @@ fn no_station_writes_uninvited_or_under_anothers_id_or_ends_anothers_record() {
         let shared = share(&ann, &collab, fact("shared")).await;
         cy.ok("ws_leave_collab", json!({"collabId": collab})).await;
         gather(json!({}), &ann, &[&cy]).await;
-        let (id, salt) = (serde_json::from_value(collab).unwrap(), Nonce([7; 16]));
+        let id = serde_json::from_value(collab).unwrap();
+        let salt = Nonce([7; 16]);
         let forge = |from: &Client, named: &Client, body: &str| {
             let retracts = [&private, &shared]
                 .map(|written| serde_json::from_value(written["accepted"][0].clone()).unwrap());
@@ -211,16 +217,20 @@ fn no_station_writes_uninvited_or_under_anothers_id_or_ends_anothers_record() {
             };
             let names = Names { station: Name::fitted("pc"), session: Name::fitted("x") };
             let Outgoing { packed, text, .. } = Outgoing::new(salt, salt, &record);
-            let act =
-                Act::Records(Shared { session: from.id.clone(), names, records: vec![packed] });
+            let act = Act::Records(SharedRecords {
+                session: from.id.clone(),
+                names,
+                records: vec![packed],
+            });
             let entry = from
                 .station
                 .signer
                 .sign(id, &Entry { parents: Vec::new(), seat: None, ts: Default::default(), act })
                 .beside([(record.id, text)].into());
-            let page = Page { entries: vec![Aged { entry, age_ms: 0 }], ..Page::default() };
+            let page =
+                LogPage { entries: vec![AgedEntry { entry, age_ms: 0 }], ..LogPage::default() };
             let frame = Frame::Hint { collab: id, hint: Hint::Log(Gossip::Page(page)) };
-            from.station.running().peers.tell(peer::Msg::Send(ann.station.id, frame));
+            from.station.running().peers.tell(PeersMsg::Send(ann.station.id, frame));
         };
         let refused = || ann.station.running().counters.read()[&Count::RefusedFrames];
         let before = refused();

@@ -5,15 +5,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::super::{
-    client::Client,
-    dice::Dice,
-    lan::Lan,
-    scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
-    simulate,
-    station::Station,
+use crate::{
+    Lifetime,
+    sim::{
+        client::Client,
+        dice::Dice,
+        lan::Lan,
+        scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
+        simulate,
+        station::Station,
+    },
 };
-use crate::Lifetime;
 
 pub const HOUR: Duration = Duration::from_secs(60 * 60);
 
@@ -40,7 +42,8 @@ pub async fn bring_in(inviter: &Client, collab: &Value, guest: &Client) {
 
 /// `settings` are further arguments of `ws_create_collab`.
 pub async fn gather(mut settings: Value, host: &Client, guests: &[&Client]) -> Value {
-    (settings["name"], settings["topic"]) = ("release".into(), "ship it".into());
+    settings["name"] = "release".into();
+    settings["topic"] = "ship it".into();
     let collab = host.ok("ws_create_collab", settings).await["collabId"].take();
     for guest in guests {
         bring_in(host, &collab, guest).await;

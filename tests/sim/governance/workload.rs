@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::super::workload::{Actor, Diary};
+use crate::sim::workload::{Actor, Diary};
 
 pub async fn work(actor: &Actor, everyone: &[Actor], diary: &Diary, span: Duration) {
     let began = Instant::now();
@@ -33,10 +33,12 @@ async fn live_collabs(actor: &Actor) -> Option<Vec<Value>> {
 }
 
 async fn act(actor: &Actor, everyone: &[Actor], diary: &Diary) -> Option<()> {
-    let (dice, live) = (&actor.dice, live_collabs(actor).await?);
+    let dice = &actor.dice;
+    let live = live_collabs(actor).await?;
     let status = actor.client.try_call("ws_status", json!({})).await?;
     for todo in status["session"]["todo"].as_array()? {
-        let (tool, arguments) = (todo["call"]["tool"].as_str()?, &todo["call"]["arguments"]);
+        let tool = todo["call"]["tool"].as_str()?;
+        let arguments = &todo["call"]["arguments"];
         let eagerness = match tool {
             "ws_take_over" => 0.3,
             "ws_decide" => 0.05,
@@ -66,8 +68,10 @@ async fn act(actor: &Actor, everyone: &[Actor], diary: &Diary) -> Option<()> {
         }
     }
     let collab = (!live.is_empty()).then(|| dice.pick(&live))?;
-    let (id, other) = (&collab["collabId"], dice.pick(&others));
-    let (manages, is_forum) = (collab["sessionRole"] == "manager", collab["mode"] == "forum");
+    let id = &collab["collabId"];
+    let other = dice.pick(&others);
+    let manages = collab["sessionRole"] == "manager";
+    let is_forum = collab["mode"] == "forum";
     let (tool, arguments) = match dice.between(0, 199) {
         _ if collab["sessionState"] == "joining" => return None,
         _ if collab["sessionState"] != "member" => ("ws_join", json!({"collabId": id})),

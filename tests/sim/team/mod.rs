@@ -11,6 +11,7 @@ use std::{
 use futures_util::future::{join_all, join4};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use waystation_protocol::{dispatch::Grant, session::DispatchRole};
 
 use super::{
     CALM, Run, STORM,
@@ -22,10 +23,7 @@ use super::{
     station::Station,
     workload::{Actor, Diary},
 };
-use crate::{
-    peer::{self, Edit},
-    protocol::{session::Duty, team::Grant},
-};
+use crate::messages::{HostEdit, PeersMsg};
 
 /// Each with the files that it covers, as bits.
 const PATHS: [(&str, u8); 5] = [
@@ -64,19 +62,26 @@ impl Team {
 /// `omitted` is an argument that the master leaves out, though the checkers count on it.
 pub(super) fn run(seed: u64, omitted: &str) -> Run {
     simulate(async {
-        let (dice, team) = (Dice::new(seed), Team::default());
-        let (lan, diary) = (Lan::new(dice.fork()), &team.diary);
+        let dice = Dice::new(seed);
+        let team = Team::default();
+        let lan = Lan::new(dice.fork());
+        let diary = &team.diary;
         let config =
             json!({"sessionSeatGraceMs": "8s", "sessionSeatTimeoutMs": "12s", "maxReplyChain": 0});
-        let (mut stations, mut actors) = (Vec::new(), Vec::new());
+        let mut stations = Vec::new();
+        let mut actors = Vec::new();
         for number in 0..dice.between(2, 4) {
             let station = Station::new(&lan, &format!("s{number}"), config.clone(), dice.fork());
             station.start().await;
             if number == 0 {
-                actors.push(Actor::new(station.session_as("boss", Duty::Master), dice.fork()));
+                actors.push(Actor::new(
+                    station.session_as("boss", DispatchRole::Master),
+                    dice.fork(),
+                ));
             }
             for letter in ["a", "b"].iter().take(dice.between(1, 2) as usize) {
-                let worker = station.session_as(&format!("w{number}{letter}"), Duty::Worker(None));
+                let worker =
+                    station.session_as(&format!("w{number}{letter}"), DispatchRole::Worker(None));
                 actors.push(Actor::new(worker, dice.fork()));
             }
             stations.push(station);
@@ -108,19 +113,19 @@ pub(super) fn run(seed: u64, omitted: &str) -> Run {
 async fn grant(station: &Station, home: &Station, dice: Dice, diary: &Diary) {
     let edit = async |edit| loop {
         if let Some(hub) = station.hub.load_full()
-            && let Ok(Ok(())) = hub.peers.ask(|reply| peer::Msg::Edit(home.id, edit, reply)).await
+            && let Ok(Ok(())) = hub.peers.ask(|reply| PeersMsg::Edit(home.id, edit, reply)).await
         {
             break;
         }
         sleep(Duration::from_secs(1)).await;
     };
-    edit(Edit::Allow(Grant::Dispatch)).await;
+    edit(HostEdit::Allow(Grant::Dispatch)).await;
     if dice.chance(0.4) {
         sleep(dice.millis(5_000, 60_000)).await;
         diary.note(format!("{} denies", station.name()));
-        edit(Edit::Deny(None)).await;
+        edit(HostEdit::Deny(None)).await;
         sleep(dice.millis(10, 10_000)).await;
-        edit(Edit::Allow(Grant::Dispatch)).await;
+        edit(HostEdit::Allow(Grant::Dispatch)).await;
     }
 }
 
@@ -132,11 +137,9 @@ async fn lead(
     omitted: &str,
     until: Instant,
 ) {
-    let (dice, began, names) = (
-        &boss.dice,
-        Instant::now(),
-        Vec::from_iter(workers.iter().map(|it| it.client.name.as_str())),
-    );
+    let dice = &boss.dice;
+    let began = Instant::now();
+    let names = Vec::from_iter(workers.iter().map(|it| it.client.name.as_str()));
     for number in 0.. {
         let is_planning = began.elapsed() < 2 * STORM;
         sleep(if is_planning { dice.millis(200, 3_000) } else { dice.millis(9_000, 11_000) }).await;
@@ -163,12 +166,14 @@ async fn lead(
             .filter(|_| !known.is_empty())
             .map(|_| dice.pick(&known).clone())
             .collect();
-        let (id, (path, covers)) = (format!("T{number}"), *dice.pick(&PATHS));
+        let id = format!("T{number}");
+        let (path, covers) = *dice.pick(&PATHS);
         let mut task = json!({"collabId": group, "taskId": id, "dependsOn": depends_on, "toSessionIds": ["any"], "paths": [path]});
         // A direct assignment may overlap, so it names no paths.
         let is_direct = dice.chance(0.2);
         if is_direct {
-            (task["toSessionIds"], task["paths"]) = (json!([dice.pick(&names)]), Value::Null);
+            task["toSessionIds"] = json!([dice.pick(&names)]);
+            task["paths"] = Value::Null;
         }
         task.as_object_mut().unwrap().remove(omitted);
         let planned =
@@ -181,7 +186,8 @@ async fn lead(
 
 /// Does each task that it reads, and reports on it until that is answered for good.
 async fn work(worker: &Actor, team: &Team, until: Instant) {
-    let (Actor { client, dice, .. }, mut cursor) = (worker, json!(0));
+    let Actor { client, dice, .. } = worker;
+    let mut cursor = json!(0);
     while Instant::now() < until {
         sleep(dice.millis(100, 600)).await;
         let read =

@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use waystation_protocol::{
+    ids::{CollabId, SessionId},
+    mail::{Content, MessageType},
+    notice::{Event, Notice},
+};
+use waystation_store::retention::{self, ArchivedMessage};
 
 use super::Team;
-use crate::{
-    protocol::{
-        ids::{CollabId, SessionId},
-        mail::{Content, MessageType},
-        notice::{Event, Notice},
-    },
-    sim::{checkers::Check, workload::Actor},
-    store::retention::{self, Filed},
-};
+use crate::sim::{checkers::Check, workload::Actor};
 
 #[derive(Default)]
 struct Replay {
@@ -63,13 +61,13 @@ pub async fn check(boss: &Actor, team: &Team, group: &Value) {
 }
 
 impl Replay {
-    fn take(&mut self, team: &Team, Filed { content, deliveries, .. }: &Filed) {
+    fn take(&mut self, team: &Team, ArchivedMessage { content, deliveries, .. }: &ArchivedMessage) {
         let letter = match content {
             Content::Letter(letter) => letter,
             Content::Notice(notice) => return self.hear(notice),
         };
-        let (id, plan) =
-            (letter.message.work.task_id.as_ref().unwrap().0.to_string(), team.plan.borrow());
+        let id = letter.message.work.task_id.as_ref().unwrap().0.to_string();
+        let plan = team.plan.borrow();
         if letter.message.kind != MessageType::Task {
             let (gains, loses) = match letter.message.kind {
                 MessageType::Result => (&mut self.done, &mut self.failed),

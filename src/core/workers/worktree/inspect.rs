@@ -6,9 +6,9 @@ use std::{
     path::Path,
 };
 
-use actors::protocol::{text::Line, worktree::Leftovers};
 use anyhow::ensure;
 use walkdir::WalkDir;
+use waystation_protocol::{text::Line, worktree::Leftovers};
 
 use super::{
     git::{Git, IndexEntry},

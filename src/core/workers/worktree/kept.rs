@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use actors::protocol::{team::WorkerName, worktree::Leftovers};
 use anyhow::{Context, bail};
 use serde::Serialize;
+use waystation_protocol::{worker_name::WorkerName, worktree::Leftovers};
 
 use super::{
     Worktree,

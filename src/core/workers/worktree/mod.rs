@@ -18,20 +18,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use actors::{
-    protocol::{
-        text::Line,
-        worktree::{KeptWorktree, Leftovers},
-    },
-    spawn::WorktreeReport,
-};
+use actors::machine::WorktreeReport;
 use anyhow::Context;
-use git::Git;
-pub use open::open;
-use record::{Record, State};
+use waystation_protocol::{
+    text::Line,
+    worktree::{KeptWorktree, Leftovers},
+};
 
 use super::environment::Environment;
 use crate::root::DataRoot;
+use git::Git;
+pub use open::open;
+use record::{Record, State};
 
 /// How long the git or the worker of a killed core may take to end and let go of its worktree.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);

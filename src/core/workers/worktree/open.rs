@@ -8,8 +8,8 @@ use std::{
     time::Instant,
 };
 
-use actors::protocol::{team::WorkerName, text::clip, worktree::Leftovers};
 use anyhow::{Context, ensure};
+use waystation_protocol::{text::clip, worker_name::WorkerName, worktree::Leftovers};
 
 use super::{
     LOCK_PATIENCE, LOCK_PAUSE, Worktree,

@@ -7,15 +7,13 @@ use std::{
     sync::Arc,
 };
 
-use actors::{
-    disk::{listed, remove_if_there, replace, sync_folders},
-    protocol::{
-        ids::{CollabId, SessionId},
-        team::WorkerName,
-    },
-    spawn::WorktreeReport,
-};
+use actors::machine::WorktreeReport;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use waystation_protocol::{
+    ids::{CollabId, SessionId},
+    worker_name::WorkerName,
+};
+use waystation_sqlite::disk::{listed, remove_if_there, replace, sync_folders};
 
 use super::git::Git;
 use crate::root::DataRoot;

@@ -1,0 +1,192 @@
+//! Routes other stations' frames and queries to their collabs, and rations those of strangers.
+
+use std::{net::IpAddr, time::Duration};
+
+use waystation_protocol::{
+    count::Count,
+    dispatch::{Candidate, DispatchMsg, Grant},
+    ids::StationId,
+    peer::{Ack, Frame, Payload, Refusal},
+    query::{PeerQuery, Response, Vote, Wanted},
+};
+
+use super::Collabs;
+use crate::{
+    messages::{CollabMsg, Inbound, PeersMsg, QuerySource},
+    net::{RateLimiter, RateLimits},
+    runtime::{Cx, Rate},
+};
+
+/// Collabs that strangers have invited this station to, and in which nobody has taken a seat.
+const MAX_STRANGE_COLLABS: usize = 128;
+/// A stranger's invitations to collabs that are new here.
+const NEW_COLLABS: RateLimits = RateLimits {
+    per_key: Some(Rate { burst: 8, every: Duration::from_secs(30) }),
+    per_address: Rate { burst: 16, every: Duration::from_secs(15) },
+    in_all: Rate { burst: 32, every: Duration::from_secs(5) },
+};
+/// All of a stranger's invitations, requests to join and knocks. One call may name 31 sessions.
+const REQUESTS: RateLimits = RateLimits {
+    per_key: Some(Rate { burst: 32, every: Duration::from_secs(10) }),
+    per_address: Rate { burst: 48, every: Duration::from_secs(5) },
+    in_all: Rate { burst: 96, every: Duration::from_secs(2) },
+};
+
+/// Collabs of one name that a query is put to.
+const MAX_FOUND: usize = 16;
+
+pub(super) struct Admission {
+    new_collabs: RateLimiter,
+    requests: RateLimiter,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self { new_collabs: RateLimiter::new(NEW_COLLABS), requests: RateLimiter::new(REQUESTS) }
+    }
+}
+
+impl Collabs {
+    pub(super) fn route(&mut self, cx: &mut Cx<Self>, inbound: Inbound) {
+        let Inbound { from, ip, data, .. } = &inbound;
+        let payload = serde_json::from_str(data.payload.get()).map_err(|_| Refusal::Unsupported);
+        if payload.is_err() && inbound.is_from_newer {
+            // A refusal would use up its number. Left unacknowledged, it comes again after an upgrade.
+            return self.hub.peers.tell(PeersMsg::UnreadPayload(*from));
+        }
+        let id = data.collab;
+        let is_new = !self.actors.contains_key(&data.collab);
+        let payload = match payload {
+            Ok(
+                Payload::Invite(_)
+                | Payload::ForumInvite(_)
+                | Payload::Dispatch { word: DispatchMsg::GroupInfo { .. } },
+            ) if is_new && data.seq != data.floor => {
+                return;
+            }
+            Ok(invite @ (Payload::Invite(_) | Payload::ForumInvite(_))) => {
+                self.admit(*from, *ip, is_new).map(|()| invite)
+            }
+            Ok(group_info @ Payload::Dispatch { word: DispatchMsg::GroupInfo { .. } })
+                if self.hub.world().grants(*from, Grant::Dispatch) =>
+            {
+                Ok(group_info)
+            }
+            Ok(_) if is_new => Err(Refusal::UnknownCollab),
+            // A server has no client whose arrival would have the file read again.
+            Ok(spawn @ Payload::Dispatch { word: DispatchMsg::Spawn(_) })
+                if self.hub.world().grants(*from, Grant::Spawn) =>
+            {
+                self.hub.reload_config();
+                Ok(spawn)
+            }
+            Ok(request @ Payload::AskJoin { .. }) => {
+                self.admit(*from, *ip, false).map(|()| request)
+            }
+            payload => payload,
+        };
+        match payload {
+            Err(refusal) if is_new => {
+                self.hub.counters.add(Count::RefusedFrames);
+                if let Some(ack) = Ack::turn_away(data, refusal) {
+                    self.hub.peers.tell(PeersMsg::Send(*from, Frame::Ack(ack)));
+                }
+            }
+            payload => self.actor(cx, id).tell(CollabMsg::Inbound(inbound, payload)),
+        }
+    }
+
+    /// Whether a request from `station` may be looked at. `is_new`: it is for a collab that is not here.
+    fn admit(&mut self, station: StationId, ip: IpAddr, is_new: bool) -> Result<(), Refusal> {
+        let world = self.hub.world();
+        if world.trusts(station) {
+            return Ok(());
+        }
+        if !world.config.accept_strangers {
+            return Err(Refusal::UnknownCollab);
+        }
+        let strange = self.summaries.values().filter(|summary| {
+            summary.seats.is_empty()
+                && !summary.inviters.iter().any(|inviter| world.trusts(*inviter))
+        });
+        let has_room = strange.count() < MAX_STRANGE_COLLABS;
+        if (!is_new || (has_room && self.admission.new_collabs.admit(Some(station), ip)))
+            && self.admission.requests.admit(Some(station), ip)
+        {
+            return Ok(());
+        }
+        self.hub.counters.add(Count::RateLimited);
+        Err(Refusal::RateLimited)
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        cx: &mut Cx<Self>,
+        QuerySource { from, ip, serial, permit }: QuerySource,
+        query: PeerQuery,
+    ) {
+        let admitted = match query {
+            PeerQuery::Canvass(_) | PeerQuery::Scan {} => Ok(()),
+            PeerQuery::Find(_) | PeerQuery::Knock(..) => self.admit(from, ip, false),
+        };
+        let hub = self.hub.clone();
+        let response = self.respond(from, query);
+        cx.spawn(async move {
+            let response = match admitted {
+                Ok(()) => response.await,
+                Err(Refusal::RateLimited) => Some(Response::RateLimited),
+                Err(_) => Some(Response::Found(Vec::new())),
+            };
+            if let Some(response) = response {
+                hub.peers.tell(PeersMsg::Send(from, Frame::Response { serial, response }));
+            }
+            drop(permit);
+        });
+    }
+
+    /// Puts `query` to the collabs that it is about. None if the one that must answer is down.
+    pub(super) fn respond(
+        &self,
+        from: StationId,
+        query: PeerQuery,
+    ) -> impl Future<Output = Option<Response>> + use<> {
+        let scanned = (query == PeerQuery::Scan {}).then(|| self.scanned(from));
+        let meant = self.summaries.values().filter(|summary| match &query {
+            PeerQuery::Scan {} => false,
+            PeerQuery::Canvass(id) => summary.id == *id,
+            PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
+                !summary.state.has_ended()
+                    && match wanted {
+                        Wanted::Id(id) => summary.id == *id,
+                        Wanted::Name(name) => summary.name == *name,
+                    }
+            }
+        });
+        let actors: Vec<_> =
+            meant.filter_map(|summary| self.actors.get(&summary.id).cloned()).collect();
+        async move {
+            let mut found = Vec::new();
+            for actor in actors {
+                match actor.ask(|reply| CollabMsg::Query(from, query.clone(), reply)).await.ok()? {
+                    Some(Response::Found(more)) if found.len() < MAX_FOUND => found.extend(more),
+                    Some(vote @ Response::Vote(_)) => return Some(vote),
+                    _ => {}
+                }
+            }
+            match query {
+                PeerQuery::Scan {} => scanned,
+                PeerQuery::Canvass(_) => Some(Response::Vote(Vote::NoSeat)),
+                PeerQuery::Find(_) | PeerQuery::Knock(..) => Some(Response::Found(found)),
+            }
+        }
+    }
+
+    fn scanned(&self, from: StationId) -> Response {
+        let world = self.hub.world();
+        if world.grants(from, Grant::Dispatch) {
+            return Response::Prospects(world.candidates().filter(Candidate::is_of_use).collect());
+        }
+        self.hub.counters.add(Count::RefusedFrames);
+        Response::NotGranted
+    }
+}

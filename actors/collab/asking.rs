@@ -1,0 +1,57 @@
+//! How other actors ask a collab. Each call outwaits a restart of the collab or the store.
+
+use waystation_protocol::{
+    error::Failure,
+    ids::{CallId, CollabId, SessionId},
+};
+use waystation_rules::{
+    collab::Target,
+    dispatch::{Overview, ReadOverview},
+    request::{Denial, Query, Request},
+};
+
+use crate::{
+    hub::Hub,
+    messages::{CollabCall, CollabsMsg},
+    runtime::Gone,
+};
+
+/// Runs a request once, however often it has to be repeated. One that needs consent fails.
+pub async fn request<R: Request<Target: Target>>(
+    hub: &Hub,
+    id: CollabId,
+    caller: R::Caller,
+    request: R,
+) -> Result<R::Reply, Failure> {
+    let call = CallId(hub.new_uuid());
+    let message = |reply| {
+        CollabsMsg::Call(
+            id,
+            CollabCall::request(call, true, caller.clone(), request.clone(), reply),
+        )
+    };
+    hub.collabs.ask_with_retry(hub.time(), message).await?.map_err(Denial::into_failure)
+}
+
+pub async fn query<Q: Query<Target: Target>>(
+    hub: &Hub,
+    id: CollabId,
+    query: Q,
+) -> Result<Q::Reply, Failure> {
+    let message = |reply| CollabsMsg::Call(id, CollabCall::query(query.clone(), reply));
+    hub.collabs.ask_with_retry(hub.time(), message).await?
+}
+
+/// The dispatch group that `session` works in, or else the one whose master is here.
+pub async fn group_for(hub: &Hub, session: &SessionId) -> Result<Option<CollabId>, Gone> {
+    match hub.world().group_of(session) {
+        None => hub.collabs.ask_with_retry(hub.time(), CollabsMsg::Group).await,
+        own => Ok(own),
+    }
+}
+
+/// That group as `session` may see it. None if there is no group, or if it does not answer.
+pub async fn overview(hub: &Hub, session: &SessionId, room: usize) -> Option<Overview> {
+    let group = group_for(hub, session).await.ok()??;
+    query(hub, group, ReadOverview { reader: session.clone(), room }).await.ok()
+}

@@ -1,0 +1,55 @@
+//! Who must be told of each kind of change.
+
+use super::Hub;
+use crate::messages::{
+    CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg, SupervisorMsg,
+};
+
+#[derive(Clone, Copy)]
+pub enum Changed {
+    Config,
+    /// The list of local sessions, or what is known of one.
+    Sessions,
+    /// Known hosts, the trust in them, or the links with them.
+    Stations,
+    /// A collab's summary.
+    Collabs,
+    /// Which sessions each dispatch group has.
+    Workers,
+    /// Which stations and sessions the collabs need.
+    PeerInterests,
+    /// Anything in the store. Its last actor may have died between a commit and the news of it.
+    Store,
+}
+
+impl Hub {
+    pub fn announce(&self, changed: Changed) {
+        match changed {
+            Changed::Config => {
+                self.peers.tell(PeersMsg::Changed);
+                self.collabs.tell(CollabsMsg::WorldChanged);
+                self.janitor.tell(Outdated);
+            }
+            Changed::Sessions => {
+                self.peers.tell(PeersMsg::Changed);
+                self.collabs.tell(CollabsMsg::WorldChanged);
+                self.status_files.tell(Outdated);
+                self.supervisor.tell(SupervisorMsg::Reconsider);
+            }
+            Changed::Stations | Changed::Workers => self.collabs.tell(CollabsMsg::WorldChanged),
+            Changed::Collabs => self.status_files.tell(Outdated),
+            Changed::PeerInterests => {
+                self.peers.tell(PeersMsg::Changed);
+                self.supervisor.tell(SupervisorMsg::Reconsider);
+            }
+            Changed::Store => {
+                self.peers.tell(PeersMsg::Recheck);
+                self.sessions.tell(SessionsMsg::Recheck);
+                self.collabs.tell(CollabsMsg::Recheck);
+                self.files.tell(FilesMsg::Recheck);
+                self.mirror.tell(Outdated);
+                self.memory.tell(MemoryMsg::Recheck);
+            }
+        }
+    }
+}

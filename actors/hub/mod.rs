@@ -1,0 +1,176 @@
+//! What the actors of one core share: each other's mailboxes, the directory, and the machine.
+
+mod changes;
+
+use std::{ops::Deref, path::Path, sync::Arc};
+
+use arc_swap::ArcSwap;
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+use waystation_protocol::{
+    config::Config,
+    ids::{RunId, StationId},
+    time::Timestamp,
+};
+use waystation_rules::world::{WorkerRules, World};
+use waystation_store::{scratch::Scratch, tx::OwnStation};
+
+use crate::{
+    Env,
+    directory::Directory,
+    messages::{
+        CollabsMsg, DiscoveryMsg, FilesMsg, GatewayMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg,
+        SpawnerMsg, StoreMsg, SupervisorMsg,
+    },
+    net::Counters,
+    runtime::{Mailbox, Runtime, Time},
+    worker_rules,
+};
+pub use changes::Changed;
+
+/// Each takes a thread and a connection. Further ones wait their turn.
+const MAX_LONG_READS: usize = 4;
+
+#[derive(Clone)]
+pub struct Hub(Arc<Shared>);
+
+pub struct Shared {
+    pub env: Env,
+    pub id: StationId,
+    pub run: RunId,
+    pub runtime: Arc<Runtime>,
+    pub directory: Directory,
+    pub counters: Counters,
+    /// Where dispatch is stored if it is not to touch the disk.
+    pub scratch: Option<Scratch>,
+    config: ArcSwap<Config>,
+    worker_rules: ArcSwap<WorkerRules>,
+    /// Places for reads that run on another thread.
+    pub(crate) long_reads: Arc<Semaphore>,
+    pub supervisor: Mailbox<SupervisorMsg>,
+    pub store: Mailbox<StoreMsg>,
+    pub discovery: Mailbox<DiscoveryMsg>,
+    pub peers: Mailbox<PeersMsg>,
+    pub sessions: Mailbox<SessionsMsg>,
+    pub collabs: Mailbox<CollabsMsg>,
+    pub files: Mailbox<FilesMsg>,
+    pub spawner: Mailbox<SpawnerMsg>,
+    pub mirror: Mailbox<Outdated>,
+    pub status_files: Mailbox<Outdated>,
+    pub(crate) memory: Mailbox<MemoryMsg>,
+    pub janitor: Mailbox<Outdated>,
+    pub gateway: Mailbox<GatewayMsg>,
+}
+
+impl Deref for Hub {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Hub {
+    pub fn new(env: Env) -> Self {
+        let mut run = RunId([0; 8]);
+        env.random.randomise(&mut run.0);
+        Self(Arc::new(Shared {
+            run,
+            id: env.signer.key().id(),
+            runtime: Runtime::new(env.clock.clone()),
+            config: ArcSwap::from_pointee(env.config.clone()),
+            worker_rules: ArcSwap::from_pointee(worker_rules::parse(
+                env.settings.read_worker_rules(),
+            )),
+            long_reads: Arc::new(Semaphore::new(MAX_LONG_READS)),
+            scratch: (!env.config.startup.persist_dispatch).then(Scratch::unique),
+            env,
+            directory: Directory::default(),
+            counters: Counters::default(),
+            supervisor: Mailbox::default(),
+            store: Mailbox::default(),
+            discovery: Mailbox::default(),
+            peers: Mailbox::default(),
+            sessions: Mailbox::default(),
+            collabs: Mailbox::default(),
+            files: Mailbox::default(),
+            spawner: Mailbox::default(),
+            mirror: Mailbox::default(),
+            status_files: Mailbox::default(),
+            memory: Mailbox::default(),
+            janitor: Mailbox::default(),
+            gateway: Mailbox::default(),
+        }))
+    }
+
+    pub fn time(&self) -> &Time {
+        &self.runtime.time
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.load_full()
+    }
+
+    /// Reads the config file again, and tells those who care if anything has changed.
+    pub fn reload_config(&self) {
+        let new = Arc::new(self.config().reloaded(self.env.settings.read_config()));
+        let old = self.config.swap(new.clone());
+        if old != new {
+            let fresh = new.problems.iter().filter(|problem| !old.problems.contains(problem));
+            fresh.for_each(|problem| tracing::warn!("config.json: {problem}"));
+            self.announce(Changed::Config);
+        }
+    }
+
+    /// Reads `dispatch-rules.md` again. Rules read no file, so they get its text with the world.
+    pub fn reload_worker_rules(&self) {
+        self.worker_rules
+            .store(Arc::new(worker_rules::parse(self.env.settings.read_worker_rules())));
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.env.locations.data_dir
+    }
+
+    pub fn world(&self) -> World {
+        World {
+            me: self.id,
+            signer: self.env.signer.clone(),
+            link_port: self.directory.link_port.load().number(),
+            now: self.time().now(),
+            uptime: self.time().uptime(),
+            worker_rules: self.worker_rules.load_full(),
+            config: self.config(),
+            sessions: self.directory.sessions.all(),
+            stations: self.directory.stations.all(),
+            links: self.directory.links.all(),
+            group_workers: self.directory.group_workers.all(),
+        }
+    }
+
+    pub fn random<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.env.random.randomise(&mut bytes);
+        bytes
+    }
+
+    /// Ordered by time, so that an index on these ids grows at its end.
+    pub fn new_uuid(&self) -> Uuid {
+        let now = self.time().now().millis();
+        uuid::Builder::from_unix_timestamp_millis(now, &self.random()).into_uuid()
+    }
+}
+
+impl OwnStation for Hub {
+    fn id(&self) -> StationId {
+        self.id
+    }
+
+    fn now(&self) -> Timestamp {
+        self.time().now()
+    }
+
+    fn new_uuid(&self) -> Uuid {
+        Hub::new_uuid(self)
+    }
+}

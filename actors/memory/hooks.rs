@@ -1,0 +1,167 @@
+//! Takes hooks' reports to the memory, and its answers back.
+
+use std::time::Duration;
+
+use waystation_memory::{
+    block,
+    db::Db,
+    hooks::{HookCall, Noted, Offer},
+};
+use waystation_protocol::{
+    error::Failure,
+    ids::SessionId,
+    ipc::{HookEvent, HookReport},
+    session::DispatchRole,
+    workspace::Project,
+};
+use waystation_store::messages;
+
+use super::{CONTRACT, surroundings};
+use crate::{hub::Hub, messages::MemoryMsg, runtime::Mailbox, session::of_hook};
+
+/// Tells the memory what hooks have left behind. A report is removed only once it is stored, so this
+/// may be cut short, and may run twice at once.
+pub async fn replay_missed_hooks(hub: &Hub) {
+    let mut failing = Vec::new();
+    for report in hub.env.memory.missed_hooks() {
+        // Behind one that failed, the reports for the same store keep their order.
+        let store = report.memory.as_ref().map(|input| hub.memory_dir(&input.project));
+        if failing.contains(&store) {
+            continue;
+        }
+        let Ok(known) = of_hook(hub, &report).await else { return };
+        let is_done = match call_of(hub, known.as_ref(), &report) {
+            Some(visit) => note(hub, &visit).await.is_ok_and(|noted| noted.is_stored),
+            None => true,
+        };
+        if is_done {
+            hub.env.memory.remove_missed_hook(report.id);
+        } else {
+            failing.push(store);
+        }
+    }
+}
+
+/// The newest of a push, each of which is matched against the records as a prompt is.
+const MATCHED_LETTERS: usize = 3;
+/// Mail does not wait for a memory that is busy, as with an import. The hook gives up after a second.
+const MEMORY_PATIENCE: Duration = Duration::from_millis(700);
+
+/// Tells the memory of `report`, and asks it for up to `room` characters.
+pub async fn remember(
+    hub: &Hub,
+    report: &HookReport,
+    visit: HookCall,
+    room: usize,
+) -> Option<PendingOffer> {
+    let mut is_stored = false;
+    let remembering = async {
+        replay_missed_hooks(hub).await;
+        let noted = note(hub, &visit).await;
+        is_stored = noted.as_ref().is_ok_and(|noted| noted.is_stored);
+        answer(hub, visit, noted, room).await
+    };
+    let offer = hub.time().within(MEMORY_PATIENCE, remembering).await.flatten();
+    // The hook gets its answer and ends, so only the core can keep a report that the memory was too busy for.
+    if !is_stored && report.is_vital() {
+        hub.env.memory.keep_missed_hook(report);
+    }
+    offer
+}
+
+/// Text on its way to the model. If a block or a rule is dropped unwritten, the next hook gives it again.
+pub struct PendingOffer {
+    pub offer: Offer,
+    memory: Mailbox<MemoryMsg>,
+}
+
+impl PendingOffer {
+    pub fn written(mut self) {
+        self.offer.owed_to = None;
+    }
+}
+
+impl Drop for PendingOffer {
+    fn drop(&mut self) {
+        if let Some(audience) = self.offer.owed_to.take() {
+            self.memory.tell(MemoryMsg::Unwritten(audience));
+        }
+    }
+}
+
+/// None if the memory has no part in the hook. The start-up hook may come before its session is `known`.
+pub fn call_of(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Option<HookCall> {
+    let mut input = report.memory.clone()?;
+    if matches!(
+        report.event,
+        HookEvent::Start { .. } | HookEvent::Compacted | HookEvent::Prompt { .. }
+    ) {
+        hub.reload_config();
+    }
+    let has_nothing_to_note = report.event == HookEvent::TurnEnded && !report.is_vital();
+    if has_nothing_to_note || !hub.config().memory.enabled {
+        return None;
+    }
+    let session = known.unwrap_or(&report.session).clone();
+    if let Some(listed) = hub.directory.sessions.get(&session) {
+        // A hook's folder follows the session's shell, and its tools must find the same workspace.
+        if let Some(project) = &listed.profile.project {
+            input.project = Project::clone(project);
+        }
+        input.is_worker |= matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)));
+    }
+    Some(HookCall::new(session, report, input, hub.time().now()))
+}
+
+async fn note(hub: &Hub, call: &HookCall) -> Result<Noted, Failure> {
+    let owned = call.clone();
+    hub.with_memory(call.project(), move |db| owned.note_in(db)).await
+}
+
+/// Up to `room` characters for the model.
+async fn answer(
+    hub: &Hub,
+    mut call: HookCall,
+    noted: Result<Noted, Failure>,
+    room: usize,
+) -> Option<PendingOffer> {
+    match call.event() {
+        // Context at the end of a turn would prolong it.
+        HookEvent::TurnEnded => return None,
+        HookEvent::Prompt { pushed, .. } if !pushed.is_empty() => {
+            let ids: Vec<_> = pushed.iter().rev().take(MATCHED_LETTERS).copied().collect();
+            call.mail = hub.read(move |tx| messages::texts(tx, &ids)).await.unwrap_or_default();
+        }
+        _ => {}
+    }
+    match offer(hub, &call, noted, room).await {
+        Ok(offer) => Some(offer),
+        Err(failure) if call.empties_context() => {
+            let offer = Offer { text: block::unavailable(&failure), ..Offer::default() };
+            Some(PendingOffer { offer, memory: hub.memory.clone() })
+        }
+        Err(_) => None,
+    }
+}
+
+async fn offer(
+    hub: &Hub,
+    call: &HookCall,
+    noted: Result<Noted, Failure>,
+    room: usize,
+) -> Result<PendingOffer, Failure> {
+    let noted = noted?;
+    let mut around = None;
+    if call.needs_surroundings(&noted) {
+        around = Some(surroundings::of(hub, call.session()).await);
+    }
+    let owned = call.clone();
+    let core = hub.clone();
+    let work = move |db: &Db| {
+        let offer =
+            owned.offer(db, &core.config().memory, CONTRACT, &noted, around.as_ref(), room)?;
+        // It is wrapped here, so that it is given again even if the hook has stopped waiting for it.
+        Ok(PendingOffer { offer, memory: core.memory.clone() })
+    };
+    hub.with_memory(call.project(), work).await
+}

@@ -1,0 +1,80 @@
+//! For the collabs' actors, and their parent.
+
+use std::{net::IpAddr, sync::Arc};
+
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use waystation_protocol::{
+    delivery::Receipt,
+    ids::{CollabId, SessionId, StationId},
+    peer::{Data, Hint, Payload, Refusal},
+    query::{PeerQuery, Response},
+};
+use waystation_rules::summary::Summary;
+use waystation_store::retention::Extent;
+
+use super::CollabCall;
+use crate::runtime::Reply;
+
+pub enum CollabsMsg {
+    Call(CollabId, CollabCall),
+    Inbound(Inbound),
+    Query(QuerySource, PeerQuery),
+    /// A query of a session here.
+    OwnQuery(PeerQuery, Reply<Option<Response>>),
+    To(CollabId, CollabMsg),
+    List(Reply<Vec<Arc<Summary>>>),
+    /// Asks for the dispatch group that goes on, and whose master is here.
+    Group(Reply<Option<CollabId>>),
+    /// A session that was started as a master has made a call, or connected.
+    Heard(SessionId),
+    /// Answers with the collab's summary once that meets the condition, or there is none.
+    Await(CollabId, Condition, Settled),
+    /// A collab has committed a change.
+    Changed(Summary),
+    /// Sessions, links, trust or the config have changed.
+    WorldChanged,
+    /// The store may hold something that nobody has told us of.
+    Recheck,
+    /// The actor has no collab, and has stopped.
+    Vacant(CollabId),
+}
+
+pub struct Inbound {
+    pub from: StationId,
+    pub ip: IpAddr,
+    pub data: Data,
+    /// Its station runs a later release than this one.
+    pub is_from_newer: bool,
+    /// Held until the frame is committed, which bounds what one link can queue here.
+    pub permit: OwnedSemaphorePermit,
+}
+
+pub type Condition = Box<dyn Fn(&Summary) -> bool + Send>;
+
+pub type Settled = Reply<Option<Arc<Summary>>>;
+
+pub enum CollabMsg {
+    Call(CollabCall),
+    Inbound(Inbound, Result<Payload, Refusal>),
+    Hint(StationId, Hint, OwnedSemaphorePermit),
+    Query(StationId, PeerQuery, Reply<Option<Response>>),
+    /// Mail from that station has got further here.
+    Progress(StationId, Vec<Receipt>),
+    ReportProgress,
+    Observe,
+    Heard(SessionId),
+    /// If it has ended, it leaves the store, unless it has grown beyond what is archived.
+    Retire(Option<Extent>, Reply<bool>),
+    CommitFailed,
+}
+
+/// Takes the receipts for one message, for as long as its send waits.
+pub type Watcher = mpsc::UnboundedSender<(StationId, Receipt)>;
+
+/// Where another station's query came from.
+pub struct QuerySource {
+    pub from: StationId,
+    pub ip: IpAddr,
+    pub serial: u32,
+    pub permit: OwnedSemaphorePermit,
+}

@@ -1,0 +1,32 @@
+//! What each actor can be told. A sender imports the message, and never the actor that receives it.
+
+mod call;
+mod collabs;
+mod discovery;
+mod files;
+mod gateway;
+mod inbox;
+mod memory;
+mod peers;
+mod sessions;
+mod spawner;
+mod store;
+mod supervisor;
+
+pub use call::CollabCall;
+pub use collabs::{CollabMsg, CollabsMsg, Condition, Inbound, QuerySource, Settled, Watcher};
+pub use discovery::{DiscoveryMsg, ProbeAnswer, ProbeAnswers};
+pub use files::FilesMsg;
+pub use gateway::{ConnectionId, ConnectionMsg, GatewayMsg};
+pub use inbox::{InboxEntry, InboxPage, InboxQuery, SearchResult};
+pub use memory::MemoryMsg;
+pub use peers::{HostEdit, KeyFinding, OwnKeyEvidence, PeersMsg};
+pub use sessions::{
+    AttachOutcome, Client, HookReply, MailLease, PageReply, SessionMsg, SessionsMsg,
+};
+pub use spawner::SpawnerMsg;
+pub use store::StoreMsg;
+pub use supervisor::SupervisorMsg;
+
+/// For an actor that keeps files in step with something: that has changed.
+pub struct Outdated;

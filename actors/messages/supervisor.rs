@@ -1,0 +1,18 @@
+//! For the top of the core's tree.
+
+use waystation_protocol::admin::CoreHealth;
+
+use crate::runtime::Reply;
+
+pub enum SupervisorMsg {
+    /// How many sessions are connected now.
+    Clients(usize),
+    /// A reason to stay may have gone.
+    Reconsider,
+    Health(Reply<CoreHealth>),
+    /// How many spawned workers are running now.
+    Workers(usize),
+    /// Stop as soon as no spawned worker is running. Says whether that is now.
+    Yield(Reply<bool>),
+    Stop,
+}

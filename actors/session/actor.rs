@@ -1,0 +1,361 @@
+//! One session: who is connected as it, and for how long it may stay away.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
+use waystation_protocol::{
+    consent::Gates,
+    delivery::Stage,
+    ids::{ConfirmToken, Cursor, SessionId},
+    ipc::{Attach, BridgeInfo, HookAnswer, Profile, ToClient},
+    session::{Presence, SessionKind, Wake},
+};
+use waystation_rules::{timing::Due, world::Session};
+use waystation_sqlite::{Durability, StoreError};
+use waystation_store::{committed::NewInboxEntry, inbox, sessions};
+
+use super::{consent::Tokens, hooks::Unreceipted, leases::Leases, pushing::PushGate};
+use crate::{
+    hub::{Changed, Hub},
+    messages::{
+        AttachOutcome, Client, ConnectionId, ConnectionMsg, HookReply, InboxQuery, PageReply,
+        SessionMsg, SessionsMsg,
+    },
+    runtime::{Actor, Cx, Fault, Kind},
+};
+
+/// However short the grace, bridges get this long to find a core or an actor that has restarted.
+const REATTACH: Duration = Duration::from_secs(2);
+/// A message sent this soon after a wake continues its reply chain.
+const CHAIN_WINDOW: Duration = Duration::from_secs(5 * 60);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// Nobody has been connected for `sessionSeatGraceMs`.
+    Grace,
+    /// The bridge has not said what became of a push.
+    PushOverdue,
+    /// The last bell is long enough ago for another.
+    WakeCooldown,
+    /// The store failed; try again.
+    Retry,
+}
+
+pub(super) struct Bridge {
+    pub client: Client,
+    pub info: BridgeInfo,
+    pub gate: PushGate,
+}
+
+pub struct SessionActor {
+    pub(super) hub: Hub,
+    pub(super) id: SessionId,
+    kind: SessionKind,
+    pub(super) profile: Profile,
+    pub(super) bridge: Option<Bridge>,
+    /// Until a bridge has said so, it is not known whether the user takes messages in this session.
+    pub(super) has_had_bridge: bool,
+    /// Command-line clients, and subagents with a bridge of their own.
+    visitors: Vec<Client>,
+    pub(super) has_hooks: bool,
+    pub(super) wait_hook: Option<HookReply>,
+    /// Its client starts a vigil whenever it turns idle.
+    pub(super) keeps_wait_hooks: bool,
+    /// The newest entry that a bell has rung for.
+    pub(super) signalled: Cursor,
+    /// Entries whose senders have not heard what becomes of them.
+    pub(super) arrivals: Vec<NewInboxEntry>,
+    /// The inbox may hold something that should wake the session.
+    pub(super) may_wake: bool,
+    pub(super) pump_due: bool,
+    pub(super) leases: Leases,
+    pub(super) unreceipted: Unreceipted,
+    pub(super) waiters: Vec<(InboxQuery, PageReply)>,
+    /// Progress that the store has yet to take.
+    unrecorded: Vec<(Vec<Cursor>, Stage)>,
+    /// The hop count of the last wake, and when it was.
+    pub(super) chain: Option<(u32, Instant)>,
+    tokens: Tokens,
+    gates: Gates<Option<bool>>,
+    has_waiver: bool,
+    has_seen_status: bool,
+}
+
+impl Actor for SessionActor {
+    const KIND: Kind = Kind::Seat;
+    type Args = (Hub, SessionId);
+    type Msg = SessionMsg;
+    type Timer = Timer;
+
+    async fn start(cx: &mut Cx<Self>, (hub, id): Self::Args) -> Result<Self, Fault> {
+        let listed = hub.directory.sessions.get(&id).ok_or("the session is not listed")?;
+        cx.arm(Timer::Grace, Due::Awake(hub.config().seat_grace.max(REATTACH)));
+        let seat = Self {
+            leases: Leases::new(hub.random()),
+            hub,
+            id,
+            kind: listed.kind,
+            profile: listed.profile.clone(),
+            bridge: None,
+            has_had_bridge: false,
+            visitors: Vec::new(),
+            has_hooks: false,
+            wait_hook: None,
+            keeps_wait_hooks: false,
+            signalled: Cursor::default(),
+            arrivals: Vec::new(),
+            may_wake: true,
+            pump_due: false,
+            unreceipted: Unreceipted::default(),
+            waiters: Vec::new(),
+            unrecorded: Vec::new(),
+            chain: None,
+            tokens: Tokens::default(),
+            gates: listed.gates,
+            has_waiver: false,
+            has_seen_status: false,
+        };
+        seat.publish();
+        Ok(seat)
+    }
+
+    async fn handle(&mut self, cx: &mut Cx<Self>, msg: SessionMsg) -> Result<(), Fault> {
+        let now = cx.time().now();
+        match msg {
+            SessionMsg::Attach(attach, client, reply) => {
+                reply.send(Ok(self.attach(cx, *attach, client).await));
+            }
+            SessionMsg::Detach(connection) => self.detach(cx, connection),
+            SessionMsg::Profile(by, profile) if self.is_bridge(by) => self.update(cx, profile),
+            SessionMsg::Arrived(arrival) => self.arrived(cx, arrival),
+            SessionMsg::Pump => self.pump(cx).await,
+            SessionMsg::Pushed { by, written, ready } if self.is_bridge(by) => {
+                self.pushed(cx, written, ready).await;
+            }
+            SessionMsg::Ready(by) if self.is_bridge(by) => self.ready(cx),
+            SessionMsg::Profile(..) | SessionMsg::Pushed { .. } | SessionMsg::Ready(_) => {}
+            SessionMsg::Read(query, reply) => self.read(cx, query, reply).await,
+            SessionMsg::Searched(query, result, reply) => {
+                self.answer_read(cx, query, Some(result), reply).await
+            }
+            SessionMsg::Unread(reply) => reply.send(self.unread().await),
+            SessionMsg::Settle(lease, written) => self.settle(cx, lease, written).await,
+            SessionMsg::Hook(event, preface, reply) => {
+                reply.send(
+                    self.hook(cx, event, preface).await.unwrap_or((HookAnswer::Nothing, None)),
+                );
+            }
+            SessionMsg::WaitHook(reply) => self.begin_wait_hook(cx, reply),
+            SessionMsg::Hop(reply) => {
+                let chain = self.chain.filter(|(_, woke)| woke.elapsed() < CHAIN_WINDOW);
+                reply.send(chain.map_or(0, |(hop, _)| hop.saturating_add(1)));
+            }
+            SessionMsg::Mint(consent, reply) => {
+                reply.send(self.tokens.mint(ConfirmToken(self.hub.random()), consent, now));
+            }
+            SessionMsg::Redeem(token, reply) => reply.send(self.tokens.redeem(token, now)),
+            SessionMsg::Spend(token) => self.tokens.spend(token),
+            SessionMsg::SetGate(gate, value, reply) => {
+                self.gates.set(gate, value);
+                self.publish();
+                reply.send(());
+            }
+            SessionMsg::Waiver(value, reply) => {
+                reply.send(self.has_waiver);
+                self.has_waiver = value.unwrap_or(self.has_waiver);
+            }
+            SessionMsg::FirstStatus(reply) => {
+                reply.send(!std::mem::replace(&mut self.has_seen_status, true))
+            }
+            SessionMsg::Recheck => self.look_again(cx),
+        }
+        Ok(())
+    }
+
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Grace => self.expire(cx).await,
+            Timer::PushOverdue => self.push_overdue(cx),
+            Timer::WakeCooldown => self.look_again(cx),
+            Timer::Retry => {
+                for (cursors, stage) in std::mem::take(&mut self.unrecorded) {
+                    self.record(cx, cursors, stage).await;
+                }
+                self.look_again(cx);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A client whose seat has died reconnects, and so attaches to its successor.
+impl Drop for SessionActor {
+    fn drop(&mut self) {
+        let clients = self.visitors.iter().chain(self.bridge.as_ref().map(|bridge| &bridge.client));
+        clients.for_each(|client| client.connection.tell(ConnectionMsg::Close));
+    }
+}
+
+impl SessionActor {
+    fn is_bridge(&self, connection: ConnectionId) -> bool {
+        self.bridge.as_ref().is_some_and(|bridge| bridge.client.id == connection)
+    }
+
+    fn is_connected(&self) -> bool {
+        self.bridge.is_some() || !self.visitors.is_empty()
+    }
+
+    async fn attach(&mut self, cx: &mut Cx<Self>, attach: Attach, client: Client) -> AttachOutcome {
+        let Attach { profile, bridge, is_subagent, .. } = attach;
+        match bridge {
+            None => {
+                self.visitors.push(client);
+                if self.bridge.is_none() && !is_subagent {
+                    self.kind = SessionKind::Command;
+                    self.update(cx, profile);
+                }
+            }
+            // The same bridge, with news of another id.
+            Some(info) if self.is_bridge(client.id) => {
+                if let Some(bridge) = &mut self.bridge {
+                    bridge.info.conversation = info.conversation;
+                }
+                self.update(cx, profile);
+            }
+            Some(info) => {
+                if let Some(refusal) =
+                    self.bridge.as_ref().and_then(|old| outranks(&old.info, &info))
+                {
+                    return refusal;
+                }
+                if let Some(old) = self.bridge.take() {
+                    let is_same = old.info.id == info.id;
+                    let farewell =
+                        if is_same { ConnectionMsg::Close } else { ConnectionMsg::Replaced };
+                    old.client.connection.tell(farewell);
+                }
+                let id = self.id.clone();
+                let last_push = info.last_push.clone();
+                let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
+                self.note_written(cx, written.unwrap_or_default()).await;
+                self.has_had_bridge = true;
+                let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
+                self.bridge = Some(Bridge { client, info, gate });
+                self.kind = SessionKind::Client;
+                self.update(cx, profile);
+            }
+        }
+        tracing::info!("session {} is connected", self.id.code());
+        cx.disarm(&Timer::Grace);
+        AttachOutcome::Attached(self.id.clone(), cx.me.clone())
+    }
+
+    fn detach(&mut self, cx: &mut Cx<Self>, connection: ConnectionId) {
+        self.visitors.retain(|client| client.id != connection);
+        self.bridge.take_if(|bridge| bridge.client.id == connection);
+        if !self.is_connected() {
+            cx.keep_armed(Timer::Grace, Due::Awake(self.hub.config().seat_grace));
+        }
+        self.publish();
+        self.look_again(cx);
+    }
+
+    fn update(&mut self, cx: &mut Cx<Self>, profile: Profile) {
+        if profile.name != self.profile.name {
+            let id = self.id.clone();
+            let name = profile.name.clone();
+            self.hub.update_later(move |tx| sessions::rename(tx, &id, &name));
+        }
+        if profile.wake != self.profile.wake {
+            self.signalled = Cursor::default();
+        }
+        self.profile = profile;
+        self.publish();
+        self.look_again(cx);
+    }
+
+    pub(super) fn publish(&self) {
+        let Profile { presence, wake, .. } = self.profile;
+        let presence = if self.is_connected() { presence } else { Presence::Away };
+        let wake = match wake {
+            Wake::Inbox if self.keeps_wait_hooks => Wake::Push,
+            Wake::Inbox if self.has_hooks => Wake::Hooks,
+            wake => wake,
+        };
+        let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
+        let conversation = self.bridge.as_ref().and_then(|bridge| bridge.info.conversation.clone());
+        let profile = Profile { presence, wake, ..self.profile.clone() };
+        let session =
+            Session { kind: self.kind, profile, hook_key, conversation, gates: self.gates };
+        if self.hub.directory.sessions.set(&self.id, Some(session)) {
+            self.hub.announce(Changed::Sessions);
+        }
+    }
+
+    pub(super) fn is_command_line(&self) -> bool {
+        self.kind == SessionKind::Command
+    }
+
+    async fn expire(&mut self, cx: &mut Cx<Self>) {
+        if self.is_command_line() && self.hub.directory.interests.load().sessions.contains(&self.id)
+        {
+            return cx.arm(Timer::Grace, Due::Awake(self.hub.config().seat_grace.max(REATTACH)));
+        }
+        let id = self.id.clone();
+        match self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id)).await {
+            Ok(()) => {
+                tracing::info!("session {} has not returned", self.id.code());
+                self.hub.sessions.tell(SessionsMsg::Gone(self.id.clone()));
+                cx.finish();
+            }
+            Err(_) => cx.arm(Timer::Grace, Due::In(RETRY_PAUSE)),
+        }
+    }
+
+    pub(super) fn tell_bridge(&self, frame: ToClient) {
+        if let Some(bridge) = &self.bridge {
+            bridge.client.connection.tell(ConnectionMsg::Send(frame));
+        }
+    }
+
+    /// Stores progress. Until that works, the entries are kept from being shown again.
+    pub(super) async fn record(&mut self, cx: &mut Cx<Self>, cursors: Vec<Cursor>, stage: Stage) {
+        if cursors.is_empty() {
+            return;
+        }
+        let rows = cursors.clone();
+        let stored =
+            self.hub.update(Durability::Lazy, move |tx| inbox::advance(tx, &rows, stage)).await;
+        if self.or_retry(cx, stored).is_none() {
+            self.unrecorded.push((cursors, stage));
+        }
+    }
+
+    pub(super) fn or_retry<T>(
+        &self,
+        cx: &mut Cx<Self>,
+        stored: Result<T, StoreError>,
+    ) -> Option<T> {
+        stored.inspect_err(|_| cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE))).ok()
+    }
+
+    /// The entries that are on their way to the model, or there already without the store knowing.
+    pub(super) fn in_transit(&self) -> BTreeSet<Cursor> {
+        let unrecorded = self.unrecorded.iter().flat_map(|(cursors, _)| cursors);
+        let pushing = self.bridge.iter().flat_map(|bridge| bridge.gate.carrying());
+        unrecorded.chain(pushing).copied().chain(self.leases.cursors()).collect()
+    }
+}
+
+/// Why a live bridge keeps its session against a newcomer with the same id, if it does.
+fn outranks(holder: &BridgeInfo, newcomer: &BridgeInfo) -> Option<AttachOutcome> {
+    let above_newcomer = newcomer.ancestors.get(1..).unwrap_or_default();
+    if holder.id == newcomer.id {
+        None
+    } else if holder.ancestors.first().is_some_and(|client| above_newcomer.contains(client)) {
+        Some(AttachOutcome::Inherited)
+    } else {
+        (holder.started_at > newcomer.started_at).then_some(AttachOutcome::Replaced)
+    }
+}

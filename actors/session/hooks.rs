@@ -1,0 +1,185 @@
+//! What a client's hooks report, and the mail that they hand over because no push brought it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::time::Instant;
+use waystation_protocol::{
+    delivery::{Stage, Urgency},
+    ids::{Cursor, MsgId},
+    ipc::{HookAnswer, HookEvent, ToClient},
+    session::{Presence, Wake},
+    text::client_len,
+};
+use waystation_sqlite::StoreError;
+use waystation_store::inbox;
+
+use super::{SessionActor, render::Bundle};
+use crate::{
+    messages::{HookReply, MailLease},
+    runtime::Cx,
+};
+
+/// Claude Code replaces a hook's context by a file's path past 10,000 characters.
+const CONTEXT_CHARS: usize = 9_500;
+/// Entries that are remembered for a session whose hooks never report.
+const MAX_REMEMBERED: usize = 4096;
+
+/// Pushes of which no hook has reported yet. A client says nothing when it drops one, so a drop is
+/// told from a wait in its queue by which hooks come first.
+#[derive(Default)]
+pub(super) struct Unreceipted {
+    /// Entries that may be in the client's queue, which it reads by the end of the turn.
+    queued: BTreeSet<Cursor>,
+    /// Pushed entries that the model has since got another way.
+    overtaken: BTreeMap<MsgId, Cursor>,
+    /// The newest entry that was too long for a hook, and has been pointed to instead.
+    pointed_to: Cursor,
+}
+
+impl Unreceipted {
+    /// An idle client reads a push at once, so any other hook that follows shows a drop.
+    pub fn pushed(&mut self, cursors: &[Cursor], presence: Presence) {
+        if presence != Presence::Idle {
+            self.queued.extend(cursors);
+        }
+        while self.queued.len() > MAX_REMEMBERED {
+            self.queued.pop_first();
+        }
+    }
+
+    pub fn overtake(&mut self, entries: impl IntoIterator<Item = (MsgId, Cursor)>) {
+        self.overtaken.extend(entries);
+        while self.overtaken.len() > MAX_REMEMBERED {
+            self.overtaken.pop_first();
+        }
+    }
+}
+
+impl SessionActor {
+    pub(super) async fn hook(
+        &mut self,
+        cx: &mut Cx<Self>,
+        event: HookEvent,
+        preface: String,
+    ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
+        if !std::mem::replace(&mut self.has_hooks, true) {
+            self.publish();
+        }
+        if let HookEvent::Prompt { pushed, typed, only_pushes } = &event {
+            if *typed {
+                self.chain = None;
+            }
+            if self.take_receipt(cx, pushed).await? && *only_pushes {
+                return Ok((HookAnswer::Discard, None));
+            }
+        }
+        let answer = self.hook_context(cx, &event, preface).await;
+        if matches!(event, HookEvent::TurnEnded) {
+            self.unreceipted.queued.clear();
+        }
+        answer
+    }
+
+    /// The client starts one after every turn, so the last one is sent home.
+    pub(super) fn begin_wait_hook(&mut self, cx: &Cx<Self>, reply: HookReply) {
+        if let Some(last) = self.wait_hook.replace(reply) {
+            last.send((HookAnswer::Nothing, None));
+        }
+        self.keeps_wait_hooks = true;
+        self.publish();
+        self.look_again(cx);
+    }
+
+    /// Gives the waiting hook whatever should wake the session.
+    pub(super) async fn answer_wait_hook(&mut self, cx: &mut Cx<Self>) {
+        let Some(wait_hook) = self.wait_hook.take().filter(|wait_hook| !wait_hook.is_abandoned())
+        else {
+            return;
+        };
+        let handed = self.hook_context(cx, &HookEvent::TurnEnded, String::new()).await;
+        match self.or_retry(cx, handed) {
+            Some(answer @ (HookAnswer::Context { .. }, _)) => wait_hook.send(answer),
+            _ => self.wait_hook = Some(wait_hook),
+        }
+    }
+
+    /// Marks a push as seen. Says whether the model had all of it already.
+    async fn take_receipt(
+        &mut self,
+        cx: &mut Cx<Self>,
+        pushed: &[MsgId],
+    ) -> Result<bool, StoreError> {
+        let id = self.id.clone();
+        let ids = pushed.to_vec();
+        let (seen, unseen) = self
+            .hub
+            .read(move |tx| {
+                Ok((inbox::find(tx, &id, &ids)?, inbox::backlog(tx, &id, Stage::Pushed)?))
+            })
+            .await?;
+        let overtaken: Vec<_> =
+            pushed.iter().flat_map(|id| self.unreceipted.overtaken.remove(id)).collect();
+        // The queue is read in order: what is behind this push is still in it, and the rest is not.
+        if let Some(last) = seen.iter().chain(&overtaken).max() {
+            let behind = unseen.iter().map(|(cursor, _)| *cursor).filter(|cursor| cursor > last);
+            self.unreceipted.queued = behind.collect();
+            self.tell_bridge(ToClient::Reading);
+        }
+        self.record(cx, seen, Stage::Seen).await;
+        Ok(!pushed.is_empty() && overtaken.len() == pushed.len())
+    }
+
+    async fn hook_context(
+        &mut self,
+        cx: &mut Cx<Self>,
+        event: &HookEvent,
+        preface: String,
+    ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
+        // These start a turn anyway, so mail that wakes nobody can come along.
+        let is_new_turn =
+            matches!(event, HookEvent::Start { .. } | HookEvent::Prompt { typed: true, .. });
+        let mut spoken_for = self.in_transit();
+        if !matches!(event, HookEvent::Start { .. }) {
+            spoken_for.extend(&self.unreceipted.queued);
+        }
+        // What has not been pushed yet would overtake the pushes in the client's queue.
+        let is_push_coming =
+            self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
+        let room = CONTEXT_CHARS.saturating_sub(client_len(&preface));
+        // A hook at the start has read the user's settings itself.
+        let is_known = self.has_had_bridge || matches!(event, HookEvent::Start { .. });
+        let declines = self.profile.wake == Wake::Declined || !is_known;
+        let id = self.id.clone();
+        let hub = self.hub.clone();
+        let pointed_to = self.unreceipted.pointed_to;
+        let bundled = self.hub.read(move |tx| {
+            let mut missed = inbox::backlog(tx, &id, Stage::Pushed)?;
+            if !is_push_coming {
+                missed.extend(inbox::backlog(tx, &id, Stage::AtStation)?);
+            }
+            missed.retain(|(cursor, _)| !declines && !spoken_for.contains(cursor));
+            missed.sort_by_key(|(cursor, _)| *cursor);
+            let wakes = missed.iter().any(|(_, urgency)| *urgency == Urgency::Wake);
+            missed.retain(|_| wakes || is_new_turn);
+            Bundle::for_hook(tx, &missed, room, pointed_to, &hub)
+        });
+        let bundle = bundled.await?;
+        if bundle.cursors.is_empty() && bundle.too_long.is_empty() && preface.is_empty() {
+            return Ok((HookAnswer::Nothing, None));
+        }
+        self.unreceipted.pointed_to = bundle.too_long.last().copied().unwrap_or(pointed_to);
+        self.unreceipted.overtake(bundle.pushed_before.iter().copied());
+        if !is_new_turn && !bundle.cursors.is_empty() {
+            self.chain = Some((bundle.hop, Instant::now()));
+        }
+        let lease = self.lease(cx, bundle.cursors.clone());
+        Ok((
+            HookAnswer::Context {
+                text: preface + &bundle.into_context(),
+                lease: lease.id,
+                notice: None,
+            },
+            Some(lease),
+        ))
+    }
+}

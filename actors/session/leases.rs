@@ -1,0 +1,55 @@
+//! Mail that is on its way to the model in a reply or a hook's output. It is `seen` only once it
+//! has been written, and nothing else carries it meanwhile.
+
+use std::collections::BTreeMap;
+
+use waystation_protocol::{delivery::Stage, ids::Cursor, ipc::LeaseId};
+use waystation_store::inbox;
+
+use super::SessionActor;
+use crate::{
+    messages::{MailLease, SessionMsg},
+    runtime::{Cx, Mailbox},
+};
+
+pub(super) struct Leases {
+    open: BTreeMap<LeaseId, Vec<Cursor>>,
+    last: u64,
+}
+
+impl Leases {
+    /// Starts at a random number, so that a predecessor's handover settles none of these.
+    pub fn new(random: [u8; 4]) -> Self {
+        Self { open: BTreeMap::new(), last: u32::from_le_bytes(random).into() }
+    }
+
+    fn grant(&mut self, seat: &Mailbox<SessionMsg>, cursors: Vec<Cursor>) -> MailLease {
+        self.last += 1;
+        let id = LeaseId(self.last);
+        self.open.insert(id, cursors);
+        MailLease { id, seat: seat.clone(), written: false }
+    }
+
+    pub fn cursors(&self) -> impl Iterator<Item = Cursor> {
+        self.open.values().flatten().copied()
+    }
+}
+
+impl SessionActor {
+    pub(super) fn lease(&mut self, cx: &Cx<Self>, cursors: Vec<Cursor>) -> MailLease {
+        let offered = cursors.clone();
+        self.hub.update_later(move |tx| inbox::offer(tx, &offered).map(drop));
+        if let Some(bridge) = &mut self.bridge {
+            bridge.gate.note_other_offer(&cursors);
+        }
+        self.leases.grant(&cx.me, cursors)
+    }
+
+    pub(super) async fn settle(&mut self, cx: &mut Cx<Self>, lease: LeaseId, written: bool) {
+        match self.leases.open.remove(&lease) {
+            Some(cursors) if written => self.record(cx, cursors, Stage::Seen).await,
+            Some(_) => self.look_again(cx),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A session reading its own inbox.
+
+use std::path::PathBuf;
+
+use waystation_protocol::{
+    budget::Budget,
+    delivery::Stage,
+    ids::{Cursor, MsgId, SessionId},
+};
+use waystation_sqlite::StoreError;
+use waystation_store::{
+    inbox::{self, Filter, Item},
+    tx::Tx,
+};
+
+use super::SessionActor;
+use crate::{
+    messages::{InboxEntry, InboxPage, InboxQuery, PageReply, SearchResult, SessionMsg},
+    runtime::Cx,
+};
+
+const TOO_LATE: &str = "This came for a seat or a role that has since ended, and its sender does not count on it any more.";
+
+const NO_FILES: &str = "This came without its files, and its sender has been told.";
+
+const UNMARKED: &str = "A subagent's read marks nothing: the session itself still gets this mail.";
+
+impl SessionActor {
+    pub(super) async fn read(&mut self, cx: &mut Cx<Self>, query: InboxQuery, reply: PageReply) {
+        if query.search.is_empty() {
+            return self.answer_read(cx, query, None, reply).await;
+        }
+        // A search reads every entry. It runs beside this actor, which goes on pushing meanwhile.
+        let hub = self.hub.clone();
+        let me = cx.me.clone();
+        let id = self.id.clone();
+        cx.spawn(async move {
+            let InboxQuery { filter, search, .. } = query.clone();
+            let searched = hub.read_long(move |tx| {
+                let through = inbox::last_cursor(tx, &id)?;
+                let mut found = inbox::search(tx, &id, filter, &search)?;
+                found.retain(|cursor| *cursor <= through);
+                Ok(SearchResult { found, through })
+            });
+            match searched.await {
+                Ok(result) => me.tell(SessionMsg::Searched(query, result, reply)),
+                Err(error) => reply.send(Err(error.into())),
+            }
+        });
+    }
+
+    pub(super) async fn answer_read(
+        &mut self,
+        cx: &mut Cx<Self>,
+        query: InboxQuery,
+        searched: Option<SearchResult>,
+        reply: PageReply,
+    ) {
+        let reading = Reading {
+            session: self.id.clone(),
+            query: query.clone(),
+            searched,
+            leased: self.leases.cursors().collect(),
+            data_dir: self.hub.data_dir().to_owned(),
+        };
+        let Read { page, mut entries, is_outdated } =
+            match self.hub.read(move |tx| reading.run(tx)).await {
+                Ok(read) => read,
+                Err(error) => return reply.send(Err(error.into())),
+            };
+        if query.wait && entries.is_empty() {
+            // A waiter is woken by the next arrival, and would miss one that came during its search.
+            if is_outdated {
+                return cx.me.tell(SessionMsg::Read(query, reply));
+            }
+            self.waiters.retain(|(_, reply)| !reply.is_abandoned());
+            self.waiters.push((query, reply));
+            return;
+        }
+        if !query.marks {
+            return reply.send(Ok((InboxPage { note: Some(UNMARKED), ..page }, None)));
+        }
+        entries.retain(|(.., stage)| *stage < Stage::Seen);
+        let pushed = entries.iter().filter(|(.., stage)| *stage == Stage::Pushed);
+        self.unreceipted.overtake(pushed.map(|(id, cursor, _)| (*id, *cursor)));
+        let unseen: Vec<_> = entries.into_iter().map(|(_, cursor, _)| cursor).collect();
+        let lease = if unseen.is_empty() { None } else { Some(self.lease(cx, unseen)) };
+        reply.send(Ok((page, lease)));
+    }
+
+    /// What is on its way to the model counts as read.
+    pub(super) async fn unread(&mut self) -> Result<u32, StoreError> {
+        let id = self.id.clone();
+        let leased: std::collections::BTreeSet<_> = self.leases.cursors().collect();
+        let filter = Filter { collab: None, unread: true };
+        let unseen = self.hub.read(move |tx| inbox::count(tx, &id, filter)).await?;
+        Ok(unseen.saturating_sub(leased.len() as u32))
+    }
+}
+
+/// The store's part of a read.
+struct Reading {
+    session: SessionId,
+    query: InboxQuery,
+    searched: Option<SearchResult>,
+    /// Entries that are on their way to the model, and so count as read.
+    leased: Vec<Cursor>,
+    data_dir: PathBuf,
+}
+
+struct Read {
+    page: InboxPage,
+    entries: Vec<(MsgId, Cursor, Stage)>,
+    /// Entries have arrived since the search.
+    is_outdated: bool,
+}
+
+impl Reading {
+    fn run(&self, tx: &Tx) -> rusqlite::Result<Read> {
+        let InboxQuery { filter, limit, wait, .. } = self.query;
+        let after = match self.query.after {
+            None if filter.unread => Some(Cursor::default()),
+            after => after,
+        };
+        let mut messages = Vec::new();
+        let mut entries = Vec::new();
+        let mut more = false;
+        let mut budget = Budget::beside(&UNMARKED);
+        for cursor in self.candidates(tx, after)? {
+            let Some(item) = inbox::item(tx, cursor)? else { continue };
+            // It may have been seen since a search found it.
+            if filter.unread && (item.stage >= Stage::Seen || self.leased.contains(&cursor)) {
+                continue;
+            }
+            let listed = (item.msg_id, cursor, item.stage);
+            let entry = self.entry(item);
+            more = messages.len() == limit || !budget.admits(&entry);
+            if more {
+                break;
+            }
+            messages.push(entry);
+            entries.push(listed);
+        }
+        let newest = inbox::last_cursor(tx, &self.session)?;
+        // The next page starts after this cursor, so it must not pass what a search has not looked at.
+        let through = self.searched.as_ref().map_or(newest, |searched| searched.through);
+        let cursor = match entries.last() {
+            Some((_, last, _)) if more && after.is_some() => *last,
+            _ => through,
+        };
+        if after.is_none() {
+            messages.reverse();
+        }
+        let total = match &self.searched {
+            Some(searched) => searched.found.len() as u32,
+            None if wait && messages.is_empty() => 0,
+            None => inbox::count(tx, &self.session, filter)?,
+        };
+        let page =
+            InboxPage { total, returned: messages.len(), cursor, more, messages, note: None };
+        Ok(Read { page, entries, is_outdated: newest > through })
+    }
+
+    /// Forwards from `after`, or without it backwards from the newest.
+    fn candidates(&self, tx: &Tx, after: Option<Cursor>) -> rusqlite::Result<Vec<Cursor>> {
+        let Some(SearchResult { found, .. }) = &self.searched else {
+            // One more than the limit shows whether there are more.
+            let count = self.query.limit + 1 + self.leased.len();
+            return inbox::page(tx, &self.session, self.query.filter, after, count);
+        };
+        Ok(match after {
+            Some(after) => found.iter().copied().filter(|cursor| *cursor > after).collect(),
+            None => found.iter().copied().rev().collect(),
+        })
+    }
+
+    fn entry(
+        &self,
+        Item { msg_id, collab, ts, stage, content, lacks_files, .. }: Item,
+    ) -> InboxEntry {
+        let mut entry = InboxEntry::new(msg_id, collab, ts, content, &self.data_dir);
+        if lacks_files {
+            entry.note = Some(NO_FILES);
+        } else if stage.is_failure() {
+            entry.note = Some(TOO_LATE);
+        }
+        entry
+    }
+}

@@ -1,0 +1,64 @@
+//! The calls that answer a letter, written out so that a model picks our tool and fills it in right.
+
+use serde::Serialize;
+use waystation_protocol::{
+    ids::{CollabId, MsgId, SessionCode},
+    mail::{Letter, Message, MessageType},
+    session::Role,
+    task::TaskId,
+    to_json,
+};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Arguments<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collab_id: Option<CollabId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_session_id: Option<SessionCode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_session_ids: Option<[SessionCode; 1]>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<MessageType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_id: Option<&'a TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ack_for: Option<MsgId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'static str>,
+}
+
+pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
+    let call = |arguments| {
+        let arguments = to_json(&Arguments { collab_id: Some(collab), ..arguments });
+        format!("use the waystation tool ws_send_message {arguments}")
+    };
+    let Message { msg_id, work, .. } = &letter.message;
+    let sender = letter.from.seat.session.code();
+    let text = Arguments { text: Some("..."), ..Default::default() };
+    let reply = Some(MessageType::Reply);
+    if letter.is_delegated() {
+        let ack = work
+            .require_ack
+            .map(|_| call(Arguments { ack_for: Some(*msg_id), ..Default::default() }));
+        let ack =
+            ack.map(|ack| format!("First confirm that you have it: {ack}\n")).unwrap_or_default();
+        let result = call(Arguments {
+            kind: Some(MessageType::Result),
+            task_id: work.task_id.as_ref(),
+            ..text
+        });
+        return format!(
+            "{ack}When it is done, {result}, with report and evidence. If it cannot be done, send type error.\n"
+        );
+    }
+    // Without a name, a manager's or a master's answer would go to everyone.
+    let answer = call(match letter.role {
+        Role::Manager | Role::Originator => text,
+        Role::Member if letter.is_post => text,
+        Role::Member => Arguments { to_session_id: Some(sender), ..text },
+        Role::Master => Arguments { kind: reply, ..text },
+        Role::Slave => Arguments { to_session_ids: Some([sender]), kind: reply, ..text },
+    });
+    format!("If an answer is needed, {answer}\n")
+}

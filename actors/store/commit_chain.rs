@@ -1,0 +1,99 @@
+//! Commits that an actor does not wait for: it keeps stepping, and they finish in order.
+
+use std::sync::{Arc, OnceLock};
+
+use waystation_protocol::ids::CollabId;
+use waystation_rules::machine::Commit;
+use waystation_sqlite::{Durability, StoreError};
+use waystation_store::{apply, batch::Job, tx::Tx};
+
+use crate::{hub::Hub, messages::StoreMsg};
+
+/// One collab's run of commits. Each builds on those before, so once one fails, all later ones do.
+#[derive(Clone)]
+pub struct CommitChain(Arc<Shared>);
+
+struct Shared {
+    collab: CollabId,
+    failure: OnceLock<StoreError>,
+    on_failure: Box<dyn Fn() + Send + Sync>,
+}
+
+impl CommitChain {
+    pub fn new(collab: CollabId, on_failure: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Shared {
+            collab,
+            failure: OnceLock::new(),
+            on_failure: Box::new(on_failure),
+        }))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.0.failure.get().is_some()
+    }
+
+    /// Stores `commit`, then calls `after`. If the store dies, `after` is dropped.
+    pub fn commit(
+        &self,
+        hub: &Hub,
+        commit: Commit,
+        after: impl FnOnce(Result<(), StoreError>) + Send + 'static,
+    ) {
+        let commit = ChainedCommit {
+            commits: self.clone(),
+            commit,
+            ran: false,
+            after: Some(Box::new(after)),
+        };
+        hub.store.tell(StoreMsg::Run(Box::new(commit)));
+    }
+
+    fn fail(&self, error: StoreError) {
+        if self.0.failure.set(error).is_ok() {
+            (self.0.on_failure)();
+        }
+    }
+}
+
+type After = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
+
+struct ChainedCommit {
+    commits: CommitChain,
+    commit: Commit,
+    ran: bool,
+    after: Option<After>,
+}
+
+impl Job for ChainedCommit {
+    fn durability(&self) -> Durability {
+        apply::durability(&self.commit)
+    }
+
+    fn run(&mut self, tx: &Tx) -> rusqlite::Result<()> {
+        self.ran = !self.commits.has_failed();
+        if !self.ran {
+            return Ok(());
+        }
+        apply::commit(tx, self.commits.0.collab, &self.commit)
+    }
+
+    fn fail(&mut self, error: StoreError) {
+        self.ran = false;
+        self.commits.fail(error);
+    }
+
+    fn finish(mut self: Box<Self>) {
+        let failure = self.commits.0.failure.get().filter(|_| !self.ran).cloned();
+        if let Some(after) = self.after.take() {
+            after(failure.map_or(Ok(()), Err));
+        }
+    }
+}
+
+impl Drop for ChainedCommit {
+    fn drop(&mut self) {
+        if self.after.is_some() {
+            self.commits.fail(StoreError::Interrupted);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Adding a record, and all that follows for the status of others.
+
+use rusqlite::Result;
+use waystation_protocol::memory::{Anchor, Kind, Record, Status};
+use waystation_sqlite::{columns::Json, sql::Sql};
+
+use super::{Db, Entry, Origin, Stored};
+use crate::ids::{Place, Seq};
+
+/// The record that changes another's status.
+pub(super) type Cause<'a> = (Seq, &'a Record);
+
+/// The status of `record` while no other has replaced or ended it.
+pub(super) fn own_status(record: &Record) -> Status {
+    if record.is_erased {
+        Status::Erased
+    } else if record.doubt.is_some() {
+        Status::Pending
+    } else if record.kind == Some(Kind::State) && record.next.is_none() {
+        Status::Closed
+    } else {
+        Status::Active
+    }
+}
+
+/// A record from outside can end only what its own station has shared.
+fn may_end(record: &Record, target: &Record) -> bool {
+    let station = |record: &Record| record.shared.as_ref().map(|shared| shared.author.seat.station);
+    record.id != target.id && (!record.is_outside() || station(record) == station(target))
+}
+
+impl Db {
+    /// Says whether `record` was new to `place`.
+    pub fn append(&self, place: Place, record: &Record) -> Result<bool> {
+        let sql = "INSERT OR IGNORE INTO record (place, id, json) VALUES (?, ?, ?)";
+        if self.execute(sql, (place, &record.id, Json(record)))? == 0 {
+            return Ok(false);
+        }
+        let cause = (Seq(self.0.last_insert_rowid()), record);
+        if let Some(kind) = record.kind {
+            self.enter(place, kind, cause)?;
+            self.advance_thread(place, cause)?;
+        }
+        if record.doubt.is_some() {
+            return Ok(true);
+        }
+        for id in record.targets() {
+            if let Some(target) = self.find(place, id)?
+                && may_end(record, &target.record)
+            {
+                self.end(&target, cause)?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn end(&self, target: &Stored, cause: Cause) -> Result<()> {
+        let (_, record) = cause;
+        let is_superseded = record.supersedes.as_ref() == Some(&target.record.id);
+        let thread = target.record.thread_of_state();
+        let is_next_state = thread.zip(record.thread_of_state()).is_some_and(|(a, b)| a.id == b.id);
+        // It is replaced anyway, and must be able to stand again.
+        if is_superseded && is_next_state && !target.status.is_live() {
+            return Ok(());
+        }
+        let status = match target.status {
+            Status::Erased => Status::Erased,
+            _ if is_superseded || record.kind.is_some() => Status::Superseded,
+            _ => Status::Expired,
+        };
+        let sql = "UPDATE standing SET is_ended = 1 WHERE seq = ? AND NOT is_ended";
+        if self.execute(sql, [target.seq])? > 0 {
+            self.set_status(target, status, cause)?;
+        }
+        let Some(thread) = thread else { return Ok(()) };
+        // Only a retraction brings an earlier state back.
+        if is_superseded && (target.status.is_live() || status == Status::Erased) {
+            let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1
+                       WHERE place = ? AND thread = ? AND step <= ? AND status = 'superseded'";
+            self.execute(sql, (target.place, &thread.id, thread.step))?;
+        }
+        self.settle_thread(target.place, &thread.id, cause)
+    }
+
+    fn enter(&self, place: Place, kind: Kind, (seq, record): Cause) -> Result<()> {
+        let thread = record.thread.as_ref();
+        let step = record.thread_of_state().map(|thread| thread.step);
+        let status = own_status(record);
+        let stored = Stored { seq, place, status, record: record.clone() };
+        let entry = self.index(&stored)?;
+        self.execute(
+            "INSERT INTO standing (seq, place, kind, origin, strength, ts, session, branch, thread,
+                 thread_name, step, has_file, status, changed, changed_by, entry)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?1, ?7, ?14)",
+            (
+                seq,
+                place,
+                kind,
+                Origin::of(record),
+                record.strength as u8,
+                record.ts,
+                &record.session,
+                &record.branch,
+                thread.map(|thread| &thread.id),
+                thread.filter(|_| !record.is_erased).map(|thread| &thread.name),
+                step,
+                matches!(record.anchor, Anchor::File { .. }),
+                status,
+                entry,
+            ),
+        )?;
+        self.count(&stored, entry, 1)
+    }
+
+    pub(super) fn set_status(
+        &self,
+        stored: &Stored,
+        status: Status,
+        (seq, by): Cause,
+    ) -> Result<()> {
+        if stored.status == status {
+            return Ok(());
+        }
+        let mut entry = self.entry(stored.seq)?;
+        let changed = Stored { status, ..stored.clone() };
+        self.count(stored, entry, -1)?;
+        self.count(&changed, entry, 1)?;
+        if stored.status.is_live() != status.is_live() || status == Status::Erased {
+            self.execute("DELETE FROM words WHERE rowid = ?", [entry])?;
+            entry = self.index(&changed)?;
+        }
+        let sql =
+            "UPDATE standing SET status = ?, entry = ?, changed = ?, changed_by = ? WHERE seq = ?";
+        self.execute(sql, (status, entry, seq, &by.session, stored.seq)).map(drop)
+    }
+
+    fn count(
+        &self,
+        Stored { place, status, record, .. }: &Stored,
+        entry: Entry,
+        change: i64,
+    ) -> Result<()> {
+        if *status == Status::Erased {
+            return Ok(());
+        }
+        let sql = "INSERT INTO tally VALUES (?1, ?2, ?3, ?4, ?5, ?5 * ?6)
+                   ON CONFLICT DO UPDATE SET records = records + ?5, terms = terms + ?5 * ?6";
+        self.execute(sql, (place, record.kind, Origin::of(record), status, change, entry.length()))
+            .map(drop)
+    }
+}

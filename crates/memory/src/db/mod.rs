@@ -1,0 +1,188 @@
+//! `memory.db`: all of the memory's SQL.
+
+mod append;
+mod bindings;
+mod contexts;
+mod erasing;
+mod index;
+mod reading;
+mod regrouping;
+mod selections;
+mod threads;
+mod workspaces;
+
+use std::path::Path;
+
+use rusqlite::{Connection, Result};
+use rusqlite_migration::M;
+use waystation_protocol::memory::{Record, Scope, Status};
+use waystation_sqlite::{
+    DbFile, Durability, Loss, OpenDb, OpenError, Schema,
+    sql::{Params, Row, Sql},
+};
+
+use crate::{
+    ids::{Place, Seq},
+    language::quotes,
+    secrets,
+};
+pub use bindings::Binding;
+pub use index::{Entry, Field, Occurrence};
+pub use reading::{Filter, Lookup, Tally};
+pub use selections::Selection;
+pub use workspaces::Listed;
+
+pub const FILE_NAME: &str = "memory.db";
+
+/// Checking the whole of a large file would hold up the day's first hook, so damage shows in use.
+pub const SCHEMA: Schema = Schema {
+    migrations: &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))],
+    is_checked_whole: false,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Origin {
+    Private,
+    /// Written in this workspace, and shared.
+    Published,
+    Outside,
+}
+
+impl Origin {
+    pub fn of(record: &Record) -> Self {
+        match &record.shared {
+            None => Self::Private,
+            Some(shared) if shared.outside => Self::Outside,
+            Some(_) => Self::Published,
+        }
+    }
+}
+
+/// `record` as anyone may be shown it. Release 0.2 stored secrets, and a rule's whole sentence.
+pub fn presentable(mut record: Record) -> Record {
+    secrets::mask_all(record.texts_mut());
+    if let Some(source) = &mut record.source
+        && let Some((sentence, quote)) = source.sentence.take().zip(source.quote.as_ref())
+    {
+        source.clause = quotes::clause_of(&sentence, quote);
+    }
+    record
+}
+
+/// A record with its status. Every reader but an export gets records in this form, so none sees a secret.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub seq: Seq,
+    pub place: Place,
+    pub status: Status,
+    pub record: Record,
+}
+
+impl Stored {
+    /// Selects what `read` takes.
+    const ROWS: &str = "SELECT seq, s.place, status, json FROM standing s";
+    const JOIN: &str = "CROSS JOIN record r USING (seq)";
+
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            seq: row.get(0)?,
+            place: row.get(1)?,
+            status: row.get(2)?,
+            record: presentable(row.json(3)?),
+        })
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self.record.shared {
+            Some(_) => Scope::Collab,
+            None if self.place == Place::GLOBAL => Scope::Global,
+            None => Scope::Workspace,
+        }
+    }
+}
+
+pub struct Db(OpenDb);
+
+impl Db {
+    pub fn new(connection: OpenDb) -> Result<Self, OpenError> {
+        // Prompts that are deleted must not stay in free pages.
+        connection.pragma_update(None, "secure_delete", true)?;
+        Ok(Self(connection))
+    }
+
+    /// The store in `dir`, which is created if need be.
+    pub fn connect(dir: &Path) -> Result<OpenDb, OpenError> {
+        std::fs::create_dir_all(dir)?;
+        DbFile::check_or_create(&dir.join(FILE_NAME), &SCHEMA)?.open()
+    }
+
+    /// For a reader beside the core. A store that is not there reads as an empty one.
+    pub fn read_only(dir: &Path) -> Result<Self, OpenError> {
+        match SCHEMA.open_read_only(&dir.join(FILE_NAME))? {
+            Some(connection) => Ok(Self(connection.into())),
+            None => Self::in_memory(),
+        }
+    }
+
+    pub fn in_memory() -> Result<Self, OpenError> {
+        Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
+    }
+
+    pub fn check_files(&self) -> Result<(), Loss> {
+        self.0.check_files()
+    }
+
+    pub fn note_error(&self, error: &rusqlite::Error) {
+        self.0.note_error(error);
+    }
+
+    /// Runs `work` in one transaction. With `ReadOnly`, whatever it writes is rolled back.
+    pub fn transact<T>(
+        &self,
+        durability: Durability,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        durability.apply_to(&self.0)?;
+        let transaction = rusqlite::Transaction::new_unchecked(
+            &self.0,
+            rusqlite::TransactionBehavior::Immediate,
+        )?;
+        let output = work()?;
+        if durability != Durability::ReadOnly {
+            transaction.commit()?;
+        }
+        Ok(output)
+    }
+
+    /// Runs `work` on one snapshot.
+    pub fn view<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _snapshot = self.0.unchecked_transaction()?;
+        work()
+    }
+
+    pub fn size_bytes(&self) -> Result<i64> {
+        self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", ())
+    }
+
+    /// `clauses` follow the `WHERE`. `index` is of `standing`.
+    fn stored(&self, index: &str, clauses: &str, params: impl Params) -> Result<Vec<Stored>> {
+        let rows = Stored::ROWS;
+        let join = Stored::JOIN;
+        self.all(&format!("{rows} INDEXED BY {index} {join} WHERE {clauses}"), params, Stored::read)
+    }
+}
+
+impl Sql for Db {
+    fn connection(&self) -> &Connection {
+        &self.0
+    }
+}
+
+waystation_sqlite::text_columns!(Origin);
+
+waystation_sqlite::columns! {
+    Entry, Place, Seq:
+    |value| value.0,
+    |cell| cell.as_i64().map(Self)
+}

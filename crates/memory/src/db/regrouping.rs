@@ -1,0 +1,114 @@
+//! Joining two workspaces, splitting one, and dropping those that are of no more use.
+
+use std::collections::BTreeSet;
+
+use rusqlite::Result;
+use waystation_protocol::{
+    memory::{Record, RecordId},
+    workspace::Workspace,
+};
+use waystation_sqlite::sql::Sql;
+
+use super::Db;
+use crate::{
+    ids::{Place, Seq},
+    project::{evidence::Checkout, workspace_key},
+};
+
+impl Db {
+    /// Notes that the records of `place` since `after` were written in the folder of `workspace`.
+    pub fn note_written_in(&self, workspace: &Workspace, place: Place, after: Seq) -> Result<()> {
+        let Some(stamp) = workspace.site.as_ref().and_then(|site| site.git) else { return Ok(()) };
+        let sql = "INSERT OR IGNORE INTO written_in
+                   SELECT ?, id FROM record NOT INDEXED WHERE seq > ? AND place = ?";
+        self.execute(sql, (stamp, after, place)).map(drop)
+    }
+
+    /// Gives `to` the records, folders and seats of `from`, which then is no more. A record whose id
+    /// `to` has already is dropped, so the caller has compared those.
+    pub fn merge(&self, from: Place, to: Place) -> Result<()> {
+        self.copy_records(from, |_| to)?;
+        self.hand_over(from, to)?;
+        let mut moved = self.checkouts()?;
+        moved.retain(|(of, _)| *of == to);
+        moved.iter().try_for_each(|(_, checkout)| self.update_root(to, checkout))
+    }
+
+    pub(super) fn have_a_record_in_common(&self, one: Place, other: Place) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM record AS one JOIN record AS other USING (id)
+                                  WHERE one.place = ? AND other.place = ?)";
+        self.value(sql, (one, other))
+    }
+
+    /// Gives `leavers` a workspace of their own, with the records that were written in them.
+    pub(super) fn split(&self, place: Place, leavers: &[Checkout]) -> Result<()> {
+        let Some(first) = leavers.first() else { return Ok(()) };
+        let root = first.root.display().to_string();
+        let new = self.create(&workspace_key(&root, &root), &root)?;
+        let mut theirs = BTreeSet::<RecordId>::new();
+        for leaver in leavers {
+            let stamp = leaver.site.stamp();
+            self.execute("UPDATE checkout SET place = ? WHERE stamp = ?", (new, stamp))?;
+            let sql =
+                "SELECT id FROM written_in JOIN record USING (id) WHERE stamp = ? AND place = ?";
+            theirs.extend(self.all::<RecordId>(sql, (stamp, place), |row| row.get(0))?);
+        }
+        let Some((key, root)) = self.name_of(place)?.filter(|_| !theirs.is_empty()) else {
+            return Ok(());
+        };
+        // The others' records are copied too, because their statuses may follow from those that leave.
+        let rest = self.create(&key, &root)?;
+        self.copy_records(place, |record| if theirs.contains(&record.id) { new } else { rest })?;
+        self.hand_over(place, rest)?;
+        self.execute("UPDATE workspace SET key = ? WHERE place = ?", (key, rest)).map(drop)
+    }
+
+    /// It comes before `hand_over`, so that no later record gets the number of one that is deleted there.
+    fn copy_records(&self, from: Place, destination: impl Fn(&Record) -> Place) -> Result<()> {
+        let sql = "SELECT seq, json FROM record WHERE place = ? ORDER BY seq";
+        let records: Vec<(Seq, Record)> =
+            self.all(sql, [from], |row| Ok((row.get(0)?, row.json(1)?)))?;
+        for (seq, record) in &records {
+            let to = destination(record);
+            if self.append(to, record)? {
+                let sql =
+                    "UPDATE standing SET recalled = (SELECT recalled FROM standing WHERE seq = ?)
+                           WHERE seq = (SELECT seq FROM record WHERE place = ? AND id = ?)";
+                self.execute(sql, (seq, to, &record.id))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `to` the folders and seats of `from`, and deletes that with its records.
+    fn hand_over(&self, from: Place, to: Place) -> Result<()> {
+        for table in ["checkout", "binding"] {
+            self.execute(
+                &format!("UPDATE OR REPLACE {table} SET place = ? WHERE place = ?"),
+                (to, from),
+            )?;
+        }
+        let sql = "DELETE FROM words WHERE rowid IN (SELECT entry FROM standing WHERE place = ?)";
+        self.execute(sql, [from])?;
+        for table in ["standing", "tally", "record", "workspace"] {
+            self.execute(&format!("DELETE FROM {table} WHERE place = ?"), [from])?;
+        }
+        Ok(())
+    }
+
+    /// Drops the workspaces that have no record, no seat and no folder that is still there, except `kept`.
+    /// Every folder that a session starts in gets one.
+    pub(super) fn prune(&self, kept: Place) -> Result<()> {
+        let sql = "SELECT DISTINCT place FROM checkout
+                   WHERE place != ? AND place NOT IN (SELECT place FROM binding)
+                     AND NOT EXISTS (SELECT 1 FROM record WHERE record.place = checkout.place)";
+        let known = self.checkouts()?;
+        for place in self.all::<Place>(sql, [kept], |row| row.get(0))? {
+            if !known.iter().any(|(of, checkout)| *of == place && checkout.is_there()) {
+                self.execute("DELETE FROM checkout WHERE place = ?", [place])?;
+                self.execute("DELETE FROM workspace WHERE place = ?", [place])?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! What a hook tells the memory.
+
+mod announcements;
+mod offer;
+
+use rusqlite::Result;
+use waystation_protocol::{
+    ids::{ReportId, SessionId},
+    ipc::{HookEvent, HookReport, MemoryInput, PromptDigest},
+    text::Body,
+    time::Timestamp,
+    workspace::Project,
+};
+use waystation_sqlite::Durability;
+
+use crate::{context::Context, db::Db, ids::Place, secrets};
+pub use offer::{Audience, Offer};
+
+/// One hook's report, for the session that it turned out to be from.
+#[derive(Clone)]
+pub struct HookCall {
+    session: SessionId,
+    /// The client's own id, which changes when the context is cleared.
+    conversation: SessionId,
+    /// Set if the report must not count twice.
+    report: Option<ReportId>,
+    event: HookEvent,
+    input: MemoryInput,
+    /// The mail in a prompt, such as a task.
+    pub mail: Vec<Body>,
+    now: Timestamp,
+}
+
+/// A session's context once a hook's report is in it.
+#[derive(Clone)]
+pub struct Noted {
+    context: Context,
+    place: Place,
+    /// The part of the prompt that is the user's.
+    typed: Option<String>,
+    pub is_stored: bool,
+}
+
+/// `typed` up to the first prompt that the model has scheduled. A client joins queued prompts into one.
+fn before_scheduled(typed: &str, scheduled: &[PromptDigest]) -> Option<String> {
+    let is_users =
+        |line: &&str| scheduled.is_empty() || !scheduled.contains(&PromptDigest::of(line));
+    let own: String = typed.split_inclusive('\n').take_while(is_users).collect();
+    (!own.trim().is_empty()).then_some(own)
+}
+
+impl HookCall {
+    /// `input` has the project and the role that the session is listed with, if it is listed.
+    pub fn new(
+        session: SessionId,
+        report: &HookReport,
+        mut input: MemoryInput,
+        now: Timestamp,
+    ) -> Self {
+        // The hook has masked it, but the store must not depend on which program reports.
+        input.typed = input.typed.map(secrets::masked);
+        Self {
+            session,
+            conversation: report.session.clone(),
+            report: report.is_vital().then_some(report.id),
+            event: report.event.clone(),
+            input: input,
+            mail: Vec::new(),
+            now,
+        }
+    }
+
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    pub fn event(&self) -> &HookEvent {
+        &self.event
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.input.project
+    }
+
+    pub fn empties_context(&self) -> bool {
+        matches!(self.event, HookEvent::Start { .. } | HookEvent::Compacted)
+    }
+
+    /// Says whether it was kept. A full disk keeps nothing, but what is stored already must still reach the model.
+    fn keep(db: &Db, work: impl FnOnce() -> Result<()>) -> bool {
+        db.transact(Durability::Lazy, work)
+            .inspect_err(|error| {
+                tracing::error!("the memory cannot keep track of a session: {error}")
+            })
+            .is_ok()
+    }
+
+    /// Puts the report into the store, unless it is there already.
+    pub fn note_in(&self, db: &Db) -> Result<Noted> {
+        let place = db.visit(&self.input.project.workspace)?;
+        let before = db.context(&self.session)?;
+        let mut context = before.clone().unwrap_or_default();
+        let typed =
+            self.input.typed.as_ref().and_then(|typed| before_scheduled(typed, &context.scheduled));
+        if let Some(report) = self.report
+            && db.has_report(&self.session, report)?
+        {
+            return Ok(Noted { context, place, typed, is_stored: true });
+        }
+        context.is_hookless = false;
+        context.holder.take_if(|_| self.empties_context());
+        context.edits = context.edits.saturating_add(self.input.edited.into());
+        context.prompts = context.prompts.saturating_add(typed.is_some().into());
+        context.note_scheduled(&self.input.scheduled);
+        match &self.event {
+            HookEvent::Start { cleared: true } | HookEvent::Compacted => context.unanswered = 0,
+            HookEvent::Subagent { agent, is_new: true } => context.note_subagent(agent.clone()),
+            _ => {}
+        }
+        let quotable = typed.as_ref().filter(|_| !self.input.is_worker);
+        context.unanswered += usize::from(quotable.is_some());
+        let is_stored = before.as_ref() == Some(&context)
+            || Self::keep(db, || {
+                quotable.map(|typed| db.keep_prompt(&self.session, typed)).transpose()?;
+                self.report.map(|report| db.keep_report(&self.session, report)).transpose()?;
+                db.keep_context(&self.session, &context, self.now)
+            });
+        Ok(Noted { context, place, typed, is_stored })
+    }
+}

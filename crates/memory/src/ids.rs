@@ -1,0 +1,28 @@
+//! The numbers by which one store knows its workspaces and records.
+
+/// A workspace, or the home of the global rules.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct Place(pub i64);
+
+impl Place {
+    pub const GLOBAL: Self = Self(0);
+    /// Of a workspace that has never been written to.
+    pub const NOWHERE: Self = Self(-1);
+}
+
+/// A record's number in the order in which this store got them.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Seq(pub i64);

@@ -1,0 +1,154 @@
+//! Relevance: BM25 over weighted fields, with credit for words that stand together.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use rusqlite::Result;
+
+use crate::{
+    db::{Db, Entry, Field, Occurrence},
+    ids::Place,
+    language::query::{Evidence, KIN, PHRASE, Query, Worth},
+};
+
+/// BM25's constants, at the values that are usual for short passages.
+const K1: f32 = 0.9;
+const B: f32 = 0.4;
+/// How far apart the words of a phrase may be.
+const WINDOW: u32 = 3;
+/// A shorter start of a word says too little of it.
+const KIN_LETTERS: usize = 4;
+/// A term that only supports others is ignored past this many occurrences: it would cost most, and say least.
+const MAX_SUPPORT: usize = 1_000;
+
+#[derive(Clone, Copy)]
+pub struct Ranked {
+    pub entry: Entry,
+    pub score: f32,
+    /// The question's words that it has.
+    pub words: u32,
+    /// Few other records have one of them.
+    pub has_rare_word: bool,
+    is_hit: bool,
+}
+
+struct Scores {
+    records: f32,
+    mean_length: f32,
+    found: HashMap<Entry, Ranked>,
+}
+
+fn by_record(occurrences: &[Occurrence]) -> impl Iterator<Item = &[Occurrence]> {
+    occurrences.chunk_by(|a, b| a.entry == b.entry)
+}
+
+impl Scores {
+    /// `at_least`: the fewest records that the term is taken to be in.
+    fn add(
+        &mut self,
+        occurrences: &[Occurrence],
+        Worth { weight, evidence }: Worth,
+        at_least: usize,
+    ) {
+        let holders = by_record(occurrences).count().max(at_least) as f32;
+        let rarity = (1.0 + ((self.records - holders).max(0.0) + 0.5) / (holders + 0.5)).ln();
+        for group in by_record(occurrences) {
+            let entry = group[0].entry;
+            let dilution = 1.0 - B + B * entry.length() as f32 / self.mean_length;
+            let weights = group.iter().map(|occurrence| match occurrence.field {
+                Field::Body => 1.0 / dilution,
+                Field::Title => 0.7,
+                Field::Rest => 0.3,
+            });
+            let frequency: f32 = weights.sum();
+            let blank = Ranked { entry, score: 0.0, words: 0, has_rare_word: false, is_hit: false };
+            let ranked = self.found.entry(entry).or_insert(blank);
+            ranked.score += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
+            ranked.is_hit |= evidence != Evidence::Support;
+            if evidence == Evidence::Word {
+                ranked.words += 1;
+                ranked.has_rare_word |= holders <= (self.records / 50.0).max(8.0);
+            }
+        }
+    }
+}
+
+/// The occurrences of one term that have another near them.
+fn together(first: &[Occurrence], mut second: &[Occurrence]) -> Vec<Occurrence> {
+    let has_partner = |one: &&Occurrence| {
+        let from = one.offset.saturating_sub(WINDOW);
+        let to = one.offset + WINDOW;
+        let passed = second
+            .iter()
+            .take_while(|other| **other < Occurrence { offset: from, ..**one })
+            .count();
+        second = &second[passed..];
+        second.first().is_some_and(|other| *other <= Occurrence { offset: to, ..**one })
+    };
+    first.iter().filter(has_partner).copied().collect()
+}
+
+/// The records that `query` finds from `place`, in no order.
+pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Result<Vec<Ranked>> {
+    let mut tallies = db.tallies(place)?;
+    tallies.retain(|tally| include_expired || tally.status.is_live());
+    let mut places: Vec<_> = tallies.iter().map(|tally| tally.place).collect();
+    places.dedup();
+    let records: f32 = tallies.iter().map(|tally| tally.records as f32).sum();
+    let mean_length =
+        (tallies.iter().map(|tally| tally.terms as f32).sum::<f32>() / records).max(1.0);
+    let gather = |read: &dyn Fn(Place) -> Result<Vec<Occurrence>>| -> Result<_> {
+        let mut all = Vec::<Occurrence>::new();
+        for place in &places {
+            all.append(&mut read(*place)?);
+        }
+        all.retain(|occurrence| include_expired || occurrence.entry.is_live());
+        all.sort();
+        Ok(all)
+    };
+
+    let mut scores = Scores { records, mean_length, found: HashMap::new() };
+    let mut lists = Vec::new();
+    for term in &query.terms {
+        let text = &term.text;
+        let most = (term.worth.evidence == Evidence::Support).then_some(MAX_SUPPORT);
+        let exact = gather(&|place| db.occurrences(place, text, most))?;
+        scores.add(&exact, term.worth, 0);
+        if term.has_kin
+            && text.len() >= KIN_LETTERS
+            && text.bytes().take(KIN_LETTERS).all(|c| c.is_ascii_lowercase())
+            && text.is_ascii()
+        {
+            let mut kin = gather(&|place| {
+                (KIN_LETTERS..text.len()).try_fold(
+                    db.continuations(place, text)?,
+                    |mut kin, end| {
+                        kin.append(&mut db.occurrences(place, &text[..end], None)?);
+                        Ok(kin)
+                    },
+                )
+            })?;
+            kin.retain(|other| exact.binary_search_by_key(&other.entry, |own| own.entry).is_err());
+            scores.add(&kin, KIN, by_record(&exact).count() + by_record(&kin).count());
+        }
+        lists.push(exact);
+    }
+    for phrase in &query.phrases {
+        let [first, second] = phrase.map(|at| &lists[at]);
+        // Two common words are no rarer a find for standing together.
+        let at_least = by_record(first).count().min(by_record(second).count());
+        scores.add(&together(first, second), PHRASE, at_least);
+    }
+    Ok(scores.found.into_values().filter(|ranked| ranked.is_hit).collect())
+}
+
+/// Keeps the best `count`, in order: more relevant, then stronger, then newer.
+pub fn keep_best(ranked: &mut Vec<Ranked>, count: usize) {
+    // Scores are positive, so their bits sort as they do.
+    let key =
+        |ranked: &Ranked| Reverse((ranked.score.to_bits(), ranked.entry.strength(), ranked.entry));
+    if ranked.len() > count {
+        ranked.select_nth_unstable_by_key(count, key);
+        ranked.truncate(count);
+    }
+    ranked.sort_by_key(key);
+}

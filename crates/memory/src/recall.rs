@@ -1,0 +1,254 @@
+//! Finding records by id, thread or words.
+
+use std::collections::HashSet;
+
+use rusqlite::Result;
+use serde::Serialize;
+use waystation_protocol::{
+    ids::{CollabId, SessionId},
+    is_false,
+    mail::Author,
+    memory::{Anchor, Kind, RecordId, Scope, Status, Strength, Suspect, ThreadId},
+    text::clip,
+    time::Timestamp,
+    workspace::Project,
+};
+use waystation_sqlite::Durability;
+
+use crate::{
+    context::Context,
+    db::{Db, Entry, Filter, Lookup, Stored},
+    ids::{Place, Seq},
+    language::query::Query,
+    project::follow_anchor,
+    ranking,
+};
+
+#[derive(Clone, Default)]
+pub struct Recall {
+    /// Words and ids. With neither, every record is found.
+    pub query: String,
+    pub filter: Filter,
+    /// A thread's id or name.
+    pub topic: Option<String>,
+    pub limit: usize,
+    /// For a person: a list starts with the rules that wait for their confirmation.
+    pub with_pending: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hit {
+    pub id: RecordId,
+    pub kind: Option<Kind>,
+    pub scope: Scope,
+    pub body: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub criteria: Option<String>,
+    /// Empty in a state that closes its thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+    pub status: Status,
+    pub strength: Strength,
+    pub anchor: Anchor,
+    #[serde(skip_serializing_if = "is_false")]
+    pub stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspect: Vec<Suspect>,
+    pub updated_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_id: Option<ThreadId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collab_id: Option<CollabId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub outside: bool,
+}
+
+impl Hit {
+    /// A rule that the user is not known to have said.
+    pub fn is_unverified(&self) -> bool {
+        self.kind == Some(Kind::Rule) && self.strength != Strength::UserSaid && !self.outside
+    }
+
+    pub fn new(stored: Stored, project: &Project) -> Self {
+        let scope = stored.scope();
+        let Stored { status, record, .. } = stored;
+        let outside = record.is_outside();
+        let quote = record.clause().map(Into::into);
+        let anchor = follow_anchor(&project, &record.anchor);
+        let (topic_id, topic_name) = record.thread.map(|thread| (thread.id, thread.name)).unzip();
+        let (collab_id, author) =
+            record.shared.map(|shared| (shared.collab_id, shared.author)).unzip();
+        Self {
+            id: record.id,
+            kind: record.kind,
+            scope,
+            body: record.body,
+            criteria: record.criteria,
+            next: record.next.or((record.kind == Some(Kind::State)).then(String::new)),
+            status,
+            strength: record.strength,
+            stale: anchor.is_none(),
+            anchor: anchor.unwrap_or(record.anchor),
+            quote,
+            suspect: record.suspect,
+            updated_at: record.ts,
+            topic_id,
+            topic_name,
+            collab_id,
+            author,
+            outside,
+        }
+    }
+
+    /// An imported record may be longer than a whole result.
+    pub fn shortened(mut self) -> Self {
+        const MAX_CHARS: usize = 4_000;
+
+        let optional = [&mut self.criteria, &mut self.next, &mut self.quote, &mut self.topic_name]
+            .into_iter()
+            .flatten();
+        optional.chain([&mut self.body]).for_each(|text| *text = clip(text, MAX_CHARS));
+        self
+    }
+}
+
+impl Recall {
+    /// The best records, and how many were found in all.
+    pub fn run(&self, db: &Db, place: Place) -> Result<(Vec<Stored>, usize)> {
+        let within = self.topic.as_deref().map(|topic| members(db, place, topic)).transpose()?;
+        let admits = |entry: &Entry| {
+            self.filter.admits(*entry)
+                && within.as_ref().is_none_or(|within| within.contains(entry))
+        };
+        let (mut named, words) = self.named(db, place)?;
+        if self.query.trim().is_empty() {
+            named = db.entries(place)?;
+        }
+        let mut taken = HashSet::new();
+        named.retain(|entry| admits(entry) && taken.insert(*entry));
+        if self.with_pending && self.query.trim().is_empty() && within.is_none() {
+            let even_ended = Filter { include_expired: true, ..self.filter };
+            for rule in db.pending_rules(place)? {
+                let entry = db.entry(rule.seq)?;
+                if even_ended.admits(entry) && taken.insert(entry) {
+                    named.insert(0, entry);
+                }
+            }
+        }
+        let mut ranked =
+            ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
+        ranked.retain(|ranked| admits(&ranked.entry) && !taken.contains(&ranked.entry));
+        let total = named.len() + ranked.len();
+        ranking::keep_best(&mut ranked, self.limit);
+        let best =
+            named.into_iter().chain(ranked.into_iter().map(|ranked| ranked.entry)).take(self.limit);
+        Ok((best.map(|entry| db.get(entry.seq())).collect::<Result<_>>()?, total))
+    }
+
+    /// The records that the query names by their own or their thread's id, and the rest of it.
+    fn named(&self, db: &Db, place: Place) -> Result<(Vec<Entry>, String)> {
+        let mut records = Vec::new();
+        let mut threads = Vec::new();
+        let mut words = String::new();
+        let is_between = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        for piece in self.query.split_inclusive(is_between) {
+            let word = piece.trim_end_matches(is_between);
+            let before = records.len() + threads.len();
+            if let Ok(id) = word.parse::<RecordId>() {
+                if let Lookup::Found(stored) = db.look_up(place, &id)? {
+                    records.push(db.entry(stored.seq)?);
+                }
+            } else if word.parse::<ThreadId>().is_ok()
+                && let Some(thread) = db.thread_by_id(place, word)?
+            {
+                threads.extend(db.entries_of(place, &thread.id)?);
+            }
+            // `as_str` is a word, but an id that names nothing must not find every other "as".
+            let is_id =
+                word.strip_prefix("as_").or(word.strip_prefix("tp_")).is_some_and(|digits| {
+                    digits.len() >= 6 && digits.bytes().all(|c| c.is_ascii_hexdigit())
+                });
+            words += if is_id || records.len() + threads.len() > before {
+                &piece[word.len()..]
+            } else {
+                piece
+            };
+        }
+        records.append(&mut threads);
+        Ok((records, words))
+    }
+}
+
+/// Notes what `session` has been given: the states that it has now seen, and the facts that were of use.
+pub fn note_given(
+    db: &Db,
+    recall: &Recall,
+    given: &[(Seq, Option<Kind>)],
+    (session, now): (&SessionId, Timestamp),
+) -> Result<()> {
+    /// Further down, and in a mere list, a fact is not what was asked for.
+    const BEST: usize = 3;
+
+    let of_kind = |given: &[(Seq, Option<Kind>)], kind| {
+        given.iter().filter(|(_, own)| *own == Some(kind)).map(|(seq, _)| *seq).collect::<Vec<_>>()
+    };
+    let best = if recall.query.trim().is_empty() { 0 } else { BEST.min(given.len()) };
+    let facts = of_kind(&given[..best], Kind::Fact);
+    let states = of_kind(given, Kind::State);
+    if facts.is_empty() && states.is_empty() {
+        return Ok(());
+    }
+    db.transact(Durability::Lazy, || {
+        facts.iter().try_for_each(|fact| db.note_used(*fact, 1))?;
+        let mut context = db.context(session)?.unwrap_or_else(Context::hookless);
+        context.note_shown(&states);
+        db.keep_context(session, &context, now)
+    })
+}
+
+fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
+    let id = db.thread_called(place, topic)?.map(|thread| thread.id);
+    Ok(id.map(|id| db.entries_of(place, &id)).transpose()?.into_iter().flatten().collect())
+}
+
+/// Up to `count` live records that plainly bear on a prompt and are `wanted`. Unlike a search, a
+/// prompt asks for nothing, so one common word in common is not enough.
+pub fn matching(
+    db: &Db,
+    place: Place,
+    prompt: &str,
+    count: usize,
+    wanted: &[&dyn Fn(Entry) -> bool],
+) -> Result<Vec<Vec<Stored>>> {
+    /// In a longer prompt, one word is a coincidence.
+    const SHORT_PROMPT_WORDS: usize = 12;
+    const READ_CHARS: usize = 2_000;
+
+    let query = Query::of_prompt(&prompt.chars().take(READ_CHARS).collect::<String>());
+    let mut ranked = ranking::search(db, place, &query, false)?;
+    let needed = match query.words {
+        0..=2 => 1,
+        words => 2 + words as u32 / 25,
+    };
+    ranked.retain(|ranked| {
+        ranked.words >= needed || (ranked.has_rare_word && query.words <= SHORT_PROMPT_WORDS)
+    });
+    let best = ranked.iter().map(|ranked| ranked.score).fold(0.0, f32::max);
+    let pick = |wanted: &&dyn Fn(Entry) -> bool| {
+        let mut picked = ranked
+            .iter()
+            .copied()
+            .filter(|ranked| ranked.score >= best / 3.0 && wanted(ranked.entry))
+            .collect();
+        ranking::keep_best(&mut picked, count);
+        picked.into_iter().map(|ranked| db.get(ranked.entry.seq())).collect()
+    };
+    wanted.iter().map(pick).collect()
+}

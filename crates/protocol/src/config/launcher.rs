@@ -1,0 +1,177 @@
+//! `dispatch.launchers`: the only commands that a master can have run here.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::{DispatchConfig, expand_home, reader::Reader};
+use crate::{dispatch::BUILT_IN_LAUNCHER, text::Name};
+
+const DEFAULT_MAX: usize = 8;
+/// A headless Claude Code that lasts for as long as its input is open, and is refused all that it would ask about.
+const CLAUDE: &str = "claude --name {name} -p --input-format stream-json --output-format stream-json --verbose \
+    --permission-mode dontAsk --allowed-tools Read,Edit,Write,Glob,Grep,Bash,\
+    mcp__waystation__ws_send_message,mcp__waystation__ws_status,\
+    mcp__waystation__ws_check_inbox,mcp__waystation__ws_view_ledger";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launcher<Folder = PathBuf> {
+    /// Never empty. `{name}` stands for the worker's name.
+    pub command: Vec<String>,
+    pub input: Input,
+    pub cwd: Folder,
+    pub env: BTreeMap<String, String>,
+    /// Absolute, or within the data root.
+    pub env_file: Option<PathBuf>,
+    /// Its workers that may run at once.
+    pub max: usize,
+}
+
+/// What a worker's standard input is. Nothing is ever written to it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Input {
+    /// For a client that ends when its input does.
+    Open,
+    /// For a client that reads its input to the end before it starts.
+    Closed,
+}
+
+impl Input {
+    /// The client may follow a wrapper, such as `npx` or `env`.
+    fn needed_by(command: &[String]) -> Self {
+        for (at, word) in command.iter().enumerate() {
+            let has = |wanted: &str| command[at + 1..].iter().any(|word| word == wanted);
+            let name = word.rsplit(['/', '\\']).next().unwrap_or_default();
+            let reads_to_the_end = match name.split(['.', '@']).next() {
+                Some("codex") => has("exec") || has("e"),
+                Some("opencode" | "opencode-ai") => has("run"),
+                Some("gemini" | "gemini-cli") => has("-p") || has("--prompt"),
+                _ => false,
+            };
+            if reads_to_the_end {
+                return Self::Closed;
+            }
+        }
+        Self::Open
+    }
+}
+
+/// One with a fault stays listed, so that the built-in one does not run in its place.
+pub(super) type Launchers = BTreeMap<String, Result<Launcher<Option<PathBuf>>, String>>;
+
+/// Quotes around a number or a flag make no difference.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Argument {
+    Text(String),
+    Number(serde_json::Number),
+    Flag(bool),
+}
+
+impl From<Argument> for String {
+    fn from(word: Argument) -> Self {
+        match word {
+            Argument::Text(text) => text,
+            Argument::Number(number) => number.to_string(),
+            Argument::Flag(flag) => flag.to_string(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Vec<Argument>")]
+pub struct Command(Vec<String>);
+
+impl TryFrom<Vec<Argument>> for Command {
+    type Error = &'static str;
+
+    fn try_from(words: Vec<Argument>) -> Result<Self, Self::Error> {
+        (!words.is_empty())
+            .then(|| Self(words.into_iter().map(Into::into).collect()))
+            .ok_or("empty")
+    }
+}
+
+impl Default for Launcher<Option<PathBuf>> {
+    fn default() -> Self {
+        let command = CLAUDE.split(' ').map(Into::into).collect();
+        Self {
+            command,
+            input: Input::Open,
+            cwd: None,
+            env: BTreeMap::new(),
+            env_file: None,
+            max: DEFAULT_MAX,
+        }
+    }
+}
+
+pub(super) fn read_all(file: &mut Reader) -> Launchers {
+    let read = |file: &mut Reader| {
+        let command =
+            file.whole("command", r#"a list of words, such as ["codex", "exec", "PROMPT"]"#);
+        let env: Option<BTreeMap<String, Argument>> =
+            file.whole("env", "an object of names and values");
+        let command = command.map_or_else(|| Launcher::default().command, |Command(words)| words);
+        let input = file.whole("input", r#""open" or "closed""#);
+        Launcher {
+            input: input.unwrap_or_else(|| Input::needed_by(&command)),
+            command,
+            cwd: file.text("cwd").map(expand_home),
+            env: env.into_iter().flatten().map(|(name, value)| (name, value.into())).collect(),
+            env_file: file.text("envFile").map(expand_home),
+            max: file.number("max", 0..=100).unwrap_or(DEFAULT_MAX),
+        }
+    };
+    let built_in = (BUILT_IN_LAUNCHER.to_owned(), Ok(Launcher::default()));
+    [built_in].into_iter().chain(file.named("dispatch.launchers", read)).collect()
+}
+
+impl DispatchConfig {
+    /// `project` is the master's, if that is on this station.
+    pub fn launcher(&self, name: &Name, project: Option<&Path>) -> Result<Launcher, String> {
+        let found = self.launchers.get(name.as_str());
+        let name = name.quoted();
+        let names = || self.launchers.keys().cloned().collect::<Vec<_>>().join(", ");
+        let found = found
+            .ok_or_else(|| format!("There is no launcher {name}. The station has: {}.", names()))?;
+        let Launcher { command, input, cwd, env, env_file, max } =
+            found.clone().map_err(|why| format!("Launcher {name} cannot be used: {why}."))?;
+        let cwd = match (cwd, project) {
+            (Some(cwd), _) if cwd.is_absolute() => cwd,
+            (cwd, Some(project)) => project.iter().chain(cwd.iter().flatten()).collect(),
+            (_, None) => {
+                return Err(format!(
+                    "Launcher {name} needs an absolute cwd: the master has no project folder on that station."
+                ));
+            }
+        };
+        Ok(Launcher { command, input, cwd, env, env_file, max })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_that_reads_its_input_to_the_end_gets_none() {
+        for (command, input) in [
+            ("codex exec work", Input::Closed),
+            (r"C:\bin\codex.cmd -c a=b exec work", Input::Closed),
+            ("npx @openai/codex@latest exec work", Input::Closed),
+            ("opencode run work", Input::Closed),
+            ("gemini -p work", Input::Closed),
+            ("codex app-server", Input::Open),
+            ("docker exec box codex app-server", Input::Open),
+            (CLAUDE, Input::Open),
+        ] {
+            let words: Vec<String> = command.split(' ').map(Into::into).collect();
+            assert_eq!(Input::needed_by(&words), input, "{command}");
+        }
+    }
+}

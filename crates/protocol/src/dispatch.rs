@@ -1,0 +1,274 @@
+//! What a master's station and its workers' stations tell each other.
+//!
+//! Each station words the notices for its own sessions, so no frame here can put words in its mouth.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    contact::Names,
+    glob::Glob,
+    ids::{ClaimId, CollabId, MsgId, SessionCode, SessionId},
+    mail::Author,
+    session::{DispatchRole, Interactivity, Nameable, Presence},
+    task::{List, TaskId, WorkerShare},
+    text::{Body, Line, Name, Reason, Text, Topic},
+    worker_name::WorkerName,
+    worktree::KeptWorktree,
+};
+
+pub const BUILT_IN_LAUNCHER: &str = "claude";
+
+/// What this machine's owner lets another station's master do here.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Grant {
+    Dispatch,
+    Spawn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum GroupStatus {
+    /// Only within the step that creates it.
+    New,
+    Active,
+    /// The master is silent or gone, and another may take over.
+    PendingTakeover,
+    Ended,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum DispatchMsg {
+    // From the master's station:
+    /// Opens the group there, and keeps it up to date.
+    #[serde(rename = "charter")]
+    GroupInfo {
+        #[serde(rename = "charter")]
+        group_info: GroupInfo,
+        rules: Option<Body>,
+    },
+    /// The master has reloaded them.
+    Rules(Body),
+    Claim {
+        session: SessionId,
+        claim: ClaimId,
+    },
+    Spawn(SpawnRequest),
+    Task(Box<Assignment>),
+    // To the master's station:
+    Joined {
+        session: SessionId,
+        names: Names,
+        #[serde(rename = "attendance")]
+        interactivity: Interactivity,
+        site: Option<WorkerSite>,
+    },
+    Renamed {
+        session: SessionId,
+        names: Names,
+    },
+    Muted {
+        session: SessionId,
+        muted: bool,
+    },
+    #[serde(rename = "setback")]
+    ClaimFailed {
+        session: SessionId,
+        #[serde(rename = "setback")]
+        claim_failure: ClaimFailure,
+    },
+    Ack {
+        session: SessionId,
+        msg_id: MsgId,
+    },
+    WorktreeKept(KeptWorktree),
+    // Either way:
+    Left {
+        session: SessionId,
+        #[serde(rename = "parting")]
+        leave_reason: LeaveReason,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupInfo {
+    pub name: Name,
+    pub topic: Option<Topic>,
+    pub status: GroupStatus,
+    pub master: SessionId,
+    pub names: Names,
+    pub auto_claim: bool,
+}
+
+/// A task, as far as it concerns the receiver's workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub task_id: TaskId,
+    pub shares: Vec<WorkerShare>,
+    pub is_cancelled: bool,
+    pub msg_id: Option<MsgId>,
+    pub text: Option<Body>,
+    pub first_text: Option<Body>,
+    pub acceptance: Option<List<Body>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<List<TaskId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paths: Option<List<Glob>>,
+}
+
+/// How a seat came to an end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LeaveReason {
+    Left,
+    Released,
+    /// Its session stayed closed past its grace.
+    Lapsed,
+    /// Another master took over.
+    Displaced,
+    /// It was spawned, and its process has ended.
+    Exited,
+    /// Its station takes no more orders from the master's.
+    Denied,
+}
+
+/// Why a session has not become a worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClaimFailure {
+    Declined,
+    Expired,
+    Closed,
+    Rejected(Reason),
+    /// With the end of its log, if it has one.
+    NotStarted(Text<4_000>),
+    NotGranted(Grant),
+}
+
+/// A session as a master sees it before a claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    pub who: Author,
+    #[serde(rename = "attendance")]
+    pub interactivity: Interactivity,
+    #[serde(rename = "duty")]
+    pub dispatch_role: Option<DispatchRole>,
+    pub presence: Presence,
+    pub is_live: bool,
+    /// Its claim gate is on.
+    pub asks: bool,
+    /// The group that it works in, or was spawned for.
+    pub group: Option<CollabId>,
+}
+
+impl Nameable for Candidate {
+    fn code(&self) -> SessionCode {
+        self.who.code()
+    }
+
+    fn name(&self) -> Option<&Name> {
+        self.who.name()
+    }
+}
+
+impl Candidate {
+    /// Whether a scan shows it.
+    pub fn is_of_use(&self) -> bool {
+        self.dispatch_role
+            .as_ref()
+            .map_or(self.interactivity == Interactivity::Interactive, |dispatch_role| {
+                *dispatch_role != DispatchRole::Master
+            })
+    }
+}
+
+/// An order to start a worker. The station that runs it has the command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpawnRequest {
+    pub session: SessionId,
+    pub name: WorkerName,
+    pub launcher: Name,
+    pub worktree: bool,
+}
+
+/// Where a spawned worker runs, on its own machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerSite {
+    pub cwd: Line<1024>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Name>,
+    pub log: Line<1024>,
+    /// It holds unfinished work of an earlier worker of that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
+    /// What the master should know about its worktree, one warning to a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_warnings: Option<Text<4_000>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workers_name_is_no_flag_path_or_command() {
+        for bad in [
+            "",
+            "-p",
+            "..",
+            "a/b",
+            "a\\b",
+            "a b",
+            "$(x)",
+            "a;b",
+            "%x%",
+            "a.lock",
+            "a@{1}",
+            "NUL",
+            &"x".repeat(33),
+        ] {
+            assert!(bad.parse::<WorkerName>().is_err(), "{bad:?}");
+        }
+        assert!(["w-1", "测试_2"].iter().all(|good| good.parse::<WorkerName>().is_ok()));
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Trust {
+    #[default]
+    Stranger,
+    Trusted,
+    Blocked,
+}

@@ -1,0 +1,199 @@
+//! The files of a message, and the frames that fetch them.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ids::{CollabId, FileHash, MsgId, Nonce, StationId, digest},
+    text::Line,
+    to_json,
+};
+
+pub const MAX_FILES: usize = 16;
+pub const MAX_BYTES: u64 = 256 << 20;
+/// With a number before it, a name still fits in any file system.
+const MAX_NAME_BYTES: usize = 150;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// As its sender has it. [`Attachments::names`] has the one to store it under.
+    pub name: Line<255>,
+    pub size: u64,
+    pub blake3: FileHash,
+}
+
+/// Within the limits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "(Nonce, Vec<Attachment>)")]
+pub struct Attachments(Nonce, Vec<Attachment>);
+
+impl TryFrom<(Nonce, Vec<Attachment>)> for Attachments {
+    type Error = String;
+
+    fn try_from((id, files): (Nonce, Vec<Attachment>)) -> Result<Self, String> {
+        check_limits(files.iter().map(|file| file.size)).map(|()| Self(id, files))
+    }
+}
+
+pub fn check_limits(sizes: impl ExactSizeIterator<Item = u64>) -> Result<(), String> {
+    match (sizes.len(), sizes.fold(0, u64::saturating_add)) {
+        (1..=MAX_FILES, ..=MAX_BYTES) => Ok(()),
+        (1..=MAX_FILES, bytes) => Err(format!(
+            "The files have {bytes} bytes; the limit is {} MiB in all.",
+            MAX_BYTES >> 20
+        )),
+        (count, _) => Err(format!("files has {count} entries; it takes 1 to {MAX_FILES}.")),
+    }
+}
+
+/// A file as a reader is shown it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownFile {
+    pub name: Line<255>,
+    pub size: u64,
+    /// None unless it is on this station.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl fmt::Display for ShownFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, size, path } = self;
+        match path {
+            Some(path) => write!(f, "{path} ({size} bytes)"),
+            None => write!(f, "{} ({size} bytes; not on this station)", name.quoted()),
+        }
+    }
+}
+
+impl Attachments {
+    pub fn files(&self) -> &[Attachment] {
+        &self.1
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.1.iter().map(|file| file.size).sum()
+    }
+
+    /// Each is a plain name on any system, and no two differ only in case.
+    pub fn names(&self) -> Vec<String> {
+        let mut taken = BTreeSet::new();
+        let safe = |file: &Attachment| {
+            let name = file.name.as_str();
+            let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..];
+            let options =
+                sanitize_filename::Options { windows: true, truncate: false, replacement: "_" };
+            let safe = sanitize_filename::sanitize_with_options(end, options);
+            let mut choices =
+                [safe.clone()].into_iter().chain((2..).map(|n| format!("{n}-{safe}")));
+            choices.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()
+        };
+        self.1.iter().map(safe).collect()
+    }
+
+    /// Where `sender`'s files are on any station. The folder appears whole or not at all, and is named
+    /// after its content, so that no other message can claim it.
+    pub fn folder(&self, data_dir: &Path, sender: StationId) -> PathBuf {
+        shelf(data_dir, sender)
+            .join(hex::encode(digest::<8>(&[&sender.0, to_json(self).as_bytes()])))
+    }
+
+    pub fn show(&self, data_dir: &Path, sender: StationId) -> Vec<ShownFile> {
+        let folder = self.folder(data_dir, sender);
+        let shown = |(file, stored): (&Attachment, String)| {
+            let path = Some(folder.join(stored)).filter(|path| path.is_file());
+            ShownFile {
+                name: file.name.clone(),
+                size: file.size,
+                path: path.map(|path| path.display().to_string()),
+            }
+        };
+        self.1.iter().zip(self.names()).map(shown).collect()
+    }
+}
+
+/// All stations' files.
+pub fn root(data_dir: &Path) -> PathBuf {
+    data_dir.join("files")
+}
+
+/// One station's.
+pub fn shelf(data_dir: &Path, sender: StationId) -> PathBuf {
+    root(data_dir).join(sender.fingerprint())
+}
+
+/// The receiver's one frame.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fetch {
+    pub collab: CollabId,
+    pub msg_id: MsgId,
+    /// How many bytes of each file it has.
+    pub have: Vec<u64>,
+}
+
+/// The sender's one frame.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// The rest of each file follows, in order and with nothing between.
+    Coming,
+    /// It no longer has them, or they were not for this station.
+    Gone,
+    #[serde(other)]
+    Later,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attachments(names: &[&str], size: u64) -> Result<Attachments, String> {
+        let file = |name: &&str| Attachment {
+            name: name.parse().unwrap(),
+            size,
+            blake3: FileHash([0; 32]),
+        };
+        (Nonce([0; 16]), names.iter().map(file).collect()).try_into()
+    }
+
+    #[test]
+    fn no_name_leaves_the_folder_or_takes_anothers_place() {
+        let long = "字".repeat(250) + ".txt";
+        let names = [
+            "../../config.json",
+            "..",
+            "C:\\x",
+            "nul.txt",
+            "a.txt",
+            "A.TXT",
+            "2-a.txt",
+            "x. ",
+            &long,
+        ];
+        let safe = attachments(&names, 1).unwrap().names();
+        assert_eq!(
+            safe[..8],
+            [".._.._config.json", "_", "C__x", "2-_", "a.txt", "2-A.TXT", "2-2-a.txt", "x_"]
+        );
+        assert!(safe[8].len() <= MAX_NAME_BYTES && safe[8].ends_with("字.txt"));
+    }
+
+    #[test]
+    fn a_parcel_past_the_limits_cannot_be_read() {
+        assert!(attachments(&["a"; 16], 16 << 20).is_ok());
+        for bad in [
+            attachments(&[], 0),
+            attachments(&["a"; 17], 0),
+            attachments(&["a"], MAX_BYTES + 1),
+            attachments(&["a"; 2], 1 << 63),
+        ] {
+            assert!(bad.is_err());
+        }
+    }
+}

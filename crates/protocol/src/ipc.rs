@@ -1,0 +1,343 @@
+//! Frames between the core and its local clients: bridges, hooks and the command line.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::{
+    admin::{Admin, AdminAnswer},
+    consent::{Dialog, Question},
+    error::Failure,
+    ids::{CallId, MsgId, Nonce, ReportId, SessionId},
+    session::{DispatchRole, Interactivity, Presence, Wake},
+    text::Name,
+    time::Timestamp,
+    workspace::Project,
+};
+
+/// A longer frame is refused by its length prefix.
+pub const MAX_FRAME_BYTES: usize = 1024 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum ToCore {
+    /// Says which session this is. Sent again when the client's id changes.
+    Attach(Attach),
+    Profile(Profile),
+    Call(Call),
+    Cancel {
+        call: CallId,
+    },
+    /// Whether what was handed over has been written into the client.
+    Settle {
+        #[serde(rename = "handover")]
+        lease: LeaseId,
+        written: bool,
+    },
+    /// The outcome of a `Push`, and whether another may follow at once.
+    Pushed {
+        written: bool,
+        ready: bool,
+    },
+    /// The client can take a push again.
+    Ready,
+    Hook(HookReport),
+    /// From a hook that can wake its client. It is answered once there is mail, or a newer one waits.
+    #[serde(rename = "vigil")]
+    WaitHook(HookReport),
+    Admin {
+        #[serde(deserialize_with = "by_name")]
+        request: Admin,
+    },
+}
+
+/// Within a tagged enum, serde would also take a variant's index for its tag, and `"ask": 1` for `Stop`.
+fn by_name<'de, D: Deserializer<'de>>(request: D) -> Result<Admin, D::Error> {
+    Admin::deserialize(serde_json::Value::deserialize(request)?).map_err(de::Error::custom)
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum ToClient {
+    /// Comes before `Attached`, for a bridge of another release.
+    Catalogue {
+        tools: Vec<ToolCard>,
+    },
+    Attached,
+    /// The id belongs to a live client that started this one: attach with another.
+    Inherited,
+    /// A newer bridge has this session.
+    Replaced,
+    /// The last frame was not acted on.
+    Refused {
+        failure: Failure,
+    },
+    Reply {
+        call: CallId,
+        result: ToolResult,
+        #[serde(rename = "handover")]
+        lease: Option<LeaseId>,
+    },
+    Push(Push),
+    /// For a client whose wake is `bell`: there is mail.
+    Bell,
+    /// A hook has shown that the client is reading its pushes.
+    Reading,
+    HookAnswer(HookAnswer),
+    Admin {
+        answer: AdminAnswer,
+    },
+    /// The core is stopping on request: start no other until the next call.
+    Stopping,
+}
+
+/// A tool, as `tools/list` shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCard {
+    pub name: String,
+    pub about: String,
+    pub read_only: bool,
+    pub always_loaded: bool,
+    pub schema: serde_json::Map<String, serde_json::Value>,
+}
+
+/// Names mail that is on its way to the model in a reply or a hook's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LeaseId(pub u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attach {
+    pub session: SessionId,
+    /// Another id of the same conversation. Whichever of the two is known finds the session.
+    pub also: Option<SessionId>,
+    pub profile: Profile,
+    /// None for the command line and for subagents, of which any number may share a session.
+    pub bridge: Option<BridgeInfo>,
+    /// It calls as the session, and says nothing of how the session stands.
+    #[serde(default)]
+    pub is_subagent: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BridgeInfo {
+    /// The same on every connection of one bridge.
+    pub id: Nonce,
+    pub started_at: Timestamp,
+    /// Process ids from the client upwards.
+    pub ancestors: Vec<u32>,
+    /// What the client's hooks know it by.
+    pub hook_key: Option<String>,
+    /// The client's id for the conversation that it shows now.
+    pub conversation: Option<SessionId>,
+    /// Whether it can take a push now.
+    pub ready: bool,
+    /// The last push that was written, in case the core died before it heard so.
+    pub last_push: Vec<MsgId>,
+    pub release: Option<semver::Version>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: Name,
+    pub presence: Presence,
+    pub wake: Wake,
+    #[serde(rename = "duty")]
+    pub dispatch_role: Option<DispatchRole>,
+    #[serde(default)]
+    #[serde(rename = "attendance")]
+    pub interactivity: Interactivity,
+    pub project: Option<Arc<Project>>,
+}
+
+impl Profile {
+    /// Of a session whose client has not said more.
+    pub fn named(name: Name) -> Self {
+        let (presence, wake, dispatch_role, interactivity, project) = Default::default();
+        Self { name, presence, wake, dispatch_role, interactivity, project }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub tool: String,
+    /// Parsed by the core, which may be newer than the bridge.
+    pub arguments: serde_json::Map<String, serde_json::Value>,
+    /// An earlier attempt may have taken effect.
+    pub repeat: bool,
+    #[serde(default)]
+    pub dialog: Dialog,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// Who within a session makes a call, and from where.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// What a subagent reads does not reach the session's own model.
+    pub is_subagent: bool,
+    /// The folder of the caller's shell, with no link in it.
+    pub shell: Option<PathBuf>,
+    /// Set if that is in another worktree than the session's.
+    pub project: Option<Arc<Project>>,
+}
+
+/// The text block of a tool's result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// False makes it an MCP error.
+    pub ok: bool,
+    pub json: String,
+    /// Stands in for the result, if the call offered a dialog.
+    pub question: Option<Question>,
+}
+
+impl ToolResult {
+    pub fn new(outcome: Result<impl Serialize, impl Serialize>, unread: Option<u32>) -> Self {
+        #[derive(Serialize)]
+        struct Envelope<T> {
+            ok: bool,
+            #[serde(flatten)]
+            body: T,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            unread: Option<u32>,
+        }
+
+        let ok = outcome.is_ok();
+        let json = match outcome {
+            Ok(body) => super::to_json(&Envelope { ok, body, unread }),
+            Err(body) => super::to_json(&Envelope { ok, body, unread }),
+        };
+        Self { ok, json, question: None }
+    }
+}
+
+impl From<Failure> for ToolResult {
+    fn from(failure: Failure) -> Self {
+        Self::new(Err::<(), _>(failure), None)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Push {
+    /// The sender, if there is just one.
+    pub from: Option<Name>,
+    pub text: String,
+    pub msg_ids: Vec<MsgId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookReport {
+    /// A report that is both answered and left behind counts once.
+    #[serde(default = "ReportId::generate")]
+    pub id: ReportId,
+    pub session: SessionId,
+    pub hook_key: Option<String>,
+    pub event: HookEvent,
+    pub memory: Option<MemoryInput>,
+    /// At a start, when no bridge may have said so yet: the user takes no messages in this session.
+    #[serde(default)]
+    pub declines_mail: bool,
+}
+
+impl ReportId {
+    pub fn generate() -> Self {
+        Self(uuid::Uuid::now_v7())
+    }
+}
+
+impl HookReport {
+    /// Whether the memory would be wrong for not having heard it.
+    pub fn is_vital(&self) -> bool {
+        let Some(input) = &self.memory else { return false };
+        let empties_context = matches!(
+            self.event,
+            HookEvent::Start { .. }
+                | HookEvent::Compacted
+                | HookEvent::Subagent { is_new: true, .. }
+        );
+        empties_context || input.typed.is_some() || !input.scheduled.is_empty()
+    }
+}
+
+/// What a hook tells the memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemoryInput {
+    pub project: Project,
+    /// The part of a prompt that a person typed, with its secrets masked.
+    pub typed: Option<String>,
+    /// The tool that was used edits files.
+    #[serde(default)]
+    pub edited: bool,
+    #[serde(default)]
+    pub is_worker: bool,
+    /// The prompts that the model has scheduled for itself.
+    #[serde(default)]
+    pub scheduled: Vec<PromptDigest>,
+}
+
+/// Of the start of a prompt's first line.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PromptDigest(Nonce);
+
+impl PromptDigest {
+    /// A client lists only the start of a long prompt.
+    const CHARS: usize = 100;
+
+    /// `prompt` has its secrets masked.
+    pub fn of(prompt: &str) -> Self {
+        let line = prompt.trim_start().lines().next().unwrap_or_default().trim_end();
+        let start: String = line.chars().take(Self::CHARS).collect();
+        Self(Nonce(super::ids::digest(&[start.as_bytes()])))
+    }
+}
+
+/// The client's id for a subagent.
+pub type AgentId = Name;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum HookEvent {
+    /// `cleared`: the conversation goes on under a new id.
+    Start {
+        cleared: bool,
+    },
+    /// `typed`: a person wrote some of it. `only_pushes`: it holds nothing but `pushed`.
+    Prompt {
+        pushed: Vec<MsgId>,
+        typed: bool,
+        only_pushes: bool,
+    },
+    /// The context was replaced by a summary, perhaps in mid-turn.
+    Compacted,
+    ToolUsed,
+    TurnEnded,
+    /// A subagent has used a tool. `is_new`: instead, its context has just begun.
+    Subagent {
+        agent: AgentId,
+        is_new: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum HookAnswer {
+    Nothing,
+    Context {
+        text: String,
+        #[serde(rename = "handover")]
+        lease: LeaseId,
+        /// For the person, and not the model.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notice: Option<String>,
+    },
+    /// The prompt is a late push of mail that the model already has.
+    Discard,
+}

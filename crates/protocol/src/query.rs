@@ -1,0 +1,94 @@
+//! Questions that one station asks another and waits for. Neither side stores them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    contact::{Contact, Names},
+    dispatch::Candidate,
+    ids::{CollabId, SessionCode},
+    term::LedgerPosition,
+    text::{Name, Topic},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PeerQuery {
+    /// Which of the collabs that a session there sits in is this?
+    Find(Wanted),
+    /// As `Find`, for forums only. Their members there are told who asks.
+    Knock(Wanted, Knocker),
+    /// May a session of the asking station take this frozen collab over?
+    Canvass(CollabId),
+    /// Which sessions there could be workers? It takes the grant `dispatch`.
+    Scan {},
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wanted {
+    Id(CollabId),
+    Name(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Knocker {
+    pub session: SessionCode,
+    pub names: Names,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Response {
+    Found(Vec<Found>),
+    Vote(Vote),
+    Prospects(Vec<Candidate>),
+    NotGranted,
+    RateLimited,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "mode", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Found {
+    /// `host` is where to ask. None: the station that answers.
+    Managed {
+        collab_id: CollabId,
+        name: Name,
+        host: Option<Contact>,
+    },
+    Forum(FoundForum),
+}
+
+impl Found {
+    pub fn id(&self) -> CollabId {
+        match self {
+            Self::Managed { collab_id, .. } | Self::Forum(FoundForum { collab_id, .. }) => {
+                *collab_id
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FoundForum {
+    pub collab_id: CollabId,
+    pub name: Name,
+    pub topic: Topic,
+    pub member_count: usize,
+    /// Its station's name.
+    pub originator: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vote {
+    /// The manager's station is silent here too, and this is the ledger here.
+    Silent(LedgerPosition),
+    /// This station is the manager's, or hears from it.
+    ManagerAnswers,
+    /// Another station has just asked.
+    Promised,
+    Forked,
+    /// This station has no seat, or does not know the asker as a member.
+    NoSeat,
+}

@@ -1,0 +1,152 @@
+//! What is known of a session, and how one is named in an argument.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::{Code, Failure},
+    ids::{SessionCode, SessionId},
+    text::Name,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Presence {
+    Idle,
+    Busy,
+    /// On its user.
+    Waiting,
+    /// Its bridge, or its station's link, is gone but may return.
+    Away,
+    /// Closed, in a lasting collab. Its mail waits until it is resumed.
+    Dormant,
+    /// Its station has been silent for `sessionSeatTimeoutMs`.
+    Offline,
+    /// The client says no more.
+    #[default]
+    #[serde(other)]
+    Online,
+}
+
+/// How mail gets before a session's model without being asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Wake {
+    Push,
+    /// The client is told that there is mail, and its model reads the inbox.
+    Bell,
+    /// Only when the client runs a hook.
+    Hooks,
+    /// The user has turned inbound messages off, and hooks respect that too.
+    Declined,
+    #[default]
+    #[serde(other)]
+    Inbox,
+}
+
+/// The part in dispatch that a session was started for. No argument or message can change it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DispatchRole {
+    Master,
+    /// For any master, or only for the one that this names.
+    Worker(Option<String>),
+}
+
+impl DispatchRole {
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Master => Role::Master,
+            Self::Worker(_) => Role::Slave,
+        }
+    }
+}
+
+/// Whether a person is taken to be at a session's client.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interactivity {
+    Interactive,
+    #[default]
+    #[serde(other)]
+    Headless,
+}
+
+/// What one station tells another of a session. Strangers get only the code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionCard {
+    pub session_code: SessionCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence: Option<Presence>,
+}
+
+/// Something that a session argument can name.
+pub trait Nameable {
+    fn code(&self) -> SessionCode;
+    fn name(&self) -> Option<&Name>;
+}
+
+impl Nameable for SessionCard {
+    fn code(&self) -> SessionCode {
+        self.session_code
+    }
+
+    fn name(&self) -> Option<&Name> {
+        self.name.as_ref()
+    }
+}
+
+/// The one candidate that `wanted` names by full id, exact code or unique name.
+pub fn pick<'a, C: Nameable>(wanted: &str, candidates: &[&'a C]) -> Result<&'a C, Failure> {
+    let codes = [wanted.parse().ok(), wanted.parse::<SessionId>().ok().map(|id| id.code())];
+    let all = || candidates.iter().copied();
+    let mut found: Vec<_> = all().filter(|c| codes.contains(&Some(c.code()))).collect();
+    if found.is_empty() {
+        found.extend(all().filter(|c| c.name().is_some_and(|name| name.as_str() == wanted)));
+    }
+    let wanted = Name::fitted(wanted).quoted();
+    let problem = match found[..] {
+        [one] => return Ok(one),
+        [] => format!("No session here is called {wanted}"),
+        _ => format!("{} sessions are called {wanted}", found.len()),
+    };
+    Err(Code::InvalidTargets.because(problem).hint(list(candidates)))
+}
+
+/// The hint that names all `candidates`.
+pub fn list<C: Nameable>(candidates: &[&C]) -> String {
+    let label = |c: &&C| match c.name() {
+        Some(name) => format!("{} ({})", c.code(), name.quoted()),
+        None => c.code().to_string(),
+    };
+    match candidates.iter().map(label).collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => "There is no session to choose from.".into(),
+        labels => format!("Use one of these session codes: {labels}."),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Role {
+    Manager,
+    Member,
+    /// Of a forum.
+    Originator,
+    Master,
+    /// A worker.
+    Slave,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum SessionKind {
+    /// An AI client with a bridge.
+    Client,
+    /// A person or a script on the command line. Its seats last until it leaves.
+    Command,
+}

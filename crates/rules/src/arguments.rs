@@ -1,0 +1,158 @@
+//! The arguments and replies that several modes have in common.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    delivery::Why,
+    error::{Code, Failure},
+    files::Attachments,
+    ids::{InviteId, MsgId, Nonce, SeatId, SessionCode, StationId},
+    mail::{Author, Message, MessageType},
+    sharing::Outgoing,
+    task::{TaskId, Work},
+    text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
+    time::Timestamp,
+};
+
+#[derive(Clone)]
+pub struct NewCollab {
+    pub nonce: Nonce,
+    pub name: Name,
+    pub topic: Topic,
+    pub lasting: bool,
+    pub invitees: Vec<Invitee>,
+}
+
+/// Records of working memory for the collab's log.
+pub struct RecordsToShare {
+    pub author: Author,
+    pub records: Vec<Outgoing>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Invitee {
+    pub invite: InviteId,
+    pub station: StationId,
+    /// None: every live session there.
+    pub session: Option<SessionCode>,
+}
+
+/// Names invitations to withdraw.
+#[derive(Clone, Copy)]
+pub enum InviteSelector {
+    Id(InviteId),
+    Target(StationId, Option<SessionCode>),
+}
+
+#[derive(Clone)]
+pub struct InviteAnswer {
+    pub invite: Option<InviteId>,
+    pub approve: bool,
+    pub reason: Option<Reason>,
+}
+
+/// A message as its sender gave it. What it may hold depends on the mode.
+#[derive(Clone)]
+pub struct MessageDraft {
+    pub msg_id: MsgId,
+    pub hop: u32,
+    pub kind: Option<MessageType>,
+    pub text: Option<Body>,
+    pub reply_to: Option<MsgId>,
+    pub work: Work,
+    pub files: Option<Arc<Attachments>>,
+    pub ack_for: Option<MsgId>,
+    /// An instance id, a station's name or its address.
+    pub station: Option<String>,
+    pub session: Option<String>,
+    pub sessions: Option<Vec<String>>,
+}
+
+impl MessageDraft {
+    pub fn new(msg_id: MsgId) -> Self {
+        let (hop, kind, text, reply_to, work, files, ack_for, station, session, sessions) =
+            Default::default();
+        Self { msg_id, hop, kind, text, reply_to, work, files, ack_for, station, session, sessions }
+    }
+
+    pub fn named_sessions(&self) -> impl Iterator<Item = &str> {
+        self.sessions.iter().flatten().chain(&self.session).map(String::as_str)
+    }
+
+    pub fn lacks_text(&self) -> Failure {
+        Code::InvalidMessageText.because("text is required, and must not be blank.")
+    }
+
+    /// The message, outside dispatch.
+    pub fn compose(&self) -> Result<Message, Failure> {
+        let Self { msg_id, hop, reply_to, .. } = *self;
+        let workers = self.sessions.iter().flatten().next();
+        let others = self.ack_for.map(|_| "ackFor").or(workers.map(|_| "toSessionIds"));
+        if let Some(field) = self.work.any_field().or(others) {
+            return Err(Code::DispatchFieldRefused
+                .because(format!("{field} is only for a dispatch group.")));
+        }
+        let kind = self.kind.unwrap_or_default();
+        let text = self.text.clone().ok_or_else(|| self.lacks_text())?;
+        if kind.is_only_for_dispatch() {
+            let problem = Code::InvalidMessageType
+                .because(format!("Type {kind} is only for a dispatch group."));
+            return Err(problem.hint("Use topic, task, progress, issue, stop or reply."));
+        }
+        check_length(text.as_str(), MAX_MESSAGE_CHARS)
+            .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;
+        Ok(Message {
+            msg_id,
+            kind,
+            text,
+            reply_to,
+            hop,
+            files: self.files.clone(),
+            work: Arc::default(),
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct LedgerPage {
+    pub limit: usize,
+    pub before: Option<u32>,
+    pub after_task: Option<TaskId>,
+    pub search: Search,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Addressed {
+    pub seat: SeatId,
+    /// Why it will wait, if that is known already.
+    pub held: Option<Why>,
+}
+
+/// What a seat can do in every mode. None of it has anything to report.
+#[derive(Clone)]
+pub enum SeatCommand {
+    Mute(bool),
+    Leave,
+    /// The manager or master removes the member that this names.
+    Remove(String),
+    End,
+    Withdraw(InviteSelector),
+    Share(Arc<RecordsToShare>),
+}
+
+/// The invitations that were sent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InvitesSent {
+    /// One id for each invitee.
+    pub invites: Vec<InviteId>,
+    pub expires: Timestamp,
+}
+
+/// What a session's answer has made of its invitation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InviteOutcome {
+    Accepted,
+    Declined,
+}

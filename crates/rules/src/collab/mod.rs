@@ -1,0 +1,237 @@
+//! A collab in any mode.
+//!
+//! This folder alone lists the modes, and no `match` in it has a wildcard for them. To add a mode,
+//! write its folder and add it to [`Collab`]. The compiler then shows what else it must provide.
+
+mod requests;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    dispatch::DispatchMsg,
+    error::{Code, Failure},
+    ids::{CollabId, SessionId, StationId},
+    ledger::ModeName,
+    peer::Payload,
+};
+
+use crate::{
+    dispatch::{self, Group},
+    forum::{self, Forum},
+    managed::{self, Managed},
+    mode::{Mode, Rows},
+    request::{Caller, Request},
+    step::Step,
+    timing::Due,
+    world::World,
+};
+pub use requests::{Invite, Ledger, MayInvite, ReadLedger, SendMessage, Sent};
+
+pub enum Collab {
+    Managed(Box<Managed>),
+    Forum(Box<Forum>),
+    Dispatch(Box<Group>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ModeTimer {
+    Managed(managed::Timer),
+    Forum(forum::Timer),
+    Dispatch(dispatch::Timer),
+}
+
+/// A collab's stored state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Saved {
+    Managed(Box<managed::State>),
+    Forum(Box<forum::State>),
+    Dispatch(Box<dispatch::State>),
+}
+
+impl Collab {
+    pub fn load(saved: Saved, rows: Rows) -> Self {
+        match saved {
+            Saved::Managed(state) => Managed::revive(*state, rows).into_collab(),
+            Saved::Forum(state) => Forum::revive(*state, rows.log).into_collab(),
+            Saved::Dispatch(state) => Group::revive(*state, rows).into_collab(),
+        }
+    }
+
+    /// The empty collab that another station's first payload introduces, if it introduces one.
+    ///
+    /// An invitation must show what the collab's id is derived from. A group's info gets this far
+    /// only from a station that has a grant.
+    pub(crate) fn introduced_by(id: CollabId, from: StationId, payload: &Payload) -> Option<Self> {
+        match payload {
+            Payload::Invite(invite) if invite.seed(from).id() == id => Some(
+                Managed::new(invite.seed(from), invite.name.clone(), invite.topic.clone())
+                    .into_collab(),
+            ),
+            Payload::ForumInvite(invite) if invite.seed(from).id() == id => Some(
+                Forum::new(invite.seed(from), invite.name.clone(), invite.topic.clone())
+                    .into_collab(),
+            ),
+            Payload::Dispatch { word: DispatchMsg::GroupInfo { group_info, .. } } => {
+                Some(Group::replica(id, from, group_info).into_collab())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn saved(&self) -> Saved {
+        match self {
+            Self::Managed(managed) => Saved::Managed(Box::new(managed.state().clone())),
+            Self::Forum(forum) => Saved::Forum(Box::new(forum.state().clone())),
+            Self::Dispatch(group) => Saved::Dispatch(Box::new(group.state().clone())),
+        }
+    }
+
+    pub fn mode(&self) -> &dyn Mode {
+        match self {
+            Self::Managed(managed) => managed.as_ref(),
+            Self::Forum(forum) => forum.as_ref(),
+            Self::Dispatch(group) => group.as_ref(),
+        }
+    }
+
+    pub(crate) fn mode_mut(&mut self) -> &mut dyn Mode {
+        match self {
+            Self::Managed(managed) => managed.as_mut(),
+            Self::Forum(forum) => forum.as_mut(),
+            Self::Dispatch(group) => group.as_mut(),
+        }
+    }
+
+    /// All that it waits for. A timer that stays in this list keeps running.
+    pub(crate) fn timers(&self, world: &World) -> Vec<(ModeTimer, Due)> {
+        fn tagged<T>(timers: Vec<(T, Due)>, tag: fn(T) -> ModeTimer) -> Vec<(ModeTimer, Due)> {
+            timers.into_iter().map(|(timer, due)| (tag(timer), due)).collect()
+        }
+        match self {
+            Self::Managed(managed) => tagged(managed.timers(world), ModeTimer::Managed),
+            Self::Forum(forum) => tagged(forum.timers(world), ModeTimer::Forum),
+            Self::Dispatch(group) => tagged(group.timers(world), ModeTimer::Dispatch),
+        }
+    }
+
+    /// A timer of another mode is left over from a collab that was forgotten, and does nothing.
+    pub(crate) fn on_timer(&mut self, step: &mut Step, timer: ModeTimer) {
+        match self {
+            Self::Managed(managed) => {
+                if let ModeTimer::Managed(timer) = timer {
+                    managed.on_timer(step, timer);
+                }
+            }
+            Self::Forum(forum) => {
+                if let ModeTimer::Forum(timer) = timer {
+                    forum.on_timer(step, timer);
+                }
+            }
+            Self::Dispatch(group) => {
+                if let ModeTimer::Dispatch(timer) = timer {
+                    group.on_timer(step, timer);
+                }
+            }
+        }
+    }
+
+    /// How an error speaks of its mode.
+    fn described(&self) -> &'static str {
+        match self {
+            Self::Managed(_) => "a managed collab",
+            Self::Forum(_) => "a forum",
+            Self::Dispatch(_) => "a dispatch group",
+        }
+    }
+}
+
+impl Saved {
+    /// The session whose mail waits for a successor if it closes.
+    pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
+        match self {
+            Self::Managed(state) => state.role_holder(me),
+            Self::Forum(_) => None,
+            Self::Dispatch(state) => state.role_holder(me),
+        }
+    }
+
+    /// Whether a seat's mail waits for it if its session closes.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Self::Managed(state) => state.is_lasting(),
+            Self::Forum(state) => state.is_lasting(),
+            Self::Dispatch(_) => false,
+        }
+    }
+
+    pub fn mode_name(&self) -> ModeName {
+        match self {
+            Self::Managed(_) => ModeName::Managed,
+            Self::Forum(_) => ModeName::Forum,
+            Self::Dispatch(_) => ModeName::Dispatch,
+        }
+    }
+}
+
+/// What a request or a query can be addressed to: one mode, or a collab in any mode.
+pub trait Target {
+    /// Fails if `collab` is in another mode.
+    fn select(collab: &Collab) -> Result<&Self, Failure>;
+    fn select_mut(collab: &mut Collab) -> Result<&mut Self, Failure>;
+    fn into_collab(self) -> Collab;
+}
+
+impl Target for Collab {
+    fn select(collab: &Collab) -> Result<&Self, Failure> {
+        Ok(collab)
+    }
+
+    fn select_mut(collab: &mut Collab) -> Result<&mut Self, Failure> {
+        Ok(collab)
+    }
+
+    fn into_collab(self) -> Collab {
+        self
+    }
+}
+
+macro_rules! target {
+    ($mode:ty, $variant:ident, $described:literal) => {
+        impl Target for $mode {
+            fn select(collab: &Collab) -> Result<&Self, Failure> {
+                match collab {
+                    Collab::$variant(mode) => Ok(mode),
+                    other => Err(wrong_mode($described, other.described())),
+                }
+            }
+
+            fn select_mut(collab: &mut Collab) -> Result<&mut Self, Failure> {
+                match collab {
+                    Collab::$variant(mode) => Ok(mode),
+                    other => Err(wrong_mode($described, other.described())),
+                }
+            }
+
+            fn into_collab(self) -> Collab {
+                Collab::$variant(Box::new(self))
+            }
+        }
+    };
+}
+
+target!(Managed, Managed, "a managed collab");
+target!(Forum, Forum, "a forum");
+target!(Group, Dispatch, "a dispatch group");
+
+pub fn wrong_mode(needed: &str, found: &str) -> Failure {
+    let problem = format!("That is for {needed}, and this is {found}.");
+    Code::ModeUnsupported.because(problem).hint("ws_list_collabs has each collab's mode.")
+}
+
+/// A request that a session makes.
+pub trait SessionRequest: Request<Target: Target, Caller = Caller> {}
+
+impl<R: Request<Target: Target, Caller = Caller>> SessionRequest for R {}

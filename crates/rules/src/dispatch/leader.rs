@@ -1,0 +1,105 @@
+//! What the master's station does for the group's other stations.
+
+use waystation_protocol::{
+    dispatch::{DispatchMsg, LeaveReason},
+    ids::{SeatId, StationId},
+    mail::Author,
+    peer::Refusal,
+};
+
+use super::replication::{Leader, post};
+use crate::{step::Step, task::Task};
+
+impl Leader<'_> {
+    pub(super) fn open_replica(&mut self, step: &mut Step, station: StationId) {
+        let rules = self.read_rules(step).body();
+        let group_info = self.state.group_info();
+        self.state.replicas.insert(station);
+        post(step, station, DispatchMsg::GroupInfo { group_info, rules });
+    }
+
+    pub(super) fn update_replicas(&mut self, step: &mut Step) {
+        let group_info = self.state.group_info();
+        if std::mem::replace(&mut self.told, group_info.clone()) != group_info {
+            for station in &self.state.replicas {
+                post(
+                    step,
+                    *station,
+                    DispatchMsg::GroupInfo { group_info: group_info.clone(), rules: None },
+                );
+            }
+        }
+    }
+
+    /// Tells each branch how `task`, which is about to be stored, has changed for its workers.
+    pub(super) fn tell_replicas_of(&self, step: &mut Step, task: &Task) {
+        for station in &self.state.replicas {
+            let before = self.table.get(&task.id).map(|it| it.as_seen_from(*station));
+            let now = task.as_seen_from(*station);
+            let is_concerned = before.iter().chain([&now]).any(|it| !it.shares.is_empty());
+            if is_concerned && before.as_ref() != Some(&now) {
+                post(step, *station, DispatchMsg::Task(Box::new(now)));
+            }
+        }
+    }
+
+    /// From a branch.
+    pub(super) fn on_replica_msg(
+        &mut self,
+        step: &mut Step,
+        station: StationId,
+        word: DispatchMsg,
+    ) -> Result<(), Refusal> {
+        let seat = |session| SeatId { station, session };
+        match word {
+            DispatchMsg::Joined { session, names, interactivity, site } => {
+                let who = Author::new(seat(session), names);
+                let is_sought =
+                    self.state.pending.iter().any(|pending| pending.who.seat == who.seat);
+                if !self.state.replicas.contains(&station) || !(is_sought || self.state.auto_claim)
+                {
+                    return Err(Refusal::NotEntitled);
+                }
+                // One session's id must not stand for two.
+                let is_twin =
+                    |other: &SeatId| other.session == who.seat.session && other.station != station;
+                if self.state.workers.keys().chain([&self.state.master.seat]).any(is_twin) {
+                    return Err(Refusal::NotEntitled);
+                }
+                self.check_roster_room().map_err(|_| Refusal::CollabFull)?;
+                let seat = who.seat.clone();
+                self.add_worker(step, who, interactivity, site);
+                self.announce_worker(step, &seat);
+                step.trust(station);
+            }
+            DispatchMsg::Renamed { session, names } => self.rename(step, &seat(session), names),
+            DispatchMsg::Muted { session, muted } => {
+                let seat = seat(session);
+                self.state.muted.remove(&seat);
+                if muted && self.state.workers.contains_key(&seat) {
+                    self.state.muted.insert(seat);
+                }
+                step.save();
+            }
+            DispatchMsg::ClaimFailed { session, claim_failure } => {
+                self.on_claim_failure(step, &seat(session), claim_failure)
+            }
+            DispatchMsg::Left { session, leave_reason } => {
+                let leave_reason = if leave_reason == LeaveReason::Displaced {
+                    LeaveReason::Left
+                } else {
+                    leave_reason
+                };
+                self.vacate(step, &seat(session), leave_reason);
+            }
+            DispatchMsg::Ack { session, msg_id } => {
+                let seat = seat(session);
+                self.unblock(step, &seat);
+                self.watch_worker(step, &seat);
+                self.take_ack(step, (msg_id, seat));
+            }
+            _ => return Err(Refusal::NotEntitled),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! Messages between the master and its workers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    delivery::{Stage, Urgency, Why},
+    error::{Code, Failure},
+    ids::{MsgId, SeatId, SessionId, StationId},
+    mail::{Author, Letter, Message, MessageType},
+    peer::{Mail, Payload, Refusal},
+    session::Role,
+    task::Work,
+    task_status::TaskStatus,
+    text::check_escapes,
+};
+
+use super::{CallerRole, Group, draft, targets::Receivers};
+use crate::{
+    arguments::{Addressed, MessageDraft},
+    membership::check_room,
+    step::Step,
+    task::Task,
+    world::World,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Sent {
+    /// With a warning, if there is cause.
+    #[serde(rename = "sent")]
+    Message(MsgId, Vec<Addressed>, Option<String>),
+    /// The queue has the task, or it was accepted. `to` is empty while the task waits.
+    #[serde(rename = "booked")]
+    Task { msg_id: MsgId, to: Vec<Addressed>, status: TaskStatus, warnings: Vec<String> },
+    /// With the reply that carries the ack's text, if it had any.
+    #[serde(rename = "acked")]
+    Acked(Option<(MsgId, Vec<Addressed>)>),
+}
+
+impl Sent {
+    pub(crate) fn message(&self) -> Option<(MsgId, &[Addressed])> {
+        match self {
+            Self::Message(msg_id, to, _)
+            | Self::Task { msg_id, to, .. }
+            | Self::Acked(Some((msg_id, to))) => Some((*msg_id, to)),
+            Self::Acked(None) => None,
+        }
+    }
+}
+
+impl Group {
+    /// All that can refuse a message comes before all that it changes.
+    pub(crate) fn send(
+        &mut self,
+        step: &mut Step,
+        session: &SessionId,
+        draft: MessageDraft,
+    ) -> Result<Sent, Failure> {
+        let world = step.world;
+        let sender = step.world.seat(session);
+        let caller_role = self.caller_role(world, session)?;
+        let kind = draft::kind_of(&draft, caller_role)?;
+        let ack = draft.ack_for.map(|msg_id| (msg_id, sender.clone()));
+        ack.iter().try_for_each(|key| self.check_ack(key))?;
+        let mut sent = None;
+        let mut warning = None;
+        if ack.is_none() || draft.text.is_some() {
+            self.check_dependencies(&draft.work)?;
+            let (to, is_for_any) = match self.receivers(&draft, kind, caller_role)? {
+                Receivers::Any => (Vec::new(), true),
+                Receivers::These(seats) => (seats, false),
+            };
+            let mut message = self.compose(world, &sender, &draft, kind)?;
+            let task = self.task_after(world, &sender, caller_role, &message, &to)?;
+            if message.work.require_ack == Some(true) {
+                self.check_ack_room(to.len())?;
+            }
+            match task {
+                None if is_for_any
+                    || message.work.depends_on.is_some()
+                    || message.work.paths.is_some() =>
+                {
+                    return Err(Code::InvalidTaskId.because(
+                        "A task needs a taskId to have dependsOn or paths, or to go to any worker.",
+                    ));
+                }
+                Some(task) if is_for_any || !self.are_done(&message.work.depends_on) => {
+                    return Ok(self.as_master(world, session)?.enqueue(step, task, &message, to));
+                }
+                _ => check_room(
+                    step,
+                    &to.iter()
+                        .filter_map(|seat| self.seated(seat))
+                        .map(|(who, _)| who)
+                        .collect::<Vec<_>>(),
+                    |seats| seats,
+                )?,
+            }
+            warning = match caller_role {
+                CallerRole::Master => self.warning(&message, task.as_ref()),
+                CallerRole::Worker => self.reminder(&sender, &message),
+            };
+            if task.is_some_and(|task| self.apply(step, task, &to)) {
+                message.hop = 0;
+            }
+            sent = Some((message.msg_id, self.post(step, &sender, message, to)));
+        }
+        if caller_role == CallerRole::Worker {
+            self.unblock(step, &sender);
+            self.watch_worker(step, &sender);
+        }
+        Ok(match (ack, sent) {
+            (None, Some((msg_id, to))) if kind == MessageType::Accept => {
+                Sent::Task { msg_id, to, status: TaskStatus::Done, warnings: Vec::new() }
+            }
+            (None, Some((msg_id, to))) => Sent::Message(msg_id, to, warning),
+            (ack, sent) => {
+                ack.into_iter().for_each(|key| self.take_ack(step, key));
+                Sent::Acked(sent)
+            }
+        })
+    }
+
+    fn compose(
+        &self,
+        world: &World,
+        sender: &SeatId,
+        draft: &MessageDraft,
+        kind: MessageType,
+    ) -> Result<Message, Failure> {
+        let mut work = draft.work.clone();
+        let is_task = kind == MessageType::Task;
+        // A task that is sent again keeps its text and its criteria, unless there are new ones.
+        let known = work.task_id.as_ref().and_then(|id| self.table.get(id)).filter(|_| is_task);
+        let wording = known.filter(|_| draft.text.is_none()).and_then(Task::wording);
+        let text = wording.as_deref().map_or_else(|| draft::text_of(draft, kind), Ok)?;
+        let wants_ack =
+            is_task && work.require_ack.unwrap_or(world.config.dispatch.require_ack_default);
+        work.require_ack = wants_ack.then_some(true);
+        work.acceptance = work.acceptance.or_else(|| known?.acceptance.clone());
+        work.depends_on = work.depends_on.or_else(|| known?.depends_on.clone());
+        work.paths = work.paths.or_else(|| known?.paths.clone());
+        // What was done long ago may have left the table.
+        work.depends_on =
+            work.depends_on.map(|ids| ids.filter_map(|id| self.table.get(id).map(|_| id.clone())));
+        let files =
+            draft.files.clone().or_else(|| known.filter(|_| draft.text.is_none())?.files.clone());
+        draft::check_size(&world.config.dispatch, kind, text, &work)?;
+        work.after = self.dependency_results(&work.depends_on);
+        let signed = match self.state.workers.get(sender) {
+            Some(worker) => format!("@{} {text}", worker.who.name),
+            None => text.into(),
+        };
+        let text = check_escapes(&(&signed, &work)).and_then(|()| signed.try_into());
+        let text =
+            text.map_err(|error| Code::MessageTooLong.because(format!("The message {error}.")))?;
+        let reply_to = draft.reply_to.or(draft.ack_for);
+        Ok(Message {
+            msg_id: draft.msg_id,
+            kind,
+            text,
+            reply_to,
+            hop: draft.hop,
+            files,
+            work: Arc::new(work),
+        })
+    }
+
+    pub(super) fn post(
+        &mut self,
+        step: &mut Step,
+        sender: &SeatId,
+        message: Message,
+        to: Vec<SeatId>,
+    ) -> Vec<Addressed> {
+        let Some(letter) = self.letter(sender, message.clone()) else { return Vec::new() };
+        step.sent(letter, to.clone());
+        if message.work.require_ack == Some(true) {
+            to.iter().for_each(|seat| self.await_ack(step, &message, seat));
+        }
+        let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
+        let address = |seat: SeatId| {
+            let mail = Mail {
+                term: None,
+                again: false,
+                from: sender.session.clone(),
+                to: seat.session.clone(),
+                message: message.clone(),
+                past_chain_limit,
+            };
+            step.post(seat.station, Payload::Mail(mail));
+            // A master that is gone has no seat actor to say why its mail waits.
+            let is_gone =
+                seat.station == step.world.me && !step.world.sessions.contains_key(&seat.session);
+            if is_gone {
+                step.receipt(message.msg_id, &seat, Stage::AtStation, Some(Why::SeatAway));
+            }
+            let offline = step.world.is_unreachable(seat.station).then_some(Why::StationOffline);
+            Addressed { seat, held: is_gone.then_some(Why::SeatAway).or(offline) }
+        };
+        to.into_iter().map(address).collect()
+    }
+
+    fn seated(&self, seat: &SeatId) -> Option<(&Author, Role)> {
+        let master =
+            Some((&self.state.master, Role::Master)).filter(|(master, _)| master.seat == *seat);
+        self.state.workers.get(seat).map(|worker| (&worker.who, Role::Slave)).or(master)
+    }
+
+    /// None unless `sender` has a seat.
+    fn letter(&self, sender: &SeatId, message: Message) -> Option<Letter> {
+        let (from, role) = self.seated(sender)?;
+        Some(Letter {
+            message,
+            from: from.clone(),
+            collab_name: self.state.name.clone(),
+            role,
+            is_post: false,
+        })
+    }
+
+    pub(super) fn on_mail(
+        &mut self,
+        step: &mut Step,
+        station: StationId,
+        mut mail: Mail,
+    ) -> Result<(), Refusal> {
+        let letter = self
+            .letter(&SeatId { station, session: mail.from }, mail.message)
+            .ok_or(Refusal::SeatLeft)?;
+        if letter.role == Role::Slave {
+            // Its sender may not have heard of a takeover yet.
+            mail.to = self.state.master.seat.session.clone();
+        }
+        if station != step.world.me {
+            self.follow_letter(step, &letter, &step.world.seat(&mail.to))?;
+        }
+        let Message { kind, work, .. } = &letter.message;
+        let is_routine =
+            letter.role == Role::Slave && *kind == MessageType::Progress && !work.has_blockers();
+        let urgency = match () {
+            () if self.state.muted.contains(&step.world.seat(&mail.to)) => Urgency::Muted,
+            () if mail.past_chain_limit => Urgency::Ride,
+            () if *kind == MessageType::Accept => Urgency::Quiet,
+            () if is_routine && !step.world.config.dispatch.wake_on_progress => Urgency::Quiet,
+            () => Urgency::Wake,
+        };
+        step.deliver(letter, mail.to, urgency);
+        Ok(())
+    }
+
+    /// Does here what `send` has done on the sender's station. The master's has the last word on a task.
+    fn follow_letter(
+        &mut self,
+        step: &mut Step,
+        letter: &Letter,
+        to: &SeatId,
+    ) -> Result<(), Refusal> {
+        let sender = &letter.from.seat;
+        let message = &letter.message;
+        let caller_role =
+            if letter.role == Role::Slave { CallerRole::Worker } else { CallerRole::Master };
+        let draft = MessageDraft {
+            kind: Some(message.kind),
+            work: Work::clone(&message.work),
+            ..MessageDraft::new(message.msg_id)
+        };
+        draft::kind_of(&draft, caller_role).map_err(|_| Refusal::NotEntitled)?;
+        if caller_role == CallerRole::Master {
+            self.state.workers.get(to).ok_or(Refusal::SeatLeft)?;
+            if message.work.require_ack == Some(true) && self.check_ack_room(1).is_ok() {
+                self.await_ack(step, message, to);
+            }
+            return Ok(());
+        }
+        let refusal = |failure: Failure| {
+            if failure.code == Code::TaskNotYours {
+                Refusal::TaskNotYours
+            } else {
+                Refusal::CollabFull
+            }
+        };
+        let task =
+            self.task_after(step.world, sender, caller_role, message, &[]).map_err(refusal)?;
+        task.into_iter().for_each(|task| _ = self.apply(step, task, &[]));
+        self.unblock(step, sender);
+        self.watch_worker(step, sender);
+        Ok(())
+    }
+}

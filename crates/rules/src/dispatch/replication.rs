@@ -1,0 +1,197 @@
+//! A group across stations.
+//!
+//! The master's station is the **leader**, and has all of the group. Another station is a **replica**,
+//! with only its own workers and their tasks. Whatever concerns a session is decided where that session
+//! is, and whatever concerns a task is decided by the leader.
+
+use std::{
+    collections::BTreeSet,
+    ops::{Deref, DerefMut},
+};
+
+use waystation_protocol::{
+    dispatch::{ClaimFailure, DispatchMsg, Grant, GroupInfo, LeaveReason},
+    error::Failure,
+    ids::{CollabId, SeatId, SessionId, StationId},
+    mail::Author,
+    peer::{Payload, Refusal},
+};
+
+use super::Group;
+use crate::{step::Step, world::World};
+
+/// The group on its master's station. Rules that only the leader may run are methods of this type.
+pub(super) struct Leader<'a>(&'a mut Group);
+
+/// The group on another station. Rules that only a replica may run are methods of this type.
+pub(super) struct Replica<'a>(&'a mut Group);
+
+pub(super) enum Side<'a> {
+    Leader(Leader<'a>),
+    Replica(Replica<'a>),
+}
+
+impl Deref for Leader<'_> {
+    type Target = Group;
+
+    fn deref(&self) -> &Group {
+        self.0
+    }
+}
+
+impl DerefMut for Leader<'_> {
+    fn deref_mut(&mut self) -> &mut Group {
+        self.0
+    }
+}
+
+impl Deref for Replica<'_> {
+    type Target = Group;
+
+    fn deref(&self) -> &Group {
+        self.0
+    }
+}
+
+impl DerefMut for Replica<'_> {
+    fn deref_mut(&mut self) -> &mut Group {
+        self.0
+    }
+}
+
+pub(super) fn post(step: &mut Step, to: StationId, word: DispatchMsg) {
+    step.post(to, Payload::Dispatch { word });
+}
+
+pub(super) fn master_of(leader: StationId, group_info: &GroupInfo) -> Author {
+    Author::new(
+        SeatId { station: leader, session: group_info.master.clone() },
+        group_info.names.clone(),
+    )
+}
+
+impl Group {
+    /// A branch that its charter has yet to open.
+    pub fn replica(id: CollabId, leader: StationId, group_info: &GroupInfo) -> Self {
+        Self::new(id, group_info.name.clone(), master_of(leader, group_info))
+    }
+
+    pub(super) fn side(&mut self, world: &World) -> Side<'_> {
+        if self.is_leader(world) {
+            Side::Leader(Leader(self))
+        } else {
+            Side::Replica(Replica(self))
+        }
+    }
+
+    /// Passes for the master, whose station is always the leader.
+    pub(super) fn as_master(
+        &mut self,
+        world: &World,
+        session: &SessionId,
+    ) -> Result<Leader<'_>, Failure> {
+        self.check_master(world, session)?;
+        Ok(Leader(self))
+    }
+
+    pub(super) fn leader(&self) -> StationId {
+        self.state.master.seat.station
+    }
+
+    pub(super) fn is_leader(&self, world: &World) -> bool {
+        self.leader() == world.me
+    }
+
+    /// At home there is nobody to tell.
+    pub(super) fn tell_leader(&self, step: &mut Step, word: DispatchMsg) {
+        if !self.is_leader(step.world) {
+            post(step, self.leader(), word);
+        }
+    }
+
+    /// The stations that have to do with a worker of this group, but for this one.
+    pub(super) fn partners(&self, me: StationId) -> BTreeSet<StationId> {
+        let seats = self.state.workers.keys().filter(|_| !self.has_ended());
+        let mut stations: BTreeSet<_> =
+            seats.flat_map(|seat| [seat.station, self.leader()]).collect();
+        stations.remove(&me);
+        stations
+    }
+
+    /// Idle workers go first, or home would give them the tasks of the others.
+    pub(super) fn unseat_all(
+        &mut self,
+        step: &mut Step,
+        leave_reason: LeaveReason,
+        is_meant: impl Fn(&SeatId) -> bool,
+    ) {
+        let mut seats: Vec<_> =
+            self.state.workers.keys().filter(|seat| is_meant(seat)).cloned().collect();
+        seats.sort_by_key(|seat| self.table.held_by(seat).next().is_some());
+        seats.iter().for_each(|seat| self.unseat(step, seat, leave_reason));
+    }
+
+    pub(super) fn on_bounce(
+        &mut self,
+        step: &mut Step,
+        station: StationId,
+        payload: Payload,
+        refusal: Refusal,
+    ) {
+        let me = step.world.me;
+        let is_leader = self.is_leader(step.world);
+        let is_unwelcome =
+            matches!(refusal, Refusal::UnknownCollab | Refusal::Unsupported | Refusal::Expired);
+        match payload {
+            // Home has the last word, so the task is not with its sender, whatever this station made of that.
+            Payload::Mail(mail) if refusal == Refusal::TaskNotYours => {
+                let own = mail.message.work.task_id.as_ref().and_then(|id| self.table.get(id));
+                if let Some(mut task) = own.filter(|task| task.msg_id.is_none()).cloned() {
+                    task.forget_worker(&step.world.seat(&mail.from));
+                    self.touch(step, task);
+                }
+            }
+            Payload::Mail(_)
+                if refusal != Refusal::Expired && refusal != Refusal::UnknownCollab => {}
+            Payload::Dispatch { word: DispatchMsg::Left { .. } | DispatchMsg::WorktreeKept(_) }
+            | Payload::Receipts { .. }
+            | Payload::Entry { .. } => {}
+            Payload::Dispatch { word: DispatchMsg::Claim { session, .. } } => {
+                self.on_claim_failure(
+                    step,
+                    &SeatId { station, session },
+                    failure_of_bounce(refusal, Grant::Dispatch),
+                );
+            }
+            Payload::Dispatch { word: DispatchMsg::Spawn(spawn_request) } => {
+                let lacking = if is_unwelcome { Grant::Dispatch } else { Grant::Spawn };
+                self.on_claim_failure(
+                    step,
+                    &SeatId { station, session: spawn_request.session },
+                    failure_of_bounce(refusal, lacking),
+                );
+            }
+            Payload::Dispatch { word: DispatchMsg::Joined { session, .. } } if !is_unwelcome => {
+                self.unseat(step, &step.world.seat(&session), LeaveReason::Released);
+            }
+            _ if !is_unwelcome || station == me => {}
+            _ if is_leader => self.unseat_all(
+                step,
+                if refusal == Refusal::Expired { LeaveReason::Lapsed } else { LeaveReason::Denied },
+                |seat| seat.station == station,
+            ),
+            _ => {
+                self.unseat_all(step, LeaveReason::Lapsed, |seat| seat.station == me);
+                self.close(step);
+            }
+        }
+    }
+}
+
+fn failure_of_bounce(refusal: Refusal, grant: Grant) -> ClaimFailure {
+    if refusal == Refusal::Expired {
+        ClaimFailure::Expired
+    } else {
+        ClaimFailure::NotGranted(grant)
+    }
+}

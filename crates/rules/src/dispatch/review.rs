@@ -1,0 +1,86 @@
+//! Results that do not close their task, and tasks that are no longer done.
+
+use waystation_protocol::{
+    delivery::Urgency,
+    error::{Code, Failure},
+    notice::{Event, Notice},
+    task::{TaskId, items},
+    task_status::TaskStatus,
+};
+
+use super::{Group, replication::Leader, timers::listed};
+use crate::{step::Step, task::Task};
+
+impl Group {
+    pub(super) fn task_to_accept(&self, id: Option<&TaskId>) -> Result<&Task, Failure> {
+        let refuse = |why: String| {
+            Code::InvalidTaskId.because(why).hint("ws_status has the tasks in review.")
+        };
+        let id = id.ok_or_else(|| refuse("An accept needs a taskId.".into()))?;
+        let task = self.table.get(id).ok_or_else(|| refuse(format!("There is no task {id}.")))?;
+        if task.status() != TaskStatus::Review {
+            return Err(refuse(format!("Task {id} is {}, and not in review.", task.status())));
+        }
+        Ok(task)
+    }
+
+    pub(super) fn accepted(&self, id: Option<&TaskId>) -> Result<Task, Failure> {
+        let mut task = self.task_to_accept(id)?.clone();
+        task.accept();
+        Ok(task)
+    }
+
+    /// Names the tasks that started on the result of `task`, if storing it would take that result back.
+    pub(super) fn already_used(&self, task: &Task) -> Option<String> {
+        let was_done = self.table.get(&task.id)?.status() == TaskStatus::Done;
+        if !was_done || task.status() == TaskStatus::Done {
+            return None;
+        }
+        let mut users = Vec::new();
+        for other in self.table.open().chain(self.table.finished()) {
+            if items(&other.depends_on).contains(&task.id) && !other.shares().is_empty() {
+                users.push(other.id.clone());
+            }
+        }
+        if users.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "These tasks have already used the earlier result of {}, and are not run again unless you send them: {}.",
+            task.id,
+            listed(&users)
+        ))
+    }
+}
+
+impl Leader<'_> {
+    /// Wakes the master if a worker's report has put `task`, which is about to be stored, in review,
+    /// or has taken back a result that other tasks have used.
+    pub(super) fn tell_of_doubts(&self, step: &mut Step, task: &Task) {
+        let id = &task.id;
+        let status = task.status();
+        if self.table.get(id).is_some_and(|before| before.status() == status) {
+            return;
+        }
+        let used = self.already_used(task);
+        let notice = match (status, used) {
+            (TaskStatus::Review, used) => {
+                let mut doubts = task.doubts().join(" and ");
+                if doubts.is_empty() {
+                    // Of several workers' results, the task keeps only the last.
+                    doubts = "failing tests or blockers".into();
+                }
+                let mut text = format!(
+                    "Task {id} is in review, because a result reports {doubts}. Tasks that depend on it wait. \
+                    Send type \"accept\" with its taskId to take it as done, or type \"task\" with what must change."
+                );
+                text.extend(used.map(|used| format!(" {used}")));
+                Event::DispatchTaskReview.saying(text)
+            }
+            (TaskStatus::Failed, Some(used)) => Event::DispatchDependencyFailed
+                .saying(format!("Task {id} has failed after all. {used}")),
+            _ => return,
+        };
+        self.tell_master(step, Urgency::Wake, Notice { task_id: Some(id.clone()), ..notice });
+    }
+}

@@ -1,0 +1,45 @@
+//! Shared memory in a group. Entries go by way of the master's station, which is linked with all.
+
+use waystation_protocol::{
+    ids::StationId,
+    log::{AgedEntry, Gossip, SignedEntry},
+    peer::Refusal,
+    time::millis,
+};
+
+use super::Group;
+use crate::step::Step;
+
+impl Group {
+    pub(super) fn on_entry(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        entry: SignedEntry,
+    ) -> Result<(), Refusal> {
+        let partners = self.partners(step.world.me);
+        if !partners.contains(&from) {
+            return Err(Refusal::NotEntitled);
+        }
+        self.log.take_vouched(step, from, &AgedEntry { entry, age_ms: millis(step.age) }, &partners)
+    }
+
+    pub(super) fn on_gossip(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        gossip: Gossip,
+    ) -> Result<(), Refusal> {
+        match gossip {
+            _ if self.partners(step.world.me).contains(&from)
+                && self.accepts_from(step.world, from) =>
+            {
+                self.log.on_vouched_gossip(step, from, gossip);
+            }
+            // They may overtake the word that seats a worker there.
+            Gossip::Heads { .. } => {}
+            _ => return Err(Refusal::NotEntitled),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The task table. It is indexed so that no change costs more when it is full.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use waystation_protocol::{
+    error::{Code, Failure},
+    ids::SeatId,
+    task::{TaskId, items},
+    time::Timestamp,
+};
+
+use crate::{step::Step, task::Task};
+
+pub const MAX_TASKS: usize = 1_000;
+
+#[derive(Default)]
+pub(super) struct Table {
+    tasks: BTreeMap<TaskId, Task>,
+    open: BTreeMap<u64, TaskId>,
+    finished: BTreeMap<u64, TaskId>,
+    held: BTreeMap<SeatId, BTreeMap<u64, TaskId>>,
+    waiting: BTreeMap<u64, TaskId>,
+    /// Each task that an open one depends on, with that one.
+    needed: BTreeSet<(TaskId, u64)>,
+}
+
+impl Table {
+    pub fn new(tasks: Vec<Task>) -> Self {
+        let mut table = Self::default();
+        tasks.into_iter().for_each(|task| table.index(task));
+        table
+    }
+
+    pub fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn get(&self, id: &TaskId) -> Option<&Task> {
+        self.tasks.get(id)
+    }
+
+    /// Oldest first.
+    pub fn open(&self) -> impl Iterator<Item = &Task> {
+        self.open.values().map(|id| &self.tasks[id])
+    }
+
+    /// Newest first.
+    pub fn finished(&self) -> impl Iterator<Item = &Task> {
+        self.finished.values().rev().map(|id| &self.tasks[id])
+    }
+
+    /// Oldest first.
+    pub fn held_by(&self, seat: &SeatId) -> impl Iterator<Item = &Task> + use<'_> {
+        self.held.get(seat).into_iter().flat_map(BTreeMap::values).map(|id| &self.tasks[id])
+    }
+
+    /// Those that some worker owes an answer on, once for each such worker.
+    pub fn held(&self) -> impl Iterator<Item = &Task> {
+        self.held.values().flat_map(BTreeMap::values).map(|id| &self.tasks[id])
+    }
+
+    /// Those that the board has yet to send, oldest first.
+    pub fn waiting(&self) -> impl Iterator<Item = &Task> {
+        self.waiting.values().map(|id| &self.tasks[id])
+    }
+
+    /// The open tasks that depend on `id`.
+    pub fn dependents(&self, id: &TaskId) -> impl Iterator<Item = &Task> {
+        let pairs = self.needed.range((id.clone(), 0)..=(id.clone(), u64::MAX));
+        pairs.map(|(_, serial)| &self.tasks[&self.open[serial]])
+    }
+
+    /// The finished tasks that no open one, nor one with `depends_on`, needs. Oldest first.
+    fn spare<'a>(&'a self, depends_on: &'a [TaskId]) -> impl Iterator<Item = &'a TaskId> {
+        self.finished
+            .values()
+            .filter(|id| self.dependents(id).next().is_none() && !depends_on.contains(id))
+    }
+
+    pub fn check_room(&self, id: &TaskId, depends_on: &[TaskId]) -> Result<(), Failure> {
+        if self.len() >= MAX_TASKS
+            && self.get(id).is_none()
+            && self.spare(depends_on).next().is_none()
+        {
+            let problem = format!(
+                "The table holds {MAX_TASKS} tasks that are open, or that open ones depend on."
+            );
+            return Err(Code::TaskTableFull.because(problem));
+        }
+        Ok(())
+    }
+
+    /// Adds or replaces a task. In a full table it takes the place of the one that finished first.
+    pub fn put(&mut self, step: &mut Step, mut task: Task) {
+        let before = self.remove(&task.id);
+        let is_open = task.status().is_open();
+        let is_full = self.len() >= MAX_TASKS;
+        let oldest = is_full.then(|| self.spare(items(&task.depends_on)).next().cloned());
+        if let Some(oldest) = oldest.flatten() {
+            self.remove(&oldest);
+            step.keep_task(oldest, None);
+        } else if before.is_none() {
+            step.announce();
+        }
+        let last =
+            [&self.open, &self.finished].map(|index| index.last_key_value().map_or(0, |(n, _)| *n));
+        task.serial = match before {
+            Some(before) if before.status().is_open() == is_open => before.serial,
+            _ => last[0].max(last[1]) + 1,
+        };
+
+        step.keep_task(task.id.clone(), Some(task.clone()));
+        self.index(task);
+    }
+
+    /// Removes the tasks that had finished by `until`, and counts them.
+    pub fn tidy(&mut self, step: &mut Step, until: Timestamp, dry_run: bool) -> usize {
+        let old: Vec<_> =
+            self.spare(&[]).filter(|id| self.tasks[id].updated_at <= until).cloned().collect();
+        for id in old.iter().filter(|_| !dry_run) {
+            self.remove(id);
+            step.keep_task(id.clone(), None);
+            step.announce();
+        }
+        old.len()
+    }
+
+    fn index(&mut self, task: Task) {
+        let index = if task.status().is_open() { &mut self.open } else { &mut self.finished };
+        index.insert(task.serial, task.id.clone());
+        for seat in task.holders() {
+            self.held.entry(seat.clone()).or_default().insert(task.serial, task.id.clone());
+        }
+        self.waiting.extend(task.waiting().map(|_| (task.serial, task.id.clone())));
+        let needs = items(&task.depends_on).iter().filter(|_| task.status().is_open());
+        self.needed.extend(needs.map(|id| (id.clone(), task.serial)));
+        self.tasks.insert(task.id.clone(), task);
+    }
+
+    fn remove(&mut self, id: &TaskId) -> Option<Task> {
+        let task = self.tasks.remove(id)?;
+        self.open.remove(&task.serial);
+        self.finished.remove(&task.serial);
+        self.waiting.remove(&task.serial);
+        items(&task.depends_on)
+            .iter()
+            .for_each(|id| _ = self.needed.remove(&(id.clone(), task.serial)));
+        for seat in task.holders() {
+            if self
+                .held
+                .get_mut(seat)
+                .is_some_and(|held| held.remove(&task.serial).is_some() && held.is_empty())
+            {
+                self.held.remove(seat);
+            }
+        }
+        Some(task)
+    }
+}

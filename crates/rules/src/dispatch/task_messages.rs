@@ -1,0 +1,196 @@
+//! What a message makes of its task.
+
+use std::collections::BTreeSet;
+
+use waystation_protocol::{
+    delivery::Urgency,
+    error::{Code, Failure},
+    ids::SeatId,
+    mail::{Message, MessageType},
+    notice::{Event, Notice},
+    task::{Point, TaskId, items},
+};
+
+use super::{CallerRole, Group, timers::listed};
+use crate::{step::Step, task::Task, world::World};
+
+/// The types of a worker's message that move its task.
+#[derive(Clone, Copy)]
+enum ReportKind {
+    Progress,
+    Result,
+    Error,
+}
+
+impl Group {
+    /// What `message` makes of its task, if it changes one.
+    pub(super) fn task_after(
+        &self,
+        world: &World,
+        sender: &SeatId,
+        caller_role: CallerRole,
+        message: &Message,
+        to: &[SeatId],
+    ) -> Result<Option<Task>, Failure> {
+        let kind = match (message.kind, &message.work.task_id, caller_role) {
+            (MessageType::Cancel, id, _) => {
+                let mut task = self.task_to_cancel(id.as_ref())?.clone();
+                task.cancel();
+                return Ok(Some(task));
+            }
+            (MessageType::Accept, id, _) => return self.accepted(id.as_ref()).map(Some),
+            (MessageType::Task, Some(id), _) => {
+                return self.assigned(world, id, message, to).map(Some);
+            }
+            (MessageType::Progress, _, CallerRole::Worker) => ReportKind::Progress,
+            (MessageType::Result, _, CallerRole::Worker) => ReportKind::Result,
+            (MessageType::Error, _, CallerRole::Worker) => ReportKind::Error,
+            _ => return Ok(None),
+        };
+        message
+            .work
+            .task_id
+            .as_ref()
+            .map(|id| self.reported(world, id, sender, message, kind))
+            .transpose()
+    }
+
+    fn assigned(
+        &self,
+        world: &World,
+        id: &TaskId,
+        message: &Message,
+        to: &[SeatId],
+    ) -> Result<Task, Failure> {
+        self.table.check_room(id, items(&message.work.depends_on))?;
+        let mut task = Task::new(id.clone(), to, world.now);
+        task.msg_id = Some(message.msg_id);
+        task.text = Some(message.text.clone());
+        task.acceptance.clone_from(&message.work.acceptance);
+        task.depends_on.clone_from(&message.work.depends_on);
+        task.paths.clone_from(&message.work.paths);
+        task.files.clone_from(&message.files);
+        let before = self.table.get(id).filter(|before| {
+            !to.is_empty() && to.iter().all(|seat| before.share_of(seat).is_some())
+        });
+        let first = before.and_then(|before| before.first_text.clone().or(before.text.clone()));
+        task.first_text = first.filter(|first| !message.text.as_str().contains(first.as_str()));
+        Ok(task)
+    }
+
+    pub(super) fn task_to_cancel(&self, id: Option<&TaskId>) -> Result<&Task, Failure> {
+        let refuse =
+            |why: String| Code::InvalidTaskId.because(why).hint("ws_status has the open tasks.");
+        let id = id.ok_or_else(|| refuse("A cancel needs a taskId.".into()))?;
+        let task = self.table.get(id).ok_or_else(|| refuse(format!("There is no task {id}.")))?;
+        if !task.status().is_open() {
+            return Err(refuse(format!("Task {id} is {} already.", task.status())));
+        }
+        Ok(task)
+    }
+
+    fn reported(
+        &self,
+        world: &World,
+        id: &TaskId,
+        worker: &SeatId,
+        message: &Message,
+        kind: ReportKind,
+    ) -> Result<Task, Failure> {
+        self.table.check_room(id, &[])?;
+        let own = || Task::new(id.clone(), std::slice::from_ref(worker), world.now);
+        let mut task = self.table.get(id).cloned().unwrap_or_else(own);
+        let before = task.share_of(worker).ok_or_else(|| {
+            Code::TaskNotYours.because(format!("Task {id} is not with this session."))
+        })?;
+        match kind {
+            // Progress after an answer takes nothing back.
+            ReportKind::Progress if !before.is_held() => return Ok(task),
+            ReportKind::Progress => task.report_progress(worker, &message.work),
+            ReportKind::Result => task.report_result(worker, &message.work),
+            ReportKind::Error => task.report_error(worker),
+        }
+        let signature = format!("@{} ", self.state.workers[worker].who.name);
+        let text = message
+            .work
+            .summary()
+            .map(Point::as_str)
+            .or(message.text.as_str().strip_prefix(&signature));
+        task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
+        task.branch = self.state.workers[worker].site.as_ref().and_then(|site| site.branch.clone());
+        Ok(task)
+    }
+
+    /// For a worker whose result or error leaves its own tasks as they are.
+    pub(super) fn reminder(&self, worker: &SeatId, message: &Message) -> Option<String> {
+        let ends_a_task = matches!(message.kind, MessageType::Result | MessageType::Error);
+        let is_known = message.work.task_id.as_ref().is_some_and(|id| self.table.get(id).is_some());
+        let held: Vec<_> = self.table.held_by(worker).map(|task| task.id.clone()).collect();
+        if !ends_a_task || is_known || held.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "This names none of your tasks, so these stay open: {}. To end one, send it with that taskId.",
+            listed(&held)
+        ))
+    }
+
+    /// What the master may not have meant by a task.
+    pub(super) fn warning(&self, message: &Message, task: Option<&Task>) -> Option<String> {
+        if message.kind != MessageType::Task {
+            return None;
+        }
+        let Some(task) = task else {
+            return Some("A task without a taskId is not in the table, so you will not hear if it is left undone.".into());
+        };
+        let overlapping: BTreeSet<_> =
+            self.overlapping(task).map(|other| other.id.clone()).collect();
+        let overlap = (!overlapping.is_empty()).then(|| {
+            format!(
+                "Its paths overlap those of {}, which is under way.",
+                listed(&Vec::from_iter(overlapping))
+            )
+        });
+        [self.already_used(task), self.taken_from(task), overlap]
+            .into_iter()
+            .flatten()
+            .reduce(|all, more| format!("{all} {more}"))
+    }
+
+    pub(super) fn taken_from(&self, task: &Task) -> Option<String> {
+        let losers =
+            self.table.get(&task.id)?.holders().filter(|seat| task.share_of(seat).is_none());
+        let codes: Vec<_> = losers.map(|seat| seat.session.code().to_string()).collect();
+        (!codes.is_empty())
+            .then(|| format!("Task {} was taken from {}.", task.id, codes.join(", ")))
+    }
+
+    /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed,
+    /// been answered or come to another worker.
+    pub(super) fn apply(&mut self, step: &mut Step, task: Task, to: &[SeatId]) -> bool {
+        let before = self.table.get(&task.id);
+        let fate = match task.waiting() {
+            Some(_) => "has been taken back. Unless it is sent to you again, stop",
+            None => "has been given to another worker. Stop",
+        };
+        let text = format!("Task {} {fate} working on it, and send no report.", task.id);
+        let me = step.world.me;
+        let is_displaced = |seat: &&SeatId| {
+            seat.station == me && task.share_of(seat).is_none() && !to.contains(seat)
+        };
+        for seat in before.into_iter().flat_map(Task::holders).filter(is_displaced) {
+            let notice = Notice {
+                task_id: Some(task.id.clone()),
+                ..Event::DispatchTaskReassigned.saying(&text)
+            };
+            step.notify(&seat.session, Urgency::Wake, notice);
+        }
+        let has_turned = before.is_none_or(|before| {
+            before.status().is_open() != task.status().is_open()
+                || before.status().is_held() != task.status().is_held()
+                || task.holders().any(|seat| before.share_of(seat).is_none())
+        });
+        self.touch(step, task);
+        has_turned
+    }
+}

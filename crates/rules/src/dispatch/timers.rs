@@ -1,0 +1,206 @@
+//! What a group waits for, and what it does when the time is up.
+
+use std::time::Duration;
+
+use waystation_protocol::{
+    delivery::Urgency,
+    dispatch::GroupStatus,
+    ids::{ClaimId, SeatId},
+    notice::{Event, Notice},
+    session::Presence,
+    task::TaskId,
+    time::spoken,
+    to_json,
+};
+
+use super::{
+    Group,
+    state::{ClaimState, Worker},
+    watch::Watch,
+};
+use crate::{step::Step, task::AckKey, timing::Due, world::World};
+
+/// Each span is part of its timer, so that a change of the config arms another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// The master may have made no call for `master_timeout_ms`.
+    MasterSilence(Duration),
+    /// A task may have had no report for `task_stale_ms`.
+    Stale(Duration),
+    /// A worker with an open task may have been idle or waiting for `blocked_ms`.
+    Blocked(Duration),
+    /// A task may have had no ack for `dispatchAckTtlMs`.
+    Ack(Duration),
+    /// A session's user has not answered a claim.
+    Claim(ClaimId),
+    /// This request for a page of the log has had no answer.
+    Page(u32),
+}
+
+/// Not stored: every count starts afresh with the actor.
+#[derive(Default)]
+pub(super) struct Watches {
+    has_begun: bool,
+    pub master: Watch<()>,
+    pub tasks: Watch<TaskId>,
+    pub workers: Watch<SeatId>,
+    pub acks: Watch<AckKey>,
+}
+
+impl Group {
+    pub(super) fn begin_watching(&mut self, world: &World) {
+        let watches = &mut self.watches;
+        if std::mem::replace(&mut watches.has_begun, true) {
+            return;
+        }
+        self.acks.keys().for_each(|key| watches.acks.keep(key, world.uptime));
+        if self.state.master.seat.station != world.me {
+            return;
+        }
+        if self.state.status == GroupStatus::Active {
+            watches.master.keep(&(), world.uptime);
+        }
+        for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
+            watches.tasks.keep(&task.id, world.uptime);
+        }
+    }
+
+    pub(crate) fn timers(&self, world: &World) -> Vec<(Timer, Due)> {
+        if self.has_ended() {
+            return Vec::new();
+        }
+        let Watches { master, tasks, workers, acks, .. } = &self.watches;
+        let config = &world.config.dispatch;
+        let sweeps = [
+            (
+                Timer::MasterSilence(config.master_timeout),
+                master.wait(config.master_timeout, world.uptime),
+            ),
+            (Timer::Stale(config.task_stale), tasks.wait(config.task_stale, world.uptime)),
+            (Timer::Blocked(config.blocked), workers.wait(config.blocked, world.uptime)),
+            (Timer::Ack(config.ack_ttl), acks.wait(config.ack_ttl, world.uptime)),
+        ];
+        let claims = self.state.claims.values().filter(|claim| claim.state == ClaimState::Open);
+        let claims = claims.map(|claim| (Timer::Claim(claim.id), Due::At(claim.expires)));
+        let page = self
+            .log
+            .awaited_page()
+            .map(|(serial, patience)| (Timer::Page(serial), Due::In(patience)));
+        sweeps
+            .into_iter()
+            .filter_map(|(timer, wait)| Some((timer, Due::In(wait?))))
+            .chain(claims)
+            .chain(page)
+            .collect()
+    }
+
+    pub(crate) fn on_timer(&mut self, step: &mut Step, timer: Timer) {
+        let uptime = step.world.uptime;
+        match timer {
+            Timer::MasterSilence(span) => {
+                if self.watches.master.take_due(span, uptime).is_some() {
+                    self.set_status(step, GroupStatus::PendingTakeover);
+                }
+            }
+            Timer::Stale(span) => {
+                while let Some(id) = self.watches.tasks.take_due(span, uptime) {
+                    self.on_stale(step, &id, span);
+                }
+            }
+            Timer::Blocked(span) => {
+                while let Some(seat) = self.watches.workers.take_due(span, uptime) {
+                    self.on_blocked(step, &seat, span);
+                }
+            }
+            Timer::Ack(span) => {
+                while let Some(key) = self.watches.acks.take_due(span, uptime) {
+                    self.on_ack_timeout(step, key, span);
+                }
+            }
+            Timer::Page(_) => self.log.on_page_overdue(step),
+            Timer::Claim(claim) => self.on_claim_expired(step, claim),
+        }
+        self.settle(step);
+    }
+
+    fn on_stale(&mut self, step: &mut Step, id: &TaskId, span: Duration) {
+        let Some(mut task) = self.table.get(id).cloned() else { return };
+        let holders = task.holders().filter_map(|seat| self.state.workers.get(seat));
+        let state = |worker: &Worker| {
+            format!("{}, now {}", worker.who.label(), step.world.presence(&worker.who.seat))
+        };
+        let holders = holders.map(state).collect::<Vec<_>>().join("; ");
+        let last =
+            task.last_progress.as_ref().map(|text| format!(" Its last report: {}", to_json(text)));
+        let text = format!(
+            "Task {id} has had no report for {}. It is with {holders}.{}",
+            spoken(span),
+            last.unwrap_or_default()
+        );
+        let session_id = task.holders().next().map(|seat| seat.session.clone());
+        let notice = Notice {
+            task_id: Some(id.clone()),
+            session_id,
+            ..Event::DispatchTaskStale.saying(text)
+        };
+        self.tell_master(step, Urgency::Wake, notice);
+        task.is_stale = true;
+        self.table.put(step, task);
+    }
+
+    /// Times a worker for as long as it owes an answer and is not working.
+    pub(super) fn watch_worker(&mut self, step: &mut Step, seat: &SeatId) {
+        let presence = step.world.presence(seat);
+        let owes = self.table.held_by(seat).next().is_some();
+        if !owes || presence == Presence::Busy {
+            self.unblock(step, seat);
+        }
+        let is_news = self.state.workers.get(seat).is_some_and(|worker| !worker.is_blocked);
+        if owes
+            && is_news
+            && self.is_leader(step.world)
+            && matches!(presence, Presence::Idle | Presence::Waiting)
+        {
+            self.watches.workers.keep(seat, step.world.uptime);
+        } else {
+            self.watches.workers.stop(seat);
+        }
+    }
+
+    pub(super) fn unblock(&mut self, step: &mut Step, seat: &SeatId) {
+        self.watches.workers.stop(seat);
+        if self
+            .state
+            .workers
+            .get_mut(seat)
+            .is_some_and(|worker| std::mem::take(&mut worker.is_blocked))
+        {
+            step.save();
+        }
+    }
+
+    fn on_blocked(&mut self, step: &mut Step, seat: &SeatId, span: Duration) {
+        let Some(worker) = self.state.workers.get_mut(seat) else { return };
+        worker.is_blocked = true;
+        step.save();
+        let how = match step.world.presence(seat) {
+            Presence::Waiting => "waiting on its user, as at a permission prompt,",
+            _ => "idle",
+        };
+        let ids: Vec<_> = self.table.held_by(seat).map(|task| task.id.clone()).collect();
+        let what =
+            format!("has been {how} for {} with open tasks: {}.", spoken(span), listed(&ids));
+        let notice = worker.notice(Event::DispatchWorkerBlocked, what);
+        self.tell_master(step, Urgency::Wake, Notice { task_id: ids.first().cloned(), ..notice });
+    }
+}
+
+/// Task ids for a notice, which must stay short enough for a hook to hand over.
+pub(super) fn listed(ids: &[TaskId]) -> String {
+    const MOST: usize = 50;
+    let named = ids.iter().take(MOST).map(TaskId::to_string).collect::<Vec<_>>().join(", ");
+    match ids.len().saturating_sub(MOST) {
+        0 => named,
+        rest => format!("{named} and {rest} more in ws_view_ledger"),
+    }
+}

@@ -1,0 +1,381 @@
+//! A group as tools show it. The master and a person at the command line see every task, and a
+//! worker its own.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use waystation_protocol::{
+    dispatch::{GroupStatus, LeaveReason},
+    error::{Code, Failure},
+    glob::Glob,
+    ids::{CollabId, SeatId, SessionCode, SessionId, StationId},
+    is_false,
+    ledger::{CollabState, ModeName, SeatState},
+    session::{Interactivity, Presence, Role, SessionKind},
+    task::{Evidence, List, Point, TaskId},
+    task_status::TaskStatus,
+    text::{Body, Name},
+    time::Timestamp,
+    to_json,
+};
+
+use super::{Group, state::Worker};
+use crate::{
+    arguments::LedgerPage,
+    summary::{GroupSummary, SeatSummary, Summary},
+    task::Task,
+    world::World,
+};
+
+const OVERVIEW_TASKS: usize = 20;
+const OVERVIEW_RESULTS: usize = 5;
+/// The roster is always whole. However long it is, tasks get this much room beside it.
+const LEAST_TASK_CHARS: usize = 1_000;
+/// What a page of the ledger gives its tasks. The rest is for messages.
+const PAGE_CHARS: usize = 30_000;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    collab_id: CollabId,
+    name: Name,
+    status: GroupStatus,
+    master_session_id: SessionId,
+    master_session_code: SessionCode,
+    master_last_seen_at: Timestamp,
+    slaves: Vec<WorkerRow>,
+    task_count: usize,
+    tasks: Vec<TaskRow>,
+    recent_results: Vec<TaskRow>,
+    /// Open tasks or details were left out. The ledger has them.
+    #[serde(skip_serializing_if = "is_false")]
+    more: bool,
+    #[serde(skip)]
+    open: usize,
+}
+
+impl Overview {
+    /// A line that names the reader's open tasks, if it has any.
+    pub fn open_tasks(&self) -> Option<String> {
+        let first: Vec<_> = self
+            .tasks
+            .iter()
+            .take(5)
+            .map(|task| format!("{} ({})", task.task_id, task.status))
+            .collect();
+        (self.open > 0)
+            .then(|| format!("Open tasks: {}. From the first: {}.", self.open, first.join(", ")))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskPage {
+    mode: ModeName,
+    archived: bool,
+    name: Name,
+    status: GroupStatus,
+    task_count: usize,
+    tasks: Vec<TaskRow>,
+    /// Set if there are more tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_task: Option<TaskId>,
+    /// The reader is or was a master, and may read every message.
+    #[serde(skip)]
+    pub sees_all: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WorkerRow {
+    session_id: SessionId,
+    session_code: SessionCode,
+    name: Name,
+    kind: Interactivity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    presence: Option<Presence>,
+    /// Set unless it is the master's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    station: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TaskRow {
+    task_id: TaskId,
+    status: TaskStatus,
+    /// Of several, the first that still owes an answer.
+    assignee_session_id: Option<SessionId>,
+    /// Of a task that was sent to several workers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    assignees: Option<BTreeMap<SessionCode, TaskStatus>>,
+    #[serde(skip_serializing_if = "is_false")]
+    stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_progress: Option<Body>,
+    /// Of a task that is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blockers: Option<List<Point>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acceptance: Option<List<Body>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evidence_ref: Option<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depends_on: Option<List<TaskId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paths: Option<List<Glob>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
+    /// The board will send it.
+    #[serde(skip_serializing_if = "is_false")]
+    queued: bool,
+}
+
+impl TaskRow {
+    fn bare(task: &Task) -> Self {
+        let assignee = task.holders().chain(task.assignees().map(|share| &share.seat)).next();
+        Self {
+            task_id: task.id.clone(),
+            status: task.status(),
+            assignee_session_id: assignee.map(|seat| seat.session.clone()),
+            assignees: None,
+            stale: task.is_stale && task.status().is_held(),
+            last_progress: None,
+            blockers: None,
+            acceptance: None,
+            evidence_ref: None,
+            depends_on: None,
+            paths: None,
+            branch: None,
+            queued: task.waiting().is_some(),
+        }
+    }
+
+    pub fn without_text(task: &Task) -> Self {
+        let shares = task.shares().iter().map(|share| (share.seat.session.code(), share.status));
+        Self {
+            assignees: (task.shares().len() > 1).then(|| shares.collect()),
+            depends_on: task.depends_on.clone(),
+            ..Self::bare(task)
+        }
+    }
+
+    fn whole(task: &Task) -> Self {
+        Self {
+            last_progress: task.last_progress.clone(),
+            blockers: task.open_blockers(),
+            acceptance: task.acceptance.clone(),
+            evidence_ref: task.evidence.clone(),
+            paths: task.paths.clone(),
+            branch: task.branch.clone(),
+            ..Self::without_text(task)
+        }
+    }
+}
+
+fn size(value: &impl Serialize) -> usize {
+    to_json(value).chars().count() + 1
+}
+
+impl Group {
+    pub(super) fn roster(&self, presence: impl Fn(&SeatId) -> Option<Presence>) -> Vec<WorkerRow> {
+        let mut workers: Vec<_> = self.state.workers.values().collect();
+        workers.sort_by_key(|worker| (worker.bound_at, &worker.who.name));
+        let row = |Worker { who, interactivity, site, .. }: &Worker| WorkerRow {
+            session_id: who.seat.session.clone(),
+            session_code: who.seat.session.code(),
+            name: who.name.clone(),
+            kind: *interactivity,
+            presence: presence(&who.seat),
+            station: (who.seat.station != self.leader()).then(|| who.identity_name.clone()),
+            branch: site.as_ref().and_then(|site| site.branch.clone()),
+        };
+        workers.into_iter().map(row).collect()
+    }
+
+    pub(super) fn overview(&self, world: &World, session: &SessionId, room: usize) -> Overview {
+        let seat = world.seat(session);
+        let master = &self.state.master.seat;
+        let mut overview = Overview {
+            collab_id: self.state.id,
+            name: self.state.name.clone(),
+            status: self.state.status,
+            master_session_id: master.session.clone(),
+            master_session_code: master.session.code(),
+            master_last_seen_at: self.master_seen_at,
+            slaves: self.roster(|seat| Some(world.presence(seat))),
+            task_count: self.table.len(),
+            tasks: Vec::new(),
+            recent_results: Vec::new(),
+            more: true,
+            open: 0,
+        };
+        let is_person = world.sessions.get(session).is_some_and(|s| s.kind == SessionKind::Command);
+        let sees_all = seat == *master || (is_person && !self.state.workers.contains_key(&seat));
+        let mut open: Vec<_> = if sees_all {
+            self.table.open().collect()
+        } else {
+            self.table.held_by(&seat).collect()
+        };
+        // What needs the master comes first.
+        open.sort_by_key(|task| {
+            (task.waiting().is_some(), task.status().is_held(), !task.is_stale)
+        });
+        let is_result =
+            |task: &&Task| !task.is_cancelled() && (sees_all || task.share_of(&seat).is_some());
+        let results: Vec<_> =
+            self.table.finished().filter(is_result).take(OVERVIEW_RESULTS).collect();
+        let wanted: Vec<_> =
+            results.iter().chain(open.iter().take(OVERVIEW_TASKS)).copied().collect();
+        let (mut rows, is_whole) =
+            fit(&wanted, room.saturating_sub(size(&overview)).max(LEAST_TASK_CHARS));
+        overview.open = open.len();
+        overview.tasks = rows.split_off(results.len().min(rows.len()));
+        overview.recent_results = rows;
+        overview.more = !is_whole || open.len() > OVERVIEW_TASKS;
+        overview
+    }
+
+    /// Open tasks from the oldest, then finished ones from the newest.
+    pub(crate) fn page(
+        &self,
+        world: &World,
+        session: &SessionId,
+        page: &LedgerPage,
+    ) -> Result<TaskPage, Failure> {
+        let seat = world.seat(session);
+        let state = &self.state;
+        let sees_all =
+            seat == state.master.seat || state.leave_reason(&seat) == Some(LeaveReason::Displaced);
+        if !sees_all && !state.workers.contains_key(&seat) && state.leave_reason(&seat).is_none() {
+            return Err(Code::NotDispatchMember
+                .because("Only a seat, present or past, can read the ledger."));
+        }
+        let all = self.table.open().chain(self.table.finished());
+        let mut tasks = all
+            .filter(|task| page.before.is_none() && (sees_all || task.share_of(&seat).is_some()))
+            .peekable();
+        if let Some(after) = page.after_task.as_ref().filter(|_| page.before.is_none()) {
+            let gone =
+                Code::InvalidTaskId.because(format!("afterTask: the ledger has no task {after}."));
+            tasks
+                .find(|task| task.id == *after)
+                .ok_or(gone.hint("Start again without afterTask."))?;
+        }
+        let mut rows = Vec::<TaskRow>::new();
+        let mut room = PAGE_CHARS;
+        // Beyond the first row, bytes count, as in any result.
+        let bytes = |row: &TaskRow| to_json(row).len() + 1;
+        while let Some(task) =
+            tasks.next_if(|task| rows.is_empty() || bytes(&TaskRow::whole(task)) <= room)
+        {
+            // Only with raised limits can one task outgrow a page. Its messages hold its details.
+            let row = Some(TaskRow::whole(task))
+                .filter(|row| size(row) <= room)
+                .unwrap_or_else(|| TaskRow::bare(task));
+            room = room.saturating_sub(bytes(&row));
+            rows.push(row);
+        }
+        Ok(TaskPage {
+            mode: ModeName::Dispatch,
+            archived: self.has_ended(),
+            name: state.name.clone(),
+            status: state.status,
+            task_count: self.table.len(),
+            after_task: tasks.peek().and(rows.last()).map(|row| row.task_id.clone()),
+            tasks: rows,
+            sees_all,
+        })
+    }
+
+    pub(super) fn summarise(&self, me: StationId) -> Summary {
+        let state = &self.state;
+        let past = state.past.iter().map(|(seat, _)| (seat, SeatState::Left, Role::Slave));
+        let workers = state.workers.keys().map(|seat| (seat, SeatState::Member, Role::Slave));
+        let seats =
+            past.chain(workers).chain([(&state.master.seat, SeatState::Member, Role::Master)]);
+        let seats = seats.filter(|(seat, ..)| seat.station == me).map(|(seat, seated, role)| {
+            (
+                seat.session.clone(),
+                SeatSummary { state: seated, role, muted: state.muted.contains(seat) },
+            )
+        });
+        let status = if self.has_ended() { CollabState::Completed } else { CollabState::Active };
+        Summary {
+            member_count: state.workers.len() + 1,
+            seats: seats.collect(),
+            partners: self.partners(me),
+            fellows: state.replicas.clone(),
+            group: Some(GroupSummary {
+                status: state.status,
+                slave_count: state.workers.len(),
+                task_count: self.table.len(),
+                claims: self
+                    .open_claims()
+                    .map(|(session, claim)| (session.clone(), claim))
+                    .collect(),
+                led_from: Some(self.leader()).filter(|leader| *leader != me),
+                workers: state
+                    .workers
+                    .iter()
+                    .map(|(seat, worker)| (seat.clone(), worker.site.clone()))
+                    .collect(),
+                claim_failures: state
+                    .pending
+                    .iter()
+                    .filter_map(|pending| Some((pending.who.seat.clone(), pending.failure()?)))
+                    .collect(),
+                spawns: state.spawns.clone(),
+            }),
+            ..Summary::bare(state.id, state.name.clone(), ModeName::Dispatch, status)
+        }
+    }
+}
+
+/// As many of `tasks` as fit in `room`, then as many of their details, and whether that was all.
+fn fit(tasks: &[&Task], mut room: usize) -> (Vec<TaskRow>, bool) {
+    let mut spend = |chars| room.checked_sub(chars).map(|left| room = left).is_some();
+    let mut rows: Vec<_> =
+        tasks.iter().map(|task| TaskRow::bare(task)).take_while(|row| spend(size(row))).collect();
+    let mut is_whole = rows.len() == tasks.len();
+    for (row, task) in rows.iter_mut().zip(tasks) {
+        let whole = TaskRow::whole(task);
+        if spend(size(&whole) - size(row)) {
+            *row = whole;
+        } else {
+            is_whole = false;
+        }
+    }
+    (rows, is_whole)
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MirroredGroup {
+    collab_id: CollabId,
+    name: Name,
+    status: GroupStatus,
+    master_session_id: SessionId,
+    slaves: Vec<WorkerRow>,
+    tasks: Vec<TaskRow>,
+}
+
+impl Group {
+    pub(super) fn mirrored(&self) -> MirroredGroup {
+        MirroredGroup {
+            collab_id: self.state.id,
+            name: self.state.name.clone(),
+            status: self.state.status,
+            master_session_id: self.state.master.seat.session.clone(),
+            slaves: self.roster(|_| None),
+            tasks: self
+                .table
+                .open()
+                .chain(self.table.finished())
+                .map(TaskRow::without_text)
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Things whose silence is being timed, all against one span, so that one timer serves them all.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use crate::timing::Uptime;
+
+pub(super) struct Watch<K> {
+    since: BTreeMap<K, Duration>,
+    queue: BTreeSet<(Duration, K)>,
+}
+
+impl<K> Default for Watch<K> {
+    fn default() -> Self {
+        Self { since: BTreeMap::new(), queue: BTreeSet::new() }
+    }
+}
+
+impl<K: Clone + Ord> Watch<K> {
+    pub fn restart(&mut self, key: &K, uptime: Uptime) {
+        self.stop(key);
+        self.keep(key, uptime);
+    }
+
+    /// Starts to time `key`, unless that is under way.
+    pub fn keep(&mut self, key: &K, uptime: Uptime) {
+        if !self.since.contains_key(key) {
+            self.since.insert(key.clone(), uptime.now);
+            self.queue.insert((uptime.now, key.clone()));
+        }
+    }
+
+    pub fn stop(&mut self, key: &K) {
+        if let Some((key, since)) = self.since.remove_entry(key) {
+            self.queue.remove(&(since, key));
+        }
+    }
+
+    /// How long until the first has been silent for `span`. That moment never moves closer.
+    pub fn wait(&self, span: Duration, uptime: Uptime) -> Option<Duration> {
+        let (since, _) = self.queue.first()?;
+        Some((uptime.woke.max(*since) + span).saturating_sub(uptime.now))
+    }
+
+    /// Gives up the next that has been silent for `span`.
+    pub fn take_due(&mut self, span: Duration, uptime: Uptime) -> Option<K> {
+        self.wait(span, uptime).filter(Duration::is_zero)?;
+        let (_, key) = self.queue.pop_first()?;
+        self.since.remove(&key);
+        Some(key)
+    }
+}

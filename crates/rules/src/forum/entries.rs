@@ -1,0 +1,236 @@
+//! How entries get into a forum's log: this station's own, and those that others send.
+
+use std::time::Duration;
+
+use waystation_protocol::{
+    contact::Contact,
+    count::Count,
+    ids::{EntryId, SeatId, StationId},
+    log::{Act, AgedEntry, Gossip, LogPage, Tracked},
+    peer::{Payload, Refusal},
+    sharing::Texts,
+};
+
+use super::Forum;
+use crate::{
+    log::{CheckedEntry, EntryProblem, Log},
+    log_index::PAGE_ENTRIES,
+    step::Step,
+};
+
+/// How long an ended forum keeps its links after its last entry.
+const LINKS_AFTER_END: Duration = Duration::from_secs(60 * 60);
+
+impl Forum {
+    /// Appends an entry in the name of the seat that `seat` made, and sends it to every member's
+    /// station. `to` are the seats that a post awaits receipts from.
+    pub(super) fn write(
+        &mut self,
+        step: &mut Step,
+        seat: Option<EntryId>,
+        act: Act,
+        to: &[SeatId],
+    ) -> EntryId {
+        self.write_with_texts(step, seat, (act, Texts::new()), to)
+    }
+
+    /// As `write`, with the texts of the entry's records.
+    pub(super) fn write_with_texts(
+        &mut self,
+        step: &mut Step,
+        seat: Option<EntryId>,
+        (act, texts): (Act, Texts),
+        to: &[SeatId],
+    ) -> EntryId {
+        let seat = seat.and_then(|id| Some((id, self.state.roster.get(&id)?.mark)));
+        let mut checked = self.log.write(step, seat, act, texts);
+        self.enter(step, &mut checked, Duration::ZERO);
+        let me = step.world.me;
+        for station in self.state.roster.stations() {
+            let tracked = match &checked.entry.act {
+                _ if station == me || self.state.lapsed.contains(&station) => continue,
+                Act::Post(post) => {
+                    let there = to.iter().filter(|seat| seat.station == station);
+                    Some(Tracked {
+                        msg_id: post.message.msg_id,
+                        to: there.map(|seat| seat.session.clone()).collect(),
+                    })
+                }
+                _ => None,
+            };
+            step.post(station, Payload::Entry { entry: checked.signed.clone(), tracked });
+        }
+        checked.id
+    }
+
+    fn enter(&mut self, step: &mut Step, checked: &mut CheckedEntry, age: Duration) {
+        let had_ended = self.has_ended();
+        if self.state.roster.note(checked) | self.state.lapsed.remove(&checked.signed.signer()) {
+            step.save();
+        }
+        self.log.append(step, checked, age);
+        match &checked.entry.act {
+            Act::Open { name, topic, lasting, .. } => {
+                self.state.name = name.clone();
+                self.state.topic = topic.clone();
+                self.state.lasting = *lasting;
+            }
+            Act::Post(post) => self.deliver_post(step, checked, post, age),
+            Act::Seat { .. } => self.on_seated(step, checked),
+            Act::Leave => self.on_left(step, checked),
+            Act::End if !had_ended => self.on_ended(step, checked),
+            Act::End | Act::Memory(_) | Act::Records(_) | Act::Rename { .. } | Act::Unknown => {}
+        }
+        if self.has_ended() {
+            self.state.open_until =
+                self.state.seats.has_member().then(|| step.world.now + LINKS_AFTER_END);
+            step.save();
+        }
+    }
+
+    /// Says whether the entry was new. With `NotYet`, some of its ancestors are missing.
+    fn take(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        AgedEntry { entry, age_ms }: &AgedEntry,
+    ) -> Result<bool, Refusal> {
+        let has_part = self.has_part(step.world.me);
+        let mut checked = match self.log.check(step, entry.clone()) {
+            Ok(checked) => checked,
+            Err(EntryProblem::Known) => {
+                step.count(Count::DuplicateFrames);
+                return Ok(false);
+            }
+            Err(EntryProblem::Bad) => return Err(Refusal::NotEntitled),
+            Err(EntryProblem::Orphan) if !has_part => return Err(Refusal::SeatLeft),
+            Err(EntryProblem::Orphan) => {
+                step.count(Count::OrphanEntries);
+                return Err(Refusal::NotYet);
+            }
+        };
+        // All that a seat wrote came before its leaving, unless it pretends not to have left. Such an
+        // entry is taken only from a member that has it already, because all must end up alike.
+        let author = checked.entry.seat.and_then(|seat| self.state.roster.get(&seat));
+        let is_backdated = author.is_some_and(|author| author.has_left())
+            && (from == entry.signer() || !self.is_fellow(from));
+        if is_backdated || !self.state.roster.allows(self.id, &checked) {
+            return Err(Refusal::NotEntitled);
+        }
+        // The last two to leave may each need the other's word to see the end.
+        let is_farewell = checked.entry.act == Act::Leave && !self.state.seats.0.is_empty();
+        if !has_part && !is_farewell {
+            return Err(Refusal::SeatLeft);
+        }
+        if from == entry.signer() {
+            self.relayed_by.remove(&from);
+        } else {
+            self.relayed_by.insert(entry.signer(), from);
+        }
+        self.enter(step, &mut checked, Duration::from_millis(*age_ms));
+        Ok(true)
+    }
+
+    fn is_fellow(&self, station: StationId) -> bool {
+        self.state.roster.stations().contains(&station)
+            || self.state.accepted.iter().any(|accepted| accepted.inviter == station)
+    }
+
+    /// Takes an entry that this station did not ask for, and passes it on or fetches its ancestors.
+    pub(super) fn take_unasked(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        aged: &AgedEntry,
+    ) -> Result<(), Refusal> {
+        let verdict = self.take(step, from, aged);
+        match verdict {
+            Ok(true) => self.log.pass_on(step, from, aged),
+            Err(Refusal::NotYet) => {
+                self.log.fetch_from(step, from, [aged.entry.id(self.id)].into())
+            }
+            _ => {}
+        }
+        verdict.map(drop)
+    }
+
+    pub(super) fn on_gossip(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        gossip: Gossip,
+    ) -> Result<(), Refusal> {
+        let is_member = self.state.roster.stations().contains(&from);
+        match gossip {
+            Gossip::Want { serial, .. } if is_member => self.log.on_want(step, from, serial),
+            Gossip::Want { .. } => return Err(Refusal::NotEntitled),
+            Gossip::Heads { .. } | Gossip::Page(_) if !self.has_part(step.world.me) => {}
+            Gossip::Heads { heads, reach } if is_member => {
+                if self.state.lapsed.remove(&from) {
+                    step.save();
+                }
+                self.learn_addresses(step, from, &reach);
+                self.log.on_heads(step, from, heads, &reach);
+            }
+            // It may have a seat that only it can show.
+            Gossip::Heads { heads, .. } => {
+                let missing = Some(Log::lacking(step, heads)).filter(|missing| !missing.is_empty());
+                self.log.fetch_from(step, from, missing.ok_or(Refusal::NotEntitled)?);
+            }
+            Gossip::Page(page) if is_member || self.log.is_fetching_from(from) => {
+                self.on_page(step, from, page)
+            }
+            Gossip::Page(_) => return Err(Refusal::NotEntitled),
+        }
+        Ok(())
+    }
+
+    fn on_page(
+        &mut self,
+        step: &mut Step,
+        from: StationId,
+        LogPage { serial, entries, after }: LogPage,
+    ) {
+        let before = self.log.last();
+        for aged in entries.iter().take(PAGE_ENTRIES) {
+            let verdict = match serial {
+                Some(_) => self.take(step, from, aged).map(drop),
+                None => self.take_unasked(step, from, aged),
+            };
+            if verdict.is_err_and(|refusal| refusal != Refusal::NotYet) {
+                step.count(Count::RefusedFrames);
+            }
+        }
+        self.log.after_page(step, from, serial, after);
+        if self.log.last() > before && self.log.awaited_page().is_none() {
+            step.reconsider();
+        }
+    }
+
+    fn learn_addresses(&self, step: &mut Step, teller: StationId, contacts: &[Contact]) {
+        let world = step.world;
+        let members = self.state.roster.stations();
+        for contact in contacts.iter().take(members.len()) {
+            let station = contact.key.id();
+            let contact = world.as_told_by(teller, contact.clone());
+            let is_news = world.contact(station).is_none_or(|known| known != contact);
+            if is_news
+                && station != world.me
+                && members.contains(&station)
+                && !world.reaches(station)
+            {
+                step.introduce(contact);
+            }
+        }
+    }
+
+    /// Makes every member's station a known host, at the address that its inviter saw.
+    pub(super) fn introduce_members(&self, step: &mut Step) {
+        let contacts = self.state.roster.seated().filter_map(|(_, place)| place.contact.as_ref());
+        for contact in contacts.filter(|_| self.state.seats.has_member()) {
+            if step.world.contact(contact.key.id()).is_none() {
+                step.introduce(contact.clone());
+            }
+        }
+    }
+}

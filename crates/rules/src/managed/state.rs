@@ -1,0 +1,153 @@
+//! What a station stores of a managed collab.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    ids::{CollabId, InviteId, OfferId, SeatId, SessionId, StationId},
+    ledger::{CollabSeed, FreezeReason, Ledger, SignedLedger},
+    mail::Author,
+    text::{Name, Topic},
+    time::Timestamp,
+};
+
+use crate::membership::{Invitations, Offers, Seats};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub(super) id: CollabId,
+    /// None while this station has only asked to join.
+    #[serde(rename = "birth")]
+    pub(super) seed: Option<CollabSeed>,
+    /// The manager's station.
+    pub(super) home: StationId,
+    pub(super) name: Name,
+    /// As of the last invitation. Members have the current one in the ledger.
+    pub(super) topic: Topic,
+    /// None until a session here is seated.
+    pub(super) ledger: Option<Ledger>,
+
+    // As a guest:
+    pub(super) seats: Seats<Horizon>,
+    #[serde(flatten)]
+    pub(super) offers: Offers,
+    #[serde(default)]
+    pub(super) replica: LedgerCopy,
+
+    // As the host:
+    pub(super) invitations: Invitations,
+    #[serde(default)]
+    pub(super) requests: Vec<JoinRequest>,
+    /// Every station that was ever invited or seated, with the last board entry that it has been sent.
+    pub(super) guests: BTreeMap<StationId, u32>,
+    pub(super) last_join_seq: u32,
+    pub(super) handover: Option<RoleOffer>,
+}
+
+/// What each station keeps track of as the collab changes hands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LedgerCopy {
+    /// The ledger as it was last signed, to pass on.
+    #[serde(rename = "sealed")]
+    pub signed_ledger: Option<SignedLedger>,
+    /// The ledger that brought the last forced term: all that a station without a seat is shown.
+    pub deposition: Option<SignedLedger>,
+    /// Managers of past terms whose last mail may still be on its way.
+    pub outgoing: BTreeMap<u32, SeatId>,
+    pub window_until: Option<Timestamp>,
+    pub freeze: Option<Freeze>,
+    /// `ws_decide` has ended the collab for this station alone.
+    pub is_terminated: bool,
+    /// The offer of the role that a session here has yet to answer.
+    pub offered: Option<RoleOffer>,
+    /// Sessions here that have asked for the role, or accepted it.
+    pub aspirants: BTreeSet<SessionId>,
+    /// Joining sessions here that asked for their seats.
+    pub asked: BTreeSet<SessionId>,
+}
+
+impl State {
+    pub(super) fn new(id: CollabId, home: StationId, name: Name, topic: Topic) -> Self {
+        let (
+            seed,
+            ledger,
+            seats,
+            offers,
+            replica,
+            invitations,
+            requests,
+            guests,
+            last_join_seq,
+            handover,
+        ) = Default::default();
+        Self {
+            id,
+            seed,
+            home,
+            name,
+            topic,
+            ledger,
+            seats,
+            offers,
+            replica,
+            invitations,
+            requests,
+            guests,
+            last_join_seq,
+            handover,
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.replica.is_terminated
+            || self.ledger.as_ref().is_some_and(|ledger| ledger.status.has_ended())
+    }
+
+    pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
+        let manager = self.ledger.as_ref()?.manager.as_ref()?;
+        (manager.station == me && !self.has_ended()).then_some(&manager.session)
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.ledger.as_ref().is_some_and(|ledger| ledger.lasting) && !self.has_ended()
+    }
+}
+
+/// Where the collab stood when a seat left it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Horizon {
+    pub topic: Topic,
+    pub board_seq: u32,
+    pub join_seq: u32,
+    /// Of the last event, by its host's clock. It decides only where `version` is None.
+    pub event_at: Timestamp,
+    /// Of the ledger. None if release 0.1 stored it.
+    pub version: Option<u32>,
+}
+
+/// A session's request to join, as the host keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct JoinRequest {
+    pub id: InviteId,
+    pub who: Author,
+    pub expires: Timestamp,
+}
+
+/// An offer of the manager's role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct RoleOffer {
+    pub id: OfferId,
+    pub to: SeatId,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Freeze {
+    pub reason: FreezeReason,
+    /// None once the members have been reminded.
+    pub remind_at: Option<Timestamp>,
+}

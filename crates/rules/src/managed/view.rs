@@ -1,0 +1,263 @@
+//! A managed collab as tools show it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use waystation_protocol::{
+    budget::Budget,
+    error::{Code, Failure},
+    ids::{SeatId, SessionId, StationId},
+    is_false,
+    ledger::{
+        BoardEntry, CollabState, FreezeReason, Ledger, LedgerEvent, Member, ModeName, SeatState,
+    },
+    mail::Author,
+    notice::{Event, ReadyCall},
+    session::{Presence, Role},
+    text::{Name, Topic},
+    time::Timestamp,
+};
+
+use super::{Managed, handover::Vacancy, state::Horizon};
+use crate::{
+    arguments::LedgerPage,
+    summary::{Governance, Summary},
+    world::World,
+};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct LedgerView {
+    mode: ModeName,
+    archived: bool,
+    ledger: Shown,
+    /// The board has older entries.
+    more: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shown {
+    version: u32,
+    name: Name,
+    topic: Topic,
+    status: CollabState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    freeze_reason: Option<FreezeReason>,
+    #[serde(skip_serializing_if = "is_false")]
+    lasting: bool,
+    manager_term: u32,
+    manager: Option<SeatId>,
+    members: Vec<ShownMember>,
+    manager_window: Option<Window>,
+    board: Vec<BoardEntry>,
+    events: Vec<LedgerEvent>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ShownMember {
+    #[serde(flatten)]
+    who: Author,
+    role: Role,
+    state: SeatState,
+    join_seq: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    presence: Option<Presence>,
+}
+
+/// Until it closes, any member may take the role from a manager who has inherited it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    expires_at: Timestamp,
+}
+
+fn role(ledger: &Ledger, seat: &SeatId) -> Role {
+    if ledger.is_manager(seat) { Role::Manager } else { Role::Member }
+}
+
+impl Managed {
+    pub(super) fn horizon(&self) -> Option<Horizon> {
+        let ledger = self.state.ledger.as_ref()?;
+        Some(Horizon {
+            topic: ledger.topic.clone(),
+            board_seq: self.board.back().map_or(0, |entry| entry.seq),
+            join_seq: ledger.members.iter().map(|member| member.join_seq).max()?,
+            event_at: ledger.events.last()?.ts,
+            version: Some(ledger.version),
+        })
+    }
+
+    pub(crate) fn view(
+        &self,
+        world: &World,
+        session: &SessionId,
+        page: &LedgerPage,
+    ) -> Result<LedgerView, Failure> {
+        let seat = self.state.seats.get(session).filter(|seat| seat.was_seated());
+        let (Some(seat), Some(ledger)) = (seat, &self.state.ledger) else {
+            return Err(
+                Code::NotMember.because("Only a seat, present or past, can read the ledger.")
+            );
+        };
+        // Further pages and searches are for the board, and leave it room for the longest entry.
+        let whole = page.before.is_none() && page.search.is_empty();
+        let horizon = seat.horizon.as_ref();
+        let mut members: Vec<_> = ledger.members.iter().filter(|_| whole).collect();
+        members.retain(|member| {
+            horizon.is_none_or(|left| {
+                member.join_seq <= left.join_seq || member.who.seat == world.seat(session)
+            })
+        });
+        members.sort_by_key(|member| member.join_seq);
+        let window = self.state.replica.window_until.filter(|_| self.is_window_open(world));
+        let mut shown = Shown {
+            version: ledger.version,
+            name: ledger.name.clone(),
+            topic: horizon.map_or(&ledger.topic, |left| &left.topic).clone(),
+            status: self.status(),
+            freeze_reason: self.freeze_reason(),
+            lasting: ledger.lasting,
+            manager_window: window.map(|expires_at| Window { expires_at }),
+            manager_term: ledger.manager_term,
+            manager: ledger.manager.clone(),
+            members: members.into_iter().map(|member| self.show(world, ledger, member)).collect(),
+            board: Vec::new(),
+            events: ledger.events.iter().filter(|_| whole).cloned().collect(),
+        };
+        if let Some(left) = horizon {
+            shown.events.retain(|event| {
+                left.version.map_or(event.ts <= left.event_at, |version| event.version <= version)
+                    || event.session_code == session.code()
+            });
+            shown.members.iter_mut().for_each(|member| member.presence = None);
+        }
+        let mut budget = Budget::beside(&shown);
+        let entries = self.board.iter().rev().filter(|e| {
+            page.before.is_none_or(|seq| e.seq < seq)
+                && horizon.is_none_or(|left| e.seq <= left.board_seq)
+                && page.search.finds(e.text.as_str())
+        });
+        shown
+            .board
+            .extend(entries.clone().take(page.limit).take_while(|e| budget.admits(e)).cloned());
+        shown.board.reverse();
+        let archived = self.has_ended();
+        let more = entries.count() > shown.board.len();
+        Ok(LedgerView { mode: ModeName::Managed, archived, ledger: shown, more })
+    }
+
+    fn show(&self, world: &World, ledger: &Ledger, member: &Member) -> ShownMember {
+        let Member { who, mut state, join_seq, .. } = member.clone();
+        let station = who.seat.station;
+        let home = self.state.home;
+        // A manager who has left stays in the ledger until there is a successor.
+        if station == world.me
+            && state == SeatState::Member
+            && !self.state.seats.holds(&who.seat.session)
+        {
+            state = SeatState::Left;
+        }
+        let presence = if state == SeatState::Left || self.has_ended() {
+            None
+        } else if member.dormant {
+            Some(Presence::Dormant)
+        } else if self.is_host(world)
+            || station == world.me
+            || self.partners(world.me).contains(&station)
+        {
+            Some(world.presence(&who.seat))
+        } else {
+            self.volatile.presence.get(&who.seat).copied().filter(|_| world.reaches(home))
+        };
+        ShownMember { role: role(ledger, &who.seat), who, state, join_seq, presence }
+    }
+
+    fn status(&self) -> CollabState {
+        match &self.state.ledger {
+            _ if self.state.replica.is_terminated => CollabState::Terminated,
+            _ if self.freeze_reason().is_some() => CollabState::Frozen,
+            ledger => ledger.as_ref().map_or(CollabState::Proposed, |ledger| ledger.status),
+        }
+    }
+
+    /// The stations to keep a link with: the host's with every guest's, and without a host all.
+    pub(super) fn partners(&self, me: StationId) -> BTreeSet<StationId> {
+        let state = &self.state;
+        let present =
+            state.ledger.iter().flat_map(Ledger::present).map(|member| member.who.seat.station);
+        let needs_all =
+            state.home == me || self.freeze_reason() == Some(FreezeReason::ManagerOffline);
+        let deposed = self.volatile.contests.values().filter_map(|contest| contest.deposed);
+        let partners = present
+            .filter(|_| needs_all)
+            .chain(state.seats.holds_any().then_some(state.home))
+            .chain(deposed);
+        partners.filter(|_| !self.has_ended()).collect()
+    }
+
+    pub(super) fn summarise(&self, me: StationId) -> Summary {
+        let state = &self.state;
+        let ledger = self.state.ledger.as_ref();
+        let manager = ledger
+            .and_then(|ledger| ledger.manager.as_ref())
+            .filter(|manager| manager.station == me);
+        let has_left = self.vacancy(me) == Some(Vacancy::Left);
+        let manager = manager.map(|manager| &manager.session);
+        let members = ledger.iter().flat_map(|ledger| &ledger.members);
+        let governance = Governance {
+            home: state.home,
+            term: ledger.map_or(0, |ledger| ledger.manager_term),
+            freeze: self.freeze_reason(),
+            joins: state.requests.iter().map(|request| request.who.clone()).collect(),
+            roster: members.map(|member| (member.who.seat.clone(), member.state)).collect(),
+            aspirants: state.replica.aspirants.clone(),
+            is_handing_over: has_left || self.volatile.asked_heir.is_some(),
+        };
+        let mut summary = Summary {
+            member_count: ledger
+                .map_or(0, |ledger| ledger.seated().count())
+                .saturating_sub(has_left.into()),
+            seats: state.seats.summarise(|session| {
+                if manager == Some(session) { Role::Manager } else { Role::Member }
+            }),
+            sent: state.invitations.pending(),
+            todo: self.todo(manager),
+            partners: self.partners(me),
+            fellows: if state.seats.has_member() {
+                self.seated_stations()
+            } else {
+                BTreeSet::new()
+            },
+            governance: Some(governance),
+            ..Summary::bare(state.id, state.name.clone(), ModeName::Managed, self.status())
+        };
+        state.offers.summarise(&mut summary);
+        summary
+    }
+
+    fn todo(&self, manager: Option<&SessionId>) -> Vec<(SessionId, Event, ReadyCall)> {
+        let state = &self.state;
+        let mut todo = Vec::new();
+        for request in &state.requests {
+            todo.extend(
+                manager
+                    .map(|manager| (manager.clone(), Event::JoinRequest, self.approval(request))),
+            );
+        }
+        todo.extend(state.replica.offered.iter().map(|offer| {
+            let call = ReadyCall::AcceptHandover { collab_id: state.id, offer_id: offer.id };
+            (offer.to.session.clone(), Event::HandoverOffer, call)
+        }));
+        if let Some((.., call)) = self.freeze_reason().map(|reason| self.explain(reason)) {
+            todo.extend(
+                state
+                    .seats
+                    .members()
+                    .into_iter()
+                    .map(|session| (session, Event::Frozen, call.clone())),
+            );
+        }
+        todo
+    }
+}

@@ -1,0 +1,216 @@
+//! The invitations that this station's sessions have sent.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    delivery::Urgency,
+    error::{Code, Failure},
+    ids::{InviteId, SessionCode, SessionId, StationId},
+    ledger::{CollabSeed, ModeName},
+    mail::Author,
+    notice::{Event, Notice},
+    peer::{Invite, Payload, Refusal},
+    session::Nameable,
+    text::{Name, Reason},
+    time::{Timestamp, millis},
+};
+
+use super::{Timer, Title};
+use crate::{
+    arguments::{InviteSelector, Invitee, InvitesSent},
+    step::Step,
+    summary::PendingInvite,
+    timing::Due,
+};
+
+const MAX_INVITATIONS: usize = 128;
+/// Answers to one invitation of a whole station.
+const MAX_ANSWERS: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Invitations(Vec<Invitation>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Invitation {
+    id: InviteId,
+    /// The session that sent it. None if release 0.1 stored it, and then that is the manager.
+    by: Option<SessionId>,
+    station: StationId,
+    session: Option<SessionCode>,
+    expires: Timestamp,
+    /// Each session answers once, so a removed member cannot come back on it.
+    answered: BTreeSet<SessionCode>,
+}
+
+/// What an invitation's sender is to be told.
+pub type InviterNotice = (Option<SessionId>, Urgency, Notice);
+
+impl Invitations {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Passes if none of `invitees` is among those `present`, and there is room for them all.
+    pub fn check<'a>(
+        &self,
+        invitees: &[Invitee],
+        mut present: impl Iterator<Item = &'a Author>,
+    ) -> Result<(), Failure> {
+        let is_invitee = |who: &&Author| {
+            invitees.iter().any(|invitee| {
+                (invitee.station, invitee.session) == (who.seat.station, Some(who.code()))
+            })
+        };
+        if let Some(who) = present.find(is_invitee) {
+            let problem = format!("{} has a seat already.", who.label());
+            return Err(Code::InvalidTargets.because(problem).hint("Leave that target out."));
+        }
+        if self.0.len() + invitees.len() > MAX_INVITATIONS {
+            let problem = format!("At most {MAX_INVITATIONS} invitations can be open.");
+            return Err(Code::LimitReached.because(problem).hint("Withdraw some first."));
+        }
+        Ok(())
+    }
+
+    pub fn send(
+        &mut self,
+        step: &mut Step,
+        title: Title,
+        seed: CollabSeed,
+        by: &Author,
+        invitees: &[Invitee],
+    ) -> InvitesSent {
+        let ttl = step.world.config.invite_ttl;
+        let expires = step.world.now + ttl;
+        let wrap =
+            if title.mode == ModeName::Forum { Payload::ForumInvite } else { Payload::Invite };
+        for &Invitee { invite, station, session } in invitees {
+            let name = title.name.clone();
+            let topic = title.topic.clone();
+            let from = by.names();
+            let nonce = seed.nonce;
+            let origin = Some(seed.origin);
+            let ttl_ms = millis(ttl);
+            step.post(
+                station,
+                wrap(Invite { invite, nonce, origin, name, topic, from, to: session, ttl_ms }),
+            );
+            let by = Some(by.seat.session.clone());
+            let answered = BTreeSet::new();
+            self.0.push(Invitation { id: invite, by, station, session, expires, answered });
+        }
+        InvitesSent { invites: invitees.iter().map(|invitee| invitee.invite).collect(), expires }
+    }
+
+    pub fn withdraw(&mut self, step: &mut Step, which: InviteSelector) -> Result<(), Failure> {
+        let is_meant = |invitation: &Invitation| match which {
+            InviteSelector::Id(id) => invitation.id == id,
+            InviteSelector::Target(station, session) => {
+                invitation.station == station
+                    && (session.is_none() || invitation.session == session)
+            }
+        };
+        if !self.0.iter().any(is_meant) {
+            return Err(Code::InviteNotFound.because("No such invitation is open."));
+        }
+        self.withdraw_where(step, is_meant);
+        Ok(())
+    }
+
+    /// Withdraws those that `sender` sent, or all.
+    pub fn withdraw_all(&mut self, step: &mut Step, sender: Option<&SessionId>) {
+        self.withdraw_where(step, |invitation| {
+            sender.is_none() || invitation.by.as_ref() == sender
+        });
+    }
+
+    fn withdraw_where(&mut self, step: &mut Step, is_meant: impl Fn(&Invitation) -> bool) {
+        for invitation in self.0.extract_if(.., |invitation| is_meant(invitation)) {
+            step.post(invitation.station, Payload::Withdraw { invite: invitation.id });
+        }
+    }
+
+    /// Notes the one answer that `session` of `station` may give. Returns the invitation's sender.
+    pub fn take_answer(
+        &mut self,
+        step: &Step,
+        invite: InviteId,
+        station: StationId,
+        session: SessionCode,
+    ) -> Result<Option<SessionId>, Refusal> {
+        let invitation = self.0.iter_mut().find(|invitation| {
+            (invitation.id, invitation.station) == (invite, station)
+                && invitation.session.is_none_or(|named| named == session)
+                && invitation.expires > step.world.now
+                && invitation.answered.len() < MAX_ANSWERS
+                && !invitation.answered.contains(&session)
+        });
+        let invitation = invitation.ok_or(Refusal::InviteGone)?;
+        invitation.answered.insert(session);
+        let by = invitation.by.clone();
+        self.0.retain(|invitation| invitation.id != invite || invitation.session.is_none());
+        Ok(by)
+    }
+
+    pub fn declined(
+        &mut self,
+        step: &Step,
+        collab: &Name,
+        station: StationId,
+        (invite, session): (InviteId, SessionCode),
+        reason: Option<Reason>,
+    ) -> Result<InviterNotice, Refusal> {
+        let by = self.take_answer(step, invite, station, session)?;
+        let reason = reason.filter(|_| step.world.trusts(station));
+        let reason = reason.map(|reason| format!(": {}", reason.quoted())).unwrap_or_default();
+        let name = collab.quoted();
+        let station = station.fingerprint();
+        let text =
+            format!("Session {session} on station {station} declined to join {name}{reason}.");
+        Ok((by, Urgency::Wake, Event::InviteDeclined.saying(text)))
+    }
+
+    /// Every session that `station` was asked for has answered.
+    pub fn answered(&mut self, station: StationId, invite: InviteId) {
+        self.0.retain(|open| (open.id, open.station) != (invite, station));
+    }
+
+    /// Closes an invitation that was refused, or without a refusal has expired.
+    pub fn fail(
+        &mut self,
+        collab: &Name,
+        invite: InviteId,
+        refusal: Option<Refusal>,
+    ) -> Option<InviterNotice> {
+        let closed = self.0.extract_if(.., |open| open.id == invite).next();
+        let Invitation { by, station, .. } = closed.filter(|closed| closed.answered.is_empty())?;
+        let (urgency, how) = match refusal {
+            Some(refusal) => (Urgency::Wake, format!("failed ({refusal})")),
+            None => (Urgency::Ride, "expired unanswered".into()),
+        };
+        let text = format!(
+            "The invitation of station {} to {} {how}.",
+            station.fingerprint(),
+            collab.quoted()
+        );
+        Some((by, urgency, Event::InviteFailed.saying(text)))
+    }
+
+    pub fn timers(&self) -> impl Iterator<Item = (Timer, Due)> {
+        self.0
+            .iter()
+            .map(|invitation| (Timer::Invitation(invitation.id), Due::At(invitation.expires)))
+    }
+
+    pub fn pending(&self) -> Vec<PendingInvite> {
+        let pending = |invitation: &Invitation| PendingInvite {
+            invite_id: invitation.id,
+            expires_at: invitation.expires,
+            to_instance_id: Some(invitation.station),
+            to_session_code: invitation.session,
+        };
+        self.0.iter().map(pending).collect()
+    }
+}

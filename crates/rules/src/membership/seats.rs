@@ -1,0 +1,278 @@
+//! This station's own seats in a collab. Only its session's own act can create one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    contact::Names,
+    delivery::Urgency,
+    error::{Code, Failure},
+    ids::{InviteId, SessionId},
+    ledger::SeatState,
+    notice::{Event, Notice},
+    session::Role,
+    text::Name,
+    time::Timestamp,
+};
+
+use super::Timer;
+use crate::{step::Step, summary::SeatSummary, timing::Due, world::World};
+
+/// `H` says where the collab stood when a seat left it. The seat reads nothing that came later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Seat<H> {
+    pub state: SeatState,
+    /// The invitation or request behind it. None for the creator.
+    pub invite: Option<InviteId>,
+    /// Set from its leaving until it is a member again.
+    pub horizon: Option<H>,
+    pub muted: bool,
+    /// What the other stations have been told to call it.
+    pub names: Names,
+    pub dormant_since: Option<Timestamp>,
+    /// When it stops waiting to be seated.
+    pub patience: Option<Timestamp>,
+}
+
+impl<H> Seat<H> {
+    pub fn new(state: SeatState, invite: Option<InviteId>, names: Names) -> Self {
+        Self {
+            state,
+            invite,
+            horizon: None,
+            muted: false,
+            names,
+            dormant_since: None,
+            patience: None,
+        }
+    }
+
+    /// It has been a member, so it may read the ledger.
+    pub fn was_seated(&self) -> bool {
+        self.state != SeatState::Joining || self.horizon.is_some()
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.dormant_since.is_some()
+    }
+
+    /// How a letter reaches it.
+    pub fn urgency(&self, past_chain_limit: bool) -> Urgency {
+        match () {
+            () if self.muted => Urgency::Muted,
+            () if past_chain_limit => Urgency::Ride,
+            () => Urgency::Wake,
+        }
+    }
+}
+
+/// How a seat has followed its session.
+pub enum SessionChange {
+    /// It has a new name, or has turned dormant or been resumed.
+    Changed,
+    /// The session has outstayed its grace, so the seat must be given up.
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Seats<H>(pub BTreeMap<SessionId, Seat<H>>);
+
+impl<H> Default for Seats<H> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<H: Clone> Seats<H> {
+    pub fn get(&self, session: &SessionId) -> Option<&Seat<H>> {
+        self.0.get(session)
+    }
+
+    pub fn member(&self, session: &SessionId) -> Option<&Seat<H>> {
+        self.get(session).filter(|seat| seat.state == SeatState::Member)
+    }
+
+    pub fn members(&self) -> Vec<SessionId> {
+        self.0.keys().filter(|session| self.member(session).is_some()).cloned().collect()
+    }
+
+    pub fn has_member(&self) -> bool {
+        self.0.values().any(|seat| seat.state == SeatState::Member)
+    }
+
+    /// Whether `session` is a member or becoming one.
+    pub fn holds(&self, session: &SessionId) -> bool {
+        self.get(session).is_some_and(|seat| seat.state != SeatState::Left)
+    }
+
+    pub fn holds_any(&self) -> bool {
+        self.0.keys().any(|session| self.holds(session))
+    }
+
+    pub fn joining(&self) -> Vec<(SessionId, InviteId)> {
+        let joining = self.0.iter().filter(|(_, seat)| seat.state == SeatState::Joining);
+        joining.filter_map(|(session, seat)| Some((session.clone(), seat.invite?))).collect()
+    }
+
+    pub fn is_joining(&self, session: &SessionId, invite: InviteId) -> bool {
+        self.get(session)
+            .is_some_and(|seat| seat.state == SeatState::Joining && seat.invite == Some(invite))
+    }
+
+    /// Passes for a member of a collab that goes on.
+    pub fn check_member(
+        &self,
+        session: &SessionId,
+        collab: &Name,
+        has_ended: bool,
+    ) -> Result<(), Failure> {
+        let name = collab.quoted();
+        match self.get(session).map(|seat| seat.state) {
+            Some(_) if has_ended => Err(Code::CollabEnded.because(format!("{name} has ended."))),
+            Some(SeatState::Member) => Ok(()),
+            Some(SeatState::Joining) => Err(Code::NotMember
+                .because(format!("This session is still joining {name}."))
+                .hint("A notice follows once it is seated.")),
+            _ => Err(Code::NotMember.because(format!("This session has no seat in {name}."))),
+        }
+    }
+
+    pub fn join(
+        &mut self,
+        session: &SessionId,
+        invite: InviteId,
+        names: Names,
+        patience: Timestamp,
+    ) {
+        let horizon = self.get(session).and_then(|seat| seat.horizon.clone());
+        let seat = Seat::new(SeatState::Joining, Some(invite), names);
+        self.0.insert(session.clone(), Seat { horizon, patience: Some(patience), ..seat });
+    }
+
+    pub fn confirm(
+        &mut self,
+        step: &mut Step,
+        session: &SessionId,
+        urgency: Urgency,
+        collab: &Name,
+    ) {
+        if let Some(seat) = self.0.get_mut(session) {
+            seat.state = SeatState::Member;
+            seat.horizon = None;
+            seat.patience = None;
+            let text = format!("This session is now a member of {}.", collab.quoted());
+            step.notify(session, urgency, Event::Joined.saying(text));
+        }
+    }
+
+    /// A seat that was never a member leaves no trace.
+    pub fn vacate(&mut self, session: &SessionId, horizon: Option<H>) {
+        match self.0.get_mut(session) {
+            Some(seat) if seat.was_seated() => {
+                let horizon = seat.horizon.take().or(horizon);
+                *seat =
+                    Seat { horizon, ..Seat::new(SeatState::Left, seat.invite, seat.names.clone()) };
+            }
+            _ => _ = self.0.remove(session),
+        }
+    }
+
+    pub fn fail_join(
+        &mut self,
+        step: &mut Step,
+        session: &SessionId,
+        invite: InviteId,
+        collab: &Name,
+        why: &str,
+    ) {
+        if self.is_joining(session, invite) {
+            self.vacate(session, None);
+            let text = format!(
+                "Joining {} failed: {why}. It takes a new invitation or request.",
+                collab.quoted()
+            );
+            step.notify(session, Urgency::Wake, Event::JoinFailed.saying(text));
+        }
+    }
+
+    pub fn mute(&mut self, step: &mut Step, session: &SessionId, muted: bool) {
+        self.0.entry(session.clone()).and_modify(|seat| seat.muted = muted);
+        if muted { step.mute(session) } else { step.unmute(session) }
+    }
+
+    pub fn tell_members(&self, step: &mut Step, urgency: Urgency, notice: &Notice) {
+        self.members().iter().for_each(|session| step.notify(session, urgency, notice.clone()));
+    }
+
+    /// The collab has ended: nothing is muted any more, and no mail waits for a closed session.
+    pub fn close(&mut self, step: &mut Step, collab: &Name) {
+        for (session, invite) in self.joining() {
+            self.fail_join(step, &session, invite, collab, "it has ended");
+        }
+        for (session, seat) in &self.0 {
+            if !step.world.sessions.contains_key(session) {
+                step.abandon(session);
+            } else if seat.muted {
+                step.unmute(session);
+            }
+        }
+    }
+
+    /// Brings the seats into line with their sessions, but for giving any up.
+    pub fn follow_sessions(
+        &mut self,
+        step: &mut Step,
+        lasting: bool,
+    ) -> Vec<(SessionId, SessionChange)> {
+        let mut drifts = Vec::new();
+        for (session, seat) in self.0.iter_mut().filter(|(_, seat)| seat.state != SeatState::Left) {
+            let drift = match step.world.names(session) {
+                Some(names) if names == seat.names && !seat.is_dormant() => continue,
+                Some(names) => {
+                    seat.names = names;
+                    seat.dormant_since = None;
+                    SessionChange::Changed
+                }
+                None if seat.is_dormant() => continue,
+                None if lasting && seat.state == SeatState::Member => {
+                    seat.dormant_since = Some(step.world.now);
+                    SessionChange::Changed
+                }
+                None => SessionChange::Gone,
+            };
+            drifts.push((session.clone(), drift));
+            step.save();
+        }
+        drifts
+    }
+
+    pub fn timers(&self, world: &World) -> impl Iterator<Item = (Timer, Due)> {
+        let ttl = world.config.message_ttl;
+        self.0.iter().filter_map(move |(session, seat)| {
+            match (seat.dormant_since, seat.invite.zip(seat.patience)) {
+                (Some(since), _) => Some((Timer::Dormancy(session.clone()), Due::At(since + ttl))),
+                (_, Some((invite, until))) => {
+                    Some((Timer::Unanswered(session.clone(), invite), Due::At(until)))
+                }
+                _ => None,
+            }
+        })
+    }
+
+    pub fn summarise(&self, role: impl Fn(&SessionId) -> Role) -> BTreeMap<SessionId, SeatSummary> {
+        let summary = |session, seat: &Seat<H>| SeatSummary {
+            state: seat.state,
+            role: role(session),
+            muted: seat.muted,
+        };
+        self.0.iter().map(|(session, seat)| (session.clone(), summary(session, seat))).collect()
+    }
+}
+
+/// Tells a session that it has lost its seat without asking to.
+pub fn tell_of_loss(step: &mut Step, session: &SessionId, collab: &Name, why: &str) {
+    let text = format!("This session no longer has a seat in {}: {why}.", collab.quoted());
+    step.notify(session, Urgency::Wake, Event::SeatLeft.saying(text));
+}

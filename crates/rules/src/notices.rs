@@ -1,0 +1,75 @@
+//! What a session is told about its own mail. The store finds the cases, and the words are here.
+
+use waystation_protocol::{
+    delivery::{Stage, Why},
+    ids::{CollabId, MsgId, SeatId},
+    mail::Letter,
+    notice::{Event, Notice, ReadyCall},
+    text::clip,
+    to_json,
+};
+
+/// Of a message that waits for its files, the characters that its receiver is shown ahead.
+const PREVIEW_CHARS: usize = 300;
+
+/// The last stage of mail that will get no further.
+/// It has failed only if it certainly did not arrive, because its sender may then send it again.
+pub fn final_stage(may_have_arrived: bool) -> Stage {
+    if may_have_arrived { Stage::Unconfirmed } else { Stage::Failed }
+}
+
+pub fn delivery_failed(receiver: &SeatId, stage: Stage, why: Why, ids: &[MsgId]) -> Notice {
+    let outcome = if why.is_lack_of_files() {
+        "came without its files to"
+    } else if stage == Stage::Failed {
+        "did not reach"
+    } else {
+        "could not be confirmed as reaching"
+    };
+    let ids: Vec<_> = ids.iter().map(MsgId::to_string).collect();
+    Event::DeliveryFailed.saying(format!(
+        "Your mail {outcome} session {} on station {} ({stage}: {why}). msgId: {}",
+        receiver.session.code(),
+        receiver.station.fingerprint(),
+        ids.join(", "),
+    ))
+}
+
+pub fn files_missing(collab: CollabId, letter: &Letter, why: Why) -> Notice {
+    let cause = match why {
+        Why::FileQuota => {
+            "they would pass fileQuotaMB, which is what one station may keep under files/ in the data root"
+        }
+        _ => "they could not be fetched",
+    };
+    let text = format!(
+        "Message {} from {} has come without its files: {cause}. Its sender is told.",
+        letter.message.msg_id,
+        letter.from.label()
+    );
+    Event::FilesMissing.asking(text, read_unread(collab))
+}
+
+pub fn files_delayed(Letter { message, from, .. }: &Letter) -> Notice {
+    let text = format!(
+        "A message of type {} from {} waits for its files, which cannot be fetched at present. It follows once they are here. It begins: {}",
+        message.kind,
+        from.label(),
+        to_json(&clip(message.text.as_str(), PREVIEW_CHARS))
+    );
+    Notice { task_id: message.work.task_id.clone(), ..Event::FilesDelayed.saying(text) }
+}
+
+pub fn mail_inherited(collab: CollabId, pushed: usize) -> Notice {
+    let text =
+        format!("Mail that was pushed to the last master, who may not have read it: {pushed}.");
+    Event::DispatchMailInherited.asking(text, read_unread(collab))
+}
+
+pub fn unmuted(collab: CollabId, missed: usize) -> Notice {
+    Event::Unmuted.asking(format!("Messages missed while muted: {missed}."), read_unread(collab))
+}
+
+fn read_unread(collab_id: CollabId) -> ReadyCall {
+    ReadyCall::CheckInbox { collab_id, unread: true }
+}

@@ -1,0 +1,223 @@
+//! What the rest of the core knows of a collab without asking it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    dispatch::{GroupStatus, SpawnRequest, WorkerSite},
+    error::Failure,
+    ids::{ClaimId, CollabId, InviteId, SeatId, SessionCode, SessionId, StationId},
+    ledger::{CollabState, FreezeReason, ModeName, SeatState},
+    mail::Author,
+    notice::{Event, ReadyCall},
+    session::Role,
+    text::Name,
+    time::Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub id: CollabId,
+    pub name: Name,
+    pub mode: ModeName,
+    pub state: CollabState,
+    pub member_count: usize,
+    /// This station's seats, present and past.
+    pub seats: BTreeMap<SessionId, SeatSummary>,
+    /// Invitations that sessions here have yet to answer.
+    pub received: Vec<(SessionId, PendingInvite)>,
+    /// The stations that they came from.
+    pub inviters: BTreeSet<StationId>,
+    /// Invitations that sessions here have sent.
+    pub sent: Vec<PendingInvite>,
+    /// What else waits for a session's answer.
+    pub todo: Vec<(SessionId, Event, ReadyCall)>,
+    /// The stations to keep a link with.
+    pub partners: BTreeSet<StationId>,
+    /// Other members' stations, which are let in when they call.
+    pub fellows: BTreeSet<StationId>,
+    /// Set for a managed collab.
+    pub governance: Option<Governance>,
+    /// Set for a dispatch group.
+    pub group: Option<GroupSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Governance {
+    /// The manager's station, as far as this one knows.
+    pub home: StationId,
+    pub term: u32,
+    pub freeze: Option<FreezeReason>,
+    /// Requests that the manager here has yet to answer.
+    pub joins: Vec<Author>,
+    pub roster: BTreeMap<SeatId, SeatState>,
+    /// Sessions here that have asked for the role, or accepted it.
+    pub aspirants: BTreeSet<SessionId>,
+    pub is_handing_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SeatSummary {
+    pub state: SeatState,
+    pub role: Role,
+    pub muted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingInvite {
+    pub invite_id: InviteId,
+    pub expires_at: Timestamp,
+    /// Of an invitation that was sent: the station that it went to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_instance_id: Option<StationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_session_code: Option<SessionCode>,
+}
+
+impl Summary {
+    /// Of a collab with nobody in it.
+    pub fn bare(id: CollabId, name: Name, mode: ModeName, state: CollabState) -> Self {
+        let (
+            member_count,
+            seats,
+            received,
+            inviters,
+            sent,
+            todo,
+            partners,
+            fellows,
+            governance,
+            group,
+        ) = Default::default();
+        Self {
+            id,
+            name,
+            mode,
+            state,
+            member_count,
+            seats,
+            received,
+            inviters,
+            sent,
+            todo,
+            partners,
+            fellows,
+            governance,
+            group,
+        }
+    }
+
+    pub fn seat_state(&self, session: &SessionId) -> Option<SeatState> {
+        self.seats.get(session).map(|seat| seat.state)
+    }
+
+    pub fn freeze(&self) -> Option<FreezeReason> {
+        self.governance.as_ref()?.freeze
+    }
+
+    pub fn invitations_of<'a>(
+        &'a self,
+        session: &'a SessionId,
+    ) -> impl Iterator<Item = &'a PendingInvite> {
+        self.received.iter().filter(move |(to, _)| to == session).map(|(_, pending)| pending)
+    }
+
+    /// The sessions of station `me` that this group has, or is spawning. None unless it is a group.
+    pub fn local_workers(&self, me: StationId) -> Option<BTreeSet<SessionId>> {
+        let group = self.group.as_ref()?;
+        if self.state.has_ended() {
+            return Some(BTreeSet::new());
+        }
+        let workers =
+            group.workers.keys().filter(|seat| seat.station == me).map(|seat| &seat.session);
+        Some(workers.chain(group.spawns.keys()).cloned().collect())
+    }
+
+    pub fn add_interests(&self, me: StationId, interests: &mut PeerInterests) {
+        let partners = || self.partners.iter().copied().filter(|station| *station != me);
+        interests.linked.extend(partners());
+        interests.welcome.extend(partners());
+        if self.state.has_ended() {
+            return;
+        }
+        interests
+            .welcome
+            .extend(self.sent.iter().flat_map(|p| p.to_instance_id).chain(self.fellows.clone()));
+        interests.inviting.extend(&self.inviters);
+        if let Some(governance) = &self.governance {
+            interests.inviting.extend(governance.joins.iter().map(|who| who.seat.station));
+            interests.is_handing_over |= governance.is_handing_over;
+        }
+        let seated = self.seats.iter().filter(|(_, seat)| seat.state != SeatState::Left);
+        interests.sessions.extend(seated.map(|(session, _)| session.clone()));
+        interests.sessions.extend(self.received.iter().map(|(session, _)| session.clone()));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupSummary {
+    pub status: GroupStatus,
+    pub slave_count: usize,
+    pub task_count: usize,
+    /// The claims that wait for an answer.
+    #[serde(skip)]
+    pub claims: BTreeMap<SessionId, ClaimId>,
+    /// Its master's station, unless that is this one.
+    #[serde(skip)]
+    pub led_from: Option<StationId>,
+    #[serde(skip)]
+    pub workers: BTreeMap<SeatId, Option<WorkerSite>>,
+    /// Why sessions that the master has asked for are no workers.
+    #[serde(skip)]
+    pub claim_failures: BTreeMap<SeatId, Failure>,
+    /// The processes that this station is to keep running.
+    #[serde(skip)]
+    pub spawns: BTreeMap<SessionId, Spawn>,
+}
+
+impl GroupSummary {
+    /// Whether a session that the master has asked for is a worker, or never will be.
+    pub fn has_verdict_on(&self, seat: &SeatId) -> bool {
+        self.workers.contains_key(seat)
+            || self.claim_failures.contains_key(seat)
+            || self.status == GroupStatus::Ended
+    }
+}
+
+/// A worker that this station is to start, or has started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spawn {
+    #[serde(rename = "errand")]
+    pub spawn_request: SpawnRequest,
+    /// The master's project, if the master is here.
+    pub folder: Option<PathBuf>,
+    pub ordered: Timestamp,
+    /// Set once its process runs.
+    pub site: Option<WorkerSite>,
+}
+
+/// What the collabs need of stations and sessions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PeerInterests {
+    /// Stations to keep a link with.
+    pub linked: BTreeSet<StationId>,
+    /// Stations that a session here has invited, accepted or sits with.
+    pub welcome: BTreeSet<StationId>,
+    /// Stations whose invitation or request to join is unanswered.
+    pub inviting: BTreeSet<StationId>,
+    /// Local sessions with a seat or an invitation.
+    pub sessions: BTreeSet<SessionId>,
+    /// A collab that is governed here has lost its manager, and awaits the next.
+    pub is_handing_over: bool,
+}
+
+impl PeerInterests {
+    pub fn involve(&self, station: StationId) -> bool {
+        self.welcome.contains(&station) || self.inviting.contains(&station)
+    }
+}

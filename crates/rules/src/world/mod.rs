@@ -1,0 +1,214 @@
+//! The outside, as the rules of a collab see it.
+
+mod stations;
+mod worker_rules;
+
+mod sessions;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    sync::Arc,
+};
+
+use waystation_protocol::{
+    config::Config,
+    consent::Gate,
+    contact::{Contact, Names},
+    delivery::Why,
+    dispatch::{Candidate, Grant, Trust},
+    ids::{CollabId, SeatId, SessionId, StationId},
+    mail::Author,
+    session::Presence,
+    signed::Signer,
+    time::Timestamp,
+};
+
+use crate::timing::Uptime;
+pub use sessions::Session;
+pub use stations::{KeyFileChange, KeyFiles, LinkInfo, LinkState, Station};
+pub use worker_rules::{RulesSource, WorkerRules};
+
+/// All that a collab's rules may know of the outside, at one moment.
+#[derive(Clone)]
+pub struct World {
+    pub me: StationId,
+    pub signer: Arc<Signer>,
+    pub link_port: u16,
+    pub now: Timestamp,
+    pub uptime: Uptime,
+    pub worker_rules: Arc<WorkerRules>,
+    pub config: Arc<Config>,
+    pub sessions: Snapshot<SessionId, Session>,
+    pub stations: Snapshot<StationId, Station>,
+    pub links: Snapshot<StationId, LinkInfo>,
+    pub group_workers: Snapshot<CollabId, BTreeSet<SessionId>>,
+}
+
+impl World {
+    pub fn seat(&self, session: &SessionId) -> SeatId {
+        SeatId { station: self.me, session: session.clone() }
+    }
+
+    pub fn names(&self, session: &SessionId) -> Option<Names> {
+        let session = self.sessions.get(session)?.profile.name.clone();
+        Some(Names { station: self.config.identity_name.clone(), session })
+    }
+
+    /// Whether `gate` asks `session`'s user.
+    pub fn asks(&self, session: &SessionId, gate: Gate) -> bool {
+        let own = self.sessions.get(session).and_then(|session| session.gates.get(gate));
+        own.unwrap_or(self.config.gates.get(gate))
+    }
+
+    pub fn author(&self, session: &SessionId) -> Option<Author> {
+        Some(Author::new(self.seat(session), self.names(session)?))
+    }
+
+    /// The dispatch group that has `session` as a worker.
+    pub fn group_of(&self, session: &SessionId) -> Option<CollabId> {
+        self.group_workers.iter().find_map(|(group, crew)| crew.contains(session).then_some(*group))
+    }
+
+    pub fn candidate(&self, id: &SessionId) -> Option<Candidate> {
+        let session = self.sessions.get(id)?;
+        Some(Candidate {
+            who: self.author(id)?,
+            interactivity: session.profile.interactivity,
+            dispatch_role: session.profile.dispatch_role.clone(),
+            presence: session.profile.presence,
+            is_live: session.is_live(),
+            asks: self.asks(id, Gate::Claim),
+            group: self.group_of(id),
+        })
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        self.sessions.keys().filter_map(|id| self.candidate(id))
+    }
+
+    /// Whether a master on `station` may do that here. A group in memory has no outbox to rely on.
+    pub fn grants(&self, station: StationId, grant: Grant) -> bool {
+        let has = |known: &Arc<Station>| {
+            known.grants.contains(&Grant::Dispatch) && known.grants.contains(&grant)
+        };
+        station == self.me
+            || (self.config.startup.persist_dispatch
+                && self.stations.get(&station).is_some_and(has))
+    }
+
+    pub fn own_contact(&self) -> Contact {
+        let address = (Ipv4Addr::LOCALHOST, self.config.startup.port()).into();
+        let key = self.signer.key();
+        let name = self.config.identity_name.clone();
+        Contact { key, name, address, link_port: self.link_port }
+    }
+
+    pub fn contact(&self, station: StationId) -> Option<Contact> {
+        if station == self.me {
+            return Some(self.own_contact());
+        }
+        let Station { key, name, address, link_port, .. } =
+            (**self.stations.get(&station)?).clone();
+        Some(Contact { key, name, address, link_port })
+    }
+
+    /// A contact that `teller` gave, as it looks from here: loopback means the teller's machine.
+    pub fn as_told_by(&self, teller: StationId, mut contact: Contact) -> Contact {
+        if let Some(teller) =
+            self.stations.get(&teller).filter(|_| contact.address.ip().is_loopback())
+        {
+            contact.address.set_ip(teller.address.ip());
+        }
+        contact
+    }
+
+    /// Whether there is a live link with another station.
+    pub fn reaches(&self, station: StationId) -> bool {
+        station != self.me && self.link(station) == LinkState::Up
+    }
+
+    pub fn is_blocked(&self, station: StationId) -> bool {
+        self.stations.get(&station).is_some_and(|known| known.trust == Trust::Blocked)
+    }
+
+    /// How a consent summary introduces `station`.
+    pub fn describe(&self, station: StationId) -> String {
+        let standing = match () {
+            () if station == self.me => "this station",
+            () if self.trusts(station) => "trusted",
+            () => "a stranger",
+        };
+        format!("{standing}, fingerprint {}", station.fingerprint())
+    }
+
+    pub fn trusts(&self, station: StationId) -> bool {
+        station == self.me || self.stations.get(&station).is_some_and(|s| s.trust == Trust::Trusted)
+    }
+
+    pub fn link(&self, station: StationId) -> LinkState {
+        if station == self.me {
+            return LinkState::Up;
+        }
+        self.links.get(&station).map(|link| link.state).unwrap_or_default()
+    }
+
+    pub fn is_unreachable(&self, station: StationId) -> bool {
+        matches!(self.link(station), LinkState::Down | LinkState::Silent)
+    }
+
+    /// Why mail for `station` waits, if nothing has been heard of it.
+    pub fn why_unheard(&self, station: StationId) -> Why {
+        if self.is_unreachable(station) {
+            Why::StationOffline
+        } else if self.links.get(&station).is_some_and(|link| link.needs_upgrade) {
+            Why::UpgradeNeeded
+        } else {
+            Why::InFlight
+        }
+    }
+
+    /// The presence of a seat here, or on a station that this one keeps a link with.
+    pub fn presence(&self, seat: &SeatId) -> Presence {
+        if seat.station == self.me {
+            return self.sessions.get(&seat.session).map_or(Presence::Away, |s| s.profile.presence);
+        }
+        match self.links.get(&seat.station) {
+            Some(link) if link.state == LinkState::Up => {
+                let code = seat.session.code();
+                let card = link.sessions.iter().find(|card| card.session_code == code);
+                card.map_or(Presence::Away, |card| card.presence.unwrap_or_default())
+            }
+            Some(link) if link.state == LinkState::Silent => Presence::Offline,
+            _ => Presence::Away,
+        }
+    }
+}
+
+#[cfg(test)]
+impl World {
+    /// A station by itself, with the default config and no session.
+    pub fn bare(secret: u8) -> Self {
+        let signer = Arc::new(Signer::from_secret(&[secret; 32]));
+        Self {
+            me: signer.key().id(),
+            signer,
+            link_port: 0,
+            now: Timestamp::default(),
+            uptime: Uptime::default(),
+            worker_rules: Arc::new(WorkerRules {
+                text: "Report often.".into(),
+                source: RulesSource::Missing,
+            }),
+            config: Arc::new(
+                Config::parse(b"", &waystation_protocol::text::Name::fitted("station")).unwrap(),
+            ),
+            sessions: Arc::default(),
+            stations: Arc::default(),
+            links: Arc::default(),
+            group_workers: Arc::default(),
+        }
+    }
+}
+
+pub type Snapshot<K, V> = Arc<BTreeMap<K, Arc<V>>>;

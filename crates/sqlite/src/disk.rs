@@ -1,0 +1,80 @@
+//! Small jobs on files, for the core and the commands alike.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use waystation_protocol::time::Timestamp;
+
+/// Those of `paths` that have not changed since `until`.
+pub fn unchanged_since(until: Timestamp, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let changed = |path: &PathBuf| fs::metadata(path)?.modified().map(Timestamp::from);
+    paths.into_iter().filter(|path| changed(path).is_ok_and(|changed| changed <= until)).collect()
+}
+
+/// Writes a private file so that a reader finds the old or the new one, never a part.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(bytes)?;
+    put_in_place(draft, path)
+}
+
+/// Unlike `persist`, this also replaces a file that a Windows program has open.
+pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<File> {
+    let (file, draft) = draft.keep()?;
+    fs::rename(&draft, path).inspect_err(|_| _ = fs::remove_file(&draft))?;
+    Ok(file)
+}
+
+/// Makes the entries of `folder` outlast a power cut, and those of the folders above it, `count` in all.
+/// Windows cannot sync a folder.
+pub fn sync_folders(folder: &Path, count: usize) -> io::Result<()> {
+    if cfg!(unix) {
+        for folder in folder.ancestors().take(count) {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
+/// What is in a folder, which may be missing.
+pub fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+/// Renames a file that is not ours to overwrite.
+pub fn set_aside(path: &Path) -> io::Result<()> {
+    let now = Timestamp::from(std::time::SystemTime::now()).millis();
+    fs::rename(path, path.with_added_extension(format!("before-{now}")))
+}
+
+pub fn read_if_there(path: &Path) -> io::Result<Vec<u8>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        read => read,
+    }
+}
+
+/// Reads a text that a person wrote, unless it is far too large to be one.
+pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    const MAX_BYTES: u64 = 1 << 20;
+    match fs::metadata(path)? {
+        file if file.is_file() && file.len() <= MAX_BYTES => fs::read(path),
+        _ => Err(io::Error::other("it is no plain file of up to 1 MiB")),
+    }
+}
+
+/// A file that a person wrote, whatever its editor's line ends. None unless it is Unicode.
+pub fn typed_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,163 @@
+//! Opening and migrating the database. One that cannot be used is reported and left as it is.
+
+use std::{
+    fs::File,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use rusqlite_migration::{M, Migrations};
+
+use crate::{
+    OpenDb, OpenError, check_owner,
+    disk::set_aside,
+    log_of,
+    open::{MIN_FILE_BYTES, size_bytes},
+    owner::Claim,
+};
+
+pub struct Schema {
+    /// Append only: a released migration never changes.
+    pub migrations: &'static [M<'static>],
+    /// Whether all of a file is always read for damage before it is used.
+    pub is_checked_whole: bool,
+}
+
+/// Enough for every statement that the core runs.
+const CACHED_STATEMENTS: usize = 128;
+const NO_STORE: &str = "it is empty, or not a waystation store";
+
+/// Comes before every opening, also a reader's: SQLite deletes the log of a database that is empty.
+fn check_not_empty(path: &Path) -> Result<(), OpenError> {
+    if path.metadata()?.len() < MIN_FILE_BYTES {
+        return Err(OpenError::Damaged(NO_STORE.into()));
+    }
+    Ok(())
+}
+
+impl Schema {
+    /// Sets a connection up and brings its schema up to date.
+    pub fn prepare(&self, mut connection: Connection) -> Result<Connection, OpenError> {
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA temp_store = MEMORY;",
+        )?;
+        // Otherwise SQLite compiles most statements anew whenever their parameters change.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        Migrations::from_slice(self.migrations).to_latest(&mut connection)?;
+        Ok(connection)
+    }
+
+    /// For a reader beside the core, which changes no file. None if there is no store.
+    pub fn open_read_only(&self, path: &Path) -> Result<Option<Connection>, OpenError> {
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        check_owner(path)?;
+        check_not_empty(path)?;
+        let url = url::Url::from_file_path(std::path::absolute(path)?);
+        let connection = match url.ok().filter(|url| !url.has_host() && !log_of(path).exists()) {
+            // No core has it open, and an ordinary reader would create its log.
+            Some(url) => Connection::open_with_flags(
+                format!("{url}?immutable=1"),
+                OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+            ),
+            None => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+        }?;
+        match self.check_format(&connection)? {
+            format if format < self.migrations.len() => Err(OpenError::Older),
+            _ => Ok(Some(connection)),
+        }
+    }
+
+    pub fn check_format(&self, connection: &Connection) -> Result<usize, OpenError> {
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => Err(OpenError::Damaged(NO_STORE.into())),
+            format if format as usize > self.migrations.len() => Err(OpenError::Newer(format)),
+            format => Ok(format as usize),
+        }
+    }
+}
+
+/// A database file that has been found sound.
+pub struct DbFile(PathBuf, &'static Schema);
+
+impl DbFile {
+    pub fn check_or_create(path: &Path, schema: &'static Schema) -> Result<Self, OpenError> {
+        let _claim = Claim::take(path)?;
+        if !path.try_exists()? {
+            create(path, schema)?;
+        }
+        // A core that was killed may have written a commit and not synced it. SQLite would show it as
+        // committed, and its message would be acknowledged.
+        match File::options().write(true).open(log_of(path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            log => log?.sync_all()?,
+        }
+        let file = Self(path.into(), schema);
+        let connection = file.connect()?;
+        // Closing must not write to a file that turns out to be unusable.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        schema.check_format(&connection)?;
+        // A log can hide that the end of the file is missing.
+        let may_be_truncated = path.metadata()?.len() < size_bytes(&connection)?;
+        if schema.is_checked_whole || may_be_truncated {
+            let verdict: String =
+                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            if verdict != "ok" {
+                return Err(OpenError::Damaged(verdict.replace('\n', " ")));
+            }
+        }
+        schema.prepare(connection)?;
+        Ok(file)
+    }
+
+    pub fn open(&self) -> Result<OpenDb, OpenError> {
+        let claim = Claim::take(&self.0)?;
+        Ok(OpenDb::watching(self.1.prepare(self.connect()?)?, &self.0, claim)?)
+    }
+
+    /// A connection for long reads, in the process that has the file open for writing.
+    /// With a write-ahead log, such a reader holds up no commit.
+    pub fn open_reader(&self) -> Result<Connection, OpenError> {
+        check_not_empty(&self.0)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Ok(Connection::open_with_flags(&self.0, flags)?)
+    }
+
+    fn connect(&self) -> Result<Connection, OpenError> {
+        check_not_empty(&self.0)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Ok(Connection::open_with_flags(&self.0, flags)?)
+    }
+}
+
+/// Leaves no deleted byte in a database or its write-ahead log. It takes as long as copying the file.
+pub fn scrub(connection: &Connection) -> rusqlite::Result<()> {
+    // Even with `secure_delete`, a page that was rebalanced can keep old copies of its rows.
+    connection.execute_batch("VACUUM")?;
+    let is_blocked: bool =
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if is_blocked {
+        let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
+        return Err(rusqlite::Error::SqliteFailure(
+            busy,
+            Some("another program is reading it".into()),
+        ));
+    }
+    Ok(())
+}
+
+/// The file appears whole or not at all, so an empty one is always a damaged one.
+fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
+    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
+    schema.prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
+    // A log that outlived its database would be replayed into the new one.
+    let log = log_of(path);
+    if log.try_exists()? {
+        set_aside(&log)?;
+    }
+    Ok(draft.persist(path).map_err(|error| error.error)?)
+}

@@ -1,0 +1,105 @@
+//! Stores the writes of a collab's step.
+
+use rusqlite::Result;
+use waystation_protocol::{ids::CollabId, ledger::ModeName, session::Role};
+use waystation_rules::{machine::Commit, write::Write};
+use waystation_sqlite::Durability;
+
+use crate::{
+    calls, collabs, deliveries,
+    inbox::{self, held},
+    log, messages, outbox, role_mail, stations, tasks,
+    tx::{Database, Tx},
+};
+
+/// A commit is as durable as its most durable write.
+pub fn durability(commit: &Commit) -> Durability {
+    if commit.state.is_some() || commit.call.is_some() {
+        return Durability::Synced;
+    }
+    let of_write = |write: &Write| match write {
+        // Progress can be worked out again from what is synced.
+        Write::Receipts(..) | Write::Reported(_) | Write::Recall(..) => Durability::Lazy,
+        _ => Durability::Synced,
+    };
+    commit.writes.iter().map(of_write).max().unwrap_or(Durability::ReadOnly)
+}
+
+pub fn commit(tx: &Tx, collab: CollabId, commit: &Commit) -> Result<()> {
+    let is_group =
+        commit.state.as_ref().is_some_and(|state| state.mode_name() == ModeName::Dispatch);
+    let if_new = if is_group { Database::Scratch } else { Database::Disk };
+    tx.on(tx.database_of(collab)?.unwrap_or(if_new), || {
+        // The state comes first, because `Write::Forget` must remove it too.
+        if let Some(state) = &commit.state {
+            collabs::save(tx, collab, state)?;
+        }
+        for write in &commit.writes {
+            apply(tx, write)?;
+        }
+        if let Some((call, reply)) = &commit.call {
+            calls::record(tx, *call, reply)?;
+        }
+        Ok(())
+    })
+}
+
+fn apply(tx: &Tx, write: &Write) -> Result<()> {
+    match write {
+        Write::Board(collab, entry) => collabs::add_to_board(tx, *collab, entry),
+        Write::Cursor(collab, station, epoch, cursor) => {
+            collabs::set_cursor(tx, *collab, *station, *epoch, cursor.as_ref())
+        }
+        Write::Task(collab, id, task) => tasks::set(tx, *collab, id, task.as_deref()),
+        Write::Ack(collab, key, ack) => tasks::set_ack(tx, *collab, key, ack.as_ref()),
+        Write::Inherit(collab, from, heir) => inbox::inherit(tx, *collab, from, heir),
+        Write::Redirect(collab, from, heir) => {
+            deliveries::redirect(tx, *collab, from, heir)?;
+            outbox::redirect(tx, *collab, from, heir)
+        }
+        Write::Withdraw(collab, session, task) => held::withdraw(tx, *collab, session, task),
+        Write::Forget(collab) => collabs::forget(tx, *collab),
+
+        Write::Trust(station) => stations::earn_trust(tx, *station),
+        Write::ClearBoard(collab) => collabs::clear_board(tx, *collab),
+        Write::Append(collab, appended) => log::append(tx, *collab, appended),
+        Write::Sent { collab, letter, ts, to, term } => {
+            let message = messages::keep_letter(tx, *collab, letter, *ts)?;
+            deliveries::open(
+                tx,
+                message,
+                letter.message.files.is_some(),
+                to,
+                term.map(|term| (*collab, term)),
+            )
+        }
+        Write::Readdress(collab, msg_id, to, term) => {
+            role_mail::readdress(tx, *collab, *msg_id, to, *term)
+        }
+        Write::Returned(collab, msg_id, to, term) => {
+            role_mail::returned(tx, *collab, *msg_id, to, *term)
+        }
+        Write::Release(collab, sender, why) => role_mail::release(tx, *collab, sender, *why),
+        Write::Recall(collab, station, msg_id) => outbox::recall(tx, *collab, *station, *msg_id),
+        Write::Deliver { collab, letter, ts, to, urgency, is_repeat } => {
+            let deliver = if *is_repeat { inbox::deliver_again } else { inbox::deliver };
+            deliver(tx, *collab, letter, *ts, to, *urgency)
+        }
+        Write::Notify { collab, notice, to, urgency } => {
+            inbox::notify(tx, *collab, notice, to, *urgency)
+        }
+        Write::Mute(collab, session) => inbox::mute(tx, *collab, session),
+        Write::Unmute(collab, session) => inbox::unmute(tx, *collab, session),
+        Write::Abandon(collab, session) => inbox::abandon(tx, session, Some(*collab), None),
+        Write::AbandonRole(collab, session) => {
+            inbox::abandon(tx, session, Some(*collab), Some(Role::Member))
+        }
+        Write::Unsend(collab, msg_id) => role_mail::unsend(tx, *collab, *msg_id),
+        Write::Post(draft) => outbox::post(tx, draft),
+        Write::Discard(row) => outbox::discard(tx, *row),
+        Write::Receipts(collab, station, receipts) => {
+            deliveries::advance(tx, *collab, *station, receipts)
+        }
+        Write::Reported(rows) => inbox::mark_reported(tx, rows),
+    }
+}

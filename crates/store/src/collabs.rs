@@ -1,0 +1,85 @@
+//! Each collab's state, board and receive cursors.
+
+use rusqlite::Result;
+use waystation_protocol::{
+    ids::{CollabId, Epoch, StationId},
+    ledger::{BOARD_ENTRIES, BoardEntry},
+};
+use waystation_rules::{
+    collab::Saved, machine::StoredCollabState, mode::Rows, stream::ReceiveCursor,
+};
+use waystation_sqlite::{columns::Json, sql::Sql};
+
+use crate::{committed::Committed, log, tasks, tx::Tx};
+
+/// Every collab. One whose state cannot be read has none here, and fails alone when it is loaded.
+pub fn list(tx: &Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
+    tx.gather("SELECT id, state FROM collab", (), |row| Ok((row.get(0)?, row.json(1).ok())))
+}
+
+pub fn load(tx: &Tx, id: CollabId) -> Result<StoredCollabState> {
+    Ok(StoredCollabState {
+        saved: tx.first("SELECT state FROM collab WHERE id = ?", [id], |row| row.json(0))?,
+        rows: Rows {
+            board: tx.all(
+                "SELECT entry FROM board WHERE collab = ? ORDER BY seq",
+                [id],
+                |row| row.json(0),
+            )?,
+            tasks: tasks::all(tx, id)?,
+            acks: tasks::acks(tx, id)?,
+            log: log::tip(tx, id)?,
+        },
+        cursors: tx.collect(
+            "SELECT station, epoch, cursor FROM receive_cursor WHERE collab = ?",
+            [id],
+            |row| Ok(((row.get(0)?, row.get(1)?), row.json(2)?)),
+        )?,
+    })
+}
+
+pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
+    if matches!(saved, Saved::Dispatch(_)) {
+        tx.emit(Committed::GroupChanged);
+    }
+    let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
+    tx.execute(sql, (id, Json(saved), saved.role_holder(tx.me()), saved.is_lasting())).map(drop)
+}
+
+pub(super) fn add_to_board(tx: &Tx, id: CollabId, entry: &BoardEntry) -> Result<()> {
+    tx.execute("INSERT OR REPLACE INTO board VALUES (?, ?, ?)", (id, entry.seq, Json(entry)))?;
+    let sql = "DELETE FROM board WHERE collab = ?1 AND (seq <= ?2 - ?3 OR seq > ?2)";
+    tx.execute(sql, (id, entry.seq, BOARD_ENTRIES)).map(drop)
+}
+
+pub(super) fn clear_board(tx: &Tx, id: CollabId) -> Result<()> {
+    tx.execute("DELETE FROM board WHERE collab = ?", [id]).map(drop)
+}
+
+pub(super) fn set_cursor(
+    tx: &Tx,
+    id: CollabId,
+    station: StationId,
+    epoch: Epoch,
+    cursor: Option<&ReceiveCursor>,
+) -> Result<()> {
+    match cursor {
+        Some(cursor) => tx.execute(
+            "INSERT OR REPLACE INTO receive_cursor VALUES (?, ?, ?, ?)",
+            (id, station, epoch, Json(cursor)),
+        ),
+        None => tx.execute(
+            "DELETE FROM receive_cursor WHERE collab = ? AND station = ? AND epoch = ?",
+            (id, station, epoch),
+        ),
+    }
+    .map(drop)
+}
+
+pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
+    tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
+    tx.execute("DELETE FROM receive_cursor WHERE collab = ?", [id])?;
+    tx.execute("DELETE FROM log_entry WHERE collab = ?", [id])?;
+    tx.execute("DELETE FROM outbox WHERE collab = ?", [id]).map(drop)
+}

@@ -1,0 +1,130 @@
+//! Each session's mail and notices. Reading deletes nothing.
+//!
+//! Queries spell `stage < 5` (not yet seen) as the index does, so that SQLite uses it.
+
+pub mod held;
+mod inheritance;
+mod progress;
+mod reading;
+
+use rusqlite::{Connection, Result};
+use waystation_protocol::{
+    delivery::{Stage, Urgency},
+    ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+    mail::Letter,
+    notice::Notice,
+    time::Timestamp,
+};
+use waystation_rules::notices;
+use waystation_sqlite::sql::Sql;
+
+use crate::{
+    committed::{Committed, NewInboxEntry},
+    messages::{self, MessageRowId},
+    scratch,
+    tx::Tx,
+};
+pub(super) use inheritance::inherit;
+pub(super) use progress::{abandon, mark_reported};
+pub use progress::{advance, find, offer, unreported, withdraw_offer};
+pub use reading::{Filter, Item, backlog, count, item, last_cursor, page, search};
+
+pub(super) fn newest(connection: &Connection) -> Result<Cursor> {
+    connection
+        .query_row("SELECT coalesce(max(cursor), 0) FROM inbox", [], |row| row.get(0).map(Cursor))
+}
+
+pub(super) fn deliver(
+    tx: &Tx,
+    collab: CollabId,
+    letter: &Letter,
+    ts: Timestamp,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_letter(tx, collab, letter, ts)?;
+    if letter.message.files.is_some() && letter.from.seat.station != tx.me() {
+        return held::hold(tx, collab, message, to, urgency);
+    }
+    let origin = (letter.from.seat.station, letter.message.msg_id);
+    add(tx, collab, message, to, urgency, Some(origin)).map(drop)
+}
+
+/// As `deliver`, for a letter that `to` may have got in an earlier term as manager. Its sender then
+/// hears again how far it has got, and one that had failed gets another chance.
+pub(super) fn deliver_again(
+    tx: &Tx,
+    collab: CollabId,
+    letter: &Letter,
+    ts: Timestamp,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_letter(tx, collab, letter, ts)?;
+    let earlier: Option<(Cursor, Stage)> = tx.first(
+        "SELECT cursor, stage FROM inbox WHERE session = ? AND collab = ? AND message = ?",
+        (to, collab, message.0),
+        |row| row.tuple(),
+    )?;
+    match earlier {
+        Some((cursor, stage)) if !stage.is_failure() => {
+            tx.emit(Committed::Unsettled(collab));
+            return tx
+                .execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])
+                .map(drop);
+        }
+        Some((cursor, _)) => _ = tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?,
+        None => {}
+    }
+    deliver(tx, collab, letter, ts, to, urgency)
+}
+
+pub fn notify(
+    tx: &Tx,
+    collab: CollabId,
+    notice: &Notice,
+    to: &SessionId,
+    urgency: Urgency,
+) -> Result<()> {
+    let message = messages::keep_notice(tx, collab, notice)?;
+    add(tx, collab, message, to, urgency, None).map(drop)
+}
+
+fn add(
+    tx: &Tx,
+    collab: CollabId,
+    message: MessageRowId,
+    to: &SessionId,
+    urgency: Urgency,
+    letter: Option<(StationId, MsgId)>,
+) -> Result<Cursor> {
+    let sql =
+        "INSERT INTO inbox (cursor, session, collab, message, urgency) VALUES (?, ?, ?, ?, ?)";
+    let cursor =
+        Cursor(tx.insert(sql, (scratch::next_cursor(tx)?, to, collab, message.0, urgency))?);
+    tx.emit(Committed::Arrived(to.clone(), NewInboxEntry { cursor, collab, urgency, letter }));
+    Ok(cursor)
+}
+
+/// Silences the letters that still wait for a push.
+pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    let sql = "UPDATE inbox SET urgency = ?
+               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 3
+               AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
+    tx.execute(sql, (Urgency::Muted, session, collab))?;
+    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency < 3";
+    tx.execute(sql, (Urgency::Muted, session, collab)).map(drop)
+}
+
+/// Tells the session how many letters it has missed, if any.
+pub(super) fn unmute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency = ?";
+    tx.execute(sql, (Urgency::Wake, session, collab, Urgency::Muted))?;
+    let sql = "UPDATE inbox SET urgency = ?
+               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency = ?";
+    let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;
+    if missed == 0 {
+        return Ok(());
+    }
+    notify(tx, collab, &notices::unmuted(collab, missed), session, Urgency::Wake)
+}

@@ -1,0 +1,152 @@
+//! How far inbox entries have got, and whether their senders have been told.
+
+use std::collections::BTreeMap;
+use waystation_rules::notices;
+use waystation_sqlite::sql::Sql;
+
+use rusqlite::Result;
+use waystation_protocol::{
+    delivery::{Receipt, Stage, Why},
+    ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+    session::Role,
+};
+use waystation_rules::write::Unreported;
+
+use super::held;
+use crate::{
+    committed::Committed,
+    messages::MessageRowId,
+    tx::{Database, Tx},
+};
+
+/// Keeps a frame of receipts well inside the frame limit.
+const RECEIPTS_PER_EVENT: usize = 256;
+
+/// An inbox entry fails by its files, or else because its seat has left.
+pub fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Receipt {
+    Receipt::new(msg_id, session, stage, why.or(stage.is_failure().then_some(Why::SeatLeft)))
+}
+
+/// The session's unseen entries with these ids, among those that were given to a bridge.
+pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> {
+    let mut found = Vec::new();
+    // Newest first, because the push in question is nearly always the last.
+    tx.everywhere(|| {
+        tx.scan(
+            "SELECT cursor, msg_id FROM inbox INDEXED BY inbox_unseen JOIN message ON message = id
+         WHERE session = ? AND stage < 5 AND offered ORDER BY stage DESC, cursor DESC",
+            [session],
+            |row| {
+                if ids.contains(&row.get(1)?) {
+                    found.push(row.get(0)?);
+                }
+                Ok(found.len() < ids.len())
+            },
+        )
+    })?;
+    Ok(found)
+}
+
+/// Notes that these entries may reach the model. Returns those of which that is news.
+pub fn offer(tx: &Tx, cursors: &[Cursor]) -> Result<Vec<Cursor>> {
+    let sql = "UPDATE inbox SET offered = 1 WHERE cursor = ? AND NOT offered";
+    let mut first = Vec::new();
+    tx.everywhere(|| {
+        for cursor in cursors {
+            if tx.execute(sql, [cursor])? > 0 {
+                first.push(*cursor);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(first)
+}
+
+/// For entries whose only offer has certainly not reached the model.
+pub fn withdraw_offer(tx: &Tx, cursors: &[Cursor]) -> Result<()> {
+    let sql = "UPDATE inbox SET offered = 0 WHERE cursor = ?";
+    tx.everywhere(|| cursors.iter().try_for_each(|cursor| tx.execute(sql, [cursor]).map(drop)))
+        .map(drop)
+}
+
+/// Raises entries to `stage`. Those that are further on stay as they are.
+pub fn advance(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
+    tx.everywhere(|| raise(tx, cursors, stage)).map(drop)
+}
+
+fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
+    let mut news = BTreeMap::<(CollabId, StationId), Vec<Receipt>>::new();
+    for cursor in cursors {
+        let entry: Option<(CollabId, Option<StationId>, MsgId, SessionId, _)> = tx.first(
+            "SELECT inbox.collab, from_station, msg_id, session, why
+             FROM inbox JOIN message ON message = id WHERE cursor = ? AND stage < ?",
+            (cursor, stage),
+            |row| row.tuple(),
+        )?;
+        let Some((collab, sender, msg_id, session, why)) = entry else { continue };
+        let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";
+        tx.execute(sql, (stage, sender.is_some(), cursor))?;
+        if let Some(sender) = sender {
+            news.entry((collab, sender)).or_default().push(receipt(msg_id, session, stage, why));
+        }
+    }
+    for ((collab, sender), receipts) in news {
+        for receipts in receipts.chunks(RECEIPTS_PER_EVENT) {
+            tx.emit(Committed::Progressed(collab, sender, receipts.to_vec()));
+        }
+    }
+    Ok(())
+}
+
+/// Fails the letters that a departed seat was never shown, and gives up on those that it may have
+/// been. They stay readable. Without `collab` the session has closed, and letters wait where it holds
+/// a role or turns dormant. With `from`, only the letters of that role are meant.
+pub fn abandon(
+    tx: &Tx,
+    session: &SessionId,
+    collab: Option<CollabId>,
+    from: Option<Role>,
+) -> Result<()> {
+    let from = from.map(|role| role.to_string());
+    let is_meant = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)
+        AND coalesce(message.collab = ?2, message.collab NOT IN
+            (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))";
+    tx.on(Database::Disk, || {
+        let sql = format!(
+            "DELETE FROM held WHERE session = ?1 AND (SELECT {is_meant} FROM message WHERE id = message)
+             RETURNING collab, message"
+        );
+        let rows: Vec<_> = tx.all(&sql, (session, collab, from.as_deref()), |row| row.tuple())?;
+        rows.into_iter().try_for_each(|(collab, row)| held::fail(tx, collab, MessageRowId(row), session, None))
+    })?;
+    // An entry is in doubt if it was offered to the model, or if a power cut may have lost that fact.
+    for is_in_doubt in [false, true] {
+        let cursors = tx.gather(
+            &format!(
+                "SELECT cursor FROM inbox JOIN message ON message = id
+             WHERE session = ?1 AND stage < 5 AND stage = 1 AND from_station IS NOT NULL
+               AND (offered OR cursor <= ?5) = ?4 AND {is_meant} ORDER BY cursor"
+            ),
+            (session, collab, from.as_deref(), is_in_doubt, tx.opened_at),
+            |row| row.get(0),
+        )?;
+        advance(tx, &cursors, notices::final_stage(is_in_doubt))?;
+    }
+    Ok(())
+}
+
+pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
+    let sql = "SELECT cursor, from_station, msg_id, session, stage, why
+               FROM inbox JOIN message ON message = id
+               WHERE inbox.collab = ? AND unreported ORDER BY cursor LIMIT ?";
+    tx.all(sql, (collab, limit), |row| {
+        let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
+        Ok(Unreported { cursor: row.get(0)?, sender: row.get(1)?, receipt })
+    })
+}
+
+/// An entry that has got further since it was read stays unreported.
+pub fn mark_reported(tx: &Tx, rows: &[(Cursor, Stage)]) -> Result<()> {
+    let sql = "UPDATE inbox SET unreported = 0 WHERE cursor = ? AND stage = ?";
+    rows.iter().try_for_each(|row| tx.execute(sql, *row).map(drop))
+}

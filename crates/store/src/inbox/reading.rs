@@ -1,0 +1,123 @@
+//! Queries over an inbox.
+
+use rusqlite::Result;
+use waystation_protocol::{
+    delivery::{Stage, Urgency, Why},
+    ids::{CollabId, Cursor, MsgId, SessionId},
+    mail::Content,
+    text::Search,
+    time::Timestamp,
+};
+use waystation_sqlite::sql::Sql;
+
+use crate::tx::Tx;
+
+pub struct Item {
+    pub cursor: Cursor,
+    pub msg_id: MsgId,
+    pub collab: CollabId,
+    pub ts: Timestamp,
+    pub stage: Stage,
+    pub lacks_files: bool,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Filter {
+    pub collab: Option<CollabId>,
+    pub unread: bool,
+}
+
+impl Filter {
+    /// Takes the session as ?1 and the collab as ?2.
+    fn rows(self) -> &'static str {
+        if self.unread {
+            "inbox INDEXED BY inbox_unseen
+             WHERE session = ?1 AND stage < 5 AND (?2 IS NULL OR collab = ?2)"
+        } else {
+            "inbox WHERE session = ?1 AND (?2 IS NULL OR collab = ?2)"
+        }
+    }
+}
+
+pub fn count(tx: &Tx, session: &SessionId, filter: Filter) -> Result<u32> {
+    let sql = if filter.unread && filter.collab.is_some() {
+        "SELECT coalesce(sum(entries), 0) FROM unread WHERE session = ?1 AND collab = ?2".into()
+    } else {
+        format!("SELECT count(*) FROM {}", filter.rows())
+    };
+    Ok(tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?.iter().sum())
+}
+
+pub fn last_cursor(tx: &Tx, session: &SessionId) -> Result<Cursor> {
+    let sql = "SELECT coalesce(max(cursor), 0) FROM inbox WHERE session = ?";
+    Ok(tx.everywhere(|| tx.value(sql, [session]))?.into_iter().max().unwrap_or_default())
+}
+
+/// The first `limit` matching entries forwards from `after`, or without it backwards from the newest.
+pub fn page(
+    tx: &Tx,
+    session: &SessionId,
+    filter: Filter,
+    after: Option<Cursor>,
+    limit: usize,
+) -> Result<Vec<Cursor>> {
+    let order = if after.is_some() { "ASC" } else { "DESC" };
+    let sql =
+        format!("SELECT cursor FROM {} AND cursor > ?3 ORDER BY 1 {order} LIMIT ?4", filter.rows());
+    let params = (session, filter.collab, after.unwrap_or_default(), limit as u32);
+    let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
+    cursors.sort_by_key(|cursor| if after.is_some() { cursor.0 } else { -cursor.0 });
+    cursors.truncate(limit);
+    Ok(cursors)
+}
+
+/// Every matching entry that `search` finds, oldest first. It reads them all.
+pub fn search(
+    tx: &Tx,
+    session: &SessionId,
+    filter: Filter,
+    search: &Search,
+) -> Result<Vec<Cursor>> {
+    let sql = format!(
+        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {}",
+        filter.rows()
+    );
+    let mut found = Vec::new();
+    tx.everywhere(|| {
+        tx.scan(&sql, (session, filter.collab), |row| {
+            if row.json::<Content>(1)?.is_found_by(search) {
+                found.push(row.get(0)?);
+            }
+            Ok(true)
+        })
+    })?;
+    found.sort();
+    Ok(found)
+}
+
+pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
+    let sql = "SELECT cursor, msg_id, inbox.collab, ts, stage, content, why
+               FROM inbox JOIN message ON message.id = message WHERE cursor = ?";
+    let mut found = tx.gather(sql, [cursor], |row| {
+        Ok(Item {
+            cursor: row.get(0)?,
+            msg_id: row.get(1)?,
+            collab: row.get(2)?,
+            ts: row.get(3)?,
+            stage: row.get(4)?,
+            content: row.json(5)?,
+            lacks_files: row.get::<Option<Why>>(6)?.is_some_and(Why::is_lack_of_files),
+        })
+    })?;
+    Ok(found.pop())
+}
+
+/// The unmuted entries at `stage`, oldest first.
+pub fn backlog(tx: &Tx, session: &SessionId, stage: Stage) -> Result<Vec<(Cursor, Urgency)>> {
+    let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_unseen
+               WHERE session = ? AND stage < 5 AND stage = ? AND urgency < 3 ORDER BY cursor";
+    let mut entries: Vec<(Cursor, _)> = tx.gather(sql, (session, stage), |row| row.tuple())?;
+    entries.sort_by_key(|(cursor, _)| *cursor);
+    Ok(entries)
+}

@@ -1,0 +1,23 @@
+//! All SQL of `station.db`. It stores what the rules have decided, and reports what it has committed.
+
+pub mod apply;
+pub mod archive;
+pub mod batch;
+pub mod calls;
+pub mod collabs;
+pub mod committed;
+pub mod deliveries;
+pub mod erasures;
+pub mod inbox;
+pub mod log;
+pub mod messages;
+pub mod outbox;
+pub mod reader;
+pub mod retention;
+pub mod role_mail;
+pub mod schema;
+pub mod scratch;
+pub mod sessions;
+pub mod stations;
+pub mod tasks;
+pub mod tx;

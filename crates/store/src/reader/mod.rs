@@ -1,0 +1,155 @@
+//! What a person sees of a station: read from the store and the archive, with or without a core.
+//! Nothing here writes to either.
+
+mod attention;
+mod conversation;
+mod timeline;
+
+use std::{fs, io, path::Path, rc::Rc};
+
+use rusqlite::Connection;
+use waystation_protocol::{
+    ids::{CollabId, MsgId, SessionId, StationId},
+    text::Name,
+};
+use waystation_rules::{
+    collab::{Collab, Saved},
+    mode::Rows,
+    view::CollabView,
+    world::Station,
+};
+use waystation_sqlite::{OpenError, columns::Json, sql::Sql};
+
+use crate::{archive::Archive, schema::STATION};
+pub use attention::FailedMail;
+pub use conversation::{DeliveryRow, MessagePage, MessageRow, Window};
+pub use timeline::WorkSpan;
+
+type Result<T> = std::result::Result<T, OpenError>;
+
+/// A connection that the readers of a station and of its collabs share.
+#[derive(Clone)]
+struct Snapshot(Rc<Connection>);
+
+impl Sql for Snapshot {
+    fn connection(&self) -> &Connection {
+        &self.0
+    }
+}
+
+fn empty_store() -> Result<Connection> {
+    STATION.prepare(Connection::open_in_memory()?)
+}
+
+/// The store at one moment.
+pub struct Reader {
+    db: Snapshot,
+    me: StationId,
+}
+
+pub struct CollabReader {
+    pub view: CollabView,
+    db: Snapshot,
+    me: StationId,
+}
+
+impl Reader {
+    /// A store that is not there reads as an empty one.
+    pub fn open(store: &Path, me: StationId) -> Result<Self> {
+        let db = STATION.open_read_only(store)?.map_or_else(empty_store, Ok)?;
+        db.execute_batch("BEGIN")?;
+        Ok(Self { db: Snapshot(db.into()), me })
+    }
+
+    /// One whose state cannot be read is left out.
+    pub fn collabs(&self) -> Result<Vec<CollabReader>> {
+        let ids = self.db.all("SELECT id FROM collab", (), |row| row.get(0))?;
+        Ok(ids.into_iter().filter_map(|id| self.collab(id).ok()?).collect())
+    }
+
+    pub fn collab(&self, id: CollabId) -> Result<Option<CollabReader>> {
+        let saved = self
+            .db
+            .all("SELECT state FROM collab WHERE id = ?", [id], |row| row.json::<Saved>(0))?
+            .pop();
+        let rows = Rows {
+            board: self.db.all(
+                "SELECT entry FROM board WHERE collab = ? ORDER BY seq",
+                [id],
+                |row| row.json(0),
+            )?,
+            tasks: self
+                .db
+                .all("SELECT task FROM task WHERE collab = ?", [id], |row| row.json(0))?,
+            ..Rows::default()
+        };
+        Ok(saved.map(|saved| CollabReader {
+            view: Collab::load(saved, rows).view(self.me),
+            db: self.db.clone(),
+            me: self.me,
+        }))
+    }
+
+    /// Its messages go into a store in memory, so that it reads like any other.
+    pub fn archived(&self, path: &Path) -> Result<CollabReader> {
+        let unzipped = io::BufReader::new(flate2::read::GzDecoder::new(fs::File::open(path)?));
+        let archive: Archive = serde_json::from_reader(unzipped)
+            .map_err(|error| OpenError::Damaged(error.to_string()))?;
+        let id = archive.collab_id;
+        let db = Snapshot(empty_store()?.into());
+        db.execute("BEGIN", ())?;
+        for filed in &archive.messages {
+            let from = filed.content.letter().map(|letter| &letter.from.seat);
+            let (station, session) = from.map(|seat| (seat.station, &seat.session)).unzip();
+            let row =
+                (filed.seq, filed.msg_id, id, filed.ts, station, session, Json(&filed.content));
+            db.execute("INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+            for delivery in &filed.deliveries {
+                let row = (
+                    filed.seq,
+                    delivery.to.station,
+                    &delivery.to.session,
+                    delivery.stage,
+                    delivery.why,
+                );
+                db.execute("INSERT INTO delivery VALUES (?, ?, ?, ?, ?, NULL, NULL)", row)?;
+            }
+        }
+        for entry in &archive.log {
+            let row = (
+                id,
+                entry.arrival,
+                entry.entry_id,
+                entry.depth,
+                entry.written,
+                entry.msg_id,
+                Json(&entry.signed),
+            );
+            db.execute("INSERT INTO log_entry VALUES (?, ?, ?, ?, 0, x'', 0, 0, ?, ?, ?)", row)?;
+        }
+        let saved = archive.record.ok_or_else(|| OpenError::Damaged("it has no record".into()))?;
+        let rows = Rows { board: archive.board, tasks: archive.tasks, ..Rows::default() };
+        let view = CollabView {
+            archived_at: Some(archive.archived_at),
+            ..Collab::load(saved, rows).view(self.me)
+        };
+        Ok(CollabReader { view, db, me: self.me })
+    }
+
+    pub fn collab_of(&self, message: MsgId) -> Result<Option<CollabId>> {
+        let sql = "SELECT collab FROM message WHERE msg_id = ?1 UNION ALL SELECT collab FROM log_entry WHERE msg_id = ?1";
+        Ok(self.db.first(sql, [message], |row| row.get(0))?)
+    }
+
+    /// Those that have not outstayed their grace.
+    pub fn sessions(&self) -> Result<Vec<(SessionId, Name)>> {
+        Ok(self.db.all("SELECT id, name FROM session WHERE NOT gone ORDER BY name", (), |row| {
+            row.tuple()
+        })?)
+    }
+
+    pub fn stations(&self) -> Result<Vec<Station>> {
+        let sql = "SELECT record, trust FROM station";
+        Ok(self.db.all(sql, (), |row| Ok(Station { trust: row.get(1)?, ..row.json(0)? }))?)
+    }
+}

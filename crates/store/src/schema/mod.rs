@@ -1,0 +1,17 @@
+//! The migrations of `station.db`.
+
+use rusqlite_migration::M;
+use waystation_sqlite::Schema;
+
+/// Of `station.db`.
+pub const STATION: Schema = Schema {
+    migrations: &[
+        M::up(include_str!("schema-1.sql")),
+        M::up(include_str!("schema-2.sql")),
+        M::up(include_str!("schema-3.sql")),
+        M::up(include_str!("schema-4.sql")),
+        M::up(include_str!("schema-5.sql")),
+        M::up(include_str!("schema-6.sql")),
+    ],
+    is_checked_whole: true,
+};

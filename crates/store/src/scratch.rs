@@ -1,0 +1,56 @@
+//! A second database with the same schema, in memory, for a dispatch group that must not touch the
+//! disk. It ends with its core.
+
+use rusqlite::{Connection, Result};
+use waystation_protocol::ids::Cursor;
+use waystation_sqlite::{OpenError, sql::Sql};
+
+use crate::{
+    schema::STATION,
+    tx::{Database, Tx},
+};
+
+/// The cursors that one run of a core may give out.
+const CURSORS_PER_RUN: i64 = 1_000_000_000;
+
+/// The database's name. It lives for as long as any connection to it does.
+pub struct Scratch(String);
+
+impl Scratch {
+    pub fn unique() -> Self {
+        Self(format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4()))
+    }
+
+    pub(crate) fn open_reader(&self) -> rusqlite::Result<Connection> {
+        Connection::open(&self.0)
+    }
+
+    pub fn open(&self) -> Result<Connection, OpenError> {
+        STATION.prepare(Connection::open(&self.0)?)
+    }
+}
+
+/// The next inbox cursor, unless SQLite can choose it.
+///
+/// Both databases draw on one count, which memory keeps. The disk's count is set past all that this
+/// run can use, so that no later run gives out a cursor that a client has already paged past.
+pub(super) fn next_cursor(tx: &Tx) -> Result<Option<Cursor>> {
+    if !tx.has_scratch() {
+        return Ok(None);
+    }
+    let count =
+        || tx.first("SELECT seq FROM sqlite_sequence WHERE name = 'inbox'", (), |row| row.get(0));
+    let set_count = |count: i64| {
+        tx.execute("DELETE FROM sqlite_sequence WHERE name = 'inbox'", ())?;
+        tx.execute("INSERT INTO sqlite_sequence VALUES ('inbox', ?)", [count])
+    };
+    let last: i64 = match tx.on(Database::Scratch, count)? {
+        Some(last) => last,
+        None => tx.on(Database::Disk, || {
+            let last = count()?.unwrap_or(0);
+            set_count(last + CURSORS_PER_RUN).map(|_| last)
+        })?,
+    };
+    tx.on(Database::Scratch, || set_count(last + 1))?;
+    Ok(Some(Cursor(last + 1)))
+}

@@ -1,0 +1,55 @@
+//! Local sessions and their other ids.
+
+use rusqlite::Result;
+use waystation_protocol::{ids::SessionId, session::SessionKind, text::Name};
+use waystation_sqlite::sql::Sql;
+
+use crate::{inbox, tx::Tx};
+
+/// The sessions that have not outstayed their grace.
+pub fn present(tx: &Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
+    tx.all("SELECT id, kind, name FROM session WHERE NOT gone", (), |row| row.tuple())
+}
+
+/// The session that `id` reaches. An alias comes first: a session keeps the id of its first
+/// conversation, even once that conversation is another session.
+pub fn find(tx: &Tx, id: &SessionId) -> Result<Option<SessionId>> {
+    let sql = "SELECT coalesce((SELECT session FROM session_alias WHERE alias = ?1),
+                               (SELECT id FROM session WHERE id = ?1))";
+    tx.value(sql, [id])
+}
+
+/// The ids that reach `session`.
+pub fn ids(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
+    let sql = "SELECT alias FROM session_alias WHERE session = ?1
+               UNION SELECT ?1 WHERE ?1 NOT IN (SELECT alias FROM session_alias)";
+    tx.all(sql, [session], |row| row.get(0))
+}
+
+/// Writes nothing if nothing has changed, so that a known session can return to a full disk.
+pub fn register(tx: &Tx, id: &SessionId, kind: SessionKind, name: &Name) -> Result<()> {
+    let sql = "INSERT INTO session VALUES (?1, ?2, ?3, 0) ON CONFLICT
+               DO UPDATE SET kind = ?2, name = ?3, gone = 0 WHERE gone OR kind != ?2 OR name != ?3";
+    tx.execute(sql, (id, kind, name)).map(drop)
+}
+
+pub fn rename(tx: &Tx, id: &SessionId, name: &Name) -> Result<()> {
+    tx.execute("UPDATE session SET name = ? WHERE id = ?", (name, id)).map(drop)
+}
+
+/// Lets `alias` reach `session`, unless it reaches one already.
+pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
+    if find(tx, alias)?.is_none() {
+        set_alias(tx, alias, session)?;
+    }
+    Ok(())
+}
+
+pub fn set_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
+    tx.execute("INSERT OR REPLACE INTO session_alias VALUES (?, ?)", (alias, session)).map(drop)
+}
+
+pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {
+    tx.execute("UPDATE session SET gone = 1 WHERE id = ?", [id])?;
+    inbox::abandon(tx, id, None, None)
+}

@@ -1,0 +1,66 @@
+//! Starting a core in the background.
+//!
+//! A client runs `core start`, which runs `core run --on-demand` and exits. So the core is in no
+//! client's process tree, and holds none of its handles or secrets.
+
+use std::{
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, bail};
+
+use super::stopping::make_way;
+use crate::{
+    core_file::CoreFile,
+    process::{keep_apart, kept_variables, spawn_apart},
+    root::DataRoot,
+};
+
+/// The line with which a core tells its launcher that it is up. Any other is why it is not.
+pub const READY: &str = "ready";
+/// Makes sure that a core is running or starting, or says why none can.
+pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
+    let mut launcher = Command::new(binary);
+    launcher
+        .args(["core", "start"])
+        .env_clear()
+        .envs(kept_variables())
+        .env("WAYSTATION_HOME", &root.dir);
+    launcher.stdin(Stdio::null());
+    keep_apart(&mut launcher);
+    let done = tokio::process::Command::from(launcher).output().await;
+    let done = done.map_err(|error| format!("cannot run {}: {error}", binary.display()))?;
+    if done.status.success() {
+        return Ok(());
+    }
+    Err(String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("error: ").into())
+}
+
+/// `core start`: returns once a core is ready: of this release or a later one, unless an older one has
+/// spawned workers running.
+pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
+    root.check_not_elsewhere()?;
+    // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
+    let _turn = root.take_turn()?;
+    if let Some(old) = root.live_core().filter(CoreFile::is_outdated) {
+        make_way(root, old.is_waiting()).await?;
+    }
+    if root.has_live_core() {
+        return Ok(());
+    }
+    let mut core = Command::new(std::env::current_exe()?);
+    core.args(["core", "run", "--on-demand"])
+        .env("WAYSTATION_HOME", &root.dir)
+        .current_dir(&root.dir);
+    core.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut core = spawn_apart(&mut core).context("cannot run the core")?;
+    let mut line = String::new();
+    BufReader::new(core.stdout.take().context("the core has no output")?).read_line(&mut line)?;
+    match line.trim() {
+        READY => Ok(()),
+        "" => bail!("the core ended without a word ({})", core.wait()?),
+        cause => bail!("{cause}"),
+    }
+}

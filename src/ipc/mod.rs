@@ -1,0 +1,112 @@
+//! Reaching the running core.
+
+pub mod launch;
+pub mod predecessor;
+pub mod stopping;
+
+use std::{io, path::Path, time::Duration};
+
+use actors::net::{Channel, Io};
+use interprocess::local_socket::{
+    GenericFilePath,
+    tokio::{Stream, prelude::*},
+};
+use tokio::net::TcpStream;
+use waystation_protocol::{
+    admin::{Admin, AdminAnswer},
+    error::{Code, Failure},
+    ipc::{ToClient, ToCore},
+};
+
+use crate::{
+    core_file::{CoreFile, CoreStatus},
+    root::{DataRoot, variable},
+};
+
+/// A core that takes longer over the handshake is hung, or the port is someone else's by now.
+pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Transport {
+    Auto,
+    Tcp,
+    Pipe,
+}
+
+impl Transport {
+    pub fn chosen() -> io::Result<Self> {
+        variable("WAYSTATION_IPC_TRANSPORT").map_or(Ok(Self::Auto), |name| {
+            let problem = format!("WAYSTATION_IPC_TRANSPORT is {name:?}; use auto, tcp or pipe");
+            name.parse().map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, problem))
+        })
+    }
+}
+
+/// Connects to a Unix socket, or on Windows to a named pipe.
+pub async fn open_local(path: &Path) -> io::Result<Stream> {
+    Stream::connect(path.to_fs_name::<GenericFilePath>()?).await
+}
+
+/// Tries loopback TCP first, which also crosses Windows logon sessions.
+pub async fn connect(root: &DataRoot) -> io::Result<Channel> {
+    // Windows takes seconds to find that nobody listens on a port, and another program may.
+    let transport = Transport::chosen()?;
+    let core = root.live_core().ok_or(io::ErrorKind::NotConnected)?;
+    let mut outcome = Err(io::ErrorKind::NotConnected.into());
+    if core.status != CoreStatus::Ready {
+        return outcome;
+    }
+    if let Some(address) = core.ipc.tcp.filter(|_| transport != Transport::Pipe) {
+        let open = async {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true).map(|()| stream)
+        };
+        outcome = greet(open, &core).await;
+    }
+    if let Some(path) =
+        core.endpoint.as_ref().filter(|_| outcome.is_err() && transport != Transport::Tcp)
+    {
+        outcome = greet(open_local(path), &core).await;
+    }
+    outcome
+}
+
+async fn greet(
+    open: impl Future<Output = io::Result<impl Io + 'static>>,
+    core: &CoreFile,
+) -> io::Result<Channel> {
+    let greeting = async { Channel::to_core(Box::new(open.await?), core.token).await };
+    tokio::time::timeout(HANDSHAKE_LIMIT, greeting).await?
+}
+
+/// Like [`admin`], but starts a core if there is none.
+pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAnswer> {
+    launch::ensure(&std::env::current_exe()?, root).await.map_err(|cause| {
+        Code::CoreStartupFailed.because(format!("The core does not start: {cause}"))
+    })?;
+    if root.live_core().is_some_and(|core| core.is_waiting()) {
+        Err(predecessor::failure())?;
+    }
+    Ok(admin(root, request).await?)
+}
+
+/// Asks the running core something on a person's behalf.
+pub async fn admin(root: &DataRoot, request: Admin) -> Result<AdminAnswer, Failure> {
+    const LIMIT: Duration = Duration::from_secs(70);
+
+    let asking = async {
+        let mut channel = connect(root).await?;
+        channel.send(&ToCore::Admin { request }).await?;
+        loop {
+            match tokio::time::timeout(LIMIT, channel.expect()).await?? {
+                ToClient::Admin { answer } => return io::Result::Ok(Ok(answer)),
+                ToClient::Refused { failure } => return Ok(Err(failure)),
+                _ => {}
+            }
+        }
+    };
+    asking.await.map_err(|error| {
+        Code::CoreUnavailable.because(format!("The core does not answer: {error}"))
+    })?
+}
