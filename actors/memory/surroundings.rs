@@ -35,10 +35,10 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
             .filter(|unread| *unread > 0)
             .map(|unread| format!("Unread mail: {unread}. ws_check_inbox has it.")),
     );
-    if seats.iter().any(|(summary, _)| summary.group.is_some()) {
-        if let Some(overview) = collab::overview(hub, session, OVERVIEW_CHARS).await {
-            bearings.extend(overview.open_tasks());
-        }
+    if seats.iter().any(|(summary, _)| summary.group.is_some())
+        && let Some(overview) = collab::overview(hub, session, OVERVIEW_CHARS).await
+    {
+        bearings.extend(overview.open_tasks());
     }
     bearings.extend(seats.iter().map(|(summary, seat)| {
         let role = seat.role;

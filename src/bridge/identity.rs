@@ -169,8 +169,7 @@ impl Identity {
         self.with_claude(Claude::read_session_file);
         let Some(folder) = self.client.claude().and_then(Claude::folder) else { return };
         if self.followed.as_deref() != Some(folder) {
-            self.project =
-                self.project.as_ref().map(|project| Arc::new(moved_to(&project, folder)));
+            self.project = self.project.as_ref().map(|project| Arc::new(moved_to(project, folder)));
             self.followed = Some(folder.into());
         }
     }

@@ -7,6 +7,7 @@ use iroh::SecretKey;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use waystation_protocol::{
+    VERSION,
     beacon::{Beacon, BeaconKind},
     ids::{CollabId, Nonce, StationKey},
     peer::{ALPN, MAX_FRAME_BYTES},
@@ -65,9 +66,17 @@ impl Intruder {
             runtime.block_on(Lan(secret).bind_links(([127, 0, 0, 1], 0).into())).unwrap();
         let link = runtime
             .block_on(endpoint.dial(found.key, vec![([127, 0, 0, 1], found.link_port).into()]));
-        let (heard, numbers) = Default::default();
-        let mut intruder =
-            Self { key, link: link.unwrap(), heard, numbers, _endpoint: endpoint, runtime };
+        let mut intruder = Self {
+            key,
+            link: link.unwrap(),
+            heard: Vec::new(),
+            numbers: BTreeMap::new(),
+            _endpoint: endpoint,
+            runtime,
+        };
+        // A station takes no data from one that has not said which release it runs.
+        let about = json!({"name": "mallory", "version": VERSION, "port": 9, "linkPort": 9, "sessions": []});
+        intruder.write(json!({"kind": "about", "body": about}).to_string());
         intruder.exchange(&json!({"kind": "ask", "body": 1}), "about");
         intruder
     }

@@ -81,7 +81,7 @@ impl Hit {
         let Stored { status, record, .. } = stored;
         let outside = record.is_outside();
         let quote = record.clause().map(Into::into);
-        let anchor = follow_anchor(&project, &record.anchor);
+        let anchor = follow_anchor(project, &record.anchor);
         let (topic_id, topic_name) = record.thread.map(|thread| (thread.id, thread.name)).unzip();
         let (collab_id, author) =
             record.shared.map(|shared| (shared.collab_id, shared.author)).unzip();

@@ -97,11 +97,14 @@ fn assert_takes_all(place: &str, now: &Value, then: &Value) {
     // A `ws_decide` without its choice was always refused.
     let was_needed = |name: &Value| listed(then, "required").contains(name) || name == "choice";
     assert!(listed(now, "required").iter().all(was_needed), "{place}");
-    assert!(
-        now["enum"].is_null()
-            || listed(then, "enum").iter().all(|choice| listed(now, "enum").contains(choice)),
-        "{place}"
-    );
+    let mut choices = listed(then, "enum");
+    if place == "ws_decide.choice" {
+        // The others were listed, but always refused.
+        choices.retain(|choice| choice == "terminate");
+    }
+    if !now["enum"].is_null() {
+        assert!(choices.iter().all(|choice| listed(now, "enum").contains(choice)), "{place}");
+    }
     for (key, sign) in [
         ("maximum", 1.0),
         ("maxLength", 1.0),

@@ -68,7 +68,7 @@ impl Pen<'_> {
         if !matches!(record.anchor, Anchor::File { .. }) {
             return String::new();
         }
-        let (stale, anchor) = match follow_anchor(&self.project, &record.anchor) {
+        let (stale, anchor) = match follow_anchor(self.project, &record.anchor) {
             Some(anchor) => ("", anchor),
             None => ("stale: changed since at ", record.anchor.clone()),
         };

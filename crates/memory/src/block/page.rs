@@ -116,7 +116,7 @@ impl Page {
         let frame = if is_first { section.frame().concat().len() } else { 0 };
         let fits = own <= *budget && own + frame <= self.room;
         if fits {
-            *budget = *budget - own;
+            *budget -= own;
             self.room = self.room - own - frame;
             self.lines.push((section, line));
         }

@@ -64,7 +64,7 @@ impl HookCall {
             conversation: report.session.clone(),
             report: report.is_vital().then_some(report.id),
             event: report.event.clone(),
-            input: input,
+            input,
             mail: Vec::new(),
             now,
         }

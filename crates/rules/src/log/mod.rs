@@ -142,7 +142,7 @@ impl Log {
             _ => None,
         };
         tip.last = node.arrival;
-        tip.posts = tip.posts + u32::from(msg_id.is_some());
+        tip.posts += u32::from(msg_id.is_some());
         tip.heads.insert(*id, node.clone());
         tip.rungs.insert(node.arrival, *id);
         let kept: BTreeSet<_> = rungs(tip.last).collect();

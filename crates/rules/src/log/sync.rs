@@ -158,7 +158,7 @@ impl Log {
     fn ask(&mut self, step: &mut Step) {
         let have = self.head_ids().into_iter().chain(self.tip.rungs.values().copied()).collect();
         let SyncState { fetch: Some(fetch), serial, .. } = &mut self.sync else { return };
-        fetch.attempts = fetch.attempts + 1;
+        fetch.attempts += 1;
         *serial = serial.wrapping_add(1);
         step.hint(
             fetch.from,

@@ -1,10 +1,16 @@
 //! What messages do to the task table.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use waystation_protocol::{delivery::Urgency, error::Code, mail::MessageType, notice::Event};
 
 use super::harness::{Harness, code, id};
-use crate::{arguments::SeatCommand, dispatch::Sent};
+use crate::{
+    arguments::SeatCommand,
+    dispatch::Sent,
+    world::{RulesSource, WorkerRules},
+};
 
 #[test]
 fn a_task_is_assigned_active_and_done_and_only_a_new_task_reopens_it() {
@@ -189,6 +195,9 @@ fn without_wake_on_progress_only_blockers_wake() {
 #[test]
 fn a_brief_has_the_rules_and_whole_tasks_and_what_does_not_fit_follows() {
     let mut group = Harness::of(&["w1"]);
+    // The rules take enough room that the third task does not fit.
+    let text = format!("{}Send no thanks.", "Report often. ".repeat(125));
+    group.world.worker_rules = Arc::new(WorkerRules { text, source: RulesSource::File });
     for task in ["A", "B", "C"] {
         let text = format!("{}</waystation-task>", task.repeat(2_500));
         group

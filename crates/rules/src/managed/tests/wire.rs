@@ -154,7 +154,7 @@ impl Wire {
             let next = armed.filter(|(due, ..)| *due <= end).min();
             for Station { world, .. } in self.stations.values_mut() {
                 let now = next.as_ref().map_or(end, |(due, ..)| *due).max(world.now);
-                world.uptime.now = world.uptime.now + now.since(world.now);
+                world.uptime.now += now.since(world.now);
                 world.now = now;
             }
             let Some((_, at, timer)) = next else { return };
