@@ -21,15 +21,10 @@ fn later_release(station: &Station) -> PathBuf {
     for (old, new) in
         [(VERSION, later.as_str()), ("Stop or resume pushes", "Halt or resume pushes")]
     {
-        let places: Vec<_> = program
-            .windows(old.len())
-            .enumerate()
-            .filter(|(_, bytes)| bytes[0] == old.as_bytes()[0] && *bytes == old.as_bytes())
-            .map(|(at, _)| at)
-            .collect();
-        places
-            .into_iter()
-            .for_each(|at| program[at..at + new.len()].copy_from_slice(new.as_bytes()));
+        let places: Vec<_> = memchr::memmem::find_iter(&program, old).collect();
+        for at in places {
+            program[at..at + new.len()].copy_from_slice(new.as_bytes());
+        }
     }
     station.write("patched", program);
     station.place(&station.home().join("patched"), "later")
