@@ -22,30 +22,34 @@ const MAX_ANNOUNCEMENTS: usize = 100;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Context {
-    /// The client's id for the conversation that has the block. None while a block is owed.
+    /// The client's id for the conversation that has been given the block. None while a block is
+    /// due.
     pub holder: Option<SessionId>,
-    /// The workspace that the block was of.
+    /// The workspace that the block was made from.
     pub place: Option<Place>,
     /// The rules took so much room that some of them, or the rest of the block, must still follow.
     pub is_block_unfinished: bool,
-    /// The rules that it has.
+    /// The rules that the model has been given.
     pub rules: BTreeSet<Seq>,
     /// The subagents that lack some of the rules, and the rules that each has.
     pub subagents: Vec<(AgentId, BTreeSet<Seq>)>,
     /// No hook of the session has reported, so nobody knows what its user types.
     pub is_hookless: bool,
+    /// The prompts that the model has scheduled for itself, which are not its user's words.
     pub scheduled: Vec<PromptDigest>,
-    /// What its user has yet to be shown.
+    /// The changes to rules that the user has yet to be shown.
     pub announcements: Vec<(RuleChange, Seq)>,
-    /// It has been told of changes up to here.
+    /// The model has been told of the changes up to this record.
     pub seen: Seq,
+    /// The records that the model has been shown, oldest first.
     pub shown: Vec<Seq>,
-    /// Since it was last shown the rules.
+    /// How many prompts there have been since the rules were last shown.
     pub prompts: u32,
-    /// Its newest prompts that no hook has answered, as when the core was still starting.
+    /// How many of the newest prompts no hook has answered, as when the core was still starting.
     pub unanswered: usize,
-    /// Since it last wrote a state.
+    /// How many file edits there have been since the session last wrote a state.
     pub edits: u32,
+    /// The model has been reminded to write a state.
     pub is_reminded: bool,
     /// Its last whole blocks, oldest first.
     pub injections: Vec<Injection>,
@@ -62,7 +66,7 @@ fn keep_last<T>(items: &mut Vec<T>, count: usize) {
 }
 
 impl Context {
-    pub fn note_shown(&mut self, records: &[Seq]) {
+    pub(crate) fn note_shown(&mut self, records: &[Seq]) {
         for record in records {
             if !self.shown.contains(record) {
                 self.shown.push(*record);
@@ -71,12 +75,12 @@ impl Context {
         keep_last(&mut self.shown, MAX_SHOWN);
     }
 
-    /// Of a session that no hook has reported for.
+    /// The context of a session that no hook has reported for.
     pub fn hookless() -> Self {
         Self { is_hookless: true, ..Self::default() }
     }
 
-    pub fn note_scheduled(&mut self, prompts: &[PromptDigest]) {
+    pub(crate) fn note_scheduled(&mut self, prompts: &[PromptDigest]) {
         for prompt in prompts {
             if !self.scheduled.contains(prompt) {
                 self.scheduled.push(*prompt);
@@ -85,7 +89,7 @@ impl Context {
         keep_last(&mut self.scheduled, MAX_SCHEDULED);
     }
 
-    /// `agent` has none of the rules.
+    /// Notes that `agent` has just started, and so has none of the rules.
     pub fn note_subagent(&mut self, agent: AgentId) {
         self.subagents.retain(|(other, _)| *other != agent);
         self.subagents.push((agent, BTreeSet::new()));
@@ -93,10 +97,14 @@ impl Context {
     }
 
     /// The session has made or ended a rule itself, so only its user needs to be told.
-    pub fn note_rule_change(&mut self, change: RuleChange, rule: Seq) {
+    pub(crate) fn note_rule_change(&mut self, change: RuleChange, rule: Seq) {
         match change {
-            RuleChange::Made => _ = self.rules.insert(rule),
-            RuleChange::Ended => _ = self.rules.remove(&rule),
+            RuleChange::Made => {
+                self.rules.insert(rule);
+            }
+            RuleChange::Ended => {
+                self.rules.remove(&rule);
+            }
             RuleChange::Proposed => {}
         }
         if !self.is_hookless {
@@ -106,7 +114,7 @@ impl Context {
     }
 
     /// The model has nothing of the memory, and `conversation` is about to get a block of `place`.
-    pub fn begin_block(&mut self, conversation: SessionId, place: Place) {
+    pub(crate) fn begin_block(&mut self, conversation: SessionId, place: Place) {
         self.holder = Some(conversation);
         self.place = Some(place);
         self.is_block_unfinished = true;
@@ -115,7 +123,7 @@ impl Context {
         self.prompts = 0;
     }
 
-    pub fn note_injected(&mut self, text: &str) {
+    pub(crate) fn note_injected(&mut self, text: &str) {
         self.injections.push(Injection {
             bytes: text.len(),
             sha256: hex::encode(digest::<32>(&[text.as_bytes()])),

@@ -1,4 +1,4 @@
-//! Erasing records: which ones are meant, and clearing them out of both stores.
+//! Finds the records that a person wants erased, and erases them with their copies.
 
 use std::collections::BTreeSet;
 
@@ -42,17 +42,19 @@ fn records_where(
 /// The records that were stored with something that looks like a secret.
 pub fn with_secrets(db: &Db) -> SqlResult<Vec<RecordId>> {
     let found = records_where(db, |_, record| secrets::mask_all(record.texts_mut()))?;
-    Ok(found.into_iter().map(|raw| raw.record.id).collect::<BTreeSet<_>>().into_iter().collect())
+    let ids: BTreeSet<_> = found.into_iter().map(|raw| raw.record.id).collect();
+    Ok(ids.into_iter().collect())
 }
 
 impl Raw {
-    /// Whether `other` repeats its text. Sharing and confirming a record write it again, and a reason
-    /// is repeated in each place where a record is ended.
+    /// Whether `other` repeats this record's text. Sharing or confirming a record writes it again,
+    /// and a reason is repeated in each place where a record is ended.
     fn is_repeated_by(&self, place: Place, other: &Record) -> bool {
         let own = &self.record;
         if other.kind.is_none() {
             return own.reason.is_some() && (&other.reason, other.ts) == (&own.reason, own.ts);
         }
+
         let is_in_reach = other.id == own.id
             || [self.place, Place::GLOBAL].contains(&place)
             || self.place == Place::GLOBAL
@@ -60,6 +62,7 @@ impl Raw {
         let thread = |record: &Record| {
             record.thread_of_state().map(|thread| (thread.id.clone(), record.next.clone()))
         };
+
         let has_secret = |record: &Record| secrets::mask_all(record.clone().texts_mut());
         // A copy without the secret is how a person keeps the rest of a record.
         let is_same_text =
@@ -98,28 +101,32 @@ fn words_of(text: &str) -> BTreeSet<String> {
 pub fn erase(db: &Db, records: &[Raw], matching: Option<&str>) -> SqlResult<()> {
     let mut texts: Vec<(Option<SessionId>, BTreeSet<String>)> = Vec::new();
     for Raw { record, .. } in records {
-        let writer = &record.session;
-        texts.extend(
-            record.clone().texts_mut().into_iter().map(|text| (writer.clone(), words_of(text))),
-        );
+        for text in record.clone().texts_mut() {
+            texts.push((record.session.clone(), words_of(text)));
+        }
     }
     let bodies = records.iter().map(|raw| raw.record.body.as_str()).filter(|body| !body.is_empty());
     let whole: Vec<_> = bodies.chain(matching).map(str::to_lowercase).collect();
+
     let may_have_it = |session: &SessionId, prompt: &str| {
         let typed = words_of(prompt);
         let is_repeated = |(writer, words): &(Option<SessionId>, BTreeSet<String>)| {
             let common = words.intersection(&typed).count();
             // A record may say in other words what its writer was told, so there one word is enough.
-            match writer.as_ref() == Some(session) {
-                true => common > 0,
-                false => common > 1 && common * 2 > words.len(),
+            if writer.as_ref() == Some(session) {
+                common > 0
+            } else {
+                common > 1 && common * 2 > words.len()
             }
         };
         let lower = prompt.to_lowercase();
         whole.iter().any(|text| lower.contains(text)) || texts.iter().any(is_repeated)
     };
+
     db.transact(Durability::Synced, || {
-        records.iter().try_for_each(|raw| db.erase(raw.seq, &raw.record))?;
+        for raw in records {
+            db.erase(raw.seq, &raw.record)?;
+        }
         db.erase_copies(may_have_it)
     })
 }
@@ -158,11 +165,13 @@ pub fn select(target: &EraseTarget, db: &Db, here: Place) -> SqlResult<Result<Ve
         }
         EraseTarget::Ids(ids) => ids,
     };
+
     let starts: Vec<_> = ids.iter().map(ToString::to_string).collect();
     let candidates = records_where(db, |_, record| {
         let id = record.id.to_string();
         starts.iter().any(|start| id.starts_with(start))
     })?;
+
     let mut named = Vec::new();
     for id in ids {
         match pick(&candidates, id, here) {
@@ -170,10 +179,12 @@ pub fn select(target: &EraseTarget, db: &Db, here: Place) -> SqlResult<Result<Ve
             Err(problem) => return Ok(Err(problem)),
         }
     }
-    records_where(db, |place, record| {
+
+    let with_copies = records_where(db, |place, record| {
         named.iter().any(|raw| {
-            (raw.place, &raw.record.id) == (place, &record.id) || raw.is_repeated_by(place, record)
+            let is_itself = raw.place == place && raw.record.id == record.id;
+            is_itself || raw.is_repeated_by(place, record)
         })
-    })
-    .map(Ok)
+    })?;
+    Ok(Ok(with_copies))
 }

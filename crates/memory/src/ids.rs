@@ -8,7 +8,7 @@ pub struct Place(pub i64);
 
 impl Place {
     pub const GLOBAL: Self = Self(0);
-    /// Of a workspace that has never been written to.
+    /// The place of a workspace that has never been written to.
     pub const NOWHERE: Self = Self(-1);
 }
 

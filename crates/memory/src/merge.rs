@@ -4,7 +4,8 @@ use waystation_protocol::workspace::{Workspace, WorkspaceKey};
 
 use crate::db::Db;
 
-/// Makes the workspace `key` that of the folder `here`, with the records that this had. Says what is wrong.
+/// Makes `key` the workspace of the folder `here`, and moves that folder's records into it. The
+/// inner error says why that cannot be done.
 pub fn join(db: &Db, key: &WorkspaceKey, here: &Workspace) -> rusqlite::Result<Result<(), String>> {
     let Some(kept) = db.place_of_key(key)? else {
         return Ok(Err(format!("There is no workspace {key}.")));
@@ -16,6 +17,7 @@ pub fn join(db: &Db, key: &WorkspaceKey, here: &Workspace) -> rusqlite::Result<R
     if own == kept {
         return Ok(Ok(()));
     }
+
     let mut erased = Vec::new();
     for record in db.records(own)? {
         match db.copies(&record.id)?.into_iter().find(|(_, place, _)| *place == kept) {
@@ -31,7 +33,10 @@ pub fn join(db: &Db, key: &WorkspaceKey, here: &Workspace) -> rusqlite::Result<R
             _ => {}
         }
     }
+
     // What was erased here must not come back with the other workspace's copy.
-    erased.iter().try_for_each(|(seq, record)| db.erase(*seq, record))?;
+    for (seq, record) in &erased {
+        db.erase(*seq, record)?;
+    }
     db.merge(own, kept).map(Ok)
 }

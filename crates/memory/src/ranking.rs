@@ -7,7 +7,7 @@ use rusqlite::Result;
 use crate::{
     db::{Db, Entry, Field, Occurrence},
     ids::Place,
-    language::query::{Evidence, KIN, PHRASE, Query, Worth},
+    language::query::{Evidence, PHRASE, Query, RELATED_WORD, Worth},
 };
 
 /// BM25's constants, at the values that are usual for short passages.
@@ -15,9 +15,10 @@ const K1: f32 = 0.9;
 const B: f32 = 0.4;
 /// How far apart the words of a phrase may be.
 const WINDOW: u32 = 3;
-/// A shorter start of a word says too little of it.
-const KIN_LETTERS: usize = 4;
-/// A term that only supports others is ignored past this many occurrences: it would cost most, and say least.
+/// The start of a word counts as related to that word only from this length on.
+const MIN_PREFIX_LETTERS: usize = 4;
+/// A term that only supports others is ignored if it occurs more often than this. It would cost the
+/// most to read, and tell the least.
 const MAX_SUPPORT: usize = 1_000;
 
 #[derive(Clone, Copy)]
@@ -42,7 +43,8 @@ fn by_record(occurrences: &[Occurrence]) -> impl Iterator<Item = &[Occurrence]> 
 }
 
 impl Scores {
-    /// `at_least`: the fewest records that the term is taken to be in.
+    /// Adds one term's score to each record that has it. The term's rarity is worked out as if at
+    /// least `at_least` records had it.
     fn add(
         &mut self,
         occurrences: &[Occurrence],
@@ -96,6 +98,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
     let records: f32 = tallies.iter().map(|tally| tally.records as f32).sum();
     let mean_length =
         (tallies.iter().map(|tally| tally.terms as f32).sum::<f32>() / records).max(1.0);
+
     let gather = |read: &dyn Fn(Place) -> Result<Vec<Occurrence>>| -> Result<_> {
         let mut all = Vec::<Occurrence>::new();
         for place in &places {
@@ -110,31 +113,35 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
     let mut lists = Vec::new();
     for term in &query.terms {
         let text = &term.text;
-        let most = (term.worth.evidence == Evidence::Support).then_some(MAX_SUPPORT);
+        let most = if term.worth.evidence == Evidence::Support { Some(MAX_SUPPORT) } else { None };
         let exact = gather(&|place| db.occurrences(place, text, most))?;
         scores.add(&exact, term.worth, 0);
-        if term.has_kin
-            && text.len() >= KIN_LETTERS
-            && text.bytes().take(KIN_LETTERS).all(|c| c.is_ascii_lowercase())
-            && text.is_ascii()
-        {
-            let mut kin = gather(&|place| {
-                (KIN_LETTERS..text.len()).try_fold(
-                    db.continuations(place, text)?,
-                    |mut kin, end| {
-                        kin.append(&mut db.occurrences(place, &text[..end], None)?);
-                        Ok(kin)
-                    },
-                )
+
+        let is_plain_word = text.is_ascii()
+            && text.len() >= MIN_PREFIX_LETTERS
+            && text.bytes().take(MIN_PREFIX_LETTERS).all(|c| c.is_ascii_lowercase());
+        if term.finds_related && is_plain_word {
+            // The related words are the longer ones that start with this one, and its own starts.
+            let mut related = gather(&|place| {
+                let mut related = db.continuations(place, text)?;
+                for end in MIN_PREFIX_LETTERS..text.len() {
+                    related.extend(db.occurrences(place, &text[..end], None)?);
+                }
+                Ok(related)
             })?;
-            kin.retain(|other| exact.binary_search_by_key(&other.entry, |own| own.entry).is_err());
-            scores.add(&kin, KIN, by_record(&exact).count() + by_record(&kin).count());
+            related
+                .retain(|other| exact.binary_search_by_key(&other.entry, |own| own.entry).is_err());
+            let holders = by_record(&exact).count() + by_record(&related).count();
+            scores.add(&related, RELATED_WORD, holders);
         }
         lists.push(exact);
     }
+
     for phrase in &query.phrases {
         let [first, second] = phrase.map(|at| &lists[at]);
-        // Two common words are no rarer a find for standing together.
+
+        // A phrase counts as no rarer than its rarer word, so that two common words gain little by
+        // standing together.
         let at_least = by_record(first).count().min(by_record(second).count());
         scores.add(&together(first, second), PHRASE, at_least);
     }
@@ -142,7 +149,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
 }
 
 /// Keeps the best `count`, in order: more relevant, then stronger, then newer.
-pub fn keep_best(ranked: &mut Vec<Ranked>, count: usize) {
+pub(crate) fn keep_best(ranked: &mut Vec<Ranked>, count: usize) {
     // Scores are positive, so their bits sort as they do.
     let key =
         |ranked: &Ranked| Reverse((ranked.score.to_bits(), ranked.entry.strength(), ranked.entry));

@@ -85,13 +85,17 @@ impl Hit {
         let (topic_id, topic_name) = record.thread.map(|thread| (thread.id, thread.name)).unzip();
         let (collab_id, author) =
             record.shared.map(|shared| (shared.collab_id, shared.author)).unzip();
+        let next = match record.next {
+            None if record.kind == Some(Kind::State) => Some(String::new()),
+            next => next,
+        };
         Self {
             id: record.id,
             kind: record.kind,
             scope,
             body: record.body,
             criteria: record.criteria,
-            next: record.next.or((record.kind == Some(Kind::State)).then(String::new)),
+            next,
             status,
             strength: record.strength,
             stale: anchor.is_none(),
@@ -107,14 +111,15 @@ impl Hit {
         }
     }
 
-    /// An imported record may be longer than a whole result.
+    /// Cuts its texts, because an imported record may be longer than a whole result.
     pub fn shortened(mut self) -> Self {
         const MAX_CHARS: usize = 4_000;
 
-        let optional = [&mut self.criteria, &mut self.next, &mut self.quote, &mut self.topic_name]
-            .into_iter()
-            .flatten();
-        optional.chain([&mut self.body]).for_each(|text| *text = clip(text, MAX_CHARS));
+        self.body = clip(&self.body, MAX_CHARS);
+        let optional = [&mut self.criteria, &mut self.next, &mut self.quote, &mut self.topic_name];
+        for text in optional.into_iter().flatten() {
+            *text = clip(text, MAX_CHARS);
+        }
         self
     }
 }
@@ -127,12 +132,14 @@ impl Recall {
             self.filter.admits(*entry)
                 && within.as_ref().is_none_or(|within| within.contains(entry))
         };
+
         let (mut named, words) = self.named(db, place)?;
         if self.query.trim().is_empty() {
             named = db.entries(place)?;
         }
         let mut taken = HashSet::new();
         named.retain(|entry| admits(entry) && taken.insert(*entry));
+
         if self.with_pending && self.query.trim().is_empty() && within.is_none() {
             let even_ended = Filter { include_expired: true, ..self.filter };
             for rule in db.pending_rules(place)? {
@@ -142,11 +149,13 @@ impl Recall {
                 }
             }
         }
+
         let mut ranked =
             ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
         ranked.retain(|ranked| admits(&ranked.entry) && !taken.contains(&ranked.entry));
         let total = named.len() + ranked.len();
         ranking::keep_best(&mut ranked, self.limit);
+
         let best =
             named.into_iter().chain(ranked.into_iter().map(|ranked| ranked.entry)).take(self.limit);
         Ok((best.map(|entry| db.get(entry.seq())).collect::<Result<_>>()?, total))
@@ -170,16 +179,18 @@ impl Recall {
             {
                 threads.extend(db.entries_of(place, &thread.id)?);
             }
+
             // `as_str` is a word, but an id that names nothing must not find every other "as".
-            let is_id =
-                word.strip_prefix("as_").or(word.strip_prefix("tp_")).is_some_and(|digits| {
-                    digits.len() >= 6 && digits.bytes().all(|c| c.is_ascii_hexdigit())
-                });
-            words += if is_id || records.len() + threads.len() > before {
-                &piece[word.len()..]
+            let digits = word.strip_prefix("as_").or(word.strip_prefix("tp_"));
+            let looks_like_id = digits.is_some_and(|digits| {
+                digits.len() >= 6 && digits.bytes().all(|c| c.is_ascii_hexdigit())
+            });
+            let has_named_records = records.len() + threads.len() > before;
+            if looks_like_id || has_named_records {
+                words += &piece[word.len()..];
             } else {
-                piece
-            };
+                words += piece;
+            }
         }
         records.append(&mut threads);
         Ok((records, words))
@@ -193,7 +204,8 @@ pub fn note_given(
     given: &[(Seq, Option<Kind>)],
     (session, now): (&SessionId, Timestamp),
 ) -> Result<()> {
-    /// Further down, and in a mere list, a fact is not what was asked for.
+    /// A fact counts as useful only among this many best hits. Further down, or in a list with no
+    /// query, it is not what was asked for.
     const BEST: usize = 3;
 
     let of_kind = |given: &[(Seq, Option<Kind>)], kind| {
@@ -206,20 +218,26 @@ pub fn note_given(
         return Ok(());
     }
     db.transact(Durability::Lazy, || {
-        facts.iter().try_for_each(|fact| db.note_used(*fact, 1))?;
+        for fact in &facts {
+            db.note_used(*fact, 1)?;
+        }
         let mut context = db.context(session)?.unwrap_or_else(Context::hookless);
         context.note_shown(&states);
         db.keep_context(session, &context, now)
     })
 }
 
+/// Returns the records of the thread that `topic` names.
 fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
-    let id = db.thread_called(place, topic)?.map(|thread| thread.id);
-    Ok(id.map(|id| db.entries_of(place, &id)).transpose()?.into_iter().flatten().collect())
+    let Some(thread) = db.thread_called(place, topic)? else { return Ok(HashSet::new()) };
+    Ok(db.entries_of(place, &thread.id)?.into_iter().collect())
 }
 
-/// Up to `count` live records that plainly bear on a prompt and are `wanted`. Unlike a search, a
-/// prompt asks for nothing, so one common word in common is not enough.
+/// Finds the live records that plainly bear on a prompt. It returns up to `count` for each test in
+/// `wanted`.
+///
+/// Unlike a search, a prompt does not ask for records, so sharing one everyday word with it is not
+/// enough.
 pub fn matching(
     db: &Db,
     place: Place,
@@ -240,6 +258,7 @@ pub fn matching(
     ranked.retain(|ranked| {
         ranked.words >= needed || (ranked.has_rare_word && query.words <= SHORT_PROMPT_WORDS)
     });
+
     let best = ranked.iter().map(|ranked| ranked.score).fold(0.0, f32::max);
     let pick = |wanted: &&dyn Fn(Entry) -> bool| {
         let mut picked = ranked

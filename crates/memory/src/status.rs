@@ -22,8 +22,8 @@ use crate::{
     transfer,
 };
 
-pub const MAX_STALE_IDS: usize = 50;
-/// Of the block in a result, which leaves room for the other fields.
+pub(crate) const MAX_STALE_IDS: usize = 50;
+/// The most bytes of a block in a result. It leaves room for the other fields.
 const MAX_BLOCK_BYTES: usize = 34_000;
 
 #[derive(Serialize)]
@@ -36,7 +36,7 @@ pub struct Contents {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     maybe_meant: Vec<WorkspaceKey>,
     size_bytes: i64,
-    /// Live ones, in this workspace and the global rules.
+    /// How many live records this workspace and the global rules have.
     records: u32,
     rules: Rules,
     stale_anchors: usize,
@@ -79,8 +79,12 @@ fn block_in_one(db: &Db, mut reader: Reader, around: &Surroundings) -> rusqlite:
     }
 }
 
-/// A new block for a session that asks for it, and has then seen its states.
-pub fn give_block(db: &Db, reader: Reader, around: &Surroundings) -> rusqlite::Result<String> {
+/// Makes a new block for a session that asks for one, and notes that it has seen those records.
+pub(crate) fn give_block(
+    db: &Db,
+    reader: Reader,
+    around: &Surroundings,
+) -> rusqlite::Result<String> {
     let session = reader.session;
     let now = reader.now;
     let block = block_in_one(db, reader, around)?;
@@ -97,11 +101,11 @@ pub fn legacy_dirs(
     config: &MemoryConfig,
     in_use: &Path,
 ) -> Vec<LegacyDir> {
-    let plugin = home.map(|home| home.join(transfer::PLUGIN_DIR));
-    let mut others: Vec<_> = plugin
-        .into_iter()
-        .chain([config.configured_dir(data_root), data_root.join("memory"), in_use.into()])
-        .collect();
+    let mut others =
+        vec![config.configured_dir(data_root), data_root.join("memory"), in_use.into()];
+    if let Some(home) = home {
+        others.push(home.join(transfer::PLUGIN_DIR));
+    }
     others.sort();
     others.dedup();
     let count = |other: PathBuf| LegacyDir {
@@ -138,7 +142,8 @@ impl Contents {
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.status.is_live());
         let rules = tallies.iter().filter(|tally| {
-            (tally.kind, tally.status) == (Kind::Rule, Status::Active)
+            tally.kind == Kind::Rule
+                && tally.status == Status::Active
                 && tally.origin != Origin::Outside
         });
         let rules_in = |place| {
@@ -147,7 +152,10 @@ impl Contents {
         let mut stale = db.anchored(place)?;
         stale.retain(|stored| is_stale(project, &stored.record.anchor));
 
-        let block = || db.last_block(session)?.map_or_else(|| give_block(db, reader, around), Ok);
+        let block = || match db.last_block(session)? {
+            Some(block) => Ok(block),
+            None => give_block(db, reader, around),
+        };
         Ok(Contents {
             name: db.name_of(place)?,
             maybe_meant: db
@@ -171,7 +179,7 @@ impl Contents {
                 .collect(),
             hooks: context.as_ref().is_some_and(|context| !context.is_hookless),
             last_injections: context.unwrap_or_default().injections,
-            injected_text: with_block.then(block).transpose()?,
+            injected_text: if with_block { Some(block()?) } else { None },
         })
     }
 }

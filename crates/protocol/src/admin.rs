@@ -23,7 +23,8 @@ use crate::{
 pub enum Admin {
     Health,
     Stop,
-    /// A newer release wants the place. As `Stop`, unless spawned workers are running.
+    /// A newer release wants to replace this core. It acts like `Stop`, unless spawned workers are
+    /// running.
     Yield,
     Peers,
     AddPeer {
@@ -37,7 +38,7 @@ pub enum Admin {
         station: String,
         grant: Grant,
     },
-    /// None: both.
+    /// Takes a grant away. With no `grant`, it takes both.
     Deny {
         station: String,
         grant: Option<Grant>,
@@ -49,7 +50,9 @@ pub enum Admin {
         project: Box<Project>,
         order: Box<MemoryCommand>,
     },
+    /// Asks for the sessions of this station and of those that it has a link with.
     Presence,
+    /// Asks what a purge would remove.
     Holdings,
     /// Every seat here leaves its collab.
     LeaveAll,
@@ -64,7 +67,7 @@ pub enum Admin {
 pub enum AdminAnswer {
     Health(CoreHealth),
     Stopping,
-    /// It stops once its spawned workers have.
+    /// The core will stop once its spawned workers have ended.
     Yielding,
     Peers(Vec<PeerRow>),
     Written(Written),
@@ -102,13 +105,14 @@ pub struct CoreHealth {
     pub sessions: usize,
     /// Frames that another station has not acknowledged yet.
     pub undelivered: u32,
-    /// Why the store cannot be read. `undelivered` then says nothing.
+    /// Why the store cannot be read. If this is set, `undelivered` is meaningless.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store_problem: Option<String>,
     /// Why the core has not exited.
     pub staying: String,
     pub net_problem: Option<String>,
     pub identity_warning: Option<String>,
+    /// The actors that have failed too often, and wait before their next restart.
     pub parked: Vec<String>,
     /// Each client that is connected, and how mail reaches it.
     #[serde(default)]
@@ -144,13 +148,13 @@ pub enum MemoryCommand {
         collab: Option<String>,
         only_here: bool,
     },
-    /// Records that are there already are passed over. With no workspace they are global.
+    /// Records that are already stored are skipped. With no workspace, the records are global.
     Import {
         workspace: Option<Workspace>,
         records: Vec<Record>,
     },
     Forget(EraseTarget),
-    /// Joins that workspace to the asker's folder.
+    /// Makes that workspace the one of the folder in which the command runs.
     Move(WorkspaceKey),
     /// Brings the store to this release's format and the asker's workspace up to date, so that a
     /// command can read them.
@@ -161,8 +165,8 @@ pub enum MemoryCommand {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EraseTarget {
-    /// Each may be the start of an id, and of any workspace's record.
+    /// Each is a whole id or the start of one, and may name a record of any workspace.
     Ids(Vec<RecordId>),
-    /// Every record and kept prompt that has this text, in any case.
+    /// Every record and stored prompt that has this text, in upper or lower case.
     Matching(String),
 }

@@ -7,7 +7,8 @@ use crate::{
     text::Name,
 };
 
-/// Every probe is padded to this size and no answer is larger, so answers amplify nothing.
+/// Every probe is padded to this size, and no answer is larger. So a probe with a forged sender
+/// cannot make a station send more bytes than it got.
 pub const PROBE_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,10 +21,10 @@ pub enum BeaconKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Beacon {
-    /// The version of this format; its key marks the datagram as ours.
+    /// The version of this format. The field's name marks the datagram as ours.
     pub waystation: u32,
     pub kind: BeaconKind,
-    /// An answer repeats its probe's.
+    /// An answer repeats the nonce of its probe.
     pub nonce: u32,
     pub key: StationKey,
     pub name: Name,
@@ -35,7 +36,7 @@ pub struct Beacon {
     /// Tells a station's own datagrams from those of another core that has its key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,
-    /// In the answer to a probe that gave the sender's own key and another run.
+    /// Set in the answer to a probe that had this station's own key, but another run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<KeyProof>,
 }

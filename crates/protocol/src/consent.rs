@@ -1,4 +1,4 @@
-//! What needs a person's yes, and the gates that decide whether to ask.
+//! The actions that need a person's consent, and the gates that decide whether to ask.
 
 use std::time::Duration;
 
@@ -65,23 +65,24 @@ pub enum Scope {
 pub enum Consent {
     AcceptInvite(CollabId, InviteId),
     AcceptClaim(ClaimId),
-    /// None clears the setting.
+    /// Switches a gate on or off. `None` clears the setting.
     SetGate(Gate, Scope, Option<bool>),
     WaiveNextInvite,
     ApproveJoin(CollabId, InviteId),
-    /// Strangers that have knocked, as a digest of the invitees.
+    /// Invites strangers that have asked to join. The nonce is a digest of the invitees.
     InviteStrangers(CollabId, Nonce),
     AcceptHandover(CollabId, OfferId),
-    /// From the manager of this term.
+    /// Takes the role from the manager of this term.
     TakeOver(CollabId, u32),
-    /// Hidden files, as a digest of their paths and their receivers.
+    /// Sends hidden files. The nonce is a digest of their paths and their receivers.
     SendHidden(CollabId, Nonce),
-    /// Making or ending rules, as a digest of the question.
+    /// Makes or ends rules. The nonce is a digest of the question.
     ChangeRules(Nonce),
 }
 
 impl Consent {
-    /// How long its token lasts. Who should manage a collab can change quickly.
+    /// How long its token is valid. A change of manager gets less time, because who should manage a
+    /// collab can change quickly.
     pub fn lifetime(self) -> Duration {
         match self {
             Self::AcceptHandover(..) | Self::TakeOver(..) => Duration::from_secs(120),
@@ -90,8 +91,8 @@ impl Consent {
     }
 }
 
-/// A [`Consent`] as a bridge passes it back, unread, because its core may be newer. Unlike a token
-/// it outlives a core that dies while the dialog is open.
+/// A [`Consent`] as text, which a bridge passes back without reading it, because its core may be
+/// newer. Unlike a token, it is still valid if the core dies while the dialog is open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subject(String);
 

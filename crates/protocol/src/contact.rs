@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ids::StationKey, text::Name};
 
-/// What a seat goes by.
+/// The names of a seat's station and session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     pub station: Name,

@@ -9,7 +9,7 @@ use crate::ids::{MsgId, SessionId};
 #[repr(u8)]
 pub enum Urgency {
     Wake = 0,
-    /// Wakes nobody, and rides along with the next push.
+    /// Wakes nobody, but is added to the next push.
     Ride = 1,
     /// As `Ride`, for progress while `wake_on_progress` is off.
     Quiet = 2,
@@ -44,7 +44,7 @@ pub enum Stage {
     Stored = 0,
     /// Synced to the receiver's disk.
     AtStation = 1,
-    /// It may have arrived, and no word is expected any more.
+    /// It may have arrived, but no receipt is expected any more.
     Unconfirmed = 2,
     /// Certainly not put before the session.
     Failed = 3,
@@ -102,7 +102,7 @@ impl Why {
     }
 }
 
-/// The receiving station's word on one message to one of its sessions.
+/// The receiving station's report of how far one message has got with one of its sessions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
@@ -111,7 +111,7 @@ pub struct Receipt {
     pub stage: Stage,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<Why>,
-    /// Of a failure in a managed collab: the last term whose mail for the manager it speaks of. The
+    /// For a failure in a managed collab, the last manager's term that the failure applies to. The
     /// same session may be the manager of a later term, and be sent the same letter again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_term: Option<u32>,

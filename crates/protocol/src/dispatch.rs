@@ -1,6 +1,7 @@
 //! What a master's station and its workers' stations tell each other.
 //!
-//! Each station words the notices for its own sessions, so no frame here can put words in its mouth.
+//! Each station writes the notices for its own sessions, so no frame here can dictate the text of
+//! one.
 
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +63,7 @@ pub enum DispatchMsg {
         group_info: GroupInfo,
         rules: Option<Body>,
     },
-    /// The master has reloaded them.
+    /// The master has reloaded the group's rules.
     Rules(Body),
     Claim {
         session: SessionId,
@@ -157,7 +158,7 @@ pub enum ClaimFailure {
     Expired,
     Closed,
     Rejected(Reason),
-    /// With the end of its log, if it has one.
+    /// Its process did not start. The text has the end of its log, if there is one.
     NotStarted(Text<4_000>),
     NotGranted(Grant),
 }
@@ -173,7 +174,7 @@ pub struct Candidate {
     pub dispatch_role: Option<DispatchRole>,
     pub presence: Presence,
     pub is_live: bool,
-    /// Its claim gate is on.
+    /// Its claim gate is on, so its user is asked before it becomes a worker.
     pub asks: bool,
     /// The group that it works in, or was spawned for.
     pub group: Option<CollabId>,
@@ -192,11 +193,11 @@ impl Nameable for Candidate {
 impl Candidate {
     /// Whether a scan shows it.
     pub fn is_of_use(&self) -> bool {
-        self.dispatch_role
-            .as_ref()
-            .map_or(self.interactivity == Interactivity::Interactive, |dispatch_role| {
-                *dispatch_role != DispatchRole::Master
-            })
+        match self.dispatch_role {
+            Some(DispatchRole::Master) => false,
+            Some(DispatchRole::Worker(_)) => true,
+            None => self.interactivity == Interactivity::Interactive,
+        }
     }
 }
 

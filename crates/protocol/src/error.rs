@@ -97,7 +97,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// The next step, where a failure has no more particular one.
+    /// What the caller should do next, unless the failure has a more specific hint.
     pub fn hint(self) -> &'static str {
         match self {
             Self::CoreUnavailable => "Run `waystation core status` to see why, then try again.",
@@ -250,7 +250,7 @@ impl Failure {
     }
 }
 
-/// Step one of a consent.
+/// What a refused call returns so that it can be repeated with the user's consent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ConsentStep {

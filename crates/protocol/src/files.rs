@@ -14,20 +14,21 @@ use crate::{
     to_json,
 };
 
-pub const MAX_FILES: usize = 16;
+const MAX_FILES: usize = 16;
 pub const MAX_BYTES: u64 = 256 << 20;
-/// With a number before it, a name still fits in any file system.
+/// A stored name is cut to this length, so that it fits any file system even with a number before
+/// it.
 const MAX_NAME_BYTES: usize = 150;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attachment {
-    /// As its sender has it. [`Attachments::names`] has the one to store it under.
+    /// The name that the sender gave it. [`Attachments::names`] gives the name to store it under.
     pub name: Line<255>,
     pub size: u64,
     pub blake3: FileHash,
 }
 
-/// Within the limits.
+/// The files of one message, whose number and total size are within the limits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "(Nonce, Vec<Attachment>)")]
 pub struct Attachments(Nonce, Vec<Attachment>);
@@ -36,19 +37,23 @@ impl TryFrom<(Nonce, Vec<Attachment>)> for Attachments {
     type Error = String;
 
     fn try_from((id, files): (Nonce, Vec<Attachment>)) -> Result<Self, String> {
-        check_limits(files.iter().map(|file| file.size)).map(|()| Self(id, files))
+        check_limits(files.iter().map(|file| file.size))?;
+        Ok(Self(id, files))
     }
 }
 
 pub fn check_limits(sizes: impl ExactSizeIterator<Item = u64>) -> Result<(), String> {
-    match (sizes.len(), sizes.fold(0, u64::saturating_add)) {
-        (1..=MAX_FILES, ..=MAX_BYTES) => Ok(()),
-        (1..=MAX_FILES, bytes) => Err(format!(
-            "The files have {bytes} bytes; the limit is {} MiB in all.",
-            MAX_BYTES >> 20
-        )),
-        (count, _) => Err(format!("files has {count} entries; it takes 1 to {MAX_FILES}.")),
+    let count = sizes.len();
+    if !(1..=MAX_FILES).contains(&count) {
+        return Err(format!("files has {count} entries; it takes 1 to {MAX_FILES}."));
     }
+
+    let bytes = sizes.fold(0, u64::saturating_add);
+    if bytes > MAX_BYTES {
+        let limit_mib = MAX_BYTES >> 20;
+        return Err(format!("The files have {bytes} bytes; the limit is {limit_mib} MiB in all."));
+    }
+    Ok(())
 }
 
 /// A file as a reader is shown it.
@@ -80,64 +85,68 @@ impl Attachments {
         self.1.iter().map(|file| file.size).sum()
     }
 
-    /// Each is a plain name on any system, and no two differ only in case.
+    /// Returns the names to store the files under. Each is a plain file name on any system, and no
+    /// two differ only in case.
     pub fn names(&self) -> Vec<String> {
         let mut taken = BTreeSet::new();
-        let safe = |file: &Attachment| {
+        let mut names = Vec::new();
+        for file in &self.1 {
             let name = file.name.as_str();
-            let end = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..];
+            let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES));
             let options =
                 sanitize_filename::Options { windows: true, truncate: false, replacement: "_" };
-            let safe = sanitize_filename::sanitize_with_options(end, options);
-            let mut choices =
-                [safe.clone()].into_iter().chain((2..).map(|n| format!("{n}-{safe}")));
-            choices.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()
-        };
-        self.1.iter().map(safe).collect()
+            let safe = sanitize_filename::sanitize_with_options(&name[start..], options);
+
+            let mut unique = safe.clone();
+            let mut number = 2;
+            while !taken.insert(unique.to_lowercase()) {
+                unique = format!("{number}-{safe}");
+                number += 1;
+            }
+            names.push(unique);
+        }
+        names
     }
 
-    /// Where `sender`'s files are on any station. The folder appears whole or not at all, and is named
-    /// after its content, so that no other message can claim it.
+    /// Returns the folder that holds these files from `sender`, on any station. The folder appears
+    /// whole or not at all. It is named after its content, so that no other message can claim it.
     pub fn folder(&self, data_dir: &Path, sender: StationId) -> PathBuf {
-        shelf(data_dir, sender)
-            .join(hex::encode(digest::<8>(&[&sender.0, to_json(self).as_bytes()])))
+        let hash = digest::<8>(&[&sender.0, to_json(self).as_bytes()]);
+        shelf(data_dir, sender).join(hex::encode(hash))
     }
 
     pub fn show(&self, data_dir: &Path, sender: StationId) -> Vec<ShownFile> {
         let folder = self.folder(data_dir, sender);
         let shown = |(file, stored): (&Attachment, String)| {
-            let path = Some(folder.join(stored)).filter(|path| path.is_file());
-            ShownFile {
-                name: file.name.clone(),
-                size: file.size,
-                path: path.map(|path| path.display().to_string()),
-            }
+            let path = folder.join(stored);
+            let path = if path.is_file() { Some(path.display().to_string()) } else { None };
+            ShownFile { name: file.name.clone(), size: file.size, path }
         };
         self.1.iter().zip(self.names()).map(shown).collect()
     }
 }
 
-/// All stations' files.
+/// The folder that holds the files from all stations.
 pub fn root(data_dir: &Path) -> PathBuf {
     data_dir.join("files")
 }
 
-/// One station's.
+/// The folder that holds the files from one station.
 pub fn shelf(data_dir: &Path, sender: StationId) -> PathBuf {
     root(data_dir).join(sender.fingerprint())
 }
 
-/// The receiver's one frame.
+/// The only frame that the receiver of a transfer sends. It asks for the files of a message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Fetch {
     pub collab: CollabId,
     pub msg_id: MsgId,
-    /// How many bytes of each file it has.
+    /// How many bytes of each file the receiver has already.
     pub have: Vec<u64>,
 }
 
-/// The sender's one frame.
+/// The sender's answer to a [`Fetch`], and its only frame.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {

@@ -13,8 +13,8 @@ pub struct Glob(pub Line<200>);
 
 #[derive(PartialEq)]
 enum Piece<T> {
-    /// Any number of them.
-    Run,
+    /// Any number of characters, or of folders.
+    AnyNumber,
     AnyOne,
     One(T),
 }
@@ -25,7 +25,7 @@ impl Glob {
     /// Whether some path may match both. In doubt it says yes, which only makes a task wait: case is
     /// ignored, and `[...]` and `{...}` stand for anything.
     pub fn overlaps(&self, other: &Self) -> bool {
-        meet(&self.segments(), &other.segments(), |a, b| meet(a, b, char::eq))
+        can_both_match(&self.segments(), &other.segments(), |a, b| can_both_match(a, b, char::eq))
     }
 
     fn segments(&self) -> Vec<Piece<Segment>> {
@@ -35,16 +35,17 @@ impl Glob {
             if name == ".." {
                 segments.pop();
             } else if name.contains("**") || name.contains('{') != name.contains('}') {
-                segments.push(Piece::Run);
+                segments.push(Piece::AnyNumber);
             } else {
                 segments.push(Piece::One(segment(name)));
             }
         }
+
         let is_plain = |name: &Segment| name.iter().all(|piece| matches!(piece, Piece::One(_)));
-        if text.ends_with('/')
-            || !matches!(segments.last(), Some(Piece::One(name)) if !is_plain(name))
-        {
-            segments.push(Piece::Run);
+        let ends_in_pattern = matches!(segments.last(), Some(Piece::One(name)) if !is_plain(name));
+        let covers_all_below = text.ends_with('/') || !ends_in_pattern;
+        if covers_all_below {
+            segments.push(Piece::AnyNumber);
         }
         segments
     }
@@ -55,33 +56,36 @@ fn segment(name: &str) -> Segment {
     let piece = |c| match c {
         '[' | '{' => {
             depth += 1;
-            Some(Piece::Run)
+            Some(Piece::AnyNumber)
         }
         ']' | '}' if depth > 0 => {
             depth -= 1;
             None
         }
         _ if depth > 0 => None,
-        '*' => Some(Piece::Run),
+        '*' => Some(Piece::AnyNumber),
         '?' => Some(Piece::AnyOne),
         c => Some(Piece::One(c)),
     };
     name.chars().filter_map(piece).collect()
 }
 
-/// Whether some sequence matches both patterns: a search over the pairs of places in them.
-fn meet<T>(a: &[Piece<T>], b: &[Piece<T>], agree: impl Fn(&T, &T) -> bool) -> bool {
+/// Whether some sequence matches both patterns. It searches the pairs of positions in them, and
+/// visits each pair once.
+fn can_both_match<T>(a: &[Piece<T>], b: &[Piece<T>], agree: impl Fn(&T, &T) -> bool) -> bool {
     let mut seen = BTreeSet::new();
     let mut open = vec![(0, 0)];
     while let Some((i, j)) = open.pop() {
+        if !seen.insert((i, j)) {
+            continue;
+        }
         match (a.get(i), b.get(j)) {
-            _ if !seen.insert((i, j)) => {}
             (None, None) => return true,
-            (Some(Piece::Run), Some(_)) | (Some(_), Some(Piece::Run)) => {
+            (Some(Piece::AnyNumber), Some(_)) | (Some(_), Some(Piece::AnyNumber)) => {
                 open.extend([(i + 1, j), (i, j + 1)])
             }
-            (Some(Piece::Run), None) => open.push((i + 1, j)),
-            (None, Some(Piece::Run)) => open.push((i, j + 1)),
+            (Some(Piece::AnyNumber), None) => open.push((i + 1, j)),
+            (None, Some(Piece::AnyNumber)) => open.push((i, j + 1)),
             (Some(Piece::One(x)), Some(Piece::One(y))) if !agree(x, y) => {}
             (Some(_), Some(_)) => open.push((i + 1, j + 1)),
             (None, _) | (_, None) => {}

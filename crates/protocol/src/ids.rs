@@ -1,4 +1,4 @@
-//! Identifiers. Names are for display; these decide.
+//! Identifiers. Only these say who or what is meant; names are for display.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -146,7 +146,8 @@ impl CollabId {
 }
 
 impl MsgId {
-    /// The id under which the same task is sent again, by rules that have no dice.
+    /// The id under which the same task is sent again. It is derived, because a mode's rules cannot
+    /// draw random numbers.
     pub fn successor(self) -> Self {
         let hash = digest(&[b"waystation again", self.0.as_bytes()]);
         Self(uuid::Builder::from_custom_bytes(hash).into_uuid())
@@ -201,7 +202,8 @@ impl FromStr for SessionId {
 
 serde_as_text!(SessionId);
 
-/// A session's place, wherever it is: local and remote members take one code path.
+/// A session and its station. Local and remote members have the same kind of id, so one code path
+/// serves both.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SeatId {
     #[serde(rename = "instanceId")]

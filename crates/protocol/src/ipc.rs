@@ -28,7 +28,7 @@ pub enum ToCore {
     Cancel {
         call: CallId,
     },
-    /// Whether what was handed over has been written into the client.
+    /// Says whether the mail of this lease has been written into the client.
     Settle {
         #[serde(rename = "handover")]
         lease: LeaseId,
@@ -42,7 +42,8 @@ pub enum ToCore {
     /// The client can take a push again.
     Ready,
     Hook(HookReport),
-    /// From a hook that can wake its client. It is answered once there is mail, or a newer one waits.
+    /// From a hook that can wake its client. It is answered once there is mail, or once a newer
+    /// hook of this kind is waiting.
     #[serde(rename = "vigil")]
     WaitHook(HookReport),
     Admin {
@@ -51,7 +52,8 @@ pub enum ToCore {
     },
 }
 
-/// Within a tagged enum, serde would also take a variant's index for its tag, and `"ask": 1` for `Stop`.
+/// Reads a request only by its name. Inside a tagged enum, serde would also accept a variant's
+/// index as its tag, and so read `"ask": 1` as `Stop`.
 fn by_name<'de, D: Deserializer<'de>>(request: D) -> Result<Admin, D::Error> {
     Admin::deserialize(serde_json::Value::deserialize(request)?).map_err(de::Error::custom)
 }
@@ -64,7 +66,8 @@ pub enum ToClient {
         tools: Vec<ToolCard>,
     },
     Attached,
-    /// The id belongs to a live client that started this one: attach with another.
+    /// The id belongs to a live client that started this one, so the bridge must attach with
+    /// another.
     Inherited,
     /// A newer bridge has this session.
     Replaced,
@@ -115,7 +118,7 @@ pub struct Attach {
     pub profile: Profile,
     /// None for the command line and for subagents, of which any number may share a session.
     pub bridge: Option<BridgeInfo>,
-    /// It calls as the session, and says nothing of how the session stands.
+    /// It makes calls as the session, but does not change what is known of the session.
     #[serde(default)]
     pub is_subagent: bool,
 }
@@ -153,10 +156,16 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Of a session whose client has not said more.
+    /// The profile of a session whose client has given only its name.
     pub fn named(name: Name) -> Self {
-        let (presence, wake, dispatch_role, interactivity, project) = Default::default();
-        Self { name, presence, wake, dispatch_role, interactivity, project }
+        Self {
+            name,
+            presence: Presence::default(),
+            wake: Wake::default(),
+            dispatch_role: None,
+            interactivity: Interactivity::default(),
+            project: None,
+        }
     }
 }
 
@@ -234,14 +243,15 @@ pub struct Push {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HookReport {
-    /// A report that is both answered and left behind counts once.
+    /// A hook may both send a report and save it for the next core. The id makes it count once.
     #[serde(default = "ReportId::generate")]
     pub id: ReportId,
     pub session: SessionId,
     pub hook_key: Option<String>,
     pub event: HookEvent,
     pub memory: Option<MemoryInput>,
-    /// At a start, when no bridge may have said so yet: the user takes no messages in this session.
+    /// The user accepts no messages in this session. A hook says so at the start, because the
+    /// bridge may not have connected yet.
     #[serde(default)]
     pub declines_mail: bool,
 }
@@ -253,7 +263,7 @@ impl ReportId {
 }
 
 impl HookReport {
-    /// Whether the memory would be wrong for not having heard it.
+    /// Whether the memory would be wrong if it missed this report.
     pub fn is_vital(&self) -> bool {
         let Some(input) = &self.memory else { return false };
         let empties_context = matches!(
@@ -283,7 +293,7 @@ pub struct MemoryInput {
     pub scheduled: Vec<PromptDigest>,
 }
 
-/// Of the start of a prompt's first line.
+/// A digest of the start of a prompt's first line.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PromptDigest(Nonce);
 
@@ -291,7 +301,7 @@ impl PromptDigest {
     /// A client lists only the start of a long prompt.
     const CHARS: usize = 100;
 
-    /// `prompt` has its secrets masked.
+    /// The secrets in `prompt` must be masked already.
     pub fn of(prompt: &str) -> Self {
         let line = prompt.trim_start().lines().next().unwrap_or_default().trim_end();
         let start: String = line.chars().take(Self::CHARS).collect();
@@ -309,7 +319,8 @@ pub enum HookEvent {
     Start {
         cleared: bool,
     },
-    /// `typed`: a person wrote some of it. `only_pushes`: it holds nothing but `pushed`.
+    /// A prompt was submitted. `pushed` lists the mail in it, `typed` says that a person wrote some
+    /// of it, and `only_pushes` says that it holds nothing but that mail.
     Prompt {
         pushed: Vec<MsgId>,
         typed: bool,
@@ -319,7 +330,7 @@ pub enum HookEvent {
     Compacted,
     ToolUsed,
     TurnEnded,
-    /// A subagent has used a tool. `is_new`: instead, its context has just begun.
+    /// A subagent has used a tool or, if `is_new`, has just started.
     Subagent {
         agent: AgentId,
         is_new: bool,

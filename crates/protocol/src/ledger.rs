@@ -26,7 +26,7 @@ pub enum CollabState {
     /// Nobody but the creator has been seated yet.
     Proposed,
     Active,
-    /// Each station finds that for itself, so no ledger says it.
+    /// Each station decides this for itself, so no ledger has this state.
     Frozen,
     Completed,
     /// Ended without ever becoming active.
@@ -106,7 +106,7 @@ pub struct LedgerEvent {
     pub event: LedgerChange,
     pub session_code: SessionCode,
     pub name: Name,
-    /// Of the ledger that brought it. 0 if release 0.1 stored it.
+    /// The version of the ledger that first had it. It is 0 if release 0.1 stored it.
     #[serde(default)]
     pub version: u32,
 }
@@ -128,7 +128,7 @@ pub struct Ledger {
     /// The latest terms, oldest first.
     #[serde(default)]
     pub terms: Vec<Signed<Term>>,
-    /// Where the members' stations are, for the day that one of them manages.
+    /// Where the members' stations are, in case one of them becomes the manager's.
     #[serde(default)]
     pub contacts: Vec<Contact>,
     #[serde(default)]
@@ -193,7 +193,7 @@ impl Ledger {
         self.members.iter().find(|member| member.who.seat == *seat)
     }
 
-    /// Members in full, without those who are joining or have left.
+    /// The full members, without those who are joining or have left.
     pub fn seated(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| member.state == SeatState::Member)
     }
@@ -256,7 +256,8 @@ pub enum ModeName {
     Dispatch,
 }
 
-/// Past members and events that the ledger keeps, so that it fits in a frame and in a result.
+/// The ledger keeps this many past members, and `MAX_EVENTS` events, so that it fits in a frame and
+/// in a result.
 const MAX_DEPARTED: usize = 32;
 
 const MAX_EVENTS: usize = 50;
@@ -271,17 +272,21 @@ impl Ledger {
         self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
     }
 
-    /// Makes a member a past one.
+    /// Marks a member as having left, and forgets the oldest past member if there are too many.
     pub fn retire(&mut self, now: Timestamp, seat: &SeatId, how: LedgerChange) {
-        let Some(member) = self.members.extract_if(.., |member| member.who.seat == *seat).next()
-        else {
+        let Some(at) = self.members.iter().position(|member| member.who.seat == *seat) else {
             return;
         };
+        let member = self.members.remove(at);
         self.record(now, how, &member.who);
         self.members.push(Member { state: SeatState::Left, dormant: false, ..member });
-        let departed = |member: &Member| member.state == SeatState::Left;
-        if self.members.iter().filter(|member| departed(member)).count() > MAX_DEPARTED {
-            self.members.extract_if(.., |member| departed(member)).next();
+
+        let has_left = |member: &Member| member.state == SeatState::Left;
+        let departed = self.members.iter().filter(|member| has_left(member)).count();
+        if departed > MAX_DEPARTED
+            && let Some(oldest) = self.members.iter().position(has_left)
+        {
+            self.members.remove(oldest);
         }
     }
 }

@@ -40,7 +40,8 @@ impl SignedEntry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Act {
-    /// Seats the originator. With its station the nonce must give the collab's id.
+    /// Seats the originator. The collab's id must follow from the nonce and the originator's
+    /// station.
     Open {
         nonce: Nonce,
         name: Name,
@@ -66,7 +67,7 @@ pub enum Act {
     },
     Leave,
     End,
-    /// Of a later release. It is kept and passed on all the same.
+    /// An act of a later release. It is kept and passed on like any other.
     #[serde(other)]
     Unknown,
 }
@@ -136,7 +137,8 @@ pub enum Gossip {
         heads: Vec<EntryId>,
         reach: Vec<Contact>,
     },
-    /// Asks for what follows `after`, or what neither is in `have` nor comes before one that is.
+    /// Asks for the entries that follow `after`, or for those that are neither in `have` nor
+    /// ancestors of one that is.
     Want {
         serial: u32,
         have: Vec<EntryId>,

@@ -1,4 +1,4 @@
-//! Messages, notices and how far they have got.
+//! Messages, their authors, and what an inbox holds.
 
 use std::{path::Path, sync::Arc};
 
@@ -70,13 +70,14 @@ pub struct Message {
 
 impl Message {
     pub fn shown_files(&self, data_dir: &Path, sender: &Author) -> Vec<ShownFile> {
-        self.files
-            .iter()
-            .flat_map(|attachments| attachments.show(data_dir, sender.seat.station))
-            .collect()
+        match &self.files {
+            Some(attachments) => attachments.show(data_dir, sender.seat.station),
+            None => Vec::new(),
+        }
     }
 
-    /// With its fields. Its files are shown apart, where no text can pass for one.
+    /// Returns the text with its dispatch fields below it. The files are shown separately, so that
+    /// no text can pass for a file.
     pub fn in_full(&self) -> String {
         self.work.below(self.text.as_str())
     }
@@ -127,9 +128,9 @@ pub struct Letter {
     pub message: Message,
     pub from: Author,
     pub collab_name: Name,
-    /// The sender's, as the receiving station knew it.
+    /// The sender's role, as the receiving station knew it.
     pub role: Role,
-    /// It is a forum's, so an answer goes to everyone.
+    /// It is a post in a forum, so an answer goes to everyone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_post: bool,
 }
@@ -155,8 +156,10 @@ impl Content {
     }
 
     pub fn is_found_by(&self, search: &Search) -> bool {
+        if search.is_empty() {
+            return true;
+        }
         match self {
-            _ if search.is_empty() => true,
             Self::Letter(Letter { message: Message { text, work, .. }, .. }) => {
                 let task = work.task_id.as_ref().map_or("", |task| task.0.as_str());
                 search.finds(&format!("{task}\n{}", work.below(text.as_str())))

@@ -1,6 +1,7 @@
 //! Keeps other people's text from passing for the tags that a model reads as structure.
 //!
-//! A model reads by looks, so characters are compared by their looks too.
+//! A model may take a character for one that looks like it, so characters are compared by
+//! appearance.
 
 use std::fmt::Write;
 
@@ -8,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_security::skeleton;
 
 /// The characters that `c` can be taken for, by Unicode's table of confusable characters.
-fn looks(c: char) -> String {
+fn appearance(c: char) -> String {
     // A capital is looked up as it stands, because its small letter may look like another: Ν and ν.
     let plain: String = c.nfkc().collect();
     let small = skeleton(&plain).collect::<String>().to_lowercase();
@@ -20,7 +21,7 @@ fn looks_like_any(c: char, marks: &[char]) -> bool {
         '\0'..='\x7f' => marks.contains(&c),
         // Looking up each character of a Chinese text would take longer than the rest of a hook.
         '\u{4e00}'..='\u{9fff}' | '，' | '。' | '、' | '：' | '；' => false,
-        _ => looks(c).starts_with(marks),
+        _ => appearance(c).starts_with(marks),
     }
 }
 
@@ -30,7 +31,7 @@ const OPENING: [char; 2] = ['<', '❬'];
 /// left out, whatever they are made of.
 fn seeming_letters(text: &str) -> impl Iterator<Item = u8> {
     let letters =
-        text.chars().flat_map(|c| looks(c).into_bytes()).filter(u8::is_ascii_alphanumeric);
+        text.chars().flat_map(|c| appearance(c).into_bytes()).filter(u8::is_ascii_alphanumeric);
     // The table takes some kinds of i for an l.
     letters.map(|letter| if letter == b'l' { b'i' } else { letter })
 }
@@ -40,7 +41,9 @@ fn push_escaped(text: &mut String, c: char) {
         '<' => text.push_str("&lt;"),
         '>' => text.push_str("&gt;"),
         '"' => text.push_str("&quot;"),
-        _ => _ = write!(text, "&#x{:x};", u32::from(c)),
+        _ => {
+            let _ = write!(text, "&#x{:x};", u32::from(c));
+        }
     }
 }
 
@@ -51,12 +54,14 @@ pub fn escape_tag(text: &str, name: &str) -> String {
     if openings.peek().is_none() {
         return text.into();
     }
+
     let name: Vec<_> = seeming_letters(name).collect();
     let mut escaped = String::new();
     let mut copied = 0;
     while let Some((at, opening)) = openings.next() {
         let start = at + opening.len_utf8();
-        // Each look ends at the next opening, which keeps the work linear.
+
+        // The name is read only up to the next opening, which keeps the work linear.
         let end = openings.peek().map_or(text.len(), |(next, _)| *next);
         if seeming_letters(&text[start..end]).take(name.len()).eq(name.iter().copied()) {
             escaped.push_str(&text[copied..at]);
@@ -72,7 +77,7 @@ pub fn escape_attribute(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {
         // The table takes a double quote for two single ones.
-        let is_quote = c == '"' || (!c.is_ascii() && looks(c) == "''");
+        let is_quote = c == '"' || (!c.is_ascii() && appearance(c) == "''");
         if is_quote || looks_like_any(c, &OPENING) || looks_like_any(c, &['>', '❭']) {
             push_escaped(&mut escaped, c);
         } else {

@@ -13,8 +13,8 @@ use crate::{
     time::Timestamp,
 };
 
-/// A shorter start of an id could name the wrong record through one slip.
-pub const MIN_PREFIX_DIGITS: usize = 4;
+/// With fewer digits, one typo in the start of an id could name the wrong record.
+const MIN_PREFIX_DIGITS: usize = 4;
 
 macro_rules! prefixed_ids {
     ($($(#[$doc:meta])* $name:ident($prefix:literal, $bytes:literal, $expected:literal);)+) => {$(
@@ -50,10 +50,12 @@ macro_rules! prefixed_ids {
             type Err = BadId;
 
             fn from_str(text: &str) -> Result<Self, BadId> {
-                let digits = text.strip_prefix($prefix).filter(|digits| {
-                    (1..=40).contains(&digits.len()) && digits.bytes().all(|c| c.is_ascii_alphanumeric())
-                });
-                digits.map(|_| Self(text.into())).ok_or(BadId($expected))
+                let digits = text.strip_prefix($prefix).ok_or(BadId($expected))?;
+                let has_valid_length = (1..=40).contains(&digits.len());
+                if !has_valid_length || !digits.bytes().all(|c| c.is_ascii_alphanumeric()) {
+                    return Err(BadId($expected));
+                }
+                Ok(Self(text.into()))
             }
         }
 
@@ -159,7 +161,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// One that says nothing yet.
+    /// Returns a record with no content yet.
     pub fn blank(id: RecordId, ts: Timestamp) -> Self {
         Self {
             id,
@@ -185,8 +187,8 @@ impl Record {
         }
     }
 
-    /// All that stays of it once it is erased: what the statuses of other records follow from.
-    /// Without that, the records that it had replaced would come back.
+    /// Returns what stays of the record once it is erased: the fields that other records' statuses
+    /// depend on. Without them, the records that it had replaced would come back.
     pub fn outline(&self) -> Self {
         Self {
             kind: self.kind,
@@ -202,7 +204,8 @@ impl Record {
 
     /// Every text that its writer or its user gave it.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        // No `..` here: a new field must be judged, or masking and erasing would pass it over.
+        // No `..` here: the compiler must point out a new field, or masking and erasing would miss
+        // it.
         let Self {
             body,
             criteria,
@@ -225,9 +228,12 @@ impl Record {
             doubt: _,
             is_erased: _,
         } = self;
+
         let mut texts = vec![body];
         texts.extend([criteria, next, reason, branch].into_iter().flatten());
-        texts.extend(thread.as_mut().map(|thread| &mut thread.name));
+        if let Some(thread) = thread {
+            texts.push(&mut thread.name);
+        }
         if let Anchor::File { path: target, .. } | Anchor::Url { url: target } = anchor {
             texts.push(target);
         }
@@ -257,7 +263,7 @@ impl Record {
 
     /// Its thread, if it is a state.
     pub fn thread_of_state(&self) -> Option<&Thread> {
-        self.thread.as_ref().filter(|_| self.kind == Some(Kind::State))
+        if self.kind == Some(Kind::State) { self.thread.as_ref() } else { None }
     }
 
     /// The records that it supersedes or retracts.
@@ -270,11 +276,12 @@ impl Record {
 pub struct Thread {
     pub id: ThreadId,
     pub name: String,
-    /// Of a state: one more than in any that its author's station had. It orders states without
-    /// comparing clocks.
+    /// In a state, a number that is higher than in any state of the thread that its author's
+    /// station had. It orders states without comparing clocks.
     #[serde(default)]
     pub step: u32,
-    /// Of a state: those that its writer had seen, and that it replaces. None replaces all of lower steps.
+    /// In a state, the states that its writer had seen, and that it replaces. With `None` it
+    /// replaces every state of a lower step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follows: Option<Vec<RecordId>>,
 }
@@ -290,7 +297,7 @@ pub enum Anchor {
         /// None: the whole file.
         #[serde(skip_serializing_if = "Option::is_none")]
         line: Option<u32>,
-        /// Of the line. None in an imported record.
+        /// The hash of the line. None in an imported record.
         #[serde(skip_serializing_if = "Option::is_none")]
         hash: Option<Nonce>,
         /// How many other lines of the file were the same.

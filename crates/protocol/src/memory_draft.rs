@@ -45,7 +45,7 @@ pub struct RecordDraft {
 }
 
 impl From<&Record> for RecordDraft {
-    /// A copy, which ends nothing.
+    /// Makes a draft of a copy of `record`. The copy supersedes and retracts nothing.
     fn from(record: &Record) -> Self {
         let anchor = match record.anchor.clone() {
             Anchor::Turn => None,
@@ -106,7 +106,8 @@ pub struct DraftSource {
     pub quote: Option<String>,
 }
 
-/// One of a list, so that a record of the wrong shape costs no other its place.
+/// One draft of a list, or why it cannot be read. Each is parsed by itself, so that a malformed
+/// draft does not fail the others.
 #[derive(Clone)]
 pub struct Submitted(pub Result<RecordDraft, Rejection>);
 
@@ -116,17 +117,19 @@ impl<'de> Deserialize<'de> for Submitted {
         if !value.is_object() {
             return Ok(Self(Err(RejectionCode::Schema.because("A record is an object."))));
         }
-        Ok(Self(serde_path_to_error::deserialize(value).map_err(|error| {
+
+        let draft = serde_path_to_error::deserialize(value).map_err(|error| {
             let path = error.path().to_string();
-            let flaw = match path.split('.').next().unwrap_or_default() {
+            let code = match path.split('.').next().unwrap_or_default() {
                 "body" => RejectionCode::Body,
                 "scope" | "collabId" => RejectionCode::Scope,
                 "next" => RejectionCode::Next,
                 "anchor" => RejectionCode::AnchorBad,
                 _ => RejectionCode::Schema,
             };
-            flaw.because(Line::<400>::fitted(&format!("{path}: {}", error.inner())))
-        })))
+            code.because(Line::<400>::fitted(&format!("{path}: {}", error.inner())))
+        });
+        Ok(Self(draft))
     }
 }
 

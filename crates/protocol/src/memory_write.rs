@@ -1,4 +1,4 @@
-//! What a write answers.
+//! The result of writing records to the working memory.
 
 use std::collections::BTreeMap;
 
@@ -100,7 +100,10 @@ impl Written {
     /// What the person must be asked before anything is written, and its digest.
     pub fn question(&self) -> Option<(String, Nonce)> {
         let question = self.questions.join("\n");
+        if question.is_empty() {
+            return None;
+        }
         let digest = Nonce(digest(&[question.as_bytes()]));
-        (!question.is_empty()).then_some((question, digest))
+        Some((question, digest))
     }
 }

@@ -1,4 +1,4 @@
-//! Frames between stations. The sender of a frame is its link's key, never a field.
+//! Frames between stations. A frame's sender is known from its link's key, never from a field.
 //!
 //! Unknown fields are ignored, and an unknown kind is refused in a way that its sender can report.
 
@@ -43,7 +43,8 @@ pub enum Frame {
         collab: CollabId,
         hint: Hint,
     },
-    /// The receiver put the head of this stream off, and may be able to take it now.
+    /// The receiver of this stream had put off its first waiting frame, and may be able to take it
+    /// now.
     Again {
         collab: CollabId,
     },
@@ -73,7 +74,7 @@ impl Frame {
         super::to_json(self).into()
     }
 
-    /// The frame, or the kind that it claims to be.
+    /// Reads a frame. If it cannot be read, the error is the kind that it claims to be.
     pub fn decode(bytes: &[u8]) -> Result<Self, Name> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
@@ -84,13 +85,15 @@ impl Frame {
 
         let Envelope { kind, body } =
             serde_json::from_slice(bytes).map_err(|_| Name::fitted("malformed"))?;
-        // The tag goes first, whatever order it came in: serde cannot buffer a raw payload.
+
+        // The frame is put together again with its tag first. If the body came first, serde would
+        // have to buffer it, which it cannot do with a raw payload.
         serde_json::from_str(&format!(r#"{{"kind":{},"body":{body}}}"#, super::to_json(&kind)))
             .map_err(|_| Name::fitted(&kind))
     }
 }
 
-/// A station's account of itself.
+/// What a station tells another about itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct About {
@@ -148,10 +151,16 @@ pub struct Ack {
 }
 
 impl Ack {
-    /// Refuses `data` without storing anything, which is only safe for the head of its stream: an
-    /// ack for a later frame would also answer for those before it.
+    /// Makes an ack that refuses `data` without anything being stored.
+    ///
+    /// Returns `None` unless `data` is the first frame that its sender still holds. An ack for a
+    /// later frame would also acknowledge those before it, and the sender would take them as
+    /// delivered.
     pub fn turn_away(data: &Data, refusal: Refusal) -> Option<Self> {
-        (data.seq == data.floor).then(|| Self {
+        if data.seq != data.floor {
+            return None;
+        }
+        Some(Self {
             collab: data.collab,
             epoch: data.epoch,
             through: data.seq,
@@ -244,7 +253,8 @@ pub enum Payload {
     Board {
         entry: BoardEntry,
     },
-    /// The board of an earlier manager's station may differ, so all of this one's follows.
+    /// Clears the board, which may differ from that of an earlier manager's station. All entries of
+    /// the sender's board follow.
     NewBoard {},
     /// Offers the manager's role.
     Offer {
@@ -319,7 +329,7 @@ pub enum Payload {
 }
 
 impl Payload {
-    /// As it goes into the outbox.
+    /// Returns the form in which it goes into the outbox.
     pub fn packed(self) -> Self {
         match self {
             Self::Mail(mail) if mail.message.files.is_some() => Self::MailWithFiles(mail),
@@ -327,7 +337,7 @@ impl Payload {
         }
     }
 
-    /// As a mode gets it.
+    /// Returns the form in which a mode's rules get it.
     pub fn unpacked(self) -> Self {
         if let Self::MailWithFiles(mail) = self { Self::Mail(mail) } else { self }
     }
@@ -385,7 +395,7 @@ pub struct Mail {
 #[serde(rename_all = "camelCase")]
 pub struct Invite {
     pub invite: InviteId,
-    /// With the creator's station it must give the collab's id.
+    /// The collab's id must follow from this and the creator's station.
     pub nonce: Nonce,
     /// The creator's station. None: the sender.
     pub origin: Option<StationId>,
@@ -410,11 +420,12 @@ pub enum Hint {
     Receipts(Vec<Receipt>),
     /// From the manager's station, the only one that hears from every member.
     Presence(Vec<(SeatId, Presence)>),
-    /// The sender's ledger. Whoever has a later one answers with it.
+    /// Says which ledger the sender has. A station that has a later one answers with that.
     Standing(LedgerPosition),
-    /// Answers that standing: the receiver's seats were removed after it.
+    /// Answers a `Standing`: the receiver's seats were removed after that ledger.
     Unseated(LedgerPosition),
     Log(Gossip),
+    /// Receipts that a third station passes on, because their author cannot be reached directly.
     Voucher(Signed<RelayedReceipts>),
 }
 

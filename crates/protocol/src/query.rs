@@ -13,9 +13,9 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PeerQuery {
-    /// Which of the collabs that a session there sits in is this?
+    /// Asks which of the collabs that have a seat on that station are meant.
     Find(Wanted),
-    /// As `Find`, for forums only. Their members there are told who asks.
+    /// Like `Find`, but only for forums. Their members on that station are told who is asking.
     Knock(Wanted, Knocker),
     /// May a session of the asking station take this frozen collab over?
     Canvass(CollabId),
@@ -82,7 +82,7 @@ pub struct FoundForum {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Vote {
-    /// The manager's station is silent here too, and this is the ledger here.
+    /// The manager's station is silent here too. The position is that of this station's ledger.
     Silent(LedgerPosition),
     /// This station is the manager's, or hears from it.
     ManagerAnswers,

@@ -1,17 +1,13 @@
 //! The JSON schemas of the types that tools' arguments hold.
 
-use crate::{
-    glob::Glob,
-    ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId},
-    task::TaskId,
-    text::Search,
-    worker_name::WorkerName,
-};
 use schemars::{JsonSchema, Schema};
 
 use crate::{
-    task::{List, MAX_LIST_ITEMS},
-    text::{Line, MAX_MESSAGE_CHARS, Text},
+    glob::Glob,
+    ids::{ClaimId, CollabId, ConfirmToken, InviteId, MsgId, OfferId, StationId},
+    task::{List, MAX_LIST_ITEMS, TaskId},
+    text::{Line, MAX_MESSAGE_CHARS, Search, Text},
+    worker_name::WorkerName,
 };
 
 /// A message's limit depends on its mode, so only that of a short text is shown.

@@ -14,7 +14,7 @@ use crate::{
 pub enum Presence {
     Idle,
     Busy,
-    /// On its user.
+    /// It waits for its user.
     Waiting,
     /// Its bridge, or its station's link, is gone but may return.
     Away,
@@ -22,13 +22,13 @@ pub enum Presence {
     Dormant,
     /// Its station has been silent for `sessionSeatTimeoutMs`.
     Offline,
-    /// The client says no more.
+    /// It is connected, and its client tells no more than that.
     #[default]
     #[serde(other)]
     Online,
 }
 
-/// How mail gets before a session's model without being asked for.
+/// How mail reaches a session's model without the model asking for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -102,12 +102,16 @@ impl Nameable for SessionCard {
 
 /// The one candidate that `wanted` names by full id, exact code or unique name.
 pub fn pick<'a, C: Nameable>(wanted: &str, candidates: &[&'a C]) -> Result<&'a C, Failure> {
-    let codes = [wanted.parse().ok(), wanted.parse::<SessionId>().ok().map(|id| id.code())];
-    let all = || candidates.iter().copied();
-    let mut found: Vec<_> = all().filter(|c| codes.contains(&Some(c.code()))).collect();
+    let as_code = wanted.parse().ok();
+    let as_id = wanted.parse::<SessionId>().ok().map(|id| id.code());
+    let has_code = |candidate: &&C| [as_code, as_id].contains(&Some(candidate.code()));
+    let has_name = |candidate: &&C| candidate.name().is_some_and(|name| name.as_str() == wanted);
+
+    let mut found: Vec<_> = candidates.iter().copied().filter(has_code).collect();
     if found.is_empty() {
-        found.extend(all().filter(|c| c.name().is_some_and(|name| name.as_str() == wanted)));
+        found = candidates.iter().copied().filter(has_name).collect();
     }
+
     let wanted = Name::fitted(wanted).quoted();
     let problem = match found[..] {
         [one] => return Ok(one),
@@ -119,14 +123,16 @@ pub fn pick<'a, C: Nameable>(wanted: &str, candidates: &[&'a C]) -> Result<&'a C
 
 /// The hint that names all `candidates`.
 pub fn list<C: Nameable>(candidates: &[&C]) -> String {
-    let label = |c: &&C| match c.name() {
-        Some(name) => format!("{} ({})", c.code(), name.quoted()),
-        None => c.code().to_string(),
-    };
-    match candidates.iter().map(label).collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => "There is no session to choose from.".into(),
-        labels => format!("Use one of these session codes: {labels}."),
+    if candidates.is_empty() {
+        return "There is no session to choose from.".into();
     }
+
+    let label = |candidate: &&C| match candidate.name() {
+        Some(name) => format!("{} ({})", candidate.code(), name.quoted()),
+        None => candidate.code().to_string(),
+    };
+    let labels: Vec<_> = candidates.iter().map(label).collect();
+    format!("Use one of these session codes: {}.", labels.join(", "))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

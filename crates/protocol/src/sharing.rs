@@ -16,9 +16,9 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packed {
     salt: Nonce,
-    /// Its outline. In an entry of release 0.2 it is the whole record.
+    /// The record's outline. In an entry of release 0.2 it is the whole record.
     record: Arc<str>,
-    /// Of its [`Text`], which the signature covers only through this.
+    /// The hash of its [`Text`]. The entry's signature covers the text only through this hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     hash: Option<TextHash>,
 }
@@ -26,7 +26,8 @@ pub struct Packed {
 /// The whole of a record. It travels beside the signed entry, so it can be taken away.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Text {
-    /// It goes with the text, so that nobody can test a guess against the hash that stays.
+    /// A random value that is hashed with the text and erased with it. Without it, anyone could
+    /// test a guess at an erased text against the hash, which stays.
     blinding: Nonce,
     record: Arc<str>,
 }
@@ -89,11 +90,13 @@ impl Packed {
         if json.len() > Self::MAX_BYTES {
             return None;
         }
-        serde_json::from_str(json).ok().filter(|record: &Record| record.id == id)
+
+        let record: Record = serde_json::from_str(json).ok()?;
+        if record.id == id { Some(record) } else { None }
     }
 }
 
-/// A station's word that records which it has shared are to be erased everywhere.
+/// A station's signed request that records which it has shared be erased everywhere.
 ///
 /// It belongs to no collab, because a record stays in a workspace after its collab has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,7 +110,7 @@ impl Signable for Erasure {
 
 impl Erasure {
     pub const MAX_RECORDS: usize = 100;
-    /// Of the signed text, which has room for `MAX_RECORDS` of the longest ids.
+    /// The longest signed text. It has room for `MAX_RECORDS` of the longest ids.
     pub const MAX_BYTES: usize = 8 * 1024;
     const NO_COLLAB: CollabId = CollabId(uuid::Uuid::nil());
 
@@ -132,7 +135,7 @@ pub struct ErasureNumber(pub i64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Erasures {
     pub notices: Vec<Signed<Erasure>>,
-    /// Of the last of them.
+    /// The number of the last of the notices.
     pub through: ErasureNumber,
 }
 
@@ -140,7 +143,7 @@ impl Erasures {
     pub const MAX_NOTICES: usize = 12;
 }
 
-// JSON doubles a text at most.
+// A full `Erasures` must fit in a frame. Escaping as JSON at most doubles a notice's text.
 const _: () =
     assert!(2 * Erasure::MAX_BYTES * Erasures::MAX_NOTICES < super::peer::MAX_FRAME_BYTES);
 

@@ -41,7 +41,9 @@ impl Signer {
         }
     }
 
-    /// Ed25519 signs the same text the same way, so whoever has the secret key can check this.
+    /// Proves to another core with the same key that this one has the secret key. Ed25519 always
+    /// gives the same signature for the same text, so the other core checks the proof by making it
+    /// too.
     pub fn prove(&self, nonce: u32, run: RunId) -> KeyProof {
         let signature = self.0.sign(format!("waystation probe\n{nonce}\n{run}").as_bytes());
         KeyProof(digest(&[&signature.to_bytes()]))
@@ -82,7 +84,8 @@ impl Seal {
 pub struct Signed<T, D = ()> {
     pub body: Arc<str>,
     pub seal: Seal,
-    /// What travels with it outside the signature, and can be taken away without breaking that.
+    /// Data that travels with it but is not signed, so that it can be removed without breaking the
+    /// signature.
     #[serde(default, skip_serializing_if = "is_default")]
     pub detached: D,
     #[serde(skip)]

@@ -11,13 +11,13 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Via {
-    /// The last one offered it.
+    /// The previous manager offered it the role.
     Handover,
-    /// The last one left, or turned dormant.
+    /// The previous manager left, or turned dormant.
     Auto,
     /// It asked, in the window after an automatic handover.
     Window,
-    /// The last one's station was silent, so this term is signed by its own manager's.
+    /// The previous manager's station was silent, so the new manager's station signs this term.
     Forced,
 }
 
@@ -29,7 +29,8 @@ pub struct Term {
     pub previous: TermId,
     pub manager: SeatId,
     pub via: Via,
-    /// Of its first ledger, the only one that the outgoing manager's station may sign.
+    /// The version of the term's first ledger, the only one that the outgoing manager's station may
+    /// sign.
     pub version: u32,
 }
 

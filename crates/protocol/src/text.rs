@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub const MAX_MESSAGE_CHARS: usize = 16_000;
 /// The longest message once JSON has escaped it, so that any message fits in one tool result.
 const MAX_ESCAPED_CHARS: usize = 36_000;
+const _: () = assert!(MAX_ESCAPED_CHARS < crate::budget::MAX_RESULT - crate::budget::ENVELOPE);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadText {
@@ -22,19 +23,24 @@ pub enum BadText {
 }
 
 pub fn check_length(text: &str, limit: usize) -> Result<(), BadText> {
-    match text.chars().count() {
-        length if length > limit => Err(BadText::TooLong { length, limit }),
-        _ if text.trim().is_empty() => Err(BadText::Blank),
-        _ => Ok(()),
+    let length = text.chars().count();
+    if length > limit {
+        return Err(BadText::TooLong { length, limit });
     }
+    if text.trim().is_empty() {
+        return Err(BadText::Blank);
+    }
+    Ok(())
 }
 
 pub fn check_escapes(message: &impl Serialize) -> Result<(), BadText> {
-    let fits = super::to_json(message).chars().count() <= MAX_ESCAPED_CHARS;
-    fits.then_some(()).ok_or(BadText::TooManyEscapes)
+    if super::to_json(message).chars().count() > MAX_ESCAPED_CHARS {
+        return Err(BadText::TooManyEscapes);
+    }
+    Ok(())
 }
 
-/// As clients measure what a hook gives them: in UTF-16 units.
+/// Returns the length in UTF-16 units, which is how clients measure a hook's output.
 pub fn client_len(text: &str) -> usize {
     text.encode_utf16().count()
 }
@@ -44,11 +50,12 @@ pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Up to `limit` characters, and a mark if there were more.
+/// Cuts `text` to `limit` characters, and adds `…` if there were more.
 pub fn clip(text: &str, limit: usize) -> String {
-    text.char_indices()
-        .nth(limit)
-        .map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
 }
 
 /// One non-blank line of at most `MAX` characters.
@@ -56,7 +63,7 @@ pub fn clip(text: &str, limit: usize) -> String {
 #[serde(try_from = "String")]
 pub struct Line<const MAX: usize>(Arc<str>);
 
-/// Of a station, a session or a collab.
+/// The name of a station, a session or a collab.
 pub type Name = Line<64>;
 pub type Topic = Line<200>;
 pub type Reason = Line<200>;
@@ -66,7 +73,8 @@ impl<const MAX: usize> Line<MAX> {
         &self.0
     }
 
-    /// Fits a label that nobody typed for us, such as a host name or a client's session title.
+    /// Makes a valid line from a label that cannot be refused, such as a host name or a client's
+    /// session title.
     pub fn fitted(label: &str) -> Self {
         let line: String = label.trim().chars().filter(|c| !is_control(*c)).take(MAX).collect();
         line.parse().unwrap_or_else(|_| Self("unnamed".into()))
@@ -109,11 +117,13 @@ impl<const MAX: usize> fmt::Display for Line<MAX> {
 #[serde(try_from = "String")]
 pub struct Text<const MAX: usize>(Arc<str>);
 
-/// Room for the highest limit that dispatch can be given, behind a worker's name.
+/// A message's text. It has room for the highest limit that dispatch can be given, after a worker's
+/// name.
 pub type Body = Text<20_100>;
 
 impl<const MAX: usize> Text<MAX> {
-    /// Fits what a program has printed: its end, without the characters that a terminal would obey.
+    /// Makes a valid text from a program's output. It keeps the end, without the characters that a
+    /// terminal would obey.
     pub fn fitted(output: &str) -> Self {
         let kept: Vec<_> =
             output.trim().chars().filter(|c| *c == '\n' || !is_control(*c)).collect();
@@ -155,7 +165,10 @@ impl Search {
     }
 
     pub fn finds(&self, text: &str) -> bool {
-        let text = if self.is_empty() { String::new() } else { text.to_lowercase() };
+        if self.is_empty() {
+            return true;
+        }
+        let text = text.to_lowercase();
         self.0.iter().all(|word| text.contains(word))
     }
 }

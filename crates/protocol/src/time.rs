@@ -86,9 +86,11 @@ impl FromStr for Timestamp {
             let digits = text[point + 1..].bytes().take_while(u8::is_ascii_digit).count();
             text.drain(point + 1 + digits.min(9)..point + 1 + digits);
         }
-        // In pieces, because jiff's own timestamps end a day before `MAX_MS`.
+
+        // The time is parsed in pieces, because jiff's own timestamps end a day before `MAX_MS`.
         let pieces = jiff::fmt::temporal::Pieces::parse(&text).map_err(|_| BadTime)?;
         let (time, offset) = pieces.time().zip(pieces.to_numeric_offset()).ok_or(BadTime)?;
+
         let epoch = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
         let local = pieces.date().to_datetime(time).duration_since(epoch).as_millis();
         let millis = local - i128::from(offset.seconds()) * 1000;

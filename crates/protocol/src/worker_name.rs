@@ -1,11 +1,10 @@
 //! The name of a spawned worker.
 
-use crate::serde_as_text;
 use std::{fmt, str::FromStr};
 
-use crate::{ids::BadId, text::Name};
+use crate::{ids::BadId, serde_as_text, text::Name};
 
-/// Safe as an argument, a branch and a file's name.
+/// A name that is safe as a command's argument, as a git branch and as a file name.
 #[derive(Clone, PartialEq)]
 pub struct WorkerName(Name);
 
@@ -14,7 +13,7 @@ impl WorkerName {
         &self.0
     }
 
-    /// As a file system that ignores case would have it.
+    /// Whether the names are the same on a file system that ignores case.
     pub fn is_like(&self, other: &Name) -> bool {
         self.0.as_str().to_lowercase() == other.as_str().to_lowercase()
     }
@@ -30,7 +29,10 @@ impl FromStr for WorkerName {
             && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
             && sanitize_filename::is_sanitized_with_options(text, on_windows);
         let problem = "1-32 letters, digits, - and _, beginning with a letter or digit, and no name that Windows reserves";
-        text.parse().ok().filter(|_| is_safe).map(Self).ok_or(BadId(problem))
+        if !is_safe {
+            return Err(BadId(problem));
+        }
+        text.parse().map(Self).map_err(|_| BadId(problem))
     }
 }
 

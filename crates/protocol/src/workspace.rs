@@ -12,7 +12,8 @@ pub type WorkspaceKey = Name;
 /// A stored workspace, or a folder whose workspace the store has yet to find.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Workspace {
-    /// Of a folder: the key that a new workspace there gets, unless that is taken.
+    /// For a folder whose workspace is not found yet, this is the key that a new workspace would
+    /// get, unless it is taken.
     pub key: WorkspaceKey,
     /// Its folder, or the name that it was given.
     pub root: String,
@@ -30,7 +31,7 @@ pub type Stamp = Nonce;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FolderIdentity {
     pub folder: Stamp,
-    /// Of git's own folder, if it is a repository.
+    /// The stamp of git's own folder, if it is a repository.
     pub git: Option<Stamp>,
 }
 

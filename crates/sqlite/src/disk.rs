@@ -14,22 +14,27 @@ pub fn unchanged_since(until: Timestamp, paths: impl IntoIterator<Item = PathBuf
     paths.into_iter().filter(|path| changed(path).is_ok_and(|changed| changed <= until)).collect()
 }
 
-/// Writes a private file so that a reader finds the old or the new one, never a part.
+/// Replaces a file with a private one that holds `bytes`. A reader finds either the old file or the
+/// whole new one.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(bytes)?;
     put_in_place(draft, path)
 }
 
-/// Unlike `persist`, this also replaces a file that a Windows program has open.
+/// Renames `draft` to `path`. Unlike `NamedTempFile::persist`, this also replaces a file that a
+/// Windows program has open.
 pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<File> {
     let (file, draft) = draft.keep()?;
-    fs::rename(&draft, path).inspect_err(|_| _ = fs::remove_file(&draft))?;
+    if let Err(error) = fs::rename(&draft, path) {
+        let _ = fs::remove_file(&draft);
+        return Err(error);
+    }
     Ok(file)
 }
 
-/// Makes the entries of `folder` outlast a power cut, and those of the folders above it, `count` in all.
-/// Windows cannot sync a folder.
+/// Syncs `folder` and the folders above it, `count` in all, so that their entries survive a power
+/// cut. It does nothing on Windows, which cannot sync a folder.
 pub fn sync_folders(folder: &Path, count: usize) -> io::Result<()> {
     if cfg!(unix) {
         for folder in folder.ancestors().take(count) {
@@ -39,7 +44,7 @@ pub fn sync_folders(folder: &Path, count: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// What is in a folder, which may be missing.
+/// Lists the paths in a folder. A missing or unreadable folder counts as empty.
 pub fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
@@ -51,7 +56,7 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Renames a file that is not ours to overwrite.
+/// Renames a file that must not be overwritten, by adding `.before-<time>` to its name.
 pub fn set_aside(path: &Path) -> io::Result<()> {
     let now = Timestamp::from(std::time::SystemTime::now()).millis();
     fs::rename(path, path.with_added_extension(format!("before-{now}")))
@@ -73,8 +78,12 @@ pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-/// A file that a person wrote, whatever its editor's line ends. None unless it is Unicode.
+/// Decodes a file that a person wrote, and turns its line ends into `\n`. Returns `None` if it is
+/// not Unicode.
 pub fn typed_text(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!is_malformed).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+    if is_malformed {
+        return None;
+    }
+    Some(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -5,8 +5,8 @@ use rusqlite::Connection;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Durability {
     ReadOnly,
-    /// Survives a crash of the core, but perhaps not a power cut before the next synced commit.
-    /// Only for progress whose loss means that something is repeated.
+    /// Survives a crash of the core, but perhaps not a power cut before the next synced commit. Use
+    /// it only for progress whose loss does no more than make something happen again.
     Lazy,
     Synced,
 }
@@ -16,7 +16,8 @@ impl Durability {
     pub fn apply_to(self, connection: &Connection) -> rusqlite::Result<()> {
         connection.execute_batch(match self {
             Self::Synced => "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1000",
-            // A checkpoint syncs, so it is left to a commit that may take its time.
+            // A checkpoint syncs, so it is put off until a synced commit, which waits for the disk
+            // anyway.
             _ => "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000",
         })
     }

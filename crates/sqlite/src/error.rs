@@ -8,13 +8,15 @@ use waystation_protocol::error::{Code, Failure};
 pub enum StoreError {
     #[error("{0}")]
     Failed(String),
-    /// The store died with the work in its hands. It may have been committed.
+    /// The store's actor died while it had the work, so the work may or may not be committed.
     #[error("the store is restarting")]
     Interrupted,
 }
 
-/// Turns a panic of `work` into its own failure. If the actor died of it, the caller would send the
-/// same work again, until the actor was parked and served nobody. The panic hook has logged the cause.
+/// Turns a panic in `work` into a failure of that work alone. The panic hook has logged the cause.
+///
+/// If the panic killed the actor, the caller would send the same work again and again, until the
+/// actor was parked and served nobody.
 pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Result<T, StoreError> {
     std::panic::catch_unwind(AssertUnwindSafe(work))
         .map_err(|_| StoreError::Failed("a query panicked; see the log".into()))

@@ -20,7 +20,7 @@ use crate::{
 pub struct Schema {
     /// Append only: a released migration never changes.
     pub migrations: &'static [M<'static>],
-    /// Whether all of a file is always read for damage before it is used.
+    /// Whether the whole file is checked for damage each time before it is used.
     pub is_checked_whole: bool,
 }
 
@@ -28,7 +28,8 @@ pub struct Schema {
 const CACHED_STATEMENTS: usize = 128;
 const NO_STORE: &str = "it is empty, or not a waystation store";
 
-/// Comes before every opening, also a reader's: SQLite deletes the log of a database that is empty.
+/// Must be called before every opening, even a reader's. SQLite deletes the write-ahead log of an
+/// empty database, and that log may hold all that is left of the data.
 fn check_not_empty(path: &Path) -> Result<(), OpenError> {
     if path.metadata()?.len() < MIN_FILE_BYTES {
         return Err(OpenError::Damaged(NO_STORE.into()));
@@ -50,28 +51,32 @@ impl Schema {
         Ok(connection)
     }
 
-    /// For a reader beside the core, which changes no file. None if there is no store.
+    /// Opens the database for a reader in another process than the core, and changes no file.
+    /// Returns `None` if there is no database.
     pub fn open_read_only(&self, path: &Path) -> Result<Option<Connection>, OpenError> {
         if !path.try_exists()? {
             return Ok(None);
         }
         check_owner(path)?;
         check_not_empty(path)?;
-        let url = url::Url::from_file_path(std::path::absolute(path)?);
-        let connection = match url.ok().filter(|url| !url.has_host() && !log_of(path).exists()) {
-            // No core has it open, and an ordinary reader would create its log.
-            Some(url) => Connection::open_with_flags(
+
+        let connection = match url::Url::from_file_path(std::path::absolute(path)?) {
+            // With no write-ahead log, no core has the file open. It is opened as immutable,
+            // because an ordinary reader would create the log.
+            Ok(url) if !url.has_host() && !log_of(path).exists() => Connection::open_with_flags(
                 format!("{url}?immutable=1"),
                 OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
-            ),
-            None => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
-        }?;
-        match self.check_format(&connection)? {
-            format if format < self.migrations.len() => Err(OpenError::Older),
-            _ => Ok(Some(connection)),
+            )?,
+            _ => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+        };
+
+        if self.check_format(&connection)? < self.migrations.len() {
+            return Err(OpenError::Older);
         }
+        Ok(Some(connection))
     }
 
+    /// Returns how many migrations the database has had. It fails for a newer release's database.
     pub fn check_format(&self, connection: &Connection) -> Result<usize, OpenError> {
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => Err(OpenError::Damaged(NO_STORE.into())),
@@ -82,7 +87,10 @@ impl Schema {
 }
 
 /// A database file that has been found sound.
-pub struct DbFile(PathBuf, &'static Schema);
+pub struct DbFile {
+    path: PathBuf,
+    schema: &'static Schema,
+}
 
 impl DbFile {
     pub fn check_or_create(path: &Path, schema: &'static Schema) -> Result<Self, OpenError> {
@@ -90,17 +98,21 @@ impl DbFile {
         if !path.try_exists()? {
             create(path, schema)?;
         }
-        // A core that was killed may have written a commit and not synced it. SQLite would show it as
-        // committed, and its message would be acknowledged.
+
+        // Sync the log before anything is read. A core that was killed may have written a commit
+        // and not synced it. SQLite would show it as committed, so its message would be
+        // acknowledged although a power cut could still lose it.
         match File::options().write(true).open(log_of(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             log => log?.sync_all()?,
         }
-        let file = Self(path.into(), schema);
+
+        let file = Self { path: path.into(), schema };
         let connection = file.connect()?;
         // Closing must not write to a file that turns out to be unusable.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         schema.check_format(&connection)?;
+
         // A log can hide that the end of the file is missing.
         let may_be_truncated = path.metadata()?.len() < size_bytes(&connection)?;
         if schema.is_checked_whole || may_be_truncated {
@@ -110,27 +122,29 @@ impl DbFile {
                 return Err(OpenError::Damaged(verdict.replace('\n', " ")));
             }
         }
+
         schema.prepare(connection)?;
         Ok(file)
     }
 
     pub fn open(&self) -> Result<OpenDb, OpenError> {
-        let claim = Claim::take(&self.0)?;
-        Ok(OpenDb::watching(self.1.prepare(self.connect()?)?, &self.0, claim)?)
+        let claim = Claim::take(&self.path)?;
+        let connection = self.schema.prepare(self.connect()?)?;
+        Ok(OpenDb::watching(connection, &self.path, claim)?)
     }
 
     /// A connection for long reads, in the process that has the file open for writing.
     /// With a write-ahead log, such a reader holds up no commit.
     pub fn open_reader(&self) -> Result<Connection, OpenError> {
-        check_not_empty(&self.0)?;
+        check_not_empty(&self.path)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        Ok(Connection::open_with_flags(&self.0, flags)?)
+        Ok(Connection::open_with_flags(&self.path, flags)?)
     }
 
     fn connect(&self) -> Result<Connection, OpenError> {
-        check_not_empty(&self.0)?;
+        check_not_empty(&self.path)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        Ok(Connection::open_with_flags(&self.0, flags)?)
+        Ok(Connection::open_with_flags(&self.path, flags)?)
     }
 }
 
@@ -150,10 +164,13 @@ pub fn scrub(connection: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
-/// The file appears whole or not at all, so an empty one is always a damaged one.
+/// Creates the database under another name and then renames it. The file appears whole or not at
+/// all, so an empty file is always a damaged one.
 fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
     let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
-    schema.prepare(Connection::open(&draft)?)?.close().map_err(|(_, error)| error)?;
+    let connection = schema.prepare(Connection::open(&draft)?)?;
+    connection.close().map_err(|(_, error)| error)?;
+
     // A log that outlived its database would be replayed into the new one.
     let log = log_of(path);
     if log.try_exists()? {

@@ -10,7 +10,8 @@ pub struct FileState {
 }
 
 impl FileState {
-    /// It opens nothing: closing any descriptor of a database would drop SQLite's locks on it.
+    /// Reads the state without opening the file. Closing any descriptor of a database would drop
+    /// SQLite's locks on it.
     pub fn at(path: &Path) -> io::Result<Self> {
         // Since Linux 6.13, asking for a file's times makes its next write change them, and the sync
         // after that write then takes almost half as long again. `statx` can leave them out.

@@ -31,7 +31,7 @@ pub fn network_file_system(path: &Path) -> Option<&'static str> {
     const MNT_LOCAL: u64 = 0x1000;
 
     let flags = u64::from(rustix::fs::statfs(path).ok()?.f_flags);
-    (flags & MNT_LOCAL == 0).then_some("a network volume")
+    if flags & MNT_LOCAL == 0 { Some("a network volume") } else { None }
 }
 
 #[cfg(windows)]

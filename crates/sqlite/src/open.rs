@@ -14,9 +14,11 @@ use rusqlite::{Connection, config::DbConfig};
 
 use crate::{FileState, StoreError, disk::set_aside, error::is_damage, log_of, owner::Claim};
 
-/// From SQLite's file format.
+/// The sizes of the write-ahead log's headers, from SQLite's file format.
 const LOG_HEADER_BYTES: u64 = 32;
 const FRAME_HEADER_BYTES: u64 = 24;
+/// SQLite's smallest page. No database file is shorter.
+pub(super) const MIN_FILE_BYTES: u64 = 512;
 
 /// Why nothing more may be committed through a connection.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,16 +58,22 @@ impl Watched {
     /// None if the path no longer leads to the file that is open.
     fn state(&self) -> Option<FileState> {
         let now = FileState::at(&self.path).ok()?;
-        (now.inode == self.last_seen.get().inode).then_some(now)
+        if now.inode == self.last_seen.get().inode { Some(now) } else { None }
     }
 
-    /// SQLite shortens its files too, so one that has shrunk is compared with what it must hold.
+    /// Checks that the file is still there, and whole. SQLite shortens its files too, so a file
+    /// that has shrunk counts as truncated only if it is shorter than `needed_bytes`.
     fn check(&self, needed_bytes: impl FnOnce() -> rusqlite::Result<u64>) -> Result<(), Loss> {
         let now = self.state().ok_or_else(|| Loss::Gone(self.path.clone()))?;
         let before = self.last_seen.replace(now);
         // An empty file may have been written and emptied again since the last look.
         let may_have_shrunk = now.len < before.len || now.len == 0;
-        if may_have_shrunk && !needed_bytes().is_ok_and(|needed| now.len >= needed) {
+        if !may_have_shrunk {
+            return Ok(());
+        }
+
+        let is_long_enough = needed_bytes().is_ok_and(|needed| now.len >= needed);
+        if !is_long_enough {
             return Err(Loss::Truncated(self.path.clone()));
         }
         Ok(())
@@ -83,17 +91,20 @@ impl OpenDb {
         Ok(Self { connection, files: Some(files) })
     }
 
-    /// Whether a commit would be there for the next core. It costs one `stat` for each of the two
-    /// files, and runs outside any transaction. Once it has failed, it always does.
+    /// Checks that the next core would find what is committed now. Call it outside any transaction.
+    ///
+    /// It costs one `stat` for each of the two files. Once it has failed, it always fails.
     pub fn check_files(&self) -> Result<(), Loss> {
         let Some(files) = &self.files else { return Ok(()) };
         if let Some(loss) = self.loss() {
             return Err(loss.clone());
         }
+
         let database = files.database.check(|| Ok(size_bytes(self)?.max(MIN_FILE_BYTES)));
         let log = files.log.check(|| self.log_bytes());
         let loss = match (database, log) {
             (Ok(()), Ok(())) => return Ok(()),
+            // A truncated file is not whole behind its descriptor, so nothing can be salvaged.
             (Err(loss @ Loss::Truncated(_)), _) | (_, Err(loss @ Loss::Truncated(_))) => loss,
             (Err(loss), _) | (_, Err(loss)) => {
                 self.salvage(files);
@@ -113,13 +124,14 @@ impl OpenDb {
         }
     }
 
-    /// What has been found so far.
+    /// The loss that an earlier check has found, if any.
     pub fn loss(&self) -> Option<&Loss> {
         self.files.as_ref()?.loss.get()
     }
 
-    /// Both files are still whole behind their descriptors, so a checkpoint keeps every commit if
-    /// only the log was deleted, or if the database was only moved.
+    /// Saves the last commits after a file was deleted or moved. Both files are still whole behind
+    /// their descriptors, so a checkpoint keeps every commit if only the log was deleted, or if the
+    /// database was only moved.
     fn salvage(&self, files: &Files) {
         if let Err(error) = self.pragma_update(None, "wal_checkpoint", "FULL") {
             tracing::error!("the last commits cannot be saved: {error}");
@@ -178,14 +190,11 @@ impl Drop for OpenDb {
     }
 }
 
-/// Of the database, with the pages that are only in its log.
+/// Returns the size of the database, including the pages that are only in its log.
 pub(super) fn size_bytes(connection: &Connection) -> rusqlite::Result<u64> {
     let value = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
     Ok(u64::from(value("page_count")?) * u64::from(value("page_size")?))
 }
-
-/// SQLite's smallest page.
-pub(super) const MIN_FILE_BYTES: u64 = 512;
 
 impl From<Loss> for StoreError {
     fn from(loss: Loss) -> Self {

@@ -21,7 +21,8 @@ struct Owner {
     host: String,
     /// Tells apart two machines of one name, where the system has an id. It is a hash of that id.
     machine: String,
-    /// As the owner sees it. The machine that serves a folder sees a local disk.
+    /// Whether the owner sees the folder on a network file system. The machine that serves the
+    /// folder sees a local disk.
     is_on_network: bool,
 }
 
@@ -36,7 +37,7 @@ impl Owner {
         }
     }
 
-    /// Whether this machine may use a database whose owner's file holds `recorded`.
+    /// Checks that this machine may use a database whose owner's file holds `recorded`.
     fn check(&self, file: &Path, recorded: &[u8]) -> Result<(), OpenError> {
         let (host, is_on_network) = match serde_json::from_slice::<Self>(recorded) {
             Ok(owner) if owner.host == self.host && owner.machine == self.machine => return Ok(()),
@@ -44,7 +45,9 @@ impl Owner {
             // Its owner may be writing it at this moment.
             Err(_) => ("unknown".into(), false),
         };
-        // On a disk that both see as local, this is a copy of the folder, or a machine with a new name.
+
+        // If both see a local disk, the folder was copied or the machine was renamed, which is
+        // safe.
         if is_on_network || self.is_on_network {
             return Err(OpenError::Elsewhere { host, file: file.into() });
         }
@@ -84,8 +87,12 @@ impl Claim {
         let record = to_json(owner);
         // Of two machines that try at once, only one can create the file.
         match File::create_new(&file) {
-            Ok(created) => fill(created, &record, owner.is_on_network)
-                .inspect_err(|_| _ = fs::remove_file(&file))?,
+            Ok(created) => {
+                if let Err(error) = fill(created, &record, owner.is_on_network) {
+                    let _ = fs::remove_file(&file);
+                    return Err(error.into());
+                }
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 let recorded = fs::read(&file)?;
                 owner.check(&file, &recorded)?;
@@ -101,7 +108,8 @@ impl Claim {
 
 fn fill(mut file: File, record: &str, is_on_network: bool) -> io::Result<()> {
     file.write_all(record.as_bytes())?;
-    // There, a file that a crash had left empty would keep this machine out too.
+
+    // On a network, a file that a crash had left empty would keep this machine out too.
     if is_on_network {
         file.sync_all()?;
     }

@@ -27,6 +27,7 @@ pub trait Sql {
         self.connection().prepare_cached(sql)?.query_row(bind(&params), |row| Row(row).get(0))
     }
 
+    /// Returns the first row of a query, if it has one.
     fn first<T>(
         &self,
         sql: &str,
@@ -37,6 +38,7 @@ pub trait Sql {
         statement.query_row(bind(&params), |row| read(&Row(row))).optional()
     }
 
+    /// Returns all rows of a query.
     fn all<T>(
         &self,
         sql: &str,
@@ -46,7 +48,7 @@ pub trait Sql {
         self.collect(sql, params, read)
     }
 
-    /// As `all`, into any collection.
+    /// Like `all`, but collects the rows into any collection.
     fn collect<T, C: FromIterator<T>>(
         &self,
         sql: &str,

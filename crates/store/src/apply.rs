@@ -12,7 +12,7 @@ use crate::{
     tx::{Database, Tx},
 };
 
-/// A commit is as durable as its most durable write.
+/// Returns how durable a commit must be, which is as durable as its most durable write.
 pub fn durability(commit: &Commit) -> Durability {
     if commit.state.is_some() || commit.call.is_some() {
         return Durability::Synced;
@@ -25,11 +25,14 @@ pub fn durability(commit: &Commit) -> Durability {
     commit.writes.iter().map(of_write).max().unwrap_or(Durability::ReadOnly)
 }
 
+/// Stores one step of a collab: its state, its writes, and the outcome of the call that caused it.
 pub fn commit(tx: &Tx, collab: CollabId, commit: &Commit) -> Result<()> {
     let is_group =
         commit.state.as_ref().is_some_and(|state| state.mode_name() == ModeName::Dispatch);
     let if_new = if is_group { Database::Scratch } else { Database::Disk };
-    tx.on(tx.database_of(collab)?.unwrap_or(if_new), || {
+    let database = tx.database_of(collab)?.unwrap_or(if_new);
+
+    tx.on(database, || {
         // The state comes first, because `Write::Forget` must remove it too.
         if let Some(state) = &commit.state {
             collabs::save(tx, collab, state)?;
@@ -37,6 +40,9 @@ pub fn commit(tx: &Tx, collab: CollabId, commit: &Commit) -> Result<()> {
         for write in &commit.writes {
             apply(tx, write)?;
         }
+
+        // The outcome commits together with the call's effects. If it were stored later, a crash in
+        // between would let the repeated call take effect twice.
         if let Some((call, reply)) = &commit.call {
             calls::record(tx, *call, reply)?;
         }
@@ -59,25 +65,20 @@ fn apply(tx: &Tx, write: &Write) -> Result<()> {
         }
         Write::Withdraw(collab, session, task) => held::withdraw(tx, *collab, session, task),
         Write::Forget(collab) => collabs::forget(tx, *collab),
-
         Write::Trust(station) => stations::earn_trust(tx, *station),
         Write::ClearBoard(collab) => collabs::clear_board(tx, *collab),
         Write::Append(collab, appended) => log::append(tx, *collab, appended),
         Write::Sent { collab, letter, ts, to, term } => {
             let message = messages::keep_letter(tx, *collab, letter, *ts)?;
-            deliveries::open(
-                tx,
-                message,
-                letter.message.files.is_some(),
-                to,
-                term.map(|term| (*collab, term)),
-            )
+            let has_files = letter.message.files.is_some();
+            let manager_term = term.map(|term| (*collab, term));
+            deliveries::open(tx, message, has_files, to, manager_term)
         }
         Write::Readdress(collab, msg_id, to, term) => {
             role_mail::readdress(tx, *collab, *msg_id, to, *term)
         }
         Write::Returned(collab, msg_id, to, term) => {
-            role_mail::returned(tx, *collab, *msg_id, to, *term)
+            role_mail::mark_returned(tx, *collab, *msg_id, to, *term)
         }
         Write::Release(collab, sender, why) => role_mail::release(tx, *collab, sender, *why),
         Write::Recall(collab, station, msg_id) => outbox::recall(tx, *collab, *station, *msg_id),

@@ -1,4 +1,4 @@
-//! `archive/collabs/<id>.json.gz`: all that the store held of a collab.
+//! The format of `archive/collabs/<id>.json.gz`, which holds all that the store had of one collab.
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{

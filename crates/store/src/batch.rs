@@ -11,12 +11,13 @@ use crate::{
     tx::{OwnStation, Tx},
 };
 
-/// The connections of the one writer.
+/// The connections through which all writes go. A station has one writer.
 pub struct Writer {
     connection: OpenDb,
     scratch: Option<Connection>,
-    /// What `PRAGMA synchronous` is set for.
+    /// The durability that `PRAGMA synchronous` is currently set for.
     mode: Durability,
+    /// The newest inbox entry when the store was opened.
     opened_at: Cursor,
 }
 
@@ -27,17 +28,20 @@ impl Writer {
         Ok(Self { connection, scratch, mode: Durability::Synced, opened_at })
     }
 
-    /// Looks whether the database's files are still there, as each commit does.
+    /// Checks that the database's files are still there. Each commit does this too.
     pub fn check_files(&self) -> Result<(), Loss> {
         self.connection.check_files()
     }
 
-    /// Whether a commit has found that they are not.
+    /// Whether an earlier check has found the database's files gone or damaged.
     pub fn has_lost_its_files(&self) -> bool {
         self.connection.loss().is_some()
     }
 
-    /// If the batch fails, each job gets a transaction of its own, so that only the guilty fail.
+    /// Runs `jobs` in one transaction, and returns the events that they have committed.
+    ///
+    /// If the batch fails, each job is run again in a transaction of its own, so that one bad job
+    /// does not fail the others.
     pub fn run_batch(
         &mut self,
         station: &dyn OwnStation,
@@ -66,9 +70,12 @@ impl Writer {
         if strongest(jobs) != Durability::ReadOnly || self.connection.loss().is_some() {
             self.connection.check_files()?;
         }
-        contain_panic(|| self.transact(station, jobs))?.map_err(|error| self.failed(&error))
+
+        let outcome = contain_panic(|| self.transact(station, jobs))?;
+        outcome.map_err(|error| self.failed(&error))
     }
 
+    /// Rewrites the database, so that no deleted byte stays in its files.
     pub fn scrub(&self) -> Result<(), StoreError> {
         self.connection.check_files()?;
         scrub(&self.connection).map_err(|error| self.failed(&error))
@@ -89,18 +96,26 @@ impl Writer {
             durability.apply_to(&self.connection)?;
             self.mode = durability;
         }
+
         let transaction = self.connection.transaction()?;
         let scratch = self.scratch.as_mut().map(Connection::transaction).transpose()?;
         let tx = Tx::new(&transaction, scratch.as_deref(), station, self.opened_at);
-        jobs.iter_mut().try_for_each(|job| job.run(&tx))?;
+        for job in jobs {
+            job.run(&tx)?;
+        }
         let events = tx.into_events();
-        // The one that can fail goes first.
+
+        // The disk commits first, because that commit can fail. The scratch database then rolls
+        // back too, and a job that is run again does not find half of its work done.
         transaction.commit()?;
-        scratch.map(rusqlite::Transaction::commit).transpose()?;
+        if let Some(scratch) = scratch {
+            scratch.commit()?;
+        }
         Ok(events)
     }
 }
 
+/// Returns the highest durability that any of `jobs` needs.
 pub fn strongest(jobs: &[Box<dyn Job>]) -> Durability {
     jobs.iter().map(|job| job.durability()).max().unwrap_or(Durability::ReadOnly)
 }
@@ -114,7 +129,8 @@ pub trait Job: Send {
     fn finish(self: Box<Self>);
 }
 
-/// Runs a read on connections of its own. It sees the disk as it was when it began.
+/// Runs a read on connections of its own, beside the writer. It sees the database on disk as that
+/// was when the read began.
 pub fn read_apart<T>(
     disk: &Connection,
     scratch: Option<&Scratch>,
@@ -123,7 +139,9 @@ pub fn read_apart<T>(
 ) -> Result<T, StoreError> {
     let read = || -> Result<T, OpenError> {
         let snapshot = disk.unchecked_transaction()?;
-        // The scratch database has no log, so a transaction there would hold up the writer until the end.
+
+        // The scratch database is read without a transaction. It has no write-ahead log, so a
+        // transaction would block the writer until the read ends.
         let scratch = scratch.map(Scratch::open_reader).transpose()?;
         Ok(work(&Tx::new(&snapshot, scratch.as_ref(), station, Cursor::default()))?)
     };

@@ -9,21 +9,28 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::tx::Tx;
 
-/// A bridge repeats a call within seconds of awake time, but a laptop may sleep in between.
+/// How long an outcome is kept. A bridge repeats a call within seconds of awake time, but a laptop
+/// may sleep in between.
 pub const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// Late enough after a start for every bridge to have repeated what it had open.
+/// How long a core waits after its start before it prunes. By then every bridge has repeated the
+/// calls that it had open.
 pub const FIRST_PRUNE: Duration = Duration::from_secs(45);
 
 pub(super) fn record(tx: &Tx, call: CallId, outcome: &StoredReply) -> Result<()> {
-    tx.execute("INSERT INTO call VALUES (?, ?)", (call, Json(outcome))).map(drop)
+    tx.execute("INSERT INTO call VALUES (?, ?)", (call, Json(outcome)))?;
+    Ok(())
 }
 
 pub fn outcome(tx: &Tx, call: CallId) -> Result<Option<StoredReply>> {
-    Ok(tx.gather("SELECT outcome FROM call WHERE id = ?", [call], |row| row.json(0))?.pop())
+    let sql = "SELECT outcome FROM call WHERE id = ?";
+    let mut outcomes = tx.gather(sql, [call], |row| row.json(0))?;
+    Ok(outcomes.pop())
 }
 
 pub fn prune(tx: &Tx) -> Result<()> {
+    // A call's id is a UUIDv7, so ids sort by age.
     let oldest = (tx.now() - KEPT_FOR).millis();
     let first = CallId(uuid::Builder::from_unix_timestamp_millis(oldest, &[0; 10]).into_uuid());
-    tx.everywhere(|| tx.execute("DELETE FROM call WHERE id < ?", [first])).map(drop)
+    tx.everywhere(|| tx.execute("DELETE FROM call WHERE id < ?", [first]))?;
+    Ok(())
 }

@@ -12,7 +12,8 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{committed::Committed, log, tasks, tx::Tx};
 
-/// Every collab. One whose state cannot be read has none here, and fails alone when it is loaded.
+/// Lists every collab with its state. A state that cannot be read is `None` here, so that only that
+/// collab fails, when it is loaded.
 pub fn list(tx: &Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
     tx.gather("SELECT id, state FROM collab", (), |row| Ok((row.get(0)?, row.json(1).ok())))
 }
@@ -44,19 +45,24 @@ pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
     }
     let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
-    tx.execute(sql, (id, Json(saved), saved.role_holder(tx.me()), saved.is_lasting())).map(drop)
+    tx.execute(sql, (id, Json(saved), saved.role_holder(tx.me()), saved.is_lasting()))?;
+    Ok(())
 }
 
+/// Adds the board's newest entry. It drops entries that are too old, and any with a higher number.
 pub(super) fn add_to_board(tx: &Tx, id: CollabId, entry: &BoardEntry) -> Result<()> {
     tx.execute("INSERT OR REPLACE INTO board VALUES (?, ?, ?)", (id, entry.seq, Json(entry)))?;
     let sql = "DELETE FROM board WHERE collab = ?1 AND (seq <= ?2 - ?3 OR seq > ?2)";
-    tx.execute(sql, (id, entry.seq, BOARD_ENTRIES)).map(drop)
+    tx.execute(sql, (id, entry.seq, BOARD_ENTRIES))?;
+    Ok(())
 }
 
 pub(super) fn clear_board(tx: &Tx, id: CollabId) -> Result<()> {
-    tx.execute("DELETE FROM board WHERE collab = ?", [id]).map(drop)
+    tx.execute("DELETE FROM board WHERE collab = ?", [id])?;
+    Ok(())
 }
 
+/// Stores how far a stream from `station` has been received. `None` forgets the stream.
 pub(super) fn set_cursor(
     tx: &Tx,
     id: CollabId,
@@ -65,21 +71,22 @@ pub(super) fn set_cursor(
     cursor: Option<&ReceiveCursor>,
 ) -> Result<()> {
     match cursor {
-        Some(cursor) => tx.execute(
-            "INSERT OR REPLACE INTO receive_cursor VALUES (?, ?, ?, ?)",
-            (id, station, epoch, Json(cursor)),
-        ),
-        None => tx.execute(
-            "DELETE FROM receive_cursor WHERE collab = ? AND station = ? AND epoch = ?",
-            (id, station, epoch),
-        ),
+        Some(cursor) => {
+            let sql = "INSERT OR REPLACE INTO receive_cursor VALUES (?, ?, ?, ?)";
+            tx.execute(sql, (id, station, epoch, Json(cursor)))?;
+        }
+        None => {
+            let sql = "DELETE FROM receive_cursor WHERE collab = ? AND station = ? AND epoch = ?";
+            tx.execute(sql, (id, station, epoch))?;
+        }
     }
-    .map(drop)
+    Ok(())
 }
 
 pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
     tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
     tx.execute("DELETE FROM receive_cursor WHERE collab = ?", [id])?;
     tx.execute("DELETE FROM log_entry WHERE collab = ?", [id])?;
-    tx.execute("DELETE FROM outbox WHERE collab = ?", [id]).map(drop)
+    tx.execute("DELETE FROM outbox WHERE collab = ?", [id])?;
+    Ok(())
 }

@@ -5,32 +5,38 @@ use waystation_protocol::{
     ids::{CollabId, Cursor, MsgId, SessionId, StationId},
 };
 
+/// An event that is announced only after its transaction has committed, so that no actor acts on
+/// something that a crash could still undo.
 pub enum Committed {
+    /// The session's inbox has a new entry.
     Arrived(SessionId, NewInboxEntry),
+    /// The outbox has a new row for this station and collab.
     Posted(StationId, CollabId),
-    /// Mail from that station has got further.
+    /// Mail from this station has reached a later stage here.
     Progressed(CollabId, StationId, Vec<Receipt>),
-    /// It has bounces to deal with, or progress to report.
+    /// The collab has refused or expired outbox rows to deal with, or progress to report.
     Unsettled(CollabId),
     /// A letter waits for its files.
     Held,
-    /// Another station needs files from here no longer.
+    /// Another station no longer needs the files of a letter from here.
     Transferred,
+    /// A stranger has become a trusted station.
     TrustChanged,
+    /// A dispatch group's state or one of its tasks has changed.
     GroupChanged,
-    /// Its log has new records of memory.
+    /// The collab's log has new records of working memory.
     Shared(CollabId),
-    /// Shared records have been erased in the logs, and are still in the memory.
+    /// Shared records have been erased in the logs, and must now be erased in the memory too.
     Erased,
-    /// Other stations are owed a notice of erasure.
+    /// There is a new notice of erasure to send to other stations.
     ErasureNoticed,
 }
 
-/// A new entry, as its seat hears of it.
+/// What a session's actor is told about a new entry in its inbox.
 pub struct NewInboxEntry {
     pub cursor: Cursor,
     pub collab: CollabId,
     pub urgency: Urgency,
-    /// None for a notice.
+    /// The letter's sending station and id. None for a notice.
     pub letter: Option<(StationId, MsgId)>,
 }

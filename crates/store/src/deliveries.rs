@@ -1,4 +1,6 @@
-//! What a sender knows of how far each of its messages has got.
+//! The sender's record of how far each message has got with each recipient.
+//!
+//! The queries write stages as the numbers of [`Stage`].
 
 use std::collections::BTreeMap;
 
@@ -15,7 +17,7 @@ use waystation_sqlite::sql::Sql;
 
 use crate::{committed::Committed, inbox, messages::MessageRowId, tx::Tx};
 
-/// Keeps a notice of many failures small enough for a hook to hand over.
+/// Keeps a notice about many failed messages small enough for a hook's output.
 const FAILURES_PER_NOTICE: usize = 50;
 
 pub struct Delivery {
@@ -29,28 +31,35 @@ pub struct Delivery {
     pub is_post: bool,
 }
 
-/// `role`: the collab and the term of the manager whom it is for.
+/// Starts a delivery of `message` to each seat in `to`. For mail to a manager, `manager_term` gives
+/// the collab and that manager's term.
 pub(super) fn open(
     tx: &Tx,
     message: MessageRowId,
     has_files: bool,
     to: &[SeatId],
-    role: Option<(CollabId, u32)>,
+    manager_term: Option<(CollabId, u32)>,
 ) -> Result<()> {
-    let (follows, term) = role.unzip();
-    to.iter().try_for_each(|seat| {
-        let (stage, why) = match seat.station == tx.me() {
-            true => (Stage::AtStation, None),
-            false => (Stage::Stored, has_files.then_some(Why::Transferring)),
+    let (follows, term) = manager_term.unzip();
+    for seat in to {
+        let (stage, why) = if seat.station == tx.me() {
+            (Stage::AtStation, None)
+        } else if has_files {
+            (Stage::Stored, Some(Why::Transferring))
+        } else {
+            (Stage::Stored, None)
         };
         let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, ?, ?, ?)";
-        tx.execute(sql, (message.0, seat.station, &seat.session, stage, why, term, follows))
-            .map(drop)
-    })
+        tx.execute(sql, (message.0, seat.station, &seat.session, stage, why, term, follows))?;
+    }
+    Ok(())
 }
 
-/// `station` has the letter, for `only` one session or for all. With files, only its receipt says that it has arrived.
-pub(super) fn arrive(
+/// Notes that `station` has the letter, for `only` one session or for all of them.
+///
+/// A letter with files is left as it is. The station may still lack the files, so only its receipt
+/// shows that such a letter has arrived.
+pub(super) fn mark_arrived(
     tx: &Tx,
     collab: CollabId,
     station: StationId,
@@ -60,18 +69,21 @@ pub(super) fn arrive(
     let sql = "UPDATE delivery SET stage = 1, why = NULL
                WHERE message IN (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?1 AND collab = ?2)
                  AND to_station = ?3 AND (?4 IS NULL OR to_session = ?4) AND stage = 0 AND why IS NOT 'transferring'";
-    tx.execute(sql, (msg_id, collab, station, only)).map(drop)
+    tx.execute(sql, (msg_id, collab, station, only))?;
+    Ok(())
 }
 
-/// What has not been seen by the master `from` is for `heir`, on the same station.
+/// Readdresses what the master `from` has not seen to `heir`, a session on the same station.
 pub(super) fn redirect(tx: &Tx, collab: CollabId, from: &SeatId, heir: &SessionId) -> Result<()> {
     tx.execute(
         "UPDATE OR IGNORE delivery SET to_session = ?4 WHERE to_station = ?2 AND to_session = ?3 AND stage < 5
            AND message IN (SELECT id FROM message WHERE collab = ?1)",
-        (collab, from.station, &from.session, heir)).map(drop)
+        (collab, from.station, &from.session, heir))?;
+    Ok(())
 }
 
-/// The files of a letter from here, if it was sent to `station`, or is a post and that is a member.
+/// Returns the files of a letter from this station, if `station` may fetch them. It may if the
+/// letter was sent to it, or if the letter is a post and the station is a member.
 pub fn attachments(
     tx: &Tx,
     fetch: &Fetch,
@@ -85,7 +97,8 @@ pub fn attachments(
     tx.first(sql, (fetch.msg_id, fetch.collab, tx.me(), is_member, station), |row| row.json(0))
 }
 
-/// Gives up on the letters up to `cutoff` of whose files nothing has been heard, and counts them.
+/// Gives up on the letters sent up to `cutoff` whose files are still being transferred. Returns the
+/// number of deliveries that it gave up.
 pub fn expire_transfers(tx: &Tx, cutoff: Timestamp) -> Result<usize> {
     let sql = "SELECT collab, to_station, msg_id, to_session FROM delivery CROSS JOIN message ON id = message
                WHERE why = 'transferring' AND ts <= ?";
@@ -105,9 +118,11 @@ pub(super) fn advance(
     station: StationId,
     receipts: &[Receipt],
 ) -> Result<()> {
+    // Failures are grouped by sender, receiver, stage and reason. Each group makes one notice.
     let mut failures = BTreeMap::<_, (Why, Vec<MsgId>)>::new();
     for Receipt { msg_id, session, stage, why, last_term } in receipts {
-        // A letter that has been sent on for a later term is not found, so a late failure is ignored.
+        // The query skips a letter that has been sent again in a later term, so that a late failure
+        // from the earlier term is ignored.
         let known: Option<(i64, Stage, Option<Why>, SessionId)> = tx.first(
             "SELECT message, stage, why, from_session
              FROM message INDEXED BY message_by_id JOIN delivery ON message = id
@@ -120,21 +135,29 @@ pub(super) fn advance(
         if waited_for == Some(Why::Transferring) {
             tx.emit(Committed::Transferred);
         }
-        // Its text may have been read before the failure was reported.
-        let lacks_files = why.is_some_and(Why::is_lack_of_files);
-        if *stage > before || (*stage == before && why.is_some()) {
+
+        // A stage only rises, so a late or repeated receipt cannot undo a newer one.
+        let is_news = *stage > before || (*stage == before && why.is_some());
+        if is_news {
             tx.execute(
                 "UPDATE delivery SET stage = ?, why = ?
                  WHERE message = ? AND to_station = ? AND to_session = ?",
                 (stage, why, message, station, session),
             )?;
         }
-        if (stage.is_failure() || lacks_files) && before <= Stage::AtStation {
+
+        // A letter without its files has failed at any stage, because its text may have been read
+        // before the failure was reported.
+        let has_failed = stage.is_failure() || why.is_some_and(Why::is_lack_of_files);
+        let was_under_way = before <= Stage::AtStation;
+        if has_failed && was_under_way {
             let why = why.unwrap_or(Why::Refused);
-            let group = failures.entry((sender, session, *stage, why as u8));
-            group.or_insert((why, Vec::new())).1.push(*msg_id);
+            let group = (sender, session, *stage, why as u8);
+            let (_, ids) = failures.entry(group).or_insert((why, Vec::new()));
+            ids.push(*msg_id);
         }
     }
+
     for ((sender, receiver, stage, _), (why, ids)) in failures {
         for ids in ids.chunks(FAILURES_PER_NOTICE) {
             let receiver = SeatId { station, session: receiver.clone() };
@@ -145,7 +168,7 @@ pub(super) fn advance(
     Ok(())
 }
 
-/// The newest `limit` rows of what `sender` sent, newest first.
+/// Returns the newest `limit` deliveries of what `sender` has sent, newest first.
 pub fn of_sender(
     tx: &Tx,
     sender: &SessionId,
@@ -163,7 +186,7 @@ pub fn of_sender(
     let mut rows = tx.gather(&sql, (sender, msg_id, collab, limit), |row| {
         let (kind, is_post) = match row.json(2)? {
             Content::Letter(letter) => (letter.message.kind, letter.is_post),
-            Content::Notice(_) => Default::default(),
+            Content::Notice(_) => (MessageType::default(), false),
         };
         Ok(Delivery {
             msg_id: row.get(0)?,
@@ -176,6 +199,8 @@ pub fn of_sender(
             created: row.get(7)?,
         })
     })?;
+
+    // Each of the two databases has given up to `limit` rows, in its own order.
     if tx.has_scratch() {
         rows.sort_by_key(|row| std::cmp::Reverse(row.created));
         rows.truncate(limit as usize);

@@ -1,4 +1,4 @@
-//! Erased shared records: taking their texts out of the logs, and the notices for other stations.
+//! Erases shared records from the logs, and keeps the notices that tell other stations to do so.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,8 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{committed::Committed, tx::Tx};
 
-/// Keeps a notice for every other station, and erases its records here. `erasure` is what it says.
+/// Keeps `notice` to pass on to other stations, and erases its records here. `erasure` is the
+/// notice's content. A notice that is already known changes nothing.
 pub fn accept(tx: &Tx, notice: &Signed<Erasure>, erasure: &Erasure) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO erasure (created, signed) VALUES (?, ?)";
     if tx.execute(sql, (tx.now(), Json(notice)))? == 0 {
@@ -34,16 +35,19 @@ pub fn erase(tx: &Tx, records: impl IntoIterator<Item = SharedId>) -> Result<()>
             new.insert(record);
         }
     }
+
     if new.is_empty() {
         return Ok(());
     }
     tx.emit(Committed::Erased);
+
     let strip = |entry: &mut SignedEntry| {
         let author = entry.signer();
         let before = entry.detached.len();
         entry.detached.retain(|record, _| !new.contains(&(author, record.clone())));
         entry.detached.len() < before
     };
+
     tx.everywhere(|| {
         let sql = "SELECT rowid, signed FROM log_entry INDEXED BY log_beside_posts
                    WHERE msg_id IS NULL AND signed -> 'detached' IS NOT NULL";
@@ -53,8 +57,8 @@ pub fn erase(tx: &Tx, records: impl IntoIterator<Item = SharedId>) -> Result<()>
             Payload::Entry { entry, .. } => strip(entry),
             _ => false,
         })
-    })
-    .map(drop)
+    })?;
+    Ok(())
 }
 
 /// Updates the rows of `select` that `change` has changed.
@@ -72,7 +76,11 @@ fn rewrite<T: serde::Serialize + serde::de::DeserializeOwned>(
         }
         Ok(true)
     })?;
-    changed.iter().try_for_each(|(row, value)| tx.execute(update, (Json(value), row)).map(drop))
+
+    for (row, value) in &changed {
+        tx.execute(update, (Json(value), row))?;
+    }
+    Ok(())
 }
 
 pub fn is_erased(tx: &Tx, (author, record): &SharedId) -> Result<bool> {
@@ -81,7 +89,8 @@ pub fn is_erased(tx: &Tx, (author, record): &SharedId) -> Result<bool> {
     tx.on(super::tx::Database::Disk, || tx.value(sql, (author, record)))
 }
 
-/// `entry` as it may be stored. An erasure can overtake its record, which then must not bring its text.
+/// Returns `entry` without the texts of erased records. An erasure can arrive before its record
+/// does, and the record's text must not be stored then.
 pub(super) fn without_erased(tx: &Tx, entry: &SignedEntry) -> Result<SignedEntry> {
     let mut kept = entry.clone();
     for record in entry.detached.keys() {
@@ -92,7 +101,8 @@ pub(super) fn without_erased(tx: &Tx, entry: &SignedEntry) -> Result<SignedEntry
     Ok(kept)
 }
 
-/// All erased records, or only those that are still to be cleared out of the files.
+/// Returns all erased records. With `only_due`, it returns only those whose bytes have yet to be
+/// cleared out of the database files.
 pub fn records(tx: &Tx, only_due: bool) -> Result<Vec<SharedId>> {
     let sql = "SELECT author, record FROM erased_record WHERE is_due OR NOT ?";
     tx.all(sql, [only_due], |row| row.tuple())
@@ -100,10 +110,14 @@ pub fn records(tx: &Tx, only_due: bool) -> Result<Vec<SharedId>> {
 
 pub fn mark_cleared(tx: &Tx, records: &[SharedId]) -> Result<()> {
     let sql = "UPDATE erased_record SET is_due = 0 WHERE author = ? AND record = ?";
-    records.iter().try_for_each(|(author, record)| tx.execute(sql, (author, record)).map(drop))
+    for (author, record) in records {
+        tx.execute(sql, (author, record))?;
+    }
+    Ok(())
 }
 
-/// The next notices that `station` has not acknowledged, and when the newest of all was kept.
+/// Returns the next notices that `station` has not acknowledged, and the time at which this station
+/// stored its newest notice.
 pub fn owed_to(tx: &Tx, station: StationId) -> Result<Option<(Erasures, Timestamp)>> {
     let sql = "SELECT number, signed FROM erasure
                WHERE number > coalesce((SELECT through FROM erasure_cursor WHERE station = ?), 0)
@@ -128,5 +142,6 @@ pub fn stations_behind(tx: &Tx, since: Timestamp) -> Result<Vec<StationId>> {
 
 pub fn acknowledge(tx: &Tx, station: StationId, through: ErasureNumber) -> Result<()> {
     let sql = "INSERT INTO erasure_cursor VALUES (?1, ?2) ON CONFLICT DO UPDATE SET through = max(through, ?2)";
-    tx.execute(sql, (station, through)).map(drop)
+    tx.execute(sql, (station, through))?;
+    Ok(())
 }

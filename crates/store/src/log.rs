@@ -1,4 +1,4 @@
-//! The entries of shared logs.
+//! Stores and reads the entries of collabs' shared logs.
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -23,18 +23,21 @@ fn node(row: &Row) -> Result<(EntryId, Node)> {
     Ok((id, Node { arrival, depth, covers, marks: Marks(marks) }))
 }
 
-/// Reads no more of a long log than of a short one, but for a rung each time that it doubles.
+/// Reads what a collab keeps of its log in memory. Beside the heads, that is one more row (a rung)
+/// each time that the log doubles, so a long log costs little more than a short one.
 pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
     let sql = "SELECT arrival, posts FROM log_entry WHERE collab = ? ORDER BY arrival DESC LIMIT 1";
     let Some((last, posts)) = tx.first(sql, [collab], |row| row.tuple())? else {
         return Ok(Tip::default());
     };
+
     let sql = format!("{NODE} INDEXED BY log_heads WHERE collab = ? AND is_head");
+    let heads = tx.collect(&sql, [collab], node)?;
+
     let rung = |arrival| {
         let sql = "SELECT id FROM log_entry WHERE collab = ? AND arrival = ?";
         Ok((arrival, tx.value(sql, (collab, arrival))?))
     };
-    let heads = tx.collect(&sql, [collab], node)?;
     let rungs = rungs(last).map(rung).collect::<Result<_>>()?;
     Ok(Tip { last, posts, heads, rungs })
 }
@@ -57,15 +60,17 @@ pub(super) fn append(tx: &Tx, collab: CollabId, appended: &Appended) -> Result<(
     tx.execute(
         "INSERT INTO log_entry VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?)",
         (collab, arrival, id, depth, covers, &marks.0, posts, written, msg_id, Json(signed)),
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
 pub fn excerpt(tx: &Tx, collab: CollabId, need: &ExcerptRequest) -> Result<Excerpt> {
     let mut excerpt = Excerpt::default();
     let sql = format!("{NODE} WHERE id = ? AND collab = ?");
     for id in &need.nodes {
-        excerpt.nodes.extend(tx.first(&sql, (id, collab), node)?);
+        if let Some((id, node)) = tx.first(&sql, (id, collab), node)? {
+            excerpt.nodes.insert(id, node);
+        }
     }
     if let Some(after) = need.page_after {
         let covered = excerpt.nodes.values().map(|node| node.covers).max().unwrap_or_default();
@@ -82,22 +87,24 @@ fn page(tx: &Tx, collab: CollabId, mut after: Arrival) -> Result<LogPage> {
     let now = tx.now();
     tx.scan(sql, (collab, after), |row| {
         bytes += row.get::<u32>(3)? as usize;
-        if page.entries.len() == PAGE_ENTRIES
-            || (bytes > MAX_ENTRY_BYTES && !page.entries.is_empty())
-        {
+        // A page takes its first entry whatever the size, or the reader would never get past it.
+        let is_too_large = bytes > MAX_ENTRY_BYTES && !page.entries.is_empty();
+        if page.entries.len() == PAGE_ENTRIES || is_too_large {
             page.after = Some(after);
             return Ok(false);
         }
+
         after = row.get(0)?;
-        page.entries
-            .push(AgedEntry { entry: row.json(2)?, age_ms: millis(now.since(row.get(1)?)) });
+        let entry = row.json(2)?;
+        let age_ms = millis(now.since(row.get(1)?));
+        page.entries.push(AgedEntry { entry, age_ms });
         Ok(true)
     })?;
     Ok(page)
 }
 
-/// The next entries that are no posts, each with its position. If `after` is not a position in this log,
-/// as after a restored backup, they start from the first.
+/// Returns the next entries that are not posts, each with its position. If `after` is not a
+/// position in this log, as happens when a backup was restored, it starts from the first entry.
 pub fn beside_posts(
     tx: &Tx,
     collab: CollabId,
@@ -117,8 +124,8 @@ pub fn beside_posts(
     })
 }
 
-/// Visits the posts that had arrived with `horizon` backwards, after the first `skip`, for as long
-/// as `visit` returns true.
+/// Visits posts from the newest backwards, for as long as `visit` returns true. It leaves out those
+/// that arrived after `horizon`, and then skips the first `skip`.
 pub fn posts(
     tx: &Tx,
     collab: CollabId,

@@ -18,6 +18,7 @@ pub(super) struct MessageRowId(pub i64);
 const INSERT: &str = "INSERT INTO message (msg_id, collab, ts, from_station, from_session, content)
                       VALUES (?, ?, ?, ?, ?, ?)";
 
+/// Stores a letter, unless it is stored already. All seats here that sent or got it share one row.
 pub(super) fn keep_letter(
     tx: &Tx,
     collab: CollabId,
@@ -32,9 +33,12 @@ pub(super) fn keep_letter(
         (id, collab, from.station, &from.session),
         |row| row.get(0),
     )?;
+    if let Some(row) = kept {
+        return Ok(MessageRowId(row));
+    }
+
     let content = Json(Content::Letter(letter.clone()));
-    let insert = || tx.insert(INSERT, (id, collab, ts, from.station, &from.session, content));
-    kept.map_or_else(insert, Ok).map(MessageRowId)
+    tx.insert(INSERT, (id, collab, ts, from.station, &from.session, content)).map(MessageRowId)
 }
 
 pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<MessageRowId> {
@@ -48,32 +52,31 @@ pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<
 /// The texts of those of `ids` that are letters.
 pub fn texts(tx: &Tx, ids: &[MsgId]) -> Result<Vec<Body>> {
     let sql = "SELECT content FROM message INDEXED BY message_by_id WHERE msg_id = ? LIMIT 1";
-    let found = ids
-        .iter()
-        .map(|id| tx.gather(sql, [*id], |row| row.json(0)))
-        .collect::<Result<Vec<_>>>()?;
-    let text = |content| {
-        if let Content::Letter(letter) = content { Some(letter.message.text) } else { None }
-    };
-    Ok(found.into_iter().flatten().filter_map(text).collect())
+    let mut texts = Vec::new();
+    for id in ids {
+        for content in tx.gather(sql, [*id], |row| row.json(0))? {
+            if let Content::Letter(letter) = content {
+                texts.push(letter.message.text);
+            }
+        }
+    }
+    Ok(texts)
 }
 
-/// How many letters a collab has, up to a row.
+/// A running count of a collab's letters, with the last row that was counted.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub letters: u32,
     last_row: i64,
 }
 
-/// Reads only the rows that are newer than `before`.
+/// Brings the count `before` up to date. It reads only the rows that were added since.
 pub fn tally(tx: &Tx, collab: CollabId, before: Tally) -> Result<Tally> {
     let sql = "SELECT count(from_station), coalesce(max(id), ?2) FROM message WHERE collab = ?1 AND id > ?2";
-    let counted =
+    let counted: Option<(u32, i64)> =
         tx.within(collab, || tx.first(sql, (collab, before.last_row), |row| row.tuple()))?;
-    Ok(counted.map_or(before, |(new, last_row): (u32, _)| Tally {
-        letters: before.letters + new,
-        last_row,
-    }))
+    let Some((new, last_row)) = counted else { return Ok(before) };
+    Ok(Tally { letters: before.letters + new, last_row })
 }
 
 /// A letter as a collab's history has it.
@@ -101,12 +104,10 @@ pub fn history(
                ORDER BY id DESC";
     tx.within(collab, || {
         tx.scan(sql, (collab, before.unwrap_or(u32::MAX), party), |row| {
-            let (seq, Content::Letter(letter)) = (row.get(0)?, row.json(2)?) else {
-                return Ok(true);
-            };
-            let to = tx.all("SELECT to_session FROM delivery WHERE message = ?", [seq], |row| {
-                row.get(0)
-            })?;
+            let seq = row.get(0)?;
+            let Content::Letter(letter) = row.json(2)? else { return Ok(true) };
+            let sql = "SELECT to_session FROM delivery WHERE message = ?";
+            let to = tx.all(sql, [seq], |row| row.get(0))?;
             Ok(visit(HistoryRow { seq, ts: row.get(1)?, letter, to }))
         })
     })

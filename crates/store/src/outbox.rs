@@ -1,4 +1,6 @@
-//! What waits to be acknowledged by another station.
+//! The outbox: payloads that wait until another station acknowledges them.
+//!
+//! A row that was refused or has expired is "bounced". It stays until its collab has dealt with it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +24,7 @@ pub enum Class {
     /// Counts against `queueMaxPerCollab`.
     Mail,
     Governance,
-    /// Not worth keeping the core alive for.
+    /// Receipts alone do not keep the core running.
     Receipts,
 }
 
@@ -36,6 +38,8 @@ pub(super) fn post(tx: &Tx, draft: &OutboxRow) -> Result<()> {
         (Payload::Receipts { .. }, _) => (Class::Receipts, None, None),
         _ => (Class::Governance, None, None),
     };
+
+    // The text of an erased record must not be sent any more.
     let payload = match payload {
         Payload::Entry { entry, tracked } if !entry.detached.is_empty() => &Payload::Entry {
             entry: erasures::without_erased(tx, entry)?,
@@ -43,6 +47,7 @@ pub(super) fn post(tx: &Tx, draft: &OutboxRow) -> Result<()> {
         },
         payload => payload,
     };
+
     tx.execute(
         "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
         (station, collab, epoch, seq, created, class, msg_id, to, transmitted, Json(payload)),
@@ -84,11 +89,14 @@ pub fn waiting(
 }
 
 pub fn mark_transmitted(tx: &Tx, rows: &[OutboxId]) -> Result<()> {
-    let mark = |row| tx.execute("UPDATE outbox SET transmitted = 1 WHERE id = ?", [row]).map(drop);
-    rows.iter().try_for_each(mark)
+    for row in rows {
+        tx.execute("UPDATE outbox SET transmitted = 1 WHERE id = ?", [row])?;
+    }
+    Ok(())
 }
 
-/// Removes the rows that `station` took, and keeps those that it refused for their collab.
+/// Applies an ack from `station`. It removes the rows that were taken, and marks those that were
+/// refused as bounced.
 pub fn settle(
     tx: &Tx,
     station: StationId,
@@ -102,7 +110,7 @@ pub fn settle(
         }
         let sql = "SELECT msg_id, to_session FROM outbox WHERE id = ? AND msg_id IS NOT NULL";
         if let Some((msg_id, only)) = tx.first(sql, [row], |row| row.tuple())? {
-            deliveries::arrive(tx, collab, station, msg_id, only)?;
+            deliveries::mark_arrived(tx, collab, station, msg_id, only)?;
         }
         discard(tx, *row)?;
     }
@@ -120,7 +128,9 @@ pub fn expire(tx: &Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
         (Refusal::Expired, station, cutoff),
         |row| row.get(0),
     )?;
-    collabs.into_iter().for_each(|collab| tx.emit(Committed::Unsettled(collab)));
+    for collab in collabs {
+        tx.emit(Committed::Unsettled(collab));
+    }
     Ok(())
 }
 
@@ -139,7 +149,8 @@ pub fn bounced(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Bounce>> {
 }
 
 pub(super) fn discard(tx: &Tx, row: OutboxId) -> Result<()> {
-    tx.execute("DELETE FROM outbox WHERE id = ?", [row]).map(drop)
+    tx.execute("DELETE FROM outbox WHERE id = ?", [row])?;
+    Ok(())
 }
 
 /// Takes back a post that has reached `station` by another way.
@@ -147,7 +158,7 @@ pub(super) fn recall(tx: &Tx, collab: CollabId, station: StationId, msg_id: MsgI
     let sql =
         "DELETE FROM outbox WHERE station = ? AND collab = ? AND bounced IS NULL AND msg_id = ?";
     tx.execute(sql, (station, collab, msg_id))?;
-    deliveries::arrive(tx, collab, station, msg_id, None)
+    deliveries::mark_arrived(tx, collab, station, msg_id, None)
 }
 
 /// How much of `collab`'s mail waits for each station.
@@ -157,7 +168,8 @@ pub fn queued_mail(tx: &Tx, collab: CollabId) -> Result<BTreeMap<StationId, u32>
     tx.collect(sql, (collab, Class::Mail), |row| row.tuple())
 }
 
-/// With the letters whose files have yet to be fetched.
+/// Counts what has yet to reach other stations: the waiting rows other than receipts, and the
+/// letters whose files have not been fetched.
 pub fn undelivered(tx: &Tx) -> Result<u32> {
     let sql = "SELECT count(*) FROM (
                    SELECT station, coalesce(msg_id, id), to_session FROM outbox WHERE bounced IS NULL AND class != ?
@@ -166,7 +178,7 @@ pub fn undelivered(tx: &Tx) -> Result<u32> {
     tx.value(sql, [Class::Receipts])
 }
 
-/// Mail that waits for the master `from` is for `heir`, on the same station.
+/// Readdresses the mail that waits for the master `from` to `heir`, a session on the same station.
 pub(super) fn redirect(tx: &Tx, collab: CollabId, from: &SeatId, heir: &SessionId) -> Result<()> {
     let sql = "SELECT id, payload FROM outbox WHERE collab = ? AND station = ? AND to_session = ?";
     let rows: Vec<(OutboxId, Json<Payload>)> =

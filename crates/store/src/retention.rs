@@ -13,9 +13,9 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{collabs, tx::Tx};
 
-/// Rows that one read takes, so that sends do not wait for a large collab.
+/// The most rows that one read takes, so that archiving a large collab does not hold up sends.
 const PAGE: u32 = 256;
-/// Those with a `collab` column.
+/// The tables that have a `collab` column.
 const COLLAB_TABLES: [&str; 9] = [
     "held",
     "task",
@@ -28,7 +28,7 @@ const COLLAB_TABLES: [&str; 9] = [
     "log_entry",
 ];
 
-/// The last of a collab's rows. It moves with each one that is added.
+/// A collab's last message and last log entry. It changes whenever one is added.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Extent {
     pub message: i64,
@@ -43,7 +43,7 @@ pub struct ArchivedMessage {
     pub msg_id: MsgId,
     pub ts: Timestamp,
     pub content: Content,
-    /// Of a letter that was sent from here.
+    /// Empty unless it is a letter that was sent from this station.
     pub deliveries: Vec<ArchivedDelivery>,
 }
 
@@ -67,18 +67,21 @@ pub struct ArchivedEntry {
     pub signed: SignedEntry,
 }
 
-/// Notes whether the collab has ended. Says since when nothing has happened in it, if it has.
+/// Notes whether the collab has ended. If it has, returns the later of two times: when it was first
+/// found ended, and when it got its last message.
 pub fn quiet_since(tx: &Tx, id: CollabId, has_ended: bool) -> Result<Option<Timestamp>> {
     let stamp = "UPDATE collab SET ended = ?2 WHERE id = ?1 AND (ended IS NULL) != (?2 IS NULL)";
     let sql = "SELECT max(ended, coalesce((SELECT ts FROM message WHERE collab = ?1 ORDER BY id DESC), 0))
                FROM collab WHERE id = ?1 AND ended IS NOT NULL";
     tx.within(id, || {
-        tx.execute(stamp, (id, has_ended.then(|| tx.now())))?;
+        let ended = if has_ended { Some(tx.now()) } else { None };
+        tx.execute(stamp, (id, ended))?;
         tx.first(sql, [id], |row| row.get(0))
     })
 }
 
-/// Whether something in it has yet to reach another station, or a session that is still here.
+/// Whether anything in the collab has yet to reach another station, or a session that is still
+/// here.
 pub fn is_owed(tx: &Tx, id: CollabId) -> Result<bool> {
     let present = super::sessions::present(tx)?;
     let unsent = "SELECT EXISTS (SELECT 1 FROM outbox WHERE collab = ?1) OR EXISTS (SELECT 1 FROM held WHERE collab = ?1)
@@ -86,10 +89,15 @@ pub fn is_owed(tx: &Tx, id: CollabId) -> Result<bool> {
     let unread = "SELECT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
                   WHERE session = ? AND stage < 5 AND stage = 1 AND inbox.collab = ? AND from_station IS NOT NULL)";
     tx.within(id, || {
-        let unsent = tx.value(unsent, [id])?;
-        present.iter().try_fold(unsent, |owed: bool, (session, ..)| {
-            Ok(owed || tx.value(unread, (session, id))?)
-        })
+        if tx.value(unsent, [id])? {
+            return Ok(true);
+        }
+        for (session, ..) in &present {
+            if tx.value(unread, (session, id))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     })
 }
 
@@ -127,19 +135,23 @@ pub fn entries_after(tx: &Tx, id: CollabId, after: Arrival) -> Result<Vec<Archiv
     tx.all(sql, (id, after, PAGE), |row| {
         let (arrival, entry_id, depth, written, msg_id, Json::<SignedEntry>(mut signed)) =
             row.tuple()?;
-        // No erasure reaches into an archive. The workspaces have the records.
+
+        // The texts of shared records are left out, because an erasure does not change archives.
+        // The workspaces still have the records.
         signed.detached.clear();
         Ok(ArchivedEntry { arrival, entry_id, depth, written, msg_id, signed })
     })
 }
 
-/// Removes all of a collab, unless it has grown beyond `archived`.
+/// Removes all rows of a collab. If it has grown since `archived` was read, nothing is removed,
+/// because the archive would lack the new rows.
 pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
     tx.within(id, || {
         let now = extent(tx, id)?;
         if archived.is_some_and(|archived| archived != now) {
             return Ok(());
         }
+
         tx.execute(
             "DELETE FROM delivery WHERE message IN (SELECT id FROM message WHERE collab = ?)",
             [id],

@@ -1,6 +1,7 @@
-//! A member's mail for the manager, which its sender's station keeps until it is delivered.
+//! Members' mail for the manager. The sender's station keeps it until it is delivered, so that it
+//! can be sent again to the next manager.
 //!
-//! Queries spell `stage < 2` (neither delivered nor failed) as the index does.
+//! The queries write "neither delivered nor failed" as `stage < 2`, exactly as the index does.
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -13,10 +14,13 @@ use waystation_sqlite::sql::Sql;
 
 use crate::{deliveries, messages::MessageRowId, tx::Tx};
 
+const _: () = assert!(Stage::AtStation as u8 == 1 && Stage::Unconfirmed as u8 == 2);
+
+/// The undelivered mail of the collab ?1 that would follow the manager's role to its next holder.
 const FOLLOWING: &str = "delivery INDEXED BY delivery_following JOIN message ON message = id
                          WHERE follows = ?1 AND stage < 2";
 
-/// The letters that were for a manager before `term`, oldest first.
+/// Returns the undelivered letters that were sent to a manager before `term`, oldest first.
 pub fn overtaken(tx: &Tx, collab: CollabId, term: u32) -> Result<Vec<(Letter, Timestamp)>> {
     let sql = format!("SELECT content, ts FROM {FOLLOWING} AND term < ?2 ORDER BY message");
     let rows: Vec<_> = tx.all(&sql, (collab, term), |row| Ok((row.json(0)?, row.get(1)?)))?;
@@ -27,6 +31,7 @@ pub fn overtaken(tx: &Tx, collab: CollabId, term: u32) -> Result<Vec<(Letter, Ti
     Ok(rows.into_iter().filter_map(letter).collect())
 }
 
+/// Removes the oldest waiting outbox row that carries this letter to its present addressee.
 pub(super) fn unsend(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<()> {
     let sql = "DELETE FROM outbox WHERE id = (
                    SELECT id FROM outbox INDEXED BY outbox_waiting
@@ -34,10 +39,11 @@ pub(super) fn unsend(tx: &Tx, collab: CollabId, msg_id: MsgId) -> Result<()> {
                        SELECT to_station FROM message INDEXED BY message_by_id JOIN delivery ON message = message.id
                        WHERE message.msg_id = ?2 AND follows = ?1)
                    ORDER BY id LIMIT 1)";
-    tx.execute(sql, (collab, msg_id)).map(drop)
+    tx.execute(sql, (collab, msg_id))?;
+    Ok(())
 }
 
-/// The letter is now for `manager`.
+/// Starts the letter's delivery afresh, to `manager` in `term`.
 pub(super) fn readdress(
     tx: &Tx,
     collab: CollabId,
@@ -49,19 +55,16 @@ pub(super) fn readdress(
                    (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?2)
                RETURNING message, (SELECT content -> '$.letter.files' FROM message WHERE id = message) IS NOT NULL";
     let rows: Vec<(i64, bool)> = tx.all(sql, (collab, msg_id), |row| row.tuple())?;
-    rows.into_iter().try_for_each(|(row, has_files)| {
-        deliveries::open(
-            tx,
-            MessageRowId(row),
-            has_files,
-            std::slice::from_ref(manager),
-            Some((collab, term)),
-        )
-    })
+    for (row, has_files) in rows {
+        let to = std::slice::from_ref(manager);
+        deliveries::open(tx, MessageRowId(row), has_files, to, Some((collab, term)))?;
+    }
+    Ok(())
 }
 
-/// The manager of `term` has turned the letter back. It waits for the next, if its sender still can.
-pub(super) fn returned(
+/// Notes that the manager of `term` has refused the letter. It waits for the next manager, unless
+/// its sender's mail has been [released](release), in which case it fails.
+pub(super) fn mark_returned(
     tx: &Tx,
     collab: CollabId,
     msg_id: MsgId,
@@ -76,13 +79,13 @@ pub(super) fn returned(
         |row| row.get(0),
     )?;
     if follows == Some(false) {
-        fail(tx, collab, msg_id, to.clone(), Why::SeatLeft)
-    } else {
-        Ok(())
+        fail(tx, collab, msg_id, to.clone(), Why::SeatLeft)?;
     }
+    Ok(())
 }
 
-/// No later manager will get `sender`'s mail, so what has been turned back has failed.
+/// Stops `sender`'s mail from following the manager's role. A letter that was only waiting for the
+/// next manager fails.
 pub(super) fn release(tx: &Tx, collab: CollabId, sender: &SessionId, why: Why) -> Result<()> {
     let sql = format!(
         "SELECT message, msg_id, to_station, to_session, why IS ?3 FROM {FOLLOWING} AND from_session = ?2"

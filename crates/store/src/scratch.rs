@@ -13,7 +13,7 @@ use crate::{
 /// The cursors that one run of a core may give out.
 const CURSORS_PER_RUN: i64 = 1_000_000_000;
 
-/// The database's name. It lives for as long as any connection to it does.
+/// The name of a scratch database. The database lasts for as long as a connection to it is open.
 pub struct Scratch(String);
 
 impl Scratch {
@@ -30,25 +30,29 @@ impl Scratch {
     }
 }
 
-/// The next inbox cursor, unless SQLite can choose it.
+/// Returns the next inbox cursor, or `None` if there is only one database and SQLite can choose it.
 ///
-/// Both databases draw on one count, which memory keeps. The disk's count is set past all that this
-/// run can use, so that no later run gives out a cursor that a client has already paged past.
+/// Both databases take their cursors from one counter, which is in the scratch database. At first
+/// use, the counter on disk is set past all that this run can give out. Otherwise a later run would
+/// reuse cursors, and a client that had paged past them would miss the new entries.
 pub(super) fn next_cursor(tx: &Tx) -> Result<Option<Cursor>> {
     if !tx.has_scratch() {
         return Ok(None);
     }
+
     let count =
         || tx.first("SELECT seq FROM sqlite_sequence WHERE name = 'inbox'", (), |row| row.get(0));
     let set_count = |count: i64| {
         tx.execute("DELETE FROM sqlite_sequence WHERE name = 'inbox'", ())?;
         tx.execute("INSERT INTO sqlite_sequence VALUES ('inbox', ?)", [count])
     };
+
     let last: i64 = match tx.on(Database::Scratch, count)? {
         Some(last) => last,
-        None => tx.on(Database::Disk, || {
+        None => tx.on(Database::Disk, || -> Result<i64> {
             let last = count()?.unwrap_or(0);
-            set_count(last + CURSORS_PER_RUN).map(|_| last)
+            set_count(last + CURSORS_PER_RUN)?;
+            Ok(last)
         })?,
     };
     tx.on(Database::Scratch, || set_count(last + 1))?;

@@ -6,13 +6,13 @@ use waystation_sqlite::sql::Sql;
 
 use crate::{inbox, tx::Tx};
 
-/// The sessions that have not outstayed their grace.
+/// Returns the sessions that are open, or closed but still within their grace period.
 pub fn present(tx: &Tx) -> Result<Vec<(SessionId, SessionKind, Name)>> {
     tx.all("SELECT id, kind, name FROM session WHERE NOT gone", (), |row| row.tuple())
 }
 
-/// The session that `id` reaches. An alias comes first: a session keeps the id of its first
-/// conversation, even once that conversation is another session.
+/// Returns the session that `id` stands for. An alias wins over a session's own id: a session keeps
+/// the id of its first conversation, even after that conversation has become another session.
 pub fn find(tx: &Tx, id: &SessionId) -> Result<Option<SessionId>> {
     let sql = "SELECT coalesce((SELECT session FROM session_alias WHERE alias = ?1),
                                (SELECT id FROM session WHERE id = ?1))";
@@ -26,15 +26,18 @@ pub fn ids(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
     tx.all(sql, [session], |row| row.get(0))
 }
 
-/// Writes nothing if nothing has changed, so that a known session can return to a full disk.
+/// Adds or updates a session. It writes nothing if nothing has changed, so that a known session can
+/// return even when the disk is full.
 pub fn register(tx: &Tx, id: &SessionId, kind: SessionKind, name: &Name) -> Result<()> {
     let sql = "INSERT INTO session VALUES (?1, ?2, ?3, 0) ON CONFLICT
                DO UPDATE SET kind = ?2, name = ?3, gone = 0 WHERE gone OR kind != ?2 OR name != ?3";
-    tx.execute(sql, (id, kind, name)).map(drop)
+    tx.execute(sql, (id, kind, name))?;
+    Ok(())
 }
 
 pub fn rename(tx: &Tx, id: &SessionId, name: &Name) -> Result<()> {
-    tx.execute("UPDATE session SET name = ? WHERE id = ?", (name, id)).map(drop)
+    tx.execute("UPDATE session SET name = ? WHERE id = ?", (name, id))?;
+    Ok(())
 }
 
 /// Lets `alias` reach `session`, unless it reaches one already.
@@ -46,7 +49,8 @@ pub fn add_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> 
 }
 
 pub fn set_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> {
-    tx.execute("INSERT OR REPLACE INTO session_alias VALUES (?, ?)", (alias, session)).map(drop)
+    tx.execute("INSERT OR REPLACE INTO session_alias VALUES (?, ?)", (alias, session))?;
+    Ok(())
 }
 
 pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {

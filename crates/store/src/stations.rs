@@ -13,14 +13,16 @@ pub fn all(tx: &Tx) -> Result<Vec<Station>> {
     })
 }
 
-/// Leaves the trust of a known station as it is.
+/// Adds or updates a station. The trust of a known station is left as it is.
 pub fn save(tx: &Tx, station: &Station) -> Result<()> {
     let sql = "INSERT INTO station VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3";
-    tx.execute(sql, (station.key.id(), station.trust, Json(station))).map(drop)
+    tx.execute(sql, (station.key.id(), station.trust, Json(station)))?;
+    Ok(())
 }
 
 pub fn set_trust(tx: &Tx, id: StationId, trust: Trust) -> Result<()> {
-    tx.execute("UPDATE station SET trust = ? WHERE id = ?", (trust, id)).map(drop)
+    tx.execute("UPDATE station SET trust = ? WHERE id = ?", (trust, id))?;
+    Ok(())
 }
 
 /// Trusts a stranger. A blocked station stays blocked.
@@ -33,5 +35,6 @@ pub(super) fn earn_trust(tx: &Tx, id: StationId) -> Result<()> {
 }
 
 pub fn forget(tx: &Tx, id: StationId) -> Result<()> {
-    tx.execute("DELETE FROM station WHERE id = ?", [id]).map(drop)
+    tx.execute("DELETE FROM station WHERE id = ?", [id])?;
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! A dispatch group's tasks and awaited acks: a row each, so that no step writes the whole table.
+//! A dispatch group's tasks, and the acks that it waits for. Each has its own row, so that a step
+//! writes only those that it changes.
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -17,19 +18,22 @@ pub(super) fn all(tx: &Tx, group: CollabId) -> Result<Vec<Task>> {
 pub(super) fn set(tx: &Tx, group: CollabId, id: &TaskId, task: Option<&Task>) -> Result<()> {
     tx.emit(Committed::GroupChanged);
     match task {
-        Some(task) => tx.execute(
-            "INSERT INTO task VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET task = ?3",
-            (group, &id.0, Json(task)),
-        ),
-        None => tx.execute("DELETE FROM task WHERE collab = ? AND id = ?", (group, &id.0)),
+        Some(task) => {
+            let sql = "INSERT INTO task VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET task = ?3";
+            tx.execute(sql, (group, &id.0, Json(task)))?;
+        }
+        None => {
+            tx.execute("DELETE FROM task WHERE collab = ? AND id = ?", (group, &id.0))?;
+        }
     }
-    .map(drop)
+    Ok(())
 }
 
 pub(super) fn acks(tx: &Tx, group: CollabId) -> Result<Vec<(AckKey, PendingAck)>> {
     let sql = "SELECT msg_id, station, session, ack FROM pending_ack WHERE collab = ?";
     tx.all(sql, [group], |row| {
-        Ok(((row.get(0)?, SeatId { station: row.get(1)?, session: row.get(2)? }), row.json(3)?))
+        let (msg_id, station, session, Json(ack)) = row.tuple()?;
+        Ok(((msg_id, SeatId { station, session }), ack))
     })
 }
 
@@ -40,14 +44,14 @@ pub(super) fn set_ack(
     ack: Option<&PendingAck>,
 ) -> Result<()> {
     match ack {
-        Some(ack) => tx.execute(
-            "INSERT OR REPLACE INTO pending_ack VALUES (?, ?, ?, ?, ?)",
-            (group, msg_id, seat.station, &seat.session, Json(ack)),
-        ),
-        None => tx.execute(
-            "DELETE FROM pending_ack WHERE collab = ? AND msg_id = ? AND station = ? AND session = ?",
-            (group, msg_id, seat.station, &seat.session),
-        ),
+        Some(ack) => {
+            let sql = "INSERT OR REPLACE INTO pending_ack VALUES (?, ?, ?, ?, ?)";
+            tx.execute(sql, (group, msg_id, seat.station, &seat.session, Json(ack)))?;
+        }
+        None => {
+            let sql = "DELETE FROM pending_ack WHERE collab = ? AND msg_id = ? AND station = ? AND session = ?";
+            tx.execute(sql, (group, msg_id, seat.station, &seat.session))?;
+        }
     }
-    .map(drop)
+    Ok(())
 }

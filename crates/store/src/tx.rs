@@ -1,4 +1,4 @@
-//! An open transaction, and the news that its commit will release.
+//! An open transaction, and the events that are announced once it commits.
 
 use std::cell::{Cell, RefCell};
 
@@ -19,7 +19,7 @@ pub trait OwnStation {
     fn new_uuid(&self) -> Uuid;
 }
 
-/// Which database. All rows of one collab are in the same.
+/// One of the two databases. All rows of a collab are in the same one.
 #[derive(Clone, Copy)]
 pub enum Database {
     Disk,
@@ -27,13 +27,13 @@ pub enum Database {
 }
 
 pub struct Tx<'a> {
-    /// The one that statements go to.
+    /// The database that statements currently go to.
     connection: Cell<&'a Connection>,
     disk: &'a Connection,
     scratch: Option<&'a Connection>,
     station: &'a dyn OwnStation,
-    /// The newest inbox entry when the store was opened. Those up to it may have got further than
-    /// their rows say, because a power cut loses lazy commits.
+    /// The newest inbox entry when the store was opened. Entries up to this one may have got
+    /// further than their rows say, because a power cut loses lazy commits.
     pub(super) opened_at: Cursor,
     events: RefCell<Vec<Committed>>,
 }
@@ -71,10 +71,14 @@ impl<'a> Tx<'a> {
         self.scratch.is_some()
     }
 
-    /// Runs `work` against `database`, or against the disk if there is no other.
+    /// Runs `work` against `database`. Without a scratch database, it always runs against the disk.
     pub(super) fn on<T>(&self, database: Database, work: impl FnOnce() -> T) -> T {
-        let scratch = self.scratch.filter(|_| matches!(database, Database::Scratch));
-        let before = self.connection.replace(scratch.unwrap_or(self.disk));
+        let connection = match (database, self.scratch) {
+            (Database::Scratch, Some(scratch)) => scratch,
+            _ => self.disk,
+        };
+
+        let before = self.connection.replace(connection);
         let output = work();
         self.connection.set(before);
         output
@@ -82,11 +86,14 @@ impl<'a> Tx<'a> {
 
     /// Runs `work` against each database, for rows that may be in either.
     pub(super) fn everywhere<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-        let databases = [Some(Database::Disk), self.scratch.map(|_| Database::Scratch)];
-        databases.into_iter().flatten().map(|database| self.on(database, &mut work)).collect()
+        let mut outputs = vec![self.on(Database::Disk, &mut work)?];
+        if self.has_scratch() {
+            outputs.push(self.on(Database::Scratch, &mut work)?);
+        }
+        Ok(outputs)
     }
 
-    /// As `all`, from each database in turn.
+    /// Runs a query against each database in turn, and returns all the rows.
     pub(super) fn gather<T>(
         &self,
         sql: &str,
@@ -102,18 +109,22 @@ impl<'a> Tx<'a> {
         self.on(self.database_of(collab)?.unwrap_or(Database::Disk), work)
     }
 
-    /// None for a collab that is in neither database, if there are two.
+    /// Returns the database that has `collab`, or `None` if there are two and it is in neither.
     pub(super) fn database_of(&self, collab: CollabId) -> Result<Option<Database>> {
         if !self.has_scratch() {
             return Ok(Some(Database::Disk));
         }
+
         let is_here = || self.value("SELECT EXISTS (SELECT 1 FROM collab WHERE id = ?)", [collab]);
-        let mut databases =
-            [Database::Disk, Database::Scratch].into_iter().zip(self.everywhere(is_here)?);
-        Ok(databases.find_map(|(database, is_here): (_, bool)| is_here.then_some(database)))
+        let found_in: Vec<bool> = self.everywhere(is_here)?;
+        Ok(match found_in[..] {
+            [true, _] => Some(Database::Disk),
+            [_, true] => Some(Database::Scratch),
+            _ => None,
+        })
     }
 
-    /// The event leaves only if the transaction commits.
+    /// Queues an event. It is announced only if the transaction commits.
     pub(super) fn emit(&self, event: Committed) {
         self.events.borrow_mut().push(event);
     }

@@ -1,4 +1,5 @@
-//! What a hook adds between blocks. It piles up in the client, so it is as little as can be.
+//! What a hook adds between blocks. It stays in the model's context, so it is kept as short as
+//! possible.
 
 use rusqlite::Result;
 use waystation_protocol::{memory::Kind, text::Body};
@@ -11,15 +12,16 @@ use crate::{
     recall,
 };
 
-const CHANGES: usize = 10;
+const MAX_CHANGES: usize = 10;
 const CHANGES_CHARS: usize = 3_000;
-const MATCHES: usize = 3;
-/// Of the prompts that no hook answered, the next hook makes up for this many.
+const MAX_MATCHES: usize = 3;
+/// A hook also looks at this many earlier prompts that no hook answered.
 const MISSED_PROMPTS: usize = 3;
-/// Prompts after which the rules have sunk too far back in the context.
+/// The rules are repeated after this many prompts, because by then they are far back in the
+/// context.
 const RULES_EVERY: u32 = 20;
-/// File edits with no state written, after which one is due.
-pub const EDITS_PER_STATE: u32 = 15;
+/// After this many file edits with no state written, the model is reminded to write one.
+pub(crate) const EDITS_PER_STATE: u32 = 15;
 
 const DEMAND: &str = "may state a standing demand. If it does, waystone_write keeps it as a rule, with criteria \
     and the user's exact words in source.quote.";
@@ -27,8 +29,9 @@ const STATE_DUE: &str = "Many files have been edited since a state was last reco
     the work stands and its next step, outlasts a compaction.";
 
 impl Reader<'_> {
-    /// `prompt` is what the user has just typed. `is_turn`: a turn begins, perhaps with a push.
-    pub fn additions(
+    /// Returns the text to add for one hook. `prompt` is what the user has just typed. `is_turn`
+    /// says that a turn begins, which a push can also cause.
+    pub(crate) fn additions(
         &self,
         db: &Db,
         context: &mut Context,
@@ -36,59 +39,67 @@ impl Reader<'_> {
         is_turn: bool,
         may_make_rules: bool,
     ) -> Result<String> {
-        let mut it = self.layout(db)?;
-        let mut budget = usize::MAX;
-        it.ended_rules(&mut context.rules)?;
+        let mut layout = self.layout(db)?;
+        layout.ended_rules(&mut context.rules)?;
         if is_turn && context.prompts >= RULES_EVERY {
             context.rules.clear();
             context.prompts = 0;
         }
-        it.page.is_continued = it.rules(&mut context.rules)? > 0;
+        let rules_left = layout.rules(&mut context.rules)?;
+        layout.page.is_continued = rules_left > 0;
+
         let missed = self.take_missed(db, context, prompt.is_some())?;
-        if prompt.is_some_and(|prompt| may_make_rules && demands::states_demand(prompt)) {
-            it.page.add(Section::Advice, &format!("This prompt {DEMAND}"), &mut budget);
+        if may_make_rules && prompt.is_some_and(demands::states_demand) {
+            layout.page.add_line(Section::Advice, &format!("This prompt {DEMAND}"));
         }
         if missed.iter().any(|prompt| demands::states_demand(prompt)) {
-            it.page.add(Section::Advice, &format!("An earlier prompt {DEMAND}"), &mut budget);
+            layout.page.add_line(Section::Advice, &format!("An earlier prompt {DEMAND}"));
         }
         if context.edits >= EDITS_PER_STATE && !context.is_reminded {
-            context.is_reminded = it.page.add(Section::Advice, STATE_DUE, &mut budget);
+            context.is_reminded = layout.page.add_line(Section::Advice, STATE_DUE);
         }
+
         if is_turn {
-            it.changes(context)?;
+            layout.changes(context)?;
         }
         let prompts = prompt.into_iter().chain(missed.iter().map(String::as_str));
         for text in prompts.chain(mail.iter().map(Body::as_str)) {
-            it.matches(context, text)?;
+            layout.matches(context, text)?;
         }
-        context.note_shown(&it.page.shown);
-        Ok(it.page.render())
+
+        context.note_shown(&layout.page.shown);
+        Ok(layout.page.render())
     }
 
-    /// The unanswered prompts, newest first, without the one that this hook brings if it `has_prompt`.
+    /// Returns the prompts that no hook has answered, newest first, and marks them as answered. If
+    /// this hook `has_prompt`, that prompt is left out.
     fn take_missed(&self, db: &Db, context: &mut Context, has_prompt: bool) -> Result<Vec<String>> {
         let own = usize::from(has_prompt);
-        Ok(match std::mem::take(&mut context.unanswered).saturating_sub(own).min(MISSED_PROMPTS) {
-            0 => Vec::new(),
-            missed => db.prompts(self.session)?.into_iter().skip(own).take(missed).collect(),
-        })
+        let unanswered = std::mem::take(&mut context.unanswered);
+        let missed = unanswered.saturating_sub(own).min(MISSED_PROMPTS);
+        if missed == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(db.prompts(self.session)?.into_iter().skip(own).take(missed).collect())
     }
 }
 
 impl Layout<'_> {
+    /// Shows a record unless the page has it already. Returns whether the page has it now.
     fn mention(&mut self, section: Section, stored: &Stored, budget: &mut usize) -> bool {
-        let is_quoted = stored
-            .record
-            .kind
-            .is_some_and(|kind| super::is_quoted(kind, Origin::of(&stored.record)));
+        if self.page.shown.contains(&stored.seq) {
+            return true;
+        }
+
+        let record = &stored.record;
+        let is_quoted = record.kind.is_some_and(|kind| super::is_quoted(kind, Origin::of(record)));
         let section = if is_quoted { Section::Shared } else { section };
-        self.page.shown.contains(&stored.seq)
-            || self.page.show(section, stored, &self.pen.labelled(stored), budget)
+        self.page.show(section, stored, &self.format.labelled(stored), budget)
     }
 
     fn changes(&mut self, context: &mut Context) -> Result<()> {
         let (mut changes, all) =
-            self.db.changes(self.place, context.seen, self.reader.session, CHANGES)?;
+            self.db.changes(self.place, context.seen, self.reader.session, MAX_CHANGES)?;
         let mut budget = CHANGES_CHARS;
         changes.retain(|stored| self.mention(Section::Changes, stored, &mut budget));
         self.page.count("changes by others", all, changes.len());
@@ -105,16 +116,12 @@ impl Layout<'_> {
             [Kind::Deadend, Kind::Conclusion, Kind::Fact].iter().any(|kind| entry.is(*kind))
                 && is_new(entry)
         };
-        for stored in recall::matching(
-            self.db,
-            self.place,
-            prompt,
-            MATCHES.max(GUIDES),
-            &[&is_lesson, &is_guide],
-        )?
-        .concat()
-        {
-            self.mention(Section::Matches, &stored, &mut { usize::MAX });
+
+        let count = MAX_MATCHES.max(GUIDES);
+        let found = recall::matching(self.db, self.place, prompt, count, &[&is_lesson, &is_guide])?;
+        let mut no_budget = usize::MAX;
+        for stored in found.concat() {
+            self.mention(Section::Matches, &stored, &mut no_budget);
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
-//! The open threads of a block.
+//! The hand-off section of a block, which shows the open threads.
 
-use crate::project::current_branch;
 use rusqlite::Result;
 use waystation_protocol::{
     memory::{Kind, Status},
@@ -11,12 +10,16 @@ use super::{
     Layout, Section,
     lines::{self, WHOLE},
 };
-use crate::db::{Selection, Stored};
+use crate::{
+    db::{Selection, Stored},
+    project::current_branch,
+};
 
 const FULL_THREADS: usize = 3;
 const BRIEF_THREADS: usize = 6;
-/// Characters of a full thread's body and next step, and of a brief one's next step.
-const CUTS: [[usize; 3]; 6] = [
+/// The lengths that are tried, longest first. Each row gives the characters of a full thread's
+/// body, of its next step, and of a brief thread's next step.
+const LENGTHS: [[usize; 3]; 6] = [
     [WHOLE; 3],
     [WHOLE, WHOLE, 120],
     [400, 400, 80],
@@ -29,7 +32,7 @@ const CUTS: [[usize; 3]; 6] = [
 struct Item {
     state: Stored,
     is_full: bool,
-    /// Another state of its thread stands too.
+    /// Its thread has another live state.
     is_in_conflict: bool,
 }
 
@@ -46,6 +49,7 @@ impl Layout<'_> {
         ];
         let thread_of =
             |state: &Stored| state.record.thread.as_ref().map(|thread| thread.id.clone());
+
         let mut threads = Vec::<Stored>::new();
         for selection in selections.into_iter().flatten() {
             if threads.len() >= WANTED {
@@ -78,9 +82,10 @@ impl Layout<'_> {
     }
 
     fn hand_off_line(&self, item: &Item, [body, next, brief_next]: [usize; 3]) -> String {
-        let line = match item.is_full {
-            true => self.pen.thread(&item.state.record, body, next),
-            false => self.pen.thread(&item.state.record, 0, brief_next),
+        let line = if item.is_full {
+            self.format.thread(&item.state.record, body, next)
+        } else {
+            self.format.thread(&item.state.record, 0, brief_next)
         };
         if item.is_in_conflict {
             return format!(
@@ -90,22 +95,30 @@ impl Layout<'_> {
         line
     }
 
-    /// Where the budget is short, texts are cut before threads are left out, and next steps last.
+    /// Shows the open threads. If the budget is short, texts are shortened before any thread is
+    /// left out.
     pub(super) fn hand_off(&mut self) -> Result<()> {
         let items = self.hand_off_items()?;
         let mut budget = self.reader.config.hand_off_chars().min(self.page.room() / 2);
-        let cut = |cut| items.iter().map(|item| self.hand_off_line(item, cut)).collect::<Vec<_>>();
-        let fits = |lines: &Vec<String>| {
-            lines.iter().map(|line| client_len(&lines::marked("-", line))).sum::<usize>() <= budget
-        };
-        let lines =
-            CUTS.into_iter().map(cut).find(fits).unwrap_or_else(|| cut(CUTS[CUTS.len() - 1]));
+
+        // If no lengths fit, the shortest are used.
+        let mut lines: Vec<String> = Vec::new();
+        for lengths in LENGTHS {
+            lines = items.iter().map(|item| self.hand_off_line(item, lengths)).collect();
+            let chars: usize = lines.iter().map(|line| client_len(&lines::marked("-", line))).sum();
+            if chars <= budget {
+                break;
+            }
+        }
+
         let mut open = 0;
         for (Item { state, .. }, line) in items.iter().zip(lines) {
             if !self.page.show(Section::HandOff, state, &line, &mut budget) {
                 break;
             }
-            open += usize::from(state.status == Status::Active);
+            if state.status == Status::Active {
+                open += 1;
+            }
         }
         self.page.count("open threads", self.private(Kind::State), open);
         Ok(())

@@ -1,6 +1,5 @@
-//! A record as one line of a block. No text can end its line or imitate a tag.
+//! Formats a record as one line of a block. No text in it can end its line or imitate a tag.
 
-use crate::project::follow_anchor;
 use std::fmt::Write;
 
 use waystation_protocol::{
@@ -11,30 +10,35 @@ use waystation_protocol::{
     workspace::Project,
 };
 
-use crate::db::Stored;
+use crate::{db::Stored, project::follow_anchor, write::draft::MERGE_CHARS};
 
-/// Ours, and those by which clients tell their model who is speaking.
+/// The tags that are escaped: ours, and those by which clients tell their model who is speaking.
 const TAGS: [&str; 4] =
     ["waystation-", "system-reminder", "cross-session-message", "task-notification"];
 /// The longest body that the tools accept. An imported one may be longer.
 pub const WHOLE: usize = 800;
+const _: () = assert!(WHOLE >= MERGE_CHARS);
 /// An imported rule is cut here. With its criteria and its clause, any rule still fits in one hook.
 const RULE_CHARS: usize = 2_000;
 const TITLE_CHARS: usize = 100;
 
-/// `mark`, then `text` made harmless, then the end of the line.
+/// Returns `text` as one line that starts with `mark`, with its tags and control characters made
+/// harmless.
 pub fn marked(mark: &str, text: &str) -> String {
-    let line = TAGS.iter().fold(text.replace(is_control, " "), |line, tag| escape_tag(&line, tag));
+    let mut line = text.replace(is_control, " ");
+    for tag in TAGS {
+        line = escape_tag(&line, tag);
+    }
     format!("{mark} {line}\n")
 }
 
 #[derive(Clone, Copy)]
-pub struct Pen<'a> {
+pub struct LineFormat<'a> {
     pub project: &'a Project,
     pub now: Timestamp,
 }
 
-impl Pen<'_> {
+impl LineFormat<'_> {
     fn age(self, record: &Record) -> String {
         match self.now.since(record.ts).as_secs() / 60 {
             0 => "just now".into(),
@@ -44,13 +48,14 @@ impl Pen<'_> {
         }
     }
 
-    /// With no `body` characters, only the thread's name, id and next step.
+    /// Formats a state, with at most `body` characters of its body and `next` of its next step. If
+    /// `body` is 0, the body and the anchor are left out.
     pub fn thread(self, record: &Record, body: usize, next: usize) -> String {
-        let thread = record
-            .thread
-            .as_ref()
-            .map(|thread| format!("{} ({}, ", clip(&thread.name, TITLE_CHARS), thread.id));
-        let mut text = format!("{}{}):", thread.unwrap_or("(".into()), self.age(record));
+        let age = self.age(record);
+        let mut text = match &record.thread {
+            Some(thread) => format!("{} ({}, {age}):", clip(&thread.name, TITLE_CHARS), thread.id),
+            None => format!("({age}):"),
+        };
         if body > 0 {
             let _ = write!(text, " {}", clip(&record.body, body));
         }
@@ -89,13 +94,13 @@ impl Pen<'_> {
             let _ = write!(text, " (criteria: {})", clip(criteria, WHOLE));
         }
         if is_own_rule {
-            let _ = match record.clause().filter(|clause| *clause != record.body) {
-                _ if !record.is_users_rule() => {
-                    write!(text, " (unverified: the user may not have said this)")
-                }
-                Some(clause) => write!(text, " The user said: \"{}\"", clip(clause, WHOLE)),
-                None => Ok(()),
-            };
+            if !record.is_users_rule() {
+                text += " (unverified: the user may not have said this)";
+            } else if let Some(clause) = record.clause()
+                && clause != record.body
+            {
+                let _ = write!(text, " The user said: \"{}\"", clip(clause, WHOLE));
+            }
         }
         if record.suspect.contains(&Suspect::Vetoed) {
             text += " (vetoed)";
@@ -103,18 +108,18 @@ impl Pen<'_> {
         format!("{text}{} [{}]", self.anchor(record), record.id)
     }
 
-    /// For a list of several kinds.
+    /// Formats a record with its kind and its author, for a list that has several kinds.
     pub fn labelled(self, Stored { record, status, .. }: &Stored) -> String {
         let kind = match record.kind {
             Some(Kind::Deadend) => "dead end".into(),
             Some(Kind::Rule) if record.is_outside() => "someone else's rule".into(),
             kind => kind.map(|kind| kind.to_string()).unwrap_or_default(),
         };
-        let from = record
-            .shared
-            .as_ref()
-            .map(|shared| format!(" from {}", shared.author.label()))
-            .unwrap_or_default();
+        let from = match &record.shared {
+            Some(shared) => format!(" from {}", shared.author.label()),
+            None => String::new(),
+        };
+
         match (status, record.kind) {
             (Status::Erased, _) => {
                 format!("{kind}{from}, erased and no longer in force: [{}]", record.id)

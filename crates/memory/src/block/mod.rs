@@ -1,5 +1,7 @@
-//! The block that a session gets at its start and after a compaction. Every rule is shown, in as many
-//! hooks as that takes. Every other active record is either shown or counted.
+//! The block: the text that a session gets from the memory at its start and after a compaction.
+//!
+//! Every rule is shown, in as many hooks as that takes. Every other active record is either shown
+//! or counted.
 
 pub(super) mod additions;
 mod hand_off;
@@ -27,10 +29,11 @@ use crate::{
     ids::{Place, Seq},
     recall,
 };
-use lines::{Pen, WHOLE};
+use lines::{LineFormat, WHOLE};
 pub(super) use page::{Page, Section};
 
-/// Leaves mail enough of a hook's 10,000 characters to point to itself.
+/// A hook's output may have 10,000 characters. This leaves enough of them to say that there is
+/// mail.
 pub const MAX_CHARS: usize = 9_000;
 
 const DEAD_ENDS: usize = 3;
@@ -38,11 +41,13 @@ const GUIDES: usize = 3;
 const FACTS: usize = 20;
 const SHARED_OF_A_KIND: usize = 12;
 const PROFILE_CHARS: usize = 1_500;
-/// Of the profile, for the facts that have proved useful. The newest get the rest, and so their chance.
+/// The part of the profile that is for facts which have proved useful. The newest facts get the
+/// rest, so that they have a chance to prove useful too.
 const PROVEN_CHARS: usize = 1_000;
+const _: () = assert!(PROVEN_CHARS < PROFILE_CHARS);
 const SHARED_CHARS: usize = 2_400;
-const BEARINGS_CHARS: usize = 900;
-const TIDY_CHARS: usize = 1_700;
+const STATUS_CHARS: usize = 900;
+const MERGE_REQUEST_CHARS: usize = 1_700;
 
 /// Who a block is for.
 pub struct Reader<'a> {
@@ -53,6 +58,7 @@ pub struct Reader<'a> {
     /// The text that opens a block, and tells the model how to use the memory.
     pub contract: &'a str,
     pub now: Timestamp,
+    /// How many characters the block may have.
     pub room: usize,
 }
 
@@ -63,7 +69,8 @@ pub struct Surroundings {
     pub bearings: Vec<String>,
     /// Keys of the config that have bad values.
     pub bad_keys: Vec<String>,
-    /// The live sessions that have a person and are no workers.
+    /// The sessions that may be asked to merge records: the live ones that have a person and are
+    /// not workers.
     pub tidiers: Vec<SessionId>,
 }
 
@@ -72,16 +79,16 @@ pub struct Block {
     pub shown: Vec<Seq>,
     pub dead_ends: Vec<Seq>,
     pub asks_for_merge: bool,
-    /// If not, it has only rules, and the next hook must go on with it.
+    /// False if it has only rules, and the next hook must continue it.
     pub is_finished: bool,
 }
 
-/// A page in the making.
+/// Fills a page with records.
 struct Layout<'a> {
     db: &'a Db,
     place: Place,
     reader: &'a Reader<'a>,
-    pen: Pen<'a>,
+    format: LineFormat<'a>,
     tallies: Vec<Tally>,
     page: Page,
 }
@@ -91,46 +98,51 @@ impl Reader<'_> {
         let place = self.place;
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.status == Status::Active);
-        let pen = Pen { project: self.project, now: self.now };
-        Ok(Layout { db, place, reader: self, pen, tallies, page: Page::new(self.room) })
+        let format = LineFormat { project: self.project, now: self.now };
+        Ok(Layout { db, place, reader: self, format, tallies, page: Page::new(self.room) })
     }
 
-    /// The block, or its next part. `given` are the rules that the model has, and gains those shown here.
+    /// Returns the block, or its next part. `given` has the rules that the model has already, and
+    /// those shown here are added to it.
     pub fn block(
         &self,
         db: &Db,
         around: &Surroundings,
         given: &mut BTreeSet<Seq>,
     ) -> Result<Block> {
-        let mut it = self.layout(db)?;
-        let room = it.page.room();
-        let rules_left = it.rules(given)?;
-        let left = it.page.room();
+        let mut layout = self.layout(db)?;
+        let whole_room = layout.page.room();
+        let rules_left = layout.rules(given)?;
         if rules_left > 0 {
-            return Ok(it.unfinished());
+            return Ok(layout.unfinished());
         }
-        // Where the rules have left too little for a useful hand-off, that gets a hook of its own.
-        if left < room * 3 / 5 {
-            let mut trial = self.layout(db)?;
-            trial.page = it.page.with_room(room);
-            let block = trial.finished(around)?;
-            let fits = room - trial.page.room() <= left;
-            return Ok(if fits { block } else { it.unfinished() });
+
+        let room_left = layout.page.room();
+        if room_left >= whole_room * 3 / 5 {
+            return layout.finished(around);
         }
-        it.finished(around)
+
+        // The rules have taken much of the room. So that the hand-off is not cut short, the rest is
+        // laid out as if it had a hook of its own, and it gets one unless it fits here as it is.
+        let mut trial = self.layout(db)?;
+        trial.page = layout.page.with_room(whole_room);
+        let block = trial.finished(around)?;
+        let room_needed = whole_room - trial.page.room();
+        Ok(if room_needed <= room_left { block } else { layout.unfinished() })
     }
 
-    /// All of the block that fits in one text, for a reader that no hook follows.
-    pub fn whole_block(&self, db: &Db, around: &Surroundings) -> Result<Block> {
-        let mut it = self.layout(db)?;
-        let rules_left = it.rules(&mut BTreeSet::new())?;
-        it.page.count("rules", rules_left as u32, 0);
-        it.page = it.page.with_room(it.page.room().min(MAX_CHARS));
-        it.finished(around)
+    /// Returns as much of the block as fits in one text, for a reader that gets no further hook.
+    pub(crate) fn whole_block(&self, db: &Db, around: &Surroundings) -> Result<Block> {
+        let mut layout = self.layout(db)?;
+        let rules_left = layout.rules(&mut BTreeSet::new())?;
+        layout.page.count("rules", rules_left as u32, 0);
+        layout.page = layout.page.with_room(layout.page.room().min(MAX_CHARS));
+        layout.finished(around)
     }
 }
 
-/// Rules and threads that were written here have their own sections, shared or not.
+/// Whether such a record is shown in the section of shared records. Rules and threads that were
+/// written here have their own sections, even if they are shared.
 fn is_quoted(kind: Kind, origin: Origin) -> bool {
     origin == Origin::Outside
         || (origin == Origin::Published && !matches!(kind, Kind::Rule | Kind::State))
@@ -141,6 +153,7 @@ impl Layout<'_> {
         self.tallies.iter().filter(|tally| is_meant(tally)).map(|tally| tally.records).sum()
     }
 
+    /// Counts the active records of `kind` that are not shown as shared ones.
     fn private(&self, kind: Kind) -> u32 {
         self.total(|tally| tally.kind == kind && !is_quoted(kind, tally.origin))
     }
@@ -157,20 +170,27 @@ impl Layout<'_> {
         }
     }
 
-    /// Adds all that follows the rules.
+    /// Adds all that follows the rules. The sections get room in the order in which they are added
+    /// here.
     fn finished(&mut self, around: &Surroundings) -> Result<Block> {
         self.page.preface(self.reader.contract);
         for key in &around.bad_keys {
             let problem = format!(
                 "E_CONFIG config.{key}: its default applies. waystone_status has the cause."
             );
-            self.page.add(Section::Problems, &problem, &mut { WHOLE });
+            self.page.add_up_to(Section::Problems, &problem, WHOLE);
         }
-        let mut budget = BEARINGS_CHARS.min(self.page.room() / 5);
-        let lines = around.bearings.iter();
-        let shown =
-            lines.take_while(|line| self.page.add(Section::Bearings, line, &mut budget)).count();
+
+        let mut budget = STATUS_CHARS.min(self.page.room() / 5);
+        let mut shown = 0;
+        for line in &around.bearings {
+            if !self.page.add(Section::SessionStatus, line, &mut budget) {
+                break;
+            }
+            shown += 1;
+        }
         self.page.count("lines of ws_status", around.bearings.len() as u32, shown);
+
         self.hand_off()?;
         self.pending_rules()?;
         self.other_workspaces()?;
@@ -179,7 +199,8 @@ impl Layout<'_> {
         self.guides()?;
         self.profile()?;
         self.page.count("conclusions", self.private(Kind::Conclusion), 0);
-        let asks_for_merge = self.tidying(&around.tidiers)?;
+        let asks_for_merge = self.ask_for_merge(&around.tidiers)?;
+
         let shown = self.page.shown.clone();
         Ok(Block { text: self.page.render(), shown, dead_ends, asks_for_merge, is_finished: true })
     }
@@ -191,28 +212,33 @@ impl Layout<'_> {
                  your user can run: waystation memory move {}",
                 shlex::try_quote(key.as_str()).unwrap_or_default()
             );
-            self.page.add(Section::ForUser, &line, &mut { WHOLE });
+            self.page.add_up_to(Section::ForUser, &line, WHOLE);
         }
         Ok(())
     }
 
-    /// The newest of each kind in turn, so that many of one kind hide no other.
+    /// Shows shared records. The kinds take turns, newest first, so that many records of one kind
+    /// do not hide the others.
     fn shared(&mut self) -> Result<()> {
         let all = self.total(|tally| is_quoted(tally.kind, tally.origin));
+        if all == 0 {
+            return Ok(());
+        }
+
         let mut records = Vec::new();
         for kind in
             [Kind::Deadend, Kind::State, Kind::Conclusion, Kind::Fact, Kind::Rule, Kind::Guide]
         {
-            let wanted = if all > 0 { SHARED_OF_A_KIND } else { break };
-            let newest = self.db.select(self.place, Selection::Shared(kind), wanted)?.into_iter();
-            records.extend(
-                newest.filter(|stored| is_quoted(kind, Origin::of(&stored.record))).enumerate(),
-            );
+            let mut newest =
+                self.db.select(self.place, Selection::Shared(kind), SHARED_OF_A_KIND)?;
+            newest.retain(|stored| is_quoted(kind, Origin::of(&stored.record)));
+            records.extend(newest.into_iter().enumerate());
         }
         records.sort_by_key(|(turn, _)| *turn);
+
         let mut budget = SHARED_CHARS.min(self.page.room() * 2 / 3);
         records.retain(|(_, stored)| {
-            self.page.show(Section::Shared, stored, &self.pen.labelled(stored), &mut budget)
+            self.page.show(Section::Shared, stored, &self.format.labelled(stored), &mut budget)
         });
         self.page.count("shared records", all, records.len());
         Ok(())
@@ -228,9 +254,9 @@ impl Layout<'_> {
     ) -> Vec<Seq> {
         records.retain(|stored| {
             let line = if kind == Kind::Guide {
-                self.pen.title(&stored.record)
+                self.format.title(&stored.record)
             } else {
-                self.pen.record(&stored.record)
+                self.format.record(&stored.record)
             };
             self.page.show(section, stored, &line, &mut budget)
         });
@@ -238,7 +264,7 @@ impl Layout<'_> {
         records.iter().map(|stored| stored.seq).collect()
     }
 
-    /// Returns those whose turn it was, whether or not they fitted.
+    /// Shows the dead ends whose turn it is. Returns them all, whether or not they fitted.
     fn dead_ends(&mut self) -> Result<Vec<Seq>> {
         let records = self.db.select(self.place, Selection::DeadEndsInTurn, DEAD_ENDS)?;
         let turn = records.iter().map(|stored| stored.seq).collect();
@@ -246,31 +272,30 @@ impl Layout<'_> {
         Ok(turn)
     }
 
-    /// After a compaction, the last prompt is still what the session works on.
+    /// Shows the guides that match the last prompt, which the session still works on after a
+    /// compaction.
     fn guides(&mut self) -> Result<()> {
-        let prompt =
-            self.db.last_prompt(self.reader.session)?.filter(|_| self.private(Kind::Guide) > 0);
-        let is_guide = |entry: super::db::Entry| entry.is(Kind::Guide) && !entry.is_shared();
-        let found = prompt
-            .map(|prompt| recall::matching(self.db, self.place, &prompt, GUIDES, &[&is_guide]))
-            .transpose()?;
-        self.list(
-            Section::Guides,
-            (Kind::Guide, "guides"),
-            found.unwrap_or_default().concat(),
-            usize::MAX,
-        );
+        let mut guides = Vec::new();
+        if let Some(prompt) = self.db.last_prompt(self.reader.session)?
+            && self.private(Kind::Guide) > 0
+        {
+            let is_guide = |entry: super::db::Entry| entry.is(Kind::Guide) && !entry.is_shared();
+            guides = recall::matching(self.db, self.place, &prompt, GUIDES, &[&is_guide])?.concat();
+        }
+        self.list(Section::Guides, (Kind::Guide, "guides"), guides, usize::MAX);
         Ok(())
     }
 
+    /// Shows facts: first the most proven, then the newest, then the other proven ones.
     fn profile(&mut self) -> Result<()> {
         let mut facts = self.db.proven_facts(self.place, FACTS)?;
         let mut chars = 0;
         let has_room = |fact: &&Stored| {
-            chars += client_len(&self.pen.record(&fact.record));
+            chars += client_len(&self.format.record(&fact.record));
             chars <= PROVEN_CHARS
         };
         let less_proven = facts.split_off(facts.iter().take_while(has_room).count());
+
         let newest = self.db.select(self.place, Selection::Private(Kind::Fact), FACTS)?;
         for fact in newest.into_iter().chain(less_proven) {
             if facts.iter().all(|other| other.seq != fact.seq) {
@@ -281,32 +306,30 @@ impl Layout<'_> {
         Ok(())
     }
 
-    /// Says whether this session is the one that is asked for a merge.
-    fn tidying(&mut self, tidiers: &[SessionId]) -> Result<bool> {
+    /// Asks this session to merge records, if a merge is due and no other live session has been
+    /// asked. Returns whether it was asked.
+    fn ask_for_merge(&mut self, tidiers: &[SessionId]) -> Result<bool> {
         let Reader { session, config, .. } = self.reader;
         let pool = self.private(Kind::Conclusion) + self.private(Kind::Fact);
-        if (pool as usize) < config.pool_max
-            || !tidiers.contains(session)
-            || self
-                .db
-                .tidier(self.place)?
-                .is_some_and(|other| other != **session && tidiers.contains(&other))
+        if (pool as usize) < config.pool_max || !tidiers.contains(session) {
+            return Ok(false);
+        }
+        if let Some(asked) = self.db.tidier(self.place)?
+            && asked != **session
+            && tidiers.contains(&asked)
         {
             return Ok(false);
         }
-        let mut newest =
-            self.db.select(self.place, Selection::Private(Kind::Conclusion), config.batch)?;
-        newest.append(&mut self.db.select(
-            self.place,
-            Selection::Private(Kind::Fact),
-            config.batch,
-        )?);
+
+        let newest_of = |kind| self.db.select(self.place, Selection::Private(kind), config.batch);
+        let mut newest = newest_of(Kind::Conclusion)?;
+        newest.extend(newest_of(Kind::Fact)?);
         newest.sort_by_key(|stored| Reverse((stored.record.ts, stored.seq)));
         newest.truncate(config.batch);
-        let (ids, mut budget): (Vec<_>, _) = (
-            newest.iter().map(|stored| stored.record.id.to_string()).collect(),
-            TIDY_CHARS.min(self.page.room()),
-        );
+        let ids: Vec<_> = newest.iter().map(|stored| stored.record.id.to_string()).collect();
+
+        // The request names as many of the ids as fit.
+        let mut budget = MERGE_REQUEST_CHARS.min(self.page.room());
         let request = |count: usize| {
             format!(
                 "This project has {pool} conclusions and facts, so a merge of the newest {count} is due, at a pause in the work. \
@@ -327,10 +350,7 @@ pub fn unavailable(failure: &Failure) -> String {
     const ROOM: usize = 2_000;
 
     let mut page = Page::new(ROOM);
-    page.add(
-        Section::Problems,
-        &format!("E_STORE: working memory is unavailable. {:.800}", failure.message),
-        &mut { ROOM },
-    );
+    let problem = format!("E_STORE: working memory is unavailable. {:.800}", failure.message);
+    page.add_up_to(Section::Problems, &problem, ROOM);
     page.render()
 }

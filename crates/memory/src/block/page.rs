@@ -13,7 +13,7 @@ const CONTINUED: &str = "More of the memory follows with the next prompt or tool
 /// Kept free for the last lines, which count what was left out and say that more follows.
 const COUNT_CHARS: usize = 380;
 
-/// In the order in which they appear, which is not the order in which they get room.
+/// The sections, in the order in which they are shown. They get room in another order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Preface,
@@ -28,7 +28,7 @@ pub enum Section {
     DeadEnds,
     Matches,
     Shared,
-    Bearings,
+    SessionStatus,
     Advice,
 }
 
@@ -48,7 +48,7 @@ impl Section {
             Self::HandOff => "## Hand-off: open threads\n",
             Self::DeadEnds => "## Dead ends: tried, and failed\n",
             Self::Matches => "## Records that match the prompt\n",
-            Self::Bearings => "## This session in waystation\n",
+            Self::SessionStatus => "## This session in waystation\n",
             Self::Advice => "## Worth recording\n",
         };
         [heading, ""]
@@ -62,7 +62,7 @@ pub struct Page {
     /// The records that it shows.
     pub shown: Vec<Seq>,
     left_out: Vec<(u32, &'static str)>,
-    /// The next hook goes on with it.
+    /// The next hook continues this page.
     pub is_continued: bool,
 }
 
@@ -87,17 +87,30 @@ impl Page {
         Self { room, ..self.clone() }
     }
 
-    /// Text of our own.
+    /// Adds our own opening text, which is not escaped.
     pub fn preface(&mut self, text: &str) {
-        self.take(Section::Preface, text.into(), &mut { usize::MAX });
+        let mut no_budget = usize::MAX;
+        self.take(Section::Preface, text.into(), &mut no_budget);
     }
 
-    /// Adds a line if it fits both the page and `budget`, which it then uses up.
+    /// Adds a line if it fits both the page and `budget`, and takes its length off both. Returns
+    /// whether it fitted.
     pub fn add(&mut self, section: Section, text: &str, budget: &mut usize) -> bool {
-        self.take(section, marked(if section == Section::Shared { ">" } else { "-" }, text), budget)
+        let mark = if section == Section::Shared { ">" } else { "-" };
+        self.take(section, marked(mark, text), budget)
     }
 
-    /// As `add`, for a line that shows `stored`.
+    /// Adds a line if it fits the page and has at most `max_chars`.
+    pub fn add_up_to(&mut self, section: Section, text: &str, mut max_chars: usize) -> bool {
+        self.add(section, text, &mut max_chars)
+    }
+
+    /// Adds a line if it fits the page.
+    pub fn add_line(&mut self, section: Section, text: &str) -> bool {
+        self.add_up_to(section, text, usize::MAX)
+    }
+
+    /// Like `add`, and notes that the line shows the record `stored`.
     pub fn show(
         &mut self,
         section: Section,
@@ -106,7 +119,9 @@ impl Page {
         budget: &mut usize,
     ) -> bool {
         let fits = self.add(section, text, budget);
-        self.shown.extend(fits.then_some(stored.seq));
+        if fits {
+            self.shown.push(stored.seq);
+        }
         fits
     }
 
@@ -117,16 +132,18 @@ impl Page {
         let fits = own <= *budget && own + frame <= self.room;
         if fits {
             *budget -= own;
-            self.room = self.room - own - frame;
+            self.room -= own + frame;
             self.lines.push((section, line));
         }
         fits
     }
 
-    /// Counts the `what` that are not among the `shown`.
+    /// Notes how many of `all` records were left out, for the page's last line. `what` names them.
     pub fn count(&mut self, what: &'static str, all: u32, shown: usize) {
-        self.left_out
-            .extend(Some((all.saturating_sub(shown as u32), what)).filter(|(count, _)| *count > 0));
+        let left_out = all.saturating_sub(shown as u32);
+        if left_out > 0 {
+            self.left_out.push((left_out, what));
+        }
     }
 
     /// Empty if there is nothing to say.
@@ -134,17 +151,18 @@ impl Page {
         if self.lines.is_empty() && self.left_out.is_empty() && !self.is_continued {
             return String::new();
         }
+
         self.lines.sort_by_key(|(section, _)| *section);
         let mut text = String::from(OPENING);
         for lines in self.lines.chunk_by(|a, b| a.0 == b.0) {
             let [before, after] = lines[0].0.frame();
-            text.extend(
-                [before]
-                    .into_iter()
-                    .chain(lines.iter().map(|(_, line)| line.as_str()))
-                    .chain([after]),
-            );
+            text += before;
+            for (_, line) in lines {
+                text += line;
+            }
+            text += after;
         }
+
         if !self.left_out.is_empty() {
             let counts: Vec<_> =
                 self.left_out.iter().map(|(count, what)| format!("{what}: {count}")).collect();

@@ -1,4 +1,4 @@
-//! Adding a record, and all that follows for the status of others.
+//! Adds a record, and updates the statuses of the records that it replaces or ends.
 
 use rusqlite::Result;
 use waystation_protocol::memory::{Anchor, Kind, Record, Status};
@@ -25,22 +25,28 @@ pub(super) fn own_status(record: &Record) -> Status {
 
 /// A record from outside can end only what its own station has shared.
 fn may_end(record: &Record, target: &Record) -> bool {
+    if record.id == target.id {
+        return false;
+    }
     let station = |record: &Record| record.shared.as_ref().map(|shared| shared.author.seat.station);
-    record.id != target.id && (!record.is_outside() || station(record) == station(target))
+    !record.is_outside() || station(record) == station(target)
 }
 
 impl Db {
-    /// Says whether `record` was new to `place`.
+    /// Adds `record` to `place`. Returns false, and changes nothing, if `place` has it already.
     pub fn append(&self, place: Place, record: &Record) -> Result<bool> {
         let sql = "INSERT OR IGNORE INTO record (place, id, json) VALUES (?, ?, ?)";
         if self.execute(sql, (place, &record.id, Json(record)))? == 0 {
             return Ok(false);
         }
+
         let cause = (Seq(self.0.last_insert_rowid()), record);
         if let Some(kind) = record.kind {
-            self.enter(place, kind, cause)?;
+            self.insert_standing(place, kind, cause)?;
             self.advance_thread(place, cause)?;
         }
+
+        // A rule that waits for confirmation ends nothing yet.
         if record.doubt.is_some() {
             return Ok(true);
         }
@@ -54,15 +60,19 @@ impl Db {
         Ok(true)
     }
 
+    /// Ends `target`, which the record in `cause` supersedes or retracts.
     fn end(&self, target: &Stored, cause: Cause) -> Result<()> {
         let (_, record) = cause;
         let is_superseded = record.supersedes.as_ref() == Some(&target.record.id);
         let thread = target.record.thread_of_state();
         let is_next_state = thread.zip(record.thread_of_state()).is_some_and(|(a, b)| a.id == b.id);
-        // It is replaced anyway, and must be able to stand again.
+
+        // The thread's next state replaces it anyway. It is not marked as ended, so that it can
+        // become live again if that state is retracted.
         if is_superseded && is_next_state && !target.status.is_live() {
             return Ok(());
         }
+
         let status = match target.status {
             Status::Erased => Status::Erased,
             _ if is_superseded || record.kind.is_some() => Status::Superseded,
@@ -72,8 +82,10 @@ impl Db {
         if self.execute(sql, [target.seq])? > 0 {
             self.set_status(target, status, cause)?;
         }
+
         let Some(thread) = thread else { return Ok(()) };
-        // Only a retraction brings an earlier state back.
+
+        // Only a retraction brings an earlier state back, so superseding ends the earlier ones too.
         if is_superseded && (target.status.is_live() || status == Status::Erased) {
             let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1
                        WHERE place = ? AND thread = ? AND step <= ? AND status = 'superseded'";
@@ -82,9 +94,11 @@ impl Db {
         self.settle_thread(target.place, &thread.id, cause)
     }
 
-    fn enter(&self, place: Place, kind: Kind, (seq, record): Cause) -> Result<()> {
+    /// Adds the new record's row in `standing`, and enters it in the index and the counts.
+    fn insert_standing(&self, place: Place, kind: Kind, (seq, record): Cause) -> Result<()> {
         let thread = record.thread.as_ref();
         let step = record.thread_of_state().map(|thread| thread.step);
+        let thread_name = if record.is_erased { None } else { thread.map(|thread| &thread.name) };
         let status = own_status(record);
         let stored = Stored { seq, place, status, record: record.clone() };
         let entry = self.index(&stored)?;
@@ -102,7 +116,7 @@ impl Db {
                 &record.session,
                 &record.branch,
                 thread.map(|thread| &thread.id),
-                thread.filter(|_| !record.is_erased).map(|thread| &thread.name),
+                thread_name,
                 step,
                 matches!(record.anchor, Anchor::File { .. }),
                 status,
@@ -121,19 +135,24 @@ impl Db {
         if stored.status == status {
             return Ok(());
         }
+
         let mut entry = self.entry(stored.seq)?;
         let changed = Stored { status, ..stored.clone() };
         self.count(stored, entry, -1)?;
         self.count(&changed, entry, 1)?;
+
+        // An entry's number says whether its record is live, so such a change needs a new entry.
         if stored.status.is_live() != status.is_live() || status == Status::Erased {
             self.execute("DELETE FROM words WHERE rowid = ?", [entry])?;
             entry = self.index(&changed)?;
         }
         let sql =
             "UPDATE standing SET status = ?, entry = ?, changed = ?, changed_by = ? WHERE seq = ?";
-        self.execute(sql, (status, entry, seq, &by.session, stored.seq)).map(drop)
+        self.execute(sql, (status, entry, seq, &by.session, stored.seq))?;
+        Ok(())
     }
 
+    /// Adds `change` to the count of records like this one.
     fn count(
         &self,
         Stored { place, status, record, .. }: &Stored,
@@ -145,7 +164,10 @@ impl Db {
         }
         let sql = "INSERT INTO tally VALUES (?1, ?2, ?3, ?4, ?5, ?5 * ?6)
                    ON CONFLICT DO UPDATE SET records = records + ?5, terms = terms + ?5 * ?6";
-        self.execute(sql, (place, record.kind, Origin::of(record), status, change, entry.length()))
-            .map(drop)
+        self.execute(
+            sql,
+            (place, record.kind, Origin::of(record), status, change, entry.length()),
+        )?;
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ pub struct Binding {
     pub copied: Option<(Arrival, EntryId)>,
 }
 
-const THAT_ONE: &str = "station = ? AND collab = ? AND session = ? AND place = ?";
+const ONE_BINDING: &str = "station = ? AND collab = ? AND session = ? AND place = ?";
 
 impl Db {
     pub fn bind(
@@ -32,10 +32,12 @@ impl Db {
     ) -> Result<()> {
         let sql =
             "INSERT OR IGNORE INTO binding (station, collab, session, place) VALUES (?, ?, ?, ?)";
-        self.execute(sql, (station, collab, session, place)).map(drop)
+        self.execute(sql, (station, collab, session, place))?;
+        Ok(())
     }
 
-    /// Two stations may keep their memory in one folder.
+    /// Returns the bindings of `station`. Two stations may keep their memory in one folder, so the
+    /// store can have others.
     pub fn bindings(&self, station: StationId, collab: Option<CollabId>) -> Result<Vec<Binding>> {
         let sql = "SELECT collab, session, place, arrival, entry FROM binding
                    WHERE station = ?1 AND (?2 IS NULL OR collab = ?2)";
@@ -56,16 +58,16 @@ impl Db {
         Binding { station, collab, session, place, copied }: &Binding,
     ) -> Result<()> {
         let (arrival, entry) = copied.unzip();
-        let sql = format!("UPDATE binding SET arrival = ?, entry = ? WHERE {THAT_ONE}");
-        self.execute(&sql, (arrival.unwrap_or_default(), entry, station, collab, session, place))
-            .map(drop)
+        let sql = format!("UPDATE binding SET arrival = ?, entry = ? WHERE {ONE_BINDING}");
+        self.execute(&sql, (arrival.unwrap_or_default(), entry, station, collab, session, place))?;
+        Ok(())
     }
 
     pub fn unbind(&self, Binding { station, collab, session, place, .. }: &Binding) -> Result<()> {
         self.execute(
-            &format!("DELETE FROM binding WHERE {THAT_ONE}"),
+            &format!("DELETE FROM binding WHERE {ONE_BINDING}"),
             (station, collab, session, place),
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 use super::Db;
 use crate::{context::Context, secrets};
 
-/// A rule can be quoted from this many.
+/// How many of a session's prompts are kept. A rule can be quoted only from these.
 const KEPT_PROMPTS: u32 = 60;
 
 impl Db {
@@ -28,34 +28,38 @@ impl Db {
         self.execute(
             "INSERT OR REPLACE INTO context VALUES (?, ?, ?)",
             (session, now, Json(context)),
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
-    pub fn last_block(&self, session: &SessionId) -> Result<Option<String>> {
+    pub(crate) fn last_block(&self, session: &SessionId) -> Result<Option<String>> {
         self.first("SELECT block FROM injected WHERE session = ?", [session], |row| row.get(0))
     }
 
-    /// None: its block took more than one hook.
-    pub fn keep_block(&self, session: &SessionId, block: Option<&str>) -> Result<()> {
+    /// Stores the session's last block. `None` removes it, for a block that took more than one
+    /// hook.
+    pub(crate) fn keep_block(&self, session: &SessionId, block: Option<&str>) -> Result<()> {
         match block {
             Some(block) => {
-                self.execute("INSERT OR REPLACE INTO injected VALUES (?, ?)", (session, block))
+                self.execute("INSERT OR REPLACE INTO injected VALUES (?, ?)", (session, block))?;
             }
-            None => self.execute("DELETE FROM injected WHERE session = ?", [session]),
+            None => {
+                self.execute("DELETE FROM injected WHERE session = ?", [session])?;
+            }
         }
-        .map(drop)
+        Ok(())
     }
 
-    pub fn has_report(&self, session: &SessionId, id: ReportId) -> Result<bool> {
+    pub(crate) fn has_report(&self, session: &SessionId, id: ReportId) -> Result<bool> {
         self.value(
             "SELECT EXISTS (SELECT 1 FROM report WHERE session = ? AND id = ?)",
             (session, id),
         )
     }
 
-    pub fn keep_report(&self, session: &SessionId, id: ReportId) -> Result<()> {
-        self.execute("INSERT INTO report VALUES (?, ?)", (session, id)).map(drop)
+    pub(crate) fn keep_report(&self, session: &SessionId, id: ReportId) -> Result<()> {
+        self.execute("INSERT INTO report VALUES (?, ?)", (session, id))?;
+        Ok(())
     }
 
     /// Newest first. They are masked again, because release 0.2 kept them as they were typed.
@@ -67,7 +71,7 @@ impl Db {
         )
     }
 
-    pub fn last_prompt(&self, session: &SessionId) -> Result<Option<String>> {
+    pub(crate) fn last_prompt(&self, session: &SessionId) -> Result<Option<String>> {
         self.first(
             "SELECT text FROM prompt WHERE session = ? ORDER BY number DESC",
             [session],
@@ -75,11 +79,12 @@ impl Db {
         )
     }
 
-    pub fn keep_prompt(&self, session: &SessionId, text: &str) -> Result<()> {
+    pub(crate) fn keep_prompt(&self, session: &SessionId, text: &str) -> Result<()> {
         self.execute("INSERT INTO prompt (session, text) VALUES (?, ?)", (session, text))?;
         let sql = "DELETE FROM prompt WHERE session = ?1 AND number <=
                    (SELECT number FROM prompt WHERE session = ?1 ORDER BY number DESC LIMIT 1 OFFSET ?2)";
-        self.execute(sql, (session, KEPT_PROMPTS)).map(drop)
+        self.execute(sql, (session, KEPT_PROMPTS))?;
+        Ok(())
     }
 
     pub fn sessions_idle_since(&self, time: Timestamp) -> Result<Vec<SessionId>> {
@@ -87,10 +92,10 @@ impl Db {
     }
 
     pub fn forget_session(&self, session: &SessionId) -> Result<()> {
-        let mut tables = ["context", "injected", "prompt", "report"].into_iter();
-        tables.try_for_each(|table| {
-            self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session]).map(drop)
-        })
+        for table in ["context", "injected", "prompt", "report"] {
+            self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session])?;
+        }
+        Ok(())
     }
 
     /// Empties the write-ahead log, which still has what was deleted.

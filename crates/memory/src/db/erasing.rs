@@ -16,7 +16,7 @@ use crate::ids::{Place, Seq};
 
 impl Db {
     /// Visits every record that is not erased, as it is stored: with any secret that it has.
-    pub fn each_record(&self, mut visit: impl FnMut(Seq, Place, Record)) -> Result<()> {
+    pub(crate) fn each_record(&self, mut visit: impl FnMut(Seq, Place, Record)) -> Result<()> {
         self.scan("SELECT seq, place, json FROM record ORDER BY seq", (), |row| {
             let record: Record = row.json(2)?;
             if !record.is_erased {
@@ -45,12 +45,16 @@ impl Db {
         self.demand_scrub()
     }
 
-    /// Deletes the kept prompts that `may_have_it`, judged by their session and text, and every copy of a block.
-    pub fn erase_copies(&self, may_have_it: impl Fn(&SessionId, &str) -> bool) -> Result<()> {
+    /// Deletes every stored block, and the stored prompts that may have an erased text.
+    /// `may_have_it` judges a prompt by its session and its text.
+    pub(crate) fn erase_copies(
+        &self,
+        may_have_it: impl Fn(&SessionId, &str) -> bool,
+    ) -> Result<()> {
         let read = |row: &Row| Ok((row.get(0)?, may_have_it(&row.get(1)?, row.text(2)?)));
-        for (number, has_it) in
-            self.all::<(i64, _)>("SELECT number, session, text FROM prompt", (), read)?
-        {
+        let prompts: Vec<(i64, bool)> =
+            self.all("SELECT number, session, text FROM prompt", (), read)?;
+        for (number, has_it) in prompts {
             if has_it {
                 self.execute("DELETE FROM prompt WHERE number = ?", [number])?;
             }
@@ -59,9 +63,11 @@ impl Db {
         self.demand_scrub()
     }
 
-    /// It commits with the erasing, so a crash cannot leave the text in the files for good.
+    /// Notes that a scrub is due. The note commits together with the erasing, so a crash before the
+    /// scrub cannot leave the text in the files for good.
     fn demand_scrub(&self) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO scrub_due VALUES (1)", ()).map(drop)
+        self.execute("INSERT OR IGNORE INTO scrub_due VALUES (1)", ())?;
+        Ok(())
     }
 
     pub fn is_scrub_due(&self) -> Result<bool> {
@@ -73,10 +79,14 @@ impl Db {
         if !self.is_scrub_due()? {
             return Ok(());
         }
+
         // The index keeps a deleted row's terms until its segments are merged.
         let merge = "INSERT INTO words (words) VALUES ('optimize')";
         self.transact(Durability::Synced, || self.execute(merge, ()))?;
         waystation_sqlite::scrub(&self.0)?;
-        self.transact(Durability::Lazy, || self.execute("DELETE FROM scrub_due", ())).map(drop)
+
+        // The note goes last, so that a scrub which was interrupted is done again.
+        self.transact(Durability::Lazy, || self.execute("DELETE FROM scrub_due", ()))?;
+        Ok(())
     }
 }

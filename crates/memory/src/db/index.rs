@@ -12,7 +12,7 @@ use crate::{
     language::terms::Terms,
 };
 
-/// The newest records that are compared with a new one.
+/// A new record is compared with at most this many of the newest candidates.
 const LOOKALIKES: usize = 16;
 
 /// A record's row in the index. The number holds all that ranking and filtering need, so that a search
@@ -21,57 +21,71 @@ const LOOKALIKES: usize = 16;
 pub struct Entry(pub i64);
 
 impl Entry {
+    // The bits, from the lowest: three flags, 2 for the strength, 3 for the kind, 9 for the length,
+    // and the rest for the record's `Seq`. The numbers are stored, so this layout cannot change.
+    const LIVE: i64 = 1;
+    const SHARED: i64 = 2;
+    const GLOBAL: i64 = 4;
+    const STRENGTH_SHIFT: u32 = 3;
+    const KIND_SHIFT: u32 = 5;
+    const LENGTH_SHIFT: u32 = 8;
+    const SEQ_SHIFT: u32 = 17;
     const MAX_LENGTH: u32 = 0x1ff;
 
     fn new(stored: &Stored, length: u32) -> Self {
         let Stored { seq, place, status, record } = stored;
-        let flags =
-            [status.is_live(), record.shared.is_some(), *place == Place::GLOBAL].map(i64::from);
+
         let kind = record.kind.map_or(0, |kind| kind as i64);
         let strength = record.strength as i64;
         let length = i64::from(length.min(Self::MAX_LENGTH));
-        Self(
-            seq.0 << 17
-                | length << 8
-                | kind << 5
-                | strength << 3
-                | flags[2] << 2
-                | flags[1] << 1
-                | flags[0],
-        )
+
+        let mut bits = seq.0 << Self::SEQ_SHIFT
+            | length << Self::LENGTH_SHIFT
+            | kind << Self::KIND_SHIFT
+            | strength << Self::STRENGTH_SHIFT;
+        if status.is_live() {
+            bits |= Self::LIVE;
+        }
+        if record.shared.is_some() {
+            bits |= Self::SHARED;
+        }
+        if *place == Place::GLOBAL {
+            bits |= Self::GLOBAL;
+        }
+        Self(bits)
     }
 
     pub fn seq(self) -> Seq {
-        Seq(self.0 >> 17)
+        Seq(self.0 >> Self::SEQ_SHIFT)
     }
 
-    /// Of its body, in terms.
+    /// The number of terms in the record's body.
     pub fn length(self) -> u32 {
-        (self.0 >> 8) as u32 & Self::MAX_LENGTH
+        (self.0 >> Self::LENGTH_SHIFT) as u32 & Self::MAX_LENGTH
     }
 
     pub fn is(self, kind: Kind) -> bool {
-        self.0 >> 5 & 7 == kind as i64
+        (self.0 >> Self::KIND_SHIFT) & 0b111 == kind as i64
     }
 
     pub fn strength(self) -> Strength {
-        match self.0 >> 3 & 3 {
+        match (self.0 >> Self::STRENGTH_SHIFT) & 0b11 {
             0 => Strength::Inferred,
             1 => Strength::Measured,
             _ => Strength::UserSaid,
         }
     }
 
-    pub fn is_global(self) -> bool {
-        self.0 & 4 != 0
+    pub(crate) fn is_global(self) -> bool {
+        self.0 & Self::GLOBAL != 0
     }
 
-    pub fn is_shared(self) -> bool {
-        self.0 & 2 != 0
+    pub(crate) fn is_shared(self) -> bool {
+        self.0 & Self::SHARED != 0
     }
 
     pub fn is_live(self) -> bool {
-        self.0 & 1 != 0
+        self.0 & Self::LIVE != 0
     }
 }
 
@@ -90,7 +104,8 @@ pub struct Occurrence {
     pub offset: u32,
 }
 
-/// Behind its place, so that a search reads nothing of other workspaces.
+/// Returns a term as it is indexed. The place comes first, so that a search reads nothing of other
+/// workspaces.
 fn token(Place(place): Place, term: &str) -> String {
     format!("{place}x{term}")
 }
@@ -107,27 +122,33 @@ impl Db {
                 Some(target.as_str())
             }
         };
-        let title =
-            [record.thread.as_ref().map(|thread| thread.name.as_str()), record.next.as_deref()];
-        let rest = [record.criteria.as_deref(), record.quote(), record.reason.as_deref(), target];
-        let fields = [&[Some(record.body.as_str())][..], &title, &rest]
-            .map(|texts| Terms::of(&texts.iter().flatten().copied().collect::<Vec<_>>().join(" ")));
-        let entry = Entry::new(stored, fields[0].length);
-        let [body, title, rest] = fields.map(|terms| {
-            terms
-                .all
-                .iter()
-                .fold(String::new(), |text, term| text + &token(stored.place, term) + " ")
-        });
+        let thread_name = record.thread.as_ref().map(|thread| thread.name.as_str());
+        let terms_of = |texts: &[Option<&str>]| {
+            let present: Vec<_> = texts.iter().flatten().copied().collect();
+            Terms::of(&present.join(" "))
+        };
+        let body = Terms::of(&record.body);
+        let title = terms_of(&[thread_name, record.next.as_deref()]);
+        let rest = terms_of(&[
+            record.criteria.as_deref(),
+            record.quote(),
+            record.reason.as_deref(),
+            target,
+        ]);
+
+        let entry = Entry::new(stored, body.length);
+        let tokens = |terms: Terms| -> String {
+            terms.all.iter().map(|term| token(stored.place, term) + " ").collect()
+        };
         self.execute(
             "INSERT INTO words (rowid, body, title, rest) VALUES (?, ?, ?, ?)",
-            (entry, body, title, rest),
+            (entry, tokens(body), tokens(title), tokens(rest)),
         )?;
         Ok(entry)
     }
 
-    /// None at all, if there are more than `most`.
-    pub fn occurrences(
+    /// Returns where `term` occurs, or nothing at all if it occurs more than `most` times.
+    pub(crate) fn occurrences(
         &self,
         place: Place,
         term: &str,
@@ -138,8 +159,8 @@ impl Db {
         Ok(if most.is_some_and(|most| found.len() > most) { Vec::new() } else { found })
     }
 
-    /// Of the longer terms that start with `term`.
-    pub fn continuations(&self, place: Place, term: &str) -> Result<Vec<Occurrence>> {
+    /// Returns the occurrences of the longer terms that start with `term`.
+    pub(crate) fn continuations(&self, place: Place, term: &str) -> Result<Vec<Occurrence>> {
         let token = token(place, term);
         self.occurrences_where(
             "term >= ? AND term <= ?",
@@ -163,21 +184,24 @@ impl Db {
     }
 
     /// Live records of `kind` whose bodies say nearly the same as `body`, newest first.
-    pub fn lookalikes(&self, place: Place, kind: Kind, body: &str) -> Result<Vec<Stored>> {
+    pub(crate) fn lookalikes(&self, place: Place, kind: Kind, body: &str) -> Result<Vec<Stored>> {
         let terms = Terms::of(body);
         let distinct: Vec<_> = terms.distinct().into_iter().collect();
         if distinct.is_empty() {
             return Ok(Vec::new());
         }
+
         // A lookalike lacks a quarter of the terms at most, so it has all of one of these groups.
         let mut groups = vec![String::new(); distinct.len() / 4 + 1];
-        for (term, group) in distinct.iter().zip((0..groups.len()).cycle()) {
+        for (at, term) in distinct.iter().enumerate() {
+            let group = at % groups.len();
             let _ = write!(groups[group], " \"{}\"", token(place, term));
         }
         let sql = format!(
             "SELECT rowid FROM words WHERE words MATCH ? AND rowid & 1 ORDER BY rowid DESC LIMIT {LOOKALIKES}"
         );
         let entries: Vec<Entry> = self.all(&sql, [groups.join(" OR ")], |row| row.get(0))?;
+
         let is_as_long = |entry: &Entry| {
             entry.length().abs_diff(terms.length.min(Entry::MAX_LENGTH)) <= terms.length / 3 + 1
         };

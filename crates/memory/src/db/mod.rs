@@ -34,7 +34,8 @@ pub use workspaces::Listed;
 
 pub const FILE_NAME: &str = "memory.db";
 
-/// Checking the whole of a large file would hold up the day's first hook, so damage shows in use.
+/// The schema of `memory.db`. The file is not checked as a whole when it is opened, because a large
+/// one would hold up the day's first hook. Damage is noticed when a query meets it.
 pub const SCHEMA: Schema = Schema {
     migrations: &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))],
     is_checked_whole: false,
@@ -59,11 +60,13 @@ impl Origin {
     }
 }
 
-/// `record` as anyone may be shown it. Release 0.2 stored secrets, and a rule's whole sentence.
+/// Returns `record` in the form that anyone may be shown. Release 0.2 stored secrets, and the whole
+/// sentence around a rule's quote, so those are removed here.
 pub fn presentable(mut record: Record) -> Record {
     secrets::mask_all(record.texts_mut());
     if let Some(source) = &mut record.source
-        && let Some((sentence, quote)) = source.sentence.take().zip(source.quote.as_ref())
+        && let Some(sentence) = source.sentence.take()
+        && let Some(quote) = &source.quote
     {
         source.clause = quotes::clause_of(&sentence, quote);
     }
@@ -125,7 +128,7 @@ impl Db {
         }
     }
 
-    pub fn in_memory() -> Result<Self, OpenError> {
+    pub(crate) fn in_memory() -> Result<Self, OpenError> {
         Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
     }
 
@@ -165,7 +168,7 @@ impl Db {
         self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", ())
     }
 
-    /// `clauses` follow the `WHERE`. `index` is of `standing`.
+    /// Selects records through `index`, an index of `standing`. `clauses` is the SQL after `WHERE`.
     fn stored(&self, index: &str, clauses: &str, params: impl Params) -> Result<Vec<Stored>> {
         let rows = Stored::ROWS;
         let join = Stored::JOIN;

@@ -1,4 +1,4 @@
-//! Reading records by id and by the list.
+//! Reads records, by id or as lists.
 
 use rusqlite::Result;
 use waystation_protocol::memory::{Kind, Record, RecordId, Scope, Status};
@@ -16,14 +16,18 @@ pub struct Filter {
 
 impl Filter {
     pub fn admits(&self, entry: Entry) -> bool {
-        let scope = match () {
-            () if entry.is_shared() => Scope::Collab,
-            () if entry.is_global() => Scope::Global,
-            () => Scope::Workspace,
+        let scope = if entry.is_shared() {
+            Scope::Collab
+        } else if entry.is_global() {
+            Scope::Global
+        } else {
+            Scope::Workspace
         };
-        (self.include_expired || entry.is_live())
-            && self.kind.is_none_or(|kind| entry.is(kind))
-            && self.scope.is_none_or(|wanted| wanted == scope)
+
+        let has_status = self.include_expired || entry.is_live();
+        let has_kind = self.kind.is_none_or(|kind| entry.is(kind));
+        let has_scope = self.scope.is_none_or(|wanted| wanted == scope);
+        has_status && has_kind && has_scope
     }
 }
 
@@ -34,7 +38,7 @@ pub struct Tally {
     pub origin: Origin,
     pub status: Status,
     pub records: u32,
-    /// In their bodies.
+    /// How many terms their bodies have in all.
     pub terms: u32,
 }
 
@@ -70,7 +74,7 @@ impl Db {
         self.value("SELECT EXISTS (SELECT 1 FROM record WHERE place = ? AND id = ?)", (place, id))
     }
 
-    /// It may be an erased one.
+    /// Returns the record with exactly this id, even if it is erased.
     pub fn find(&self, place: Place, id: &RecordId) -> Result<Option<Stored>> {
         let sql = format!(
             "{} {} WHERE r.place = ? AND id = ?",
@@ -105,7 +109,7 @@ impl Db {
         self.all(sql, [place], |row| row.get(0))
     }
 
-    /// Of `place` and the global rules.
+    /// Returns the counts of the records in `place` and of the global rules.
     pub fn tallies(&self, place: Place) -> Result<Vec<Tally>> {
         self.all("SELECT * FROM tally WHERE place IN (0, ?) AND records > 0", [place], |row| {
             let (place, kind, origin, status, records, terms) = row.tuple()?;
@@ -130,13 +134,13 @@ impl Db {
         self.stored("anchored", "s.place = ? AND has_file AND status = 'active'", [place])
     }
 
-    /// Counts a recall or a confirmation, `times` over.
-    pub fn note_used(&self, seq: Seq, times: u32) -> Result<()> {
-        self.execute("UPDATE standing SET recalled = recalled + ? WHERE seq = ?", (times, seq))
-            .map(drop)
+    /// Notes that a record has been recalled or confirmed `times` more times.
+    pub(crate) fn note_used(&self, seq: Seq, times: u32) -> Result<()> {
+        self.execute("UPDATE standing SET recalled = recalled + ? WHERE seq = ?", (times, seq))?;
+        Ok(())
     }
 
-    pub fn times_used(&self, seq: Seq) -> Result<u32> {
+    pub(crate) fn times_used(&self, seq: Seq) -> Result<u32> {
         self.value("SELECT recalled FROM standing WHERE seq = ?", [seq])
     }
 }

@@ -21,17 +21,21 @@ impl Db {
         let Some(stamp) = workspace.site.as_ref().and_then(|site| site.git) else { return Ok(()) };
         let sql = "INSERT OR IGNORE INTO written_in
                    SELECT ?, id FROM record NOT INDEXED WHERE seq > ? AND place = ?";
-        self.execute(sql, (stamp, after, place)).map(drop)
+        self.execute(sql, (stamp, after, place))?;
+        Ok(())
     }
 
-    /// Gives `to` the records, folders and seats of `from`, which then is no more. A record whose id
-    /// `to` has already is dropped, so the caller has compared those.
+    /// Moves the records, folders and seats of `from` to `to`, and deletes `from`. A record whose
+    /// id `to` has already is dropped, so the caller must have compared such records.
     pub fn merge(&self, from: Place, to: Place) -> Result<()> {
         self.copy_records(from, |_| to)?;
         self.hand_over(from, to)?;
-        let mut moved = self.checkouts()?;
-        moved.retain(|(of, _)| *of == to);
-        moved.iter().try_for_each(|(_, checkout)| self.update_root(to, checkout))
+        for (place, checkout) in self.checkouts()? {
+            if place == to {
+                self.update_root(to, &checkout)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn have_a_record_in_common(&self, one: Place, other: Place) -> Result<bool> {
@@ -45,6 +49,7 @@ impl Db {
         let Some(first) = leavers.first() else { return Ok(()) };
         let root = first.root.display().to_string();
         let new = self.create(&workspace_key(&root, &root), &root)?;
+
         let mut theirs = BTreeSet::<RecordId>::new();
         for leaver in leavers {
             let stamp = leaver.site.stamp();
@@ -53,17 +58,24 @@ impl Db {
                 "SELECT id FROM written_in JOIN record USING (id) WHERE stamp = ? AND place = ?";
             theirs.extend(self.all::<RecordId>(sql, (stamp, place), |row| row.get(0))?);
         }
-        let Some((key, root)) = self.name_of(place)?.filter(|_| !theirs.is_empty()) else {
+
+        let Some((key, root)) = self.name_of(place)? else { return Ok(()) };
+        if theirs.is_empty() {
             return Ok(());
-        };
+        }
+
         // The others' records are copied too, because their statuses may follow from those that leave.
         let rest = self.create(&key, &root)?;
         self.copy_records(place, |record| if theirs.contains(&record.id) { new } else { rest })?;
         self.hand_over(place, rest)?;
-        self.execute("UPDATE workspace SET key = ? WHERE place = ?", (key, rest)).map(drop)
+        self.execute("UPDATE workspace SET key = ? WHERE place = ?", (key, rest))?;
+        Ok(())
     }
 
-    /// It comes before `hand_over`, so that no later record gets the number of one that is deleted there.
+    /// Appends each record of `from` to its `destination`.
+    ///
+    /// This must come before `hand_over` deletes the originals. Otherwise a later record could get
+    /// the number of a deleted one.
     fn copy_records(&self, from: Place, destination: impl Fn(&Record) -> Place) -> Result<()> {
         let sql = "SELECT seq, json FROM record WHERE place = ? ORDER BY seq";
         let records: Vec<(Seq, Record)> =
@@ -80,7 +92,7 @@ impl Db {
         Ok(())
     }
 
-    /// Gives `to` the folders and seats of `from`, and deletes that with its records.
+    /// Moves the folders and seats of `from` to `to`, and deletes `from` with its records.
     fn hand_over(&self, from: Place, to: Place) -> Result<()> {
         for table in ["checkout", "binding"] {
             self.execute(
@@ -96,8 +108,8 @@ impl Db {
         Ok(())
     }
 
-    /// Drops the workspaces that have no record, no seat and no folder that is still there, except `kept`.
-    /// Every folder that a session starts in gets one.
+    /// Drops each workspace but `kept` that has no record, no seat and no folder that still exists.
+    /// They would pile up, because every folder that a session starts in gets one.
     pub(super) fn prune(&self, kept: Place) -> Result<()> {
         let sql = "SELECT DISTINCT place FROM checkout
                    WHERE place != ? AND place NOT IN (SELECT place FROM binding)

@@ -1,4 +1,5 @@
-//! The records that a block or a prompt's additions are made from. Each comes off an index.
+//! Selects the records that a block or a prompt's additions are made from. Each query uses an
+//! index.
 
 use std::collections::BTreeSet;
 
@@ -17,12 +18,13 @@ pub enum Selection<'a> {
     Shared(Kind),
     ThreadsOfSession(&'a SessionId),
     ThreadsOnBranch(&'a str),
-    /// Those that no block has had for longest come first.
+    /// Dead ends, starting with those that have not been in a block for longest.
     DeadEndsInTurn,
 }
 
-/// What the block would show differently. Other guides and conclusions come up when they match, and
-/// the user's rules are tracked one by one.
+/// Selects the changes that would alter the block. Private guides and conclusions are left out,
+/// because they are shown when they match a prompt. So are the user's rules, which are tracked one
+/// by one.
 const CHANGES: &str = "s.place IN (0, ?1) AND changed > ?2 AND changed_by IS NOT ?3
     AND (status IN ('active', 'closed') OR (is_ended AND seq <= ?2 AND status != 'erased'))
     AND (kind != 'rule' OR origin = 'outside')
@@ -65,31 +67,35 @@ impl Db {
     pub fn rules(&self, place: Place) -> Result<BTreeSet<Seq>> {
         let sql = "SELECT seq FROM standing INDEXED BY own
                    WHERE place IN (0, ?) AND status = 'active' AND origin != 'outside' AND kind = 'rule'";
-        Ok(self.all(sql, [place], |row| row.get(0))?.into_iter().collect())
+        self.collect(sql, [place], |row| row.get(0))
     }
 
     /// The rules of `place` that wait for their user's confirmation.
-    pub fn pending_rules(&self, place: Place) -> Result<Vec<Stored>> {
+    pub(crate) fn pending_rules(&self, place: Place) -> Result<Vec<Stored>> {
         self.stored("pending", "s.place = ? AND status = 'pending' ORDER BY seq", [place])
     }
 
     /// The private facts that have been recalled or confirmed, most often first. One that was measured
     /// counts as confirmed once, and one that the user stated as confirmed twice.
-    pub fn proven_facts(&self, place: Place, limit: usize) -> Result<Vec<Stored>> {
+    pub(crate) fn proven_facts(&self, place: Place, limit: usize) -> Result<Vec<Stored>> {
         let clauses = "s.place = ? AND status = 'active' AND kind = 'fact' AND origin = 'private'
                        AND recalled + strength > 0 ORDER BY recalled + strength DESC, ts DESC, seq DESC LIMIT ?";
         self.stored("profile", clauses, (place, limit as i64))
     }
 
     /// Sends dead ends to the back of the rotation.
-    pub fn note_shown(&self, place: Place, dead_ends: &[Seq]) -> Result<()> {
+    pub(crate) fn note_shown(&self, place: Place, dead_ends: &[Seq]) -> Result<()> {
         let sql = "UPDATE standing SET shown = 1 + (SELECT coalesce(max(shown), 0) FROM standing INDEXED BY rotation
                        WHERE place = ? AND status = 'active' AND kind = 'deadend' AND origin = 'private')
                    WHERE seq = ?";
-        dead_ends.iter().try_for_each(|seq| self.execute(sql, (place, seq)).map(drop))
+        for seq in dead_ends {
+            self.execute(sql, (place, seq))?;
+        }
+        Ok(())
     }
 
-    /// What others have changed after `seen`, the newest first, and how much it is in all.
+    /// Returns the newest `limit` records that others have changed after `seen`, and how many there
+    /// are in all.
     pub fn changes(
         &self,
         place: Place,
@@ -98,20 +104,24 @@ impl Db {
         limit: usize,
     ) -> Result<(Vec<Stored>, u32)> {
         let sql = format!("SELECT count(*) FROM standing s INDEXED BY by_change WHERE {CHANGES}");
+        let count = self.value(&sql, (place, seen, session))?;
+        if count == 0 {
+            return Ok((Vec::new(), 0));
+        }
+
         let clauses = format!("{CHANGES} ORDER BY changed DESC LIMIT ?4");
-        Ok(match self.value(&sql, (place, seen, session))? {
-            0 => (Vec::new(), 0),
-            all => (self.stored("by_change", &clauses, (place, seen, session, limit as i64))?, all),
-        })
+        let newest = self.stored("by_change", &clauses, (place, seen, session, limit as i64))?;
+        Ok((newest, count))
     }
 
-    pub fn tidier(&self, place: Place) -> Result<Option<SessionId>> {
-        Ok(self
-            .first("SELECT tidier FROM workspace WHERE place = ?", [place], |row| row.get(0))?
-            .flatten())
+    /// Returns the session that was last asked to merge the workspace's records.
+    pub(crate) fn tidier(&self, place: Place) -> Result<Option<SessionId>> {
+        let sql = "SELECT tidier FROM workspace WHERE place = ?";
+        Ok(self.first(sql, [place], |row| row.get(0))?.flatten())
     }
 
-    pub fn set_tidier(&self, place: Place, session: &SessionId) -> Result<()> {
-        self.execute("UPDATE workspace SET tidier = ? WHERE place = ?", (session, place)).map(drop)
+    pub(crate) fn set_tidier(&self, place: Place, session: &SessionId) -> Result<()> {
+        self.execute("UPDATE workspace SET tidier = ? WHERE place = ?", (session, place))?;
+        Ok(())
     }
 }

@@ -1,7 +1,8 @@
-//! Which states of a thread stand.
+//! Works out which states of a thread are live.
 //!
-//! A state stands until one that follows it is written. So two that were written apart both stand,
-//! and every station finds the same ones, in whatever order it got them.
+//! A state is live until one that follows it is written. So two states whose writers had not seen
+//! each other's are both live, and every station finds the same ones, in whatever order it got
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -15,47 +16,56 @@ use super::{
 };
 use crate::{ids::Place, secrets};
 
-/// Other stations lack the private states between two shared ones, so a state names this many of those.
+/// A shared state also follows this many earlier shared ones by name, because other stations lack
+/// the private states that replaced those here.
 const SHARED_FOLLOWED: usize = 4;
 
 impl Db {
-    /// The states that stand, from the last step back. More than one are in conflict.
-    pub fn live_states(&self, place: Place, thread: &ThreadId) -> Result<Vec<Stored>> {
+    /// Returns the live states, highest step first. If there are several, they are in conflict.
+    pub(crate) fn live_states(&self, place: Place, thread: &ThreadId) -> Result<Vec<Stored>> {
         let clauses =
             "s.place = ? AND thread = ? AND kind = 'state' AND status IN ('active', 'closed')
                        ORDER BY step DESC, id DESC";
         self.stored("live_states", clauses, (place, thread))
     }
 
-    /// The last shared states that have been replaced here, and may still stand elsewhere.
-    pub fn replaced_shared_states(&self, place: Place, thread: &ThreadId) -> Result<Vec<RecordId>> {
+    /// Returns the last shared states that have been replaced here, but may still be live
+    /// elsewhere.
+    pub(crate) fn replaced_shared_states(
+        &self,
+        place: Place,
+        thread: &ThreadId,
+    ) -> Result<Vec<RecordId>> {
         let sql = "SELECT id FROM standing s INDEXED BY by_thread CROSS JOIN record USING (seq)
                    WHERE s.place = ? AND thread = ? AND step IS NOT NULL AND origin != 'private' AND status = 'superseded'
                    ORDER BY step DESC LIMIT ?";
         self.all(sql, (place, thread, SHARED_FOLLOWED as u32), |row| row.get(0))
     }
 
-    /// Replaces what a state that has just been entered follows.
+    /// Supersedes the states that a new state follows.
     pub(super) fn advance_thread(&self, place: Place, cause: Cause) -> Result<()> {
         let (seq, record) = cause;
         let Some(thread) = record.thread_of_state() else { return Ok(()) };
         let mut others = self.live_states(place, &thread.id)?;
         others.retain(|other| other.seq != seq);
+
         let is_followed = |other: &Stored| {
             thread.follows.as_ref().is_none_or(|follows| follows.contains(&other.record.id))
         };
         let sql = "SELECT count(*) FROM standing INDEXED BY by_thread WHERE place = ? AND thread = ? AND step >= ?";
         let is_last = self.value::<u32>(sql, (place, &thread.id, thread.step))? == 1;
+
         // This is the usual case, and costs the same in a thread of any length.
         if is_last && others.iter().all(is_followed) {
-            return others
-                .iter()
-                .try_for_each(|old| self.set_status(old, Status::Superseded, cause));
+            for old in &others {
+                self.set_status(old, Status::Superseded, cause)?;
+            }
+            return Ok(());
         }
         self.settle_thread(place, &thread.id, cause)
     }
 
-    /// Works out from all the states of a thread which of them stand.
+    /// Works out from all the states of a thread which of them are live.
     pub(super) fn settle_thread(
         &self,
         place: Place,
@@ -69,6 +79,7 @@ impl Db {
         );
         let states: Vec<(Stored, bool)> =
             self.all(&sql, (place, thread), |row| Ok((Stored::read(row)?, row.get(4)?)))?;
+
         let mut followed = BTreeSet::new();
         let mut are_all_followed = false;
         for (state, is_ended) in &states {
@@ -89,7 +100,7 @@ impl Db {
         Ok(())
     }
 
-    /// With the highest step that any of its states has. None if all its records are erased.
+    /// Returns a thread, with the highest step of its states. None if all its records are erased.
     pub fn thread(&self, place: Place, id: &ThreadId) -> Result<Option<Thread>> {
         let sql = "SELECT thread_name,
                        (SELECT coalesce(max(step), 0) FROM standing INDEXED BY by_thread WHERE place = ?1 AND thread = ?2)
@@ -115,23 +126,26 @@ impl Db {
         }
     }
 
-    /// The one that was written to last, if others have shared one of the same name.
-    pub fn thread_named(&self, place: Place, name: &str) -> Result<Option<Thread>> {
+    /// Returns the thread with this name. If others have shared one of the same name, it returns
+    /// the one that was written to last.
+    pub(crate) fn thread_named(&self, place: Place, name: &str) -> Result<Option<Thread>> {
         let sql = "SELECT thread FROM standing INDEXED BY by_thread_name
                    WHERE place = ? AND thread_name = ? ORDER BY seq DESC LIMIT 1";
-        let id = self.first(sql, (place, name), |row| row.get(0))?;
-        Ok(id.map(|id| self.thread(place, &id)).transpose()?.flatten())
+        match self.first(sql, (place, name), |row| row.get(0))? {
+            Some(id) => self.thread(place, &id),
+            None => Ok(None),
+        }
     }
 
     /// The thread that has `topic` as its name, or as its id with the prefix.
-    pub fn thread_called(&self, place: Place, topic: &str) -> Result<Option<Thread>> {
+    pub(crate) fn thread_called(&self, place: Place, topic: &str) -> Result<Option<Thread>> {
         match self.thread_named(place, topic)? {
             None if topic.parse::<ThreadId>().is_ok() => self.thread_by_id(place, topic),
             named => Ok(named),
         }
     }
 
-    /// Its states from the last step back, then what is attached to it.
+    /// Returns a thread's states, highest step first, and then its other records.
     pub fn entries_of(&self, place: Place, thread: &ThreadId) -> Result<Vec<Entry>> {
         let sql = "SELECT entry FROM standing INDEXED BY by_thread
                    WHERE place = ? AND thread = ? AND status != 'erased' ORDER BY step DESC, ts DESC, seq DESC";

@@ -1,4 +1,4 @@
-//! Which workspace a folder has.
+//! Finds the workspace that a folder belongs to, and keeps track of each workspace's folders.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::{
     project::{evidence::Checkout, workspace_key},
 };
 
-/// Of the workspaces that might be meant, this many are named.
+/// The most workspaces that are suggested for a folder whose memory is empty.
 const MAX_SUGGESTED: usize = 3;
 
 /// A stored workspace.
@@ -28,7 +28,7 @@ pub struct Listed {
 struct Resolved {
     /// None: in a new workspace.
     place: Option<Place>,
-    /// What the store does not know of the folder yet.
+    /// The folder as it is now, if that differs from what the store has.
     news: Option<Checkout>,
     /// A clone has become a project of its own, as a template's does when it gets its own remote.
     has_left: bool,
@@ -47,7 +47,8 @@ impl Db {
         self.keep(workspace, self.resolve(workspace)?)
     }
 
-    /// As `settle`, outside a transaction. A store that cannot be written can still be read.
+    /// Like `settle`, but in a transaction of its own. If that fails, the place that was found is
+    /// still returned, so that a store which cannot be written can be read.
     pub fn visit(&self, workspace: &Workspace) -> Result<Place> {
         let resolved = self.resolve(workspace)?;
         let found = resolved.place.unwrap_or(Place::NOWHERE);
@@ -69,6 +70,7 @@ impl Db {
                 ..Resolved::default()
             });
         };
+
         let sql = "SELECT place, json FROM checkout WHERE stamp = ?";
         let stored: Option<(Place, Checkout)> =
             self.first(sql, [claim.site.stamp()], |row| Ok((row.get(0)?, row.json(1)?)))?;
@@ -77,6 +79,7 @@ impl Db {
             let place = self.best_match(&now, |_| Ok(true))?;
             return Ok(Resolved { place, news: Some(now), ..Resolved::default() });
         };
+
         let better =
             || self.best_match(&now, |other| Ok(other != before && self.has_records(other)?));
         let mut resolved = Resolved { place: Some(before), ..Resolved::default() };
@@ -84,11 +87,15 @@ impl Db {
             resolved.has_left = then.remote().is_some() && self.is_apart(before, &now)?;
             resolved.joins = better()?;
         } else if !self.has_records(before)? {
-            // It started empty for want of evidence, which may have come since.
+            // The workspace may have started empty for lack of evidence, which may have come since.
             resolved.place = better()?.or(resolved.place);
         }
+
         let is_known = resolved.place == Some(before) && then == now;
-        Ok(Resolved { news: (!is_known).then_some(now), ..resolved })
+        if !is_known {
+            resolved.news = Some(now);
+        }
+        Ok(resolved)
     }
 
     /// Whether `place` has other folders, and none of them is the project of `checkout`.
@@ -101,11 +108,12 @@ impl Db {
         Ok(!others.is_empty() && !others.iter().any(is_same))
     }
 
-    /// The stored workspace that is beyond doubt the project of `checkout`, of those that `count`.
+    /// Returns the eligible workspace that is beyond doubt the project of `checkout`. If there are
+    /// several, it prefers one with records, and then one at the same path.
     fn best_match(
         &self,
         checkout: &Checkout,
-        count: impl Fn(Place) -> Result<bool>,
+        is_eligible: impl Fn(Place) -> Result<bool>,
     ) -> Result<Option<Place>> {
         let known = self.checkouts()?;
         // What is known of a repository outranks what was known of its folder before `git init`.
@@ -115,21 +123,24 @@ impl Db {
             };
             plain.repository.is_none() && known.iter().any(|(_, other)| is_later(other))
         };
+
         let mut matches = Vec::new();
         for (place, other) in &known {
-            if other.site.stamp() != checkout.site.stamp()
+            let is_candidate = other.site.stamp() != checkout.site.stamp()
                 && checkout.is_same_project(other)
-                && !is_outdated(other)
-                && count(*place)?
-                // A template's clone may have got its own remote since its last use.
-                && checkout.is_same_project(&other.as_it_is_now())
-            {
+                && !is_outdated(other);
+            if !is_candidate || !is_eligible(*place)? {
+                continue;
+            }
+            // A template's clone may have got its own remote since its last use.
+            if checkout.is_same_project(&other.as_it_is_now()) {
                 matches.push((self.has_records(*place)?, other.root == checkout.root, *place));
             }
         }
+
         let sql = "SELECT place FROM workspace WHERE root = ? AND place NOT IN (SELECT place FROM checkout)";
         for place in self.all(sql, [checkout.root.display().to_string()], |row| row.get(0))? {
-            if count(place)? {
+            if is_eligible(place)? {
                 matches.push((self.has_records(place)?, true, place));
             }
         }
@@ -141,35 +152,46 @@ impl Db {
             Some(place) => place,
             None => {
                 let new = self.create(&workspace.key, &workspace.root)?;
-                // A number that was freed first could go to the new one, and a session may still have it.
+
+                // Pruning comes second. Otherwise the new workspace could get the number of a
+                // pruned one, which a session may still hold.
                 self.prune(new)?;
                 new
             }
         };
+
         let Some(now) = resolved.news else { return Ok(place) };
         if resolved.has_left {
             place = self.set_apart(place, &now)?;
         }
         self.keep_checkout(place, &now)?;
-        match resolved.joins {
-            Some(other) if !self.have_a_record_in_common(place, other)? => {
-                self.merge(place, other).map(|()| other)
-            }
-            _ => Ok(place),
+
+        if let Some(other) = resolved.joins
+            && !self.have_a_record_in_common(place, other)?
+        {
+            self.merge(place, other)?;
+            return Ok(other);
         }
+        Ok(place)
     }
 
-    /// Parts `checkout` from the other folders of `place`, and gives its place. Records of which it is
-    /// not known where they were written stay with the folder that the workspace is named after.
+    /// Separates `checkout` from the other folders of `place`, and returns its new place. A record
+    /// whose folder is not known stays with the folder that the workspace is named after.
     fn set_apart(&self, place: Place, checkout: &Checkout) -> Result<Place> {
         let is_founder =
             self.name_of(place)?.is_some_and(|(_, root)| checkout.root == Path::new(&root));
-        let leaves = |other: &Checkout| match is_founder {
-            true => other.site.folder != checkout.site.folder && other.is_there(),
-            false => other.site.folder == checkout.site.folder,
+        let leaves = |other: &Checkout| {
+            let is_same_folder = other.site.folder == checkout.site.folder;
+            if is_founder { !is_same_folder && other.is_there() } else { is_same_folder }
         };
-        let own = self.checkouts()?.into_iter().filter(|(of, _)| *of == place);
-        self.split(place, &own.map(|(_, other)| other).filter(leaves).collect::<Vec<_>>())?;
+
+        let mut leavers = Vec::new();
+        for (of, other) in self.checkouts()? {
+            if of == place && leaves(&other) {
+                leavers.push(other);
+            }
+        }
+        self.split(place, &leavers)?;
         self.value("SELECT place FROM checkout WHERE stamp = ?", [checkout.site.stamp()])
     }
 
@@ -201,7 +223,7 @@ impl Db {
         Ok(Place(self.0.last_insert_rowid()))
     }
 
-    /// A workspace is named after `checkout` once its own folder is gone.
+    /// Names the workspace after `checkout`, if the folder that it was named after is gone.
     pub(super) fn update_root(&self, place: Place, checkout: &Checkout) -> Result<()> {
         let root: String = self.value("SELECT root FROM workspace WHERE place = ?", [place])?;
         let is_named = !root.contains(['/', '\\']);
@@ -215,7 +237,7 @@ impl Db {
         Ok(())
     }
 
-    pub fn place_of_key(&self, key: &WorkspaceKey) -> Result<Option<Place>> {
+    pub(crate) fn place_of_key(&self, key: &WorkspaceKey) -> Result<Option<Place>> {
         self.first("SELECT place FROM workspace WHERE key = ?", [key], |row| row.get(0))
     }
 
@@ -238,11 +260,11 @@ impl Db {
                     .as_ref()
                     .is_some_and(|repository| *repository != Default::default())
             };
-            let chief = own
+            let main_checkout = own
                 .clone()
                 .filter(has_evidence)
                 .max_by_key(|checkout| checkout.root == Path::new(&root));
-            let repository = chief.and_then(|checkout| checkout.repository.clone());
+            let repository = main_checkout.and_then(|checkout| checkout.repository.clone());
             let folders = own.filter(|checkout| checkout.is_there());
             let mut folders: Vec<_> =
                 folders.map(|checkout| checkout.root.display().to_string()).collect();
@@ -261,7 +283,8 @@ impl Db {
         self.first(sql, [place], |row| row.tuple())
     }
 
-    /// While `place` is empty: the keys and roots of workspaces with records that the folder may belong to.
+    /// Returns the keys and roots of the workspaces with records that the folder may belong to.
+    /// There are none unless `place` is empty.
     pub fn suggestions(
         &self,
         place: Place,
@@ -271,10 +294,12 @@ impl Db {
         if self.has_records(place)? {
             return Ok(found);
         }
+
         let Some(claim) = Checkout::claimed_by(workspace) else { return Ok(found) };
         let known = self.checkouts()?;
         let stored = known.iter().find(|(_, known)| known.site.stamp() == claim.site.stamp());
         let now = claim.examined(stored.map(|(_, checkout)| checkout));
+
         let sql = "SELECT place, key, root FROM workspace
                    WHERE place > 0 AND EXISTS (SELECT 1 FROM record WHERE record.place = workspace.place)
                    ORDER BY place DESC";

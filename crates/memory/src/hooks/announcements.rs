@@ -9,7 +9,7 @@ use crate::{
     ids::Place,
 };
 
-/// Of a rule, in the line that its user is shown.
+/// How much of a rule its user is shown.
 const ANNOUNCED_CHARS: usize = 200;
 
 /// A line for each rule that the session has made or ended since its user was last told.
@@ -33,5 +33,8 @@ pub(super) fn announce(db: &Db, context: &mut Context) -> Result<Option<String>>
             }
         });
     }
-    Ok((!lines.is_empty()).then(|| lines.join("\n")))
+    if lines.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(lines.join("\n")))
 }

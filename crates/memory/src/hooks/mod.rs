@@ -1,4 +1,4 @@
-//! What a hook tells the memory.
+//! Stores what a hook reports about a session.
 
 mod announcements;
 mod offer;
@@ -41,12 +41,13 @@ pub struct Noted {
     pub is_stored: bool,
 }
 
-/// `typed` up to the first prompt that the model has scheduled. A client joins queued prompts into one.
+/// Returns `typed` up to the first prompt that the model has scheduled for itself. A client joins
+/// queued prompts into one, and the model's own must not count as the user's words.
 fn before_scheduled(typed: &str, scheduled: &[PromptDigest]) -> Option<String> {
     let is_users =
         |line: &&str| scheduled.is_empty() || !scheduled.contains(&PromptDigest::of(line));
     let own: String = typed.split_inclusive('\n').take_while(is_users).collect();
-    (!own.trim().is_empty()).then_some(own)
+    if own.trim().is_empty() { None } else { Some(own) }
 }
 
 impl HookCall {
@@ -62,7 +63,7 @@ impl HookCall {
         Self {
             session,
             conversation: report.session.clone(),
-            report: report.is_vital().then_some(report.id),
+            report: if report.is_vital() { Some(report.id) } else { None },
             event: report.event.clone(),
             input,
             mail: Vec::new(),
@@ -86,13 +87,14 @@ impl HookCall {
         matches!(self.event, HookEvent::Start { .. } | HookEvent::Compacted)
     }
 
-    /// Says whether it was kept. A full disk keeps nothing, but what is stored already must still reach the model.
+    /// Commits `work`, and returns whether that succeeded. A failure is only logged, because what
+    /// is stored already must still reach the model when the disk is full.
     fn keep(db: &Db, work: impl FnOnce() -> Result<()>) -> bool {
-        db.transact(Durability::Lazy, work)
-            .inspect_err(|error| {
-                tracing::error!("the memory cannot keep track of a session: {error}")
-            })
-            .is_ok()
+        let committed = db.transact(Durability::Lazy, work);
+        if let Err(error) = &committed {
+            tracing::error!("the memory cannot keep track of a session: {error}");
+        }
+        committed.is_ok()
     }
 
     /// Puts the report into the store, unless it is there already.
@@ -107,8 +109,11 @@ impl HookCall {
         {
             return Ok(Noted { context, place, typed, is_stored: true });
         }
+
         context.is_hookless = false;
-        context.holder.take_if(|_| self.empties_context());
+        if self.empties_context() {
+            context.holder = None;
+        }
         context.edits = context.edits.saturating_add(self.input.edited.into());
         context.prompts = context.prompts.saturating_add(typed.is_some().into());
         context.note_scheduled(&self.input.scheduled);
@@ -117,14 +122,25 @@ impl HookCall {
             HookEvent::Subagent { agent, is_new: true } => context.note_subagent(agent.clone()),
             _ => {}
         }
-        let quotable = typed.as_ref().filter(|_| !self.input.is_worker);
-        context.unanswered += usize::from(quotable.is_some());
-        let is_stored = before.as_ref() == Some(&context)
-            || Self::keep(db, || {
-                quotable.map(|typed| db.keep_prompt(&self.session, typed)).transpose()?;
-                self.report.map(|report| db.keep_report(&self.session, report)).transpose()?;
-                db.keep_context(&self.session, &context, self.now)
-            });
+
+        // A worker's prompts come from its master, so no rule may be quoted from them.
+        let quotable = if self.input.is_worker { None } else { typed.as_ref() };
+        if quotable.is_some() {
+            context.unanswered += 1;
+        }
+        if before.as_ref() == Some(&context) {
+            return Ok(Noted { context, place, typed, is_stored: true });
+        }
+
+        let is_stored = Self::keep(db, || {
+            if let Some(typed) = quotable {
+                db.keep_prompt(&self.session, typed)?;
+            }
+            if let Some(report) = self.report {
+                db.keep_report(&self.session, report)?;
+            }
+            db.keep_context(&self.session, &context, self.now)
+        });
         Ok(Noted { context, place, typed, is_stored })
     }
 }

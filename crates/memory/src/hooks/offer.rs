@@ -1,4 +1,4 @@
-//! What a hook gets for the model.
+//! Makes the text that a hook gives to the model.
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -34,7 +34,8 @@ pub struct Offer {
 }
 
 impl Noted {
-    /// Hooks of parallel tool calls run at once, so another may have answered since.
+    /// Returns the session's context as it is now. The hooks of parallel tool calls run at once, so
+    /// another may have changed it since this report was noted.
     fn latest(&self, db: &Db, session: &SessionId) -> Result<Context> {
         let stored = if self.is_stored { db.context(session)? } else { None };
         Ok(stored.unwrap_or_else(|| self.context.clone()))
@@ -65,7 +66,8 @@ impl HookCall {
             && (context.is_block_unfinished || self.needs_new_block(context, place))
     }
 
-    /// `around` is there if a block was owed when the report was noted.
+    /// Makes the text for this hook, in at most `room` characters. `around` is given if a block was
+    /// due when the report was noted.
     pub fn offer(
         &self,
         db: &Db,
@@ -85,14 +87,17 @@ impl HookCall {
         let mut offer = Offer::default();
         let mut block = None;
         let is_new_block = self.needs_new_block(&context, place);
+
         db.view(|| {
             if let Some(agent) = self.subagent() {
                 offer.text = rules_for(agent, &reader, db, &mut context)?;
                 return Ok(());
             }
+
             offer.notice = announce(db, &mut context)?;
             if self.is_owed_block(&context, place) {
-                // Without it, the block has become due since the report was noted. The next hook gives it.
+                // If `around` is missing, the block became due after the report was noted. The next
+                // hook gives it.
                 let Some(around) = around else { return Ok(()) };
                 if is_new_block {
                     context.begin_block(self.conversation.clone(), place);
@@ -105,25 +110,36 @@ impl HookCall {
                 offer.text.clone_from(&part.text);
                 reader.room = room.saturating_sub(client_len(&part.text));
             }
+
             if !context.is_block_unfinished {
-                let is_turn = matches!(self.event, HookEvent::Prompt { only_pushes, .. } if !only_pushes || input.is_worker);
+                let is_turn = match self.event {
+                    HookEvent::Prompt { only_pushes, .. } => !only_pushes || input.is_worker,
+                    _ => false,
+                };
                 let prompt = (noted.typed.as_deref(), &self.mail[..]);
+                let may_make_rules = !input.is_worker;
                 context.place = Some(place);
-                offer.text += &reader.additions(db, &mut context, prompt, is_turn, !input.is_worker)?;
+                offer.text +=
+                    &reader.additions(db, &mut context, prompt, is_turn, may_make_rules)?;
             }
             Ok(())
         })?;
+
         if context != before {
             Self::keep(db, || {
                 if let Some(block) = &block {
                     let is_whole = is_new_block && block.is_finished;
-                    db.keep_block(session, is_whole.then_some(&block.text))?;
+                    let whole_text = if is_whole { Some(block.text.as_str()) } else { None };
+                    db.keep_block(session, whole_text)?;
                     db.note_shown(place, &block.dead_ends)?;
-                    block.asks_for_merge.then(|| db.set_tidier(place, session)).transpose()?;
+                    if block.asks_for_merge {
+                        db.set_tidier(place, session)?;
+                    }
                 }
                 db.keep_context(session, &context, *now)
             });
         }
+
         let has_rules = context.rules != before.rules || self.subagent().is_some();
         if !offer.text.is_empty() && (block.is_some() || has_rules) {
             let audience =

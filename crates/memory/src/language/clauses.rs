@@ -1,23 +1,27 @@
 //! Sentences and their clauses, and which clauses change the meaning of another.
 
-use super::pattern;
 use std::{collections::BTreeMap, ops::Range};
 
 use waystation_protocol::text::clip;
 
-/// Bytes of a text.
+use super::pattern;
+
+/// A range of bytes in a text.
 pub type Span = Range<usize>;
 
 /// Of a longer clause, this many characters are kept on each side of a quote.
 const AROUND_CHARS: usize = 200;
 
-/// Single spaces, and a line break only where a new sentence may start.
+/// Normalises the white space of a prompt. Words get single spaces, and blank lines are dropped. A
+/// line break stays where a new sentence may start, and becomes a tab where a line may only be
+/// wrapped.
 pub fn tidy(typed: &str) -> String {
     let mut tidy = String::new();
     for line in typed.lines() {
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
         if !tidy.is_empty() && !line.is_empty() {
-            // People who type in lower case start each demand on a line of its own.
+            // A tab still ends a clause, because people who type in lower case start each demand on
+            // a line of its own.
             let is_wrapped = line.starts_with(char::is_lowercase) || tidy.ends_with([',', '，']);
             tidy.push(if is_wrapped && !tidy.ends_with([':', '：']) { '\t' } else { '\n' });
         }
@@ -26,7 +30,7 @@ pub fn tidy(typed: &str) -> String {
     tidy
 }
 
-/// What stands between quotation marks or backticks, with the marks.
+/// Finds what stands between quotation marks or backticks. Each span includes its marks.
 pub fn quotations(text: &str) -> Vec<Span> {
     let mut quotations: Vec<Span> = Vec::new();
     // Up to where each mark is known to have no end. Searching there again would be quadratic.
@@ -38,14 +42,17 @@ pub fn quotations(text: &str) -> Vec<Span> {
         }
         match quotation_end(text, at, mark) {
             Some(Ok(end)) => quotations.push(at..end),
-            Some(Err(searched)) => _ = unclosed.insert(mark, searched),
+            Some(Err(searched)) => {
+                unclosed.insert(mark, searched);
+            }
             None => {}
         }
     }
     quotations
 }
 
-/// Where the quotation that `mark` opens ends, or else how far it was searched. None if it opens none.
+/// Returns `Ok` with the end of the quotation that `mark` opens, or `Err` with how far it searched
+/// in vain. Returns `None` if `mark` opens no quotation.
 fn quotation_end(text: &str, at: usize, mark: char) -> Option<Result<usize, usize>> {
     let in_word = |c: char| c.is_ascii_alphanumeric();
     let closing = match mark {
@@ -137,7 +144,7 @@ fn has_denial(clause: &str) -> bool {
     denial.is_match(clause) && !pattern!(r"never mind|n['’]t (worry|know|forget)").is_match(clause)
 }
 
-/// It denies, and leaves it to a later clause to say what.
+/// Whether `clause` denies something, and leaves it to a later clause to say what.
 fn is_open_denial(clause: &str) -> bool {
     let open = pattern!(
         r"\b(never|not|dont|n['’]t|ever)$|n['’]t$|\b(no circumstances|no account)$|",
@@ -146,7 +153,7 @@ fn is_open_denial(clause: &str) -> bool {
     has_denial(clause) && (open.is_match(bare(clause)) || clause.trim_end().ends_with([':', '：']))
 }
 
-/// It says when, where or for how long another clause holds.
+/// Whether `clause` says when, where or for how long another clause holds.
 fn is_condition(clause: &str) -> bool {
     let condition = pattern!(
         r"^(e\.g\. )?(if|when|whenever|unless|before|after|while|until|once|only|except|for|in|on|at|under|during|without|even|",
@@ -157,7 +164,8 @@ fn is_condition(clause: &str) -> bool {
     condition.is_match(bare(clause)) && !is_aside(clause)
 }
 
-/// It opens or ends like a condition, but is a task of its own: "for now just empty the table".
+/// Whether `clause` looks like a condition, but is a task of its own, as in "for now just empty the
+/// table".
 fn is_aside(clause: &str) -> bool {
     let aside = pattern!(
         r"^(for now|for today|in the meantime|in addition|(after|before) that|at the moment) \w+ \w|",
@@ -166,7 +174,7 @@ fn is_aside(clause: &str) -> bool {
     aside.is_match(bare(clause))
 }
 
-/// It follows a demand, and limits or denies it.
+/// Whether `clause` limits or denies a demand that comes before it.
 fn is_afterthought(clause: &str) -> bool {
     let limit = pattern!(
         r"^(unless|except|if|when|whenever|only|until|as long as|provided|before|after|not|or|nor|rather than|instead of|without|even|in|on|for)\b|",
@@ -179,7 +187,7 @@ fn is_afterthought(clause: &str) -> bool {
     (limit.is_match(bare(clause)) || exception.is_match(clause)) && !is_aside(clause)
 }
 
-/// It has a demand or a subject of its own, so no earlier denial reaches it.
+/// Whether `clause` has a demand or a subject of its own, so that no earlier denial applies to it.
 fn stands_alone(clause: &str) -> bool {
     let opening = pattern!(
         r"^(always|never|do not|don['’]?t|i|we|you|it|the|from now on|going forward|remember|make sure|instead|just)\b|",
@@ -199,9 +207,10 @@ pub fn denial_over(clauses: &[&str], at: usize) -> Option<usize> {
     if between.iter().any(|clause| stands_alone(clause)) {
         return None;
     }
+
     let is_list = clauses[at..].iter().any(|clause| pattern!(r"\bn?or\b|或").is_match(clause));
     let is_joined = between.is_empty() && clauses[at].starts_with(" and ");
-    (is_open_denial(clauses[denial]) || is_list || is_joined).then_some(denial)
+    if is_open_denial(clauses[denial]) || is_list || is_joined { Some(denial) } else { None }
 }
 
 /// The first clause that the meaning of the one `at` depends on.
@@ -228,7 +237,7 @@ fn condition_before(clauses: &[&str], at: usize) -> Option<usize> {
     while start > 0 && clauses[start].starts_with(" and ") && !is_condition(clauses[start]) {
         start -= 1;
     }
-    is_condition(clauses[start]).then_some(start)
+    if is_condition(clauses[start]) { Some(start) } else { None }
 }
 
 /// The clauses of a tidy `text` that hold `quote`, with the denials and conditions that bear on them.
@@ -240,6 +249,7 @@ pub fn around(text: &str, quote: &Span) -> String {
     let last = index_of(quote.end - 1);
     let start = start_of_needed(text, &sentences[first], quote.start);
     let end = end_of_needed(text, &sentences[last..], quote.end - 1);
+
     let before = match text[start..quote.start].char_indices().nth_back(AROUND_CHARS) {
         Some((at, _)) => format!("…{}", &text[start + at..quote.start]),
         None => text[start..quote.start].into(),
@@ -247,9 +257,9 @@ pub fn around(text: &str, quote: &Span) -> String {
     let kept = before + &text[quote.clone()] + &clip(&text[quote.end..end], AROUND_CHARS);
     let kept = kept.replace(['\n', '\t'], " ");
     let kept = kept.trim().trim_end_matches([',', ';', ':', '，', '；', '：', '—', ' ']);
-    match lead_in(text, quote.start).filter(|(at, _)| *at < start) {
-        Some((_, lead_in)) => format!("{} {kept}", clip(lead_in, AROUND_CHARS)),
-        None => kept.into(),
+    match lead_in(text, quote.start) {
+        Some((at, lead_in)) if at < start => format!("{} {kept}", clip(lead_in, AROUND_CHARS)),
+        _ => kept.into(),
     }
 }
 
@@ -284,7 +294,12 @@ fn end_of_needed(text: &str, sentences: &[Span], at: usize) -> usize {
     let (clauses, starts, index) = locate(text, &sentences[0], at);
     let more = clauses[index + 1..].iter().take_while(|clause| is_afterthought(clause)).count();
     let end = starts[index + 1 + more];
-    let Some(next) = sentences.get(1).filter(|next| next.start == end) else { return end };
+
+    // The next sentence may limit the demand too, as "Unless I ask." does.
+    let next = match sentences.get(1) {
+        Some(next) if next.start == end => next,
+        _ => return end,
+    };
     let opening = self::clauses(&text[next.clone()])[0];
     let goes_on = pattern!(
         r"^\W*(except|unless|but (not|only)|not (in|on|for)|(only|just) (in|on|for|if|when|this once)\b|(never|no)\W*$)|",
@@ -304,7 +319,8 @@ fn lead_in(text: &str, at: usize) -> Option<(usize, &str)> {
             let sentence = sentences(line).pop()?;
             let start = end - line.len() + start_of_needed(line, &sentence, line.len() - 1);
             let lead_in = text[start..end].trim();
-            return (has_denial(lead_in) || is_condition(lead_in)).then_some((start, lead_in));
+            let changes_meaning = has_denial(lead_in) || is_condition(lead_in);
+            return if changes_meaning { Some((start, lead_in)) } else { None };
         }
         // Items need no bullets, but then the list ends at a sentence.
         if !is_item(line) && line.ends_with(['.', '。', '!', '?']) {

@@ -1,9 +1,8 @@
 //! What the user's words demand: whether they state a standing demand, and for which projects.
 
-use super::pattern;
 use super::{
     clauses::{sentences, tidy},
-    passages,
+    passages, pattern,
 };
 
 /// Whether `sentence` asks for an answer. "From now on use pnpm, ok?" asks for nothing but assent,
@@ -38,15 +37,15 @@ pub(super) fn is_for_once(clause: &str) -> bool {
 pub(super) fn is_description(clause: &str) -> bool {
     let habit = pattern!(r"(\w+) (always|never) (\w+[^\Wsu]s|\w{2,}[^\Web]ed)\b");
     let addressing = pattern!(r"^(you|please|and|but|so|then|also|should|must|to)$");
-    // "Never use the script that always deletes it" has a demand before.
-    habit.captures(clause).is_some_and(|found| {
-        !addressing.is_match(&found[1])
-            && !is_standing(&clause[..found.get(0).map_or(0, |all| all.start())])
-    })
+    let Some(found) = habit.captures(clause) else { return false };
+
+    // "Never use the script that always deletes it" has a demand before the description.
+    let before = &clause[..found.get(0).map_or(0, |all| all.start())];
+    !addressing.is_match(&found[1]) && !is_standing(before)
 }
 
 /// Whether `quote` says "all projects", and its `sentence` means it. When in doubt it does not.
-pub fn is_for_all_projects(quote: &str, sentence: &str) -> bool {
+pub(crate) fn is_for_all_projects(quote: &str, sentence: &str) -> bool {
     let everywhere = pattern!(
         r"\b(all|every|each|any|across)( of)?( my| our| the| your)?( future)? (projects?|repos?|repositor(y|ies)|workspaces?|codebases?)\b|",
         r"(所有|全部|每一?个|任何|一切)的?(项目|仓库|工程|工作区)|全局(规则|规约|生效)",
@@ -61,10 +60,11 @@ pub fn is_for_all_projects(quote: &str, sentence: &str) -> bool {
         r"^\W*((do|does) not|don['’]t|doesn['’]t) need|^[就则都]?(不必|不用了|不一定|就算了|并非|并不|不都|未必)|",
         r"^ (of|in|within|under|inside) (this|that|the|our)\b|\b(only here|here only|is wrong)\b|是不对|是错|只在[这此本]",
     );
+
     let means_it = |scope: regex_lite::Match| {
         let clause = clause_end.split(&sentence[..scope.start()]).last().unwrap_or_default();
-        (is_emphasis.is_match(scope.as_str()) || !denial.is_match(clause))
-            && !retraction.is_match(&sentence[scope.end()..])
+        let is_denied = !is_emphasis.is_match(scope.as_str()) && denial.is_match(clause);
+        !is_denied && !retraction.is_match(&sentence[scope.end()..])
     };
     everywhere.is_match(quote)
         && !is_question(sentence)
@@ -72,7 +72,7 @@ pub fn is_for_all_projects(quote: &str, sentence: &str) -> bool {
 }
 
 /// Whether what the user typed in `prompt` may state a standing demand. The session's model is the judge.
-pub fn states_demand(prompt: &str) -> bool {
+pub(crate) fn states_demand(prompt: &str) -> bool {
     let own = tidy(&passages::without_pasted(prompt));
     sentences(&own).into_iter().any(|sentence| is_standing(&own[sentence]))
 }

@@ -1,8 +1,9 @@
 //! Tells a stable fact from what will be untrue next week.
 
 use super::pattern;
-/// Why `body` is no fact, and what it could be instead. The patterns are narrow, because a refused
-/// fact costs more than a perishable one.
+
+/// Returns why `body` is not a stable fact, and what to write instead. The patterns are narrow,
+/// because refusing a good fact does more harm than keeping one that goes out of date.
 pub fn objection(body: &str) -> Option<&'static str> {
     let line_number = pattern!(
         r"\b(at|on|in|from|see|around|near) lines? \d+|\.\w+,? line \d+|^line \d+|第\s*\d+\s*行|",
@@ -20,6 +21,7 @@ pub fn objection(body: &str) -> Option<&'static str> {
         r"^(我们?|今天|本次|这次)?(已经?|刚才?|刚刚)(把|将|修|改|添加|新增|删|重构|实现)|",
         r"^(我们?|今天|本次|这次)?(修复|修改|添加|新增|删除|重构|实现|更新)了|^(我们?|今天|本次|这次)?(把|将).+改[成为]了",
     );
+
     if line_number.is_match(body) {
         Some(
             "A line number soon moves. Name the function and give a file anchor, or write a conclusion.",
@@ -28,10 +30,10 @@ pub fn objection(body: &str) -> Option<&'static str> {
         Some(
             "A count of tests soon changes. Write it as a state, or as a conclusion with strength measured.",
         )
+    } else if narration.is_match(body) {
+        Some("That tells of a change. Write it as a state, or say what holds now.")
     } else {
-        narration
-            .is_match(body)
-            .then_some("That tells of a change. Write it as a state, or say what holds now.")
+        None
     }
 }
 

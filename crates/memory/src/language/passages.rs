@@ -1,6 +1,7 @@
 //! Which parts of a prompt its user wrote, and which they only pasted.
 
 use super::pattern;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Authorship {
     Own,
@@ -16,7 +17,8 @@ fn closing_of(line: &str) -> Option<String> {
         let rest = line.trim_start_matches(mark);
         let fence = &line[..line.len() - rest.len()];
         if fence.len() >= 3 {
-            return (!rest.contains(fence)).then(|| fence.into());
+            let is_closed_on_this_line = rest.contains(fence);
+            return if is_closed_on_this_line { None } else { Some(fence.into()) };
         }
     }
     // People also open a fence at the end of their own line.
@@ -28,7 +30,7 @@ fn closing_of(line: &str) -> Option<String> {
     let name = &tag[..tag.find(['>', ' '])?];
     let is_name =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c));
-    is_name.then(|| format!("</{name}"))
+    if is_name { Some(format!("</{name}")) } else { None }
 }
 
 fn is_closed_by(line: &str, closing: &str) -> bool {
@@ -38,10 +40,14 @@ fn is_closed_by(line: &str, closing: &str) -> bool {
     line.ends_with(closing)
 }
 
-/// Whether `line` is a fence with a language, which opens another one within that of `closing`.
+/// Whether `line` opens a nested fence inside the one that `closing` ends. Only a fence that names
+/// a language counts as opening one.
 fn opens_inner(line: &str, closing: &str) -> bool {
-    let language = line.strip_prefix(closing).filter(|_| !closing.starts_with('<'));
-    language.is_some_and(|rest| rest.starts_with(char::is_alphabetic) && !rest.contains(' '))
+    if closing.starts_with('<') {
+        return false;
+    }
+    let Some(language) = line.strip_prefix(closing) else { return false };
+    language.starts_with(char::is_alphabetic) && !language.contains(' ')
 }
 
 /// Each line of `prompt`, and whether it is fenced or quoted. A fence that is never closed goes on
@@ -52,13 +58,18 @@ fn marked_lines(prompt: &str) -> impl Iterator<Item = (&str, bool)> {
     prompt.lines().map(move |line| {
         let bare = line.trim();
         if let Some(end) = &closing {
-            match (is_closed_by(bare, end), inner_fences) {
-                (true, 0) => closing = None,
-                (true, _) => inner_fences -= 1,
-                (false, _) => inner_fences += usize::from(opens_inner(bare, end)),
+            if is_closed_by(bare, end) {
+                if inner_fences == 0 {
+                    closing = None;
+                } else {
+                    inner_fences -= 1;
+                }
+            } else if opens_inner(bare, end) {
+                inner_fences += 1;
             }
             return (line, true);
         }
+
         closing = closing_of(bare);
         let is_tag = closing.as_ref().is_some_and(|end| end.starts_with('<'));
         if is_tag && closing.as_ref().is_some_and(|end| bare.contains(end)) {
@@ -118,10 +129,12 @@ pub(super) fn split(prompt: &str) -> Vec<(Authorship, String)> {
     let lines: Vec<_> = marked_lines(prompt.trim_end()).collect();
     // A fenced document may have bare fences of its own, so what lies between fences can be part of it.
     let is_fence = |(line, _): &(&str, bool)| line.trim_start().starts_with("```");
-    let fenced =
-        lines.iter().position(is_fence).unwrap_or(0)..lines.iter().rposition(is_fence).unwrap_or(0);
+    let first_fence = lines.iter().position(is_fence).unwrap_or(0);
+    let last_fence = lines.iter().rposition(is_fence).unwrap_or(0);
+    let fenced = first_fence..last_fence;
     let is_asked_about = !lines.iter().any(|(_, is_pasted)| *is_pasted)
         && lines.last().is_some_and(|(last, _)| asks_about_document(last.trim()));
+
     let mut passages: Vec<(Authorship, String)> = Vec::new();
     let mut is_in_document = false;
     let mut is_introduced = false;
@@ -133,6 +146,7 @@ pub(super) fn split(prompt: &str) -> Vec<(Authorship, String)> {
             is_in_document |= !is_pasted && (is_introduced || is_heading);
             is_introduced = !is_pasted && introduces_document(bare);
         }
+
         let may_be_pasted = is_in_document
             || fenced.contains(&at)
             || (is_asked_about && at + 1 < lines.len())
@@ -142,6 +156,7 @@ pub(super) fn split(prompt: &str) -> Vec<(Authorship, String)> {
             (false, true) => Authorship::Doubtful,
             (false, false) => Authorship::Own,
         };
+
         match passages.last_mut() {
             Some((last, text)) if *last == authorship => *text += &format!("\n{line}"),
             _ => passages.push((authorship, line.into())),

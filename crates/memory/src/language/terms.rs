@@ -1,6 +1,5 @@
 //! Text as the terms that are indexed. A change here needs a migration that rebuilds the index.
 
-use super::pattern;
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     sync::LazyLock,
@@ -10,6 +9,8 @@ use heck::ToSnakeCase;
 use regex_lite::Captures;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::canonical_combining_class};
+
+use super::pattern;
 
 /// A longer word, such as a hash, is known by its start.
 const MAX_WORD_CHARS: usize = 40;
@@ -36,7 +37,7 @@ fn is_unspaced(c: char) -> bool {
         && c.is_alphabetic()
 }
 
-pub fn is_stop_word(word: &str) -> bool {
+pub(crate) fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.contains(word)
 }
 
@@ -45,19 +46,21 @@ pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(base).chars().take(MAX_WORD_CHARS).collect()
 }
 
-/// Width, case and accents make no difference, and C++ is not C.
+/// Splits a text into words and unspaced runs. Width, case and accents make no difference, but C++
+/// and C# stay distinct from C.
 pub fn chunks(text: &str) -> Vec<Chunk> {
     const ABOVE_OR_BELOW: u8 = 200;
 
     let plain = text.nfkd().filter(|c| canonical_combining_class(*c) < ABOVE_OR_BELOW);
-    let plain: String = plain.nfc().collect();
+    let mut plain: String = plain.nfc().collect();
     let spelt = |name: &Captures| {
         format!("{}{}", &name[1], if &name[2] == "#" { "sharp" } else { "pp" }).to_lowercase()
     };
-    let named = plain
-        .contains(['#', '+'])
-        .then(|| pattern!(r"\b([cf])(#|\+\+)").replace_all(&plain, spelt));
-    let plain: Vec<char> = named.as_deref().unwrap_or(&plain).chars().collect();
+    if plain.contains(['#', '+']) {
+        plain = pattern!(r"\b([cf])(#|\+\+)").replace_all(&plain, spelt).into_owned();
+    }
+
+    let plain: Vec<char> = plain.chars().collect();
     let is_in_word = |c: char| !is_unspaced(c) && (c.is_alphanumeric() || "_-'’".contains(c));
     let is_alike =
         |a: &char, b: &char| (is_unspaced(*a), is_in_word(*a)) == (is_unspaced(*b), is_in_word(*b));
@@ -67,7 +70,10 @@ pub fn chunks(text: &str) -> Vec<Chunk> {
             return Some(Chunk::Run(text));
         }
         let words = without_clitic(&text).to_snake_case();
-        (!words.is_empty()).then(|| Chunk::Words(words.split('_').map(Into::into).collect()))
+        if words.is_empty() {
+            return None;
+        }
+        Some(Chunk::Words(words.split('_').map(Into::into).collect()))
     };
     plain.chunk_by(is_alike).filter_map(chunk).collect()
 }
@@ -86,7 +92,7 @@ fn without_clitic(word: &str) -> &str {
 pub struct Terms {
     /// An unspaced run gives each character and each two neighbours, so that any word in it is found.
     pub all: Vec<String>,
-    /// Those that are no stop word.
+    /// How many of its words are not stop words. Two unspaced characters count as one word.
     pub length: u32,
 }
 
@@ -98,26 +104,27 @@ impl Terms {
                 Chunk::Words(parts) => {
                     terms.length += parts.iter().filter(|part| !is_stop_word(part)).count() as u32;
                     terms.all.extend(parts.iter().map(|part| stem(part)));
-                    terms.all.extend((parts.len() > 1).then(|| stem(&parts.concat())));
+                    if parts.len() > 1 {
+                        terms.all.push(stem(&parts.concat()));
+                    }
                 }
                 Chunk::Run(run) => {
                     let chars: Vec<_> = run.chars().collect();
                     terms.length += (chars.len() as u32).div_ceil(2);
-                    terms
-                        .all
-                        .extend(chars.chunks(1).chain(chars.windows(2)).map(String::from_iter));
+                    terms.all.extend(chars.iter().map(char::to_string));
+                    terms.all.extend(chars.windows(2).map(String::from_iter));
                 }
             }
         }
         terms
     }
 
-    pub fn distinct(&self) -> BTreeSet<&str> {
+    pub(crate) fn distinct(&self) -> BTreeSet<&str> {
         self.all.iter().map(String::as_str).collect()
     }
 
     /// Whether two texts say nearly the same: three in four of their terms are in both.
-    pub fn resemble(&self, other: &Self) -> bool {
+    pub(crate) fn resemble(&self, other: &Self) -> bool {
         let ours = self.distinct();
         let theirs = other.distinct();
         !ours.is_empty()

@@ -25,7 +25,8 @@ fn hashed_lines(file: &Path) -> impl Iterator<Item = (u32, Nonce)> {
     (1..).zip(lines.map(|line| Nonce(digest(&[line.trim_ascii()]))))
 }
 
-/// A path may come from another station, so nothing outside the checkout is ever read.
+/// Resolves `path`, and refuses it if it is outside the checkout. A path may come from another
+/// station, so nothing outside is ever read.
 fn confine(project: &Project, path: &Path) -> Result<PathBuf, String> {
     match dunce::canonicalize(path) {
         Ok(path) if !path.starts_with(&project.top) => Err("is outside the project".into()),
@@ -41,6 +42,7 @@ pub fn file_anchor(project: &Project, path: &str, line: Option<u32>) -> Result<A
     let parts =
         file.strip_prefix(&project.top).unwrap_or(&file).iter().map(|part| part.to_string_lossy());
     let path = parts.collect::<Vec<_>>().join("/");
+
     let Some(number) = line else {
         return Ok(Anchor::File { path, line, hash: None, twins: 0 });
     };
@@ -54,12 +56,15 @@ pub fn file_anchor(project: &Project, path: &str, line: Option<u32>) -> Result<A
 /// file has gone.
 pub fn follow_anchor(project: &Project, anchor: &Anchor) -> Option<Anchor> {
     let Anchor::File { path, line, hash, twins } = anchor else { return Some(anchor.clone()) };
-    // Merely resolving a UNC path would call another host.
+
+    // This is checked before the path is resolved, because resolving a UNC path would contact
+    // another host.
     if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
         return None;
     }
     let file = confine(project, &project.top.join(path)).ok()?;
     let Some(then) = *line else { return Some(anchor.clone()) };
+
     let mut alike = Vec::new();
     for (number, now) in hashed_lines(&file) {
         if number == then && hash.is_none_or(|hash| hash == now) {
@@ -69,7 +74,9 @@ pub fn follow_anchor(project: &Project, anchor: &Anchor) -> Option<Anchor> {
             alike.push(number);
         }
     }
-    // With one fewer of its like than there were, the line has changed and a twin is left.
+
+    // If there are fewer equal lines than there were, the anchored one has changed, and only its
+    // twins are left.
     if alike.len() <= *twins as usize {
         return None;
     }

@@ -1,6 +1,5 @@
 //! What shows that two folders are one project: their stamps, paths, root commits and remotes.
 
-use super::remote;
 use std::{
     fs,
     io::Read,
@@ -15,8 +14,11 @@ use waystation_protocol::{
     workspace::{CommitId, FolderIdentity, Remote, Repository, Stamp, Workspace},
 };
 
-/// The memory waits for git, which may take longer to reach the root of a very long history.
-const GIT_PATIENCE: Duration = Duration::from_secs(3);
+use super::remote;
+
+/// How long git may run. The memory waits for it meanwhile, and git may need longer than this to
+/// reach the root of a very long history.
+const GIT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A history gets a new root when its first commit is amended, or it is rewritten.
 const MAX_ROOT_COMMITS: usize = 16;
 
@@ -26,9 +28,12 @@ fn git_dir(root: &Path) -> Option<PathBuf> {
     if inside.join("HEAD").is_file() {
         return Some(inside);
     }
-    (root.join("HEAD").is_file() && root.join("objects").is_dir()).then(|| root.into())
+    let is_bare = root.join("HEAD").is_file() && root.join("objects").is_dir();
+    if is_bare { Some(root.into()) } else { None }
 }
 
+/// Returns a value that tells `folder` from any other. If `mark` is given, that file's time counts
+/// too.
 fn stamp(folder: &Path, mark: Option<&Path>) -> Option<Stamp> {
     let found = fs::metadata(folder).ok()?;
     #[cfg(unix)]
@@ -51,17 +56,22 @@ fn git(git_dir: &Path, arguments: &[&str]) -> Option<String> {
         &mut git,
         windows_sys::Win32::System::Threading::CREATE_NO_WINDOW,
     );
+
     let mut git = git.spawn().ok()?;
     let began = Instant::now();
     while git.try_wait().ok()?.is_none() {
-        if began.elapsed() > GIT_PATIENCE {
+        if began.elapsed() > GIT_TIMEOUT {
             let _ = git.kill();
         }
         std::thread::sleep(Duration::from_millis(1));
     }
+
     let mut output = Vec::new();
     git.stdout.take()?.read_to_end(&mut output).ok()?;
-    git.wait().ok()?.success().then(|| String::from_utf8_lossy(&output).into())
+    if !git.wait().ok()?.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output).into())
 }
 
 /// One folder of a workspace, as it was last seen.
@@ -73,7 +83,8 @@ pub struct Checkout {
     pub repository: Option<Repository>,
     /// It had no commit, so its root commit is still to come.
     is_unborn: bool,
-    /// Of the files that `repository` follows from. Git is asked again only when this changes.
+    /// A digest of the sizes and times of the files that `repository` follows from. Git is asked
+    /// again only when this changes.
     version: Option<Nonce>,
 }
 
@@ -99,7 +110,8 @@ impl Checkout {
         folder_identity(&self.root).is_some_and(|site| site.stamp() == self.site.stamp())
     }
 
-    /// This claim with all that is known now. `stored` has the same stamp.
+    /// Completes this checkout with what the store and git know of it. `stored` must have the same
+    /// stamp.
     pub fn examined(self, stored: Option<&Self>) -> Self {
         let is_unmoved = stored.is_some_and(|stored| stored.root == self.root);
         let mut now = match stored {
@@ -119,7 +131,7 @@ impl Checkout {
     }
 
     /// This stored checkout, with what has changed in its repository since.
-    pub fn as_it_is_now(&self) -> Self {
+    pub(crate) fn as_it_is_now(&self) -> Self {
         self.clone().examined(Some(self))
     }
 
@@ -139,13 +151,15 @@ impl Checkout {
         self.version = Some(self.version_in(dir));
         let repository = self.repository.get_or_insert_default();
         if let Some(listing) = git(dir, &["remote", "-v"]) {
-            repository.remote = remote::chief(&listing, &self.root);
+            repository.remote = remote::main_remote(&listing, &self.root);
         }
         // The oldest commit of a shallow clone is not its root.
         let has_history = !self.is_unborn && !dir.join("shallow").exists();
         if has_history && repository.root_commits.len() < MAX_ROOT_COMMITS {
-            let root = git(dir, &["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"]);
-            repository.root_commits.extend(root.map(|root| CommitId(root.trim().into())));
+            let arguments = ["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"];
+            if let Some(root) = git(dir, &arguments) {
+                repository.root_commits.insert(CommitId(root.trim().into()));
+            }
         }
     }
 
@@ -163,7 +177,7 @@ impl Checkout {
     }
 
     /// Whether this folder is beyond doubt the project that `known` is.
-    pub fn is_same_project(&self, known: &Self) -> bool {
+    pub(crate) fn is_same_project(&self, known: &Self) -> bool {
         let (ours, theirs) = match (&self.repository, &known.repository) {
             // A restored backup or a new container has new stamps, so a plain folder goes by its path.
             (None, None) => return self.root == known.root,
@@ -172,6 +186,7 @@ impl Checkout {
             (None, Some(_)) => return false,
             (Some(ours), Some(theirs)) => (ours, theirs),
         };
+
         let is_history_unknown = ours.root_commits.is_empty() || theirs.root_commits.is_empty();
         if !is_history_unknown && !self.shares_history(known) {
             return false;
@@ -182,20 +197,22 @@ impl Checkout {
         if ours.remote.is_some() && theirs.remote.is_some() {
             return ours.remote == theirs.remote;
         }
-        // Two projects of one template have one root commit too, so this one must have taken the other's place.
+
+        // Two projects made from one template share a root commit too. So this folder must also
+        // have taken the other's place.
         let has_moved = || self.root.file_name() == known.root.file_name() && !known.is_there();
         self.shares_history(known) && (self.root == known.root || has_moved())
     }
 
     /// Whether this folder may be the project that `known` is.
-    pub fn resembles(&self, known: &Self) -> bool {
+    pub(crate) fn resembles(&self, known: &Self) -> bool {
         self.shares_history(known)
             || (self.remote().is_some() && self.remote() == known.remote())
             || self.may_be_at(&known.root)
     }
 
     /// Whether this folder may be the project that was at `root`, of which nothing else is known.
-    pub fn may_be_at(&self, root: &Path) -> bool {
+    pub(crate) fn may_be_at(&self, root: &Path) -> bool {
         let has_moved =
             self.root.file_name() == root.file_name() && root.is_absolute() && !root.exists();
         // It had the workspace of a home folder that is a repository.

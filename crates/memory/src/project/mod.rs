@@ -29,7 +29,8 @@ fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
 /// The folder that has the `HEAD` of the checkout at `top`.
 fn git_dir(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
-    Some(pointer(&dot_git, "gitdir: ").unwrap_or(dot_git)).filter(|dir| dir.join("HEAD").is_file())
+    let dir = pointer(&dot_git, "gitdir: ").unwrap_or(dot_git);
+    if dir.join("HEAD").is_file() { Some(dir) } else { None }
 }
 
 /// The top of the checkout that has `folder`, and the folder of its `HEAD`.
@@ -40,7 +41,10 @@ fn checkout_of(folder: &Path) -> Option<(&Path, PathBuf)> {
         let home = std::env::home_dir().and_then(|home| dunce::canonicalize(home).ok());
         home.is_some_and(|home| home.starts_with(top) && folder.starts_with(&home))
     };
-    (top == folder || !is_at_or_above_home()).then_some((top, git))
+    if top != folder && is_at_or_above_home() {
+        return None;
+    }
+    Some((top, git))
 }
 
 /// The workspace of the folder `root`, or with a relative path the one of that name.
@@ -66,13 +70,17 @@ pub fn key_suffix(path: &str) -> String {
     hex::encode(digest::<4>(&[path.as_bytes()]))
 }
 
-/// Worktrees and subfolders of a repository have its workspace.
+/// Returns the project that `folder` is in. A repository's worktrees and subfolders share its
+/// workspace.
 pub fn project_at(folder: &Path) -> Project {
     let folder = dunce::canonicalize(folder).unwrap_or_else(|_| folder.into());
     let checkout = checkout_of(&folder);
     let root = checkout.as_ref().map(|(_, git)| {
         let common = pointer(&git.join("commondir"), "").unwrap_or_else(|| git.clone());
-        common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common).to_owned()
+        match common.parent() {
+            Some(parent) if common.ends_with(".git") => parent.to_owned(),
+            _ => common,
+        }
     });
     Project {
         workspace: workspace_at(root.as_ref().unwrap_or(&folder)),

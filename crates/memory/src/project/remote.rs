@@ -7,7 +7,7 @@ use waystation_protocol::workspace::Remote;
 /// The remote that stands for the project, from the output of `git remote -v` in `root`.
 ///
 /// The others do not count, because all projects of one template may have that as their upstream.
-pub(super) fn chief(listing: &str, root: &Path) -> Option<Remote> {
+pub(super) fn main_remote(listing: &str, root: &Path) -> Option<Remote> {
     let lines = listing.lines().filter_map(|line| line.rsplit_once(" (fetch)"));
     let mut remotes: Vec<_> = lines.filter_map(|(line, _)| line.split_once('\t')).collect();
     remotes.retain(|(name, _)| !["upstream", "template"].contains(name));
@@ -74,13 +74,13 @@ mod tests {
 
     #[test]
     fn an_upstream_does_not_stand_for_the_project() {
-        let chief = |names: &[&str]| {
+        let main_remote = |names: &[&str]| {
             let listing: String =
                 names.iter().map(|name| format!("{name}\thost:{name} (fetch)\n")).collect();
-            super::chief(&listing, Path::new("/nowhere")).map(|remote| remote.0)
+            super::main_remote(&listing, Path::new("/nowhere")).map(|remote| remote.0)
         };
-        assert_eq!(chief(&["backup", "origin", "upstream"]).unwrap(), "host/origin");
-        assert_eq!(chief(&["github", "upstream"]).unwrap(), "host/github");
-        assert_eq!([chief(&["upstream"]), chief(&["one", "two"])], [None, None]);
+        assert_eq!(main_remote(&["backup", "origin", "upstream"]).unwrap(), "host/origin");
+        assert_eq!(main_remote(&["github", "upstream"]).unwrap(), "host/github");
+        assert_eq!([main_remote(&["upstream"]), main_remote(&["one", "two"])], [None, None]);
     }
 }

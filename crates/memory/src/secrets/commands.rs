@@ -26,6 +26,7 @@ impl Syntax {
 
     /// The end of `word` that is the password.
     fn password<'a>(self, last_word: &str, word: &'a str) -> Option<&'a str> {
+        // A mapping of ports or ids, such as `8080:80`, is not a password.
         let is_mapping =
             |text: &str| text.contains(':') && text.chars().all(|c| c.is_ascii_digit() || c == ':');
         match self {
@@ -33,15 +34,21 @@ impl Syntax {
                 word.split_once(':').map(|(_, password)| password)
             }
             Self::AfterUser => None,
-            Self::Attached => word.strip_prefix("-p").filter(|value| !is_mapping(value)),
-            Self::After(flag) => Some(word).filter(|word| last_word == flag && !is_mapping(word)),
+            Self::Attached => match word.strip_prefix("-p") {
+                Some(value) if !is_mapping(value) => Some(value),
+                _ => None,
+            },
+            Self::After(flag) if last_word == flag && !is_mapping(word) => Some(word),
+            Self::After(_) => None,
         }
     }
 }
 
 pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
     let mut syntax: Option<Syntax> = None;
-    // Since the program's name. A second one shows that the name stood in a sentence.
+
+    // Counts the plain words since the program's name. A second one shows that the name was part of
+    // a sentence, and not of a command.
     let mut plain_words = 0;
     let mut last_word = "";
     let mut start = 0;
@@ -56,17 +63,24 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
                 spans.push(from..from + value.len());
             }
         }
+
         let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphabetic());
-        plain_words += usize::from(is_plain && !last_word.starts_with('-'));
-        if let Some(next) = Syntax::of(word).filter(|_| password.is_none()) {
+        if is_plain && !last_word.starts_with('-') {
+            plain_words += 1;
+        }
+        if password.is_none()
+            && let Some(next) = Syntax::of(word)
+        {
             syntax = Some(next);
             plain_words = 0;
         }
         if !word.is_empty() {
             last_word = word;
         }
+
         let ends_line = piece.ends_with('\n') && last_word != "\\";
-        if password.is_some() || plain_words > 1 || ends_line || ["&&", "|", ";"].contains(&word) {
+        let ends_command = ends_line || ["&&", "|", ";"].contains(&word);
+        if password.is_some() || plain_words > 1 || ends_command {
             syntax = None;
         }
         start += piece.len();

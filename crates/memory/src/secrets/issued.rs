@@ -4,7 +4,7 @@
 
 use super::{Span, is_random, leading, longest_stretch};
 
-/// No name or word starts like this, so whatever follows is a token.
+/// No name or word starts with one of these, so whatever follows is a token.
 const DISTINCT_PREFIXES: &str = "\
     sk-ant- sk-proj- sk-svcacct- sk-admin- sk-or-v1- \
     ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glptt- gldt- glrt- gloas- glcbt- glsa_ glc_ \
@@ -18,10 +18,10 @@ const DISTINCT_PREFIXES: &str = "\
 const COMMON_PREFIXES: &str = "\
     sk- hf_ npm_ gsk_ xai- pplx- r8_ nvapi- ntn_ secret_ sbp_ pul- dapi hvs. hvb. dp.pt. dp.st. \
     SG. key- fo1_ nfp_ lsv2_ tvly- AKCp LTAI AKID ABSK";
-/// Of an AWS access key, which has 16 more capitals and digits.
+/// An AWS access key starts with one of these, and has 16 more capitals and digits.
 const AWS_PREFIXES: [&str; 4] = ["AKIA", "ASIA", "ABIA", "ACCA"];
 const AWS_KEY_CHARS: usize = 20;
-/// After a distinct prefix. Anything shorter is an example.
+/// The fewest characters after a distinct prefix. Anything shorter is taken for an example.
 const MIN_TAIL_CHARS: usize = 12;
 const MIN_RANDOM_CHARS: usize = 20;
 
@@ -102,7 +102,7 @@ fn web_token(run: &str) -> Option<Span> {
     let start = run.find("eyJ")?;
     let token = run[start..].trim_end_matches('.');
     let (_, claims) = token.split_once(".eyJ")?;
-    claims.contains('.').then(|| start..start + token.len())
+    if claims.contains('.') { Some(start..start + token.len()) } else { None }
 }
 
 /// Keys in PEM or OpenPGP armour, also on one line, and also if either end has been cut off.
@@ -157,7 +157,8 @@ fn armour_lines(text: &str) -> Vec<(Span, bool)> {
 fn base64_length<'a>(words: impl Iterator<Item = &'a str>) -> usize {
     let is_base64 = |word: &&str| {
         let word = word.trim();
-        word.is_empty() || word.len() >= MIN_RANDOM_CHARS && word.is_ascii() || word.ends_with('=')
+        let is_full_line = word.len() >= MIN_RANDOM_CHARS && word.is_ascii();
+        word.is_empty() || is_full_line || word.ends_with('=')
     };
     words.take_while(is_base64).map(str::len).sum()
 }

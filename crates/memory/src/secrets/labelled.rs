@@ -34,9 +34,9 @@ const LABELS: [(&str, Label); 20] = [
     ("令牌", Label::Token),
     ("key", Label::Key),
 ];
-/// Before "key", these make it a secret whatever digits it has.
+/// After one of these words, "key" means a secret, and is judged as a token is.
 const SECRET_KEYS: [&str; 7] = ["api", "access", "secret", "private", "auth", "signing", "master"];
-/// Before "key", these make it none.
+/// After one of these words, "key" does not mean a secret.
 const OPEN_KEYS: [&str; 8] =
     ["public", "pub", "host", "primary", "foreign", "cache", "sort", "idempotency"];
 /// At the end of a longer name, these make it a setting, as in `PASSWORD_REGEX`.
@@ -46,15 +46,15 @@ const SETTINGS: [&str; 9] =
 const DESCRIPTIONS: [&str; 9] =
     ["true", "false", "none", "null", "password", "string", "required", "optional", "missing"];
 /// What may stand between a name and its value. Of two with one start, the longer comes first.
-const JOINTS: &str = "=>|:=|=|:|：|is:|is now |is set to |is |was |changed to |to |\
+const SEPARATORS: &str = "=>|:=|=|:|：|is:|is now |is set to |is |was |changed to |to |\
     是：|是|为|就是|改成了|改成|改为|换成了|换成|设为|设成|设置为|设置成";
-/// Words with digits that are said of passwords.
+/// Names of algorithms and encodings, which have digits but are not passwords.
 const TECHNIQUES: [&str; 10] =
     ["sha", "md5", "argon2", "base64", "pbkdf2", "utf", "aes", "oauth", "rsa", "ed25519"];
 
 /// How a name is joined to its value.
 #[derive(Clone, Copy, PartialEq)]
-enum Joint {
+enum Separator {
     /// `NAME=value`, `--name value`, or a value in quotes: it is data, and no word of a sentence.
     Assigned,
     /// A colon, or "is".
@@ -64,7 +64,7 @@ enum Joint {
 
 /// What follows a name.
 struct Value {
-    joint: Joint,
+    separator: Separator,
     span: Span,
     /// It opens a bracket that its line closes, as a call does.
     is_expression: bool,
@@ -90,33 +90,38 @@ fn secret_after(text: &str, lower: &str, word: Span, label: Label) -> Option<Spa
     if is_setting || suffix.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return None;
     }
+
     let label = refine(label, before, typed)?;
-    let Value { joint, span, is_expression } = value_after(text, lower, word.end + suffix.len())?;
+    let Value { separator, span, is_expression } =
+        value_after(text, lower, word.end + suffix.len())?;
     let value = &text[span.clone()];
     let is_variable = typed.is_ascii() && !typed.contains(|c: char| c.is_ascii_lowercase());
     let ends_line = text[span.end..].chars().next().is_none_or(|next| "\r\n".contains(next));
-    let joint = match joint {
+    let separator = match separator {
         // `PASSWORD_TIMEOUT=3600` is a setting, and `PASSWORD_PROD=…` is judged by its shape.
-        Joint::Space if !suffix.is_empty() => return None,
+        Separator::Space if !suffix.is_empty() => return None,
         _ if !suffix.is_empty() && is_quantity(value) => return None,
-        _ if !suffix.is_empty() => Joint::Stated,
-        Joint::Space if before.ends_with("--") => Joint::Assigned,
-        Joint::Space if !typed.is_ascii() => Joint::Stated,
+        _ if !suffix.is_empty() => Separator::Stated,
+        Separator::Space if before.ends_with("--") => Separator::Assigned,
+        Separator::Space if !typed.is_ascii() => Separator::Stated,
         // It is a line of YAML.
-        Joint::Stated
+        Separator::Stated
             if is_variable
                 && text[word.end..].starts_with(": ")
                 && (ends_line || value.len() >= 10) =>
         {
-            Joint::Assigned
+            Separator::Assigned
         }
-        joint => joint,
+        separator => separator,
     };
+
     // In a shell or an .env file, a dot makes no reference.
     let is_literal = is_variable && suffix.is_empty() && text[word.end..].starts_with('=');
     let is_named = is_reference(value) || (is_dotted_name(value) && !is_literal);
-    let is_secret = !is_expression && !is_named && is_secret(label, joint, value);
-    is_secret.then_some(span)
+    if is_expression || is_named {
+        return None;
+    }
+    if is_secret(label, separator, value) { Some(span) } else { None }
 }
 
 /// Whether `value` is a number, with or without a unit.
@@ -149,23 +154,28 @@ fn value_after(text: &str, lower: &str, name_end: usize) -> Option<Value> {
     let after_name = within_reach(&lower[name_end..]);
     if let Some(content) = element_content(after_name) {
         let span = name_end + 1..name_end + 1 + content.len();
-        return Some(Value { joint: Joint::Assigned, span, is_expression: false });
+        return Some(Value { separator: Separator::Assigned, span, is_expression: false });
     }
+
     let rest = after_name.trim_start_matches(['"', '\'', '`', '*', '\\', ']']);
     let spaced = skip_owner(rest.trim_start_matches([' ', '\t']));
-    let (mut joint, rest) = match JOINTS.split('|').find_map(|joint| spaced.strip_prefix(joint)) {
-        Some(value) if rest.starts_with('=') && !value.starts_with(' ') => (Joint::Assigned, value),
-        Some(value) => (Joint::Stated, skip_line_break(value)),
-        None if spaced.len() == after_name.len()
-            && lower[..name_end].ends_with(|c: char| c.is_ascii()) =>
-        {
-            return None;
-        }
-        None => (Joint::Space, spaced),
-    };
+    let (mut separator, rest) =
+        match SEPARATORS.split('|').find_map(|separator| spaced.strip_prefix(separator)) {
+            Some(value) if rest.starts_with('=') && !value.starts_with(' ') => {
+                (Separator::Assigned, value)
+            }
+            Some(value) => (Separator::Stated, skip_line_break(value)),
+            None if spaced.len() == after_name.len()
+                && lower[..name_end].ends_with(|c: char| c.is_ascii()) =>
+            {
+                return None;
+            }
+            None => (Separator::Space, spaced),
+        };
     let rest = rest.trim_start_matches([' ', '\t']);
     let mut start = name_end + after_name.len() - rest.len();
     let line = leading(within_reach(&text[start..]), |c| c != '\n');
+
     let marks = [("\"", "\""), ("\\\"", "\\\""), ("'", "'"), ("`", "`"), ("“", "”")];
     let quoted = marks.into_iter().find_map(|(opening, closing)| {
         let (value, _) = line.strip_prefix(opening)?.split_once(closing)?;
@@ -174,27 +184,29 @@ fn value_after(text: &str, lower: &str, name_end: usize) -> Option<Value> {
     let value = match quoted {
         Some((mark, value)) => {
             start += mark.len();
-            if joint == Joint::Stated && mark != "`" {
-                joint = Joint::Assigned;
+            if separator == Separator::Stated && mark != "`" {
+                separator = Separator::Assigned;
             }
             value
         }
-        None => grouped_value(line)
-            .filter(|_| joint == Joint::Assigned)
-            .unwrap_or_else(|| bare_value(line)),
+        None if separator == Separator::Assigned => {
+            grouped_value(line).unwrap_or_else(|| bare_value(line))
+        }
+        None => bare_value(line),
     };
+
     let name = leading(value, |c| c.is_ascii_alphanumeric() || "._:".contains(c));
     let is_closed =
         |(opening, closing)| value[name.len()..].starts_with(opening) && line.contains(closing);
     let is_expression = [('(', ')'), ('[', ']'), ('{', '}'), ('<', '>')].into_iter().any(is_closed);
-    Some(Value { joint, span: start..start + value.len(), is_expression })
+    Some(Value { separator, span: start..start + value.len(), is_expression })
 }
 
 /// The word in `<password>…</password>`, where `text` starts at the first `>`.
 fn element_content(text: &str) -> Option<&str> {
     let text = text.strip_prefix('>')?;
     let content = leading(text, |c| c.is_ascii_graphic() && c != '<');
-    text[content.len()..].starts_with("</").then_some(content)
+    if text[content.len()..].starts_with("</") { Some(content) } else { None }
 }
 
 /// Passes on to the next line if `text` ends its own, and the next is one word.
@@ -208,7 +220,8 @@ fn skip_line_break(text: &str) -> &str {
 fn grouped_value(line: &str) -> Option<&str> {
     let is_group = |word: &&str| word.len() == 4 && word.chars().all(|c| c.is_ascii_lowercase());
     let groups = leading(line, |c| c.is_ascii_alphanumeric() || c == ' ').split(' ');
-    (groups.take(4).filter(is_group).count() == 4).then(|| &line[..4 * 4 + 3])
+    let is_grouped = groups.take(4).filter(is_group).count() == 4;
+    if is_grouped { Some(&line[..4 * 4 + 3]) } else { None }
 }
 
 /// Passes over "for staging" in "the password for staging is …".
@@ -220,8 +233,8 @@ fn skip_owner(text: &str) -> &str {
     }
     let owner = &text[..text.floor_char_boundary(MAX_OWNER_BYTES)];
     let owner = leading(owner, |c| !",.\n".contains(c));
-    let joint = owner.find(" is ").map(|at| at + 1).or(owner.find(": "));
-    &text[joint.unwrap_or(0)..]
+    let separator = owner.find(" is ").map(|at| at + 1).or(owner.find(": "));
+    &text[separator.unwrap_or(0)..]
 }
 
 fn bare_value(text: &str) -> &str {
@@ -253,17 +266,19 @@ fn is_dotted_name(value: &str) -> bool {
         && !is_random(value, 20)
 }
 
-fn is_secret(label: Label, joint: Joint, value: &str) -> bool {
+fn is_secret(label: Label, separator: Separator, value: &str) -> bool {
     let is_uuid = value.len() == 36 && value.parse::<uuid::Uuid>().is_ok();
     match label {
-        Label::Password => is_password(joint, value),
-        Label::Token if joint == Joint::Space => is_random(value, 16) && !is_commit_hash(value),
+        Label::Password => is_password(separator, value),
+        Label::Token if separator == Separator::Space => {
+            is_random(value, 16) && !is_commit_hash(value)
+        }
         Label::Token => is_uuid || is_random(value, 12),
         Label::Key => is_random(value, 16) && !is_commit_hash(value),
     }
 }
 
-fn is_password(joint: Joint, value: &str) -> bool {
+fn is_password(separator: Separator, value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     let is_technique = TECHNIQUES.iter().any(|word| {
         let rest = lower.strip_prefix(word);
@@ -278,9 +293,9 @@ fn is_password(joint: Joint, value: &str) -> bool {
     // A question or an exclamation may end the sentence.
     let has_sign = value.trim_end_matches(['?', '!']).contains(|c| "!@#$%^&*+?".contains(c));
     let has_capital = value.contains(|c: char| c.is_ascii_uppercase());
-    match joint {
-        Joint::Assigned => value.len() >= 4 && !value.starts_with('-'),
-        Joint::Stated => value.len() >= 6 && (has_digit || has_sign || is_random(value, 12)),
-        Joint::Space => value.len() >= 8 && has_digit && (has_sign || has_capital),
+    match separator {
+        Separator::Assigned => value.len() >= 4 && !value.starts_with('-'),
+        Separator::Stated => value.len() >= 6 && (has_digit || has_sign || is_random(value, 12)),
+        Separator::Space => value.len() >= 8 && has_digit && (has_sign || has_capital),
     }
 }

@@ -13,9 +13,9 @@ mod urls;
 use std::ops::Range;
 
 /// What stands in a secret's place.
-pub const MASK: &str = "[masked]";
+pub(crate) const MASK: &str = "[masked]";
 
-/// No value or authority is read further, which keeps the work linear.
+/// No value or URL is read further than this, which keeps the work linear.
 const MAX_VALUE_BYTES: usize = 4_096;
 
 /// Bytes of a text that are a secret.
@@ -32,6 +32,7 @@ pub fn mask(text: &mut String) -> bool {
     if spans.is_empty() {
         return false;
     }
+
     spans.sort_by_key(|span| span.start);
     let mut masked = String::new();
     let mut copied = 0;
@@ -56,7 +57,11 @@ pub fn masked(text: impl Into<String>) -> String {
 
 /// Masks each of `texts`. Says whether any had a secret.
 pub fn mask_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool {
-    texts.into_iter().fold(false, |found, text| mask(text) | found)
+    let mut has_secret = false;
+    for text in texts {
+        has_secret |= mask(text);
+    }
+    has_secret
 }
 
 fn within_reach(text: &str) -> &str {
@@ -89,7 +94,7 @@ fn longest_stretch(value: &str) -> &str {
     stretches.max_by_key(|stretch| stretch.len()).unwrap_or_default()
 }
 
-/// Whether `value` has `length` letters and digits in a row that are no words.
+/// Whether `value` has at least `length` letters and digits in a row that do not look like words.
 fn is_random(value: &str, length: usize) -> bool {
     let stretch = longest_stretch(value);
     let count = |is_meant: fn(&u8) -> bool| stretch.bytes().filter(is_meant).count();

@@ -15,7 +15,8 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
 
 fn key_in(url: &str) -> Option<Span> {
     let user = leading(url, |c| c.is_ascii_alphanumeric());
-    (url[user.len()..].starts_with('@') && is_random(user, 20)).then_some(0..user.len())
+    let is_key = url[user.len()..].starts_with('@') && is_random(user, 20);
+    if is_key { Some(0..user.len()) } else { None }
 }
 
 fn password_in(url: &str) -> Option<Span> {
@@ -23,6 +24,7 @@ fn password_in(url: &str) -> Option<Span> {
     if user.contains(['/', '?', '[', '{']) && !user.starts_with(['$', '{']) {
         return None;
     }
+
     let before_path = leading(rest, |c| c != '/');
     let end = match before_path.rfind('@') {
         Some(end) => end,
@@ -33,6 +35,7 @@ fn password_in(url: &str) -> Option<Span> {
         // People do not escape the slash in a password.
         None => leading(rest, |c| c.is_ascii()).find('@')?,
     };
+
     let password = &rest[..end];
     let after_port = password.trim_start_matches(|c: char| c.is_ascii_digit());
     let is_port = after_port.len() < password.len() && after_port.starts_with(['?', ',', '，']);

@@ -24,8 +24,8 @@ use crate::{
     secrets,
 };
 
-/// Below the home folder.
-pub const PLUGIN_DIR: &str = ".dsh/waystone/data";
+/// Where the plugin keeps its data, below the home folder.
+pub(crate) const PLUGIN_DIR: &str = ".dsh/waystone/data";
 /// A longer line is reported, and not read.
 pub const MAX_LINE_BYTES: usize = 256 * 1024;
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -65,6 +65,7 @@ pub struct Unreadable {
 
 #[derive(Default)]
 pub struct Source {
+    /// The records, by their owner.
     pub shelves: BTreeMap<Owner, Vec<Record>>,
     pub unreadable: Vec<Unreadable>,
     /// How many of its records had a secret, which is masked in `shelves`.
@@ -91,16 +92,20 @@ pub fn shelves(
     wanted: impl Fn(Place) -> bool,
 ) -> rusqlite::Result<BTreeMap<Owner, Vec<Record>>> {
     db.view(|| {
-        let workspaces = db.workspaces()?.into_iter();
-        let owners = workspaces
-            .map(|listed| (listed.place, Owner::Workspace(listed.workspace)))
-            .chain([(Place::GLOBAL, Owner::Global)]);
-        let mut shelves = owners
-            .filter(|(place, _)| wanted(*place))
-            .map(|(place, owner)| Ok((owner, db.records(place)?)))
-            .collect::<rusqlite::Result<BTreeMap<_, _>>>()?;
-        shelves.retain(|_, records| !records.is_empty());
-        Ok(shelves)
+        let mut owners = Vec::new();
+        for listed in db.workspaces()? {
+            owners.push((listed.place, Owner::Workspace(listed.workspace)));
+        }
+        owners.push((Place::GLOBAL, Owner::Global));
+
+        let mut by_owner = BTreeMap::new();
+        for (place, owner) in owners {
+            if wanted(place) {
+                by_owner.insert(owner, db.records(place)?);
+            }
+        }
+        by_owner.retain(|_, records| !records.is_empty());
+        Ok(by_owner)
     })
 }
 
@@ -114,14 +119,22 @@ pub fn store_at(path: &Path) -> Option<PathBuf> {
 
 /// How many records `dir` holds, apart from those of the store in `in_use`.
 pub(super) fn count_beside(dir: &Path, in_use: &Path) -> usize {
+    let mut stored = 0;
+    if dir != in_use
+        && let Ok(db) = Db::read_only(dir)
+    {
+        stored = db.count_all().unwrap_or(0) as usize;
+    }
+
     let mut source = Source::default();
-    let stored = (dir != in_use).then(|| Db::read_only(dir).ok()?.count_all().ok()).flatten();
     let _ = plugin::read(dir, &mut source);
-    source.shelves.values().map(Vec::len).sum::<usize>() + stored.unwrap_or(0) as usize
+    let in_plugin_files: usize = source.shelves.values().map(Vec::len).sum();
+    stored + in_plugin_files
 }
 
 impl Source {
-    /// `own`: the store that is imported into, which may share its folder with the plugin's files.
+    /// Reads all memory at `path`, except the store `own` that is imported into. That store may
+    /// share its folder with the plugin's files.
     pub fn read(path: &Path, own: &Path) -> Result<Self, SourceError> {
         let mut source = Self::default();
         fs::metadata(path).map_err(|error| SourceError::Io(path.into(), error))?;
@@ -139,31 +152,33 @@ impl Source {
         for dir in [path.into(), path.join("data"), path.join("waystone/data")] {
             plugin::read(&dir, &mut source)?;
         }
+
         source.bring_endings_behind_their_targets();
         for record in source.shelves.values_mut().flatten() {
-            source.masked += usize::from(secrets::mask_all(record.texts_mut()));
+            if secrets::mask_all(record.texts_mut()) {
+                source.masked += 1;
+            }
         }
         if source.files.is_empty() { Err(SourceError::Empty(path.into())) } else { Ok(source) }
     }
 
-    /// A record ends only what its own shelf holds already, and people sort and join files.
+    /// Puts each record that ends others after them, and with the same owner. A record ends only
+    /// what its place holds already, and people sort and join their files.
     fn bring_endings_behind_their_targets(&mut self) {
-        let global: BTreeSet<_> = self
-            .shelves
-            .get(&Owner::Global)
-            .into_iter()
-            .flatten()
-            .map(|rule| rule.id.clone())
-            .collect();
+        let global_rules = self.shelves.get(&Owner::Global).into_iter().flatten();
+        let global: BTreeSet<_> = global_rules.map(|rule| rule.id.clone()).collect();
         let ends_global = |record: &mut Record| {
             record.kind.is_none() && record.targets().all(|id| global.contains(id))
         };
-        let keyed = self.shelves.iter_mut().filter(|(owner, _)| matches!(owner, Owner::Key(_)));
-        let mut astray: Vec<_> = keyed
-            .flat_map(|(_, records)| records.extract_if(.., ends_global).collect::<Vec<_>>())
-            .collect();
-        self.shelves.entry(Owner::Global).or_default().append(&mut astray);
+        let mut global_endings = Vec::new();
+        for (owner, records) in &mut self.shelves {
+            if matches!(owner, Owner::Key(_)) {
+                global_endings.extend(records.extract_if(.., ends_global));
+            }
+        }
+        self.shelves.entry(Owner::Global).or_default().extend(global_endings);
         self.shelves.retain(|_, records| !records.is_empty());
+
         for records in self.shelves.values_mut() {
             let places: BTreeMap<_, _> =
                 records.iter().enumerate().rev().map(|(at, record)| (&record.id, at)).collect();
@@ -178,22 +193,24 @@ impl Source {
         }
     }
 
-    /// From a copy, because even a reader writes beside a database.
+    /// Reads a copy of the store, because even a reader writes files beside a database.
     fn read_store(&mut self, file: &Path) -> Result<(), OpenError> {
         let copy = tempfile::tempdir()?;
         for ending in ["", "-wal", "-shm"] {
             let part = PathBuf::from(format!("{}{ending}", file.display()));
             if part.exists() {
-                io::copy(
-                    &mut fs::File::open(&part)?,
-                    &mut fs::File::create(copy.path().join(format!("{FILE_NAME}{ending}")))?,
-                )?;
+                let mut original = fs::File::open(&part)?;
+                let mut duplicate =
+                    fs::File::create(copy.path().join(format!("{FILE_NAME}{ending}")))?;
+                io::copy(&mut original, &mut duplicate)?;
                 self.files.push(part);
             }
         }
+
         let connection = Connection::open(copy.path().join(FILE_NAME))?;
         SCHEMA.check_format(&connection)?;
-        self.shelves = shelves(&Db::new(SCHEMA.prepare(connection)?.into())?, |_| true)?;
+        let db = Db::new(SCHEMA.prepare(connection)?.into())?;
+        self.shelves = shelves(&db, |_| true)?;
         Ok(())
     }
 
@@ -205,10 +222,8 @@ impl Source {
             // Only a client that has looked at a folder can say what is there.
             let workspace = workspace.map(|workspace| Workspace { site: None, ..workspace });
             let record = if record.is_erased { record.outline() } else { record };
-            self.shelves
-                .entry(workspace.map_or(Owner::Global, Owner::Workspace))
-                .or_default()
-                .push(record);
+            let owner = workspace.map_or(Owner::Global, Owner::Workspace);
+            self.shelves.entry(owner).or_default().push(record);
         }
         Ok(())
     }
@@ -225,17 +240,16 @@ impl Source {
         };
         let bytes = read().map_err(|error| SourceError::Io(file.into(), error))?;
         let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(&bytes);
+
         let mut items = Vec::new();
         for (at, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-            let parsed = match line {
-                _ if line.len() > MAX_LINE_BYTES => {
-                    Err(format!("it has more than {MAX_LINE_BYTES} bytes"))
-                }
-                _ if has_bad_bytes && line.contains(char::REPLACEMENT_CHARACTER) => {
-                    Err("it is not UTF-8".into())
-                }
-                _ => serde_json::from_str(line)
-                    .map_err(|error| error.to_string().replace("at line 1 column", "at column")),
+            let parsed = if line.len() > MAX_LINE_BYTES {
+                Err(format!("it has more than {MAX_LINE_BYTES} bytes"))
+            } else if has_bad_bytes && line.contains(char::REPLACEMENT_CHARACTER) {
+                Err("it is not UTF-8".into())
+            } else {
+                serde_json::from_str(line)
+                    .map_err(|error| error.to_string().replace("at line 1 column", "at column"))
             };
             match parsed.and_then(&convert) {
                 Ok(item) => items.push(item),
@@ -254,7 +268,7 @@ impl Source {
     }
 }
 
-/// What the store relies on, in a record that no tool has checked.
+/// Checks what the store relies on, in a record that no tool has checked.
 fn check(record: &Record, is_global: bool) -> Result<(), String> {
     match record.kind {
         None if record.targets().next().is_none() => {

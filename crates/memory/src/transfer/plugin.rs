@@ -74,7 +74,9 @@ enum Item {
 /// Empty strings mean absent, at any depth.
 fn drop_blanks(fields: &mut Map<String, Value>) {
     fields.retain(|_, value| *value != "" && !value.is_null());
-    fields.values_mut().filter_map(Value::as_object_mut).for_each(drop_blanks);
+    for inner in fields.values_mut().filter_map(Value::as_object_mut) {
+        drop_blanks(inner);
+    }
 }
 
 fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, String> {
@@ -82,9 +84,12 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
     drop_blanks(&mut fields);
     let own_id = RecordId::derive(&[waystation_protocol::to_json(&fields).as_bytes()]);
     let line: Line = serde_path_to_error::deserialize(fields).map_err(|error| error.to_string())?;
-    if let Some(version) = line.v.filter(|version| *version != 1) {
+    if let Some(version) = line.v
+        && version != 1
+    {
         return Err(format!("its format is {version}, not 1"));
     }
+
     let bad_id = |error| format!("id: {error}");
     let kind = match line.kind.as_str() {
         "topic" => {
@@ -100,25 +105,31 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
         Err(_) if kind.is_none() => own_id,
         id => id.map_err(bad_id)?,
     };
+
     let name = line.new_topic.or(line.topic);
     let of_name = |name: &String| {
         format!("tp_{:.6}", sha1_smol::Sha1::from(name).digest().to_string()).parse().ok()
     };
-    let thread = line
-        .topic_id
-        .or_else(|| name.as_ref().and_then(|name| name.parse().ok().or_else(|| of_name(name))));
-    // A state from before there were threads is a thread of its own.
-    let thread = thread.or_else(|| {
-        (kind == Some(Kind::State)).then(|| ThreadId::derive(&[id.to_string().as_bytes()]))
-    });
+    let is_state = kind == Some(Kind::State);
+    let thread = match (line.topic_id, &name) {
+        (Some(thread), _) => Some(thread),
+        (None, Some(name)) => name.parse().ok().or_else(|| of_name(name)),
+        // A state from before there were threads is a thread of its own.
+        (None, None) if is_state => Some(ThreadId::derive(&[id.to_string().as_bytes()])),
+        (None, None) => None,
+    };
+
+    let body = if kind.is_some() { line.body.unwrap_or_default() } else { String::new() };
+    let next = match line.next {
+        None if is_state && !closes_thread => Some("not recorded".into()),
+        next => next,
+    };
     let ends = line.retracts.iter().chain(&line.target).map(|id| id.parse().map_err(bad_id));
     let record = Record {
         kind,
-        body: line.body.filter(|_| kind.is_some()).unwrap_or_default(),
+        body,
         criteria: line.criteria,
-        next: line
-            .next
-            .or((kind == Some(Kind::State) && !closes_thread).then(|| "not recorded".into())),
+        next,
         thread: thread.map(|id| Thread {
             name: name.unwrap_or_else(|| id.to_string()),
             id,
@@ -156,10 +167,11 @@ fn convert(mut fields: Map<String, Value>, is_global: bool) -> Result<Item, Stri
         reason: line.reason,
         ..Record::blank(id, line.ts)
     };
-    check(&record, is_global).map(|()| Item::Record(Box::new(record)))
+    check(&record, is_global)?;
+    Ok(Item::Record(Box::new(record)))
 }
 
-/// In order of name. A folder that is not there has none.
+/// Lists a folder in order of name. A missing folder counts as empty.
 fn children(dir: &Path) -> Result<Vec<PathBuf>, SourceError> {
     let listed = fs::read_dir(dir)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
@@ -191,7 +203,9 @@ pub(super) fn read(root: &Path, source: &mut Source) -> Result<(), SourceError> 
         {
             for item in source.read_lines(file, |fields| convert(fields, owner == Owner::Global))? {
                 match item {
-                    Item::Name(id, name) => _ = names.insert(id, name),
+                    Item::Name(id, name) => {
+                        names.insert(id, name);
+                    }
                     Item::Record(record) => records.push(*record),
                 }
             }
@@ -206,13 +220,13 @@ pub(super) fn read(root: &Path, source: &mut Source) -> Result<(), SourceError> 
 /// Oldest first, with each thread under one name and its states numbered.
 fn put_in_order(mut records: Vec<Record>, mut names: BTreeMap<ThreadId, String>) -> Vec<Record> {
     records.sort_by_key(|record| (record.kind.is_none(), record.ts));
-    let named = records
-        .iter()
-        .flat_map(|record| &record.thread)
-        .filter(|thread| thread.name != thread.id.to_string());
-    named.for_each(|thread| {
-        _ = names.entry(thread.id.clone()).or_insert_with(|| thread.name.clone())
-    });
+    for thread in records.iter().filter_map(|record| record.thread.as_ref()) {
+        let has_name = thread.name != thread.id.to_string();
+        if has_name {
+            names.entry(thread.id.clone()).or_insert_with(|| thread.name.clone());
+        }
+    }
+
     let mut steps = BTreeMap::<ThreadId, u32>::new();
     for record in &mut records {
         let Some(thread) = &mut record.thread else { continue };

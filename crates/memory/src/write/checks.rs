@@ -6,7 +6,7 @@ use waystation_protocol::{
     memory_write::{RejectionCode, WarningCode},
 };
 
-use super::{Batch, Plan, Refusal, draft, reject, words::Typed};
+use super::{Batch, Plan, Refusal, draft, reject, words::Prompts};
 use crate::{
     db::{Db, Stored},
     ids::Place,
@@ -18,7 +18,7 @@ impl Batch {
         &self,
         db: &Db,
         place: Place,
-        typed: &Typed,
+        prompts: &Prompts,
         mut draft: RecordDraft,
         record: Record,
     ) -> Result<Plan, Refusal> {
@@ -30,6 +30,7 @@ impl Batch {
             );
             plan.warn(WarningCode::SecretMasked, None, message);
         }
+
         draft::fill(&draft, &mut plan.record, &self.project, self.session().is_none())?;
         if plan.record.kind.is_some() {
             plan.record.thread = self.thread(db, place, &draft, &plan.record)?;
@@ -40,8 +41,9 @@ impl Batch {
                 "A state needs next: the next step, or \"\" to close its thread.",
             );
         }
+
         plan.targets = find_targets(db, place, &mut plan.record)?;
-        self.check_words(db, typed, &draft, &mut plan)?;
+        self.check_words(db, prompts, &draft, &mut plan)?;
         self.choose_scope(&draft, &mut plan)?;
         if self.session().is_none() {
             check_unshared(db, place, &plan.record)?;
@@ -65,8 +67,9 @@ impl Batch {
     }
 }
 
+/// Rejects a person's copy of a record if its collab has the same record already.
 fn check_unshared(db: &Db, place: Place, copy: &Record) -> Result<(), Refusal> {
-    let Some((kind, sharing)) = copy.kind.zip(copy.shared.as_ref()) else { return Ok(()) };
+    let (Some(kind), Some(sharing)) = (copy.kind, &copy.shared) else { return Ok(()) };
     let is_there = |old: &Record| {
         old.body == copy.body
             && old.shared.as_ref().is_some_and(|old| old.collab_id == sharing.collab_id)
@@ -85,11 +88,9 @@ fn keep_provenance(db: &Db, place: Place, copy: &mut Record) -> rusqlite::Result
     if copy.kind != Some(Kind::Rule) || copy.quote().is_none() {
         return Ok(());
     }
-    let alike = [
-        db.lookalikes(place, Kind::Rule, &copy.body)?,
-        db.lookalikes(Place::GLOBAL, Kind::Rule, &copy.body)?,
-    ]
-    .concat();
+
+    let mut alike = db.lookalikes(place, Kind::Rule, &copy.body)?;
+    alike.extend(db.lookalikes(Place::GLOBAL, Kind::Rule, &copy.body)?);
     let mut alike = alike.into_iter().map(|stored| stored.record);
     if let Some(original) = alike.find(|rule| !rule.is_outside() && rule.quote() == copy.quote()) {
         copy.source = original.source;
@@ -100,7 +101,8 @@ fn keep_provenance(db: &Db, place: Place, copy: &mut Record) -> rusqlite::Result
     Ok(())
 }
 
-/// The records that `record` ends. It then has their whole ids.
+/// Finds the records that `record` ends, and replaces each shortened id in `record` by the whole
+/// one.
 fn find_targets(db: &Db, place: Place, record: &mut Record) -> Result<Vec<Stored>, Refusal> {
     let mut targets = Vec::<Stored>::new();
     for id in record.supersedes.iter_mut().chain(&mut record.retracts) {

@@ -1,6 +1,5 @@
-//! A record as its writer gives it, and the checks that need no store.
+//! Fills a record from its writer's draft, with the checks that need no store.
 
-use crate::project::file_anchor;
 use waystation_protocol::{
     memory::{Anchor, Kind, Record, RecordId, Source},
     memory_draft::{AnchorKind, DraftAnchor, DraftSource, RecordDraft},
@@ -9,43 +8,44 @@ use waystation_protocol::{
     workspace::Project,
 };
 
-use crate::{language::facts, secrets};
+use crate::{language::facts, project::file_anchor, secrets};
 
 pub(super) const BODY_CHARS: usize = 500;
-const MERGE_CHARS: usize = 800;
+/// The longest body of a record that merges several others.
+pub(crate) const MERGE_CHARS: usize = 800;
 const NAME_CHARS: usize = 100;
 const QUOTE_CHARS: usize = 1_000;
 /// The largest `compactBatch`.
 const MAX_RETRACTS: usize = 200;
 
-/// Blank is absent.
+/// Returns a field's text, trimmed and checked against `limit`. A blank text counts as absent.
 fn text(
     field: &str,
     given: Option<&str>,
     limit: usize,
-    flaw: RejectionCode,
+    code: RejectionCode,
 ) -> Result<Option<String>, Rejection> {
-    match given
-        .map(str::trim)
-        .filter(|text| !text.is_empty())
-        .map(|text| (text, text.chars().count()))
-    {
-        Some((_, length)) if length > limit => {
-            Err(flaw.because(format!("{field} has {length} characters; the limit is {limit}.")))
-        }
-        text => Ok(text.map(|(text, _)| text.into())),
+    let text = given.unwrap_or_default().trim();
+    if text.is_empty() {
+        return Ok(None);
     }
+
+    let length = text.chars().count();
+    if length > limit {
+        return Err(code.because(format!("{field} has {length} characters; the limit is {limit}.")));
+    }
+    Ok(Some(text.into()))
 }
 
 pub fn line(
     field: &str,
     given: Option<&str>,
     limit: usize,
-    flaw: RejectionCode,
+    code: RejectionCode,
 ) -> Result<Option<String>, Rejection> {
-    match text(field, given, limit, flaw)? {
+    match text(field, given, limit, code)? {
         Some(text) if text.contains(|c| is_control(c) && c != '\t') => {
-            Err(flaw.because(format!("{field} must be one line without control characters.")))
+            Err(code.because(format!("{field} must be one line without control characters.")))
         }
         text => Ok(text),
     }
@@ -65,7 +65,7 @@ fn record_id(field: &str, given: &str) -> Result<RecordId, Rejection> {
 
 /// Masks the secrets in all its texts. Says whether there were any.
 pub(crate) fn mask_secrets(draft: &mut RecordDraft) -> bool {
-    // No `..` here: a new field must be judged, or a secret in it would be stored.
+    // No `..` here: the compiler must point out a new field, or a secret in it would be stored.
     let RecordDraft {
         body,
         criteria,
@@ -112,42 +112,49 @@ pub(crate) fn fill(
     record.supersedes =
         draft.supersedes.as_deref().map(|id| record_id("supersedes", id)).transpose()?;
     record.reason = text("reason", draft.reason.as_deref(), BODY_CHARS, RejectionCode::Schema)?;
+
     let given = draft.source.clone().unwrap_or_default();
     let source = Source {
         author: text("source.author", given.author.as_deref(), NAME_CHARS, RejectionCode::Schema)?,
         quote: text("source.quote", given.quote.as_deref(), QUOTE_CHARS, RejectionCode::Quote)?,
         ..Source::default()
     };
-    record.source = Some(source).filter(|source| *source != Source::default());
+    record.source = if source == Source::default() { None } else { Some(source) };
+
     let limit = if record.retracts.len() > 1 { MERGE_CHARS } else { BODY_CHARS };
-    let (kind, body) =
-        match (draft.kind, line("body", draft.body.as_deref(), limit, RejectionCode::Body)?) {
-            (Some(_), None) if draft.body.is_some() => {
-                return Err(
-                    RejectionCode::Body.because("body is blank. A bare retraction has no kind.")
-                );
-            }
-            (_, None) if !record.retracts.is_empty() && record.supersedes.is_none() => {
-                return Ok(());
-            }
-            (None, _) => {
-                return Err(RejectionCode::Schema.because(
-                    "kind is required: state, rule, guide, deadend, conclusion or fact.",
-                ));
-            }
-            (_, None) => return Err(RejectionCode::Body.because("body is required.")),
-            (Some(kind), Some(body)) => (kind, body),
-        };
-    if let Some(objection) = facts::objection(&body).filter(|_| kind == Kind::Fact && !is_person) {
+    let body = line("body", draft.body.as_deref(), limit, RejectionCode::Body)?;
+    if body.is_none() {
+        if draft.kind.is_some() && draft.body.is_some() {
+            return Err(
+                RejectionCode::Body.because("body is blank. A bare retraction has no kind.")
+            );
+        }
+        let is_bare_retraction = !record.retracts.is_empty() && record.supersedes.is_none();
+        if is_bare_retraction {
+            return Ok(());
+        }
+    }
+    let Some(kind) = draft.kind else {
+        return Err(RejectionCode::Schema
+            .because("kind is required: state, rule, guide, deadend, conclusion or fact."));
+    };
+    let Some(body) = body else { return Err(RejectionCode::Body.because("body is required.")) };
+    if kind == Kind::Fact
+        && !is_person
+        && let Some(objection) = facts::objection(&body)
+    {
         return Err(RejectionCode::FactGate.because(objection));
     }
+
     record.kind = Some(kind);
     record.body = body;
     record.criteria =
         text("criteria", draft.criteria.as_deref(), BODY_CHARS, RejectionCode::Schema)?;
     record.next = text("next", draft.next.as_deref(), BODY_CHARS, RejectionCode::Next)?;
-    record.anchor =
-        draft.anchor.as_ref().map_or(Ok(Anchor::Turn), |anchor| resolve_anchor(anchor, project))?;
+    record.anchor = match &draft.anchor {
+        Some(anchor) => resolve_anchor(anchor, project)?,
+        None => Anchor::Turn,
+    };
     record.strength = draft.strength.unwrap_or_default();
     record.suspect = draft.suspect.clone().unwrap_or_default();
     record.suspect.sort();
@@ -156,8 +163,11 @@ pub(crate) fn fill(
     if draft.confidence.is_some_and(|confidence| !(0.0..=1.0).contains(&confidence)) {
         return Err(RejectionCode::Schema.because("confidence is a number from 0 to 1."));
     }
+
+    if is_person {
+        return Ok(());
+    }
     match kind {
-        _ if is_person => Ok(()),
         Kind::Rule | Kind::Guide if record.criteria.is_none() => Err(RejectionCode::Schema
             .because(format!("A {kind} needs criteria: how to tell that it was followed."))),
         Kind::State | Kind::Fact | Kind::Conclusion => Ok(()),
@@ -184,16 +194,19 @@ fn resolve_anchor(anchor: &DraftAnchor, project: &Project) -> Result<Anchor, Rej
         AnchorKind::Url => {
             let url =
                 line("anchor.url", anchor.url.as_deref(), QUOTE_CHARS, RejectionCode::AnchorBad)?;
-            let url = url.filter(|url| url.starts_with("http://") || url.starts_with("https://"));
-            url.map(|url| Anchor::Url { url })
-                .ok_or_else(|| bad("A url anchor needs a url that starts with http."))
+            match url {
+                Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
+                    Ok(Anchor::Url { url })
+                }
+                _ => Err(bad("A url anchor needs a url that starts with http.")),
+            }
         }
         AnchorKind::File => {
             let path =
                 line("anchor.path", anchor.path.as_deref(), QUOTE_CHARS, RejectionCode::AnchorBad)?;
             let path = path.ok_or_else(|| bad("A file anchor needs path."))?;
             // Some models give 0 for a number that they have no use for.
-            let line = anchor.line.filter(|line| *line > 0);
+            let line = if anchor.line == Some(0) { None } else { anchor.line };
             file_anchor(project, &path, line).map_err(|problem| bad(&format!("{path} {problem}.")))
         }
     }

@@ -1,4 +1,5 @@
-//! Writing records. Each stands alone: one that is rejected changes nothing.
+//! Writes the records of one call. Each is checked by itself, and one that is rejected changes
+//! nothing.
 
 mod checks;
 pub(super) mod draft;
@@ -26,12 +27,12 @@ use crate::{
     ids::Place,
     project::current_branch,
 };
-use words::Typed;
+use words::Prompts;
 
 #[derive(Clone, PartialEq)]
 pub enum Writer {
     Model(SessionId),
-    /// Its prompts are a master's, so it has no user to quote.
+    /// A dispatch worker. Its prompts come from a master, so it has no user to quote.
     Worker(SessionId),
     /// On the command line. With `only_here`, a shared record is retracted in this workspace alone.
     Person {
@@ -46,7 +47,7 @@ pub enum Confirmation {
     Absent,
     /// The client can show a dialog.
     Obtainable,
-    /// To the question that has this digest.
+    /// The person has said yes to the question that has this digest.
     Accepted(Nonce),
     Declined,
 }
@@ -60,12 +61,14 @@ pub struct Batch {
     pub project: Project,
     /// The records' ids follow from it, so a call that is repeated writes nothing twice.
     pub call: CallId,
-    /// Random. What hides the texts of shared records behind their hashes follows from it.
+    /// A random value. The values that hide shared records' texts behind their hashes are derived
+    /// from it.
     pub blinding: Nonce,
     pub station: StationId,
     pub now: Timestamp,
     pub rules_max: usize,
-    /// The collabs that the writer has a seat in, and as whom, or why one took nothing.
+    /// The collabs that the writer has a seat in. Each has the writer's names there, or the reason
+    /// why the collab took no records.
     pub seats: BTreeMap<CollabId, Result<Author, Rejection>>,
 }
 
@@ -86,8 +89,15 @@ struct Plan {
 
 impl Plan {
     fn new(record: Record, place: Place) -> Self {
-        let (targets, repeated, warnings) = Default::default();
-        Self { record, place, targets, repeated, may_be_global: false, question: None, warnings }
+        Self {
+            record,
+            place,
+            targets: Vec::new(),
+            repeated: Vec::new(),
+            may_be_global: false,
+            question: None,
+            warnings: Vec::new(),
+        }
     }
 
     fn warn(&mut self, code: WarningCode, id: Option<&RecordId>, message: impl Into<String>) {
@@ -102,8 +112,8 @@ impl Plan {
     }
 }
 
-fn reject<T>(flaw: RejectionCode, message: impl ToString) -> Result<T, Refusal> {
-    Err(flaw.because(message).into())
+fn reject<T>(code: RejectionCode, message: impl ToString) -> Result<T, Refusal> {
+    Err(code.because(message).into())
 }
 
 enum Refusal {
@@ -161,42 +171,56 @@ impl Batch {
         let place = db.settle(&self.project.workspace)?;
         let last_seq = db.newest()?;
         let branch = current_branch(&self.project);
-        let typed = Typed::default();
+        let prompts = Prompts::default();
         let mut written = Written::default();
         // What this call tells the writer counts as seen only in its next call.
         let mut told = Vec::new();
-        let stored = self.session().map(|session| db.context(session)).transpose()?.flatten();
+        let stored = match self.session() {
+            Some(session) => db.context(session)?,
+            None => None,
+        };
         let before = stored.unwrap_or_else(Context::hookless);
         let mut context = before.clone();
+
         for (index, Submitted(draft)) in self.drafts.iter().enumerate() {
             let derive = |seed: &[u8]| Nonce(digest(&[seed, &(index as u64).to_be_bytes()]));
             let salt = derive(self.call.0.as_bytes());
             let id = RecordId::salted(self.station, salt);
-            if !db.has(place, &id)? && !db.has(Place::GLOBAL, &id)? {
+
+            // If the call is a repeat, the record is there already, and only the answer is made
+            // again.
+            let is_stored = db.has(place, &id)? || db.has(Place::GLOBAL, &id)?;
+            if !is_stored {
                 let blank = Record {
                     session: self.session().cloned(),
                     branch: branch.clone(),
                     ..Record::blank(id.clone(), self.now)
                 };
-                let checked = draft.clone().map_err(Refusal::from);
-                let mut plan =
-                    match checked.and_then(|draft| self.check(db, place, &typed, draft, blank)) {
-                        Ok(plan) => plan,
-                        Err(Refusal::Store(error)) => return Err(error),
-                        Err(Refusal::Rejected(what)) => {
-                            written.rejected.push(At { index, what });
-                            continue;
-                        }
-                    };
+                let checked = match draft.clone() {
+                    Ok(draft) => self.check(db, place, &prompts, draft, blank),
+                    Err(rejection) => Err(Refusal::Rejected(rejection)),
+                };
+                let mut plan = match checked {
+                    Ok(plan) => plan,
+                    Err(Refusal::Store(error)) => return Err(error),
+                    Err(Refusal::Rejected(what)) => {
+                        written.rejected.push(At { index, what });
+                        continue;
+                    }
+                };
+
                 self.carry_out(db, place, &mut plan)?;
                 note_rule_changes(db, &plan, &mut context)?;
-                written.questions.extend(plan.question);
+                if let Some(question) = plan.question {
+                    written.questions.push(question);
+                }
                 written.warnings.extend(plan.warnings.into_iter().map(|what| At { index, what }));
                 if let Some(shared) = &plan.record.shared {
                     let outgoing = Outgoing::new(salt, derive(&self.blinding.0), &plan.record);
                     written.to_share.entry(shared.collab_id).or_default().push(outgoing);
                 }
             }
+
             if let Some(stored) = db.find(place, &id)? {
                 let conflicts = threads::conflicts(db, &stored, &mut told)?;
                 written.warnings.extend(conflicts.into_iter().map(|what| At { index, what }));
@@ -204,18 +228,24 @@ impl Batch {
                     context.edits = 0;
                     context.is_reminded = false;
                 }
-                written.topics.extend(stored.record.thread.map(|thread| (thread.id, thread.name)));
+                if let Some(thread) = stored.record.thread {
+                    written.topics.insert(thread.id, thread.name);
+                }
             }
             written.accepted.push(id);
         }
+
         db.note_written_in(&self.project.workspace, place, last_seq)?;
         context.note_shown(&told);
-        if let Some(session) = self.session().filter(|_| context != before) {
+        if let Some(session) = self.session()
+            && context != before
+        {
             db.keep_context(session, &context, self.now)?;
         }
         Ok(written)
     }
 
+    /// Stores a record that has passed its checks, and ends the records that it replaces.
     fn carry_out(&self, db: &Db, workspace: Place, plan: &mut Plan) -> rusqlite::Result<()> {
         let lookalike = lookalike(db, workspace, plan)?;
         db.append(plan.place, &plan.record)?;
@@ -237,7 +267,8 @@ impl Batch {
         Ok(())
     }
 
-    /// Ends `target` in its own place. So each place has all that its statuses follow from, and can be exported alone.
+    /// Ends `target` by a record in the target's own place. Each place then has all that its
+    /// statuses follow from, and can be exported alone.
     fn end_for(&self, db: &Db, record: &Record, target: &Stored) -> rusqlite::Result<()> {
         let target_id = target.record.id.clone();
         let id =
@@ -249,7 +280,8 @@ impl Batch {
             Some(_) => ending.supersedes = Some(target_id),
             None => ending.retracts.push(target_id),
         }
-        db.append(target.place, &ending).map(drop)
+        db.append(target.place, &ending)?;
+        Ok(())
     }
 }
 
@@ -267,13 +299,17 @@ fn lookalike(db: &Db, workspace: Place, plan: &Plan) -> rusqlite::Result<Option<
     Ok(alike.into_iter().find(|old| !is_dealt_with(old)))
 }
 
-/// A fact that is written again is confirmed, and one that replaces others takes over their standing.
+/// Counts a fact that is written again as confirmed. A fact that replaces others inherits their
+/// counts.
 fn credit_fact(db: &Db, plan: &Plan, lookalike: Option<&Stored>) -> rusqlite::Result<()> {
     if let Some(old) = lookalike {
         db.note_used(old.seq, 1)?;
     }
     let Some(new) = db.find(plan.place, &plan.record.id)? else { return Ok(()) };
-    plan.targets.iter().try_for_each(|old| db.note_used(new.seq, db.times_used(old.seq)?))
+    for old in &plan.targets {
+        db.note_used(new.seq, db.times_used(old.seq)?)?;
+    }
+    Ok(())
 }
 
 fn note_rule_changes(db: &Db, plan: &Plan, context: &mut Context) -> rusqlite::Result<()> {

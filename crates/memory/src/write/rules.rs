@@ -1,4 +1,5 @@
-//! A new rule among the others: those that it repeats or contradicts, and their limit.
+//! Checks a new rule against the others: those that it repeats or contradicts, and the limit on
+//! their number.
 
 use waystation_protocol::{
     memory::Kind,
@@ -29,7 +30,8 @@ impl Batch {
         };
         let max = self.rules_max;
         if plan.record.doubt.is_some() {
-            if db.pending_rules(workspace)?.iter().filter(|rule| !is_ended(rule)).count() >= max {
+            let pending = db.pending_rules(workspace)?;
+            if pending.iter().filter(|rule| !is_ended(rule)).count() >= max {
                 let problem = format!(
                     "{max} rules wait for confirmation already. Your user can see them with: waystation memory list"
                 );
@@ -37,16 +39,24 @@ impl Batch {
             }
             return Ok(());
         }
-        let rules = db.rules(workspace)?.into_iter().map(|seq| db.get(seq));
-        let (ended, kept): (Vec<_>, Vec<_>) =
-            rules.collect::<rusqlite::Result<Vec<_>>>()?.into_iter().partition(is_ended);
-        let is_beside = |rule: &&Stored| rule.place == plan.place;
-        // A rule that takes another's place always has room, also where an import has passed the limit.
-        if kept.iter().filter(is_beside).count() >= max
-            && !ended.iter().any(|rule| is_beside(&rule))
-        {
+
+        let mut kept = Vec::new();
+        let mut replaces_one = false;
+        for seq in db.rules(workspace)? {
+            let rule = db.get(seq)?;
+            if !is_ended(&rule) {
+                kept.push(rule);
+            } else if rule.place == plan.place {
+                replaces_one = true;
+            }
+        }
+        // A rule that takes another's place always has room, even if an import has passed the
+        // limit.
+        let is_full = kept.iter().filter(|rule| rule.place == plan.place).count() >= max;
+        if is_full && !replaces_one {
             return reject(RejectionCode::RulesFull, self.way_to_make_room(plan.place));
         }
+
         let stance = Stance::of(&plan.record.body);
         let contradicted =
             kept.iter().filter(|old| stance.contradicts(&Stance::of(&old.record.body)));

@@ -19,6 +19,7 @@ impl Batch {
             }
             return Ok(());
         }
+
         let record = &mut plan.record;
         let mut collab = match (draft.scope, draft.collab_id) {
             (Some(Scope::Collab), Some(collab)) => Some(collab),
@@ -33,14 +34,20 @@ impl Batch {
             }
             _ => None,
         };
-        let shared = plan
-            .targets
-            .iter()
-            .filter_map(|target| Some((&target.record.id, target.record.shared.as_ref()?)));
-        for (id, sharing) in shared.filter(|_| self.voice != Writer::Person { only_here: true }) {
+
+        let is_only_here = self.voice == Writer::Person { only_here: true };
+        for target in &plan.targets {
+            let Some(sharing) = &target.record.shared else { continue };
+            if is_only_here {
+                continue;
+            }
+            let id = &target.record.id;
             self.check_author(id, sharing)?;
-            // A bare retraction says nothing new, so it follows what it retracts.
-            collab = collab.or(record.kind.is_none().then_some(sharing.collab_id));
+
+            // A bare retraction says nothing new, so it goes to the collab of what it retracts.
+            if collab.is_none() && record.kind.is_none() {
+                collab = Some(sharing.collab_id);
+            }
             if collab != Some(sharing.collab_id) {
                 return reject(
                     RejectionCode::Scope,
@@ -52,6 +59,7 @@ impl Batch {
             }
         }
         record.shared = collab.map(|collab| self.sharing(collab)).transpose()?;
+
         if draft.scope != Some(Scope::Global) || record.kind.is_none() {
             return Ok(());
         }
@@ -70,9 +78,8 @@ impl Batch {
     }
 
     fn check_author(&self, id: &RecordId, Sharing { author, .. }: &Sharing) -> Result<(), Refusal> {
-        if author.seat.station == self.station
-            && self.session().is_none_or(|session| *session == author.seat.session)
-        {
+        let is_this_session = self.session().is_none_or(|session| *session == author.seat.session);
+        if author.seat.station == self.station && is_this_session {
             return Ok(());
         }
         let way_out = format!(

@@ -13,9 +13,11 @@ use crate::{
     ids::{Place, Seq},
 };
 
-/// Shared states lie this far apart, so that the next outranks the private ones that its writer never saw.
+/// A shared state's step is rounded up to a multiple of this, so that it outranks the private
+/// states on other stations, which its writer never saw.
 const SHARED_STRIDE: u32 = 1024;
-/// Of the states that a writer has not seen, it is shown this many. Each keeps its result within bounds.
+/// A writer is shown at most this many states that it has not seen, each cut to `CONFLICT_CHARS`,
+/// so that the result stays within its size.
 const CONFLICTS_SHOWN: usize = 3;
 const CONFLICT_CHARS: usize = 800;
 
@@ -31,14 +33,17 @@ impl Batch {
         if record.kind != Some(Kind::State) {
             return Ok(Some(Thread { step: 0, ..thread }));
         }
+
         let mut seen = db.live_states(place, &thread.id)?;
-        // A person's word settles a thread.
+
+        // A session's state replaces only those that it has seen. A person's replaces them all.
         if let Some(session) = self.session() {
             let shown = db.context(session)?.unwrap_or_default().shown;
             seen.retain(|state| {
                 state.record.session.as_ref() == Some(session) || shown.contains(&state.seq)
             });
         }
+
         let mut follows: Vec<_> = seen.into_iter().map(|state| state.record.id).collect();
         let mut step = thread.step.saturating_add(1);
         if draft.collab_id.is_some() {
@@ -94,7 +99,8 @@ fn named_thread(
     }))
 }
 
-/// A warning with each state that stands beside the new `state`, unless its writer has been `told` of it.
+/// Returns a warning for each other live state of the new `state`'s thread, except those that the
+/// writer has been `told` of.
 pub(super) fn conflicts(
     db: &Db,
     state: &Stored,
@@ -112,9 +118,10 @@ pub(super) fn conflicts(
             }
             _ => String::new(),
         };
-        let next = record
-            .next
-            .map_or("Closed.".into(), |next| format!("Next: {}", clip(&next, CONFLICT_CHARS)));
+        let next = match &record.next {
+            Some(next) => format!("Next: {}", clip(next, CONFLICT_CHARS)),
+            None => "Closed.".into(),
+        };
         let message = format!(
             "The thread has a state that you had not seen{from}: {} {next} Both stand until you write one that covers both.",
             clip(&record.body, CONFLICT_CHARS)

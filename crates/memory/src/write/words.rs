@@ -1,5 +1,7 @@
-//! Only the user makes a rule, and only the user ends one: by typed words that are about it, or by
-//! confirming it.
+//! Checks that the user's words support making or ending a rule.
+//!
+//! Only the user makes a rule, and only the user ends one: either by typing words that are about
+//! it, or by confirming it.
 
 use std::cell::OnceCell;
 
@@ -25,10 +27,10 @@ use crate::{
 
 /// The session's prompts, newest first. They are read once for a call, and only if it needs them.
 #[derive(Default)]
-pub(super) struct Typed(OnceCell<Vec<Prompt>>);
+pub(super) struct Prompts(OnceCell<Vec<Prompt>>);
 
-impl Typed {
-    fn prompts(&self, db: &Db, session: &SessionId) -> rusqlite::Result<&[Prompt]> {
+impl Prompts {
+    fn get(&self, db: &Db, session: &SessionId) -> rusqlite::Result<&[Prompt]> {
         if let Some(prompts) = self.0.get() {
             return Ok(prompts);
         }
@@ -47,8 +49,9 @@ struct Said {
 
 /// What the user's words fail to show of a record.
 struct Unproven {
+    /// The record is a new rule that the words do not support.
     is_made: bool,
-    /// The rules that it would end.
+    /// The rules that it would end, and that the words do not end.
     endings: Vec<RecordId>,
     doubt: Doubt,
 }
@@ -57,7 +60,7 @@ impl Batch {
     pub(super) fn check_words(
         &self,
         db: &Db,
-        typed: &Typed,
+        prompts: &Prompts,
         draft: &RecordDraft,
         plan: &mut Plan,
     ) -> Result<(), Refusal> {
@@ -68,6 +71,7 @@ impl Batch {
         if is_rule {
             plan.record.strength = Strength::UserSaid;
         }
+
         let session = match &self.voice {
             Writer::Person { .. } => {
                 plan.may_be_global = true;
@@ -87,16 +91,19 @@ impl Batch {
                 "Making or ending a rule needs source.quote: the user's own words.",
             );
         };
+
         let unproven = if db.context(session)?.is_none_or(|context| context.is_hookless) {
             let endings = plan.ended_rules().map(|rule| rule.record.id.clone()).collect();
             Unproven { is_made: is_rule, endings, doubt: Doubt::Unwitnessed }
         } else {
-            let prompts = typed.prompts(db, session)?;
-            weigh(prompts, &find(prompts, &quote)?, &quote, plan)
+            let prompts = prompts.get(db, session)?;
+            let said = find(prompts, &quote)?;
+            check_against_words(prompts, &said, &quote, plan)
         };
         if !unproven.is_made && unproven.endings.is_empty() {
             return Ok(());
         }
+
         match self.answer {
             Confirmation::Accepted(_) => {
                 // The question names the scope, so the answer covers it.
@@ -116,7 +123,9 @@ impl Batch {
     }
 }
 
-/// The places where the user said `quote`. It has none if they typed it only in a question or a document.
+/// Returns the places where the user typed `quote` as their own words. The list is empty if they
+/// typed it only in a question or a document. A quote that was never typed, or only pasted, is
+/// rejected.
 fn find(prompts: &[Prompt], quote: &str) -> Result<Vec<Said>, Refusal> {
     /// Bounds the work for a quote that every prompt has many times.
     const MAX_PLACES: usize = 32;
@@ -148,20 +157,28 @@ fn find(prompts: &[Prompt], quote: &str) -> Result<Vec<Said>, Refusal> {
     }
 }
 
-/// Gives a rule that the user's words bear out its clause, and says what they do not bear out.
-fn weigh(prompts: &[Prompt], said: &[Said], quote: &str, plan: &mut Plan) -> Unproven {
+/// Compares the record with what the user `said`, and returns what those words do not support.
+fn check_against_words(
+    prompts: &[Prompt],
+    said: &[Said],
+    quote: &str,
+    plan: &mut Plan,
+) -> Unproven {
     let is_rule = plan.record.kind == Some(Kind::Rule);
-    let is_proven = is_rule && adopt(said, quote, plan);
+    let is_proven = is_rule && prove_rule(said, quote, plan);
     let unended = plan.ended_rules().filter(|rule| !ends(prompts, said, &rule.record, is_proven));
     let endings = unended.map(|rule| rule.record.id.clone()).collect();
     Unproven { is_made: is_rule && !is_proven, endings, doubt: Doubt::Unsupported }
 }
 
-/// Says whether the rule of `plan` follows from what was `said`.
-fn adopt(said: &[Said], quote: &str, plan: &mut Plan) -> bool {
+/// Returns whether the rule of `plan` follows from what was `said`. If so, the rule gets the user's
+/// clause as its source, and perhaps as its body too.
+fn prove_rule(said: &[Said], quote: &str, plan: &mut Plan) -> bool {
     let body = plan.record.body.clone();
     let rule = Stance::of(&body);
-    // The user's own demand is always a safe body, where the writer's says more, less or the opposite.
+
+    // If the writer's body says more, less or the opposite, the user's own demand can safely
+    // replace it.
     let can_stand_in = |said: &&Said| {
         let clause = &said.occurrence.clause;
         let lacks_denial = quotes::has(clause, &body) && rule.opposes(&said.stance);
@@ -199,15 +216,20 @@ fn ends(prompts: &[Prompt], said: &[Said], rule: &Record, is_replaced: bool) -> 
     let later = said.iter().filter(|said| age.is_none_or(|age| said.age < age));
     let readings: Vec<_> =
         [Some(&*rule.body), rule.clause()].into_iter().flatten().map(Stance::of).collect();
-    later.map(|said| &said.stance).any(|words| {
+
+    for Said { stance: words, .. } in later {
         let is_ended = |rule: &Stance| {
             if is_replaced { rule.is_replaced_by(words) } else { rule.is_ended_by(words) }
         };
-        readings.iter().any(is_ended)
-    })
+        if readings.iter().any(is_ended) {
+            return true;
+        }
+    }
+    false
 }
 
-/// What the person is asked. It has every text that sessions would be given, and no id that a repeated call would change.
+/// Returns what the person is asked. It has every text that sessions would be given. It has no ids,
+/// because a repeated call would change those, and the answer would no longer match.
 fn question(draft: &RecordDraft, plan: &Plan) -> String {
     let mut lines = Vec::new();
     if plan.record.kind == Some(Kind::Rule) {
@@ -230,7 +252,7 @@ fn question(draft: &RecordDraft, plan: &Plan) -> String {
     lines.join("\n")
 }
 
-/// Nobody can be asked now. So a new rule waits, and an old one stays.
+/// Goes on when nobody can be asked now. A new rule waits for confirmation, and an old one stays.
 fn go_on_unconfirmed(plan: &mut Plan, unproven: Unproven) -> Result<(), Refusal> {
     let cause = match unproven.doubt {
         Doubt::Unwitnessed => "This client has no hooks to show the user's words",
@@ -243,9 +265,14 @@ fn go_on_unconfirmed(plan: &mut Plan, unproven: Unproven) -> Result<(), Refusal>
         let record = &mut plan.record;
         record.doubt = Some(unproven.doubt);
         record.strength = Strength::Inferred;
-        // Words about something else are no part of it.
-        record.source.take_if(|_| unproven.doubt == Doubt::Unsupported);
-        // The person confirms only what they are shown, so the endings are theirs to name.
+
+        // A quote that does not support the rule is not kept with it.
+        if unproven.doubt == Doubt::Unsupported {
+            record.source = None;
+        }
+
+        // The person confirms only what they are shown. So the pending rule ends nothing, and the
+        // command that confirms it names the endings.
         let endings = record.targets().map(|id| format!(" --supersedes {id}")).collect::<String>();
         record.supersedes = None;
         record.retracts = Vec::new();
@@ -257,6 +284,7 @@ fn go_on_unconfirmed(plan: &mut Plan, unproven: Unproven) -> Result<(), Refusal>
         plan.targets.clear();
         return Ok(());
     }
+
     for id in unproven.endings {
         if plan.record.kind != Some(Kind::Rule) {
             return reject(RejectionCode::Quote, stays(&id));

@@ -27,7 +27,7 @@ pub struct DispatchConfig {
     pub(super) launchers: Launchers,
     /// How long a spawned worker may take to connect.
     pub spawn_timeout: Duration,
-    /// None: switched off.
+    /// None if the resource guard is switched off.
     pub guard: Option<ResourceGuard>,
 }
 
@@ -38,18 +38,26 @@ pub struct ResourceGuard {
 }
 
 impl ResourceGuard {
+    /// Returns a warning if there are as many workers as the guard allows.
     pub fn crowding(self, workers: usize) -> Option<String> {
         let limit = self.max_workers;
-        (workers >= limit).then(|| {
-            format!(
-                "Workers: {workers}; max_slaves is {limit}. Release those that you do not need."
-            )
-        })
+        if workers < limit {
+            return None;
+        }
+        Some(format!(
+            "Workers: {workers}; max_slaves is {limit}. Release those that you do not need."
+        ))
     }
 
+    /// Returns a warning if less memory is free than the guard asks for.
     pub fn shortage(self, free_mem_mb: u64) -> Option<String> {
         let least = self.min_free_mem_mb;
-        (free_mem_mb < least).then(|| format!("Free memory: {free_mem_mb} MB; min_free_mem_mb is {least}. Each worker needs some more."))
+        if free_mem_mb >= least {
+            return None;
+        }
+        Some(format!(
+            "Free memory: {free_mem_mb} MB; min_free_mem_mb is {least}. Each worker needs some more."
+        ))
     }
 }
 
@@ -59,12 +67,14 @@ impl DispatchConfig {
         let progress_chars = chars("dispatch.message_limits.progress", 800);
         let result_chars = chars("dispatch.message_limits.result", 3_000);
         let text_chars = chars("dispatch.message_limits.text", 4_000);
+
         let guard = ResourceGuard {
             min_free_mem_mb: file
                 .number("dispatch.resource_guard.min_free_mem_mb", 0..=1 << 40)
                 .unwrap_or(2_048),
             max_workers: file.number("dispatch.resource_guard.max_slaves", 1..=1_000).unwrap_or(8),
         };
+
         Self {
             state_path: file
                 .text("dispatch.state_path")
@@ -84,12 +94,16 @@ impl DispatchConfig {
             progress_chars,
             result_chars,
             text_chars,
-            guard: file.flag("dispatch.resource_guard.enabled").unwrap_or(true).then_some(guard),
+            guard: match file.flag("dispatch.resource_guard.enabled") {
+                Some(false) => None,
+                Some(true) | None => Some(guard),
+            },
         }
     }
 }
 
-/// Absolute, or within the data root. It cannot name a file that the core depends on.
+/// Where a dispatch group's state is written for other programs. The path is absolute, or within
+/// the data root. It cannot name a file that the core depends on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MirrorPath(pub PathBuf);
 
@@ -99,6 +113,9 @@ impl FromStr for MirrorPath {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let name = Path::new(text).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_free = name.ends_with(".json") && name != "config.json" && name != "core.json";
-        is_free.then(|| Self(text.into())).ok_or("expected a .json file of its own")
+        if !is_free {
+            return Err("expected a .json file of its own");
+        }
+        Ok(Self(text.into()))
     }
 }

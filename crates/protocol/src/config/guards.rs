@@ -1,8 +1,9 @@
-//! The keys that guard something, and the closed side of each.
+//! The keys that guard something, and the safe value of each.
 //!
-//! Someone who writes such a key wants less than its default allows. If the value cannot be read, or
-//! the key is misspelt, the default would do just what they meant to prevent. The gates, `consent`
-//! and `maxReplyChain` are not listed, because their defaults are the closed side.
+//! Someone who writes such a key wants less than its default allows. If the value cannot be read,
+//! or the key is misspelt, the default would do just what they meant to prevent, so the key takes
+//! its safe value instead. The gates, `consent` and `maxReplyChain` are not listed, because their
+//! defaults are their safe values.
 
 use std::net::Ipv4Addr;
 
@@ -11,45 +12,46 @@ use super::{Config, LONGEST_SPAN, reader::Problem};
 struct Guard {
     /// A key, or a section for all of its keys.
     key: &'static str,
+    /// What the safe value does, in words for the user.
     effect: &'static str,
-    close: fn(&mut Config),
+    set_safe_value: fn(&mut Config),
 }
 
 const GUARDS: [Guard; 9] = [
     Guard {
         key: "listen",
         effect: "the station listens only on 127.0.0.1",
-        close: |config| config.startup.listen = Ipv4Addr::LOCALHOST.into(),
+        set_safe_value: |config| config.startup.listen = Ipv4Addr::LOCALHOST.into(),
     },
     Guard {
         key: "discovery",
         effect: "nothing is broadcast",
-        close: |config| config.discovery = false,
+        set_safe_value: |config| config.discovery = false,
     },
     Guard {
         key: "acceptStrangers",
         effect: "strangers get no answer",
-        close: |config| config.accept_strangers = false,
+        set_safe_value: |config| config.accept_strangers = false,
     },
     Guard {
         key: "fileQuotaMB",
         effect: "no files are accepted",
-        close: |config| config.file_quota_bytes = 0,
+        set_safe_value: |config| config.file_quota_bytes = 0,
     },
     Guard {
         key: "messageTtlMs",
         effect: "mail waits for a year",
-        close: |config| config.message_ttl = LONGEST_SPAN,
+        set_safe_value: |config| config.message_ttl = LONGEST_SPAN,
     },
     Guard {
         key: "dispatch.persist",
         effect: "a new dispatch group is kept only in memory",
-        close: |config| config.startup.persist_dispatch = false,
+        set_safe_value: |config| config.startup.persist_dispatch = false,
     },
     Guard {
         key: "dispatch.launchers",
         effect: "no worker is spawned",
-        close: |config| {
+        set_safe_value: |config| {
             for launcher in config.dispatch.launchers.values_mut() {
                 *launcher = Err("dispatch.launchers in config.json cannot be read".into());
             }
@@ -58,12 +60,12 @@ const GUARDS: [Guard; 9] = [
     Guard {
         key: "retention",
         effect: "retention deletes nothing",
-        close: |config| config.retention.dry_run = true,
+        set_safe_value: |config| config.retention.dry_run = true,
     },
     Guard {
         key: "memory.enabled",
         effect: "working memory is off",
-        close: |config| config.memory.enabled = false,
+        set_safe_value: |config| config.memory.enabled = false,
     },
 ];
 
@@ -72,21 +74,25 @@ fn is_within(key: &str, section: &str) -> bool {
     key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// Whether a blank value of `key` is a bad one. A template whose variable was unset leaves one.
+/// Whether `key` guards something. A blank value of such a key is an error, because it may come
+/// from a template whose variable was not set.
 pub(super) fn is_guard(key: &str) -> bool {
     GUARDS.iter().any(|guard| is_within(key, guard.key))
 }
 
-/// Closes whatever `problem` leaves in doubt, and answers with its text and what follows from it.
-pub(super) fn close(config: &mut Config, problem: Problem) -> String {
+/// Gives each guard that `problem` leaves in doubt its safe value. Returns the problem's text, with
+/// the effects of those values.
+pub(super) fn apply_safe_values(config: &mut Config, problem: Problem) -> String {
     let is_in_doubt = |guard: &&Guard| {
         problem.keys.iter().any(|key| is_within(key, guard.key) || is_within(guard.key, key))
     };
+
     let mut effects = Vec::new();
     for guard in GUARDS.iter().filter(is_in_doubt) {
-        (guard.close)(config);
+        (guard.set_safe_value)(config);
         effects.push(guard.effect);
     }
+
     if effects.is_empty() {
         return problem.text;
     }

@@ -11,7 +11,8 @@ use super::{DispatchConfig, expand_home, reader::Reader};
 use crate::{dispatch::BUILT_IN_LAUNCHER, text::Name};
 
 const DEFAULT_MAX: usize = 8;
-/// A headless Claude Code that lasts for as long as its input is open, and is refused all that it would ask about.
+/// The built-in launcher's command. It is a headless Claude Code that runs for as long as its input
+/// is open, and that is refused whatever it would have to ask a person for.
 const CLAUDE: &str = "claude --name {name} -p --input-format stream-json --output-format stream-json --verbose \
     --permission-mode dontAsk --allowed-tools Read,Edit,Write,Glob,Grep,Bash,\
     mcp__waystation__ws_send_message,mcp__waystation__ws_status,\
@@ -26,7 +27,7 @@ pub struct Launcher<Folder = PathBuf> {
     pub env: BTreeMap<String, String>,
     /// Absolute, or within the data root.
     pub env_file: Option<PathBuf>,
-    /// Its workers that may run at once.
+    /// How many of its workers may run at once.
     pub max: usize,
 }
 
@@ -41,7 +42,8 @@ pub enum Input {
 }
 
 impl Input {
-    /// The client may follow a wrapper, such as `npx` or `env`.
+    /// Works out which input the client in `command` needs. Every word is looked at, because the
+    /// client may follow a wrapper such as `npx` or `env`.
     fn needed_by(command: &[String]) -> Self {
         for (at, word) in command.iter().enumerate() {
             let has = |wanted: &str| command[at + 1..].iter().any(|word| word == wanted);
@@ -60,7 +62,8 @@ impl Input {
     }
 }
 
-/// One with a fault stays listed, so that the built-in one does not run in its place.
+/// The launchers by name. One that cannot be read stays listed with its error, so that the built-in
+/// launcher does not run in its place.
 pub(super) type Launchers = BTreeMap<String, Result<Launcher<Option<PathBuf>>, String>>;
 
 /// Quotes around a number or a flag make no difference.
@@ -90,9 +93,10 @@ impl TryFrom<Vec<Argument>> for Command {
     type Error = &'static str;
 
     fn try_from(words: Vec<Argument>) -> Result<Self, Self::Error> {
-        (!words.is_empty())
-            .then(|| Self(words.into_iter().map(Into::into).collect()))
-            .ok_or("empty")
+        if words.is_empty() {
+            return Err("empty");
+        }
+        Ok(Self(words.into_iter().map(Into::into).collect()))
     }
 }
 
@@ -127,12 +131,17 @@ pub(super) fn read_all(file: &mut Reader) -> Launchers {
             max: file.number("max", 0..=100).unwrap_or(DEFAULT_MAX),
         }
     };
-    let built_in = (BUILT_IN_LAUNCHER.to_owned(), Ok(Launcher::default()));
-    [built_in].into_iter().chain(file.named("dispatch.launchers", read)).collect()
+
+    // A launcher in the file replaces the built-in one of the same name.
+    let mut launchers = Launchers::new();
+    launchers.insert(BUILT_IN_LAUNCHER.to_owned(), Ok(Launcher::default()));
+    launchers.extend(file.named("dispatch.launchers", read));
+    launchers
 }
 
 impl DispatchConfig {
-    /// `project` is the master's, if that is on this station.
+    /// Returns the launcher `name`, with its working folder resolved. `project` is the master's
+    /// project folder, if the master is on this station.
     pub fn launcher(&self, name: &Name, project: Option<&Path>) -> Result<Launcher, String> {
         let found = self.launchers.get(name.as_str());
         let name = name.quoted();
@@ -141,6 +150,7 @@ impl DispatchConfig {
             .ok_or_else(|| format!("There is no launcher {name}. The station has: {}.", names()))?;
         let Launcher { command, input, cwd, env, env_file, max } =
             found.clone().map_err(|why| format!("Launcher {name} cannot be used: {why}."))?;
+
         let cwd = match (cwd, project) {
             (Some(cwd), _) if cwd.is_absolute() => cwd,
             (cwd, Some(project)) => project.iter().chain(cwd.iter().flatten()).collect(),

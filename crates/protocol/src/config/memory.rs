@@ -20,7 +20,7 @@ pub struct MemoryConfig {
     data_dir: Option<PathBuf>,
 }
 
-/// Neither a client's config nor ours passes through a shell.
+/// Replaces a leading `~` by the home folder. No shell does that for a path in a config file.
 pub fn expand_home(path: PathBuf) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -53,8 +53,9 @@ impl MemoryConfig {
     }
 
     pub fn check_enabled(&self) -> Result<(), Failure> {
-        self.enabled
-            .then_some(())
-            .ok_or_else(|| Code::MemoryDisabled.because("Working memory is switched off."))
+        if !self.enabled {
+            return Err(Code::MemoryDisabled.because("Working memory is switched off."));
+        }
+        Ok(())
     }
 }

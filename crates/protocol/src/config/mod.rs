@@ -1,4 +1,4 @@
-//! `config.json`, as people type it.
+//! The settings of `config.json`, with their defaults and ranges.
 
 mod dispatch;
 mod edit;
@@ -7,9 +7,9 @@ mod launcher;
 mod memory;
 mod reader;
 mod retention;
-mod slips;
 #[cfg(test)]
 mod tests;
+mod typos;
 
 use std::{
     net::{IpAddr, Ipv4Addr},
@@ -50,7 +50,7 @@ pub struct Config {
     pub memory: MemoryConfig,
     pub retention: Retention,
     pub language: Language,
-    /// 0: no limit.
+    /// 0 means no limit.
     pub max_reply_chain: u32,
     pub scan_window: Duration,
     pub seat_grace: Duration,
@@ -66,7 +66,7 @@ pub struct Config {
     pub sync_interval: Duration,
     pub message_ttl: Duration,
     pub queue_max: u32,
-    /// For each sending station.
+    /// How many bytes of files are stored for each sending station.
     pub file_quota_bytes: u64,
     pub unknown_keys: Vec<String>,
     /// Bad values, misspelt keys and changes that wait for a restart.
@@ -94,10 +94,10 @@ impl std::str::FromStr for ConsentForm {
     }
 }
 
-/// Of what is written for people.
+/// The language of what is written for people.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Language {
-    /// The system's.
+    /// The system's language.
     Auto,
     English,
     Chinese,
@@ -149,11 +149,12 @@ impl Startup {
         self.port.unwrap_or(DEFAULT_PORT)
     }
 
-    /// 0: any.
+    /// The port for links with other stations. 0 lets the system choose one.
     pub fn link_port(&self) -> u16 {
         self.link_port.unwrap_or(self.port().checked_add(100).unwrap_or(0))
     }
 
+    /// Returns the keys whose values differ in `to`.
     fn changes(&self, to: &Self) -> impl Iterator<Item = &'static str> {
         let keys = [
             ("port", self.port != to.port),
@@ -164,13 +165,15 @@ impl Startup {
             ("logMaxFiles", self.log_max_files != to.log_max_files),
             ("dispatch.persist", self.persist_dispatch != to.persist_dispatch),
         ];
-        keys.into_iter().filter_map(|(key, changed)| changed.then_some(key))
+        keys.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| key)
     }
 }
 
 impl Config {
-    /// A bad value is named in `problems`. It takes the closed side if its key guards something, and
-    /// otherwise the default. Only bad syntax is an error.
+    /// Reads the file. Only bad syntax is an error.
+    ///
+    /// A bad value is listed in `problems`. Its key then takes its safe value if it guards
+    /// something, and its default otherwise.
     pub fn parse(bytes: &[u8], host_name: &Name) -> Result<Self, ConfigError> {
         let mut file = Reader::new(bytes)?;
         for section in [
@@ -182,6 +185,7 @@ impl Config {
         ] {
             file.open_section(section);
         }
+
         let name = file.text::<Name>("identityName");
         let mut config = Self {
             name_defaulted: name.is_none(),
@@ -227,12 +231,14 @@ impl Config {
             message_ttl: file.span("messageTtlMs", LONGEST_SPAN).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
             file_quota_bytes: file.number("fileQuotaMB", 0..=1_u64 << 30).unwrap_or(2_048) << 20,
+            // This must follow every other key, because a key counts as unknown until it is read.
             unknown_keys: file.unknown_keys(),
             problems: Vec::new(),
             is_empty: file.is_empty,
         };
+
         for problem in file.finish() {
-            let text = guards::close(&mut config, problem);
+            let text = guards::apply_safe_values(&mut config, problem);
             config.problems.push(text);
         }
         Ok(config)
@@ -246,25 +252,27 @@ impl Config {
     pub fn memory_problems(&self) -> impl Iterator<Item = (&str, &str)> {
         let problems = self.problems.iter().flat_map(|problem| problem.split_once(": "));
         problems.filter_map(|(key, cause)| {
-            Some((key.strip_prefix("memory.").or((key == "memory").then_some(key))?, cause))
+            let name = if key == "memory" { key } else { key.strip_prefix("memory.")? };
+            Some((name, cause))
         })
     }
 
-    /// What a running core makes of the file as it is now.
+    /// Returns the settings that a running core goes on with, once the file has been read again.
     pub fn reloaded(&self, file: Result<Self, ConfigError>) -> Self {
         let unchanged = |cause: String| Self {
             problems: vec![format!("{cause}; the settings read before still apply")],
             ..self.clone()
         };
         match file {
-            // That is how a file looks while an editor saves it. The defaults would open every guard.
+            // A file looks empty while an editor saves it. Taking the defaults then would switch
+            // every guard off.
             Ok(new) if new.is_empty && !self.is_empty => {
                 unchanged("config.json is empty or gone".into())
             }
             Ok(mut new) => {
-                let changed = self.startup.changes(&new.startup);
-                let waiting = changed.map(|key| format!("{key}: changed; needs a core restart"));
-                new.problems.extend(waiting.collect::<Vec<_>>());
+                for key in self.startup.changes(&new.startup) {
+                    new.problems.push(format!("{key}: changed; needs a core restart"));
+                }
                 Self { startup: self.startup.clone(), ..new }
             }
             Err(error) => unchanged(error.to_string()),
@@ -283,19 +291,23 @@ impl std::str::FromStr for HostPort {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected HOST or HOST:PORT";
+
         let (host, port) = match text.trim().rsplit_once(':') {
+            // A bare IPv6 address has colons too.
             Some((host, port)) if text.parse::<IpAddr>().is_err() => {
-                (host, port.parse().ok().filter(|port| *port != 0))
+                (host, port.parse().map_err(|_| EXPECTED)?)
             }
-            _ => (text.trim(), Some(DEFAULT_PORT)),
+            _ => (text.trim(), DEFAULT_PORT),
         };
+
         let host = host.trim_matches(['[', ']']);
-        let is_name = host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        match port {
-            Some(port) if !host.is_empty() && (is_name || host.parse::<IpAddr>().is_ok()) => {
-                Ok(Self { host: host.into(), port })
-            }
-            _ => Err("expected HOST or HOST:PORT"),
+        let is_name = !host.is_empty()
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let is_host = is_name || host.parse::<IpAddr>().is_ok();
+        if port == 0 || !is_host {
+            return Err(EXPECTED);
         }
+        Ok(Self { host: host.into(), port })
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     guards::is_guard,
-    slips::{is_misplaced, is_misspelling},
+    typos::{is_misplaced, is_misspelling},
 };
 
 /// Low enough for tests to run fast, high enough that no timer spins.
@@ -28,7 +28,10 @@ pub enum ConfigError {
 
 pub(super) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, ConfigError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!malformed).then_some(text).ok_or(ConfigError::NotText)
+    if malformed {
+        return Err(ConfigError::NotText);
+    }
+    Ok(text)
 }
 
 pub(super) struct Problem {
@@ -39,7 +42,9 @@ pub(super) struct Problem {
 
 #[derive(Default)]
 pub(super) struct Reader {
+    /// The keys that have not been asked for yet. Those that remain at the end are unknown.
     unread: Map<String, Value>,
+    /// Every key that has been asked for.
     known: Vec<&'static str>,
     /// The known keys that the file has.
     given: Vec<&'static str>,
@@ -59,8 +64,9 @@ impl Reader {
     pub fn open_section(&mut self, key: &'static str) {
         match self.remove(key) {
             Some(Value::Object(keys)) => {
-                self.unread
-                    .extend(keys.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
+                for (name, value) in keys {
+                    self.unread.insert(format!("{key}.{name}"), value);
+                }
             }
             None | Some(Value::Null) => {}
             Some(value) => self.reject(key, format!("ignored {value}: expected an object")),
@@ -87,26 +93,30 @@ impl Reader {
     where
         N: FromStr + PartialOrd + Display,
     {
-        self.take(key, |text| {
-            text.parse()
-                .ok()
-                .filter(|number| range.contains(number))
-                .ok_or_else(|| format!("expected {what} from {} to {}", range.start(), range.end()))
+        self.take(key, |text| match text.parse() {
+            Ok(number) if range.contains(&number) => Ok(number),
+            _ => Err(format!("expected {what} from {} to {}", range.start(), range.end())),
         })
     }
 
     /// Milliseconds, or a span such as `"90s"`.
     pub fn span(&mut self, key: &'static str, longest: Duration) -> Option<Duration> {
         self.take(key, |text| {
-            let span = text.parse().map(Duration::from_millis).ok();
-            let span = span.or_else(|| humantime::parse_duration(text).ok());
-            span.filter(|span| (SHORTEST_SPAN..=longest).contains(span)).ok_or_else(|| {
-                let longest = match longest.as_secs() / (24 * 60 * 60) {
-                    0 => humantime::format_duration(longest).to_string(),
-                    days => format!("{days}d"),
-                };
-                format!("expected milliseconds or a span such as \"90s\", from 100ms to {longest}")
-            })
+            let span = match text.parse() {
+                Ok(millis) => Ok(Duration::from_millis(millis)),
+                Err(_) => humantime::parse_duration(text),
+            };
+            if let Ok(span) = span
+                && (SHORTEST_SPAN..=longest).contains(&span)
+            {
+                return Ok(span);
+            }
+
+            let longest = match longest.as_secs() / (24 * 60 * 60) {
+                0 => humantime::format_duration(longest).to_string(),
+                days => format!("{days}d"),
+            };
+            Err(format!("expected milliseconds or a span such as \"90s\", from 100ms to {longest}"))
         })
     }
 
@@ -114,7 +124,8 @@ impl Reader {
         self.take(key, str::parse)
     }
 
-    /// A list, or its only item. One bad item does not cost the others.
+    /// Reads a list, or a single value as a list of one. A bad item is skipped, and the others are
+    /// kept.
     pub fn list<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Vec<T> {
         let items = match self.remove(key) {
             Some(Value::Array(items)) => items,
@@ -123,52 +134,67 @@ impl Reader {
         items.iter().filter_map(|item| self.read(key, item, str::parse)).collect()
     }
 
-    /// Reads each member of the object at `key` as a file of its own. One with any problem is of no use.
+    /// Reads each member of the object at `key` as if it were a file of its own. A member with any
+    /// problem is rejected as a whole.
     pub fn named<T>(
         &mut self,
         key: &'static str,
         read: impl Fn(&mut Self) -> T,
     ) -> Vec<(String, Result<T, String>)> {
         let members: Map<String, Value> = self.whole(key, "an object").unwrap_or_default();
-        let member = |(name, value): (String, Value)| {
-            let mut outcome = Err("expected an object".to_owned());
-            if let Value::Object(unread) = value {
-                let mut file = Self { unread, ..Self::default() };
-                let value = read(&mut file);
-                let keys = file.known.join(", ");
-                let unknown = file.unread.keys().map(|key| format!("{key:?} is not one of {keys}"));
-                let bad = file.problems.into_iter().map(|problem| problem.text);
-                outcome = bad.chain(unknown).next().map_or(Ok(value), Err);
-            }
+        let mut outcomes = Vec::new();
+        for (name, value) in members {
+            let outcome = Self::read_member(value, &read);
             if let Err(why) = &outcome {
-                // It leaves the other members in no doubt.
-                self.problems
-                    .push(Problem { keys: Vec::new(), text: format!("{key}.{name}: {why}") });
+                // The problem names no key, so that the other members stay usable.
+                let text = format!("{key}.{name}: {why}");
+                self.problems.push(Problem { keys: Vec::new(), text });
             }
-            (name, outcome)
-        };
-        members.into_iter().map(member).collect()
+            outcomes.push((name, outcome));
+        }
+        outcomes
     }
 
-    /// A list or an object. It may hold secrets, so no problem quotes it.
+    /// Returns what `read` makes of one member, or else the member's first problem.
+    fn read_member<T>(member: Value, read: impl Fn(&mut Self) -> T) -> Result<T, String> {
+        let Value::Object(unread) = member else { return Err("expected an object".to_owned()) };
+        let mut file = Self { unread, ..Self::default() };
+        let value = read(&mut file);
+
+        if let Some(problem) = file.problems.first() {
+            return Err(problem.text.clone());
+        }
+        if let Some(unknown) = file.unread.keys().next() {
+            return Err(format!("{unknown:?} is not one of {}", file.known.join(", ")));
+        }
+        Ok(value)
+    }
+
+    /// Reads a list or an object in one piece. It may hold secrets, so a problem never quotes it.
     pub fn whole<T: DeserializeOwned>(&mut self, key: &'static str, expected: &str) -> Option<T> {
-        let read = serde_json::from_value(self.remove(key)?);
-        read.map_err(|_| self.reject(key, format!("expected {expected}"))).ok()?
+        match serde_json::from_value(self.remove(key)?) {
+            Ok(value) => value,
+            Err(_) => {
+                self.reject(key, format!("expected {expected}"));
+                None
+            }
+        }
     }
 
     pub fn unknown_keys(&self) -> Vec<String> {
         self.unread.keys().filter(|key| *key != "$schema").cloned().collect()
     }
 
-    /// All problems. Unknown keys are none, unless one looks like a slip for a known key.
+    /// Returns all problems. An unknown key is a problem only if it looks like a typo for a known
+    /// one.
     pub fn finish(mut self) -> Vec<Problem> {
-        let slips: Vec<_> =
-            self.unread.iter().filter_map(|(key, value)| self.slip(key, value)).collect();
-        self.problems.extend(slips);
+        let typos: Vec<_> =
+            self.unread.iter().filter_map(|(key, value)| self.typo(key, value)).collect();
+        self.problems.extend(typos);
         self.problems
     }
 
-    /// Known keys within a section that does not exist, as in `{"network": {"listen": ...}}`.
+    /// Finds known keys inside a section that does not exist, as in `{"network": {"listen": ...}}`.
     fn in_unknown_section(&self, section: &str, value: &Value) -> Option<Problem> {
         let members = value.as_object()?;
         let mut keys = self.known.clone();
@@ -182,7 +208,8 @@ impl Reader {
         Some(Problem { keys, text })
     }
 
-    fn slip(&self, key: &str, value: &Value) -> Option<Problem> {
+    /// Returns the problem with the unknown `key`, if it seems to be meant as a known one.
+    fn typo(&self, key: &str, value: &Value) -> Option<Problem> {
         let known = || self.known.iter().copied();
         let misspelt = known().find(|known| is_misspelling(key, known));
         let Some(meant) = misspelt.or_else(|| known().find(|known| is_misplaced(key, known)))
@@ -190,8 +217,9 @@ impl Reader {
             if let Some(problem) = self.in_unknown_section(key, value) {
                 return Some(problem);
             }
-            // Whatever it was meant to keep, the default would delete.
-            // A name such as "_comment" is no attempt at a key.
+
+            // Any unknown key under `retention` is a problem, because the defaults might delete
+            // what it was meant to keep. A name such as "_comment" is not meant as a key.
             let name = key.strip_prefix("retention.")?;
             if !name.starts_with(char::is_alphabetic) {
                 return None;
@@ -201,6 +229,7 @@ impl Reader {
                 text: format!("{key:?} is not a key"),
             });
         };
+
         let is_section = known().any(|known| known.starts_with(&format!("{meant}.")));
         let mut keys: Vec<_> = match value {
             // A misspelt section leaves in doubt only the keys that it holds.
@@ -237,8 +266,8 @@ impl Reader {
         self.read(key, &value, parse)
     }
 
-    /// Quotes around a number or a flag make no difference; null means absent, and so does
-    /// blank unless the key guards something.
+    /// Parses one value. Quotes around a number or a flag make no difference. Null counts as
+    /// absent, and so does a blank text, unless the key guards something.
     fn read<T, E: Display>(
         &mut self,
         key: &'static str,
@@ -256,6 +285,13 @@ impl Reader {
             Value::Number(number) => parse(&number.as_f64().unwrap_or(f64::NAN).to_string())
                 .map_err(|error| error.to_string()),
         };
-        parsed.map_err(|why| self.reject(key, format!("ignored {value}: {why}"))).ok()
+
+        match parsed {
+            Ok(parsed) => Some(parsed),
+            Err(why) => {
+                self.reject(key, format!("ignored {value}: {why}"));
+                None
+            }
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{DAY, reader::Reader};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
-/// As good as for ever.
-const MOST: f64 = 1e6;
+/// The most hours or days that a key takes, which is as good as for ever.
+const MAX_UNITS: f64 = 1e6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retention {
@@ -22,7 +22,7 @@ pub struct Retention {
 impl Retention {
     pub(super) fn read(file: &mut Reader) -> Self {
         let mut span = |key, unit: Duration, least, default| {
-            unit.mul_f64(file.within(key, "a number", least..=MOST).unwrap_or(default))
+            unit.mul_f64(file.within(key, "a number", least..=MAX_UNITS).unwrap_or(default))
         };
         Self {
             finished_tasks: span("retention.dispatch_hours", HOUR, 0.0, 24.0),

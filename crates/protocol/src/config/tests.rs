@@ -28,13 +28,13 @@ fn a_bad_value_is_named_and_costs_no_other() {
 }
 
 #[test]
-fn only_an_unknown_key_that_looks_like_a_slip_is_named() {
+fn only_an_unknown_key_that_looks_like_a_typo_is_named() {
     let config = parse(r#"{"langauge":"zh","colour":1,"retention":{"logs_days":1}}"#).unwrap();
     assert_eq!(config.problems, [r#""langauge" is not a key; did you mean language?"#]);
 }
 
-/// The guards that are closed, other than those that are closed by default.
-fn closed(config: &Config) -> Vec<&'static str> {
+/// The guards that have their safe value, other than those whose default is the safe value.
+fn at_safe_value(config: &Config) -> Vec<&'static str> {
     let launcher = config.dispatch.launcher(&Name::fitted("claude"), Some("/project".as_ref()));
     let guards = [
         ("listen", config.startup.listen.is_loopback()),
@@ -47,11 +47,11 @@ fn closed(config: &Config) -> Vec<&'static str> {
         ("retention", config.retention.dry_run),
         ("memory", !config.memory.enabled),
     ];
-    guards.into_iter().filter(|(_, is_closed)| *is_closed).map(|(name, _)| name).collect()
+    guards.into_iter().filter(|(_, is_safe)| *is_safe).map(|(name, _)| name).collect()
 }
 
 #[test]
-fn a_guard_that_cannot_be_read_takes_the_closed_side_and_says_so() {
+fn a_guard_that_cannot_be_read_takes_its_safe_value_and_says_so() {
     for (file, guards) in [
         (r#""listen": "lan""#, "listen"),
         (r#""network": {"listen": "10.0.0.1"}"#, "listen"),
@@ -83,7 +83,7 @@ fn a_guard_that_cannot_be_read_takes_the_closed_side_and_says_so() {
         (r#""memory": false"#, "memory"),
     ] {
         let config = parse(format!("{{{file}}}")).unwrap();
-        assert_eq!(closed(&config).join(" "), guards, "{file}");
+        assert_eq!(at_safe_value(&config).join(" "), guards, "{file}");
         assert!(config.problems[0].contains("until that is corrected"), "{:?}", config.problems);
     }
 }
@@ -98,7 +98,10 @@ fn a_problem_closes_no_guard_that_it_leaves_in_no_doubt() {
         r#""dispatch": {"launchers": {"other": {"max": "many"}}}"#,
     ] {
         let config = parse(format!("{{{file}}}")).unwrap();
-        assert!(closed(&config).is_empty() && config.problems.len() == 1, "{file}: {config:?}");
+        assert!(
+            at_safe_value(&config).is_empty() && config.problems.len() == 1,
+            "{file}: {config:?}"
+        );
     }
 }
 

@@ -37,10 +37,11 @@ pub(super) fn hold(
     tx.execute(
         "INSERT OR IGNORE INTO held VALUES (?, ?, ?, ?, 0)",
         (message.0, to, collab, urgency),
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
+/// Returns the stations from which files have yet to be fetched.
 pub fn senders(tx: &Tx) -> Result<BTreeSet<StationId>> {
     tx.collect("SELECT from_station FROM held CROSS JOIN message ON id = message", (), |row| {
         row.get(0)
@@ -56,7 +57,8 @@ pub fn oldest(tx: &Tx, sender: StationId) -> Result<Option<Held>> {
     })
 }
 
-/// Puts the letter into its inboxes. With `missing` it has failed, and a notice points to its text.
+/// Puts a held letter into its recipients' inboxes. If `missing` gives a reason why its files did
+/// not come, the letter fails, and each recipient gets a notice that points to its text.
 pub fn release(
     tx: &Tx,
     &Held { row, collab, msg_id, .. }: &Held,
@@ -66,23 +68,24 @@ pub fn release(
     let Some(letter) = tx.first(sql, [row.0], |row| row.json::<Letter>(0))? else {
         return Ok(());
     };
+
     let sql = "DELETE FROM held WHERE message = ? RETURNING session, urgency";
     let waiting: Vec<(SessionId, Urgency)> = tx.all(sql, [row.0], |row| row.tuple())?;
     for (session, urgency) in waiting {
-        let Some(why) = missing else {
-            let cursor =
-                add(tx, collab, row, &session, urgency, Some((letter.from.seat.station, msg_id)))?;
+        if let Some(why) = missing {
+            fail(tx, collab, row, &session, missing)?;
+            notify(tx, collab, &notices::files_missing(collab, &letter, why), &session, urgency)?;
+        } else {
+            let origin = (letter.from.seat.station, msg_id);
+            let cursor = add(tx, collab, row, &session, urgency, Some(origin))?;
             tx.execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])?;
-            continue;
-        };
-        fail(tx, collab, row, &session, missing)?;
-        notify(tx, collab, &notices::files_missing(collab, &letter, why), &session, urgency)?;
+        }
     }
     tx.emit(Committed::Unsettled(collab));
     Ok(())
 }
 
-/// Enters a letter that is readable, and is never pushed.
+/// Adds a letter to an inbox as failed. The session can read it, but it is never pushed.
 pub(super) fn fail(
     tx: &Tx,
     collab: CollabId,
@@ -93,7 +96,8 @@ pub(super) fn fail(
     let cursor = add(tx, collab, message, to, Urgency::Summarised, None)?;
     tx.emit(Committed::Unsettled(collab));
     let sql = "UPDATE inbox SET stage = ?, why = ?, unreported = 1 WHERE cursor = ?";
-    tx.execute(sql, (Stage::Failed, why, cursor)).map(drop)
+    tx.execute(sql, (Stage::Failed, why, cursor))?;
+    Ok(())
 }
 
 /// Fails the letters that would give `session` a task which it has lost meanwhile.
@@ -102,8 +106,10 @@ pub fn withdraw(tx: &Tx, collab: CollabId, session: &SessionId, task: &TaskId) -
                  AND (SELECT content ->> '$.letter.taskId' FROM message WHERE id = message) = ?
                RETURNING message";
     let rows: Vec<_> = tx.all(sql, (collab, session, task.0.as_str()), |row| row.get(0))?;
-    rows.into_iter()
-        .try_for_each(|row| fail(tx, collab, MessageRowId(row), session, Some(Why::TaskNotYours)))
+    for row in rows {
+        fail(tx, collab, MessageRowId(row), session, Some(Why::TaskNotYours))?;
+    }
+    Ok(())
 }
 
 /// Tells each session, once, of the letters from `sender` that wait for it.

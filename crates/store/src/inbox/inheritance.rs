@@ -11,11 +11,14 @@ use waystation_sqlite::sql::Sql;
 use super::{add, notify};
 use crate::{messages::MessageRowId, tx::Tx};
 
-/// Moves what `from` has not seen of `collab` to the end of `heir`'s inbox. What was pushed is not
-/// pushed again, because a client without hooks never shows that it has read anything.
+/// Moves the entries of `collab` that `from` has not seen to the end of `heir`'s inbox.
+///
+/// An entry that was pushed is not pushed again, because a client without hooks never shows that it
+/// has read anything. The heir gets one notice that counts those entries.
 pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) -> Result<()> {
     let sql = "UPDATE OR REPLACE held SET session = ? WHERE session = ? AND collab = ?";
     tx.execute(sql, (heir, from, collab))?;
+
     type Entry = (Cursor, i64, Urgency, Stage, bool);
     let entries: Vec<Entry> = tx.all(
         "SELECT cursor, message, urgency, stage, unreported FROM inbox INDEXED BY inbox_unseen
@@ -23,6 +26,7 @@ pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) ->
         (from, collab),
         |row| row.tuple(),
     )?;
+
     for &(old, message, urgency, stage, unreported) in &entries {
         let is_muted = matches!(urgency, Urgency::Muted | Urgency::Missed);
         let urgency = if is_muted { Urgency::Wake } else { urgency };
@@ -36,6 +40,7 @@ pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) ->
             (heir, message, tx.me(), from),
         )?;
     }
+
     let pushed = entries.iter().filter(|(.., stage, _)| *stage == Stage::Pushed).count();
     if pushed == 0 {
         return Ok(());

@@ -1,6 +1,8 @@
-//! Each session's mail and notices. Reading deletes nothing.
+//! Each session's inbox of mail and notices. Reading deletes nothing.
 //!
-//! Queries spell `stage < 5` (not yet seen) as the index does, so that SQLite uses it.
+//! The queries write stages and urgencies as numbers: `stage < 5` is "not yet seen", `stage = 1` is
+//! "here, but not yet pushed", and `urgency < 3` is "not muted". A query repeats `stage < 5` even
+//! beside `stage = 1`, because SQLite uses a partial index only if it finds the index's condition.
 
 pub mod held;
 mod inheritance;
@@ -29,11 +31,17 @@ pub(super) use progress::{abandon, mark_reported};
 pub use progress::{advance, find, offer, unreported, withdraw_offer};
 pub use reading::{Filter, Item, backlog, count, item, last_cursor, page, search};
 
+// The queries here and in the schema depend on these numbers.
+const _: () = assert!(Stage::AtStation as u8 == 1 && Stage::Seen as u8 == 5);
+const _: () = assert!(Urgency::Muted as u8 == 3);
+
 pub(super) fn newest(connection: &Connection) -> Result<Cursor> {
     connection
         .query_row("SELECT coalesce(max(cursor), 0) FROM inbox", [], |row| row.get(0).map(Cursor))
 }
 
+/// Puts a letter into the inbox of `to`. A letter with files from another station is held back
+/// until the files are here.
 pub(super) fn deliver(
     tx: &Tx,
     collab: CollabId,
@@ -47,11 +55,14 @@ pub(super) fn deliver(
         return held::hold(tx, collab, message, to, urgency);
     }
     let origin = (letter.from.seat.station, letter.message.msg_id);
-    add(tx, collab, message, to, urgency, Some(origin)).map(drop)
+    add(tx, collab, message, to, urgency, Some(origin))?;
+    Ok(())
 }
 
-/// As `deliver`, for a letter that `to` may have got in an earlier term as manager. Its sender then
-/// hears again how far it has got, and one that had failed gets another chance.
+/// Delivers a letter that `to` may already have got in an earlier term as manager.
+///
+/// If it has, the sender is told again how far the letter has got. A letter that had failed is
+/// delivered afresh.
 pub(super) fn deliver_again(
     tx: &Tx,
     collab: CollabId,
@@ -66,15 +77,14 @@ pub(super) fn deliver_again(
         (to, collab, message.0),
         |row| row.tuple(),
     )?;
-    match earlier {
-        Some((cursor, stage)) if !stage.is_failure() => {
+
+    if let Some((cursor, stage)) = earlier {
+        if !stage.is_failure() {
             tx.emit(Committed::Unsettled(collab));
-            return tx
-                .execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])
-                .map(drop);
+            tx.execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])?;
+            return Ok(());
         }
-        Some((cursor, _)) => _ = tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?,
-        None => {}
+        tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?;
     }
     deliver(tx, collab, letter, ts, to, urgency)
 }
@@ -87,7 +97,8 @@ pub fn notify(
     urgency: Urgency,
 ) -> Result<()> {
     let message = messages::keep_notice(tx, collab, notice)?;
-    add(tx, collab, message, to, urgency, None).map(drop)
+    add(tx, collab, message, to, urgency, None)?;
+    Ok(())
 }
 
 fn add(
@@ -100,8 +111,8 @@ fn add(
 ) -> Result<Cursor> {
     let sql =
         "INSERT INTO inbox (cursor, session, collab, message, urgency) VALUES (?, ?, ?, ?, ?)";
-    let cursor =
-        Cursor(tx.insert(sql, (scratch::next_cursor(tx)?, to, collab, message.0, urgency))?);
+    let next_cursor = scratch::next_cursor(tx)?;
+    let cursor = Cursor(tx.insert(sql, (next_cursor, to, collab, message.0, urgency))?);
     tx.emit(Committed::Arrived(to.clone(), NewInboxEntry { cursor, collab, urgency, letter }));
     Ok(cursor)
 }
@@ -113,7 +124,8 @@ pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()>
                AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
     tx.execute(sql, (Urgency::Muted, session, collab))?;
     let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency < 3";
-    tx.execute(sql, (Urgency::Muted, session, collab)).map(drop)
+    tx.execute(sql, (Urgency::Muted, session, collab))?;
+    Ok(())
 }
 
 /// Tells the session how many letters it has missed, if any.

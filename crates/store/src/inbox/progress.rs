@@ -1,8 +1,6 @@
 //! How far inbox entries have got, and whether their senders have been told.
 
 use std::collections::BTreeMap;
-use waystation_rules::notices;
-use waystation_sqlite::sql::Sql;
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -10,7 +8,8 @@ use waystation_protocol::{
     ids::{CollabId, Cursor, MsgId, SessionId, StationId},
     session::Role,
 };
-use waystation_rules::write::Unreported;
+use waystation_rules::{notices, write::Unreported};
+use waystation_sqlite::sql::Sql;
 
 use super::held;
 use crate::{
@@ -22,9 +21,14 @@ use crate::{
 /// Keeps a frame of receipts well inside the frame limit.
 const RECEIPTS_PER_EVENT: usize = 256;
 
-/// An inbox entry fails by its files, or else because its seat has left.
-pub fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Receipt {
-    Receipt::new(msg_id, session, stage, why.or(stage.is_failure().then_some(Why::SeatLeft)))
+/// Makes the receipt for an inbox entry. An entry stores a reason only if its files or its task
+/// made it fail. Any other failure means that its seat has left.
+fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) -> Receipt {
+    let why = match why {
+        None if stage.is_failure() => Some(Why::SeatLeft),
+        why => why,
+    };
+    Receipt::new(msg_id, session, stage, why)
 }
 
 /// The session's unseen entries with these ids, among those that were given to a bridge.
@@ -47,7 +51,8 @@ pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> 
     Ok(found)
 }
 
-/// Notes that these entries may reach the model. Returns those of which that is news.
+/// Notes that these entries were handed to a bridge or a hook, and so may reach the model. Returns
+/// those that had not been offered before.
 pub fn offer(tx: &Tx, cursors: &[Cursor]) -> Result<Vec<Cursor>> {
     let sql = "UPDATE inbox SET offered = 1 WHERE cursor = ? AND NOT offered";
     let mut first = Vec::new();
@@ -62,16 +67,22 @@ pub fn offer(tx: &Tx, cursors: &[Cursor]) -> Result<Vec<Cursor>> {
     Ok(first)
 }
 
-/// For entries whose only offer has certainly not reached the model.
+/// Undoes [`offer`], for entries whose only offer has certainly not reached the model.
 pub fn withdraw_offer(tx: &Tx, cursors: &[Cursor]) -> Result<()> {
     let sql = "UPDATE inbox SET offered = 0 WHERE cursor = ?";
-    tx.everywhere(|| cursors.iter().try_for_each(|cursor| tx.execute(sql, [cursor]).map(drop)))
-        .map(drop)
+    tx.everywhere(|| {
+        for cursor in cursors {
+            tx.execute(sql, [cursor])?;
+        }
+        Ok(())
+    })?;
+    Ok(())
 }
 
 /// Raises entries to `stage`. Those that are further on stay as they are.
 pub fn advance(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
-    tx.everywhere(|| raise(tx, cursors, stage)).map(drop)
+    tx.everywhere(|| raise(tx, cursors, stage))?;
+    Ok(())
 }
 
 fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
@@ -90,6 +101,7 @@ fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
             news.entry((collab, sender)).or_default().push(receipt(msg_id, session, stage, why));
         }
     }
+
     for ((collab, sender), receipts) in news {
         for receipts in receipts.chunks(RECEIPTS_PER_EVENT) {
             tx.emit(Committed::Progressed(collab, sender, receipts.to_vec()));
@@ -98,9 +110,11 @@ fn raise(tx: &Tx, cursors: &[Cursor], stage: Stage) -> Result<()> {
     Ok(())
 }
 
-/// Fails the letters that a departed seat was never shown, and gives up on those that it may have
-/// been. They stay readable. Without `collab` the session has closed, and letters wait where it holds
-/// a role or turns dormant. With `from`, only the letters of that role are meant.
+/// Ends the delivery of the letters that wait for a session which has left. A letter that it was
+/// never shown fails, and one that it may have been shown becomes unconfirmed. All stay readable.
+///
+/// With no `collab`, the session itself has closed. Its letters then keep waiting in each collab
+/// where it holds a role or turns dormant. With `from`, only letters from senders of that role end.
 pub fn abandon(
     tx: &Tx,
     session: &SessionId,
@@ -111,15 +125,22 @@ pub fn abandon(
     let is_meant = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)
         AND coalesce(message.collab = ?2, message.collab NOT IN
             (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))";
-    tx.on(Database::Disk, || {
+
+    tx.on(Database::Disk, || -> Result<()> {
         let sql = format!(
             "DELETE FROM held WHERE session = ?1 AND (SELECT {is_meant} FROM message WHERE id = message)
              RETURNING collab, message"
         );
         let rows: Vec<_> = tx.all(&sql, (session, collab, from.as_deref()), |row| row.tuple())?;
-        rows.into_iter().try_for_each(|(collab, row)| held::fail(tx, collab, MessageRowId(row), session, None))
+        for (collab, row) in rows {
+            held::fail(tx, collab, MessageRowId(row), session, None)?;
+        }
+        Ok(())
     })?;
-    // An entry is in doubt if it was offered to the model, or if a power cut may have lost that fact.
+
+    // An entry is in doubt if it was offered to the model. One from before the store was opened is
+    // in doubt too, because a power cut may have lost the note of its offer. To call either of them
+    // failed would tell the sender that it was certainly not shown.
     for is_in_doubt in [false, true] {
         let cursors = tx.gather(
             &format!(
@@ -135,6 +156,7 @@ pub fn abandon(
     Ok(())
 }
 
+/// Returns the oldest entries whose senders have not been told of their present stage.
 pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
     let sql = "SELECT cursor, from_station, msg_id, session, stage, why
                FROM inbox JOIN message ON message = id
@@ -145,8 +167,12 @@ pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreporte
     })
 }
 
-/// An entry that has got further since it was read stays unreported.
-pub fn mark_reported(tx: &Tx, rows: &[(Cursor, Stage)]) -> Result<()> {
+/// Notes that the senders have been told of these stages. An entry that has reached a later stage
+/// meanwhile stays unreported, or its sender would never hear of that stage.
+pub(crate) fn mark_reported(tx: &Tx, rows: &[(Cursor, Stage)]) -> Result<()> {
     let sql = "UPDATE inbox SET unreported = 0 WHERE cursor = ? AND stage = ?";
-    rows.iter().try_for_each(|row| tx.execute(sql, *row).map(drop))
+    for row in rows {
+        tx.execute(sql, *row)?;
+    }
+    Ok(())
 }

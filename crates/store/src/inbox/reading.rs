@@ -29,7 +29,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Takes the session as ?1 and the collab as ?2.
+    /// Returns the part of a query that follows `FROM`. It takes the session as ?1 and the collab
+    /// as ?2.
     fn rows(self) -> &'static str {
         if self.unread {
             "inbox INDEXED BY inbox_unseen
@@ -46,15 +47,18 @@ pub fn count(tx: &Tx, session: &SessionId, filter: Filter) -> Result<u32> {
     } else {
         format!("SELECT count(*) FROM {}", filter.rows())
     };
-    Ok(tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?.iter().sum())
+    let counts = tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?;
+    Ok(counts.iter().sum())
 }
 
 pub fn last_cursor(tx: &Tx, session: &SessionId) -> Result<Cursor> {
     let sql = "SELECT coalesce(max(cursor), 0) FROM inbox WHERE session = ?";
-    Ok(tx.everywhere(|| tx.value(sql, [session]))?.into_iter().max().unwrap_or_default())
+    let last_of_each = tx.everywhere(|| tx.value(sql, [session]))?;
+    Ok(last_of_each.into_iter().max().unwrap_or_default())
 }
 
-/// The first `limit` matching entries forwards from `after`, or without it backwards from the newest.
+/// Returns up to `limit` matching entries. They go forwards from `after`, or backwards from the
+/// newest entry if there is no `after`.
 pub fn page(
     tx: &Tx,
     session: &SessionId,
@@ -67,12 +71,14 @@ pub fn page(
         format!("SELECT cursor FROM {} AND cursor > ?3 ORDER BY 1 {order} LIMIT ?4", filter.rows());
     let params = (session, filter.collab, after.unwrap_or_default(), limit as u32);
     let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
+
+    // The rows may come from two databases, so they are merged and cut again.
     cursors.sort_by_key(|cursor| if after.is_some() { cursor.0 } else { -cursor.0 });
     cursors.truncate(limit);
     Ok(cursors)
 }
 
-/// Every matching entry that `search` finds, oldest first. It reads them all.
+/// Returns every matching entry that `search` finds, oldest first. It reads each entry's text.
 pub fn search(
     tx: &Tx,
     session: &SessionId,

@@ -1,4 +1,5 @@
-//! A collab's messages or posts, a window at a time. No window costs more in a long collab.
+//! Reads a collab's messages or posts, one window at a time. A window costs the same however long
+//! the collab is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,9 +20,10 @@ use waystation_sqlite::{
 
 use super::{CollabReader, Result};
 
-/// Inbox entries of older messages that are passed before the search for a window's ends. A
-/// successor's inherited mail puts a few out of order.
-const STRAGGLERS: usize = 256;
+/// The backward search for a window's inbox entries stops after this many entries of older
+/// messages. It cannot stop at the first one, because mail that a successor inherits is out of
+/// order.
+const MAX_OLDER_ENTRIES: usize = 256;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,7 +35,7 @@ pub struct MessageRow {
     pub from: Author,
     #[serde(flatten)]
     pub message: Message,
-    /// As far as this station knows: all of its own mail's, and of others' its own sessions'.
+    /// For mail from this station, each recipient. For other mail, only the recipients here.
     pub delivery: Vec<DeliveryRow>,
 }
 
@@ -52,7 +54,7 @@ pub enum Window {
     Oldest,
     Before(MsgId),
     From(MsgId),
-    /// What came after the one with this serial, in the order of its coming.
+    /// The messages that arrived after the one with this serial, in order of arrival.
     Since(i64),
 }
 
@@ -60,15 +62,15 @@ pub struct MessagePage {
     /// Oldest first.
     pub said: Vec<MessageRow>,
     pub has_older: bool,
-    /// The first after these.
+    /// The first message after this page.
     pub next: Option<MsgId>,
 }
 
-/// Where a mode keeps what was said.
+/// The parts of a query for a mode's messages. A forum keeps them in its log.
 struct MessageTable {
     columns: &'static str,
     table: &'static str,
-    only: &'static str,
+    condition: &'static str,
     order: &'static [&'static str],
     serial: &'static str,
 }
@@ -76,20 +78,20 @@ struct MessageTable {
 const LETTERS: MessageTable = MessageTable {
     columns: "id, ts, content",
     table: "message",
-    only: "from_station IS NOT NULL",
+    condition: "from_station IS NOT NULL",
     order: &["id"],
     serial: "id",
 };
 const POSTS: MessageTable = MessageTable {
     columns: "arrival, written, signed",
     table: "log_entry",
-    only: "msg_id IS NOT NULL",
+    condition: "msg_id IS NOT NULL",
     order: &["depth", "id"],
     serial: "arrival",
 };
 
 impl CollabReader {
-    fn shelf(&self) -> MessageTable {
+    fn table(&self) -> MessageTable {
         if self.view.mode == ModeName::Forum { POSTS } else { LETTERS }
     }
 
@@ -106,16 +108,14 @@ impl CollabReader {
         else {
             return Ok(None);
         };
-        Ok(self
-            .view
-            .places
-            .get(&place)
-            .map(|seat| said(Author::new(seat.clone(), post.names), post.message)))
+        let Some(seat) = self.view.places.get(&place) else { return Ok(None) };
+        Ok(Some(said(Author::new(seat.clone(), post.names), post.message)))
     }
 
-    /// Gives `visit` one after another, from the window's own end, for as long as it returns true.
+    /// Visits the window's messages, for as long as `visit` returns true. `Newest` and `Before` go
+    /// backwards, and the others forwards.
     fn scan(&self, window: Window, mut visit: impl FnMut(MessageRow) -> bool) -> Result<()> {
-        let MessageTable { columns, table, only, order, serial } = self.shelf();
+        let MessageTable { columns, table, condition, order, serial } = self.table();
         let key = order.join(", ");
         let backwards = order.join(" DESC, ") + " DESC";
         let place = format!("(SELECT {key} FROM {table} WHERE msg_id = ?2 AND +collab = ?1)");
@@ -127,14 +127,21 @@ impl CollabReader {
             Window::Since(last) => (format!("AND {serial} > ?2"), Some(last), serial),
         };
         let sql = format!(
-            "SELECT {columns} FROM {table} WHERE collab = ?1 AND {only} {bound} ORDER BY {order}"
+            "SELECT {columns} FROM {table} WHERE collab = ?1 AND {condition} {bound} ORDER BY {order}"
         );
+
         let mut params: Vec<&dyn ToColumn> = vec![&self.view.id];
-        params.extend(value);
-        Ok(self.db.scan(&sql, params, |row| Ok(self.read(row)?.is_none_or(&mut visit)))?)
+        if let Some(value) = value {
+            params.push(value);
+        }
+        self.db.scan(&sql, params, |row| match self.read(row)? {
+            Some(message) => Ok(visit(message)),
+            None => Ok(true),
+        })?;
+        Ok(())
     }
 
-    /// Without their delivery.
+    /// Returns up to `limit` messages of the window, oldest first. Their `delivery` is left empty.
     pub fn take(&self, window: Window, limit: usize) -> Result<Vec<MessageRow>> {
         let mut taken = Vec::new();
         self.scan(window, |said| {
@@ -153,19 +160,23 @@ impl CollabReader {
 
     pub fn page(&self, window: Window, limit: usize) -> Result<MessagePage> {
         let mut said = self.take(window, limit)?;
-        let id = |said: &MessageRow| said.message.msg_id;
-        let before =
-            said.first().map(|first| self.take(Window::Before(id(first)), 1)).transpose()?;
-        let after = said.last().map(|last| self.take(Window::From(id(last)), 2)).transpose()?;
+        let id = |row: &MessageRow| row.message.msg_id;
+
+        let has_older = match said.first() {
+            Some(first) => !self.take(Window::Before(id(first)), 1)?.is_empty(),
+            None => false,
+        };
+        let next = match said.last() {
+            Some(last) => self.take(Window::From(id(last)), 2)?.get(1).map(id),
+            None => None,
+        };
+
         self.add_delivery(&mut said)?;
-        Ok(MessagePage {
-            said,
-            has_older: before.is_some_and(|older| !older.is_empty()),
-            next: after.unwrap_or_default().get(1).map(id),
-        })
+        Ok(MessagePage { said, has_older, next })
     }
 
-    /// The newest `limit` that hold every word, in their text or their author's name. It may read them all.
+    /// Returns the newest `limit` messages that have every word of `search` in their text, their
+    /// task's id or their author's name. It may have to read the whole collab.
     pub fn search(&self, search: &Search, limit: usize) -> Result<Vec<MessageRow>> {
         let mut found = Vec::new();
         self.scan(Window::Newest, |said| {
@@ -188,29 +199,32 @@ impl CollabReader {
         Ok(deliveries?)
     }
 
-    fn add_delivery(&self, all_said: &mut [MessageRow]) -> Result<()> {
+    fn add_delivery(&self, messages: &mut [MessageRow]) -> Result<()> {
         let mut received = BTreeMap::new();
-        for said in all_said {
+        for said in messages {
             let sql =
                 "SELECT id FROM message WHERE msg_id = ? AND +collab = ? AND from_station = ?";
             let key = (said.message.msg_id, self.view.id, said.from.seat.station);
-            match self.db.all(sql, key, |row| row.get::<i64>(0))?.pop() {
-                Some(row) if said.from.seat.station == self.me => {
-                    said.delivery = self.deliveries(row)?
-                }
-                Some(row) => _ = received.insert(row, said),
-                None => {}
+            let Some(row) = self.db.all(sql, key, |row| row.get::<i64>(0))?.pop() else { continue };
+            if said.from.seat.station == self.me {
+                said.delivery = self.deliveries(row)?;
+            } else {
+                received.insert(row, said);
             }
         }
-        for (row, reach) in self.arrivals(&received.keys().copied().collect())? {
-            received.entry(row).and_modify(|said| said.delivery.push(reach));
+
+        let received_rows = received.keys().copied().collect();
+        for (row, delivery) in self.arrivals(&received_rows)? {
+            if let Some(said) = received.get_mut(&row) {
+                said.delivery.push(delivery);
+            }
         }
         Ok(())
     }
 
-    /// Whose inboxes these messages from other stations have entered.
+    /// Finds the inbox entries of these messages from other stations.
     pub(super) fn arrivals(&self, messages: &BTreeSet<i64>) -> Result<Vec<(i64, DeliveryRow)>> {
-        // The inbox has no index by message, which every send would pay for.
+        // This scans the inbox backwards. An index by message would slow every send.
         let Some(&oldest) = messages.first() else { return Ok(Vec::new()) };
         let mut passed = 0;
         let mut found = Vec::new();
@@ -219,12 +233,14 @@ impl CollabReader {
             (),
             |row| {
                 let message = row.get(0)?;
-                passed += usize::from(message < oldest);
+                if message < oldest {
+                    passed += 1;
+                }
                 if messages.contains(&message) {
                     let to = SeatId { station: self.me, session: row.get(1)? };
                     found.push((message, DeliveryRow { to, stage: row.get(2)?, why: None }));
                 }
-                Ok(passed < STRAGGLERS)
+                Ok(passed < MAX_OLDER_ENTRIES)
             },
         )?;
         Ok(found)
@@ -232,15 +248,16 @@ impl CollabReader {
 
     /// What a seat is called, even if it has gone from the roster.
     pub fn name_of(&self, seat: &SeatId) -> Name {
-        let own = || {
-            self.db
-                .all("SELECT name FROM session WHERE id = ?", [&seat.session], |row| row.get(0))
-                .ok()?
-                .pop()
-        };
-        let listed = self.view.seat(seat).map(|seat| seat.who.name.clone());
-        listed
-            .or_else(|| (seat.station == self.me).then(own)?)
-            .unwrap_or_else(|| Name::fitted(&seat.session.code().to_string()))
+        if let Some(listed) = self.view.seat(seat) {
+            return listed.who.name.clone();
+        }
+
+        if seat.station == self.me {
+            let sql = "SELECT name FROM session WHERE id = ?";
+            if let Ok(Some(name)) = self.db.first(sql, [&seat.session], |row| row.get(0)) {
+                return name;
+            }
+        }
+        Name::fitted(&seat.session.code().to_string())
     }
 }

@@ -1,4 +1,4 @@
-//! What a person sees of a station: read from the store and the archive, with or without a core.
+//! Reads the store and the archives for a person to look at, whether or not a core is running.
 //! Nothing here writes to either.
 
 mod attention;
@@ -56,12 +56,16 @@ pub struct CollabReader {
 impl Reader {
     /// A store that is not there reads as an empty one.
     pub fn open(store: &Path, me: StationId) -> Result<Self> {
-        let db = STATION.open_read_only(store)?.map_or_else(empty_store, Ok)?;
+        let db = match STATION.open_read_only(store)? {
+            Some(db) => db,
+            None => empty_store()?,
+        };
+        // One transaction lasts as long as the reader, so that all its queries see the same moment.
         db.execute_batch("BEGIN")?;
         Ok(Self { db: Snapshot(db.into()), me })
     }
 
-    /// One whose state cannot be read is left out.
+    /// Returns every collab, except those whose state cannot be read.
     pub fn collabs(&self) -> Result<Vec<CollabReader>> {
         let ids = self.db.all("SELECT id FROM collab", (), |row| row.get(0))?;
         Ok(ids.into_iter().filter_map(|id| self.collab(id).ok()?).collect())
@@ -90,23 +94,32 @@ impl Reader {
         }))
     }
 
-    /// Its messages go into a store in memory, so that it reads like any other.
+    /// Reads the archive at `path`. Its messages are put into a store in memory, so that the same
+    /// queries work on it as on a live collab.
     pub fn archived(&self, path: &Path) -> Result<CollabReader> {
         let unzipped = io::BufReader::new(flate2::read::GzDecoder::new(fs::File::open(path)?));
         let archive: Archive = serde_json::from_reader(unzipped)
             .map_err(|error| OpenError::Damaged(error.to_string()))?;
+
         let id = archive.collab_id;
         let db = Snapshot(empty_store()?.into());
         db.execute("BEGIN", ())?;
-        for filed in &archive.messages {
-            let from = filed.content.letter().map(|letter| &letter.from.seat);
+        for archived in &archive.messages {
+            let from = archived.content.letter().map(|letter| &letter.from.seat);
             let (station, session) = from.map(|seat| (seat.station, &seat.session)).unzip();
-            let row =
-                (filed.seq, filed.msg_id, id, filed.ts, station, session, Json(&filed.content));
+            let row = (
+                archived.seq,
+                archived.msg_id,
+                id,
+                archived.ts,
+                station,
+                session,
+                Json(&archived.content),
+            );
             db.execute("INSERT INTO message VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
-            for delivery in &filed.deliveries {
+            for delivery in &archived.deliveries {
                 let row = (
-                    filed.seq,
+                    archived.seq,
                     delivery.to.station,
                     &delivery.to.session,
                     delivery.stage,
@@ -115,6 +128,7 @@ impl Reader {
                 db.execute("INSERT INTO delivery VALUES (?, ?, ?, ?, ?, NULL, NULL)", row)?;
             }
         }
+
         for entry in &archive.log {
             let row = (
                 id,
@@ -127,6 +141,7 @@ impl Reader {
             );
             db.execute("INSERT INTO log_entry VALUES (?, ?, ?, ?, 0, x'', 0, 0, ?, ?, ?)", row)?;
         }
+
         let saved = archive.record.ok_or_else(|| OpenError::Damaged("it has no record".into()))?;
         let rows = Rows { board: archive.board, tasks: archive.tasks, ..Rows::default() };
         let view = CollabView {
@@ -141,7 +156,7 @@ impl Reader {
         Ok(self.db.first(sql, [message], |row| row.get(0))?)
     }
 
-    /// Those that have not outstayed their grace.
+    /// Returns the sessions that are open, or closed but still within their grace period.
     pub fn sessions(&self) -> Result<Vec<(SessionId, Name)>> {
         Ok(self.db.all("SELECT id, name FROM session WHERE NOT gone ORDER BY name", (), |row| {
             row.tuple()

@@ -12,8 +12,8 @@ use waystation_sqlite::sql::Sql;
 
 use super::{CollabReader, DeliveryRow, Result};
 
-/// The newest messages and notices, from which shifts are read.
-const READ: u32 = 1_000;
+/// The timeline is made from this many of the newest messages and notices.
+const MESSAGES_READ: u32 = 1_000;
 
 /// One worker's time with one task.
 pub struct WorkSpan {
@@ -27,64 +27,73 @@ pub struct WorkSpan {
     pub outcome: TaskStatus,
 }
 
+/// Ends each open span for which `should_end` is true.
 fn close(
-    shifts: &mut [WorkSpan],
+    spans: &mut [WorkSpan],
     at: Timestamp,
     outcome: TaskStatus,
-    is_meant: impl Fn(&WorkSpan) -> bool,
+    should_end: impl Fn(&WorkSpan) -> bool,
 ) {
-    for shift in shifts.iter_mut().filter(|shift| shift.ended.is_none() && is_meant(shift)) {
-        shift.ended = Some(at);
-        shift.outcome = outcome;
+    for span in spans.iter_mut().filter(|span| span.ended.is_none() && should_end(span)) {
+        span.ended = Some(at);
+        span.outcome = outcome;
     }
 }
 
 impl CollabReader {
-    /// Oldest first.
+    /// Returns the group's work spans, oldest first.
     pub fn shifts(&self) -> Result<Vec<WorkSpan>> {
         let sql = "SELECT id, ts, content FROM message WHERE collab = ? ORDER BY id DESC LIMIT ?";
-        let rows = self
-            .db
-            .all(sql, (self.view.id, READ), |row| Ok((row.get(0)?, row.get(1)?, row.json(2)?)))?;
-        let mut shifts = Vec::new();
+        let rows = self.db.all(sql, (self.view.id, MESSAGES_READ), |row| {
+            Ok((row.get(0)?, row.get(1)?, row.json(2)?))
+        })?;
         let last = rows.first().map(|(_, ts, _)| *ts).unwrap_or_default();
-        let is_received_task = |content: &Content| matches!(content, Content::Letter(it) if it.message.kind == MessageType::Task && it.from.seat.station != self.me);
+
+        let is_received_task = |content: &Content| {
+            content.letter().is_some_and(|letter| {
+                letter.message.kind == MessageType::Task && letter.from.seat.station != self.me
+            })
+        };
         let received = rows.iter().filter(|(.., content)| is_received_task(content));
         let arrivals = self.arrivals(&received.map(|(row, ..)| *row).collect())?;
+
+        let mut spans = Vec::new();
         for (row, ts, content) in rows.into_iter().rev() {
             match content {
                 Content::Letter(letter) => {
-                    self.follow(&mut shifts, (row, ts, &letter), &arrivals)?
+                    self.apply_letter(&mut spans, (row, ts, &letter), &arrivals)?
                 }
                 Content::Notice(notice) if notice.event == Event::DispatchMemberLeft => {
-                    close(&mut shifts, ts, TaskStatus::Unassigned, |shift| {
-                        Some(&shift.worker.session) == notice.session_id.as_ref()
+                    close(&mut spans, ts, TaskStatus::Unassigned, |span| {
+                        Some(&span.worker.session) == notice.session_id.as_ref()
                     });
                 }
                 Content::Notice(_) => {}
             }
         }
-        // No message says that a worker was released, or that the group has ended.
-        let is_held = |shift: &WorkSpan| {
-            let mut held = self
-                .view
-                .tasks
-                .iter()
-                .filter(|task| task.status.is_held() && !self.view.state.has_ended());
-            held.any(|task| task.task_id == shift.task && task.workers.contains(&shift.worker))
+
+        // No message says that a worker was released, or that the group has ended. So a span that
+        // is still open ends here, unless the board shows that its worker still has the task.
+        let is_held = |span: &WorkSpan| {
+            if self.view.state.has_ended() {
+                return false;
+            }
+            let mut held = self.view.tasks.iter().filter(|task| task.status.is_held());
+            held.any(|task| task.task_id == span.task && task.workers.contains(&span.worker))
         };
-        close(&mut shifts, last, TaskStatus::Unassigned, |shift| !is_held(shift));
-        Ok(shifts)
+        close(&mut spans, last, TaskStatus::Unassigned, |span| !is_held(span));
+        Ok(spans)
     }
 
-    fn follow(
+    /// Opens, updates or ends the spans of the task that `letter` is about.
+    fn apply_letter(
         &self,
-        shifts: &mut Vec<WorkSpan>,
+        spans: &mut Vec<WorkSpan>,
         (row, ts, letter): (i64, Timestamp, &Letter),
         arrivals: &[(i64, DeliveryRow)],
     ) -> Result<()> {
         let Some(task) = &letter.message.work.task_id else { return Ok(()) };
-        let is_senders = |shift: &WorkSpan| shift.task == *task && shift.worker == letter.from.seat;
+        let is_senders = |span: &WorkSpan| span.task == *task && span.worker == letter.from.seat;
         let begin = |worker| WorkSpan {
             worker,
             task: task.clone(),
@@ -93,38 +102,39 @@ impl CollabReader {
             ended: None,
             outcome: TaskStatus::Assigned,
         };
-        let is_open = |shift: &&mut WorkSpan| shift.ended.is_none() && shift.task == *task;
+        let is_open = |span: &&mut WorkSpan| span.ended.is_none() && span.task == *task;
+
         match letter.message.kind {
             MessageType::Task => {
                 let mut to: Vec<_> =
-                    self.deliveries(row)?.into_iter().map(|reach| reach.to).collect();
+                    self.deliveries(row)?.into_iter().map(|delivery| delivery.to).collect();
                 let here = arrivals.iter().filter(|(message, _)| *message == row);
-                to.extend(here.map(|(_, reach)| reach.to.clone()));
-                close(shifts, ts, TaskStatus::Unassigned, |shift| {
-                    shift.task == *task && !to.contains(&shift.worker)
+                to.extend(here.map(|(_, delivery)| delivery.to.clone()));
+                close(spans, ts, TaskStatus::Unassigned, |span| {
+                    span.task == *task && !to.contains(&span.worker)
                 });
-                for shift in shifts.iter_mut().filter(is_open) {
-                    shift.outcome = TaskStatus::Assigned;
-                    to.retain(|worker| *worker != shift.worker);
+                for span in spans.iter_mut().filter(is_open) {
+                    span.outcome = TaskStatus::Assigned;
+                    to.retain(|worker| *worker != span.worker);
                 }
-                shifts.extend(to.into_iter().map(begin));
+                spans.extend(to.into_iter().map(begin));
             }
             MessageType::Progress => {
                 // A worker may begin a task unasked.
-                if !shifts.iter().any(is_senders) {
-                    shifts.push(begin(letter.from.seat.clone()));
+                if !spans.iter().any(is_senders) {
+                    spans.push(begin(letter.from.seat.clone()));
                 }
-                for shift in shifts.iter_mut().filter(is_open).filter(|shift| is_senders(shift)) {
-                    shift.outcome = TaskStatus::Active;
+                for span in spans.iter_mut().filter(is_open).filter(|span| is_senders(span)) {
+                    span.outcome = TaskStatus::Active;
                 }
             }
             MessageType::Result if letter.message.work.needs_review() => {
-                close(shifts, ts, TaskStatus::Review, is_senders)
+                close(spans, ts, TaskStatus::Review, is_senders)
             }
-            MessageType::Result => close(shifts, ts, TaskStatus::Done, is_senders),
-            MessageType::Error => close(shifts, ts, TaskStatus::Failed, is_senders),
+            MessageType::Result => close(spans, ts, TaskStatus::Done, is_senders),
+            MessageType::Error => close(spans, ts, TaskStatus::Failed, is_senders),
             MessageType::Cancel => {
-                close(shifts, ts, TaskStatus::Cancelled, |shift| shift.task == *task)
+                close(spans, ts, TaskStatus::Cancelled, |span| span.task == *task)
             }
             _ => {}
         }

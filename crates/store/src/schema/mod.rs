@@ -3,7 +3,7 @@
 use rusqlite_migration::M;
 use waystation_sqlite::Schema;
 
-/// Of `station.db`.
+/// The schema of `station.db`.
 pub const STATION: Schema = Schema {
     migrations: &[
         M::up(include_str!("schema-1.sql")),

@@ -1,6 +1,5 @@
 //! Finding a quote in what the user typed.
 
-use super::pattern;
 use unicode_normalization::UnicodeNormalization;
 use unicode_width::UnicodeWidthChar;
 
@@ -8,9 +7,10 @@ use super::{
     clauses::{self, Span, quotations, sentences, tidy},
     demands::{is_description, is_for_once, is_inquiry, is_standing},
     passages::{self, Authorship},
+    pattern,
 };
 
-/// Of a quote that a prompt has many times, this many places are looked at.
+/// If a prompt has a quote many times, only this many places are looked at.
 const MAX_PLACES: usize = 8;
 /// A quotation with more words may be someone else's sentence, and not a name or a command.
 const NAME_WORDS: usize = 4;
@@ -65,10 +65,12 @@ fn spans(text: &str, quote: &str) -> Vec<Span> {
         plain.push(c);
         origins.resize(plain.len(), origin);
     }
+
     // Chinese has no word boundaries to keep.
     let is_spelt = |c: char| c.nfkd().next().is_some_and(|c| c.is_alphanumeric() && c < '\u{2e80}');
     let splits_a_word =
         |at: usize| text[..at].ends_with(is_spelt) && text[at..].starts_with(is_spelt);
+
     let mut spans = Vec::new();
     let mut from = 0;
     while let Some(first) = wanted.chars().next()
@@ -88,7 +90,8 @@ fn spans(text: &str, quote: &str) -> Vec<Span> {
 /// A prompt that quotes are looked for in.
 pub struct Prompt {
     text: String,
-    /// Rules out most prompts with one search, however many quotes a call has.
+    /// The text as `fold` gives it. One search in it rules out most prompts, however many quotes a
+    /// call has.
     folded: String,
 }
 
@@ -117,28 +120,38 @@ impl Prompt {
 }
 
 /// The clause of `sentence` that a rule may keep of `quote`.
-pub fn clause_of(sentence: &str, quote: &str) -> Option<String> {
+pub(crate) fn clause_of(sentence: &str, quote: &str) -> Option<String> {
     let text = tidy(sentence);
     spans(&text, quote).first().map(|span| clauses::around(&text, span))
 }
 
+/// Works out whose words the `quote` in `text` is. They are never more the user's own than their
+/// passage is.
 fn judge(text: &str, quote: &Span, of_passage: Authorship) -> Occurrence {
     let mut touched = sentences(text);
     touched.retain(|sentence| sentence.start < quote.end && quote.start < sentence.end);
     let sentence = touched[0].start..touched[touched.len() - 1].end;
     let clause = clauses::around(text, quote);
+
     let is_quoted = quotations(text)
         .iter()
         .any(|quoted| quoted.start <= quote.start && quote.end <= quoted.end);
     let before = &text[sentence.start..quote.start];
-    let is_no_demand = [is_inquiry, is_description, is_for_once, borrows_its_demand];
+    let is_doubtful = || {
+        is_reported(before, &clause)
+            || is_inquiry(&clause)
+            || is_description(&clause)
+            || is_for_once(&clause)
+            || borrows_its_demand(&clause)
+    };
     let authorship = if is_quoted {
         Authorship::Pasted
-    } else if is_reported(before, &clause) || is_no_demand.iter().any(|is_so| is_so(&clause)) {
+    } else if is_doubtful() {
         Authorship::Doubtful
     } else {
         Authorship::Own
     };
+
     let sentence = text[sentence].replace(['\n', '\t'], " ").trim().into();
     Occurrence { authorship: authorship.max(of_passage), clause, sentence }
 }

@@ -3,12 +3,12 @@
 //! This compares words and knows no synonyms. Where it is unsure it says no, which costs the user a
 //! confirmation and never a rule.
 
-use super::pattern;
 use icu_segmenter::WordSegmenter;
 
 use super::{
     clauses::{clauses, denial_over, sentences, tidy},
     demands::{is_for_once, is_standing},
+    pattern,
     terms::{Chunk, chunks, is_stop_word, stem},
 };
 
@@ -18,7 +18,7 @@ const FILLERS: &str = "\
     want wants need needs every only ok okay yes yeah yep fine thanks thank go going ahead continue \
     proceed let anymore longer instead rather allowed permitted masked \
     以后 今后 现在 必须 一律 永远 始终 记住 总是 所有 使用 用 规则 那条 这条 用户 允许 继续 好 好的 行 谢谢 再 改 改用";
-/// Of the things on one line, a project uses one.
+/// Each line lists things of which a project uses only one.
 const ALTERNATIVES: [&str; 14] = [
     "npm pnpm yarn bun",
     "pip poetry uv pipenv conda",
@@ -35,8 +35,8 @@ const ALTERNATIVES: [&str; 14] = [
     "docker podman",
     "camelcase snakecase",
 ];
-/// A shorter start of a word says too little of it.
-const KIN_BYTES: usize = 4;
+/// The start of a word counts as a form of that word only from this length on.
+const MIN_PREFIX_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Subject {
@@ -50,10 +50,10 @@ impl Subject {
         let one = &self.term;
         let other = &other.term;
         let (short, long) = if one.len() < other.len() { (one, other) } else { (other, one) };
-        match short.is_ascii() {
-            true => short == long || (short.len() >= KIN_BYTES && long.starts_with(short)),
-            false => long.contains(short),
+        if !short.is_ascii() {
+            return long.contains(short);
         }
+        short == long || (short.len() >= MIN_PREFIX_BYTES && long.starts_with(short))
     }
 
     fn is_number(&self) -> bool {
@@ -102,6 +102,12 @@ fn is_filler(word: &str) -> bool {
     is_listed(word) || is_made_of_them
 }
 
+fn deny_all(subjects: &mut [Subject]) {
+    for subject in subjects {
+        subject.is_denied = true;
+    }
+}
+
 fn subjects_of(clause: &str, mut is_denied: bool) -> Vec<Subject> {
     let mut subjects: Vec<Subject> = Vec::new();
     for word in words(clause) {
@@ -109,12 +115,8 @@ fn subjects_of(clause: &str, mut is_denied: bool) -> Vec<Subject> {
             "not" | "no" | "never" | "nor" | "avoid" | "stop" => is_denied = true,
             "without" => is_denied = !is_denied,
             "unless" | "until" | "except" => is_denied = false,
-            "forbidden" | "prohibited" | "banned" => {
-                subjects.iter_mut().for_each(|subject| subject.is_denied = true);
-            }
-            "allowed" | "permitted" if is_denied => {
-                subjects.iter_mut().for_each(|subject| subject.is_denied = true);
-            }
+            "forbidden" | "prohibited" | "banned" => deny_all(&mut subjects),
+            "allowed" | "permitted" if is_denied => deny_all(&mut subjects),
             word if is_filler(word) => {}
             word => subjects.push(Subject { term: stem(word), is_denied }),
         }
@@ -154,7 +156,7 @@ impl Stance {
     }
 
     /// Whether one denies most of what they both speak of, and the other does not.
-    pub fn opposes(&self, other: &Self) -> bool {
+    pub(crate) fn opposes(&self, other: &Self) -> bool {
         let agrees = |own: &&&Subject| {
             other
                 .subjects
@@ -179,7 +181,7 @@ impl Stance {
     }
 
     /// Whether these words of the user are a demand, and not only a task.
-    pub fn is_demand(&self) -> bool {
+    pub(crate) fn is_demand(&self) -> bool {
         let forbids = self.subjects.first().is_some_and(|subject| subject.is_denied);
         is_standing(&self.text) || self.chooses() || (forbids && !self.speaks_of_user())
     }
@@ -189,7 +191,7 @@ impl Stance {
     }
 
     /// Whether the two have a subject in common.
-    pub fn is_about(&self, other: &Self) -> bool {
+    pub(crate) fn is_about(&self, other: &Self) -> bool {
         !self.shared_with(other).is_empty()
     }
 
@@ -201,7 +203,7 @@ impl Stance {
     }
 
     /// Whether the user's words `typed` say what this rule says.
-    pub fn follows_from(&self, typed: &Self) -> bool {
+    pub(crate) fn follows_from(&self, typed: &Self) -> bool {
         let shared = self.shared_with(typed).len();
         let denies = typed.subjects.iter().any(|subject| subject.is_denied);
         let loosens = self.waives() && !typed.waives() && !denies;
@@ -209,6 +211,7 @@ impl Stance {
         if shared == 0 || loosens || differs || self.adds_a_clause_to(typed) {
             return false;
         }
+
         if !typed.is_demand() {
             return shared * 3 >= self.subjects.len() * 2;
         }
@@ -242,7 +245,7 @@ impl Stance {
 
     /// Whether the user's words `typed` end this rule. To name its subject, or to allow one exception,
     /// is not enough.
-    pub fn is_ended_by(&self, typed: &Self) -> bool {
+    pub(crate) fn is_ended_by(&self, typed: &Self) -> bool {
         let names_a_rule = pattern!(
             r"\b(rules?|restriction|requirement|ban|what i said)\b|规则|那条|这条|限制|要求"
         );
@@ -256,6 +259,7 @@ impl Stance {
             r"\b(no longer|any ?more|no need|stop|n['’]t (need|have) to)\b|n['’]t need|不再|不用|不必|无需|了\W*$"
         );
         let is_changed = pattern!(r"\b(again|now)\b|现在");
+
         let text = &typed.text;
         if is_for_once(text)
             || keeps.is_match(text)
@@ -264,18 +268,19 @@ impl Stance {
         {
             return false;
         }
+
         let is_dismissed = pattern!(r"\b(forget|never mind) about\b|不要了|不用了").is_match(text);
         let is_lasting = lasts.is_match(text)
             || is_standing(text)
             || (typed.permits() && is_changed.is_match(text));
         let gives_consent = self.wants_consent() && !typed.wants_consent();
         let is_reversed = self.opposes(typed) && is_lasting && !gives_consent;
-        (names_a_rule.is_match(text) && removes.is_match(text))
-            || (self.is_covered_by(typed) && (is_reversed || is_dismissed))
+        let removes_a_rule = names_a_rule.is_match(text) && removes.is_match(text);
+        removes_a_rule || (self.is_covered_by(typed) && (is_reversed || is_dismissed))
     }
 
     /// Whether a rule in the user's words `typed` may take this one's place.
-    pub fn is_replaced_by(&self, typed: &Self) -> bool {
+    pub(crate) fn is_replaced_by(&self, typed: &Self) -> bool {
         let is_restated = self.is_covered_by(typed) && is_standing(&typed.text);
         let is_chosen = typed.is_demand() && self.chooses_otherwise(typed);
         is_restated || is_chosen || self.has_another_number(typed) || self.is_ended_by(typed)
@@ -288,7 +293,7 @@ impl Stance {
     }
 
     /// Whether both rules cannot be kept.
-    pub fn contradicts(&self, other: &Self) -> bool {
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
         let has_one_subject = self.is_covered_by(other) || other.is_covered_by(self);
         (has_one_subject && self.opposes(other)) || self.chooses_otherwise(other)
     }
