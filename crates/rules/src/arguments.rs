@@ -34,7 +34,7 @@ pub struct RecordsToShare {
 pub struct Invitee {
     pub invite: InviteId,
     pub station: StationId,
-    /// None: every live session there.
+    /// `None` invites every live session on that station.
     pub session: Option<SessionCode>,
 }
 
@@ -71,12 +71,22 @@ pub struct MessageDraft {
 
 impl MessageDraft {
     pub fn new(msg_id: MsgId) -> Self {
-        let (hop, kind, text, reply_to, work, files, ack_for, station, session, sessions) =
-            Default::default();
-        Self { msg_id, hop, kind, text, reply_to, work, files, ack_for, station, session, sessions }
+        Self {
+            msg_id,
+            hop: 0,
+            kind: None,
+            text: None,
+            reply_to: None,
+            work: Work::default(),
+            files: None,
+            ack_for: None,
+            station: None,
+            session: None,
+            sessions: None,
+        }
     }
 
-    pub fn named_sessions(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn named_sessions(&self) -> impl Iterator<Item = &str> {
         self.sessions.iter().flatten().chain(&self.session).map(String::as_str)
     }
 
@@ -84,15 +94,14 @@ impl MessageDraft {
         Code::InvalidMessageText.because("text is required, and must not be blank.")
     }
 
-    /// The message, outside dispatch.
-    pub fn compose(&self) -> Result<Message, Failure> {
+    /// Builds the message for a managed collab or a forum, which refuse what is only for dispatch.
+    pub(crate) fn compose(&self) -> Result<Message, Failure> {
         let Self { msg_id, hop, reply_to, .. } = *self;
-        let workers = self.sessions.iter().flatten().next();
-        let others = self.ack_for.map(|_| "ackFor").or(workers.map(|_| "toSessionIds"));
-        if let Some(field) = self.work.any_field().or(others) {
+        if let Some(field) = self.first_dispatch_field() {
             return Err(Code::DispatchFieldRefused
                 .because(format!("{field} is only for a dispatch group.")));
         }
+
         let kind = self.kind.unwrap_or_default();
         let text = self.text.clone().ok_or_else(|| self.lacks_text())?;
         if kind.is_only_for_dispatch() {
@@ -112,6 +121,24 @@ impl MessageDraft {
             work: Arc::default(),
         })
     }
+
+    /// Whether `toSessionIds` names at least one session.
+    pub(crate) fn has_session_list(&self) -> bool {
+        self.sessions.as_ref().is_some_and(|sessions| !sessions.is_empty())
+    }
+
+    /// The name of the first field that is set although only a dispatch group takes it.
+    fn first_dispatch_field(&self) -> Option<&'static str> {
+        if let Some(field) = self.work.any_field() {
+            Some(field)
+        } else if self.ack_for.is_some() {
+            Some("ackFor")
+        } else if self.has_session_list() {
+            Some("toSessionIds")
+        } else {
+            None
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -122,14 +149,15 @@ pub struct LedgerPage {
     pub search: Search,
 }
 
+/// One receiver of a message that was sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Addressed {
     pub seat: SeatId,
-    /// Why it will wait, if that is known already.
+    /// Why the message will wait, if that is known already.
     pub held: Option<Why>,
 }
 
-/// What a seat can do in every mode. None of it has anything to report.
+/// What a seat can do in every mode. The reply says only that it was done.
 #[derive(Clone)]
 pub enum SeatCommand {
     Mute(bool),

@@ -1,17 +1,17 @@
 //! The rules of collabs: who may do what, and what follows from it.
 //!
-//! Nothing here has a socket, a clock, a file or SQL. A rule gets a snapshot of the world, and asks for
-//! effects, which the collab's actor commits. `docs/architecture.md` has the map.
+//! Nothing here has a socket, a clock, a file or SQL. A rule gets a snapshot of the world, and asks
+//! for effects, which the collab's actor commits. `docs/architecture.md` has the map.
 
 pub mod arguments;
 pub mod collab;
 pub mod dispatch;
 pub mod forum;
-pub mod log;
+mod log;
 pub mod log_index;
 pub mod machine;
 pub mod managed;
-pub mod membership;
+mod membership;
 pub mod mode;
 pub mod notices;
 pub mod request;

@@ -1,4 +1,5 @@
-//! What a station knows of an entry without reading it, and how that gets to and from the store.
+//! The index of a shared log: what a station knows of each entry without reading it, and the types
+//! that carry this to and from the store.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +10,12 @@ use waystation_protocol::{
     time::Timestamp,
 };
 
-/// Names an entry that bears on whether its descendants are valid. Each station numbers its own.
+/// A small number for an entry that decides whether its descendants are valid, such as one that
+/// seats a member. Each station numbers these entries itself, so a mark means nothing on another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark(pub u32);
 
-/// A set of marks, a bit each.
+/// A set of marks, with one bit for each.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Marks(pub Vec<u8>);
 
@@ -29,18 +31,22 @@ impl Marks {
 
     pub(super) fn merge(&mut self, other: &Self) {
         self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            *own |= other;
+        }
     }
 }
 
+/// Where one entry stands in the log.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub arrival: Arrival,
-    /// The longest way from the first entry. With the id, it gives the order of the log.
+    /// The length of the longest path from the first entry. With the id, it gives the order of the
+    /// log.
     pub depth: u32,
-    /// Whoever has this entry has all that arrived here up to this.
+    /// A station that has this entry also has every entry that arrived here up to this arrival.
     pub covers: Arrival,
-    /// Its own and its ancestors'.
+    /// The marks of this entry and of all its ancestors.
     pub marks: Marks,
 }
 
@@ -51,11 +57,12 @@ pub struct Tip {
     pub posts: u32,
     /// The entries that no other names as a parent.
     pub heads: BTreeMap<EntryId, Node>,
+    /// The entries at the arrivals that [`rungs`] gives.
     pub rungs: BTreeMap<Arrival, EntryId>,
 }
 
-/// Arrivals at doubling distances back from `last`. Another station that has one of them can tell
-/// from it where to start sending.
+/// Checkpoints of a log: arrivals at doubling distances back from `last`. Another station that has
+/// one of these entries can tell from it where to start sending.
 pub fn rungs(Arrival(last): Arrival) -> impl Iterator<Item = Arrival> {
     let last_two_multiples = move |power: u32| {
         let count: u32 = last >> power;
@@ -64,10 +71,11 @@ pub fn rungs(Arrival(last): Arrival) -> impl Iterator<Item = Arrival> {
     (0..u32::BITS).flat_map(last_two_multiples).filter(|rung| rung.0 > 0)
 }
 
+/// A new entry, with all that the store writes for it.
 pub struct Appended {
     pub id: EntryId,
     pub node: Node,
-    /// The heads that are its parents.
+    /// Its parents that were heads until now.
     pub replaces: Vec<EntryId>,
     pub posts: u32,
     pub written: Timestamp,
@@ -80,7 +88,7 @@ pub struct Appended {
 #[derive(Default)]
 pub struct ExcerptRequest {
     pub nodes: BTreeSet<EntryId>,
-    /// A page that starts after this, and after all that the nodes cover.
+    /// Asks for a page that starts after this arrival, and after all that the nodes cover.
     pub page_after: Option<Arrival>,
 }
 
@@ -96,9 +104,10 @@ impl ExcerptRequest {
 
         let mut nodes = BTreeSet::new();
         for signed in entries.into_iter().take(PAGE_ENTRIES) {
-            let parents = serde_json::from_str(&signed.body).map(|Parents { parents }| parents);
-            nodes
-                .extend(parents.into_iter().flatten().take(MAX_PARENTS).chain([signed.id(collab)]));
+            if let Ok(Parents { parents }) = serde_json::from_str(&signed.body) {
+                nodes.extend(parents.into_iter().take(MAX_PARENTS));
+            }
+            nodes.insert(signed.id(collab));
         }
         Self { nodes, page_after: None }
     }
@@ -111,25 +120,34 @@ impl ExcerptRequest {
             Gossip::Heads { heads, .. } => (heads, None),
             Gossip::Want { have, after, .. } => (have, Some(after.unwrap_or_default())),
         };
-        Self { nodes: ids.iter().copied().take(3 * MAX_PARENTS).collect(), page_after }
+        Self { nodes: ids.iter().copied().take(MAX_GOSSIP_IDS).collect(), page_after }
     }
 }
 
-/// What the store had of a [`ExcerptRequest`].
+/// What the store found for an [`ExcerptRequest`].
 #[derive(Default)]
 pub struct Excerpt {
     pub nodes: BTreeMap<EntryId, Node>,
     pub page: LogPage,
 }
 
-/// An entry as JSON, and so also a page of them: with its envelope, that fits in a frame.
+/// The largest entry, and the largest page of entries, as JSON. It leaves room in a network frame
+/// for the envelope, because a receiver refuses a larger frame and the entry could then never
+/// spread.
 pub const MAX_ENTRY_BYTES: usize = 224 * 1024;
+const _: () = assert!(MAX_ENTRY_BYTES < waystation_protocol::peer::MAX_FRAME_BYTES);
 
-/// Checking the signatures of one page holds up the core for some milliseconds.
+/// The most entries in one page. Checking this many signatures holds up the core for some
+/// milliseconds.
 pub const PAGE_ENTRIES: usize = 256;
 
-/// Honest members leave one head for each station at most.
-pub const MAX_PARENTS: usize = 64;
+/// The most parents that an entry may name. Honest members leave at most one head for each station.
+pub(crate) const MAX_PARENTS: usize = 64;
+
+/// The most ids of one gossip frame that are looked up. A request for a page names its sender's
+/// heads and its rungs, of which there are at most two for each bit of an arrival.
+const MAX_GOSSIP_IDS: usize = 3 * MAX_PARENTS;
+const _: () = assert!(MAX_PARENTS + 2 * u32::BITS as usize <= MAX_GOSSIP_IDS);
 
 #[cfg(test)]
 mod tests {

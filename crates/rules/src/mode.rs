@@ -39,7 +39,8 @@ pub trait Mode: Send + Sync {
     /// Runs after each request that was not denied.
     fn after_request(&mut self, _step: &mut Step) {}
 
-    /// Takes a payload from a station, which may be this one. A refused one has changed nothing.
+    /// Takes a payload from a station, which may be this one. A refused payload has changed
+    /// nothing.
     fn receive(
         &mut self,
         step: &mut Step,
@@ -71,12 +72,12 @@ pub trait Mode: Send + Sync {
     /// Finds another way for receipts to a station, if the direct one may be cut.
     fn report_through_others(&self, _step: &mut Step, _to: StationId, _receipts: &[Receipt]) {}
 
-    /// The term whose manager is to have the mail that follows the role.
+    /// The current manager's term, if mail for earlier managers may have to be forwarded to it.
     fn term(&self) -> Option<u32> {
         None
     }
 
-    /// The last term for which `seat` takes no more mail as the manager.
+    /// The latest term in which `seat` will certainly take no more mail as the manager.
     fn last_term_over(&self, _seat: &SeatId) -> Option<u32> {
         None
     }
@@ -90,12 +91,12 @@ pub trait Mode: Send + Sync {
     /// Reacts to the world as it is now. Called after each load and each change.
     fn observe(&mut self, step: &mut Step);
 
-    /// Whether `station` may know that this collab exists. Nothing is stored for any other.
+    /// Whether `station` may know that this collab exists. Nothing is stored for any other station.
     fn knows(&self, station: StationId) -> bool;
 
     fn summary(&self, me: StationId) -> Summary;
 
-    /// Adds what its summary does not say.
+    /// Adds to `view` what the summary does not say.
     fn fill_view(&self, view: &mut CollabView);
 }
 

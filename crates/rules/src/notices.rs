@@ -1,4 +1,4 @@
-//! What a session is told about its own mail. The store finds the cases, and the words are here.
+//! The notices that tell a session what has become of its mail. The store decides when each is due.
 
 use waystation_protocol::{
     delivery::{Stage, Why},
@@ -9,7 +9,7 @@ use waystation_protocol::{
     to_json,
 };
 
-/// Of a message that waits for its files, the characters that its receiver is shown ahead.
+/// How much of a message its receiver is shown while the message waits for its files.
 const PREVIEW_CHARS: usize = 300;
 
 /// The last stage of mail that will get no further.

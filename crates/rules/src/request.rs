@@ -17,6 +17,7 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Passes if the user has given `consent`. Otherwise the denial says what to ask them.
     pub fn require(
         &self,
         consent: Consent,
@@ -31,6 +32,7 @@ impl Caller {
     }
 }
 
+/// Why a request did not run.
 #[derive(Debug)]
 pub enum Denial {
     Failed(Failure),
@@ -43,7 +45,7 @@ impl From<Failure> for Denial {
     }
 }
 
-/// When the user is really asked.
+/// In which cases the user must be asked for a consent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ask {
     Always,
@@ -63,7 +65,8 @@ pub trait Request: Clone + Send + Sync + 'static {
     type Target;
     /// [`Caller`] if a session asks, and `()` if the core itself does.
     type Caller: Clone + Send + Sync + 'static;
-    /// It is stored with the step's writes, so that a repeated call gets it again and changes nothing.
+    /// It is stored with the step's writes, so that a repeated call gets it again and changes
+    /// nothing.
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 
     const KIND: RequestKind = RequestKind::Ordinary;

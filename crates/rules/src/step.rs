@@ -28,9 +28,9 @@ use crate::{
 /// All of a step's effects are committed together, and none is seen before that.
 pub struct Step<'a> {
     pub world: &'a World,
-    /// How long the payload in hand waited before it came.
+    /// How long the payload that is being handled waited before it arrived.
     pub age: Duration,
-    /// What the store has of the log entries that the frame in hand names.
+    /// What the store has of the log entries that the current frame names.
     pub excerpt: Excerpt,
     collab: CollabId,
     queued: &'a BTreeMap<StationId, u32>,
@@ -40,7 +40,7 @@ pub struct Step<'a> {
 #[derive(Default)]
 pub(crate) struct Effects {
     pub writes: Vec<Write>,
-    /// Each with the time that it was first sent.
+    /// Payloads to send, each with the time when it was first sent.
     pub posts: VecDeque<(StationId, Payload, Timestamp)>,
     pub hints: Vec<(StationId, Hint)>,
     pub contacts: Vec<Contact>,
@@ -57,16 +57,22 @@ impl<'a> Step<'a> {
         collab: CollabId,
         queued: &'a BTreeMap<StationId, u32>,
     ) -> Self {
-        let (age, excerpt, effects) = Default::default();
-        Self { world, age, excerpt, collab, queued, effects }
+        Self {
+            world,
+            age: Duration::ZERO,
+            excerpt: Excerpt::default(),
+            collab,
+            queued,
+            effects: Effects::default(),
+        }
     }
 
-    /// The mode's state has changed.
+    /// Notes that the mode's state has changed, so that it is stored with this step.
     pub fn save(&mut self) {
         self.effects.save = true;
     }
 
-    /// The mode's summary has changed, though its state may not have.
+    /// Notes that the mode's summary has changed, even if its state has not.
     pub fn announce(&mut self) {
         self.effects.announce = true;
     }
@@ -85,16 +91,17 @@ impl<'a> Step<'a> {
         self.effects.posts.push_back((to, payload, self.world.now));
     }
 
+    /// Sends `hint` once, without storing it. It may be lost, or overtake a posted payload.
     pub fn hint(&mut self, to: StationId, hint: Hint) {
         self.effects.hints.push((to, hint));
     }
 
-    /// Payloads that were put off with `NotYet` may have a verdict now.
-    pub fn reconsider(&mut self) {
+    /// Asks the stations whose payloads were put off with `NotYet` to send them again.
+    pub(crate) fn reconsider(&mut self) {
         self.effects.reconsider = true;
     }
 
-    /// Lets this station dial a fellow member's.
+    /// Stores the address of another member's station, so that this one can dial it.
     pub fn introduce(&mut self, contact: Contact) {
         self.effects.contacts.push(contact);
     }
@@ -115,14 +122,17 @@ impl<'a> Step<'a> {
     }
 
     /// As `sent`, for the manager of `term`. Until it is delivered, each later manager gets it too.
-    pub fn sent_to_role(&mut self, letter: Letter, manager: SeatId, term: u32) {
+    pub(crate) fn sent_to_role(&mut self, letter: Letter, manager: SeatId, term: u32) {
         let collab = self.collab;
         let ts = self.world.now;
         self.write(Write::Sent { collab, letter, ts, to: vec![manager], term: Some(term) });
     }
 
-    /// Sends mail of `sent_to_role`, which was written at `ts`, to the manager of a later term.
-    /// `is_forced`: the last manager may not know that it is none, and so must not get the mail any more.
+    /// Sends mail from `sent_to_role`, which was written at `ts`, to the manager of a later term.
+    ///
+    /// After a forced takeover (`is_forced`), the last manager may not know that it was replaced.
+    /// The copy that waits for it is then taken out of the outbox, or both managers could act on
+    /// it.
     pub fn forward(
         &mut self,
         manager: &SeatId,
@@ -138,12 +148,12 @@ impl<'a> Step<'a> {
         self.effects.posts.push_back((manager.station, Payload::Mail(mail), ts));
     }
 
-    /// `session`'s mail follows the manager's role no longer.
+    /// Stops forwarding `session`'s undelivered mail to each new manager.
     pub fn release(&mut self, session: &SessionId, why: Why) {
         self.write(Write::Release(self.collab, session.clone(), why));
     }
 
-    /// A post has reached `station` through another, so it need not wait for it any more.
+    /// Takes a post out of the outbox, because it has reached `station` through another station.
     pub fn recall(&mut self, station: StationId, msg_id: MsgId) {
         self.write(Write::Recall(self.collab, station, msg_id));
     }
@@ -159,7 +169,7 @@ impl<'a> Step<'a> {
     }
 
     /// As `deliver`, unless the session has the letter already.
-    pub fn deliver_once(&mut self, letter: Letter, to: SessionId, urgency: Urgency) {
+    pub(crate) fn deliver_once(&mut self, letter: Letter, to: SessionId, urgency: Urgency) {
         let collab = self.collab;
         let ts = self.world.now - self.age;
         self.write(Write::Deliver { collab, letter, ts, to, urgency, is_repeat: true });
@@ -182,8 +192,9 @@ impl<'a> Step<'a> {
         self.write(Write::Abandon(self.collab, session.clone()));
     }
 
-    /// Fails the members' mail that a past manager was never shown. Its senders give it to the next.
-    pub fn abandon_role(&mut self, session: &SessionId) {
+    /// Fails the members' mail that a past manager was never shown. Its senders give it to the
+    /// next.
+    pub(crate) fn abandon_role(&mut self, session: &SessionId) {
         self.write(Write::AbandonRole(self.collab, session.clone()));
     }
 
@@ -195,13 +206,13 @@ impl<'a> Step<'a> {
         self.write(Write::ClearBoard(self.collab));
     }
 
-    /// None removes it.
-    pub fn keep_task(&mut self, id: TaskId, task: Option<Task>) {
+    /// Stores a task, or removes it if `task` is `None`.
+    pub(crate) fn keep_task(&mut self, id: TaskId, task: Option<Task>) {
         self.write(Write::Task(self.collab, id, task.map(Box::new)));
     }
 
-    /// None removes it.
-    pub fn keep_ack(&mut self, key: AckKey, ack: Option<PendingAck>) {
+    /// Stores an awaited ack, or removes it if `ack` is `None`.
+    pub(crate) fn keep_ack(&mut self, key: AckKey, ack: Option<PendingAck>) {
         self.write(Write::Ack(self.collab, key, ack));
     }
 
@@ -216,12 +227,13 @@ impl<'a> Step<'a> {
         self.write(Write::Inherit(self.collab, from.clone(), heir.clone()));
     }
 
-    /// Mail from here to the master `from` is for `heir`, on the same station.
+    /// Readdresses this station's mail for the master `from` to `heir`, who is on the same station.
     pub fn redirect(&mut self, from: &SeatId, heir: &SessionId) {
         self.write(Write::Redirect(self.collab, from.clone(), heir.clone()));
     }
 
-    /// Keeps a task that `session` has lost from reaching it late, behind its files.
+    /// Drops the letter of a task that `session` has lost, if it still waits for its files.
+    /// Otherwise the task would arrive after it was taken away.
     pub fn withdraw(&mut self, session: &SessionId, task: &TaskId) {
         self.write(Write::Withdraw(self.collab, session.clone(), task.clone()));
     }

@@ -45,6 +45,7 @@ pub struct Summary {
     pub group: Option<GroupSummary>,
 }
 
+/// Who manages a managed collab, and what is under way to change that.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Governance {
     /// The manager's station, as far as this one knows.
@@ -79,35 +80,23 @@ pub struct PendingInvite {
 }
 
 impl Summary {
-    /// Of a collab with nobody in it.
+    /// The summary of a collab with nobody in it.
     pub fn bare(id: CollabId, name: Name, mode: ModeName, state: CollabState) -> Self {
-        let (
-            member_count,
-            seats,
-            received,
-            inviters,
-            sent,
-            todo,
-            partners,
-            fellows,
-            governance,
-            group,
-        ) = Default::default();
         Self {
             id,
             name,
             mode,
             state,
-            member_count,
-            seats,
-            received,
-            inviters,
-            sent,
-            todo,
-            partners,
-            fellows,
-            governance,
-            group,
+            member_count: 0,
+            seats: BTreeMap::new(),
+            received: Vec::new(),
+            inviters: BTreeSet::new(),
+            sent: Vec::new(),
+            todo: Vec::new(),
+            partners: BTreeSet::new(),
+            fellows: BTreeSet::new(),
+            governance: None,
+            group: None,
         }
     }
 
@@ -144,14 +133,15 @@ impl Summary {
         if self.state.has_ended() {
             return;
         }
-        interests
-            .welcome
-            .extend(self.sent.iter().flat_map(|p| p.to_instance_id).chain(self.fellows.clone()));
+
+        interests.welcome.extend(self.sent.iter().filter_map(|invite| invite.to_instance_id));
+        interests.welcome.extend(&self.fellows);
         interests.inviting.extend(&self.inviters);
         if let Some(governance) = &self.governance {
             interests.inviting.extend(governance.joins.iter().map(|who| who.seat.station));
             interests.is_handing_over |= governance.is_handing_over;
         }
+
         let seated = self.seats.iter().filter(|(_, seat)| seat.state != SeatState::Left);
         interests.sessions.extend(seated.map(|(session, _)| session.clone()));
         interests.sessions.extend(self.received.iter().map(|(session, _)| session.clone()));
@@ -172,7 +162,7 @@ pub struct GroupSummary {
     pub led_from: Option<StationId>,
     #[serde(skip)]
     pub workers: BTreeMap<SeatId, Option<WorkerSite>>,
-    /// Why sessions that the master has asked for are no workers.
+    /// For each session that the master asked for and did not get, the reason.
     #[serde(skip)]
     pub claim_failures: BTreeMap<SeatId, Failure>,
     /// The processes that this station is to keep running.

@@ -1,5 +1,5 @@
-//! One task of a dispatch group. Its status follows from private fields, which only the moves here change.
-//! The statuses themselves are in `waystation_protocol::task_status`.
+//! One task of a dispatch group. Its status follows from private fields, which only the moves here
+//! change. The statuses themselves are in `waystation_protocol::task_status`.
 
 use std::sync::Arc;
 
@@ -31,10 +31,10 @@ pub struct Task {
     pub(crate) first_text: Option<Body>,
     pub(crate) acceptance: Option<List<Body>>,
     pub(crate) last_progress: Option<Body>,
-    /// Those of the last report.
+    /// The blockers of the last report.
     pub(crate) blockers: Option<List<Point>>,
     pub(crate) evidence: Option<Evidence>,
-    /// The master has been told of its silence.
+    /// The master has been told that nobody has reported on it for too long.
     pub(crate) is_stale: bool,
     pub(crate) updated_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,10 +43,10 @@ pub struct Task {
     pub(crate) paths: Option<List<Glob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) files: Option<Arc<Attachments>>,
-    /// That of the worker who last reported, if it has a worktree.
+    /// The git branch of the worker who last reported, if that worker has a worktree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) branch: Option<Name>,
-    /// Set if it is for the queue to send.
+    /// Set if the queue sends it, and kept once it has been sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "booking")]
     queue_entry: Option<QueueEntry>,
@@ -55,7 +55,7 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct QueueEntry {
-    /// Empty: any free worker.
+    /// The workers to send it to. Empty means any free worker.
     pub to: Vec<SeatId>,
     /// `blocked` or `unassigned` until it is sent.
     waits_as: Option<TaskStatus>,
@@ -90,11 +90,10 @@ impl Task {
         task
     }
 
-    /// Its place in the queue, until it is sent.
+    /// Its entry in the queue, for as long as it waits to be sent.
     pub(crate) fn waiting(&self) -> Option<&QueueEntry> {
-        self.queue_entry
-            .as_ref()
-            .filter(|queue_entry| queue_entry.waits_as.is_some() && !self.is_cancelled)
+        let entry = self.queue_entry.as_ref()?;
+        if entry.waits_as.is_some() && !self.is_cancelled { Some(entry) } else { None }
     }
 
     pub(crate) fn status(&self) -> TaskStatus {
@@ -121,7 +120,7 @@ impl Task {
         self.queue_entry.as_ref()
     }
 
-    /// What has been reported against it.
+    /// The reasons why a result would need the master's review.
     pub(crate) fn doubts(&self) -> Vec<&'static str> {
         let mut doubts = Vec::new();
         if self.evidence.as_ref().is_some_and(Evidence::has_failing_tests) {
@@ -133,9 +132,11 @@ impl Task {
         doubts
     }
 
+    /// What the leader tells the replica on `station` about this task.
     pub(crate) fn as_seen_from(&self, station: StationId) -> Assignment {
         let shares = self.assignees().filter(|share| share.seat.station == station);
-        // A branch learns of its workers' progress, and of a result for review, before home does.
+        // A replica hears of its workers' progress, and of a result for review, before the leader
+        // does. So every open share is sent as `assigned`, and the replica keeps what it knows.
         let plain = |share: &WorkerShare| WorkerShare {
             status: if share.status.is_open() { TaskStatus::Assigned } else { share.status },
             ..share.clone()
@@ -165,9 +166,11 @@ impl Task {
 
     /// All that the master has asked for. None if a worker began it unasked.
     pub(crate) fn wording(&self) -> Option<String> {
-        let first =
-            self.first_text.as_ref().map(|first| format!("{}\n\nSent again as:\n", first.as_str()));
-        Some(first.unwrap_or_default() + self.text.as_ref()?.as_str())
+        let text = self.text.as_ref()?.as_str();
+        Some(match &self.first_text {
+            Some(first) => format!("{}\n\nSent again as:\n{text}", first.as_str()),
+            None => text.to_owned(),
+        })
     }
 
     /// The workers that owe an answer.
@@ -196,6 +199,7 @@ impl Task {
 /// The task's message, and a worker that it went to.
 pub type AckKey = (MsgId, SeatId);
 
+/// An ack that the master has asked for and not yet got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PendingAck {
@@ -204,16 +208,19 @@ pub struct PendingAck {
 
 impl PendingAck {
     pub(crate) fn subject(&self, msg_id: MsgId) -> String {
-        let task = self.task_id.as_ref().map(|id| format!("task {id}"));
-        format!("{} (msgId {msg_id})", task.as_deref().unwrap_or("a task"))
+        match &self.task_id {
+            Some(id) => format!("task {id} (msgId {msg_id})"),
+            None => format!("a task (msgId {msg_id})"),
+        }
     }
 }
 
-/// A task that ends every worker it meets must not go round for ever.
+/// How often the queue takes a task back from a lost worker. Without a limit, a task that makes
+/// each of its workers exit would be sent round for ever.
 const MAX_RETURNS: u8 = 3;
 
 /// What has become of a task whose worker has gone.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum AfterLoss {
     /// It goes to the next free worker by itself.
     Requeued,
@@ -304,14 +311,15 @@ impl Task {
         }
     }
 
-    /// Strikes a worker that has gone from those whom the queue was to send it to.
-    /// Says whether that has left it with nobody, and so out of the queue.
+    /// Removes a worker that has gone from those whom the queue was to send it to.
+    /// Returns true if that was the last of them, in which case the task leaves the queue.
     pub(crate) fn lose_target(&mut self, worker: &SeatId) -> bool {
         let Some(entry) = &mut self.queue_entry else { return false };
         entry.to.retain(|other| other != worker);
         if !entry.to.is_empty() {
             return false;
         }
+
         self.queue_entry = None;
         self.share_out(std::slice::from_ref(worker));
         self.move_share(worker, Move::WorkerLost);
@@ -344,14 +352,17 @@ impl Task {
             Some(known) if known.msg_id == msg_id => known.clone(),
             _ => Self::new(task_id, &[], now),
         };
+
         for share in &mut shares {
-            // A report from here may have crossed the assignment, and is the later news.
+            // A local worker's report may have crossed the assignment on the way, and is more
+            // recent.
             if share.status.is_held()
                 && let Some(reported) = before.share_of(&share.seat)
             {
                 share.status = reported;
             }
         }
+
         Self {
             shares,
             is_cancelled,
@@ -377,3 +388,6 @@ impl Task {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

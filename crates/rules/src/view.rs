@@ -38,7 +38,7 @@ pub struct CollabView {
     pub tasks: Vec<TaskView>,
     #[serde(skip)]
     pub needs: Vec<Attention>,
-    /// Who sat in each place of a forum.
+    /// For a forum: the seat that each seating entry made.
     #[serde(skip)]
     pub places: BTreeMap<EntryId, SeatId>,
 }
@@ -89,7 +89,7 @@ pub struct TaskView {
     pub depends_on: Option<List<TaskId>>,
     pub paths: Option<List<Glob>>,
     pub branch: Option<Name>,
-    /// The names of those that are sent with it.
+    /// The names of the files that are sent with it.
     pub files: Vec<Line<255>>,
 }
 
@@ -105,7 +105,7 @@ pub enum Attention {
     Claim(SessionId),
     Frozen(FreezeReason),
     Blocked(Author),
-    /// With the first blocker of its last report.
+    /// A task whose last report names blockers, with the first of them.
     Stuck(TaskId, Point),
     Stale(TaskId),
     Unassigned(TaskId),
@@ -128,7 +128,8 @@ impl CollabView {
     pub fn is_over_for(&self, station: StationId) -> bool {
         let stays =
             |seat: &SeatView| seat.who.seat.station == station && seat.state != SeatState::Left;
-        self.state.has_ended() || !(self.seats.is_empty() || self.seats.iter().any(stays))
+        let has_left = !self.seats.is_empty() && !self.seats.iter().any(stays);
+        self.state.has_ended() || has_left
     }
 
     pub fn is_muted(&self) -> bool {

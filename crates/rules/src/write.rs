@@ -1,4 +1,5 @@
-//! The writes of a collab's step.
+//! The changes that a step asks the store to make. Most are explained at the method of `Step` that
+//! asks for them.
 
 use waystation_protocol::{
     delivery::{Receipt, Stage, Urgency, Why},
@@ -21,7 +22,7 @@ pub enum Write {
     Board(CollabId, BoardEntry),
     ClearBoard(CollabId),
     Append(CollabId, Box<Appended>),
-    /// None removes the row.
+    /// `None` removes the row, here and in `Ack` and `Cursor`.
     Task(CollabId, TaskId, Option<Box<Task>>),
     Ack(CollabId, AckKey, Option<PendingAck>),
     Cursor(CollabId, StationId, Epoch, Option<ReceiveCursor>),
@@ -41,7 +42,7 @@ pub enum Write {
     Readdress(CollabId, MsgId, SeatId, u32),
     /// Takes mail for the manager out of the outbox.
     Unsend(CollabId, MsgId),
-    /// The manager of this term has turned it back.
+    /// The manager of this term has refused the mail, because the role has passed on.
     Returned(CollabId, MsgId, SeatId, u32),
     /// The session's mail follows the manager's role no longer.
     Release(CollabId, SessionId, Why),
@@ -63,7 +64,7 @@ pub enum Write {
     },
     Mute(CollabId, SessionId),
     Unmute(CollabId, SessionId),
-    /// The seat has left: what it has not been shown has failed.
+    /// The seat has left, so the mail that it was not shown has failed.
     Abandon(CollabId, SessionId),
     /// The same, for the members' mail of a manager who stays a member.
     AbandonRole(CollabId, SessionId),
@@ -91,6 +92,7 @@ pub struct OutboxRow {
     pub payload: Payload,
 }
 
+/// A payload that its receiver refused, or that expired in the outbox.
 pub struct Bounce {
     pub id: OutboxId,
     pub station: StationId,
@@ -99,7 +101,8 @@ pub struct Bounce {
     pub payload: Payload,
 }
 
-/// Progress of which the sender's station has no stored word yet.
+/// A letter's progress here that has not been reported to its sender's station through the outbox
+/// yet.
 pub struct Unreported {
     pub cursor: Cursor,
     pub sender: StationId,

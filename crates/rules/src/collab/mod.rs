@@ -54,9 +54,9 @@ pub enum Saved {
 impl Collab {
     pub fn load(saved: Saved, rows: Rows) -> Self {
         match saved {
-            Saved::Managed(state) => Managed::revive(*state, rows).into_collab(),
-            Saved::Forum(state) => Forum::revive(*state, rows.log).into_collab(),
-            Saved::Dispatch(state) => Group::revive(*state, rows).into_collab(),
+            Saved::Managed(state) => Managed::load(*state, rows).into_collab(),
+            Saved::Forum(state) => Forum::load(*state, rows.log).into_collab(),
+            Saved::Dispatch(state) => Group::load(*state, rows).into_collab(),
         }
     }
 
@@ -105,7 +105,7 @@ impl Collab {
         }
     }
 
-    /// All that it waits for. A timer that stays in this list keeps running.
+    /// Every timer that should be running. One that stays in this list is not restarted.
     pub(crate) fn timers(&self, world: &World) -> Vec<(ModeTimer, Due)> {
         fn tagged<T>(timers: Vec<(T, Due)>, tag: fn(T) -> ModeTimer) -> Vec<(ModeTimer, Due)> {
             timers.into_iter().map(|(timer, due)| (tag(timer), due)).collect()

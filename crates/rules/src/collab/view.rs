@@ -10,7 +10,10 @@ use crate::view::{Attention, CollabView};
 impl Collab {
     pub fn view(&self, me: StationId) -> CollabView {
         let summary = self.mode().summary(me);
-        let mut needs = Vec::from_iter(summary.freeze().map(Attention::Frozen));
+        let mut needs = Vec::new();
+        if let Some(reason) = summary.freeze() {
+            needs.push(Attention::Frozen(reason));
+        }
         for (session, _) in &summary.received {
             needs.push(Attention::Invitation {
                 to: session.clone(),
@@ -25,6 +28,7 @@ impl Collab {
                 needs.push(Attention::Handover(session.clone()));
             }
         }
+
         let mut view = CollabView {
             id: summary.id,
             name: summary.name.clone(),

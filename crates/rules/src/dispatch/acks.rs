@@ -19,7 +19,8 @@ use crate::{
     task::{AckKey, PendingAck, Task},
 };
 
-/// They expire, so this takes a flood of tasks to every worker.
+/// The most acks that a group waits for. They expire, so only a flood of tasks to every worker gets
+/// here.
 const MAX_PENDING: usize = 10_000;
 
 impl Group {
@@ -35,7 +36,7 @@ impl Group {
     pub(super) fn await_ack(&mut self, step: &mut Step, message: &Message, seat: &SeatId) {
         let key = (message.msg_id, seat.clone());
         let ack = PendingAck { task_id: message.work.task_id.clone() };
-        self.watches.acks.keep(&key, step.world.uptime);
+        self.watches.acks.start(&key, step.world.uptime);
         step.keep_ack(key.clone(), Some(ack.clone()));
         self.acks.insert(key, ack);
     }
@@ -44,43 +45,42 @@ impl Group {
         if self.acks.contains_key(key) {
             return Ok(());
         }
-        let is_anothers = self.acks.keys().any(|(msg_id, _)| *msg_id == key.0);
-        let task = self
-            .acks
-            .iter()
-            .find(|((msg_id, _), _)| *msg_id == key.0)
-            .and_then(|(_, ack)| ack.task_id.as_ref());
-        let was_sent_here = task.and_then(|id| self.table.get(id)?.share_of(&key.1)).is_some();
-        Err(if is_anothers && !was_sent_here {
-            Code::AckNotYours.because("That ack is awaited from another worker.")
-        } else {
-            Code::AckNotFound.because(
-                "No ack is awaited for that message: it was given, is late, or was not asked for.",
-            )
-        })
+
+        let (msg_id, worker) = key;
+        if let Some((_, ack)) = self.acks.iter().find(|((awaited, _), _)| awaited == msg_id) {
+            let task = ack.task_id.as_ref().and_then(|id| self.table.get(id));
+            let was_sent_here = task.is_some_and(|task| task.share_of(worker).is_some());
+            if !was_sent_here {
+                return Err(Code::AckNotYours.because("That ack is awaited from another worker."));
+            }
+        }
+        Err(Code::AckNotFound.because(
+            "No ack is awaited for that message: it was given, is late, or was not asked for.",
+        ))
     }
 
     pub(super) fn take_ack(&mut self, step: &mut Step, key: AckKey) {
-        let (Some(ack), Some(worker)) = (self.acks.remove(&key), self.state.workers.get(&key.1))
-        else {
-            return;
-        };
+        let Some(ack) = self.acks.remove(&key) else { return };
+        let (msg_id, seat) = key.clone();
+        let Some(worker) = self.state.workers.get(&seat) else { return };
+
         let notice =
-            worker.notice(Event::DispatchAck, format!("has acknowledged {}.", ack.subject(key.0)));
+            worker.notice(Event::DispatchAck, format!("has acknowledged {}.", ack.subject(msg_id)));
         self.tell_master(step, Urgency::Ride, Notice { task_id: ack.task_id, ..notice });
-        self.tell_leader(step, DispatchMsg::Ack { session: key.1.session.clone(), msg_id: key.0 });
+        self.tell_leader(step, DispatchMsg::Ack { session: seat.session.clone(), msg_id });
         self.watches.acks.stop(&key);
-        step.receipt(key.0, &key.1, Stage::Acked, None);
+        step.receipt(msg_id, &seat, Stage::Acked, None);
         step.keep_ack(key, None);
     }
 
-    /// Says nothing if the master knows more by now: the worker has reported or left, or the task
-    /// has been cancelled or sent anew.
+    /// Tells the master that an ack is overdue, unless it knows more by now: the worker has
+    /// reported or left, or the task has been cancelled or sent again.
     pub(super) fn on_ack_timeout(&mut self, step: &mut Step, key: AckKey, span: Duration) {
         let ack = self.acks.remove(&key);
         let (msg_id, seat) = key.clone();
         step.keep_ack(key, None);
         let (Some(ack), Some(worker)) = (ack, self.state.workers.get(&seat)) else { return };
+
         let is_untouched = |task: &Task| {
             task.msg_id == Some(msg_id)
                 && !task.is_cancelled()

@@ -18,7 +18,8 @@ const MAX_REMINDERS: usize = 20;
 const CLOSING_CHARS: usize = 700;
 
 impl Group {
-    /// Nothing is cut: what does not fit in `room` follows whole, as notices.
+    /// The text that reminds `session` of its part in the group. Nothing is cut short: what does
+    /// not fit in `room` characters follows whole, as notices.
     pub(super) fn brief(&mut self, step: &mut Step, session: &SessionId, room: usize) -> String {
         let name = self.state.name.quoted();
         let id = self.state.id;
@@ -38,10 +39,12 @@ impl Group {
         let mut brief = format!("{}\n", self.introduction());
         let mut room = room.saturating_sub(CLOSING_CHARS + client_len(&brief));
         let mut admit = |block: String| {
-            room.checked_sub(client_len(&block))
-                .map(|left| (room, brief) = (left, format!("{brief}{block}")))
-                .is_some()
+            let Some(left) = room.checked_sub(client_len(&block)) else { return false };
+            room = left;
+            brief += &block;
+            true
         };
+
         let mut later = Vec::new();
         if !admit(blocks::reminder("rules", None, &rules)) {
             later.push(Event::DispatchRules.saying(rules));
@@ -69,6 +72,7 @@ impl Group {
                 left_out += 1;
             }
         }
+
         brief += &match open {
             0 => "It has no open task.\n".into(),
             _ => format!("Open tasks: {open}. {}\n", DELEGATED),
@@ -80,8 +84,11 @@ impl Group {
         if left_out > 0 {
             brief += &format!("The other {left_out} are in ws_view_ledger.\n");
         }
+
         let urgency = if open > 0 { Urgency::Wake } else { Urgency::Ride };
-        later.into_iter().for_each(|notice| step.notify(session, urgency, notice));
+        for notice in later {
+            step.notify(session, urgency, notice);
+        }
         brief
     }
 }

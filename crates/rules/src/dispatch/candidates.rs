@@ -12,21 +12,23 @@ use waystation_protocol::{
 use super::Group;
 use crate::world::World;
 
-/// Keeps the roster, and a send to all of it, inside one result.
-const MAX_WORKERS: usize = 100;
+/// The most workers in a group. It keeps the roster, and the reply to a send to all, within one
+/// tool result.
+pub(super) const MAX_WORKERS: usize = 100;
 
-/// What binding a session takes.
+/// On what grounds a session can be made a worker.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ClaimBasis {
     /// It was started as a worker.
     Volunteer,
     /// It is interactive, and its claim gate is off.
     Ungated,
+    /// Its user must agree.
     Consent,
 }
 
 impl ClaimBasis {
-    /// For the session that is bound.
+    /// How this is explained to the session that is bound.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Volunteer => "Your user started this session as a worker.",
@@ -49,7 +51,7 @@ pub struct ScanRow {
     claimed_by: Option<SessionId>,
     claimable: bool,
     instance_id: StationId,
-    /// Of a session on another station, as is `trust`.
+    /// Set for a session on another station, as is `trust`.
     #[serde(skip_serializing_if = "Option::is_none")]
     station: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +91,8 @@ impl Group {
             None if candidate.asks => Ok(ClaimBasis::Consent),
             None => Ok(ClaimBasis::Ungated),
         }?;
-        self.check_roster_room().map(|()| claim_basis)
+        self.check_roster_room()?;
+        Ok(claim_basis)
     }
 
     pub(super) fn scan(&self, world: &World, elsewhere: Vec<Candidate>) -> Vec<ScanRow> {
@@ -97,18 +100,25 @@ impl Group {
             let seat = &candidate.who.seat;
             let is_here = candidate.who.seat.station == world.me;
             let is_bound = self.state.workers.contains_key(seat);
-            let station = world.stations.get(&seat.station).filter(|_| !is_here);
-            (is_bound || candidate.is_of_use()).then(|| ScanRow {
+            if !is_bound && !candidate.is_of_use() {
+                return None;
+            }
+            let station = if is_here { None } else { world.stations.get(&seat.station) };
+            Some(ScanRow {
                 session_id: seat.session.clone(),
                 session_code: seat.session.code(),
                 name: candidate.who.name.clone(),
                 kind: candidate.interactivity,
                 role: candidate.dispatch_role.as_ref().map(DispatchRole::role),
                 status: candidate.presence,
-                claimed_by: is_bound.then(|| self.state.master.seat.session.clone()),
+                claimed_by: if is_bound {
+                    Some(self.state.master.seat.session.clone())
+                } else {
+                    None
+                },
                 claimable: !is_bound && self.claim_basis(&candidate).is_ok(),
                 instance_id: seat.station,
-                station: (!is_here).then(|| candidate.who.identity_name.clone()),
+                station: if is_here { None } else { Some(candidate.who.identity_name.clone()) },
                 trust: station.map(|known| known.trust),
             })
         };

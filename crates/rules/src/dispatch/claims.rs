@@ -28,6 +28,7 @@ use crate::{
     world::World,
 };
 
+/// How long a session's user has to answer a claim.
 const CLAIM_TTL: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +88,7 @@ impl Group {
         if self.state.workers.contains_key(&candidate.who.seat) {
             return Ok(Verdict::Bound);
         }
+
         let claim_basis = self.claim_basis(candidate)?;
         if claim_basis != ClaimBasis::Consent {
             self.state.claims.remove(session);
@@ -96,6 +98,7 @@ impl Group {
         if let Some((_, claim_id)) = self.open_claims().find(|(claimed, _)| *claimed == session) {
             return Ok(Verdict::Pending { claim_id });
         }
+
         let claim = Claim { id, expires: world.now + CLAIM_TTL, state: ClaimState::Open };
         self.state.claims.insert(session.clone(), claim);
         let text = format!(
@@ -166,10 +169,12 @@ impl Group {
                 return not_found("The claim was declined, and it takes a new one.");
             }
         }
+
         if !approve {
             self.close_claim(step, session, ClaimFailure::Declined);
             return Ok(false);
         }
+
         let candidate = world.candidate(session).ok_or_else(unlisted)?;
         let claim_basis = self.claim_basis(&candidate)?;
         let consent = Consent::AcceptClaim(id);
@@ -180,6 +185,7 @@ impl Group {
             );
             return Err(Denial::NeedsConsent { consent, summary, ask: Ask::Always });
         }
+
         self.state.claims.insert(session.clone(), Claim { state: ClaimState::Approved, ..claim });
         self.bind_and_tell(step, session, claim_basis.reason());
         Ok(true)
@@ -199,7 +205,9 @@ impl Group {
         } else {
             ClaimState::Expired
         };
-        self.state.claims.entry(session.clone()).and_modify(|claim| claim.state = state);
+        if let Some(claim) = self.state.claims.get_mut(session) {
+            claim.state = state;
+        }
         self.fail_claim(step, session, claim_failure);
     }
 
@@ -220,27 +228,33 @@ impl Group {
             self.state.claims.remove(&session);
             step.save();
         }
+
         if !self.state.auto_claim {
             return;
         }
         for id in world.sessions.keys() {
-            let has_said_no = || {
-                self.state.claims.get(id).is_some_and(|claim| claim.state == ClaimState::Declined)
-                    || matches!(
-                        self.state.leave_reason(&world.seat(id)),
-                        Some(LeaveReason::Left | LeaveReason::Released | LeaveReason::Exited)
-                    )
-            };
-            if !self.is_bound(world, id)
-                && !self.state.spawns.contains_key(id)
-                && let Some(Ok(claim_basis @ (ClaimBasis::Volunteer | ClaimBasis::Ungated))) =
-                    world.candidate(id).map(|it| self.claim_basis(&it))
-                && !has_said_no()
-            {
+            if self.is_bound(world, id) || self.state.spawns.contains_key(id) {
+                continue;
+            }
+            let Some(candidate) = world.candidate(id) else { continue };
+            let Ok(claim_basis) = self.claim_basis(&candidate) else { continue };
+            if claim_basis != ClaimBasis::Consent && !self.has_opted_out(world, id) {
                 self.state.claims.remove(id);
                 self.bind_and_tell(step, id, claim_basis.reason());
             }
         }
+    }
+
+    /// Whether `session` has declined a claim, left, been released or exited. `autoClaim` passes
+    /// over such a session, or it would be bound again at once.
+    fn has_opted_out(&self, world: &World, session: &SessionId) -> bool {
+        let claim = self.state.claims.get(session);
+        let has_declined = claim.is_some_and(|claim| claim.state == ClaimState::Declined);
+        let has_left = matches!(
+            self.state.leave_reason(&world.seat(session)),
+            Some(LeaveReason::Left | LeaveReason::Released | LeaveReason::Exited)
+        );
+        has_declined || has_left
     }
 }
 
@@ -252,23 +266,25 @@ impl Leader<'_> {
         elsewhere: &[Candidate],
     ) -> Claimed {
         let here: Vec<_> = step.world.candidates().collect();
-        let result = |(wanted, claim): (String, ClaimId)| {
-            let found = session::pick(&wanted, &Vec::from_iter(&here))
-                .or_else(|_| session::pick(&wanted, &Vec::from_iter(here.iter().chain(elsewhere))));
-            let (session_id, (verdict, awaited)) = match found {
-                Ok(found) => (
-                    found.who.seat.session.to_string(),
-                    self.claim_anywhere(step, found, claim)
-                        .unwrap_or_else(|failure| (failure.into(), None)),
-                ),
+        let local: Vec<_> = here.iter().collect();
+        let all: Vec<_> = here.iter().chain(elsewhere).collect();
+
+        let mut results = Vec::new();
+        for (wanted, claim) in wanted {
+            // A session on this station wins over one of the same name on another.
+            let found = session::pick(&wanted, &local).or_else(|_| session::pick(&wanted, &all));
+            let (session_id, outcome) = match found {
+                Ok(found) => {
+                    (found.who.seat.session.to_string(), self.claim_anywhere(step, found, claim))
+                }
                 Err(failure) => {
                     let failure = Code::SessionNotVisible.because(format!("{}.", failure.message));
-                    (Line::<128>::fitted(&wanted).to_string(), (failure.into(), None))
+                    (Line::<128>::fitted(&wanted).to_string(), Err(failure))
                 }
             };
-            ClaimResult { session_id, verdict, awaited }
-        };
-        let results = wanted.into_iter().map(result).collect();
+            let (verdict, awaited) = outcome.unwrap_or_else(|failure| (failure.into(), None));
+            results.push(ClaimResult { session_id, verdict, awaited });
+        }
         Claimed { results, workers: self.headcount() }
     }
 
@@ -278,7 +294,8 @@ impl Leader<'_> {
         self.state.workers.len() + self.open_claims().count() + pending.count()
     }
 
-    /// With the seat, if its station will answer without asking a person.
+    /// Claims a session on any station. It also returns the seat if another station will answer
+    /// without asking a person, so that the caller can wait for that answer.
     fn claim_anywhere(
         &mut self,
         step: &mut Step,
@@ -289,9 +306,11 @@ impl Leader<'_> {
         if seat.station == step.world.me || self.state.workers.contains_key(seat) {
             return Ok((self.claim_here(step, candidate, claim)?, None));
         }
-        let awaited = (self.claim_basis(candidate)? != ClaimBasis::Consent).then(|| seat.clone());
-        let word = DispatchMsg::Claim { session: seat.session.clone(), claim };
-        self.await_worker(step, candidate.who.clone(), Grant::Dispatch, Some(word));
+
+        let needs_consent = self.claim_basis(candidate)? == ClaimBasis::Consent;
+        let awaited = if needs_consent { None } else { Some(seat.clone()) };
+        let msg = DispatchMsg::Claim { session: seat.session.clone(), claim };
+        self.await_worker(step, candidate.who.clone(), Grant::Dispatch, Some(msg));
         Ok((Verdict::Pending { claim_id: claim }, awaited))
     }
 }

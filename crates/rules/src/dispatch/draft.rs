@@ -11,7 +11,8 @@ use waystation_protocol::{
 use super::CallerRole;
 use crate::arguments::MessageDraft;
 
-/// The type that `draft` has, if its fields go with that.
+/// The type of `draft`. Fails if its sender may not use that type, or if a field does not go with
+/// it.
 pub(super) fn kind_of(
     draft: &MessageDraft,
     caller_role: CallerRole,
@@ -27,56 +28,74 @@ pub(super) fn kind_of(
             .because("`to` names a station, and a group addresses only sessions."));
     }
     if draft.ack_for.is_some() {
-        let others = [
-            work.any_field(),
-            draft.kind.map(|_| "type"),
-            draft.reply_to.map(|_| "replyTo"),
-            draft.files.as_ref().map(|_| "files"),
-            draft.sessions.iter().flatten().next().map(|_| "toSessionIds"),
-            draft.session.as_ref().map(|_| "toSessionId"),
-        ];
-        let conflict =
-            |field| Err(Code::AckForConflict.because(format!("ackFor cannot come with {field}.")));
-        return others.into_iter().flatten().next().map_or(Ok(Reply), conflict);
+        return match field_beside_ack(draft) {
+            Some(field) => {
+                Err(Code::AckForConflict.because(format!("ackFor cannot come with {field}.")))
+            }
+            None => Ok(Reply),
+        };
     }
+
     let kind = draft.kind.unwrap_or(if is_master { Assignment } else { Finished });
-    let not_on =
-        |code: Code, field| Err(code.because(format!("A message of type {kind} has no {field}.")));
-    match kind {
-        NewTopic | Issue | Stop => Err(Code::InvalidMessageType
+    if matches!(kind, NewTopic | Issue | Stop) {
+        return Err(Code::InvalidMessageType
             .because(format!("A dispatch group has no type {kind}."))
-            .hint("Use task, progress, result, error, question, reply, accept or cancel.")),
-        Assignment | Accept | Cancel if !is_master => Err(Code::DispatchMasterRequired
-            .because(format!("Only the master sends type {kind}."))
-            .hint("Use progress, result, error, question or reply.")),
-        _ if work.report.is_some() && !matches!(kind, Progress | Finished) => {
-            not_on(Code::ReportNotAllowed, "report").map_err(|failure: Failure| match kind {
-                MessageType::Error => failure.hint("Keep type error, and give the cause in text."),
-                _ => failure,
-            })
-        }
-        _ if work.evidence.is_some() && kind != Finished => {
-            not_on(Code::EvidenceNotAllowed, "evidence")
-        }
-        _ if work.acceptance.is_some() && kind != Assignment => {
-            not_on(Code::AcceptanceNotAllowed, "acceptance")
-        }
-        _ if work.require_ack == Some(true) && kind != Assignment => {
-            not_on(Code::RequireAckNotAllowed, "requireAck")
-        }
-        _ if work.depends_on.is_some() && kind != Assignment => {
-            not_on(Code::InvalidDependency, "dependsOn")
-                .map_err(|failure: Failure| failure.hint("Only a task depends on others."))
-        }
-        _ if work.paths.is_some() && kind != Assignment => not_on(Code::InvalidArgument, "paths")
-            .map_err(|failure: Failure| {
-                failure.hint("Only a task has paths. To attach files, use files.")
-            }),
-        _ => Ok(kind),
+            .hint("Use task, progress, result, error, question, reply, accept or cancel."));
     }
+    if matches!(kind, Assignment | Accept | Cancel) && !is_master {
+        return Err(Code::DispatchMasterRequired
+            .because(format!("Only the master sends type {kind}."))
+            .hint("Use progress, result, error, question or reply."));
+    }
+
+    let has_no =
+        |code: Code, field| code.because(format!("A message of type {kind} has no {field}."));
+    if work.report.is_some() && !matches!(kind, Progress | Finished) {
+        let failure = has_no(Code::ReportNotAllowed, "report");
+        return Err(match kind {
+            MessageType::Error => failure.hint("Keep type error, and give the cause in text."),
+            _ => failure,
+        });
+    }
+    if work.evidence.is_some() && kind != Finished {
+        return Err(has_no(Code::EvidenceNotAllowed, "evidence"));
+    }
+    if kind != Assignment {
+        if work.acceptance.is_some() {
+            return Err(has_no(Code::AcceptanceNotAllowed, "acceptance"));
+        }
+        if work.require_ack == Some(true) {
+            return Err(has_no(Code::RequireAckNotAllowed, "requireAck"));
+        }
+        if work.depends_on.is_some() {
+            return Err(
+                has_no(Code::InvalidDependency, "dependsOn").hint("Only a task depends on others.")
+            );
+        }
+        if work.paths.is_some() {
+            return Err(has_no(Code::InvalidArgument, "paths")
+                .hint("Only a task has paths. To attach files, use files."));
+        }
+    }
+    Ok(kind)
 }
 
-/// The text that was given, or that which stands in for it.
+/// The name of the first field that is set although it cannot come with `ackFor`.
+fn field_beside_ack(draft: &MessageDraft) -> Option<&'static str> {
+    if let Some(field) = draft.work.any_field() {
+        return Some(field);
+    }
+    let fields = [
+        ("type", draft.kind.is_some()),
+        ("replyTo", draft.reply_to.is_some()),
+        ("files", draft.files.is_some()),
+        ("toSessionIds", draft.has_session_list()),
+        ("toSessionId", draft.session.is_some()),
+    ];
+    fields.into_iter().find(|(_, is_set)| *is_set).map(|(field, _)| field)
+}
+
+/// The text that was given, or a default for a message that needs none.
 pub(super) fn text_of(draft: &MessageDraft, kind: MessageType) -> Result<&str, Failure> {
     match &draft.text {
         Some(text) => Ok(text.as_str()),
@@ -89,7 +108,7 @@ pub(super) fn text_of(draft: &MessageDraft, kind: MessageType) -> Result<&str, F
     }
 }
 
-/// Counts the text with all that is shown below it.
+/// Checks the length of the text together with all the fields that are shown below it.
 pub(super) fn check_size(
     config: &DispatchConfig,
     kind: MessageType,

@@ -11,6 +11,7 @@ use super::replication::{Leader, post};
 use crate::{step::Step, task::Task};
 
 impl Leader<'_> {
+    /// Sends `station` what it needs to hold a replica of the group.
     pub(super) fn open_replica(&mut self, step: &mut Step, station: StationId) {
         let rules = self.read_rules(step).body();
         let group_info = self.state.group_info();
@@ -18,55 +19,56 @@ impl Leader<'_> {
         post(step, station, DispatchMsg::GroupInfo { group_info, rules });
     }
 
+    /// Sends the replicas the group's info, if it has changed.
     pub(super) fn update_replicas(&mut self, step: &mut Step) {
         let group_info = self.state.group_info();
-        if std::mem::replace(&mut self.told, group_info.clone()) != group_info {
-            for station in &self.state.replicas {
-                post(
-                    step,
-                    *station,
-                    DispatchMsg::GroupInfo { group_info: group_info.clone(), rules: None },
-                );
-            }
+        if self.told == group_info {
+            return;
         }
+        for station in &self.state.replicas {
+            let msg = DispatchMsg::GroupInfo { group_info: group_info.clone(), rules: None };
+            post(step, *station, msg);
+        }
+        self.told = group_info;
     }
 
-    /// Tells each branch how `task`, which is about to be stored, has changed for its workers.
+    /// Tells each replica how `task`, which is about to be stored, has changed for its workers.
     pub(super) fn tell_replicas_of(&self, step: &mut Step, task: &Task) {
         for station in &self.state.replicas {
-            let before = self.table.get(&task.id).map(|it| it.as_seen_from(*station));
+            let before = self.table.get(&task.id).map(|stored| stored.as_seen_from(*station));
             let now = task.as_seen_from(*station);
-            let is_concerned = before.iter().chain([&now]).any(|it| !it.shares.is_empty());
+            let had_share = before.as_ref().is_some_and(|before| !before.shares.is_empty());
+            let is_concerned = had_share || !now.shares.is_empty();
             if is_concerned && before.as_ref() != Some(&now) {
                 post(step, *station, DispatchMsg::Task(Box::new(now)));
             }
         }
     }
 
-    /// From a branch.
+    /// Takes a message from the replica on `station`.
     pub(super) fn on_replica_msg(
         &mut self,
         step: &mut Step,
         station: StationId,
-        word: DispatchMsg,
+        msg: DispatchMsg,
     ) -> Result<(), Refusal> {
         let seat = |session| SeatId { station, session };
-        match word {
+        match msg {
             DispatchMsg::Joined { session, names, interactivity, site } => {
                 let who = Author::new(seat(session), names);
-                let is_sought =
-                    self.state.pending.iter().any(|pending| pending.who.seat == who.seat);
-                if !self.state.replicas.contains(&station) || !(is_sought || self.state.auto_claim)
-                {
+                let is_wanted = self.state.auto_claim
+                    || self.state.pending.iter().any(|pending| pending.who.seat == who.seat);
+                if !self.state.replicas.contains(&station) || !is_wanted {
                     return Err(Refusal::NotEntitled);
                 }
-                // One session's id must not stand for two.
+                // Tools name a worker by its session id alone, so two stations must not share one.
                 let is_twin =
                     |other: &SeatId| other.session == who.seat.session && other.station != station;
                 if self.state.workers.keys().chain([&self.state.master.seat]).any(is_twin) {
                     return Err(Refusal::NotEntitled);
                 }
                 self.check_roster_room().map_err(|_| Refusal::CollabFull)?;
+
                 let seat = who.seat.clone();
                 self.add_worker(step, who, interactivity, site);
                 self.announce_worker(step, &seat);

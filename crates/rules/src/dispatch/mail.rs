@@ -20,7 +20,6 @@ use crate::{
     arguments::{Addressed, MessageDraft},
     membership::check_room,
     step::Step,
-    task::Task,
     world::World,
 };
 
@@ -49,7 +48,10 @@ impl Sent {
 }
 
 impl Group {
-    /// All that can refuse a message comes before all that it changes.
+    /// Sends a message, gives an ack, or both.
+    ///
+    /// Every check comes before the first change, because a refused request must have changed
+    /// nothing.
     pub(crate) fn send(
         &mut self,
         step: &mut Step,
@@ -61,7 +63,10 @@ impl Group {
         let caller_role = self.caller_role(world, session)?;
         let kind = draft::kind_of(&draft, caller_role)?;
         let ack = draft.ack_for.map(|msg_id| (msg_id, sender.clone()));
-        ack.iter().try_for_each(|key| self.check_ack(key))?;
+        if let Some(key) = &ack {
+            self.check_ack(key)?;
+        }
+
         let mut sent = None;
         let mut warning = None;
         if ack.is_none() || draft.text.is_some() {
@@ -75,11 +80,11 @@ impl Group {
             if message.work.require_ack == Some(true) {
                 self.check_ack_room(to.len())?;
             }
-            match task {
-                None if is_for_any
-                    || message.work.depends_on.is_some()
-                    || message.work.paths.is_some() =>
-                {
+
+            let needs_task_id =
+                is_for_any || message.work.depends_on.is_some() || message.work.paths.is_some();
+            let task = match task {
+                None if needs_task_id => {
                     return Err(Code::InvalidTaskId.because(
                         "A task needs a taskId to have dependsOn or paths, or to go to any worker.",
                     ));
@@ -87,24 +92,27 @@ impl Group {
                 Some(task) if is_for_any || !self.are_done(&message.work.depends_on) => {
                     return Ok(self.as_master(world, session)?.enqueue(step, task, &message, to));
                 }
-                _ => check_room(
-                    step,
-                    &to.iter()
-                        .filter_map(|seat| self.seated(seat))
-                        .map(|(who, _)| who)
-                        .collect::<Vec<_>>(),
-                    |seats| seats,
-                )?,
-            }
+                task => task,
+            };
+            let receivers: Vec<_> =
+                to.iter().filter_map(|seat| self.seated(seat)).map(|(who, _)| who).collect();
+            check_room(step, &receivers, |seats| seats)?;
+
             warning = match caller_role {
                 CallerRole::Master => self.warning(&message, task.as_ref()),
                 CallerRole::Worker => self.reminder(&sender, &message),
             };
-            if task.is_some_and(|task| self.apply(step, task, &to)) {
-                message.hop = 0;
+            if let Some(task) = task {
+                // A message that moves its task on is real work, so the count of the reply chain
+                // restarts.
+                let has_moved = self.apply(step, task, &to);
+                if has_moved {
+                    message.hop = 0;
+                }
             }
             sent = Some((message.msg_id, self.post(step, &sender, message, to)));
         }
+
         if caller_role == CallerRole::Worker {
             self.unblock(step, &sender);
             self.watch_worker(step, &sender);
@@ -115,7 +123,9 @@ impl Group {
             }
             (None, Some((msg_id, to))) => Sent::Message(msg_id, to, warning),
             (ack, sent) => {
-                ack.into_iter().for_each(|key| self.take_ack(step, key));
+                if let Some(key) = ack {
+                    self.take_ack(step, key);
+                }
                 Sent::Acked(sent)
             }
         })
@@ -131,20 +141,33 @@ impl Group {
         let mut work = draft.work.clone();
         let is_task = kind == MessageType::Task;
         // A task that is sent again keeps its text and its criteria, unless there are new ones.
-        let known = work.task_id.as_ref().and_then(|id| self.table.get(id)).filter(|_| is_task);
-        let wording = known.filter(|_| draft.text.is_none()).and_then(Task::wording);
-        let text = wording.as_deref().map_or_else(|| draft::text_of(draft, kind), Ok)?;
+        let known = match &work.task_id {
+            Some(id) if is_task => self.table.get(id),
+            _ => None,
+        };
+        let mut files = draft.files.clone();
+        let mut wording = None;
+        if let Some(known) = known {
+            work.acceptance = work.acceptance.or_else(|| known.acceptance.clone());
+            work.depends_on = work.depends_on.or_else(|| known.depends_on.clone());
+            work.paths = work.paths.or_else(|| known.paths.clone());
+            if draft.text.is_none() {
+                wording = known.wording();
+                files = files.or_else(|| known.files.clone());
+            }
+        }
+        let text = match &wording {
+            Some(wording) => wording.as_str(),
+            None => draft::text_of(draft, kind)?,
+        };
+
         let wants_ack =
             is_task && work.require_ack.unwrap_or(world.config.dispatch.require_ack_default);
-        work.require_ack = wants_ack.then_some(true);
-        work.acceptance = work.acceptance.or_else(|| known?.acceptance.clone());
-        work.depends_on = work.depends_on.or_else(|| known?.depends_on.clone());
-        work.paths = work.paths.or_else(|| known?.paths.clone());
-        // What was done long ago may have left the table.
+        work.require_ack = if wants_ack { Some(true) } else { None };
+        // A dependency that was done long ago may have left the table, and is dropped.
         work.depends_on =
             work.depends_on.map(|ids| ids.filter_map(|id| self.table.get(id).map(|_| id.clone())));
-        let files =
-            draft.files.clone().or_else(|| known.filter(|_| draft.text.is_none())?.files.clone());
+
         draft::check_size(&world.config.dispatch, kind, text, &work)?;
         work.after = self.dependency_results(&work.depends_on);
         let signed = match self.state.workers.get(sender) {
@@ -176,10 +199,14 @@ impl Group {
         let Some(letter) = self.letter(sender, message.clone()) else { return Vec::new() };
         step.sent(letter, to.clone());
         if message.work.require_ack == Some(true) {
-            to.iter().for_each(|seat| self.await_ack(step, &message, seat));
+            for seat in &to {
+                self.await_ack(step, &message, seat);
+            }
         }
+
         let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
-        let address = |seat: SeatId| {
+        let mut addressed = Vec::new();
+        for seat in to {
             let mail = Mail {
                 term: None,
                 again: false,
@@ -192,19 +219,27 @@ impl Group {
             // A master that is gone has no seat actor to say why its mail waits.
             let is_gone =
                 seat.station == step.world.me && !step.world.sessions.contains_key(&seat.session);
-            if is_gone {
+            let held = if is_gone {
                 step.receipt(message.msg_id, &seat, Stage::AtStation, Some(Why::SeatAway));
-            }
-            let offline = step.world.is_unreachable(seat.station).then_some(Why::StationOffline);
-            Addressed { seat, held: is_gone.then_some(Why::SeatAway).or(offline) }
-        };
-        to.into_iter().map(address).collect()
+                Some(Why::SeatAway)
+            } else if step.world.is_unreachable(seat.station) {
+                Some(Why::StationOffline)
+            } else {
+                None
+            };
+            addressed.push(Addressed { seat, held });
+        }
+        addressed
     }
 
     fn seated(&self, seat: &SeatId) -> Option<(&Author, Role)> {
-        let master =
-            Some((&self.state.master, Role::Master)).filter(|(master, _)| master.seat == *seat);
-        self.state.workers.get(seat).map(|worker| (&worker.who, Role::Slave)).or(master)
+        if let Some(worker) = self.state.workers.get(seat) {
+            Some((&worker.who, Role::Slave))
+        } else if self.state.master.seat == *seat {
+            Some((&self.state.master, Role::Master))
+        } else {
+            None
+        }
     }
 
     /// None unless `sender` has a seat.
@@ -235,21 +270,27 @@ impl Group {
         if station != step.world.me {
             self.follow_letter(step, &letter, &step.world.seat(&mail.to))?;
         }
+
         let Message { kind, work, .. } = &letter.message;
         let is_routine =
             letter.role == Role::Slave && *kind == MessageType::Progress && !work.has_blockers();
-        let urgency = match () {
-            () if self.state.muted.contains(&step.world.seat(&mail.to)) => Urgency::Muted,
-            () if mail.past_chain_limit => Urgency::Ride,
-            () if *kind == MessageType::Accept => Urgency::Quiet,
-            () if is_routine && !step.world.config.dispatch.wake_on_progress => Urgency::Quiet,
-            () => Urgency::Wake,
+        let is_quiet = *kind == MessageType::Accept
+            || (is_routine && !step.world.config.dispatch.wake_on_progress);
+        let urgency = if self.state.muted.contains(&step.world.seat(&mail.to)) {
+            Urgency::Muted
+        } else if mail.past_chain_limit {
+            Urgency::Ride
+        } else if is_quiet {
+            Urgency::Quiet
+        } else {
+            Urgency::Wake
         };
         step.deliver(letter, mail.to, urgency);
         Ok(())
     }
 
-    /// Does here what `send` has done on the sender's station. The master's has the last word on a task.
+    /// Repeats here what `send` has done on the sender's station. The leader decides about a task,
+    /// so it may refuse a report that a replica has let through.
     fn follow_letter(
         &mut self,
         step: &mut Step,
@@ -266,13 +307,17 @@ impl Group {
             ..MessageDraft::new(message.msg_id)
         };
         draft::kind_of(&draft, caller_role).map_err(|_| Refusal::NotEntitled)?;
+
         if caller_role == CallerRole::Master {
-            self.state.workers.get(to).ok_or(Refusal::SeatLeft)?;
+            if !self.state.workers.contains_key(to) {
+                return Err(Refusal::SeatLeft);
+            }
             if message.work.require_ack == Some(true) && self.check_ack_room(1).is_ok() {
                 self.await_ack(step, message, to);
             }
             return Ok(());
         }
+
         let refusal = |failure: Failure| {
             if failure.code == Code::TaskNotYours {
                 Refusal::TaskNotYours
@@ -282,7 +327,9 @@ impl Group {
         };
         let task =
             self.task_after(step.world, sender, caller_role, message, &[]).map_err(refusal)?;
-        task.into_iter().for_each(|task| _ = self.apply(step, task, &[]));
+        if let Some(task) = task {
+            self.apply(step, task, &[]);
+        }
         self.unblock(step, sender);
         self.watch_worker(step, sender);
         Ok(())

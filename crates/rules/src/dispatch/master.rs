@@ -16,24 +16,26 @@ use waystation_protocol::{
 use super::{Created, Group, check_started_as_master, replication::Leader, state::ClaimState};
 use crate::{request::unlisted, step::Step, world::World};
 
-/// A repository's worktrees and folders have one root.
+/// The root of `session`'s project, which is the same for all of a repository's worktrees and
+/// folders.
 fn project_of<'a>(world: &'a World, session: &SessionId) -> Option<&'a String> {
     Some(&world.sessions.get(session)?.profile.project.as_ref()?.workspace.root)
 }
 
 impl Group {
-    /// Tells the sessions here of a new master. Returns the one before.
+    /// Makes `heir` the master, and tells the sessions here. Returns the master before.
     pub(super) fn succeed(&mut self, step: &mut Step, heir: Author) -> SeatId {
         let text = format!(
             "{} has taken over as the master of {}.",
             heir.label(),
             self.state.name.quoted()
         );
-        // Their users were asked about another master.
+        // Open claims expire, because their users were asked about another master.
         for claim in self.state.claims.values_mut().filter(|claim| claim.state == ClaimState::Open)
         {
             claim.state = ClaimState::Expired;
         }
+
         let before = std::mem::replace(&mut self.state.master, heir).seat;
         for seat in self.state.workers.keys().filter(|seat| seat.station == step.world.me) {
             step.notify(&seat.session, Urgency::Ride, Event::DispatchTakenOver.saying(&text));
@@ -69,12 +71,18 @@ impl Group {
         for seat in self.state.workers.keys().filter(|seat| seat.station == step.world.me) {
             step.notify(&seat.session, Urgency::Wake, Event::Ended.saying(&text));
         }
-        self.state.muted.iter().for_each(|seat| step.unmute(&seat.session));
-        for mut task in self.table.open().cloned().collect::<Vec<_>>() {
+        for seat in &self.state.muted {
+            step.unmute(&seat.session);
+        }
+
+        let open: Vec<_> = self.table.open().cloned().collect();
+        for mut task in open {
             task.cancel();
             self.touch(step, task);
         }
-        std::mem::take(&mut self.acks).into_keys().for_each(|key| step.keep_ack(key, None));
+        for key in std::mem::take(&mut self.acks).into_keys() {
+            step.keep_ack(key, None);
+        }
         self.state.claims.clear();
         self.state.spawns.clear();
         self.state.pending.clear();
@@ -91,6 +99,7 @@ impl Leader<'_> {
     ) -> Result<Created, Failure> {
         check_started_as_master(step.world, session)?;
         self.check_open()?;
+
         let id = self.state.id;
         let name = self.state.name.quoted();
         let master = &self.state.master;
@@ -119,6 +128,7 @@ impl Leader<'_> {
                 )));
             }
         };
+
         self.state.topic = topic.or(self.state.topic.take());
         self.state.auto_claim = auto_claim.unwrap_or(self.state.auto_claim);
         self.note_project(step);
@@ -167,10 +177,10 @@ impl Leader<'_> {
         }
     }
 
-    /// Returns the master before.
+    /// Makes `session` the master, with the unread mail of the one before. Returns that one.
     fn hand_over(&mut self, step: &mut Step, session: &SessionId) -> Result<SessionId, Failure> {
         let heir = step.world.author(session).ok_or_else(unlisted)?;
-        // Only if its client was started anew in another role.
+        // The heir is a worker only if its client was restarted in another role.
         self.unseat(step, &heir.seat, LeaveReason::Left);
         self.state.forget_leave_reason(&heir.seat);
         step.inherit(&self.state.master.seat.session, session);

@@ -80,13 +80,13 @@ pub struct Group {
     acks: BTreeMap<AckKey, PendingAck>,
     log: Log,
     watches: Watches,
-    /// Later than the stored one, which is not worth a commit for each call.
+    /// This may be later than the time in `state`, because it is not worth a commit for each call.
     master_seen_at: Timestamp,
-    /// What the branches were last sent.
+    /// The info that the replicas were last sent.
     told: GroupInfo,
 }
 
-/// Who a caller is to a group that goes on.
+/// What a caller is in a group that has not ended.
 #[derive(Clone, Copy, PartialEq)]
 enum CallerRole {
     Master,
@@ -96,10 +96,10 @@ enum CallerRole {
 impl Group {
     /// A group that its master's [`Create`] has yet to open.
     pub fn new(id: CollabId, name: Name, master: Author) -> Self {
-        Self::revive(State::new(id, name, master), Rows::default())
+        Self::load(State::new(id, name, master), Rows::default())
     }
 
-    pub fn revive(state: State, Rows { tasks, acks, log, .. }: Rows) -> Self {
+    pub(crate) fn load(state: State, Rows { tasks, acks, log, .. }: Rows) -> Self {
         Self {
             master_seen_at: state.master_seen_at,
             told: state.group_info(),
@@ -160,7 +160,7 @@ impl Group {
     }
 
     fn tell_master(&self, step: &mut Step, urgency: Urgency, notice: Notice) {
-        // A branch sends word, of which home makes the notice.
+        // A replica sends the leader a message instead, and the leader makes the notice from that.
         if self.is_leader(step.world) {
             step.notify(&self.state.master.seat.session, urgency, notice);
         }
@@ -168,12 +168,13 @@ impl Group {
 
     /// Whether anything that `station` sends is looked at.
     fn accepts_from(&self, world: &World, station: StationId) -> bool {
-        station == world.me
-            || if self.is_leader(world) {
-                self.knows(station)
-            } else {
-                station == self.leader() && world.grants(station, Grant::Dispatch)
-            }
+        if station == world.me {
+            true
+        } else if self.is_leader(world) {
+            self.knows(station)
+        } else {
+            station == self.leader() && world.grants(station, Grant::Dispatch)
+        }
     }
 
     fn receive_while_open(
@@ -188,15 +189,15 @@ impl Group {
         match payload {
             Payload::Mail(mail) => self.on_mail(step, from, mail),
             Payload::Entry { entry, .. } => self.on_entry(step, from, entry),
-            Payload::Dispatch { word } => match self.side(step.world) {
-                Side::Leader(mut leader) => leader.on_replica_msg(step, from, word),
-                Side::Replica(mut replica) => replica.on_leader_msg(step, word),
+            Payload::Dispatch { word: msg } => match self.side(step.world) {
+                Side::Leader(mut leader) => leader.on_replica_msg(step, from, msg),
+                Side::Replica(mut replica) => replica.on_leader_msg(step, msg),
             },
             _ => Err(Refusal::NotEntitled),
         }
     }
 
-    /// Ends each step that may have changed something.
+    /// Updates the replicas and runs the queue. It ends each step that may have changed something.
     fn settle(&mut self, step: &mut Step) {
         if let Side::Leader(mut leader) = self.side(step.world) {
             leader.update_replicas(step);
@@ -271,15 +272,16 @@ impl Mode for Group {
             return Err(Refusal::UnknownCollab);
         }
         match (self.side(step.world), payload) {
-            // The step that posted it settles.
+            // Local mail is taken within the step that posted it, and that step has settled
+            // already.
             (_, Payload::Mail(mail)) if from == step.world.me => {
                 return self.on_mail(step, from, mail);
             }
             // A replica that ended when it lost its grant opens again with the next one.
             (
                 Side::Replica(mut replica),
-                Payload::Dispatch { word: word @ DispatchMsg::GroupInfo { .. } },
-            ) => replica.on_leader_msg(step, word)?,
+                Payload::Dispatch { word: msg @ DispatchMsg::GroupInfo { .. } },
+            ) => replica.on_leader_msg(step, msg)?,
             // The end of the group ends its workers, so this may come after it.
             (Side::Leader(leader), Payload::Dispatch { word: DispatchMsg::WorktreeKept(kept) }) => {
                 leader.on_worktree_kept(step, from, kept);

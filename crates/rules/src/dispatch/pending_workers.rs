@@ -12,16 +12,19 @@ use waystation_protocol::{
 
 use super::{
     Group, SPAWN_PATIENCE,
+    candidates::MAX_WORKERS,
     replication::{self, Leader},
     state::PendingWorker,
 };
 use crate::step::Step;
 
-/// More than can be open at once, so only those that have come to nothing are forgotten.
-const MAX_SOUGHT: usize = 128;
+/// How many pending workers are remembered. One whose claim has failed is forgotten first.
+const MAX_PENDING_WORKERS: usize = 128;
+// A master that asks for a whole group at once must not make this station forget an open claim.
+const _: () = assert!(MAX_WORKERS < MAX_PENDING_WORKERS);
 
 impl Group {
-    /// A session here will not be a worker.
+    /// Reports that a session here will not become a worker.
     pub(super) fn fail_claim(
         &mut self,
         step: &mut Step,
@@ -56,7 +59,8 @@ impl Group {
             Some(pending) => {
                 pending.claim_failure = Some(claim_failure.clone());
                 step.save();
-                // The call that waits for a spawn has the cause in its result.
+                // While the call that asked for a spawn still waits, its result gives the cause.
+                // The master need not be woken for it.
                 let urgency = if world.now.since(pending.since) < SPAWN_PATIENCE {
                     Urgency::Ride
                 } else {
@@ -76,6 +80,7 @@ impl Group {
                 Urgency::Wake,
             ),
         };
+
         let notice = event.saying(format!("Session {who} {}", explain(&claim_failure)));
         self.tell_master(step, urgency, Notice { session_id: Some(session.clone()), ..notice });
     }
@@ -115,24 +120,25 @@ fn explain(failure: &ClaimFailure) -> String {
 }
 
 impl Leader<'_> {
-    /// `word` goes to the session's station, if that is another.
+    /// Notes that `who` is to become a worker. If it is on another station, `msg` asks that
+    /// station.
     pub(super) fn await_worker(
         &mut self,
         step: &mut Step,
         who: Author,
         by: Grant,
-        word: Option<DispatchMsg>,
+        msg: Option<DispatchMsg>,
     ) {
-        if let Some(word) = word {
+        if let Some(msg) = msg {
             self.open_replica(step, who.seat.station);
-            replication::post(step, who.seat.station, word);
+            replication::post(step, who.seat.station, msg);
         }
+
         let pending = &mut self.state.pending;
         pending.retain(|earlier| earlier.who.seat != who.seat);
-        if pending.len() >= MAX_SOUGHT {
-            pending.remove(
-                pending.iter().position(|earlier| earlier.claim_failure.is_some()).unwrap_or(0),
-            );
+        if pending.len() >= MAX_PENDING_WORKERS {
+            let oldest_failed = pending.iter().position(|earlier| earlier.claim_failure.is_some());
+            pending.remove(oldest_failed.unwrap_or(0));
         }
         pending.push(PendingWorker { who, since: step.world.now, by, claim_failure: None });
         step.save();

@@ -21,7 +21,8 @@ use crate::{
     task::{AfterLoss, Task},
 };
 
-/// Shared by the summaries that a task arrives with. The ledger has them whole.
+/// The room that the summaries of a task's dependencies share in its message. The ledger has them
+/// whole.
 const SUMMARY_CHARS: usize = 4_000;
 
 impl Group {
@@ -31,14 +32,18 @@ impl Group {
         if let Some(unknown) = wanted.iter().find(|id| self.table.get(id).is_none()) {
             return refuse(format!("dependsOn: there is no task {unknown}."));
         }
+
         let mut seen = BTreeSet::new();
         let mut open = Vec::from_iter(wanted);
         while let Some(id) = open.pop() {
             if Some(id) == work.task_id.as_ref() {
                 return refuse(format!("dependsOn: task {id} would come to depend on itself."));
             }
-            let next = self.table.get(id).filter(|_| seen.insert(id));
-            open.extend(next.into_iter().flat_map(|task| items(&task.depends_on)));
+            if let Some(task) = self.table.get(id)
+                && seen.insert(id)
+            {
+                open.extend(items(&task.depends_on));
+            }
         }
         Ok(())
     }
@@ -50,7 +55,7 @@ impl Group {
             .all(|id| self.table.get(id).is_some_and(|task| task.status() == TaskStatus::Done))
     }
 
-    /// Those that have failed or were cancelled.
+    /// The dependencies of `task` that have failed or were cancelled.
     pub(super) fn lost_dependencies<'a>(
         &'a self,
         task: &'a Task,
@@ -83,10 +88,11 @@ impl Group {
 
     /// The tasks under way whose paths overlap those of `task`.
     pub(super) fn overlapping<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        // `take_while` spares a task without paths the scan of the table.
         self.table.held().take_while(|_| task.paths.is_some()).filter(|other| task.overlaps(other))
     }
 
-    /// Takes from a worker all that it holds. Says what has become of that, for the master.
+    /// Takes from a worker all the tasks that it holds, and returns what has become of them.
     pub(super) fn free_tasks(&mut self, step: &mut Step, seat: &SeatId) -> Freed {
         let mut freed = Freed::default();
         for mut task in self.table.held_by(seat).cloned().collect::<Vec<_>>() {
@@ -95,17 +101,19 @@ impl Group {
                 AfterLoss::Stranded => freed.stranded.push(task.id.clone()),
             }
             task.updated_at = step.world.now;
-            // Only the master's station keeps what is with nobody.
+            // Only the leader keeps the share of a worker that has lost the task.
             if !self.is_leader(step.world) {
                 task.forget_worker(seat);
             }
-            freed.shared.extend(task.holders().next().map(|_| task.id.clone()));
+            if task.holders().next().is_some() {
+                freed.shared.push(task.id.clone());
+            }
             self.store(step, task);
         }
         freed
     }
 
-    /// Strikes a worker that has gone from the tasks that were to be sent to it.
+    /// Removes a worker that has gone from the queued tasks that were to be sent to it.
     pub(super) fn remove_from_queue(&mut self, step: &mut Step, seat: &SeatId, freed: &mut Freed) {
         let is_its =
             |task: &&Task| task.waiting().is_some_and(|queue_entry| queue_entry.to.contains(seat));
@@ -118,14 +126,14 @@ impl Group {
     }
 }
 
-/// What a worker has lost.
+/// The tasks that a worker has lost.
 #[derive(Default)]
 pub(super) struct Freed {
-    /// For the master to send again.
+    /// The master must send these again.
     stranded: Vec<TaskId>,
-    /// On the board again.
+    /// These are in the queue again.
     returned: Vec<TaskId>,
-    /// Still with others too.
+    /// Other workers still hold these.
     shared: Vec<TaskId>,
 }
 
@@ -135,32 +143,35 @@ impl Freed {
     }
 
     pub fn urgency(&self) -> Urgency {
-        self.first().map_or(Urgency::Ride, |_| Urgency::Wake)
+        if self.first().is_some() { Urgency::Wake } else { Urgency::Ride }
     }
 
     pub fn advice(&self) -> String {
-        let lines = [
-            (
-                &self.stranded,
-                "Send these tasks again, which needs a target and no text, or cancel them: ",
-                ".",
-            ),
-            (
-                &self.shared,
-                "Other workers are still on ",
-                ", and lose it unless you send it to them too.",
-            ),
-            (&self.returned, "These go to the next free worker by themselves: ", "."),
-        ];
-        let said = lines.into_iter().filter(|(ids, ..)| !ids.is_empty());
-        let said: Vec<_> =
-            said.map(|(ids, before, after)| format!("{before}{}{after}", listed(ids))).collect();
+        let mut said = Vec::new();
+        if !self.stranded.is_empty() {
+            said.push(format!(
+                "Send these tasks again, which needs a target and no text, or cancel them: {}.",
+                listed(&self.stranded)
+            ));
+        }
+        if !self.shared.is_empty() {
+            said.push(format!(
+                "Other workers are still on {}, and lose it unless you send it to them too.",
+                listed(&self.shared)
+            ));
+        }
+        if !self.returned.is_empty() {
+            said.push(format!(
+                "These go to the next free worker by themselves: {}.",
+                listed(&self.returned)
+            ));
+        }
         if said.is_empty() { "It had no open task.".into() } else { said.join(" ") }
     }
 }
 
 impl Leader<'_> {
-    /// Puts `task` on the board. `to` is empty for any free worker.
+    /// Puts `task` in the queue, which may send it at once. `to` is empty for any free worker.
     pub(super) fn enqueue(
         &mut self,
         step: &mut Step,
@@ -172,41 +183,46 @@ impl Leader<'_> {
         let is_for_any = to.is_empty();
         let is_offline = to.iter().any(|seat| self.is_offline(seat));
         task.enqueue(to, message.work.require_ack);
+
         let lost: Vec<_> = self.lost_dependencies(&task).cloned().collect();
-        let warnings = [
-            self.already_used(&task),
-            self.taken_from(&task),
-            (!lost.is_empty()).then(|| {
-                format!(
-                    "It stays blocked until you send these again, and they are done: {}. To go on without them, cancel it and send it under a new taskId.",
-                    listed(&lost)
-                )
-            }),
-            is_offline.then(|| "It waits for a worker that is offline.".into()),
-            (is_for_any && self.state.workers.is_empty())
-                .then(|| "The group has no worker yet.".into()),
-        ];
+        let mut warnings = Vec::new();
+        if let Some(warning) = self.already_used(&task) {
+            warnings.push(warning);
+        }
+        if let Some(warning) = self.taken_from(&task) {
+            warnings.push(warning);
+        }
+        if !lost.is_empty() {
+            warnings.push(format!(
+                "It stays blocked until you send these again, and they are done: {}. To go on without them, cancel it and send it under a new taskId.",
+                listed(&lost)
+            ));
+        }
+        if is_offline {
+            warnings.push("It waits for a worker that is offline.".into());
+        }
+        if is_for_any && self.state.workers.is_empty() {
+            warnings.push("The group has no worker yet.".into());
+        }
+
         self.apply(step, task, &[]);
         let sent = self.run_queue(step).into_iter().find(|(started, _)| *started == id);
         Sent::Task {
             msg_id: message.msg_id,
             to: sent.map(|(_, to)| to).unwrap_or_default(),
             status: self.table.get(&id).map_or(TaskStatus::Blocked, Task::status),
-            warnings: warnings.into_iter().flatten().collect(),
+            warnings,
         }
     }
 
     /// Sends each task that can start now, oldest first.
     pub(super) fn run_queue(&mut self, step: &mut Step) -> Vec<(TaskId, Vec<Addressed>)> {
-        let (waiting, mut started): (Vec<_>, _) =
-            (self.table.waiting().map(|task| task.id.clone()).collect(), Vec::new());
+        let waiting: Vec<_> = self.table.waiting().map(|task| task.id.clone()).collect();
+        let mut started = Vec::new();
         let mut free = if waiting.is_empty() { None } else { self.free_worker(step) };
         for id in waiting {
-            let Some((task, queue_entry)) =
-                self.table.get(&id).and_then(|task| Some((task, task.waiting()?)))
-            else {
-                continue;
-            };
+            let Some(task) = self.table.get(&id) else { continue };
+            let Some(queue_entry) = task.waiting() else { continue };
             let is_due = self.are_done(&task.depends_on);
             let to = if queue_entry.to.is_empty() { free.as_slice() } else { &queue_entry.to[..] };
             let has_room = to
@@ -229,12 +245,13 @@ impl Leader<'_> {
         self.state.workers.get(seat).is_some_and(|worker| worker.is_offline)
     }
 
-    /// Of those with no open task, an idle one before one that its user keeps busy.
+    /// Chooses among the workers that hold no task. An idle one comes before one that its user
+    /// keeps busy, and then the one that was bound first.
     fn free_worker(&self, step: &Step) -> Option<SeatId> {
+        let is_free = |seat: &SeatId| {
+            self.table.held_by(seat).next().is_none() && !self.state.muted.contains(seat)
+        };
         let rank = |seat: &SeatId| match step.world.presence(seat) {
-            _ if self.table.held_by(seat).next().is_some() || self.state.muted.contains(seat) => {
-                None
-            }
             Presence::Idle | Presence::Online => Some(0),
             Presence::Busy => Some(1),
             Presence::Waiting => Some(2),
@@ -244,16 +261,16 @@ impl Leader<'_> {
             .state
             .workers
             .iter()
+            .filter(|(seat, _)| is_free(seat))
             .filter_map(|(seat, worker)| Some((rank(seat)?, worker.bound_at, seat)));
         ranked.min().map(|(.., seat)| seat.clone())
     }
 
     fn start(&mut self, step: &mut Step, mut task: Task, to: Vec<SeatId>) -> Vec<Addressed> {
-        let (Some(msg_id), Some(text), Some(queue_entry)) =
-            (task.msg_id, task.text.clone(), task.queue_entry())
-        else {
-            return Vec::new();
-        };
+        let Some(msg_id) = task.msg_id else { return Vec::new() };
+        let Some(text) = task.text.clone() else { return Vec::new() };
+        let Some(queue_entry) = task.queue_entry() else { return Vec::new() };
+
         let work = Work {
             task_id: Some(task.id.clone()),
             acceptance: task.acceptance.clone(),
@@ -263,10 +280,16 @@ impl Leader<'_> {
             after: self.dependency_results(&task.depends_on),
             ..Work::default()
         };
-        let kind = MessageType::Task;
-        let files = task.files.clone();
-        let work = Arc::new(work);
-        let message = Message { msg_id, kind, text, reply_to: None, hop: 0, files, work };
+        let message = Message {
+            msg_id,
+            kind: MessageType::Task,
+            text,
+            reply_to: None,
+            hop: 0,
+            files: task.files.clone(),
+            work: Arc::new(work),
+        };
+
         task.start(&to);
         self.touch(step, task);
         let master = self.state.master.seat.clone();
@@ -275,10 +298,13 @@ impl Leader<'_> {
 
     /// Tells the master if `task`, which is about to be stored, leaves others waiting in vain.
     pub(super) fn warn_of_dependents(&self, step: &mut Step, task: &Task) {
-        let is_news = task.status().is_abandoned()
-            && !self.table.get(&task.id).is_some_and(|task| task.status().is_abandoned());
-        let blocked =
-            self.table.dependents(&task.id).filter(|other| is_news && other.waiting().is_some());
+        let was_abandoned =
+            self.table.get(&task.id).is_some_and(|stored| stored.status().is_abandoned());
+        if was_abandoned || !task.status().is_abandoned() {
+            return;
+        }
+
+        let blocked = self.table.dependents(&task.id).filter(|other| other.waiting().is_some());
         let blocked: Vec<_> = blocked.map(|other| other.id.clone()).collect();
         if !blocked.is_empty() {
             let id = &task.id;

@@ -1,4 +1,4 @@
-//! What a workers' station does on the word of the master's station.
+//! What a replica does with the messages from the leader.
 
 use std::collections::BTreeSet;
 
@@ -12,13 +12,13 @@ use super::replication::{Replica, master_of};
 use crate::{step::Step, task::Task};
 
 impl Replica<'_> {
-    /// From home.
+    /// Takes a message from the leader.
     pub(super) fn on_leader_msg(
         &mut self,
         step: &mut Step,
-        word: DispatchMsg,
+        msg: DispatchMsg,
     ) -> Result<(), Refusal> {
-        match word {
+        match msg {
             DispatchMsg::GroupInfo { group_info, rules } => {
                 self.on_group_info(step, group_info, rules)
             }
@@ -31,7 +31,8 @@ impl Replica<'_> {
             DispatchMsg::Claim { session, claim } => self.on_claim(step, &session, claim),
             DispatchMsg::Spawn(spawn_request) => self.on_spawn_request(step, spawn_request)?,
             DispatchMsg::Task(assignment) => self.on_assignment(step, *assignment)?,
-            // The answer keeps both ends agreed, even if the session has been bound again meanwhile.
+            // `unseat` tells the leader in turn. That keeps both stations agreed, even if the
+            // session has been bound again meanwhile.
             DispatchMsg::Left { session, leave_reason } => {
                 self.unseat(step, &step.world.seat(&session), leave_reason)
             }
@@ -46,6 +47,7 @@ impl Replica<'_> {
             step.redirect(&self.state.master.seat, &group_info.master);
             self.succeed(step, master.clone());
         }
+
         let state = &mut self.state;
         state.master = master;
         state.name = group_info.name;
@@ -54,6 +56,7 @@ impl Replica<'_> {
         state.rules = rules.or(state.rules.take());
         self.master_seen_at = step.world.now - step.age;
         step.save();
+
         match group_info.status {
             GroupStatus::Ended if self.has_ended() => {}
             GroupStatus::Ended => self.close(step),
@@ -74,19 +77,22 @@ impl Replica<'_> {
         assignment.shares.retain(|share| {
             !share.status.is_open() || self.state.workers.contains_key(&share.seat)
         });
+
         let known = self.table.get(&assignment.task_id);
         let task = Task::from_assignment(assignment, known, step.world.now);
         self.apply(step, task, &[]);
         Ok(())
     }
 
-    /// Ends a branch whose grant is gone, and the workers that were spawned under one that is.
+    /// Reacts to grants that were taken from the leader. Without `spawn`, the spawned workers end.
+    /// Without `dispatch`, the whole replica does.
     pub(super) fn follow_grants(&mut self, step: &mut Step) {
-        let [may_spawn, may_dispatch] =
-            [Grant::Spawn, Grant::Dispatch].map(|grant| step.world.grants(self.leader(), grant));
+        let may_spawn = step.world.grants(self.leader(), Grant::Spawn);
+        let may_dispatch = step.world.grants(self.leader(), Grant::Dispatch);
         if may_spawn && may_dispatch {
             return;
         }
+
         let spawned: BTreeSet<_> = self.state.spawns.keys().cloned().collect();
         self.unseat_all(step, LeaveReason::Denied, |seat| {
             !may_dispatch || spawned.contains(&seat.session)
@@ -102,9 +108,8 @@ impl Replica<'_> {
             }
         }
         if !may_dispatch {
-            for session in
-                self.open_claims().map(|(session, _)| session.clone()).collect::<Vec<_>>()
-            {
+            let claimed: Vec<_> = self.open_claims().map(|(session, _)| session.clone()).collect();
+            for session in claimed {
                 self.fail_claim(step, &session, ClaimFailure::NotGranted(Grant::Dispatch));
             }
             self.close(step);

@@ -1,8 +1,8 @@
 //! A group across stations.
 //!
-//! The master's station is the **leader**, and has all of the group. Another station is a **replica**,
-//! with only its own workers and their tasks. Whatever concerns a session is decided where that session
-//! is, and whatever concerns a task is decided by the leader.
+//! The master's station is the **leader**, and has all of the group. Another station is a
+//! **replica**, with only its own workers and their tasks. Whatever concerns a session is decided
+//! where that session is, and whatever concerns a task is decided by the leader.
 
 use std::{
     collections::BTreeSet,
@@ -59,8 +59,8 @@ impl DerefMut for Replica<'_> {
     }
 }
 
-pub(super) fn post(step: &mut Step, to: StationId, word: DispatchMsg) {
-    step.post(to, Payload::Dispatch { word });
+pub(super) fn post(step: &mut Step, to: StationId, msg: DispatchMsg) {
+    step.post(to, Payload::Dispatch { word: msg });
 }
 
 pub(super) fn master_of(leader: StationId, group_info: &GroupInfo) -> Author {
@@ -71,8 +71,8 @@ pub(super) fn master_of(leader: StationId, group_info: &GroupInfo) -> Author {
 }
 
 impl Group {
-    /// A branch that its charter has yet to open.
-    pub fn replica(id: CollabId, leader: StationId, group_info: &GroupInfo) -> Self {
+    /// A new replica, which the leader's `GroupInfo` has yet to open.
+    pub(crate) fn replica(id: CollabId, leader: StationId, group_info: &GroupInfo) -> Self {
         Self::new(id, group_info.name.clone(), master_of(leader, group_info))
     }
 
@@ -102,23 +102,27 @@ impl Group {
         self.leader() == world.me
     }
 
-    /// At home there is nobody to tell.
-    pub(super) fn tell_leader(&self, step: &mut Step, word: DispatchMsg) {
+    /// Sends the leader a message. On the leader itself this does nothing.
+    pub(super) fn tell_leader(&self, step: &mut Step, msg: DispatchMsg) {
         if !self.is_leader(step.world) {
-            post(step, self.leader(), word);
+            post(step, self.leader(), msg);
         }
     }
 
-    /// The stations that have to do with a worker of this group, but for this one.
+    /// The other stations to keep a link with: those of the workers, and the leader if there is a
+    /// worker.
     pub(super) fn partners(&self, me: StationId) -> BTreeSet<StationId> {
-        let seats = self.state.workers.keys().filter(|_| !self.has_ended());
+        if self.has_ended() {
+            return BTreeSet::new();
+        }
         let mut stations: BTreeSet<_> =
-            seats.flat_map(|seat| [seat.station, self.leader()]).collect();
+            self.state.workers.keys().flat_map(|seat| [seat.station, self.leader()]).collect();
         stations.remove(&me);
         stations
     }
 
-    /// Idle workers go first, or home would give them the tasks of the others.
+    /// Unseats several workers. The idle ones go first, because otherwise the leader would give
+    /// them the tasks of the others just before they go too.
     pub(super) fn unseat_all(
         &mut self,
         step: &mut Step,
@@ -128,7 +132,9 @@ impl Group {
         let mut seats: Vec<_> =
             self.state.workers.keys().filter(|seat| is_meant(seat)).cloned().collect();
         seats.sort_by_key(|seat| self.table.held_by(seat).next().is_some());
-        seats.iter().for_each(|seat| self.unseat(step, seat, leave_reason));
+        for seat in &seats {
+            self.unseat(step, seat, leave_reason);
+        }
     }
 
     pub(super) fn on_bounce(
@@ -143,10 +149,14 @@ impl Group {
         let is_unwelcome =
             matches!(refusal, Refusal::UnknownCollab | Refusal::Unsupported | Refusal::Expired);
         match payload {
-            // Home has the last word, so the task is not with its sender, whatever this station made of that.
+            // The leader decides who has a task. If this station made one up for the report, it
+            // takes the sender off it again.
             Payload::Mail(mail) if refusal == Refusal::TaskNotYours => {
-                let own = mail.message.work.task_id.as_ref().and_then(|id| self.table.get(id));
-                if let Some(mut task) = own.filter(|task| task.msg_id.is_none()).cloned() {
+                if let Some(id) = &mail.message.work.task_id
+                    && let Some(task) = self.table.get(id)
+                    && task.msg_id.is_none()
+                {
+                    let mut task = task.clone();
                     task.forget_worker(&step.world.seat(&mail.from));
                     self.touch(step, task);
                 }
@@ -174,12 +184,16 @@ impl Group {
             Payload::Dispatch { word: DispatchMsg::Joined { session, .. } } if !is_unwelcome => {
                 self.unseat(step, &step.world.seat(&session), LeaveReason::Released);
             }
+            // What is left matters only if the other station no longer takes part in the group.
             _ if !is_unwelcome || station == me => {}
-            _ if is_leader => self.unseat_all(
-                step,
-                if refusal == Refusal::Expired { LeaveReason::Lapsed } else { LeaveReason::Denied },
-                |seat| seat.station == station,
-            ),
+            _ if is_leader => {
+                let reason = if refusal == Refusal::Expired {
+                    LeaveReason::Lapsed
+                } else {
+                    LeaveReason::Denied
+                };
+                self.unseat_all(step, reason, |seat| seat.station == station);
+            }
             _ => {
                 self.unseat_all(step, LeaveReason::Lapsed, |seat| seat.station == me);
                 self.close(step);

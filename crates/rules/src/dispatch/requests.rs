@@ -130,7 +130,7 @@ impl Request for SpawnWorker {
     }
 }
 
-/// The master lets the worker go that this names. The reply is its session.
+/// The master releases the worker that this names. The reply is that worker's session.
 #[derive(Clone)]
 pub struct Release(pub String);
 
@@ -207,7 +207,7 @@ impl Request for RemoveFinished {
     const STORED_UNDER: &[&str] = &["dispatch", "tidied"];
 
     fn run(self, group: &mut Group, step: &mut Step, (): &()) -> Result<usize, Denial> {
-        Ok(group.table.tidy(step, self.until, self.dry_run))
+        Ok(group.table.remove_finished(step, self.until, self.dry_run))
     }
 }
 

@@ -30,7 +30,8 @@ impl Group {
         Ok(task)
     }
 
-    /// Names the tasks that started on the result of `task`, if storing it would take that result back.
+    /// Names the tasks that started on the result of `task`, if storing it would take that result
+    /// back.
     pub(super) fn already_used(&self, task: &Task) -> Option<String> {
         let was_done = self.table.get(&task.id)?.status() == TaskStatus::Done;
         if !was_done || task.status() == TaskStatus::Done {
@@ -54,8 +55,8 @@ impl Group {
 }
 
 impl Leader<'_> {
-    /// Wakes the master if a worker's report has put `task`, which is about to be stored, in review,
-    /// or has taken back a result that other tasks have used.
+    /// Wakes the master if a worker's report has put `task`, which is about to be stored, in
+    /// review, or has taken back a result that other tasks have used.
     pub(super) fn tell_of_doubts(&self, step: &mut Step, task: &Task) {
         let id = &task.id;
         let status = task.status();
@@ -74,7 +75,9 @@ impl Leader<'_> {
                     "Task {id} is in review, because a result reports {doubts}. Tasks that depend on it wait. \
                     Send type \"accept\" with its taskId to take it as done, or type \"task\" with what must change."
                 );
-                text.extend(used.map(|used| format!(" {used}")));
+                if let Some(used) = used {
+                    text += &format!(" {used}");
+                }
                 Event::DispatchTaskReview.saying(text)
             }
             (TaskStatus::Failed, Some(used)) => Event::DispatchDependencyFailed

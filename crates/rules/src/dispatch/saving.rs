@@ -9,7 +9,8 @@ use super::{
 use crate::{step::Step, task::Task};
 
 impl Group {
-    /// Stores a task that has just been assigned, reported on or closed, and times it afresh.
+    /// Stores a task that has just been assigned, reported on or closed, and restarts its stale
+    /// timer.
     pub(super) fn touch(&mut self, step: &mut Step, mut task: Task) {
         task.is_stale = false;
         task.updated_at = step.world.now;
@@ -38,11 +39,13 @@ impl Leader<'_> {
             self.tell_of_doubts(step, &task);
             self.tell_replicas_of(step, &task);
         }
+
         if task.status().is_held() && !task.is_stale {
-            self.watches.tasks.keep(&task.id, step.world.uptime);
+            self.watches.tasks.start(&task.id, step.world.uptime);
         } else {
             self.watches.tasks.stop(&task.id);
         }
+
         let concerned: Vec<_> = self.holders_of(&task.id).chain(task.holders()).cloned().collect();
         self.table.put(step, task);
         for seat in &concerned {
@@ -53,6 +56,7 @@ impl Leader<'_> {
 
 impl Replica<'_> {
     fn store_copy(&mut self, step: &mut Step, task: Task) {
+        // A task that waits for its files must not reach a worker that has lost it meanwhile.
         for seat in self.holders_of(&task.id) {
             if task.is_cancelled() || task.share_of(seat).is_none() {
                 step.withdraw(&seat.session, &task.id);

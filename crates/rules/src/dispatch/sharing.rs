@@ -1,4 +1,4 @@
-//! Shared memory in a group. Entries go by way of the master's station, which is linked with all.
+//! Shares memory in a group. Entries go through the leader, which is linked with all the replicas.
 
 use waystation_protocol::{
     ids::StationId,
@@ -36,7 +36,8 @@ impl Group {
             {
                 self.log.on_vouched_gossip(step, from, gossip);
             }
-            // They may overtake the word that seats a worker there.
+            // Heads may overtake the message that seats a worker there, so they are ignored and not
+            // refused.
             Gossip::Heads { .. } => {}
             _ => return Err(Refusal::NotEntitled),
         }

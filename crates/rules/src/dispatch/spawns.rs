@@ -1,4 +1,5 @@
-//! Workers that a station starts for the master. The group keeps the intent, and the spawner carries it out.
+//! Workers that a station starts for the master. The group keeps the intent, and the spawner
+//! carries it out.
 
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ use super::{
 };
 use crate::{step::Step, summary::Spawn};
 
-/// How long a call waits for its worker. It is more than `spawn_timeout_ms` can be.
+/// How long a call waits for its worker. It is more than `spawn_timeout_ms` can be, so that the
+/// call's result can say why a spawn has failed.
 pub const SPAWN_PATIENCE: Duration = Duration::from_secs(100);
 
 impl Group {
@@ -28,16 +30,20 @@ impl Group {
         spawn_request: SpawnRequest,
     ) -> Result<(), Failure> {
         let world = step.world;
-        let master =
-            world.sessions.get(&self.state.master.seat.session).filter(|_| self.is_leader(world));
-        let folder =
-            master.and_then(|master| Some(master.profile.project.as_ref()?.folder.clone()));
+        let master = if self.is_leader(world) {
+            world.sessions.get(&self.state.master.seat.session)
+        } else {
+            None
+        };
+        let project = master.and_then(|master| master.profile.project.as_ref());
+        let folder = project.map(|project| project.folder.clone());
         world
             .config
             .dispatch
             .launcher(&spawn_request.launcher, folder.as_deref())
             .map_err(|why| Code::SpawnFailed.because(why))?;
         self.check_roster_room()?;
+
         let ordered = world.now - step.age;
         self.state.spawns.insert(
             spawn_request.session.clone(),
@@ -63,14 +69,9 @@ impl Group {
                 && world.sessions.get(session).is_some_and(|listed| listed.is_live())
                 && !self.state.workers.contains_key(&world.seat(session))
         };
-        for session in self
-            .state
-            .spawns
-            .iter()
-            .filter(has_arrived)
-            .map(|(session, _)| session.clone())
-            .collect::<Vec<_>>()
-        {
+        let arrived = self.state.spawns.iter().filter(has_arrived);
+        let arrived: Vec<_> = arrived.map(|(session, _)| session.clone()).collect();
+        for session in arrived {
             self.bind_and_tell(
                 step,
                 &session,
@@ -79,7 +80,8 @@ impl Group {
         }
     }
 
-    /// `parting` is for one that has been bound, and `setback` for one that has not.
+    /// Gives up a spawned session. One that is a worker already leaves with `leave_reason`, and any
+    /// other is reported with `claim_failure`.
     pub(super) fn end_spawn(
         &mut self,
         step: &mut Step,
@@ -115,34 +117,32 @@ impl Leader<'_> {
             .iter()
             .filter(|pending| pending.claim_failure.is_none())
             .map(|pending| &pending.who);
-        if let Some(twin) = state
-            .workers
-            .values()
-            .map(|worker| &worker.who)
-            .chain(coming)
-            .find(|who| spawn_request.name.is_like(&who.name))
+        let workers = state.workers.values().map(|worker| &worker.who);
+        if let Some(twin) = workers.chain(coming).find(|who| spawn_request.name.is_like(&who.name))
         {
             let problem = Code::InvalidArgument
                 .because(format!("name: {} has that name already.", twin.label()));
             return Err(problem.hint("Choose another, or release that worker first."));
         }
-        let place = world
+
+        let contact = world
             .contact(station)
             .ok_or_else(|| Code::InvalidTargets.because("That station is not known."))?;
-        let names = Names { station: place.name, session: spawn_request.name.name().clone() };
+        let names = Names { station: contact.name, session: spawn_request.name.name().clone() };
         let who = Author::new(SeatId { station, session: spawn_request.session.clone() }, names);
-        let word = if station == world.me {
-            self.take_spawn_request(step, spawn_request).map(|()| None)?
+        let msg = if station == world.me {
+            self.take_spawn_request(step, spawn_request)?;
+            None
         } else {
             Some(DispatchMsg::Spawn(spawn_request))
         };
-        self.await_worker(step, who, Grant::Spawn, word);
+        self.await_worker(step, who, Grant::Spawn, msg);
         Ok(Spawning { workers: self.headcount() })
     }
 }
 
 impl Replica<'_> {
-    /// From the master's station.
+    /// The leader asks this station to start a worker.
     pub(super) fn on_spawn_request(
         &mut self,
         step: &mut Step,

@@ -14,7 +14,8 @@ use waystation_protocol::{
 
 use crate::{summary::Spawn, world::World};
 
-/// More than a station can have sessions, so that there is always one to forget that has closed.
+/// How many past seats are remembered. It is more than a station can have sessions, so there is
+/// always one whose session has closed and can be forgotten.
 const MAX_PAST: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,23 +33,24 @@ pub struct State {
     #[serde(with = "as_list")]
     pub(super) workers: BTreeMap<SeatId, Worker>,
     pub(super) muted: BTreeSet<SeatId>,
-    /// The last claim of each session that is still open.
+    /// The last claim on each session, kept until that session closes.
     pub(super) claims: BTreeMap<SessionId, Claim>,
-    /// Oldest first.
+    /// The seats that have left, with the reason, oldest first.
     pub(super) past: Vec<(SeatId, LeaveReason)>,
     /// What the master was last told is wrong with the rules file.
     pub(super) rules_problem: Option<String>,
     #[serde(default)]
     pub(super) spawns: BTreeMap<SessionId, Spawn>,
-    /// On the master's station: the others that have the group. Each is told when its charter changes.
+    /// On the leader: the other stations that have the group. Each is told when its `GroupInfo`
+    /// changes.
     #[serde(default)]
     #[serde(rename = "branches")]
     pub(super) replicas: BTreeSet<StationId>,
-    /// On the master's station. Oldest first.
+    /// On the leader: the sessions that the master has asked for, oldest first.
     #[serde(default)]
     #[serde(rename = "sought")]
     pub(super) pending: Vec<PendingWorker>,
-    /// On another station: the master's, as they last came.
+    /// On a replica: the workers' rules, as the leader last sent them.
     pub(super) rules: Option<Body>,
 }
 
@@ -59,7 +61,7 @@ pub(super) struct Worker {
     #[serde(rename = "attendance")]
     pub interactivity: Interactivity,
     pub bound_at: Timestamp,
-    /// The master has been told that it is blocked, and it has not stirred since.
+    /// The master has been told that it is blocked, and it has done nothing since.
     pub is_blocked: bool,
     /// Its station has gone silent, and it has lost its tasks for that.
     #[serde(default)]
@@ -90,7 +92,7 @@ pub(super) enum ClaimState {
 pub(super) struct PendingWorker {
     pub who: Author,
     pub since: Timestamp,
-    /// The grant that it takes.
+    /// The grant that the master needs for it, which tells a claim from a spawn.
     pub by: Grant,
     #[serde(rename = "setback")]
     pub claim_failure: Option<ClaimFailure>,
@@ -121,22 +123,22 @@ impl State {
 
     /// The master, for as long as another can succeed it.
     pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
-        (self.status != GroupStatus::Ended && self.master.seat.station == me)
-            .then_some(&self.master.seat.session)
+        let is_here = self.master.seat.station == me;
+        if is_here && self.status != GroupStatus::Ended {
+            Some(&self.master.seat.session)
+        } else {
+            None
+        }
     }
 
     pub(super) fn group_info(&self) -> GroupInfo {
-        let name = self.name.clone();
-        let topic = self.topic.clone();
-        let status = self.status;
-        let auto_claim = self.auto_claim;
         GroupInfo {
-            name,
-            topic,
-            status,
+            name: self.name.clone(),
+            topic: self.topic.clone(),
+            status: self.status,
             master: self.master.seat.session.clone(),
             names: self.master.names(),
-            auto_claim,
+            auto_claim: self.auto_claim,
         }
     }
 
@@ -154,17 +156,20 @@ impl State {
         seat: SeatId,
         leave_reason: LeaveReason,
     ) {
-        if self.past.len() >= MAX_PAST {
-            self.past
-                .extract_if(.., |(past, _)| !world.sessions.contains_key(&past.session))
-                .next();
+        let is_closed =
+            |(past, _): &(SeatId, LeaveReason)| !world.sessions.contains_key(&past.session);
+        if self.past.len() >= MAX_PAST
+            && let Some(oldest) = self.past.iter().position(is_closed)
+        {
+            self.past.remove(oldest);
         }
         self.muted.remove(&seat);
         self.past.push((seat, leave_reason));
     }
 }
 
-/// JSON has no keys but strings, and each worker holds its own.
+/// Stores the workers as a list, because a JSON key must be a string. Each worker holds its own
+/// key.
 mod as_list {
     use serde::{Deserialize, Deserializer, Serializer};
 

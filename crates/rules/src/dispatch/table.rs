@@ -16,18 +16,21 @@ pub const MAX_TASKS: usize = 1_000;
 #[derive(Default)]
 pub(super) struct Table {
     tasks: BTreeMap<TaskId, Task>,
+    // The indexes below are keyed by `Task::serial`.
     open: BTreeMap<u64, TaskId>,
     finished: BTreeMap<u64, TaskId>,
     held: BTreeMap<SeatId, BTreeMap<u64, TaskId>>,
     waiting: BTreeMap<u64, TaskId>,
-    /// Each task that an open one depends on, with that one.
+    /// Each task that an open task depends on, with the serial of that open task.
     needed: BTreeSet<(TaskId, u64)>,
 }
 
 impl Table {
     pub fn new(tasks: Vec<Task>) -> Self {
         let mut table = Self::default();
-        tasks.into_iter().for_each(|task| table.index(task));
+        for task in tasks {
+            table.index(task);
+        }
         table
     }
 
@@ -59,7 +62,7 @@ impl Table {
         self.held.values().flat_map(BTreeMap::values).map(|id| &self.tasks[id])
     }
 
-    /// Those that the board has yet to send, oldest first.
+    /// The tasks that the queue has yet to send, oldest first.
     pub fn waiting(&self) -> impl Iterator<Item = &Task> {
         self.waiting.values().map(|id| &self.tasks[id])
     }
@@ -70,7 +73,8 @@ impl Table {
         pairs.map(|(_, serial)| &self.tasks[&self.open[serial]])
     }
 
-    /// The finished tasks that no open one, nor one with `depends_on`, needs. Oldest first.
+    /// The finished tasks that may be dropped, oldest first: no open task depends on them, and they
+    /// are not in `depends_on`.
     fn spare<'a>(&'a self, depends_on: &'a [TaskId]) -> impl Iterator<Item = &'a TaskId> {
         self.finished
             .values()
@@ -95,32 +99,41 @@ impl Table {
         let before = self.remove(&task.id);
         let is_open = task.status().is_open();
         let is_full = self.len() >= MAX_TASKS;
-        let oldest = is_full.then(|| self.spare(items(&task.depends_on)).next().cloned());
-        if let Some(oldest) = oldest.flatten() {
+        let evicted =
+            if is_full { self.spare(items(&task.depends_on)).next().cloned() } else { None };
+        if let Some(oldest) = evicted {
             self.remove(&oldest);
             step.keep_task(oldest, None);
         } else if before.is_none() {
             step.announce();
         }
-        let last =
-            [&self.open, &self.finished].map(|index| index.last_key_value().map_or(0, |(n, _)| *n));
+
+        // A task keeps its place in the order until it is closed or opened again.
         task.serial = match before {
             Some(before) if before.status().is_open() == is_open => before.serial,
-            _ => last[0].max(last[1]) + 1,
+            _ => self.next_serial(),
         };
 
         step.keep_task(task.id.clone(), Some(task.clone()));
         self.index(task);
     }
 
+    fn next_serial(&self) -> u64 {
+        let last =
+            |index: &BTreeMap<u64, TaskId>| index.last_key_value().map_or(0, |(serial, _)| *serial);
+        last(&self.open).max(last(&self.finished)) + 1
+    }
+
     /// Removes the tasks that had finished by `until`, and counts them.
-    pub fn tidy(&mut self, step: &mut Step, until: Timestamp, dry_run: bool) -> usize {
+    pub fn remove_finished(&mut self, step: &mut Step, until: Timestamp, dry_run: bool) -> usize {
         let old: Vec<_> =
             self.spare(&[]).filter(|id| self.tasks[id].updated_at <= until).cloned().collect();
-        for id in old.iter().filter(|_| !dry_run) {
-            self.remove(id);
-            step.keep_task(id.clone(), None);
-            step.announce();
+        if !dry_run {
+            for id in &old {
+                self.remove(id);
+                step.keep_task(id.clone(), None);
+                step.announce();
+            }
         }
         old.len()
     }
@@ -131,9 +144,14 @@ impl Table {
         for seat in task.holders() {
             self.held.entry(seat.clone()).or_default().insert(task.serial, task.id.clone());
         }
-        self.waiting.extend(task.waiting().map(|_| (task.serial, task.id.clone())));
-        let needs = items(&task.depends_on).iter().filter(|_| task.status().is_open());
-        self.needed.extend(needs.map(|id| (id.clone(), task.serial)));
+        if task.waiting().is_some() {
+            self.waiting.insert(task.serial, task.id.clone());
+        }
+        if task.status().is_open() {
+            for id in items(&task.depends_on) {
+                self.needed.insert((id.clone(), task.serial));
+            }
+        }
         self.tasks.insert(task.id.clone(), task);
     }
 
@@ -142,15 +160,13 @@ impl Table {
         self.open.remove(&task.serial);
         self.finished.remove(&task.serial);
         self.waiting.remove(&task.serial);
-        items(&task.depends_on)
-            .iter()
-            .for_each(|id| _ = self.needed.remove(&(id.clone(), task.serial)));
+        for id in items(&task.depends_on) {
+            self.needed.remove(&(id.clone(), task.serial));
+        }
         for seat in task.holders() {
-            if self
-                .held
-                .get_mut(seat)
-                .is_some_and(|held| held.remove(&task.serial).is_some() && held.is_empty())
-            {
+            let Some(held) = self.held.get_mut(seat) else { continue };
+            held.remove(&task.serial);
+            if held.is_empty() {
                 self.held.remove(seat);
             }
         }

@@ -1,4 +1,4 @@
-//! Who gets a message.
+//! Works out who gets a message, from its type, its task and the targets that it names.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::{CallerRole, Group};
 use crate::{arguments::MessageDraft, task::Task};
 
 pub(super) enum Receivers {
-    /// The board chooses a free worker.
+    /// The queue chooses a free worker.
     Any,
     These(Vec<SeatId>),
 }
@@ -41,10 +41,14 @@ impl Group {
             check_it_is_typed(draft, known)?;
             return Ok(master);
         }
+
         let named = self.named(draft, kind)?;
-        if let (Some(task), None) = (known, draft.kind) {
+        if draft.kind.is_none()
+            && let Some(task) = known
+        {
             check_it_moves(task, &named)?;
         }
+
         let mut its_workers: Vec<_> =
             known.into_iter().flat_map(Task::assignees).map(|share| share.seat.clone()).collect();
         its_workers.retain(|seat| self.state.workers.contains_key(seat));
@@ -93,7 +97,8 @@ impl Group {
         let names: Vec<_> = draft.named_sessions().collect();
         if names.is_empty() {
             let has_one_reading = matches!(kind, MessageType::Cancel | MessageType::Accept);
-            // The list may be a search for workers that found none.
+            // An empty list may come from a search for workers that found none, so it must not mean
+            // all.
             if draft.sessions.is_some() && !has_one_reading {
                 return Err(Code::InvalidSessionIds
                     .because("toSessionIds is empty.")
@@ -101,6 +106,7 @@ impl Group {
             }
             return Ok(Targets::Nobody);
         }
+
         // A worker that is called "any" or "all" keeps its name.
         let says = |word: &str| {
             names.iter().all(|name| *name == word)
@@ -132,7 +138,7 @@ impl Group {
     }
 }
 
-/// `seats`, unless the master has named others.
+/// Returns `seats` as the receivers, or `None` if the master has named a different set of workers.
 fn exactly<'a>(seats: impl Iterator<Item = &'a SeatId>, named: Targets) -> Option<Receivers> {
     let seats: BTreeSet<_> = seats.cloned().collect();
     match named {
@@ -141,8 +147,9 @@ fn exactly<'a>(seats: impl Iterator<Item = &'a SeatId>, named: Targets) -> Optio
     }
 }
 
-/// A worker's message with no type counts as its result, so a question would close the task that it
-/// names. A report or evidence shows that it is one, unless the task has failed.
+/// Refuses a worker's message that names a task and has no type. It would count as a result, so a
+/// question would close the task. A report or evidence shows that a result is meant, unless the
+/// task has failed.
 fn check_it_is_typed(
     MessageDraft { kind, work, .. }: &MessageDraft,
     known: Option<&Task>,
@@ -158,14 +165,14 @@ fn check_it_is_typed(
         .hint("Use question, progress or reply. Use result or error only to end the task."))
 }
 
-/// A master's message with no type may be thanks or an answer. Only one that moves its task is surely a task.
+/// Refuses a master's message about a known task that has no type, unless it moves the task to
+/// another worker. Anything else may be thanks or an answer, and must not send the task again.
 fn check_it_moves(task: &Task, named: &Targets) -> Result<(), Failure> {
     let queued_for = task.waiting().map(|queue_entry| queue_entry.to.as_slice());
     let is_new =
         |seat| task.share_of(seat).is_none() && !queued_for.unwrap_or_default().contains(seat);
-    let is_settled = task.status().is_settled();
     let moves = match named {
-        _ if is_settled => false,
+        _ if task.status().is_settled() => false,
         Targets::Nobody | Targets::All => false,
         Targets::Any => !queued_for.is_some_and(<[SeatId]>::is_empty),
         Targets::Workers(seats) => seats.iter().any(is_new),

@@ -1,4 +1,4 @@
-//! What a message makes of its task.
+//! Works out how a message changes its task.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ enum ReportKind {
 }
 
 impl Group {
-    /// What `message` makes of its task, if it changes one.
+    /// The task as it would be after `message`, if that changes one. Nothing is stored yet.
     pub(super) fn task_after(
         &self,
         world: &World,
@@ -47,12 +47,8 @@ impl Group {
             (MessageType::Error, _, CallerRole::Worker) => ReportKind::Error,
             _ => return Ok(None),
         };
-        message
-            .work
-            .task_id
-            .as_ref()
-            .map(|id| self.reported(world, id, sender, message, kind))
-            .transpose()
+        let Some(id) = &message.work.task_id else { return Ok(None) };
+        self.reported(world, id, sender, message, kind).map(Some)
     }
 
     fn assigned(
@@ -70,11 +66,17 @@ impl Group {
         task.depends_on.clone_from(&message.work.depends_on);
         task.paths.clone_from(&message.work.paths);
         task.files.clone_from(&message.files);
-        let before = self.table.get(id).filter(|before| {
-            !to.is_empty() && to.iter().all(|seat| before.share_of(seat).is_some())
-        });
-        let first = before.and_then(|before| before.first_text.clone().or(before.text.clone()));
-        task.first_text = first.filter(|first| !message.text.as_str().contains(first.as_str()));
+
+        // If it goes again to workers that had it, the new text may only add to the first. That one
+        // is kept, unless the new text repeats it.
+        if let Some(before) = self.table.get(id)
+            && !to.is_empty()
+            && to.iter().all(|seat| before.share_of(seat).is_some())
+            && let Some(first) = before.first_text.as_ref().or(before.text.as_ref())
+            && !message.text.as_str().contains(first.as_str())
+        {
+            task.first_text = Some(first.clone());
+        }
         Ok(task)
     }
 
@@ -98,6 +100,7 @@ impl Group {
         kind: ReportKind,
     ) -> Result<Task, Failure> {
         self.table.check_room(id, &[])?;
+        // A report on an unknown task opens one, which the worker has begun by itself.
         let own = || Task::new(id.clone(), std::slice::from_ref(worker), world.now);
         let mut task = self.table.get(id).cloned().unwrap_or_else(own);
         let before = task.share_of(worker).ok_or_else(|| {
@@ -110,6 +113,7 @@ impl Group {
             ReportKind::Result => task.report_result(worker, &message.work),
             ReportKind::Error => task.report_error(worker),
         }
+
         let signature = format!("@{} ", self.state.workers[worker].who.name);
         let text = message
             .work
@@ -121,7 +125,8 @@ impl Group {
         Ok(task)
     }
 
-    /// For a worker whose result or error leaves its own tasks as they are.
+    /// A warning for a worker whose result or error names no known task, and so ends none of its
+    /// own.
     pub(super) fn reminder(&self, worker: &SeatId, message: &Message) -> Option<String> {
         let ends_a_task = matches!(message.kind, MessageType::Result | MessageType::Error);
         let is_known = message.work.task_id.as_ref().is_some_and(|id| self.table.get(id).is_some());
@@ -135,7 +140,7 @@ impl Group {
         ))
     }
 
-    /// What the master may not have meant by a task.
+    /// A warning for the master, if a task may have effects that it did not intend.
     pub(super) fn warning(&self, message: &Message, task: Option<&Task>) -> Option<String> {
         if message.kind != MessageType::Task {
             return None;
@@ -143,26 +148,30 @@ impl Group {
         let Some(task) = task else {
             return Some("A task without a taskId is not in the table, so you will not hear if it is left undone.".into());
         };
+
         let overlapping: BTreeSet<_> =
             self.overlapping(task).map(|other| other.id.clone()).collect();
-        let overlap = (!overlapping.is_empty()).then(|| {
-            format!(
-                "Its paths overlap those of {}, which is under way.",
-                listed(&Vec::from_iter(overlapping))
-            )
-        });
+        let overlap = if overlapping.is_empty() {
+            None
+        } else {
+            let ids = Vec::from_iter(overlapping);
+            Some(format!("Its paths overlap those of {}, which is under way.", listed(&ids)))
+        };
         [self.already_used(task), self.taken_from(task), overlap]
             .into_iter()
             .flatten()
             .reduce(|all, more| format!("{all} {more}"))
     }
 
+    /// Names the workers that would lose `task` if it were stored.
     pub(super) fn taken_from(&self, task: &Task) -> Option<String> {
         let losers =
             self.table.get(&task.id)?.holders().filter(|seat| task.share_of(seat).is_none());
         let codes: Vec<_> = losers.map(|seat| seat.session.code().to_string()).collect();
-        (!codes.is_empty())
-            .then(|| format!("Task {} was taken from {}.", task.id, codes.join(", ")))
+        if codes.is_empty() {
+            return None;
+        }
+        Some(format!("Task {} was taken from {}.", task.id, codes.join(", ")))
     }
 
     /// Stores the task, and tells whoever it was taken from. Says whether it has opened, closed,
@@ -185,12 +194,13 @@ impl Group {
             };
             step.notify(&seat.session, Urgency::Wake, notice);
         }
-        let has_turned = before.is_none_or(|before| {
+
+        let has_moved = before.is_none_or(|before| {
             before.status().is_open() != task.status().is_open()
                 || before.status().is_held() != task.status().is_held()
                 || task.holders().any(|seat| before.share_of(seat).is_none())
         });
         self.touch(step, task);
-        has_turned
+        has_moved
     }
 }

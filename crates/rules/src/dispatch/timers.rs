@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{step::Step, task::AckKey, timing::Due, world::World};
 
-/// Each span is part of its timer, so that a change of the config arms another.
+/// A timer includes its duration, so that a change of the config starts a new timer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     /// The master may have made no call for `master_timeout_ms`.
@@ -37,7 +37,8 @@ pub enum Timer {
     Page(u32),
 }
 
-/// Not stored: every count starts afresh with the actor.
+/// The silences that are being timed. They are not stored, so each starts again when the actor
+/// does.
 #[derive(Default)]
 pub(super) struct Watches {
     has_begun: bool,
@@ -48,20 +49,26 @@ pub(super) struct Watches {
 }
 
 impl Group {
+    /// Starts to time what was loaded from the store. Only the first call does anything.
     pub(super) fn begin_watching(&mut self, world: &World) {
         let watches = &mut self.watches;
-        if std::mem::replace(&mut watches.has_begun, true) {
+        if watches.has_begun {
             return;
         }
-        self.acks.keys().for_each(|key| watches.acks.keep(key, world.uptime));
+        watches.has_begun = true;
+
+        for key in self.acks.keys() {
+            watches.acks.start(key, world.uptime);
+        }
+        // Only the leader times the master and the tasks.
         if self.state.master.seat.station != world.me {
             return;
         }
         if self.state.status == GroupStatus::Active {
-            watches.master.keep(&(), world.uptime);
+            watches.master.start(&(), world.uptime);
         }
         for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
-            watches.tasks.keep(&task.id, world.uptime);
+            watches.tasks.start(&task.id, world.uptime);
         }
     }
 
@@ -80,18 +87,22 @@ impl Group {
             (Timer::Blocked(config.blocked), workers.wait(config.blocked, world.uptime)),
             (Timer::Ack(config.ack_ttl), acks.wait(config.ack_ttl, world.uptime)),
         ];
-        let claims = self.state.claims.values().filter(|claim| claim.state == ClaimState::Open);
-        let claims = claims.map(|claim| (Timer::Claim(claim.id), Due::At(claim.expires)));
-        let page = self
-            .log
-            .awaited_page()
-            .map(|(serial, patience)| (Timer::Page(serial), Due::In(patience)));
-        sweeps
-            .into_iter()
-            .filter_map(|(timer, wait)| Some((timer, Due::In(wait?))))
-            .chain(claims)
-            .chain(page)
-            .collect()
+
+        let mut timers = Vec::new();
+        for (timer, wait) in sweeps {
+            if let Some(wait) = wait {
+                timers.push((timer, Due::In(wait)));
+            }
+        }
+        for claim in self.state.claims.values() {
+            if claim.state == ClaimState::Open {
+                timers.push((Timer::Claim(claim.id), Due::At(claim.expires)));
+            }
+        }
+        if let Some((serial, timeout)) = self.log.awaited_page() {
+            timers.push((Timer::Page(serial), Due::In(timeout)));
+        }
+        timers
     }
 
     pub(crate) fn on_timer(&mut self, step: &mut Step, timer: Timer) {
@@ -137,6 +148,7 @@ impl Group {
             spoken(span),
             last.unwrap_or_default()
         );
+
         let session_id = task.holders().next().map(|seat| seat.session.clone());
         let notice = Notice {
             task_id: Some(id.clone()),
@@ -144,6 +156,7 @@ impl Group {
             ..Event::DispatchTaskStale.saying(text)
         };
         self.tell_master(step, Urgency::Wake, notice);
+
         task.is_stale = true;
         self.table.put(step, task);
     }
@@ -155,13 +168,11 @@ impl Group {
         if !owes || presence == Presence::Busy {
             self.unblock(step, seat);
         }
-        let is_news = self.state.workers.get(seat).is_some_and(|worker| !worker.is_blocked);
-        if owes
-            && is_news
-            && self.is_leader(step.world)
-            && matches!(presence, Presence::Idle | Presence::Waiting)
-        {
-            self.watches.workers.keep(seat, step.world.uptime);
+
+        let is_unreported = self.state.workers.get(seat).is_some_and(|worker| !worker.is_blocked);
+        let is_inactive = matches!(presence, Presence::Idle | Presence::Waiting);
+        if owes && is_unreported && is_inactive && self.is_leader(step.world) {
+            self.watches.workers.start(seat, step.world.uptime);
         } else {
             self.watches.workers.stop(seat);
         }
@@ -169,12 +180,10 @@ impl Group {
 
     pub(super) fn unblock(&mut self, step: &mut Step, seat: &SeatId) {
         self.watches.workers.stop(seat);
-        if self
-            .state
-            .workers
-            .get_mut(seat)
-            .is_some_and(|worker| std::mem::take(&mut worker.is_blocked))
+        if let Some(worker) = self.state.workers.get_mut(seat)
+            && worker.is_blocked
         {
+            worker.is_blocked = false;
             step.save();
         }
     }
@@ -183,6 +192,7 @@ impl Group {
         let Some(worker) = self.state.workers.get_mut(seat) else { return };
         worker.is_blocked = true;
         step.save();
+
         let how = match step.world.presence(seat) {
             Presence::Waiting => "waiting on its user, as at a permission prompt,",
             _ => "idle",

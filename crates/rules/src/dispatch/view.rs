@@ -27,6 +27,7 @@ use crate::{
     world::World,
 };
 
+/// How many open tasks, and how many results, `ws_status` shows.
 const OVERVIEW_TASKS: usize = 20;
 const OVERVIEW_RESULTS: usize = 5;
 /// The roster is always whole. However long it is, tasks get this much room beside it.
@@ -57,14 +58,16 @@ pub struct Overview {
 impl Overview {
     /// A line that names the reader's open tasks, if it has any.
     pub fn open_tasks(&self) -> Option<String> {
+        if self.open == 0 {
+            return None;
+        }
         let first: Vec<_> = self
             .tasks
             .iter()
             .take(5)
             .map(|task| format!("{} ({})", task.task_id, task.status))
             .collect();
-        (self.open > 0)
-            .then(|| format!("Open tasks: {}. From the first: {}.", self.open, first.join(", ")))
+        Some(format!("Open tasks: {}. From the first: {}.", self.open, first.join(", ")))
     }
 }
 
@@ -94,7 +97,7 @@ pub(super) struct WorkerRow {
     kind: Interactivity,
     #[serde(skip_serializing_if = "Option::is_none")]
     presence: Option<Presence>,
-    /// Set unless it is the master's.
+    /// Set if it is not on the master's station.
     #[serde(skip_serializing_if = "Option::is_none")]
     station: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -106,16 +109,16 @@ pub(super) struct WorkerRow {
 pub(super) struct TaskRow {
     task_id: TaskId,
     status: TaskStatus,
-    /// Of several, the first that still owes an answer.
+    /// If there are several, this is the first that still owes an answer.
     assignee_session_id: Option<SessionId>,
-    /// Of a task that was sent to several workers.
+    /// Set if the task was sent to several workers.
     #[serde(skip_serializing_if = "Option::is_none")]
     assignees: Option<BTreeMap<SessionCode, TaskStatus>>,
     #[serde(skip_serializing_if = "is_false")]
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_progress: Option<Body>,
-    /// Of a task that is open.
+    /// Set only while the task is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     blockers: Option<List<Point>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -128,7 +131,7 @@ pub(super) struct TaskRow {
     paths: Option<List<Glob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     branch: Option<Name>,
-    /// The board will send it.
+    /// It waits in the queue.
     #[serde(skip_serializing_if = "is_false")]
     queued: bool,
 }
@@ -156,7 +159,7 @@ impl TaskRow {
     pub fn without_text(task: &Task) -> Self {
         let shares = task.shares().iter().map(|share| (share.seat.session.code(), share.status));
         Self {
-            assignees: (task.shares().len() > 1).then(|| shares.collect()),
+            assignees: if task.shares().len() > 1 { Some(shares.collect()) } else { None },
             depends_on: task.depends_on.clone(),
             ..Self::bare(task)
         }
@@ -189,7 +192,11 @@ impl Group {
             name: who.name.clone(),
             kind: *interactivity,
             presence: presence(&who.seat),
-            station: (who.seat.station != self.leader()).then(|| who.identity_name.clone()),
+            station: if who.seat.station == self.leader() {
+                None
+            } else {
+                Some(who.identity_name.clone())
+            },
             branch: site.as_ref().and_then(|site| site.branch.clone()),
         };
         workers.into_iter().map(row).collect()
@@ -212,6 +219,7 @@ impl Group {
             more: true,
             open: 0,
         };
+
         let is_person = world.sessions.get(session).is_some_and(|s| s.kind == SessionKind::Command);
         let sees_all = seat == *master || (is_person && !self.state.workers.contains_key(&seat));
         let mut open: Vec<_> = if sees_all {
@@ -223,6 +231,7 @@ impl Group {
         open.sort_by_key(|task| {
             (task.waiting().is_some(), task.status().is_held(), !task.is_stale)
         });
+
         let is_result =
             |task: &&Task| !task.is_cancelled() && (sees_all || task.share_of(&seat).is_some());
         let results: Vec<_> =
@@ -231,6 +240,7 @@ impl Group {
             results.iter().chain(open.iter().take(OVERVIEW_TASKS)).copied().collect();
         let (mut rows, is_whole) =
             fit(&wanted, room.saturating_sub(size(&overview)).max(LEAST_TASK_CHARS));
+
         overview.open = open.len();
         overview.tasks = rows.split_off(results.len().min(rows.len()));
         overview.recent_results = rows;
@@ -253,31 +263,35 @@ impl Group {
             return Err(Code::NotDispatchMember
                 .because("Only a seat, present or past, can read the ledger."));
         }
+
+        // `before` asks for a further page of messages, which lists no tasks.
+        let lists_tasks = page.before.is_none();
         let all = self.table.open().chain(self.table.finished());
         let mut tasks = all
-            .filter(|task| page.before.is_none() && (sees_all || task.share_of(&seat).is_some()))
+            .filter(|task| lists_tasks && (sees_all || task.share_of(&seat).is_some()))
             .peekable();
-        if let Some(after) = page.after_task.as_ref().filter(|_| page.before.is_none()) {
+        if lists_tasks && let Some(after) = &page.after_task {
             let gone =
                 Code::InvalidTaskId.because(format!("afterTask: the ledger has no task {after}."));
             tasks
                 .find(|task| task.id == *after)
                 .ok_or(gone.hint("Start again without afterTask."))?;
         }
+
         let mut rows = Vec::<TaskRow>::new();
         let mut room = PAGE_CHARS;
-        // Beyond the first row, bytes count, as in any result.
+        // The first row is always listed. The others must fit in bytes, as in any tool result.
         let bytes = |row: &TaskRow| to_json(row).len() + 1;
         while let Some(task) =
             tasks.next_if(|task| rows.is_empty() || bytes(&TaskRow::whole(task)) <= room)
         {
             // Only with raised limits can one task outgrow a page. Its messages hold its details.
-            let row = Some(TaskRow::whole(task))
-                .filter(|row| size(row) <= room)
-                .unwrap_or_else(|| TaskRow::bare(task));
+            let whole = TaskRow::whole(task);
+            let row = if size(&whole) <= room { whole } else { TaskRow::bare(task) };
             room = room.saturating_sub(bytes(&row));
             rows.push(row);
         }
+
         Ok(TaskPage {
             mode: ModeName::Dispatch,
             archived: self.has_ended(),
@@ -302,6 +316,7 @@ impl Group {
                 SeatSummary { state: seated, role, muted: state.muted.contains(seat) },
             )
         });
+
         let status = if self.has_ended() { CollabState::Completed } else { CollabState::Active };
         Summary {
             member_count: state.workers.len() + 1,
@@ -316,7 +331,7 @@ impl Group {
                     .open_claims()
                     .map(|(session, claim)| (session.clone(), claim))
                     .collect(),
-                led_from: Some(self.leader()).filter(|leader| *leader != me),
+                led_from: if self.leader() == me { None } else { Some(self.leader()) },
                 workers: state
                     .workers
                     .iter()
@@ -334,9 +349,16 @@ impl Group {
     }
 }
 
-/// As many of `tasks` as fit in `room`, then as many of their details, and whether that was all.
+/// Rows for as many of `tasks` as fit in `room`, with as many of their details as fit after that.
+/// Also returns whether everything did.
 fn fit(tasks: &[&Task], mut room: usize) -> (Vec<TaskRow>, bool) {
-    let mut spend = |chars| room.checked_sub(chars).map(|left| room = left).is_some();
+    let mut spend = |chars: usize| {
+        let fits = chars <= room;
+        if fits {
+            room -= chars;
+        }
+        fits
+    };
     let mut rows: Vec<_> =
         tasks.iter().map(|task| TaskRow::bare(task)).take_while(|row| spend(size(row))).collect();
     let mut is_whole = rows.len() == tasks.len();

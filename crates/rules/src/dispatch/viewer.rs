@@ -1,4 +1,4 @@
-//! A dispatch group as the viewer shows view.
+//! A dispatch group as the viewer shows it.
 
 use waystation_protocol::{
     dispatch::GroupStatus, ledger::SeatState, session::Role, task::items, task_status::TaskStatus,
@@ -13,47 +13,58 @@ use crate::{
 impl Group {
     pub(super) fn describe_in(&self, view: &mut CollabView) {
         let state = &self.state;
-        let workers = self.state.workers.values();
         view.topic = state.topic.clone();
         view.seats.push(SeatView::new(&state.master, Role::Master, SeatState::Member));
-        view.seats.extend(
-            workers
-                .clone()
-                .map(|worker| SeatView::new(&worker.who, Role::Slave, SeatState::Member)),
-        );
-        // A branch keeps the tasks that were taken from its workers only to refuse their reports.
+        for worker in state.workers.values() {
+            view.seats.push(SeatView::new(&worker.who, Role::Slave, SeatState::Member));
+        }
+
+        // A replica keeps the tasks that were taken from its workers only to refuse their reports.
         let is_shown = |task: &&Task| !task.shares().is_empty() || task.queue_entry().is_some();
-        view.tasks =
-            self.table.open().chain(self.table.finished()).filter(is_shown).map(card).collect();
+        view.tasks = self
+            .table
+            .open()
+            .chain(self.table.finished())
+            .filter(is_shown)
+            .map(task_view)
+            .collect();
 
         view.needs.extend(self.open_claims().map(|(session, _)| Attention::Claim(session.clone())));
-        view.needs.extend(
-            workers
-                .filter(|worker| worker.is_blocked)
-                .map(|worker| Attention::Blocked(worker.who.clone())),
-        );
-        let stuck = |task: &TaskView| {
-            Some(Attention::Stuck(task.task_id.clone(), items(&task.blockers).first()?.clone()))
-        };
-        view.needs.extend(view.tasks.iter().filter_map(stuck));
-        view.needs.extend(self.table.open().filter_map(|task| match task.status() {
+        for worker in state.workers.values().filter(|worker| worker.is_blocked) {
+            view.needs.push(Attention::Blocked(worker.who.clone()));
+        }
+        for task in &view.tasks {
+            if let Some(blocker) = items(&task.blockers).first() {
+                view.needs.push(Attention::Stuck(task.task_id.clone(), blocker.clone()));
+            }
+        }
+        view.needs.extend(self.table.open().filter_map(|task| self.attention_for(task)));
+
+        // A master that only waits for its workers falls silent too. So its silence needs a person
+        // only if a task is with nobody.
+        let has_unassigned = view.needs.iter().any(|need| matches!(need, Attention::Unassigned(_)));
+        if state.status == GroupStatus::PendingTakeover && has_unassigned {
+            view.needs.push(Attention::NoMaster);
+        }
+    }
+
+    /// Why an open task needs a person, if it does.
+    fn attention_for(&self, task: &Task) -> Option<Attention> {
+        match task.status() {
             TaskStatus::Unassigned if task.waiting().is_none() => {
                 Some(Attention::Unassigned(task.id.clone()))
             }
-            TaskStatus::Blocked => Some(Attention::Halted(
-                task.id.clone(),
-                self.lost_dependencies(task).next()?.clone(),
-            )),
-            _ => task.is_stale.then(|| Attention::Stale(task.id.clone())),
-        }));
-        // A master that only waits for its workers falls silent too.
-        let is_stranded = state.status == GroupStatus::PendingTakeover
-            && view.needs.iter().any(|need| matches!(need, Attention::Unassigned(_)));
-        view.needs.extend(is_stranded.then_some(Attention::NoMaster));
+            TaskStatus::Blocked => {
+                let lost = self.lost_dependencies(task).next()?;
+                Some(Attention::Halted(task.id.clone(), lost.clone()))
+            }
+            _ if task.is_stale => Some(Attention::Stale(task.id.clone())),
+            _ => None,
+        }
     }
 }
 
-fn card(task: &Task) -> TaskView {
+fn task_view(task: &Task) -> TaskView {
     TaskView {
         task_id: task.id.clone(),
         status: task.status(),

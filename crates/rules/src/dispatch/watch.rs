@@ -1,4 +1,5 @@
-//! Things whose silence is being timed, all against one span, so that one timer serves them all.
+//! Times how long each of many things has been silent. They share one limit, so one timer serves
+//! them all.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,11 +22,11 @@ impl<K> Default for Watch<K> {
 impl<K: Clone + Ord> Watch<K> {
     pub fn restart(&mut self, key: &K, uptime: Uptime) {
         self.stop(key);
-        self.keep(key, uptime);
+        self.start(key, uptime);
     }
 
     /// Starts to time `key`, unless that is under way.
-    pub fn keep(&mut self, key: &K, uptime: Uptime) {
+    pub fn start(&mut self, key: &K, uptime: Uptime) {
         if !self.since.contains_key(key) {
             self.since.insert(key.clone(), uptime.now);
             self.queue.insert((uptime.now, key.clone()));
@@ -38,15 +39,18 @@ impl<K: Clone + Ord> Watch<K> {
         }
     }
 
-    /// How long until the first has been silent for `span`. That moment never moves closer.
+    /// How long until the first key has been silent for `span`. That moment never moves closer, so
+    /// a timer that was set for it may fire early, but never late.
     pub fn wait(&self, span: Duration, uptime: Uptime) -> Option<Duration> {
         let (since, _) = self.queue.first()?;
         Some((uptime.woke.max(*since) + span).saturating_sub(uptime.now))
     }
 
-    /// Gives up the next that has been silent for `span`.
+    /// Removes and returns the next key that has been silent for `span`.
     pub fn take_due(&mut self, span: Duration, uptime: Uptime) -> Option<K> {
-        self.wait(span, uptime).filter(Duration::is_zero)?;
+        if !self.wait(span, uptime)?.is_zero() {
+            return None;
+        }
         let (_, key) = self.queue.pop_first()?;
         self.since.remove(&key);
         Some(key)

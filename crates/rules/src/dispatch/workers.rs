@@ -20,7 +20,7 @@ use super::{
 use crate::{step::Step, world::LinkState};
 
 impl Group {
-    /// Binds a session here. `why` tells it how that came about.
+    /// Makes a session here a worker. `why` tells it how that came about.
     pub(super) fn bind(&mut self, step: &mut Step, session: &SessionId, why: &str) {
         let Some(Candidate { who, interactivity, .. }) = step.world.candidate(session) else {
             return;
@@ -37,6 +37,7 @@ impl Group {
             rules.block()
         );
         step.notify(session, Urgency::Wake, Event::DispatchBound.saying(text));
+
         self.tell_leader(
             step,
             DispatchMsg::Joined {
@@ -49,7 +50,8 @@ impl Group {
         self.add_worker(step, who, interactivity, site);
     }
 
-    /// Binds a worker whose master is not waiting for the answer.
+    /// Binds a worker and sends the master a notice, because no call of the master's waits for
+    /// this.
     pub(super) fn bind_and_tell(&mut self, step: &mut Step, session: &SessionId, why: &str) {
         self.bind(step, session, why);
         self.announce_worker(step, &step.world.seat(session));
@@ -74,12 +76,8 @@ impl Group {
     }
 
     pub(super) fn announce_worker(&self, step: &mut Step, seat: &SeatId) {
-        let warning = step
-            .world
-            .config
-            .dispatch
-            .guard
-            .and_then(|guard| guard.crowding(self.state.workers.len()));
+        let guard = step.world.config.dispatch.guard;
+        let warning = guard.and_then(|guard| guard.crowding(self.state.workers.len()));
         if let Some(worker) = self.state.workers.get(seat) {
             let what = format!("has joined. {}", warning.unwrap_or_default());
             self.tell_master(
@@ -143,7 +141,8 @@ impl Group {
     pub(super) fn unseat(&mut self, step: &mut Step, seat: &SeatId, leave_reason: LeaveReason) {
         let other =
             if self.is_leader(step.world) { seat.station } else { self.state.master.seat.station };
-        // First, so that the worker hears of this and not of each task that it loses by it.
+        // This is sent before the tasks are freed, so that the worker hears that it has left, and
+        // not of each task that it loses by that.
         if self.state.workers.contains_key(seat) && other != step.world.me {
             replication::post(
                 step,
@@ -154,6 +153,7 @@ impl Group {
         self.vacate(step, seat, leave_reason);
     }
 
+    /// Removes a worker and frees its tasks, without telling the other station.
     pub(super) fn vacate(&mut self, step: &mut Step, seat: &SeatId, leave_reason: LeaveReason) {
         let Some(worker) = self.state.workers.remove(seat) else { return };
         let (how, farewell) = match leave_reason {
@@ -168,18 +168,19 @@ impl Group {
             ),
             LeaveReason::Left | LeaveReason::Displaced => ("has left", None),
         };
+
         let mut freed = self.free_tasks(step, seat);
         self.remove_from_queue(step, seat, &mut freed);
-        let log = worker
-            .site
-            .as_ref()
-            .filter(|_| leave_reason == LeaveReason::Exited)
-            .map(|site| format!(" Its log is {}.", site.log.quoted()));
-        let notice = worker.notice(
-            Event::DispatchMemberLeft,
-            format!("{how}. {}{}", freed.advice(), log.unwrap_or_default()),
-        );
+        let log = match &worker.site {
+            Some(site) if leave_reason == LeaveReason::Exited => {
+                format!(" Its log is {}.", site.log.quoted())
+            }
+            _ => String::new(),
+        };
+        let notice =
+            worker.notice(Event::DispatchMemberLeft, format!("{how}. {}{log}", freed.advice()));
         self.tell_master(step, freed.urgency(), Notice { task_id: freed.first(), ..notice });
+
         if seat.station == step.world.me {
             step.abandon(&seat.session);
             if let Some(why) = farewell {
@@ -192,25 +193,28 @@ impl Group {
             self.state.claims.remove(&seat.session);
             self.state.spawns.remove(&seat.session);
         }
+
         self.state.note_leave_reason(step.world, seat.clone(), leave_reason);
         step.save();
     }
 
-    /// Unseats workers that have outstayed their grace, and keeps up with the others.
+    /// Unseats the workers whose sessions are gone, and follows the names and links of the others.
     pub(super) fn follow_workers(&mut self, step: &mut Step) {
         for seat in self.state.workers.keys().cloned().collect::<Vec<_>>() {
-            match step.world.names(&seat.session) {
-                _ if seat.station != step.world.me => self.follow_link(step, &seat),
-                Some(names) => self.rename(step, &seat, names),
-                None => self.unseat(step, &seat, LeaveReason::Lapsed),
+            if seat.station != step.world.me {
+                self.follow_link(step, &seat);
+            } else if let Some(names) = step.world.names(&seat.session) {
+                self.rename(step, &seat, names);
+            } else {
+                self.unseat(step, &seat, LeaveReason::Lapsed);
             }
             self.watch_worker(step, &seat);
         }
     }
 
     pub(super) fn rename(&mut self, step: &mut Step, seat: &SeatId, names: Names) {
-        if let Some(worker) =
-            self.state.workers.get_mut(seat).filter(|worker| worker.who.names() != names)
+        if let Some(worker) = self.state.workers.get_mut(seat)
+            && worker.who.names() != names
         {
             worker.who = Author::new(seat.clone(), names.clone());
             self.tell_leader(step, DispatchMsg::Renamed { session: seat.session.clone(), names });
@@ -226,10 +230,12 @@ impl Group {
             LinkState::Up => false,
             LinkState::Connecting | LinkState::Down => return,
         };
-        if std::mem::replace(&mut worker.is_offline, is_offline) == is_offline {
+        if worker.is_offline == is_offline {
             return;
         }
+        worker.is_offline = is_offline;
         step.save();
+
         if is_offline {
             let worker = worker.clone();
             let mut freed = self.free_tasks(step, seat);

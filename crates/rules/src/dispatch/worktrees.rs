@@ -1,4 +1,5 @@
-//! Tells the master of a worktree that stays. By then its worker has no seat, and the group may have ended.
+//! Tells the master of a worktree that stays. By then its worker has no seat, and the group may
+//! have ended.
 
 use waystation_protocol::{
     delivery::Urgency, dispatch::DispatchMsg, ids::StationId, notice::Event, worktree::KeptWorktree,

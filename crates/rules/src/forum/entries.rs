@@ -22,8 +22,8 @@ use crate::{
 const LINKS_AFTER_END: Duration = Duration::from_secs(60 * 60);
 
 impl Forum {
-    /// Appends an entry in the name of the seat that `seat` made, and sends it to every member's
-    /// station. `to` are the seats that a post awaits receipts from.
+    /// Appends an entry, and sends it to every member's station. `seat` is the entry that seated
+    /// its author. For a post, `to` are the seats from which receipts are awaited.
     pub(super) fn write(
         &mut self,
         step: &mut Step,
@@ -45,10 +45,13 @@ impl Forum {
         let seat = seat.and_then(|id| Some((id, self.state.roster.get(&id)?.mark)));
         let mut checked = self.log.write(step, seat, act, texts);
         self.enter(step, &mut checked, Duration::ZERO);
+
         let me = step.world.me;
         for station in self.state.roster.stations() {
+            if station == me || self.state.lapsed.contains(&station) {
+                continue;
+            }
             let tracked = match &checked.entry.act {
-                _ if station == me || self.state.lapsed.contains(&station) => continue,
                 Act::Post(post) => {
                     let there = to.iter().filter(|seat| seat.station == station);
                     Some(Tracked {
@@ -63,12 +66,16 @@ impl Forum {
         checked.id
     }
 
+    /// Appends a valid entry, and does what it says.
     fn enter(&mut self, step: &mut Step, checked: &mut CheckedEntry, age: Duration) {
         let had_ended = self.has_ended();
-        if self.state.roster.note(checked) | self.state.lapsed.remove(&checked.signed.signer()) {
+        let has_roster_changed = self.state.roster.note(checked);
+        let has_returned = self.state.lapsed.remove(&checked.signed.signer());
+        if has_roster_changed || has_returned {
             step.save();
         }
         self.log.append(step, checked, age);
+
         match &checked.entry.act {
             Act::Open { name, topic, lasting, .. } => {
                 self.state.name = name.clone();
@@ -81,21 +88,26 @@ impl Forum {
             Act::End if !had_ended => self.on_ended(step, checked),
             Act::End | Act::Memory(_) | Act::Records(_) | Act::Rename { .. } | Act::Unknown => {}
         }
+
         if self.has_ended() {
-            self.state.open_until =
-                self.state.seats.has_member().then(|| step.world.now + LINKS_AFTER_END);
+            self.state.open_until = if self.state.seats.has_member() {
+                Some(step.world.now + LINKS_AFTER_END)
+            } else {
+                None
+            };
             step.save();
         }
     }
 
-    /// Says whether the entry was new. With `NotYet`, some of its ancestors are missing.
+    /// Checks and appends another station's entry, and says whether it was new. `NotYet` means that
+    /// some of its ancestors are missing.
     fn take(
         &mut self,
         step: &mut Step,
         from: StationId,
         AgedEntry { entry, age_ms }: &AgedEntry,
     ) -> Result<bool, Refusal> {
-        let has_part = self.has_part(step.world.me);
+        let takes_part = self.takes_part(step.world.me);
         let mut checked = match self.log.check(step, entry.clone()) {
             Ok(checked) => checked,
             Err(EntryProblem::Known) => {
@@ -103,25 +115,30 @@ impl Forum {
                 return Ok(false);
             }
             Err(EntryProblem::Bad) => return Err(Refusal::NotEntitled),
-            Err(EntryProblem::Orphan) if !has_part => return Err(Refusal::SeatLeft),
+            Err(EntryProblem::Orphan) if !takes_part => return Err(Refusal::SeatLeft),
             Err(EntryProblem::Orphan) => {
                 step.count(Count::OrphanEntries);
                 return Err(Refusal::NotYet);
             }
         };
-        // All that a seat wrote came before its leaving, unless it pretends not to have left. Such an
-        // entry is taken only from a member that has it already, because all must end up alike.
+
+        // All that a seat wrote is an ancestor of its leaving, so a new entry from a seat that has
+        // left is backdated. It is refused from its author. But if another member has taken it
+        // already, it is taken here too, because otherwise the two logs would differ for good.
         let author = checked.entry.seat.and_then(|seat| self.state.roster.get(&seat));
         let is_backdated = author.is_some_and(|author| author.has_left())
-            && (from == entry.signer() || !self.is_fellow(from));
+            && (from == entry.signer() || !self.is_member_station(from));
         if is_backdated || !self.state.roster.allows(self.id, &checked) {
             return Err(Refusal::NotEntitled);
         }
-        // The last two to leave may each need the other's word to see the end.
+
+        // The last two seats may leave at once. Each station then needs the other's entry to see
+        // the end.
         let is_farewell = checked.entry.act == Act::Leave && !self.state.seats.0.is_empty();
-        if !has_part && !is_farewell {
+        if !takes_part && !is_farewell {
             return Err(Refusal::SeatLeft);
         }
+
         if from == entry.signer() {
             self.relayed_by.remove(&from);
         } else {
@@ -131,7 +148,8 @@ impl Forum {
         Ok(true)
     }
 
-    fn is_fellow(&self, station: StationId) -> bool {
+    /// Whether `station` has a member, or is about to seat a session from here.
+    fn is_member_station(&self, station: StationId) -> bool {
         self.state.roster.stations().contains(&station)
             || self.state.accepted.iter().any(|accepted| accepted.inviter == station)
     }
@@ -164,7 +182,7 @@ impl Forum {
         match gossip {
             Gossip::Want { serial, .. } if is_member => self.log.on_want(step, from, serial),
             Gossip::Want { .. } => return Err(Refusal::NotEntitled),
-            Gossip::Heads { .. } | Gossip::Page(_) if !self.has_part(step.world.me) => {}
+            Gossip::Heads { .. } | Gossip::Page(_) if !self.takes_part(step.world.me) => {}
             Gossip::Heads { heads, reach } if is_member => {
                 if self.state.lapsed.remove(&from) {
                     step.save();
@@ -172,10 +190,13 @@ impl Forum {
                 self.learn_addresses(step, from, &reach);
                 self.log.on_heads(step, from, heads, &reach);
             }
-            // It may have a seat that only it can show.
+            // A station that is no member here may have a seat that only its own entries can prove.
             Gossip::Heads { heads, .. } => {
-                let missing = Some(Log::lacking(step, heads)).filter(|missing| !missing.is_empty());
-                self.log.fetch_from(step, from, missing.ok_or(Refusal::NotEntitled)?);
+                let missing = Log::lacking(step, heads);
+                if missing.is_empty() {
+                    return Err(Refusal::NotEntitled);
+                }
+                self.log.fetch_from(step, from, missing);
             }
             Gossip::Page(page) if is_member || self.log.is_fetching_from(from) => {
                 self.on_page(step, from, page)
@@ -201,6 +222,7 @@ impl Forum {
                 step.count(Count::RefusedFrames);
             }
         }
+
         self.log.after_page(step, from, serial, after);
         if self.log.last() > before && self.log.awaited_page().is_none() {
             step.reconsider();
@@ -226,8 +248,12 @@ impl Forum {
 
     /// Makes every member's station a known host, at the address that its inviter saw.
     pub(super) fn introduce_members(&self, step: &mut Step) {
-        let contacts = self.state.roster.seated().filter_map(|(_, place)| place.contact.as_ref());
-        for contact in contacts.filter(|_| self.state.seats.has_member()) {
+        if !self.state.seats.has_member() {
+            return;
+        }
+        let contacts =
+            self.state.roster.seated().filter_map(|(_, membership)| membership.contact.as_ref());
+        for contact in contacts {
             if step.world.contact(contact.key.id()).is_none() {
                 step.introduce(contact.clone());
             }

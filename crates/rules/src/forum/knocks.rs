@@ -1,4 +1,5 @@
-//! A session that knows a forum's name knocks, and any member may then invite it.
+//! Requests to join a forum, which users see as knocks. A session that knows the forum's name
+//! knocks, and any member may then invite it.
 
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use crate::{
     world::World,
 };
 
+/// How many recent knocks are remembered.
 const MAX_KNOCKS: usize = 64;
 /// A session that knocks again this soon gives no second notice.
 const REPEAT_PAUSE: Duration = Duration::from_secs(10 * 60);
@@ -30,18 +32,20 @@ const REPEAT_PAUSE: Duration = Duration::from_secs(10 * 60);
 pub(super) struct Knocks {
     /// Oldest first.
     recent: Vec<(StationId, SessionCode, Timestamp)>,
-    /// Some have made room for others, so any stranger may be one that knocked.
+    /// Some knocks were forgotten to make room, so any stranger may be one that knocked.
     has_overflowed: bool,
 }
 
 impl Forum {
-    /// What anyone who knows the name is told.
+    /// What a station that looks for this forum by its name is told.
     pub(super) fn found(&self) -> Option<Found> {
         let state = &self.state;
-        let originator =
-            state.roster.originator().filter(|_| state.seats.has_member() && !self.has_ended())?;
+        if !state.seats.has_member() || self.has_ended() {
+            return None;
+        }
+        let originator = state.roster.originator()?;
         let (_, originator) =
-            state.roster.all().find(|(_, place)| place.who.seat == *originator)?;
+            state.roster.all().find(|(_, membership)| membership.who.seat == *originator)?;
         Some(Found::Forum(FoundForum {
             collab_id: self.id,
             name: state.name.clone(),
@@ -62,19 +66,23 @@ impl Forum {
         let is_seated = self
             .members()
             .iter()
-            .any(|place| (place.who.seat.station, place.who.code()) == knocker);
+            .any(|membership| (membership.who.seat.station, membership.who.code()) == knocker);
         let knocks = &mut self.state.knocks;
-        if is_seated
-            || knocks.recent.iter().any(|&(station, session, at)| {
-                (station, session) == knocker && world.now < at + REPEAT_PAUSE
-            })
-        {
+        let is_repeat = knocks.recent.iter().any(|&(station, session, at)| {
+            (station, session) == knocker && world.now < at + REPEAT_PAUSE
+        });
+        if is_seated || is_repeat {
             return;
         }
+
         knocks.recent.retain(|&(station, session, _)| (station, session) != knocker);
         knocks.recent.push((station, *session, world.now));
-        knocks.has_overflowed |=
-            knocks.recent.drain(..knocks.recent.len().saturating_sub(MAX_KNOCKS)).count() > 0;
+        let excess = knocks.recent.len().saturating_sub(MAX_KNOCKS);
+        if excess > 0 {
+            knocks.recent.drain(..excess);
+            knocks.has_overflowed = true;
+        }
+
         let text = format!(
             "{} ({session}) on {} ({}) knocks at the forum {}. Any one member can invite it: ask your user whether to.",
             names.session.quoted(),
@@ -88,7 +96,8 @@ impl Forum {
         step.save();
     }
 
-    /// A stranger can put a ready call before the model by knocking, so inviting it takes a person.
+    /// Requires the user's consent to invite a stranger that has knocked. A knock shows the model a
+    /// ready-made call to invite, so without this a stranger could talk its own way in.
     pub(super) fn check_knockers(
         &self,
         world: &World,
@@ -104,8 +113,9 @@ impl Forum {
         if strangers.is_empty() {
             return Ok(());
         }
-        let who =
-            Nonce(digest(&strangers.iter().map(|station| &station.0[..]).collect::<Vec<_>>()));
+
+        let ids: Vec<_> = strangers.iter().map(|station| &station.0[..]).collect();
+        let who = Nonce(digest(&ids));
         caller.require(Consent::InviteStrangers(self.id, who), Ask::Always, || {
             let label = |station: &StationId| {
                 let name = world.contact(*station).map(|contact| contact.name.quoted()).unwrap_or_default();

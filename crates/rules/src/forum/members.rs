@@ -23,37 +23,45 @@ use crate::{
     world::World,
 };
 
-/// Each post goes to every live seat and wakes it.
+/// No more invitations are sent at this many live seats, because each post wakes every one of them.
 const MAX_LIVE_SEATS: usize = 16;
+/// The same limit, counting the seats that are offline or dormant too.
 const MAX_SEATS: usize = 32;
+const _: () = assert!(MAX_LIVE_SEATS <= MAX_SEATS);
+// Each member's station may leave a head, and one entry should be able to name them all.
+const _: () = assert!(MAX_SEATS <= crate::log_index::MAX_PARENTS);
 
 pub(super) fn tell_inviter(step: &mut Step, (inviter, urgency, notice): InviterNotice) {
-    inviter.into_iter().for_each(|inviter| step.notify(&inviter, urgency, notice.clone()));
+    if let Some(inviter) = inviter {
+        step.notify(&inviter, urgency, notice);
+    }
 }
 
 impl Forum {
     /// The entry that seated a member here.
-    pub(super) fn place_of(&self, world: &World, session: &SessionId) -> Option<EntryId> {
+    pub(super) fn seating_entry(&self, world: &World, session: &SessionId) -> Option<EntryId> {
         let seat = world.seat(session);
         let invite = self.state.seats.member(session)?.invite;
-        let mut places = self.state.roster.seated();
-        places
-            .find(|(_, place)| place.who.seat == seat && place.invite == invite)
+        let mut memberships = self.state.roster.seated();
+        memberships
+            .find(|(_, membership)| membership.who.seat == seat && membership.invite == invite)
             .map(|(id, _)| *id)
     }
 
-    /// The place and the names of a member of a forum that goes on.
+    /// The entry that seated `session`, and its names. Fails unless it is a member of a forum that
+    /// has not ended.
     pub(super) fn as_member(
         &self,
         world: &World,
         session: &SessionId,
     ) -> Result<(EntryId, Author), Failure> {
         self.check_member(session)?;
-        let names = self.state.seats.get(session).map(|seat| seat.names.clone());
-        let member = self
-            .place_of(world, session)
-            .zip(names.map(|names| Author::new(world.seat(session), names)));
-        member.ok_or_else(|| Code::NotMember.because("The forum's log has no such seat."))
+        let (Some(seating), Some(seat)) =
+            (self.seating_entry(world, session), self.state.seats.get(session))
+        else {
+            return Err(Code::NotMember.because("The forum's log has no such seat."));
+        };
+        Ok((seating, Author::new(world.seat(session), seat.names.clone())))
     }
 
     pub(super) fn open(
@@ -62,27 +70,17 @@ impl Forum {
         caller: &Caller,
         new_collab: &NewCollab,
     ) -> Result<InvitesSent, Denial> {
-        let who =
-            step.world.author(&caller.session).filter(|_| self.state.roster.originator().is_none());
-        let who = who.ok_or_else(|| Code::InternalError.because("The forum cannot be made."))?;
+        let who = match step.world.author(&caller.session) {
+            Some(who) if self.state.roster.originator().is_none() => who,
+            _ => return Err(Code::InternalError.because("The forum cannot be made.").into()),
+        };
+
         let NewCollab { nonce, name, topic, lasting, invitees, .. } = new_collab.clone();
-        self.state
-            .seats
-            .0
-            .insert(caller.session.clone(), Seat::new(SeatState::Member, None, who.names()));
-        self.write(
-            step,
-            None,
-            Act::Open {
-                nonce,
-                name,
-                topic,
-                lasting,
-                who: who.clone(),
-                contact: step.world.own_contact(),
-            },
-            &[],
-        );
+        let seat = Seat::new(SeatState::Member, None, who.names());
+        self.state.seats.0.insert(caller.session.clone(), seat);
+        let contact = step.world.own_contact();
+        let open = Act::Open { nonce, name, topic, lasting, who: who.clone(), contact };
+        self.write(step, None, open, &[]);
         Ok(self.send_invitations(step, &who, &invitees))
     }
 
@@ -95,9 +93,10 @@ impl Forum {
         let world = step.world;
         let (_, who) = self.as_member(step.world, &caller.session)?;
         let members = self.members();
-        self.state.invitations.check(invitees, members.iter().map(|place| &place.who))?;
-        let live = members.iter().filter(|place| {
-            !matches!(self.presence(world, place), Presence::Offline | Presence::Dormant)
+        self.state.invitations.check(invitees, members.iter().map(|membership| &membership.who))?;
+
+        let live = members.iter().filter(|membership| {
+            !matches!(self.presence(world, membership), Presence::Offline | Presence::Dormant)
         });
         if members.len() >= MAX_SEATS || live.count() >= MAX_LIVE_SEATS {
             let problem = format!(
@@ -106,6 +105,7 @@ impl Forum {
             );
             return Err(Code::CollabFull.because(problem).into());
         }
+
         self.check_knockers(world, caller, invitees)?;
         Ok(self.send_invitations(step, &who, invitees))
     }
@@ -127,8 +127,8 @@ impl Forum {
         invite: InviteId,
         refusal: Option<Refusal>,
     ) {
-        if let Some(word) = self.state.invitations.fail(&self.state.name, invite, refusal) {
-            tell_inviter(step, word);
+        if let Some(notice) = self.state.invitations.fail(&self.state.name, invite, refusal) {
+            tell_inviter(step, notice);
         }
     }
 
@@ -141,7 +141,9 @@ impl Forum {
         let State { name, topic, offers, seats, acquaintances, .. } = &mut self.state;
         let unasked = offers.receive(step, title(self.id, name, topic), seats, from, invite)?;
         acquaintances.insert(from);
-        unasked.iter().for_each(|session| self.accept(step, session, invite.invite, from));
+        for session in &unasked {
+            self.accept(step, session, invite.invite, from);
+        }
         Ok(())
     }
 
@@ -186,7 +188,7 @@ impl Forum {
         self.state.seats.fail_join(step, session, invite, &self.state.name, why);
     }
 
-    /// A join that is under way passes, even if the forum has filled up since.
+    /// Seats a session that has accepted its invitation, even if the forum has filled up since.
     pub(super) fn on_accept(
         &mut self,
         step: &mut Step,
@@ -198,13 +200,14 @@ impl Forum {
         let contact = step.world.contact(station).ok_or(Refusal::NotEntitled)?;
         let inviter = self.state.invitations.take_answer(step, invite, station, session.code())?;
         step.save();
-        let place = inviter
-            .and_then(|inviter| self.place_of(step.world, &inviter))
+        let seating = inviter
+            .and_then(|inviter| self.seating_entry(step.world, &inviter))
             .ok_or(Refusal::InviteGone)?;
+
         let who = Author::new(SeatId { station, session }, names);
         self.state.lapsed.remove(&station);
         step.trust(station);
-        self.write(step, Some(place), Act::Seat { invite, who, contact }, &[]);
+        self.write(step, Some(seating), Act::Seat { invite, who, contact }, &[]);
         Ok(())
     }
 
@@ -220,13 +223,15 @@ impl Forum {
             &Event::MemberJoined.saying(format!("{} joined {name}.", who.label())),
         );
         self.state.lapsed.remove(&who.seat.station);
+
         let accepted = Accepted { session: session.clone(), invite: *invite, inviter };
         let was_awaited = who.seat.station == step.world.me
             && self.state.accepted.extract_if(.., |open| *open == accepted).count() > 0;
         if was_awaited && self.state.seats.is_joining(session, *invite) {
             self.state.seats.confirm(step, session, Urgency::Ride, &self.state.name);
             step.trust(inviter);
-            if let posts @ 1.. = self.log.posts() {
+            let posts = self.log.posts();
+            if posts > 0 {
                 let text = format!("Posts in {name} from before this session joined: {posts}.");
                 step.notify(
                     session,
@@ -239,8 +244,8 @@ impl Forum {
     }
 
     pub(super) fn on_left(&self, step: &mut Step, checked: &CheckedEntry) {
-        if let Some(place) = checked.entry.seat.and_then(|seat| self.state.roster.get(&seat)) {
-            let text = format!("{} left {}.", place.who.label(), self.state.name.quoted());
+        if let Some(membership) = checked.entry.seat.and_then(|seat| self.state.roster.get(&seat)) {
+            let text = format!("{} left {}.", membership.who.label(), self.state.name.quoted());
             self.state.seats.tell_members(step, Urgency::Ride, &Event::MemberLeft.saying(text));
         }
     }
@@ -259,18 +264,19 @@ impl Forum {
                 step.notify(session, Urgency::Wake, notice.clone());
             }
         }
+
         seats.close(step, name);
         offers.drop_from(step, |_| true);
         invitations.withdraw_all(step, None);
     }
 
     pub(super) fn end(&mut self, step: &mut Step, session: &SessionId) -> Result<(), Failure> {
-        let (place, who) = self.as_member(step.world, session)?;
+        let (seating, who) = self.as_member(step.world, session)?;
         if self.state.roster.originator() != Some(&who.seat) {
             return Err(Code::OriginatorRequired
                 .because("Only the session that opened a forum can end it."));
         }
-        self.write(step, Some(place), Act::End, &[]);
+        self.write(step, Some(seating), Act::End, &[]);
         Ok(())
     }
 
@@ -289,7 +295,8 @@ impl Forum {
         wanted: &str,
     ) -> Result<(), Failure> {
         self.check_member(session)?;
-        let members: Vec<_> = self.members().into_iter().map(|place| &place.who).collect();
+        let members: Vec<_> =
+            self.members().into_iter().map(|membership| &membership.who).collect();
         if session::pick(wanted, &members)?.seat != step.world.seat(session) {
             let problem = Code::ModeUnsupported.because("Nobody can remove a member of a forum.");
             return Err(problem.hint("Leave it or mute it. Its originator can end it."));
@@ -298,14 +305,14 @@ impl Forum {
     }
 
     fn vacate(&mut self, step: &mut Step, session: &SessionId) {
-        let place = self.place_of(step.world, session);
+        let seating = self.seating_entry(step.world, session);
         let horizon = self.horizon();
         self.state.seats.vacate(session, Some(horizon));
         self.state.missed.remove(session);
         self.state.invitations.withdraw_all(step, Some(session));
         step.abandon(session);
-        if place.is_some() {
-            self.write(step, place, Act::Leave, &[]);
+        if seating.is_some() {
+            self.write(step, seating, Act::Leave, &[]);
         }
     }
 
@@ -315,46 +322,35 @@ impl Forum {
     }
 
     pub(super) fn follow_sessions(&mut self, step: &mut Step) {
-        for (session, drift) in self.state.seats.follow_sessions(step, self.state.lasting) {
-            if matches!(drift, SessionChange::Gone) {
+        for (session, change) in self.state.seats.follow_sessions(step, self.state.lasting) {
+            if matches!(change, SessionChange::Gone) {
                 self.give_up_seat(step, &session);
             }
         }
     }
 
-    /// Makes the log say of this station's seats what is true, once all of the log is here.
+    /// Writes the entries that make the log agree with this station's own seats. It waits until no
+    /// fetch is under way, because an incomplete log could make a seat look lost.
     pub(super) fn reconcile(&mut self, step: &mut Step) {
         let world = step.world;
         if self.has_ended() || self.log.awaited_page().is_some() {
             return;
         }
-        let own =
-            self.state.roster.seated().filter(|(_, place)| place.who.seat.station == world.me);
-        let act = |(id, place): (&EntryId, &Membership)| {
-            let session = &place.who.seat.session;
-            match self
-                .state
-                .seats
-                .member(session)
-                .filter(|_| self.place_of(world, session) == Some(*id))
-            {
-                Some(seat)
-                    if seat.names == place.who.names() && seat.is_dormant() == place.dormant =>
-                {
-                    None
-                }
-                Some(seat) => Some((
-                    *id,
-                    Act::Rename { names: seat.names.clone(), dormant: seat.is_dormant() },
-                )),
-                None => Some((*id, Act::Leave)),
-            }
-        };
-        for (place, act) in own.filter_map(act).collect::<Vec<_>>() {
-            self.write(step, Some(place), act, &[]);
+
+        let own = self
+            .state
+            .roster
+            .seated()
+            .filter(|(_, membership)| membership.who.seat.station == world.me);
+        let corrections: Vec<_> = own
+            .filter_map(|(id, membership)| Some((*id, self.correction(world, *id, membership)?)))
+            .collect();
+        for (id, act) in corrections {
+            self.write(step, Some(id), act, &[]);
         }
+
         for session in self.state.seats.members() {
-            if self.place_of(world, &session).is_none() {
+            if self.seating_entry(world, &session).is_none() {
                 self.vacate(step, &session);
                 tell_of_loss(
                     step,
@@ -365,5 +361,18 @@ impl Forum {
                 step.save();
             }
         }
+    }
+
+    /// What must be written about a local seat that the entry `id` made, if the log is out of date.
+    fn correction(&self, world: &World, id: EntryId, membership: &Membership) -> Option<Act> {
+        let session = &membership.who.seat.session;
+        if self.seating_entry(world, session) != Some(id) {
+            return Some(Act::Leave);
+        }
+        let seat = self.state.seats.member(session)?;
+        if seat.names == membership.who.names() && seat.is_dormant() == membership.dormant {
+            return None;
+        }
+        Some(Act::Rename { names: seat.names.clone(), dormant: seat.is_dormant() })
     }
 }

@@ -44,17 +44,17 @@ pub struct Forum {
     log: Log,
     /// Old posts are coming in, so younger ones are part of the same catch-up.
     is_catching_up: bool,
-    /// Stations whose last entry came through another, and that other.
+    /// For each station whose last entry came through another station, that other station.
     relayed_by: BTreeMap<StationId, StationId>,
 }
 
 impl Forum {
     /// A forum with nobody in it yet.
     pub fn new(seed: CollabSeed, name: Name, topic: Topic) -> Self {
-        Self::revive(State::new(seed, name, topic), Tip::default())
+        Self::load(State::new(seed, name, topic), Tip::default())
     }
 
-    pub fn revive(state: State, tip: Tip) -> Self {
+    pub(crate) fn load(state: State, tip: Tip) -> Self {
         let id = state.seed.id();
         Self {
             id,
@@ -89,14 +89,14 @@ impl Forum {
         self.state.seats.check_member(session, &self.state.name, self.has_ended())
     }
 
-    /// Whether this station is to have the log.
-    fn has_part(&self, me: StationId) -> bool {
+    /// Whether this station has a seat or is getting one, and so keeps the log.
+    fn takes_part(&self, me: StationId) -> bool {
         self.state.seats.holds_any()
             || !self.state.accepted.is_empty()
             || self.state.roster.stations().contains(&me)
     }
 
-    /// Does what follows from the log and the world, whatever has just changed either.
+    /// Does what follows from the log and the world. It runs after every change to either.
     fn settle(&mut self, step: &mut Step) {
         self.reconcile(step);
         let members = if self.state.seats.has_member() {
@@ -121,9 +121,9 @@ impl Mode for Forum {
     ) -> Result<(), Failure> {
         match command {
             SeatCommand::Share(share) => {
-                let (place, _) = self.as_member(step.world, session)?;
+                let (seating, _) = self.as_member(step.world, session)?;
                 for records in SharedRecords::pack(&share.author, &share.records) {
-                    self.write_with_texts(step, Some(place), records, &[]);
+                    self.write_with_texts(step, Some(seating), records, &[]);
                 }
                 // The log is stored apart from the state, which has not changed.
                 return Ok(());
@@ -168,14 +168,14 @@ impl Mode for Forum {
                 self.on_accept(step, from, invite, session, names)?
             }
             Payload::Decline { invite, session, reason } => {
-                let word = self.state.invitations.declined(
+                let notice = self.state.invitations.declined(
                     step,
                     &self.state.name,
                     from,
                     (invite, session),
                     reason,
                 )?;
-                members::tell_inviter(step, word);
+                members::tell_inviter(step, notice);
             }
             Payload::Answered { invite } => self.state.invitations.answered(from, invite),
             _ => return Err(Refusal::NotEntitled),
@@ -195,7 +195,7 @@ impl Mode for Forum {
             }
             // That station has lost the forum, through a purge or a restored backup.
             Payload::Entry { .. } if refusal == Refusal::UnknownCollab => {
-                _ = self.state.lapsed.insert(to)
+                self.state.lapsed.insert(to);
             }
             _ => return,
         }
@@ -205,7 +205,7 @@ impl Mode for Forum {
     fn hint(&mut self, step: &mut Step, from: StationId, hint: Hint) -> Result<(), Refusal> {
         match hint {
             Hint::Log(gossip) => self.on_gossip(step, from, gossip)?,
-            Hint::Voucher(voucher) => self.on_voucher(step, from, voucher)?,
+            Hint::Voucher(voucher) => self.on_relayed_receipts(step, from, voucher)?,
             _ => return Err(Refusal::NotEntitled),
         }
         self.settle(step);
@@ -223,7 +223,7 @@ impl Mode for Forum {
     }
 
     fn report_through_others(&self, step: &mut Step, to: StationId, receipts: &[Receipt]) {
-        self.vouch(step, to, receipts);
+        self.relay_receipts(step, to, receipts);
     }
 
     fn observe(&mut self, step: &mut Step) {
@@ -238,7 +238,7 @@ impl Mode for Forum {
 
     fn knows(&self, station: StationId) -> bool {
         self.state.acquaintances.contains(&station)
-            || self.state.roster.all().any(|(_, place)| place.who.seat.station == station)
+            || self.state.roster.all().any(|(_, membership)| membership.who.seat.station == station)
     }
 
     fn summary(&self, me: StationId) -> Summary {

@@ -19,14 +19,17 @@ use crate::{
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
-    /// By the entry that made each.
-    places: BTreeMap<EntryId, Membership>,
+    /// Every membership, present and past, by the entry that began it.
+    #[serde(rename = "places")]
+    memberships: BTreeMap<EntryId, Membership>,
     originator: Option<SeatId>,
+    /// The marks of the entries that end the forum.
     ends: Vec<Mark>,
+    /// How many marks have been given out.
     marks: u32,
 }
 
-/// One stay of one session.
+/// One session's time in the forum, from being seated until it leaves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     pub who: Author,
@@ -37,6 +40,7 @@ pub struct Membership {
     pub depth: u32,
     pub arrival: Arrival,
     pub mark: Mark,
+    /// The marks of the entries in which it left.
     leaves: Vec<Mark>,
 }
 
@@ -45,6 +49,7 @@ impl Membership {
         !self.leaves.is_empty()
     }
 
+    /// Whether it was seated, and had not left, as far as an entry with these marks knew.
     pub fn is_seated_in(&self, marks: &Marks) -> bool {
         marks.has(self.mark) && !self.leaves.iter().any(|leave| marks.has(*leave))
     }
@@ -52,26 +57,27 @@ impl Membership {
 
 impl Roster {
     pub fn get(&self, id: &EntryId) -> Option<&Membership> {
-        self.places.get(id)
+        self.memberships.get(id)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&EntryId, &Membership)> {
-        self.places.iter()
+        self.memberships.iter()
     }
 
     pub fn seated(&self) -> impl Iterator<Item = (&EntryId, &Membership)> {
-        self.all().filter(|(_, place)| !place.has_left())
+        self.all().filter(|(_, membership)| !membership.has_left())
     }
 
-    /// Each seated session once: one may be seated again before its leaving is known here.
+    /// Each seated session once, with its latest membership. A session can have two, if it was
+    /// seated again before its leaving was known here.
     pub fn members(&self) -> BTreeMap<&SeatId, &Membership> {
-        let mut places: Vec<_> = self.seated().map(|(_, place)| place).collect();
-        places.sort_by_key(|place| place.depth);
-        places.into_iter().map(|place| (&place.who.seat, place)).collect()
+        let mut memberships: Vec<_> = self.seated().map(|(_, membership)| membership).collect();
+        memberships.sort_by_key(|membership| membership.depth);
+        memberships.into_iter().map(|membership| (&membership.who.seat, membership)).collect()
     }
 
     pub fn stations(&self) -> BTreeSet<StationId> {
-        self.seated().map(|(_, place)| place.who.seat.station).collect()
+        self.seated().map(|(_, membership)| membership.who.seat.station).collect()
     }
 
     pub fn originator(&self) -> Option<&SeatId> {
@@ -83,22 +89,24 @@ impl Roster {
         !self.ends.is_empty() || (self.originator.is_some() && self.seated().next().is_none())
     }
 
+    /// Whether an entry is valid.
     pub fn allows(
         &self,
         collab: CollabId,
         CheckedEntry { signed, entry, node, .. }: &CheckedEntry,
     ) -> bool {
-        let is_whole = |who: &Author, contact: &Contact| contact.key.id() == who.seat.station;
+        let owns_contact = |who: &Author, contact: &Contact| contact.key.id() == who.seat.station;
         if let Act::Open { nonce, who, contact, .. } = &entry.act {
             return self.originator.is_none()
                 && entry.parents.is_empty()
                 && CollabId::derive(signed.signer(), *nonce) == collab
                 && who.seat.station == signed.signer()
-                && is_whole(who, contact);
+                && owns_contact(who, contact);
         }
+
         let Some(author) = entry.seat.and_then(|seat| self.get(&seat)) else { return false };
         let is_proper = match &entry.act {
-            Act::Seat { who, contact, .. } => is_whole(who, contact),
+            Act::Seat { who, contact, .. } => owns_contact(who, contact),
             Act::Post(post) => {
                 !post.message.kind.is_only_for_dispatch() && post.message.work.any_field().is_none()
             }
@@ -112,11 +120,11 @@ impl Roster {
             && !self.ends.iter().any(|end| node.marks.has(*end))
     }
 
-    /// Takes in an entry that it allows, and marks it if it bears on later ones. Says whether
-    /// anything has changed.
+    /// Applies a valid entry, and gives it a mark if it decides whether later ones are valid.
+    /// Returns whether the roster has changed.
     pub fn note(&mut self, CheckedEntry { id, entry, node, .. }: &mut CheckedEntry) -> bool {
         let mark = Mark(self.marks);
-        let place = |who: &Author, invite, contact: &Contact| Membership {
+        let membership = |who: &Author, invite, contact: &Contact| Membership {
             who: who.clone(),
             invite,
             contact: Some(contact.clone()),
@@ -126,13 +134,13 @@ impl Roster {
             mark,
             leaves: Vec::new(),
         };
-        match (&entry.act, entry.seat.and_then(|seat| self.places.get_mut(&seat))) {
+        match (&entry.act, entry.seat.and_then(|seat| self.memberships.get_mut(&seat))) {
             (Act::Open { who, contact, .. }, _) => {
                 self.originator = Some(who.seat.clone());
-                self.places.insert(*id, place(who, None, contact));
+                self.memberships.insert(*id, membership(who, None, contact));
             }
             (Act::Seat { invite, who, contact }, _) => {
-                _ = self.places.insert(*id, place(who, Some(*invite), contact))
+                self.memberships.insert(*id, membership(who, Some(*invite), contact));
             }
             (Act::Leave, Some(author)) => {
                 author.leaves.push(mark);
@@ -146,6 +154,7 @@ impl Roster {
             }
             _ => return false,
         }
+
         node.marks.add(mark);
         self.marks += 1;
         true

@@ -35,9 +35,9 @@ pub struct State {
     /// Members' stations that nobody has heard of for `messageTtlMs`. Only this station stops
     /// counting them, and only until they return.
     pub(super) lapsed: BTreeSet<StationId>,
-    /// Posts that each session has yet to get its one line about.
+    /// For each session, how many posts it has missed and not been told of yet.
     pub(super) missed: BTreeMap<SessionId, u32>,
-    /// After the end: until then, links are kept for entries that crossed it.
+    /// Once the forum has ended, links are kept until this time, for entries that crossed the end.
     pub(super) open_until: Option<Timestamp>,
 }
 
@@ -57,34 +57,21 @@ pub struct Horizon {
 
 impl State {
     pub(super) fn new(seed: CollabSeed, name: Name, topic: Topic) -> Self {
-        let (
-            lasting,
-            roster,
-            seats,
-            offers,
-            invitations,
-            acquaintances,
-            accepted,
-            knocks,
-            lapsed,
-            missed,
-            open_until,
-        ) = Default::default();
         Self {
             seed,
             name,
             topic,
-            lasting,
-            roster,
-            seats,
-            offers,
-            invitations,
-            acquaintances,
-            accepted,
-            knocks,
-            lapsed,
-            missed,
-            open_until,
+            lasting: false,
+            roster: Roster::default(),
+            seats: Seats::default(),
+            offers: Offers::default(),
+            invitations: Invitations::default(),
+            acquaintances: BTreeSet::new(),
+            accepted: Vec::new(),
+            knocks: Knocks::default(),
+            lapsed: BTreeSet::new(),
+            missed: BTreeMap::new(),
+            open_until: None,
         }
     }
 

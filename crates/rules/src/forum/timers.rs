@@ -30,33 +30,37 @@ impl Forum {
     pub(crate) fn timers(&self, world: &World) -> Vec<(Timer, Due)> {
         let state = &self.state;
         let config = &world.config;
-        let is_unused = state.seats.0.is_empty() && !self.has_part(world.me);
-        let seating = state.seats.timers(world).filter(|_| !self.has_ended());
-        let seating =
-            seating.chain(state.invitations.timers()).chain(state.offers.timers(is_unused));
-        let mut timers: Vec<_> = seating.map(|(timer, due)| (Timer::Seating(timer), due)).collect();
+        let is_unused = state.seats.0.is_empty() && !self.takes_part(world.me);
+        let mut seating = if self.has_ended() { Vec::new() } else { state.seats.timers(world) };
+        seating.extend(state.invitations.timers());
+        seating.extend(state.offers.timers(is_unused));
+        let mut timers: Vec<_> =
+            seating.into_iter().map(|(timer, due)| (Timer::Seating(timer), due)).collect();
+
         let page = self.log.awaited_page();
-        timers.extend(page.map(|(serial, patience)| (Timer::Page(serial), Due::In(patience))));
+        if let Some((serial, timeout)) = page {
+            timers.push((Timer::Page(serial), Due::In(timeout)));
+        }
         let missed: u32 = self.owed_a_summary().map(|(_, missed)| missed).sum();
         if (missed > 0 || self.is_catching_up) && page.is_none() {
             timers.push((Timer::CatchUp(missed), Due::In(CATCH_UP_PAUSE)));
         }
-        timers.extend(state.open_until.map(|until| (Timer::LinksAfterEnd, Due::At(until))));
+        if let Some(until) = state.open_until {
+            timers.push((Timer::LinksAfterEnd, Due::At(until)));
+        }
+
         let partners = self.partners();
         if self.log.is_linked() && !partners.is_empty() {
             timers.push((Timer::Compare, Due::In(config.sync_interval)));
         }
-        let is_absent = |station: &&StationId| {
-            world.is_unreachable(**station)
-                && !state.lapsed.contains(station)
-                && self.log.ways_to(**station).next().is_none()
-        };
-        timers.extend(
-            partners
-                .iter()
-                .filter(is_absent)
-                .map(|station| (Timer::Absence(*station), Due::Awake(config.message_ttl))),
-        );
+        for station in partners {
+            let is_absent = world.is_unreachable(station)
+                && !state.lapsed.contains(&station)
+                && self.log.relays_to(station).next().is_none();
+            if is_absent {
+                timers.push((Timer::Absence(station), Due::Awake(config.message_ttl)));
+            }
+        }
         timers
     }
 
@@ -69,7 +73,9 @@ impl Forum {
             }
             Timer::Seating(timer) => self.on_seating_timer(step, timer),
             Timer::CatchUp(_) => self.summarise_missed(step),
-            Timer::Absence(station) => _ = self.state.lapsed.insert(station),
+            Timer::Absence(station) => {
+                self.state.lapsed.insert(station);
+            }
             Timer::LinksAfterEnd => self.state.open_until = None,
         }
         step.save();

@@ -22,10 +22,10 @@ use waystation_protocol::{
 use super::{Forum, roster::Membership, state::Horizon};
 use crate::{summary::Summary, world::World};
 
-/// Past members that are listed.
+/// How many past members are listed.
 const MAX_DEPARTED: usize = 16;
 
-/// All but the posts, which are in the store.
+/// A forum without its posts, which are read from the store.
 #[derive(Clone, Debug, Serialize)]
 pub struct ForumView {
     mode: ModeName,
@@ -41,7 +41,7 @@ pub struct ForumView {
     total: u32,
     #[serde(skip)]
     pub horizon: Horizon,
-    /// Who sat in each place.
+    /// The seat that each seating entry made.
     #[serde(skip)]
     pub seats: BTreeMap<EntryId, SeatId>,
 }
@@ -60,7 +60,7 @@ pub struct ShownMember {
 #[serde(rename_all = "camelCase")]
 pub struct PostRow {
     entry_id: EntryId,
-    /// Its place in the order, from 1. It moves up when an earlier post arrives late.
+    /// Its position in the order, from 1. It rises when an earlier post arrives late.
     pub seq: u32,
     msg_id: MsgId,
     ts: Timestamp,
@@ -88,11 +88,17 @@ impl ForumView {
         let from = Author::new(self.seats.get(&seat)?.clone(), post.names);
         let message = post.message;
         let files = message.shown_files(data_dir, &from);
-        let msg_id = message.msg_id;
-        let kind = message.kind;
-        let text = message.text;
-        let reply_to = message.reply_to;
-        Some(PostRow { entry_id, seq, msg_id, ts, from, kind, text, reply_to, files })
+        Some(PostRow {
+            entry_id,
+            seq,
+            msg_id: message.msg_id,
+            ts,
+            from,
+            kind: message.kind,
+            text: message.text,
+            reply_to: message.reply_to,
+            files,
+        })
     }
 }
 
@@ -101,22 +107,26 @@ impl Forum {
         Horizon { arrival: self.log.last(), posts: self.log.posts() }
     }
 
-    /// The seats that count, and that posts are addressed to.
+    /// The seats that posts are addressed to: all that are seated, except on stations that have
+    /// lapsed.
     pub(super) fn members(&self) -> Vec<&Membership> {
         let members = self.state.roster.members().into_values();
-        members.filter(|place| !self.state.lapsed.contains(&place.who.seat.station)).collect()
+        members
+            .filter(|membership| !self.state.lapsed.contains(&membership.who.seat.station))
+            .collect()
     }
 
-    pub(super) fn presence(&self, world: &World, place: &Membership) -> Presence {
-        let seat = &place.who.seat;
-        match world.presence(seat) {
-            _ if place.dormant => Presence::Dormant,
-            _ if world.is_unreachable(seat.station)
-                && self.log.ways_to(seat.station).next().is_some() =>
-            {
-                Presence::Online
-            }
-            presence => presence,
+    pub(super) fn presence(&self, world: &World, membership: &Membership) -> Presence {
+        let seat = &membership.who.seat;
+        if membership.dormant {
+            Presence::Dormant
+        } else if world.is_unreachable(seat.station)
+            && self.log.relays_to(seat.station).next().is_some()
+        {
+            // Another member has a link with it, and passes posts on.
+            Presence::Online
+        } else {
+            world.presence(seat)
         }
     }
 
@@ -134,29 +144,45 @@ impl Forum {
         let seat = seat.ok_or_else(|| {
             Code::NotMember.because("Only a seat, present or past, can read the posts.")
         })?;
+
         let horizon = seat.horizon.unwrap_or(self.horizon());
         let members = self.members();
-        let mut places: Vec<_> =
-            state.roster.all().filter(|(_, place)| place.arrival <= horizon.arrival).collect();
-        places.sort_by_key(|(id, place)| std::cmp::Reverse((place.depth, **id)));
+        let mut memberships: Vec<_> = state
+            .roster
+            .all()
+            .filter(|(_, membership)| membership.arrival <= horizon.arrival)
+            .collect();
+        memberships.sort_by_key(|(id, membership)| std::cmp::Reverse((membership.depth, **id)));
+
+        // Each session is listed once, with its latest membership.
+        let shows_presence = seat.horizon.is_none() && !self.has_ended();
         let mut listed = BTreeSet::new();
         let mut departed = 0;
         let mut shown = Vec::new();
-        for (_, place) in places.into_iter().filter(|(_, place)| listed.insert(&place.who.seat)) {
-            let is_member = members.iter().any(|member| member.who.seat == place.who.seat);
-            departed += usize::from(!is_member);
-            let presence = (is_member && seat.horizon.is_none() && !self.has_ended())
-                .then(|| self.presence(world, place));
-            let who = place.who.clone();
-            let state = if is_member { SeatState::Member } else { SeatState::Left };
-            shown.extend((is_member || departed <= MAX_DEPARTED).then(|| ShownMember {
-                role: self.role(&who.seat),
-                who,
-                state,
-                presence,
-            }));
+        for (_, membership) in memberships {
+            if !listed.insert(&membership.who.seat) {
+                continue;
+            }
+            let is_member = members.iter().any(|member| member.who.seat == membership.who.seat);
+            if !is_member {
+                departed += 1;
+                if departed > MAX_DEPARTED {
+                    continue;
+                }
+            }
+            shown.push(ShownMember {
+                who: membership.who.clone(),
+                role: self.role(&membership.who.seat),
+                state: if is_member { SeatState::Member } else { SeatState::Left },
+                presence: if is_member && shows_presence {
+                    Some(self.presence(world, membership))
+                } else {
+                    None
+                },
+            });
         }
         shown.reverse();
+
         Ok(ForumView {
             mode: ModeName::Forum,
             archived: self.has_ended(),
@@ -167,7 +193,11 @@ impl Forum {
             members: shown,
             total: horizon.posts,
             horizon,
-            seats: state.roster.all().map(|(id, place)| (*id, place.who.seat.clone())).collect(),
+            seats: state
+                .roster
+                .all()
+                .map(|(id, membership)| (*id, membership.who.seat.clone()))
+                .collect(),
         })
     }
 
@@ -175,17 +205,13 @@ impl Forum {
     pub(super) fn partners(&self) -> BTreeSet<StationId> {
         let state = &self.state;
         let is_open = state.seats.has_member() && (!self.has_ended() || state.open_until.is_some());
-        let joining = state
-            .accepted
-            .iter()
-            .filter(|accepted| state.seats.is_joining(&accepted.session, accepted.invite));
-        state
-            .roster
-            .stations()
-            .into_iter()
-            .filter(|_| is_open)
-            .chain(joining.map(|accepted| accepted.inviter))
-            .collect()
+        let mut partners = if is_open { state.roster.stations() } else { BTreeSet::new() };
+        for accepted in &state.accepted {
+            if state.seats.is_joining(&accepted.session, accepted.invite) {
+                partners.insert(accepted.inviter);
+            }
+        }
+        partners
     }
 
     pub(super) fn summarise(&self, me: StationId) -> Summary {

@@ -1,4 +1,4 @@
-//! A forum as the viewer shows view.
+//! A forum as the viewer shows it.
 
 use waystation_protocol::ledger::SeatState;
 
@@ -11,18 +11,21 @@ impl Forum {
         let members = self.members();
         view.topic = Some(state.topic.clone());
         view.lasting = state.lasting;
-        view.places = state.roster.all().map(|(id, place)| (*id, place.who.seat.clone())).collect();
-        let mut places: Vec<_> = state.roster.all().map(|(_, place)| place).collect();
-        places.sort_by_key(|place| place.depth);
-        for place in places {
-            let is_member = members.iter().any(|member| member.who.seat == place.who.seat);
+        view.places =
+            state.roster.all().map(|(id, membership)| (*id, membership.who.seat.clone())).collect();
+
+        let mut memberships: Vec<_> =
+            state.roster.all().map(|(_, membership)| membership).collect();
+        memberships.sort_by_key(|membership| membership.depth);
+        for membership in memberships {
+            let is_member = members.iter().any(|member| member.who.seat == membership.who.seat);
             let seat = SeatView::new(
-                &place.who,
-                self.role(&place.who.seat),
+                &membership.who,
+                self.role(&membership.who.seat),
                 if is_member { SeatState::Member } else { SeatState::Left },
             );
-            view.seats.retain(|earlier| earlier.who.seat != place.who.seat);
-            view.seats.push(SeatView { dormant: place.dormant, ..seat });
+            view.seats.retain(|earlier| earlier.who.seat != membership.who.seat);
+            view.seats.push(SeatView { dormant: membership.dormant, ..seat });
         }
     }
 }

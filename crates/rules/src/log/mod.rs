@@ -1,8 +1,9 @@
-//! The shared log of a collab. Each entry is signed, its id is its hash, and it names the heads that
-//! its author knew, so any member can fill another's gaps and all come to the same order.
+//! The shared log of a collab. Each entry is signed, its id is its hash, and it names the heads
+//! that its author knew, so any member can fill another's gaps and all come to the same order.
 //!
-//! Like a mode, it is pure. The mode that owns it says who is a member and which entries are valid.
-//! An entry whose parents are missing is never kept: they are asked for, and it comes again.
+//! Like a mode, the log has no socket, clock or SQL. The mode that owns it says who is a member and
+//! which entries are valid. An entry whose parents are missing is never kept: they are asked for,
+//! and it comes again.
 
 mod sync;
 mod vouched;
@@ -33,14 +34,16 @@ pub struct CheckedEntry {
     pub id: EntryId,
     pub signed: SignedEntry,
     pub entry: Entry,
-    /// Its marks are its ancestors', until the mode adds one.
+    /// It has only its ancestors' marks until the mode adds one for this entry.
     pub node: Node,
 }
 
 /// Why an entry is not appended.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EntryProblem {
+    /// It is in the log already.
     Known,
+    /// One of its parents is missing.
     Orphan,
     /// Forged, malformed or too large.
     Bad,
@@ -59,6 +62,8 @@ impl Log {
         self.tip.posts
     }
 
+    /// Checks another station's entry, and works out where it would stand in the log.
+    ///
     /// The step's excerpt must hold the entry and its parents, if the store does.
     pub fn check(
         &self,
@@ -69,16 +74,23 @@ impl Log {
         if step.excerpt.nodes.contains_key(&id) {
             return Err(EntryProblem::Known);
         }
-        let entry = signed.read().filter(|entry| entry.parents.len() <= MAX_PARENTS);
-        let entry =
-            entry.filter(|_| to_json(&signed).len() <= MAX_ENTRY_BYTES).ok_or(EntryProblem::Bad)?;
-        let parents = entry.parents.iter().map(|parent| step.excerpt.nodes.get(parent));
-        let parents: Option<Vec<_>> = parents.collect();
-        if !signed.is_genuine(self.collab) {
+
+        let entry = signed.read().ok_or(EntryProblem::Bad)?;
+        let is_too_large =
+            entry.parents.len() > MAX_PARENTS || to_json(&signed).len() > MAX_ENTRY_BYTES;
+        // This comes before the check of the parents, so that a forged entry never starts a fetch.
+        if is_too_large || !signed.is_genuine(self.collab) {
             return Err(EntryProblem::Bad);
         }
-        let node = self.child_of(&entry.parents, parents.ok_or(EntryProblem::Orphan)?);
-        // Whoever passed it on could have put anything beside it.
+
+        let mut parents = Vec::new();
+        for parent in &entry.parents {
+            parents.push(step.excerpt.nodes.get(parent).ok_or(EntryProblem::Orphan)?);
+        }
+        let node = self.child_of(&entry.parents, parents);
+
+        // The texts beside an entry are not signed, so whoever passed it on could have changed
+        // them. Only those that a signed record vouches for are kept.
         let author = signed.signer();
         let records = entry.act.shared().map_or(&[][..], |shared| &shared.records);
         signed.detached.retain(|id, text| {
@@ -87,7 +99,8 @@ impl Log {
         Ok(CheckedEntry { id, signed, entry, node })
     }
 
-    /// An entry of this station's, after all that it knows. `seat` has the mark that seats its author.
+    /// Signs a new entry whose parents are the current heads. `seat` is the entry that seated its
+    /// author, with that entry's mark.
     pub fn write(
         &self,
         step: &Step,
@@ -97,12 +110,19 @@ impl Log {
     ) -> CheckedEntry {
         let mut heads = self.deepest_heads();
         if heads.len() > MAX_PARENTS {
-            let seating = heads
-                .iter()
-                .position(|(_, node)| seat.is_some_and(|(_, mark)| node.marks.has(mark)));
-            heads.swap(MAX_PARENTS - 1, seating.unwrap_or(0).max(MAX_PARENTS - 1));
+            // An entry is valid only if its author's seat is among its ancestors. So if the first
+            // head that descends from the seat would be cut off, it takes the last place that is
+            // kept.
+            let last_kept = MAX_PARENTS - 1;
+            if let Some((_, mark)) = seat
+                && let Some(seated) = heads.iter().position(|(_, node)| node.marks.has(mark))
+                && seated > last_kept
+            {
+                heads.swap(last_kept, seated);
+            }
             heads.truncate(MAX_PARENTS);
         }
+
         let (parents, nodes): (Vec<_>, Vec<_>) = heads.into_iter().unzip();
         let node = self.child_of(&parents, nodes);
         let entry = Entry { parents, seat: seat.map(|(id, _)| id), ts: step.world.now, act };
@@ -125,36 +145,54 @@ impl Log {
             node.covers = node.covers.max(parent.covers);
             node.marks.merge(&parent.marks);
         }
+
         if self.tip.heads.keys().all(|head| ids.contains(head)) {
+            // It descends from every head, and so from every entry that is here.
             node.covers = arrival;
         }
         node
     }
 
-    /// `age`: how long ago it was written. Nothing may have been appended since it was fitted.
+    /// Appends an entry that was written `age` ago.
+    ///
+    /// Nothing else may have been appended since `checked` was made, because its node already holds
+    /// the next arrival number.
     pub fn append(&mut self, step: &mut Step, checked: &CheckedEntry, age: Duration) {
         let CheckedEntry { id, signed, entry, node } = checked;
         let tip = &mut self.tip;
-        let replaces =
-            entry.parents.iter().copied().filter(|id| tip.heads.remove(id).is_some()).collect();
+        let mut replaces = Vec::new();
+        for parent in &entry.parents {
+            if tip.heads.remove(parent).is_some() {
+                replaces.push(*parent);
+            }
+        }
+        tip.heads.insert(*id, node.clone());
+        tip.last = node.arrival;
+
         let msg_id = match &entry.act {
             Act::Post(post) => Some(post.message.msg_id),
             _ => None,
         };
-        tip.last = node.arrival;
-        tip.posts += u32::from(msg_id.is_some());
-        tip.heads.insert(*id, node.clone());
+        if msg_id.is_some() {
+            tip.posts += 1;
+        }
+
         tip.rungs.insert(node.arrival, *id);
         let kept: BTreeSet<_> = rungs(tip.last).collect();
         tip.rungs.retain(|rung, _| kept.contains(rung));
-        self.sync.got(id);
+
+        self.sync.note_arrival(id);
+        // A later entry of the same page may name this one as a parent.
         step.excerpt.nodes.insert(*id, node.clone());
-        let id = *id;
-        let node = node.clone();
-        let signed = signed.clone();
-        let written = step.world.now - age;
-        let posts = tip.posts;
-        let is_memory = entry.act.shared().is_some();
-        step.append(Appended { id, node, replaces, posts, written, msg_id, is_memory, signed });
+        step.append(Appended {
+            id: *id,
+            node: node.clone(),
+            replaces,
+            posts: tip.posts,
+            written: step.world.now - age,
+            msg_id,
+            is_memory: entry.act.shared().is_some(),
+            signed: signed.clone(),
+        });
     }
 }

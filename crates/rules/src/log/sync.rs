@@ -1,7 +1,8 @@
-//! How stations find and fill each other's gaps. All of it may be lost, and none of it is stored.
+//! How stations find and fill the gaps in each other's logs. Its messages are hints, which may be
+//! lost, and none of its state is stored.
 //!
-//! Linked stations tell each other their heads. One that hears of a head that it lacks fetches pages,
-//! from one station at a time, so that a long history crosses the network once.
+//! Linked stations tell each other their heads. One that hears of a head that it lacks fetches
+//! pages, from one station at a time, so that a long history crosses the network once.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,32 +19,38 @@ use waystation_protocol::{
 use super::Log;
 use crate::{log_index::MAX_PARENTS, step::Step, world::World};
 
-/// Requests for one page before its station is given up on, until it next tells its heads.
+/// How often one page is requested. After that its station is not asked until it next sends its
+/// heads.
 const ATTEMPTS: u32 = 3;
-/// More stations than any collab has.
-const MAX_FELLOWS: usize = 256;
+/// Bounds the stations that another station can make this one track. It is more than any collab
+/// has.
+const MAX_STATIONS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct SyncState {
-    /// The members' stations that were linked when they were last told so.
+    /// The members' stations that had a link with this one when the links were last looked at.
     linked: BTreeSet<StationId>,
     /// The stations that each of them has a link with.
     reach: BTreeMap<StationId, BTreeSet<StationId>>,
     /// Stations with entries that are missing here.
     ahead: BTreeMap<StationId, BTreeSet<EntryId>>,
     fetch: Option<Fetch>,
+    /// The number of the latest request for a page. A page with another number does not continue
+    /// the fetch.
     serial: u32,
 }
 
+/// The fetch that is under way.
 struct Fetch {
     from: StationId,
     after: Option<Arrival>,
     attempts: u32,
+    /// The log's last arrival when it began, which shows whether it has brought anything.
     began_at: Arrival,
 }
 
 impl SyncState {
-    pub fn got(&mut self, id: &EntryId) {
+    pub fn note_arrival(&mut self, id: &EntryId) {
         self.ahead.retain(|_, missing| {
             missing.remove(id);
             !missing.is_empty()
@@ -65,7 +72,9 @@ impl Log {
 
     pub fn tell_heads(&self, step: &mut Step) {
         let heads = self.heads_hint(step.world);
-        self.sync.linked.iter().for_each(|station| step.hint(*station, heads.clone()));
+        for station in &self.sync.linked {
+            step.hint(*station, heads.clone());
+        }
     }
 
     fn heads_hint(&self, world: &World) -> Hint {
@@ -78,9 +87,9 @@ impl Log {
     }
 
     /// The linked stations that have a link with `station`.
-    pub fn ways_to(&self, station: StationId) -> impl Iterator<Item = StationId> {
+    pub fn relays_to(&self, station: StationId) -> impl Iterator<Item = StationId> {
         let reach = self.sync.reach.iter();
-        reach.filter(move |(_, reach)| reach.contains(&station)).map(|(way, _)| *way)
+        reach.filter(move |(_, reach)| reach.contains(&station)).map(|(relay, _)| *relay)
     }
 
     pub fn on_heads(
@@ -91,22 +100,26 @@ impl Log {
         reach: &[Contact],
     ) {
         let reach: BTreeSet<_> =
-            reach.iter().take(MAX_FELLOWS).map(|contact| contact.key.id()).collect();
+            reach.iter().take(MAX_STATIONS).map(|contact| contact.key.id()).collect();
         let before = self.sync.reach.insert(from, reach.clone());
-        // What it wrote just before it lost a link was not passed on.
+
+        // If `from` has lost its link with a station, what that station wrote just before was not
+        // passed on. Comparing heads with it finds such entries.
         for lost in before.iter().flatten().filter(|station| !reach.contains(station)) {
             if self.sync.linked.contains(lost) {
                 step.hint(*lost, self.heads_hint(step.world));
             }
         }
-        // It may have restarted, and so never have heard ours.
-        let is_behind = self.head_ids().iter().any(|head| !heads.contains(head));
+
+        let lacks_a_head = self.head_ids().iter().any(|head| !heads.contains(head));
         let missing = Self::lacking(step, heads);
-        if before.is_none()
-            || (is_behind && missing.is_empty() && self.tip.heads.len() < MAX_PARENTS)
-        {
+        // A station that is new here may have restarted, and so never have heard this one's heads.
+        let is_new = before.is_none();
+        let is_behind = lacks_a_head && missing.is_empty() && self.tip.heads.len() < MAX_PARENTS;
+        if is_new || is_behind {
             step.hint(from, self.heads_hint(step.world));
         }
+
         self.fetch_from(step, from, missing);
     }
 
@@ -129,21 +142,25 @@ impl Log {
 
     /// Fetches `missing` and their ancestors, now or after the fetch that is under way.
     pub fn fetch_from(&mut self, step: &mut Step, from: StationId, missing: BTreeSet<EntryId>) {
-        if !missing.is_empty()
-            && (self.sync.ahead.len() < MAX_FELLOWS || self.sync.linked.contains(&from))
-        {
+        let is_member = self.sync.linked.contains(&from);
+        let has_room = is_member || self.sync.ahead.len() < MAX_STATIONS;
+        if !missing.is_empty() && has_room {
             self.sync.ahead.insert(from, missing);
         }
-        // Nobody else can keep members waiting.
-        let SyncState { fetch, linked, ahead, .. } = &self.sync;
-        let has_priority = |fetch: &Fetch| {
-            linked.contains(&fetch.from) || !linked.contains(&from) || !ahead.contains_key(&from)
+
+        // A member's entries interrupt a fetch from any other station. Otherwise an outsider could
+        // keep the members waiting by answering slowly.
+        let is_member_waiting = is_member && self.sync.ahead.contains_key(&from);
+        let should_start = match &self.sync.fetch {
+            Some(fetch) => is_member_waiting && !self.sync.linked.contains(&fetch.from),
+            None => true,
         };
-        if !fetch.as_ref().is_some_and(has_priority) {
+        if should_start {
             self.fetch_next(step);
         }
     }
 
+    /// Starts to fetch from the next station that is ahead, taking members first.
     fn fetch_next(&mut self, step: &mut Step) {
         let SyncState { ahead, linked, .. } = &mut self.sync;
         let next = ahead
@@ -171,7 +188,8 @@ impl Log {
         step.hint(from, Hint::Log(Gossip::Page(page)));
     }
 
-    /// Goes on after a page whose entries have been dealt with.
+    /// Asks for the next page, or ends the fetch. The page's entries must have been handled
+    /// already.
     pub fn after_page(
         &mut self,
         step: &mut Step,
@@ -182,9 +200,10 @@ impl Log {
         let SyncState { fetch: Some(fetch), serial: awaited, .. } = &mut self.sync else {
             return;
         };
-        if (from, serial) != (fetch.from, Some(*awaited)) {
+        if from != fetch.from || serial != Some(*awaited) {
             return;
         }
+
         if after > fetch.after {
             fetch.after = after;
             fetch.attempts = 0;
@@ -218,14 +237,13 @@ impl Log {
     /// Gives a new entry that came from `from` to the members that `from` has no link with.
     pub fn pass_on(&self, step: &mut Step, from: StationId, aged: &AgedEntry) {
         let author = aged.entry.signer();
-        let reach = self.sync.reach.get(&from);
-        let is_served = |station: &StationId| {
-            [from, author].contains(station)
-                || [reach, self.sync.reach.get(&author)]
-                    .into_iter()
-                    .flatten()
-                    .any(|reach| reach.contains(station))
+        let has_link = |sender: StationId, station: &StationId| {
+            self.sync.reach.get(&sender).is_some_and(|reach| reach.contains(station))
         };
+        let is_served = |station: &StationId| {
+            [from, author].contains(station) || has_link(from, station) || has_link(author, station)
+        };
+
         for station in self.sync.linked.iter().filter(|station| !is_served(station)) {
             let page = LogPage { entries: vec![aged.clone()], ..LogPage::default() };
             step.hint(*station, Hint::Log(Gossip::Page(page)));

@@ -1,4 +1,4 @@
-//! The log of a collab whose membership is kept elsewhere. It holds only shared memory.
+//! The log of a managed collab or a dispatch group. It holds only shared memory, and no membership.
 //!
 //! An entry cannot be judged by its ancestors here, so a member vouches for what it passes on. The
 //! signature still says which station wrote it.
@@ -16,7 +16,7 @@ use super::{EntryProblem, Log};
 use crate::{arguments::RecordsToShare, log_index::PAGE_ENTRIES, step::Step};
 
 impl Log {
-    /// Appends entries of this station's, and sends them to `to`.
+    /// Appends records of this station's as entries, and sends those to the stations `to`.
     pub fn share(
         &mut self,
         step: &mut Step,
@@ -32,8 +32,8 @@ impl Log {
 
     /// Takes an entry from a member's station, and if it is new sends it on to `to`.
     ///
-    /// One without its ancestors is fetched again with them. It is acknowledged all the same, because
-    /// the collab's mail would wait behind it.
+    /// An entry whose ancestors are missing is fetched again with them. It is acknowledged all the
+    /// same, because otherwise the collab's mail would wait behind it.
     pub fn take_vouched(
         &mut self,
         step: &mut Step,
@@ -46,11 +46,8 @@ impl Log {
                 if matches!(checked.entry.act, Act::Memory(_) | Act::Records(_) | Act::Unknown) =>
             {
                 self.append(step, &checked, Duration::from_millis(aged.age_ms));
-                send(
-                    step,
-                    aged,
-                    to.iter().filter(|station| ![from, aged.entry.signer()].contains(station)),
-                );
+                let have_it = [from, aged.entry.signer()];
+                send(step, aged, to.iter().filter(|station| !have_it.contains(station)));
             }
             Ok(_) | Err(EntryProblem::Bad) => return Err(Refusal::NotEntitled),
             Err(EntryProblem::Known) => {}

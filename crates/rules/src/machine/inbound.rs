@@ -1,4 +1,4 @@
-//! The machine's work on what other stations post: each number is used up once, and in order.
+//! Takes the payloads that other stations post, each exactly once and in order.
 
 use std::time::Duration;
 
@@ -20,58 +20,69 @@ use crate::{
 /// Epochs of one station whose cursors are kept. A backup from more restarts ago than this may
 /// repeat what was unacknowledged when it was taken.
 const MAX_EPOCHS: usize = 256;
-/// More stations than any collab has.
+/// Bounds the stations that are remembered as stalled. It is more than any collab has.
 const MAX_STALLED: usize = 128;
 
 /// What a frame carries, with what the store has of the log entries that it names.
 pub type Received = (Result<Payload, Refusal>, Excerpt);
 
 impl CollabMachine {
+    /// Handles one numbered frame, and acknowledges it.
+    ///
+    /// The ack leaves only after the commit that holds both the payload's effects and the cursor.
+    /// Its sender deletes the payload on that ack, so an earlier one could lose it in a crash.
     pub fn receive(
         &mut self,
         world: &World,
         from: StationId,
         data: &Data,
-        cargo: Received,
+        received: Received,
     ) -> Output {
+        let (payload, _) = &received;
         let was_vacant = self.is_vacant();
-        if let (true, Ok(payload)) = (was_vacant, &cargo.0) {
+        if was_vacant && let Ok(payload) = payload {
             self.collab = Collab::introduced_by(self.id, from, payload);
         }
+
         let was_known = !was_vacant && self.knows(from);
-        if !was_known
-            && (self.is_vacant() || !cargo.0.as_ref().is_ok_and(Payload::introduces_its_sender))
-        {
-            return turn_away(from, data, cargo.0.err().unwrap_or(Refusal::UnknownCollab));
+        let is_introduction =
+            !self.is_vacant() && payload.as_ref().is_ok_and(Payload::introduces_its_sender);
+        if !was_known && !is_introduction {
+            let refusal = payload.as_ref().err().copied().unwrap_or(Refusal::UnknownCollab);
+            return turn_away(from, data, refusal);
         }
+
         let key = (from, data.epoch);
-        let mut cursor = self.cursors.get(&key).cloned().unwrap_or_else(|| {
-            ReceiveCursor::opened_as(self.epochs_of(from).map(|(n, _)| n + 1).max().unwrap_or(0))
-        });
+        let mut cursor = match self.cursors.get(&key) {
+            Some(cursor) => cursor.clone(),
+            None => self.new_cursor(from),
+        };
         let mut output = match cursor.place(data) {
-            // An ack that settles nothing shows that this station is there.
+            // The ack settles nothing, but it shows a stalled sender that this station is there.
             Position::Early if self.stalled.contains(&from) => Output::default(),
             Position::Early => return Output::default(),
             Position::Duplicate => Output::counting(Count::DuplicateFrames),
             Position::Next { missed } => {
                 self.stalled.remove(&from);
-                let (verdict, mut output) = self.take(world, from, data, cargo, missed);
+                let (verdict, mut output) = self.take(world, from, data, received, missed);
                 match verdict {
+                    // The cursor stays where it is, so the payload will be sent again.
                     Err(Refusal::NotYet) => {
                         if self.stalled.len() < MAX_STALLED {
                             self.stalled.insert(from);
                         }
                     }
+                    // Nothing is stored for a station that has failed to introduce itself.
                     Err(refusal) if !was_known => {
                         if was_vacant {
                             self.collab = None;
                         }
-                        let is_secret = refusal == Refusal::NotEntitled;
-                        return turn_away(
-                            from,
-                            data,
-                            if is_secret { Refusal::UnknownCollab } else { refusal },
-                        );
+                        // `NotEntitled` would tell it that the collab exists.
+                        let refusal = match refusal {
+                            Refusal::NotEntitled => Refusal::UnknownCollab,
+                            other => other,
+                        };
+                        return turn_away(from, data, refusal);
                     }
                     verdict => {
                         if !was_known {
@@ -84,11 +95,12 @@ impl CollabMachine {
                 output
             }
         };
+
         output.after_commit.frames.push((from, Frame::Ack(cursor.ack(data))));
         output
     }
 
-    /// Acts on a payload whose turn it is.
+    /// Acts on a payload whose turn it is. `missed` payloads before it will never come.
     pub fn take(
         &mut self,
         world: &World,
@@ -109,18 +121,29 @@ impl CollabMachine {
                 }
                 payload => mode.receive(step, from, payload.unpacked()),
             });
+
+            // A payload that is put off comes again, and the gap before it is reported only then.
             if verdict != Err(Refusal::NotYet) {
                 if missed > 0 {
                     step.count(Count::Gaps);
                     mode.missed(step, from, missed);
                 }
-                verdict.inspect_err(|_| step.count(Count::RefusedFrames))?;
+                if verdict.is_err() {
+                    step.count(Count::RefusedFrames);
+                }
             }
             verdict
         });
         stepped.unwrap_or((Err(Refusal::UnknownCollab), Output::default()))
     }
 
+    /// The cursor for an epoch that is new here. It ranks after the station's other epochs.
+    fn new_cursor(&self, station: StationId) -> ReceiveCursor {
+        let next = self.epochs_of(station).map(|(opened, _)| opened + 1).max();
+        ReceiveCursor::opened_as(next.unwrap_or(0))
+    }
+
+    /// The epochs of `station` that have a cursor, each after its rank in the order of first sight.
     fn epochs_of(&self, station: StationId) -> impl Iterator<Item = (u64, Epoch)> {
         let epochs = self.cursors.range((station, Epoch(i64::MIN))..=(station, Epoch(i64::MAX)));
         epochs.map(|((_, epoch), cursor)| (cursor.opened, *epoch))
@@ -133,7 +156,9 @@ impl CollabMachine {
         out: &mut Output,
     ) {
         out.commit.writes.push(Write::Cursor(self.id, from, epoch, Some(cursor.clone())));
-        if self.cursors.insert((from, epoch), cursor).is_none()
+        let is_new_epoch = self.cursors.insert((from, epoch), cursor).is_none();
+
+        if is_new_epoch
             && self.epochs_of(from).count() > MAX_EPOCHS
             && let Some((_, oldest)) = self.epochs_of(from).min()
         {
@@ -142,17 +167,18 @@ impl CollabMachine {
         }
     }
 
-    /// Keys cost nothing, so those who once asked to join must not pile up.
+    /// Drops the cursors of stations that the collab no longer knows. Anyone can make new keys and
+    /// ask to join with each, so these cursors would otherwise pile up without limit.
     fn drop_strangers_cursors(&mut self, out: &mut Output) {
         let Some(mode) = self.collab.as_ref().map(Collab::mode) else { return };
-        for ((station, epoch), _) in
-            self.cursors.extract_if(.., |(station, _), _| !mode.knows(*station))
-        {
+        let unknown = self.cursors.extract_if(.., |(station, _), _| !mode.knows(*station));
+        for ((station, epoch), _) in unknown {
             out.commit.writes.push(Write::Cursor(self.id, station, epoch, None));
         }
     }
 }
 
+/// Refuses a frame without storing anything about its sender.
 fn turn_away(from: StationId, data: &Data, refusal: Refusal) -> Output {
     let mut output = Output::counting(Count::RefusedFrames);
     if let Some(ack) = Ack::turn_away(data, refusal) {

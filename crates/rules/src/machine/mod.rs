@@ -41,7 +41,8 @@ pub struct CollabMachine {
     epoch: Epoch,
     /// The last number given to each station in this epoch.
     numbered: BTreeMap<StationId, u32>,
-    /// At least the letters in the outbox, by station. Acks lower it only through a recount.
+    /// For each station, an upper bound on the letters in the outbox. An ack does not lower it
+    /// until the actor counts the outbox again.
     pub queued: BTreeMap<StationId, u32>,
 }
 
@@ -163,7 +164,8 @@ impl CollabMachine {
         self.effects(world, |mode, step| mode.forward(step, letters))
     }
 
-    /// Gives `sender` early word of its mail's progress here. [`Self::chores`] makes sure of it.
+    /// Hints to `sender` how far its mail has got here. A hint may be lost, so
+    /// [`Self::report_progress`] later sends the same through the outbox.
     pub fn progress(
         &mut self,
         world: &World,
@@ -176,8 +178,10 @@ impl CollabMachine {
             if sender == world.me {
                 return step.write(Write::Receipts(id, sender, receipts));
             }
+
             mode.report_through_others(step, sender, &receipts);
-            // A failure must not overtake the ledger that sends the mail on to a new manager.
+            // A hint can overtake the outbox. A failure must not overtake the ledger that makes the
+            // sender forward the mail to a new manager, so failures go only through the outbox.
             receipts.retain(|receipt| !receipt.stage.is_failure());
             if !receipts.is_empty() {
                 step.hint(sender, Hint::Receipts(receipts));
@@ -194,25 +198,26 @@ impl CollabMachine {
     ) -> Output {
         let id = self.id;
         self.effects(world, |mode, step| {
-            let mut receipts = BTreeMap::<StationId, Vec<Receipt>>::new();
             if !rows.is_empty() {
-                step.write(Write::Reported(
-                    rows.iter().map(|r| (r.cursor, r.receipt.stage)).collect(),
-                ));
+                let reported = rows.iter().map(|row| (row.cursor, row.receipt.stage)).collect();
+                step.write(Write::Reported(reported));
             }
-            rows.into_iter()
-                .for_each(|row| receipts.entry(row.sender).or_default().push(row.receipt));
+
+            let mut receipts = BTreeMap::<StationId, Vec<Receipt>>::new();
+            for row in rows {
+                receipts.entry(row.sender).or_default().push(row.receipt);
+            }
             for (sender, mut receipts) in receipts {
                 mark_terms(mode, world, &mut receipts);
                 step.post(sender, Payload::Receipts { receipts });
             }
+
             let mut failures = BTreeMap::<StationId, Vec<Receipt>>::new();
             for bounced in bounces {
                 step.write(Write::Discard(bounced.id));
-                failures
-                    .entry(bounced.station)
-                    .or_default()
-                    .extend(bounce(mode, step, id, bounced));
+                let station = bounced.station;
+                let failed = bounce(mode, step, id, bounced);
+                failures.entry(station).or_default().extend(failed);
             }
             for (station, receipts) in failures {
                 step.write(Write::Receipts(id, station, receipts));
@@ -261,6 +266,7 @@ impl CollabMachine {
         if effects.save || effects.announce {
             output.after_commit.summary = Some(collab.mode().summary(world.me));
         }
+
         for post in remote_posts {
             output.commit.writes.push(Write::Post(self.number(world, post)));
         }
@@ -277,6 +283,7 @@ impl CollabMachine {
         for (station, hint) in effects.hints {
             output.after_commit.frames.push((station, Frame::Hint { collab: id, hint }));
         }
+
         for write in &output.commit.writes {
             let Write::Receipts(_, station, receipts) = write else { continue };
             for receipt in receipts {
@@ -290,6 +297,7 @@ impl CollabMachine {
         Some((result, output))
     }
 
+    /// Gives a post the next number of its station's stream, and makes its outbox row.
     fn number(
         &mut self,
         world: &World,
@@ -300,6 +308,7 @@ impl CollabMachine {
         if payload.addressed().is_some() {
             *self.queued.entry(station).or_default() += 1;
         }
+
         let collab = self.id;
         let epoch = self.epoch;
         let seq = *seq;
@@ -341,7 +350,7 @@ fn take_local_posts(
 /// What the bounce of `payload` means for its delivery, if it carries a message.
 fn failures(payload: &Payload, refusal: Refusal, transmitted: bool) -> Vec<Receipt> {
     let Some((msg_id, to)) = payload.addressed() else { return Vec::new() };
-    // Any member may have passed a post on.
+    // A forum post may have reached the station through another member, even if it never left here.
     let may_have_left = transmitted || matches!(payload, Payload::Entry { .. });
     let stage = notices::final_stage(refusal == Refusal::Expired && may_have_left);
     let receipt = |session| Receipt::new(msg_id, session, stage, Some(refusal.why()));
@@ -364,7 +373,8 @@ fn bounce(mode: &mut dyn Mode, step: &mut Step, id: CollabId, bounce: Bounce) ->
     failed
 }
 
-/// Says of each letter that a seat has given up which terms that holds for.
+/// Adds to each receipt for a seat that has left the last term that the failure applies to. The
+/// same session may be the manager of a later term, and be sent the same letter again.
 fn mark_terms(mode: &dyn Mode, world: &World, receipts: &mut [Receipt]) {
     for receipt in receipts.iter_mut().filter(|receipt| receipt.why == Some(Why::SeatLeft)) {
         receipt.last_term = mode.last_term_over(&world.seat(&receipt.session));

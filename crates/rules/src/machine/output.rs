@@ -1,4 +1,4 @@
-//! What comes of a step. Its parts differ in when they may leave the collab's actor.
+//! The output of a step, in parts that differ in when they may leave the collab's actor.
 
 use waystation_protocol::{
     contact::Contact,

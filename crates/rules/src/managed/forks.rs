@@ -1,7 +1,9 @@
-//! Two who each may be the manager: a forced term beside its predecessor, and a fork.
+//! Decides between two sessions that may each be the manager: after a forced takeover, and in a
+//! fork.
 //!
-//! A link's state lags, most of all after a sleep. So a forced term that cannot be accepted is put off
-//! for a while before it is refused, and its station then knows that there are two managers.
+//! What a station knows of its links lags behind the truth, most of all after a sleep. So a forced
+//! term that cannot be accepted is put off for a while before it is refused. The refusal tells the
+//! station that forced it that there are two managers.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -15,9 +17,11 @@ use waystation_protocol::{
 use super::{Managed, chain::TermChange, replica::ReceivedLedger};
 use crate::step::Step;
 
-/// Longer than it takes to find a link dead, or for a station that has returned to be dialled.
-pub const CONTEST: Duration = Duration::from_secs(15);
+/// How long a forced term is put off. This is longer than it takes to find that a link is dead, or
+/// to dial a station that has returned.
+pub const CONTEST_DURATION: Duration = Duration::from_secs(15);
 
+/// A forced term that this station has put off.
 #[derive(Default)]
 pub(super) struct Contest {
     /// The station that the term deposes, which this one keeps a link with meanwhile.
@@ -53,51 +57,62 @@ impl Managed {
             || (deposed == world.me && !self.is_host(world));
         if !is_vouched_for && self.refuse_outsider(taker) == Refusal::NotEntitled {
             return Err(Refusal::NotEntitled);
-        } else if is_vouched_for && has_no_objection {
-            return Ok(());
-        } else if copy.ledger.forked || self.is_forked() {
-            return Err(Refusal::Stale);
-        } else if is_vouched_for && deposed != world.me && world.is_unreachable(deposed) {
+        }
+        if is_vouched_for && has_no_objection {
             return Ok(());
         }
+        if copy.ledger.forked || self.is_forked() {
+            return Err(Refusal::Stale);
+        }
+        if is_vouched_for && deposed != world.me && world.is_unreachable(deposed) {
+            return Ok(());
+        }
+
+        // The deposed manager may still be there, so the term is contested.
         let others: BTreeSet<_> =
             seated.into_iter().filter(|station| ![world.me, taker].contains(station)).collect();
         if !self.volatile.contests.contains_key(&change.id) {
             if self.volatile.contests.len() >= MAX_SEATS {
                 return Err(Refusal::ManagerAlive);
             }
-            // Whoever has accepted the term, or yielded to it, answers with it.
+            // A station that has accepted the term, or yielded to it, answers this hint with it.
             let asked = if deposed == world.me { others.clone() } else { [deposed].into() };
-            for station in asked {
-                self.position()
-                    .into_iter()
-                    .for_each(|position| step.hint(station, Hint::Standing(position)));
+            if let Some(position) = self.position() {
+                for station in asked {
+                    step.hint(station, Hint::Standing(position));
+                }
             }
             step.announce();
         }
+
         let contest = self.volatile.contests.entry(change.id).or_default();
         if deposed == world.me {
-            contest.witnesses.extend(others.get(&copy.from));
-            // A station that cannot be reached is not following this one.
-            if is_vouched_for
-                && others
-                    .difference(&contest.witnesses)
-                    .all(|station| world.is_unreachable(*station))
-            {
+            if others.contains(&copy.from) {
+                contest.witnesses.insert(copy.from);
+            }
+            // The deposed station yields once no member follows it: each has either accepted the
+            // new term or cannot be reached.
+            let has_followers = others
+                .difference(&contest.witnesses)
+                .any(|station| !world.is_unreachable(*station));
+            if is_vouched_for && !has_followers {
                 return Ok(());
             }
         } else if !contest.is_over {
             contest.deposed = Some(deposed);
         }
+
         if !contest.is_over {
             return Err(Refusal::NotYet);
-        } else if !contest.witnesses.is_empty() {
+        }
+        if !contest.witnesses.is_empty() {
             self.fork(step);
         }
         Err(Refusal::ManagerAlive)
     }
 
-    /// A past member may honestly think itself the manager, and must learn that there is another.
+    /// The refusal for a term that no member vouches for. A past member may honestly believe that
+    /// it is the manager, and must learn that there is another. Anyone else learns nothing.
     fn refuse_outsider(&self, taker: StationId) -> Refusal {
         let mut members = self.state.ledger.iter().flat_map(|ledger| &ledger.members);
         if members.any(|member| member.who.seat.station == taker) {
@@ -125,42 +140,55 @@ impl Managed {
     ) -> Result<(), Refusal> {
         let me = step.world.me;
         let ledger = &rival.ledger;
-        let has_part = self.state.seats.has_member() || self.is_host(step.world);
-        // A branch that has stopped is no second manager.
-        let host = ledger.manager.as_ref().filter(|_| {
-            has_part && !self.is_forked() && !ledger.forked && !ledger.status.has_ended()
-        });
-        let host = host.ok_or(Refusal::Stale)?.station;
-        // A term that the last common manager has signed speaks for itself. Any station can force one.
-        let forced = changes.first().filter(|change| change.term.via == Via::Forced);
-        if let Some(change) = forced.filter(|_| !self.is_vouched_for(rival)) {
+        let takes_part = self.state.seats.has_member() || self.is_host(step.world);
+        // A branch that has stopped is not a second manager.
+        let has_stopped = ledger.forked || ledger.status.has_ended();
+        if !takes_part || self.is_forked() || has_stopped {
+            return Err(Refusal::Stale);
+        }
+        let rival_host = ledger.manager.as_ref().ok_or(Refusal::Stale)?.station;
+
+        // A term that the last common manager has signed proves itself. But any station can sign a
+        // forced term, so without a member to vouch for it, an outsider could freeze the collab.
+        if let Some(change) = changes.first()
+            && change.term.via == Via::Forced
+            && !self.is_vouched_for(rival)
+        {
             return Err(self.refuse_outsider(change.term.manager.station));
         }
+
+        // Show each side the other's ledger, so that both freeze.
         let seated = self.seated_stations();
-        for station in
-            BTreeSet::from([host, rival.from]).into_iter().filter(|station| *station != me)
-        {
-            let replica = &self.state.replica;
+        let replica = &self.state.replica;
+        for station in BTreeSet::from([rival_host, rival.from]) {
             let own = if seated.contains(&station) {
                 &replica.signed_ledger
             } else {
-                &replica.deposition
+                &replica.forced_ledger
             };
-            own.iter().for_each(|own| step.post(station, Payload::Ledger(own.clone())));
+            if station != me
+                && let Some(own) = own
+            {
+                step.post(station, Payload::Ledger(own.clone()));
+            }
         }
-        if ![me, rival.from].contains(&self.state.home) {
-            step.post(self.state.home, Payload::Ledger(rival.signed_ledger.clone()));
+        if ![me, rival.from].contains(&self.state.host) {
+            step.post(self.state.host, Payload::Ledger(rival.signed_ledger.clone()));
         }
         self.fork(step);
         Ok(())
     }
 
-    /// The host tells its own branch.
+    /// Freezes the collab as forked. The host does so through a new ledger, which tells its
+    /// members.
     pub(super) fn fork(&mut self, step: &mut Step) {
-        match self.state.ledger.as_ref().filter(|ledger| self.is_host(step.world) && !ledger.forked)
+        if self.is_host(step.world)
+            && let Some(ledger) = &self.state.ledger
+            && !ledger.forked
         {
-            Some(ledger) => self.publish(step, Ledger { forked: true, ..ledger.clone() }),
-            None => self.freeze(step, FreezeReason::ManagerFork),
+            self.publish(step, Ledger { forked: true, ..ledger.clone() });
+        } else {
+            self.freeze(step, FreezeReason::ManagerFork);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A collab without its one manager: the freeze, and the two ways out that take a person.
+//! Freezes a collab that has no manager or two, and lets a person take it over or terminate it.
 
 use std::time::Duration;
 
@@ -22,8 +22,9 @@ use crate::{
     world::World,
 };
 
-/// How long a station's word to one that would take over holds. A canvass takes less.
-const PROMISE: Duration = Duration::from_secs(5);
+/// How long a station that has voted for one takeover votes for no other. Collecting the votes
+/// takes less time than this, or two takeovers could both succeed.
+const PROMISE_DURATION: Duration = Duration::from_secs(5);
 
 impl Managed {
     pub(super) fn freeze_reason(&self) -> Option<FreezeReason> {
@@ -35,10 +36,9 @@ impl Managed {
     }
 
     pub(super) fn check_thawed(&self) -> Result<(), Failure> {
-        self.freeze_reason().map_or(Ok(()), |reason| {
-            let (cause, advice, _) = self.explain(reason);
-            Err(Code::CollabFrozen.because(cause).hint(advice))
-        })
+        let Some(reason) = self.freeze_reason() else { return Ok(()) };
+        let (cause, advice, _) = self.explain(reason);
+        Err(Code::CollabFrozen.because(cause).hint(advice))
     }
 
     /// The cause, the advice, and the call that the advice is about.
@@ -64,7 +64,8 @@ impl Managed {
         }
     }
 
-    /// A fork outranks a silence, and never thaws.
+    /// Freezes the collab, and tells its members. A fork replaces any other reason, and never
+    /// thaws.
     pub(super) fn freeze(&mut self, step: &mut Step, reason: FreezeReason) {
         if self.freeze_reason() != Some(reason) && !self.is_forked() {
             let remind_at = Some(step.world.now + step.world.config.freeze_reminder);
@@ -75,23 +76,23 @@ impl Managed {
     }
 
     pub(super) fn remind(&mut self, step: &mut Step) {
-        self.state.replica.freeze.iter_mut().for_each(|freeze| freeze.remind_at = None);
+        if let Some(freeze) = &mut self.state.replica.freeze {
+            freeze.remind_at = None;
+        }
         self.tell_of_freeze(step, "Still unresolved: ");
     }
 
     fn tell_of_freeze(&self, step: &mut Step, preamble: &str) {
-        if let Some((cause, advice, call)) = self.freeze_reason().map(|reason| self.explain(reason))
-        {
-            let text = format!(
-                "{preamble}{cause} Sends are refused, and earlier mail stays queued. {advice}"
-            );
-            self.state.seats.tell_members(step, Urgency::Wake, &Event::Frozen.asking(text, call));
-        }
+        let Some(reason) = self.freeze_reason() else { return };
+        let (cause, advice, call) = self.explain(reason);
+        let text =
+            format!("{preamble}{cause} Sends are refused, and earlier mail stays queued. {advice}");
+        self.state.seats.tell_members(step, Urgency::Wake, &Event::Frozen.asking(text, call));
     }
 
     pub(super) fn thaw_if_manager_answers(&mut self, step: &mut Step) {
         if self.freeze_reason() == Some(FreezeReason::ManagerOffline)
-            && step.world.reaches(self.state.home)
+            && step.world.reaches(self.state.host)
         {
             self.state.replica.freeze = None;
             let text =
@@ -101,8 +102,9 @@ impl Managed {
         }
     }
 
-    /// Passes for a member of a collab whose manager is silent, and of none that has forked.
-    fn as_taker(
+    /// Passes if `session` may take over: it is a member, the manager is silent, and there is no
+    /// fork.
+    fn check_may_take_over(
         &self,
         world: &World,
         session: &SessionId,
@@ -111,7 +113,7 @@ impl Managed {
         match (self.freeze_reason(), self.position()) {
             (Some(FreezeReason::ManagerFork), _) => Err(refuse(Vote::Forked)),
             (Some(_), Some(position))
-                if !world.reaches(self.state.home) && !self.is_host(world) =>
+                if !world.reaches(self.state.host) && !self.is_host(world) =>
             {
                 Ok((ledger, position))
             }
@@ -119,14 +121,14 @@ impl Managed {
         }
     }
 
-    /// Names the stations that have a say in a takeover.
+    /// Begins a takeover, and names the stations whose votes the caller must collect.
     pub(super) fn canvass(
         &mut self,
         step: &mut Step,
         caller: &Caller,
     ) -> Result<TakeOverOutcome, Denial> {
         let world = step.world;
-        let (ledger, position) = self.as_taker(world, &caller.session)?;
+        let (ledger, position) = self.check_may_take_over(world, &caller.session)?;
         caller.require(Consent::TakeOver(self.state.id, position.number), Ask::Always, || {
             format!(
                 "Take over {} from {}, whose station is silent? That session loses its seat. If it is only cut \
@@ -135,6 +137,7 @@ impl Managed {
                 self.manager_label(),
             )
         })?;
+
         let stations =
             ledger.seated_stations().into_iter().filter(|station| *station != world.me).collect();
         if !self.promise(world, world.me) {
@@ -143,33 +146,41 @@ impl Managed {
         Ok(TakeOverOutcome::Canvass { term: position.number, stations })
     }
 
-    /// Gives this station's word to one taker at a time, so that two who try at once do not fork.
+    /// Promises this station's vote to `taker`, unless it is promised to another. Without this, two
+    /// members who take over at the same moment would fork the collab.
     fn promise(&mut self, world: &World, taker: StationId) -> bool {
         let is_free = self
             .volatile
             .promise
             .is_none_or(|(holder, until)| holder == taker || until <= world.uptime.now);
         if is_free {
-            self.volatile.promise = Some((taker, world.uptime.now + PROMISE));
+            self.volatile.promise = Some((taker, world.uptime.now + PROMISE_DURATION));
         }
         is_free
     }
 
+    /// Answers a station that wants to take over.
     pub(super) fn vote(&mut self, world: &World, taker: StationId) -> Vote {
         let has_say = self.state.seats.has_member() || self.state.guests.contains_key(&taker);
-        let position = self.position().filter(|_| has_say && !self.state.replica.is_terminated);
-        match position.filter(|_| self.knows(taker)) {
-            None => Vote::NoSeat,
-            Some(position) if self.has_ended() => Vote::Silent(position),
-            Some(_) if self.is_forked() => Vote::Forked,
-            Some(_) if self.is_host(world) || world.reaches(self.state.home) => {
-                Vote::ManagerAnswers
-            }
-            Some(position) if self.promise(world, taker) => Vote::Silent(position),
-            Some(_) => Vote::Promised,
+        if !has_say || self.state.replica.is_terminated || !self.knows(taker) {
+            return Vote::NoSeat;
+        }
+        let Some(position) = self.position() else { return Vote::NoSeat };
+
+        if self.has_ended() {
+            Vote::Silent(position)
+        } else if self.is_forked() {
+            Vote::Forked
+        } else if self.is_host(world) || world.reaches(self.state.host) {
+            Vote::ManagerAnswers
+        } else if self.promise(world, taker) {
+            Vote::Silent(position)
+        } else {
+            Vote::Promised
         }
     }
 
+    /// Finishes a takeover by forcing a new term, if the votes allow it.
     pub(super) fn seize(
         &mut self,
         step: &mut Step,
@@ -178,11 +189,12 @@ impl Managed {
         votes: &[(StationId, Option<Vote>)],
     ) -> Result<(), Failure> {
         let world = step.world;
-        let home = self.state.home;
-        let (ledger, position) = self.as_taker(world, session)?;
+        let old_host = self.state.host;
+        let (ledger, position) = self.check_may_take_over(world, session)?;
         if position.number != term {
             return Err(Code::TakeoverRefused.because("The manager has changed meanwhile."));
         }
+
         let objection = votes.iter().filter_map(|(_, vote)| *vote).find(|vote| match vote {
             Vote::Silent(theirs) => {
                 theirs.is_after(&position)
@@ -190,34 +202,38 @@ impl Managed {
             }
             vote => *vote != Vote::NoSeat,
         });
-        let others = || {
-            votes.iter().filter(|(station, vote)| *station != home && *vote != Some(Vote::NoSeat))
-        };
         if let Some(vote) = objection {
             return Err(refuse(vote));
-        } else if others().count() > 0 && others().all(|(_, vote)| vote.is_none()) {
+        }
+
+        let others: Vec<_> = votes
+            .iter()
+            .filter(|(station, vote)| *station != old_host && *vote != Some(Vote::NoSeat))
+            .collect();
+        if !others.is_empty() && others.iter().all(|(_, vote)| vote.is_none()) {
             let problem = Code::TakeoverRefused.because("No other member's station answers, so this machine may be the one that is cut off.");
             return Err(problem.hint(
                 "Try again when one is reachable, or give the seat up with ws_leave_collab.",
             ));
         }
+
         let mut ledger = ledger.clone();
         ledger.members.retain(|member| member.state != SeatState::Joining);
-        // A member that has missed the last ledger needs it to know the taker.
-        for station in ledger
-            .seated_stations()
-            .into_iter()
-            .filter(|station| ![world.me, home].contains(station))
-        {
-            self.state.replica.signed_ledger.iter().for_each(|signed_ledger| {
-                step.post(station, Payload::Ledger(signed_ledger.clone()))
-            });
+        // The last ledger goes out before the new term. A member that has missed it may not know
+        // the taker, and would refuse the term as an outsider's.
+        if let Some(signed_ledger) = &self.state.replica.signed_ledger {
+            for station in ledger.seated_stations() {
+                if station != world.me && station != old_host {
+                    step.post(station, Payload::Ledger(signed_ledger.clone()));
+                }
+            }
         }
+
         if let Some(manager) = ledger.manager.clone() {
             ledger.retire(step.world.now, &manager, LedgerChange::Removed);
         }
         self.begin_term(step, ledger, &world.seat(session), Via::Forced);
-        self.state.replica.deposition = self.state.replica.signed_ledger.clone();
+        self.state.replica.forced_ledger = self.state.replica.signed_ledger.clone();
         Ok(())
     }
 
@@ -231,32 +247,36 @@ impl Managed {
         if self.freeze_reason().is_none() {
             return Err(Code::NothingToDecide.because(format!("{name} is not frozen.")));
         }
+
         if self.is_host(step.world) {
             self.close(step, ledger, Some(&step.world.seat(session)));
             return Ok(());
         }
+
         let text =
             format!("{name} is over on this station: session {} terminated it.", session.code());
         for member in self.state.seats.members() {
             if member != *session {
                 step.notify(&member, Urgency::Wake, Event::Ended.saying(&text));
             }
-            step.post(self.state.home, Payload::Leave { session: member });
+            step.post(self.state.host, Payload::Leave { session: member });
         }
         self.state.replica.is_terminated = true;
         self.archive(step);
         Ok(())
     }
 
-    /// It was terminated for this station alone, so it may be going on elsewhere.
+    /// Whether the collab was terminated for this station alone, and so may be going on elsewhere.
     pub(super) fn may_reopen(&self) -> bool {
         self.state.replica.is_terminated
     }
 
-    /// Leaves this station with past seats in a collab that goes on.
+    /// Undoes such a termination. This station's seats count as left, and can join again.
     pub(super) fn reopen(&mut self, step: &mut Step) {
         self.state.replica.is_terminated = false;
-        self.state.seats.members().iter().for_each(|session| self.vacate(step, session));
+        for session in self.state.seats.members() {
+            self.vacate(step, &session);
+        }
         step.save();
     }
 }

@@ -19,9 +19,11 @@ use crate::{
 };
 
 impl Managed {
-    /// While this station has a part in the collab, it knows which station governs it.
+    /// Whether `station` may act as the host. While this station takes part in the collab it knows
+    /// the host, and otherwise it believes any station.
     pub(super) fn may_govern(&self, step: &Step, station: StationId) -> bool {
-        station == self.state.home || !(self.state.seats.holds_any() || self.is_host(step.world))
+        let takes_part = self.state.seats.holds_any() || self.is_host(step.world);
+        station == self.state.host || !takes_part
     }
 
     pub(super) fn on_invite(
@@ -37,7 +39,9 @@ impl Managed {
         let unasked = offers.receive(step, State::title(*id, name, topic), seats, from, invite)?;
         self.state.topic = invite.topic.clone();
         self.state.seed = Some(invite.seed(from));
-        unasked.iter().for_each(|session| self.accept(step, session, invite.invite, from));
+        for session in &unasked {
+            self.accept(step, session, invite.invite, from);
+        }
         Ok(())
     }
 
@@ -77,7 +81,7 @@ impl Managed {
         invite: InviteId,
         station: StationId,
     ) {
-        self.state.home = station;
+        self.state.host = station;
         self.state.replica.asked.remove(session);
         self.state.offers.accept(step, &mut self.state.seats, session, invite, station);
     }
@@ -91,7 +95,7 @@ impl Managed {
         if !self.state.seats.is_joining(&session, invite) {
             return Err(Refusal::SeatLeft);
         }
-        step.post(self.state.home, Payload::Confirm { invite, session });
+        step.post(self.state.host, Payload::Confirm { invite, session });
         Ok(())
     }
 
@@ -102,7 +106,8 @@ impl Managed {
         session: &SessionId,
         reason: Option<Reason>,
     ) {
-        // This session chose to ask that station, so it may hear its words.
+        // The reason is shown even if it is a stranger's, because this session chose to ask that
+        // station.
         let why = match reason {
             Some(reason) => format!("the manager's station says {}", reason.quoted()),
             None => "the manager's station did not seat it".into(),
@@ -118,10 +123,10 @@ impl Managed {
         ledger: &Ledger,
         before: Option<&Ledger>,
     ) {
-        let news = ledger
-            .events
-            .last()
-            .filter(|last| before.is_none_or(|before| before.events.last() != Some(last)));
+        let last_event = ledger.events.last();
+        let known_event = before.and_then(|before| before.events.last());
+        let new_event = if last_event == known_event { None } else { last_event };
+
         for (session, seat) in self.state.seats.0.clone() {
             let listed = ledger
                 .member(&step.world.seat(&session))
@@ -132,11 +137,12 @@ impl Managed {
                     let has_asked = self.state.replica.asked.contains(&session);
                     let urgency = if has_asked { Urgency::Wake } else { Urgency::Ride };
                     self.state.seats.confirm(step, &session, urgency, &self.state.name);
-                    step.trust(self.state.home);
+                    step.trust(self.state.host);
                 }
                 (SeatState::Member, Some(SeatState::Member)) => {
-                    let news = news.filter(|event| event.session_code != session.code());
-                    if let Some((urgency, notice)) = news.and_then(|event| self.tell(ledger, event))
+                    if let Some(event) = new_event
+                        && event.session_code != session.code()
+                        && let Some((urgency, notice)) = self.notice_of(ledger, event)
                     {
                         step.notify(&session, urgency, notice);
                     }
@@ -157,12 +163,13 @@ impl Managed {
                 _ => {}
             }
         }
+
         let State { seats, replica, .. } = &mut self.state;
         replica.asked.retain(|session| seats.holds(session) && seats.member(session).is_none());
     }
 
-    /// What an event means to the members whose own doing it was not.
-    fn tell(&self, ledger: &Ledger, event: &LedgerEvent) -> Option<(Urgency, Notice)> {
+    /// The notice of `event` for the members that it is not about.
+    fn notice_of(&self, ledger: &Ledger, event: &LedgerEvent) -> Option<(Urgency, Notice)> {
         let who = format!("{} ({})", event.name.quoted(), event.session_code);
         let collab = self.state.name.quoted();
         let (urgency, event, text) = match event.event {
@@ -193,7 +200,8 @@ impl Managed {
         Some((urgency, event.saying(text)))
     }
 
-    /// Tells the host what its ledger has wrong of the seats here, as when its predecessor was told.
+    /// Tells the host where its ledger is wrong about the seats here. That happens when a change
+    /// was sent to an earlier host.
     pub(super) fn reconcile(&self, step: &mut Step, ledger: &Ledger) {
         for member in ledger.seated().filter(|member| member.who.seat.station == step.world.me) {
             let session = &member.who.seat.session;
@@ -202,7 +210,7 @@ impl Managed {
                     if seat.names == member.who.names() && seat.is_dormant() == member.dormant => {}
                 Some(_) => self.rename(step, session),
                 None if self.state.seats.holds(session) => {}
-                None => step.post(self.state.home, Payload::Leave { session: session.clone() }),
+                None => step.post(self.state.host, Payload::Leave { session: session.clone() }),
             }
         }
     }
@@ -212,7 +220,7 @@ impl Managed {
             let session = session.clone();
             let names = seat.names.clone();
             let dormant = seat.is_dormant();
-            step.post(self.state.home, Payload::Rename { session, names, dormant });
+            step.post(self.state.host, Payload::Rename { session, names, dormant });
         }
     }
 
@@ -228,7 +236,8 @@ impl Managed {
         replica.aspirants.remove(session);
         replica.offered.take_if(|offer| offer.to.session == *session);
         step.release(session, Why::SeatLeft);
-        // The manager's mail is failed only once its senders can know of the next one.
+        // A manager's unread mail fails only when the next term begins. Its senders then know the
+        // next manager, and forward it.
         if self.state.role_holder(step.world.me) != Some(session) {
             step.abandon(session);
         }
@@ -242,26 +251,27 @@ impl Managed {
             self.as_member(session)?;
         }
         self.vacate(step, session);
-        step.post(self.state.home, Payload::Leave { session: session.clone() });
+        step.post(self.state.host, Payload::Leave { session: session.clone() });
         Ok(())
     }
 
     pub(super) fn give_up_seat(&mut self, step: &mut Step, session: &SessionId) {
         self.lose_seat(step, session, "it stayed closed for too long");
-        step.post(self.state.home, Payload::Leave { session: session.clone() });
+        step.post(self.state.host, Payload::Leave { session: session.clone() });
     }
 
     pub(super) fn follow_sessions(&mut self, step: &mut Step) {
         let lasting = self.state.is_lasting();
-        for (session, drift) in self.state.seats.follow_sessions(step, lasting) {
-            match drift {
+        for (session, change) in self.state.seats.follow_sessions(step, lasting) {
+            match change {
                 SessionChange::Changed => self.rename(step, &session),
                 SessionChange::Gone => self.give_up_seat(step, &session),
             }
         }
     }
 
-    /// The collab has ended, here at least.
+    /// Closes the seats and drops all that is pending, because the collab has ended on this
+    /// station.
     pub(super) fn archive(&mut self, step: &mut Step) {
         let State { seats, offers, replica, name, .. } = &mut self.state;
         seats.close(step, name);

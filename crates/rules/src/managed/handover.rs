@@ -1,4 +1,5 @@
-//! The role passes on with its holder's station at hand: by an offer, by itself, or in the window.
+//! Passes the manager's role on while the host is there to sign: by an offer, automatically when
+//! the manager has gone, or on request in the takeover window.
 //!
 //! The host asks the next manager's station before it signs, because a term cannot be taken back.
 
@@ -33,27 +34,29 @@ pub(super) enum Vacancy {
 }
 
 impl Managed {
-    /// None but on the host.
+    /// Why the manager needs a successor, if it does. Always `None` on any station but the host.
     pub(super) fn vacancy(&self, me: StationId) -> Option<Vacancy> {
         match self.state.seats.member(self.state.role_holder(me)?) {
-            Some(seat) => seat.is_dormant().then_some(Vacancy::Dormant),
+            Some(seat) if seat.is_dormant() => Some(Vacancy::Dormant),
+            Some(_) => None,
             None => Some(Vacancy::Left),
         }
     }
 
+    /// Looks for a successor if the manager has left or turned dormant, and asks its station.
     pub(super) fn follow_manager(&mut self, step: &mut Step) {
         let vacancy = self.vacancy(step.world.me);
         let world = step.world;
-        let Some((ledger, term)) =
-            self.state.ledger.as_ref().zip(self.position()).map(|(l, s)| (l, s.term))
-        else {
-            return;
-        };
+        let Some(ledger) = &self.state.ledger else { return };
+        let Some(position) = self.position() else { return };
+        let term = position.term;
+
         let mut members: Vec<_> =
             ledger.seated().filter(|member| !ledger.is_manager(&member.who.seat)).collect();
         if vacancy == Some(Vacancy::Left) && members.is_empty() {
             return self.complete(step, ledger.clone());
         }
+
         members.retain(|member| !self.volatile.passed_over.contains(&member.who.seat));
         members.sort_by_key(|member| member.join_seq);
         let heir =
@@ -62,6 +65,7 @@ impl Managed {
             self.volatile.asked_heir = None;
             return;
         }
+
         if self.volatile.asked_heir != heir {
             step.announce();
             if let Some(SeatId { station, session }) = heir.clone() {
@@ -74,7 +78,7 @@ impl Managed {
         self.volatile.asked_heir = heir;
     }
 
-    /// The last seat has left.
+    /// Ends the collab, because the last seat has left.
     fn complete(&mut self, step: &mut Step, mut ledger: Ledger) {
         if let Some(manager) = ledger.manager.take() {
             ledger.retire(step.world.now, &manager, LedgerChange::Left);
@@ -82,48 +86,54 @@ impl Managed {
         }
     }
 
-    pub(super) fn on_sound(
+    /// The host asks whether `session` is still there to inherit the role.
+    pub(super) fn on_asked_to_inherit(
         &mut self,
         step: &mut Step,
         session: SessionId,
         term: TermId,
     ) -> Result<(), Refusal> {
-        self.state.seats.member(&session).ok_or(Refusal::SeatLeft)?;
+        if self.state.seats.member(&session).is_none() {
+            return Err(Refusal::SeatLeft);
+        }
         self.check_term(term).map_err(|_| Refusal::Stale)?;
-        step.post(self.state.home, Payload::Willing { session, term });
+        step.post(self.state.host, Payload::Willing { session, term });
         Ok(())
     }
 
-    pub(super) fn on_sound_bounced(&mut self, step: &mut Step, seat: SeatId, refusal: Refusal) {
-        if self.volatile.asked_heir.take_if(|asked_heir| *asked_heir == seat).is_none() {
+    pub(super) fn on_heir_refused(&mut self, step: &mut Step, seat: SeatId, refusal: Refusal) {
+        if self.volatile.asked_heir.as_ref() != Some(&seat) {
             return;
         }
+        self.volatile.asked_heir = None;
+
         if matches!(refusal, Refusal::SeatLeft | Refusal::UnknownCollab | Refusal::CollabEnded) {
             let _ = self.unseat(step, &seat, LedgerChange::Lapsed);
         }
         self.volatile.passed_over.insert(seat);
     }
 
-    pub(super) fn on_willing(
+    /// The station of the member that was asked to inherit the role has confirmed that it can.
+    pub(super) fn on_heir_confirmed(
         &mut self,
         step: &mut Step,
         seat: SeatId,
         term: TermId,
     ) -> Result<(), Refusal> {
         self.check_term(term)?;
-        self.volatile
-            .asked_heir
-            .take_if(|asked_heir| *asked_heir == seat)
-            .ok_or(Refusal::NotEntitled)?;
+        if self.volatile.asked_heir.as_ref() != Some(&seat) {
+            return Err(Refusal::NotEntitled);
+        }
+        self.volatile.asked_heir = None;
         self.hand_over(step, &seat, Via::Auto);
         Ok(())
     }
 
     fn check_term(&self, term: TermId) -> Result<(), Refusal> {
-        self.position()
-            .filter(|position| position.term == term)
-            .map(drop)
-            .ok_or(Refusal::ManagerChanged)
+        match self.position() {
+            Some(position) if position.term == term => Ok(()),
+            _ => Err(Refusal::ManagerChanged),
+        }
     }
 
     pub(super) fn hand_over(&mut self, step: &mut Step, heir: &SeatId, via: Via) {
@@ -132,9 +142,8 @@ impl Managed {
             self.turn_away_joiners(step, &mut ledger, "the manager has changed");
             self.send_board(step, heir.station);
         }
-        if let Some(manager) =
-            ledger.manager.clone().filter(|_| self.vacancy(step.world.me) == Some(Vacancy::Left))
-        {
+        let has_left = self.vacancy(step.world.me) == Some(Vacancy::Left);
+        if has_left && let Some(manager) = ledger.manager.clone() {
             ledger.retire(step.world.now, &manager, LedgerChange::Left);
         }
         self.begin_term(step, ledger, heir, via);
@@ -149,8 +158,10 @@ impl Managed {
         via: Via,
     ) {
         let world = step.world;
-        let who = ledger.member(manager).map(|member| member.who.clone());
-        let Some((position, who)) = self.position().zip(who) else { return };
+        let Some(position) = self.position() else { return };
+        let Some(member) = ledger.member(manager) else { return };
+        let who = member.who.clone();
+
         let number = position.number.saturating_add(1);
         let version = position.version.saturating_add(1);
         let term = Term { number, previous: position.term, manager: manager.clone(), via, version };
@@ -159,8 +170,9 @@ impl Managed {
         ledger.manager = Some(term.manager);
         ledger.manager_term = number;
         ledger.record(step.world.now, LedgerChange::ManagerChanged, &who);
+
         self.state.replica.window_until =
-            (via == Via::Auto).then(|| world.now + world.config.takeover_window);
+            if via == Via::Auto { Some(world.now + world.config.takeover_window) } else { None };
         self.publish(step, ledger);
     }
 
@@ -189,6 +201,7 @@ impl Managed {
                     .hint(session::list(members)));
             }
         };
+
         let ttl = world.config.handover_ttl;
         step.post(
             to.station,
@@ -205,7 +218,9 @@ impl Managed {
         session: SessionId,
         ttl_ms: u64,
     ) -> Result<(), Refusal> {
-        self.state.seats.member(&session).ok_or(Refusal::SeatLeft)?;
+        if self.state.seats.member(&session).is_none() {
+            return Err(Refusal::SeatLeft);
+        }
         let ttl = Duration::from_millis(ttl_ms).saturating_sub(step.age);
         if ttl.is_zero() {
             return Err(Refusal::Expired);
@@ -249,14 +264,14 @@ impl Managed {
             // Repeating an acceptance is harmless.
             let has_accepted = ledger.is_manager(&world.seat(session))
                 || self.state.replica.aspirants.contains(session);
+            if accept && has_accepted {
+                return Ok(OfferOutcome::Asked);
+            }
             let failure =
                 Code::OfferNotFound.because("This session has no such offer: it may have expired.");
-            return if accept && has_accepted {
-                Ok(OfferOutcome::Asked)
-            } else {
-                Err(failure.into())
-            };
+            return Err(failure.into());
         }
+
         if accept {
             caller.require(Consent::AcceptHandover(self.state.id, id), Ask::Always, || {
                 format!(
@@ -267,7 +282,7 @@ impl Managed {
             self.state.replica.aspirants.insert(session.clone());
         }
         self.state.replica.offered = None;
-        step.post(self.state.home, Payload::OfferAnswer { offer: id, accept, reason });
+        step.post(self.state.host, Payload::OfferAnswer { offer: id, accept, reason });
         Ok(if accept { OfferOutcome::Asked } else { OfferOutcome::Declined })
     }
 
@@ -279,10 +294,13 @@ impl Managed {
         accept: bool,
         reason: Option<Reason>,
     ) -> Result<(), Refusal> {
-        let is_open = |offer: &&RoleOffer| {
-            (offer.id, offer.to.station) == (id, from) && offer.expires > step.world.now
-        };
-        let heir = self.state.handover.as_ref().filter(is_open).ok_or(Refusal::Expired)?.to.clone();
+        let offer = self.state.handover.as_ref().ok_or(Refusal::Expired)?;
+        let is_open = offer.id == id && offer.to.station == from && offer.expires > step.world.now;
+        if !is_open {
+            return Err(Refusal::Expired);
+        }
+
+        let heir = offer.to.clone();
         if accept {
             self.hand_over(step, &heir, Via::Handover);
         } else {
@@ -303,6 +321,7 @@ impl Managed {
         }
     }
 
+    /// Asks the host for the role, during the window that follows an automatic handover.
     pub(super) fn ask_in_window(&mut self, step: &mut Step, caller: &Caller) -> Result<(), Denial> {
         let world = step.world;
         let session = &caller.session;
@@ -314,7 +333,9 @@ impl Managed {
                 .because(format!("This session is the manager of {name} already."))
                 .into());
         }
-        let Some(position) = self.position().filter(|_| self.is_window_open(world)) else {
+
+        let position = if self.is_window_open(world) { self.position() } else { None };
+        let Some(position) = position else {
             let problem = format!(
                 "{manager} manages {name}, which is not frozen, and no takeover window is open."
             );
@@ -328,7 +349,7 @@ impl Managed {
         })?;
         self.state.replica.aspirants.insert(session.clone());
         step.post(
-            self.state.home,
+            self.state.host,
             Payload::TakeOver { session: session.clone(), term: position.term },
         );
         Ok(())
@@ -338,7 +359,8 @@ impl Managed {
         self.state.replica.window_until.is_some_and(|until| until > world.now)
     }
 
-    /// The first request wins, because its term has no window.
+    /// A member asks for the role in the takeover window. The first request wins, because the term
+    /// that it begins has no window.
     pub(super) fn on_take_over(
         &mut self,
         step: &mut Step,
@@ -350,14 +372,20 @@ impl Managed {
             .ledger
             .as_ref()
             .is_some_and(|ledger| ledger.seats(&seat) && !ledger.is_manager(&seat));
-        is_entitled.then_some(()).ok_or(Refusal::NotEntitled)?;
+        if !is_entitled {
+            return Err(Refusal::NotEntitled);
+        }
         self.check_term(term)?;
-        self.is_window_open(step.world).then_some(()).ok_or(Refusal::WindowClosed)?;
+        if !self.is_window_open(step.world) {
+            return Err(Refusal::WindowClosed);
+        }
+
         self.hand_over(step, &seat, Via::Window);
         Ok(())
     }
 
-    /// The host has refused one session's request for the role, or with None an accepted offer.
+    /// The host has refused the request of the session `only`. With `None` it has refused an
+    /// accepted offer, and every session here that waits for the role is told.
     pub(super) fn on_role_refused(
         &mut self,
         step: &mut Step,
@@ -368,19 +396,17 @@ impl Managed {
             "This session did not become the manager of {}: it was refused ({refusal}).",
             self.state.name.quoted()
         );
-        for session in self
-            .state
-            .replica
-            .aspirants
-            .extract_if(.., |session| only.is_none_or(|only| only == session))
-        {
+        let aspirants = &mut self.state.replica.aspirants;
+        for session in aspirants.extract_if(.., |session| only.is_none_or(|only| only == session)) {
             step.notify(&session, Urgency::Wake, Event::TakeoverRefused.saying(&text));
         }
     }
 }
 
+/// Chooses the next manager from `members`, which are in the order in which they joined.
+///
 /// A live member comes first. One whose session is closed will do if the manager has left for good.
-/// A station that is still being dialled is waited for.
+/// A station that is still being dialled counts as live, and the caller waits for it.
 fn earliest_reachable<'a>(
     world: &World,
     members: &[&'a Member],
@@ -394,7 +420,9 @@ fn earliest_reachable<'a>(
             && (world.link(seat.station) == LinkState::Connecting
                 || world.presence(seat) != Presence::Away)
     };
-    let heir =
-        reachable().find(may_be_live).or_else(|| reachable().find(|_| vacancy == Vacancy::Left));
+    let mut heir = reachable().find(may_be_live);
+    if heir.is_none() && vacancy == Vacancy::Left {
+        heir = reachable().next();
+    }
     heir.map(|member| &member.who.seat)
 }

@@ -1,4 +1,7 @@
-//! What the manager's station does to the roster: invite, seat, remove, end, and publish the ledger.
+//! What the manager's station does to the roster: invite, seat, remove, end, and publish the
+//! ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use waystation_protocol::{
     contact::Names,
@@ -27,8 +30,11 @@ impl Managed {
         session: &SessionId,
         new_collab: &NewCollab,
     ) -> Result<InvitesSent, Failure> {
-        let who = step.world.author(session).filter(|_| self.state.ledger.is_none());
-        let who = who.ok_or_else(|| Code::InternalError.because("The collab cannot be made."))?;
+        let who = match step.world.author(session) {
+            Some(who) if self.state.ledger.is_none() => who,
+            _ => return Err(Code::InternalError.because("The collab cannot be made.")),
+        };
+
         let mut ledger = Ledger {
             version: 0,
             name: self.state.name.clone(),
@@ -52,6 +58,7 @@ impl Managed {
             window_ms: 0,
         };
         ledger.record(step.world.now, LedgerChange::Created, &who);
+
         self.state.last_join_seq = 1;
         self.state.seats.0.insert(session.clone(), Seat::new(SeatState::Member, None, who.names()));
         self.publish(step, ledger);
@@ -67,6 +74,7 @@ impl Managed {
         let ledger = self.as_acting_manager(step.world, session)?;
         self.state.invitations.check(invitees, ledger.present().map(|member| &member.who))?;
         check_room(ledger)?;
+
         let is_invitee = |who: &&Author| {
             invitees.iter().any(|invitee| {
                 (invitee.station, invitee.session)
@@ -78,9 +86,11 @@ impl Managed {
                 Code::InvalidTargets.because(format!("{} has asked to join.", who.label()));
             return Err(problem.hint("Answer it with ws_approve_join."));
         }
-        let by = ledger.manager_member().map(|manager| manager.who.clone()).zip(self.state.seed);
-        let (by, seed) =
-            by.ok_or_else(|| Code::InternalError.because("The ledger is incomplete."))?;
+
+        let (Some(manager), Some(seed)) = (ledger.manager_member(), self.state.seed) else {
+            return Err(Code::InternalError.because("The ledger is incomplete."));
+        };
+        let by = manager.who.clone();
         let topic = ledger.topic.clone();
         for invitee in invitees {
             self.state.guests.entry(invitee.station).or_default();
@@ -156,13 +166,11 @@ impl Managed {
         self.state.requests.retain(|request| request.who.seat != who.seat);
         ledger.members.retain(|member| member.who.seat != who.seat);
         step.post(who.seat.station, Payload::Admit { invite, session: who.seat.session.clone() });
-        let join_seq = self.state.last_join_seq;
-        let invite = Some(invite);
         ledger.members.push(Member {
             who,
             state: SeatState::Joining,
-            join_seq,
-            invite,
+            join_seq: self.state.last_join_seq,
+            invite: Some(invite),
             dormant: false,
         });
     }
@@ -180,12 +188,14 @@ impl Managed {
                 && member.invite == Some(invite)
         };
         let member = ledger.members.iter_mut().find(is_joining).ok_or(Refusal::InviteGone)?;
+
         member.state = SeatState::Member;
         let who = member.who.clone();
         ledger.status = CollabState::Active;
         ledger.record(step.world.now, LedgerChange::Joined, &who);
         step.trust(seat.station);
-        // It may still have the board of an earlier manager.
+
+        // A station that returns may still have the board of an earlier manager.
         let is_newcomer =
             ledger.manager_term > 1 && !self.seated_stations().contains(&seat.station);
         self.publish(step, ledger);
@@ -215,8 +225,13 @@ impl Managed {
     }
 
     pub(super) fn unseat_station(&mut self, step: &mut Step, station: StationId) {
-        let seated = self.state.ledger.iter().flat_map(Ledger::seated).map(|m| m.who.seat.clone());
-        for seat in seated.filter(|seat| seat.station == station).collect::<Vec<_>>() {
+        let Some(ledger) = &self.state.ledger else { return };
+        let seats: Vec<_> = ledger
+            .seated()
+            .map(|member| member.who.seat.clone())
+            .filter(|seat| seat.station == station)
+            .collect();
+        for seat in seats {
             let _ = self.unseat(step, &seat, LedgerChange::Lapsed);
         }
     }
@@ -228,13 +243,17 @@ impl Managed {
         seat: &SeatId,
         how: LedgerChange,
     ) -> Result<(), Refusal> {
-        let mut ledger =
-            self.state.ledger.clone().filter(|_| !self.has_ended()).ok_or(Refusal::CollabEnded)?;
+        if self.has_ended() {
+            return Err(Refusal::CollabEnded);
+        }
+        let mut ledger = self.state.ledger.clone().ok_or(Refusal::CollabEnded)?;
         let has_asked =
             self.state.requests.extract_if(.., |request| request.who.seat == *seat).count() > 0;
+
         let member = ledger.present().find(|member| member.who.seat == *seat);
         match member.map(|member| (member.state, member.invite)) {
-            None => return has_asked.then_some(()).ok_or(Refusal::NotEntitled),
+            None if has_asked => return Ok(()),
+            None => return Err(Refusal::NotEntitled),
             Some(_) if ledger.is_manager(seat) => return Ok(()),
             Some((SeatState::Joining, Some(invite))) => {
                 ledger.members.retain(|member| member.who.seat != *seat);
@@ -245,14 +264,18 @@ impl Managed {
             }
             Some(_) => ledger.retire(step.world.now, seat, how),
         }
+
         self.publish(step, ledger);
-        if let Some(offer) = self.state.handover.as_ref().filter(|offer| offer.to == *seat) {
+        if let Some(offer) = &self.state.handover
+            && offer.to == *seat
+        {
             self.fail_handover(step, offer.id, "that member has left");
         }
         Ok(())
     }
 
-    /// Turns away all who are on their way in, because this station stops governing.
+    /// Withdraws all invitations and dismisses all who are joining, because this station stops
+    /// being the host.
     pub(super) fn turn_away_joiners(&mut self, step: &mut Step, ledger: &mut Ledger, why: &str) {
         self.state.invitations.withdraw_all(step, None);
         let joining = ledger.members.extract_if(.., |member| member.state == SeatState::Joining);
@@ -267,9 +290,12 @@ impl Managed {
     pub(super) fn close(&mut self, step: &mut Step, mut ledger: Ledger, by: Option<&SeatId>) {
         self.turn_away_joiners(step, &mut ledger, "the collab has ended");
         self.state.handover = None;
+        // The board goes out before the last ledger, because a station refuses entries once it has
+        // ended.
         for station in ledger.seated_stations() {
             self.send_board(step, station);
         }
+
         let is_cut_short =
             ledger.status == CollabState::Proposed || (by.is_some() && ledger.manager.is_some());
         ledger.status = if is_cut_short { CollabState::Terminated } else { CollabState::Completed };
@@ -283,53 +309,59 @@ impl Managed {
     pub(super) fn publish(&mut self, step: &mut Step, mut ledger: Ledger) {
         let world = step.world;
         let mut stations = ledger.seated_stations();
-        // What another station saw of this one is worth more than this one's loopback address.
+        // This station's own contact is kept as another station saw it. The one that it could give
+        // itself has only a loopback address.
         ledger.contacts.retain(|contact| contact.key.id() == world.me);
         let others = stations.iter().filter(|station| **station != world.me);
         ledger.contacts.extend(others.filter_map(|station| world.contact(*station)));
+
         ledger.version = ledger.version.saturating_add(1);
         ledger.seed = self.state.seed;
         ledger.window_ms =
             self.state.replica.window_until.map_or(0, |until| millis(until.since(world.now)));
         let signed_ledger = SignedLedger::new(&world.signer, self.state.id, &ledger);
+
         stations.extend(self.seated_stations());
         stations.remove(&world.me);
-        stations
-            .into_iter()
-            .for_each(|station| step.post(station, Payload::Ledger(signed_ledger.clone())));
+        for station in stations {
+            step.post(station, Payload::Ledger(signed_ledger.clone()));
+        }
         self.install(step, ledger, signed_ledger);
     }
 
-    /// Migrates a ledger that release 0.1 stored. It has no signature, and lacks what the members need
-    /// to change managers.
-    pub(super) fn seal_if_unsealed(&mut self, step: &mut Step) {
-        if let Some(ledger) =
-            self.state.ledger.as_ref().filter(|_| self.state.replica.signed_ledger.is_none())
+    /// Migrates a ledger that release 0.1 stored. It has no signature, and lacks what the members
+    /// need to change managers.
+    pub(super) fn sign_if_unsigned(&mut self, step: &mut Step) {
+        if self.state.replica.signed_ledger.is_none()
+            && let Some(ledger) = &self.state.ledger
         {
             self.publish(step, ledger.clone());
         }
     }
 
+    /// Tells the guests the presence of every seat, if that or the set of linked guests has
+    /// changed.
     pub(super) fn share_presence(&mut self, step: &mut Step) {
         let seats =
             self.state.ledger.iter().flat_map(Ledger::seated).map(|member| &member.who.seat);
-        let presence = seats.map(|seat| (seat.clone(), step.world.presence(seat))).collect();
+        let presence: BTreeMap<_, _> =
+            seats.map(|seat| (seat.clone(), step.world.presence(seat))).collect();
         let stations = self.seated_stations();
         let volatile = &mut self.volatile;
-        let reachable =
+        let reachable: BTreeSet<_> =
             stations.iter().copied().filter(|station| step.world.reaches(*station)).collect();
-        // With one guest station, it knows every seat first hand.
-        if stations.len() > 2
-            && (&presence, &reachable) != (&volatile.presence, &volatile.told_presence)
-        {
-            volatile.presence = presence;
-            volatile.told_presence = reachable;
-            for station in &volatile.told_presence {
-                step.hint(
-                    *station,
-                    Hint::Presence(volatile.presence.clone().into_iter().collect()),
-                );
-            }
+
+        // A single guest station is linked with every other seat's station, and needs no help.
+        let has_several_guests = stations.len() > 2;
+        let has_changed = presence != volatile.presence || reachable != volatile.told_presence;
+        if !has_several_guests || !has_changed {
+            return;
+        }
+
+        volatile.presence = presence;
+        volatile.told_presence = reachable;
+        for station in &volatile.told_presence {
+            step.hint(*station, Hint::Presence(volatile.presence.clone().into_iter().collect()));
         }
     }
 }

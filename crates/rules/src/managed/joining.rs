@@ -26,15 +26,21 @@ use crate::{
     world::World,
 };
 
-/// Unanswered requests to one collab, and those of one station among them.
-const MAX_REQUESTS: (usize, usize) = (64, 8);
+/// The most unanswered requests to join one collab.
+const MAX_REQUESTS: usize = 64;
+/// The most of those that may come from one station, so that it cannot crowd out the others.
+const MAX_REQUESTS_PER_STATION: usize = 8;
+const _: () = assert!(MAX_REQUESTS_PER_STATION < MAX_REQUESTS);
 
 impl Managed {
-    /// Where to ask. A station whose seats have all left tells only itself.
+    /// Tells a station that looks for this collab where to ask to join. Once all seats here have
+    /// left, the host may have changed unnoticed, so only this station's own sessions are told.
     pub(super) fn found(&self, world: &World, asker: StationId) -> Option<Found> {
         let knows_host = self.state.seats.has_member() || self.is_host(world) || asker == world.me;
-        self.state.ledger.as_ref().filter(|_| knows_host)?;
-        let host = world.contact(self.state.home).filter(|_| !self.is_host(world));
+        if !knows_host || self.state.ledger.is_none() {
+            return None;
+        }
+        let host = if self.is_host(world) { None } else { world.contact(self.state.host) };
         Some(Found::Managed { collab_id: self.state.id, name: self.state.name.clone(), host })
     }
 
@@ -43,12 +49,13 @@ impl Managed {
         step: &mut Step,
         session: &SessionId,
         request: InviteId,
-        home: StationId,
+        host: StationId,
     ) -> Result<(), Failure> {
         let world = step.world;
         let names = world
             .names(session)
             .ok_or_else(|| Code::InternalError.because("This session is not listed."))?;
+
         if self.may_reopen() {
             self.reopen(step);
         }
@@ -56,25 +63,29 @@ impl Managed {
             return Err(
                 Code::CollabEnded.because(format!("{} has ended.", self.state.name.quoted()))
             );
-        } else if self.state.seats.holds(session) {
+        }
+        if self.state.seats.holds(session) {
             return Ok(());
-        } else if self.state.role_holder(world.me) == Some(session) {
-            // Nobody could be reached to take the role from it.
+        }
+        if self.state.role_holder(world.me) == Some(session) {
+            // It left as the manager, and no successor could be reached. So it gets the role back.
             self.state.seats.confirm(step, session, Urgency::Ride, &self.state.name);
             self.hand_over(step, &world.seat(session), Via::Handover);
             return Ok(());
         }
-        if self.may_govern(step, home) {
-            self.state.home = home;
+
+        if self.may_govern(step, host) {
+            self.state.host = host;
         }
+
         let ttl = world.config.join_request_ttl;
         // An approval at the last moment still has time to be confirmed.
-        let patience = world.now + ttl + world.config.join_confirm_ttl.min(ttl);
-        self.state.seats.join(session, request, names.clone(), patience);
-        self.state.offers.keep_until(patience + ttl);
+        let deadline = world.now + ttl + world.config.join_confirm_ttl.min(ttl);
+        self.state.seats.join(session, request, names.clone(), deadline);
+        self.state.offers.keep_until(deadline + ttl);
         self.state.replica.asked.insert(session.clone());
         step.post(
-            self.state.home,
+            self.state.host,
             Payload::AskJoin { request, session: session.clone(), names, ttl_ms: millis(ttl) },
         );
         Ok(())
@@ -90,26 +101,29 @@ impl Managed {
     ) -> Result<(), Refusal> {
         let world = step.world;
         self.check_seatable(&seat)?;
-        let manager =
-            self.state.role_holder(world.me).filter(|manager| self.state.seats.holds(manager));
-        let manager =
-            manager.filter(|_| self.check_thawed().is_ok()).ok_or(Refusal::ManagerChanged)?.clone();
+        let manager = self.state.role_holder(world.me).ok_or(Refusal::ManagerChanged)?.clone();
+        if !self.state.seats.holds(&manager) || self.freeze_reason().is_some() {
+            return Err(Refusal::ManagerChanged);
+        }
+
         let ttl = Duration::from_millis(ttl_ms)
             .saturating_sub(step.age)
             .min(world.config.join_request_ttl);
-        let others = || self.state.requests.iter().filter(|open| open.who.seat != seat);
         if ttl.is_zero() {
             return Err(Refusal::Expired);
-        } else if others().count() >= MAX_REQUESTS.0
-            || others().filter(|open| open.who.seat.station == seat.station).count()
-                >= MAX_REQUESTS.1
-        {
+        }
+        // A session's new request replaces its earlier one, which therefore does not count.
+        let others = || self.state.requests.iter().filter(|open| open.who.seat != seat);
+        let from_station = others().filter(|open| open.who.seat.station == seat.station).count();
+        if others().count() >= MAX_REQUESTS || from_station >= MAX_REQUESTS_PER_STATION {
             return Err(Refusal::RateLimited);
         }
-        // It has left, and the word of that went to an earlier manager.
+
+        // If the ledger still seats it, it has left and told an earlier manager.
         if self.state.ledger.as_ref().is_some_and(|ledger| ledger.seats(&seat)) {
             self.unseat(step, &seat, LedgerChange::Left)?;
         }
+
         let request = JoinRequest { id, who: Author::new(seat, names), expires: world.now + ttl };
         if world.trusts(request.who.seat.station) && !world.asks(&manager, Gate::Join) {
             let text = format!(
@@ -119,7 +133,7 @@ impl Managed {
             step.notify(&manager, Urgency::Ride, Event::JoinRequest.saying(text));
             self.admit(step, request.who, id);
         } else {
-            self.put_to_manager(step, &request);
+            self.ask_manager(step, &request);
             self.state.requests.retain(|open| open.who.seat != request.who.seat);
             self.state.requests.push(request);
         }
@@ -143,7 +157,7 @@ impl Managed {
         }
     }
 
-    pub(super) fn put_to_manager(&self, step: &mut Step, request: &JoinRequest) {
+    pub(super) fn ask_manager(&self, step: &mut Step, request: &JoinRequest) {
         let text =
             format!("{} Ask your user whether to approve.", self.describe(step.world, request));
         self.tell_manager(
@@ -168,28 +182,22 @@ impl Managed {
             Ok(who) => &who.seat,
             Err(failure) => {
                 // Repeating an approval is harmless.
-                let seated = session::pick(wanted, &ledger.present().collect::<Vec<_>>())
-                    .ok()
-                    .filter(|_| approve);
-                let failure = Failure {
-                    code: Code::JoinRequestNotFound,
-                    message: format!(
-                        "{} among those who ask to join.",
-                        failure.message.replace(" here", "")
-                    ),
-                    ..failure
-                };
-                let failure = if askers.is_empty() {
-                    Code::JoinRequestNotFound
-                        .because("No request is open: it was answered, taken back or has expired.")
-                } else {
-                    failure
-                };
-                return seated
-                    .map(|member| JoinOutcome::Admitted(member.who.seat.clone()))
-                    .ok_or(failure.into());
+                let present: Vec<_> = ledger.present().collect();
+                if approve && let Ok(member) = session::pick(wanted, &present) {
+                    return Ok(JoinOutcome::Admitted(member.who.seat.clone()));
+                }
+                if askers.is_empty() {
+                    let problem = "No request is open: it was answered, taken back or has expired.";
+                    return Err(Code::JoinRequestNotFound.because(problem).into());
+                }
+                let message = format!(
+                    "{} among those who ask to join.",
+                    failure.message.replace(" here", "")
+                );
+                return Err(Failure { code: Code::JoinRequestNotFound, message, ..failure }.into());
             }
         };
+
         let request = self.state.requests.iter().find(|request| request.who.seat == *seat).cloned();
         let request =
             request.ok_or_else(|| Code::JoinRequestNotFound.because("The request has expired."))?;
@@ -201,6 +209,7 @@ impl Managed {
             step.post(station, Payload::Dismiss { invite: request.id, session, reason });
             return Ok(JoinOutcome::Declined);
         }
+
         check_room(ledger)?;
         let is_trusted = world.trusts(station);
         if !is_trusted || world.asks(&caller.session, Gate::Join) {

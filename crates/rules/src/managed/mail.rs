@@ -1,4 +1,4 @@
-//! Who may write to whom: members to the manager, the manager to one member or all.
+//! Sends and receives mail. Members write to the manager, and the manager to one member or all.
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
@@ -39,6 +39,7 @@ impl Managed {
         let ledger = self.as_member(session)?;
         self.check_thawed()?;
         let message = &draft.compose()?;
+
         let seat = world.seat(session);
         let from = ledger
             .member(&seat)
@@ -46,10 +47,13 @@ impl Managed {
             .who
             .clone();
         let is_manager = ledger.is_manager(&seat);
-        let new_topic = (is_manager && message.kind == MessageType::Topic)
-            .then(|| message.text.as_str().trim().parse::<Topic>())
-            .transpose()
-            .map_err(|error| Code::InvalidTopic.because(format!("The topic {error}.")))?;
+        let new_topic = if is_manager && message.kind == MessageType::Topic {
+            let topic = message.text.as_str().trim().parse::<Topic>();
+            Some(topic.map_err(|error| Code::InvalidTopic.because(format!("The topic {error}.")))?)
+        } else {
+            None
+        };
+
         let is_for_all = draft.station.is_none() && draft.session.is_none();
         let is_for_board = is_manager && is_for_all && message.kind == MessageType::Progress;
         let to = recipients(world, ledger, &seat, draft)?;
@@ -63,7 +67,8 @@ impl Managed {
                  {\"unread\":true,\"waitMs\":110000}, then send."
             }));
         }
-        check_room(step, &to.iter().map(|member| &member.who).collect::<Vec<_>>(), |seats| seats)?;
+        let receivers: Vec<_> = to.iter().map(|member| &member.who).collect();
+        check_room(step, &receivers, |seats| seats)?;
 
         let past_chain_limit = world.config.is_past_chain_limit(message.hop);
         let to: Vec<_> = to
@@ -78,11 +83,13 @@ impl Managed {
             role,
             is_post: false,
         };
-        let term = (!is_manager).then_some(ledger.manager_term);
+        // A member's mail is for the role. It names the term, so that it can follow a handover.
+        let term = if is_manager { None } else { Some(ledger.manager_term) };
         match (term, &to[..]) {
             (Some(term), [manager]) => step.sent_to_role(letter, manager.seat.clone(), term),
             _ => step.sent(letter, to.iter().map(|target| target.seat.clone()).collect()),
         }
+
         for SeatId { station, session: to } in to.iter().map(|target| target.seat.clone()) {
             let from = session.clone();
             let message = message.clone();
@@ -91,6 +98,7 @@ impl Managed {
                 Payload::Mail(Mail { from, to, message, past_chain_limit, term, again: false }),
             );
         }
+
         if let Some(topic) = new_topic {
             let mut ledger = Ledger { topic, ..ledger.clone() };
             ledger.record(step.world.now, LedgerChange::TopicChanged, &from);
@@ -102,26 +110,26 @@ impl Managed {
         Ok(Sent { msg_id: message.msg_id, to })
     }
 
-    /// Sends the manager what was written for earlier ones and never delivered.
-    pub(super) fn send_on(&self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
+    /// Sends the current manager the letters that were written for earlier ones and never
+    /// delivered.
+    pub(super) fn forward_to_manager(&self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
         let Some(Ledger { manager: Some(manager), manager_term, terms, .. }) = &self.state.ledger
         else {
             return;
         };
         let is_forced =
             terms.last().and_then(Signed::read).is_some_and(|term| term.via == Via::Forced);
+
         for (Letter { message, from, .. }, ts) in letters {
-            let past_chain_limit = step.world.config.is_past_chain_limit(message.hop);
-            let from = from.seat.session;
-            let to = manager.session.clone();
-            let term = Some(*manager_term);
-            step.forward(
-                manager,
-                *manager_term,
-                is_forced,
-                Mail { from, to, message, past_chain_limit, term, again: true },
-                ts,
-            );
+            let mail = Mail {
+                from: from.seat.session,
+                to: manager.session.clone(),
+                past_chain_limit: step.world.config.is_past_chain_limit(message.hop),
+                message,
+                term: Some(*manager_term),
+                again: true,
+            };
+            step.forward(manager, *manager_term, is_forced, mail, ts);
         }
     }
 
@@ -135,15 +143,16 @@ impl Managed {
         let ledger = self.state.ledger.as_ref().ok_or(Refusal::NotEntitled)?;
         if self.has_ended() {
             return Err(Refusal::CollabEnded);
-        } else if mail.message.kind.is_only_for_dispatch()
-            || mail.message.work.any_field().is_some()
-        {
+        }
+        if mail.message.kind.is_only_for_dispatch() || mail.message.work.any_field().is_some() {
             return Err(Refusal::Unsupported);
         }
+
         let sender = SeatId { station, session: mail.from };
         let seat = self.state.seats.member(&mail.to);
         let to_manager = ledger.is_manager(&world.seat(&mail.to));
         let was_manager = || self.state.replica.outgoing.values().any(|manager| *manager == sender);
+        // Mail that names a term is from a member to the manager of that term.
         let role = match mail.term {
             Some(term) if term < ledger.manager_term => return Err(Refusal::ManagerChanged),
             Some(term) if term > ledger.manager_term || !to_manager || !ledger.seats(&sender) => {
@@ -152,9 +161,9 @@ impl Managed {
             Some(_) if seat.is_none() => return Err(Refusal::ManagerChanged),
             Some(_) => Role::Member,
             None if (ledger.is_manager(&sender) && !to_manager) || was_manager() => Role::Manager,
-
             None => return Err(Refusal::NotEntitled),
         };
+
         let from = ledger.member(&sender).ok_or(Refusal::NotEntitled)?.who.clone();
         let past_chain_limit =
             mail.past_chain_limit || world.config.is_past_chain_limit(mail.message.hop);
@@ -162,6 +171,7 @@ impl Managed {
         if role == Role::Member && mail.message.kind == MessageType::Progress {
             self.pin(step, from.clone(), &mail.message);
         }
+
         let letter = Letter {
             message: mail.message,
             from,
@@ -189,18 +199,16 @@ fn recipients<'a>(
         .seated()
         .filter(|member| is_manager != ledger.is_manager(&member.who.seat))
         .collect();
-    select(world, members, draft.station.as_deref(), draft.session.as_deref()).map_err(|failure| {
-        match is_manager {
-            true => failure,
-            false => Failure {
-                message: format!("{}; members write only to the manager", failure.message),
-                ..failure
-            },
-        }
-    })
+    match select(world, members, draft.station.as_deref(), draft.session.as_deref()) {
+        Err(failure) if !is_manager => Err(Failure {
+            message: format!("{}; members write only to the manager", failure.message),
+            ..failure
+        }),
+        selected => selected,
+    }
 }
 
-/// Those of `members` that a station and a session name. With neither, all.
+/// Those of `members` that `station` and `session` name, or all of them if neither is given.
 pub(super) fn select<'a>(
     world: &World,
     mut members: Vec<&'a Member>,
@@ -234,6 +242,7 @@ fn on_station<'a>(
             |m: &&Member| m.who.identity_name.as_str() == wanted || is_address(m.who.seat.station);
         found.extend(all().filter(is_named));
     }
+
     let wanted = Name::fitted(wanted).quoted();
     let problem = match found.first().map(|member| member.who.seat.station) {
         Some(first) if session_follows || found.iter().all(|m| m.who.seat.station == first) => {

@@ -72,7 +72,7 @@ pub struct Managed {
     volatile: Volatile,
 }
 
-/// What is worked out afresh after a restart.
+/// The state that is not stored, and is worked out again after a restart.
 #[derive(Default)]
 struct Volatile {
     /// What the host last told its guests, or a guest last heard.
@@ -83,30 +83,31 @@ struct Volatile {
     told_position: BTreeSet<StationId>,
     /// The member that the host has asked to inherit the role.
     asked_heir: Option<SeatId>,
-    /// Members whose stations could not take it.
+    /// Members that were asked to inherit the role, and whose stations refused.
     passed_over: BTreeSet<SeatId>,
     /// Forced terms that this station cannot accept yet.
     contests: BTreeMap<TermId, forks::Contest>,
-    /// The station that may take over, and the uptime until which no other may.
+    /// The station whose takeover this one has voted for, and the uptime until which it votes for
+    /// no other.
     promise: Option<(StationId, Duration)>,
 }
 
 impl Managed {
     /// A collab with nobody in it yet.
     pub fn new(seed: CollabSeed, name: Name, topic: Topic) -> Self {
-        Self::revive(
+        Self::load(
             State { seed: Some(seed), ..State::new(seed.id(), seed.origin, name, topic) },
             Rows::default(),
         )
     }
 
     /// A collab that a session here is about to ask to join.
-    pub fn heard_of(id: CollabId, home: StationId, name: Name) -> Self {
+    pub(crate) fn heard_of(id: CollabId, host: StationId, name: Name) -> Self {
         let topic = Line::fitted(name.as_str());
-        Self::revive(State::new(id, home, name, topic), Rows::default())
+        Self::load(State::new(id, host, name, topic), Rows::default())
     }
 
-    pub fn revive(state: State, Rows { board, log, .. }: Rows) -> Self {
+    pub(crate) fn load(state: State, Rows { board, log, .. }: Rows) -> Self {
         Self {
             log: Log::new(state.id, log),
             state,
@@ -132,7 +133,7 @@ impl Managed {
     }
 
     fn is_host(&self, world: &World) -> bool {
-        self.state.home == world.me && self.state.ledger.is_some()
+        self.state.host == world.me && self.state.ledger.is_some()
     }
 
     fn has_ended(&self) -> bool {
@@ -147,7 +148,7 @@ impl Managed {
         self.state.ledger.as_ref().map(Ledger::seated_stations).unwrap_or_default()
     }
 
-    /// The ledger, for a session that is a member of a collab that goes on.
+    /// The ledger, if `session` is a member and the collab has not ended.
     fn as_member(&self, session: &SessionId) -> Result<&Ledger, Failure> {
         self.state.seats.check_member(session, &self.state.name, self.has_ended())?;
         self.state
@@ -164,7 +165,7 @@ impl Managed {
         Ok(ledger)
     }
 
-    /// As `as_manager`, for what a freeze stops.
+    /// Like `as_manager`, but it also fails while the collab is frozen.
     pub(crate) fn as_acting_manager(
         &self,
         world: &World,
@@ -175,7 +176,7 @@ impl Managed {
         self.as_manager(world, session)
     }
 
-    /// Does what follows from the state and the world, whatever has just changed either.
+    /// Does what follows from the state and the world. It runs after every change to either.
     fn settle(&mut self, step: &mut Step) {
         if !self.has_ended() {
             self.follow_manager(step);
@@ -227,7 +228,7 @@ impl Mode for Managed {
         from: StationId,
         payload: Payload,
     ) -> Result<(), Refusal> {
-        let from_host = from == self.state.home;
+        let from_host = from == self.state.host;
         let to_host = self.is_host(step.world);
         match payload {
             Payload::Mail(mail) => return self.on_mail(step, from, mail),
@@ -239,7 +240,7 @@ impl Mode for Managed {
             }
             _ if self.has_ended() => return Err(Refusal::CollabEnded),
             Payload::Entry { entry, .. } => return self.on_entry(step, from, entry),
-            // The host has the board first hand.
+            // The host writes the board itself, so it takes no copy.
             Payload::Board { entry } if from_host && !to_host => return self.on_board(step, entry),
             Payload::NewBoard {} if from_host && !to_host => self.on_new_board(step),
             Payload::Ledger(signed_ledger) => self.on_ledger(step, from, signed_ledger)?,
@@ -281,7 +282,7 @@ impl Mode for Managed {
                 self.fail_handover(step, offer, &format!("it was refused ({refusal})"))
             }
             Payload::Sound { session, .. } => {
-                self.on_sound_bounced(step, SeatId { station: to, session }, refusal)
+                self.on_heir_refused(step, SeatId { station: to, session }, refusal)
             }
             Payload::OfferAnswer { accept: true, .. } => self.on_role_refused(step, None, refusal),
             Payload::TakeOver { session, .. } => {
@@ -291,7 +292,8 @@ impl Mode for Managed {
                 self.on_ledger_bounced(step, to, &signed_ledger, refusal)
             }
 
-            // The other side has lost the collab, through a purge or a restored backup, or ended its branch.
+            // The other side has lost the collab, through a purge or a restored backup, or ended
+            // its branch.
             Payload::Mail(mail) if has_no_seat && self.is_host(step.world) => {
                 let _ = self.unseat(
                     step,
@@ -301,7 +303,7 @@ impl Mode for Managed {
             }
             Payload::Mail(mail)
                 if refusal == Refusal::UnknownCollab
-                    && to == self.state.home
+                    && to == self.state.host
                     && self.as_member(&mail.from).is_ok() =>
             {
                 self.lose_seat(step, &mail.from, "the manager's station no longer knows it");
@@ -327,12 +329,12 @@ impl Mode for Managed {
     fn hint(&mut self, step: &mut Step, from: StationId, hint: Hint) -> Result<(), Refusal> {
         match hint {
             _ if !self.knows(from) => return Err(Refusal::UnknownCollab),
-            Hint::Presence(seats) if from == self.state.home => {
+            Hint::Presence(seats) if from == self.state.host => {
                 self.volatile.presence = seats.into_iter().take(MAX_SEATS).collect();
             }
             Hint::Log(gossip) => return self.on_gossip(step, from, gossip),
             Hint::Standing(theirs) => self.on_position(step, from, theirs),
-            Hint::Unseated(position) if from == self.state.home => self.on_unseated(step, position),
+            Hint::Unseated(position) if from == self.state.host => self.on_unseated(step, position),
             _ => return Err(Refusal::NotEntitled),
         }
         Ok(())
@@ -349,11 +351,9 @@ impl Mode for Managed {
     }
 
     fn term(&self) -> Option<u32> {
-        self.state
-            .ledger
-            .as_ref()
-            .map(|ledger| ledger.manager_term)
-            .filter(|term| *term > 1 && !self.has_ended())
+        let term = self.state.ledger.as_ref()?.manager_term;
+        // The first term has no earlier manager whose mail could need forwarding.
+        if term > 1 && !self.has_ended() { Some(term) } else { None }
     }
 
     fn last_term_over(&self, seat: &SeatId) -> Option<u32> {
@@ -366,7 +366,7 @@ impl Mode for Managed {
     }
 
     fn forward(&mut self, step: &mut Step, letters: Vec<(Letter, Timestamp)>) {
-        self.send_on(step, letters);
+        self.forward_to_manager(step, letters);
     }
 
     fn observe(&mut self, step: &mut Step) {
@@ -378,7 +378,7 @@ impl Mode for Managed {
         self.state.offers.drop_from(step, |station| world.is_blocked(station));
         self.follow_links(step);
         if self.is_host(world) {
-            self.seal_if_unsealed(step);
+            self.sign_if_unsigned(step);
             self.share_board(step);
             self.share_presence(step);
         }
@@ -386,10 +386,10 @@ impl Mode for Managed {
     }
 
     fn knows(&self, station: StationId) -> bool {
-        let State { home, guests, offers, requests, ledger, replica, .. } = &self.state;
+        let State { host, guests, offers, requests, ledger, replica, .. } = &self.state;
         let mut members =
             ledger.iter().flat_map(|ledger| &ledger.members).map(|member| &member.who.seat);
-        station == *home
+        station == *host
             || guests.contains_key(&station)
             || members.any(|seat| seat.station == station)
             || replica.outgoing.values().any(|seat| seat.station == station)

@@ -11,7 +11,9 @@ use super::{Managed, chain::Chain};
 use crate::step::Step;
 
 impl Managed {
-    pub(super) fn introduce_fellows(&self, step: &mut Step, teller: StationId) {
+    /// Learns the addresses in the ledger that `teller` sent, for members that cannot be reached
+    /// now.
+    pub(super) fn introduce_members(&self, step: &mut Step, teller: StationId) {
         let world = step.world;
         let stations = self.seated_stations();
         for contact in self.state.ledger.iter().flat_map(|ledger| &ledger.contacts).take(MAX_SEATS)
@@ -35,76 +37,77 @@ impl Managed {
         if self.volatile.contests.values().any(|contest| !contest.is_over) {
             step.reconsider();
         }
-        // The book of known hosts may have lost what it was last told.
-        if self.state.seats.has_member()
-            && self
-                .partners(step.world.me)
-                .iter()
-                .any(|station| step.world.contact(*station).is_none())
-        {
-            self.introduce_fellows(step, self.state.home);
+        // The list of known hosts may have forgotten a member's address.
+        let lacks_address = |station: &StationId| step.world.contact(*station).is_none();
+        if self.state.seats.has_member() && self.partners(step.world.me).iter().any(lacks_address) {
+            self.introduce_members(step, self.state.host);
         }
     }
 
-    /// Tells each partner which ledger this station holds, once for each link and each `Compare`.
+    /// Tells each linked member which ledger this station holds: once for each new link, and again
+    /// after each `Timer::Compare`.
     pub(super) fn tell_position(&mut self, step: &mut Step) {
-        let has_part = self.state.seats.has_member() || self.is_host(step.world);
-        let position = self.position().filter(|_| {
-            has_part && self.state.replica.signed_ledger.is_some() && !self.is_forked()
-        });
+        let takes_part = self.state.seats.has_member() || self.is_host(step.world);
+        let has_ledger_to_offer =
+            takes_part && self.state.replica.signed_ledger.is_some() && !self.is_forked();
+        let position = if has_ledger_to_offer { self.position() } else { None };
+        let Some(position) = position else {
+            self.volatile.told_position.clear();
+            return;
+        };
+
         let seated = self.seated_stations();
         let mut linked = self.partners(step.world.me);
-        linked.retain(|station| {
-            position.is_some() && seated.contains(station) && step.world.reaches(*station)
-        });
+        linked.retain(|station| seated.contains(station) && step.world.reaches(*station));
         for station in linked.difference(&self.volatile.told_position) {
-            position.into_iter().for_each(|position| step.hint(*station, Hint::Standing(position)));
+            step.hint(*station, Hint::Standing(position));
         }
         self.volatile.told_position = linked;
     }
 
+    /// Compares another station's ledger with this one's, and helps whichever is behind.
     pub(super) fn on_position(&mut self, step: &mut Step, from: StationId, theirs: LedgerPosition) {
         let state = &self.state;
         let replica = &self.state.replica;
-        let Some((ours, chain)) = self
-            .position()
-            .zip(state.ledger.as_ref().and_then(|ledger| Chain::of(state.id, ledger)))
-        else {
-            return;
-        };
+        let Some(ledger) = &state.ledger else { return };
+        let Some(ours) = self.position() else { return };
+        let Some(chain) = Chain::of(state.id, ledger) else { return };
+
         let is_ancestor = chain.contains(theirs.term);
-        let has_stopped = self.is_forked()
-            || replica.is_terminated
-            || state.ledger.as_ref().is_some_and(|ledger| ledger.forked);
-        if !has_stopped && theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number) {
-            // It answers with its ledger.
+        let has_stopped = self.is_forked() || replica.is_terminated || ledger.forked;
+        let is_ahead = theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number);
+        let is_other_branch = theirs.term != ours.term && !chain.has_passed_on(theirs.term);
+
+        if !has_stopped && is_ahead {
+            // When it hears that this station is behind, it answers with its ledger.
             if !self.has_ended() {
                 step.hint(from, Hint::Standing(ours));
             }
-        } else if has_stopped && theirs.term != ours.term && !chain.has_passed_on(theirs.term) {
-            // The other branch may go on, and still count the seats here, even those that have left this one.
-            for session in state.seats.0.keys().filter(|_| self.has_ended() || from != state.home) {
-                step.post(from, Payload::Leave { session: session.clone() });
+        } else if has_stopped && is_other_branch {
+            // The other branch may go on and still count the seats here, even those that have left.
+            if self.has_ended() || from != state.host {
+                for session in state.seats.0.keys() {
+                    step.post(from, Payload::Leave { session: session.clone() });
+                }
             }
         } else if !ours.is_after(&theirs) && is_ancestor {
-            // A seat here may have failed to return since this ledger came.
-            if from == state.home && !self.has_ended() {
-                state.ledger.iter().for_each(|ledger| self.reconcile(step, ledger));
+            // The ledgers agree, but a seat here may have failed to return since this one came.
+            if from == state.host && !self.has_ended() {
+                self.reconcile(step, ledger);
             }
         } else if self.seated_stations().contains(&from) {
-            replica
-                .signed_ledger
-                .iter()
-                .for_each(|signed_ledger| step.post(from, Payload::Ledger(signed_ledger.clone())));
+            if let Some(signed_ledger) = &replica.signed_ledger {
+                step.post(from, Payload::Ledger(signed_ledger.clone()));
+            }
         } else {
-            let is_unseen = |signed_ledger: &&SignedLedger| {
-                signed_ledger
-                    .read()
-                    .is_some_and(|ledger| !is_ancestor || ledger.manager_term > theirs.number)
-            };
-            match replica.deposition.as_ref().filter(is_unseen) {
-                Some(signed_ledger) => step.post(from, Payload::Ledger(signed_ledger.clone())),
-                None => step.hint(from, Hint::Unseated(theirs)),
+            // A station without a seat is shown only the last forced term, if it has missed that.
+            if let Some(signed_ledger) = &replica.forced_ledger
+                && let Some(forced) = signed_ledger.read()
+                && (!is_ancestor || forced.manager_term > theirs.number)
+            {
+                step.post(from, Payload::Ledger(signed_ledger.clone()));
+            } else {
+                step.hint(from, Hint::Unseated(theirs));
             }
         }
     }
@@ -118,7 +121,7 @@ impl Managed {
         }
     }
 
-    /// On the host.
+    /// On the host: the station `to` has refused a ledger.
     pub(super) fn on_ledger_bounced(
         &mut self,
         step: &mut Step,
@@ -132,7 +135,9 @@ impl Managed {
             Refusal::UnknownCollab | Refusal::CollabEnded | Refusal::SeatLeft if is_latest => {
                 self.unseat_station(step, to)
             }
-            Refusal::Stale if is_latest => _ = self.volatile.told_position.remove(&to),
+            Refusal::Stale if is_latest => {
+                self.volatile.told_position.remove(&to);
+            }
             _ => {}
         }
     }

@@ -177,7 +177,8 @@ pub struct TakeOver;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TakeOverOutcome {
-    /// The collab is frozen. The caller collects these stations' votes, and gives them to [`Seize`].
+    /// The collab is frozen. The caller collects these stations' votes, and gives them to
+    /// [`Seize`].
     Canvass { term: u32, stations: Vec<StationId> },
     /// The manager's station has been asked for the role.
     Asked,

@@ -1,4 +1,4 @@
-//! Which rule takes each payload between the host and its guests.
+//! Passes each payload between the host and its guests to the rule that handles it.
 
 use waystation_protocol::{
     ids::{SeatId, StationId},
@@ -23,7 +23,7 @@ impl Managed {
             Payload::Offer { offer, session, ttl_ms } => {
                 self.on_offer(step, offer, session, ttl_ms)?
             }
-            Payload::Sound { session, term } => self.on_sound(step, session, term)?,
+            Payload::Sound { session, term } => self.on_asked_to_inherit(step, session, term)?,
             _ => return Err(Refusal::NotEntitled),
         }
         Ok(())
@@ -41,14 +41,14 @@ impl Managed {
                 self.on_accept(step, seat(session), invite, names)
             }
             Payload::Decline { invite, session, reason } => {
-                let word = self.state.invitations.declined(
+                let (_, urgency, notice) = self.state.invitations.declined(
                     step,
                     &self.state.name,
                     from,
                     (invite, session),
                     reason,
                 )?;
-                self.tell_manager(step, word.1, word.2);
+                self.tell_manager(step, urgency, notice);
                 Ok(())
             }
             Payload::Confirm { invite, session } => self.on_confirm(step, &seat(session), invite),
@@ -62,7 +62,7 @@ impl Managed {
             Payload::OfferAnswer { offer, accept, reason } => {
                 self.on_offer_answer(step, from, offer, accept, reason)
             }
-            Payload::Willing { session, term } => self.on_willing(step, seat(session), term),
+            Payload::Willing { session, term } => self.on_heir_confirmed(step, seat(session), term),
             Payload::TakeOver { session, term } => self.on_take_over(step, seat(session), term),
             _ => Err(Refusal::NotEntitled),
         }

@@ -1,5 +1,5 @@
-//! Shared memory in a managed collab. Entries go by way of the host, the one station that is linked
-//! with all, but any member's can fill a gap, so a handover loses none.
+//! Shares memory in a managed collab. Entries go through the host, the one station that is linked
+//! with all. Any member's station can fill a gap, so a handover loses none.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,8 @@ impl Managed {
         if seated.contains(&me) { &seated & &self.partners(me) } else { BTreeSet::new() }
     }
 
-    fn is_fellow(&self, me: StationId, station: StationId) -> bool {
+    /// Whether both this station and `station` have a member.
+    fn is_member_station(&self, me: StationId, station: StationId) -> bool {
         self.seated_stations().is_superset(&[me, station].into())
     }
 
@@ -44,7 +45,7 @@ impl Managed {
         entry: SignedEntry,
     ) -> Result<(), Refusal> {
         let me = step.world.me;
-        if !self.is_fellow(me, from) {
+        if !self.is_member_station(me, from) {
             return Err(Refusal::NotEntitled);
         }
         let to = if self.is_host(step.world) { self.log_partners(me) } else { BTreeSet::new() };
@@ -58,10 +59,11 @@ impl Managed {
         gossip: Gossip,
     ) -> Result<(), Refusal> {
         match gossip {
-            _ if self.is_fellow(step.world.me, from) => {
+            _ if self.is_member_station(step.world.me, from) => {
                 self.log.on_vouched_gossip(step, from, gossip)
             }
-            // They may overtake the ledger that seats either station.
+            // Heads may overtake the ledger that seats either station, so they are ignored and not
+            // refused.
             Gossip::Heads { .. } => {}
             _ => return Err(Refusal::NotEntitled),
         }

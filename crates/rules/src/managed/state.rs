@@ -21,7 +21,8 @@ pub struct State {
     #[serde(rename = "birth")]
     pub(super) seed: Option<CollabSeed>,
     /// The manager's station.
-    pub(super) home: StationId,
+    #[serde(rename = "home")]
+    pub(super) host: StationId,
     pub(super) name: Name,
     /// As of the last invitation. Members have the current one in the ledger.
     pub(super) topic: Topic,
@@ -39,23 +40,27 @@ pub struct State {
     pub(super) invitations: Invitations,
     #[serde(default)]
     pub(super) requests: Vec<JoinRequest>,
-    /// Every station that was ever invited or seated, with the last board entry that it has been sent.
+    /// Every station that was ever invited or seated, with the last board entry that it has been
+    /// sent.
     pub(super) guests: BTreeMap<StationId, u32>,
     pub(super) last_join_seq: u32,
     pub(super) handover: Option<RoleOffer>,
 }
 
-/// What each station keeps track of as the collab changes hands.
+/// What every station, host or guest, tracks about the ledger and about changes of manager.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct LedgerCopy {
     /// The ledger as it was last signed, to pass on.
     #[serde(rename = "sealed")]
     pub signed_ledger: Option<SignedLedger>,
-    /// The ledger that brought the last forced term: all that a station without a seat is shown.
-    pub deposition: Option<SignedLedger>,
+    /// The ledger that brought the last forced term. A station without a seat is shown only this
+    /// one.
+    #[serde(rename = "deposition")]
+    pub forced_ledger: Option<SignedLedger>,
     /// Managers of past terms whose last mail may still be on its way.
     pub outgoing: BTreeMap<u32, SeatId>,
+    /// When the takeover window closes.
     pub window_until: Option<Timestamp>,
     pub freeze: Option<Freeze>,
     /// `ws_decide` has ended the collab for this station alone.
@@ -69,34 +74,22 @@ pub(super) struct LedgerCopy {
 }
 
 impl State {
-    pub(super) fn new(id: CollabId, home: StationId, name: Name, topic: Topic) -> Self {
-        let (
-            seed,
-            ledger,
-            seats,
-            offers,
-            replica,
-            invitations,
-            requests,
-            guests,
-            last_join_seq,
-            handover,
-        ) = Default::default();
+    pub(super) fn new(id: CollabId, host: StationId, name: Name, topic: Topic) -> Self {
         Self {
             id,
-            seed,
-            home,
+            seed: None,
+            host,
             name,
             topic,
-            ledger,
-            seats,
-            offers,
-            replica,
-            invitations,
-            requests,
-            guests,
-            last_join_seq,
-            handover,
+            ledger: None,
+            seats: Seats::default(),
+            offers: Offers::default(),
+            replica: LedgerCopy::default(),
+            invitations: Invitations::default(),
+            requests: Vec::new(),
+            guests: BTreeMap::new(),
+            last_join_seq: 0,
+            handover: None,
         }
     }
 
@@ -105,9 +98,10 @@ impl State {
             || self.ledger.as_ref().is_some_and(|ledger| ledger.status.has_ended())
     }
 
+    /// The manager's session, if it is on the station `me` and the collab has not ended.
     pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
         let manager = self.ledger.as_ref()?.manager.as_ref()?;
-        (manager.station == me && !self.has_ended()).then_some(&manager.session)
+        if manager.station == me && !self.has_ended() { Some(&manager.session) } else { None }
     }
 
     pub fn is_lasting(&self) -> bool {
@@ -122,9 +116,9 @@ pub(super) struct Horizon {
     pub topic: Topic,
     pub board_seq: u32,
     pub join_seq: u32,
-    /// Of the last event, by its host's clock. It decides only where `version` is None.
+    /// The time of the last event, by its host's clock. It is used only if `version` is `None`.
     pub event_at: Timestamp,
-    /// Of the ledger. None if release 0.1 stored it.
+    /// The ledger's version. `None` if release 0.1 stored this horizon.
     pub version: Option<u32>,
 }
 

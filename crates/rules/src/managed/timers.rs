@@ -6,7 +6,7 @@ use waystation_protocol::{
     log::Arrival,
 };
 
-use super::{Managed, forks::CONTEST};
+use super::{Managed, forks::CONTEST_DURATION};
 use crate::{membership, step::Step, timing::Due, world::World};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ pub enum Timer {
     Confirm(SeatId),
     /// A member's station has been unreachable for `messageTtlMs`.
     Absence(StationId),
-    /// The manager's station, this one, has been silent for `managerLossTimeoutMs`.
+    /// The manager's station, which this names, has been silent for `managerLossTimeoutMs`.
     ManagerLoss(StationId),
     /// The collab has been frozen for `freezeUnresolvedMs`.
     Reminder,
@@ -45,62 +45,55 @@ impl Managed {
         let config = &world.config;
         let replica = &self.state.replica;
         let is_unused = state.seats.0.is_empty() && state.ledger.is_none();
-        let seating = state
-            .invitations
-            .timers()
-            .chain(state.offers.timers(is_unused))
-            .chain(state.seats.timers(world));
-        let mut timers: Vec<_> = seating.map(|(timer, due)| (Timer::Seating(timer), due)).collect();
+        let mut seating: Vec<_> = state.invitations.timers().collect();
+        seating.extend(state.offers.timers(is_unused));
+        seating.extend(state.seats.timers(world));
+        let mut timers: Vec<_> =
+            seating.into_iter().map(|(timer, due)| (Timer::Seating(timer), due)).collect();
         let Some(ledger) = &state.ledger else { return timers };
 
-        timers.extend(
-            state
-                .requests
-                .iter()
-                .map(|request| (Timer::Request(request.id), Due::At(request.expires))),
-        );
-        timers.extend(
-            state.handover.iter().map(|offer| (Timer::Handover(offer.id), Due::At(offer.expires))),
-        );
-        timers.extend(
-            replica.offered.iter().map(|offer| (Timer::Offered(offer.id), Due::At(offer.expires))),
-        );
-        timers.extend(
-            replica
-                .window_until
-                .map(|until| (Timer::TakeoverWindow(ledger.manager_term), Due::At(until))),
-        );
-        timers.extend(
-            replica
-                .freeze
-                .and_then(|freeze| freeze.remind_at)
-                .map(|at| (Timer::Reminder, Due::At(at))),
-        );
-        let contests = self.volatile.contests.iter().filter(|(_, contest)| !contest.is_over);
-        timers.extend(contests.map(|(term, _)| (Timer::Contest(*term), Due::Awake(CONTEST))));
+        for request in &state.requests {
+            timers.push((Timer::Request(request.id), Due::At(request.expires)));
+        }
+        if let Some(offer) = &state.handover {
+            timers.push((Timer::Handover(offer.id), Due::At(offer.expires)));
+        }
+        if let Some(offer) = &replica.offered {
+            timers.push((Timer::Offered(offer.id), Due::At(offer.expires)));
+        }
+        if let Some(until) = replica.window_until {
+            timers.push((Timer::TakeoverWindow(ledger.manager_term), Due::At(until)));
+        }
+        if let Some(freeze) = replica.freeze
+            && let Some(at) = freeze.remind_at
+        {
+            timers.push((Timer::Reminder, Due::At(at)));
+        }
+        for (term, contest) in &self.volatile.contests {
+            if !contest.is_over {
+                timers.push((Timer::Contest(*term), Due::Awake(CONTEST_DURATION)));
+            }
+        }
         if !self.volatile.told_position.is_empty() {
             timers.push((Timer::Compare, Due::In(config.sync_interval)));
         }
-        timers.extend(
-            self.log
-                .awaited_page()
-                .map(|(serial, patience)| (Timer::Page(serial), Due::In(patience))),
-        );
+        if let Some((serial, timeout)) = self.log.awaited_page() {
+            timers.push((Timer::Page(serial), Due::In(timeout)));
+        }
+
         if self.is_host(world) {
-            timers.extend(ledger.present().filter_map(|member| {
-                match (member.state, &member.who.seat) {
-                    (SeatState::Joining, seat) => {
-                        Some((Timer::Confirm(seat.clone()), Due::Awake(config.join_confirm_ttl)))
-                    }
-                    (_, seat) if world.is_unreachable(seat.station) => {
-                        Some((Timer::Absence(seat.station), Due::Awake(config.message_ttl)))
-                    }
-                    _ => None,
+            for member in ledger.present() {
+                let seat = &member.who.seat;
+                if member.state == SeatState::Joining {
+                    timers
+                        .push((Timer::Confirm(seat.clone()), Due::Awake(config.join_confirm_ttl)));
+                } else if world.is_unreachable(seat.station) {
+                    timers.push((Timer::Absence(seat.station), Due::Awake(config.message_ttl)));
                 }
-            }));
-        } else if state.seats.has_member() && replica.freeze.is_none() && !world.reaches(state.home)
+            }
+        } else if state.seats.has_member() && replica.freeze.is_none() && !world.reaches(state.host)
         {
-            timers.push((Timer::ManagerLoss(state.home), Due::Awake(config.manager_loss)));
+            timers.push((Timer::ManagerLoss(state.host), Due::Awake(config.manager_loss)));
         }
         timers
     }
@@ -112,18 +105,22 @@ impl Managed {
 
     fn expire(&mut self, step: &mut Step, timer: Timer) {
         match timer {
+            // The first three change nothing that is stored, and return before the save.
             Timer::Compare => {
                 self.volatile.told_position.clear();
                 if self.log.last() > Arrival::default() {
                     self.log.tell_heads(step);
                 }
-                return self.volatile.passed_over.clear();
+                self.volatile.passed_over.clear();
+                return;
             }
             Timer::Page(_) => return self.log.on_page_overdue(step),
             Timer::Contest(term) => return self.on_contest_over(step, term),
             Timer::Seating(timer) => self.on_seating_timer(step, timer),
             Timer::Request(request) => self.state.requests.retain(|open| open.id != request),
-            Timer::Confirm(seat) => _ = self.unseat(step, &seat, LedgerChange::Lapsed),
+            Timer::Confirm(seat) => {
+                let _ = self.unseat(step, &seat, LedgerChange::Lapsed);
+            }
             Timer::Absence(station) => self.unseat_station(step, station),
             Timer::ManagerLoss(_) => self.freeze(step, FreezeReason::ManagerOffline),
             Timer::Reminder => self.remind(step),

@@ -100,17 +100,34 @@ impl Managed {
                 Code::NotMember.because("Only a seat, present or past, can read the ledger.")
             );
         };
-        // Further pages and searches are for the board, and leave it room for the longest entry.
-        let whole = page.before.is_none() && page.search.is_empty();
+
+        // Further pages and searches leave out the members and events, which makes room for the
+        // longest entry of the board.
+        let mut members = Vec::new();
+        let mut events = Vec::new();
+        if page.before.is_none() && page.search.is_empty() {
+            members.extend(&ledger.members);
+            events.clone_from(&ledger.events);
+        }
+
+        // A seat that has left sees nothing that came after its horizon, except about itself.
         let horizon = seat.horizon.as_ref();
-        let mut members: Vec<_> = ledger.members.iter().filter(|_| whole).collect();
-        members.retain(|member| {
-            horizon.is_none_or(|left| {
+        if let Some(left) = horizon {
+            members.retain(|member: &&Member| {
                 member.join_seq <= left.join_seq || member.who.seat == world.seat(session)
-            })
-        });
+            });
+            events.retain(|event| {
+                let was_seen = match left.version {
+                    Some(version) => event.version <= version,
+                    None => event.ts <= left.event_at,
+                };
+                was_seen || event.session_code == session.code()
+            });
+        }
         members.sort_by_key(|member| member.join_seq);
-        let window = self.state.replica.window_until.filter(|_| self.is_window_open(world));
+
+        let window =
+            if self.is_window_open(world) { self.state.replica.window_until } else { None };
         let mut shown = Shown {
             version: ledger.version,
             name: ledger.name.clone(),
@@ -123,24 +140,22 @@ impl Managed {
             manager: ledger.manager.clone(),
             members: members.into_iter().map(|member| self.show(world, ledger, member)).collect(),
             board: Vec::new(),
-            events: ledger.events.iter().filter(|_| whole).cloned().collect(),
+            events,
         };
-        if let Some(left) = horizon {
-            shown.events.retain(|event| {
-                left.version.map_or(event.ts <= left.event_at, |version| event.version <= version)
-                    || event.session_code == session.code()
-            });
-            shown.members.iter_mut().for_each(|member| member.presence = None);
+        if horizon.is_some() {
+            for member in &mut shown.members {
+                member.presence = None;
+            }
         }
+
         let mut budget = Budget::beside(&shown);
-        let entries = self.board.iter().rev().filter(|e| {
-            page.before.is_none_or(|seq| e.seq < seq)
-                && horizon.is_none_or(|left| e.seq <= left.board_seq)
-                && page.search.finds(e.text.as_str())
+        let entries = self.board.iter().rev().filter(|entry| {
+            page.before.is_none_or(|seq| entry.seq < seq)
+                && horizon.is_none_or(|left| entry.seq <= left.board_seq)
+                && page.search.finds(entry.text.as_str())
         });
-        shown
-            .board
-            .extend(entries.clone().take(page.limit).take_while(|e| budget.admits(e)).cloned());
+        let fitting = entries.clone().take(page.limit).take_while(|entry| budget.admits(entry));
+        shown.board = fitting.cloned().collect();
         shown.board.reverse();
         let archived = self.has_ended();
         let more = entries.count() > shown.board.len();
@@ -150,7 +165,6 @@ impl Managed {
     fn show(&self, world: &World, ledger: &Ledger, member: &Member) -> ShownMember {
         let Member { who, mut state, join_seq, .. } = member.clone();
         let station = who.seat.station;
-        let home = self.state.home;
         // A manager who has left stays in the ledger until there is a successor.
         if station == world.me
             && state == SeatState::Member
@@ -167,46 +181,57 @@ impl Managed {
             || self.partners(world.me).contains(&station)
         {
             Some(world.presence(&who.seat))
+        } else if world.reaches(self.state.host) {
+            self.volatile.presence.get(&who.seat).copied()
         } else {
-            self.volatile.presence.get(&who.seat).copied().filter(|_| world.reaches(home))
+            None
         };
         ShownMember { role: role(ledger, &who.seat), who, state, join_seq, presence }
     }
 
     fn status(&self) -> CollabState {
-        match &self.state.ledger {
-            _ if self.state.replica.is_terminated => CollabState::Terminated,
-            _ if self.freeze_reason().is_some() => CollabState::Frozen,
-            ledger => ledger.as_ref().map_or(CollabState::Proposed, |ledger| ledger.status),
+        if self.state.replica.is_terminated {
+            CollabState::Terminated
+        } else if self.freeze_reason().is_some() {
+            CollabState::Frozen
+        } else {
+            self.state.ledger.as_ref().map_or(CollabState::Proposed, |ledger| ledger.status)
         }
     }
 
-    /// The stations to keep a link with: the host's with every guest's, and without a host all.
+    /// The stations to keep a link with. The host links with every guest, and a guest with the
+    /// host. While the manager is offline, all link with each other, so that they can vote on a
+    /// takeover.
     pub(super) fn partners(&self, me: StationId) -> BTreeSet<StationId> {
         let state = &self.state;
-        let present =
-            state.ledger.iter().flat_map(Ledger::present).map(|member| member.who.seat.station);
+        let mut partners = BTreeSet::new();
+        if self.has_ended() {
+            return partners;
+        }
+
         let needs_all =
-            state.home == me || self.freeze_reason() == Some(FreezeReason::ManagerOffline);
-        let deposed = self.volatile.contests.values().filter_map(|contest| contest.deposed);
-        let partners = present
-            .filter(|_| needs_all)
-            .chain(state.seats.holds_any().then_some(state.home))
-            .chain(deposed);
-        partners.filter(|_| !self.has_ended()).collect()
+            state.host == me || self.freeze_reason() == Some(FreezeReason::ManagerOffline);
+        if needs_all && let Some(ledger) = &state.ledger {
+            partners.extend(ledger.present().map(|member| member.who.seat.station));
+        }
+        if state.seats.holds_any() {
+            partners.insert(state.host);
+        }
+        partners.extend(self.volatile.contests.values().filter_map(|contest| contest.deposed));
+        partners
     }
 
     pub(super) fn summarise(&self, me: StationId) -> Summary {
         let state = &self.state;
         let ledger = self.state.ledger.as_ref();
-        let manager = ledger
-            .and_then(|ledger| ledger.manager.as_ref())
-            .filter(|manager| manager.station == me);
+        let manager = match ledger.and_then(|ledger| ledger.manager.as_ref()) {
+            Some(manager) if manager.station == me => Some(&manager.session),
+            _ => None,
+        };
         let has_left = self.vacancy(me) == Some(Vacancy::Left);
-        let manager = manager.map(|manager| &manager.session);
         let members = ledger.iter().flat_map(|ledger| &ledger.members);
         let governance = Governance {
-            home: state.home,
+            home: state.host,
             term: ledger.map_or(0, |ledger| ledger.manager_term),
             freeze: self.freeze_reason(),
             joins: state.requests.iter().map(|request| request.who.clone()).collect(),
@@ -214,6 +239,7 @@ impl Managed {
             aspirants: state.replica.aspirants.clone(),
             is_handing_over: has_left || self.volatile.asked_heir.is_some(),
         };
+
         let mut summary = Summary {
             member_count: ledger
                 .map_or(0, |ledger| ledger.seated().count())
@@ -239,24 +265,20 @@ impl Managed {
     fn todo(&self, manager: Option<&SessionId>) -> Vec<(SessionId, Event, ReadyCall)> {
         let state = &self.state;
         let mut todo = Vec::new();
-        for request in &state.requests {
-            todo.extend(
-                manager
-                    .map(|manager| (manager.clone(), Event::JoinRequest, self.approval(request))),
-            );
+        if let Some(manager) = manager {
+            for request in &state.requests {
+                todo.push((manager.clone(), Event::JoinRequest, self.approval(request)));
+            }
         }
-        todo.extend(state.replica.offered.iter().map(|offer| {
+        if let Some(offer) = &state.replica.offered {
             let call = ReadyCall::AcceptHandover { collab_id: state.id, offer_id: offer.id };
-            (offer.to.session.clone(), Event::HandoverOffer, call)
-        }));
-        if let Some((.., call)) = self.freeze_reason().map(|reason| self.explain(reason)) {
-            todo.extend(
-                state
-                    .seats
-                    .members()
-                    .into_iter()
-                    .map(|session| (session, Event::Frozen, call.clone())),
-            );
+            todo.push((offer.to.session.clone(), Event::HandoverOffer, call));
+        }
+        if let Some(reason) = self.freeze_reason() {
+            let (.., call) = self.explain(reason);
+            for session in state.seats.members() {
+                todo.push((session, Event::Frozen, call.clone()));
+            }
         }
         todo
     }

@@ -1,4 +1,4 @@
-//! A managed collab as the viewer shows view.
+//! A managed collab as the viewer shows it.
 
 use waystation_protocol::{ledger::LedgerChange, session::Role};
 
@@ -15,6 +15,7 @@ impl Managed {
         view.lasting = ledger.lasting;
         view.events = ledger.events.clone();
         view.board = self.board.iter().cloned().collect();
+
         let mut members: Vec<_> = ledger.members.iter().collect();
         members.sort_by_key(|member| member.join_seq);
         for member in members {
@@ -25,6 +26,7 @@ impl Managed {
                 ..SeatView::new(&member.who, role, member.state)
             });
         }
+
         let created = ledger.events.iter().find(|event| event.event == LedgerChange::Created);
         let first = TermView {
             number: 1,

@@ -24,8 +24,9 @@ use crate::{
     timing::Due,
 };
 
+/// The most invitations to one collab that can be open at once.
 const MAX_INVITATIONS: usize = 128;
-/// Answers to one invitation of a whole station.
+/// The most answers that one invitation of a whole station takes.
 const MAX_ANSWERS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ struct Invitation {
     answered: BTreeSet<SessionCode>,
 }
 
-/// What an invitation's sender is to be told.
+/// A notice for the session that sent an invitation.
 pub type InviterNotice = (Option<SessionId>, Urgency, Notice);
 
 impl Invitations {
@@ -87,19 +88,27 @@ impl Invitations {
         let wrap =
             if title.mode == ModeName::Forum { Payload::ForumInvite } else { Payload::Invite };
         for &Invitee { invite, station, session } in invitees {
-            let name = title.name.clone();
-            let topic = title.topic.clone();
-            let from = by.names();
-            let nonce = seed.nonce;
-            let origin = Some(seed.origin);
-            let ttl_ms = millis(ttl);
             step.post(
                 station,
-                wrap(Invite { invite, nonce, origin, name, topic, from, to: session, ttl_ms }),
+                wrap(Invite {
+                    invite,
+                    nonce: seed.nonce,
+                    origin: Some(seed.origin),
+                    name: title.name.clone(),
+                    topic: title.topic.clone(),
+                    from: by.names(),
+                    to: session,
+                    ttl_ms: millis(ttl),
+                }),
             );
-            let by = Some(by.seat.session.clone());
-            let answered = BTreeSet::new();
-            self.0.push(Invitation { id: invite, by, station, session, expires, answered });
+            self.0.push(Invitation {
+                id: invite,
+                by: Some(by.seat.session.clone()),
+                station,
+                session,
+                expires,
+                answered: BTreeSet::new(),
+            });
         }
         InvitesSent { invites: invitees.iter().map(|invitee| invitee.invite).collect(), expires }
     }
@@ -119,7 +128,7 @@ impl Invitations {
         Ok(())
     }
 
-    /// Withdraws those that `sender` sent, or all.
+    /// Withdraws the invitations that `sender` sent, or all of them if it is `None`.
     pub fn withdraw_all(&mut self, step: &mut Step, sender: Option<&SessionId>) {
         self.withdraw_where(step, |invitation| {
             sender.is_none() || invitation.by.as_ref() == sender
@@ -150,6 +159,8 @@ impl Invitations {
         let invitation = invitation.ok_or(Refusal::InviteGone)?;
         invitation.answered.insert(session);
         let by = invitation.by.clone();
+
+        // An invitation of a whole station stays open for its other sessions.
         self.0.retain(|invitation| invitation.id != invite || invitation.session.is_none());
         Ok(by)
     }
@@ -163,8 +174,11 @@ impl Invitations {
         reason: Option<Reason>,
     ) -> Result<InviterNotice, Refusal> {
         let by = self.take_answer(step, invite, station, session)?;
-        let reason = reason.filter(|_| step.world.trusts(station));
-        let reason = reason.map(|reason| format!(": {}", reason.quoted())).unwrap_or_default();
+        // A stranger's own words are not shown to the session.
+        let reason = match reason {
+            Some(reason) if step.world.trusts(station) => format!(": {}", reason.quoted()),
+            _ => String::new(),
+        };
         let name = collab.quoted();
         let station = station.fingerprint();
         let text =
@@ -172,20 +186,25 @@ impl Invitations {
         Ok((by, Urgency::Wake, Event::InviteDeclined.saying(text)))
     }
 
-    /// Every session that `station` was asked for has answered.
+    /// Closes an invitation, because every session that it was for on `station` has answered.
     pub fn answered(&mut self, station: StationId, invite: InviteId) {
         self.0.retain(|open| (open.id, open.station) != (invite, station));
     }
 
-    /// Closes an invitation that was refused, or without a refusal has expired.
+    /// Closes an invitation that was refused, or that has expired if `refusal` is `None`.
+    /// Its sender gets a notice only if nobody has answered it.
     pub fn fail(
         &mut self,
         collab: &Name,
         invite: InviteId,
         refusal: Option<Refusal>,
     ) -> Option<InviterNotice> {
-        let closed = self.0.extract_if(.., |open| open.id == invite).next();
-        let Invitation { by, station, .. } = closed.filter(|closed| closed.answered.is_empty())?;
+        let Invitation { by, station, answered, .. } =
+            self.0.extract_if(.., |open| open.id == invite).next()?;
+        if !answered.is_empty() {
+            return None;
+        }
+
         let (urgency, how) = match refusal {
             Some(refusal) => (Urgency::Wake, format!("failed ({refusal})")),
             None => (Urgency::Ride, "expired unanswered".into()),

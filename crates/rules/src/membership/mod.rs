@@ -45,27 +45,36 @@ pub enum Timer {
     Forget(Timestamp),
 }
 
-/// A send to several seats is admitted for all or none. `letters` gives the room that a station's take.
+/// Passes if the outbox has room for a message to all of `to`, so that a send reaches all or none.
+/// `letters` says how many letters it takes to reach a given number of seats on one station.
 pub fn check_room(step: &Step, to: &[&Author], letters: fn(usize) -> usize) -> Result<(), Failure> {
     let mut seats = BTreeMap::<StationId, usize>::new();
-    to.iter().for_each(|who| *seats.entry(who.seat.station).or_default() += 1);
-    let is_full =
-        |who: &&&Author| !step.has_room(who.seat.station, letters(seats[&who.seat.station]));
-    to.iter().find(is_full).map_or(Ok(()), |who| {
-        let station = who.identity_name.quoted();
-        let limit = step.world.config.queue_max;
-        Err(Code::QueueFull.because(format!(
-            "The queue for station {station} is full ({limit} messages). Nothing was sent."
-        )))
-    })
+    for who in to {
+        *seats.entry(who.seat.station).or_default() += 1;
+    }
+
+    for who in to {
+        if !step.has_room(who.seat.station, letters(seats[&who.seat.station])) {
+            let station = who.identity_name.quoted();
+            let limit = step.world.config.queue_max;
+            return Err(Code::QueueFull.because(format!(
+                "The queue for station {station} is full ({limit} messages). Nothing was sent."
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// A receiver, with the reason why its mail will wait if that is known already.
 pub fn address(world: &World, who: &Author, is_dormant: bool, past_chain_limit: bool) -> Addressed {
-    let held = match () {
-        () if past_chain_limit => Some(Why::ReplyChainLimit),
-        () if world.is_unreachable(who.seat.station) => Some(Why::StationOffline),
-        () => is_dormant.then_some(Why::SeatAway),
+    let held = if past_chain_limit {
+        Some(Why::ReplyChainLimit)
+    } else if world.is_unreachable(who.seat.station) {
+        Some(Why::StationOffline)
+    } else if is_dormant {
+        Some(Why::SeatAway)
+    } else {
+        None
     };
     Addressed { seat: who.seat.clone(), held }
 }

@@ -25,16 +25,17 @@ use crate::{
     world::World,
 };
 
-/// Unanswered invitations to one collab.
+/// The most unanswered invitations to one collab that a station keeps.
 const MAX_OFFERS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Offers {
     offers: Vec<Offer>,
-    /// So that declining twice is harmless.
+    /// The sessions that have declined. They are kept so that declining twice is harmless.
     declined: BTreeSet<SessionId>,
-    /// Until then a repeated invitation must still be known for a duplicate.
+    /// The collab is not forgotten before this time, so that a repeated invitation is still
+    /// recognised as a duplicate.
     keep_until: Timestamp,
 }
 
@@ -56,7 +57,8 @@ pub enum Answered {
 
 impl Offer {
     fn describe(&self, world: &World, title: Title, with_topic: bool) -> String {
-        let topic = with_topic.then(|| format!(", about {}", title.topic.quoted()));
+        let topic =
+            if with_topic { format!(", about {}", title.topic.quoted()) } else { String::new() };
         format!(
             "{} on {} ({}) invites this session to the {} {}{}.",
             self.from.session.quoted(),
@@ -64,13 +66,14 @@ impl Offer {
             world.describe(self.station),
             if title.mode == ModeName::Forum { "forum" } else { "collab" },
             title.name.quoted(),
-            topic.unwrap_or_default(),
+            topic,
         )
     }
 }
 
 impl Offers {
-    /// Tells the sessions that it is for. Returns those that accept unasked.
+    /// Takes an invitation, and tells the sessions that it is for. Returns those that accept it
+    /// without asking their user.
     pub fn receive<H: Clone>(
         &mut self,
         step: &mut Step,
@@ -83,7 +86,11 @@ impl Offers {
         let id = invite.invite;
         let ttl = Duration::from_millis(invite.ttl_ms).saturating_sub(step.age);
         let invited = world.sessions.iter().filter(|(id, session)| {
-            invite.to.map_or(session.is_live(), |code| code == id.code()) && !seats.holds(id)
+            let is_meant = match invite.to {
+                Some(code) => code == id.code(),
+                None => session.is_live(),
+            };
+            is_meant && !seats.holds(id)
         });
         let open: BTreeSet<_> = invited.map(|(id, _)| id.clone()).collect();
         if invite.seed(station).id() != title.id {
@@ -95,10 +102,12 @@ impl Offers {
         } else if self.offers.len() >= MAX_OFFERS {
             return Err(Refusal::RateLimited);
         }
+
         let expires = world.now + ttl.min(world.config.invite_ttl);
         self.keep_until(expires);
         self.declined.retain(|session| !open.contains(session));
         let offer = Offer { id, station, from: invite.from.clone(), expires, open };
+
         let is_trusted = world.trusts(station);
         // A stranger's words reach a push only as short, quoted names.
         let invitation = offer.describe(world, Title { topic: &invite.topic, ..title }, is_trusted);
@@ -119,7 +128,8 @@ impl Offers {
         Ok(unasked)
     }
 
-    /// `is_in`: the session holds a seat in a collab that goes on.
+    /// Takes a session's answer to an invitation. `is_in` says that the session already holds a
+    /// seat, and that the collab has not ended.
     pub fn answer(
         &mut self,
         step: &mut Step,
@@ -149,6 +159,7 @@ impl Offers {
                 return Err(failure.hint(format!("Give an inviteId: {}.", ids.join(", "))).into());
             }
         };
+
         let invite = offer.id;
         let station = offer.station;
         if !answer.approve {
@@ -160,6 +171,7 @@ impl Offers {
             self.close(step, session, Some(invite));
             return Ok(Answered::Done(InviteOutcome::Declined));
         }
+
         let is_trusted = world.trusts(station);
         if world.asks(session, Gate::Invite) || !is_trusted {
             let ask = if is_trusted { Ask::UnlessWaived } else { Ask::Always };
@@ -228,7 +240,7 @@ impl Offers {
         self.offers.retain(|offer| offer.id != invite);
     }
 
-    /// Drops the invitations of these stations without a word.
+    /// Drops the invitations from these stations, and tells nobody.
     pub fn drop_from(&mut self, step: &mut Step, is_meant: impl Fn(StationId) -> bool) {
         if self.offers.extract_if(.., |offer| is_meant(offer.station)).count() > 0 {
             step.save();
@@ -243,14 +255,17 @@ impl Offers {
         self.offers.iter().any(|offer| offer.station == station)
     }
 
-    /// `is_unused`: nothing but invitations is known of the collab here.
-    pub fn timers(&self, is_unused: bool) -> impl Iterator<Item = (Timer, Due)> {
-        let forget = (is_unused && self.offers.is_empty())
-            .then_some((Timer::Forget(self.keep_until), Due::At(self.keep_until)));
-        self.offers
-            .iter()
-            .map(|offer| (Timer::Offer(offer.id), Due::At(offer.expires)))
-            .chain(forget)
+    /// `is_unused` says that this station knows the collab only from invitations, and so may forget
+    /// it.
+    pub fn timers(&self, is_unused: bool) -> Vec<(Timer, Due)> {
+        let mut timers = Vec::new();
+        for offer in &self.offers {
+            timers.push((Timer::Offer(offer.id), Due::At(offer.expires)));
+        }
+        if is_unused && self.offers.is_empty() {
+            timers.push((Timer::Forget(self.keep_until), Due::At(self.keep_until)));
+        }
+        timers
     }
 
     pub fn summarise(&self, summary: &mut Summary) {

@@ -1,4 +1,5 @@
-//! This station's own seats in a collab. Only its session's own act can create one.
+//! This station's own seats in a collab. A seat is created only by its own session, and never by
+//! another station.
 
 use std::collections::BTreeMap;
 
@@ -25,14 +26,15 @@ pub struct Seat<H> {
     pub state: SeatState,
     /// The invitation or request behind it. None for the creator.
     pub invite: Option<InviteId>,
-    /// Set from its leaving until it is a member again.
+    /// Where the collab stood when it left. Set from then until it is a member again.
     pub horizon: Option<H>,
     pub muted: bool,
     /// What the other stations have been told to call it.
     pub names: Names,
     pub dormant_since: Option<Timestamp>,
     /// When it stops waiting to be seated.
-    pub patience: Option<Timestamp>,
+    #[serde(rename = "patience")]
+    pub join_deadline: Option<Timestamp>,
 }
 
 impl<H> Seat<H> {
@@ -44,7 +46,7 @@ impl<H> Seat<H> {
             muted: false,
             names,
             dormant_since: None,
-            patience: None,
+            join_deadline: None,
         }
     }
 
@@ -59,19 +61,21 @@ impl<H> Seat<H> {
 
     /// How a letter reaches it.
     pub fn urgency(&self, past_chain_limit: bool) -> Urgency {
-        match () {
-            () if self.muted => Urgency::Muted,
-            () if past_chain_limit => Urgency::Ride,
-            () => Urgency::Wake,
+        if self.muted {
+            Urgency::Muted
+        } else if past_chain_limit {
+            Urgency::Ride
+        } else {
+            Urgency::Wake
         }
     }
 }
 
-/// How a seat has followed its session.
+/// What has happened to a seat's session.
 pub enum SessionChange {
     /// It has a new name, or has turned dormant or been resumed.
     Changed,
-    /// The session has outstayed its grace, so the seat must be given up.
+    /// The session has been closed for longer than its grace, so the seat must be given up.
     Gone,
 }
 
@@ -144,11 +148,11 @@ impl<H: Clone> Seats<H> {
         session: &SessionId,
         invite: InviteId,
         names: Names,
-        patience: Timestamp,
+        deadline: Timestamp,
     ) {
         let horizon = self.get(session).and_then(|seat| seat.horizon.clone());
         let seat = Seat::new(SeatState::Joining, Some(invite), names);
-        self.0.insert(session.clone(), Seat { horizon, patience: Some(patience), ..seat });
+        self.0.insert(session.clone(), Seat { horizon, join_deadline: Some(deadline), ..seat });
     }
 
     pub fn confirm(
@@ -161,13 +165,13 @@ impl<H: Clone> Seats<H> {
         if let Some(seat) = self.0.get_mut(session) {
             seat.state = SeatState::Member;
             seat.horizon = None;
-            seat.patience = None;
+            seat.join_deadline = None;
             let text = format!("This session is now a member of {}.", collab.quoted());
             step.notify(session, urgency, Event::Joined.saying(text));
         }
     }
 
-    /// A seat that was never a member leaves no trace.
+    /// Marks a seat as left. One that was never a member is removed instead.
     pub fn vacate(&mut self, session: &SessionId, horizon: Option<H>) {
         match self.0.get_mut(session) {
             Some(seat) if seat.was_seated() => {
@@ -175,7 +179,9 @@ impl<H: Clone> Seats<H> {
                 *seat =
                     Seat { horizon, ..Seat::new(SeatState::Left, seat.invite, seat.names.clone()) };
             }
-            _ => _ = self.0.remove(session),
+            _ => {
+                self.0.remove(session);
+            }
         }
     }
 
@@ -198,12 +204,16 @@ impl<H: Clone> Seats<H> {
     }
 
     pub fn mute(&mut self, step: &mut Step, session: &SessionId, muted: bool) {
-        self.0.entry(session.clone()).and_modify(|seat| seat.muted = muted);
+        if let Some(seat) = self.0.get_mut(session) {
+            seat.muted = muted;
+        }
         if muted { step.mute(session) } else { step.unmute(session) }
     }
 
     pub fn tell_members(&self, step: &mut Step, urgency: Urgency, notice: &Notice) {
-        self.members().iter().for_each(|session| step.notify(session, urgency, notice.clone()));
+        for session in self.members() {
+            step.notify(&session, urgency, notice.clone());
+        }
     }
 
     /// The collab has ended: nothing is muted any more, and no mail waits for a closed session.
@@ -220,15 +230,16 @@ impl<H: Clone> Seats<H> {
         }
     }
 
-    /// Brings the seats into line with their sessions, but for giving any up.
+    /// Updates each seat's name and dormancy from its session, and returns what has changed. The
+    /// caller gives up the seats whose sessions are gone.
     pub fn follow_sessions(
         &mut self,
         step: &mut Step,
         lasting: bool,
     ) -> Vec<(SessionId, SessionChange)> {
-        let mut drifts = Vec::new();
+        let mut changes = Vec::new();
         for (session, seat) in self.0.iter_mut().filter(|(_, seat)| seat.state != SeatState::Left) {
-            let drift = match step.world.names(session) {
+            let change = match step.world.names(session) {
                 Some(names) if names == seat.names && !seat.is_dormant() => continue,
                 Some(names) => {
                     seat.names = names;
@@ -242,23 +253,25 @@ impl<H: Clone> Seats<H> {
                 }
                 None => SessionChange::Gone,
             };
-            drifts.push((session.clone(), drift));
+            changes.push((session.clone(), change));
             step.save();
         }
-        drifts
+        changes
     }
 
-    pub fn timers(&self, world: &World) -> impl Iterator<Item = (Timer, Due)> {
-        let ttl = world.config.message_ttl;
-        self.0.iter().filter_map(move |(session, seat)| {
-            match (seat.dormant_since, seat.invite.zip(seat.patience)) {
-                (Some(since), _) => Some((Timer::Dormancy(session.clone()), Due::At(since + ttl))),
-                (_, Some((invite, until))) => {
-                    Some((Timer::Unanswered(session.clone(), invite), Due::At(until)))
-                }
-                _ => None,
+    pub fn timers(&self, world: &World) -> Vec<(Timer, Due)> {
+        let mut timers = Vec::new();
+        for (session, seat) in &self.0 {
+            if let Some(since) = seat.dormant_since {
+                let expires = since + world.config.message_ttl;
+                timers.push((Timer::Dormancy(session.clone()), Due::At(expires)));
+            } else if let Some(invite) = seat.invite
+                && let Some(deadline) = seat.join_deadline
+            {
+                timers.push((Timer::Unanswered(session.clone(), invite), Due::At(deadline)));
             }
-        })
+        }
+        timers
     }
 
     pub fn summarise(&self, role: impl Fn(&SessionId) -> Role) -> BTreeMap<SessionId, SeatSummary> {

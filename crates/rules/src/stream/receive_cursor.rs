@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::peer::{Ack, Data, Refusal, RefusedRun};
 
-/// Runs of refusals that are remembered.
+/// How many runs of refused frames are remembered.
 const MAX_RUNS: usize = 128;
 
 // Each frame in a sender's window may be a run of its own. If the run of an unacknowledged frame
@@ -16,6 +16,7 @@ const _: () = assert!(super::window::WINDOW <= MAX_RUNS);
 pub struct ReceiveCursor {
     /// Orders a station's epochs by when they were first seen.
     pub opened: u64,
+    /// Every number up to this one has been used up.
     through: u32,
     refused: Vec<RefusedRun>,
 }
@@ -27,12 +28,12 @@ pub enum Position {
     Next {
         missed: u32,
     },
-    /// One before it is still to come, so the sender will repeat this one.
+    /// An earlier frame is still to come, so the sender will repeat this one.
     Early,
 }
 
 impl ReceiveCursor {
-    pub fn opened_as(opened: u64) -> Self {
+    pub(crate) fn opened_as(opened: u64) -> Self {
         Self { opened, ..Self::default() }
     }
 
@@ -59,24 +60,31 @@ impl ReceiveCursor {
     }
 
     fn refuse(&mut self, seqs: RangeInclusive<u32>, refusal: Refusal) {
-        match self.refused.last_mut() {
-            Some(run)
-                if run.refusal == refusal
-                    && run.seqs.end().checked_add(1) == Some(*seqs.start()) =>
-            {
-                run.seqs = *run.seqs.start()..=*seqs.end();
-            }
-            _ => self.refused.push(RefusedRun { seqs, refusal }),
+        if let Some(run) = self.refused.last_mut()
+            && run.refusal == refusal
+            && run.seqs.end().checked_add(1) == Some(*seqs.start())
+        {
+            run.seqs = *run.seqs.start()..=*seqs.end();
+        } else {
+            self.refused.push(RefusedRun { seqs, refusal });
         }
-        self.refused.drain(..self.refused.len().saturating_sub(MAX_RUNS));
+
+        let excess = self.refused.len().saturating_sub(MAX_RUNS);
+        self.refused.drain(..excess);
     }
 
-    /// Answers `data` and what its sender still holds before it.
+    /// Acknowledges `data` and all that its sender still holds before it.
+    ///
+    /// The ack repeats every refusal that it covers. An earlier ack may have been lost, and the
+    /// sender takes any number that is covered and not refused as accepted.
     pub fn ack(&self, data: &Data) -> Ack {
         let refused = self.refused.iter().filter(|run| *run.seqs.end() >= data.floor).cloned();
-        let collab = data.collab;
-        let epoch = data.epoch;
-        let through = self.through.min(data.seq);
-        Ack { collab, epoch, through, refused: refused.collect(), unkept: false }
+        Ack {
+            collab: data.collab,
+            epoch: data.epoch,
+            through: self.through.min(data.seq),
+            refused: refused.collect(),
+            unkept: false,
+        }
     }
 }

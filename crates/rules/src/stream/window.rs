@@ -14,11 +14,12 @@ pub(super) const WINDOW: usize = 128;
 
 #[derive(Default)]
 pub struct Window {
-    /// All of one epoch: an older one drains before a newer one starts.
+    /// The rows that were sent and not acknowledged. They are all of one epoch, because an older
+    /// epoch must drain before a newer one starts, or mail would arrive out of order.
     out: VecDeque<(OutboxId, Epoch, u32)>,
-    /// The store may hold rows that are not out.
+    /// The store may hold rows that have not been sent.
     behind: bool,
-    /// The receiver keeps nothing of this stream and answers only its head.
+    /// The receiver stores no cursor for this stream, and answers only its first frame.
     one_by_one: bool,
     /// Rewinds since the last ack.
     pub retries: u32,
@@ -43,21 +44,33 @@ impl Window {
         self.out.is_empty() && !self.behind
     }
 
-    /// Where to read on, and how many rows, if there may be any and there is room for them.
+    /// The row after which to read the outbox, and how many rows to read. `None` if there are no
+    /// more rows, or no room for them.
     pub fn wants(&self) -> Option<(OutboxId, usize)> {
-        let room = if self.one_by_one { 1 } else { WINDOW }.saturating_sub(self.out.len());
+        let size = if self.one_by_one { 1 } else { WINDOW };
+        let room = size.saturating_sub(self.out.len());
+        if !self.behind || room == 0 {
+            return None;
+        }
         let after = self.out.back().map(|(row, ..)| *row).unwrap_or_default();
-        (self.behind && room > 0).then_some((after, room))
+        Some((after, room))
     }
 
-    /// Takes what was read for [`Self::wants`]. Returns the rows to send, and the stream's floor.
+    /// Takes the rows that were read for [`Self::wants`]. Returns those to send, and the stream's
+    /// floor, which is the lowest number that is still unacknowledged.
     pub fn admit(&mut self, mut rows: Vec<Waiting>, asked: usize) -> (Vec<Waiting>, u32) {
         let read = rows.len();
-        let epoch = self.out.front().map(|(_, epoch, _)| *epoch).or(rows.first().map(|r| r.epoch));
-        rows.truncate(rows.iter().take_while(|row| Some(row.epoch) == epoch).count());
-        self.behind = read == asked || rows.len() < read;
+        let epoch = match self.out.front() {
+            Some((_, epoch, _)) => Some(*epoch),
+            None => rows.first().map(|row| row.epoch),
+        };
+        let in_epoch = rows.iter().take_while(|row| Some(row.epoch) == epoch).count();
+        rows.truncate(in_epoch);
+
+        self.behind = read == asked || in_epoch < read;
         self.out.extend(rows.iter().map(|row| (row.id, row.epoch, row.seq)));
-        (rows, self.out.front().map_or(0, |(.., seq)| *seq))
+        let floor = self.out.front().map_or(0, |(.., seq)| *seq);
+        (rows, floor)
     }
 
     /// The rows that `ack` settles, each with its refusal if it was refused.
@@ -65,22 +78,27 @@ impl Window {
         let covers =
             |(_, epoch, seq): &&(OutboxId, Epoch, u32)| *epoch == ack.epoch && *seq <= ack.through;
         let count = self.out.iter().take_while(covers).count();
+        if count == 0 {
+            return Vec::new();
+        }
+
         let refusal =
             |seq| ack.refused.iter().find(|run| run.seqs.contains(&seq)).map(|r| r.refusal);
         let mut settled: Vec<_> =
             self.out.drain(..count).map(|(row, _, seq)| (row, refusal(seq))).collect();
-        if count > 0 {
-            self.retries = 0;
-            self.one_by_one = ack.unkept;
-        }
-        // The receiver takes the frame behind a gap only once that is the lowest.
-        if count > 0
-            && self.out.front().is_some_and(|(.., seq)| *seq > ack.through.saturating_add(1))
-        {
+        self.retries = 0;
+        self.one_by_one = ack.unkept;
+
+        // The receiver takes the frame after a gap only if it carries its own number as the floor.
+        // It was sent with a lower floor, so it must be sent again.
+        let is_after_gap =
+            self.out.front().is_some_and(|(.., seq)| *seq > ack.through.saturating_add(1));
+        if is_after_gap {
             self.rewind();
         }
-        if count > 0 && ack.unkept {
-            // Such an ack speaks for its own frame alone.
+        if ack.unkept {
+            // A receiver without a cursor answers for one frame alone, so the others were not
+            // taken.
             settled.retain(|(_, refusal)| refusal.is_some());
             self.rewind();
         }
@@ -88,6 +106,7 @@ impl Window {
     }
 }
 
+/// A row of the outbox that waits to be sent.
 pub struct Waiting {
     pub id: OutboxId,
     pub epoch: Epoch,

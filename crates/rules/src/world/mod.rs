@@ -1,9 +1,8 @@
 //! The outside, as the rules of a collab see it.
 
+mod sessions;
 mod stations;
 mod worker_rules;
-
-mod sessions;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -67,7 +66,9 @@ impl World {
 
     /// The dispatch group that has `session` as a worker.
     pub fn group_of(&self, session: &SessionId) -> Option<CollabId> {
-        self.group_workers.iter().find_map(|(group, crew)| crew.contains(session).then_some(*group))
+        let (group, _) =
+            self.group_workers.iter().find(|(_, workers)| workers.contains(session))?;
+        Some(*group)
     }
 
     pub fn candidate(&self, id: &SessionId) -> Option<Candidate> {
@@ -87,17 +88,21 @@ impl World {
         self.sessions.keys().filter_map(|id| self.candidate(id))
     }
 
-    /// Whether a master on `station` may do that here. A group in memory has no outbox to rely on.
+    /// Whether a master on `station` has `grant` here. Every grant also needs `dispatch`.
     pub fn grants(&self, station: StationId, grant: Grant) -> bool {
-        let has = |known: &Arc<Station>| {
+        if station == self.me {
+            return true;
+        }
+        // A group that is kept only in memory has no outbox to rely on, so it cannot span stations.
+        if !self.config.startup.persist_dispatch {
+            return false;
+        }
+        self.stations.get(&station).is_some_and(|known| {
             known.grants.contains(&Grant::Dispatch) && known.grants.contains(&grant)
-        };
-        station == self.me
-            || (self.config.startup.persist_dispatch
-                && self.stations.get(&station).is_some_and(has))
+        })
     }
 
-    pub fn own_contact(&self) -> Contact {
+    pub(crate) fn own_contact(&self) -> Contact {
         let address = (Ipv4Addr::LOCALHOST, self.config.startup.port()).into();
         let key = self.signer.key();
         let name = self.config.identity_name.clone();
@@ -115,8 +120,8 @@ impl World {
 
     /// A contact that `teller` gave, as it looks from here: loopback means the teller's machine.
     pub fn as_told_by(&self, teller: StationId, mut contact: Contact) -> Contact {
-        if let Some(teller) =
-            self.stations.get(&teller).filter(|_| contact.address.ip().is_loopback())
+        if contact.address.ip().is_loopback()
+            && let Some(teller) = self.stations.get(&teller)
         {
             contact.address.set_ip(teller.address.ip());
         }
@@ -134,10 +139,12 @@ impl World {
 
     /// How a consent summary introduces `station`.
     pub fn describe(&self, station: StationId) -> String {
-        let standing = match () {
-            () if station == self.me => "this station",
-            () if self.trusts(station) => "trusted",
-            () => "a stranger",
+        let standing = if station == self.me {
+            "this station"
+        } else if self.trusts(station) {
+            "trusted"
+        } else {
+            "a stranger"
         };
         format!("{standing}, fingerprint {}", station.fingerprint())
     }

@@ -14,7 +14,7 @@ pub struct Session {
     pub hook_key: Option<String>,
     /// While its bridge is connected: the client's id for the conversation that it shows.
     pub conversation: Option<SessionId>,
-    /// These outrank the config.
+    /// The session's own settings of the gates, which override the config.
     pub gates: Gates<Option<bool>>,
 }
 
@@ -23,8 +23,9 @@ impl Session {
         Self { kind, profile, hook_key: None, conversation: None, gates: Gates::default() }
     }
 
-    /// Whether this session has gone on in another conversation than `id`, and in another client than
-    /// the one with `hook_key`. That client has then resumed what this one left behind, as by `/clear`.
+    /// Whether this session has left the conversation `id` behind, as by `/clear`, so that the
+    /// client with `hook_key` has resumed it. That is so if this session now shows another
+    /// conversation, and runs in another client.
     pub fn has_left(&self, id: &SessionId, hook_key: Option<&String>) -> bool {
         let is_same_client = hook_key.is_some() && hook_key == self.hook_key.as_ref();
         !is_same_client && self.conversation.as_ref().is_some_and(|shown| shown != id)

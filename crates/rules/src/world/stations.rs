@@ -53,7 +53,7 @@ pub struct KeyFiles {
 impl KeyFiles {
     const MAX: usize = 8;
 
-    /// The station now runs from `file`.
+    /// Notes that the station now runs from `file`, and says whether that is a change.
     pub fn note(&mut self, file: KeyFileId) -> Option<KeyFileChange> {
         let is_known = self.met.contains(&file);
         if !is_known {
@@ -70,7 +70,8 @@ impl KeyFiles {
         }
     }
 
-    /// Lowest for the one that was met first, and highest for one that never was.
+    /// The rank of `file`: lowest for the one that was met first, and highest for one that never
+    /// was.
     pub fn seniority(&self, file: Option<KeyFileId>) -> usize {
         self.met.iter().position(|met| Some(*met) == file).unwrap_or(usize::MAX)
     }

@@ -1,5 +1,5 @@
-//! One desk on a fake clock. A session's name says what it was started as: `w...` a worker, `boss`
-//! and `heir` masters, and any other a person's.
+//! One station's group on a fake clock. A session's name says what it was started as: `w...` a
+//! worker, `boss` and `heir` masters, and any other a person's.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -63,8 +63,16 @@ impl Harness {
     pub fn of(workers: &[&str]) -> Self {
         let world = World::bare(1);
         let machine = CollabMachine::new(GROUP, Epoch(1), StoredCollabState::default());
-        let (saved, tasks, acks, letters, notices) = Default::default();
-        let mut group = Self { world, machine, saved, tasks, acks, letters, notices, serial: 0 };
+        let mut group = Self {
+            world,
+            machine,
+            saved: None,
+            tasks: BTreeMap::new(),
+            acks: BTreeMap::new(),
+            letters: Vec::new(),
+            notices: Vec::new(),
+            serial: 0,
+        };
         group.open("boss");
         group.create("boss", None).unwrap();
         for worker in workers {
@@ -90,7 +98,8 @@ impl Harness {
     pub fn open_as(&mut self, name: &str, change: impl FnOnce(&mut Session)) {
         let dispatch_role = match name {
             "boss" | "heir" => Some(DispatchRole::Master),
-            _ => name.starts_with('w').then_some(DispatchRole::Worker(None)),
+            _ if name.starts_with('w') => Some(DispatchRole::Worker(None)),
+            _ => None,
         };
         let presence = Presence::Busy;
         let interactivity = Interactivity::Interactive;
@@ -171,10 +180,18 @@ impl Harness {
         }
         for write in output.commit.writes {
             match write {
-                Write::Task(_, id, Some(task)) => _ = self.tasks.insert(id, *task),
-                Write::Task(_, id, None) => _ = self.tasks.remove(&id),
-                Write::Ack(_, key, Some(ack)) => _ = self.acks.insert(key, ack),
-                Write::Ack(_, key, None) => _ = self.acks.remove(&key),
+                Write::Task(_, id, Some(task)) => {
+                    self.tasks.insert(id, *task);
+                }
+                Write::Task(_, id, None) => {
+                    self.tasks.remove(&id);
+                }
+                Write::Ack(_, key, Some(ack)) => {
+                    self.acks.insert(key, ack);
+                }
+                Write::Ack(_, key, None) => {
+                    self.acks.remove(&key);
+                }
                 Write::Deliver { letter, to, urgency, .. } => {
                     self.letters.push((to, letter, urgency))
                 }

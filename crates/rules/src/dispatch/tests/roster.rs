@@ -31,7 +31,7 @@ fn answer(
     has_consent: bool,
 ) -> Result<bool, Denial> {
     let claim = claimed["claimId"].as_str().unwrap().parse().unwrap();
-    let consent = has_consent.then_some(Consent::AcceptClaim(claim));
+    let consent = if has_consent { Some(Consent::AcceptClaim(claim)) } else { None };
     group.unheard(name, dispatch::AnswerClaim { claim, approve }, consent)
 }
 
@@ -139,7 +139,9 @@ fn a_worker_that_goes_frees_its_tasks_with_one_notice() {
     ];
     for leave_reason in partings {
         let mut group = Harness::of(&["w1", "w2"]);
-        ["A", "B", "C"].into_iter().for_each(|task| group.assign(task, &["w1"]));
+        for task in ["A", "B", "C"] {
+            group.assign(task, &["w1"]);
+        }
         group.report("w1", "result", "C").unwrap();
         leave_reason(&mut group);
         group.restart();
@@ -188,7 +190,9 @@ fn rules_that_cannot_be_used_are_reported_once_and_replace_nobodys() {
 #[test]
 fn consent_to_one_master_is_none_to_its_heir() {
     let mut group = Harness::of(&[]);
-    ["person", "heir"].into_iter().for_each(|name| group.open(name));
+    for name in ["person", "heir"] {
+        group.open(name);
+    }
     let claimed = group.claim("person");
     group.advance(3 * MINUTE);
     group.create("heir", None).unwrap();

@@ -143,7 +143,9 @@ fn a_message_at_its_limit_arrives_whole() {
 #[test]
 fn a_full_table_prunes_the_task_that_finished_first_and_never_an_open_one() {
     let mut group = Harness::of(&["w1"]);
-    (0..1_000).for_each(|n| group.assign(&format!("T{n}"), &["w1"]));
+    for n in 0..1_000 {
+        group.assign(&format!("T{n}"), &["w1"]);
+    }
     assert_eq!(
         code(group.send("boss", json!({"taskId": "more", "text": "x"}))),
         Code::TaskTableFull

@@ -12,7 +12,7 @@ use super::lan::{Lan, id, station};
 use crate::{
     arguments::SeatCommand,
     collab::Saved,
-    managed::{State, chain, forks::CONTEST},
+    managed::{State, chain, forks::CONTEST_DURATION},
 };
 
 fn state(lan: &Lan, name: &str) -> State {
@@ -95,7 +95,7 @@ fn a_forced_term_is_refused_while_the_manager_answers() {
     let mut lan = Lan::managed(&["ann", "bo", "cy"]);
     let forced = usurpation(&mut lan, Via::Forced);
     assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::NotYet); 2]);
-    lan.advance(CONTEST);
+    lan.advance(CONTEST_DURATION);
     assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::ManagerAlive); 2]);
     assert_eq!(lan.agreed_manager(), ("ann".into(), 1));
 }
@@ -107,7 +107,7 @@ fn a_past_member_cannot_force_a_term_even_on_a_frozen_collab() {
     lan.command("ann", SeatCommand::Remove("cy".into())).unwrap();
     lan.split(&["ann"], &["bo"]);
     assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::NotYet); 2]);
-    lan.advance(CONTEST);
+    lan.advance(CONTEST_DURATION);
     assert_eq!(verdicts(&mut lan, &forced), [Err(Refusal::ManagerAlive); 2]);
 }
 

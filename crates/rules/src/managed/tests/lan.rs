@@ -1,4 +1,5 @@
-//! The words of a transcript. Sessions whose names start alike share a station.
+//! The steps that the tests of a managed collab are written in. Sessions whose names start alike
+//! share a station.
 
 use std::{sync::Arc, time::Duration};
 
@@ -76,14 +77,18 @@ impl Lan {
     fn found(names: &[&str], lasting: bool) -> Self {
         let mut wire = Wire::default();
         let collab = CollabId::derive(station(names[0]), NONCE);
-        names.iter().for_each(|name| wire.add(collab, World::bare(name.as_bytes()[0])));
+        for name in names {
+            wire.add(collab, World::bare(name.as_bytes()[0]));
+        }
         let mut lan = Self {
             wire,
             collab,
             names: names.iter().map(|name| name.to_string()).collect(),
             serial: 0,
         };
-        names.iter().for_each(|name| lan.open(name));
+        for name in names {
+            lan.open(name);
+        }
         let name = Line::fitted("release");
         let topic = Line::fitted("ship it");
         let new_collab = NewCollab { nonce: NONCE, name, topic, lasting, invitees: Vec::new() };
@@ -92,7 +97,9 @@ impl Lan {
     }
 
     fn joined(mut self) -> Self {
-        self.names.clone()[1..].iter().for_each(|name| self.join(name));
+        for name in &self.names.clone()[1..] {
+            self.join(name);
+        }
         self.wire.writes.clear();
         self
     }
@@ -102,10 +109,9 @@ impl Lan {
     }
 
     pub fn configure(&mut self, change: impl Fn(&mut Config)) {
-        self.wire
-            .stations
-            .values_mut()
-            .for_each(|station| change(Arc::make_mut(&mut station.world.config)));
+        for station in self.wire.stations.values_mut() {
+            change(Arc::make_mut(&mut station.world.config));
+        }
     }
 
     pub fn open(&mut self, name: &str) {
@@ -116,9 +122,9 @@ impl Lan {
 
     /// The sessions outstay their grace.
     pub fn close(&mut self, names: &[&str]) {
-        names
-            .iter()
-            .for_each(|name| _ = Arc::make_mut(&mut self.world(name).sessions).remove(&id(name)));
+        for name in names {
+            Arc::make_mut(&mut self.world(name).sessions).remove(&id(name));
+        }
         self.wire.look();
     }
 
@@ -142,7 +148,9 @@ impl Lan {
 
     fn set_links(&mut self, these: &[&str], those: &[&str], is_up: bool) {
         for one in these {
-            those.iter().for_each(|other| self.wire.set_link(station(one), station(other), is_up));
+            for other in those {
+                self.wire.set_link(station(one), station(other), is_up);
+            }
         }
         self.wire.look();
     }
@@ -288,7 +296,7 @@ impl Lan {
         };
         let votes = stations
             .into_iter()
-            .map(|voter| (voter, world.reaches(voter).then(|| vote(voter))))
+            .map(|voter| (voter, if world.reaches(voter) { Some(vote(voter)) } else { None }))
             .collect();
         self.command(name, managed::Seize { term, votes })
     }
@@ -370,7 +378,9 @@ impl Lan {
             members.map(|member| member["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
         };
         let agreed = roster(&manager);
-        agreed.iter().for_each(|member| assert_eq!(roster(member), agreed));
+        for member in &agreed {
+            assert_eq!(roster(member), agreed);
+        }
         agreed
     }
 

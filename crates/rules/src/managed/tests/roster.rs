@@ -115,7 +115,9 @@ fn the_thirty_third_seat_is_refused() {
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let mut lan = Lan::created_by("ann", &names);
     lan.invite_station_of("b0");
-    names.iter().for_each(|name| lan.accept(name));
+    for name in names {
+        lan.accept(name);
+    }
     assert_eq!((lan.agreed_roster().len(), lan.seat("b31")), (32, None));
     assert_eq!(lan.wire.refusals, [Refusal::CollabFull]);
 }
@@ -166,7 +168,9 @@ fn a_removed_member_is_told_and_its_crossing_mail_is_refused() {
 #[test]
 fn a_past_seat_reads_nothing_that_came_after_it() {
     let mut lan = Lan::created_by("ann", &["al", "bo", "bea", "cy"]);
-    ["al", "bo", "bea"].into_iter().for_each(|name| lan.join(name));
+    for name in ["al", "bo", "bea"] {
+        lan.join(name);
+    }
     lan.send_as("ann", MessageType::Progress, "before").unwrap();
     lan.command("ann", SeatCommand::Remove("al".into())).unwrap();
     lan.command("bo", SeatCommand::Leave).unwrap();

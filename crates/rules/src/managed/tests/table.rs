@@ -7,7 +7,7 @@ use waystation_protocol::{error::Code, ledger::SeatState, mail::MessageType, not
 use super::lan::{DAY, Lan, MINUTE, code};
 use crate::{
     arguments::SeatCommand,
-    managed::{self, forks::CONTEST},
+    managed::{self, forks::CONTEST_DURATION},
 };
 
 const MANAGER_LOSS: Duration = Duration::from_secs(5 * 60);
@@ -316,7 +316,9 @@ fn an_offer_that_is_rejected_or_not_accepted_in_time_changes_nothing() {
 #[test]
 fn a_member_follows_more_terms_than_a_ledger_carries_and_a_newcomer_joins_after_them() {
     let mut lan = Lan::created_by("ann", &["bo", "cy", "di"]);
-    ["bo", "cy"].into_iter().for_each(|name| lan.join(name));
+    for name in ["bo", "cy"] {
+        lan.join(name);
+    }
     for (from, to) in [("ann", "bo"), ("bo", "ann")].repeat(35) {
         let offer = lan.offer_role(from, to);
         lan.accept_role(to, offer).unwrap();
@@ -360,7 +362,7 @@ fn a_manager_who_still_has_members_does_not_yield_and_is_not_hidden() {
     lan.advance(MANAGER_LOSS);
     lan.take_over("cy").unwrap();
     lan.heal(&left, &right);
-    lan.advance(CONTEST);
+    lan.advance(CONTEST_DURATION);
     assert_eq!(["ann", "bo", "cy", "di"].map(|name| lan.state(name)), [FORK; 4]);
 }
 
@@ -400,7 +402,9 @@ fn a_forced_term_that_no_member_follows_freezes_alone_and_gives_its_seat_up() {
 #[test]
 fn a_seat_that_left_the_losing_branch_is_given_up_in_the_other_too() {
     let mut lan = Lan::created_by("ann", &["bo", "bea", "zed"]);
-    ["bo", "bea"].into_iter().for_each(|name| lan.join(name));
+    for name in ["bo", "bea"] {
+        lan.join(name);
+    }
     lan.split(&["ann", "zed"], &["bo"]);
     lan.advance(MANAGER_LOSS);
     lan.join("zed");
@@ -417,7 +421,9 @@ fn a_member_that_slept_through_a_handover_and_the_end_learns_of_them_from_a_fell
     lan.power_off("di");
     let offer = lan.offer_role("ann", "bo");
     lan.accept_role("bo", offer).unwrap();
-    ["ann", "bo"].into_iter().for_each(|name| lan.power_off(name));
+    for name in ["ann", "bo"] {
+        lan.power_off(name);
+    }
     lan.advance(MANAGER_LOSS);
     lan.command("cy", TERMINATE).unwrap();
     lan.power_on("di");

@@ -1,4 +1,4 @@
-//! Desks on a fake clock, joined by a wire that loses nothing until it is cut.
+//! Stations on a fake clock, joined by a wire that loses nothing until it is cut.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -136,7 +136,9 @@ impl Wire {
                 Frame::Hint { hint, .. } if self.passes((at, to)) => {
                     self.hints.push_back(((at, to), hint))
                 }
-                Frame::Again { .. } => _ = self.stalled.remove(&(to, at)),
+                Frame::Again { .. } => {
+                    self.stalled.remove(&(to, at));
+                }
                 _ => {}
             }
         }
@@ -208,7 +210,7 @@ impl Wire {
         true
     }
 
-    /// Gives a station a frame that no desk has sent.
+    /// Gives a station a frame that no machine has sent.
     pub fn forge(&mut self, way: Way, collab: CollabId, payload: &Payload) -> Result<(), Refusal> {
         self.forged -= 1;
         let verdict = self.offer(
@@ -237,15 +239,20 @@ impl Wire {
             age_ms,
             payload: to_raw_value(payload).unwrap(),
         };
-        let cargo = (Ok(serde_json::from_str(data.payload.get()).unwrap()), Excerpt::default());
+        let received = (Ok(serde_json::from_str(data.payload.get()).unwrap()), Excerpt::default());
         self.step(to, |machine, world| {
-            let output = machine.receive(world, from, &data, cargo);
+            let output = machine.receive(world, from, &data, received);
             let Some((_, Frame::Ack(ack))) = output.after_commit.frames.last() else {
                 panic!("no ack")
             };
             let refusal =
                 ack.refused.iter().find(|run| run.seqs.contains(&seq)).map(|run| run.refusal);
-            (refusal.or((ack.through < seq).then_some(Refusal::NotYet)).map_or(Ok(()), Err), output)
+            let verdict = match refusal {
+                Some(refusal) => Err(refusal),
+                None if ack.through < seq => Err(Refusal::NotYet),
+                None => Ok(()),
+            };
+            (verdict, output)
         })
     }
 }
