@@ -75,14 +75,7 @@ enum Command {
     /// Serve MCP on stdio
     Mcp,
     /// Show throw-away stations talking, surviving a crash, sharing out tasks and remembering
-    Demo {
-        /// Then leave them up, at work, and open the viewer. Ctrl-C ends it
-        #[arg(long)]
-        view: bool,
-        /// Only print the viewer's address
-        #[arg(long, requires = "view")]
-        no_open: bool,
-    },
+    Demo(demo::Demo),
     /// Watch this station's sessions, collabs and memory in a browser
     View(view::View),
     /// Replay a collab in the terminal, then follow it. p pauses, q quits
@@ -192,7 +185,7 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         }
         Command::Doctor => doctor::run(root()?, output).await,
         Command::Mcp => bridge::run(root()?).await.map(done),
-        Command::Demo { view, no_open } => demo::run(view, !no_open).await.map(done),
+        Command::Demo(command) => demo::run(command).await.map(done),
         Command::View(command) => view::run(root()?, command, output).await,
         Command::Tail { collab, author } => {
             tail::run(&root()?, &collab, author, output).await.map(done)

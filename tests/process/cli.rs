@@ -8,21 +8,74 @@ fn json_of(station: &Station, arguments: &[&str]) -> Value {
     serde_json::from_slice(&station.run(arguments).stdout).unwrap()
 }
 
-#[test]
-fn the_demo_runs_and_cleans_up() {
+/// Runs the demo, checks that it leaves nothing behind, and returns what it printed.
+fn demo(flags: &[&str]) -> String {
     let station = Station::new("unused", json!({}));
     let scratch = station.home().join("t");
     std::fs::create_dir(&scratch).unwrap();
-    let done = station
-        .command()
-        .arg("demo")
-        .envs([("TMPDIR", &scratch), ("TMP", &scratch)])
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&done.stdout);
-    assert!(done.status.success() && printed.contains("once and in order"), "{done:?}");
+
+    let mut command = station.command();
+    command.arg("demo").args(flags).envs([("TMPDIR", &scratch), ("TMP", &scratch)]);
+    let done = command.output().unwrap();
+
+    assert!(done.status.success(), "{done:?}");
     assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 0);
     assert!(!station.root().join("run").exists(), "the user's own station is left alone");
+    String::from_utf8(done.stdout).unwrap()
+}
+
+fn has_uuid(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-');
+    words.any(|word| uuid::Uuid::parse_str(word).is_ok())
+}
+
+#[test]
+fn the_demo_fits_one_screen_of_plain_words() {
+    let printed = demo(&[]);
+
+    assert!(printed.lines().count() <= 24, "{printed}");
+    for line in printed.lines() {
+        assert!(line.chars().count() <= 80, "too wide: {line}");
+    }
+
+    assert!(!has_uuid(&printed), "{printed}");
+    for markup in ["<", ">", "{", "}", "ws_", "waystone_"] {
+        assert!(!printed.contains(markup), "{markup} is in:\n{printed}");
+    }
+
+    for fact in [
+        "frontend asks \"Is the migration done?\" That wakes backend",
+        "backend gets the 2 messages, once and in order",
+        "the same 3 posts",
+        "backend inherits its role and mail",
+        "gives its task to coder: 2 of 2 done",
+        "the file schema.sql",
+        "waiting for it: \"Generate the client\"",
+        "the rule \"never force-push\"",
+        "The lexer is ported",
+        "A regex cannot parse nested comments",
+        "Next: run `waystation setup`",
+    ] {
+        assert!(printed.contains(fact), "{fact} is not in:\n{printed}");
+    }
+}
+
+#[test]
+fn the_verbose_demo_adds_the_calls_and_the_pushes() {
+    let printed = demo(&["--verbose"]);
+
+    assert!(has_uuid(&printed), "{printed}");
+    for detail in [
+        "frontend calls ws_send_message {",
+        "pushed to backend:",
+        "<waystation-message msgId=",
+        "| Is the migration done?",
+        "<waystation-task msgId=",
+        "<waystation-notice msgId=",
+        "once and in order",
+    ] {
+        assert!(printed.contains(detail), "{detail} is not in:\n{printed}");
+    }
 }
 
 #[test]

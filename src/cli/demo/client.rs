@@ -18,10 +18,14 @@ const REPLY_LIMIT: Duration = Duration::from_secs(40);
 
 /// A command that has none of the caller's environment, and `home` as its home folder.
 pub fn isolated(program: &Path, home: &Path) -> Command {
-    let kept = ["PATH", "SystemRoot"].map(|name| Some((name, std::env::var_os(name)?)));
     let mut command = Command::new(program);
-    command.env_clear().envs(kept.into_iter().flatten()).env("HOME", home).env("USERPROFILE", home);
-    command.current_dir(home);
+    command.env_clear();
+    for name in ["PATH", "SystemRoot"] {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
+    command.env("HOME", home).env("USERPROFILE", home).current_dir(home);
     command
 }
 
@@ -29,7 +33,9 @@ pub fn isolated(program: &Path, home: &Path) -> Command {
 pub fn feed(command: &mut Command, input: impl AsRef<[u8]>) -> io::Result<Output> {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    child.stdin.take().map(|mut stdin| stdin.write_all(input.as_ref()));
+    if let Some(mut stdin) = child.stdin.take() {
+        let _ = stdin.write_all(input.as_ref());
+    }
     child.wait_with_output()
 }
 
@@ -44,14 +50,17 @@ impl McpClient {
     /// Starts `server` and shakes hands as the client `name`.
     pub fn start(mut server: Command, name: &str, capabilities: &Value) -> io::Result<Self> {
         let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let lines = server.stdout.take().map(BufReader::new);
+        let stdout = server.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let (sender, replies) = mpsc::channel();
         thread::spawn(move || {
-            let lines = lines.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
-            lines
-                .filter_map(|line| serde_json::from_str(&line).ok())
-                .try_for_each(|reply| sender.send(reply))
+            for line in BufReader::new(stdout).lines().map_while(Result::ok) {
+                let Ok(reply) = serde_json::from_str(&line) else { continue };
+                if sender.send(reply).is_err() {
+                    break;
+                }
+            }
         });
+
         let mut client = Self { server, replies, last_id: 0 };
         let hello = json!({
             "protocolVersion": "2025-11-25",
@@ -83,7 +92,7 @@ impl McpClient {
         self.replies.recv_timeout(REPLY_LIMIT).map_err(io::Error::other)
     }
 
-    /// The result of request `id`. Replies to others are passed over.
+    /// The result of request `id`. Replies to other requests are discarded.
     pub fn reply(&mut self, id: u64) -> io::Result<Value> {
         loop {
             let mut reply = self.receive()?;
@@ -100,9 +109,9 @@ impl McpClient {
 
     /// The JSON in the result of call `id`.
     pub fn end_call(&mut self, id: u64) -> io::Result<Value> {
-        Ok(serde_json::from_str(
-            self.reply(id)?["content"][0]["text"].as_str().unwrap_or_default(),
-        )?)
+        let result = self.reply(id)?;
+        let text = result["content"][0]["text"].as_str().unwrap_or_default();
+        Ok(serde_json::from_str(text)?)
     }
 
     pub fn call(&mut self, tool: &str, arguments: &Value) -> io::Result<Value> {
@@ -118,7 +127,12 @@ impl Drop for McpClient {
     }
 }
 
-/// Takes pushes as Claude Code does: a burst of 30, then one each 2 s, and the rest are dropped.
+/// Claude Code takes this many pushes in a burst.
+const PUSH_BURST: f64 = 30.0;
+/// After a burst, Claude Code takes one push in each such interval.
+const PUSH_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Takes pushes as Claude Code does, and so drops those that exceed its rate limit.
 pub struct PushSocket {
     pub path: PathBuf,
     /// Each push's text, and when it came.
@@ -132,17 +146,20 @@ impl PushSocket {
         let listener = ListenerOptions::new()
             .name(path.clone().to_fs_name::<GenericFilePath>()?)
             .create_sync()?;
+
         let (sender, pushes) = mpsc::channel();
         thread::spawn(move || {
-            let mut allowance = 30.0_f64;
+            let mut allowance = PUSH_BURST;
             let mut last = Instant::now();
             let connections = listener.incoming().map_while(Result::ok);
-            for line in
-                connections.flat_map(|stream| BufReader::new(stream).lines().map_while(Result::ok))
-            {
+            let lines =
+                connections.flat_map(|stream| BufReader::new(stream).lines().map_while(Result::ok));
+            for line in lines {
                 let frame: Value = serde_json::from_str(&line).unwrap_or_default();
                 let Some(text) = frame["message"]["content"].as_str() else { continue };
-                allowance = (allowance + last.elapsed().as_secs_f64() / 2.0).min(30.0);
+
+                let earned = last.elapsed().div_duration_f64(PUSH_INTERVAL);
+                allowance = (allowance + earned).min(PUSH_BURST);
                 last = Instant::now();
                 if allowance >= 1.0 {
                     allowance -= 1.0;
@@ -157,7 +174,7 @@ impl PushSocket {
     pub fn offer_to(&self, server: &mut Command, session_id: &str) {
         server
             .env("CLAUDE_CODE_SESSION_ID", session_id)
-            .env("CLAUDE_CODE_MESSAGING_SOCKET", &self.path);
-        server.env("CLAUDE_CODE_MESSAGING_TOKEN", "token");
+            .env("CLAUDE_CODE_MESSAGING_SOCKET", &self.path)
+            .env("CLAUDE_CODE_MESSAGING_TOKEN", "token");
     }
 }

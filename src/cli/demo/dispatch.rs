@@ -1,71 +1,87 @@
 //! A master hands out two tasks, and one of its workers dies.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use waystation_protocol::notice::Event;
 
-use super::{
-    cast::{Session, Station},
-    quote,
-};
-use crate::cli::output::print;
+use super::{printer::Printer, push::Entry, session::Session, station::Station};
 
-const TASKS: [(&str, &str); 2] =
-    [("parser", "Fix the date parser."), ("notes", "Write the release notes.")];
-
-pub fn play(station: &Station) -> anyhow::Result<()> {
-    print("\n8. On laptop, a master hands out two tasks")?;
-    let mut master = station.open_as("master", "master")?;
-    let create = json!({"mode": "dispatch", "name": "release", "autoClaim": true});
-    let group = master.call("ws_create_collab", &create)?["collabId"].take();
-    let mut w1 = station.open_as("worker", "w1")?;
-    let w2 = station.open_as("worker", "w2")?;
-    w1.woken_by("dispatch-bound")?;
-    w2.woken_by("dispatch-bound")?;
-    print("   w1 and w2 start as workers: each is bound, and pushed the rules")?;
-    assign(&mut master, &group, TASKS[0], "w1")?;
-    assign(&mut master, &group, TASKS[1], "w2")?;
-    print("   w1's model reads:")?;
-    quote(&w1.woken_by(TASKS[0].1)?)?;
-    finish(&mut w1, &group, TASKS[0].0)?;
-    master.woken_by("@w1")?;
-    print("   w1 reports with evidence, which wakes the master")?;
-
-    print("\n9. w2 is killed with its task open")?;
-    drop(w2);
-    quote(&master.woken_by("dispatch-member-left")?)?;
-    assign(&mut master, &group, TASKS[1], "w1")?;
-    w1.woken_by(TASKS[1].1)?;
-    finish(&mut w1, &group, TASKS[1].0)?;
-    master.woken_by("@w1")?;
-    print("   the master gives it to w1. Its task table then shows:")?;
-    let ledger = master.call("ws_view_ledger", &json!({"collabId": group}))?;
-    for task in ledger["tasks"].as_array().into_iter().flatten().rev() {
-        ensure!(task["status"] == "done", "a task is left: {task}");
-        quote(&format!(
-            "{}: {}, tests {}",
-            task["taskId"], task["status"], task["evidenceRef"]["tests"]
-        ))?;
-    }
-    master.call("ws_end_collab", &json!({"collabId": group})).map(drop)
+struct Task {
+    id: &'static str,
+    text: &'static str,
+    result: &'static str,
 }
 
+const PARSER: Task = Task { id: "parser", text: "Fix the parser", result: "It reads leap days." };
+const NOTES: Task = Task { id: "notes", text: "Write the notes", result: "They are written." };
+
+pub fn run(station: &Station, out: Printer) -> anyhow::Result<()> {
+    let mut lead = station.open_master("lead")?;
+    let create = json!({"mode": "dispatch", "name": "release", "autoClaim": true});
+    let group = lead.create_collab(&create)?;
+    let mut coder = station.open_worker("coder")?;
+    let mut writer = station.open_worker("writer")?;
+    coder.await_notice(Event::DispatchBound)?;
+    writer.await_notice(Event::DispatchBound)?;
+
+    let first = assign(&mut lead, &mut coder, &group, &PARSER)?;
+    let second = assign(&mut lead, &mut writer, &group, &NOTES)?;
+    out.step(&format!(
+        "{} gives out tasks: {:?} to {coder}, {:?} to {writer}.",
+        first.sender()?,
+        first.first_line(),
+        second.first_line()
+    ))?;
+    finish(&mut lead, &mut coder, &group, &PARSER)?;
+
+    let killed = writer.name;
+    drop(writer);
+    lead.await_notice(Event::DispatchMemberLeft)?;
+    assign(&mut lead, &mut coder, &group, &NOTES)?;
+    finish(&mut lead, &mut coder, &group, &NOTES)?;
+
+    let ledger = lead.call("ws_view_ledger", &json!({"collabId": group}))?;
+    let tasks = ledger["tasks"].as_array().context("the ledger has no tasks")?;
+    let total = tasks.len();
+    let done = tasks.iter().filter(|task| task["status"] == "done").count();
+    ensure!(done == total, "a task is not done: {ledger}");
+    out.step(&format!(
+        "{killed} is killed. {lead} is told, and gives its task to {coder}: {done} of {total} done."
+    ))?;
+
+    lead.end_collab(&group)
+}
+
+/// Returns the task as it was pushed to the worker.
 fn assign(
     master: &mut Session,
+    worker: &mut Session,
     group: &Value,
-    (id, text): (&str, &str),
-    worker: &str,
-) -> anyhow::Result<()> {
-    let task = json!({
-        "collabId": group, "toSessionIds": [worker], "taskId": id, "text": text,
+    task: &Task,
+) -> anyhow::Result<Entry> {
+    let assignment = json!({
+        "toSessionIds": [worker.name],
+        "taskId": task.id,
+        "text": task.text,
         "acceptance": ["The tests pass."],
     });
-    master.call("ws_send_message", &task).map(drop)
+    master.send(group, assignment)?;
+    worker.await_message(task.text)
 }
 
-fn finish(worker: &mut Session, group: &Value, id: &str) -> anyhow::Result<()> {
+/// Reports the task's result, and waits until that wakes the master.
+fn finish(
+    master: &mut Session,
+    worker: &mut Session,
+    group: &Value,
+    task: &Task,
+) -> anyhow::Result<()> {
     let result = json!({
-        "collabId": group, "taskId": id, "report": {"summary": "Done."},
+        "taskId": task.id,
+        "report": {"summary": task.result},
         "evidence": {"tests": {"pass": 12, "fail": 0}},
     });
-    worker.call("ws_send_message", &result).map(drop)
+    worker.send(group, result)?;
+    master.await_message(task.result)?;
+    Ok(())
 }

@@ -1,62 +1,55 @@
-//! The third act: a forum is written to on two stations in turn, and ends up the same on both.
+//! Two stations post to a forum in spite of a crash, and end up with the same posts.
 
 use serde_json::{Value, json};
+use waystation_protocol::notice::Event;
 
-use super::{
-    cast::{Session, Station, until},
-    managed::send,
-    quote,
-};
-use crate::cli::output::print;
+use super::{printer::Printer, session::Session, station::Station, wait::until};
 
-pub fn play(laptop: &Station, desk: &mut Station) -> anyhow::Result<()> {
-    print("\n6. flo opens a forum on laptop, and gus knocks from desk")?;
-    let mut flo = laptop.open_new("flo")?;
-    let gus_id = uuid::Uuid::new_v4().to_string();
-    let create = json!({"mode": "forum", "name": "lounge", "topic": "what we learn"});
-    let forum = flo.call("ws_create_collab", &create)?["collabId"].take();
-    flo.call(
-        "ws_send_message",
-        &json!({"collabId": forum, "text": "The flaky test needs a longer timeout."}),
-    )?;
-    let mut gus = desk.open_session("gus", &gus_id)?;
-    gus.call("ws_request_join", &json!({"name": "lounge"}))?;
-    flo.woken_by("knocks")?;
-    flo.call("ws_invite", &json!({"collabId": forum, "targets": [gus.target()?]}))?;
-    gus.join(&forum)?;
-    print("   flo invites it, and the history is one line:")?;
-    quote(
-        gus.woken_by("catch-up")?
-            .lines()
-            .find(|line| line.starts_with("Posts in"))
-            .unwrap_or_default(),
-    )?;
+const POSTS: [&str; 3] = [
+    "The flaky test needs a longer timeout.",
+    "The cache key lacks the lockfile.",
+    "The timeout hid a race.",
+];
 
-    print("\n7. desk loses power again, and both post")?;
-    drop(gus);
-    desk.power_off();
-    send(&mut flo, "flo", &forum, "The cache key lacks the lockfile.")?;
-    desk.power_on()?;
-    let mut gus = desk.open_session("gus", &gus_id)?;
-    send(&mut gus, "gus", &forum, "The timeout hid a race.")?;
-    until("both have the same posts", || {
-        let here = posts(&mut flo, &forum)?;
-        Ok(here.len() == 3 && here == posts(&mut gus, &forum)?)
+pub fn run(laptop: &Station, desktop: &mut Station, out: Printer) -> anyhow::Result<()> {
+    let [before_join, during_crash, after_restart] = POSTS;
+    let mut frontend = laptop.open("frontend")?;
+    let create = json!({"mode": "forum", "name": "findings", "topic": "what we learn"});
+    let forum = frontend.create_collab(&create)?;
+    frontend.send_text(&forum, before_join)?;
+
+    let mut backend = desktop.open("backend")?;
+    backend.call("ws_request_join", &json!({"name": "findings"}))?;
+    frontend.await_notice(Event::Knock)?;
+    frontend.call("ws_invite", &json!({"collabId": forum, "targets": [backend.as_target()?]}))?;
+    backend.join(&forum)?;
+    backend.await_notice(Event::CatchUp)?;
+
+    let name = backend.name;
+    let id = backend.id;
+    // The bridge is killed first, because it would start another core at once.
+    drop(backend);
+    desktop.crash();
+    frontend.send_text(&forum, during_crash)?;
+    desktop.start()?;
+    let mut backend = desktop.resume(name, id)?;
+    backend.send_text(&forum, after_restart)?;
+
+    until("both stations have the same posts in the same order", || {
+        let on_laptop = posts(&mut frontend, &forum)?;
+        Ok(on_laptop.len() == POSTS.len() && on_laptop == posts(&mut backend, &forum)?)
     })?;
-    print("   both stations now have the same posts in the same order:")?;
-    quote(&posts(&mut gus, &forum)?.join("\n"))?;
-    flo.call("ws_end_collab", &json!({"collabId": forum})).map(drop)
+    out.step(&format!(
+        "Both post in a forum. Despite a second crash, both see the same {} posts.",
+        POSTS.len()
+    ))?;
+
+    frontend.end_collab(&forum)
 }
 
-fn posts(session: &mut Session, forum: &Value) -> anyhow::Result<Vec<String>> {
-    let view = session.call("ws_view_ledger", &json!({"collabId": forum}))?;
-    let line = |post: &Value| {
-        format!(
-            "{}. {}: {}",
-            post["seq"],
-            post["from"]["name"].as_str().unwrap_or_default(),
-            post["text"]
-        )
-    };
-    Ok(view["posts"].as_array().into_iter().flatten().map(line).collect())
+/// The text of each post, in the order that the session's station has them.
+fn posts(session: &mut Session, forum: &Value) -> anyhow::Result<Vec<Value>> {
+    let ledger = session.call("ws_view_ledger", &json!({"collabId": forum}))?;
+    let posts = ledger["posts"].as_array().into_iter().flatten();
+    Ok(posts.map(|post| post["text"].clone()).collect())
 }

@@ -1,27 +1,42 @@
-//! The second act: a collab outlives its manager, and its mail follows the role.
+//! A collab outlives its manager, and the manager's mail goes to its successor.
 
-use serde_json::json;
+use anyhow::ensure;
+use serde_json::{Value, json};
 
-use super::{cast::Station, managed::send, quote};
-use crate::cli::output::print;
+use super::{printer::Printer, session::Session, station::Station};
 
-pub fn play(laptop: &Station, desk: &Station) -> anyhow::Result<()> {
-    print("\n5. cy, on laptop, manages di and ed on desk, and then closes")?;
-    let mut cy = laptop.open_new("cy")?;
-    let mut di = desk.open_new("di")?;
-    let mut ed = desk.open_new("ed")?;
-    let create = json!({"name": "review", "topic": "read the diff", "targets": [di.target()?, ed.target()?]});
-    let collab = cy.call("ws_create_collab", &create)?["collabId"].take();
-    di.join(&collab)?;
-    ed.join(&collab)?;
-    drop(cy);
-    send(&mut ed, "ed", &collab, "Who reviews the parser?")?;
-    print("   di joined first, so it inherits the role, and the mail that cy never got:")?;
-    quote(&di.woken_by("Who reviews the parser?")?)?;
-    let taken = ed.consent("ws_take_over", json!({"collabId": collab}))?;
-    print(&format!(
-        "   ed's user wants the role, and takes it within the window: term {}",
-        taken["managerTerm"]
+const QUESTION: &str = "Who reviews the parser?";
+
+pub fn run(laptop: &Station, desktop: &Station, out: Printer) -> anyhow::Result<()> {
+    let mut frontend = laptop.open("frontend")?;
+    let mut backend = desktop.open("backend")?;
+    let mut docs = desktop.open("docs")?;
+    let targets = [backend.as_target()?, docs.as_target()?];
+    let create = json!({"name": "review", "topic": "read the diff", "targets": targets});
+    let collab = frontend.create_collab(&create)?;
+    // The member that joins first is the one that inherits the role.
+    backend.join(&collab)?;
+    docs.join(&collab)?;
+
+    let first_manager = frontend.name;
+    drop(frontend);
+    docs.send_text(&collab, QUESTION)?;
+    backend.await_message(QUESTION)?;
+    ensure_manages(&mut backend, &collab)?;
+    out.step(&format!(
+        "{first_manager} leads a group, then quits. {backend} inherits its role and mail."
     ))?;
-    ed.call("ws_end_collab", &json!({"collabId": collab})).map(drop)
+
+    // For a while after such a change, another member's user may claim the role.
+    docs.call_with_consent("ws_take_over", json!({"collabId": collab}))?;
+    docs.end_collab(&collab)
+}
+
+fn ensure_manages(session: &mut Session, collab: &Value) -> anyhow::Result<()> {
+    let status = session.call("ws_status", &json!({}))?;
+    let mut seats = status["session"]["seats"].as_array().into_iter().flatten();
+    let is_manager =
+        seats.any(|seat| seat["collabId"] == *collab && seat["sessionRole"] == "manager");
+    ensure!(is_manager, "{session} is not the manager: {status}");
+    Ok(())
 }

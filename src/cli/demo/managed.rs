@@ -1,87 +1,101 @@
-//! The first act: a managed collab across two stations, one of which loses power.
-
-use std::time::Instant;
+//! Two sessions on two stations talk, and their mail survives a crash of one station.
 
 use anyhow::ensure;
 use serde_json::{Value, json};
+use waystation_protocol::notice::Event;
 
-use super::{
-    cast::{Session, Station, until},
-    quote,
-};
-use crate::cli::output::print;
+use super::{printer::Printer, push::Entry, session::Session, station::Station, wait::until};
 
-pub fn play(laptop: &Station, desk: &mut Station) -> anyhow::Result<()> {
-    let [ann_id, bo_id] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
-    let mut ann = laptop.open_session("ann", &ann_id)?;
-    let mut bo = desk.open_session("bo", &bo_id)?;
-    let collab = meet(&mut ann, &mut bo, desk.port)?;
-    talk(&mut ann, &mut bo, &collab)?;
+const QUESTION: &str = "Is the migration done?";
+const ANSWER: &str = "Yes.";
+const SENT_DURING_CRASH: [&str; 2] = ["Tag the release.", "Then publish the notes."];
 
-    print("\n3. desk loses power")?;
-    drop(bo);
-    desk.power_off();
-    let texts = ["Tag the release.", "Then publish the notes."];
-    for text in texts {
-        send(&mut ann, "ann", &collab, text)?;
-    }
-    desk.power_on()?;
-    let mut bo = desk.open_session("bo", &bo_id)?;
-    let pushed = bo.woken_by(texts[1])?;
-    let counts = texts.map(|text| pushed.matches(text).count());
-    ensure!(counts == [1, 1] && pushed.find(texts[0]) < pushed.find(texts[1]), "bo got: {pushed}");
-    print("   desk starts again and bo resumes: both messages are pushed, once and in order")?;
-    bo.call("ws_check_inbox", &json!({"unread": true}))?;
-    until("ann hears that bo has read them", || {
-        let status = ann.call("ws_delivery_status", &json!({}))?;
-        Ok(status["rows"]
-            .as_array()
-            .is_some_and(|rows| rows.iter().all(|row| row["stage"] == "seen")))
-    })?;
-    print("   bo reads the inbox, and ann's delivery status for every message becomes: seen")?;
+pub fn run(laptop: &Station, desktop: &mut Station, out: Printer) -> anyhow::Result<()> {
+    let mut frontend = laptop.open("frontend")?;
+    let mut backend = desktop.open("backend")?;
 
-    print("\n4. ann ends the collab")?;
-    ann.call("ws_end_collab", &json!({"collabId": collab}))?;
-    quote(&bo.woken_by("ended")?)
+    let collab = invite(&mut frontend, &mut backend, desktop)?;
+    out.step(&format!(
+        "{frontend} ({laptop}) invites {backend} ({desktop}), whose user agrees to join."
+    ))?;
+
+    frontend.send_text(&collab, QUESTION)?;
+    let question = backend.await_message(QUESTION)?;
+    backend.send_text(&collab, ANSWER)?;
+    let answer = frontend.await_message(ANSWER)?;
+    out.step(&format!(
+        "{} asks {:?} That wakes {}, which says {:?}",
+        question.sender()?,
+        question.first_line(),
+        answer.sender()?,
+        answer.first_line()
+    ))?;
+
+    survive_crash(frontend, backend, desktop, &collab, out)
 }
 
-fn meet(ann: &mut Session, bo: &mut Session, desk_port: u16) -> anyhow::Result<Value> {
-    print("\n1. ann, on laptop, finds desk and invites its session")?;
-    bo.call("ws_status", &json!({}))?;
-    ann.call("ws_ping", &json!({"address": "127.0.0.1", "port": desk_port}))?;
-    let host = ann.call("ws_list_hosts", &json!({}))?["hosts"][0].take();
-    print(&format!(
-        "   found {}: {}, with sessions {}",
-        host["identityName"], host["trust"], host["sessions"]
-    ))?;
+/// Returns the id of a new collab that both sessions are in.
+fn invite(
+    frontend: &mut Session,
+    backend: &mut Session,
+    desktop: &Station,
+) -> anyhow::Result<Value> {
+    // A call makes sure that the desktop knows the session before the laptop scans for it.
+    backend.call("ws_status", &json!({}))?;
+    frontend.call("ws_ping", &json!({"address": "127.0.0.1", "port": desktop.port}))?;
+    let host = frontend.call("ws_list_hosts", &json!({}))?["hosts"][0].take();
+    ensure!(host["identityName"] == desktop.name, "the scan did not find {desktop}: {host}");
+
     let create = json!({"name": "release", "topic": "ship 2.0", "targets": [host]});
-    let collab = ann.call("ws_create_collab", &create)?["collabId"].take();
-    bo.woken_by("ws_approve_invite")?;
-    let mut approve = json!({"collabId": collab, "approve": true});
-    let mut challenge = bo.try_call("ws_approve_invite", &approve)?;
-    print("   bo is woken, and must ask its user:")?;
-    quote(challenge["summary"].as_str().unwrap_or_default())?;
-    approve["confirmToken"] = challenge["confirmToken"].take();
-    until("bo is seated", || Ok(bo.call("ws_approve_invite", &approve)?["joined"] == true))?;
-    print("   the user agrees, and bo joins")?;
+    let collab = frontend.create_collab(&create)?;
+    backend.join(&collab)?;
     Ok(collab)
 }
 
-fn talk(ann: &mut Session, bo: &mut Session, collab: &Value) -> anyhow::Result<()> {
-    print("\n2. A message wakes the idle session")?;
-    send(ann, "ann", collab, "Is the migration done?")?;
-    print("   bo's model reads:")?;
-    quote(&bo.woken_by("Is the migration done?")?)?;
-    send(bo, "bo", collab, "Yes, 迁移完成.")?;
-    ann.woken_by("迁移完成").map(drop)
+fn survive_crash(
+    mut frontend: Session,
+    backend: Session,
+    desktop: &mut Station,
+    collab: &Value,
+    out: Printer,
+) -> anyhow::Result<()> {
+    let name = backend.name;
+    let id = backend.id;
+    // The bridge is killed first, because it would start another core at once.
+    drop(backend);
+    desktop.crash();
+
+    for text in SENT_DURING_CRASH {
+        let sent = frontend.send_text(collab, text)?;
+        ensure!(sent["delivery"]["queued"] == 1, "the message was not queued: {sent}");
+    }
+    let count = SENT_DURING_CRASH.len();
+    out.step(&format!(
+        "{desktop} crashes. {frontend} sends {count} more messages, which have to wait."
+    ))?;
+
+    desktop.start()?;
+    let mut backend = desktop.resume(name, id)?;
+    until("the messages are delivered", || all_reached(&mut frontend, &["pushed", "seen"]))?;
+    backend.call("ws_check_inbox", &json!({"unread": true}))?;
+    until("the sender sees that they were read", || all_reached(&mut frontend, &["seen"]))?;
+
+    // The collab's end is the last thing that is pushed, so any duplicate has arrived by then.
+    frontend.end_collab(collab)?;
+    backend.await_notice(Event::Ended)?;
+    let mut texts: Vec<_> = backend.received().iter().map(Entry::first_line).collect();
+    texts.retain(|text| SENT_DURING_CRASH.contains(text));
+    ensure!(texts == SENT_DURING_CRASH, "{backend} got {texts:?}");
+
+    Ok(out.step(&format!(
+        "{desktop} restarts. {backend} gets the {} messages, once and in order.",
+        texts.len()
+    ))?)
 }
 
-pub fn send(session: &mut Session, name: &str, collab: &Value, text: &str) -> anyhow::Result<()> {
-    let began = Instant::now();
-    let sent = session.call("ws_send_message", &json!({"collabId": collab, "text": text}))?;
-    let target = &sent["delivery"]["targets"][0];
-    let took = began.elapsed();
-    let status = target["status"].as_str().unwrap_or_default();
-    let reason = target["reason"].as_str().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    Ok(print(&format!("   {name} sends {text:?}: {status}{reason}, after {took:.1?}"))?)
+/// Whether every message of `sender` is at one of these stages of delivery.
+fn all_reached(sender: &mut Session, stages: &[&str]) -> anyhow::Result<bool> {
+    let status = sender.call("ws_delivery_status", &json!({}))?;
+    let has_reached = |row: &Value| stages.iter().any(|stage| row["stage"] == *stage);
+    Ok(status["rows"].as_array().is_some_and(|rows| rows.iter().all(has_reached)))
 }

@@ -1,61 +1,98 @@
-//! `waystation demo`: two throw-away stations on loopback, with scripted sessions over real MCP.
-//! All that it prints of a result is what really came back.
+//! `waystation demo`: two temporary stations on loopback, with scripted sessions over real MCP.
+//!
+//! Each line is printed only after what it reports has been checked. If that did not happen, the
+//! demo fails. The default output must fit a terminal of 24 lines and 80 columns.
 
-mod cast;
 mod client;
 mod dispatch;
+mod example_data;
 mod forum;
 mod handover;
 mod managed;
 mod memory;
-mod scene;
+mod printer;
+mod push;
+mod session;
+mod station;
 mod team;
+mod wait;
 
-use std::sync::mpsc;
+use std::{sync::mpsc, time::Duration};
 
-use cast::Station;
+use printer::Printer;
+use station::Station;
 
 use super::output::print;
 use crate::process::stop_signal;
 
-pub async fn run(is_viewed: bool, opens_browser: bool) -> anyhow::Result<()> {
-    // Caught, so that Ctrl-C ends the children, the play fails, and its folders are removed.
-    let stopped = stop_signal()?;
-    let (stop, curtain) = mpsc::channel::<()>();
+/// A manager's role passes on only after its grace period, and the demo waits for that.
+const LAPTOP_SEAT_GRACE: Duration = Duration::from_secs(1);
+/// A session on the desktop must still have its seat after the desktop has crashed and restarted.
+const DESKTOP_SEAT_GRACE: Duration = Duration::from_secs(60);
+
+const NEXT_STEPS: &str = "
+Next: run `waystation setup` to add this to your own AI clients.
+To see more first, run the demo with --view (in a browser) or --verbose.";
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Also show each tool call, and each message that is pushed to a session
+    #[arg(long, short)]
+    verbose: bool,
+    /// Then leave them up, at work, and open the viewer. Ctrl-C ends it
+    #[arg(long)]
+    view: bool,
+    /// Only print the viewer's address
+    #[arg(long, requires = "view")]
+    no_open: bool,
+}
+
+pub async fn run(command: Demo) -> anyhow::Result<()> {
+    // Ctrl-C is caught so that it ends only the child processes. The demo then fails or finishes
+    // in the usual way, which removes its folders.
+    let signal = stop_signal()?;
+    let (stop, stopped) = mpsc::channel::<()>();
     tokio::spawn(async move {
-        stopped.await;
+        signal.await;
         drop(stop);
     });
-    tokio::task::spawn_blocking(move || play(is_viewed.then_some(curtain), opens_browser)).await?
+
+    tokio::task::spawn_blocking(move || run_scenarios(&command, &stopped)).await?
 }
 
-/// With a `curtain`, the stations stay up until that falls.
-fn play(curtain: Option<mpsc::Receiver<()>>, opens_browser: bool) -> anyhow::Result<()> {
-    print("Two stations start on loopback, each in a temporary folder: laptop and desk.")?;
-    let laptop = Station::build("laptop", "1s")?;
-    let mut desk = Station::build("desk", "60s")?;
-    managed::play(&laptop, &mut desk)?;
-    handover::play(&laptop, &desk)?;
-    forum::play(&laptop, &mut desk)?;
-    dispatch::play(&laptop)?;
-    team::play(&laptop, &desk)?;
-    memory::play(&laptop, &desk)?;
-    if let Some(curtain) = curtain {
-        let _cast = scene::set(&laptop, &desk)?;
-        let [here, there] = [laptop.view()?, desk.view()?];
-        print(&format!(
-            "\nThe stations stay up, at work, until Ctrl-C.\n   laptop  {here}\n   desk    {there}"
-        ))?;
-        if opens_browser {
-            // An address works once.
-            let _ = open::that_detached(laptop.view()?);
-        }
-        let _ = curtain.recv();
+fn run_scenarios(command: &Demo, stopped: &mpsc::Receiver<()>) -> anyhow::Result<()> {
+    let out = Printer { is_verbose: command.verbose };
+    let laptop = Station::create("laptop", LAPTOP_SEAT_GRACE, out)?;
+    let mut desktop = Station::create("desktop", DESKTOP_SEAT_GRACE, out)?;
+    print(&format!(
+        "A live run of scripted sessions on two simulated machines, {laptop} and {desktop}."
+    ))?;
+
+    out.heading("Messages")?;
+    managed::run(&laptop, &mut desktop, out)?;
+    forum::run(&laptop, &mut desktop, out)?;
+    handover::run(&laptop, &desktop, out)?;
+
+    out.heading("Tasks")?;
+    dispatch::run(&laptop, out)?;
+    team::run(&laptop, &desktop, out)?;
+
+    out.heading("Memory")?;
+    memory::run(&laptop, &desktop, out)?;
+
+    if !command.view {
+        return Ok(print(NEXT_STEPS)?);
     }
-    drop((laptop, desk));
-    Ok(print("\nDone. The stations and their folders are gone.")?)
-}
 
-fn quote(text: &str) -> anyhow::Result<()> {
-    Ok(text.lines().try_for_each(|line| print(&format!("     | {line}")))?)
+    let _open_sessions = example_data::create(&laptop, &desktop)?;
+    print("\nWatch a team at work at these addresses. Ctrl-C ends the demo.")?;
+    for station in [&laptop, &desktop] {
+        print(&format!("  {:<8} {}", station.name, station.viewer_address()?))?;
+    }
+    if !command.no_open {
+        // An address works once, so the browser gets one of its own.
+        let _ = open::that_detached(laptop.viewer_address()?);
+    }
+    let _ = stopped.recv();
+    Ok(())
 }
