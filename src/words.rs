@@ -12,6 +12,7 @@ use waystation_protocol::{
     term::Via,
 };
 
+/// The language that text is shown in. Unlike the setting [`Language`], it is never `auto`.
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Tongue {
     English,
@@ -19,7 +20,7 @@ pub enum Tongue {
 }
 
 impl Tongue {
-    /// `locale`, such as `zh-CN`, decides if the language is `auto`.
+    /// If the setting is `auto`, then `locale` decides. A locale looks like `zh-CN`.
     pub fn of(language: Language, locale: impl FnOnce() -> Option<String>) -> Self {
         let chosen = if language == Language::Auto {
             locale().and_then(|locale| locale.parse().ok())
@@ -38,16 +39,16 @@ impl Tongue {
         self.pick(english, chinese)
     }
 
-    /// `count` of an English noun whose plural takes an s, or with a Chinese measure word.
+    /// Writes `count` with its noun. `english` must form its plural with an s, and `chinese`
+    /// includes the measure word.
     pub fn counted(self, count: usize, english: &str, chinese: &str) -> String {
-        self.pick(
-            format!("{count} {english}{}", if count == 1 { "" } else { "s" }),
-            format!("{count} {chinese}"),
-        )
+        let plural = if count == 1 { "" } else { "s" };
+        self.pick(format!("{count} {english}{plural}"), format!("{count} {chinese}"))
     }
 }
 
 pub trait Named {
+    /// The English name, and then the Chinese one.
     fn names(self) -> (&'static str, &'static str);
 }
 

@@ -86,11 +86,21 @@ struct Process {
     heartbeat_at: Timestamp,
 }
 
+impl From<CoreFile> for Process {
+    fn from(file: CoreFile) -> Self {
+        let CoreFile {
+            pid, app_version, service, port, endpoint, started_at, heartbeat_at, ..
+        } = file;
+        Self { pid, app_version, service, port, endpoint, started_at, heartbeat_at }
+    }
+}
+
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
     match command {
         Command::Status => {
             let report = examine(root).await;
             output.report(&report, describe)?;
+
             let is_failing = report
                 .health
                 .is_some_and(|health| !health.parked.is_empty() || health.store_problem.is_some());
@@ -104,20 +114,25 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
                 ok: bool,
                 outcome: Ending,
             }
+
+            // This is read first, because there is no live core to ask about after the stop.
             let is_service = root.live_core().is_some_and(|core| core.service);
-            let sequel = if is_service { "; the service starts it again" } else { "" };
+            let restart_note = if is_service { "; the service starts it again" } else { "" };
             let stopped = Stopped { ok: true, outcome: stop(root, force).await? };
-            output.report(&stopped, |stopped| format!("core: {}{sequel}", stopped.outcome))?;
+            output
+                .report(&stopped, |stopped| format!("core: {}{restart_note}", stopped.outcome))?;
         }
         Command::Run { service: true, .. } => core::serve(root).await?,
         Command::Run { on_demand: false, .. } => {
-            crate::core::run(root, Lifetime::UntilStopped, || {}).await?
+            core::run(root, Lifetime::UntilStopped, || {}).await?
         }
         Command::Run { on_demand: true, .. } => {
             crate::process::detach();
-            if let Err(error) =
-                crate::core::run(root, Lifetime::OnDemand, || _ = print(READY)).await
-            {
+            // The process that started this one reads one line: either `READY` or the error.
+            let announce_ready = || {
+                let _ = print(READY);
+            };
+            if let Err(error) = core::run(root, Lifetime::OnDemand, announce_ready).await {
                 print(&format!("{error:#}").replace('\n', " "))?;
                 return Ok(ExitCode::FAILURE);
             }
@@ -127,29 +142,35 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
     Ok(ExitCode::SUCCESS)
 }
 
+/// Returns `None` if the core does not answer in time.
+async fn ask_health(root: &DataRoot) -> Option<CoreHealth> {
+    match tokio::time::timeout(ANSWER_LIMIT, ipc::admin(root, Admin::Health)).await {
+        Ok(Ok(AdminAnswer::Health(health))) => Some(health),
+        _ => None,
+    }
+}
+
 async fn examine(root: &DataRoot) -> Report {
     let running = root.has_live_core();
     let file = root.read_core_file().ok();
-    let asking = async {
-        let answer = tokio::time::timeout(ANSWER_LIMIT, ipc::admin(root, Admin::Health)).await;
-        if let Ok(Ok(AdminAnswer::Health(health))) = answer { Some(health) } else { None }
-    };
-    let health = if running { asking.await } else { None };
+    let health = if running { ask_health(root).await } else { None };
     let startup_error = file.as_ref().and_then(|file| file.startup_error.clone());
-    let status = match file.as_ref().map(|file| file.status) {
-        _ if startup_error.is_some() => State::Failed,
-        _ if !running => State::Stopped,
-        _ if health.is_some() => State::Ready,
-        Some(CoreStatus::Ready) => State::Hung,
-        Some(CoreStatus::Waiting) => State::Waiting,
-        _ => State::Starting,
+
+    let status = if startup_error.is_some() {
+        State::Failed
+    } else if !running {
+        State::Stopped
+    } else if health.is_some() {
+        State::Ready
+    } else {
+        match file.as_ref().map(|file| file.status) {
+            Some(CoreStatus::Ready) => State::Hung,
+            Some(CoreStatus::Waiting) => State::Waiting,
+            _ => State::Starting,
+        }
     };
-    let process = file.filter(|_| running).map(|file| {
-        let CoreFile {
-            pid, app_version, service, port, endpoint, started_at, heartbeat_at, ..
-        } = file;
-        Process { pid, app_version, service, port, endpoint, started_at, heartbeat_at }
-    });
+
+    let process = if running { file.map(Process::from) } else { None };
     Report { status, running, data_dir: root.dir.clone(), process, health, startup_error }
 }
 
@@ -158,16 +179,14 @@ fn describe(report: &Report) -> String {
         ("core", report.status.to_string()),
         ("data root", report.data_dir.display().to_string()),
     ];
-    if let Some(process) = &report.process {
-        rows.push((
-            "process",
-            format!(
-                "{}, version {}, since {}",
-                process.pid, process.app_version, process.started_at
-            ),
-        ));
-        rows.extend(process.port.map(|port| ("port", port.to_string())));
+
+    if let Some(Process { pid, app_version, started_at, port, .. }) = &report.process {
+        rows.push(("process", format!("{pid}, version {app_version}, since {started_at}")));
+        if let Some(port) = port {
+            rows.push(("port", port.to_string()));
+        }
     }
+
     if let Some(health) = &report.health {
         rows.push(("sessions", health.sessions.to_string()));
         rows.push(match &health.store_problem {
@@ -175,15 +194,23 @@ fn describe(report: &Report) -> String {
             None => ("undelivered", health.undelivered.to_string()),
         });
         rows.push(("stays because", health.staying.clone()));
-        rows.extend(health.net_problem.clone().map(|problem| ("network", problem)));
-        rows.extend(health.identity_warning.clone().map(|warning| ("identity", warning)));
+        if let Some(problem) = &health.net_problem {
+            rows.push(("network", problem.clone()));
+        }
+        if let Some(warning) = &health.identity_warning {
+            rows.push(("identity", warning.clone()));
+        }
         rows.extend(health.parked.iter().map(|actor| ("parked", actor.clone())));
     }
-    rows.extend(report.startup_error.clone().map(|cause| ("last start", cause)));
+
+    if let Some(cause) = &report.startup_error {
+        rows.push(("last start", cause.clone()));
+    }
     match report.status {
         State::Hung => rows.push(("next", "run `waystation core stop`".into())),
         State::Waiting => rows.extend([("why", WAITING.into()), ("next", ADVICE.into())]),
         _ => {}
     }
+
     table(rows.into_iter().map(|(key, value)| [key.into(), value]))
 }

@@ -30,62 +30,59 @@ struct Export<'a> {
 
 pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> anyhow::Result<()> {
     let collab = CollabLookup::open(root)?.find(wanted)?;
-    let said = collab.page(Window::Oldest, usize::MAX)?.said;
+    let messages = collab.page(Window::Oldest, usize::MAX)?.said;
+
     if format == Format::Json || output.json {
         let exported_at = std::time::SystemTime::now().into();
-        return Ok(print(&to_json(&Export {
-            v: 1,
-            exported_at,
-            view: &collab.view,
-            messages: &said,
-        }))?);
+        let export = Export { v: 1, exported_at, view: &collab.view, messages: &messages };
+        return Ok(print(&to_json(&export))?);
     }
-    print(&heading(&collab)?)?;
-    said.iter().try_for_each(|said| Ok(print(&message(root, &collab, said)?)?))
+
+    print(&overview(&collab)?)?;
+    for row in &messages {
+        print(&message(root, &collab, row)?)?;
+    }
+    Ok(())
 }
 
-/// A name or a line that Markdown leaves as it is.
+/// Puts `text` on one line, and escapes it so that Markdown shows it as it is.
 fn literal(text: impl ToString) -> String {
-    let escaped = |c: char| {
-        [
-            "\\".repeat("\\`*_[]<>&|~!#".contains(c).into()),
-            if c == '\n' { " ".into() } else { c.to_string() },
-        ]
-        .concat()
-    };
-    text.to_string().chars().map(escaped).collect()
+    let mut escaped = String::new();
+    for c in text.to_string().chars() {
+        if "\\`*_[]<>&|~!#".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(if c == '\n' { ' ' } else { c });
+    }
+    escaped
 }
 
-fn heading(collab: &CollabReader) -> Result<String, std::fmt::Error> {
-    let it = &collab.view;
+/// Everything that comes before the first message.
+fn overview(collab: &CollabReader) -> Result<String, std::fmt::Error> {
+    let view = &collab.view;
     let mut text = String::new();
-    writeln!(text, "# {}\n", literal(&it.name))?;
-    it.topic.iter().try_for_each(|topic| writeln!(text, "Topic: {}\n", literal(topic)))?;
-    writeln!(
-        text,
-        "{} `{}`, {}\n\n## Members\n",
-        WORDS.word(it.mode),
-        it.id,
-        WORDS.word(it.state)
-    )?;
+    writeln!(text, "# {}\n", literal(&view.name))?;
+    if let Some(topic) = &view.topic {
+        writeln!(text, "Topic: {}\n", literal(topic))?;
+    }
+    writeln!(text, "{} `{}`, {}", WORDS.word(view.mode), view.id, WORDS.word(view.state))?;
+
+    writeln!(text, "\n## Members\n")?;
     writeln!(text, "| Session | Station | Role | Seat |\n|---|---|---|---|")?;
-    for seat in &it.seats {
+    for seat in &view.seats {
         let name = literal(&seat.who.name);
         let station = literal(&seat.who.identity_name);
-        writeln!(
-            text,
-            "| {name} | {station} | {} | {} |",
-            WORDS.word(seat.role),
-            WORDS.word(seat.state)
-        )?;
+        let role = WORDS.word(seat.role);
+        let state = WORDS.word(seat.state);
+        writeln!(text, "| {name} | {station} | {role} | {state} |")?;
     }
-    if !it.tasks.is_empty() {
-        writeln!(
-            text,
-            "\n## Tasks\n\n| Task | Status | With | Acceptance | After | Text |\n|---|---|---|---|---|---|"
-        )?;
+
+    if !view.tasks.is_empty() {
+        writeln!(text, "\n## Tasks\n")?;
+        writeln!(text, "| Task | Status | With | Acceptance | After | Text |")?;
+        writeln!(text, "|---|---|---|---|---|---|")?;
     }
-    for task in &it.tasks {
+    for task in &view.tasks {
         let with: Vec<_> =
             task.workers.iter().map(|worker| literal(collab.name_of(worker))).collect();
         let acceptance: Vec<_> =
@@ -102,32 +99,34 @@ fn heading(collab: &CollabReader) -> Result<String, std::fmt::Error> {
             literal(task.text.as_ref().map_or("", |text| text.as_str()))
         )?;
     }
-    if !it.board.is_empty() {
+
+    if !view.board.is_empty() {
         writeln!(text, "\n## Board")?;
     }
-    for entry in &it.board {
-        writeln!(
-            text,
-            "\n{} · {}\n\n{}",
-            literal(&entry.from.name),
-            entry.ts,
-            quoted(entry.text.as_str())
-        )?;
+    for entry in &view.board {
+        let author = literal(&entry.from.name);
+        writeln!(text, "\n{author} · {}\n\n{}", entry.ts, quoted(entry.text.as_str()))?;
     }
+
     Ok(text + "\n## Messages")
 }
 
-/// As a quotation, so that no message can pass for the heading of another, or leave a code block open.
-/// One that could hold HTML, an image or a link, or whose marks a preview would swallow, is fenced.
+/// Makes `text` a block quotation, so that it cannot pass for the heading of another message or
+/// leave a code block open. It is also fenced if it could hold HTML, an image or a link, or has
+/// characters that a preview would hide.
 fn quoted(text: &str) -> String {
+    // The fence is longer than any run of backticks in the text, which could otherwise close it.
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = text
-        .contains(['<', '[', '\\', '_', '*', '~', '&'])
-        .then(|| "`".repeat(longest_run.max(2) + 1));
-    (fence.as_deref().into_iter().chain(text.lines()).chain(fence.as_deref()))
-        .map(|line| format!("> {line}").trim_end().to_owned())
-        .collect::<Vec<_>>()
-        .join("\n")
+    let fence = "`".repeat(longest_run.max(2) + 1);
+
+    let mut lines: Vec<_> = text.lines().collect();
+    if text.contains(['<', '[', '\\', '_', '*', '~', '&']) {
+        lines.insert(0, &fence);
+        lines.push(&fence);
+    }
+
+    let quote = |line: &str| format!("> {line}").trim_end().to_owned();
+    lines.into_iter().map(quote).collect::<Vec<_>>().join("\n")
 }
 
 fn message(
@@ -142,15 +141,17 @@ fn message(
         message.kind,
         message.msg_id
     );
-    message
-        .work
-        .task_id
-        .iter()
-        .try_for_each(|task| write!(text, " · task {}", literal(&task.0)))?;
-    message.reply_to.iter().try_for_each(|id| write!(text, " · answers `{id}`"))?;
-    delivery.iter().try_for_each(|reach| {
-        write!(text, " · {}: {}", literal(collab.name_of(&reach.to)), WORDS.word(reach.stage))
-    })?;
+    if let Some(task) = &message.work.task_id {
+        write!(text, " · task {}", literal(&task.0))?;
+    }
+    if let Some(id) = &message.reply_to {
+        write!(text, " · answers `{id}`")?;
+    }
+    for receiver in delivery {
+        let name = literal(collab.name_of(&receiver.to));
+        write!(text, " · {name}: {}", WORDS.word(receiver.stage))?;
+    }
+
     write!(text, "\n\n{}", quoted(&message.in_full()))?;
     for file in message.shown_files(&root.dir, from) {
         write!(text, "\n\nFile: {}", literal(file))?;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::Serialize;
 use waystation_protocol::ids::StationId;
 
-use super::output::Output;
+use super::output::{EXIT_NEEDS_USER, Output};
 use crate::{core::identity, ipc::stopping::stop, root::DataRoot};
 
 const EFFECTS: &str = "\
@@ -67,14 +67,17 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
     let question = format!("Stop being station {} here?", before.fingerprint());
     if !yes && !output.agrees(EFFECTS, &question)? {
         output.report(&Report::new(before, None), Report::describe)?;
-        return Ok(ExitCode::from(2));
+        return Ok(ExitCode::from(EXIT_NEEDS_USER));
     }
-    // No seat leaves first, as it does for a purge: the seats are the original's too.
-    let _turn = root.take_turn()?;
+
+    // Unlike a purge, this leaves no collab first, because the original station has the same seats.
+    // The launch lock is taken before the stop, or a bridge could start a core with the old key.
+    let _launch_lock = root.take_turn()?;
     stop(root, false).await.context("the core does not stop, so nothing was changed")?;
-    let _no_core =
+    let _core_lock =
         root.try_core_lock()?.context("another core has started, so nothing was changed")?;
     let former = identity::reset(root)?;
+
     output.report(&Report::new(identity::current(root)?, Some(former)), Report::describe)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use serde::Serialize;
 
-use super::output::{Output, table};
+use super::output::{EXIT_NEEDS_USER, Output, table};
 use crate::setup::plan::Change;
 
 #[derive(Clone, Default, Serialize)]
@@ -45,17 +45,21 @@ impl Journal {
     }
 
     pub fn note_change(&mut self, change: &Change, backup: Option<PathBuf>) {
-        let action = match (change.creates(), change.deletes()) {
-            (true, _) => Action::Create,
-            (_, true) => Action::Delete,
-            _ => Action::Change,
+        let action = if change.creates() {
+            Action::Create
+        } else if change.deletes() {
+            Action::Delete
+        } else {
+            Action::Change
         };
         let what = change.parts.iter().map(|part| part.label()).collect::<Vec<_>>().join(", ");
         self.changes.push(Entry { action, path: change.path.clone(), what, backup });
     }
 
     pub fn forget_backups(&mut self) {
-        self.changes.iter_mut().for_each(|entry| entry.backup = None);
+        for entry in &mut self.changes {
+            entry.backup = None;
+        }
     }
 
     pub fn note_error(&mut self, error: &anyhow::Error) {
@@ -69,11 +73,8 @@ impl Journal {
                 Action::Change => ("would change", "changed"),
                 Action::Delete => ("would delete", "deleted"),
             };
-            [
-                if self.dry_run { would } else { did }.into(),
-                entry.path.display().to_string(),
-                entry.what.clone(),
-            ]
+            let verb = if self.dry_run { would } else { did };
+            [verb.into(), entry.path.display().to_string(), entry.what.clone()]
         };
         table(self.changes.iter().map(row))
     }
@@ -81,9 +82,12 @@ impl Journal {
     fn text(&self) -> String {
         let backups = self.changes.iter().find_map(|entry| entry.backup.as_ref()?.parent());
         let mut parts = vec![self.listing()];
-        parts.extend(backups.map(|folder| format!("Backups are in {}.", folder.display())));
+        if let Some(folder) = backups {
+            parts.push(format!("Backups are in {}.", folder.display()));
+        }
         parts.extend(self.notes.iter().cloned());
         parts.extend(self.manual.iter().map(|step| format!("Left to you: {step}")));
+
         parts.retain(|part| !part.is_empty());
         parts.join("\n\n")
     }
@@ -96,17 +100,23 @@ impl Journal {
             journal: &'a Journal,
         }
 
-        if output.json || !self.text().is_empty() {
-            output
-                .report(&Report { ok: self.errors.is_empty(), journal: &self }, |_| self.text())?;
+        let text = self.text();
+        if output.json || !text.is_empty() {
+            let report = Report { ok: self.errors.is_empty(), journal: &self };
+            output.report(&report, |_| text)?;
         }
-        for error in self.errors.iter().filter(|_| !output.json) {
-            output.fail(&anyhow::anyhow!("{error}"));
+        if !output.json {
+            for error in &self.errors {
+                output.fail(&anyhow::anyhow!("{error}"));
+            }
         }
-        Ok(match (&self.errors[..], &self.manual[..]) {
-            ([], []) => ExitCode::SUCCESS,
-            ([], _) => ExitCode::from(2),
-            _ => ExitCode::FAILURE,
-        })
+
+        if !self.errors.is_empty() {
+            Ok(ExitCode::FAILURE)
+        } else if !self.manual.is_empty() {
+            Ok(ExitCode::from(EXIT_NEEDS_USER))
+        } else {
+            Ok(ExitCode::SUCCESS)
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The command line. Exit codes: 0 done, 1 failed, 2 usage or manual steps remain.
+//! The command line. It exits with 0 for success and 1 for failure. It exits with 2 if the usage
+//! is wrong, or if the user still has steps to do.
 
 mod core;
 mod demo;
@@ -161,15 +162,17 @@ pub fn main() -> ExitCode {
         let _ = Cli::command().print_help();
         return ExitCode::SUCCESS;
     }
+
     let output = Output { json };
     // One thread is enough for every command, and for the core too: its actors only pass messages.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command.unwrap_or(Command::Mcp), home, output));
-        // A read of stdin may never return.
-        runtime.shutdown_background();
-        outcome
-    });
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return output.fail(&error.into()),
+    };
+    let outcome = runtime.block_on(run(command.unwrap_or(Command::Mcp), home, output));
+    // Dropping the runtime would wait for any read of stdin, which may never return.
+    runtime.shutdown_background();
+
     outcome.unwrap_or_else(|error| output.fail(&error))
 }
 
@@ -209,31 +212,35 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
             Ok(output::print(String::from_utf8_lossy(&script).trim_end()).map(done)?)
         }
         Command::Hook { wait: false } => {
-            Ok(briefly(async || Ok(bridge::claude::hook::run(&root()?, &input().await?).await?))
-                .await)
+            let hook = async || Ok(claude::hook::run(&root()?, &read_hook_input().await?).await?);
+            Ok(run_within_hook_limit(hook).await)
         }
         Command::Hook { wait: true } => {
-            let wait_hook =
-                async || anyhow::Ok(claude::wait_hook::run(&root()?, &input().await?).await?);
+            let wait_hook = async || {
+                anyhow::Ok(claude::wait_hook::run(&root()?, &read_hook_input().await?).await?)
+            };
             Ok(wait_hook().await.unwrap_or(ExitCode::SUCCESS))
         }
         Command::Statusline => {
-            Ok(briefly(async || statusline::run(&root()?, &input().await?)).await)
+            let statusline = async || statusline::run(&root()?, &read_hook_input().await?);
+            Ok(run_within_hook_limit(statusline).await)
         }
     }
 }
 
-/// Runs what a client waits for, which therefore never fails and never takes long.
-async fn briefly(work: impl AsyncFnOnce() -> anyhow::Result<()>) -> ExitCode {
+/// Runs work that a client waits for. An error or a delay would interrupt the user's session, so
+/// this always succeeds, and gives up at [`HOOK_LIMIT`].
+async fn run_within_hook_limit(work: impl AsyncFnOnce() -> anyhow::Result<()>) -> ExitCode {
     let _ = tokio::time::timeout(HOOK_LIMIT, work()).await;
     ExitCode::SUCCESS
 }
 
 /// The JSON that a client gives a hook or a status line.
-async fn input() -> std::io::Result<Vec<u8>> {
-    /// A tool's whole output comes with its hook.
+async fn read_hook_input() -> std::io::Result<Vec<u8>> {
+    /// The limit is high because a hook's input includes the whole output of a tool.
     const MAX_INPUT_BYTES: u64 = 64 << 20;
 
     let mut input = Vec::new();
-    tokio::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input).await.map(|_| input)
+    tokio::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input).await?;
+    Ok(input)
 }

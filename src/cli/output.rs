@@ -1,4 +1,5 @@
-//! Printing. Other stations' text can never act on the terminal.
+//! Printing and asking. Control characters are escaped, so that text from another station cannot
+//! act on the terminal.
 
 use std::{
     fmt::Write as _,
@@ -7,6 +8,7 @@ use std::{
 };
 
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 use waystation_protocol::{
     error::{Code, Failure},
     ipc::ToolResult,
@@ -14,13 +16,16 @@ use waystation_protocol::{
     to_json,
 };
 
+/// The exit code for wrong usage, and for a command that leaves steps to the user.
+pub const EXIT_NEEDS_USER: u8 = 2;
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
 }
 
 impl Output {
-    /// Shows `preview` and asks `question`. False if no person is there to say yes.
+    /// Shows `preview` and asks `question`. Returns false if there is nobody to ask.
     pub fn agrees(self, preview: &str, question: &str) -> io::Result<bool> {
         if self.json {
             return Ok(false);
@@ -35,81 +40,101 @@ impl Output {
         report: &T,
         text: impl FnOnce(&T) -> String,
     ) -> io::Result<()> {
-        print(&if self.json { to_json(report) } else { text(report) })
+        let shown = if self.json { to_json(report) } else { text(report) };
+        print(&shown)
     }
 
     pub fn fail(self, error: &anyhow::Error) -> ExitCode {
-        let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+        let is_closed_pipe = error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+
         if self.json {
-            let other =
-                || Code::InternalError.because(format!("{error:#}")).hint("See the message.");
-            let failure = error.downcast_ref::<Failure>().cloned().unwrap_or_else(other);
+            let failure = match error.downcast_ref::<Failure>() {
+                Some(failure) => failure.clone(),
+                None => Code::InternalError.because(format!("{error:#}")).hint("See the message."),
+            };
             let _ = print(&ToolResult::from(failure).json);
-        } else if !error.downcast_ref().is_some_and(is_closed_pipe) {
+        } else if !is_closed_pipe {
             let _ = writeln!(io::stderr(), "error: {}", plain(&format!("{error:#}")));
         }
         ExitCode::FAILURE
     }
 }
 
+pub fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
 pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", plain(text))
 }
 
-/// What the person at the terminal answers. None if there is nobody to ask.
+/// Asks the person at the terminal. Returns `None` if there is nobody to ask.
 pub fn ask(question: &str, at_end_of_input: &str) -> io::Result<Option<String>> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(None);
     }
+
     write!(io::stderr(), "{} ", plain(question))?;
-    Ok(Some(
-        io::stdin()
-            .lines()
-            .next()
-            .transpose()?
-            .map_or(at_end_of_input.into(), |line| line.trim().into()),
-    ))
+    let answer = match io::stdin().lines().next() {
+        Some(line) => line?.trim().to_owned(),
+        None => at_end_of_input.to_owned(),
+    };
+    Ok(Some(answer))
 }
 
-/// `usual` is what Enter means.
-pub fn confirm(question: &str, usual: bool) -> io::Result<Option<bool>> {
-    let answer = ask(&format!("{question} [{}]", if usual { "Y/n" } else { "y/N" }), "n")?;
-    Ok(answer.map(|answer| {
-        if answer.is_empty() {
-            usual
-        } else {
-            matches!(&*answer.to_lowercase(), "y" | "yes" | "是")
-        }
-    }))
+/// Asks for a yes or a no. An empty answer means `default`.
+pub fn confirm(question: &str, default: bool) -> io::Result<Option<bool>> {
+    let choices = if default { "Y/n" } else { "y/N" };
+    let Some(answer) = ask(&format!("{question} [{choices}]"), "n")? else { return Ok(None) };
+
+    if answer.is_empty() {
+        return Ok(Some(default));
+    }
+    Ok(Some(matches!(answer.to_lowercase().as_str(), "y" | "yes" | "是")))
 }
 
 /// Writes control characters as `\uXXXX`, which keeps JSON valid too.
 pub fn plain(text: &str) -> String {
-    text.chars().fold(String::new(), |mut plain, c| {
-        match c {
-            c if is_control(c) && !matches!(c, '\n' | '\t') => {
-                _ = write!(plain, "\\u{:04x}", c as u32)
-            }
-            c => plain.push(c),
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if is_control(c) && !matches!(c, '\n' | '\t') {
+            let _ = write!(escaped, "\\u{:04x}", c as u32);
+        } else {
+            escaped.push(c);
         }
-        plain
-    })
+    }
+    escaped
 }
 
-/// Rows in columns, the first of them the headings.
+/// Aligns `rows` in columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    const COLUMN_GAP: usize = 2;
+
     let rows: Vec<_> = rows.into_iter().collect();
-    let width = <str as unicode_width::UnicodeWidthStr>::width;
-    let widths: [_; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, to)| format!("{cell}{:1$}", "", to + 2 - width(cell)));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let column_width =
+        |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(column_width);
+
+    let mut lines = Vec::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += cell;
+            line += &" ".repeat(width + COLUMN_GAP - cell.width());
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines.join("\n")
+}
+
+/// Aligns `rows` in columns, below their headings.
+pub fn table_with_headings<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    table(std::iter::once(headings.map(String::from)).chain(rows))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use waystation_protocol::{
     dispatch::{Grant, Trust},
 };
 
-use super::output::{Output, table};
+use super::output::{Output, table_with_headings};
 use crate::{ipc, root::DataRoot};
 
 /// A STATION is an instance id, a fingerprint or a unique name.
@@ -62,40 +62,41 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         Command::List => (Admin::Peers, ""),
         Command::Add { host } => (Admin::AddPeer { host }, "Added:\n"),
         Command::Trust { station } => (Admin::SetTrust { station, trust: Trust::Trusted }, ""),
-        Command::Allow { station, grant } => (
-            Admin::Allow { station, grant },
-            if grant == Grant::Spawn { MAY_SPAWN } else { MAY_DISPATCH },
-        ),
+        Command::Allow { station, grant } => {
+            let warning = if grant == Grant::Spawn { MAY_SPAWN } else { MAY_DISPATCH };
+            (Admin::Allow { station, grant }, warning)
+        }
         Command::Deny { station, grant } => (Admin::Deny { station, grant }, ""),
         Command::Block { station } => (Admin::SetTrust { station, trust: Trust::Blocked }, ""),
         Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:\n"),
     };
+
     let AdminAnswer::Peers(peers) = ipc::ask_core(root, request).await? else {
         bail!("the core gave no list")
     };
-    Ok(output.report(&Report { ok: true, peers }, |Report { peers, .. }| {
-        if peers.is_empty() {
-            return "No station is known. `waystation hosts` scans for some.".into();
-        }
-        let rows = peers.iter().map(|peer| {
-            let seen =
-                if peer.linked { "linked now".into() } else { peer.last_seen_at.to_string() };
-            [
-                peer.identity_name.to_string(),
-                peer.fingerprint.clone(),
-                peer.address.to_string(),
-                peer.trust.to_string(),
-                peer.grants.iter().map(Grant::to_string).collect::<Vec<_>>().join(", "),
-                seen,
-            ]
-        });
-        let headings =
-            ["NAME", "FINGERPRINT", "ADDRESS", "TRUST", "ALLOWED", "LAST SEEN"].map(String::from);
-        let is_idle = peers.iter().any(|peer| peer.grants.iter().eq([&Grant::Spawn]));
-        format!(
-            "{heading}{}{}",
-            table([headings].into_iter().chain(rows)),
-            if is_idle { LACKS_DISPATCH } else { "" }
-        )
-    })?)
+    Ok(output.report(&Report { ok: true, peers }, |report| describe(heading, &report.peers))?)
+}
+
+fn describe(heading: &str, peers: &[PeerRow]) -> String {
+    if peers.is_empty() {
+        return "No station is known. `waystation hosts` scans for some.".into();
+    }
+
+    let rows = peers.iter().map(|peer| {
+        let seen = if peer.linked { "linked now".into() } else { peer.last_seen_at.to_string() };
+        [
+            peer.identity_name.to_string(),
+            peer.fingerprint.clone(),
+            peer.address.to_string(),
+            peer.trust.to_string(),
+            peer.grants.iter().map(Grant::to_string).collect::<Vec<_>>().join(", "),
+            seen,
+        ]
+    });
+    let headings = ["NAME", "FINGERPRINT", "ADDRESS", "TRUST", "ALLOWED", "LAST SEEN"];
+    let table = table_with_headings(headings, rows);
+
+    let has_only_spawn = |peer: &PeerRow| peer.grants.iter().eq([&Grant::Spawn]);
+    let footer = if peers.iter().any(has_only_spawn) { LACKS_DISPATCH } else { "" };
+    format!("{heading}{table}{footer}")
 }

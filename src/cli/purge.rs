@@ -29,18 +29,23 @@ pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<(
         holdings: StoreContents::default(),
         archives: listed(&root.archive_dir()).count(),
     };
+
+    // The core leaves its collabs before it is stopped, so that other stations are told.
     if root.store_file().exists() {
-        let asked = ask_core(root, if yes { Admin::LeaveAll } else { Admin::Holdings }).await;
-        let AdminAnswer::Holdings(holdings) = asked.context("nothing was deleted")? else {
+        let request = if yes { Admin::LeaveAll } else { Admin::Holdings };
+        let answer = ask_core(root, request).await.context("nothing was deleted")?;
+        let AdminAnswer::Holdings(holdings) = answer else {
             bail!("the core gave the wrong kind of answer")
         };
         report.holdings = holdings;
     }
+
     if yes && root.run_dir().exists() {
-        let _turn = root.take_turn()?;
+        // These two locks keep any core from opening the store while it is deleted.
+        let _launch_lock = root.take_turn()?;
         let config = root.usable_config()?;
         stop(root, false).await.context("the core does not stop, so nothing was deleted")?;
-        let _no_core =
+        let _core_lock =
             root.try_core_lock()?.context("another core has started, so nothing was deleted")?;
         data::purge_collabs(root, &config)?;
     }
@@ -57,6 +62,7 @@ fn describe(Report { purged, holdings, archives, .. }: &Report) -> String {
         format!("{verb} all mail, with collabs: {}, archives: {archives}.", holdings.collabs.len()),
         table(rows),
     ];
+
     match (holdings.undelivered, purged) {
         (0, _) => {}
         (count, true) => lines.push(format!(
@@ -67,10 +73,10 @@ fn describe(Report { purged, holdings, archives, .. }: &Report) -> String {
         }
     }
     lines.push("Config, identity, trust, working memory and the installation stay.".into());
-    lines.extend(
-        (!purged)
-            .then(|| "Nothing was changed. To go on, which cannot be undone, add --yes.".into()),
-    );
+    if !purged {
+        lines.push("Nothing was changed. To go on, which cannot be undone, add --yes.".into());
+    }
+
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
 }

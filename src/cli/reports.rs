@@ -22,7 +22,7 @@ use waystation_protocol::{
     to_json,
 };
 
-use super::output::table;
+use super::output::{table, table_with_headings};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,9 +33,9 @@ pub struct Status {
     site: Site,
     net: Net,
     session: SessionStatus,
-    dispatch: Option<Crew>,
+    dispatch: Option<DispatchGroup>,
     #[serde(default)]
-    guests: Vec<Guest>,
+    guests: Vec<RemoteGroup>,
     identity_warning: Option<String>,
     #[serde(default)]
     config_problems: Vec<String>,
@@ -48,7 +48,7 @@ pub struct Status {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Crew {
+struct DispatchGroup {
     name: Name,
     status: GroupStatus,
     master_session_code: SessionCode,
@@ -74,31 +74,47 @@ struct Worker {
     station: Option<Name>,
 }
 
-impl Crew {
+impl DispatchGroup {
     fn rows(&self) -> Vec<(&'static str, String)> {
         let Self { name, status, master_session_code, slaves, task_count, tasks } = self;
         let group = format!(
             "{name}: {status}, master {master_session_code}, {task_count} in the task table"
         );
-        let workers = slaves.iter().map(|Worker { card, station }| {
-            let place = station.as_ref().map(|name| format!(" on {name}"));
-            ("worker", sessions(std::slice::from_ref(card)) + &place.unwrap_or_default())
-        });
-        let tasks =
-            tasks.iter().map(|OpenTask { task_id, status, assignee_session_id, depends_on }| {
-                let holder = assignee_session_id.as_ref().map(|id| format!(", with {}", id.code()));
-                let after: Vec<_> = depends_on.iter().map(|id| id.0.as_str()).collect();
-                let wait = (*status == TaskStatus::Blocked)
-                    .then(|| format!(", after {}", after.join(", ")));
-                ("task", format!("{}: {status}{}", task_id.0, holder.or(wait).unwrap_or_default()))
-            });
-        [("dispatch", group)].into_iter().chain(workers).chain(tasks).collect()
+
+        let mut rows = vec![("dispatch", group)];
+        rows.extend(slaves.iter().map(|worker| ("worker", worker.describe())));
+        rows.extend(tasks.iter().map(|task| ("task", task.describe())));
+        rows
     }
 }
 
+impl Worker {
+    fn describe(&self) -> String {
+        let session = session_label(&self.card);
+        match &self.station {
+            Some(station) => format!("{session} on {station}"),
+            None => session,
+        }
+    }
+}
+
+impl OpenTask {
+    fn describe(&self) -> String {
+        let mut text = format!("{}: {}", self.task_id.0, self.status);
+        if let Some(assignee) = &self.assignee_session_id {
+            text += &format!(", with {}", assignee.code());
+        } else if self.status == TaskStatus::Blocked {
+            let dependencies: Vec<_> = self.depends_on.iter().map(|id| id.0.as_str()).collect();
+            text += &format!(", after {}", dependencies.join(", "));
+        }
+        text
+    }
+}
+
+/// Another station's dispatch group that has workers on this one.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Guest {
+struct RemoteGroup {
     name: Name,
     master_instance_id: StationId,
     workers: Vec<SessionCard>,
@@ -142,62 +158,69 @@ struct Collab {
     member_count: usize,
 }
 
-/// The command that makes a call as `session`, whose name is an id and so holds no quote.
-fn command(call: &ReadyCall, session: Option<&Name>) -> String {
-    let who = session.map(|name| format!(" --session='{name}'")).unwrap_or_default();
+/// The shell command that makes `call` as `session`. The name needs no escaping, because it is
+/// also a session id, and an id holds no quotation mark.
+fn shell_command(call: &ReadyCall, session: Option<&Name>) -> String {
+    let session_flag = session.map(|name| format!(" --session='{name}'")).unwrap_or_default();
     let call = serde_json::to_value(call).unwrap_or_default();
-    format!(
-        "waystation call {} '{}'{who}",
-        call["tool"].as_str().unwrap_or_default(),
-        to_json(&call["arguments"])
-    )
+    let tool = call["tool"].as_str().unwrap_or_default();
+    let arguments = to_json(&call["arguments"]);
+    format!("waystation call {tool} '{arguments}'{session_flag}")
+}
+
+impl Collab {
+    fn describe_seat(&self) -> String {
+        let Self { collab_id, name, state, member_count, .. } = self;
+        let role = match (self.session_role, self.session_state) {
+            (Some(role), Some(SeatState::Member)) => role.to_string(),
+            _ => "joining".into(),
+        };
+        format!("{name}: {role}, {state}, {member_count} seated ({collab_id})")
+    }
 }
 
 impl Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { version, identity_name, instance_id, site, net, session, .. } = self;
+        let network = match &net.reason {
+            Some(problem) => problem.clone(),
+            None => format!("listening on port {}", site.port),
+        };
         let mut rows = vec![
             ("station", format!("{identity_name} (waystation {version})")),
             ("fingerprint", instance_id.fingerprint()),
             ("instance id", instance_id.to_string()),
-            (
-                "network",
-                net.reason.clone().unwrap_or_else(|| format!("listening on port {}", site.port)),
-            ),
+            ("network", network),
             (
                 "session",
                 format!("{} ({}), {} unread", session.name, session.session_code, session.unread),
             ),
         ];
-        rows.extend(session.seats.iter().map(|seat| {
-            let Collab { collab_id, name, state, member_count, .. } = seat;
-            let role = seat.session_role.filter(|_| seat.session_state == Some(SeatState::Member));
-            let role = role.map_or("joining".into(), |role| role.to_string());
-            ("seat", format!("{name}: {role}, {state}, {member_count} seated ({collab_id})"))
-        }));
-        rows.extend(session.todo.iter().map(|todo| {
-            let call = command(&todo.call, self.reader.as_ref());
-            match todo.event {
-                Event::Invite | Event::DispatchClaim => {
-                    ("invited", format!("{}: {call}", todo.name))
-                }
-                event => ("waiting", format!("{} ({event}): {call}", todo.name)),
-            }
-        }));
-        rows.extend(self.dispatch.iter().flat_map(Crew::rows));
-        rows.extend(self.guests.iter().map(|Guest { name, master_instance_id, workers }| {
-            (
-                "working for",
-                format!(
-                    "{name}, on station {}: {}",
-                    master_instance_id.fingerprint(),
-                    sessions(workers)
-                ),
-            )
-        }));
-        rows.extend(self.identity_warning.clone().map(|warning| ("identity", warning)));
+
+        rows.extend(session.seats.iter().map(|seat| ("seat", seat.describe_seat())));
+        for Todo { event, name, call } in &session.todo {
+            let command = shell_command(call, self.reader.as_ref());
+            rows.push(match event {
+                Event::Invite | Event::DispatchClaim => ("invited", format!("{name}: {command}")),
+                event => ("waiting", format!("{name} ({event}): {command}")),
+            });
+        }
+
+        if let Some(group) = &self.dispatch {
+            rows.extend(group.rows());
+        }
+        for RemoteGroup { name, master_instance_id, workers } in &self.guests {
+            let station = master_instance_id.fingerprint();
+            let workers = session_labels(workers);
+            rows.push(("working for", format!("{name}, on station {station}: {workers}")));
+        }
+
+        if let Some(warning) = &self.identity_warning {
+            rows.push(("identity", warning.clone()));
+        }
         rows.extend(self.config_problems.iter().map(|problem| ("config", problem.clone())));
         rows.extend(self.parked.iter().map(|actor| ("parked", actor.clone())));
+
         f.write_str(&table(rows.into_iter().map(|(key, value)| [key.into(), value])))
     }
 }
@@ -218,14 +241,14 @@ impl Collabs {
 #[derive(Deserialize)]
 pub struct Hosts {
     #[serde(rename = "self")]
-    own: Own,
+    own: OwnStation,
     hosts: Vec<Host>,
     note: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Own {
+struct OwnStation {
     instance_id: StationId,
     identity_name: Name,
     sessions: Vec<SessionCard>,
@@ -245,43 +268,53 @@ struct Host {
     session_details: Vec<SessionCard>,
 }
 
-fn sessions(cards: &[SessionCard]) -> String {
-    let label = |card: &SessionCard| match (&card.name, card.presence) {
+fn session_label(card: &SessionCard) -> String {
+    match (&card.name, card.presence) {
         (Some(name), Some(presence)) => format!("{} ({name}, {presence})", card.session_code),
         _ => card.session_code.to_string(),
-    };
-    cards.iter().map(label).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn session_labels(cards: &[SessionCard]) -> String {
+    cards.iter().map(session_label).collect::<Vec<_>>().join(", ")
+}
+
+impl Host {
+    fn row(&self) -> [String; 5] {
+        let sessions = if !self.online {
+            "(offline)".into()
+        } else if self.session_details.is_empty() {
+            self.sessions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        } else {
+            session_labels(&self.session_details)
+        };
+        [
+            self.identity_name.to_string(),
+            self.instance_id.to_string(),
+            SocketAddr::new(self.address, self.port).to_string(),
+            self.trust.to_string(),
+            sessions,
+        ]
+    }
 }
 
 impl Display for Hosts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Own { instance_id, identity_name, sessions: own } = &self.own;
-        let headings = ["NAME", "INSTANCE ID", "ADDRESS", "TRUST", "SESSIONS"].map(String::from);
-        let own = [
-            identity_name.to_string(),
-            instance_id.to_string(),
+        let mut rows = vec![[
+            self.own.identity_name.to_string(),
+            self.own.instance_id.to_string(),
             "this station".into(),
             String::new(),
-            sessions(own),
-        ];
-        let others = self.hosts.iter().map(|host| {
-            let bare = |&session_code| SessionCard { session_code, name: None, presence: None };
-            let listed = match &host.session_details[..] {
-                _ if !host.online => "(offline)".into(),
-                [] => sessions(&host.sessions.iter().map(bare).collect::<Vec<_>>()),
-                details => sessions(details),
-            };
-            let address = SocketAddr::new(host.address, host.port).to_string();
-            [
-                host.identity_name.to_string(),
-                host.instance_id.to_string(),
-                address,
-                host.trust.to_string(),
-                listed,
-            ]
-        });
-        f.write_str(&table([headings, own].into_iter().chain(others)))?;
-        self.note.iter().try_for_each(|note| write!(f, "\n{note}"))
+            session_labels(&self.own.sessions),
+        ]];
+        rows.extend(self.hosts.iter().map(Host::row));
+
+        let headings = ["NAME", "INSTANCE ID", "ADDRESS", "TRUST", "SESSIONS"];
+        f.write_str(&table_with_headings(headings, rows))?;
+        if let Some(note) = &self.note {
+            write!(f, "\n{note}")?;
+        }
+        Ok(())
     }
 }
 
@@ -315,10 +348,13 @@ impl Sent {
 impl Display for Sent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "stored as {}", self.msg_id)?;
-        self.delivery.targets.iter().try_for_each(|Target { session_id, status, reason }| {
+        for Target { session_id, status, reason } in &self.delivery.targets {
             write!(f, "\n{}: {status}", session_id.code())?;
-            reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
-        })
+            if let Some(reason) = reason {
+                write!(f, " ({reason})")?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -369,23 +405,33 @@ impl Display for Inbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
         for Entry { collab_id, ts, text, origin } in &self.messages {
-            let (what, text, ours) = match origin {
+            let mut footer = Vec::new();
+            let (heading, body) = match origin {
                 Origin::Letter { from, kind, work, files } => {
+                    footer.extend(files.iter().map(|file| format!("file: {file}")));
                     let task = work.task_id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-                    let files: Vec<_> = files.iter().map(|file| format!("file: {file}")).collect();
-                    (format!("{kind}{task} from {}", from.label()), work.below(text), files)
+                    (format!("{kind}{task} from {}", from.label()), work.below(text))
                 }
                 Origin::Notice { event, call } => {
-                    let commands = call.iter().map(|call| command(call, self.reader.as_ref()));
-                    (format!("notice: {event}"), text.clone(), commands.collect())
+                    if let Some(call) = call {
+                        footer.push(shell_command(call, self.reader.as_ref()));
+                    }
+                    (format!("notice: {event}"), text.clone())
                 }
             };
-            lines.push(format!("{ts}  {what}  in {collab_id}"));
-            // Marked, so that no text can pass for a heading, a file or a command of ours.
-            lines.extend(text.lines().map(|line| format!("  | {line}")));
-            lines.extend(ours.iter().map(|line| format!("  {line}")));
+
+            lines.push(format!("{ts}  {heading}  in {collab_id}"));
+            // The bar keeps a sender's text from passing for a heading, a file or a command.
+            lines.extend(body.lines().map(|line| format!("  | {line}")));
+            lines.extend(footer.iter().map(|line| format!("  {line}")));
         }
-        lines.extend(self.more.then(|| "There is more.".into()));
-        f.write_str(&if lines.is_empty() { "No mail.".into() } else { lines.join("\n") })
+        if self.more {
+            lines.push("There is more.".into());
+        }
+
+        if lines.is_empty() {
+            return f.write_str("No mail.");
+        }
+        f.write_str(&lines.join("\n"))
     }
 }

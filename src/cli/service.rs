@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     journal::{Action, Journal},
-    output::{Output, table},
+    output::{Output, exit_code, table},
 };
 use crate::{
     core_file::CoreStatus,
@@ -19,6 +19,7 @@ use crate::{
 };
 
 const START_LIMIT: Duration = Duration::from_secs(15);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,17 +54,23 @@ struct Status {
 
 impl Status {
     fn of(root: &DataRoot, service: &Service) -> Self {
-        let core = root.live_core().filter(|core| core.service && core.status == CoreStatus::Ready);
+        let pid = match root.live_core() {
+            Some(core) if core.service && core.status == CoreStatus::Ready => Some(core.pid),
+            _ => None,
+        };
+        let startup_error = match root.read_core_file() {
+            Ok(core) if core.is_waiting() => Some(WAITING.into()),
+            Ok(core) => core.startup_error,
+            Err(_) => None,
+        };
+
         Self {
             name: service.name.clone(),
             installed: service.is_installed(),
-            running: core.is_some(),
+            running: pid.is_some(),
             file: service.file.clone(),
-            pid: core.map(|core| core.pid),
-            startup_error: root
-                .read_core_file()
-                .ok()
-                .and_then(|core| core.is_waiting().then(|| WAITING.into()).or(core.startup_error)),
+            pid,
+            startup_error,
         }
     }
 
@@ -73,9 +80,14 @@ impl Status {
             (None, true) => "installed, but not running; run `waystation service install`".into(),
             (None, false) => "not installed".into(),
         };
+
         let mut rows = vec![["service".into(), state]];
-        rows.extend(self.installed.then(|| ["file".into(), self.file.display().to_string()]));
-        rows.extend(self.startup_error.clone().map(|cause| ["last start".into(), cause]));
+        if self.installed {
+            rows.push(["file".into(), self.file.display().to_string()]);
+        }
+        if let Some(cause) = &self.startup_error {
+            rows.push(["last start".into(), cause.clone()]);
+        }
         table(rows)
     }
 }
@@ -89,7 +101,7 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
         Command::Uninstall => {
             let mut journal = Journal::default();
             if service.is_installed() {
-                let _turn = root.take_turn()?;
+                let _launch_lock = root.take_turn()?;
                 remove(&service, &mut journal)?;
                 if root.live_core().is_some_and(|core| core.service) {
                     stop(root, false).await?;
@@ -102,11 +114,7 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
         Command::Status => {
             let status = Status::of(root, &service);
             output.report(&status, Status::describe)?;
-            Ok(if status.installed && !status.running {
-                ExitCode::FAILURE
-            } else {
-                ExitCode::SUCCESS
-            })
+            Ok(exit_code(status.running || !status.installed))
         }
         Command::Keep { detach: true } => service::detach_keeper(&site).map(|()| ExitCode::SUCCESS),
         Command::Keep { detach: false } => service::keep(&site).map(|()| ExitCode::SUCCESS),
@@ -118,31 +126,29 @@ async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Resul
     let steps = service.starting_steps()?;
     let mut journal = Journal::new(dry_run);
     root.check_port(&root.usable_config()?)?;
-    let lines = |from: usize| {
-        steps[from..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()
+    let commands_from = |first: usize| {
+        steps[first..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()
     };
-    journal.note_file(
-        if service.is_installed() { Action::Change } else { Action::Create },
-        &service.file,
-        "service",
-    );
+
+    let action = if service.is_installed() { Action::Change } else { Action::Create };
+    journal.note_file(action, &service.file, "service");
     if dry_run {
-        journal.notes.extend([
-            service.definition(site)?.trim_end().into(),
-            format!("It would then run:{}", lines(0)),
-        ]);
+        journal.notes.push(service.definition(site)?.trim_end().into());
+        journal.notes.push(format!("It would then run:{}", commands_from(0)));
         return Ok(journal);
     }
+
     service.write(site)?;
-    if let Some((at, error)) =
-        steps.iter().enumerate().find_map(|(at, step)| Some((at, step.run().err()?)))
-    {
-        journal.manual.push(format!("start it, because {error:#}{}", lines(at)));
-        return Ok(journal);
+    for (index, step) in steps.iter().enumerate() {
+        if let Err(error) = step.run() {
+            journal.manual.push(format!("start it, because {error:#}{}", commands_from(index)));
+            return Ok(journal);
+        }
     }
+
     let started = async {
         while !Status::of(root, service).running {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     };
     if tokio::time::timeout(START_LIMIT, started).await.is_err() {
@@ -153,7 +159,9 @@ async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Resul
             .errors
             .push(format!("the service is installed, but its core has not started: {cause}"));
     } else if cfg!(target_os = "linux") {
-        journal.notes.push("The service runs. To keep it running while you are logged out, run `loginctl enable-linger`.".into());
+        let note = "The service runs. To keep it running while you are logged out, run \
+                    `loginctl enable-linger`.";
+        journal.notes.push(note.into());
     } else {
         journal.notes.push("The service runs, and starts whenever you log in.".into());
     }
@@ -161,12 +169,10 @@ async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Resul
 }
 
 pub fn remove(service: &Service, journal: &mut Journal) -> anyhow::Result<()> {
-    if !journal.dry_run {
-        journal.notes.extend(
-            service
-                .remove()?
-                .map(|error| format!("The service manager may not have had it: {error:#}")),
-        );
+    if !journal.dry_run
+        && let Some(error) = service.remove()?
+    {
+        journal.notes.push(format!("The service manager may not have had it: {error:#}"));
     }
     journal.note_file(Action::Delete, &service.file, "service");
     Ok(())

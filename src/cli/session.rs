@@ -10,11 +10,11 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::CollabId,
     ipc::ToolResult,
-    text::Name,
+    text::{MAX_MESSAGE_CHARS, Name},
 };
 
 use super::{
-    output::{Output, print},
+    output::{Output, exit_code, print},
     reports::{Collabs, Hosts, Inbox, Sent, Status},
 };
 use crate::{
@@ -24,14 +24,19 @@ use crate::{
 };
 
 /// The longest that one `ws_check_inbox` may wait.
-const WAIT_MS: u32 = 110_000;
+const MAX_WAIT_MS: u32 = 110_000;
 /// How long a core that has only just started gets to link, and so to fetch waiting mail.
 const LINK_WAIT_MS: u32 = 1_500;
-/// More than any call may carry.
+/// The most that `send -` reads from stdin.
 const MAX_STDIN_BYTES: u64 = 2 << 20;
 
+// Input that reaches the limit is refused as too long, so every valid message must be shorter.
+// A character takes up to 4 bytes.
+const _: () = assert!(MAX_STDIN_BYTES > 4 * MAX_MESSAGE_CHARS as u64);
+const _: () = assert!(LINK_WAIT_MS <= MAX_WAIT_MS);
+
 #[derive(clap::Args)]
-pub struct As {
+pub struct ActAs {
     /// The session to act as, "cli" by default. Its seats last until it leaves them
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
@@ -40,21 +45,21 @@ pub struct As {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show this station, and the session's seats
-    Status(As),
+    Status(ActAs),
     /// Scan for other stations
-    Hosts(As),
+    Hosts(ActAs),
     /// Send a message
     Send {
         /// The collab's id, or its name
         collab: String,
         /// The message, or - to read it from stdin
-        #[arg(allow_hyphen_values = true, value_parser = no_flag)]
+        #[arg(allow_hyphen_values = true, value_parser = text_that_is_no_flag)]
         text: String,
         /// As the manager or master: only to this session
         #[arg(long, value_name = "SESSION")]
         to: Option<String>,
         #[command(flatten)]
-        who: As,
+        who: ActAs,
     },
     /// Show unread mail
     Inbox {
@@ -65,33 +70,32 @@ pub enum Command {
         #[arg(long, conflicts_with = "wait")]
         all: bool,
         #[command(flatten)]
-        who: As,
+        who: ActAs,
     },
     /// Call any tool, and print its JSON
     Call {
         tool: String,
         /// The arguments
-        #[arg(value_name = "JSON", default_value = "{}", value_parser = object)]
+        #[arg(value_name = "JSON", default_value = "{}", value_parser = json_object)]
         arguments: Map<String, Value>,
         #[command(flatten)]
-        who: As,
+        who: ActAs,
     },
 }
 
-fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
+fn json_object(text: &str) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(text)
 }
 
 /// A mistyped flag must not go out as the message.
-fn no_flag(text: &str) -> Result<String, &'static str> {
-    match text.strip_prefix("--") {
-        Some(name)
-            if name.starts_with(char::is_alphabetic) && !name.contains(char::is_whitespace) =>
-        {
-            Err("there is no such flag; to send this as text, pipe it to -")
-        }
-        _ => Ok(text.into()),
+fn text_that_is_no_flag(text: &str) -> Result<String, &'static str> {
+    if let Some(name) = text.strip_prefix("--")
+        && name.starts_with(char::is_alphabetic)
+        && !name.contains(char::is_whitespace)
+    {
+        return Err("there is no such flag; to send this as text, pipe it to -");
     }
+    Ok(text.into())
 }
 
 pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
@@ -101,9 +105,13 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
     | Command::Inbox { who, .. }
     | Command::Call { who, .. }) = &command;
     Transport::chosen()?;
-    let is_cold = !root.has_live_core();
-    let session = Session::open(root, Identity::of_command_line(who.session.clone())?).await?;
-    let outcome = act(&session, command, is_cold, output).await;
+
+    // This is read first, because opening the session starts a core.
+    let is_new_core = !root.has_live_core();
+    let identity = Identity::of_command_line(who.session.clone())?;
+    let session = Session::open(root, identity).await?;
+
+    let outcome = act(&session, command, is_new_core, output).await;
     session.close().await;
     outcome
 }
@@ -111,10 +119,10 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
 async fn act(
     session: &Session,
     command: Command,
-    is_cold: bool,
+    is_new_core: bool,
     output: Output,
 ) -> anyhow::Result<ExitCode> {
-    let is_done = match command {
+    let is_success = match command {
         Command::Status(who) => {
             let mut status = call::<Status>(session, "ws_status", json!({})).await?;
             status.report.reader = who.session;
@@ -125,13 +133,20 @@ async fn act(
         }
         Command::Send { collab, text, to, .. } => {
             let text = if text == "-" { read_stdin()? } else { text };
-            let arguments =
-                json!({"collabId": find(session, &collab).await?, "text": text, "toSessionId": to});
+            let collab = find_collab(session, &collab).await?;
+            let arguments = json!({"collabId": collab, "text": text, "toSessionId": to});
             let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
-            !sent.show(output)?.has_failed()
+            let report = sent.show(output)?;
+            !report.has_failed()
         }
         Command::Inbox { wait, all, who } => loop {
-            let wait_ms = wait.then_some(WAIT_MS).or(is_cold.then_some(LINK_WAIT_MS));
+            let wait_ms = if wait {
+                Some(MAX_WAIT_MS)
+            } else if is_new_core {
+                Some(LINK_WAIT_MS)
+            } else {
+                None
+            };
             let arguments = json!({"unread": !all, "waitMs": wait_ms});
             let mut inbox = call::<Inbox>(session, "ws_check_inbox", arguments).await?;
             inbox.report.reader.clone_from(&who.session);
@@ -143,11 +158,19 @@ async fn act(
             let (ToolResult { ok, json, .. }, lease) =
                 session.call(tool, arguments, Dialog::Unavailable, Default::default()).await;
             print(&json)?;
-            lease.into_iter().for_each(PendingLease::written);
+            mark_read(lease);
             ok
         }
     };
-    Ok(if is_done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_success))
+}
+
+/// Tells the core that the mail in a result has been read. A lease that is dropped instead leaves
+/// that mail unread, so a result is printed first, and a failed print loses nothing.
+fn mark_read(lease: Option<PendingLease>) {
+    if let Some(lease) = lease {
+        lease.written();
+    }
 }
 
 fn read_stdin() -> anyhow::Result<String> {
@@ -159,10 +182,11 @@ fn read_stdin() -> anyhow::Result<String> {
     text.context("cannot read the text from stdin")
 }
 
-async fn find(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {
+async fn find_collab(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {
     if let Ok(id) = wanted.parse() {
         return Ok(id);
     }
+
     let seated = call::<Collabs>(session, "ws_list_collabs", json!({})).await?.report.seated();
     let named: Vec<_> = seated.iter().filter(|(_, name)| name.as_str() == wanted).collect();
     let problem = match named[..] {
@@ -170,11 +194,13 @@ async fn find(session: &Session, wanted: &str) -> anyhow::Result<CollabId> {
         [] => format!("This session is in no collab called {wanted:?}."),
         _ => format!("This session is in several collabs called {wanted:?}."),
     };
+
     let seats: Vec<_> =
         seated.iter().map(|(id, name)| format!("{id} ({})", name.quoted())).collect();
-    let hint = match seats.join(", ") {
-        none if none.is_empty() => "It has no seat; --session chooses another session.".into(),
-        seats => format!("Use one of: {seats}."),
+    let hint = if seats.is_empty() {
+        "It has no seat; --session chooses another session.".into()
+    } else {
+        format!("Use one of: {}.", seats.join(", "))
     };
     Err(Code::CollabNotFound.because(problem).hint(hint).into())
 }
@@ -188,20 +214,21 @@ struct Answer<T> {
 
 impl<T: std::fmt::Display> Answer<T> {
     fn show(self, output: Output) -> std::io::Result<T> {
-        print(&if output.json { self.json } else { self.report.to_string() })?;
-        self.lease.into_iter().for_each(PendingLease::written);
+        let text = if output.json { self.json } else { self.report.to_string() };
+        print(&text)?;
+        mark_read(self.lease);
         Ok(self.report)
     }
 }
 
-/// A result that nobody is shown.
+/// Calls a tool whose result is not printed.
 pub(super) async fn fetch<T: DeserializeOwned>(
     session: &Session,
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<T> {
     let Answer { report, lease, .. } = call(session, tool, arguments).await?;
-    lease.into_iter().for_each(PendingLease::written);
+    mark_read(lease);
     Ok(report)
 }
 
@@ -210,14 +237,9 @@ async fn call<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<Answer<T>> {
-    let (ToolResult { ok, json, .. }, lease) = session
-        .call(
-            tool.into(),
-            serde_json::from_value(arguments)?,
-            Dialog::Unavailable,
-            Default::default(),
-        )
-        .await;
+    let arguments = serde_json::from_value(arguments)?;
+    let (ToolResult { ok, json, .. }, lease) =
+        session.call(tool.into(), arguments, Dialog::Unavailable, Default::default()).await;
     if !ok {
         return Err(serde_json::from_str::<Failure>(&json)?.into());
     }

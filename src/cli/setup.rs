@@ -1,4 +1,4 @@
-//! `waystation setup`, and the same after an install script has put the program in its place.
+//! `waystation setup`, and the hidden `waystation install` that the install scripts run.
 
 use std::process::{Command, ExitCode};
 
@@ -54,10 +54,10 @@ pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<Exi
     let mut site = Site::here(root)?;
     let mut journal = Journal::new(command.dry_run);
     match command.other {
-        None => clients(&site, command.client, command.yes, &mut journal)?,
+        None => set_up_clients(&site, command.client, command.yes, &mut journal)?,
         Some(Other::CcConnect { project, sync_prompt }) => {
             site.syncs_prompt = sync_prompt;
-            master(&site, project, command.yes, &mut journal)?;
+            set_up_master(&site, project, command.yes, &mut journal)?;
         }
     }
     journal.finish(output)
@@ -67,19 +67,18 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
     let path = program::destination(&root)?;
     let site = Site::new(root, &path)?;
     let mut journal = Journal::new(dry_run);
-    journal.note_file(
-        if path.exists() { Action::Change } else { Action::Create },
-        &path,
-        "the program",
-    );
+
+    let action = if path.exists() { Action::Change } else { Action::Create };
+    journal.note_file(action, &path, "the program");
     if !dry_run {
         program::install(&site)?;
     }
-    clients(&site, Vec::new(), true, &mut journal)?;
+    set_up_clients(&site, Vec::new(), true, &mut journal)?;
+
     let folder = path.parent().unwrap_or(&path);
-    if std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .all(|entry| entry != folder)
-    {
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let is_on_path = std::env::split_paths(&search_path).any(|entry| entry == folder);
+    if !is_on_path {
         let how = if cfg!(windows) {
             "open a new terminal".into()
         } else {
@@ -87,10 +86,12 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
         };
         journal.notes.push(format!("To run `waystation` by name, {how}."));
     }
+
     let code = journal.finish(output)?;
     if dry_run {
         return Ok(code);
     }
+
     print("")?;
     let doctor = Command::new(&path)
         .args(&site.words(&["doctor"])[1..])
@@ -99,19 +100,18 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
     Ok(if doctor.success() { code } else { ExitCode::FAILURE })
 }
 
-fn clients(
+fn set_up_clients(
     site: &Site,
-    mut chosen: Vec<Client>,
+    requested: Vec<Client>,
     yes: bool,
     journal: &mut Journal,
 ) -> anyhow::Result<()> {
-    chosen = Client::iter()
-        .filter(
-            |client| {
-                if chosen.is_empty() { client.is_installed() } else { chosen.contains(client) }
-            },
-        )
-        .collect();
+    let chosen: Vec<_> = if requested.is_empty() {
+        Client::iter().filter(|client| client.is_installed()).collect()
+    } else {
+        Client::iter().filter(|client| requested.contains(client)).collect()
+    };
+
     let mut plans = Vec::new();
     let mut ready = Vec::new();
     for client in &chosen {
@@ -123,10 +123,11 @@ fn clients(
             Err(error) => journal.note_error(&error.context(format!("{client} is not set up"))),
         }
     }
-    plans.extend(
-        (!chosen.is_empty()).then(|| Plan::adding(site, launcher::parts(site))).transpose()?,
-    );
-    let has_changed = carry_out(site, plans, yes, journal)?;
+    if !chosen.is_empty() {
+        plans.push(Plan::adding(site, launcher::parts(site))?);
+    }
+
+    let has_changed = apply_plans(site, plans, yes, journal)?;
     if chosen.is_empty() {
         journal.manual.push(format!(
             "none of claude, codex, opencode and gemini is on PATH. If you have one, run\n    \
@@ -142,41 +143,55 @@ fn clients(
             ready.join(", ")
         ));
     }
-    match site.root.usable_config().map(|config| site.root.check_port(&config).map(|()| config)) {
-        Ok(Err(no_port)) => journal.manual.push(no_port.to_string()),
-        Ok(Ok(config)) => journal.notes.push(format!(
-            "If this machine has a firewall, let other stations in with{}:\n    {}",
-            if cfg!(target_os = "linux") { " one of" } else { "" },
-            firewall::openers(site, &config.startup).join("\n    ")
-        )),
-        Err(error) => journal.errors.push(error.to_string()),
-    }
+
+    note_firewall(site, journal);
     Ok(())
 }
 
-/// Says whether there was anything to change.
-fn carry_out(
+/// Says how to let other stations in, or why this one has no port to listen on.
+fn note_firewall(site: &Site, journal: &mut Journal) {
+    let config = match site.root.usable_config() {
+        Ok(config) => config,
+        Err(error) => {
+            journal.errors.push(error.to_string());
+            return;
+        }
+    };
+    if let Err(no_port) = site.root.check_port(&config) {
+        journal.manual.push(no_port.to_string());
+        return;
+    }
+
+    let one_of = if cfg!(target_os = "linux") { " one of" } else { "" };
+    let commands = firewall::openers(site, &config.startup).join("\n    ");
+    journal.notes.push(format!(
+        "If this machine has a firewall, let other stations in with{one_of}:\n    {commands}"
+    ));
+}
+
+/// Returns whether there was anything to change.
+fn apply_plans(
     site: &Site,
     plans: Vec<Plan>,
     yes: bool,
     journal: &mut Journal,
 ) -> anyhow::Result<bool> {
     let mut preview = Journal::new(true);
-    plans
-        .iter()
-        .flat_map(|plan| &plan.changes)
-        .for_each(|change| preview.note_change(change, None));
+    for change in plans.iter().flat_map(|plan| &plan.changes) {
+        preview.note_change(change, None);
+    }
     let has_changes = !preview.changes.is_empty();
     if has_changes && !yes && !journal.dry_run {
-        ensure!(
-            confirm(&format!("{}\n\nGo on?", preview.listing()), true)? != Some(false),
-            "nothing was changed"
-        );
+        // If there is nobody to ask, setup goes on.
+        let answer = confirm(&format!("{}\n\nGo on?", preview.listing()), true)?;
+        ensure!(answer != Some(false), "nothing was changed");
     }
+
     for plan in plans {
         journal.notes.extend(plan.notes);
         for change in plan.changes {
-            match if journal.dry_run { Ok(None) } else { change.add(site) } {
+            let added = if journal.dry_run { Ok(None) } else { change.add(site) };
+            match added {
                 Ok(backup) => journal.note_change(&change, backup),
                 Err(error) => journal.note_error(&error),
             }
@@ -185,7 +200,7 @@ fn carry_out(
     Ok(has_changes)
 }
 
-fn master(
+fn set_up_master(
     site: &Site,
     wanted: Option<String>,
     yes: bool,
@@ -196,6 +211,7 @@ fn master(
     let names =
         projects.iter().map(|project| to_json(&project.name)).collect::<Vec<_>>().join(", ");
     let masters: Vec<_> = projects.iter().filter(|project| project.is_master).collect();
+
     let wanted = match (wanted, &projects[..], &masters[..]) {
         (_, [], _) => {
             bail!("{} has no project whose agent has type = \"claudecode\"", path.display())
@@ -213,9 +229,14 @@ fn master(
         projects.iter().any(|project| project.name == name),
         "no Claude Code project is called {name:?}; use one of {names}"
     );
+
     let plan = Plan::adding(site, vec![(path, Part::CcConnectMaster(name.clone()))])?;
     for other in masters.iter().filter(|other| other.name != name) {
-        journal.notes.push(format!("Project {:?} is a master too. A station has one dispatch group, which only one can lead.", other.name));
+        journal.notes.push(format!(
+            "Project {:?} is a master too. A station has one dispatch group, which only one can \
+             lead.",
+            other.name
+        ));
     }
     let server =
         Client::Claude.parts(site).into_iter().filter(|(_, part)| *part == Part::ClaudeServer);
@@ -225,7 +246,9 @@ fn master(
                 .into(),
         );
     }
-    if !carry_out(site, vec![plan], yes, journal)? {
+
+    let has_changed = apply_plans(site, vec![plan], yes, journal)?;
+    if !has_changed {
         journal.notes.push(format!("Project {name:?} is already set up."));
     } else if !journal.dry_run && journal.errors.is_empty() {
         offer_restart(yes, journal)?;
@@ -233,16 +256,24 @@ fn master(
     Ok(())
 }
 
-/// Never unasked: it ends cc-connect's sessions, and this may run in one.
+/// Restarts cc-connect only if a person agrees, and never for `--yes`. A restart ends all of its
+/// sessions, and this command may be running in one of them.
 fn offer_restart(yes: bool, journal: &mut Journal) -> anyhow::Result<()> {
-    let [program, arguments @ ..] = cc_connect::RESTART;
     let line = cc_connect::RESTART.join(" ");
-    if yes || confirm("Restart cc-connect now? That ends its sessions.", false)? != Some(true) {
+    let question = "Restart cc-connect now? That ends its sessions.";
+    let is_agreed = !yes && confirm(question, false)? == Some(true);
+
+    if !is_agreed {
         journal.notes.push(format!("It takes effect after a restart, such as `{line}`."));
-    } else if !which::which(program).is_ok_and(|program| {
-        Command::new(program).args(arguments).status().is_ok_and(|done| done.success())
-    }) {
+    } else if !restart_cc_connect() {
         journal.manual.push(format!("restart cc-connect; `{line}` failed"));
     }
     Ok(())
+}
+
+/// Returns whether the restart succeeded.
+fn restart_cc_connect() -> bool {
+    let [program, arguments @ ..] = cc_connect::RESTART;
+    let Ok(program) = which::which(program) else { return false };
+    Command::new(program).args(arguments).status().is_ok_and(|status| status.success())
 }

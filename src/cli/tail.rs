@@ -22,7 +22,7 @@ use waystation_store::reader::{CollabReader, MessageRow, Window};
 use super::output::{Output, plain};
 use crate::{collab_lookup::CollabLookup, process::stop_signal, root::DataRoot, words::Tongue};
 
-const GLANCE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const WORDS: Tongue = Tongue::English;
 const COLOURS: [AnsiColor; 5] =
     [AnsiColor::Cyan, AnsiColor::Green, AnsiColor::Magenta, AnsiColor::Yellow, AnsiColor::Blue];
@@ -33,11 +33,11 @@ enum Key {
     Quit,
 }
 
-/// Gives the terminal back when it is dropped.
+/// Keeps the terminal in raw mode until it is dropped.
 struct Keyboard(mpsc::UnboundedReceiver<Key>);
 
 impl Keyboard {
-    fn take() -> io::Result<Self> {
+    fn capture() -> io::Result<Self> {
         let (press, pressed) = mpsc::unbounded_channel();
         terminal::enable_raw_mode()?;
         std::thread::spawn(move || {
@@ -67,53 +67,79 @@ struct Screen {
     json: bool,
     shows_author: bool,
     data_dir: std::path::PathBuf,
-    /// A raw terminal does not return its cursor by itself.
+    /// In raw mode, each line needs a carriage return too.
     is_raw: bool,
-    /// The serial of the last that was shown.
-    last: i64,
+    /// The serial number of the newest message that was shown.
+    last_serial: i64,
 }
 
 impl Screen {
     fn write(&self, line: &str) -> io::Result<()> {
-        write!(anstream::stdout(), "{line}{}", if self.is_raw { "\r\n" } else { "\n" })
+        let line_end = if self.is_raw { "\r\n" } else { "\n" };
+        write!(anstream::stdout(), "{line}{line_end}")
     }
 
     fn remark(&self, text: &str) -> io::Result<()> {
         if self.json { Ok(()) } else { self.write(&format!("{DIM}· {}{DIM:#}", plain(text))) }
     }
 
-    fn show(&mut self, collab: &CollabReader, said: &MessageRow) -> anyhow::Result<()> {
-        self.last = self.last.max(said.serial);
-        if self.json {
-            return Ok(self.write(&plain(&to_json(said)))?);
+    fn show_header(&self, view: &CollabView, has_keys: bool) -> io::Result<()> {
+        let topic = view.topic.as_ref().map(|topic| format!(": {topic}")).unwrap_or_default();
+        let mode = WORDS.word(view.mode);
+        let state = WORDS.word(view.state);
+        let seats = WORDS.counted(view.members().count(), "seat", "");
+        let keys = if has_keys { "; p pauses, q quits" } else { "" };
+        self.remark(&format!("{}{topic} ({mode}, {state}, {seats}){keys}", view.name))
+    }
+
+    /// The part of a message's heading that follows its author.
+    fn details(&self, collab: &CollabReader, row: &MessageRow) -> anyhow::Result<String> {
+        let MessageRow { from, message, delivery, .. } = row;
+        let mut details = String::new();
+
+        if message.kind != Default::default() {
+            details += &format!(" [{}]", message.kind);
         }
-        let MessageRow { ts, from, message, delivery, .. } = said;
+        if self.shows_author {
+            let code = from.seat.session.code();
+            let fingerprint = from.seat.station.fingerprint();
+            details += &format!(" ({code} on {}, {fingerprint})", from.identity_name);
+        }
+        if let Some(task) = &message.work.task_id {
+            details += &format!(" {}", task.0);
+        }
+        if collab.view.mode != ModeName::Forum && !delivery.is_empty() {
+            let receivers: Vec<_> =
+                delivery.iter().map(|receiver| collab.name_of(&receiver.to).to_string()).collect();
+            details += &format!(" → {}", receivers.join(", "));
+        }
+        if let Some(id) = message.reply_to
+            && let Some(answered) = collab.find(id)?
+        {
+            details += &format!(" ↳ {}", answered.from.name);
+        }
+        Ok(details)
+    }
+
+    fn show(&mut self, collab: &CollabReader, row: &MessageRow) -> anyhow::Result<()> {
+        self.last_serial = self.last_serial.max(row.serial);
+        if self.json {
+            return Ok(self.write(&plain(&to_json(row)))?);
+        }
+
+        let MessageRow { ts, from, message, .. } = row;
         let code = from.seat.session.code();
         let colour = COLOURS[usize::from(code.0[0]) % COLOURS.len()].on_default().bold();
-        let mut about =
-            format!(" [{}]", message.kind).repeat((message.kind != Default::default()).into());
-        about.extend(self.shows_author.then(|| {
-            format!(" ({code} on {}, {})", from.identity_name, from.seat.station.fingerprint())
-        }));
-        about.extend(message.work.task_id.as_ref().map(|task| format!(" {}", task.0)));
-        if collab.view.mode != ModeName::Forum && !delivery.is_empty() {
-            let to: Vec<_> =
-                delivery.iter().map(|reach| collab.name_of(&reach.to).to_string()).collect();
-            about += &format!(" → {}", to.join(", "));
-        }
-        let answered = message.reply_to.map(|id| collab.find(id)).transpose()?.flatten();
-        about.extend(answered.map(|answered| format!(" ↳ {}", answered.from.name)));
-        self.write(&format!(
-            "{DIM}{}{DIM:#} {colour}{}{colour:#}{}",
-            clock(*ts),
-            plain(from.name.as_str()),
-            plain(&about)
-        ))?;
-        // Indented and without colour, unlike a heading.
+        let time = local_time(*ts);
+        let author = plain(from.name.as_str());
+        let details = plain(&self.details(collab, row)?);
+        self.write(&format!("{DIM}{time}{DIM:#} {colour}{author}{colour:#}{details}"))?;
+
+        // The text is indented and has no colour, so that it cannot pass for a heading.
         for line in message.in_full().lines() {
             self.write(&format!("    {}", plain(line)))?;
         }
-        // Indented less than any text.
+        // A file is indented less than any text, so that no text can pass for a file.
         for file in message.shown_files(&self.data_dir, from) {
             self.write(&format!("  file: {}", plain(&file.to_string())))?;
         }
@@ -122,31 +148,32 @@ impl Screen {
 
     fn show_changes(&self, before: &CollabView, now: &CollabView) -> io::Result<()> {
         for seat in &now.seats {
+            if seat.state != SeatState::Member {
+                continue;
+            }
             let name = &seat.who.name;
-            let earlier = before.seat(&seat.who.seat);
-            match (
-                earlier.filter(|earlier| earlier.state == SeatState::Member),
-                seat.state == SeatState::Member,
-            ) {
-                (None, true) => {
-                    self.remark(&format!("{name} on {} has joined", seat.who.identity_name))?
+            match before.seat(&seat.who.seat) {
+                Some(earlier) if earlier.state == SeatState::Member => {
+                    if earlier.role != seat.role {
+                        self.remark(&format!("{name} is now {}", WORDS.word(seat.role)))?;
+                    } else if earlier.who.name != *name {
+                        self.remark(&format!("{} is now called {name}", earlier.who.name))?;
+                    }
                 }
-                (Some(earlier), true) if earlier.role != seat.role => {
-                    self.remark(&format!("{name} is now {}", WORDS.word(seat.role)))?
-                }
-                (Some(earlier), true) if earlier.who.name != *name => {
-                    self.remark(&format!("{} is now called {name}", earlier.who.name))?
-                }
-                _ => {}
+                _ => self.remark(&format!("{name} on {} has joined", seat.who.identity_name))?,
             }
         }
-        for gone in before
-            .members()
-            .filter(|seat| now.members().all(|member| member.who.seat != seat.who.seat))
-        {
-            self.remark(&format!("{} has left", gone.who.name))?;
+
+        for earlier in before.members() {
+            let is_still_member = now.members().any(|member| member.who.seat == earlier.who.seat);
+            if !is_still_member {
+                self.remark(&format!("{} has left", earlier.who.name))?;
+            }
         }
-        if let Some(topic) = now.topic.as_ref().filter(|_| before.topic != now.topic) {
+
+        if before.topic != now.topic
+            && let Some(topic) = &now.topic
+        {
             self.remark(&format!("the topic is now: {topic}"))?;
         }
         if before.state != now.state {
@@ -156,8 +183,8 @@ impl Screen {
     }
 }
 
-/// In local time, and with the date unless it is today's.
-fn clock(ts: Timestamp) -> String {
+/// Formats `ts` in local time. The date is left out if it is today's.
+fn local_time(ts: Timestamp) -> String {
     let local = |ts: Timestamp| {
         let instant =
             jiff::Timestamp::from_millisecond(ts.millis().cast_signed()).unwrap_or_default();
@@ -165,47 +192,48 @@ fn clock(ts: Timestamp) -> String {
     };
     let then = local(ts);
     let now = local(SystemTime::now().into());
-    then.strftime(if then.date() == now.date() { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" })
-        .to_string()
+
+    let format = if then.date() == now.date() { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" };
+    then.strftime(format).to_string()
 }
 
-/// Ends with the collab, or when this station leaves it.
+/// Runs until the collab ends, this station leaves it, or the user quits.
 pub async fn run(
     root: &DataRoot,
     wanted: &str,
     shows_author: bool,
     output: Output,
 ) -> anyhow::Result<()> {
-    let (me, collab) =
-        CollabLookup::open(root).and_then(|shelves| Ok((shelves.me, shelves.find(wanted)?)))?;
-    let mut it = collab.view.clone();
-    let said = collab.page(Window::Oldest, usize::MAX)?.said;
-    let has_keys = io::stdin().is_terminal() && io::stdout().is_terminal() && !it.is_over_for(me);
+    let lookup = CollabLookup::open(root)?;
+    let me = lookup.me;
+    let collab = lookup.find(wanted)?;
+    drop(lookup);
+
+    let mut view = collab.view.clone();
+    let history = collab.page(Window::Oldest, usize::MAX)?.said;
+    let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let has_keys = is_interactive && !view.is_over_for(me);
     let mut screen = Screen {
         json: output.json,
         shows_author,
         data_dir: root.dir.clone(),
         is_raw: false,
-        last: 0,
+        last_serial: 0,
     };
-    let topic = it.topic.as_ref().map(|topic| format!(": {topic}"));
-    let keys = if has_keys { "; p pauses, q quits" } else { "" };
-    let seats = WORDS.counted(it.members().count(), "seat", "");
-    screen.remark(&format!(
-        "{}{} ({}, {}, {seats}){keys}",
-        it.name,
-        topic.unwrap_or_default(),
-        WORDS.word(it.mode),
-        WORDS.word(it.state)
-    ))?;
-    said.iter().try_for_each(|said| screen.show(&collab, said))?;
-    drop((collab, said));
+
+    screen.show_header(&view, has_keys)?;
+    for row in &history {
+        screen.show(&collab, row)?;
+    }
+    // Each poll opens the store anew, so nothing has to stay open while this waits.
+    drop(collab);
+    drop(history);
 
     let mut stopped = std::pin::pin!(stop_signal()?);
-    let mut keyboard = has_keys.then(Keyboard::take).transpose()?;
+    let mut keyboard = if has_keys { Some(Keyboard::capture()?) } else { None };
     let mut is_paused = false;
     screen.is_raw = has_keys;
-    while !it.is_over_for(me) {
+    while !view.is_over_for(me) {
         let key = async {
             match &mut keyboard {
                 Some(keyboard) => keyboard.0.recv().await.unwrap_or(Key::Quit),
@@ -221,15 +249,20 @@ pub async fn run(
                     screen.remark(if is_paused { "paused; p resumes" } else { "resumed" })?;
                 }
             },
-            () = tokio::time::sleep(GLANCE), if !is_paused => {
-                let Some(collab) = CollabLookup::open(root)?.collab(it.id)? else { return Ok(screen.remark("it has been deleted")?) };
-                collab.page(Window::Since(screen.last), usize::MAX)?.said.iter().try_for_each(|said| screen.show(&collab, said))?;
-                screen.show_changes(&it, &collab.view)?;
-                it = collab.view;
+            () = tokio::time::sleep(POLL_INTERVAL), if !is_paused => {
+                let Some(collab) = CollabLookup::open(root)?.collab(view.id)? else {
+                    return Ok(screen.remark("it has been deleted")?);
+                };
+                for row in &collab.page(Window::Since(screen.last_serial), usize::MAX)?.said {
+                    screen.show(&collab, row)?;
+                }
+                screen.show_changes(&view, &collab.view)?;
+                view = collab.view;
             }
         }
     }
-    if it.is_over_for(me) && !it.state.has_ended() {
+
+    if view.is_over_for(me) && !view.state.has_ended() {
         screen.remark("this station has left it")?;
     }
     Ok(())

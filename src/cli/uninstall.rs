@@ -44,9 +44,14 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
     let site = Site::here(root)?;
     let mut journal = Journal::new(command.dry_run);
     let root = &site.root;
+
+    // Every check that can refuse comes first, so that a refusal leaves everything as it was.
     let plan = Plan::removing(&site).context("nothing was changed")?;
-    let config =
-        command.purge_data.then(|| purgeable(root)).transpose().context("nothing was changed")?;
+    let purge_config = if command.purge_data {
+        Some(config_for_purge(root).context("nothing was changed")?)
+    } else {
+        None
+    };
     if command.purge_data && !command.dry_run && !command.yes {
         let question = format!(
             "Delete the identity, collabs, mail and memory in {} for good?",
@@ -63,40 +68,52 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
             }
         }
     }
-    let is_real = !journal.dry_run;
-    // A store that cannot be opened can still be deleted.
-    if command.purge_data
-        && is_real
-        && root.store_file().exists()
-        && ask_core(root, Admin::LeaveAll).await.is_err()
-    {
-        journal
-            .notes
-            .push("No core ran, so other stations were not told that this one has left.".into());
+
+    let mut launch_lock = None;
+    if !journal.dry_run {
+        if command.purge_data {
+            leave_collabs(root, &mut journal).await;
+        }
+        // The lock keeps an open session from starting a new core after the stop. It is taken
+        // after leaving the collabs, because leaving may have to start a core.
+        if root.run_dir().exists() {
+            launch_lock = Some(root.take_turn()?);
+        }
+        stop_processes(root, &mut journal).await?;
     }
-    let turn = (is_real && root.run_dir().exists()).then(|| root.take_turn()).transpose()?;
-    if is_real
-        && stop(root, false).await.context("the core does not stop, so nothing was changed")?
-            != Ending::NotRunning
-    {
-        journal.notes.push("The core has stopped. Close the sessions that are still open.".into());
-    }
-    if is_real {
-        crate::viewer::process::stop(root).await?;
-    }
+
     remove_parts(&site, plan, &mut journal)?;
     if journal.errors.is_empty() {
         remove_program(&site, &mut journal)?;
-        // They go only now, because a second try after an error restores the files from them.
+        // The backups are kept until now, because a retry after an error restores files from them.
         remove_backups(root, &mut journal)?;
-        drop(turn);
-        remove_data(root, config, &mut journal)?;
+        drop(launch_lock);
+        remove_data(root, purge_config, &mut journal)?;
     }
     journal.finish(output)
 }
 
-/// The config, which says where the logs and the memory are, unless the files may be another's.
-fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
+/// A failure here is only noted, because a store that cannot be opened can still be deleted.
+async fn leave_collabs(root: &DataRoot, journal: &mut Journal) {
+    if root.store_file().exists() && ask_core(root, Admin::LeaveAll).await.is_err() {
+        let note = "No core ran, so other stations were not told that this one has left.";
+        journal.notes.push(note.into());
+    }
+}
+
+async fn stop_processes(root: &DataRoot, journal: &mut Journal) -> anyhow::Result<()> {
+    let ending =
+        stop(root, false).await.context("the core does not stop, so nothing was changed")?;
+    if ending != Ending::NotRunning {
+        journal.notes.push("The core has stopped. Close the sessions that are still open.".into());
+    }
+    crate::viewer::process::stop(root).await?;
+    Ok(())
+}
+
+/// Returns the config, which says where the logs and the memory are. It fails if the files may
+/// belong to another program, machine or user.
+fn config_for_purge(root: &DataRoot) -> anyhow::Result<Config> {
     ensure!(!predecessor::is_alive(root), "{}", WAITING);
     let is_ours = root.is_default
         || !root.dir.exists()
@@ -104,6 +121,7 @@ fn purgeable(root: &DataRoot) -> anyhow::Result<Config> {
         || receipt::backups(root).exists();
     ensure!(is_ours, "{} is no data root of waystation", root.dir.display());
     root.check_not_elsewhere()?;
+
     let config = root.usable_config()?;
     let memory = config.memory.configured_dir(&root.dir).join(FILE_NAME);
     check_owner(&memory).with_context(|| format!("{} cannot be deleted", memory.display()))?;
@@ -115,9 +133,11 @@ fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Resul
     if service.is_installed() {
         super::service::remove(&service, journal)?;
     }
+
     journal.notes.extend(plan.notes);
     for change in plan.changes {
-        match if journal.dry_run { Ok(None) } else { change.remove(site) } {
+        let removed = if journal.dry_run { Ok(None) } else { change.remove(site) };
+        match removed {
             Ok(backup) => journal.note_change(&change, backup),
             Err(error) => journal.note_error(&error),
         }
@@ -131,7 +151,9 @@ fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Resul
 fn remove_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
     match program::installed(&site.root)? {
         Some(path) => {
-            (!journal.dry_run).then(|| program::uninstall(&path)).transpose()?;
+            if !journal.dry_run {
+    program::uninstall(&path)?;
+}
             journal.note_file(Action::Delete, path, "the program");
         }
         None => journal.notes.push(format!(
@@ -142,7 +164,7 @@ fn remove_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
     if journal.dry_run { Ok(()) } else { close_receipt(site) }
 }
 
-/// The copies of the clients' settings, which can hold keys.
+/// Removes the copies of the clients' settings, because they can hold keys.
 fn remove_backups(root: &DataRoot, journal: &mut Journal) -> anyhow::Result<()> {
     if !receipt::backup_files(root)?.is_empty() {
         journal.note_file(
@@ -158,29 +180,31 @@ fn remove_backups(root: &DataRoot, journal: &mut Journal) -> anyhow::Result<()> 
     Ok(())
 }
 
-/// Keeps it if there is no `config` to purge by.
+/// Deletes the data if there is a `purge_config`, and otherwise says that it stays.
 fn remove_data(
     root: &DataRoot,
-    config: Option<Config>,
+    purge_config: Option<Config>,
     journal: &mut Journal,
 ) -> anyhow::Result<()> {
     let dir = root.dir.display();
-    let is_purged = config.is_some();
-    if let Some(config) = config {
-        let files = data::all_files(root, &config);
-        files.iter().for_each(|path| journal.note_file(Action::Delete, path, "data"));
-        if !journal.dry_run {
-            data::remove(root, files)?;
+    let Some(config) = purge_config else {
+        if root.dir.exists() {
+            journal.notes.push(format!("Your data stays in {dir}. --purge-data deletes it."));
         }
+        return Ok(());
+    };
+
+    let files = data::all_files(root, &config);
+    for path in &files {
+        journal.note_file(Action::Delete, path, "data");
     }
-    match (is_purged, root.dir.exists()) {
-        (false, true) => {
-            journal.notes.push(format!("Your data stays in {dir}. --purge-data deletes it."))
-        }
-        (true, true) if !journal.dry_run => {
-            journal.notes.push(format!("{dir} stays, for the files that are not this program's."))
-        }
-        _ => {}
+    if journal.dry_run {
+        return Ok(());
+    }
+
+    data::remove(root, files)?;
+    if root.dir.exists() {
+        journal.notes.push(format!("{dir} stays, for the files that are not this program's."));
     }
     Ok(())
 }

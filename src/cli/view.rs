@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::output::Output;
+use super::output::{EXIT_NEEDS_USER, Output};
 use crate::{
     collab_lookup::CollabLookup,
     root::DataRoot,
@@ -46,25 +46,29 @@ pub async fn run(root: DataRoot, command: View, output: Output) -> anyhow::Resul
         return viewer::serve(root, command.port).await.map(|()| ExitCode::SUCCESS);
     }
     if command.stop {
-        let told =
-            if process::stop(&root).await? { "viewer: stopped" } else { "viewer: not running" };
-        output.report(&Report { ok: true, running: false, url: None }, |_| told.into())?;
+        let was_running = process::stop(&root).await?;
+        let text = if was_running { "viewer: stopped" } else { "viewer: not running" };
+        output.report(&Report { ok: true, running: false, url: None }, |_| text.into())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let focus = command.focus.map(|wanted| CollabLookup::open(&root)?.find(&wanted)).transpose()?;
-    let focus = focus.map(|collab| collab.view.id);
+
+    let focus = match &command.focus {
+        Some(wanted) => Some(CollabLookup::open(&root)?.find(wanted)?.view.id),
+        None => None,
+    };
     let viewer = match process::ensure(&root, command.port).await {
         Ok(viewer) => viewer,
         Err(error) if error.is::<PortTaken>() && command.port.is_some() => {
             output.fail(&error);
-            return Ok(ExitCode::from(2));
+            return Ok(ExitCode::from(EXIT_NEEDS_USER));
         }
         Err(error) => return Err(error),
     };
+
     let url = viewer.url(focus);
     output.report(&Report { ok: true, running: true, url: Some(url.clone()) }, |_| url.clone())?;
     if !command.no_open {
-        // The browser gets an address of its own, so that the printed one is still there to copy.
+        // An address works once. The browser gets its own, so that the printed one stays usable.
         let _ = open::that_detached(viewer.url(focus));
     }
     Ok(ExitCode::SUCCESS)

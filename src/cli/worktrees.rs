@@ -5,7 +5,7 @@ use std::{path::Path, process::ExitCode};
 use anyhow::ensure;
 use serde::Serialize;
 
-use super::output::{Output, table};
+use super::output::{EXIT_NEEDS_USER, Output, exit_code, table_with_headings};
 use crate::{
     core::workers::worktree::kept::{self, Listed},
     root::DataRoot,
@@ -38,7 +38,7 @@ struct Pruning {
     /// False for a preview.
     pruned: bool,
     worktrees: Vec<Listed>,
-    /// One for each worktree that stays after all.
+    /// One message for each worktree that could not be deleted.
     errors: Vec<String>,
 }
 
@@ -56,25 +56,27 @@ pub fn run(root: &DataRoot, command: Option<Command>, output: Output) -> anyhow:
 
 fn select(mut worktrees: Vec<Listed>, wanted: &[String]) -> anyhow::Result<Vec<Listed>> {
     for word in wanted {
-        let meant: Vec<_> = worktrees.iter().filter(|listed| is_meant(listed, word)).collect();
-        ensure!(!meant.is_empty(), "there is no worktree {word:?}; nothing was deleted");
+        let matching: Vec<_> =
+            worktrees.iter().filter(|listed| is_named_by(listed, word)).collect();
+        ensure!(!matching.is_empty(), "there is no worktree {word:?}; nothing was deleted");
         ensure!(
-            meant.iter().any(|listed| !listed.in_use),
+            matching.iter().any(|listed| !listed.in_use),
             "a worker is using the worktree {word:?}; nothing was deleted"
         );
         ensure!(
-            meant.iter().all(|listed| listed.repository == meant[0].repository),
+            matching.iter().all(|listed| listed.repository == matching[0].repository),
             "several projects have a worktree {word:?}, so give its path; nothing was deleted"
         );
     }
+
     worktrees.retain(|listed| !listed.in_use);
     if !wanted.is_empty() {
-        worktrees.retain(|listed| wanted.iter().any(|word| is_meant(listed, word)));
+        worktrees.retain(|listed| wanted.iter().any(|word| is_named_by(listed, word)));
     }
     Ok(worktrees)
 }
 
-fn is_meant(listed: &Listed, word: &str) -> bool {
+fn is_named_by(listed: &Listed, word: &str) -> bool {
     listed.worker.name().as_str() == word
         || listed.path == Path::new(word)
         || dunce::canonicalize(word).is_ok_and(|path| path == listed.path)
@@ -90,8 +92,9 @@ fn prune(
     if !yes && !worktrees.is_empty() && !output.agrees(&describe(&worktrees), question)? {
         let preview = Pruning { ok: true, pruned: false, worktrees, errors: Vec::new() };
         output.report(&preview, |_| "Nothing was deleted. To delete these, add --yes.".into())?;
-        return Ok(ExitCode::from(2));
+        return Ok(ExitCode::from(EXIT_NEEDS_USER));
     }
+
     let mut report = Pruning { ok: true, pruned: true, worktrees: Vec::new(), errors: Vec::new() };
     for listed in worktrees {
         match kept::prune(root, &listed) {
@@ -100,13 +103,14 @@ fn prune(
         }
     }
     report.ok = report.errors.is_empty();
+
     output.report(&report, |report| {
         let freed = size(report.worktrees.iter().map(|listed| listed.bytes).sum());
         let mut lines = vec![format!("Worktrees deleted: {}, of {freed}.", report.worktrees.len())];
         lines.extend_from_slice(&report.errors);
         lines.join("\n")
     })?;
-    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(report.ok))
 }
 
 fn describe(worktrees: &[Listed]) -> String {
@@ -121,14 +125,17 @@ fn describe(worktrees: &[Listed]) -> String {
             listed.holds.as_ref().map_or("(in use)".into(), ToString::to_string),
         ]
     });
-    let headings = ["PATH", "BRANCH", "SIZE", "HOLDS"].map(String::from);
-    table([headings].into_iter().chain(rows))
+    table_with_headings(["PATH", "BRANCH", "SIZE", "HOLDS"], rows)
 }
 
 fn size(bytes: u64) -> String {
+    const KIB: u64 = 1 << 10;
+    const MIB: u64 = 1 << 20;
+    const GIB: u64 = 1 << 30;
+
     match bytes {
-        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
-        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
+        ..MIB => format!("{} KiB", bytes.div_ceil(KIB)),
+        MIB..GIB => format!("{:.1} MiB", bytes as f64 / MIB as f64),
+        _ => format!("{:.1} GiB", bytes as f64 / GIB as f64),
     }
 }

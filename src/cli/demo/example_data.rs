@@ -7,7 +7,7 @@ use waystation_protocol::notice::Event;
 
 use super::{session::Session, station::Station};
 
-/// How long a worker spends on a task. Without it, the task would be too short to see in the timeline.
+/// How long a worker spends on a task, so that the task is long enough to see in the timeline.
 const TASK_TIME: Duration = Duration::from_millis(250);
 
 const API_CHANGES: &str = "\

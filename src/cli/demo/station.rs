@@ -24,7 +24,7 @@ pub struct Station {
     pub name: &'static str,
     pub port: u16,
     home: TempDir,
-    /// The core is a child of the demo, so that the demo can kill it, and so that Ctrl-C reaches it.
+    /// The core is a child process, so that the demo can kill it and Ctrl-C reaches it.
     core: Option<Child>,
     out: Printer,
 }

@@ -16,7 +16,9 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
     let present: Vec<_> = Client::iter()
         .filter(|client| client.is_installed() || is_begun(site, client.parts(site)))
         .collect();
-    present.iter().for_each(|client| set_up(site, *client, found));
+    for client in &present {
+        check_setup(site, *client, found);
+    }
     if present.is_empty() {
         found.warn(
             Subject::Clients,
@@ -24,6 +26,7 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
             "install one, and run `waystation setup`",
         );
     }
+
     let choices = Choices::of_user();
     if choices.disable_all_hooks {
         found.warn(
@@ -32,25 +35,32 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
             "remove it from Claude Code's settings",
         );
     }
-    let accept = "remove crossSessionInbound from Claude Code's settings";
+    let fix_declining = "remove crossSessionInbound from Claude Code's settings";
     if choices.declines() {
         found.warn(
             Subject::Wake,
             "Claude Code is set to take no messages from other sessions",
-            accept,
+            fix_declining,
         );
     }
+
     let Some(core) = core else { return };
     for session in &core.clients {
         let name = session.name.quoted();
         match session.wake {
-            Wake::Push | Wake::Bell => found.ok(Subject::Wake, format!("mail wakes session {name}")),
-            Wake::Declined => found.warn(Subject::Wake, format!("session {name} takes no messages"), accept),
-            Wake::Hooks | Wake::Inbox => found.warn(
-                Subject::Wake,
-                format!("mail does not wake session {name}; it waits in the inbox"),
-                "run `waystation setup` and start it again; Codex needs one tool call first, and some clients have no wake",
-            ),
+            Wake::Push | Wake::Bell => {
+                found.ok(Subject::Wake, format!("mail wakes session {name}"));
+            }
+            Wake::Declined => {
+                let detail = format!("session {name} takes no messages");
+                found.warn(Subject::Wake, detail, fix_declining);
+            }
+            Wake::Hooks | Wake::Inbox => {
+                let detail = format!("mail does not wake session {name}; it waits in the inbox");
+                let fix = "run `waystation setup` and start it again; Codex needs one tool call \
+                           first, and some clients have no wake";
+                found.warn(Subject::Wake, detail, fix);
+            }
         }
     }
     if core.clients.is_empty() {
@@ -58,10 +68,11 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
     }
 }
 
-fn set_up(site: &Site, client: Client, found: &mut Findings) {
+fn check_setup(site: &Site, client: Client, found: &mut Findings) {
     let mut parts = client.parts(site);
     let is_begun = is_begun(site, parts.clone());
     let fix = format!("run `waystation setup --client {}`", client.program());
+
     parts.retain(|(_, part)| part.is_essential());
     let plan = match Plan::adding(site, parts) {
         Ok(plan) => plan,
@@ -76,6 +87,7 @@ fn set_up(site: &Site, client: Client, found: &mut Findings) {
     if !is_begun {
         return found.warn(Subject::Clients, format!("{client} is not set up"), fix);
     }
+
     for change in &plan.changes {
         for part in &change.parts {
             let what = part.label();

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use serde::Serialize;
 
-use super::output::{Output, plain};
+use super::output::{Output, exit_code, plain};
 use crate::{root::DataRoot, setup::Site};
 
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
@@ -17,7 +17,7 @@ use crate::{root::DataRoot, setup::Site};
 #[strum(serialize_all = "kebab-case")]
 enum Verdict {
     Ok,
-    /// It may be meant, or only matter across machines.
+    /// The user may have intended this, or it may matter only between machines.
     Warn,
     Fail,
 }
@@ -84,25 +84,31 @@ pub async fn run(root: DataRoot, output: Output) -> anyhow::Result<ExitCode> {
 
     let site = Site::here(root)?;
     let mut found = Findings::default();
-    let config = station::config(&site.root, &mut found);
-    let can_write = station::data_root(&site.root, &mut found);
-    let core = match config.as_ref().filter(|_| can_write) {
-        Some(config) => station::core(&site.root, config, &mut found).await?,
-        None => None,
+
+    let config = station::check_config(&site.root, &mut found);
+    let can_write = station::check_data_root(&site.root, &mut found);
+    let core = match &config {
+        Some(config) if can_write => station::check_core(&site.root, config, &mut found).await?,
+        _ => None,
     };
     clients::check(&site, core.as_ref().map(|core| &core.health), &mut found);
-    if let Some((config, core)) = config.zip(core) {
+    if let Some(config) = config
+        && let Some(core) = core
+    {
         network::check(&site, &config, &core, &mut found).await;
         core.session.close().await;
     }
-    let report =
-        Report { ok: found.0.iter().all(|check| check.status != Verdict::Fail), checks: found.0 };
+
+    let ok = found.0.iter().all(|check| check.status != Verdict::Fail);
+    let report = Report { ok, checks: found.0 };
     if output.json {
         output.report(&report, |_| String::new())?;
     } else {
-        report.checks.iter().try_for_each(show)?;
+        for check in &report.checks {
+            show(check)?;
+        }
     }
-    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(ok))
 }
 
 fn show(Check { name, status, detail, fix }: &Check) -> std::io::Result<()> {

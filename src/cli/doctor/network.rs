@@ -1,4 +1,4 @@
-//! The way to other stations: ports, the firewall, and who answers.
+//! Checks the ports, the firewall, and which other stations answer.
 
 use std::{
     io,
@@ -15,7 +15,8 @@ use crate::{
     setup::{Site, firewall},
 };
 
-const REACH: &str = "check that its core runs, and that both firewalls let the UDP ports in";
+const FIX_UNREACHABLE: &str =
+    "check that its core runs, and that both firewalls let the UDP ports in";
 
 pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findings) {
     let startup = &config.startup;
@@ -23,12 +24,15 @@ pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findin
         found.fail(Subject::Peers, warning, "run `waystation identity reset` on the copy");
     }
     if let Some(problem) = &core.health.net_problem {
-        return found.fail(Subject::Ports, problem, "end the program that has the port, or set port or listen in config.json and run `waystation core stop`");
+        let fix = "end the program that has the port, or set port or listen in config.json and run \
+                   `waystation core stop`";
+        return found.fail(Subject::Ports, problem, fix);
     }
     found.ok(
         Subject::Ports,
         format!("UDP {} and {} on {}", startup.port(), startup.link_port(), startup.listen),
     );
+
     let obstacles = if startup.listen.is_loopback() {
         Vec::new()
     } else {
@@ -41,10 +45,11 @@ pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findin
     } else if obstacles.is_empty() {
         found.ok(Subject::Firewall, "none was found in the way");
     }
-    obstacles
-        .into_iter()
-        .for_each(|obstacle| found.warn(Subject::Firewall, obstacle.cause, obstacle.fix));
-    if let Err(error) = peers(config, core, found).await {
+    for obstacle in obstacles {
+        found.warn(Subject::Firewall, obstacle.cause, obstacle.fix);
+    }
+
+    if let Err(error) = check_peers(config, core, found).await {
         found.fail(
             Subject::Peers,
             format!("{error:#}"),
@@ -57,18 +62,24 @@ pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findin
 fn is_lan_denied(port: u16) -> bool {
     let send = |to: Ipv4Addr| {
         let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        socket.set_broadcast(true).and_then(|()| socket.send_to(&[], (to, port)))
+        socket.set_broadcast(true)?;
+        socket.send_to(&[], (to, port))
     };
-    if_addrs::get_if_addrs().unwrap_or_default().iter().any(|interface| match &interface.addr {
-        if_addrs::IfAddr::V4(own) if own.broadcast.is_some() && !own.is_loopback() => {
-            send(own.ip | !own.netmask)
-                .is_err_and(|error| error.kind() == io::ErrorKind::HostUnreachable)
+
+    for interface in if_addrs::get_if_addrs().unwrap_or_default() {
+        let if_addrs::IfAddr::V4(own) = interface.addr else { continue };
+        if own.broadcast.is_none() || own.is_loopback() {
+            continue;
         }
-        _ => false,
-    })
+        let broadcast = own.ip | !own.netmask;
+        if send(broadcast).is_err_and(|error| error.kind() == io::ErrorKind::HostUnreachable) {
+            return true;
+        }
+    }
+    false
 }
 
-async fn peers(config: &Config, core: &Core, found: &mut Findings) -> anyhow::Result<()> {
+async fn check_peers(config: &Config, core: &Core, found: &mut Findings) -> anyhow::Result<()> {
     #[derive(Deserialize)]
     struct Hosts {
         hosts: Vec<Host>,
@@ -86,7 +97,7 @@ async fn peers(config: &Config, core: &Core, found: &mut Findings) -> anyhow::Re
     #[serde(rename_all = "kebab-case")]
     enum Participants {
         Supported,
-        /// No link came about.
+        /// No link to the station could be opened.
         #[serde(other)]
         Unknown,
     }
@@ -98,15 +109,17 @@ async fn peers(config: &Config, core: &Core, found: &mut Findings) -> anyhow::Re
     let pings = config.peers.iter().map(|peer| {
         fetch::<Pong>(&core.session, "ws_ping", json!({"address": peer.host, "port": peer.port}))
     });
-    for (peer, pong) in config.peers.iter().zip(futures_util::future::join_all(pings).await) {
+    let pongs = futures_util::future::join_all(pings).await;
+    for (peer, pong) in config.peers.iter().zip(pongs) {
         if let Some(reason) = pong?.reason {
             found.warn(
                 Subject::Peers,
                 format!("{}:{}, from config.json: {reason}", peer.host, peer.port),
-                REACH,
+                FIX_UNREACHABLE,
             );
         }
     }
+
     let Hosts { mut hosts } = fetch(&core.session, "ws_list_hosts", json!({})).await?;
     hosts.retain(|host| host.trust != Trust::Blocked);
     for host in &hosts {
@@ -120,11 +133,15 @@ async fn peers(config: &Config, core: &Core, found: &mut Findings) -> anyhow::Re
                 format!("{who} answers, but takes no link"),
                 "let its linkPort through its firewall",
             ),
-            (false, _) => found.warn(Subject::Peers, format!("{who} does not answer"), REACH),
+            (false, _) => {
+                found.warn(Subject::Peers, format!("{who} does not answer"), FIX_UNREACHABLE)
+            }
         }
     }
     if hosts.is_empty() {
-        found.ok(Subject::Peers, "no other station answers; where broadcasts do not pass, run `waystation peer add HOST`");
+        let detail = "no other station answers; where broadcasts do not pass, run \
+                      `waystation peer add HOST`";
+        found.ok(Subject::Peers, detail);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! This station by itself: its config, its disk, its core, and a real message between two sessions.
+//! Checks this station's config, disk and core, and sends a real message between two sessions.
 
 use std::{io::Write, path::Path, time::Instant};
 
@@ -26,7 +26,8 @@ use crate::{
     root::DataRoot,
 };
 
-/// More than a file system keeps beside a file's name.
+/// Some file systems store a small file in its metadata, so a smaller write could succeed on a
+/// full disk.
 const PROBE_BYTES: usize = 64 * 1024;
 
 /// A core that answers.
@@ -35,14 +36,16 @@ pub struct Core {
     pub session: Session,
 }
 
-pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
+pub fn check_config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
     let path = root.config_file().display().to_string();
-    let config = root
-        .read_config()
-        .inspect_err(|error| {
-            found.fail(Subject::Config, error.to_string(), format!("correct {path}"))
-        })
-        .ok()?;
+    let config = match root.read_config() {
+        Ok(config) => config,
+        Err(error) => {
+            found.fail(Subject::Config, error.to_string(), format!("correct {path}"));
+            return None;
+        }
+    };
+
     for problem in &config.problems {
         found.warn(Subject::Config, problem, format!("correct it in {path}"));
     }
@@ -50,29 +53,29 @@ pub fn config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
         let keys = format!("these keys have no effect: {}", config.unknown_keys.join(", "));
         found.warn(Subject::Config, keys, "remove them, unless another program reads them");
     } else if config.problems.is_empty() {
-        found.ok(
-            Subject::Config,
-            if root.config_file().exists() {
-                path
-            } else {
-                "no file, so the defaults apply".into()
-            },
-        );
+        let has_file = root.config_file().exists();
+        let detail = if has_file { path } else { "no file, so the defaults apply".into() };
+        found.ok(Subject::Config, detail);
     }
-    let rules = actors::worker_rules::text_of(read_limited(&root.rules_file())).err();
-    for problem in
-        rules.into_iter().chain(root.master_prompt().err().map(|error| format!("{error:#}")))
-    {
-        found.warn(Subject::Config, problem, "correct the file, or remove it");
+
+    let fix = "correct the file, or remove it";
+    if let Err(problem) = actors::worker_rules::text_of(read_limited(&root.rules_file())) {
+        found.warn(Subject::Config, problem, fix);
+    }
+    if let Err(error) = root.master_prompt() {
+        found.warn(Subject::Config, format!("{error:#}"), fix);
     }
     Some(config)
 }
 
-pub fn data_root(root: &DataRoot, found: &mut Findings) -> bool {
+/// Returns whether a core can use the data root.
+pub fn check_data_root(root: &DataRoot, found: &mut Findings) -> bool {
     let write = || {
         root.create()?;
         let mut probe = tempfile::tempfile_in(&root.dir)?;
-        anyhow::Ok(probe.write_all(&[1; PROBE_BYTES]).and_then(|()| probe.sync_all())?)
+        probe.write_all(&[1; PROBE_BYTES])?;
+        probe.sync_all()?;
+        anyhow::Ok(())
     };
     let dir = root.dir.display();
     let written = write();
@@ -84,6 +87,7 @@ pub fn data_root(root: &DataRoot, found: &mut Findings) -> bool {
             "free some space on that disk, or make the folder writable",
         ),
     }
+
     warn_of_network(Subject::DataRoot, &root.dir, "WAYSTATION_HOME", found);
     if let Err(error) = root.check_not_elsewhere() {
         found.fail(Subject::DataRoot, format!("{error:#}"), local_folder("WAYSTATION_HOME"));
@@ -108,20 +112,20 @@ fn local_folder(setting: &str) -> String {
 }
 
 fn fix_for(root: &DataRoot, error: &anyhow::Error) -> String {
-    match format!("{error:#}") {
-        cause if cause.contains("is locked") => {
-            "close the other program that has the database open, such as sqlite3 or a backup".into()
-        }
-        cause if cause.contains(WAITING) => ADVICE.into(),
-        cause if cause.contains("is full") => "free some space on the data root's disk".into(),
-        _ => format!(
-            "remove that cause, and run `waystation core stop`; the log is in {}",
-            root.dir.display()
-        ),
+    let cause = format!("{error:#}");
+    if cause.contains("is locked") {
+        "close the other program that has the database open, such as sqlite3 or a backup".into()
+    } else if cause.contains(WAITING) {
+        ADVICE.into()
+    } else if cause.contains("is full") {
+        "free some space on the data root's disk".into()
+    } else {
+        let dir = root.dir.display();
+        format!("remove that cause, and run `waystation core stop`; the log is in {dir}")
     }
 }
 
-pub async fn core(
+pub async fn check_core(
     root: &DataRoot,
     config: &Config,
     found: &mut Findings,
@@ -145,9 +149,10 @@ pub async fn core(
             "see the log, then run `waystation core stop`",
         ),
     }
+
     let open = async |name| {
-        Session::open(root.clone(), Identity::of_command_line(Some(Name::fitted(name)))?.off_duty())
-            .await
+        let identity = Identity::of_command_line(Some(Name::fitted(name)))?;
+        Session::open(root.clone(), identity.off_duty()).await
     };
     let session = open("doctor").await?;
     let other = open("doctor-echo").await?;
@@ -159,39 +164,51 @@ pub async fn core(
         Err(error) => found.fail(Subject::RoundTrip, format!("{error:#}"), fix_for(root, &error)),
     }
     other.close().await;
-    match fetch::<IgnoredAny>(&session, "waystone_status", json!({})).await {
+
+    check_memory(root, config, &session, found).await;
+    Ok(Some(Core { health, session }))
+}
+
+async fn check_memory(root: &DataRoot, config: &Config, session: &Session, found: &mut Findings) {
+    match fetch::<IgnoredAny>(session, "waystone_status", json!({})).await {
         _ if !config.memory.enabled => found.ok(Subject::Memory, "switched off"),
         Ok(_) => found.ok(Subject::Memory, "its store opens"),
         Err(error) => found.fail(Subject::Memory, format!("{error:#}"), fix_for(root, &error)),
     }
+
     let memory_dir = config.memory.configured_dir(&root.dir);
     if !memory_dir.starts_with(&root.dir) {
         warn_of_network(Subject::Memory, &memory_dir, "memory.dataDir", found);
     }
-    secrets(root, config, found);
-    Ok(Some(Core { health, session }))
+    check_secrets(root, config, found);
 }
 
 /// Names the records that release 0.2 stored with a secret.
-fn secrets(root: &DataRoot, config: &Config, found: &mut Findings) {
+fn check_secrets(root: &DataRoot, config: &Config, found: &mut Findings) {
     let dir = match crate::project::locate(None) {
         Some(project) => config.memory.dir(&root.dir, &project),
         None => config.memory.configured_dir(&root.dir),
     };
     // A store that cannot be read has been reported already.
-    let ids =
-        Db::read_only(&dir).ok().and_then(|db| erase::with_secrets(&db).ok()).unwrap_or_default();
-    if !ids.is_empty() {
-        let listed = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-        found.warn(
-            Subject::Memory,
-            format!("records that seem to hold a secret: {}. It is masked for the model, but still on disk", ids.len()),
-            format!("replace the secret, add again what you need of the records, and run `waystation memory forget {listed}`"),
-        );
+    let Ok(db) = Db::read_only(&dir) else { return };
+    let Ok(ids) = erase::with_secrets(&db) else { return };
+    if ids.is_empty() {
+        return;
     }
+
+    let count = ids.len();
+    let listed = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+    let detail = format!(
+        "records that seem to hold a secret: {count}. It is masked for the model, but still on disk"
+    );
+    let fix = format!(
+        "replace the secret, add again what you need of the records, and run \
+         `waystation memory forget {listed}`"
+    );
+    found.warn(Subject::Memory, detail, fix);
 }
 
-/// In a collab of its own, of which nothing is kept. Answers with the milliseconds that it took.
+/// Sends a message in a temporary collab, and returns the milliseconds that it took.
 async fn round_trip(root: &DataRoot, sender: &Session, receiver: &Session) -> anyhow::Result<f64> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -202,10 +219,15 @@ async fn round_trip(root: &DataRoot, sender: &Session, receiver: &Session) -> an
     let create = json!({"name": "doctor", "topic": "a test message", "lasting": false});
     let Created { collab_id: collab } = fetch(sender, "ws_create_collab", create).await?;
     let outcome = exchange(collab, sender, receiver).await;
+
+    // The collab is removed before any error is returned, so that a failure leaves none behind.
     let ended = fetch::<IgnoredAny>(sender, "ws_end_collab", json!({"collabId": collab})).await;
     let discarded = ipc::admin(root, Admin::Discard { collab }).await;
+
     let ms = outcome?;
-    ended.and(Ok(discarded?)).map(|_| ms)
+    ended?;
+    discarded?;
+    Ok(ms)
 }
 
 async fn exchange(collab: CollabId, sender: &Session, receiver: &Session) -> anyhow::Result<f64> {
@@ -233,6 +255,7 @@ async fn exchange(collab: CollabId, sender: &Session, receiver: &Session) -> any
     let target = json!({"instanceId": instance_id, "targetSessionId": session.session_code});
     fetch::<IgnoredAny>(sender, "ws_invite", json!({"collabId": collab, "targets": [target]}))
         .await?;
+
     let approve = async |token| {
         fetch::<IgnoredAny>(
             receiver,
@@ -241,12 +264,15 @@ async fn exchange(collab: CollabId, sender: &Session, receiver: &Session) -> any
         )
         .await
     };
-    // With the gate off it is seated already. If it is not, the send says so.
-    if let Some(step) =
-        approve(None).await.err().and_then(|error| error.downcast::<Failure>().ok()?.consent)
+    // If consent is switched off, the first call seats the receiver. Any other error is ignored
+    // here, because the send below then fails and reports it.
+    if let Err(error) = approve(None).await
+        && let Ok(failure) = error.downcast::<Failure>()
+        && let Some(consent) = failure.consent
     {
-        approve(Some(step.confirm_token)).await?;
+        approve(Some(consent.confirm_token)).await?;
     }
+
     let text = uuid::Uuid::new_v4().to_string();
     let began = Instant::now();
     fetch::<IgnoredAny>(sender, "ws_send_message", json!({"collabId": collab, "text": text}))

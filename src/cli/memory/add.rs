@@ -6,12 +6,12 @@ use waystation_protocol::{
     memory_draft::RecordDraft,
 };
 
-use super::{Here, word};
+use super::{LocalMemory, variant};
 
 #[derive(clap::Args)]
 pub struct Add {
     text: String,
-    #[arg(long, value_parser = word::<Kind>(), default_value = "rule")]
+    #[arg(long, value_parser = variant::<Kind>(), default_value = "rule")]
     kind: Kind,
     /// A rule for all projects
     #[arg(long)]
@@ -31,11 +31,12 @@ pub struct Add {
 }
 
 impl Add {
-    pub(super) fn draft(self, here: &Here) -> anyhow::Result<RecordDraft> {
+    pub(super) fn draft(self, memory: &LocalMemory) -> anyhow::Result<RecordDraft> {
         let Self { text, kind, global, criteria, topic, next, supersedes } = self;
-        let mut ended = supersedes;
+        let mut replaced = supersedes;
+
         let mut draft = match text.trim().parse::<RecordId>() {
-            Ok(id) => confirmation(here, &id, &mut ended)?,
+            Ok(id) => confirmation(memory, &id, &mut replaced)?,
             Err(_) => {
                 ensure!(kind != Kind::State || topic.is_some(), "a state needs --topic");
                 let (topic_id, topic) = match topic {
@@ -53,11 +54,12 @@ impl Add {
                 }
             }
         };
+
         draft.strength = Some(Strength::UserSaid);
         if global {
             draft.scope = Some(Scope::Global);
         }
-        match &ended[..] {
+        match &replaced[..] {
             [one] => draft.supersedes = Some(one.to_string()),
             several => draft.retracts = several.iter().map(ToString::to_string).collect(),
         }
@@ -65,20 +67,22 @@ impl Add {
     }
 }
 
-/// A copy of a rule or a fact as the person's own. `ended` gains the record that it replaces.
+/// Copies a rule or a fact as the person's own. The original is added to `replaced`, unless it is
+/// a shared record.
 fn confirmation(
-    here: &Here,
+    memory: &LocalMemory,
     id: &RecordId,
-    ended: &mut Vec<RecordId>,
+    replaced: &mut Vec<RecordId>,
 ) -> anyhow::Result<RecordDraft> {
-    let stored = here.find(id)?;
+    let stored = memory.find(id)?;
     let record = &stored.record;
     if !matches!(record.kind, Some(Kind::Rule | Kind::Fact)) {
         bail!("{} is neither a rule nor a fact, so there is nothing to confirm", record.id);
     }
+
     if record.shared.is_none() {
-        ended.push(record.id.clone());
+        replaced.push(record.id.clone());
     }
-    let scope = Some(stored.scope()).filter(|scope| *scope == Scope::Global);
-    Ok(RecordDraft { scope, ..here.copy_of(stored) })
+    let scope = if stored.scope() == Scope::Global { Some(Scope::Global) } else { None };
+    Ok(RecordDraft { scope, ..memory.copy_of(stored) })
 }

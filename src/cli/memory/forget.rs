@@ -21,12 +21,12 @@ use waystation_protocol::{
     to_json,
 };
 
-use super::{Here, Report, one_line, unknown_id};
-use crate::cli::output::{self, Output, table};
+use super::{LocalMemory, Report, one_line, unknown_id};
+use crate::cli::output::{self, EXIT_NEEDS_USER, Output, table_with_headings};
 
 /// A shorter body would be found in some file by chance.
 const MIN_SOUGHT_BYTES: usize = 12;
-/// Each is a pass over the data root.
+/// Each text that is sought costs one more search through every file in the data root.
 const MAX_SOUGHT: usize = 64;
 const PREVIEW_CHARS: usize = 100;
 
@@ -49,7 +49,7 @@ struct Row {
     kind: Option<Kind>,
     /// None for a global rule.
     workspace: Option<String>,
-    /// It is not printed once it is erased.
+    /// Only the preview shows this, so that erased text is not printed again.
     #[serde(skip)]
     text: String,
     shared: bool,
@@ -81,42 +81,54 @@ fn preview(rows: &[Row]) -> String {
         let workspace = row.workspace.clone().unwrap_or("all projects".into());
         [row.id.to_string(), kind, workspace, one_line(&clip(&row.text, PREVIEW_CHARS))]
     };
-    table(
-        [["ID", "KIND", "WORKSPACE", "TEXT"].map(String::from)]
-            .into_iter()
-            .chain(rows.iter().map(line)),
-    )
+    table_with_headings(["ID", "KIND", "WORKSPACE", "TEXT"], rows.iter().map(line))
 }
 
 impl Forget {
-    pub(super) async fn run(self, here: &Here<'_>, output: Output) -> anyhow::Result<ExitCode> {
-        let unwanted =
-            self.matching.clone().map_or(EraseTarget::Ids(self.ids), EraseTarget::Matching);
+    pub(super) async fn run(
+        self,
+        memory: &LocalMemory<'_>,
+        output: Output,
+    ) -> anyhow::Result<ExitCode> {
+        let unwanted = match &self.matching {
+            Some(text) => EraseTarget::Matching(text.clone()),
+            None => EraseTarget::Ids(self.ids),
+        };
         let selected =
-            here.read(|db| erase::select(&unwanted, db, here.place))?.map_err(unknown_id)?;
-        let records = here.read(|db| selected.iter().map(|raw| row(db, raw)).collect())?;
+            memory.read(|db| erase::select(&unwanted, db, memory.place))?.map_err(unknown_id)?;
+        let records = memory.read(|db| selected.iter().map(|raw| row(db, raw)).collect())?;
         let mut outcome = Outcome { erased: false, records, still_in: Vec::new() };
-        let question = format!("{}\nErase for good?", preview(&outcome.records));
+
+        let preview = preview(&outcome.records);
+        let question = format!("{preview}\nErase for good?");
         let answer = if self.yes { Some(true) } else { output::confirm(&question, false)? };
-        if answer != Some(true) {
-            output.report(&Report { ok: false, body: outcome }, |report| match answer {
-                None => format!(
-                    "{}\nNothing was erased. --yes erases for good.",
-                    preview(&report.body.records)
-                ),
-                Some(_) => "Nothing was erased.".into(),
-            })?;
-            return Ok(ExitCode::from(if answer.is_none() { 2 } else { 1 }));
+        match answer {
+            Some(true) => {}
+            Some(false) => {
+                let report = Report { ok: false, body: outcome };
+                output.report(&report, |_| "Nothing was erased.".into())?;
+                return Ok(ExitCode::FAILURE);
+            }
+            None => {
+                let report = Report { ok: false, body: outcome };
+                let text = format!("{preview}\nNothing was erased. --yes erases for good.");
+                output.report(&report, |_| text)?;
+                return Ok(ExitCode::from(EXIT_NEEDS_USER));
+            }
         }
-        here.order(MemoryCommand::Forget(unwanted)).await?;
+
+        memory.submit(MemoryCommand::Forget(unwanted)).await?;
         outcome.erased = true;
-        let bodies = selected
-            .into_iter()
-            .map(|raw| raw.record.body)
-            .filter(|body| body.len() >= MIN_SOUGHT_BYTES);
-        let sought: Vec<_> =
-            self.matching.map_or_else(|| bodies.take(MAX_SOUGHT).collect(), |text| vec![text]);
-        outcome.still_in = files_with(here, &sought);
+
+        let sought = match self.matching {
+            Some(text) => vec![text],
+            None => {
+                let bodies = selected.into_iter().map(|raw| raw.record.body);
+                bodies.filter(|body| body.len() >= MIN_SOUGHT_BYTES).take(MAX_SOUGHT).collect()
+            }
+        };
+        outcome.still_in = files_with(memory, &sought);
+
         output.report(&Report { ok: true, body: outcome }, |report| report.body.describe())?;
         Ok(ExitCode::SUCCESS)
     }
@@ -143,21 +155,30 @@ impl Outcome {
     }
 }
 
-/// The files of the data root and of the memory's folder that have one of `texts`, as it is or as JSON writes it.
-fn files_with(here: &Here, texts: &[String]) -> Vec<String> {
-    let escaped = texts.iter().map(to_json).map(|json| json[1..json.len() - 1].to_owned());
-    let mut texts: Vec<_> = escaped.chain(texts.iter().cloned()).collect();
-    texts.sort();
-    texts.dedup();
-    let mut folders = vec![&here.root.dir];
-    folders.extend(Some(&here.dir).filter(|dir| !dir.starts_with(&here.root.dir)));
-    let entries = folders.into_iter().flat_map(walkdir::WalkDir::new).flatten();
-    let files =
-        entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+/// Finds the files that hold one of `texts`, either as it is or escaped as JSON. It searches the
+/// data root and the memory's folder.
+fn files_with(memory: &LocalMemory, texts: &[String]) -> Vec<String> {
+    let mut spellings = texts.to_vec();
+    for text in texts {
+        let json = to_json(text);
+        let without_quotes = &json[1..json.len() - 1];
+        spellings.push(without_quotes.to_owned());
+    }
+    spellings.sort();
+    spellings.dedup();
+
+    let mut folders = vec![&memory.root.dir];
+    if !memory.dir.starts_with(&memory.root.dir) {
+        folders.push(&memory.dir);
+    }
+
+    let mut files = Vec::new();
+    for entry in folders.into_iter().flat_map(walkdir::WalkDir::new).flatten() {
+        if entry.file_type().is_file() && has_any(entry.path(), &spellings).unwrap_or(false) {
+            files.push(entry.path().display().to_string());
+        }
+    }
     files
-        .filter(|file| has_any(file, &texts).unwrap_or(false))
-        .map(|file| file.display().to_string())
-        .collect()
 }
 
 fn has_any(path: &Path, texts: &[String]) -> io::Result<bool> {
@@ -170,7 +191,7 @@ fn has_any(path: &Path, texts: &[String]) -> io::Result<bool> {
         if texts.iter().any(|text| memchr::memmem::find(&window, text.as_bytes()).is_some()) {
             return Ok(true);
         }
-        // A text may lie across two chunks.
+        // The end of this chunk is kept. Otherwise a text that spans two chunks would be missed.
         window.drain(..window.len().saturating_sub(longest));
     }
     Ok(false)

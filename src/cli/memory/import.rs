@@ -22,20 +22,25 @@ use waystation_protocol::{
     admin::MemoryCommand,
     config::expand_home,
     error::Code,
+    ipc::MAX_FRAME_BYTES,
     memory::{Record, RecordId},
     text::Line,
     to_json,
     workspace::Workspace,
 };
 
-use super::{Here, Report};
+use super::{LocalMemory, Report};
 use crate::{
-    cli::output::{self, Output},
+    cli::output::{self, Output, exit_code},
     root::DataRoot,
 };
 
-/// Few enough that hooks get their turn in between.
+/// Hooks wait while the core writes a batch. A much larger batch would make them time out.
 const BATCH_RECORDS: usize = 200;
+
+// A batch is closed once it reaches `MAX_LINE_BYTES`, and its last record may be as long again.
+// The whole batch must fit in one frame to the core.
+const _: () = assert!(2 * MAX_LINE_BYTES < MAX_FRAME_BYTES);
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -64,11 +69,11 @@ pub struct Import {
 struct Outcome {
     dry_run: bool,
     workspaces: Vec<Copied>,
-    /// Keys whose folders are not known, with their records.
+    /// The number of records under each key whose folder is not known.
     unmatched: BTreeMap<String, usize>,
-    /// The records of global rules that were left out for want of `--global`.
+    /// The number of global records that were left out because `--global` was not given.
     global_left_out: usize,
-    /// The records in which a secret was masked.
+    /// The number of records in which a secret was masked.
     masked: usize,
     unreadable: Vec<Unreadable>,
     /// The store, or an earlier line, has another record under each of these ids.
@@ -84,7 +89,8 @@ struct Copied {
     new: usize,
 }
 
-type Shelves = BTreeMap<Option<Workspace>, Vec<Record>>;
+/// The key `None` holds the global rules.
+type RecordsByWorkspace = BTreeMap<Option<Workspace>, Vec<Record>>;
 
 fn key(owner: &Owner) -> Option<&str> {
     match owner {
@@ -94,12 +100,15 @@ fn key(owner: &Owner) -> Option<&str> {
     }
 }
 
-/// The plugin hashed the path as its client spelt it, so that counts beside the true one.
+/// The plugin hashed a path as its client spelt it, so both that spelling and the canonical one
+/// are tried.
 fn is_key_of(key: &str, folder: &Path) -> bool {
-    let spellings = [Some(folder.components().collect()), dunce::canonicalize(folder).ok()];
-    spellings.iter().flatten().any(|path: &PathBuf| {
-        key.ends_with(&format!("-{}", key_suffix(&path.display().to_string())))
-    })
+    let is_hash_of = |path: &Path| {
+        let suffix = key_suffix(&path.display().to_string());
+        key.ends_with(&format!("-{suffix}"))
+    };
+    let as_spelt: PathBuf = folder.components().collect();
+    is_hash_of(&as_spelt) || dunce::canonicalize(folder).is_ok_and(|path| is_hash_of(&path))
 }
 
 fn folder(given: &str) -> anyhow::Result<PathBuf> {
@@ -108,12 +117,15 @@ fn folder(given: &str) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
-/// None if nobody is there to ask, or they pass.
-fn ask_for(key: &str, records: usize) -> Option<PathBuf> {
+/// Asks which folder `key` belongs to. Returns `None` if there is nobody to ask, or they skip it.
+fn ask_for_folder(key: &str, records: usize) -> Option<PathBuf> {
     let key = Line::<100>::fitted(key).quoted();
     let question = format!("Which folder is {key} (records: {records})? Enter passes:");
     while let Some(answer) = output::ask(&question, "").ok()? {
-        match folder(Some(answer.as_str()).filter(|answer| !answer.is_empty())?) {
+        if answer.is_empty() {
+            return None;
+        }
+        match folder(&answer) {
             Ok(folder) => return Some(folder),
             Err(error) => writeln!(io::stderr(), "{error}").ok()?,
         }
@@ -121,61 +133,116 @@ fn ask_for(key: &str, records: usize) -> Option<PathBuf> {
     None
 }
 
-/// The records that the store has, masked as those of the source are.
-fn held(db: &Db, workspace: &Option<Workspace>) -> rusqlite::Result<BTreeMap<RecordId, Record>> {
-    let place = workspace.as_ref().map_or(Ok(Place::GLOBAL), |workspace| db.place(workspace))?;
+/// Returns the store's records. They are masked like those of the source, so that a record with a
+/// secret still equals its copy.
+fn stored_records(
+    db: &Db,
+    workspace: &Option<Workspace>,
+) -> rusqlite::Result<BTreeMap<RecordId, Record>> {
+    let place = match workspace {
+        Some(workspace) => db.place(workspace)?,
+        None => Place::GLOBAL,
+    };
+
     let mut records = db.records(place)?;
-    records.iter_mut().for_each(|record| _ = secrets::mask_all(record.texts_mut()));
+    for record in &mut records {
+        let _ = secrets::mask_all(record.texts_mut());
+    }
     Ok(records.into_iter().map(|record| (record.id.clone(), record)).collect())
 }
 
+/// Whether the source is the store of another data root, and a core is running there.
+fn has_other_live_core(memory: &LocalMemory, from: &Path, files: &[PathBuf]) -> bool {
+    let Some(store) = transfer::store_at(from) else { return false };
+    let Some(dir) = store.parent().and_then(Path::parent) else { return false };
+    if !files.contains(&store) || dir == memory.root.dir || !dir.join("run/core.lock").exists() {
+        return false;
+    }
+    DataRoot { dir: dir.to_owned(), is_default: false }.has_live_core()
+}
+
+fn folder_of_key(known: &[PathBuf], key: &str) -> Option<PathBuf> {
+    known.iter().find(|folder| is_key_of(key, folder)).cloned()
+}
+
 impl Import {
-    pub(super) async fn run(self, here: &Here<'_>, output: Output) -> anyhow::Result<ExitCode> {
+    pub(super) async fn run(
+        self,
+        memory: &LocalMemory<'_>,
+        output: Output,
+    ) -> anyhow::Result<ExitCode> {
         let from = expand_home(self.from.clone());
-        let Source { mut shelves, unreadable, masked, files } =
-            Source::read(&from, &here.dir.join(FILE_NAME))?;
-        let other_root = transfer::store_at(&from)
-            .filter(|file| files.contains(file))
-            .and_then(|file| Some(file.parent()?.parent()?.to_owned()));
-        if self.prune
-            && other_root.is_some_and(|dir| {
-                dir != here.root.dir
-                    && dir.join("run/core.lock").exists()
-                    && DataRoot { dir, is_default: false }.has_live_core()
-            })
-        {
+        let Source { shelves: mut by_owner, unreadable, masked, files } =
+            Source::read(&from, &memory.dir.join(FILE_NAME))?;
+        if self.prune && has_other_live_core(memory, &from, &files) {
             bail!("a core is running in the source; stop it before --prune");
         }
+
         let mut outcome =
             Outcome { dry_run: self.dry_run, unreadable, masked, ..Outcome::default() };
         if !self.global
-            && let Some(rules) = shelves.remove(&Owner::Global)
+            && let Some(rules) = by_owner.remove(&Owner::Global)
         {
-            let held = here.read(|db| held(db, &None))?;
+            let stored = memory.read(|db| stored_records(db, &None))?;
             outcome.global_left_out =
-                rules.iter().filter(|rule| !held.contains_key(&rule.id)).count();
+                rules.iter().filter(|rule| !stored.contains_key(&rule.id)).count();
         }
-        let shelves = self.place(here, shelves, &mut outcome)?;
-        let mut missing = Shelves::new();
-        for (workspace, records) in &shelves {
-            let mut held = here.read(|db| held(db, workspace))?;
+
+        // Every workspace is checked before the first is copied, so that a refusal imports nothing.
+        let by_workspace = self.assign_workspaces(memory, by_owner, &mut outcome)?;
+        let missing = self.missing_records(memory, &by_workspace, &mut outcome)?;
+        if !self.dry_run {
+            copy(memory, missing).await?;
+            outcome.conflicts = verify(memory, &by_workspace)?;
+        }
+
+        // Pruning deletes the source, so it would lose any record that was skipped.
+        let has_skipped = !outcome.unreadable.is_empty() || outcome.global_left_out > 0;
+        let is_skipping_allowed = !self.prune && !by_workspace.is_empty();
+        let ok = outcome.unmatched.is_empty()
+            && outcome.conflicts.is_empty()
+            && (!has_skipped || is_skipping_allowed);
+        if self.prune && ok && !self.dry_run {
+            prune(&from, &files)?;
+            outcome.pruned = true;
+        }
+
+        output.report(&Report { ok, body: outcome }, |report| report.body.describe(self.prune))?;
+        Ok(exit_code(ok))
+    }
+
+    /// Returns the records that the store lacks. Without `--merge`, it refuses to add to a
+    /// workspace that has other records.
+    fn missing_records(
+        &self,
+        memory: &LocalMemory,
+        source: &RecordsByWorkspace,
+        outcome: &mut Outcome,
+    ) -> anyhow::Result<RecordsByWorkspace> {
+        let mut missing = RecordsByWorkspace::new();
+        for (workspace, records) in source {
+            let stored = memory.read(|db| stored_records(db, workspace))?;
             let new: Vec<_> =
-                records.iter().filter(|record| !held.contains_key(&record.id)).cloned().collect();
-            records.iter().for_each(|record| _ = held.remove(&record.id));
-            if let Some(workspace) =
-                workspace.as_ref().filter(|_| !held.is_empty() && !new.is_empty() && !self.merge)
+                records.iter().filter(|record| !stored.contains_key(&record.id)).cloned().collect();
+
+            let mut others = stored;
+            for record in records {
+                others.remove(&record.id);
+            }
+            let would_merge = !others.is_empty() && !new.is_empty();
+            if would_merge
+                && !self.merge
+                && let Some(workspace) = workspace
             {
                 let problem = format!(
                     "The workspace {} has other records already: {}.",
                     workspace.root,
-                    held.len()
+                    others.len()
                 );
-                bail!(
-                    Code::InvalidArgument
-                        .because(problem)
-                        .hint("Nothing was imported. --merge adds to them.")
-                );
+                let hint = "Nothing was imported. --merge adds to them.";
+                bail!(Code::InvalidArgument.because(problem).hint(hint));
             }
+
             outcome.workspaces.push(Copied {
                 workspace: workspace.clone(),
                 records: records.len(),
@@ -183,66 +250,50 @@ impl Import {
             });
             missing.insert(workspace.clone(), new);
         }
-        if !self.dry_run {
-            copy(here, missing).await?;
-            outcome.conflicts = verify(here, &shelves)?;
-        }
-        let is_whole = outcome.unreadable.is_empty() && outcome.global_left_out == 0;
-        let ok = outcome.unmatched.is_empty()
-            && outcome.conflicts.is_empty()
-            && (is_whole || !(self.prune || shelves.is_empty()));
-        if self.prune && ok && !self.dry_run {
-            prune(&from, &files)?;
-            outcome.pruned = true;
-        }
-        output.report(&Report { ok, body: outcome }, |report| report.body.describe(self.prune))?;
-        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(missing)
     }
 
-    /// Gives each of the source's shelves its workspace here.
-    fn place(
+    /// Matches each `--workspace` to one of the source's `keys`.
+    fn chosen_folders(
         &self,
-        here: &Here,
-        source: BTreeMap<Owner, Vec<Record>>,
-        outcome: &mut Outcome,
-    ) -> anyhow::Result<Shelves> {
-        let keys: Vec<_> = source.keys().filter_map(key).collect();
+        keys: &[&str],
+        known: &[PathBuf],
+    ) -> anyhow::Result<BTreeMap<String, PathBuf>> {
         let mut chosen = BTreeMap::<String, PathBuf>::new();
-        let mut spare = Vec::new();
+        let mut spare_folders = Vec::new();
         for given in &self.workspace {
-            let (key, dir) = match given.split_once('=').filter(|(key, _)| keys.contains(key)) {
-                Some((key, dir)) => (Some(key), folder(dir)?),
-                None => folder(given).map(|dir| {
-                    (
-                        keys.iter().copied().find(|key| {
-                            is_key_of(key, &dir) || *key == project_at(&dir).workspace.key.as_str()
-                        }),
-                        dir,
-                    )
-                })?,
+            if let Some((key, dir)) = given.split_once('=')
+                && keys.contains(&key)
+            {
+                chosen.insert(key.into(), folder(dir)?);
+                continue;
+            }
+
+            let dir = folder(given)?;
+            let is_its_key = |key: &&str| {
+                is_key_of(key, &dir) || *key == project_at(&dir).workspace.key.as_str()
             };
-            match key {
-                Some(key) => _ = chosen.insert(key.into(), dir),
-                None => spare.push(dir),
+            if let Some(key) = keys.iter().copied().find(is_its_key) {
+                chosen.insert(key.into(), dir);
+            } else {
+                spare_folders.push(dir);
             }
         }
-        let mut known: Vec<_> = here
-            .read(Db::workspaces)?
-            .into_iter()
-            .map(|listed| PathBuf::from(listed.workspace.root))
-            .collect();
-        known.extend(here.project.folder.ancestors().map(PathBuf::from));
-        let known_folder = |key: &str| known.iter().find(|folder| is_key_of(key, folder)).cloned();
-        let mut open = keys.clone();
-        open.retain(|key| !chosen.contains_key(*key));
-        if open.len() > 1 {
-            open.retain(|key| known_folder(key).is_none());
+
+        let mut spare_keys = keys.to_vec();
+        spare_keys.retain(|key| !chosen.contains_key(*key));
+        if spare_keys.len() > 1 {
+            spare_keys.retain(|key| folder_of_key(known, key).is_none());
         }
-        match (&open[..], &spare[..]) {
+
+        match (&spare_keys[..], &spare_folders[..]) {
             (_, []) => {}
-            // It has global records at most.
+            // The source has only global records, or none, so it needs no folder.
             _ if keys.is_empty() => {}
-            ([key], [dir]) => _ = chosen.insert((*key).into(), dir.clone()),
+            // One key and one folder are left, so they belong together.
+            ([key], [dir]) => {
+                chosen.insert((*key).into(), dir.clone());
+            }
             (_, [dir, ..]) => {
                 bail!(
                     "the source has no records of {}; use --workspace KEY=DIR with one of: {}",
@@ -251,25 +302,50 @@ impl Import {
                 );
             }
         }
+        Ok(chosen)
+    }
+
+    /// Finds the workspace on this station for each owner in the source. An owner that has none is
+    /// noted in `outcome`, and its records are left out.
+    fn assign_workspaces(
+        &self,
+        memory: &LocalMemory,
+        source: BTreeMap<Owner, Vec<Record>>,
+        outcome: &mut Outcome,
+    ) -> anyhow::Result<RecordsByWorkspace> {
+        let listed = memory.read(Db::workspaces)?;
+        let mut known: Vec<_> =
+            listed.into_iter().map(|listed| PathBuf::from(listed.workspace.root)).collect();
+        known.extend(memory.project.folder.ancestors().map(PathBuf::from));
+
+        let keys: Vec<_> = source.keys().filter_map(key).collect();
+        let chosen = self.chosen_folders(&keys, &known)?;
+
         // The current folder has whatever workspace the environment gives it.
-        let workspace_of = |dir: &Path| match project_at(dir) {
-            found if found.folder == here.project.folder => here.project.workspace.clone(),
-            found => found.workspace,
+        let workspace_of = |dir: &Path| {
+            let project = project_at(dir);
+            if project.folder == memory.project.folder {
+                memory.project.workspace.clone()
+            } else {
+                project.workspace
+            }
         };
         // An export may come from another machine, where the same project has another path.
         let is_export = transfer::store_at(&expand_home(self.from.clone())).is_none();
         let is_elsewhere = |workspace: &Workspace| {
             let root = Path::new(&workspace.root);
             let is_known =
-                here.read(|db| db.place(workspace)).is_ok_and(|place| place != Place::NOWHERE);
+                memory.read(|db| db.place(workspace)).is_ok_and(|place| place != Place::NOWHERE);
             workspace.root.contains(['/', '\\'])
                 && !is_known
                 && !root.exists()
                 && !known.iter().any(|known| known == root)
         };
-        let mut shelves = Shelves::new();
+
+        let mut by_workspace = RecordsByWorkspace::new();
         for (owner, mut records) in source {
-            let workspace = match (key(&owner).and_then(|key| chosen.get(key)), owner) {
+            let chosen_folder = key(&owner).and_then(|key| chosen.get(key));
+            let workspace = match (chosen_folder, owner) {
                 (Some(dir), _) => Some(workspace_of(dir)),
                 (_, Owner::Global) => None,
                 (_, Owner::Workspace(workspace)) if is_export && is_elsewhere(&workspace) => {
@@ -278,23 +354,23 @@ impl Import {
                 }
                 (_, Owner::Workspace(workspace)) => Some(workspace),
                 (_, Owner::Key(key)) => {
-                    match known_folder(&key).or_else(|| ask_for(&key, records.len())) {
-                        Some(dir) => Some(workspace_of(&dir)),
-                        None => {
-                            outcome.unmatched.insert(key, records.len());
-                            continue;
-                        }
-                    }
+                    let dir =
+                        folder_of_key(&known, &key).or_else(|| ask_for_folder(&key, records.len()));
+                    let Some(dir) = dir else {
+                        outcome.unmatched.insert(key, records.len());
+                        continue;
+                    };
+                    Some(workspace_of(&dir))
                 }
             };
-            shelves.entry(workspace).or_default().append(&mut records);
+            by_workspace.entry(workspace).or_default().append(&mut records);
         }
-        Ok(shelves)
+        Ok(by_workspace)
     }
 }
 
-async fn copy(here: &Here<'_>, shelves: Shelves) -> anyhow::Result<()> {
-    for (workspace, records) in shelves {
+async fn copy(memory: &LocalMemory<'_>, missing: RecordsByWorkspace) -> anyhow::Result<()> {
+    for (workspace, records) in missing {
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
             let mut batch = Vec::new();
@@ -305,8 +381,10 @@ async fn copy(here: &Here<'_>, shelves: Shelves) -> anyhow::Result<()> {
                 bytes += to_json(&record).len();
                 batch.push(record);
             }
-            let order = MemoryCommand::Import { workspace: workspace.clone(), records: batch };
-            here.order(order)
+
+            let command = MemoryCommand::Import { workspace: workspace.clone(), records: batch };
+            memory
+                .submit(command)
                 .await
                 .context("the import stopped part of the way; run it again to finish")?;
         }
@@ -314,20 +392,20 @@ async fn copy(here: &Here<'_>, shelves: Shelves) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The records that the store does not have exactly as the source does. One that is erased on either side is no conflict.
-fn verify(here: &Here, shelves: &Shelves) -> anyhow::Result<Vec<RecordId>> {
+/// Returns the records that the store does not have exactly as the source does. A record that is
+/// erased on either side is not a conflict.
+fn verify(memory: &LocalMemory, source: &RecordsByWorkspace) -> anyhow::Result<Vec<RecordId>> {
     let mut conflicts = Vec::new();
-    for (workspace, records) in shelves {
-        let held = here.read(|db| held(db, workspace))?;
-        conflicts.extend(
-            records
-                .iter()
-                .filter(|record| {
-                    held.get(&record.id)
-                        .is_none_or(|own| own != *record && !own.is_erased && !record.is_erased)
-                })
-                .map(|record| record.id.clone()),
-        );
+    for (workspace, records) in source {
+        let stored = memory.read(|db| stored_records(db, workspace))?;
+        for record in records {
+            let is_copied = stored
+                .get(&record.id)
+                .is_some_and(|copy| copy == record || copy.is_erased || record.is_erased);
+            if !is_copied {
+                conflicts.push(record.id.clone());
+            }
+        }
     }
     Ok(conflicts)
 }
@@ -338,11 +416,12 @@ fn prune(root: &Path, files: &[PathBuf]) -> anyhow::Result<()> {
         fs::remove_file(file).with_context(|| {
             format!("all was imported, but {} cannot be removed", file.display())
         })?;
-        let _ = file
-            .ancestors()
-            .skip(1)
-            .take_while(|dir| dir.starts_with(root))
-            .try_for_each(fs::remove_dir);
+
+        for dir in file.ancestors().skip(1).take_while(|dir| dir.starts_with(root)) {
+            if fs::remove_dir(dir).is_err() {
+                break;
+            }
+        }
     }
     Ok(())
 }
@@ -377,10 +456,13 @@ impl Outcome {
         for id in &self.conflicts {
             let _ = writeln!(text, "{id} is left out: another record has that id.");
         }
-        let source = match (self.pruned, wants_prune && !self.dry_run) {
-            (true, _) => "The source is removed.",
-            (_, true) => "The source is kept, because not all of it was imported.",
-            _ => "The source is unchanged.",
+
+        let source = if self.pruned {
+            "The source is removed."
+        } else if wants_prune && !self.dry_run {
+            "The source is kept, because not all of it was imported."
+        } else {
+            "The source is unchanged."
         };
         format!("{text}Unreadable lines: {}. {source}", self.unreadable.len())
     }

@@ -12,8 +12,8 @@ use waystation_protocol::{
     time::Timestamp,
 };
 
-use super::{Here, Report, one_line, unknown_id, workspaces};
-use crate::cli::output::{Output, table};
+use super::{LocalMemory, Report, one_line, unknown_id, workspaces};
+use crate::cli::output::{Output, table, table_with_headings};
 
 #[derive(Serialize)]
 struct Found {
@@ -21,29 +21,30 @@ struct Found {
     hits: Vec<Hit>,
 }
 
-fn report(here: &Here, (found, total): (Vec<Stored>, usize)) -> Report<Found> {
-    Report {
-        ok: true,
-        body: Found {
-            total,
-            hits: found.into_iter().map(|stored| Hit::new(stored, &here.project)).collect(),
-        },
-    }
+fn report(memory: &LocalMemory, (found, total): (Vec<Stored>, usize)) -> Report<Found> {
+    let hits = found.into_iter().map(|stored| Hit::new(stored, &memory.project)).collect();
+    Report { ok: true, body: Found { total, hits } }
 }
 
-/// What is unusual about it.
+/// Lists what is unusual about a record, with each note in brackets.
 fn notes(hit: &Hit) -> String {
-    let notes = [
-        match hit.status {
-            Status::Active => None,
-            Status::Pending => Some(format!("waits for you: waystation memory add {}", hit.id)),
-            status => Some(status.to_string()),
-        },
-        (hit.is_unverified() && hit.status != Status::Pending).then(|| "unverified".into()),
-        hit.stale.then(|| "stale".into()),
-        hit.author.as_ref().map(|author| format!("from {}", author.label())),
-    ];
-    notes.into_iter().flatten().map(|note| format!(" [{note}]")).collect()
+    let mut notes = Vec::new();
+    match hit.status {
+        Status::Active => {}
+        Status::Pending => notes.push(format!("waits for you: waystation memory add {}", hit.id)),
+        status => notes.push(status.to_string()),
+    }
+    if hit.is_unverified() && hit.status != Status::Pending {
+        notes.push("unverified".into());
+    }
+    if hit.stale {
+        notes.push("stale".into());
+    }
+    if let Some(author) = &hit.author {
+        notes.push(format!("from {}", author.label()));
+    }
+
+    notes.iter().map(|note| format!(" [{note}]")).collect()
 }
 
 /// The day in this machine's time zone.
@@ -53,55 +54,59 @@ fn date(time: Timestamp) -> String {
     jiff::tz::TimeZone::system().to_datetime(time).date().to_string()
 }
 
-pub fn list(here: &Here, recall: Recall, output: Output) -> anyhow::Result<ExitCode> {
-    let suggestions = workspaces::suggestions(here)?;
-    output.report(
-        &report(here, here.recall(&recall)?),
-        |Report { body: Found { total, hits }, .. }| {
-            if *total == 0 {
-                return format!(
-                    "No record is found in the workspace {}.{suggestions}",
-                    here.project.workspace.root
-                );
-            }
-            let rows = hits.iter().map(|hit| {
-                let thread =
-                    hit.topic_name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-                let next = hit
-                    .next
-                    .as_ref()
-                    .filter(|next| !next.is_empty())
-                    .map(|next| format!(" Next: {next}"))
-                    .unwrap_or_default();
-                let kind = hit.kind.map(|kind| kind.to_string()).unwrap_or_default();
-                [
-                    hit.id.to_string(),
-                    kind,
-                    hit.scope.to_string(),
-                    date(hit.updated_at),
-                    one_line(&format!("{thread}{}{next}{}", hit.body, notes(hit))),
-                ]
-            });
-            let table = table(
-                [["ID", "KIND", "SCOPE", "DATE", "TEXT"].map(String::from)].into_iter().chain(rows),
-            );
-            match total - hits.len() {
-                0 => table + &suggestions,
-                rest => format!("{table}\n{rest} more; --limit shows them."),
-            }
-        },
-    )?;
+fn row(hit: &Hit) -> [String; 5] {
+    let mut text = String::new();
+    if let Some(thread) = &hit.topic_name {
+        text += &format!("{thread}: ");
+    }
+    text += &hit.body;
+    if let Some(next) = &hit.next
+        && !next.is_empty()
+    {
+        text += &format!(" Next: {next}");
+    }
+    text += &notes(hit);
+
+    let kind = hit.kind.map(|kind| kind.to_string()).unwrap_or_default();
+    [hit.id.to_string(), kind, hit.scope.to_string(), date(hit.updated_at), one_line(&text)]
+}
+
+pub fn list(memory: &LocalMemory, recall: Recall, output: Output) -> anyhow::Result<ExitCode> {
+    let suggestions = workspaces::suggestions(memory)?;
+    let found = memory.recall(&recall)?;
+
+    output.report(&report(memory, found), |report| {
+        let Found { total, hits } = &report.body;
+        if *total == 0 {
+            let workspace = &memory.project.workspace.root;
+            return format!("No record is found in the workspace {workspace}.{suggestions}");
+        }
+
+        let headings = ["ID", "KIND", "SCOPE", "DATE", "TEXT"];
+        let table = table_with_headings(headings, hits.iter().map(row));
+        match total - hits.len() {
+            0 => table + &suggestions,
+            rest => format!("{table}\n{rest} more; --limit shows them."),
+        }
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn show(here: &Here, id: &str, output: Output) -> anyhow::Result<ExitCode> {
-    let record =
-        RecordId::given(id).ok().map(|id| here.read(|db| Ok((db.look_up(here.place, &id)?, id))));
-    let found = match (record.transpose()?, here.read(|db| db.thread_by_id(here.place, id))?) {
+pub fn show(memory: &LocalMemory, id: &str, output: Output) -> anyhow::Result<ExitCode> {
+    let record = match RecordId::given(id) {
+        Ok(record_id) => {
+            let lookup = memory.read(|db| db.look_up(memory.place, &record_id))?;
+            Some((lookup, record_id))
+        }
+        Err(_) => None,
+    };
+    let thread = memory.read(|db| db.thread_by_id(memory.place, id))?;
+
+    let found = match (record, thread) {
         (None | Some((Lookup::Missing, _)), Some(thread)) => {
             let filter = Filter { include_expired: true, ..Filter::default() };
             let query = thread.id.to_string();
-            here.recall(&Recall {
+            memory.recall(&Recall {
                 topic: Some(query.clone()),
                 query,
                 filter,
@@ -109,31 +114,33 @@ pub fn show(here: &Here, id: &str, output: Output) -> anyhow::Result<ExitCode> {
                 with_pending: false,
             })?
         }
-        (Some((found, id)), _) => (vec![found.or_problem(&id).map_err(unknown_id)?], 1),
+        (Some((lookup, record_id)), _) => {
+            let stored = lookup.or_problem(&record_id).map_err(unknown_id)?;
+            (vec![stored], 1)
+        }
         (None, None) => {
             return Err(
                 unknown_id(format!("This workspace has no record or thread {id:?}.")).into()
             );
         }
     };
-    output.report(&report(here, found), |report| {
+
+    output.report(&report(memory, found), |report| {
         report.body.hits.iter().map(in_full).collect::<Vec<_>>().join("\n\n")
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn in_full(hit: &Hit) -> String {
+    let thread = match (&hit.topic_name, &hit.topic_id) {
+        (Some(name), Some(id)) => Some(format!("{name} ({id})")),
+        _ => None,
+    };
     let fields = [
         ("id", Some(format!("{}{}", hit.id, notes(hit)))),
         ("kind", hit.kind.map(|kind| format!("{kind}, {}, {}", hit.scope, hit.strength))),
         ("written", Some(hit.updated_at.to_string())),
-        (
-            "thread",
-            hit.topic_name
-                .as_ref()
-                .zip(hit.topic_id.as_ref())
-                .map(|(name, id)| format!("{name} ({id})")),
-        ),
+        ("thread", thread),
         ("body", Some(hit.body.clone())),
         ("next", hit.next.clone()),
         ("criteria", hit.criteria.clone()),

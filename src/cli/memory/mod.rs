@@ -30,26 +30,23 @@ use waystation_protocol::{
 };
 use waystation_sqlite::OpenError;
 
-use super::output::{Output, print};
+use super::output::{Output, exit_code, print};
 use crate::{ipc, project, root::DataRoot};
 
-/// One of an enum's words, which `--help` lists.
-fn word<
-    T: strum::VariantNames
-        + std::str::FromStr<Err = strum::ParseError>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
->() -> impl TypedValueParser<Value = T> {
+/// Parses the name of an enum's variant, and lets `--help` list the names.
+fn variant<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + std::str::FromStr<Err = strum::ParseError>,
+    T: Clone + Send + Sync + 'static,
+{
     PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse())
 }
 
 #[derive(clap::Args)]
-pub struct Narrow {
-    #[arg(long, value_parser = word::<Kind>())]
+pub struct ListOptions {
+    #[arg(long, value_parser = variant::<Kind>())]
     kind: Option<Kind>,
-    #[arg(long, value_parser = word::<Scope>())]
+    #[arg(long, value_parser = variant::<Scope>())]
     scope: Option<Scope>,
     /// A thread's id or name
     #[arg(long)]
@@ -65,13 +62,13 @@ pub struct Narrow {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List records, stronger and newer first
-    List(Narrow),
+    List(ListOptions),
     /// Find records, best first
     Search {
         #[arg(required = true)]
         words: Vec<String>,
         #[command(flatten)]
-        narrow: Narrow,
+        options: ListOptions,
     },
     /// Show a record in full, or a thread with all its records
     Show { id: String },
@@ -120,22 +117,24 @@ pub enum Command {
 }
 
 /// The memory of the current folder.
-struct Here<'a> {
+struct LocalMemory<'a> {
     root: &'a DataRoot,
     project: Project,
     dir: PathBuf,
     place: Place,
 }
 
-fn request(project: &Project, order: MemoryCommand) -> Admin {
-    Admin::Memory { project: Box::new(project.clone()), order: Box::new(order) }
+fn request(project: &Project, command: MemoryCommand) -> Admin {
+    Admin::Memory { project: Box::new(project.clone()), order: Box::new(command) }
 }
 
-impl<'a> Here<'a> {
+impl<'a> LocalMemory<'a> {
     async fn locate(root: &'a DataRoot) -> anyhow::Result<Self> {
         let project = project::locate(None)
             .context("the current folder is gone, or its path is not Unicode")?;
         let dir = root.usable_config()?.memory.dir(&root.dir, &project);
+
+        // Only the core writes, so it must do any upgrade or regrouping before this process reads.
         let needs_core = match Db::read_only(&dir) {
             Ok(db) => db.is_regrouping_due(&project.workspace).unwrap_or(false),
             Err(error) => matches!(error, OpenError::Older),
@@ -143,9 +142,10 @@ impl<'a> Here<'a> {
         if needs_core {
             ipc::ask_core(root, request(&project, MemoryCommand::Prepare)).await?;
         }
-        let mut here = Self { root, project, dir, place: Place::NOWHERE };
-        here.place = here.read(|db| db.place(&here.project.workspace))?;
-        Ok(here)
+
+        let mut memory = Self { root, project, dir, place: Place::NOWHERE };
+        memory.place = memory.read(|db| db.place(&memory.project.workspace))?;
+        Ok(memory)
     }
 
     fn read<T>(&self, work: impl FnOnce(&Db) -> rusqlite::Result<T>) -> anyhow::Result<T> {
@@ -166,19 +166,21 @@ impl<'a> Here<'a> {
         Ok(found.or_problem(id).map_err(unknown_id)?)
     }
 
-    async fn order(&self, order: MemoryCommand) -> anyhow::Result<Written> {
+    /// Has the core carry out a command that writes.
+    async fn submit(&self, command: MemoryCommand) -> anyhow::Result<Written> {
         if crate::bridge::is_worker() {
             bail!(
                 "this is a worker's shell, and only a person writes memory from the command line"
             );
         }
-        match ipc::ask_core(self.root, request(&self.project, order)).await? {
+        match ipc::ask_core(self.root, request(&self.project, command)).await? {
             AdminAnswer::Written(written) => Ok(written),
             _ => bail!("the core did not say what it wrote"),
         }
     }
 
-    /// A draft that repeats `stored`. Its anchor is where the line is now, or else on the whole file.
+    /// Makes a draft that repeats a stored record. Its anchor follows the line to where it is now.
+    /// If the line is gone, the anchor is the whole file.
     fn copy_of(&self, Stored { mut record, .. }: Stored) -> RecordDraft {
         record.anchor = match (follow_anchor(&self.project, &record.anchor), record.anchor) {
             (Some(moved), _) => moved,
@@ -191,20 +193,25 @@ impl<'a> Here<'a> {
         RecordDraft::from(&record)
     }
 
-    /// The shared copy takes the original's place, unless that holds in other workspaces too.
+    /// The shared copy supersedes the original, unless the original also holds in other workspaces.
     fn copy_to_share(&self, id: &RecordId) -> anyhow::Result<RecordDraft> {
         let stored = self.find(id)?;
         if stored.record.is_outside() || !stored.status.is_live() {
             bail!("{id} is someone else's, or no longer in force");
         }
-        let supersedes = (stored.scope() == Scope::Workspace).then(|| id.to_string());
+
+        let supersedes =
+            if stored.scope() == Scope::Workspace { Some(id.to_string()) } else { None };
         Ok(RecordDraft { supersedes, ..self.copy_of(stored) })
     }
 
     fn export(&self, global: bool, all: bool) -> anyhow::Result<()> {
         let is_wanted = |place| all || place == self.place || (global && place == Place::GLOBAL);
-        let shelves = self.read(|db| transfer::shelves(db, is_wanted))?;
-        Ok(Exported::all(shelves).try_for_each(|line| print(&to_json(&line)))?)
+        let records = self.read(|db| transfer::shelves(db, is_wanted))?;
+        for line in Exported::all(records) {
+            print(&to_json(&line))?;
+        }
+        Ok(())
     }
 }
 
@@ -220,61 +227,64 @@ struct Report<T> {
 }
 
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<ExitCode> {
-    let here = Here::locate(root).await?;
-    let (draft, collab, only_here, verb) = match command {
-        Command::List(narrow) => return listing::list(&here, narrow.asking(String::new()), output),
-        Command::Search { words, narrow } => {
-            return listing::list(&here, narrow.asking(words.join(" ")), output);
+    let memory = LocalMemory::locate(root).await?;
+    match command {
+        Command::List(options) => {
+            listing::list(&memory, options.into_recall(String::new()), output)
         }
-        Command::Show { id } => return listing::show(&here, &id, output),
-        Command::Export { global, all } => {
-            return here.export(global, all).map(|()| ExitCode::SUCCESS);
+        Command::Search { words, options } => {
+            listing::list(&memory, options.into_recall(words.join(" ")), output)
         }
-        Command::Forget(forget) => return forget.run(&here, output).await,
-        Command::Workspaces => return workspaces::list(&here, output),
+        Command::Show { id } => listing::show(&memory, &id, output),
+        Command::Export { global, all } => memory.export(global, all).map(|()| ExitCode::SUCCESS),
+        Command::Forget(forget) => forget.run(&memory, output).await,
+        Command::Workspaces => workspaces::list(&memory, output),
         Command::Move { workspace, yes } => {
-            return workspaces::join(&here, &workspace, yes, output).await;
+            workspaces::join(&memory, &workspace, yes, output).await
         }
-        Command::Import(import) => return import.run(&here, output).await,
-        Command::Add(add) => (add.draft(&here)?, None, false, "Recorded as"),
+        Command::Import(import) => import.run(&memory, output).await,
+        Command::Add(add) => {
+            let drafts = vec![add.draft(&memory)?];
+            let command = MemoryCommand::Write { drafts, collab: None, only_here: false };
+            report_written(memory.submit(command).await?, "Recorded as", output)
+        }
         Command::Share { id, collab } => {
-            (here.copy_to_share(&id)?, Some(collab), false, "Shared as")
+            let drafts = vec![memory.copy_to_share(&id)?];
+            let command = MemoryCommand::Write { drafts, collab: Some(collab), only_here: false };
+            report_written(memory.submit(command).await?, "Shared as", output)
         }
-        Command::Retract { ids, reason, here } => (
-            RecordDraft {
-                retracts: ids.iter().map(ToString::to_string).collect(),
-                reason,
-                ..RecordDraft::default()
-            },
-            None,
-            here,
-            "Retracted by",
-        ),
-    };
-    let written =
-        here.order(MemoryCommand::Write { drafts: vec![draft], collab, only_here }).await?;
-    if let Some(rejected) = written.rejected.first().filter(|_| !output.json) {
+        Command::Retract { ids, reason, here: only_here } => {
+            let retracts = ids.iter().map(ToString::to_string).collect();
+            let drafts = vec![RecordDraft { retracts, reason, ..RecordDraft::default() }];
+            let command = MemoryCommand::Write { drafts, collab: None, only_here };
+            report_written(memory.submit(command).await?, "Retracted by", output)
+        }
+    }
+}
+
+/// Prints `verb` before the id of each new record.
+fn report_written(written: Written, verb: &str, output: Output) -> anyhow::Result<ExitCode> {
+    if !output.json
+        && let Some(rejected) = written.rejected.first()
+    {
         bail!("{} ({})", rejected.what.message, to_json(&rejected.what.code).trim_matches('"'));
     }
+
     let ok = written.rejected.is_empty();
     output.report(&Report { ok, body: written }, |Report { body, .. }| {
-        let warnings = body.warnings.iter().map(|warning| one_line(&warning.what.message));
-        body.accepted
-            .iter()
-            .map(|id| format!("{verb} {id}."))
-            .chain(warnings)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let mut lines: Vec<_> = body.accepted.iter().map(|id| format!("{verb} {id}.")).collect();
+        lines.extend(body.warnings.iter().map(|warning| one_line(&warning.what.message)));
+        lines.join("\n")
     })?;
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(ok))
 }
 
 fn one_line(text: &str) -> String {
     text.replace(|c| is_control(c) && c.is_whitespace(), " ")
 }
 
-impl Narrow {
-    fn asking(self, query: String) -> Recall {
+impl ListOptions {
+    fn into_recall(self, query: String) -> Recall {
         let Self { kind, scope, topic, all, limit } = self;
         Recall {
             query,

@@ -15,21 +15,37 @@ use waystation_protocol::{
     workspace::{Remote, WorkspaceKey},
 };
 
-use super::{Here, Report};
-use crate::cli::output::{self, Output, table};
+use super::{LocalMemory, Report};
+use crate::cli::output::{self, EXIT_NEEDS_USER, Output, table_with_headings};
 
 #[derive(Clone, Serialize)]
 struct Row {
     id: WorkspaceKey,
     root: String,
-    /// Those that it has been used in, and that are still there.
+    /// The folders that it has been used in, and that still exist.
     folders: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     remote: Option<Remote>,
-    /// Live ones.
+    /// The number of live records.
     records: u32,
-    /// It is the current folder's.
+    /// Whether this is the current folder's workspace.
     current: bool,
+}
+
+impl Row {
+    fn cells(&self) -> [String; 5] {
+        let root = Path::new(&self.root);
+        let folders = if !self.folders.is_empty() {
+            self.folders.join(", ")
+        } else if root.is_absolute() && !root.exists() {
+            format!("{} (gone)", self.root)
+        } else {
+            self.root.clone()
+        };
+        let remote = self.remote.as_ref().map_or("-".into(), |remote| remote.0.clone());
+        let mark = if self.current { "*" } else { "" };
+        [mark.into(), self.id.to_string(), self.records.to_string(), remote, folders]
+    }
 }
 
 #[derive(Serialize)]
@@ -43,6 +59,7 @@ fn rows(db: &Db, current: Place) -> rusqlite::Result<Vec<Row>> {
         if !db.has_records(place)? {
             continue;
         }
+
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.place == place && tally.status.is_live());
         rows.push(Row {
@@ -58,8 +75,8 @@ fn rows(db: &Db, current: Place) -> rusqlite::Result<Vec<Row>> {
 }
 
 /// A line for each workspace that the current folder may belong to, while its own is empty.
-pub fn suggestions(here: &Here) -> anyhow::Result<String> {
-    let found = here.read(|db| db.suggestions(here.place, &here.project.workspace))?;
+pub fn suggestions(memory: &LocalMemory) -> anyhow::Result<String> {
+    let found = memory.read(|db| db.suggestions(memory.place, &memory.project.workspace))?;
     let line = |(key, root): (WorkspaceKey, String)| {
         let key = shlex::try_quote(key.as_str()).unwrap_or_default();
         format!(
@@ -69,67 +86,60 @@ pub fn suggestions(here: &Here) -> anyhow::Result<String> {
     Ok(found.into_iter().map(line).collect())
 }
 
-pub fn list(here: &Here, output: Output) -> anyhow::Result<ExitCode> {
-    let workspaces = here.read(|db| rows(db, here.place))?;
-    let suggestions = suggestions(here)?;
+pub fn list(memory: &LocalMemory, output: Output) -> anyhow::Result<ExitCode> {
+    let workspaces = memory.read(|db| rows(db, memory.place))?;
+    let suggestions = suggestions(memory)?;
     output.report(&Report { ok: true, body: Rows { workspaces } }, |report| {
         if report.body.workspaces.is_empty() {
             return "No workspace has a record yet.".into();
         }
-        let line = |row: &Row| {
-            let folders = match &row.folders[..] {
-                [] if Path::new(&row.root).is_absolute() && !Path::new(&row.root).exists() => {
-                    format!("{} (gone)", row.root)
-                }
-                [] => row.root.clone(),
-                folders => folders.join(", "),
-            };
-            let remote = row.remote.as_ref().map_or("-".into(), |remote| remote.0.clone());
-            let mark = if row.current { "*" } else { "" };
-            [mark.into(), row.id.to_string(), row.records.to_string(), remote, folders]
-        };
-        let headings = ["", "ID", "RECORDS", "REMOTE", "FOLDERS"].map(String::from);
-        table([headings].into_iter().chain(report.body.workspaces.iter().map(line))) + &suggestions
+        let headings = ["", "ID", "RECORDS", "REMOTE", "FOLDERS"];
+        table_with_headings(headings, report.body.workspaces.iter().map(Row::cells)) + &suggestions
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn join(
-    here: &Here<'_>,
-    given: &str,
-    is_confirmed: bool,
-    output: Output,
-) -> anyhow::Result<ExitCode> {
-    let all = here.read(|db| rows(db, here.place))?;
+/// Finds the one workspace that `given` names: by its id, by the start of its id, or by a folder.
+fn find<'a>(all: &'a [Row], given: &str) -> anyhow::Result<&'a Row> {
     let path = std::path::absolute(expand_home(given.into()))?;
     let path = dunce::canonicalize(&path).unwrap_or(path);
     let is_at_path =
         |row: &Row| row.folders.iter().chain([&row.root]).any(|folder| Path::new(folder) == path);
-    let mut meant: Vec<_> = all.iter().filter(|row| row.id.as_str() == given).collect();
-    if meant.is_empty() {
-        meant.extend(
-            all.iter().filter(|row| {
-                !row.current && (is_at_path(row) || row.id.as_str().starts_with(given))
-            }),
-        );
+
+    let mut matching: Vec<_> = all.iter().filter(|row| row.id.as_str() == given).collect();
+    if matching.is_empty() {
+        let others = all.iter().filter(|row| !row.current);
+        matching =
+            others.filter(|row| is_at_path(row) || row.id.as_str().starts_with(given)).collect();
     }
-    let [Row { id, folders, .. }] = meant[..] else {
-        let ids: Vec<_> = meant.iter().map(|row| row.id.as_str()).collect();
-        let problem = match ids[..] {
-            [] => format!("There is no other workspace {given:?}."),
-            _ => format!("{given:?} could be any of: {}.", ids.join(", ")),
-        };
-        bail!(
-            Code::InvalidArgument
-                .because(problem)
-                .hint("`waystation memory workspaces` has the ids.")
-        );
+
+    let problem = match matching[..] {
+        [row] => return Ok(row),
+        [] => format!("There is no other workspace {given:?}."),
+        _ => {
+            let ids: Vec<_> = matching.iter().map(|row| row.id.as_str()).collect();
+            format!("{given:?} could be any of: {}.", ids.join(", "))
+        }
     };
-    let has_own = all.iter().any(|row| row.current && row.id != *id);
-    if has_own && !folders.is_empty() && !is_confirmed {
+    bail!(
+        Code::InvalidArgument.because(problem).hint("`waystation memory workspaces` has the ids.")
+    )
+}
+
+pub async fn join(
+    memory: &LocalMemory<'_>,
+    given: &str,
+    is_confirmed: bool,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
+    let all = memory.read(|db| rows(db, memory.place))?;
+    let Row { id, folders, .. } = find(&all, given)?;
+
+    let has_own_records = all.iter().any(|row| row.current && row.id != *id);
+    if has_own_records && !folders.is_empty() && !is_confirmed {
         let question = format!(
             "{} and {} both have records. Give each the other's, for good?",
-            here.project.workspace.root,
+            memory.project.workspace.root,
             folders.join(", ")
         );
         match output::confirm(&question, false)? {
@@ -141,16 +151,18 @@ pub async fn join(
                 output.report(&preview, |_| {
                     format!("{question}\nNothing was moved. --yes joins them.")
                 })?;
-                return Ok(ExitCode::from(2));
+                return Ok(ExitCode::from(EXIT_NEEDS_USER));
             }
         }
     }
-    here.order(MemoryCommand::Move(id.clone())).await?;
-    let mut joined = here.read(|db| rows(db, db.place(&here.project.workspace)?))?;
+
+    memory.submit(MemoryCommand::Move(id.clone())).await?;
+
+    let mut joined = memory.read(|db| rows(db, db.place(&memory.project.workspace)?))?;
     joined.retain(|row| row.current);
     output.report(&Report { ok: true, body: Rows { workspaces: joined } }, |report| {
         let records: u32 = report.body.workspaces.iter().map(|row| row.records).sum();
-        format!("{} now has the workspace {id}. Records: {records}.", here.project.workspace.root)
+        format!("{} now has the workspace {id}. Records: {records}.", memory.project.workspace.root)
     })?;
     Ok(ExitCode::SUCCESS)
 }
