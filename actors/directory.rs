@@ -57,14 +57,14 @@ impl<K, V> Default for Table<K, V> {
 
 #[derive(Default)]
 pub struct Directory {
-    /// Local sessions that are live or in their grace. Written by the seats.
+    /// Local sessions that are live or in their grace. Written by the session actors.
     pub sessions: Table<SessionId, Session>,
     /// Known hosts. Written by the parent of the peers.
     pub stations: Table<StationId, Station>,
     /// Written by each station's peer.
     pub links: Table<StationId, LinkInfo>,
-    /// The local sessions that each dispatch group has. A group writes its own within the step that
-    /// binds one, so no two bind the same.
+    /// The local sessions that work in each dispatch group. A group writes its entry within the step
+    /// that takes on a worker, so two groups never take the same session.
     pub group_workers: Table<CollabId, BTreeSet<SessionId>>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
@@ -81,7 +81,7 @@ impl Directory {
         self.stations.get(&station).map_or(Trust::Stranger, |known| known.trust)
     }
 
-    /// Neither trusted nor part of anything that a person here has begun.
+    /// Whether the station is neither trusted nor part of anything that a person here has begun.
     pub fn is_uninvited(&self, station: StationId) -> bool {
         self.trust(station) != Trust::Trusted && !self.interests.load().welcome.contains(&station)
     }
@@ -115,7 +115,7 @@ impl Port {
         slot.store(Arc::new(self));
     }
 
-    /// 0 unless it is open.
+    /// The port's number, or 0 if it is not open.
     pub fn number(&self) -> u16 {
         if let Self::Open(port) = self { *port } else { 0 }
     }

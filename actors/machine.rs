@@ -91,7 +91,8 @@ pub struct Running {
     pub ended: BoxFuture<'static, String>,
 }
 
-/// The machine keeps it until the group has stored it, so it outlasts a core that stops or dies.
+/// A kept worktree that its master must be told of. The report is kept in a file until the group has
+/// stored it, so it outlasts a core that stops or dies.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WorktreeReport {
     pub group: CollabId,
@@ -122,7 +123,7 @@ pub trait StatusWriter: Send + Sync {
     /// Replaces the file at `path`. One that another program wrote is set aside first.
     fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>>;
 
-    /// Writes `changed`, and removes `station`'s badges of sessions that are not `open`.
+    /// Writes `changed`, and removes `station`'s status files of sessions that are not `open`.
     fn write_status_files(
         &self,
         station: StationId,
@@ -187,7 +188,7 @@ impl Disk for DbFile {
         DbFile::open_reader(self)
     }
 
-    /// Only a synced commit takes longer than the trip to another thread.
+    /// Only a synced commit goes to another thread. Other work takes less time than the switch would.
     fn run(
         &self,
         durability: Durability,

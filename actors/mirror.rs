@@ -63,11 +63,12 @@ impl Actor for Mirror {
 
     async fn timer(&mut self, cx: &mut Cx<Self>, Timer::Write: Timer) -> Result<(), Fault> {
         let written = self.write().await;
-        if let (false, Err(error)) =
-            (std::mem::replace(&mut self.is_failing, written.is_err()), written)
+        if let Err(error) = &written
+            && !self.is_failing
         {
             tracing::warn!("dispatch.state_path cannot be written: {error}");
         }
+        self.is_failing = written.is_err();
         if self.is_failing {
             cx.arm(Timer::Write, Due::In(RETRY_PAUSE));
         }

@@ -36,7 +36,7 @@ type Tallies = BTreeMap<CollabId, Tally>;
 
 pub struct StatusFiles {
     hub: Hub,
-    /// None if the files may say anything, as those of a core that was killed do.
+    /// What the files say now. None if that is unknown, as after a core was killed.
     written: Option<Rows>,
     tallies: Tallies,
 }
@@ -102,6 +102,7 @@ impl StatusFiles {
         if before == Some(&rows) {
             return;
         }
+
         let changed = rows
             .iter()
             .filter(|(id, rows)| before.and_then(|before| before.get(*id)) != Some(rows));
@@ -113,12 +114,15 @@ impl StatusFiles {
             updated_at: hub.time().now(),
             collabs: rows.clone(),
         });
+
         let open = rows.keys().cloned().collect();
         let written = hub.env.status.write_status_files(hub.id, status_files.collect(), open).await;
-        if let (Some(_), Err(error)) = (before, &written) {
+        if let Err(error) = &written
+            && before.is_some()
+        {
             tracing::warn!("the files in sessions/ cannot be written: {error}");
         }
-        self.written = written.ok().map(|()| rows);
+        self.written = if written.is_ok() { Some(rows) } else { None };
     }
 }
 
@@ -131,8 +135,11 @@ fn rows_of(
     let mut rows = Vec::new();
     for summary in summaries {
         let id = summary.id;
-        let seat = summary.seats.get(session);
-        let Some(seat) = seat.filter(|seat| seat.state == SeatState::Member) else { continue };
+        let Some(seat) = summary.seats.get(session) else { continue };
+        if seat.state != SeatState::Member {
+            continue;
+        }
+
         let msg_count = if summary.mode == ModeName::Forum {
             log::post_count(tx, id)?
         } else {

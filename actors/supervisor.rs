@@ -32,13 +32,13 @@ use crate::{
 };
 
 /// How long a core with nothing to do waits for its next client, at least and at most. The least
-/// also lets the last seats' farewells reach the store.
+/// also gives the last sessions' departures time to reach the store.
 const LINGER: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(55);
 /// The pause between the last reason to stay going away and the exit.
 const SETTLE: Duration = Duration::from_millis(500);
 /// How long undelivered mail keeps a core without clients alive.
 const MAIL_LINGER: Duration = Duration::from_secs(24 * 60 * 60);
-/// When a store that could not say whether mail waits is asked again.
+/// The wait before asking again, when the store could not say whether mail is waiting.
 const STORE_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,14 +69,14 @@ impl Core {
         Ok(Self { hub, root })
     }
 
-    /// Something that serves a client which has proved the token.
+    /// Returns a function that serves a client which has proved the token.
     pub fn acceptor(&self) -> impl Fn(Channel) + Clone + Send + Sync + use<> {
         let hub = self.hub.clone();
         move |channel| hub.gateway.tell(GatewayMsg::Serve(channel))
     }
 
-    /// Something that has the core stop if its store's files are gone. A commit finds that out by
-    /// itself, but an idle core makes none.
+    /// Returns a function that stops the core if its store's files are gone. A commit finds that out
+    /// by itself, but an idle core makes none.
     pub fn store_check(&self) -> impl Fn() + use<> {
         let hub = self.hub.clone();
         move || hub.store.tell(StoreMsg::CheckFiles)
@@ -103,7 +103,7 @@ pub enum Timer {
     Linger,
     /// Undelivered mail has kept the core alive for long enough.
     MailLinger,
-    /// Exit, unless something speaks against it.
+    /// Exit, unless there is a reason to stay.
     Exit,
 }
 
@@ -138,7 +138,9 @@ impl Actor for Supervisor {
             let _held = scratch;
             std::future::pending().await
         });
-        // Each may ask those before it while it starts. The gateway comes last, so that no client meets half a core.
+
+        // Each actor may ask those before it while it starts. The gateway comes last, so that no client
+        // meets a core that is half started.
         launch::<Store>(cx, &hub.store, &hub).await?;
         launch::<Discovery>(cx, &hub.discovery, &hub).await?;
         launch::<Peers>(cx, &hub.peers, &hub).await?;
@@ -166,36 +168,7 @@ impl Actor for Supervisor {
             }
             SupervisorMsg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
             SupervisorMsg::Reconsider => {}
-            SupervisorMsg::Health(reply) => {
-                let undelivered = self.undelivered().await;
-                let sessions = self.hub.directory.sessions.all();
-                let clients = sessions
-                    .values()
-                    .filter(|session| session.kind == SessionKind::Client && session.is_live());
-                reply.send(CoreHealth {
-                    sessions: sessions.len(),
-                    clients: clients
-                        .map(|session| ClientRow {
-                            name: session.profile.name.clone(),
-                            wake: session.profile.wake,
-                        })
-                        .collect(),
-                    undelivered: *undelivered.as_ref().unwrap_or(&0),
-                    store_problem: undelivered.as_ref().err().map(ToString::to_string),
-                    staying: self
-                        .reason_to_stay(cx, &undelivered)
-                        .unwrap_or("it is exiting".into()),
-                    net_problem: self.hub.directory.net_problem(),
-                    identity_warning: self
-                        .hub
-                        .directory
-                        .identity_warning
-                        .load()
-                        .as_deref()
-                        .cloned(),
-                    parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
-                });
-            }
+            SupervisorMsg::Health(reply) => reply.send(self.health(cx).await),
             // Its clients are not told to stay away, so they start the next core.
             SupervisorMsg::Workers(0) if self.is_yielding => cx.finish(),
             SupervisorMsg::Workers(count) => {
@@ -242,13 +215,37 @@ impl Supervisor {
         self.hub.read(outbox::undelivered).await
     }
 
+    async fn health(&self, cx: &mut Cx<Self>) -> CoreHealth {
+        let undelivered = self.undelivered().await;
+        let directory = &self.hub.directory;
+        let sessions = directory.sessions.all();
+        let clients = sessions
+            .values()
+            .filter(|session| session.kind == SessionKind::Client && session.is_live())
+            .map(|session| ClientRow {
+                name: session.profile.name.clone(),
+                wake: session.profile.wake,
+            });
+        CoreHealth {
+            sessions: sessions.len(),
+            clients: clients.collect(),
+            undelivered: *undelivered.as_ref().unwrap_or(&0),
+            store_problem: undelivered.as_ref().err().map(ToString::to_string),
+            staying: self.reason_to_stay(cx, &undelivered).unwrap_or("it is exiting".into()),
+            net_problem: directory.net_problem(),
+            identity_warning: directory.identity_warning.load().as_deref().cloned(),
+            parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
+        }
+    }
+
     fn reason_to_stay(
         &self,
         cx: &Cx<Self>,
         undelivered: &Result<u32, StoreError>,
     ) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
-        Some(if self.is_yielding {
+        let may_wait_for_mail = cx.is_armed(&Timer::MailLinger);
+        let reason = if self.is_yielding {
             "another core takes over once its spawned workers have ended".into()
         } else if self.lifetime == Lifetime::UntilStopped {
             "it runs in the foreground".into()
@@ -260,13 +257,11 @@ impl Supervisor {
             "sessions are connected".into()
         } else if self.workers > 0 {
             "spawned workers are running".into()
-        } else if undelivered.is_err() && cx.is_armed(&Timer::MailLinger) {
+        } else if undelivered.is_err() && may_wait_for_mail {
             format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_LINGER))
-        } else if matches!(undelivered, Ok(1..)) && cx.is_armed(&Timer::MailLinger) {
+        } else if matches!(undelivered, Ok(1..)) && may_wait_for_mail {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_LINGER))
-        } else if self.hub.directory.interests.load().is_handing_over
-            && cx.is_armed(&Timer::MailLinger)
-        {
+        } else if self.hub.directory.interests.load().is_handing_over && may_wait_for_mail {
             format!("a collab awaits its next manager, for {} at most", spoken(MAIL_LINGER))
         } else if sessions.values().any(|session| session.kind == SessionKind::Client) {
             "a closed session may still return".into()
@@ -274,6 +269,7 @@ impl Supervisor {
             "its last client left a moment ago".into()
         } else {
             return None;
-        })
+        };
+        Some(reason)
     }
 }

@@ -22,29 +22,32 @@ use crate::{
     root::{DataRoot, Lock},
 };
 
-/// What tells of collabs, beside the store.
+/// The files, other than the store, that hold anything about collabs.
 pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
-    let mirror = root.dir.join(&config.dispatch.state_path.0);
-    let mirror =
-        read_if_there(&mirror).is_ok_and(|bytes| actors::is_mirror(&bytes)).then_some(mirror);
     let archives = listed(&root.archive_dir()).filter(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.split_once(".json.gz").is_some_and(|(id, _)| id.parse::<uuid::Uuid>().is_ok())
     });
-    archives
-        .chain(
-            listed(&status_files::folder(root)).filter(|path| status_files::read(path).is_some()),
-        )
-        .chain(mirror)
-        .chain(actors::files::blobs::folders(&root.dir).iter().flat_map(|folder| listed(folder)))
-        .chain(old_logs_of(&root.store_file()))
-        .chain(workers::logs(root))
-        // An identity that was reset keeps its collabs and their mail there.
-        .chain(crate::core::identity::former_files(root))
-        .collect()
+    let mut files: Vec<_> = archives.collect();
+    files.extend(
+        listed(&status_files::folder(root)).filter(|path| status_files::read(path).is_some()),
+    );
+
+    let mirror = root.dir.join(&config.dispatch.state_path.0);
+    if read_if_there(&mirror).is_ok_and(|bytes| actors::is_mirror(&bytes)) {
+        files.push(mirror);
+    }
+    for folder in blobs::folders(&root.dir) {
+        files.extend(listed(&folder));
+    }
+    files.extend(old_logs_of(&root.store_file()));
+    files.extend(workers::logs(root));
+    // An identity that was reset keeps its collabs and their mail there.
+    files.extend(crate::core::identity::former_files(root));
+    files
 }
 
-/// No core may be running.
+/// Deletes all collabs and mail. No core may be running.
 pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
     purge_store(root)?;
     remove(root, collab_files(root, config))
@@ -55,7 +58,7 @@ fn client_folders(root: &DataRoot) -> [PathBuf; 3] {
     [missed::folder(&root.dir), root.callers_dir(), root.codex_locks_dir()]
 }
 
-/// Identity, trust, config and memory too.
+/// Every file of ours in the data root, with those for identity, trust, config and memory.
 pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     let memory = config.memory.configured_dir(&root.dir).join(FILE_NAME);
     let mut files = collab_files(root, config);
@@ -85,11 +88,15 @@ pub fn remove(root: &DataRoot, files: Vec<PathBuf>) -> anyhow::Result<()> {
     for path in &files {
         remove_if_there(path).with_context(|| format!("cannot remove {}", path.display()))?;
     }
+
     let mut known = vec![root.archive_dir(), status_files::folder(root)];
     known.extend(client_folders(root));
-    for path in files.iter().chain(&known).chain(&blobs::shelves(&root.dir)) {
+    for path in files.iter().chain(&known).chain(&blobs::station_dirs(&root.dir)) {
         let folders = path.ancestors().take_while(|folder: &&Path| folder.starts_with(&root.dir));
-        folders.for_each(|folder| _ = fs::remove_dir(folder));
+        for folder in folders {
+            // Only an empty folder goes.
+            let _ = fs::remove_dir(folder);
+        }
     }
     Ok(())
 }

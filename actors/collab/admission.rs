@@ -1,4 +1,4 @@
-//! Routes other stations' frames and queries to their collabs, and rations those of strangers.
+//! Routes other stations' frames and queries to their collabs, and rate-limits those of strangers.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -25,14 +25,15 @@ const NEW_COLLABS: RateLimits = RateLimits {
     per_address: Rate { burst: 16, every: Duration::from_secs(15) },
     in_all: Rate { burst: 32, every: Duration::from_secs(5) },
 };
-/// All of a stranger's invitations, requests to join and knocks. One call may name 31 sessions.
+/// All of a stranger's invitations and requests to join. The burst allows for one call, which may
+/// invite 31 sessions.
 const REQUESTS: RateLimits = RateLimits {
     per_key: Some(Rate { burst: 32, every: Duration::from_secs(10) }),
     per_address: Rate { burst: 48, every: Duration::from_secs(5) },
     in_all: Rate { burst: 96, every: Duration::from_secs(2) },
 };
 
-/// Collabs of one name that a query is put to.
+/// An answer to a query stops growing once it lists this many collabs.
 const MAX_FOUND: usize = 16;
 
 pub(super) struct Admission {
@@ -54,9 +55,12 @@ impl Collabs {
             // A refusal would use up its number. Left unacknowledged, it comes again after an upgrade.
             return self.hub.peers.tell(PeersMsg::UnreadPayload(*from));
         }
+
         let id = data.collab;
         let is_new = !self.actors.contains_key(&data.collab);
         let payload = match payload {
+            // Only the first frame of a stream may create a collab. A later one is left
+            // unacknowledged, so it is sent again after the earlier ones.
             Ok(
                 Payload::Invite(_)
                 | Payload::ForumInvite(_)
@@ -73,7 +77,8 @@ impl Collabs {
                 Ok(group_info)
             }
             Ok(_) if is_new => Err(Refusal::UnknownCollab),
-            // A server has no client whose arrival would have the file read again.
+            // The config is normally reloaded when a client connects. A server has no clients, so a
+            // request to spawn reloads it.
             Ok(spawn @ Payload::Dispatch { word: DispatchMsg::Spawn(_) })
                 if self.hub.world().grants(*from, Grant::Spawn) =>
             {
@@ -85,7 +90,9 @@ impl Collabs {
             }
             payload => payload,
         };
+
         match payload {
+            // Refusing here means that an unwanted frame never starts an actor.
             Err(refusal) if is_new => {
                 self.hub.counters.add(Count::RefusedFrames);
                 if let Some(ack) = Ack::turn_away(data, refusal) {
@@ -96,7 +103,8 @@ impl Collabs {
         }
     }
 
-    /// Whether a request from `station` may be looked at. `is_new`: it is for a collab that is not here.
+    /// Checks whether a request from `station` may be looked at. `is_new` says that it is for a collab
+    /// that this station does not have.
     fn admit(&mut self, station: StationId, ip: IpAddr, is_new: bool) -> Result<(), Refusal> {
         let world = self.hub.world();
         if world.trusts(station) {
@@ -105,14 +113,15 @@ impl Collabs {
         if !world.config.accept_strangers {
             return Err(Refusal::UnknownCollab);
         }
-        let strange = self.summaries.values().filter(|summary| {
-            summary.seats.is_empty()
-                && !summary.inviters.iter().any(|inviter| world.trusts(*inviter))
+
+        let strange_collabs = self.summaries.values().filter(|summary| {
+            let has_trusted_inviter = || summary.inviters.iter().any(|id| world.trusts(*id));
+            summary.seats.is_empty() && !has_trusted_inviter()
         });
-        let has_room = strange.count() < MAX_STRANGE_COLLABS;
-        if (!is_new || (has_room && self.admission.new_collabs.admit(Some(station), ip)))
-            && self.admission.requests.admit(Some(station), ip)
-        {
+        let has_room = strange_collabs.count() < MAX_STRANGE_COLLABS;
+        let is_collab_allowed =
+            !is_new || (has_room && self.admission.new_collabs.admit(Some(station), ip));
+        if is_collab_allowed && self.admission.requests.admit(Some(station), ip) {
             return Ok(());
         }
         self.hub.counters.add(Count::RateLimited);
@@ -144,14 +153,17 @@ impl Collabs {
         });
     }
 
-    /// Puts `query` to the collabs that it is about. None if the one that must answer is down.
+    /// Puts `query` to the collabs that it is about. Returns None if one of their actors is down.
     pub(super) fn respond(
         &self,
         from: StationId,
         query: PeerQuery,
     ) -> impl Future<Output = Option<Response>> + use<> {
-        let scanned = (query == PeerQuery::Scan {}).then(|| self.scanned(from));
-        let meant = self.summaries.values().filter(|summary| match &query {
+        let scanned = match query {
+            PeerQuery::Scan {} => Some(self.answer_scan(from)),
+            _ => None,
+        };
+        let concerned = self.summaries.values().filter(|summary| match &query {
             PeerQuery::Scan {} => false,
             PeerQuery::Canvass(id) => summary.id == *id,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
@@ -163,7 +175,8 @@ impl Collabs {
             }
         });
         let actors: Vec<_> =
-            meant.filter_map(|summary| self.actors.get(&summary.id).cloned()).collect();
+            concerned.filter_map(|summary| self.actors.get(&summary.id).cloned()).collect();
+
         async move {
             let mut found = Vec::new();
             for actor in actors {
@@ -181,7 +194,7 @@ impl Collabs {
         }
     }
 
-    fn scanned(&self, from: StationId) -> Response {
+    fn answer_scan(&self, from: StationId) -> Response {
         let world = self.hub.world();
         if world.grants(from, Grant::Dispatch) {
             return Response::Prospects(world.candidates().filter(Candidate::is_of_use).collect());

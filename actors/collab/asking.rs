@@ -1,4 +1,4 @@
-//! How other actors ask a collab. Each call outwaits a restart of the collab or the store.
+//! How other actors ask a collab. Each call is retried while the collab or the store restarts.
 
 use waystation_protocol::{
     error::Failure,
@@ -16,7 +16,8 @@ use crate::{
     runtime::Gone,
 };
 
-/// Runs a request once, however often it has to be repeated. One that needs consent fails.
+/// Runs a request exactly once: every retry carries the same call id. A request that needs the
+/// user's consent fails.
 pub async fn request<R: Request<Target: Target>>(
     hub: &Hub,
     id: CollabId,
@@ -50,7 +51,8 @@ pub async fn group_for(hub: &Hub, session: &SessionId) -> Result<Option<CollabId
     }
 }
 
-/// That group as `session` may see it. None if there is no group, or if it does not answer.
+/// An overview of the group that [`group_for`] finds, as `session` may see it. Returns None if there
+/// is no group, or if it does not answer.
 pub async fn overview(hub: &Hub, session: &SessionId, room: usize) -> Option<Overview> {
     let group = group_for(hub, session).await.ok()??;
     query(hub, group, ReadOverview { reader: session.clone(), room }).await.ok()

@@ -31,6 +31,7 @@ pub struct Collabs {
     hub: Hub,
     actors: BTreeMap<CollabId, Mailbox<CollabMsg>>,
     summaries: BTreeMap<CollabId, Arc<Summary>>,
+    /// Callers that are waiting for a collab's summary to meet a condition.
     awaited: Vec<(CollabId, Condition, Settled)>,
     /// The newest dispatch group, from the moment that its creation is asked for.
     group: Option<CollabId>,
@@ -55,10 +56,8 @@ impl Actor for Collabs {
         };
         for (id, saved) in stored {
             this.actor(cx, id);
-            let me = this.hub.id;
-            if let Some(summary) =
-                saved.map(|saved| Collab::load(saved, Rows::default()).mode().summary(me))
-            {
+            if let Some(saved) = saved {
+                let summary = Collab::load(saved, Rows::default()).mode().summary(this.hub.id);
                 publish_workers(&this.hub, &summary);
                 this.note(summary);
             }
@@ -96,17 +95,22 @@ impl Actor for Collabs {
             }
             CollabsMsg::Changed(summary) => {
                 self.actor(cx, summary.id);
-                if self.summaries.get(&summary.id).is_none_or(|old| old.seats != summary.seats) {
+                let before = self.summaries.get(&summary.id);
+                if before.is_none_or(|before| before.seats != summary.seats) {
                     self.hub.memory.tell(MemoryMsg::Follow(summary.id));
                 }
                 self.note(summary);
                 self.publish();
             }
             CollabsMsg::WorldChanged => {
-                self.actors.values().for_each(|a| a.tell(CollabMsg::Observe))
+                for actor in self.actors.values() {
+                    actor.tell(CollabMsg::Observe);
+                }
             }
             CollabsMsg::Recheck => {
-                self.actors.values().for_each(|actor| actor.tell(CollabMsg::ReportProgress))
+                for actor in self.actors.values() {
+                    actor.tell(CollabMsg::ReportProgress);
+                }
             }
             CollabsMsg::Vacant(id) => {
                 self.actors.remove(&id);
@@ -119,6 +123,7 @@ impl Actor for Collabs {
 }
 
 impl Collabs {
+    /// The mailbox of a collab's actor, which is started if it is not running.
     fn actor(&mut self, cx: &mut Cx<Self>, id: CollabId) -> &Mailbox<CollabMsg> {
         self.actors.entry(id).or_insert_with(|| {
             let actor = Mailbox::default();
@@ -128,33 +133,35 @@ impl Collabs {
     }
 
     fn note(&mut self, summary: Summary) {
-        if summary.group.as_ref().is_some_and(|group| group.led_from.is_none())
-            && !summary.state.has_ended()
-        {
+        let is_led_here = summary.group.as_ref().is_some_and(|group| group.led_from.is_none());
+        if is_led_here && !summary.state.has_ended() {
             self.group = Some(summary.id);
         }
         self.summaries.insert(summary.id, Arc::new(summary));
     }
 
     fn live_group(&self) -> Option<CollabId> {
-        let goes_on =
-            |id: &CollabId| self.summaries.get(id).is_none_or(|summary| !summary.state.has_ended());
-        self.group.filter(|id| self.actors.contains_key(id) && goes_on(id))
+        let id = self.group?;
+        let has_ended = self.summaries.get(&id).is_some_and(|summary| summary.state.has_ended());
+        if has_ended || !self.actors.contains_key(&id) {
+            return None;
+        }
+        Some(id)
     }
 
     fn call(&mut self, cx: &mut Cx<Self>, mut id: CollabId, request: CollabCall) {
-        // A station has one group, so a second master meets the first one's.
+        // A station leads one group, so a second master's call goes to the first master's group.
         let creates_group = request.kind == RequestKind::OpenGroup;
         if creates_group {
-            id = *self.group.insert(self.live_group().unwrap_or(id));
+            id = self.live_group().unwrap_or(id);
+            self.group = Some(id);
         }
+
+        let creates_collab = creates_group || request.kind == RequestKind::Open;
         if self.hub.runtime.health.load().is_parked(Kind::Collab, &id) {
             let failure = Code::InternalError.because("This collab keeps failing, and is parked.");
             request.work.refuse(failure);
-        } else if self.actors.contains_key(&id)
-            || creates_group
-            || request.kind == RequestKind::Open
-        {
+        } else if creates_collab || self.actors.contains_key(&id) {
             self.actor(cx, id).tell(CollabMsg::Call(request));
         } else {
             request.work.refuse(not_found(id));
@@ -163,13 +170,14 @@ impl Collabs {
 
     fn publish(&mut self) {
         let mut interests = PeerInterests::default();
-        self.summaries
-            .values()
-            .for_each(|summary| summary.add_interests(self.hub.id, &mut interests));
+        for summary in self.summaries.values() {
+            summary.add_interests(self.hub.id, &mut interests);
+        }
         let interests = Arc::new(interests);
         if self.hub.directory.interests.swap(interests.clone()) != interests {
             self.hub.announce(Changed::PeerInterests);
         }
+
         self.hub.announce(Changed::Collabs);
         if self.summaries.values().any(|summary| summary.group.is_some()) {
             self.hub.spawner.tell(SpawnerMsg::Review);

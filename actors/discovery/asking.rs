@@ -20,7 +20,8 @@ pub(super) async fn resolve(
     hub: &Hub,
     HostPort { host, port }: &HostPort,
 ) -> Result<Vec<SocketAddr>, String> {
-    match hub.time().within(RESOLVE_LIMIT, tokio::net::lookup_host((host.as_str(), *port))).await {
+    let lookup = tokio::net::lookup_host((host.as_str(), *port));
+    match hub.time().within(RESOLVE_LIMIT, lookup).await {
         Some(Ok(addresses)) => Ok(addresses.collect()),
         Some(Err(error)) => Err(format!("{host} does not resolve: {error}")),
         None => Err(format!("{host} did not resolve in time")),
@@ -46,17 +47,15 @@ pub async fn scan(hub: &Hub) -> Result<Vec<ProbeAnswer>, Failure> {
     ask(hub, Code::NetworkScanFailed, DiscoveryMsg::Scan).await
 }
 
-/// Returns once those who answered are in the book of known hosts.
+/// Asks discovery to probe. Returns only when the stations that answered are among the known hosts, so
+/// that the caller can look them up.
 async fn ask(
     hub: &Hub,
     code: Code,
     msg: impl FnMut(Reply<ProbeAnswers>) -> DiscoveryMsg,
 ) -> Result<Vec<ProbeAnswer>, Failure> {
-    let answers = hub
-        .discovery
-        .ask_with_retry(hub.time(), msg)
-        .await?
-        .map_err(|problem| code.because(problem))?;
+    let answers = hub.discovery.ask_with_retry(hub.time(), msg).await?;
+    let answers = answers.map_err(|problem| code.because(problem))?;
     hub.peers.ask_with_retry(hub.time(), PeersMsg::CatchUp).await?;
     Ok(answers)
 }

@@ -32,7 +32,7 @@ use scans::Scans;
 
 /// The ports that a broadcast tries, so that several stations can share a machine.
 const PORTS: RangeInclusive<u16> = DEFAULT_PORT..=DEFAULT_PORT + 7;
-/// No system tells us portably that an address has changed.
+/// How often the interfaces are read again. There is no portable way to be told of a new address.
 const RESCAN_INTERFACES: Duration = Duration::from_secs(5);
 /// The least time between two searches for stations that cannot be dialled.
 const SEEK_PAUSE: Duration = Duration::from_secs(10);
@@ -44,7 +44,9 @@ const DATAGRAMS: RateLimits = RateLimits {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
+    /// The port was taken; try it again.
     Rebind,
+    /// Look whether the machine's addresses have changed.
     Interfaces,
     /// Until it fires, `Seek` does nothing.
     SeekPause,
@@ -105,9 +107,9 @@ impl Actor for Discovery {
         match timer {
             Timer::Rebind => self.bind(cx),
             Timer::Interfaces => {
-                let before =
-                    std::mem::replace(&mut self.interfaces, self.hub.env.network.interfaces());
-                if before != self.interfaces {
+                let interfaces = self.hub.env.network.interfaces();
+                if interfaces != self.interfaces {
+                    self.interfaces = interfaces;
                     self.scan(cx, None);
                 }
                 cx.arm(Timer::Interfaces, Due::In(RESCAN_INTERFACES));
@@ -129,12 +131,16 @@ impl Discovery {
             Ok(socket) => {
                 self.listen(cx, socket.clone());
                 self.socket = Some(socket);
-                // Outside Windows, a socket that is bound to one address hears no broadcast.
+
+                // Outside Windows, a socket that is bound to one address receives no broadcasts. A
+                // second one is bound to the broadcast address for them.
                 let own = self.interfaces.iter().find(|interface| interface.ip == at.ip());
-                if let Some(own) = own.filter(|_| config.discovery)
-                    && let Ok(ears) = network.bind_datagrams((own.everyone(), at.port()).into())
+                if config.discovery
+                    && let Some(own) = own
+                    && let Ok(broadcasts) =
+                        network.bind_datagrams((own.everyone(), at.port()).into())
                 {
-                    self.listen(cx, ears);
+                    self.listen(cx, broadcasts);
                 }
                 cx.me.tell(DiscoveryMsg::Announce);
                 Port::Open(at.port())
@@ -154,6 +160,7 @@ impl Discovery {
             loop {
                 match socket.receive().await {
                     Ok((bytes, from)) => {
+                        // Waiting for the actor keeps a flood from piling up in its mailbox.
                         _ = me.ask(|done| DiscoveryMsg::Datagram(bytes, from, done)).await
                     }
                     // Windows reports here that an earlier probe found nobody.
@@ -170,10 +177,13 @@ impl Discovery {
         let mut targets: BTreeSet<_> = known.map(|station| station.address).collect();
         if config.discovery {
             let listen = config.startup.listen;
-            let ours = self.interfaces.iter().filter(|i| listen.is_unspecified() || i.ip == listen);
-            targets
-                .extend(ours.flat_map(|i| PORTS.map(|port| SocketAddr::new(i.everyone(), port))));
+            for interface in &self.interfaces {
+                if listen.is_unspecified() || interface.ip == listen {
+                    targets.extend(PORTS.map(|port| SocketAddr::new(interface.everyone(), port)));
+                }
+            }
         }
+
         let Some(nonce) = self.open(cx, Scan::sweep(targets, config.peers.len(), reply)) else {
             return;
         };
@@ -181,10 +191,8 @@ impl Discovery {
             let me = cx.me.clone();
             let hub = self.hub.clone();
             cx.spawn(async move {
-                me.tell(DiscoveryMsg::Resolved(
-                    nonce,
-                    asking::resolve(&hub, &host).await.unwrap_or_default(),
-                ));
+                let addresses = asking::resolve(&hub, &host).await.unwrap_or_default();
+                me.tell(DiscoveryMsg::Resolved(nonce, addresses));
             });
         }
     }
@@ -194,6 +202,7 @@ impl Discovery {
             scan.fail(problem);
             return None;
         }
+
         let nonce = u32::from_le_bytes(self.hub.random());
         let window = self.hub.config().scan_window;
         self.scans.open(nonce, scan);
@@ -205,17 +214,20 @@ impl Discovery {
 
     fn probe(&self, nonce: u32, targets: &[SocketAddr]) {
         if let Some(probe) = self.beacon(BeaconKind::Probe, nonce, None) {
-            targets.iter().for_each(|target| self.send(&probe, *target));
+            for target in targets {
+                self.send(&probe, *target);
+            }
         }
     }
 
     fn send(&self, bytes: &[u8], to: SocketAddr) {
-        if let Some(Err(error)) = self.socket.as_ref().map(|socket| socket.send(bytes, to)) {
+        let Some(socket) = &self.socket else { return };
+        if let Err(error) = socket.send(bytes, to) {
             tracing::debug!("a datagram to {to} was not sent: {error}");
         }
     }
 
-    /// None while there is no link port to tell of.
+    /// Encodes a probe or an answer. Returns None while the link port is not open.
     fn beacon(&self, kind: BeaconKind, nonce: u32, proof: Option<KeyProof>) -> Option<Vec<u8>> {
         let Port::Open(link_port) = **self.hub.directory.link_port.load() else { return None };
         let config = self.hub.config();
@@ -224,14 +236,19 @@ impl Discovery {
             BeaconKind::Probe if !announce => Name::fitted(&self.hub.id.fingerprint()),
             _ => config.identity_name.clone(),
         };
-        let waystation = Beacon::FORMAT;
-        let key = self.hub.env.signer.key();
-        let version = Name::fitted(VERSION);
-        let run = Some(self.hub.run);
-        Some(
-            Beacon { waystation, kind, nonce, key, name, link_port, version, announce, run, proof }
-                .encode(),
-        )
+        let beacon = Beacon {
+            waystation: Beacon::FORMAT,
+            kind,
+            nonce,
+            key: self.hub.env.signer.key(),
+            name,
+            link_port,
+            version: Name::fitted(VERSION),
+            announce,
+            run: Some(self.hub.run),
+            proof,
+        };
+        Some(beacon.encode())
     }
 
     fn receive(&mut self, cx: &mut Cx<Self>, bytes: &[u8], from: SocketAddr) {
@@ -242,16 +259,22 @@ impl Discovery {
         if !self.limiter.admit(Some(station), from.ip()) {
             return self.hub.counters.add(Count::RateLimited);
         }
+
         let signer = self.hub.env.signer.clone();
         // Anyone can claim this station's key. Only the proof in the answer to a probe is believed.
-        let rival = beacon.run.filter(|run| station == self.hub.id && *run != self.hub.run);
+        let rival = match beacon.run {
+            Some(run) if station == self.hub.id && run != self.hub.run => Some(run),
+            _ => None,
+        };
         let sighting = PeersMsg::Sighted(beacon.clone(), from);
         match beacon.kind {
             BeaconKind::Probe => {
                 let proof = rival.map(|_| signer.prove(beacon.nonce, self.hub.run));
-                let answer = self.beacon(BeaconKind::Answer, beacon.nonce, proof);
-                if let Some(answer) =
-                    answer.filter(|a| a.len() <= bytes.len() && self.shows(station))
+                // An answer is never longer than its probe, so a forged sender address cannot be used
+                // to multiply traffic.
+                if let Some(answer) = self.beacon(BeaconKind::Answer, beacon.nonce, proof)
+                    && answer.len() <= bytes.len()
+                    && self.answers_probes_of(station)
                 {
                     self.send(&answer, from);
                 }
@@ -267,7 +290,7 @@ impl Discovery {
                 if rival.is_some_and(|run| beacon.proof == Some(signer.prove(beacon.nonce, run))) {
                     self.hub.peers.tell(PeersMsg::OwnKeyCopied(OwnKeyEvidence::Answered(from)));
                 }
-                // First, so that whoever waits for the scan finds the station known.
+                // The sighting goes first, so that whoever waits for the scan finds the station known.
                 self.hub.peers.tell(sighting);
                 self.scans.answered(beacon, from);
             }
@@ -276,7 +299,7 @@ impl Discovery {
     }
 
     /// Whether a probe that claims to be from `station` is answered.
-    fn shows(&self, station: StationId) -> bool {
+    fn answers_probes_of(&self, station: StationId) -> bool {
         station == self.hub.id || peer::is_admitted(&self.hub, station)
     }
 }

@@ -21,7 +21,7 @@ pub struct Scan {
     unanswered: BTreeSet<SocketAddr>,
     /// Host names that are still being looked up.
     resolving: usize,
-    one_will_do: bool,
+    ends_at_first_answer: bool,
     began: Instant,
     answers: Vec<ProbeAnswer>,
     reply: Option<Reply<ProbeAnswers>>,
@@ -34,11 +34,21 @@ impl Scan {
         reply: Option<Reply<ProbeAnswers>>,
     ) -> Self {
         let began = Instant::now();
-        Self { unanswered, resolving, one_will_do: false, began, answers: Vec::new(), reply }
+        Self {
+            unanswered,
+            resolving,
+            ends_at_first_answer: false,
+            began,
+            answers: Vec::new(),
+            reply,
+        }
     }
 
     pub fn ping(addresses: Vec<SocketAddr>, reply: Reply<ProbeAnswers>) -> Self {
-        Self { one_will_do: true, ..Self::sweep(addresses.into_iter().collect(), 0, Some(reply)) }
+        Self {
+            ends_at_first_answer: true,
+            ..Self::sweep(addresses.into_iter().collect(), 0, Some(reply))
+        }
     }
 
     pub fn fail(self, problem: String) {
@@ -48,18 +58,21 @@ impl Scan {
     }
 
     fn is_complete(&self) -> bool {
-        (self.one_will_do && !self.answers.is_empty())
-            || (self.unanswered.is_empty() && self.resolving == 0)
+        if self.ends_at_first_answer && !self.answers.is_empty() {
+            return true;
+        }
+        self.unanswered.is_empty() && self.resolving == 0
     }
 }
 
-/// By the nonce of their probes.
+/// The open scans, by the nonce of their probes.
 #[derive(Default)]
 pub struct Scans(BTreeMap<u32, Scan>);
 
 impl Scans {
     pub fn open(&mut self, nonce: u32, scan: Scan) {
         self.0.insert(nonce, scan);
+        // A scan with nothing to probe is complete already.
         self.change(nonce, |_| {});
     }
 
@@ -68,7 +81,10 @@ impl Scans {
     }
 
     pub fn unanswered(&self, nonce: u32) -> Vec<SocketAddr> {
-        self.0.get(&nonce).into_iter().flat_map(|scan| &scan.unanswered).copied().collect()
+        match self.0.get(&nonce) {
+            Some(scan) => scan.unanswered.iter().copied().collect(),
+            None => Vec::new(),
+        }
     }
 
     pub fn resolved(&mut self, nonce: u32, addresses: Vec<SocketAddr>) {

@@ -1,4 +1,5 @@
-//! `files/` in the data root: a shelf for each sending station, with a folder for each letter.
+//! `files/` in the data root. It has a folder for each sending station, and within that one for each
+//! message.
 
 use std::{
     fs::{self, File},
@@ -20,7 +21,7 @@ use waystation_sqlite::disk::{listed, sync_folders, unchanged_since};
 use super::writeback::{self, STRIDE_BYTES, Writeback};
 use crate::{hub::Hub, runtime::blocking};
 
-/// What a file counts as at least, so that empty ones are not free.
+/// The least that a file counts towards a quota, so that empty files are not free.
 const LEAST_BYTES: u64 = 4096;
 const PARTIAL: &str = ".partial";
 
@@ -28,22 +29,31 @@ pub(super) fn partials(data_dir: &Path, sender: StationId) -> PathBuf {
     files::root(data_dir).join(PARTIAL).join(sender.fingerprint())
 }
 
-/// Whether `bytes` more from `sender` are within its quota. The disk is asked, so deleting files makes room.
+/// Whether `bytes` more from `sender` are within its quota. This reads the disk each time, so deleting
+/// files makes room.
 pub(crate) async fn has_room(hub: &Hub, sender: StationId, bytes: u64) -> io::Result<bool> {
-    let shelf = files::shelf(hub.data_dir(), sender);
+    let station_dir = files::shelf(hub.data_dir(), sender);
     let quota = hub.config().file_quota_bytes;
     blocking(move || {
-        let kept = listed(&shelf).flat_map(|folder| listed(&folder)).flat_map(fs::symlink_metadata);
-        Ok(kept.map(|file| file.len().max(LEAST_BYTES)).sum::<u64>() + bytes.max(1) <= quota)
+        let kept =
+            listed(&station_dir).flat_map(|folder| listed(&folder)).flat_map(fs::symlink_metadata);
+        let used: u64 = kept.map(|file| file.len().max(LEAST_BYTES)).sum();
+        Ok(used + bytes.max(1) <= quota)
     })
     .await
 }
 
 /// Makes `partial` its station's only partial folder, and hashes what it has of each file.
 pub(super) fn resume(partial: &Path, paths: &[PathBuf]) -> io::Result<Vec<Hasher>> {
-    let others = partial.parent().into_iter().flat_map(listed);
-    others.filter(|other| other != partial).try_for_each(fs::remove_dir_all)?;
+    if let Some(parent) = partial.parent() {
+        for other in listed(parent) {
+            if other != partial {
+                fs::remove_dir_all(other)?;
+            }
+        }
+    }
     fs::create_dir_all(partial)?;
+
     let hash = |path| {
         let mut hasher = Hasher::new();
         hasher.update_reader(File::options().read(true).append(true).create(true).open(path)?)?;
@@ -52,19 +62,26 @@ pub(super) fn resume(partial: &Path, paths: &[PathBuf]) -> io::Result<Vec<Hasher
     paths.iter().map(hash).collect()
 }
 
-/// Once this has returned, the folder outlasts a power cut.
-pub(super) fn put_in_view(partial: &Path, folder: &Path) -> io::Result<()> {
+/// Moves a complete `partial` folder to its final place. The files are synced before the rename, so a
+/// folder that exists is always whole, even after a power cut.
+pub(super) fn finalise(partial: &Path, folder: &Path) -> io::Result<()> {
     for path in listed(partial) {
-        // A second try would succeed whatever the disk holds.
         let synced = File::options().write(true).open(&path)?.sync_all();
-        synced.inspect_err(|_| _ = fs::remove_file(&path))?;
+        if let Err(error) = synced {
+            // The file must go, because a second sync would succeed whatever the disk holds.
+            let _ = fs::remove_file(&path);
+            return Err(error);
+        }
     }
-    folder.parent().map(fs::create_dir_all).transpose()?;
+
+    if let Some(parent) = folder.parent() {
+        fs::create_dir_all(parent)?;
+    }
     fs::rename(partial, folder)?;
     sync_folders(folder, 4)
 }
 
-/// Copies a sender's files to its own shelf, so that it may change them as soon as it has sent them.
+/// Copies a sender's files into the data root, so that it may change them as soon as it has sent them.
 pub(crate) fn snapshot(
     data_dir: &Path,
     me: StationId,
@@ -74,6 +91,7 @@ pub(crate) fn snapshot(
     let drafts = partials(data_dir, me);
     fs::create_dir_all(&drafts)?;
     let draft = tempfile::tempdir_in(drafts)?;
+
     let mut listed = Vec::new();
     let mut room = files::MAX_BYTES + 1;
     let numbered = |at: usize| draft.path().join(format!(".{id}-{at}"));
@@ -86,18 +104,21 @@ pub(crate) fn snapshot(
             blake3: FileHash(hasher.finalize().into()),
         });
     }
+
     let attachments = Attachments::try_from((id, listed)).map_err(io::Error::other)?;
     for (at, name) in attachments.names().iter().enumerate() {
         fs::rename(numbered(at), draft.path().join(name))?;
     }
+
     let folder = attachments.folder(data_dir, me);
     if !folder.try_exists()? {
-        put_in_view(draft.path(), &folder)?;
+        finalise(draft.path(), &folder)?;
     }
     Ok(attachments)
 }
 
-/// The source may be growing or changing, so it is the copy that is hashed, one stride behind.
+/// Copies `source` to `to`, and hashes it on a second thread, one stride behind. The copy is what is
+/// hashed, because the source may be changing.
 fn copy_and_hash(mut source: impl Read, to: &Path) -> io::Result<Hasher> {
     let mut copy = File::create(to)?;
     let copied = File::open(to)?;
@@ -111,7 +132,12 @@ fn copy_and_hash(mut source: impl Read, to: &Path) -> io::Result<Hasher> {
             }
             Ok(hasher)
         })?;
-        while let bytes @ 1.. = io::copy(&mut (&mut source).take(STRIDE_BYTES as u64), &mut copy)? {
+
+        loop {
+            let bytes = io::copy(&mut (&mut source).take(STRIDE_BYTES as u64), &mut copy)?;
+            if bytes == 0 {
+                break;
+            }
             writeback.wrote(bytes as usize);
             // If the hashing has failed, it says why below.
             let _ = grown.send(bytes);
@@ -122,25 +148,23 @@ fn copy_and_hash(mut source: impl Read, to: &Path) -> io::Result<Hasher> {
     })
 }
 
-/// Each station's, for whole and for partial letters. Anything else that is there is not ours.
-pub fn shelves(data_dir: &Path) -> Vec<PathBuf> {
-    let is_shelf = |path: &PathBuf| {
+/// The folders of the sending stations, for whole and for partial transfers. A folder that is not named
+/// like a fingerprint is not ours, and is left out.
+pub fn station_dirs(data_dir: &Path) -> Vec<PathBuf> {
+    let is_station_dir = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.split('-')
-            .map(|part| hex::decode(part).is_ok_and(|bytes| bytes.len() == 2))
-            .filter(|is| *is)
-            .count()
-            >= 3
+        let is_hex_group = |part: &&str| hex::decode(part).is_ok_and(|bytes| bytes.len() == 2);
+        name.split('-').filter(is_hex_group).count() >= 3
     };
     let root = files::root(data_dir);
-    listed(&root).chain(listed(&root.join(PARTIAL))).filter(is_shelf).collect()
+    listed(&root).chain(listed(&root.join(PARTIAL))).filter(is_station_dir).collect()
 }
 
-/// One for each letter.
+/// The folder of each message.
 pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
-    shelves(data_dir)
+    station_dirs(data_dir)
         .iter()
-        .flat_map(|shelf| listed(shelf))
+        .flat_map(|station_dir| listed(station_dir))
         .filter(|folder| folder.is_dir())
         .collect()
 }
@@ -148,6 +172,10 @@ pub fn folders(data_dir: &Path) -> Vec<PathBuf> {
 /// Removes the folders that were last added to by `until`, and counts them.
 pub fn remove_old(data_dir: &Path, until: Timestamp, dry_run: bool) -> io::Result<usize> {
     let old = unchanged_since(until, folders(data_dir));
-    old.iter().filter(|_| !dry_run).try_for_each(fs::remove_dir_all)?;
+    if !dry_run {
+        for folder in &old {
+            fs::remove_dir_all(folder)?;
+        }
+    }
     Ok(old.len())
 }

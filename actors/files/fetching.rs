@@ -32,29 +32,32 @@ use crate::{
 
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
-/// A transfer that brings less within the stall limit is begun again.
+/// A transfer that brings less than this within `STALL_LIMIT` is broken off and resumed.
 const READ_BYTES: usize = 64 * 1024;
 
-/// Returns once no letter from `station` waits.
+/// Fetches the files of each letter from `station`, and returns when no letter is waiting for any.
 pub async fn fetch_all(hub: &Hub, station: StationId) {
-    let mut breaks = 0;
-    let mut moved = hub.time().now();
+    let mut failures = 0;
+    let mut last_progress = hub.time().now();
     loop {
         match settle_oldest(hub, station).await {
-            Ok(true) => (breaks, moved) = (0, hub.time().now()),
+            Ok(true) => {
+                failures = 0;
+                last_progress = hub.time().now();
+            }
             Ok(false) => break,
             Err(error) => {
-                if breaks == 0 {
+                if failures == 0 {
                     tracing::warn!(
                         "files from station {} are held up: {error}",
                         station.fingerprint()
                     );
                 }
-                if hub.time().now().since(moved) >= hub.config().seat_timeout {
+                if hub.time().now().since(last_progress) >= hub.config().seat_timeout {
                     hub.update_later(move |tx| held::announce(tx, station));
                 }
-                hub.time().sleep(RETRY.pause(breaks)).await;
-                breaks += 1;
+                hub.time().sleep(RETRY.pause(failures)).await;
+                failures += 1;
             }
         }
     }
@@ -65,16 +68,18 @@ async fn oldest(hub: &Hub, station: StationId) -> io::Result<Option<Held>> {
     hub.read(move |tx| held::oldest(tx, station)).await.map_err(io::Error::other)
 }
 
-/// Says whether there was one.
+/// Fetches the files of the oldest waiting letter and releases it. Returns whether there was one.
 async fn settle_oldest(hub: &Hub, station: StationId) -> io::Result<bool> {
     let Some(letter) = oldest(hub, station).await? else { return Ok(false) };
     hub.reload_config();
     let missing = fetch(hub, station, &letter).await?;
     let release = hub.update(Durability::Synced, move |tx| held::release(tx, &letter, missing));
-    release.await.map_err(io::Error::other).map(|()| true)
+    release.await.map_err(io::Error::other)?;
+    Ok(true)
 }
 
-/// Says why the files will never be here, unless they are. An error is worth another try.
+/// Fetches a letter's files. Returns None once they are here, or else why they never will be. After an
+/// error, another try may succeed.
 async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Option<Why>> {
     let Held { collab, msg_id, sent, attachments, .. } = letter.clone();
     let config = hub.config();
@@ -88,6 +93,7 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     if !blobs::has_room(hub, station, attachments.bytes()).await? {
         return Ok(Some(Why::FileQuota));
     }
+
     let opening = peer::stream(hub, station)
         .map(|stream| stream.ok_or(io::ErrorKind::HostUnreachable.into()));
     let mut stream = unstalled(hub, opening).await?;
@@ -100,6 +106,7 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
         move || blobs::resume(&partial, &paths)
     });
     let hashers = hashers.await?;
+
     let have: Vec<_> = hashers.iter().map(Hasher::count).collect();
     unstalled(hub, stream.tell(&Fetch { collab, msg_id, have })).await?;
     match unstalled(hub, stream.hear()).await? {
@@ -107,11 +114,13 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
         Verdict::Gone => return Ok(Some(Why::FilesLost)),
         Verdict::Later => return Err(io::ErrorKind::ResourceBusy.into()),
     }
+
     for ((listed, path), hasher) in attachments.files().iter().zip(&paths).zip(hashers) {
         let was_resumed = hasher.count() > 0;
         if append(hub, &mut stream, path, listed.size, hasher).await? != listed.blake3.0 {
             fs::remove_file(path).await?;
-            // A power cut may have spoilt what was here before.
+            // If the transfer was resumed, a power cut may have spoilt the earlier part, so it is
+            // worth starting again.
             return if was_resumed {
                 Err(io::ErrorKind::InvalidData.into())
             } else {
@@ -119,14 +128,16 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
             };
         }
     }
+
     // Its letter may have failed meanwhile.
     if oldest(hub, station).await?.is_none_or(|now| now.msg_id != msg_id) {
         return Ok(Some(Why::FilesLost));
     }
-    blocking(move || blobs::put_in_view(&partial, &folder)).await.map(|()| None)
+    blocking(move || blobs::finalise(&partial, &folder)).await?;
+    Ok(None)
 }
 
-/// Fills the file up to `size`. What came before a break is kept.
+/// Fills the file up to `size`, and returns its hash. If the stream breaks, what has come is kept.
 async fn append(
     hub: &Hub,
     stream: &mut Stream,
@@ -136,10 +147,11 @@ async fn append(
 ) -> io::Result<Hash> {
     let owned = path.to_owned();
     let mut missing = size.saturating_sub(hasher.count());
-    let mut file = blocking(move || Growing::open(&owned, hasher)).await?;
+    let mut file = blocking(move || PartialFile::open(&owned, hasher)).await?;
     let mut full = Vec::new();
     let mut next = Vec::new();
     let mut read = Ok(());
+
     let outcome = loop {
         // One chunk is stored while the next comes in.
         let storing = blocking(move || Ok((file.add(&full), file, full)));
@@ -155,16 +167,18 @@ async fn append(
         }
         std::mem::swap(&mut full, &mut next);
     };
+
     match blocking(move || file.finish()).await {
         Ok(hash) => outcome.map(|()| hash),
         Err(error) => fs::remove_file(path).await.and(Err(error)),
     }
 }
 
-/// Reads until `chunk` has `bytes`. After an error it has what came before.
+/// Reads until `chunk` holds `bytes` bytes. After an error, it still holds what came before.
 async fn fill(hub: &Hub, stream: &mut Stream, chunk: &mut Vec<u8>, bytes: usize) -> io::Result<()> {
     chunk.reserve(bytes);
-    while let missing @ 1.. = bytes - chunk.len() {
+    while chunk.len() < bytes {
+        let missing = bytes - chunk.len();
         let mut part = (&mut stream.0).take(missing.min(READ_BYTES) as u64);
         if unstalled(hub, part.read_to_end(chunk)).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -174,13 +188,13 @@ async fn fill(hub: &Hub, stream: &mut Stream, chunk: &mut Vec<u8>, bytes: usize)
 }
 
 /// A partial file, and the hash of what it holds.
-struct Growing {
+struct PartialFile {
     file: File,
     hasher: Hasher,
     writeback: Writeback,
 }
 
-impl Growing {
+impl PartialFile {
     fn open(path: &Path, hasher: Hasher) -> io::Result<Self> {
         let file = File::options().append(true).open(path)?;
         Ok(Self { file, hasher, writeback: Writeback::new(path, Read::Later)? })
@@ -194,6 +208,7 @@ impl Growing {
     }
 
     fn finish(self) -> io::Result<Hash> {
-        self.writeback.finish().map(|()| self.hasher.finalize())
+        self.writeback.finish()?;
+        Ok(self.hasher.finalize())
     }
 }

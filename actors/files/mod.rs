@@ -56,8 +56,11 @@ impl Actor for Files {
             }
             FilesMsg::Recheck => {
                 let senders = self.hub.read(held::senders).await?;
-                for station in senders.into_iter().filter(|station| self.fetching.insert(*station))
-                {
+                for station in senders {
+                    let is_new = self.fetching.insert(station);
+                    if !is_new {
+                        continue;
+                    }
                     let hub = self.hub.clone();
                     cx.spawn(async move {
                         fetching::fetch_all(&hub, station).await;
@@ -74,8 +77,11 @@ impl Files {
     /// A station fetches one letter's files at a time, so its new stream replaces its last.
     fn serve(&mut self, cx: &mut Cx<Self>, station: StationId, stream: Stream) {
         let hub = self.hub.clone();
-        self.serving.remove(&station).inspect(|last| last.abort());
+        if let Some(last) = self.serving.remove(&station) {
+            last.abort();
+        }
         self.serving.retain(|_, task| !task.is_finished());
+
         let task = cx.spawn(async move {
             if let Err(error) = serving::serve(&hub, station, stream).await {
                 tracing::debug!("files for station {station} broke off: {error}");
@@ -85,6 +91,7 @@ impl Files {
     }
 }
 
+/// Runs `work`, and fails if it takes longer than `STALL_LIMIT`.
 async fn unstalled<T>(hub: &Hub, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     hub.time().within(STALL_LIMIT, work).await.ok_or(io::ErrorKind::TimedOut)?
 }

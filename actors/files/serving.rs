@@ -24,6 +24,7 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
         Err(_) => (Verdict::Later, Vec::new()),
     };
     unstalled(hub, stream.tell(&verdict)).await?;
+
     let read = |mut rest: Take<File>, mut chunk: Vec<u8>| {
         blocking(move || {
             chunk.resize(rest.limit().min(CHUNK_BYTES as u64) as usize, 0);
@@ -49,19 +50,21 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
     Ok(())
 }
 
-/// Each file, from where the receiver has got to.
+/// Opens each file that `station` asks for, at the place that its transfer has got to.
 async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Take<File>>> {
     let summaries = hub.collabs.ask(CollabsMsg::List).await.map_err(io::Error::other)?;
     let is_member =
         summaries.iter().any(|it| it.id == fetch.collab && it.partners.contains(&station));
     let have = fetch.have.clone();
     let found = hub.read(move |tx| deliveries::attachments(tx, &fetch, station, is_member)).await;
-    let Some(attachments) =
-        found.map_err(io::Error::other)?.filter(|it| it.files().len() == have.len())
-    else {
-        hub.counters.add(Count::RefusedFrames);
-        return Err(io::ErrorKind::NotFound.into());
+    let attachments = match found.map_err(io::Error::other)? {
+        Some(attachments) if attachments.files().len() == have.len() => attachments,
+        _ => {
+            hub.counters.add(Count::RefusedFrames);
+            return Err(io::ErrorKind::NotFound.into());
+        }
     };
+
     let folder = attachments.folder(hub.data_dir(), hub.id);
     blocking(move || {
         let mut rests = Vec::new();

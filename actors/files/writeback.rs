@@ -8,6 +8,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+/// A background sync starts each time this much more has been written.
 pub const STRIDE_BYTES: usize = 4 << 20;
 
 /// When the file will next be read.
@@ -32,12 +33,11 @@ impl Writeback {
         Ok(Self { file, read, unsynced: 0, syncing: None, outcome: Ok(()) })
     }
 
-    /// Never waits for the disk.
+    /// Counts written bytes, and starts a background sync when one is due. It never waits for the disk.
     pub fn wrote(&mut self, bytes: usize) {
         self.unsynced += bytes;
-        if self.unsynced >= STRIDE_BYTES
-            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
+        let is_idle = self.syncing.as_ref().is_none_or(JoinHandle::is_finished);
+        if self.unsynced >= STRIDE_BYTES && is_idle {
             self.join();
             let file = self.file.clone();
             let read = self.read;
@@ -54,9 +54,11 @@ impl Writeback {
     }
 
     fn join(&mut self) {
-        let outcome = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
-        if let Err(error) = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            self.outcome = Err(error);
+        let Some(syncing) = self.syncing.take() else { return };
+        match syncing.join() {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => self.outcome = Err(error),
+            Err(panic) => std::panic::resume_unwind(panic),
         }
     }
 }

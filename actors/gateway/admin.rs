@@ -34,13 +34,15 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Memory { project, order } => {
             return commands::run(hub, *project, *order).await.map(AdminAnswer::Written);
         }
-        Admin::Presence => return Ok(AdminAnswer::Presence(company(hub))),
+        Admin::Presence => return Ok(AdminAnswer::Presence(sessions_by_station(hub))),
         Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),
         Admin::LeaveAll => return purge::leave_all(hub).await.map(AdminAnswer::Holdings),
         Admin::Discard { collab } => {
             let is_gone = janitor::retire(hub, collab, None).await?;
-            let problem = || Code::InvalidArgument.because("That collab has not ended.");
-            return is_gone.then_some(AdminAnswer::Done).ok_or_else(problem);
+            if !is_gone {
+                return Err(Code::InvalidArgument.because("That collab has not ended."));
+            }
+            return Ok(AdminAnswer::Done);
         }
         Admin::Peers => return Ok(rows(hub, |_| true)),
         Admin::AddPeer { host } => (probe(hub, &host).await?, HostEdit::Keep),
@@ -49,6 +51,7 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Deny { station, grant } => (peer::find(hub, &station)?, HostEdit::Deny(grant)),
         Admin::ForgetPeer { station } => (peer::find(hub, &station)?, HostEdit::Forget),
     };
+
     let before = rows(hub, |id| id == station);
     if matches!(edit, HostEdit::Forget) && hub.directory.interests.load().involve(station) {
         let problem = Code::InvalidTargets
@@ -56,11 +59,13 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         return Err(problem
             .hint("Leave the collab first, or cut the station off with `waystation peer block`."));
     }
+
     hub.peers.ask_with_retry(hub.time(), |reply| PeersMsg::Edit(station, edit, reply)).await??;
     Ok(if matches!(edit, HostEdit::Forget) { before } else { rows(hub, |id| id == station) })
 }
 
-/// A core that has only just started may not have heard from the station yet.
+/// Finds a known host, and scans first if there is none. A core that has only just started may not
+/// have heard from the station yet.
 async fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     if let Ok(station) = peer::find(hub, wanted) {
         return Ok(station);
@@ -69,7 +74,8 @@ async fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     peer::find(hub, wanted)
 }
 
-/// A name is whatever a station says, so one that is not trusted yet must be given by its fingerprint.
+/// Finds the station that is to get a grant. Any station can claim any name, so one that is not trusted
+/// yet must be given by its fingerprint.
 async fn grantee(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     let station = find(hub, wanted).await?;
     let fingerprint = station.fingerprint();
@@ -101,22 +107,20 @@ async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
     }
 }
 
-fn company(hub: &Hub) -> Vec<StationSessions> {
+/// The sessions of this station, and of each station whose link is up.
+fn sessions_by_station(hub: &Hub) -> Vec<StationSessions> {
     let world = hub.world();
     let own = StationSessions {
         station: hub.id,
         sessions: world.sessions.iter().map(|(id, session)| session.card(id)).collect(),
     };
-    let linked = world.links.iter().filter(|(_, link)| link.state == LinkState::Up);
-    [own]
-        .into_iter()
-        .chain(
-            linked.map(|(id, link)| StationSessions {
-                station: *id,
-                sessions: link.sessions.clone(),
-            }),
-        )
-        .collect()
+    let mut stations = vec![own];
+    for (id, link) in world.links.iter() {
+        if link.state == LinkState::Up {
+            stations.push(StationSessions { station: *id, sessions: link.sessions.clone() });
+        }
+    }
+    stations
 }
 
 fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {

@@ -43,6 +43,7 @@ pub struct Connection {
     flushed: Option<tokio::sync::oneshot::Receiver<()>>,
     session: Option<(SessionId, Mailbox<SessionMsg>)>,
     calls: BTreeMap<CallId, AbortHandle>,
+    /// Mail that this client has been given, and has not yet said that it wrote.
     leases: BTreeMap<LeaseId, MailLease>,
     /// What a hook has been given of the memory.
     offer: Option<PendingOffer>,
@@ -147,7 +148,8 @@ impl Connection {
     }
 
     fn send(&self, cx: &Cx<Self>, frame: ToClient) {
-        if self.outgoing.as_ref().is_some_and(|outgoing| outgoing.try_send(frame).is_err()) {
+        let Some(outgoing) = &self.outgoing else { return };
+        if outgoing.try_send(frame).is_err() {
             cx.finish();
         }
     }
@@ -156,35 +158,33 @@ impl Connection {
         self.send(cx, ToClient::Refused { failure });
     }
 
+    /// Keeps a lease until the client settles it. If the connection ends first, the lease is dropped,
+    /// and its mail is offered again.
     fn hold(&mut self, lease: Option<MailLease>) -> Option<LeaseId> {
-        let id = lease.as_ref()?.id;
-        self.leases.extend(lease.map(|lease| (id, lease)));
+        let lease = lease?;
+        let id = lease.id;
+        self.leases.insert(id, lease);
         Some(id)
     }
 
     fn tell_session(&self, msg: SessionMsg) {
-        if let Some((_, seat)) = &self.session {
-            seat.tell(msg);
+        if let Some((_, actor)) = &self.session {
+            actor.tell(msg);
         }
     }
 
-    /// Any sign of a master keeps its group from being taken over.
-    fn beat(&self) {
-        let is_master = |id| {
-            self.hub
-                .directory
-                .sessions
-                .get(id)
-                .is_some_and(|s| s.profile.dispatch_role == Some(DispatchRole::Master))
-        };
-        if let Some((id, _)) = self.session.as_ref().filter(|(id, _)| is_master(id)) {
+    /// Tells the dispatch group that its master is active, which keeps it from being taken over.
+    fn note_master_activity(&self) {
+        let Some((id, _)) = &self.session else { return };
+        let Some(session) = self.hub.directory.sessions.get(id) else { return };
+        if session.profile.dispatch_role == Some(DispatchRole::Master) {
             self.hub.collabs.tell(CollabsMsg::Heard(id.clone()));
         }
     }
 
     fn detach(&mut self) {
-        if let Some((_, seat)) = self.session.take() {
-            seat.tell(SessionMsg::Detach(self.id));
+        if let Some((_, actor)) = self.session.take() {
+            actor.tell(SessionMsg::Detach(self.id));
         }
     }
 
@@ -202,10 +202,21 @@ impl Connection {
             // A bridge repeats its open calls whenever it has attached.
             ToCore::Call(call) if self.calls.contains_key(&call.id) => {}
             ToCore::Call(call) => self.call(cx, call),
-            ToCore::Cancel { call } => self.calls.remove(&call).iter().for_each(AbortHandle::abort),
+            ToCore::Cancel { call } => {
+                if let Some(task) = self.calls.remove(&call) {
+                    task.abort();
+                }
+            }
             ToCore::Settle { lease, written } => {
-                self.leases.remove(&lease).into_iter().for_each(|held| held.settle(written));
-                self.offer.take().filter(|_| written).into_iter().for_each(PendingOffer::written);
+                if let Some(held) = self.leases.remove(&lease) {
+                    held.settle(written);
+                }
+                // An offer that is dropped unwritten is made again by the next hook.
+                if let Some(offer) = self.offer.take()
+                    && written
+                {
+                    offer.written();
+                }
             }
             ToCore::Hook(report) => {
                 let Ok(Answered { answer, mail, memory }) = hooks::answer(&self.hub, report).await
@@ -241,18 +252,16 @@ impl Connection {
         let client = Client { id: self.id, connection: cx.me.clone() };
         let request = |reply| SessionsMsg::Attach(attach.clone().into(), client.clone(), reply);
         match self.hub.sessions.ask_with_retry(cx.time(), request).await? {
-            Ok(AttachOutcome::Attached(id, seat)) => {
+            Ok(AttachOutcome::Attached(id, actor)) => {
                 if self.session.as_ref().is_some_and(|(before, _)| *before != id) {
                     self.detach();
                 }
-                self.session = Some((id, seat));
-                self.beat();
+                self.session = Some((id, actor));
+                self.note_master_activity();
                 self.hub.gateway.tell(GatewayMsg::Attached(self.id));
-                if attach
-                    .bridge
-                    .and_then(|bridge| bridge.release)
-                    .is_some_and(|theirs| theirs != release())
-                {
+
+                let their_release = attach.bridge.and_then(|bridge| bridge.release);
+                if their_release.is_some_and(|theirs| theirs != release()) {
                     self.send(cx, ToClient::Catalogue { tools: tools::cards() });
                 }
                 self.send(cx, ToClient::Attached);
@@ -265,7 +274,7 @@ impl Connection {
     }
 
     fn call(&mut self, cx: &mut Cx<Self>, call: Call) {
-        self.beat();
+        self.note_master_activity();
         let id = call.id;
         let me = cx.me.clone();
         let failure = match self.session.clone() {
@@ -273,9 +282,9 @@ impl Connection {
             Some(_) if self.calls.len() >= MAX_CALLS => {
                 Code::LimitReached.because(format!("This session has {MAX_CALLS} calls running."))
             }
-            Some((session, seat)) => {
+            Some((session, actor)) => {
                 let context =
-                    tools::Context::new(self.hub.clone(), session, seat, self.stopping.clone());
+                    tools::Context::new(self.hub.clone(), session, actor, self.stopping.clone());
                 let task = cx.spawn(async move {
                     let (result, lease) = tools::run(context, call).await;
                     me.tell(ConnectionMsg::Finished(id, result, lease));

@@ -18,10 +18,12 @@ use crate::{
     session::of_hook,
 };
 
-/// Leaves mail enough of a hook's context to point to itself.
+/// The most that a brief may take. It leaves room in a hook's context to say that mail is waiting.
 const BRIEF_CHARS: usize = 8_500;
-/// What a brief leaves for a block. The rest of a brief follows as notices.
+/// The room that a brief must leave for the memory's block. What does not fit of the brief follows as
+/// notices.
 const LEAST_BLOCK_CHARS: usize = 2_500;
+const _: () = assert!(LEAST_BLOCK_CHARS < block::MAX_CHARS);
 
 pub struct Answered {
     pub answer: HookAnswer,
@@ -31,20 +33,24 @@ pub struct Answered {
 
 pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
     let known = of_hook(hub, &report).await?;
-    let visit = memory::call_of(hub, known.as_ref(), &report);
+    let memory_call = memory::call_of(hub, known.as_ref(), &report);
     // A subagent has a context of its own, so the session's brief and mail are not for it.
     let is_subagent = matches!(report.event, HookEvent::Subagent { .. });
     let known = if is_subagent || report.declines_mail { None } else { known };
+
     let mut preface = match &known {
-        Some(session) => brief(hub, session, &report.event, visit.is_some()).await,
+        Some(session) => brief(hub, session, &report.event, memory_call.is_some()).await,
         None => String::new(),
     };
     let room = block::MAX_CHARS.saturating_sub(client_len(&preface));
-    let memory = match visit {
-        Some(visit) => memory::remember(hub, &report, visit, room).await,
+    let memory = match memory_call {
+        Some(call) => memory::remember(hub, &report, call, room).await,
         None => None,
     };
-    preface.extend(memory.as_ref().map(|pending| pending.offer.text.as_str()));
+    if let Some(pending) = &memory {
+        preface += &pending.offer.text;
+    }
+
     let (answer, mail) = match known {
         Some(session) => {
             hub.sessions
@@ -56,7 +62,9 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
         None if preface.is_empty() => (HookAnswer::Nothing, None),
         None => (HookAnswer::Context { text: preface, lease: LeaseId(0), notice: None }, None),
     };
-    let answer = match (answer, memory.as_ref().and_then(|pending| pending.offer.notice.clone())) {
+
+    let notice = memory.as_ref().and_then(|pending| pending.offer.notice.clone());
+    let answer = match (answer, notice) {
         (HookAnswer::Context { text, lease, .. }, notice) => {
             HookAnswer::Context { text, lease, notice }
         }
@@ -77,16 +85,16 @@ pub async fn wait_hook(
     hub.sessions.ask(|reply| SessionsMsg::To(session, SessionMsg::WaitHook(reply))).await
 }
 
-/// The session's part in dispatch, if `event` has taken that out of its context.
+/// Describes the session's part in dispatch, if `event` has taken that out of its context.
 async fn brief(hub: &Hub, session: &SessionId, event: &HookEvent, has_block: bool) -> String {
-    let declines = hub
-        .directory
-        .sessions
-        .get(session)
-        .is_some_and(|listed| listed.profile.wake == Wake::Declined);
-    if declines || !matches!(event, HookEvent::Compacted | HookEvent::Start { cleared: true }) {
+    let listed = hub.directory.sessions.get(session);
+    let declines = listed.is_some_and(|listed| listed.profile.wake == Wake::Declined);
+    let has_lost_context =
+        matches!(event, HookEvent::Compacted | HookEvent::Start { cleared: true });
+    if declines || !has_lost_context {
         return String::new();
     }
+
     let room = if has_block { block::MAX_CHARS - LEAST_BLOCK_CHARS } else { BRIEF_CHARS };
     let Ok(Some(group)) = collab::group_for(hub, session).await else { return String::new() };
     let brief =

@@ -1,4 +1,4 @@
-//! The door for local clients: one actor for each connection that has proved the token.
+//! The parent of the local connections. It starts an actor for each client that has proved the token.
 
 mod admin;
 mod connection;
@@ -22,7 +22,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(4);
 
 pub struct Gateway {
     hub: Hub,
-    /// Each with whether it speaks for a session.
+    /// Each connection's mailbox, and whether it speaks for a session.
     connections: BTreeMap<ConnectionId, (Mailbox<ConnectionMsg>, bool)>,
     clients: usize,
 }
@@ -54,7 +54,9 @@ impl Actor for Gateway {
                 self.connections.insert(id, (addr, false));
             }
             GatewayMsg::Attached(id) => {
-                _ = self.connections.entry(id).and_modify(|entry| entry.1 = true)
+                if let Some((_, is_session)) = self.connections.get_mut(&id) {
+                    *is_session = true;
+                }
             }
             GatewayMsg::StopRequested => {
                 for (connection, _) in self.connections.values() {
@@ -63,8 +65,10 @@ impl Actor for Gateway {
             }
             GatewayMsg::Closed(id) => _ = self.connections.remove(&id),
         }
+
         let clients = self.connections.values().filter(|(_, is_session)| *is_session).count();
-        if std::mem::replace(&mut self.clients, clients) != clients {
+        if self.clients != clients {
+            self.clients = clients;
             self.hub.supervisor.tell(SupervisorMsg::Clients(clients));
         }
         Ok(())

@@ -18,7 +18,7 @@ pub enum Changed {
     Workers,
     /// Which stations and sessions the collabs need.
     PeerInterests,
-    /// Anything in the store. Its last actor may have died between a commit and the news of it.
+    /// Anything in the store. Its last actor may have died after a commit, but before it told anyone.
     Store,
 }
 

@@ -28,7 +28,7 @@ use crate::{
 };
 pub use changes::Changed;
 
-/// Each takes a thread and a connection. Further ones wait their turn.
+/// Long reads that may run at once. Each takes a thread and a database connection.
 const MAX_LONG_READS: usize = 4;
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ pub struct Shared {
     pub scratch: Option<Scratch>,
     config: ArcSwap<Config>,
     worker_rules: ArcSwap<WorkerRules>,
-    /// Places for reads that run on another thread.
+    /// Limits the reads that run on other threads to `MAX_LONG_READS`.
     pub(crate) long_reads: Arc<Semaphore>,
     pub supervisor: Mailbox<SupervisorMsg>,
     pub store: Mailbox<StoreMsg>,
@@ -74,6 +74,8 @@ impl Hub {
     pub fn new(env: Env) -> Self {
         let mut run = RunId([0; 8]);
         env.random.randomise(&mut run.0);
+        let scratch =
+            if env.config.startup.persist_dispatch { None } else { Some(Scratch::unique()) };
         Self(Arc::new(Shared {
             run,
             id: env.signer.key().id(),
@@ -83,7 +85,7 @@ impl Hub {
                 env.settings.read_worker_rules(),
             )),
             long_reads: Arc::new(Semaphore::new(MAX_LONG_READS)),
-            scratch: (!env.config.startup.persist_dispatch).then(Scratch::unique),
+            scratch,
             env,
             directory: Directory::default(),
             counters: Counters::default(),
@@ -116,16 +118,19 @@ impl Hub {
         let new = Arc::new(self.config().reloaded(self.env.settings.read_config()));
         let old = self.config.swap(new.clone());
         if old != new {
-            let fresh = new.problems.iter().filter(|problem| !old.problems.contains(problem));
-            fresh.for_each(|problem| tracing::warn!("config.json: {problem}"));
+            for problem in &new.problems {
+                if !old.problems.contains(problem) {
+                    tracing::warn!("config.json: {problem}");
+                }
+            }
             self.announce(Changed::Config);
         }
     }
 
     /// Reads `dispatch-rules.md` again. Rules read no file, so they get its text with the world.
     pub fn reload_worker_rules(&self) {
-        self.worker_rules
-            .store(Arc::new(worker_rules::parse(self.env.settings.read_worker_rules())));
+        let rules = worker_rules::parse(self.env.settings.read_worker_rules());
+        self.worker_rules.store(Arc::new(rules));
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -154,7 +159,7 @@ impl Hub {
         bytes
     }
 
-    /// Ordered by time, so that an index on these ids grows at its end.
+    /// A UUID that is ordered by time, so that an index on these ids grows at its end.
     pub fn new_uuid(&self) -> Uuid {
         let now = self.time().now().millis();
         uuid::Builder::from_unix_timestamp_millis(now, &self.random()).into_uuid()

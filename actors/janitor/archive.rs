@@ -10,7 +10,8 @@ use waystation_store::{
 
 use crate::hub::Hub;
 
-/// With how far the collab's rows went when the reading began.
+/// Returns the archive, and how far the collab's rows went when the reading began. If they have grown
+/// since, the collab must not be removed.
 pub(super) async fn read(hub: &Hub, summary: &Summary) -> Result<(Archive, Extent), StoreError> {
     let id = summary.id;
     let head = hub
@@ -29,6 +30,7 @@ pub(super) async fn read(hub: &Hub, summary: &Summary) -> Result<(Archive, Exten
         messages: Vec::new(),
         log: Vec::new(),
     };
+
     let mut read = Extent::default();
     loop {
         let page = hub.read(move |tx| {
@@ -43,8 +45,12 @@ pub(super) async fn read(hub: &Hub, summary: &Summary) -> Result<(Archive, Exten
         if messages.is_empty() && entries.is_empty() {
             return Ok((archive, extent));
         }
-        read.message = messages.last().map_or(read.message, |message| message.seq);
-        read.entry = entries.last().map_or(read.entry, |entry| entry.arrival);
+        if let Some(message) = messages.last() {
+            read.message = message.seq;
+        }
+        if let Some(entry) = entries.last() {
+            read.entry = entry.arrival;
+        }
         archive.messages.extend(messages);
         archive.log.extend(entries);
     }

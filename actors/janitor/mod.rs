@@ -30,7 +30,7 @@ pub enum Timer {
 
 pub struct Janitor {
     hub: Hub,
-    /// What the last sweep went by.
+    /// The settings that the last sweep used.
     retention: Retention,
     /// Runs beside the actor, so that a core can stop in the middle of it.
     sweep: Option<tokio::task::AbortHandle>,
@@ -101,7 +101,8 @@ impl Sweep {
         }
     }
 
-    /// None goes while another station may still fetch it.
+    /// Removes old files of messages. Each is kept for at least `messageTtlMs`, because until then
+    /// another station may still fetch it.
     async fn files(&self) -> Result<usize, Fault> {
         let ttl = self.hub.config().message_ttl;
         let dry_run = self.keep.dry_run;
@@ -118,9 +119,8 @@ impl Sweep {
             until: self.now - self.keep.finished_tasks,
             dry_run: self.keep.dry_run,
         };
-        Ok(collab::request(&self.hub, group, (), request)
-            .await
-            .map_err(|failure| failure.message)?)
+        let removed = collab::request(&self.hub, group, (), request).await;
+        Ok(removed.map_err(|failure| failure.message)?)
     }
 
     async fn collab(&self, summary: &Summary) -> Result<usize, Fault> {
@@ -137,8 +137,10 @@ impl Sweep {
         if self.keep.dry_run {
             return Ok(1);
         }
+
+        // The archive is synced before the collab is removed, so that a crash cannot lose both. A group
+        // with `dispatch.persist: false` gets none, because it must never touch the disk.
         let (archive, extent) = archive::read(hub, summary).await?;
-        // A group that was to stay off the disk does so to its end.
         if summary.group.is_none() || hub.scratch.is_none() {
             hub.env.cleanup.write_archive(archive).await?;
         }

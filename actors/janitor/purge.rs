@@ -13,9 +13,9 @@ use waystation_store::outbox;
 
 use crate::{collab, hub::Hub, messages::CollabsMsg};
 
-/// How long other stations get to acknowledge the farewells, and to take over a manager's role.
-const FAREWELL: Duration = Duration::from_secs(5);
-const GLANCE: Duration = Duration::from_millis(50);
+/// How long other stations get to acknowledge that the seats have left, and to take over a manager's role.
+const LEAVE_LIMIT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn holdings(hub: &Hub) -> Result<StoreContents, Failure> {
     let summaries = hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await?;
@@ -30,15 +30,18 @@ pub async fn holdings(hub: &Hub) -> Result<StoreContents, Failure> {
     })
 }
 
-/// Answers with what was held before, and what is undelivered afterwards.
+/// Makes every seat leave. Returns the collabs as they were before, and the mail that is still undelivered.
 pub async fn leave_all(hub: &Hub) -> Result<StoreContents, Failure> {
     let before = holdings(hub).await?;
     for summary in hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await? {
+        if summary.state.has_ended() {
+            continue;
+        }
         let mut seats: Vec<_> =
             summary.seats.iter().filter(|(_, seat)| seat.state != SeatState::Left).collect();
-        // Last, so that the role passes to no seat that is about to go.
+        // Managers and masters leave last, so that their role passes to no seat that is about to go.
         seats.sort_by_key(|(_, seat)| matches!(seat.role, Role::Manager | Role::Master));
-        for (session, seat) in seats.into_iter().filter(|_| !summary.state.has_ended()) {
+        for (session, seat) in seats {
             let command =
                 if seat.role == Role::Master { SeatCommand::End } else { SeatCommand::Leave };
             let caller = Caller { session: session.clone(), consent: None };
@@ -55,15 +58,16 @@ pub async fn leave_all(hub: &Hub) -> Result<StoreContents, Failure> {
             }
         }
     }
-    let farewells = async {
+
+    let all_acknowledged = async {
         loop {
-            hub.time().sleep(GLANCE).await;
+            hub.time().sleep(POLL_INTERVAL).await;
             let is_sent = hub.read(outbox::undelivered).await.is_ok_and(|count| count == 0);
             if is_sent && !hub.directory.interests.load().is_handing_over {
                 break;
             }
         }
     };
-    hub.time().within(FAREWELL, farewells).await;
+    hub.time().within(LEAVE_LIMIT, all_acknowledged).await;
     Ok(StoreContents { undelivered: hub.read(outbox::undelivered).await?, ..before })
 }

@@ -37,9 +37,10 @@ pub(crate) async fn run(
             hub.config().memory.check_enabled()?;
             if let Some(wanted) = collab {
                 let id = find_collab(hub, &wanted).await?;
-                drafts.iter_mut().for_each(|draft| {
-                    (draft.scope, draft.collab_id) = (Some(Scope::Collab), Some(id))
-                });
+                for draft in &mut drafts {
+                    draft.scope = Some(Scope::Collab);
+                    draft.collab_id = Some(id);
+                }
             }
             let drafts = drafts.into_iter().map(|draft| Submitted(Ok(draft))).collect();
             hub.remember(
@@ -51,17 +52,23 @@ pub(crate) async fn run(
             .await
         }
         MemoryCommand::Import { workspace, mut records } => {
-            records.iter_mut().for_each(|record| _ = secrets::mask_all(record.texts_mut()));
+            for record in &mut records {
+                secrets::mask_all(record.texts_mut());
+            }
             let import = move |db: &Db| {
                 db.transact(Durability::Synced, || {
-                    let place = workspace
-                        .as_ref()
-                        .map_or(Ok(Place::GLOBAL), |workspace| db.settle(workspace))?;
+                    let place = match &workspace {
+                        Some(workspace) => db.settle(workspace)?,
+                        None => Place::GLOBAL,
+                    };
                     let last_seq = db.newest()?;
-                    records.iter().try_for_each(|record| db.append(place, record).map(drop))?;
-                    workspace
-                        .iter()
-                        .try_for_each(|folder| db.note_written_in(folder, place, last_seq))
+                    for record in &records {
+                        db.append(place, record)?;
+                    }
+                    if let Some(folder) = &workspace {
+                        db.note_written_in(folder, place, last_seq)?;
+                    }
+                    Ok(())
                 })
             };
             hub.with_memory(&project, import).await.map(|()| Written::default())
@@ -105,6 +112,7 @@ async fn find_collab(hub: &Hub, wanted: &str) -> Result<CollabId, Failure> {
     if let [one] = meant[..] {
         return Ok(one.id);
     }
+
     let all: Vec<_> = seated
         .iter()
         .map(|summary| format!("{} ({})", summary.id, summary.name.quoted()))

@@ -20,7 +20,7 @@ use super::Memory;
 use crate::{hub::Hub, messages::StoreMsg};
 
 impl Memory {
-    /// Answers once no file has the records' text.
+    /// Erases records, and returns once no file has their text.
     pub(super) async fn forget(
         &mut self,
         project: Project,
@@ -39,7 +39,9 @@ impl Memory {
             .run(&dir, select)
             .await?
             .map_err(|problem| Code::InvalidArgument.because(problem))?;
-        // The logs come first. After a crash the memory follows them, but nothing would lead from it back to them.
+
+        // The logs are erased first. After a crash the memory catches up with them, whereas nothing
+        // would carry an erasure from the memory back to the logs.
         erase_in_logs(&self.hub, &records).await?;
         self.run(&dir, move |db| erase(db, &records, matching.as_deref())).await?;
         self.finish_erasing().await.map_err(|failure| {
@@ -68,7 +70,8 @@ impl Memory {
     }
 }
 
-/// Takes the shared ones of `records` out of the logs, and has other stations erase those that this one shared.
+/// Takes those of `records` that were shared out of the logs. For the ones that this station shared, it
+/// also signs notices that make other stations erase them.
 async fn erase_in_logs(hub: &Hub, records: &[Raw]) -> Result<(), Failure> {
     let shared = records.iter().filter_map(|Raw { record, .. }| {
         Some((record.shared.as_ref()?.author.seat.station, record.id.clone()))
@@ -81,9 +84,13 @@ async fn erase_in_logs(hub: &Hub, records: &[Raw]) -> Result<(), Failure> {
         (erasure.signed_by(&hub.env.signer), erasure)
     };
     let notices: Vec<_> = own.chunks(Erasure::MAX_RECORDS).map(sign).collect();
+
     let stored = hub.update(Durability::Synced, move |tx| {
         erasures::erase(tx, shared.clone())?;
-        notices.iter().try_for_each(|(notice, erasure)| erasures::accept(tx, notice, erasure))
+        for (notice, erasure) in &notices {
+            erasures::accept(tx, notice, erasure)?;
+        }
+        Ok(())
     });
     Ok(stored.await?)
 }

@@ -19,19 +19,19 @@ use waystation_store::messages;
 use super::{CONTRACT, surroundings};
 use crate::{hub::Hub, messages::MemoryMsg, runtime::Mailbox, session::of_hook};
 
-/// Tells the memory what hooks have left behind. A report is removed only once it is stored, so this
-/// may be cut short, and may run twice at once.
+/// Gives the memory the reports that hooks have saved in files. A report is removed only once it is
+/// stored, so this may be cut short, and may run twice at once.
 pub async fn replay_missed_hooks(hub: &Hub) {
     let mut failing = Vec::new();
     for report in hub.env.memory.missed_hooks() {
-        // Behind one that failed, the reports for the same store keep their order.
+        // Once a report has failed, later ones for the same store wait, so that they keep their order.
         let store = report.memory.as_ref().map(|input| hub.memory_dir(&input.project));
         if failing.contains(&store) {
             continue;
         }
         let Ok(known) = of_hook(hub, &report).await else { return };
         let is_done = match call_of(hub, known.as_ref(), &report) {
-            Some(visit) => note(hub, &visit).await.is_ok_and(|noted| noted.is_stored),
+            Some(call) => note(hub, &call).await.is_ok_and(|noted| noted.is_stored),
             None => true,
         };
         if is_done {
@@ -42,24 +42,25 @@ pub async fn replay_missed_hooks(hub: &Hub) {
     }
 }
 
-/// The newest of a push, each of which is matched against the records as a prompt is.
+/// How many of the newest letters in a push are matched against the records, as a prompt is.
 const MATCHED_LETTERS: usize = 3;
-/// Mail does not wait for a memory that is busy, as with an import. The hook gives up after a second.
+/// How long a hook waits for a memory that is busy, as during an import. The hook itself gives up after
+/// a second, and must get its mail before that.
 const MEMORY_PATIENCE: Duration = Duration::from_millis(700);
 
 /// Tells the memory of `report`, and asks it for up to `room` characters.
 pub async fn remember(
     hub: &Hub,
     report: &HookReport,
-    visit: HookCall,
+    call: HookCall,
     room: usize,
 ) -> Option<PendingOffer> {
     let mut is_stored = false;
     let remembering = async {
         replay_missed_hooks(hub).await;
-        let noted = note(hub, &visit).await;
+        let noted = note(hub, &call).await;
         is_stored = noted.as_ref().is_ok_and(|noted| noted.is_stored);
-        answer(hub, visit, noted, room).await
+        answer(hub, call, noted, room).await
     };
     let offer = hub.time().within(MEMORY_PATIENCE, remembering).await.flatten();
     // The hook gets its answer and ends, so only the core can keep a report that the memory was too busy for.
@@ -89,7 +90,8 @@ impl Drop for PendingOffer {
     }
 }
 
-/// None if the memory has no part in the hook. The start-up hook may come before its session is `known`.
+/// What the memory is to do for a hook, or None if it has no part in it. The start-up hook may come
+/// before its session is `known`.
 pub fn call_of(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Option<HookCall> {
     let mut input = report.memory.clone()?;
     if matches!(
@@ -102,6 +104,7 @@ pub fn call_of(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Opt
     if has_nothing_to_note || !hub.config().memory.enabled {
         return None;
     }
+
     let session = known.unwrap_or(&report.session).clone();
     if let Some(listed) = hub.directory.sessions.get(&session) {
         // A hook's folder follows the session's shell, and its tools must find the same workspace.
@@ -118,7 +121,7 @@ async fn note(hub: &Hub, call: &HookCall) -> Result<Noted, Failure> {
     hub.with_memory(call.project(), move |db| owned.note_in(db)).await
 }
 
-/// Up to `room` characters for the model.
+/// Asks the memory for up to `room` characters to give the model.
 async fn answer(
     hub: &Hub,
     mut call: HookCall,

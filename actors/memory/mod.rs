@@ -44,14 +44,15 @@ pub(crate) use hooks::{PendingOffer, call_of, remember};
 
 /// Opens each block, and tells the model how to use the memory.
 pub const CONTRACT: &str = include_str!("../../templates/memory-contract.md");
-/// Sessions may name different data folders.
+/// The most stores that are open at once. There can be several, because sessions may name different
+/// data folders.
 const MAX_OPEN: usize = 8;
-/// A hook may come this long before its session is known.
+/// How long the prompts of an unknown session are kept. A hook may come before its session is known.
 const UNCLAIMED: Duration = Duration::from_secs(60 * 60);
 
 /// Erasures from other stations gather for this long, because clearing the files copies them whole.
 const ERASE_PAUSE: Duration = Duration::from_millis(500);
-/// After a failure, as while another program reads a store.
+/// The wait after erasing has failed, as it does while another program reads a store.
 const ERASE_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +80,7 @@ impl Actor for Memory {
     type Timer = Timer;
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
-        // A predecessor may have died in the middle of it.
+        // The last actor may have died in the middle of erasing.
         cx.arm(Timer::FinishErasing, Due::In(Duration::ZERO));
         Ok(Self { hub, open: BTreeMap::new(), followed: None })
     }
@@ -144,7 +145,7 @@ impl Actor for Memory {
 }
 
 impl Memory {
-    /// Opens the store in `dir`, and brings it level with the logs if anything may have been missed.
+    /// Opens the store in `dir`, and copies from the collabs' logs if anything may have been missed.
     async fn prepare(&mut self, dir: &Path) -> Result<(), Failure> {
         self.open(dir).await?;
         let sessions = self.hub.directory.sessions.all();
@@ -168,15 +169,20 @@ impl Memory {
         if self.open.len() >= MAX_OPEN {
             self.open.pop_first();
         }
+
         let machine = self.hub.env.memory.clone();
         let folder = dir.to_owned();
         let sweep = self.sweep(None);
         // Without this list, a store that was closed would show records that have been erased since.
         let erased = self.hub.read(|tx| erasures::records(tx, false)).await?;
         let opened = off_thread(&self.hub, move || {
-            // On a full disk these fail, and the store can still be read.
-            Db::new(machine.open_memory(&folder)?)
-                .inspect(|db| _ = (sweep(db), erase::catch_up(db, &erased)))
+            let opened = Db::new(machine.open_memory(&folder)?);
+            if let Ok(db) = &opened {
+                // On a full disk these fail, and the store can still be read.
+                let _ = sweep(db);
+                let _ = erase::catch_up(db, &erased);
+            }
+            opened
         });
         let db = opened.await?.map_err(|error| unusable(dir, error))?;
         self.open.insert(dir.into(), db);
@@ -191,7 +197,13 @@ impl Memory {
     ) -> Result<T, Failure> {
         self.open(dir).await?;
         let db = self.open.remove(dir).ok_or_else(|| unusable(dir, "it is not open"))?;
-        let run = move || (work(&db).inspect_err(|error| db.note_error(error)), db);
+        let run = move || {
+            let output = work(&db);
+            if let Err(error) = &output {
+                db.note_error(error);
+            }
+            (output, db)
+        };
         let (output, db) = off_thread(&self.hub, run).await?;
         self.open.insert(dir.into(), db);
         output.map_err(|error| unusable(dir, error))
@@ -215,15 +227,21 @@ impl Memory {
         let idle = self.hub.time().now() - UNCLAIMED;
         move |db| {
             let mut ended = db.sessions_idle_since(idle)?;
-            ended.extend(
-                gone.filter(|session| db.context(session).is_ok_and(|context| context.is_some())),
-            );
+            if let Some(session) = gone
+                && db.context(&session).is_ok_and(|context| context.is_some())
+            {
+                ended.push(session);
+            }
             ended.retain(|session| !listed.contains_key(session));
             if ended.is_empty() {
                 return Ok(());
             }
+
             db.transact(Durability::Lazy, || {
-                ended.iter().try_for_each(|session| db.forget_session(session))
+                for session in &ended {
+                    db.forget_session(session)?;
+                }
+                Ok(())
             })?;
             db.truncate_log()
         }
@@ -235,6 +253,7 @@ impl Memory {
         if let Some(questions) = self.open_questions(&dir, batch).await? {
             return Ok(questions);
         }
+        // Shared records go into their collab's log first, so the workspace never has one that the log lacks.
         if batch.may_share() {
             self.publish(&dir, batch).await?;
         }
@@ -242,13 +261,13 @@ impl Memory {
         self.run(&dir, move |db| db.transact(Durability::Synced, || batch.write(db))).await
     }
 
-    /// The outcome of `batch`, of which nothing is kept.
-    async fn rehearse(&mut self, dir: &Path, batch: Batch) -> Result<Written, Failure> {
+    /// Runs `batch` for its outcome, and rolls it back.
+    async fn dry_run(&mut self, dir: &Path, batch: Batch) -> Result<Written, Failure> {
         self.run(dir, move |db| db.transact(Durability::ReadOnly, || batch.write(db))).await
     }
 
-    /// What the person is to be asked before anything is written. An answer to another question than
-    /// the batch would ask now counts for nothing.
+    /// Returns what the user must be asked before anything is written, if anything. An earlier answer
+    /// counts only if it was given to the same question that the batch would ask now.
     async fn open_questions(
         &mut self,
         dir: &Path,
@@ -259,8 +278,9 @@ impl Memory {
         {
             return Ok(None);
         }
+
         let if_accepted = Batch { answer: Confirmation::Accepted(Nonce([0; 16])), ..batch.clone() };
-        let questions = self.rehearse(dir, if_accepted).await?.questions;
+        let questions = self.dry_run(dir, if_accepted).await?.questions;
         let asking = Written { questions, ..Written::default() };
         match (batch.answer, asking.question()) {
             (Confirmation::Obtainable, Some(_)) => return Ok(Some(asking)),
@@ -285,7 +305,8 @@ impl Hub {
         self.config().memory.dir(&self.env.locations.data_dir, project)
     }
 
-    /// Runs `work` on `project`'s store. It must be safe to repeat: it is, if the actor restarts meanwhile.
+    /// Runs `work` on `project`'s store. It must be safe to run twice, because it is repeated if the
+    /// actor restarts.
     pub(crate) async fn with_memory<T: Send + 'static>(
         &self,
         project: &Project,
@@ -309,7 +330,8 @@ impl Hub {
         self.memory.ask_with_retry(self.time(), request).await?
     }
 
-    /// A person shares through any seat of this station, and by choice through one in their workspace.
+    /// Writes `drafts` to the memory. A session shares records through its own seats. A person may use
+    /// any seat of this station, and one in the same workspace is preferred.
     pub(crate) async fn remember(
         &self,
         call: CallId,
@@ -334,31 +356,29 @@ impl Hub {
             rules_max,
             seats: BTreeMap::new(),
         };
+
         for summary in summaries.iter().filter(|summary| !summary.state.has_ended()) {
             let members = summary
                 .seats
                 .iter()
                 .filter(|(_, seat)| seat.state == SeatState::Member)
                 .map(|(session, _)| session);
-            let is_near = |session: &&SessionId| {
-                let project =
-                    world.sessions.get(*session).map(|listed| listed.profile.project.as_ref());
-                project.map(|project| {
-                    project.is_some_and(|project| project.workspace == batch.project.workspace)
-                })
+            let is_in_same_workspace = |session: &&SessionId| {
+                let listed = world.sessions.get(*session)?;
+                let project = listed.profile.project.as_ref();
+                Some(project.is_some_and(|project| project.workspace == batch.project.workspace))
             };
             let writer = members
                 .filter(|session| batch.session().is_none_or(|own| own == *session))
-                .max_by_key(is_near);
-            batch.seats.extend(
-                writer
-                    .and_then(|session| world.author(session))
-                    .map(|author| (summary.id, Ok(author))),
-            );
+                .max_by_key(is_in_same_workspace);
+            if let Some(session) = writer
+                && let Some(author) = world.author(session)
+            {
+                batch.seats.insert(summary.id, Ok(author));
+            }
         }
-        Ok(self
-            .memory
-            .ask_with_retry(self.time(), |reply| MemoryMsg::Write(Box::new(batch.clone()), reply))
-            .await?)
+
+        let request = |reply| MemoryMsg::Write(Box::new(batch.clone()), reply);
+        Ok(self.memory.ask_with_retry(self.time(), request).await?)
     }
 }

@@ -1,4 +1,5 @@
-//! Between the memory and collabs' logs. The log is the record: a workspace only holds a copy.
+//! Moves shared records between the memory and the collabs' logs. The log has the original, and a
+//! workspace only holds a copy.
 
 use std::{path::Path, sync::Arc};
 
@@ -42,7 +43,7 @@ fn unpack(
         Author::new(SeatId { station: entry.signer(), session: shared.session }, shared.names);
     let adopt = |record: Record| Record {
         ts: now - std::time::Duration::from_millis(*age_ms),
-        // Whoever said it, it was not this user.
+        // A shared record never counts as something that this user has said.
         strength: if record.kind == Some(Kind::Rule) {
             Strength::Inferred
         } else {
@@ -54,10 +55,10 @@ fn unpack(
         doubt: None,
         ..record
     };
+
     let mut records = Vec::new();
-    for record in
-        shared.records.iter().filter_map(|packed| packed.open(entry.signer(), &entry.detached))
-    {
+    for packed in &shared.records {
+        let Some(record) = packed.open(entry.signer(), &entry.detached) else { continue };
         // An entry of release 0.2 still has the text of a record that is erased.
         let is_erased =
             record.is_erased || erasures::is_erased(tx, &(entry.signer(), record.id.clone()))?;
@@ -70,7 +71,7 @@ impl Memory {
     /// Puts the batch's shared records into their logs. A collab that refuses is noted in the batch, so
     /// that its records are rejected.
     pub(super) async fn publish(&mut self, dir: &Path, batch: &mut Batch) -> Result<(), Failure> {
-        let written = self.rehearse(dir, batch.clone()).await?;
+        let written = self.dry_run(dir, batch.clone()).await?;
         for (id, records) in written.to_share {
             let Some(Ok(author)) = batch.seats.get(&id) else { continue };
             let caller = Caller { session: author.seat.session.clone(), consent: None };
@@ -96,18 +97,22 @@ impl Memory {
         summaries.retain(|summary| only.is_none_or(|id| summary.id == id));
         let station = self.hub.id;
         let sessions = self.hub.directory.sessions.all();
+
         let mut seats = Vec::new();
-        for summary in summaries.iter().filter(|_| self.hub.config().memory.enabled) {
-            for (session, _) in
-                summary.seats.iter().filter(|(_, seat)| seat.state == SeatState::Member)
-            {
-                let project =
-                    sessions.get(session).and_then(|listed| listed.profile.project.clone());
-                seats.extend(project.map(|project| {
-                    (self.hub.memory_dir(&project), summary.id, session.clone(), project)
-                }));
+        if self.hub.config().memory.enabled {
+            for summary in &summaries {
+                for (session, seat) in &summary.seats {
+                    if seat.state == SeatState::Member
+                        && let Some(listed) = sessions.get(session)
+                        && let Some(project) = listed.profile.project.clone()
+                    {
+                        let dir = self.hub.memory_dir(&project);
+                        seats.push((dir, summary.id, session.clone(), project));
+                    }
+                }
             }
         }
+
         let mut dirs: Vec<_> =
             seats.iter().map(|(dir, ..)| dir).chain(self.open.keys()).cloned().collect();
         dirs.sort();
@@ -122,22 +127,27 @@ impl Memory {
                     db.bindings(station, only)
                 })
             };
-            let mut outcome = Ok(());
+
+            let mut has_failed = false;
             match self.run(&dir, bind).await {
                 Ok(bindings) => {
                     for binding in bindings {
-                        outcome = outcome.and(self.copy(&dir, binding, &summaries).await);
+                        if self.copy(&dir, binding, &summaries).await.is_err() {
+                            has_failed = true;
+                        }
                     }
                 }
-                Err(failure) => outcome = Err(failure),
+                Err(_) => has_failed = true,
             }
-            // The next request tries again.
-            if outcome.is_err() {
-                self.followed = Default::default();
+            if has_failed {
+                // This makes the next request try again.
+                self.followed = None;
             }
         }
     }
 
+    /// Copies a log's new records to the workspace of `binding`. If the seat has left, the binding
+    /// is removed afterwards.
     async fn copy(
         &mut self,
         dir: &Path,
@@ -159,6 +169,7 @@ impl Memory {
                 Ok(page.last().map(|(last, _)| (*last, records)))
             });
             let Some((last, records)) = read.await? else { break };
+
             binding.copied = Some(last);
             let advanced = binding.clone();
             self.run(dir, move |db| {
@@ -173,6 +184,7 @@ impl Memory {
             })
             .await?;
         }
+
         let seat = summaries
             .iter()
             .find(|summary| summary.id == collab)

@@ -25,30 +25,28 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
         seats.filter(|(_, seat)| seat.state != SeatState::Left).collect::<Vec<_>>()
     };
     let seats = seats_of(session);
+
     let mut bearings = Vec::new();
     let unread =
         hub.sessions.ask(|reply| SessionsMsg::To(session.clone(), SessionMsg::Unread(reply))).await;
-    bearings.extend(
-        unread
-            .ok()
-            .and_then(Result::ok)
-            .filter(|unread| *unread > 0)
-            .map(|unread| format!("Unread mail: {unread}. ws_check_inbox has it.")),
-    );
-    if seats.iter().any(|(summary, _)| summary.group.is_some())
-        && let Some(overview) = collab::overview(hub, session, OVERVIEW_CHARS).await
+    if let Ok(Ok(unread)) = unread
+        && unread > 0
     {
+        bearings.push(format!("Unread mail: {unread}. ws_check_inbox has it."));
+    }
+    let is_in_a_group = seats.iter().any(|(summary, _)| summary.group.is_some());
+    if is_in_a_group && let Some(overview) = collab::overview(hub, session, OVERVIEW_CHARS).await {
         bearings.extend(overview.open_tasks());
     }
-    bearings.extend(seats.iter().map(|(summary, seat)| {
+    for (summary, seat) in &seats {
         let role = seat.role;
         let mode = summary.mode;
         let name = summary.name.quoted();
-        format!(
+        bearings.push(format!(
             "Seat: {role} in the {mode} collab {name} (collabId {}), which is {}.",
             summary.id, summary.state
-        )
-    }));
+        ));
+    }
 
     let sessions = hub.directory.sessions.all();
     let tidiers = sessions.iter().filter(|(id, listed)| {

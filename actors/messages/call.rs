@@ -46,7 +46,8 @@ impl CollabCall {
         reply: Reply<Result<R::Reply, Denial>>,
     ) -> Self {
         let work = Box::new(RequestWork { call, caller, request, reply });
-        Self { kind: R::KIND, repeats: is_repeat.then_some(call), watcher: None, work }
+        let repeats = if is_repeat { Some(call) } else { None };
+        Self { kind: R::KIND, repeats, watcher: None, work }
     }
 
     pub fn query<Q: Query<Target: Target>>(
@@ -69,7 +70,8 @@ impl<R: Request<Target: Target>> CollabWork for RequestWork<R> {
     fn run(self: Box<Self>, machine: &mut CollabMachine, world: &World) -> (Output, HeldReply) {
         let Self { call, caller, request, reply } = *self;
         let (outcome, mut output) = machine.request(world, &caller, request);
-        // A request that has written nothing can simply run again.
+        // The reply commits with the request's writes, so that a repeat finds both or neither. A request
+        // that has written nothing can simply run again.
         if let Ok(outcome) = &outcome
             && !output.commit.is_empty()
         {

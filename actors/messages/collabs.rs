@@ -1,4 +1,4 @@
-//! For the collabs' actors, and their parent.
+//! Messages for the collabs' actors, and for their parent.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -23,7 +23,7 @@ pub enum CollabsMsg {
     OwnQuery(PeerQuery, Reply<Option<Response>>),
     To(CollabId, CollabMsg),
     List(Reply<Vec<Arc<Summary>>>),
-    /// Asks for the dispatch group that goes on, and whose master is here.
+    /// Asks for the dispatch group that this station leads, unless it has ended.
     Group(Reply<Option<CollabId>>),
     /// A session that was started as a master has made a call, or connected.
     Heard(SessionId),
@@ -43,7 +43,7 @@ pub struct Inbound {
     pub from: StationId,
     pub ip: IpAddr,
     pub data: Data,
-    /// Its station runs a later release than this one.
+    /// Whether the sending station runs a later release than this one.
     pub is_from_newer: bool,
     /// Held until the frame is committed, which bounds what one link can queue here.
     pub permit: OwnedSemaphorePermit,
@@ -60,10 +60,12 @@ pub enum CollabMsg {
     Query(StationId, PeerQuery, Reply<Option<Response>>),
     /// Mail from that station has got further here.
     Progress(StationId, Vec<Receipt>),
+    /// Tell senders what the store says about their mail.
     ReportProgress,
+    /// Sessions, links, trust or the config have changed.
     Observe,
     Heard(SessionId),
-    /// If it has ended, it leaves the store, unless it has grown beyond what is archived.
+    /// Removes the collab from the store if it has ended, unless it has grown beyond what was archived.
     Retire(Option<Extent>, Reply<bool>),
     CommitFailed,
 }

@@ -1,4 +1,4 @@
-//! For the actor that finds stations.
+//! Messages for the actor that finds stations.
 
 use std::{net::SocketAddr, time::Duration};
 

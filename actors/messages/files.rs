@@ -1,4 +1,4 @@
-//! For the actor that fetches and serves the files of messages.
+//! Messages for the actor that fetches and serves the files of messages.
 
 use waystation_protocol::ids::StationId;
 
@@ -8,6 +8,6 @@ pub enum FilesMsg {
     Serve(StationId, Stream),
     /// The store may hold letters that wait for files.
     Recheck,
-    /// No letter of that station's waits any more.
+    /// No letter from that station is waiting for files any more.
     Fetched(StationId),
 }

@@ -1,4 +1,4 @@
-//! For the local connections' actors, and their parent.
+//! Messages for the local connections' actors, and for their parent.
 
 use std::io;
 
@@ -27,7 +27,7 @@ pub enum ConnectionMsg {
     /// The next frame is read once this one is answered.
     Frame(io::Result<serde_json::Result<Box<ToCore>>>, Reply<()>),
     Finished(CallId, ToolResult, Option<MailLease>),
-    /// A vigil is over.
+    /// A hook that was waiting for mail has its answer.
     WaitEnded(HookAnswer, Option<MailLease>),
     Send(ToClient),
     Replaced,

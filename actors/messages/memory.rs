@@ -1,4 +1,4 @@
-//! For the one writer of `memory.db`.
+//! Messages for the one writer of `memory.db`.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub enum MemoryMsg {
     Forget(Box<Project>, EraseTarget, Reply<Result<(), Failure>>),
     /// Shared records have been erased in the logs.
     Erased,
-    /// Their last block or rules never reached the client.
+    /// The last block or rules for this audience never reached the client.
     Unwritten(Audience),
     /// The session has outstayed its grace.
     Gone(SessionId),

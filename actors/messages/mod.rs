@@ -28,5 +28,5 @@ pub use spawner::SpawnerMsg;
 pub use store::StoreMsg;
 pub use supervisor::SupervisorMsg;
 
-/// For an actor that keeps files in step with something: that has changed.
+/// Tells an actor that keeps files in step with something that this has changed.
 pub struct Outdated;

@@ -1,4 +1,4 @@
-//! For the parent of the other stations' actors.
+//! Messages for the parent of the peer actors.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -29,7 +29,7 @@ pub enum PeersMsg {
     Learned(StationId, About, IpAddr),
     /// Another station's key is in use in two places.
     Copied(StationId, KeyFinding),
-    /// This station's is.
+    /// This station's key is in use in two places.
     OwnKeyCopied(OwnKeyEvidence),
     /// The station runs this release, and the two do not understand each other.
     UpgradeNeeded(StationId, semver::Version),
@@ -45,7 +45,7 @@ pub enum PeersMsg {
     Query(StationId, PeerQuery, Reply<Option<Response>>),
     Streams(StationId, Reply<Option<Arc<dyn Streams>>>),
     Edit(StationId, HostEdit, Reply<Result<(), StoreError>>),
-    /// Local sessions, the collabs' ties or the config have changed.
+    /// Local sessions, the stations that collabs need, or the config have changed.
     Changed,
     /// The store may hold something that nobody has told us of.
     Recheck,
@@ -53,6 +53,7 @@ pub enum PeersMsg {
     Endpoint(Reply<Option<Arc<dyn Links>>>),
     /// Answered once all that was sent before it has been dealt with.
     CatchUp(Reply<()>),
+    /// The station's actor was no longer needed, and has stopped.
     Retired(StationId),
 }
 
@@ -61,9 +62,9 @@ pub enum PeersMsg {
 pub enum HostEdit {
     Keep,
     Trust(Trust),
-    /// Trusts it too.
+    /// Gives the grant, and trusts the station.
     Allow(Grant),
-    /// None: both.
+    /// Takes back one grant, or all of them if None.
     Deny(Option<Grant>),
     Forget,
 }

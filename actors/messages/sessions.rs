@@ -1,4 +1,4 @@
-//! For the sessions' actors, and their parent.
+//! Messages for the sessions' actors, and for their parent.
 
 use waystation_protocol::{
     consent::{Consent, Gate},
@@ -28,7 +28,7 @@ pub enum SessionMsg {
     Detach(ConnectionId),
     Profile(ConnectionId, Profile),
     Arrived(NewInboxEntry),
-    /// Follows the arrivals that were already waiting.
+    /// Move the mail on. It queues behind other arrivals, so one pass serves them all.
     Pump,
     Pushed {
         by: ConnectionId,
@@ -41,7 +41,7 @@ pub enum SessionMsg {
     Searched(InboxQuery, SearchResult, PageReply),
     Unread(Reply<Result<u32, StoreError>>),
     Settle(LeaseId, bool),
-    /// The text goes before any mail in the answer.
+    /// A hook has run. The text goes before any mail in its answer.
     Hook(HookEvent, String, HookReply),
     /// A hook waits to wake a client that has no push.
     WaitHook(HookReply),
@@ -52,7 +52,7 @@ pub enum SessionMsg {
     Spend(ConfirmToken),
     /// None gives the gate back to the config.
     SetGate(Gate, Option<bool>, Reply<()>),
-    /// Sets whether the next invitation needs no token, if it is given. Answers what held before.
+    /// Asks whether the next invitation needs no token, and then sets that if a value is given.
     Waiver(Option<bool>, Reply<bool>),
     /// Whether the session has not asked for its status before.
     FirstStatus(Reply<bool>),
@@ -76,10 +76,11 @@ pub enum AttachOutcome {
 
 pub type HookReply = Reply<(HookAnswer, Option<MailLease>)>;
 
-/// Whoever holds this owes the seat word of the outcome. Dropping it says "not written".
+/// Mail that is on its way to the model. Dropping the lease tells the session's actor whether the mail
+/// was written, so a holder that dies gives it back.
 pub struct MailLease {
     pub id: LeaseId,
-    pub seat: Mailbox<SessionMsg>,
+    pub session: Mailbox<SessionMsg>,
     pub written: bool,
 }
 
@@ -91,7 +92,7 @@ impl MailLease {
 
 impl Drop for MailLease {
     fn drop(&mut self) {
-        self.seat.tell(SessionMsg::Settle(self.id, self.written));
+        self.session.tell(SessionMsg::Settle(self.id, self.written));
     }
 }
 

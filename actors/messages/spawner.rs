@@ -1,4 +1,4 @@
-//! For the parent of the spawned workers' actors.
+//! Messages for the parent of the spawned workers' actors.
 
 use waystation_protocol::ids::SessionId;
 

@@ -1,4 +1,4 @@
-//! For the one writer of `station.db`.
+//! Messages for the one writer of `station.db`.
 
 use waystation_sqlite::StoreError;
 use waystation_store::batch::Job;
@@ -7,10 +7,10 @@ use crate::runtime::Reply;
 
 pub enum StoreMsg {
     Run(Box<dyn Job>),
-    /// Follows the jobs that were already waiting.
+    /// Commit the waiting jobs. It queues behind other jobs, so that they share a commit.
     Flush,
     /// Looks whether the database's files are still there, as each commit does.
     CheckFiles,
-    /// Leaves nothing in the files of what has been deleted. All other work waits meanwhile.
+    /// Clears all that has been deleted out of the files. All other work waits meanwhile.
     Scrub(Reply<Result<(), StoreError>>),
 }

@@ -1,4 +1,4 @@
-//! For the top of the core's tree.
+//! Messages for the supervisor, at the top of the core's tree.
 
 use waystation_protocol::admin::CoreHealth;
 
@@ -7,7 +7,7 @@ use crate::runtime::Reply;
 pub enum SupervisorMsg {
     /// How many sessions are connected now.
     Clients(usize),
-    /// A reason to stay may have gone.
+    /// Something that kept the core running may have ended.
     Reconsider,
     Health(Reply<CoreHealth>),
     /// How many spawned workers are running now.

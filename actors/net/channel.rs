@@ -87,8 +87,10 @@ impl Channel {
         Ok(self.receive().await??)
     }
 
-    /// Writes `outgoing` until its sender is dropped, and meanwhile hands `take` each frame that
-    /// comes, or why it cannot be read, and last the error that ended the reading.
+    /// Runs the connection in both directions, until the sender of `outgoing` is dropped.
+    ///
+    /// `take` gets each incoming frame, or why it cannot be parsed. Its last call has the error that
+    /// ended the reading.
     pub async fn carry<In: DeserializeOwned, F: Future<Output = ()>>(
         self,
         mut outgoing: tokio::sync::mpsc::Receiver<impl Serialize>,

@@ -29,7 +29,7 @@ const EXPECTED_RTT: Duration = Duration::from_millis(30);
 /// What one stream may make us buffer. A link may have twice that, so a file that stalls holds up no frame.
 /// Four times as much makes a transfer slower.
 const STREAM_WINDOW_BYTES: u32 = 1024 * 1024;
-/// The frames', one for files, and one that this replaces.
+/// A link has one stream for frames, one for files, and briefly the file stream that is being replaced.
 const MAX_STREAMS: u8 = 3;
 /// How long the last frames of a closing link get to arrive.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
@@ -81,7 +81,7 @@ impl Network for Lan {
 
 impl Datagrams for UdpSocket {
     fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
-        // Past tokio, which would refuse until it has once seen the socket writable.
+        // This bypasses tokio, which would refuse to send until it has once seen the socket writable.
         socket2::SockRef::from(self).send_to(bytes, &to.into()).map(drop)
     }
 
@@ -119,7 +119,7 @@ impl Links for Endpoint {
             loop {
                 let incoming = Endpoint::accept(self).await?;
                 let IncomingAddr::Ip(from) = incoming.remote_addr() else { continue };
-                // Room for handshakes is given by address, so a caller must first show that it has its own.
+                // Handshakes are limited by address, so a caller must first prove that its address is real.
                 if !incoming.remote_addr_validated() {
                     let _ = incoming.retry();
                     tokio::task::coop::consume_budget().await;
@@ -140,8 +140,8 @@ impl Links for Endpoint {
     }
 }
 
-/// A second connection would not do: iroh sends its handshake down the path of an earlier one, even
-/// to a port that the station has left.
+/// Files use further streams of the same connection. A second connection would not work: iroh sends its
+/// handshake down the path of an earlier one, even to a port that the station has left.
 impl Streams for Connection {
     fn open(&self) -> BoxFuture<'_, io::Result<Stream>> {
         self.open_bi().map_ok(joined).err_into().boxed()
@@ -166,6 +166,7 @@ fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvS
     let framing = *LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES);
     let mut writer = framing.new_write(send);
     let mut reader = framing.new_read(receive);
+
     let write = async move {
         let mut frames = futures_util::stream::poll_fn(|cx| to_write.poll_recv(cx)).map(Ok);
         writer.send_all(&mut frames).await?;
@@ -181,6 +182,7 @@ fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvS
             }
         }
     };
+
     tokio::spawn(async move {
         tokio::select! {
             _ = write => {}

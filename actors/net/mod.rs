@@ -41,7 +41,8 @@ impl Interface {
     /// Where a probe reaches everyone on this interface. It is worked out because the address that
     /// the system reports can be wrong, and 255.255.255.255 needs a default route.
     pub fn everyone(self) -> IpAddr {
-        if self.ip.is_loopback() { self.ip } else { self.ip | !self.netmask }.into()
+        let address = if self.ip.is_loopback() { self.ip } else { self.ip | !self.netmask };
+        address.into()
     }
 }
 

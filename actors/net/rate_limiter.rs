@@ -1,4 +1,5 @@
-//! Rate limits on strangers. Keys cost nothing and addresses little, so there are three.
+//! Rate limits on strangers. New keys are free and new addresses are cheap, so there is a limit for each
+//! key, one for each address, and one for all together.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -6,7 +7,7 @@ use waystation_protocol::ids::StationId;
 
 use crate::runtime::{Bucket, Rate};
 
-/// Past this many keys or addresses, those that owe nothing are forgotten.
+/// Past this many keys or addresses, those whose buckets are full again are forgotten.
 const TIDY_AT: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,9 @@ impl RateLimiter {
         if buckets.into_iter().flatten().any(|bucket| !bucket.wait().is_zero()) {
             return false;
         }
-        if let Some((key, rate)) = key.zip(self.limits.per_key) {
+        if let Some(key) = key
+            && let Some(rate) = self.limits.per_key
+        {
             charge(&mut self.keys, key, rate);
         }
         charge(&mut self.addresses, address, self.limits.per_address);

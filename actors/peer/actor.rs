@@ -11,7 +11,6 @@ use waystation_protocol::{
     ids::{CollabId, StationId},
     peer::{About, Frame, KeyConflict},
     query::{PeerQuery, Response},
-    session::SessionCard,
     sharing::ErasureNumber,
     text::Name,
 };
@@ -39,16 +38,20 @@ use crate::{
     runtime::{Actor, Backoff, Cx, Fault, Kind, Reply},
 };
 
+/// The longest time between heartbeats. Short timeouts in the config make it shorter.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A link that leaves a frame unanswered for this long no longer counts as up.
 pub(super) const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 const DIAL_LIMIT: Duration = Duration::from_secs(2);
 const REDIAL: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(10) };
-/// How long a station that nobody here wants may keep one of the places for strangers.
-const VISIT: Duration = Duration::from_secs(60);
-/// Sessions that one station may list.
+/// How long the actor lives on when nothing here needs its station. A stranger's link is then
+/// closed, which frees its place among `MAX_UNINVITED_LINKS`.
+const UNWANTED_LIMIT: Duration = Duration::from_secs(60);
+/// The most sessions that one station may list.
 const MAX_CARDS: usize = 256;
+const _: () =
+    assert!(MAX_CARDS >= crate::session::MAX_SESSIONS, "a station can list all its sessions");
 
 pub enum PeerMsg {
     Accepted(Link),
@@ -56,7 +59,7 @@ pub enum PeerMsg {
     Frame(LineId, Bytes, OwnedSemaphorePermit),
     Closed(LineId),
     Posted(CollabId),
-    /// Follows the nudges and acks that were already waiting.
+    /// Send what the outbox holds. It queues behind other messages, so one pass serves them all.
     Pump,
     /// The store still holds rows that have been acknowledged.
     Unsettled,
@@ -65,6 +68,7 @@ pub enum PeerMsg {
     ErasuresAcked(ErasureNumber),
     Send(Frame),
     UnreadPayload,
+    /// Asks the station for a fresh `About`.
     Meet(Reply<Option<About>>),
     Query(PeerQuery, Reply<Option<Response>>),
     Streams(Reply<Option<Arc<dyn Streams>>>),
@@ -99,7 +103,9 @@ pub struct Peer {
     pub(super) hub: Hub,
     pub(super) station: StationId,
     pub(super) lines: Lines,
+    /// The send window of each collab that has rows in the outbox for this station.
     pub(super) windows: BTreeMap<CollabId, Window>,
+    /// Whether a `Pump` is already in the mailbox.
     pub(super) pump_due: bool,
     pub(super) erasures: Option<Owed>,
     /// The line on which the windows' frames went out.
@@ -109,10 +115,13 @@ pub struct Peer {
     pub(super) release: Option<semver::Version>,
     dialling: bool,
     failed_dials: u32,
+    /// Callers of `meet`, each with the number of the `Ask` whose answer it waits for.
     meetings: Vec<(u32, Reply<Option<About>>)>,
+    /// The number of the latest `Ask`. An `About` repeats the number that it answers.
     asks: u32,
     queries: Queries,
-    told: Option<About>,
+    /// What the station was last told about this one, on the current line.
+    last_about: Option<About>,
 }
 
 impl Actor for Peer {
@@ -137,7 +146,7 @@ impl Actor for Peer {
             failed_dials: 0,
             meetings: Vec::new(),
             asks: 0,
-            told: None,
+            last_about: None,
         };
         peer.reload(cx).await;
         peer.review(cx);
@@ -240,7 +249,7 @@ impl Peer {
             || self.hub.directory.interests.load().linked.contains(&self.station)
     }
 
-    /// Brings the link, the timers and the directory into line with what has just happened.
+    /// Updates the link, the timers and the directory. It runs after every message and timer.
     fn review(&mut self, cx: &mut Cx<Self>) {
         self.meetings.retain(|(_, reply)| !reply.is_abandoned());
         self.queries.tidy();
@@ -251,27 +260,33 @@ impl Peer {
         if self.line != self.lines.current() {
             self.switch_line(cx);
         }
+
         if !self.lines.is_empty() {
             let config = self.hub.config();
+            // Three heartbeats fit into the shorter timeout, so one late answer does not trip it.
             let beat = HEARTBEAT.min(config.seat_timeout.min(config.manager_loss) / 3);
             cx.keep_armed(Timer::Heartbeat, Due::In(beat));
         }
+
         let is_wanted = self.is_wanted();
         if is_wanted {
             cx.disarm(&Timer::Unwanted);
         } else {
-            cx.keep_armed(Timer::Unwanted, Due::In(VISIT));
+            cx.keep_armed(Timer::Unwanted, Due::In(UNWANTED_LIMIT));
         }
+
         let needs_line = self.line.is_none() || self.info.state != LinkState::Up;
         let is_trying =
             self.dialling || cx.is_armed(&Timer::Redial) || cx.is_armed(&Timer::Unanswered);
         if is_wanted && needs_line && !is_trying && !self.is_blocked() {
             self.dial(cx);
         }
+
         match self.info.state {
             LinkState::Up | LinkState::Silent => cx.disarm(&Timer::Silence),
             _ => cx.keep_armed(Timer::Silence, Due::Awake(self.hub.config().seat_timeout)),
         }
+
         let links = &self.hub.directory.links;
         let published = links.get(&self.station);
         if published.as_deref() != Some(&self.info) {
@@ -283,17 +298,25 @@ impl Peer {
         }
     }
 
-    /// Whatever went out on the old line may be lost.
+    /// Moves to the line that is now current. Whatever went out on the old one may be lost, so all
+    /// that is unacknowledged is sent again. The receiver drops the duplicates.
     fn switch_line(&mut self, cx: &mut Cx<Self>) {
         self.line = self.lines.current();
-        self.told = None;
-        self.windows.values_mut().for_each(Window::rewind);
+        self.last_about = None;
+        for window in self.windows.values_mut() {
+            window.rewind();
+        }
+
         if self.line.is_some() {
             self.introduce();
             self.ask(cx);
-            self.queries.frames().for_each(|frame| self.lines.send(&self.hub, &frame));
+            for frame in self.queries.frames() {
+                self.lines.send(&self.hub, &frame);
+            }
             self.schedule_pump(cx);
-            self.erasures.iter_mut().for_each(|owed| owed.is_unsupported = false);
+            if let Some(owed) = &mut self.erasures {
+                owed.is_unsupported = false;
+            }
             self.send_erasures();
         } else {
             tracing::info!("the link with {} is closed", self.station.fingerprint());
@@ -320,7 +343,8 @@ impl Peer {
                 let link = endpoint.dial(known.key, known.link_addresses()).await;
                 link.inspect_err(|error| tracing::debug!("dialling {station} failed: {error}")).ok()
             };
-            me.tell(PeerMsg::Dialled(hub.time().within(DIAL_LIMIT, dial).await.flatten()));
+            let link = hub.time().within(DIAL_LIMIT, dial).await.flatten();
+            me.tell(PeerMsg::Dialled(link));
         });
     }
 
@@ -349,19 +373,22 @@ impl Peer {
         }
     }
 
-    /// Notes which run of the station's core is on `line`, and whether it is one of two.
+    /// Notes which run of the station's core is on `line`, and warns if another run is alive too.
     fn identify(&mut self, cx: &mut Cx<Self>, line: LineId, about: &About, ip: IpAddr) {
         let run = RunKey(about.run);
         self.lines.identify(line, run);
         if !self.lines.runs.knows(run) {
             self.asks += 1;
             let open = self.lines.open_runs();
-            if self.lines.runs.add(about, ip, self.asks, |run| open.contains(&run)) {
+            let has_other_runs =
+                self.lines.runs.add(about, ip, self.asks, |run| open.contains(&run));
+            if has_other_runs {
                 self.lines.send(&self.hub, &Frame::Ask(self.asks));
                 self.watch_other_runs();
                 cx.arm(Timer::EarlierRuns, Due::In(ANSWER_LIMIT));
             }
         }
+
         let Some(known) = self.hub.directory.stations.get(&self.station) else { return };
         for conflict in self.lines.runs.heard(about, ip, &known.key_files) {
             self.tell_both(conflict);
@@ -371,9 +398,10 @@ impl Peer {
         }
     }
 
-    /// Asks the runs that get no mail whether they are alive, and repeats the news of a copy that is.
+    /// Asks the runs that get no mail whether they are alive, and repeats the warning about any copy
+    /// that is still connected.
     fn watch_other_runs(&self) {
-        for line in self.lines.unheeded() {
+        for line in self.lines.of_other_runs() {
             self.lines.send_on(&self.hub, line, &Frame::Ask(self.asks));
         }
         for conflict in self.lines.runs.conflicts() {
@@ -404,18 +432,26 @@ impl Peer {
         let directory = &self.hub.directory;
         let is_trusted = directory.trust(self.station) == Trust::Trusted;
         let is_admitted = super::is_admitted(&self.hub, self.station);
-        let sessions = directory.sessions.all();
-        let cards = sessions.iter().filter(|_| is_admitted).take(MAX_CARDS).map(|(id, session)| {
-            let card = session.card(id);
-            if is_trusted { card } else { SessionCard { name: None, presence: None, ..card } }
-        });
+        let mut cards = Vec::new();
+        if is_admitted {
+            for (id, session) in directory.sessions.all().iter().take(MAX_CARDS) {
+                let mut card = session.card(id);
+                // A stranger may see that a session exists, but not its name or whether it is busy.
+                if !is_trusted {
+                    card.name = None;
+                    card.presence = None;
+                }
+                cards.push(card);
+            }
+        }
+
         About {
             answers: 0,
             name: config.identity_name.clone(),
             version: Name::fitted(VERSION),
             port: config.startup.port(),
             link_port: directory.link_port.load().number(),
-            sessions: cards.collect(),
+            sessions: cards,
             run: Some(self.hub.run),
             key_file: self.hub.env.locations.key_file,
         }
@@ -423,9 +459,13 @@ impl Peer {
 
     /// Tells the station about this one, if there is anything new to tell.
     fn introduce(&mut self) {
-        let about = self.lines.current().map(|_| self.about());
-        if let Some(about) = about.filter(|about| self.told.as_ref() != Some(about)) {
-            self.lines.send(&self.hub, &Frame::About(self.told.insert(about).clone()));
+        if self.lines.current().is_none() {
+            return;
+        }
+        let about = self.about();
+        if self.last_about.as_ref() != Some(&about) {
+            self.last_about = Some(about.clone());
+            self.lines.send(&self.hub, &Frame::About(about));
         }
     }
 
@@ -436,7 +476,11 @@ impl Peer {
         bytes: &[u8],
         permit: OwnedSemaphorePermit,
     ) {
-        let Some(ip) = self.lines.heard(line).filter(|_| !self.is_blocked()) else { return };
+        let Some(ip) = self.lines.heard(line) else { return };
+        if self.is_blocked() {
+            return;
+        }
+
         let hub = self.hub.clone();
         let from = self.station;
         hub.counters.add(Count::FramesIn);
@@ -444,7 +488,7 @@ impl Peer {
         if let Ok(Frame::About(about)) = &frame {
             self.identify(cx, line, about, ip);
         }
-        if self.lines.is_heeded(line) {
+        if self.lines.is_of_current_run(line) {
             self.info.state = LinkState::Up;
             self.failed_dials = 0;
             cx.disarm(&Timer::Unanswered);
@@ -453,6 +497,7 @@ impl Peer {
             // and give up the seats of the sessions that it does not have.
             return;
         }
+
         match frame {
             Ok(Frame::Ask(answers)) => {
                 self.lines.send_on(&hub, line, &Frame::About(About { answers, ..self.about() }));
@@ -466,7 +511,7 @@ impl Peer {
                     reply.send(Some(about.clone()));
                 }
             }
-            // Without an ack, its sender keeps it and sends it again.
+            // The frame gets no ack, so its sender keeps it and sends it again after an upgrade.
             Ok(Frame::Data(_)) if !self.is_compatible() => {}
             Ok(Frame::Data(data)) => {
                 let is_from_newer = self.is_newer();
@@ -491,7 +536,9 @@ impl Peer {
             Ok(Frame::Erasures(erasures)) => self.take_erasures(cx, erasures, permit),
             Ok(Frame::Erased(through)) => cx.me.tell(PeerMsg::ErasuresAcked(through)),
             Ok(Frame::Unsupported { kind }) if kind.as_str() == "erasures" => {
-                self.erasures.iter_mut().for_each(|owed| owed.is_unsupported = true);
+                if let Some(owed) = &mut self.erasures {
+                    owed.is_unsupported = true;
+                }
             }
             Ok(Frame::Unsupported { kind }) if kind.as_str() == UNREAD_PAYLOAD => {
                 self.report_mismatch()

@@ -24,7 +24,7 @@ use crate::{messages::PeersMsg, runtime::Cx};
 pub(super) struct Owed {
     next: Erasures,
     dial_until: Timestamp,
-    /// The station's release does not know them. The next link may find a later one.
+    /// The station's release cannot read such notices. The next link may be with a newer release.
     pub is_unsupported: bool,
 }
 
@@ -44,17 +44,21 @@ impl Peer {
     }
 
     fn owed_erasures(&self) -> Option<&Owed> {
-        self.erasures.as_ref().filter(|owed| !owed.is_unsupported && !self.is_uninvited())
+        let owed = self.erasures.as_ref()?;
+        if owed.is_unsupported || self.is_uninvited() {
+            return None;
+        }
+        Some(owed)
     }
 
     pub(super) fn dials_for_erasures(&self) -> bool {
         self.owed_erasures().is_some_and(|owed| self.hub.time().now() < owed.dial_until)
     }
 
-    /// Repeated with each heartbeat, until they are acknowledged.
+    /// Sends the next batch of notices. Each heartbeat repeats it until it is acknowledged.
     pub(super) fn send_erasures(&mut self) {
-        if let Some(frame) = self.owed_erasures().map(|owed| Frame::Erasures(owed.next.clone())) {
-            self.lines.send(&self.hub, &frame);
+        if let Some(owed) = self.owed_erasures() {
+            self.lines.send(&self.hub, &Frame::Erasures(owed.next.clone()));
         }
     }
 
@@ -74,19 +78,21 @@ impl Peer {
         Erasures { notices, through }: Erasures,
         permit: OwnedSemaphorePermit,
     ) {
-        // Keys cost nothing, so a stranger's notices are not stored.
+        // Anyone can make up a key, so storing strangers' notices would let them fill the disk.
         if self.is_uninvited() || notices.len() > Erasures::MAX_NOTICES {
             return self.hub.counters.add(Count::RefusedFrames);
         }
+
         let open = |notice| Some((Erasure::open(&notice)?, notice));
         let genuine: Vec<_> = notices.into_iter().filter_map(open).collect();
         let hub = self.hub.clone();
         let station = self.station;
         cx.spawn(async move {
             let stored = hub.update(Durability::Synced, move |tx| {
-                genuine
-                    .iter()
-                    .try_for_each(|(erasure, notice)| erasures::accept(tx, notice, erasure))
+                for (erasure, notice) in &genuine {
+                    erasures::accept(tx, notice, erasure)?;
+                }
+                Ok(())
             });
             // The acknowledgement follows the commit, because the sender then never repeats them.
             if stored.await.is_ok() {

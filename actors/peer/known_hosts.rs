@@ -1,4 +1,4 @@
-//! The book of known hosts. Only the parent of the peers writes it.
+//! The stations that this one knows, and their addresses. Only the `Peers` actor changes them.
 
 use std::{
     collections::BTreeSet,
@@ -33,9 +33,12 @@ pub(super) async fn load(hub: &Hub) -> Result<(), StoreError> {
     let known = hub.directory.stations.all();
     for station in stored {
         let id = station.key.id();
-        let fresher =
-            known.get(&id).map(|known| Station { trust: station.trust, ..(**known).clone() });
-        hub.directory.stations.set(&id, fresher.or(Some(station)));
+        // What is in memory is newer than the store, except for trust, which collabs also write.
+        let station = match known.get(&id) {
+            Some(known) => Station { trust: station.trust, ..(**known).clone() },
+            None => station,
+        };
+        hub.directory.stations.set(&id, Some(station));
     }
     Ok(())
 }
@@ -56,7 +59,8 @@ fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
     }
 }
 
-/// Hearsay can introduce a station, but only add an address to try for one that is verified.
+/// Notes a station that a datagram or another station has reported. Such a report is not
+/// authenticated, so for a verified station it only adds an address to try.
 pub(super) async fn sighted(hub: &Hub, Contact { key, name, address, link_port }: &Contact) {
     change(hub, *key, address.ip(), |station| {
         if !station.verified {
@@ -64,20 +68,22 @@ pub(super) async fn sighted(hub: &Hub, Contact { key, name, address, link_port }
             station.address = *address;
             station.link_port = *link_port;
         }
-        let rumour = SocketAddr::new(address.ip(), *link_port);
-        station.other_addresses.retain(|known| *known != rumour);
-        station.other_addresses.push(rumour);
-        station
-            .other_addresses
-            .drain(..station.other_addresses.len().saturating_sub(MAX_OTHER_ADDRESSES));
+
+        let reported = SocketAddr::new(address.ip(), *link_port);
+        station.other_addresses.retain(|known| *known != reported);
+        station.other_addresses.push(reported);
+        let excess = station.other_addresses.len().saturating_sub(MAX_OTHER_ADDRESSES);
+        station.other_addresses.drain(..excess);
     })
     .await;
 }
 
+/// Notes a station that has dialled this one.
 pub(super) async fn called(hub: &Hub, key: StationKey, ip: IpAddr) {
     change(hub, key, ip, |_| {}).await;
 }
 
+/// Notes what a station says about itself over an authenticated link.
 pub(super) async fn learned(
     hub: &Hub,
     id: StationId,
@@ -104,14 +110,18 @@ async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut
     if id == hub.id || (known.is_none() && !make_room(hub)) {
         return;
     }
+
     let mut station = known.as_deref().cloned().unwrap_or_else(|| stranger(hub, key, ip));
     station.last_seen = hub.time().now();
     change(&mut station);
-    let gist = |s: &Station| {
-        (s.name.clone(), s.address, s.link_port, s.verified, s.last_seen.millis() / SAVE_SEEN_EVERY)
+
+    let worth_saving = |station: &Station| {
+        let seen = station.last_seen.millis() / SAVE_SEEN_EVERY;
+        (station.name.clone(), station.address, station.link_port, station.verified, seen)
     };
-    let is_news = known
-        .is_none_or(|known| gist(&known) != gist(&station) || known.key_files != station.key_files);
+    let is_news = known.is_none_or(|known| {
+        worth_saving(&known) != worth_saving(&station) || known.key_files != station.key_files
+    });
     hub.directory.stations.set(&id, Some(station.clone()));
     if is_news {
         // If this fails, the station is still known until the core stops.
@@ -119,10 +129,11 @@ async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut
     }
 }
 
+/// Forgets an idle stranger if there are too many, and returns whether a new one fits.
 fn make_room(hub: &Hub) -> bool {
-    let book = hub.directory.stations.all();
+    let known = hub.directory.stations.all();
     let interests = hub.directory.interests.load();
-    let strangers = || book.iter().filter(|(_, s)| s.trust == Trust::Stranger && !s.added);
+    let strangers = || known.iter().filter(|(_, s)| s.trust == Trust::Stranger && !s.added);
     if strangers().count() < MAX_STRANGERS {
         return true;
     }
@@ -142,17 +153,20 @@ pub(super) async fn edit(hub: &Hub, id: StationId, edit: HostEdit) -> Result<(),
             station.trust = Trust::Trusted;
             station.grants.insert(grant);
         }
-        HostEdit::Deny(grant) => {
-            station.grants.retain(|held| grant.is_some_and(|grant| grant != *held))
-        }
+        HostEdit::Deny(Some(grant)) => _ = station.grants.remove(&grant),
+        HostEdit::Deny(None) => station.grants.clear(),
         HostEdit::Forget => {}
     }
-    station.grants.retain(|_| station.trust == Trust::Trusted);
-    let edited = (!matches!(edit, HostEdit::Forget)).then_some(station);
+    if station.trust != Trust::Trusted {
+        station.grants.clear();
+    }
+
+    let edited = if matches!(edit, HostEdit::Forget) { None } else { Some(station) };
     let stored = edited.clone();
     hub.update(Durability::Synced, move |tx| match (&stored, edit) {
         (Some(station), HostEdit::Trust(_) | HostEdit::Allow(_)) => {
-            stations::save(tx, station).and_then(|()| stations::set_trust(tx, id, station.trust))
+            stations::save(tx, station)?;
+            stations::set_trust(tx, id, station.trust)
         }
         (Some(station), _) => stations::save(tx, station),
         (None, _) => stations::forget(tx, id),
@@ -164,18 +178,19 @@ pub(super) async fn edit(hub: &Hub, id: StationId, edit: HostEdit) -> Result<(),
 
 /// The known host that `wanted` names by id, fingerprint or unique name.
 pub fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
-    let book = hub.directory.stations.all();
-    let mut found: Vec<_> = book.iter().filter(|(id, _)| id.is_written_as(wanted)).collect();
+    let known = hub.directory.stations.all();
+    let mut found: Vec<_> = known.iter().filter(|(id, _)| id.is_written_as(wanted)).collect();
     if found.is_empty() {
-        found.extend(book.iter().filter(|(_, station)| station.name.as_str() == wanted));
+        found.extend(known.iter().filter(|(_, station)| station.name.as_str() == wanted));
     }
+
     let wanted = Name::fitted(wanted).quoted();
     let (problem, hint, candidates) = match found[..] {
         [(id, _)] => return Ok(*id),
         [] => (
             format!("No known station is called {wanted}"),
             "While a session is open there, run `waystation hosts` or `waystation peer add HOST`. Known so far",
-            book.iter().collect(),
+            known.iter().collect(),
         ),
         _ => (
             format!("{} stations are called {wanted}", found.len()),
@@ -183,6 +198,7 @@ pub fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
             found,
         ),
     };
+
     let labels: Vec<_> = candidates
         .iter()
         .map(|(id, s)| format!("{} ({})", id.fingerprint(), s.name.quoted()))

@@ -1,5 +1,7 @@
-//! The open links to one station. There are two when both sides have dialled, and more while
-//! several runs of its core have one.
+//! The open links to one station. A **line** is a link together with the tasks that read it.
+//!
+//! There are two lines when both sides have dialled, and more while several runs of the station's
+//! core are connected.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -21,8 +23,9 @@ use crate::{
     runtime::{Bucket, Cx, Rate},
 };
 
-/// Frames from one link that the core may be working on at once.
-const FRAMES_IN_HAND: usize = 256;
+/// Frames from one link that the core may be working on at once. The link is not read while this
+/// many are unfinished, which bounds the memory that a fast sender can use.
+const MAX_FRAMES_IN_PROGRESS: usize = 256;
 /// How fast frames are read from a station that nobody here has invited or accepted.
 const UNINVITED_FRAMES: Rate = Rate { burst: 100, every: Duration::from_millis(20) };
 /// A link that brought nothing for this many heartbeats is closed.
@@ -53,11 +56,13 @@ struct Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        self.tasks.iter().for_each(AbortHandle::abort);
+        for task in &self.tasks {
+            task.abort();
+        }
     }
 }
 
-/// Frames are written to the current line, and heeded from all lines of the same run.
+/// Frames are written to the current line, and accepted from all lines of the same run.
 #[derive(Default)]
 pub struct Lines {
     pub runs: Runs,
@@ -76,7 +81,7 @@ impl Lines {
         let hub = hub.clone();
         let reader = cx.spawn(async move {
             let station = key.id();
-            let room = Arc::new(Semaphore::new(FRAMES_IN_HAND));
+            let room = Arc::new(Semaphore::new(MAX_FRAMES_IN_PROGRESS));
             let mut pace = Bucket::full(UNINVITED_FRAMES);
             while let Ok(permit) = room.clone().acquire_owned().await {
                 match incoming.recv().await {
@@ -94,10 +99,14 @@ impl Lines {
             }
             me.tell(PeerMsg::Closed(id));
         });
+
+        // The new line replaces any from the same side that never said which run it belongs to.
         self.open.retain(|line| line.origin != origin || line.run.is_some());
         if self.open.len() >= MAX_LINES {
             let current = self.current();
-            self.open.extract_if(.., |line| Some(line.id) != current).next();
+            if let Some(oldest) = self.open.iter().position(|line| Some(line.id) != current) {
+                self.open.remove(oldest);
+            }
         }
         self.open.push(Line {
             id,
@@ -112,7 +121,8 @@ impl Lines {
         id
     }
 
-    /// The line replaces an older one that the same side opened for the same run.
+    /// Notes which run a line belongs to. Of the lines that one side opened for a run, only the newest
+    /// is kept.
     pub fn identify(&mut self, id: LineId, run: RunKey) {
         let Some(line) = self.open.iter_mut().find(|line| line.id == id) else { return };
         line.run = Some(run);
@@ -129,6 +139,7 @@ impl Lines {
     /// The newest line of the run with the best claim. A caller that has not said which run it is
     /// displaces none that is alive, or a copy would get the mail that is sent meanwhile.
     fn current_line(&self) -> Option<&Line> {
+        // The lowest preference wins, and a line with none is never used.
         let preference = |line: &Line| match line.run.and_then(|run| self.runs.standing(run)) {
             Some((RunState::Alive, place)) => Some((0, place)),
             None if self.runs.conflicts().is_empty() => Some((1, 0)),
@@ -139,13 +150,14 @@ impl Lines {
         usable.min_by_key(|(preference, _)| *preference).map(|(_, line)| line)
     }
 
-    pub fn is_heeded(&self, id: LineId) -> bool {
+    /// Whether the line belongs to the run that gets the mail.
+    pub fn is_of_current_run(&self, id: LineId) -> bool {
         let line = self.open.iter().find(|line| line.id == id);
         line.zip(self.current_line()).is_some_and(|(line, current)| line.run == current.run)
     }
 
-    pub fn unheeded(&self) -> Vec<LineId> {
-        self.open.iter().map(|line| line.id).filter(|id| !self.is_heeded(*id)).collect()
+    pub fn of_other_runs(&self) -> Vec<LineId> {
+        self.open.iter().map(|line| line.id).filter(|id| !self.is_of_current_run(*id)).collect()
     }
 
     /// That run's newest line.
@@ -186,9 +198,9 @@ impl Lines {
 
     /// Closes this line, and the others of its run.
     pub fn close_run(&mut self, id: LineId) {
-        if let Some(run) = self.open.iter().find(|line| line.id == id).map(|line| line.run) {
-            self.open.retain(|line| line.run != run);
-        }
+        let Some(line) = self.open.iter().find(|line| line.id == id) else { return };
+        let run = line.run;
+        self.open.retain(|line| line.run != run);
     }
 
     pub fn close_all(&mut self) {
@@ -201,9 +213,11 @@ impl Lines {
         }
     }
 
+    /// Drops the frame if the link's queue is full, so that a slow station never blocks the actor.
+    /// Mail is not lost by that, because it stays in the outbox until it is acknowledged.
     pub fn send_on(&self, hub: &Hub, id: LineId, frame: &Frame) {
-        let line = self.open.iter().find(|line| line.id == id);
-        if line.is_some_and(|line| line.outgoing.try_send(frame.encode()).is_ok()) {
+        let Some(line) = self.open.iter().find(|line| line.id == id) else { return };
+        if line.outgoing.try_send(frame.encode()).is_ok() {
             hub.counters.add(Count::FramesOut);
         }
     }

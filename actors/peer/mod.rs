@@ -1,5 +1,5 @@
-//! Other stations: the book of known hosts, the door for links, and one actor for each station
-//! that this one has business with.
+//! The parent of the peer actors. It keeps the known hosts, accepts links, and starts one actor for
+//! each station that this one has business with.
 
 mod actor;
 mod erasures;
@@ -46,15 +46,16 @@ use warnings::OwnWarning;
 
 /// Links with stations that nobody here has invited or accepted.
 const MAX_UNINVITED_LINKS: usize = 64;
-/// Handshakes under way with addresses of no welcome station.
+/// Handshakes that may be under way at once. Welcome stations and strangers each get this many.
 const MAX_HANDSHAKES: usize = 64;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
+/// How fast strangers may dial. Their keys are not known before the handshake.
 const CALLERS: RateLimits = RateLimits {
     per_key: None,
     per_address: Rate { burst: 64, every: Duration::from_millis(250) },
     in_all: Rate { burst: 256, every: Duration::from_millis(20) },
 };
-/// How long a station may take to give an account of itself.
+/// How long a station may take to answer `meet` or `query`.
 const MEET_LIMIT: Duration = Duration::from_millis(2_500);
 /// How long the goodbyes of a stopping core may take.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
@@ -83,7 +84,8 @@ pub fn is_admitted(hub: &Hub, station: StationId) -> bool {
         && (hub.config().accept_strangers || !hub.directory.is_uninvited(station))
 }
 
-/// A fresh account of a known station over an authenticated link, if it can be reached.
+/// Asks a known station to describe itself over an authenticated link. Returns None if it cannot
+/// be reached.
 pub async fn meet(hub: &Hub, station: StationId) -> Option<About> {
     let asking = hub.peers.ask_with_retry(hub.time(), |reply| PeersMsg::Meet(station, reply));
     hub.time().within(MEET_LIMIT, asking).await?.ok()?
@@ -100,7 +102,8 @@ pub async fn query(hub: &Hub, station: StationId, query: PeerQuery) -> Option<Re
 /// A new stream to a known station, if it can be reached.
 pub async fn stream(hub: &Hub, station: StationId) -> Option<Stream> {
     meet(hub, station).await?;
-    hub.peers.ask(|reply| PeersMsg::Streams(station, reply)).await.ok()??.open().await.ok()
+    let streams = hub.peers.ask(|reply| PeersMsg::Streams(station, reply)).await.ok()??;
+    streams.open().await.ok()
 }
 
 impl Actor for Peers {
@@ -129,9 +132,9 @@ impl Actor for Peers {
             PeersMsg::Accepted(link) => self.accept(cx, link).await,
             PeersMsg::Sighted(beacon, from) => {
                 let Beacon { key, name, link_port, .. } = beacon;
-                self.reader(Contact { key, name, address: from, link_port }).await;
+                self.note_sighting(Contact { key, name, address: from, link_port }).await;
             }
-            PeersMsg::Introduced(contact) => self.reader(contact).await,
+            PeersMsg::Introduced(contact) => self.note_sighting(contact).await,
             PeersMsg::Query(station, query, reply) => {
                 self.peer(cx, station).tell(PeerMsg::Query(query, reply))
             }
@@ -155,7 +158,7 @@ impl Actor for Peers {
             }
             PeersMsg::Erasures => {
                 self.recheck(cx).await?;
-                self.peers.values().for_each(|peer| peer.tell(PeerMsg::Erasures));
+                self.tell_all(|| PeerMsg::Erasures);
             }
             PeersMsg::Send(station, frame) => self.tell(station, PeerMsg::Send(frame)),
             PeersMsg::Meet(station, reply) => self.peer(cx, station).tell(PeerMsg::Meet(reply)),
@@ -172,14 +175,15 @@ impl Actor for Peers {
             }
             PeersMsg::Recheck => {
                 self.recheck(cx).await?;
-                self.peers.values().for_each(|peer| peer.tell(PeerMsg::Recheck));
+                self.tell_all(|| PeerMsg::Recheck);
             }
             PeersMsg::Endpoint(reply) => reply.send(self.links.clone()),
             PeersMsg::CatchUp(reply) => reply.send(()),
             PeersMsg::Retired(station) => {
                 self.peers.remove(&station);
                 self.hub.directory.links.set(&station, None);
-                // It has dropped whatever was on its way to it.
+                // Messages that were on their way to the actor are lost. If one announced new mail,
+                // the outbox shows it, and the actor is started again.
                 self.recheck(cx).await?;
             }
         }
@@ -222,19 +226,22 @@ impl Peers {
         self.changed(cx);
     }
 
+    /// Reloads the known hosts, and starts an actor for each station that is owed mail or notices.
     async fn recheck(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
         known_hosts::load(&self.hub).await?;
         for station in self.hub.read(outbox::stations).await? {
             self.peer(cx, station);
         }
+
         let since = cx.time().now() - self.hub.config().message_ttl;
-        for station in
-            self.hub.read(move |tx| waystation_store::erasures::stations_behind(tx, since)).await?
-        {
+        let behind =
+            self.hub.read(move |tx| waystation_store::erasures::stations_behind(tx, since));
+        for station in behind.await? {
             if !self.hub.directory.is_uninvited(station) {
                 self.peer(cx, station);
             }
         }
+
         self.changed(cx);
         self.hub.announce(Changed::Stations);
         Ok(())
@@ -244,7 +251,7 @@ impl Peers {
         for station in &self.hub.directory.interests.load_full().linked {
             self.peer(cx, *station);
         }
-        self.peers.values().for_each(|peer| peer.tell(PeerMsg::Changed));
+        self.tell_all(|| PeerMsg::Changed);
     }
 
     fn peer(&mut self, cx: &mut Cx<Self>, station: StationId) -> &Mailbox<PeerMsg> {
@@ -255,7 +262,7 @@ impl Peers {
         })
     }
 
-    async fn reader(&self, contact: Contact) {
+    async fn note_sighting(&self, contact: Contact) {
         known_hosts::sighted(&self.hub, &contact).await;
         self.tell(contact.key.id(), PeerMsg::Sighted);
     }
@@ -263,6 +270,12 @@ impl Peers {
     fn tell(&self, station: StationId, msg: PeerMsg) {
         if let Some(peer) = self.peers.get(&station) {
             peer.tell(msg);
+        }
+    }
+
+    fn tell_all(&self, msg: impl Fn() -> PeerMsg) {
+        for peer in self.peers.values() {
+            peer.tell(msg());
         }
     }
 
@@ -280,7 +293,8 @@ impl Peers {
     }
 }
 
-/// Shakes hands with callers. The addresses of welcome stations never wait behind strangers.
+/// Does the handshake with each station that dials in. The addresses of welcome stations have their
+/// own limit, so a flood of strangers cannot lock them out.
 async fn answer_callers(hub: Hub, links: Arc<dyn Links>) {
     let mut limiter = RateLimiter::new(CALLERS);
     let room = Arc::new(Semaphore::new(MAX_HANDSHAKES));
@@ -288,16 +302,23 @@ async fn answer_callers(hub: Hub, links: Arc<dyn Links>) {
     let mut handshakes = tokio::task::JoinSet::new();
     while let Some(caller) = links.accept().await {
         let stations = hub.directory.stations.all();
-        let mut there = stations.iter().filter(|(_, known)| known.address.ip() == caller.ip);
-        let permit = if there.any(|(id, _)| !hub.directory.is_uninvited(*id)) {
+        let is_welcome = stations
+            .iter()
+            .any(|(id, known)| known.address.ip() == caller.ip && !hub.directory.is_uninvited(*id));
+        let permit = if is_welcome {
             welcome_room.clone().try_acquire_owned().ok()
         } else {
-            room.clone().try_acquire_owned().ok().filter(|_| limiter.admit(None, caller.ip))
+            match room.clone().try_acquire_owned() {
+                Ok(permit) if limiter.admit(None, caller.ip) => Some(permit),
+                _ => None,
+            }
         };
         let Some(permit) = permit else {
             hub.counters.add(Count::RateLimited);
             continue;
         };
+
+        // Collect the finished handshakes, so that the set does not grow.
         while handshakes.try_join_next().is_some() {}
         let hub = hub.clone();
         handshakes.spawn(async move {

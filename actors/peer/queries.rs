@@ -1,4 +1,4 @@
-//! The questions that are out to one station.
+//! The queries that one station has not answered yet.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ pub struct Queries {
 }
 
 impl Queries {
-    /// Starts at a random number, so that the answer to a predecessor answers none of these.
+    /// Starts at a random serial number, so that a late answer to an earlier actor's query is not
+    /// taken for the answer to a new one.
     pub fn new(random: [u8; 4]) -> Self {
         Self { open: BTreeMap::new(), last: u32::from_le_bytes(random) }
     }

@@ -16,7 +16,7 @@ use waystation_rules::world::KeyFiles;
 const MAX_RUNS: usize = 16;
 const _: () = assert!(MAX_RUNS > super::lines::MAX_LINES, "a run with a line is never forgotten");
 
-/// All runs of release 0.2 have the same one, None.
+/// Identifies a run. Release 0.2 sends no id, so all its runs have the key None.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RunKey(pub Option<RunId>);
 
@@ -26,8 +26,8 @@ pub enum RunState {
     Alive,
     /// A later run has appeared, and this one has not answered since.
     Superseded,
-    /// It was alive beside a run with a better claim. It is not heeded, and gets no mail even while
-    /// that run is away.
+    /// It was alive at the same time as a run with a better claim. Its frames are ignored, and it gets
+    /// no mail even while that run is away.
     Copy,
 }
 
@@ -50,7 +50,7 @@ impl Run {
     }
 }
 
-/// A run that has been found beside another.
+/// Two runs that were alive at the same time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Conflict {
     pub original: (RunKey, SocketAddr),
@@ -63,7 +63,7 @@ impl Conflict {
     }
 }
 
-/// In the order in which they were first heard.
+/// The runs of one station, in the order in which they were first heard.
 #[derive(Default)]
 pub struct Runs(Vec<Run>);
 
@@ -111,6 +111,7 @@ impl Runs {
         if run.standing == RunState::Superseded && run.answered >= latest_ask {
             run.standing = RunState::Alive;
         }
+
         let mut conflicts = Vec::new();
         for other in 0..self.0.len() {
             let pair = [&self.0[at], &self.0[other]];
@@ -118,7 +119,7 @@ impl Runs {
             if is_settled || !pair[0].was_alive_with(pair[1]) {
                 continue;
             }
-            // The key file that was known first has the better claim, and then the run that was.
+            // The run whose key file was known first has the better claim. In a tie, the earlier run has.
             let claim = |at: usize| (known.seniority(self.0[at].key_file), at);
             let (original, copy) = if claim(at) < claim(other) { (at, other) } else { (other, at) };
             self.0[copy].standing = RunState::Copy;
@@ -133,7 +134,7 @@ impl Runs {
         self.supersede(|run| run.first_ask < latest_ask && run.answered < latest_ask);
     }
 
-    /// With its place among the runs.
+    /// The run's state, and its place in the order in which the runs were first heard.
     pub fn standing(&self, key: RunKey) -> Option<(RunState, usize)> {
         let at = self.0.iter().position(|run| run.key == key)?;
         Some((self.0[at].standing, at))

@@ -17,10 +17,11 @@ use crate::{
     runtime::{Backoff, Cx},
 };
 
-/// The wait for an ack doubles from the first of these to the second. A link loses nothing while
-/// it lasts, so this only covers frames that a restarting actor dropped.
+/// The wait for an ack, which doubles with each retry. A link loses nothing while it lasts, so this
+/// only covers frames that a restarting actor dropped.
 const RESEND: Backoff =
     Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(16) };
+/// The wait before trying again after the store has failed.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Peer {
@@ -37,8 +38,11 @@ impl Peer {
         if let Some(oldest) = streams.values().min() {
             cx.arm(Timer::Expiry, Due::At(*oldest + ttl));
         }
+
         self.windows.clear();
-        streams.into_keys().for_each(|collab| self.posted(cx, collab));
+        for collab in streams.into_keys() {
+            self.posted(cx, collab);
+        }
         self.load_erasures(cx).await;
         self.hub.supervisor.tell(SupervisorMsg::Reconsider);
     }
@@ -71,6 +75,7 @@ impl Peer {
         if rows.is_empty() {
             return;
         }
+
         // If this is lost, the rows are sent again and the receiver repeats its verdict.
         let settled = self.hub.update_later(move |tx| outbox::settle(tx, station, collab, &rows));
         let me = cx.me.clone();
@@ -84,21 +89,28 @@ impl Peer {
     }
 
     pub(super) fn schedule_pump(&mut self, cx: &Cx<Self>) {
-        if !std::mem::replace(&mut self.pump_due, true) {
+        if !self.pump_due {
+            self.pump_due = true;
             cx.me.tell(PeerMsg::Pump);
         }
     }
 
+    /// Sends as much of each stream as its window allows.
     pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
         self.pump_due = false;
-        if self.lines.current().is_none() || (!self.windows.is_empty() && !self.is_compatible()) {
+        if self.lines.current().is_none() {
             return;
         }
+        if !self.windows.is_empty() && !self.is_compatible() {
+            return;
+        }
+
         for collab in self.windows.keys().copied().collect::<Vec<_>>() {
             if self.pump_stream(cx, collab).await.is_err() {
                 cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE));
             }
         }
+
         self.windows.retain(|_, window| !window.is_done());
         if self.windows.is_empty() {
             self.hub.supervisor.tell(SupervisorMsg::Reconsider);
@@ -113,13 +125,16 @@ impl Peer {
             let limit = room as u32;
             let rows =
                 hub.read(move |tx| outbox::waiting(tx, station, collab, after, limit)).await?;
-            // Synced first: only a row that cannot have left may be reported as certainly failed.
+
+            // Rows are marked as transmitted, with a sync, before they are sent. An expired row without
+            // the mark is reported as certainly undelivered, which would be false if it had left.
             let fresh: Vec<_> =
                 rows.iter().filter(|row| !row.transmitted).map(|row| row.id).collect();
             if !fresh.is_empty() {
                 hub.update(Durability::Synced, move |tx| outbox::mark_transmitted(tx, &fresh))
                     .await?;
             }
+
             let (rows, floor) = window.admit(rows, room);
             for Waiting { epoch, seq, created, payload, .. } in rows {
                 let age_ms = millis(cx.time().now().since(created));
@@ -128,6 +143,7 @@ impl Peer {
                 cx.keep_armed(Timer::Unanswered, Due::In(ANSWER_LIMIT));
             }
         }
+
         if window.is_waiting() {
             let patience = RESEND.pause(window.retries);
             cx.keep_armed(Timer::Resend(collab), Due::In(patience));

@@ -62,6 +62,7 @@ impl Peers {
                 known.address.ip()
             )),
         };
+
         // A link can come while the core is starting, before the collabs have said who is welcome.
         let Some(receivers) = self.sessions_working_with(station).await else { return };
         let pause = Timer::Warned(station, notice.event);
@@ -69,6 +70,7 @@ impl Peers {
         if cx.is_armed(&pause) || self.hub.directory.is_uninvited(station) {
             return;
         }
+
         tracing::warn!("{}", notice.text);
         let urgency =
             if notice.event == Event::StationMoved { Urgency::Ride } else { Urgency::Wake };
@@ -78,7 +80,8 @@ impl Peers {
         }
     }
 
-    /// Each session that has a collab with `station`, with one such collab. None if the collabs do not answer.
+    /// Lists each session that has a collab with `station`, with one such collab. Returns None if the
+    /// collabs do not answer.
     pub(super) async fn sessions_working_with(
         &self,
         station: StationId,
@@ -102,7 +105,7 @@ impl Peers {
         let is_cut_off =
             matches!(&evidence, OwnKeyEvidence::Reported(_, report) if !report.gets_mail);
         let cause = match evidence {
-            // Nobody whom this station has not invited may talk its user into a reset.
+            // A stranger's report is ignored, or anyone could talk the user into a reset.
             OwnKeyEvidence::Reported(witness, _) if self.hub.directory.is_uninvited(witness) => {
                 return;
             }
@@ -114,12 +117,14 @@ impl Peers {
                 format!("The station at {address} has the same key.")
             }
         };
+
         let effect = if is_cut_off {
             "It exchanges no mail with this one. If this is the one to keep, as after a move, switch \
              the other off or reset it, and then run `waystation core stop` here."
         } else {
             "Mail for one may reach the other."
         };
+
         cx.arm(Timer::OwnWarning, Due::In(WARNING_LIFE));
         let is_first = self.hub.directory.identity_warning.load().is_none();
         if is_first || (is_cut_off && !self.own_warning.is_cut_off) {
@@ -145,12 +150,16 @@ impl Peers {
             }
         }
         let notice = Event::StationCopied.saying(format!("{text} Tell your user."));
-        if !untold.is_empty() && self.notify(untold.clone(), notice, Urgency::Wake).await {
+        if untold.is_empty() {
+            return;
+        }
+        let is_stored = self.notify(untold.clone(), notice, Urgency::Wake).await;
+        if is_stored {
             self.own_warning.told.extend(untold.into_iter().map(|(_, session)| session));
         }
     }
 
-    /// Says whether the notices are stored.
+    /// Puts a notice in each session's inbox, and returns whether that was committed.
     pub(super) async fn notify(
         &self,
         to: Vec<(CollabId, SessionId)>,

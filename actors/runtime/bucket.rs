@@ -1,4 +1,4 @@
-//! A token bucket, for pacing pushes and rationing strangers.
+//! A token bucket, for pacing pushes and rate-limiting strangers.
 
 use std::time::Duration;
 

@@ -55,7 +55,7 @@ impl Children {
     pub fn add(&mut self, kind: Kind, label: String, launch: Launch, restart: bool) {
         let running = launch();
         let launched = Instant::now();
-        let launch = restart.then_some(launch);
+        let launch = if restart { Some(launch) } else { None };
         self.next += 1;
         self.slots
             .insert(Slot(self.next), Child { kind, label, launch, running, launched, failures: 0 });
@@ -85,7 +85,9 @@ impl Children {
         let title = child.title();
         tracing::error!("{title} failed: {cause}");
         self.record(|health| *health.restarts.entry(kind).or_default() += 1);
+        // A child that cannot be launched again is forgotten.
         child.launch.as_ref()?;
+
         if child.launched.elapsed() >= HEALTHY_AFTER {
             child.failures = 0;
         }
@@ -101,7 +103,7 @@ impl Children {
         Some((slot, pause))
     }
 
-    /// Gives up the running children, youngest first, each as the wait for its graceful stop.
+    /// Takes the running children, youngest first. Each future stops one of them gracefully.
     pub fn drains(&mut self) -> Vec<impl Future<Output = ()> + Send + use<>> {
         let running = std::mem::take(&mut self.slots).into_values().rev().flat_map(|c| c.running);
         let drain = |cell: ActorCell| async move {

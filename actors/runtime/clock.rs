@@ -44,7 +44,8 @@ pub struct Time(Arc<Watch>);
 struct Watch {
     clock: Arc<dyn Clock>,
     origin: Instant,
-    /// The wall clock at the last look: the monotonic one stands still in most suspensions.
+    /// The wall clock when it was last read. The monotonic clock stands still in most suspensions, so
+    /// only this one shows them.
     looked_ms: AtomicU64,
     /// When the last sleep ended, since `origin`.
     woke_ms: AtomicU64,
@@ -54,8 +55,13 @@ struct Watch {
 impl Time {
     pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
         let looked_ms = clock.now().millis().into();
-        let (woke_ms, slept_ms) = Default::default();
-        Self(Arc::new(Watch { clock, origin: Instant::now(), looked_ms, woke_ms, slept_ms }))
+        Self(Arc::new(Watch {
+            clock,
+            origin: Instant::now(),
+            looked_ms,
+            woke_ms: AtomicU64::new(0),
+            slept_ms: AtomicU64::new(0),
+        }))
     }
 
     pub fn now(&self) -> Timestamp {
@@ -75,7 +81,8 @@ impl Time {
         }
     }
 
-    /// Must run for [`Self::sleep_awake`] to tell a sleep from a quiet spell.
+    /// Reads the clock every `TICK`. Without this, [`Self::sleep_awake`] would take any quiet spell
+    /// for a sleep.
     pub async fn keep_watch(self) {
         loop {
             self.sleep(TICK).await;

@@ -36,7 +36,7 @@ impl<A: Actor> Cx<A> {
         &self.runtime.time
     }
 
-    /// Arms `timer`, afresh if it was armed.
+    /// Arms `timer`. If it is already running, it starts again.
     pub fn arm(&mut self, timer: A::Timer, due: Due) {
         let myself = self.myself.clone();
         let fire = move |fired| _ = myself.send_message(Envelope::Timer(fired));
@@ -67,6 +67,7 @@ impl<A: Actor> Cx<A> {
         &mut self,
         task: impl Future<Output = ()> + Send + 'static,
     ) -> tokio::task::AbortHandle {
+        // Collect the finished tasks, so that the set does not grow.
         while self.tasks.try_join_next().is_some() {}
         let myself = self.myself.clone();
         self.tasks.spawn(async move {
@@ -86,7 +87,7 @@ impl<A: Actor> Cx<A> {
         self.adopt::<C>(label.to_string(), addr.clone(), args, true);
     }
 
-    /// Starts a child whose replacement, if it fails, is up to someone else.
+    /// Starts a child that is not restarted if it fails.
     pub fn supervise_once<C: Actor>(&mut self, addr: &Mailbox<C::Msg>, args: C::Args) {
         self.adopt::<C>(String::new(), addr.clone(), args, false);
     }
@@ -228,10 +229,13 @@ impl<A: Actor> ractor::Actor for Host<A> {
         match event {
             SupervisionEvent::ActorTerminated(child, ..) => cx.children.finished(child.get_id()),
             SupervisionEvent::ActorFailed(child, cause) => {
-                if let Some((slot, pause)) = cx.children.failed(child.get_id(), &cause.to_string())
-                {
+                let restart = cx.children.failed(child.get_id(), &cause.to_string());
+                if let Some((slot, pause)) = restart {
                     let pause = cx.time().sleep(pause);
-                    cx.spawn(pause.map(move |()| _ = myself.send_message(Envelope::Restart(slot))));
+                    cx.spawn(async move {
+                        pause.await;
+                        let _ = myself.send_message(Envelope::Restart(slot));
+                    });
                 }
             }
             _ => {}

@@ -9,8 +9,8 @@ use waystation_protocol::error::{Code, Failure};
 
 use super::{Time, host::Envelope};
 
-/// How long a request outwaits a restart before it gives up.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long `ask_with_retry` keeps trying while an actor restarts.
+const RETRY_LIMIT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
 
 /// The actor was down, or died before it answered.
@@ -27,7 +27,7 @@ impl<T> Reply<T> {
         (Self(sender), receiver)
     }
 
-    /// An asker that has left needs no answer.
+    /// Sends the answer. Nothing happens if the asker has stopped waiting.
     pub fn send(self, answer: T) {
         let _ = self.0.send(answer);
     }
@@ -65,7 +65,7 @@ impl<M: Send + 'static> Mailbox<M> {
         time: &Time,
         mut msg: impl FnMut(Reply<T>) -> M,
     ) -> Result<T, Gone> {
-        for _ in 0..PATIENCE.as_millis() / RETRY_PAUSE.as_millis() {
+        for _ in 0..RETRY_LIMIT.as_millis() / RETRY_PAUSE.as_millis() {
             match self.ask(&mut msg).await {
                 Ok(answer) => return Ok(answer),
                 Err(Gone) => time.sleep(RETRY_PAUSE).await,

@@ -26,6 +26,8 @@ pub use mailbox::{Gone, Mailbox, Reply};
 /// Ends the actor that returns it; its parent starts another.
 pub type Fault = ractor::ActorProcessingErr;
 
+/// The kinds of actor. `ws_status` shows these names, so `Seat` (a session's actor), `Seats` (their
+/// parent) and `Badges` (the status files) keep theirs.
 #[derive(
     Clone,
     Copy,

@@ -54,7 +54,7 @@ impl<T: Clone + Ord + Send + 'static> Timers<T> {
         self.armed.retain(|timer, _| wanted(timer));
     }
 
-    /// The timer, if it still counts.
+    /// Disarms and returns the timer that has fired, unless it was disarmed or armed again since.
     pub fn accept(&mut self, fired: Fired) -> Option<T> {
         let (timer, _) =
             self.armed.extract_if(.., |_, (serial, _)| *serial == fired.serial).next()?;

@@ -1,4 +1,4 @@
-//! One session: who is connected as it, and for how long it may stay away.
+//! The actor of one session. It tracks who is connected as the session, and how long it may stay away.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -36,7 +36,7 @@ pub enum Timer {
     Grace,
     /// The bridge has not said what became of a push.
     PushOverdue,
-    /// The last bell is long enough ago for another.
+    /// The last wake signal was long enough ago for another.
     WakeCooldown,
     /// The store failed; try again.
     Retry,
@@ -60,19 +60,21 @@ pub struct SessionActor {
     visitors: Vec<Client>,
     pub(super) has_hooks: bool,
     pub(super) wait_hook: Option<HookReply>,
-    /// Its client starts a vigil whenever it turns idle.
+    /// Whether the client starts a waiting hook whenever it turns idle.
     pub(super) keeps_wait_hooks: bool,
-    /// The newest entry that a bell has rung for.
+    /// The newest entry that a wake signal has been sent for.
     pub(super) signalled: Cursor,
-    /// Entries whose senders have not heard what becomes of them.
+    /// New entries whose senders have not yet been told what happens to them.
     pub(super) arrivals: Vec<NewInboxEntry>,
     /// The inbox may hold something that should wake the session.
     pub(super) may_wake: bool,
+    /// Whether a `Pump` is already in the mailbox.
     pub(super) pump_due: bool,
     pub(super) leases: Leases,
     pub(super) unreceipted: Unreceipted,
+    /// Reads of the inbox that are waiting for mail.
     pub(super) waiters: Vec<(InboxQuery, PageReply)>,
-    /// Progress that the store has yet to take.
+    /// Progress that could not be stored. `Timer::Retry` tries again.
     unrecorded: Vec<(Vec<Cursor>, Stage)>,
     /// The hop count of the last wake, and when it was.
     pub(super) chain: Option<(u32, Instant)>,
@@ -91,7 +93,7 @@ impl Actor for SessionActor {
     async fn start(cx: &mut Cx<Self>, (hub, id): Self::Args) -> Result<Self, Fault> {
         let listed = hub.directory.sessions.get(&id).ok_or("the session is not listed")?;
         cx.arm(Timer::Grace, Due::Awake(hub.config().seat_grace.max(REATTACH)));
-        let seat = Self {
+        let actor = Self {
             leases: Leases::new(hub.random()),
             hub,
             id,
@@ -116,8 +118,8 @@ impl Actor for SessionActor {
             has_waiver: false,
             has_seen_status: false,
         };
-        seat.publish();
-        Ok(seat)
+        actor.publish();
+        Ok(actor)
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: SessionMsg) -> Result<(), Fault> {
@@ -134,6 +136,7 @@ impl Actor for SessionActor {
                 self.pushed(cx, written, ready).await;
             }
             SessionMsg::Ready(by) if self.is_bridge(by) => self.ready(cx),
+            // These come from a bridge that has since been replaced.
             SessionMsg::Profile(..) | SessionMsg::Pushed { .. } | SessionMsg::Ready(_) => {}
             SessionMsg::Read(query, reply) => self.read(cx, query, reply).await,
             SessionMsg::Searched(query, result, reply) => {
@@ -142,14 +145,16 @@ impl Actor for SessionActor {
             SessionMsg::Unread(reply) => reply.send(self.unread().await),
             SessionMsg::Settle(lease, written) => self.settle(cx, lease, written).await,
             SessionMsg::Hook(event, preface, reply) => {
-                reply.send(
-                    self.hook(cx, event, preface).await.unwrap_or((HookAnswer::Nothing, None)),
-                );
+                let answer = self.hook(cx, event, preface).await;
+                reply.send(answer.unwrap_or((HookAnswer::Nothing, None)));
             }
             SessionMsg::WaitHook(reply) => self.begin_wait_hook(cx, reply),
             SessionMsg::Hop(reply) => {
-                let chain = self.chain.filter(|(_, woke)| woke.elapsed() < CHAIN_WINDOW);
-                reply.send(chain.map_or(0, |(hop, _)| hop.saturating_add(1)));
+                let hop = match self.chain {
+                    Some((hop, woke)) if woke.elapsed() < CHAIN_WINDOW => hop.saturating_add(1),
+                    _ => 0,
+                };
+                reply.send(hop);
             }
             SessionMsg::Mint(consent, reply) => {
                 reply.send(self.tokens.mint(ConfirmToken(self.hub.random()), consent, now));
@@ -163,10 +168,14 @@ impl Actor for SessionActor {
             }
             SessionMsg::Waiver(value, reply) => {
                 reply.send(self.has_waiver);
-                self.has_waiver = value.unwrap_or(self.has_waiver);
+                if let Some(value) = value {
+                    self.has_waiver = value;
+                }
             }
             SessionMsg::FirstStatus(reply) => {
-                reply.send(!std::mem::replace(&mut self.has_seen_status, true))
+                let is_first = !self.has_seen_status;
+                self.has_seen_status = true;
+                reply.send(is_first);
             }
             SessionMsg::Recheck => self.look_again(cx),
         }
@@ -189,11 +198,15 @@ impl Actor for SessionActor {
     }
 }
 
-/// A client whose seat has died reconnects, and so attaches to its successor.
+/// Closes the session's connections. Their clients then reconnect, and attach to the next actor.
 impl Drop for SessionActor {
     fn drop(&mut self) {
-        let clients = self.visitors.iter().chain(self.bridge.as_ref().map(|bridge| &bridge.client));
-        clients.for_each(|client| client.connection.tell(ConnectionMsg::Close));
+        for visitor in &self.visitors {
+            visitor.connection.tell(ConnectionMsg::Close);
+        }
+        if let Some(bridge) = &self.bridge {
+            bridge.client.connection.tell(ConnectionMsg::Close);
+        }
     }
 }
 
@@ -216,7 +229,7 @@ impl SessionActor {
                     self.update(cx, profile);
                 }
             }
-            // The same bridge, with news of another id.
+            // The same bridge attaches again when its conversation has a new id.
             Some(info) if self.is_bridge(client.id) => {
                 if let Some(bridge) = &mut self.bridge {
                     bridge.info.conversation = info.conversation;
@@ -224,8 +237,8 @@ impl SessionActor {
                 self.update(cx, profile);
             }
             Some(info) => {
-                if let Some(refusal) =
-                    self.bridge.as_ref().and_then(|old| outranks(&old.info, &info))
+                if let Some(old) = &self.bridge
+                    && let Some(refusal) = outranks(&old.info, &info)
                 {
                     return refusal;
                 }
@@ -235,10 +248,14 @@ impl SessionActor {
                         if is_same { ConnectionMsg::Close } else { ConnectionMsg::Replaced };
                     old.client.connection.tell(farewell);
                 }
+
+                // The bridge may have written a push that the last core never heard about. It is
+                // recorded before any new push, or the model would get the same mail twice.
                 let id = self.id.clone();
                 let last_push = info.last_push.clone();
                 let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
                 self.note_written(cx, written.unwrap_or_default()).await;
+
                 self.has_had_bridge = true;
                 let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
                 self.bridge = Some(Bridge { client, info, gate });
@@ -253,7 +270,9 @@ impl SessionActor {
 
     fn detach(&mut self, cx: &mut Cx<Self>, connection: ConnectionId) {
         self.visitors.retain(|client| client.id != connection);
-        self.bridge.take_if(|bridge| bridge.client.id == connection);
+        if self.is_bridge(connection) {
+            self.bridge = None;
+        }
         if !self.is_connected() {
             cx.keep_armed(Timer::Grace, Due::Awake(self.hub.config().seat_grace));
         }
@@ -288,6 +307,7 @@ impl SessionActor {
         let profile = Profile { presence, wake, ..self.profile.clone() };
         let session =
             Session { kind: self.kind, profile, hook_key, conversation, gates: self.gates };
+
         if self.hub.directory.sessions.set(&self.id, Some(session)) {
             self.hub.announce(Changed::Sessions);
         }
@@ -297,11 +317,15 @@ impl SessionActor {
         self.kind == SessionKind::Command
     }
 
+    /// Closes the session when its grace is over.
     async fn expire(&mut self, cx: &mut Cx<Self>) {
-        if self.is_command_line() && self.hub.directory.interests.load().sessions.contains(&self.id)
-        {
+        // A command-line session is connected only while a command runs, so it stays for as long as
+        // a collab has a use for it.
+        let is_in_a_collab = self.hub.directory.interests.load().sessions.contains(&self.id);
+        if self.is_command_line() && is_in_a_collab {
             return cx.arm(Timer::Grace, Due::Awake(self.hub.config().seat_grace.max(REATTACH)));
         }
+
         let id = self.id.clone();
         match self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id)).await {
             Ok(()) => {
@@ -319,11 +343,14 @@ impl SessionActor {
         }
     }
 
-    /// Stores progress. Until that works, the entries are kept from being shown again.
+    /// Stores that entries have reached `stage`. Until that succeeds they count as in transit, so
+    /// they are not shown again.
     pub(super) async fn record(&mut self, cx: &mut Cx<Self>, cursors: Vec<Cursor>, stage: Stage) {
         if cursors.is_empty() {
             return;
         }
+
+        // No sync is needed: if a power cut loses this, the entries are only shown again.
         let rows = cursors.clone();
         let stored =
             self.hub.update(Durability::Lazy, move |tx| inbox::advance(tx, &rows, stage)).await;
@@ -332,15 +359,20 @@ impl SessionActor {
         }
     }
 
+    /// Returns the store's answer, or arms `Timer::Retry` if the store failed.
     pub(super) fn or_retry<T>(
         &self,
         cx: &mut Cx<Self>,
         stored: Result<T, StoreError>,
     ) -> Option<T> {
-        stored.inspect_err(|_| cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE))).ok()
+        if stored.is_err() {
+            cx.keep_armed(Timer::Retry, Due::In(RETRY_PAUSE));
+        }
+        stored.ok()
     }
 
     /// The entries that are on their way to the model, or there already without the store knowing.
+    /// Pushes, hooks and replies all skip these, so that no two of them carry the same entry.
     pub(super) fn in_transit(&self) -> BTreeSet<Cursor> {
         let unrecorded = self.unrecorded.iter().flat_map(|(cursors, _)| cursors);
         let pushing = self.bridge.iter().flat_map(|bridge| bridge.gate.carrying());
@@ -348,14 +380,20 @@ impl SessionActor {
     }
 }
 
-/// Why a live bridge keeps its session against a newcomer with the same id, if it does.
+/// Decides between a live bridge and a newcomer with the same session id. Returns the newcomer's
+/// refusal if the live bridge keeps the session.
 fn outranks(holder: &BridgeInfo, newcomer: &BridgeInfo) -> Option<AttachOutcome> {
-    let above_newcomer = newcomer.ancestors.get(1..).unwrap_or_default();
     if holder.id == newcomer.id {
-        None
-    } else if holder.ancestors.first().is_some_and(|client| above_newcomer.contains(client)) {
-        Some(AttachOutcome::Inherited)
-    } else {
-        (holder.started_at > newcomer.started_at).then_some(AttachOutcome::Replaced)
+        return None;
     }
+
+    // A client that was started from within the holder's client has only inherited its id.
+    let above_newcomer = newcomer.ancestors.get(1..).unwrap_or_default();
+    if holder.ancestors.first().is_some_and(|client| above_newcomer.contains(client)) {
+        return Some(AttachOutcome::Inherited);
+    }
+    if holder.started_at > newcomer.started_at {
+        return Some(AttachOutcome::Replaced);
+    }
+    None
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use waystation_protocol::{consent::Consent, ids::ConfirmToken, time::Timestamp};
 
-/// The oldest makes room for a new one.
+/// The most tokens that a session holds. A new one replaces the oldest.
 const MAX_TOKENS: usize = 64;
 
 #[derive(Default)]
@@ -12,7 +12,9 @@ pub struct Tokens(VecDeque<(ConfirmToken, Consent, Timestamp)>);
 
 impl Tokens {
     pub fn mint(&mut self, token: ConfirmToken, consent: Consent, now: Timestamp) -> ConfirmToken {
-        self.0.drain(..self.0.len().saturating_sub(MAX_TOKENS - 1));
+        while self.0.len() >= MAX_TOKENS {
+            self.0.pop_front();
+        }
         self.0.push_back((token, consent, now + consent.lifetime()));
         token
     }

@@ -24,8 +24,8 @@ const CONTEXT_CHARS: usize = 9_500;
 /// Entries that are remembered for a session whose hooks never report.
 const MAX_REMEMBERED: usize = 4096;
 
-/// Pushes of which no hook has reported yet. A client says nothing when it drops one, so a drop is
-/// told from a wait in its queue by which hooks come first.
+/// Pushes that no hook has confirmed yet. A client says nothing when it drops a push, so only the
+/// order of its hooks shows whether the push was dropped or is still queued.
 #[derive(Default)]
 pub(super) struct Unreceipted {
     /// Entries that may be in the client's queue, which it reads by the end of the turn.
@@ -62,17 +62,21 @@ impl SessionActor {
         event: HookEvent,
         preface: String,
     ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
-        if !std::mem::replace(&mut self.has_hooks, true) {
+        if !self.has_hooks {
+            self.has_hooks = true;
             self.publish();
         }
+
         if let HookEvent::Prompt { pushed, typed, only_pushes } = &event {
             if *typed {
                 self.chain = None;
             }
-            if self.take_receipt(cx, pushed).await? && *only_pushes {
+            let is_repeat = self.take_receipt(cx, pushed).await?;
+            if is_repeat && *only_pushes {
                 return Ok((HookAnswer::Discard, None));
             }
         }
+
         let answer = self.hook_context(cx, &event, preface).await;
         if matches!(event, HookEvent::TurnEnded) {
             self.unreceipted.queued.clear();
@@ -80,7 +84,8 @@ impl SessionActor {
         answer
     }
 
-    /// The client starts one after every turn, so the last one is sent home.
+    /// Keeps a hook waiting for mail. The client starts one after every turn, so the previous one is
+    /// told to exit.
     pub(super) fn begin_wait_hook(&mut self, cx: &Cx<Self>, reply: HookReply) {
         if let Some(last) = self.wait_hook.replace(reply) {
             last.send((HookAnswer::Nothing, None));
@@ -92,10 +97,11 @@ impl SessionActor {
 
     /// Gives the waiting hook whatever should wake the session.
     pub(super) async fn answer_wait_hook(&mut self, cx: &mut Cx<Self>) {
-        let Some(wait_hook) = self.wait_hook.take().filter(|wait_hook| !wait_hook.is_abandoned())
-        else {
+        let Some(wait_hook) = self.wait_hook.take() else { return };
+        if wait_hook.is_abandoned() {
             return;
-        };
+        }
+
         let handed = self.hook_context(cx, &HookEvent::TurnEnded, String::new()).await;
         match self.or_retry(cx, handed) {
             Some(answer @ (HookAnswer::Context { .. }, _)) => wait_hook.send(answer),
@@ -103,7 +109,7 @@ impl SessionActor {
         }
     }
 
-    /// Marks a push as seen. Says whether the model had all of it already.
+    /// Marks a push as seen. Returns whether the model had already got all of it another way.
     async fn take_receipt(
         &mut self,
         cx: &mut Cx<Self>,
@@ -118,8 +124,9 @@ impl SessionActor {
             })
             .await?;
         let overtaken: Vec<_> =
-            pushed.iter().flat_map(|id| self.unreceipted.overtaken.remove(id)).collect();
-        // The queue is read in order: what is behind this push is still in it, and the rest is not.
+            pushed.iter().filter_map(|id| self.unreceipted.overtaken.remove(id)).collect();
+
+        // The client reads its queue in order, so only the entries after this push are still in it.
         if let Some(last) = seen.iter().chain(&overtaken).max() {
             let behind = unseen.iter().map(|(cursor, _)| *cursor).filter(|cursor| cursor > last);
             self.unreceipted.queued = behind.collect();
@@ -129,6 +136,7 @@ impl SessionActor {
         Ok(!pushed.is_empty() && overtaken.len() == pushed.len())
     }
 
+    /// Builds the text that a hook adds to the model's context: `preface`, then any missed mail.
     async fn hook_context(
         &mut self,
         cx: &mut Cx<Self>,
@@ -138,17 +146,19 @@ impl SessionActor {
         // These start a turn anyway, so mail that wakes nobody can come along.
         let is_new_turn =
             matches!(event, HookEvent::Start { .. } | HookEvent::Prompt { typed: true, .. });
-        let mut spoken_for = self.in_transit();
+        let mut carried_elsewhere = self.in_transit();
         if !matches!(event, HookEvent::Start { .. }) {
-            spoken_for.extend(&self.unreceipted.queued);
+            carried_elsewhere.extend(&self.unreceipted.queued);
         }
-        // What has not been pushed yet would overtake the pushes in the client's queue.
+        // If a push will follow, unpushed mail is left to it. In a hook, that mail would overtake the
+        // pushes that are still in the client's queue.
         let is_push_coming =
             self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
         let room = CONTEXT_CHARS.saturating_sub(client_len(&preface));
         // A hook at the start has read the user's settings itself.
         let is_known = self.has_had_bridge || matches!(event, HookEvent::Start { .. });
         let declines = self.profile.wake == Wake::Declined || !is_known;
+
         let id = self.id.clone();
         let hub = self.hub.clone();
         let pointed_to = self.unreceipted.pointed_to;
@@ -157,29 +167,26 @@ impl SessionActor {
             if !is_push_coming {
                 missed.extend(inbox::backlog(tx, &id, Stage::AtStation)?);
             }
-            missed.retain(|(cursor, _)| !declines && !spoken_for.contains(cursor));
+            missed.retain(|(cursor, _)| !declines && !carried_elsewhere.contains(cursor));
             missed.sort_by_key(|(cursor, _)| *cursor);
             let wakes = missed.iter().any(|(_, urgency)| *urgency == Urgency::Wake);
-            missed.retain(|_| wakes || is_new_turn);
+            if !wakes && !is_new_turn {
+                missed.clear();
+            }
             Bundle::for_hook(tx, &missed, room, pointed_to, &hub)
         });
         let bundle = bundled.await?;
         if bundle.cursors.is_empty() && bundle.too_long.is_empty() && preface.is_empty() {
             return Ok((HookAnswer::Nothing, None));
         }
+
         self.unreceipted.pointed_to = bundle.too_long.last().copied().unwrap_or(pointed_to);
         self.unreceipted.overtake(bundle.pushed_before.iter().copied());
         if !is_new_turn && !bundle.cursors.is_empty() {
             self.chain = Some((bundle.hop, Instant::now()));
         }
         let lease = self.lease(cx, bundle.cursors.clone());
-        Ok((
-            HookAnswer::Context {
-                text: preface + &bundle.into_context(),
-                lease: lease.id,
-                notice: None,
-            },
-            Some(lease),
-        ))
+        let text = preface + &bundle.into_context();
+        Ok((HookAnswer::Context { text, lease: lease.id, notice: None }, Some(lease)))
     }
 }

@@ -1,5 +1,7 @@
-//! Mail that is on its way to the model in a reply or a hook's output. It is `seen` only once it
-//! has been written, and nothing else carries it meanwhile.
+//! Mail that is on its way to the model in a tool's reply or a hook's output.
+//!
+//! Such mail is leased: nothing else carries it meanwhile, and it becomes `seen` only once it has
+//! been written. If it were marked earlier, a hook that is killed would lose it.
 
 use std::collections::BTreeMap;
 
@@ -18,16 +20,16 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    /// Starts at a random number, so that a predecessor's handover settles none of these.
+    /// Starts at a random number, so that settling an earlier actor's lease settles none of these.
     pub fn new(random: [u8; 4]) -> Self {
         Self { open: BTreeMap::new(), last: u32::from_le_bytes(random).into() }
     }
 
-    fn grant(&mut self, seat: &Mailbox<SessionMsg>, cursors: Vec<Cursor>) -> MailLease {
+    fn grant(&mut self, session: &Mailbox<SessionMsg>, cursors: Vec<Cursor>) -> MailLease {
         self.last += 1;
         let id = LeaseId(self.last);
         self.open.insert(id, cursors);
-        MailLease { id, seat: seat.clone(), written: false }
+        MailLease { id, session: session.clone(), written: false }
     }
 
     pub fn cursors(&self) -> impl Iterator<Item = Cursor> {

@@ -1,4 +1,4 @@
-//! Local sessions: which one a client is, and one actor for each.
+//! The parent of the session actors. It works out which session a client is, and starts its actor.
 
 mod actor;
 mod consent;
@@ -29,8 +29,8 @@ use crate::{
 };
 pub use actor::SessionActor;
 
-/// Sessions that are live or in their grace.
-const MAX_SESSIONS: usize = 256;
+/// The most sessions on a station, counting those that are in their grace.
+pub(crate) const MAX_SESSIONS: usize = 256;
 
 pub struct Sessions {
     hub: Hub,
@@ -46,7 +46,7 @@ impl Actor for Sessions {
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         let present = hub.read(sessions::present).await?;
         let before = hub.directory.sessions.all();
-        // All at once: a collab takes a session that is missing here for one that has left.
+        // The list is replaced in one step, because a collab takes a missing session for one that has left.
         hub.directory.sessions.replace(present.into_iter().map(|(id, kind, name)| {
             let profile = Profile { presence: Presence::Away, ..Profile::named(name) };
             let gates = before.get(&id).map(|session| session.gates).unwrap_or_default();
@@ -54,7 +54,7 @@ impl Actor for Sessions {
         }));
         let mut sessions = Self { hub, sessions: BTreeMap::new() };
         for id in sessions.hub.directory.sessions.all().keys() {
-            sessions.seat(cx, id);
+            sessions.actor(cx, id);
         }
         sessions.hub.announce(Changed::Sessions);
         Ok(sessions)
@@ -63,19 +63,21 @@ impl Actor for Sessions {
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: SessionsMsg) -> Result<(), Fault> {
         match msg {
             SessionsMsg::Attach(attach, client, reply) => match self.identify(&attach).await {
-                Ok(id) => self.seat(cx, &id).tell(SessionMsg::Attach(attach, client, reply)),
+                Ok(id) => self.actor(cx, &id).tell(SessionMsg::Attach(attach, client, reply)),
                 Err(failure) => reply.send(Err(failure)),
             },
             SessionsMsg::Hooked(report, reply) => {
                 reply.send(self.hooked(&report).await.unwrap_or_default())
             }
             SessionsMsg::To(id, msg) => {
-                if let Some(seat) = self.sessions.get(&id) {
-                    seat.tell(msg);
+                if let Some(actor) = self.sessions.get(&id) {
+                    actor.tell(msg);
                 }
             }
             SessionsMsg::Recheck => {
-                self.sessions.values().for_each(|seat| seat.tell(SessionMsg::Recheck))
+                for actor in self.sessions.values() {
+                    actor.tell(SessionMsg::Recheck);
+                }
             }
             SessionsMsg::Gone(id) => {
                 self.sessions.remove(&id);
@@ -89,39 +91,50 @@ impl Actor for Sessions {
 }
 
 impl Sessions {
-    fn seat(&mut self, cx: &mut Cx<Self>, id: &SessionId) -> &Mailbox<SessionMsg> {
+    fn actor(&mut self, cx: &mut Cx<Self>, id: &SessionId) -> &Mailbox<SessionMsg> {
         self.sessions.entry(id.clone()).or_insert_with(|| {
-            let seat = Mailbox::default();
-            cx.supervise::<SessionActor>(id.code(), &seat, (self.hub.clone(), id.clone()));
-            seat
+            let actor = Mailbox::default();
+            cx.supervise::<SessionActor>(id.code(), &actor, (self.hub.clone(), id.clone()));
+            actor
         })
     }
 
-    /// The session that a client is, which is stored and listed from now on.
+    /// Finds the session that a client is, or creates it. It is stored and listed from now on.
     async fn identify(&self, attach: &Attach) -> Result<SessionId, Failure> {
         let Attach { session, also, profile, bridge, is_subagent } = attach.clone();
         let is_client = bridge.is_some() || is_subagent;
         let kind = if is_client { SessionKind::Client } else { SessionKind::Command };
         let listed = self.hub.directory.sessions.all();
         let name = profile.name.clone();
-        // A given id names a session, and not a conversation.
-        let resumer = bridge.filter(|bridge| bridge.conversation.as_ref() == Some(&session));
+        // Only an id that comes from a conversation can be resumed. One that the user gave names the
+        // session itself.
+        let resumer = match bridge {
+            Some(bridge) if bridge.conversation.as_ref() == Some(&session) => Some(bridge),
+            _ => None,
+        };
+
         let identified = self.hub.update(Durability::Lazy, move |tx| {
             let known = sessions::find(tx, &session)?;
-            let by_other_id =
-                also.as_ref().map(|also| sessions::find(tx, also)).transpose()?.flatten();
+            let by_other_id = match &also {
+                Some(also) => sessions::find(tx, also)?,
+                None => None,
+            };
             let holder = known.as_ref().and_then(|id| listed.get(id));
-            // Taking that session would cut its client off, so the conversation leaves it.
+
+            // The conversation's old session may now belong to a client that has moved on to another
+            // conversation. Taking it would cut that client off, so this one gets its own session.
             let splits = match (holder, &resumer) {
                 (Some(holder), Some(resumer)) if known != by_other_id => {
                     holder.has_left(&session, resumer.hook_key.as_ref())
                 }
                 _ => false,
             };
-            let id = match splits {
-                true => by_other_id.unwrap_or_else(SessionId::generate),
-                false => known.or(by_other_id).unwrap_or(session.clone()),
+            let id = if splits {
+                by_other_id.unwrap_or_else(SessionId::generate)
+            } else {
+                known.or(by_other_id).unwrap_or(session.clone())
             };
+
             let is_listed = listed.contains_key(&id);
             if !is_listed && listed.len() >= MAX_SESSIONS {
                 return Ok(None);
@@ -132,14 +145,16 @@ impl Sessions {
             if splits {
                 sessions::set_alias(tx, &session, &id)?;
             }
-            also.iter()
-                .chain([&session])
-                .try_for_each(|alias| sessions::add_alias(tx, alias, &id))?;
+            if let Some(also) = &also {
+                sessions::add_alias(tx, also, &id)?;
+            }
+            sessions::add_alias(tx, &session, &id)?;
             Ok(Some(id))
         });
         let id = identified.await?.ok_or_else(|| {
             Code::LimitReached.because(format!("This station has {MAX_SESSIONS} sessions already."))
         })?;
+
         if self.hub.directory.sessions.get(&id).is_none() {
             let profile = Profile { presence: Presence::Away, ..profile };
             self.hub.directory.sessions.set(&id, Some(Session::new(kind, profile)));
@@ -153,19 +168,26 @@ impl Sessions {
             listed.iter().find(|(_, s)| s.hook_key.is_some() && s.hook_key == report.hook_key);
         let by_key = by_key.map(|(id, _)| id.clone());
         let id = report.session.clone();
-        if let (Some(session), HookEvent::Start { cleared: true }) = (by_key.clone(), &report.event)
+
+        // After `/clear` the same client has a new conversation id, which becomes an alias.
+        if let HookEvent::Start { cleared: true } = &report.event
+            && let Some(session) = by_key.clone()
         {
             let id = id.clone();
             self.hub
                 .update(Durability::Lazy, move |tx| sessions::add_alias(tx, &id, &session))
                 .await?;
         }
+
         let by_id = self.hub.read(move |tx| sessions::find(tx, &id)).await?;
         // The hook of a resumed conversation can run before its bridge has split it off.
         let is_its_own = |id: &SessionId| {
             listed.get(id).is_some_and(|it| !it.has_left(&report.session, report.hook_key.as_ref()))
         };
-        Ok(by_id.filter(is_its_own).or(by_key))
+        match by_id {
+            Some(id) if is_its_own(&id) => Ok(Some(id)),
+            _ => Ok(by_key),
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
 
 /// With the client's own wrapping, a push stays within 20,000 characters.
 const PUSH_CHARS: usize = 19_500;
-/// After this, senders no longer wait to hear of a push: its bridge may be frozen.
+/// After this long, senders are told that a push is still in flight, because its bridge may be frozen.
 const PUSH_OVERDUE: Duration = Duration::from_millis(150);
 
 /// Whether the bridge can take a push.
@@ -31,7 +31,8 @@ pub(super) enum PushGate {
     Paced,
     Pushing {
         cursors: Vec<Cursor>,
-        /// Those that nothing else has offered. Only they are certainly unseen if the push fails.
+        /// The entries that no hook or reply has offered. Only these are certainly unseen if the
+        /// push fails.
         only_here: Vec<Cursor>,
         hop: u32,
         overdue: bool,
@@ -55,7 +56,9 @@ impl PushGate {
 
 impl SessionActor {
     pub(super) fn arrived(&mut self, cx: &Cx<Self>, arrival: NewInboxEntry) {
-        self.may_wake |= arrival.urgency == Urgency::Wake;
+        if arrival.urgency == Urgency::Wake {
+            self.may_wake = true;
+        }
         self.arrivals.push(arrival);
         self.schedule_pump(cx);
     }
@@ -66,12 +69,14 @@ impl SessionActor {
     }
 
     fn schedule_pump(&mut self, cx: &Cx<Self>) {
-        if !std::mem::replace(&mut self.pump_due, true) {
+        if !self.pump_due {
+            self.pump_due = true;
             cx.me.tell(SessionMsg::Pump);
         }
     }
 
-    /// A waiting read comes first, so that nothing is put before the model twice.
+    /// Moves the session's mail on. Waiting reads are served before pushes, because a read leases its
+    /// entries. In the other order, the model would get an entry in a push and again in the read.
     pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
         self.pump_due = false;
         for (query, reply) in std::mem::take(&mut self.waiters) {
@@ -79,14 +84,17 @@ impl SessionActor {
                 self.read(cx, query, reply).await;
             }
         }
-        if self.may_wake && self.hold().is_none() && self.is_open() {
+
+        if self.may_wake && self.hold_reason().is_none() && self.is_open() {
             self.push(cx).await;
         }
-        match self.profile.wake {
-            _ if !self.may_wake || self.bridge.is_none() => {}
-            Wake::Bell => self.signal_wake(cx).await,
-            _ => self.answer_wait_hook(cx).await,
+        if self.may_wake && self.bridge.is_some() {
+            match self.profile.wake {
+                Wake::Bell => self.signal_wake(cx).await,
+                _ => self.answer_wait_hook(cx).await,
+            }
         }
+
         self.tell_senders();
     }
 
@@ -95,7 +103,7 @@ impl SessionActor {
     }
 
     /// Why mail that should wake the session cannot be pushed for now.
-    fn hold(&self) -> Option<Why> {
+    fn hold_reason(&self) -> Option<Why> {
         match self.bridge.as_ref().map(|bridge| &bridge.gate) {
             None if !self.is_command_line() => Some(Why::SeatAway),
             None => Some(Why::InboxOnly),
@@ -117,26 +125,30 @@ impl SessionActor {
                 return Ok(None);
             }
             let bundle = Bundle::for_push(tx, &waiting, PUSH_CHARS, &hub)?;
+            // The entries are marked as offered before the push leaves. From then on the model may
+            // have seen them, so they can no longer be reported as certainly undelivered.
             let only_here = inbox::offer(tx, &bundle.cursors)?;
             Ok(Some((bundle, only_here)))
         });
         let bundled = bundled.await;
         let bundled = self.or_retry(cx, bundled).flatten();
         self.may_wake = bundled.as_ref().is_some_and(|(bundle, _)| bundle.left_over > 0);
-        let (Some((bundle, only_here)), Some(bridge)) = (bundled, &mut self.bridge) else { return };
+
+        let Some((bundle, only_here)) = bundled else { return };
+        let Some(bridge) = &mut self.bridge else { return };
         let cursors = bundle.cursors.clone();
         bridge.gate = PushGate::Pushing { cursors, only_here, hop: bundle.hop, overdue: false };
         cx.arm(Timer::PushOverdue, Due::In(PUSH_OVERDUE));
         self.tell_bridge(ToClient::Push(bundle.into_push()));
     }
 
+    /// Takes the bridge's report on a push: whether it was written, and whether another may follow.
     pub(super) async fn pushed(&mut self, cx: &mut Cx<Self>, written: bool, ready: bool) {
         let Some(bridge) = &mut self.bridge else { return };
-        let gate = std::mem::replace(
-            &mut bridge.gate,
-            if ready { PushGate::Open } else { PushGate::Paced },
-        );
+        let next_gate = if ready { PushGate::Open } else { PushGate::Paced };
+        let gate = std::mem::replace(&mut bridge.gate, next_gate);
         cx.disarm(&Timer::PushOverdue);
+
         match gate {
             PushGate::Pushing { cursors, hop, .. } if written => {
                 self.chain = Some((hop, Instant::now()));
@@ -158,8 +170,8 @@ impl SessionActor {
     }
 
     pub(super) fn ready(&mut self, cx: &Cx<Self>) {
-        if let Some(bridge) =
-            self.bridge.as_mut().filter(|bridge| matches!(bridge.gate, PushGate::Paced))
+        if let Some(bridge) = &mut self.bridge
+            && matches!(bridge.gate, PushGate::Paced)
         {
             bridge.gate = PushGate::Open;
         }
@@ -167,19 +179,24 @@ impl SessionActor {
     }
 
     pub(super) fn push_overdue(&mut self, cx: &Cx<Self>) {
-        if let Some(PushGate::Pushing { overdue, .. }) = self.bridge.as_mut().map(|b| &mut b.gate) {
+        if let Some(bridge) = &mut self.bridge
+            && let PushGate::Pushing { overdue, .. } = &mut bridge.gate
+        {
             *overdue = true;
         }
         self.schedule_pump(cx);
     }
 
-    /// Senders of mail in transit get a receipt instead, and those in or behind a push wait for
-    /// its outcome.
+    /// Tells the sender of each new entry why it is not being pushed.
+    ///
+    /// An entry that is in a push, or waiting behind one, stays in `arrivals` until the push ends. One
+    /// that is in transit another way is dropped, because its sender will get a receipt.
     fn tell_senders(&mut self) {
         let in_transit = self.in_transit();
-        let hold = self.hold();
+        let hold = self.hold_reason();
         let is_pushing = !self.is_open();
         let pushing = self.bridge.as_ref().map(|bridge| bridge.gate.carrying()).unwrap_or_default();
+
         let mut news = BTreeMap::<_, Vec<_>>::new();
         self.arrivals.retain(|arrival| {
             let Some((sender, msg_id)) = arrival.letter else { return false };
@@ -197,6 +214,7 @@ impl SessionActor {
             news.entry((arrival.collab, sender)).or_default().push(receipt);
             false
         });
+
         for ((collab, sender), receipts) in news {
             self.hub.collabs.tell(CollabsMsg::To(collab, CollabMsg::Progress(sender, receipts)));
         }

@@ -68,6 +68,7 @@ impl SessionActor {
                 Ok(read) => read,
                 Err(error) => return reply.send(Err(error.into())),
             };
+
         if query.wait && entries.is_empty() {
             // A waiter is woken by the next arrival, and would miss one that came during its search.
             if is_outdated {
@@ -77,9 +78,11 @@ impl SessionActor {
             self.waiters.push((query, reply));
             return;
         }
+
         if !query.marks {
             return reply.send(Ok((InboxPage { note: Some(UNMARKED), ..page }, None)));
         }
+
         entries.retain(|(.., stage)| *stage < Stage::Seen);
         let pushed = entries.iter().filter(|(.., stage)| *stage == Stage::Pushed);
         self.unreceipted.overtake(pushed.map(|(id, cursor, _)| (*id, *cursor)));
@@ -88,7 +91,7 @@ impl SessionActor {
         reply.send(Ok((page, lease)));
     }
 
-    /// What is on its way to the model counts as read.
+    /// Counts the unread entries. Those that are on their way to the model count as read.
     pub(super) async fn unread(&mut self) -> Result<u32, StoreError> {
         let id = self.id.clone();
         let leased: std::collections::BTreeSet<_> = self.leases.cursors().collect();
@@ -122,6 +125,7 @@ impl Reading {
             None if filter.unread => Some(Cursor::default()),
             after => after,
         };
+
         let mut messages = Vec::new();
         let mut entries = Vec::new();
         let mut more = false;
@@ -141,6 +145,7 @@ impl Reading {
             messages.push(entry);
             entries.push(listed);
         }
+
         let newest = inbox::last_cursor(tx, &self.session)?;
         // The next page starts after this cursor, so it must not pass what a search has not looked at.
         let through = self.searched.as_ref().map_or(newest, |searched| searched.through);
@@ -151,6 +156,7 @@ impl Reading {
         if after.is_none() {
             messages.reverse();
         }
+
         let total = match &self.searched {
             Some(searched) => searched.found.len() as u32,
             None if wait && messages.is_empty() => 0,
@@ -161,7 +167,7 @@ impl Reading {
         Ok(Read { page, entries, is_outdated: newest > through })
     }
 
-    /// Forwards from `after`, or without it backwards from the newest.
+    /// The entries to look at: those after `after`, oldest first, or else all of them, newest first.
     fn candidates(&self, tx: &Tx, after: Option<Cursor>) -> rusqlite::Result<Vec<Cursor>> {
         let Some(SearchResult { found, .. }) = &self.searched else {
             // One more than the limit shows whether there are more.

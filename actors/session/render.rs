@@ -24,7 +24,7 @@ use waystation_store::{
 use super::replies;
 use crate::hub::Hub;
 
-/// A shorter wait is not worth a word.
+/// An entry that has waited at least this long is shown with its age.
 const NOTABLE_WAIT: Duration = Duration::from_secs(10);
 /// Room for the lines after the last entry, other than the calls that reply.
 const CLOSING_CHARS: usize = 700;
@@ -66,7 +66,7 @@ pub(super) struct Bundle {
 }
 
 impl Bundle {
-    /// The first entry goes in whatever its length.
+    /// A push takes its first entry whatever its length, so that a long one cannot block the rest.
     pub fn for_push(
         tx: &Tx,
         entries: &[(Cursor, Urgency)],
@@ -76,7 +76,8 @@ impl Bundle {
         Self::fill(tx, entries, limit, hub, None)
     }
 
-    /// An entry that is too long is only pointed to, unless it is not after `pointed_to`.
+    /// A hook cannot carry an entry that is too long, so it points the model to the inbox instead.
+    /// It does that only once: entries up to `pointed_to` have been pointed to already.
     pub fn for_hook(
         tx: &Tx,
         entries: &[(Cursor, Urgency)],
@@ -99,17 +100,27 @@ impl Bundle {
         for (done, (cursor, _)) in entries.iter().enumerate() {
             let Some(item) = inbox::item(tx, *cursor)? else { continue };
             let (block, reply) = render(&item, hub.data_dir(), hub.time().now());
-            let new_reply = reply.as_ref().filter(|reply| !bundle.replies.contains(*reply));
-            let chars = client_len(&block) + new_reply.map_or(0, String::len);
-            if let Some(pointed_to) = pointed_to.filter(|_| chars > room) {
-                bundle.too_long.extend((*cursor > pointed_to).then_some(*cursor));
+            let reply_chars = match &reply {
+                Some(reply) if !bundle.replies.contains(reply) => reply.len(),
+                _ => 0,
+            };
+            let chars = client_len(&block) + reply_chars;
+
+            if let Some(pointed_to) = pointed_to
+                && chars > room
+            {
+                if *cursor > pointed_to {
+                    bundle.too_long.push(*cursor);
+                }
             } else if bundle.chars + chars > room && !bundle.cursors.is_empty() {
                 bundle.left_over = entries.len() - done;
                 break;
             } else {
                 bundle.chars += chars;
                 bundle.text += &block;
-                bundle.replies.extend(reply);
+                if let Some(reply) = reply {
+                    bundle.replies.insert(reply);
+                }
                 bundle.note(item);
             }
         }
@@ -119,7 +130,9 @@ impl Bundle {
     fn note(&mut self, Item { cursor, msg_id, stage, content, .. }: Item) {
         self.cursors.push(cursor);
         self.msg_ids.push(msg_id);
-        self.pushed_before.extend((stage == Stage::Pushed).then_some((msg_id, cursor)));
+        if stage == Stage::Pushed {
+            self.pushed_before.push((msg_id, cursor));
+        }
         self.cautions.insert(match &content {
             Content::Letter(letter) if letter.is_delegated() => DELEGATED,
             Content::Letter(_) => OUTSIDE_DATA,
@@ -132,13 +145,15 @@ impl Bundle {
     }
 
     fn closing(&self) -> String {
-        let is_covered = |line: &&&str| **line == QUOTED && self.cautions.contains(OUTSIDE_DATA);
-        let mut lines: String = self
-            .cautions
-            .iter()
-            .filter(|line| !is_covered(line))
-            .map(|line| format!("{line}\n"))
-            .collect();
+        let mut lines = String::new();
+        for &caution in &self.cautions {
+            // The caution for messages covers quotes too.
+            let is_covered = caution == QUOTED && self.cautions.contains(OUTSIDE_DATA);
+            if !is_covered {
+                lines += caution;
+                lines.push('\n');
+            }
+        }
         lines.extend(self.replies.iter().map(String::as_str));
         if self.left_over > 0 {
             lines += &format!("{} more follow.\n", self.left_over);
@@ -158,7 +173,7 @@ impl Bundle {
     }
 
     pub fn into_push(mut self) -> Push {
-        let from = self.senders.pop_first().filter(|_| self.senders.is_empty());
+        let from = if self.senders.len() == 1 { self.senders.pop_first() } else { None };
         Push { from, msg_ids: std::mem::take(&mut self.msg_ids), text: self.into_context() }
     }
 }
@@ -178,8 +193,12 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
                 ("station", from.identity_name.to_string()),
                 ("type", message.kind.to_string()),
             ]);
-            attributes.extend(message.work.task_id.as_ref().map(|id| ("taskId", id.0.to_string())));
-            attributes.extend(message.reply_to.map(|id| ("replyTo", id.to_string())));
+            if let Some(id) = &message.work.task_id {
+                attributes.push(("taskId", id.0.to_string()));
+            }
+            if let Some(id) = message.reply_to {
+                attributes.push(("replyTo", id.to_string()));
+            }
             files = message.shown_files(data_dir, from);
             let tag = if letter.is_delegated() { "task" } else { "message" };
             (tag, message.in_full(), Some(escape_tag(&replies::lines(*collab, letter), TAG)))
@@ -190,7 +209,10 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
             ("notice", format!("{}{}", notice.text, call.unwrap_or_default()), None)
         }
     };
+
     let waited = now.since(*ts);
-    attributes.extend((waited >= NOTABLE_WAIT).then(|| ("age", spoken(waited).to_string())));
+    if waited >= NOTABLE_WAIT {
+        attributes.push(("age", spoken(waited).to_string()));
+    }
     (frame(tag, attributes, &body, &files), reply)
 }

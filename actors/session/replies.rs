@@ -37,12 +37,14 @@ pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
     let sender = letter.from.seat.session.code();
     let text = Arguments { text: Some("..."), ..Default::default() };
     let reply = Some(MessageType::Reply);
+
     if letter.is_delegated() {
-        let ack = work
-            .require_ack
-            .map(|_| call(Arguments { ack_for: Some(*msg_id), ..Default::default() }));
-        let ack =
-            ack.map(|ack| format!("First confirm that you have it: {ack}\n")).unwrap_or_default();
+        let ack = if work.require_ack.is_some() {
+            let ack = call(Arguments { ack_for: Some(*msg_id), ..Default::default() });
+            format!("First confirm that you have it: {ack}\n")
+        } else {
+            String::new()
+        };
         let result = call(Arguments {
             kind: Some(MessageType::Result),
             task_id: work.task_id.as_ref(),
@@ -52,6 +54,7 @@ pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
             "{ack}When it is done, {result}, with report and evidence. If it cannot be done, send type error.\n"
         );
     }
+
     // Without a name, a manager's or a master's answer would go to everyone.
     let answer = call(match letter.role {
         Role::Manager | Role::Originator => text,

@@ -1,4 +1,5 @@
-//! Wakes a client that can be told of mail, but not trusted to take it. The mail stays unread.
+//! Wakes a client that can be told that it has mail, but cannot be relied on to take a push. The mail
+//! stays unread until the model reads its inbox.
 
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use waystation_store::inbox;
 use super::{SessionActor, actor::Timer, render::Bundle};
 use crate::runtime::Cx;
 
-/// Each bell costs a turn, so new mail rings no other for this long while the last is unanswered.
+/// Each wake signal costs the model a turn. While the mail of the last one is unread, new mail sends no
+/// other for this long.
 const WAKE_COOLDOWN: Duration = Duration::from_secs(60);
 
 impl SessionActor {
@@ -28,16 +30,19 @@ impl SessionActor {
             waking.retain(|(cursor, urgency)| {
                 *urgency == Urgency::Wake && !in_transit.contains(cursor)
             });
-            let is_answered = waking.iter().all(|(cursor, _)| *cursor > signalled);
-            let newest = waking
-                .last()
-                .filter(|(cursor, _)| *cursor > signalled && (is_answered || !is_cooling_down));
-            newest
-                .map(|newest| {
-                    Ok((newest.0, Bundle::for_push(tx, &[*newest], usize::MAX, &hub)?.hop))
-                })
-                .transpose()
+            let Some(&(newest, urgency)) = waking.last() else { return Ok(None) };
+            if newest <= signalled {
+                return Ok(None);
+            }
+            let has_read_signalled = waking.iter().all(|(cursor, _)| *cursor > signalled);
+            if is_cooling_down && !has_read_signalled {
+                return Ok(None);
+            }
+
+            let bundle = Bundle::for_push(tx, &[(newest, urgency)], usize::MAX, &hub)?;
+            Ok(Some((newest, bundle.hop)))
         });
+
         let due = due.await;
         if let Some((newest, hop)) = self.or_retry(cx, due).flatten() {
             self.signalled = newest;

@@ -33,7 +33,7 @@ struct Child {
 pub struct Spawner {
     hub: Hub,
     children: BTreeMap<SessionId, Child>,
-    /// Those whose group has yet to take note of their end.
+    /// Workers that have ended, while their groups still list them. They must not be started again.
     ended: BTreeSet<SessionId>,
     /// The workers whose kept worktrees are being reported.
     reporting: BTreeSet<SessionId>,
@@ -88,13 +88,14 @@ impl Spawner {
     async fn review(&mut self, cx: &mut Cx<Self>) {
         // Collabs that are restarting ask for a review when they are back.
         let Ok(summaries) = self.hub.collabs.ask(CollabsMsg::List).await else { return };
-        let groups =
-            summaries.iter().filter_map(|summary| Some((summary.id, summary.group.as_ref()?)));
-        let wanted: BTreeMap<_, _> = groups
-            .flat_map(|(id, group)| {
-                group.spawns.iter().map(move |(session, spawn)| (session, (id, group, spawn)))
-            })
-            .collect();
+        let mut wanted = BTreeMap::new();
+        for summary in &summaries {
+            let Some(group) = &summary.group else { continue };
+            for (session, spawn) in &group.spawns {
+                wanted.insert(session, (summary.id, group, spawn));
+            }
+        }
+
         self.ended.retain(|session| wanted.contains_key(session));
         for (session, child) in &mut self.children {
             let seat = SeatId { station: self.hub.id, session: session.clone() };
@@ -109,11 +110,12 @@ impl Spawner {
                 }
             }
         }
+
         for (session, (group, _, spawn)) in wanted {
             if self.children.contains_key(session) || self.ended.contains(session) {
                 continue;
             }
-            match self.vet(group, spawn) {
+            match self.plan_launch(group, spawn) {
                 Ok(Some(launch)) => self.launch(cx, group, launch),
                 Ok(None) => {}
                 Err(cause) => self.report_end(cx, group, session.clone(), cause),
@@ -121,8 +123,9 @@ impl Spawner {
         }
     }
 
-    /// None if it must wait for a worker that is stopping.
-    fn vet(
+    /// Decides whether a worker may start. Returns None if it must wait for one that is stopping, and
+    /// the reason if it is refused.
+    fn plan_launch(
         &self,
         group: CollabId,
         Spawn { spawn_request, folder, ordered, site }: &Spawn,
@@ -133,24 +136,25 @@ impl Spawner {
         if self.hub.time().now().since(*ordered) > SPAWN_PATIENCE {
             return Err("The order came too late to be carried out.".into());
         }
+
         let launcher =
             self.hub.config().dispatch.launcher(&spawn_request.launcher, folder.as_deref())?;
-        let twin = self
+        let same_name = self
             .children
             .values()
             .find(|child| spawn_request.name.is_like(child.spawn_request.name.name()));
-        let kin: Vec<_> = self
+        let same_launcher: Vec<_> = self
             .children
             .values()
             .filter(|child| child.spawn_request.launcher == spawn_request.launcher)
             .collect();
-        match twin {
-            Some(twin) if twin.is_stopping => Ok(None),
+        match same_name {
+            Some(child) if child.is_stopping => Ok(None),
             Some(_) => Err("A worker of that name runs on that station.".into()),
-            None if kin.len() < launcher.max => {
+            None if same_launcher.len() < launcher.max => {
                 Ok(Some(Launch { group, spawn_request: spawn_request.clone(), launcher }))
             }
-            None if kin.iter().any(|child| child.is_stopping) => Ok(None),
+            None if same_launcher.iter().any(|child| child.is_stopping) => Ok(None),
             None => Err(format!(
                 "Launcher {} is at its max of {} workers.",
                 spawn_request.launcher.quoted(),
@@ -163,6 +167,7 @@ impl Spawner {
         let actor = Mailbox::default();
         let spawn_request = launch.spawn_request.clone();
         cx.supervise_once::<Worker>(&actor, (self.hub.clone(), group));
+
         let me = cx.me.clone();
         let session = spawn_request.session.clone();
         let (reply, ended) = Reply::channel();
@@ -171,6 +176,7 @@ impl Spawner {
             let cause = ended.await.unwrap_or_else(|_| "The actor that ran it failed.".into());
             me.tell(SpawnerMsg::Ended(session, cause));
         });
+
         self.children.insert(
             spawn_request.session.clone(),
             Child { actor, group, spawn_request, is_stopping: false },
@@ -185,16 +191,12 @@ impl Spawner {
         cause: String,
     ) {
         self.ended.insert(session.clone());
-        cx.spawn(report(
-            self.hub.clone(),
-            group,
-            session.clone(),
-            ProcessEvent::Exited(session, cause),
-        ));
+        let event = ProcessEvent::Exited(session.clone(), cause);
+        cx.spawn(report(self.hub.clone(), group, session, event));
     }
 }
 
-/// Tries until the group has stored it, or is no more.
+/// Reports `event` to the group, until that has stored it or no longer has the worker.
 async fn report(hub: Hub, group: CollabId, session: SessionId, event: ProcessEvent) {
     const PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 

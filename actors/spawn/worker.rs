@@ -13,8 +13,9 @@ use crate::{
 };
 
 pub enum WorkerMsg {
-    /// Answered with the cause of its end.
+    /// Starts the process. The reply comes when it has ended, and says why.
     Run(Box<Launch>, Reply<String>),
+    /// The worker has connected, and its group has taken it on.
     Bound,
     Stop,
     Ended(String),
@@ -33,8 +34,8 @@ pub struct Worker {
     reply: Option<Reply<String>>,
     /// Resolves once its processes are gone and its worktree is dealt with.
     gone: Option<oneshot::Receiver<()>>,
-    /// Why this actor has ended it, if the master does not know.
-    verdict: String,
+    /// Why this actor has ended the worker, if the master does not know. It is put before the cause.
+    stop_reason: String,
 }
 
 impl Actor for Worker {
@@ -44,7 +45,14 @@ impl Actor for Worker {
     type Timer = Timer;
 
     async fn start(_: &mut Cx<Self>, (hub, group): Self::Args) -> Result<Self, Fault> {
-        Ok(Self { hub, group, kill_on_drop: None, reply: None, gone: None, verdict: String::new() })
+        Ok(Self {
+            hub,
+            group,
+            kill_on_drop: None,
+            reply: None,
+            gone: None,
+            stop_reason: String::new(),
+        })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: WorkerMsg) -> Result<(), Fault> {
@@ -56,10 +64,9 @@ impl Actor for Worker {
             WorkerMsg::Bound => cx.disarm(&Timer::Arrival),
             WorkerMsg::Stop => self.kill_on_drop = None,
             WorkerMsg::Ended(cause) => {
-                self.reply
-                    .take()
-                    .into_iter()
-                    .for_each(|reply| reply.send(format!("{}{cause}", self.verdict)));
+                if let Some(reply) = self.reply.take() {
+                    reply.send(format!("{}{cause}", self.stop_reason));
+                }
                 cx.finish();
             }
         }
@@ -68,7 +75,7 @@ impl Actor for Worker {
 
     async fn timer(&mut self, _: &mut Cx<Self>, Timer::Arrival: Timer) -> Result<(), Fault> {
         let limit = spoken(self.hub.config().dispatch.spawn_timeout);
-        self.verdict =
+        self.stop_reason =
             format!("It did not connect within {limit}; is waystation set up for its client? ");
         self.kill_on_drop = None;
         Ok(())
@@ -91,16 +98,14 @@ impl Worker {
                 Ok(running) => running,
                 Err(cause) => return me.tell(WorkerMsg::Ended(cause)),
             };
+
         let (done, gone) = Reply::channel();
         self.kill_on_drop = Some(kill_on_drop);
         self.gone = Some(gone);
         cx.arm(Timer::Arrival, Due::In(self.hub.config().dispatch.spawn_timeout));
-        cx.spawn(report(
-            self.hub.clone(),
-            self.group,
-            session.clone(),
-            ProcessEvent::Launched(session, site),
-        ));
+
+        let event = ProcessEvent::Launched(session.clone(), site);
+        cx.spawn(report(self.hub.clone(), self.group, session, event));
         cx.spawn(async move {
             me.tell(WorkerMsg::Ended(ended.await));
             done.send(());

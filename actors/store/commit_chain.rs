@@ -9,7 +9,10 @@ use waystation_store::{apply, batch::Job, tx::Tx};
 
 use crate::{hub::Hub, messages::StoreMsg};
 
-/// One collab's run of commits. Each builds on those before, so once one fails, all later ones do.
+/// The commits of one collab, in order.
+///
+/// Each builds on those before it, so once one fails, all later ones must fail too. Otherwise the
+/// store could hold a receive cursor that has passed a message which it never stored.
 #[derive(Clone)]
 pub struct CommitChain(Arc<Shared>);
 
@@ -32,7 +35,7 @@ impl CommitChain {
         self.0.failure.get().is_some()
     }
 
-    /// Stores `commit`, then calls `after`. If the store dies, `after` is dropped.
+    /// Stores `commit`, then calls `after`. If the store dies, `after` is dropped without being called.
     pub fn commit(
         &self,
         hub: &Hub,
@@ -60,6 +63,7 @@ type After = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 struct ChainedCommit {
     commits: CommitChain,
     commit: Commit,
+    /// Whether this commit's writes were applied and have not been rolled back.
     ran: bool,
     after: Option<After>,
 }
@@ -83,13 +87,19 @@ impl Job for ChainedCommit {
     }
 
     fn finish(mut self: Box<Self>) {
-        let failure = self.commits.0.failure.get().filter(|_| !self.ran).cloned();
+        // A commit that ran has succeeded, even if a later one has since failed the chain.
+        let outcome = match self.commits.0.failure.get() {
+            Some(failure) if !self.ran => Err(failure.clone()),
+            _ => Ok(()),
+        };
         if let Some(after) = self.after.take() {
-            after(failure.map_or(Ok(()), Err));
+            after(outcome);
         }
     }
 }
 
+/// A commit that is dropped unfinished was lost with the store's actor. It may or may not be on disk,
+/// so the chain fails and the collab reloads.
 impl Drop for ChainedCommit {
     fn drop(&mut self) {
         if self.after.is_some() {

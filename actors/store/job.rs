@@ -11,7 +11,7 @@ use waystation_store::{
 
 use crate::{hub::Hub, messages::StoreMsg, runtime::Reply};
 
-/// Work for the store. It must be safe to repeat: it is, if the store restarts meanwhile.
+/// Work for the store. It must be safe to run twice, because it is repeated if the store restarts.
 pub trait Work<T>: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static {}
 
 impl<T, F: Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static> Work<T> for F {}
@@ -54,7 +54,7 @@ impl<T: Send, F: Work<T>> Job for AwaitedJob<T, F> {
 }
 
 impl Hub {
-    /// Reads committed rows, behind every write that is already on its way.
+    /// Reads committed rows, after every write that is already queued has finished.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl Fn(&Tx) -> rusqlite::Result<T> + Send + Sync + 'static,
@@ -62,24 +62,26 @@ impl Hub {
         self.update(Durability::ReadOnly, work).await
     }
 
-    /// As `read`, on another thread and connection, for a read that may take long. It holds up nobody else.
+    /// Like `read`, but on another thread and connection, so that a long read holds up nobody else.
     pub async fn read_long<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Tx) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         // A caller must find what it has just written. This also fails if the store has lost its files.
         self.read(|_| Ok(())).await?;
-        let place = self.long_reads.clone().acquire_owned().await;
+
+        let permit = self.long_reads.clone().acquire_owned().await;
         let hub = self.clone();
         let (reply, outcome) = Reply::channel();
         let read = move || {
-            let opened =
-                hub.env.disk.open_reader().map_err(|error| StoreError::Failed(error.to_string()));
-            reply.send(
-                opened.and_then(|disk| batch::read_apart(&disk, hub.scratch.as_ref(), &hub, work)),
-            );
-            // The thread keeps its place until here, even if the caller has stopped waiting.
-            drop(place);
+            let outcome = match hub.env.disk.open_reader() {
+                Ok(disk) => batch::read_apart(&disk, hub.scratch.as_ref(), &hub, work),
+                Err(error) => Err(StoreError::Failed(error.to_string())),
+            };
+            reply.send(outcome);
+            // The thread holds the permit, not the caller. Otherwise callers that stop waiting could
+            // start any number of threads.
+            drop(permit);
         };
         self.env.disk.run(Durability::Synced, Box::new(read)).await;
         outcome.await.unwrap_or(Err(StoreError::Interrupted))
@@ -98,7 +100,8 @@ impl Hub {
             .unwrap_or(Err(StoreError::Interrupted))
     }
 
-    /// A lazy update that nobody need wait for. It takes its place in line at once.
+    /// Queues an update that is committed without a sync. The caller need not wait for it: it is
+    /// queued at once, so later reads see it.
     pub fn update_later(
         &self,
         work: impl Fn(&Tx) -> rusqlite::Result<()> + Send + Sync + 'static,

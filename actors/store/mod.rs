@@ -1,7 +1,7 @@
 //! The one writer of the database. Whatever arrives during a commit shares the next one.
 //!
-//! The store itself tells the seats, peers and collabs of what it has committed for them, so a
-//! writer that dies cannot leave anything unnoticed.
+//! The store itself tells the sessions, peers and collabs what it has committed for them. If the
+//! writer did that, and died just after its commit, stored mail would lie there unnoticed.
 
 mod commit_chain;
 mod job;
@@ -35,7 +35,7 @@ pub enum Timer {
 
 pub struct Store {
     hub: Hub,
-    /// Away while a batch runs.
+    /// None while a batch has the connection.
     db: Option<Writer>,
     waiting: Vec<Box<dyn Job>>,
 }
@@ -56,6 +56,7 @@ impl Actor for Store {
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: StoreMsg) -> Result<(), Fault> {
         match msg {
             StoreMsg::Run(job) => {
+                // `Flush` queues behind the jobs that are already in the mailbox, so they share a commit.
                 if self.waiting.is_empty() {
                     cx.me.tell(StoreMsg::Flush);
                 }
@@ -87,18 +88,20 @@ impl Actor for Store {
 }
 
 impl Store {
-    /// Every actor holds state that the files have lost. The next core starts from what is there.
+    /// Stops the core when the database's files have gone. Every actor holds state that is no longer
+    /// on disk, so only a new core can start from what is there.
     fn stop_core(&self) {
         self.hub.supervisor.tell(SupervisorMsg::Stop);
     }
 
     async fn flush(&mut self) -> Result<(), Fault> {
         while !self.waiting.is_empty() {
-            // What is ahead of the first synced job need not wait for the disk.
+            // Jobs ahead of the first synced one get their own batch, so that they do not wait for the
+            // disk. Jobs are never reordered, because a read must see every write queued before it.
             let is_synced = |job: &dyn Job| job.durability() == Durability::Synced;
-            let quick = self.waiting.iter().take_while(|job| !is_synced(job.as_ref())).count();
-            let size = if quick > 0 { quick } else { self.waiting.len() }.min(MAX_BATCH);
-            let batch = self.waiting.drain(..size).collect();
+            let unsynced = self.waiting.iter().take_while(|job| !is_synced(job.as_ref())).count();
+            let size = if unsynced > 0 { unsynced } else { self.waiting.len() };
+            let batch = self.waiting.drain(..size.min(MAX_BATCH)).collect();
             self.commit(batch).await?;
         }
         Ok(())
@@ -131,11 +134,14 @@ impl Store {
             self.stop_core();
         }
         self.db = Some(db);
+
         // The events go first, so that whoever is told that a job is done finds them delivered.
         for event in events {
             route(&self.hub, event);
         }
-        jobs.into_iter().for_each(Job::finish);
+        for job in jobs {
+            job.finish();
+        }
         if durability != Durability::ReadOnly {
             self.hub.status_files.tell(Outdated);
         }

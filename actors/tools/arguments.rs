@@ -10,7 +10,7 @@ use waystation_protocol::{
 
 use super::{Tool, schema};
 
-/// `arguments` have been normalised.
+/// Parses `arguments`, which must have been normalised.
 pub fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, Failure> {
     serde_path_to_error::deserialize(&arguments).map_err(|error| {
         let schema = schema::flat::<T>();
@@ -20,18 +20,20 @@ pub fn parse<T: Tool>(arguments: Map<String, Value>) -> Result<T, Failure> {
         if let Some(unknown) = arguments.keys().find(|name| !known.contains(&name.as_str())) {
             return refuse_unknown::<T>(unknown, &known);
         }
+
         let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
         let missing =
             required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name));
         let path = error.path().to_string();
         let (argument, problem) = match missing {
             Some(name) if path == "." => (name, format!("{name} is required.")),
-            // Fitted, because serde quotes the whole of a value that has the wrong type.
+            // The text is cut, because serde quotes the whole of a value that has the wrong type.
             _ => {
                 let problem = Line::<400>::fitted(&format!("{path}: {}", error.inner()));
                 (path.split(['.', '[']).next().unwrap_or_default(), problem.to_string())
             }
         };
+
         let common = match argument {
             "collabId" if missing != Some(argument) => Code::CollabNotFound,
             "targets" | "target" => Code::InvalidTargets,
@@ -51,14 +53,14 @@ fn refuse_unknown<T: Tool>(unknown: &str, known: &[&str]) -> Failure {
     if let Some(code) = T::code_for(unknown.as_str()) {
         return code.because(problem);
     }
+
     let likeness =
         |name: &&&str| strsim::jaro_winkler(&unknown.as_str().to_lowercase(), &name.to_lowercase());
-    Code::InvalidArgument.because(problem).hint(
-        match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            Some(nearest) => format!("The nearest is {nearest}. It takes: {}.", known.join(", ")),
-            None => "It takes no arguments.".into(),
-        },
-    )
+    let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) => format!("The nearest is {nearest}. It takes: {}.", known.join(", ")),
+        None => "It takes no arguments.".into(),
+    };
+    Code::InvalidArgument.because(problem).hint(hint)
 }
 
 /// A whole number from `MIN` to `MAX`.
@@ -77,8 +79,10 @@ impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Bounded<MIN, MAX> {
     type Error = String;
 
     fn try_from(number: i64) -> Result<Self, String> {
-        let fitting = u32::try_from(number).ok().filter(|number| (MIN..=MAX).contains(number));
-        fitting.map(Self).ok_or_else(|| format!("must be from {MIN} to {MAX}"))
+        match u32::try_from(number) {
+            Ok(number) if (MIN..=MAX).contains(&number) => Ok(Self(number)),
+            _ => Err(format!("must be from {MIN} to {MAX}")),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use waystation_protocol::{
 };
 use waystation_rules::{
     arguments::SeatCommand,
-    summary::{GroupSummary, PendingInvite, SeatSummary, Summary},
+    summary::{GroupSummary, PendingInvite, Summary},
 };
 
 use super::{Context, Done, Tool};
@@ -53,20 +53,28 @@ impl Row {
     /// None for a collab that only other sessions here have been invited to.
     fn new(summary: &Summary, session: &SessionId) -> Option<Self> {
         let seat = summary.seats.get(session);
-        let may_invite = |seat: &&SeatSummary| {
+        let may_invite = seat.is_some_and(|seat| {
             seat.state == SeatState::Member
                 && (seat.role == Role::Manager || summary.mode == ModeName::Forum)
+        });
+
+        let mut pending_invites: Vec<_> = summary.invitations_of(session).cloned().collect();
+        let mut pending_joins = Vec::new();
+        if may_invite {
+            pending_invites.extend(summary.sent.iter().cloned());
+            if let Some(governance) = &summary.governance {
+                pending_joins.extend(governance.joins.iter().cloned());
+            }
+        }
+        if summary.seats.is_empty() && pending_invites.is_empty() {
+            return None;
+        }
+
+        let session_role = match seat {
+            Some(seat) if seat.state != SeatState::Left => Some(seat.role),
+            _ => None,
         };
-        let may_invite = seat.filter(may_invite).is_some();
-        let sent = summary.sent.iter().filter(|_| may_invite);
-        let joins = summary
-            .governance
-            .iter()
-            .filter(|_| may_invite)
-            .flat_map(|governance| &governance.joins);
-        let pending_invites: Vec<_> =
-            summary.invitations_of(session).chain(sent).cloned().collect();
-        (!summary.seats.is_empty() || !pending_invites.is_empty()).then(|| Self {
+        Some(Self {
             collab_id: summary.id,
             name: summary.name.clone(),
             mode: summary.mode,
@@ -74,11 +82,11 @@ impl Row {
             member_count: summary.member_count,
             muted: seat.is_some_and(|seat| seat.muted),
             archived: summary.state.has_ended(),
-            session_role: seat.filter(|seat| seat.state != SeatState::Left).map(|seat| seat.role),
+            session_role,
             session_state: seat.map(|seat| seat.state),
             freeze_reason: summary.freeze(),
             pending_invites,
-            pending_joins: joins.cloned().collect(),
+            pending_joins,
             group: summary.group.clone(),
         })
     }
@@ -114,7 +122,8 @@ impl Tool for SetMute {
     type Output = Self;
 
     async fn run(self, cx: &mut Context) -> Result<Self, Failure> {
-        cx.command(self.collab_id, SeatCommand::Mute(self.muted)).await.map(|_| self)
+        cx.command(self.collab_id, SeatCommand::Mute(self.muted)).await?;
+        Ok(self)
     }
 }
 
@@ -133,7 +142,8 @@ impl Tool for Leave {
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
         let command = self.session_id.map_or(SeatCommand::Leave, SeatCommand::Remove);
-        cx.command(self.collab_id, command).await.map(|_| Done {})
+        cx.command(self.collab_id, command).await?;
+        Ok(Done {})
     }
 }
 
@@ -149,6 +159,7 @@ impl Tool for End {
     type Output = Done;
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
-        cx.command(self.collab_id, SeatCommand::End).await.map(|_| Done {})
+        cx.command(self.collab_id, SeatCommand::End).await?;
+        Ok(Done {})
     }
 }

@@ -1,4 +1,4 @@
-//! How a tool gets its user's yes: by a dialog where the client has one, and otherwise by a token.
+//! How a tool gets its user's consent: by a dialog where the client has one, and otherwise by a token.
 
 use waystation_protocol::{
     consent::{Consent, Dialog, Question, Subject},
@@ -26,12 +26,14 @@ impl Context {
         command: R,
         token: Option<ConfirmToken>,
     ) -> Result<R::Reply, Failure> {
-        let mut outcome = self.request(id, command.clone(), self.shown(token).await?, None).await?;
+        let given = self.given_consent(token).await?;
+        let mut outcome = self.request(id, command.clone(), given, None).await?;
         if let Err(Denial::NeedsConsent { consent, ask, .. }) = outcome
             && self.is_excused(ask).await?
         {
             outcome = self.request(id, command, Some(consent), None).await?;
         }
+
         match outcome {
             Ok(outcome) => {
                 self.spend(token);
@@ -44,6 +46,7 @@ impl Context {
         }
     }
 
+    /// Whether the command may go ahead without asking. A waiver is used up by this.
     async fn is_excused(&self, ask: Ask) -> Result<bool, Failure> {
         match ask {
             Ask::Always => Ok(false),
@@ -61,18 +64,21 @@ impl Context {
         summary: String,
         token: Option<ConfirmToken>,
     ) -> Result<(), Failure> {
-        if self.shown(token).await? == Some(consent) {
+        if self.given_consent(token).await? == Some(consent) {
             return Ok(());
         }
         Err(self.challenge(consent, summary, token).await?)
     }
 
     pub(super) fn spend(&self, token: Option<ConfirmToken>) {
-        token.into_iter().for_each(|token| self.seat.tell(SessionMsg::Spend(token)));
+        if let Some(token) = token {
+            self.actor.tell(SessionMsg::Spend(token));
+        }
     }
 
-    /// What the user has agreed to. Where there is a dialog, no token stands in for it.
-    async fn shown(&self, token: Option<ConfirmToken>) -> Result<Option<Consent>, Failure> {
+    /// What the user has agreed to. A client with a dialog must use it: its tokens are ignored, because
+    /// the model could pass one back without asking anybody.
+    async fn given_consent(&self, token: Option<ConfirmToken>) -> Result<Option<Consent>, Failure> {
         match (&self.dialog, token) {
             (Dialog::Accepted(subject), _) => Ok(subject.consent()),
             (Dialog::Unavailable, Some(token)) => {
@@ -96,7 +102,7 @@ impl Context {
             .hint("Call again.")
     }
 
-    /// Step one of a consent.
+    /// Builds the failure that asks for consent, with a question for the dialog or with a new token.
     async fn challenge(
         &mut self,
         consent: Consent,

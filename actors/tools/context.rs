@@ -29,7 +29,8 @@ use crate::{
 pub struct Context {
     pub(super) hub: Hub,
     pub(super) session: SessionId,
-    pub(super) seat: Mailbox<SessionMsg>,
+    /// The calling session's actor.
+    pub(super) actor: Mailbox<SessionMsg>,
     pub(super) call: CallId,
     repeat: bool,
     pub(super) dialog: Dialog,
@@ -46,13 +47,13 @@ impl Context {
     pub fn new(
         hub: Hub,
         session: SessionId,
-        seat: Mailbox<SessionMsg>,
+        actor: Mailbox<SessionMsg>,
         stopping: CancellationToken,
     ) -> Self {
         Self {
             hub,
             session,
-            seat,
+            actor,
             call: CallId(uuid::Uuid::nil()),
             repeat: false,
             dialog: Dialog::Unavailable,
@@ -73,24 +74,26 @@ impl Context {
 
     /// Where the caller works now.
     pub(super) fn project(&self) -> Option<Arc<Project>> {
-        let sessions = || self.hub.directory.sessions.get(&self.session)?.profile.project.clone();
-        self.origin.project.clone().or_else(sessions)
+        if let Some(project) = &self.origin.project {
+            return Some(project.clone());
+        }
+        self.hub.directory.sessions.get(&self.session)?.profile.project.clone()
     }
 
     pub(super) async fn ask_session<T>(
         &self,
         msg: impl FnMut(Reply<T>) -> SessionMsg,
     ) -> Result<T, Failure> {
-        Ok(self.seat.ask_with_retry(self.hub.time(), msg).await?)
+        Ok(self.actor.ask_with_retry(self.hub.time(), msg).await?)
     }
 
-    /// The count that a session with neither push nor hooks finds on every result.
+    /// The count of unread mail that every result carries, if neither a push nor a hook brings the mail.
     pub(super) async fn unread_unless_woken(&self) -> Option<u32> {
         let wake = self.hub.directory.sessions.get(&self.session)?.profile.wake;
         if matches!(wake, Wake::Push | Wake::Hooks) || self.origin.is_subagent {
             return None;
         }
-        self.seat.ask(SessionMsg::Unread).await.ok()?.ok()
+        self.actor.ask(SessionMsg::Unread).await.ok()?.ok()
     }
 
     pub(super) async fn summaries(&self) -> Result<Vec<Arc<Summary>>, Failure> {
@@ -115,8 +118,12 @@ impl Context {
 
     /// Whether an earlier attempt at this call has been committed.
     pub(super) async fn has_taken_effect(&self) -> Result<bool, Failure> {
+        if !self.repeat {
+            return Ok(false);
+        }
         let call = self.call;
-        Ok(self.repeat && self.hub.read(move |tx| calls::outcome(tx, call)).await?.is_some())
+        let outcome = self.hub.read(move |tx| calls::outcome(tx, call)).await?;
+        Ok(outcome.is_some())
     }
 
     /// Runs a request that needs no consent.

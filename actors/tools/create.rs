@@ -1,4 +1,4 @@
-//! `ws_create_collab`.
+//! The tool `ws_create_collab`, which creates a collab in any mode.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,11 +71,14 @@ impl Tool for Create {
     type Output = Created;
 
     fn code_for(argument: &str) -> Option<Code> {
-        (argument == "mode").then_some(Code::ModeUnsupported)
+        match argument {
+            "mode" => Some(Code::ModeUnsupported),
+            _ => None,
+        }
     }
 
     async fn run(self, cx: &mut Context) -> Result<Created, Failure> {
-        // A repeat of this call comes to the same collab.
+        // The collab's id derives from the call's, so a repeated call creates no second collab.
         let nonce = Nonce(cx.call.0.into_bytes());
         match self.mode {
             ModeName::Managed => self.with_invitations(cx, nonce, managed::Create).await,
@@ -111,12 +114,12 @@ impl Create {
             Some(targets) => targets::resolve(cx, targets).await?,
             None => Vec::new(),
         };
+
         let collab_id = CollabId::derive(cx.hub.id, nonce);
         let invitees = targets::invitees(&resolved);
         let lasting = self.lasting.unwrap_or(cx.hub.config().lasting_collabs);
-        let outcome = cx
-            .command(collab_id, create(NewCollab { nonce, name, topic, lasting, invitees }))
-            .await?;
+        let request = create(NewCollab { nonce, name, topic, lasting, invitees });
+        let outcome = cx.command(collab_id, request).await?;
         Ok(Created {
             collab_id,
             mode: self.mode,
@@ -134,11 +137,16 @@ impl Create {
             let problem = Code::InvalidArgument.because("lasting is not for a dispatch group.");
             return Err(problem.hint("Leave it out: a group outlives its master anyway."));
         }
+
         let name = self.name(Code::InvalidDispatchName)?;
         let request = dispatch::Create { name, topic: self.topic, auto_claim: self.auto_claim };
         let dispatch::Created { id, previous_master, workers, tasks, warning } =
             cx.command(CollabId::derive(cx.hub.id, nonce), request).await?;
-        let mut all_warnings = Vec::from_iter(warning);
+
+        let mut all_warnings = Vec::new();
+        if let Some(warning) = warning {
+            all_warnings.push(warning);
+        }
         if workers > 0 {
             all_warnings.extend(warnings(cx, workers).await);
         }

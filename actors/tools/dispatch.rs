@@ -29,7 +29,7 @@ async fn group(cx: &Context) -> Result<Option<CollabId>, Failure> {
     Ok(cx.hub.collabs.ask_with_retry(cx.hub.time(), CollabsMsg::Group).await?)
 }
 
-/// The sessions that other stations show this one. Each does so only by its owner's grant.
+/// The sessions that other stations offer as workers. A station does so only if its owner has allowed it.
 async fn elsewhere(cx: &Context) -> Result<Vec<Candidate>, Failure> {
     dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
     if cx.hub.scratch.is_some() || group(cx).await?.is_none() {
@@ -55,7 +55,7 @@ pub(super) async fn led_group(cx: &Context) -> Result<CollabId, Failure> {
     Err(Code::DispatchLost.because("This station has no dispatch group."))
 }
 
-/// What speaks against having this many workers.
+/// Warnings about memory and crowding, for a group with this many workers.
 pub(super) async fn warnings(cx: &Context, workers: usize) -> Vec<String> {
     let Some(guard) = cx.hub.config().dispatch.guard else { return Vec::new() };
     let free_mem_mb = cx.hub.env.processes.resources().await.free_mem_mb;
@@ -113,7 +113,10 @@ impl Tool for Claim {
     type Output = Claimed;
 
     fn code_for(argument: &str) -> Option<Code> {
-        (argument == "sessionIds").then_some(Code::InvalidSessionIds)
+        match argument {
+            "sessionIds" => Some(Code::InvalidSessionIds),
+            _ => None,
+        }
     }
 
     async fn run(self, cx: &mut Context) -> Result<Claimed, Failure> {
@@ -121,6 +124,7 @@ impl Tool for Claim {
             return Err(Code::InvalidSessionIds
                 .because(format!("sessionIds takes 1 to {MAX_CLAIMS} entries.")));
         }
+
         let here: Vec<_> = cx.hub.world().candidates().collect();
         let is_here = |wanted: &String| session::pick(wanted, &Vec::from_iter(&here)).is_ok();
         let elsewhere =
@@ -130,6 +134,7 @@ impl Tool for Claim {
         let request = dispatch::ClaimSessions { wanted: wanted.collect(), elsewhere };
         let dispatch_id = led_group(cx).await?;
         let dispatch::Claimed { mut results, workers } = cx.command(dispatch_id, request).await?;
+
         let awaited: Vec<_> = results.iter().filter_map(ClaimResult::awaited).cloned().collect();
         if !awaited.is_empty() {
             let is_settled = move |summary: &Summary| {
@@ -139,10 +144,13 @@ impl Tool for Claim {
                     .all(|group| awaited.iter().all(|seat| group.has_verdict_on(seat)))
             };
             let settled = cx.settled(dispatch_id, VERDICT_WAIT, is_settled).await;
-            if let Some(group) =
-                settled.or(cx.summary(dispatch_id).await?).and_then(|it| it.group.clone())
+            let summary = settled.or(cx.summary(dispatch_id).await?);
+            if let Some(summary) = summary
+                && let Some(group) = &summary.group
             {
-                results.iter_mut().for_each(|result| result.update(&group));
+                for result in &mut results {
+                    result.update(group);
+                }
             }
         }
         Ok(Claimed { dispatch_id, warnings: warnings(cx, workers).await, results })
@@ -188,6 +196,7 @@ impl Tool for Approve {
                 .iter()
                 .any(|group| group.claims.values().any(|claim| *claim == self.claim_id))
         };
+
         let claiming = summaries.iter().find(has_claim).map(|summary| summary.id);
         let id = claiming
             .or(collab::group_for(&cx.hub, &cx.session).await?)
@@ -217,7 +226,10 @@ impl Tool for Release {
     type Output = Released;
 
     fn code_for(argument: &str) -> Option<Code> {
-        (argument == "sessionId").then_some(Code::InvalidSessionId)
+        match argument {
+            "sessionId" => Some(Code::InvalidSessionId),
+            _ => None,
+        }
     }
 
     async fn run(self, cx: &mut Context) -> Result<Released, Failure> {

@@ -50,7 +50,7 @@ async fn ask(
     }
 }
 
-/// What each of `stations` has. One that does not answer has nothing.
+/// Asks all of `stations` at once. One that does not answer counts as having nothing.
 pub async fn ask_all(
     cx: &Context,
     stations: BTreeSet<StationId>,
@@ -60,19 +60,19 @@ pub async fn ask_all(
         let found = ask(cx, station, query).await.ok().flatten().unwrap_or_default();
         found.into_iter().map(move |found| (station, found))
     };
-    futures_util::future::join_all(stations.into_iter().map(one))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+    let answers = futures_util::future::join_all(stations.into_iter().map(one)).await;
+    answers.into_iter().flatten().collect()
 }
 
+/// Scans the network, and returns this station and all that can be heard.
 pub async fn everyone(cx: &Context) -> BTreeSet<StationId> {
-    let mut stations = heard_stations(&cx.hub, &discovery::scan(&cx.hub).await.unwrap_or_default());
+    let answers = discovery::scan(&cx.hub).await.unwrap_or_default();
+    let mut stations = heard_stations(&cx.hub, &answers);
     stations.insert(cx.hub.id);
     stations
 }
 
+/// Finds the station that `target` names, by a probe or a scan if it is not known yet.
 pub async fn locate(
     cx: &Context,
     target: &Target<Option<StationId>>,
@@ -88,15 +88,21 @@ pub async fn locate(
                 .because("target needs an instanceId, or an address and a port."));
         }
         None if !wanted.as_ref().is_some_and(is_known) => {
-            discovery::scan(hub).await.map(|_| None)?
+            discovery::scan(hub).await?;
+            None
         }
         None => None,
     };
-    match (wanted.filter(is_known), answer) {
-        (Some(id), _) => Ok(id),
-        (None, Some(Ok(answer))) if wanted.is_none() => Ok(answer.beacon.key.id()),
-        (None, Some(Err(reason))) => Err(Code::InvalidTargets.because(format!("target: {reason}"))),
-        (None, _) => Err(Code::InvalidTargets.because("No station with that instanceId answers.")),
+
+    if let Some(id) = wanted
+        && is_known(&id)
+    {
+        return Ok(id);
+    }
+    match answer {
+        Some(Ok(answer)) if wanted.is_none() => Ok(answer.beacon.key.id()),
+        Some(Err(reason)) => Err(Code::InvalidTargets.because(format!("target: {reason}"))),
+        _ => Err(Code::InvalidTargets.because("No station with that instanceId answers.")),
     }
 }
 
@@ -132,13 +138,20 @@ pub async fn find_anywhere(
     known: Option<&Summary>,
     wanted: &Wanted,
 ) -> Result<(StationId, Found), Failure> {
-    let last = known.and_then(|summary| Some((summary, summary.governance.as_ref()?.home)));
+    let mut last_home = BTreeSet::new();
+    if let Some(summary) = known
+        && let Some(governance) = &summary.governance
+    {
+        last_home.insert(governance.home);
+    }
+
     let query = PeerQuery::Find(wanted.clone());
-    let mut found = ask_all(cx, last.iter().map(|(_, home)| *home).collect(), &query).await;
+    let mut found = ask_all(cx, last_home, &query).await;
     if found.is_empty() {
         found = ask_all(cx, everyone(cx).await, &query).await;
     }
-    // What this station remembers counts least, and a manager's own word most.
+
+    // The answer of the manager's own station is preferred, and what this station remembers comes last.
     let rank = |(station, found): &(StationId, Found)| {
         (!matches!(found, Found::Managed { host: None, .. }), *station == cx.hub.id)
     };
@@ -150,7 +163,8 @@ pub async fn find_anywhere(
     }
 }
 
-/// A manager's station that does not answer gets the request when it returns.
+/// Follows each station's pointer to the manager's. If that one does not answer, it is still returned,
+/// because a request waits in the outbox until it is back.
 async fn follow_referrals(
     cx: &Context,
     mut station: StationId,

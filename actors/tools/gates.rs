@@ -111,6 +111,7 @@ impl Tool for SetConfirmGate {
             (Action::Clear, [_], Some(_)) => return wrong("clear takes no requireConfirmation."),
             _ => return wrong("gate must be one of invite, join and claim."),
         };
+
         match scope {
             Scope::Session => set_for_session(cx, gate, value).await?,
             Scope::Persistent => set_for_station(cx, gate, value, confirm_token).await?,
@@ -119,7 +120,7 @@ impl Tool for SetConfirmGate {
     }
 }
 
-/// What happens unasked while `gate` is off.
+/// What a session does without asking while `gate` is off.
 fn unasked(gate: Gate) -> &'static str {
     match gate {
         Gate::Invite => "accept invitations from this machine and trusted stations",
@@ -130,8 +131,12 @@ fn unasked(gate: Gate) -> &'static str {
 
 async fn set_for_session(cx: &mut Context, gate: Gate, value: Option<bool>) -> Result<(), Failure> {
     let before = Values::of(cx, gate);
-    let turns_off = value != before.session_value
-        && !value.unwrap_or(before.config_value || !before.effective_value);
+    let will_ask = match value {
+        Some(asks) => asks,
+        // Clearing turns the gate off only if it asks now, and the config does not.
+        None => before.config_value || !before.effective_value,
+    };
+    let turns_off = value != before.session_value && !will_ask;
     if turns_off && cx.has_dialog() {
         let summary = format!(
             "Turn the {gate} gate off for this session? It will {} without asking you.",
@@ -160,12 +165,10 @@ async fn set_for_station(
         None => format!("Remove {key} from config.json? Sessions will ask before they {what}."),
     };
     cx.require(Consent::SetGate(gate, Scope::Persistent, value), summary, token).await?;
+
     let hint = "The file is as it was. Fix it, then call again.";
-    cx.hub
-        .env
-        .settings
-        .write_flag(key, value)
-        .map_err(|cause| Code::StoreFailed.because(cause).hint(hint))?;
+    let written = cx.hub.env.settings.write_flag(key, value);
+    written.map_err(|cause| Code::StoreFailed.because(cause).hint(hint))?;
     cx.spend(token);
     cx.hub.reload_config();
     Ok(())
@@ -207,16 +210,17 @@ impl Tool for AllowNextInvite {
         let waiver = match self.mode {
             Allowance::Once if cx.has_dialog() => {
                 let summary = "Let this session accept its next invitation from this machine or a trusted station without asking you?";
-                cx.require(Consent::WaiveNextInvite, summary.into(), None)
-                    .await
-                    .map(|()| Some(true))?
+                cx.require(Consent::WaiveNextInvite, summary.into(), None).await?;
+                Some(true)
             }
             Allowance::Once => Some(true),
             Allowance::Session => {
-                set_for_session(cx, Gate::Invite, Some(false)).await.map(|()| Some(false))?
+                set_for_session(cx, Gate::Invite, Some(false)).await?;
+                Some(false)
             }
             Allowance::Off => {
-                set_for_session(cx, Gate::Invite, Some(true)).await.map(|()| Some(false))?
+                set_for_session(cx, Gate::Invite, Some(true)).await?;
+                Some(false)
             }
             Allowance::Status => None,
         };

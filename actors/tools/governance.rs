@@ -28,7 +28,7 @@ const ROLE_WAIT: Duration = Duration::from_secs(3);
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RoleChange {
-    /// Of this session, which is the manager now.
+    /// The new term, if this session is the manager now.
     #[serde(skip_serializing_if = "Option::is_none")]
     manager_term: Option<u32>,
     /// The manager's station has yet to answer. A notice follows.
@@ -36,7 +36,7 @@ pub struct RoleChange {
     pending: bool,
 }
 
-/// What has become of this session's request for the role.
+/// Waits to learn whether this session has become the manager. Fails with `refusal` if it has not.
 async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<RoleChange, Failure> {
     let session = cx.session.clone();
     let is_settled = move |summary: &Summary| {
@@ -46,8 +46,12 @@ async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<Role
         return Ok(RoleChange { pending: true, ..RoleChange::default() });
     };
     let is_manager = summary.seats.get(&cx.session).is_some_and(|seat| seat.role == Role::Manager);
-    let term = summary.governance.as_ref().filter(|_| is_manager).ok_or(refusal)?.term;
-    Ok(RoleChange { manager_term: Some(term), pending: false })
+    match &summary.governance {
+        Some(governance) if is_manager => {
+            Ok(RoleChange { manager_term: Some(governance.term), pending: false })
+        }
+        _ => Err(refusal),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -162,12 +166,10 @@ impl Tool for TakeOver {
             let votes = futures_util::future::join_all(stations.into_iter().map(ask)).await;
             cx.command(id, managed::Seize { term, votes }).await?;
         }
-        await_role(
-            cx,
-            id,
-            Code::TakeoverRefused.because("Another member was first, or the window has closed."),
-        )
-        .await
+
+        let refusal =
+            Code::TakeoverRefused.because("Another member was first, or the window has closed.");
+        await_role(cx, id, refusal).await
     }
 }
 
@@ -185,11 +187,15 @@ impl Tool for Decide {
     type Output = Done;
 
     fn code_for(argument: &str) -> Option<Code> {
-        (argument == "choice").then_some(Code::NothingToDecide)
+        match argument {
+            "choice" => Some(Code::NothingToDecide),
+            _ => None,
+        }
     }
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
         let Choice::Terminate = self.choice;
-        cx.command(self.collab_id, managed::Terminate).await.map(|_| Done {})
+        cx.command(self.collab_id, managed::Terminate).await?;
+        Ok(Done {})
     }
 }

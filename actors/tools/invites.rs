@@ -46,7 +46,7 @@ impl Tool for Invite {
     type Output = Invitations;
 
     async fn run(self, cx: &mut Context) -> Result<Invitations, Failure> {
-        // First, so that a caller who may not invite hears that, and nothing is sent for it.
+        // This is checked first, so that no probe goes out for a caller who may not invite.
         if !cx.has_taken_effect().await? {
             cx.query(self.collab_id, collab::MayInvite(cx.session.clone())).await?;
         }
@@ -79,7 +79,8 @@ impl Tool for Withdraw {
             }
             _ => return Err(Code::InvalidArgument.because("Give one of inviteId and target.")),
         };
-        cx.command(self.collab_id, SeatCommand::Withdraw(which)).await.map(|_| Done {})
+        cx.command(self.collab_id, SeatCommand::Withdraw(which)).await?;
+        Ok(Done {})
     }
 }
 
@@ -126,6 +127,7 @@ impl Tool for Approve {
             }
             InviteOutcome::Accepted => {}
         }
+
         let session = cx.session.clone();
         let is_settled =
             move |summary: &Summary| summary.seat_state(&session) != Some(SeatState::Joining);
@@ -137,7 +139,12 @@ impl Tool for Approve {
             }
             seated => {
                 let joined = seated.is_some();
-                let next = seated.filter(|summary| summary.mode == ModeName::Managed).map(|_| "Joining does not wake the manager. Say that you are here, with ws_send_message.");
+                let next = match seated {
+                    Some(summary) if summary.mode == ModeName::Managed => Some(
+                        "Joining does not wake the manager. Say that you are here, with ws_send_message.",
+                    ),
+                    _ => None,
+                };
                 Ok(Answered { accepted: true, declined: false, joined, pending: !joined, next })
             }
         }

@@ -52,6 +52,7 @@ async fn knock(
             forums.entry(forum.collab_id).or_insert(forum);
         }
     }
+
     let (replies, _) = Budget::beside(&()).fit(forums.into_values().collect());
     let note = if replies.is_empty() {
         "No station has a forum of that name, and the knock is not repeated. Check the name, or ws_ping a \
@@ -127,6 +128,7 @@ impl Tool for Join {
             (None, Some(name)) => Wanted::Name(name),
             (None, None) => return Err(Code::InvalidArgument.because("Give a collabId or a name.")),
         };
+
         let summaries = cx.summaries().await?;
         let is_meant = |summary: &&Arc<Summary>| match &wanted {
             Wanted::Id(id) => summary.id == *id,
@@ -137,6 +139,7 @@ impl Tool for Join {
         let is_seated =
             |summary: &Summary| summary.seat_state(&cx.session) == Some(SeatState::Member);
         let known = summaries.iter().filter(is_meant).max_by_key(|summary| is_seated(summary));
+
         match (known, &wanted) {
             (Some(summary), _) if summary.state.has_ended() => {
                 // It may have been terminated on this station alone.
@@ -146,15 +149,11 @@ impl Tool for Join {
                     }
                     _ => None,
                 };
-                let ended =
-                    || Code::CollabEnded.because(format!("{} has ended.", summary.name.quoted()));
-                return request(
-                    cx,
-                    summary.id,
-                    elsewhere.ok_or_else(ended)?.0,
-                    summary.name.clone(),
-                )
-                .await;
+                let Some((home, _)) = elsewhere else {
+                    let problem = format!("{} has ended.", summary.name.quoted());
+                    return Err(Code::CollabEnded.because(problem));
+                };
+                return request(cx, summary.id, home, summary.name.clone()).await;
             }
             (Some(summary), _) if is_seated(summary) => {
                 return Ok(Joined::Seat { collab_id: summary.id, pending: false, bound: true });
@@ -168,6 +167,7 @@ impl Tool for Join {
             }
             _ => {}
         }
+
         let found = match &self.target {
             Some(target) => find_at(cx, locate(cx, target).await?, &wanted).await?,
             None => find_anywhere(cx, known.map(|summary| &**summary), &wanted).await?,
@@ -234,22 +234,19 @@ impl Tool for ApproveJoin {
 
     async fn run(self, cx: &mut Context) -> Result<Verdict, Failure> {
         let Self { collab_id, session_id: wanted, approve, reason, confirm_token } = self;
-        let seat = match cx
-            .gated(collab_id, managed::AnswerJoin { wanted, approve, reason }, confirm_token)
-            .await?
-        {
+        let answer = managed::AnswerJoin { wanted, approve, reason };
+        let seat = match cx.gated(collab_id, answer, confirm_token).await? {
             JoinOutcome::Admitted(seat) => seat,
             JoinOutcome::Declined => return Ok(Verdict { declined: true, ..Verdict::default() }),
         };
+
         let state =
             move |summary: &Summary| summary.governance.as_ref()?.roster.get(&seat).copied();
-        let is_settled = state.clone();
-        match cx
-            .settled(collab_id, SEATING_WAIT, move |summary| {
-                is_settled(summary) != Some(SeatState::Joining)
-            })
-            .await
-        {
+        let is_settled = {
+            let state = state.clone();
+            move |summary: &Summary| state(summary) != Some(SeatState::Joining)
+        };
+        match cx.settled(collab_id, SEATING_WAIT, is_settled).await {
             None => Ok(Verdict { joining: true, ..Verdict::default() }),
             Some(summary) if state(&summary) == Some(SeatState::Member) => {
                 Ok(Verdict { member: true, ..Verdict::default() })

@@ -1,4 +1,4 @@
-//! `ws_view_ledger`.
+//! The tool `ws_view_ledger`, which shows a collab's members and a page of its history.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,8 +85,10 @@ impl Tool for ViewLedger {
 
     async fn run(self, cx: &mut Context) -> Result<View, Failure> {
         let Self { collab_id, limit, mut before, after_task, query } = self;
-        // Nothing comes before 0, so it only fills the field.
-        before.take_if(|seq| *seq == 0);
+        // Nothing comes before 0, so a model that sends it has only filled in the field.
+        if before == Some(0) {
+            before = None;
+        }
         let page = LedgerPage {
             limit: limit_or_default(limit),
             before,
@@ -116,12 +118,15 @@ impl<T: Serialize> Newest<T> {
         Self { rows: Vec::new(), limit, budget, before: None }
     }
 
-    /// Takes the next older row. Says whether it had room.
+    /// Takes the next older row, and returns whether there was room for it.
     fn offer(&mut self, seq: u32, row: T) -> bool {
-        self.before =
-            (self.rows.len() == self.limit || !self.budget.admits(&row)).then_some(seq + 1);
-        self.rows.extend(self.before.is_none().then_some(row));
-        self.before.is_none()
+        if self.rows.len() == self.limit || !self.budget.admits(&row) {
+            self.before = Some(seq + 1);
+            return false;
+        }
+        self.before = None;
+        self.rows.push(row);
+        true
     }
 
     fn finish(mut self) -> (Vec<T>, Option<u32>) {
@@ -148,8 +153,10 @@ async fn with_posts(
         let mut seqs = (1..=newest).rev();
         log::posts(tx, id, view.horizon.arrival, total - newest, |entry_id, signed| {
             let row = seqs.next().and_then(|seq| view.row(entry_id, seq, &signed, &data_dir));
-            row.filter(|row| page.search.finds(row.text.as_str()))
-                .is_none_or(|row| posts.offer(row.seq, row))
+            match row {
+                Some(row) if page.search.finds(row.text.as_str()) => posts.offer(row.seq, row),
+                _ => true,
+            }
         })?;
         Ok(posts.finish())
     });
@@ -164,31 +171,27 @@ async fn with_messages(
     page: LedgerPage,
 ) -> Result<View, Failure> {
     let wants_messages = page.after_task.is_none() || page.before.is_some();
-    let party = (!tasks.sees_all).then(|| cx.session.clone());
+    let party = if tasks.sees_all { None } else { Some(cx.session.clone()) };
     let room = Budget::beside(&tasks);
     let data_dir = cx.hub.data_dir().to_owned();
     let read = move |tx: &Tx| {
         let mut rows = Newest::new(page.limit, room);
-        messages::history(
-            tx,
-            id,
-            party.as_ref(),
-            page.before,
-            |HistoryRow { seq, ts, letter, to }| {
-                let msg_id = letter.message.msg_id;
-                let content = Content::Letter(letter);
-                let to = to.iter().map(SessionId::code).collect();
-                !content.is_found_by(&page.search)
-                    || rows.offer(
-                        seq,
-                        Row { seq, entry: InboxEntry::new(msg_id, id, ts, content, &data_dir), to },
-                    )
-            },
-        )?;
+        // It returns whether to go on to the next older message.
+        let take = |HistoryRow { seq, ts, letter, to }| {
+            let msg_id = letter.message.msg_id;
+            let content = Content::Letter(letter);
+            if !content.is_found_by(&page.search) {
+                return true;
+            }
+            let entry = InboxEntry::new(msg_id, id, ts, content, &data_dir);
+            let to = to.iter().map(SessionId::code).collect();
+            rows.offer(seq, Row { seq, entry, to })
+        };
+        messages::history(tx, id, party.as_ref(), page.before, take)?;
         Ok(rows.finish())
     };
     let (messages, before) =
-        if wants_messages { cx.hub.read_long(read).await? } else { Default::default() };
+        if wants_messages { cx.hub.read_long(read).await? } else { (Vec::new(), None) };
     Ok(View::Dispatch {
         more: before.is_some() || tasks.after_task.is_some(),
         tasks,

@@ -1,4 +1,4 @@
-//! `waystone_write`, `waystone_recall` and `waystone_status`.
+//! The tools for working memory: `waystone_write`, `waystone_recall` and `waystone_status`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,17 +73,12 @@ impl Tool for Write {
         cx.hub.config().memory.check_enabled()?;
         // A rule may quote a prompt that was typed while no core ran.
         memory::replay_missed_hooks(&cx.hub).await;
-        let dispatch_role = cx
-            .hub
-            .directory
-            .sessions
-            .get(&session)
-            .and_then(|listed| listed.profile.dispatch_role.clone());
-        let voice = if matches!(dispatch_role, Some(DispatchRole::Worker(_))) {
-            Writer::Worker(session)
-        } else {
-            Writer::Model(session)
-        };
+
+        let listed = cx.hub.directory.sessions.get(&session);
+        let is_worker = listed.is_some_and(|listed| {
+            matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
+        });
+        let voice = if is_worker { Writer::Worker(session) } else { Writer::Model(session) };
         // No token stands in for the dialog here, because the model could redeem one by itself.
         let answer = match &cx.dialog {
             Dialog::Unavailable => Confirmation::Absent,
@@ -94,6 +89,7 @@ impl Tool for Write {
                 _ => Confirmation::Absent,
             },
         };
+
         let written = cx.hub.remember(cx.call, (voice, answer), project, self.records).await?;
         match written.question() {
             Some((question, digest)) if answer == Confirmation::Obtainable => {
@@ -104,7 +100,10 @@ impl Tool for Write {
     }
 
     fn failure_in(written: &Written) -> Option<Failure> {
-        let first = &written.rejected.first().filter(|_| written.accepted.is_empty())?.what;
+        if !written.accepted.is_empty() {
+            return None;
+        }
+        let first = &written.rejected.first()?.what;
         let code = if first.code == RejectionCode::Store {
             Code::StoreFailed
         } else {
@@ -152,10 +151,14 @@ impl Tool for Recall {
         let Self { query, kind, scope, topic, include_expired, limit } = self;
         let project = cx.memory_project()?;
         cx.hub.config().memory.check_enabled()?;
+        let topic = match topic {
+            Some(topic) if topic.trim().is_empty() => None,
+            topic => topic,
+        };
         let recall = recall::Recall {
             query: query.unwrap_or_default(),
             filter: Filter { kind, scope, include_expired },
-            topic: topic.filter(|topic| !topic.trim().is_empty()),
+            topic,
             limit: limit.map_or(20, |limit| limit.0 as usize),
             with_pending: false,
         };
@@ -163,6 +166,7 @@ impl Tool for Recall {
             return Err(Code::InvalidArgument
                 .because(format!("query may have {MAX_QUERY_CHARS} characters at most.")));
         }
+
         let own = project.clone();
         let session = cx.session.clone();
         let now = cx.hub.time().now();
@@ -178,12 +182,8 @@ impl Tool for Recall {
             Ok((hits, more, total))
         };
         let (hits, more, total) = cx.hub.with_memory(&project, search).await?;
-        Ok(Recalled {
-            total,
-            note: hits.iter().any(|hit| hit.outside).then_some(OUTSIDE),
-            hits,
-            more,
-        })
+        let note = if hits.iter().any(|hit| hit.outside) { Some(OUTSIDE) } else { None };
+        Ok(Recalled { total, hits, more, note })
     }
 }
 
@@ -202,12 +202,7 @@ impl Tool for Status {
     type Output = Report;
 
     async fn run(self, cx: &mut Context) -> Result<Report, Failure> {
-        crate::memory::status::report(
-            &cx.hub,
-            cx.session.clone(),
-            cx.memory_project()?,
-            self.injected,
-        )
-        .await
+        let project = cx.memory_project()?;
+        memory::status::report(&cx.hub, cx.session.clone(), project, self.injected).await
     }
 }

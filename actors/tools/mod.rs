@@ -59,18 +59,18 @@ trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     const READ_ONLY: bool = false;
     /// Shown to the model without a search.
     const ALWAYS_LOADED: bool = false;
-    /// Whether step one of a consent has `isError`.
+    /// Whether a result that asks for the user's consent has `isError` set.
     const ASKING_IS_AN_ERROR: bool = true;
     type Output: Serialize + Send;
 
     fn run(self, cx: &mut Context) -> impl Future<Output = Result<Self::Output, Failure>> + Send;
 
-    /// Why an `output` that has been made all the same is an error.
+    /// Lets a tool report a failure together with its output.
     fn failure_in(_output: &Self::Output) -> Option<Failure> {
         None
     }
 
-    /// The code for a bad or unknown `argument`, if a more particular one than `invalid-argument`.
+    /// The error code for a bad or unknown `argument`, if the tool has its own for it.
     fn code_for(_argument: &str) -> Option<Code> {
         None
     }
@@ -165,13 +165,13 @@ pub static CATALOGUE: [Listing; 32] = [
     listing::<memory::Status>(),
 ];
 
-/// How much longer than others a call may rightly take.
+/// How much longer than an ordinary call this one may take, as when it waits for mail.
 pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
     let Some(listing) = find(tool) else { return Duration::ZERO };
-    // The others may be long, and the core normalises them all anyway.
-    let telling = arguments.iter().filter(|(name, _)| matches!(name.as_str(), "files" | "waitMs"));
-    let telling = telling.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let arguments = normalise::arguments(telling, &listing.schema);
+    // Only these two matter here. The others may be long, and the core normalises them all anyway.
+    let relevant = arguments.iter().filter(|(name, _)| matches!(name.as_str(), "files" | "waitMs"));
+    let relevant = relevant.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let arguments = normalise::arguments(relevant, &listing.schema);
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
         return SPAWN_PATIENCE;
     }
@@ -190,6 +190,7 @@ pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Mail
         let names: Vec<_> = CATALOGUE.iter().map(|listing| listing.name).collect();
         return (failure.hint(format!("The tools are {}.", names.join(", "))).into(), None);
     };
+
     cx.begin(id, repeat, dialog);
     cx.origin = origin;
     let arguments = normalise::arguments(arguments, &listing.schema);

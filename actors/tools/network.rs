@@ -98,7 +98,7 @@ struct Host {
 #[serde(rename_all = "kebab-case")]
 enum Participants {
     Supported,
-    /// It has given no account of itself over a link.
+    /// It has not described itself over a link.
     Unknown,
 }
 
@@ -127,25 +127,28 @@ impl Tool for ListHosts {
             let about = abouts.remove(id).flatten();
             let online =
                 about.is_some() || answers.iter().any(|answer| answer.beacon.key.id() == *id);
+            let is_listed = online || station.added || station.trust != Trust::Stranger;
+            if !is_listed {
+                return None;
+            }
+
             let address = station.address.ip();
-            let cards = about.as_ref().map(|about| &about.sessions[..]);
-            (online || station.added || station.trust != Trust::Stranger).then(|| Host {
+            let (name, participants, cards) = match &about {
+                Some(about) => (&about.name, Participants::Supported, &about.sessions[..]),
+                None => (&station.name, Participants::Unknown, &[][..]),
+            };
+            Some(Host {
                 instance_id: *id,
-                identity_name: about.as_ref().map_or(&station.name, |about| &about.name).clone(),
+                identity_name: name.clone(),
                 address,
                 port: station.address.port(),
                 last_seen_at: station.last_seen,
                 same_machine: address.is_loopback()
                     || interfaces.iter().any(|own| own.ip == address),
                 online,
-                participants: cards.map_or(Participants::Unknown, |_| Participants::Supported),
-                sessions: cards.into_iter().flatten().map(|card| card.session_code).collect(),
-                session_details: cards
-                    .into_iter()
-                    .flatten()
-                    .filter(|c| c.name.is_some())
-                    .cloned()
-                    .collect(),
+                participants,
+                sessions: cards.iter().map(|card| card.session_code).collect(),
+                session_details: cards.iter().filter(|card| card.name.is_some()).cloned().collect(),
                 trust: station.trust,
             })
         });
@@ -153,6 +156,7 @@ impl Tool for ListHosts {
         hosts.sort_by_key(|host| {
             (!host.online, host.trust != Trust::Trusted, host.identity_name.clone())
         });
+
         let sessions = world
             .sessions
             .iter()
@@ -194,7 +198,8 @@ impl Tool for Ping {
     type Output = Pong;
 
     async fn run(self, cx: &mut Context) -> Result<Pong, Failure> {
-        Ok(match discovery::ping(&cx.hub, &host_port(&self.address, Some(self.port))?).await? {
+        let host = host_port(&self.address, Some(self.port))?;
+        Ok(match discovery::ping(&cx.hub, &host).await? {
             Ok(answer) => Pong::Answered {
                 reachable: true,
                 rtt_ms: answer.rtt.as_micros() as f64 / 1000.0,

@@ -42,7 +42,7 @@ fn type_of(schema: &Object) -> &str {
     schema.get("type").and_then(Value::as_str).unwrap_or_default()
 }
 
-/// Whether `value` only fills a field that its writer has no use for.
+/// Whether `value` is only a filler, which a model has put into a field that it has no use for.
 fn is_unused(value: &Value, schema: &Object) -> bool {
     match value {
         Value::Bool(false) => type_of(schema) != "boolean",

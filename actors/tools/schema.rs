@@ -24,7 +24,10 @@ pub fn published(schema: &Map<String, Value>) -> Map<String, Value> {
 
 pub fn flat<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft07()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
         .with_transform(RecursiveTransform(simplify));
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     let mut schema = std::mem::take(schema.ensure_object());

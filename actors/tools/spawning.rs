@@ -1,4 +1,4 @@
-//! `ws_dispatch_spawn`.
+//! The tool `ws_dispatch_spawn`, which starts a headless worker and waits until it is bound.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,7 @@ impl Tool for Spawn {
             Some(wanted) => locate(cx, wanted).await?,
             None => cx.hub.id,
         };
+
         let session = SessionId::spawned_by(cx.call);
         let launcher = self.launcher.unwrap_or_else(|| Name::fitted(BUILT_IN_LAUNCHER));
         let spawn_request = SpawnRequest {
@@ -71,6 +72,7 @@ impl Tool for Spawn {
         let id = led_group(cx).await?;
         let dispatch::Spawning { workers } =
             cx.command(id, dispatch::SpawnWorker { station, request: spawn_request }).await?;
+
         let seat = SeatId { station, session };
         let awaited = seat.clone();
         let is_settled = move |summary: &Summary| {
@@ -88,6 +90,7 @@ impl Tool for Spawn {
             let ended = || Code::CollabEnded.because("The group has ended.");
             return Err(group.claim_failures.get(&seat).cloned().unwrap_or_else(ended));
         };
+
         let session_code = seat.session.code();
         let mut warnings = warnings(cx, workers).await;
         if let Some(lines) = site.as_mut().and_then(|site| site.worktree_warnings.take()) {
@@ -97,7 +100,7 @@ impl Tool for Spawn {
     }
 }
 
-/// A station that answers now.
+/// Finds the station that `wanted` names. It must answer now.
 async fn locate(cx: &Context, wanted: &str) -> Result<StationId, Failure> {
     let hub = &cx.hub;
     if hub.id.is_written_as(wanted) || hub.config().identity_name.as_str() == wanted {
@@ -107,11 +110,12 @@ async fn locate(cx: &Context, wanted: &str) -> Result<StationId, Failure> {
         return Err(Code::InvalidTargets
             .because("With dispatch.persist false, a group stays on its own station."));
     }
+
     if !peer::find(hub, wanted).is_ok_and(|station| hub.world().reaches(station)) {
         finding::everyone(cx).await;
     }
     let station = peer::find(hub, wanted)?;
-    // It will be sent tasks and files, and a name is whatever a station says.
+    // The station will be sent tasks and files, and any station can claim any name.
     if !hub.world().trusts(station) && !station.is_written_as(wanted) {
         let problem = format!(
             "Station {} is a stranger, and any station can give itself that name.",
@@ -121,8 +125,9 @@ async fn locate(cx: &Context, wanted: &str) -> Result<StationId, Failure> {
             "Ask your user whether `waystation status` there shows that fingerprint. If so, give the fingerprint as station.",
         ));
     }
-    let silent = || {
-        Code::InvalidTargets.because(format!("Station {} does not answer.", station.fingerprint()))
-    };
-    peer::meet(hub, station).await.map(|_| station).ok_or_else(silent)
+    if peer::meet(hub, station).await.is_none() {
+        let problem = format!("Station {} does not answer.", station.fingerprint());
+        return Err(Code::InvalidTargets.because(problem));
+    }
+    Ok(station)
 }

@@ -1,4 +1,4 @@
-//! `ws_status`: all that a session needs to find its bearings.
+//! The tool `ws_status`, which reports on the station and on the calling session.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -24,8 +24,10 @@ use crate::{Resources, collab, directory::Port, messages::SessionMsg, runtime::K
 /// Past these, `more` points to `ws_list_collabs`.
 const MAX_TODO: usize = 20;
 const MAX_SEATS_SHOWN: usize = 64;
-/// A master reads this often, so its tasks fill the report only up to this, with the envelope 8,000.
+/// A master reads the report often, so its tasks fill it only up to this. With the envelope that is 8,000.
 const TARGET_CHARS: usize = 7_900;
+const IDENTITY_HINT: &str =
+    "This station goes by its host name. Set identityName in config.json to change that.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -85,8 +87,9 @@ struct Guest {
 impl Guest {
     fn of(world: &World, summary: &Summary) -> Option<Self> {
         let master_instance_id = summary.group.as_ref()?.led_from?;
-        let crew = world.group_workers.get(&summary.id)?;
-        let workers = crew.iter().filter_map(|id| Some(world.sessions.get(id)?.card(id))).collect();
+        let bound = world.group_workers.get(&summary.id)?;
+        let workers =
+            bound.iter().filter_map(|id| Some(world.sessions.get(id)?.card(id))).collect();
         Some(Self {
             collab_id: summary.id,
             name: summary.name.clone(),
@@ -196,7 +199,10 @@ impl Tool for Status {
     type Output = Report;
 
     fn code_for(argument: &str) -> Option<Code> {
-        (argument == "view").then_some(Code::InvalidView)
+        match argument {
+            "view" => Some(Code::InvalidView),
+            _ => None,
+        }
     }
 
     async fn run(self, cx: &mut Context) -> Result<Report, Failure> {
@@ -211,10 +217,13 @@ impl Tool for Status {
             *by_state.entry(summary.state).or_default() += 1;
         }
         let count = |state| by_state.get(&state).copied().unwrap_or(0);
+
         let net_problem = hub.directory.net_problem();
-        let hint =
+        let shows_hint =
             config.name_defaulted && (is_full || cx.ask_session(SessionMsg::FirstStatus).await?);
+        let identity_hint = if shows_hint { Some(IDENTITY_HINT) } else { None };
         let path = |path: &PathBuf| path.display().to_string();
+
         let mut report = Report {
             version: VERSION,
             name: "waystation",
@@ -226,27 +235,31 @@ impl Tool for Status {
             net: Net {
                 available: net_problem.is_none(),
                 reason: net_problem,
-                counters: is_full.then(|| hub.counters.read()),
+                counters: if is_full { Some(hub.counters.read()) } else { None },
             },
             host: Host { resources: hub.env.processes.resources().await },
             dispatch: None,
-            guests: summaries.iter().filter_map(|summary| Guest::of(&hub.world(), summary)).collect(),
+            guests: summaries
+                .iter()
+                .filter_map(|summary| Guest::of(&hub.world(), summary))
+                .collect(),
             collab: Counts {
                 collabs: by_state.values().sum(),
                 active: count(CollabState::Active),
                 frozen: count(CollabState::Frozen),
                 completed: count(CollabState::Completed),
                 terminated: count(CollabState::Terminated),
-                by_state: is_full.then(|| by_state.clone()),
+                by_state: if is_full { Some(by_state.clone()) } else { None },
             },
             session: session(cx, summaries.iter().map(|summary| &**summary).collect()).await?,
-            identity_hint: hint.then_some(
-                "This station goes by its host name. Set identityName in config.json to change that.",
-            ),
+            identity_hint,
             identity_warning: hub.directory.identity_warning.load().as_deref().cloned(),
             config_problems: config.problems.clone(),
             parked: health.parked.iter().cloned().collect(),
-            full: is_full.then(|| Full {
+            full: None,
+        };
+        if is_full {
+            report.full = Some(Full {
                 data_dir: path(&here.data_dir),
                 log_dir: path(&here.data_dir.join(&config.startup.log_dir)),
                 config_file: path(&here.config_file),
@@ -257,8 +270,9 @@ impl Tool for Status {
                 },
                 actor_restarts: health.restarts.clone(),
                 async_tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
-            }),
-        };
+            });
+        }
+
         let room = TARGET_CHARS.saturating_sub(to_json(&report).chars().count());
         // A group that does not answer is listed under `parked`.
         report.dispatch = collab::overview(hub, &cx.session, room).await.map(Box::new);
@@ -270,7 +284,10 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
     let listed = cx.hub.directory.sessions.get(&cx.session).ok_or(crate::runtime::Gone)?;
     summaries.retain(|summary| !summary.state.has_ended());
     let seats = summaries.iter().filter_map(|summary| {
-        let seat = summary.seats.get(&cx.session).filter(|seat| seat.state != SeatState::Left)?;
+        let seat = summary.seats.get(&cx.session)?;
+        if seat.state == SeatState::Left {
+            return None;
+        }
         Some(SeatInfo {
             collab_id: summary.id,
             name: summary.name.clone(),
@@ -283,7 +300,7 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
             muted: seat.muted,
         })
     });
-    let todo = summaries.iter().flat_map(|summary| {
+    let invitations = summaries.iter().flat_map(|summary| {
         summary.invitations_of(&cx.session).map(|pending| {
             let collab_id = summary.id;
             let invite_id = pending.invite_id;
@@ -310,7 +327,8 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
             call,
         })
     });
-    let mut todo: Vec<_> = claims.chain(governance).chain(todo).collect();
+
+    let mut todo: Vec<_> = claims.chain(governance).chain(invitations).collect();
     let mut seats: Vec<_> = seats.collect();
     let more = todo.len() > MAX_TODO || seats.len() > MAX_SEATS_SHOWN;
     todo.truncate(MAX_TODO);

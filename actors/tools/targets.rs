@@ -69,7 +69,7 @@ pub enum Obstacle {
     WrongStation,
     StationBlocked,
     NoLiveSession,
-    /// No obstacle: the invitation waits for it.
+    /// The station is invited all the same, and the invitation waits for it.
     StationOffline,
 }
 
@@ -97,18 +97,22 @@ impl Target {
     fn session(&self, cards: Option<&[SessionCard]>) -> Result<Option<SessionCode>, Failure> {
         let Some(wanted) = &self.target_session_id else { return Ok(None) };
         if let Some(cards) = cards {
-            return Ok(Some(
-                session::pick(wanted, &cards.iter().collect::<Vec<_>>())?.session_code,
-            ));
+            let cards: Vec<_> = cards.iter().collect();
+            return Ok(Some(session::pick(wanted, &cards)?.session_code));
         }
-        // With nothing to check against, only what cannot be a name is taken.
-        let full_id = uuid::Uuid::try_parse(wanted).ok().and(wanted.parse::<SessionId>().ok());
-        wanted.parse().ok().or(full_id.map(|id| id.code())).map(Some).ok_or_else(|| {
-            let wanted = Name::fitted(wanted).quoted();
-            let problem = Code::InvalidTargets
-                .because(format!("The session {wanted} cannot be looked up now."));
-            problem.hint("Give its session code.")
-        })
+
+        // With no list to check against, only a code or a full id is taken, since neither can be a name.
+        if let Ok(code) = wanted.parse() {
+            return Ok(Some(code));
+        }
+        if uuid::Uuid::try_parse(wanted).is_ok()
+            && let Ok(id) = wanted.parse::<SessionId>()
+        {
+            return Ok(Some(id.code()));
+        }
+        let wanted = Name::fitted(wanted).quoted();
+        let problem = format!("The session {wanted} cannot be looked up now.");
+        Err(Code::InvalidTargets.because(problem).hint("Give its session code."))
     }
 
     /// The session that it names in an invitation that was sent, and which may have closed since.
@@ -144,11 +148,16 @@ impl Target {
 
     /// Probes for a station that has no link yet. Says whether another answered in its place.
     async fn look_for(&self, hub: &Hub) -> Result<bool, Failure> {
-        let host =
-            self.address.as_ref().map(|address| host_port(address, self.port)).transpose()?;
+        let host = match &self.address {
+            Some(address) => Some(host_port(address, self.port)?),
+            None => None,
+        };
+        if hub.world().link(self.instance_id) == LinkState::Up {
+            return Ok(false);
+        }
+
         let is_known = hub.directory.stations.get(&self.instance_id).is_some();
         match host {
-            _ if hub.world().link(self.instance_id) == LinkState::Up => Ok(false),
             Some(host) => {
                 let answer = discovery::ping(hub, &host).await.ok().and_then(Result::ok);
                 Ok(answer.is_some_and(|answer| answer.beacon.key.id() != self.instance_id))
@@ -170,6 +179,7 @@ pub async fn resolve(cx: &Context, targets: &[Target]) -> Result<Vec<Resolved>, 
             Code::InvalidTargets.because(format!("targets takes 1 to {} entries.", MAX_SEATS - 1))
         );
     }
+
     let cards = futures_util::future::join_all(targets.iter().map(|target| target.cards(cx))).await;
     let mut resolved = Vec::<Resolved>::new();
     for (target, cards) in targets.iter().zip(cards) {
@@ -185,6 +195,7 @@ pub async fn resolve(cx: &Context, targets: &[Target]) -> Result<Vec<Resolved>, 
             }
             Err(obstacle) => (None, Some(*obstacle)),
         };
+
         let invitee = session.map(|session| Invitee {
             invite: InviteId(cx.hub.new_uuid()),
             station,
@@ -205,7 +216,8 @@ pub fn invitees(resolved: &[Resolved]) -> Vec<Invitee> {
     resolved.iter().filter_map(|target| target.invitee).collect()
 }
 
-/// One row for each target. The ids are the collab's, which for a repeated call are the first's.
+/// One row for each target. The invitations' ids come from the collab, so a repeated call reports those
+/// of its first attempt.
 pub fn report(
     resolved: Vec<Resolved>,
     InvitesSent { invites, expires }: InvitesSent,

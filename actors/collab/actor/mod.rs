@@ -1,4 +1,9 @@
-//! One collab's actor: feeds its desk, commits each step, and only then tells anyone.
+//! The actor of one collab. It steps the collab's machine, commits each step, and only then tells
+//! anyone about it.
+//!
+//! The actor does not wait for a commit, so the machine in memory runs ahead of the store. That is
+//! safe only because every reply, ack and receipt waits for the commit of its step. If one left
+//! earlier and the commit failed, a sender would forget a message that nobody has stored.
 
 #[cfg(test)]
 mod sabotage;
@@ -31,18 +36,20 @@ use crate::{
     store::CommitChain,
 };
 
-/// Progress gathers for this long before it is reported for good; a hint has gone ahead.
+/// How long changes in delivery status are collected before they go through the outbox. Senders do
+/// not wait for this, because a hint has already told them.
 const REPORT_PAUSE: Duration = Duration::from_millis(100);
-/// Keeps a full disk from being hammered.
+/// The wait before work resumes after a failed commit. It keeps a full disk from being hammered.
 const RESUME_PAUSE: Duration = Duration::from_secs(1);
-/// Rows that one round of chores deals with.
+/// The most rows of each kind that one progress report reads. A full batch is followed by another.
 const PROGRESS_ROWS: u32 = 256;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Mode(ModeTimer),
+    /// Changes in delivery status have been collected for `REPORT_PAUSE`.
     ReportProgress,
-    /// After a load: catch up with the world and the store.
+    /// The machine has been loaded, and must catch up with the world and the store.
     Resume,
 }
 
@@ -51,8 +58,9 @@ pub struct CollabActor {
     id: CollabId,
     machine: CollabMachine,
     commits: CommitChain,
+    /// The sends that are waiting to hear how far their message has got.
     watchers: BTreeMap<MsgId, Watcher>,
-    /// The term whose manager has been sent all the mail that follows the role.
+    /// The last term whose manager has been sent the mail that earlier managers never got.
     forwarded: Option<u32>,
 }
 
@@ -65,7 +73,8 @@ impl Actor for CollabActor {
     async fn start(cx: &mut Cx<Self>, (hub, id): Self::Args) -> Result<Self, Fault> {
         let mut collab = Self::load(cx, hub, id).await?;
         if collab.machine.is_vacant() {
-            // What it was started for is in its mailbox, unless it has been restarted since.
+            // The message that creates the collab is normally in the mailbox already. After a restart
+            // it is lost, and this timer lets the actor end.
             cx.arm(Timer::Resume, Due::In(RESUME_PAUSE));
         } else {
             collab.resume(cx).await?;
@@ -77,18 +86,21 @@ impl Actor for CollabActor {
         self.recover(cx).await?;
         #[cfg(test)]
         let msg = self.mishear(msg);
-        if matches!(
+
+        let may_move_mail = matches!(
             msg,
             CollabMsg::Call(CollabCall { kind: RequestKind::Send, .. })
                 | CollabMsg::Inbound(..)
                 | CollabMsg::Progress(..)
-        ) {
+        );
+        if may_move_mail {
             self.follow_role(cx).await?;
         }
         if self.may_give_rules(&msg) {
             self.hub.reload_worker_rules();
         }
         let excerpt = self.look_up(&msg).await?;
+
         let world = self.hub.world();
         match msg {
             CollabMsg::Call(request) => self.call(cx, request).await?,
@@ -98,6 +110,8 @@ impl Actor for CollabActor {
                 let output = self.machine.receive(&world, from, &data, (payload, excerpt));
                 #[cfg(test)]
                 let output = self.sabotage(&world, from, &data, again, output);
+                // The permit is held until the commit, so that a link cannot fill memory with frames
+                // faster than the disk takes them.
                 self.commit(cx, &world, output, |_| drop(permit));
             }
             CollabMsg::Hint(from, hint, permit) => {
@@ -106,8 +120,9 @@ impl Actor for CollabActor {
             }
             CollabMsg::Query(from, query, reply) => {
                 let (response, output) = self.machine.answer_peer(&world, from, &query);
-                self.commit(cx, &world, output, |committed| {
-                    reply.send(committed.ok().and(response))
+                self.commit(cx, &world, output, |committed| match committed {
+                    Ok(()) => reply.send(response),
+                    Err(_) => reply.send(None),
                 });
             }
             CollabMsg::Progress(sender, receipts) => {
@@ -115,6 +130,7 @@ impl Actor for CollabActor {
                 self.commit(cx, &world, output, drop);
                 cx.keep_armed(Timer::ReportProgress, Due::In(REPORT_PAUSE));
             }
+            // `resume` will do both of these.
             CollabMsg::ReportProgress | CollabMsg::Observe if cx.is_armed(&Timer::Resume) => {
                 return Ok(());
             }
@@ -126,11 +142,8 @@ impl Actor for CollabActor {
             }
             CollabMsg::Retire(archived, reply) => {
                 let id = self.id;
-                if self
-                    .machine
-                    .summary(self.hub.id)
-                    .is_some_and(|summary| summary.state.has_ended())
-                {
+                let summary = self.machine.summary(self.hub.id);
+                if summary.is_some_and(|summary| summary.state.has_ended()) {
                     self.hub
                         .update(Durability::Synced, move |tx| retention::remove(tx, id, archived))
                         .await?;
@@ -138,6 +151,7 @@ impl Actor for CollabActor {
                 }
                 reply.send(self.machine.is_vacant());
             }
+            // This only wakes the actor. `recover` has done the work above.
             CollabMsg::CommitFailed => {}
         }
         self.finish_turn(cx).await
@@ -160,24 +174,30 @@ impl Actor for CollabActor {
     }
 
     async fn stop(&mut self, cx: &mut Cx<Self>) {
-        // Both are repeated at the next start. Waiting for the read waits for the writes before it.
+        // A failure is harmless, because the next start reports the same progress again. The empty
+        // read returns only when all earlier writes have finished.
         let _ = self.report_progress(cx).await;
         let _ = self.hub.read(|_| Ok(())).await;
     }
 }
 
 impl CollabActor {
-    /// Reads behind any pending writes. Each load starts a new epoch.
+    /// Builds the machine from the store, after any pending writes have finished.
+    ///
+    /// Each load draws a new epoch for the collab's outgoing streams. If it reused one, new mail sent
+    /// after a backup was restored would get old numbers, and be dropped as a duplicate.
     async fn load(cx: &Cx<Self>, hub: Hub, id: CollabId) -> Result<Self, StoreError> {
         let (stored, queued) = hub
             .read(move |tx| {
                 tx.within(id, || Ok((collabs::load(tx, id)?, outbox::queued_mail(tx, id)?)))
             })
             .await?;
-        // 48 bits, which every JSON reader keeps exactly.
-        let mut machine =
-            CollabMachine::new(id, Epoch(i64::from_le_bytes(hub.random()) >> 16), stored);
+
+        // The epoch has 48 bits, which every JSON reader keeps exactly.
+        let epoch = Epoch(i64::from_le_bytes(hub.random()) >> 16);
+        let mut machine = CollabMachine::new(id, epoch, stored);
         machine.queued = queued;
+
         if let Some(summary) = machine.summary(hub.id) {
             publish_workers(&hub, &summary);
             hub.collabs.tell(CollabsMsg::Changed(summary));
@@ -185,12 +205,16 @@ impl CollabActor {
             // The commit that was to create the group has failed, so its workers are free.
             hub.announce(Changed::Workers);
         }
+
         let me = cx.me.clone();
         let commits = CommitChain::new(id, move || me.tell(CollabMsg::CommitFailed));
         Ok(Self { hub, id, machine, commits, watchers: BTreeMap::new(), forwarded: None })
     }
 
-    /// After a failed commit the desk is ahead of the store. Says whether it had to be reloaded.
+    /// Reloads the machine if a commit has failed, and returns whether it did.
+    ///
+    /// After a failed commit the machine holds changes that the store does not. Every turn calls this
+    /// first, so that no step builds on them.
     async fn recover(&mut self, cx: &mut Cx<Self>) -> Result<bool, StoreError> {
         let has_failed = self.commits.has_failed();
         if has_failed {
@@ -209,7 +233,8 @@ impl CollabActor {
         self.report_progress(cx).await
     }
 
-    /// Whether the step for `msg` may give a worker its rules. Mail never does, and need not wait for the file.
+    /// Whether the step for `msg` may give a worker its rules. Mail never does, so it need not wait
+    /// for the rules file to be read.
     fn may_give_rules(&self, msg: &CollabMsg) -> bool {
         match msg {
             CollabMsg::Call(call) => {
@@ -221,7 +246,7 @@ impl CollabActor {
         }
     }
 
-    /// Reads the log entries that a frame names, behind any pending writes.
+    /// Reads the log entries that a frame names, after any pending writes have finished.
     async fn look_up(&self, msg: &CollabMsg) -> Result<Excerpt, StoreError> {
         let id = self.id;
         let need = match msg {
@@ -238,17 +263,24 @@ impl CollabActor {
         self.hub.read(move |tx| log::excerpt(tx, id, &need)).await
     }
 
-    /// Sends a new manager what its predecessors never got, before anything can overtake or fail it.
+    /// Forwards to a new manager the mail that earlier managers never got.
+    ///
+    /// This must run before any step that sends or settles mail. Otherwise a newer message could
+    /// overtake the forwarded ones, or one of them could be reported as failed.
     async fn follow_role(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
         let id = self.id;
         let term = self.machine.term();
         #[cfg(test)]
         let term = term.filter(|_| self.may_forward());
-        if let Some(term) = term.filter(|_| term != self.forwarded) {
+        if term != self.forwarded
+            && let Some(term) = term
+        {
             let letters = self.hub.read(move |tx| role_mail::overtaken(tx, id, term)).await?;
             let world = self.hub.world();
-            // What becomes of them with the last manager no longer says how their sends went.
-            letters.iter().for_each(|(letter, _)| _ = self.watchers.remove(&letter.message.msg_id));
+            // The old manager's receipts no longer say how these sends went.
+            for (letter, _) in &letters {
+                self.watchers.remove(&letter.message.msg_id);
+            }
             let output = self.machine.forward(&world, letters);
             self.commit_if_any(cx, &world, output);
         }
@@ -256,12 +288,13 @@ impl CollabActor {
         Ok(())
     }
 
+    /// Runs after each message and timer. It ends the actor if its collab no longer exists.
     async fn finish_turn(&mut self, cx: &mut Cx<Self>) -> Result<(), Fault> {
         if !cx.is_armed(&Timer::Resume) {
             self.follow_role(cx).await?;
         }
         if self.machine.is_vacant() {
-            // The commit that removed the collab may yet fail.
+            // The commit that removed the collab may still fail, so wait for it and check again.
             self.hub.read(|_| Ok(())).await?;
             self.recover(cx).await?;
         }
@@ -275,27 +308,34 @@ impl CollabActor {
     async fn call(&mut self, cx: &mut Cx<Self>, request: CollabCall) -> Result<(), StoreError> {
         let CollabCall { repeats, watcher, work, .. } = request;
         let id = self.id;
+
+        // A call's outcome commits together with its step. If a repeated call finds one, the step has
+        // been taken, and taking it again would send the message twice.
         if let Some(call) = repeats
             && let Some(stored) = self.hub.read(move |tx| calls::outcome(tx, call)).await?
         {
             work.replay(&stored);
             return Ok(());
         }
-        // The count only rises until it is read again, so that is needed only near the limit.
+
+        // The count in memory only rises, so it is read again only when one more call, with a copy
+        // for every seat, could pass the limit.
         let limit = self.hub.config().queue_max;
         if self.machine.queued.values().any(|queued| queued + MAX_SEATS as u32 > limit) {
             self.machine.queued = self.hub.read(move |tx| outbox::queued_mail(tx, id)).await?;
         }
+
         let world = self.hub.world();
         let (output, reply) = work.run(&mut self.machine, &world);
         if let Some((msg_id, watcher)) = watcher {
             self.watchers.retain(|_, watcher| !watcher.is_closed());
             self.watchers.insert(msg_id, watcher);
         }
-        // Even a denial waits: it may rest on an earlier step that is about to fail.
+
+        // Even a denial waits for the commit, because it may rest on an earlier step that will fail.
         self.commit(cx, &world, output, |committed| match committed {
             Ok(()) => reply(Ok(())),
-            // Unanswered, the call is repeated.
+            // The step may or may not be stored. Without an answer, the caller repeats the call.
             Err(StoreError::Interrupted) => {}
             Err(error) => reply(Err(error.into())),
         });
@@ -316,6 +356,7 @@ impl CollabActor {
         }
     }
 
+    /// Tells senders how far their messages have got, and which ones could not be delivered.
     async fn report_progress(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
         self.follow_role(cx).await?;
         let id = self.id;
@@ -330,9 +371,11 @@ impl CollabActor {
                 })
             })
             .await?;
-        if rows.len().max(bounces.len()) == PROGRESS_ROWS as usize {
+        let may_have_more = rows.len().max(bounces.len()) == PROGRESS_ROWS as usize;
+        if may_have_more {
             cx.me.tell(CollabMsg::ReportProgress);
         }
+
         let world = self.hub.world();
         let output = self.machine.report_progress(&world, rows, bounces);
         self.commit(cx, &world, output, drop);
@@ -341,10 +384,17 @@ impl CollabActor {
 
     fn set_timers(&self, cx: &mut Cx<Self>, world: &World) {
         let wanted: BTreeMap<_, _> = self.machine.timers(world).into_iter().collect();
-        cx.keep_timers(|timer| !matches!(timer, Timer::Mode(timer) if !wanted.contains_key(timer)));
-        wanted.into_iter().for_each(|(timer, due)| cx.keep_armed(Timer::Mode(timer), due));
+        cx.keep_timers(|timer| match timer {
+            Timer::Mode(timer) => wanted.contains_key(timer),
+            Timer::ReportProgress | Timer::Resume => true,
+        });
+        for (timer, due) in wanted {
+            cx.keep_armed(Timer::Mode(timer), due);
+        }
     }
 
+    /// Queues a step's writes and returns at once. When they are committed, the step's frames go out.
+    /// `then` gets the outcome, whether or not the commit succeeded.
     fn commit(
         &self,
         cx: &mut Cx<Self>,
@@ -381,6 +431,7 @@ impl CollabActor {
         });
     }
 
+    /// Passes on the part of a step's output that does not wait for its commit.
     fn release_early(&self, Early { contacts, counts, progress }: Early) {
         for contact in contacts {
             self.hub.peers.tell(PeersMsg::Introduced(contact));
@@ -393,7 +444,7 @@ impl CollabActor {
         }
     }
 
-    /// The receipts whose sends still wait, each with its send.
+    /// Pairs each receipt with the send that is waiting for it, and drops the other receipts.
     fn with_watchers(
         &self,
         receipts: Vec<(StationId, Receipt)>,

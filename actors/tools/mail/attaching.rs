@@ -1,6 +1,5 @@
 //! The files of a send: their limits, consent to hidden ones, and the copy that is kept of them.
 
-use crate::files::blobs;
 use std::{io::ErrorKind, sync::Arc};
 
 use waystation_protocol::{
@@ -14,7 +13,7 @@ use waystation_protocol::{
 use waystation_rules::arguments::MessageDraft;
 
 use super::choosing::Folders;
-use crate::{runtime::blocking, tools::Context};
+use crate::{files::blobs, runtime::blocking, tools::Context};
 
 /// What a receiver's data root and the fields around a file's name may take in a result.
 const PATH_CHARS: usize = 160;
@@ -35,14 +34,18 @@ pub async fn attach(
     if draft.ack_for.is_some() && draft.text.is_none() {
         return Err(draft.lacks_text());
     }
-    // The send will say what is wrong.
-    let summary =
-        cx.summary(collab).await?.filter(|summary| summary.seats.contains_key(&cx.session));
-    let (Some(summary), hub) = (summary, cx.hub.clone()) else { return Ok(()) };
+
+    // If the session has no seat in such a collab, the send itself will say so.
+    let Some(summary) = cx.summary(collab).await? else { return Ok(()) };
+    if !summary.seats.contains_key(&cx.session) {
+        return Ok(());
+    }
+    let hub = cx.hub.clone();
     if summary.group.is_some() && hub.scratch.is_some() {
         return Err(refused("With dispatch.persist false, a group keeps nothing on the disk.")
             .hint("Send the path instead."));
     }
+
     let project = cx.project().ok_or_else(|| refused("This session has no project folder."))?;
     let shell = cx.origin.shell.clone();
     let data_dir = hub.data_dir().to_owned();
@@ -60,23 +63,25 @@ pub async fn attach(
     });
     let chosen = chosen.await.map_err(refused)?;
     files::check_limits(chosen.iter().map(|file| file.size)).map_err(refused)?;
+
     // A reader gets each name twice, once in a path.
     let names: Vec<_> = chosen.iter().map(|file| (&file.name, &file.name)).collect();
-    check_escapes(&(&draft.text, &draft.work, names, " ".repeat(PATH_CHARS * chosen.len())))
-        .map_err(|error| {
-            Code::MessageTooLong.because(format!("With its files, the message {error}."))
-        })?;
-    if !blobs::has_room(&hub, hub.id, chosen.iter().map(|file| file.size).sum())
-        .await
-        .map_err(refused)?
-    {
-        let shelf = files::shelf(hub.data_dir(), hub.id);
+    let paths = " ".repeat(PATH_CHARS * chosen.len());
+    if let Err(error) = check_escapes(&(&draft.text, &draft.work, names, paths)) {
+        return Err(Code::MessageTooLong.because(format!("With its files, the message {error}.")));
+    }
+
+    let bytes = chosen.iter().map(|file| file.size).sum();
+    let has_room = blobs::has_room(&hub, hub.id, bytes).await.map_err(refused)?;
+    if !has_room {
+        let copies = files::shelf(hub.data_dir(), hub.id);
         return Err(refused("The copies of what this station has sent would pass fileQuotaMB.")
             .hint(format!(
                 "Your user can delete old folders in {}, or raise that key in config.json.",
-                shelf.display()
+                copies.display()
             )));
     }
+
     let hidden: Vec<_> = chosen
         .iter()
         .filter(|file| file.is_hidden)
@@ -93,7 +98,8 @@ pub async fn attach(
         );
         cx.require(consent, summary, token).await?;
     }
-    // A call that is repeated comes to the same folder.
+
+    // The folder is named after the call, so a repeated call makes no second copy.
     let id = Nonce(cx.call.0.into_bytes());
     let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.file)).collect();
     let attachments = blocking(move || blobs::snapshot(hub.data_dir(), hub.id, id, &sources)).await;

@@ -12,13 +12,13 @@ pub struct Chosen {
     pub name: Line<255>,
     /// With every link resolved.
     pub path: PathBuf,
-    /// What was checked. The path may lead elsewhere by now, so only this is read.
+    /// The file that was checked. The path may lead elsewhere by now, so only this is read.
     pub file: File,
     pub size: u64,
     pub is_hidden: bool,
 }
 
-/// None of these has a link in it.
+/// The folders that decide what a path means. All their links have been resolved.
 pub struct Folders {
     pub project: PathBuf,
     /// Where the caller's shell is, if that is known.
@@ -38,12 +38,14 @@ impl Folders {
         let Ok(within) = path.strip_prefix(&self.project) else {
             return Err(format!("is outside the project folder, {}", self.project.display()));
         };
+
         let is_dotted = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
         let is_hidden = within.components().any(is_dotted);
         let not_plain = || "is not a plain file; pack a folder first".to_owned();
         if !path.is_file() {
             return Err(not_plain());
         }
+
         let file = open_without_links(&self.project, within).map_err(unreadable)?;
         let opened = file.metadata().map_err(unreadable)?;
         if !opened.is_file() {

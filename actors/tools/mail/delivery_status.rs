@@ -1,4 +1,4 @@
-//! `ws_delivery_status`.
+//! The tool `ws_delivery_status`, which shows how far a session's messages have got.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,7 +75,8 @@ impl Tool for DeliveryStatus {
         let mut deliveries = read.await?;
         let world = cx.hub.world();
         let has_older = deliveries.len() > MAX_ROWS as usize;
-        // A post has a row for each station: that of the seat which it has got least far with.
+
+        // A post gets one row for each station, which shows the seat that it has got least far with.
         deliveries.dedup_by(|next, kept| {
             let is_same =
                 kept.is_post && (kept.msg_id, kept.to.station) == (next.msg_id, next.to.station);
@@ -84,14 +85,22 @@ impl Tool for DeliveryStatus {
             }
             is_same
         });
+        let reason = |why: Option<Why>, stage: Stage, station: StationId| {
+            let is_stale = why == Some(Why::Transferring) && world.is_unreachable(station);
+            if why.is_some() && !is_stale {
+                why
+            } else if stage == Stage::Stored {
+                Some(world.why_unheard(station))
+            } else {
+                None
+            }
+        };
         let row = |Delivery { msg_id, collab, kind, to, stage, why, created, .. }| Row {
             msg_id,
             collab_id: collab,
             kind,
             stage,
-            reason: why
-                .filter(|why| *why != Why::Transferring || !world.is_unreachable(to.station))
-                .or((stage == Stage::Stored).then(|| world.why_unheard(to.station))),
+            reason: reason(why, stage, to.station),
             tier: match stage {
                 Stage::Stored | Stage::Failed | Stage::Unconfirmed => Tier::Queued,
                 Stage::AtStation => Tier::AtPeer,
@@ -101,9 +110,11 @@ impl Tool for DeliveryStatus {
             to_session_id: to.session,
             created_at: created,
         };
+
         let rows = deliveries.into_iter().take(MAX_ROWS as usize).map(row).collect();
         let (rows, was_cut) = Budget::beside(&()).fit(rows);
-        let note = rows.is_empty().then_some("This session has sent no such message.");
+        let note =
+            if rows.is_empty() { Some("This session has sent no such message.") } else { None };
         Ok(Rows { rows, more: has_older || was_cut, note })
     }
 }

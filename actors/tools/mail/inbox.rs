@@ -1,4 +1,4 @@
-//! `ws_check_inbox`.
+//! The tool `ws_check_inbox`, which reads a session's mail and can wait for more.
 
 use std::time::Duration;
 
@@ -61,6 +61,7 @@ impl Tool for CheckInbox {
             wait: false,
             marks: !cx.origin.is_subagent,
         };
+
         let read =
             |query: InboxQuery| cx.ask_session(move |reply| SessionMsg::Read(query.clone(), reply));
         let mut answer = None;
@@ -70,10 +71,11 @@ impl Tool for CheckInbox {
             answer =
                 cx.hub.time().within(Duration::from_millis(wait.into()), waiting).await.flatten();
         }
-        let (page, lease) = match answer {
-            Some(answer) => answer,
-            None => read(query).await,
-        }??;
+        let answer = match answer {
+            Some(answer) => answer?,
+            None => read(query).await?,
+        };
+        let (page, lease) = answer?;
         cx.lease = lease;
         Ok(page)
     }

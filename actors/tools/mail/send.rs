@@ -1,4 +1,4 @@
-//! `ws_send_message`.
+//! The tool `ws_send_message`, which sends a message in any mode and reports how far it has got.
 
 use std::time::Duration;
 
@@ -106,7 +106,7 @@ struct Booked {
     status: TaskStatus,
 }
 
-/// Of a post, in its forum.
+/// Where a post stands in its forum.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Place {
@@ -140,7 +140,7 @@ enum Status {
     Delivered,
     Queued,
     Failed,
-    /// Of a send whose targets differ.
+    /// The targets of the send differ in their status.
     Partial,
 }
 
@@ -174,8 +174,9 @@ impl Tool for SendMessage {
         let task_id = self.task_id.clone();
         let token = self.confirm_token;
         let files = self.files.take();
-        let mut draft =
-            self.into_draft(MsgId(cx.hub.new_uuid()), cx.ask_session(SessionMsg::Hop).await?)?;
+        let msg_id = MsgId(cx.hub.new_uuid());
+        let hop = cx.ask_session(SessionMsg::Hop).await?;
+        let mut draft = self.into_draft(msg_id, hop)?;
         if let Some(earlier) = draft.reply_to
             && !cx.hub.read(move |tx| deliveries::is_known(tx, id, earlier)).await?
         {
@@ -186,6 +187,7 @@ impl Tool for SendMessage {
         {
             attaching::attach(cx, id, &mut draft, files, token).await?;
         }
+
         let attachments = draft.files.clone();
         let (watcher, receipts) = mpsc::unbounded_channel();
         let acked = draft.ack_for.is_some();
@@ -194,15 +196,19 @@ impl Tool for SendMessage {
             Ok(outcome) => outcome.map_err(Denial::into_failure),
             Err(gone) => Err(gone.into()),
         };
-        // After these two, it may yet have been stored.
-        if let (Some(attachments), Err(failure)) = (&attachments, &outcome)
+        // After a timeout or a store failure the message may still have been stored, so its files stay.
+        if let Some(attachments) = &attachments
+            && let Err(failure) = &outcome
             && !matches!(failure.code, Code::ToolTimeout | Code::StoreFailed)
         {
             attaching::discard(cx, attachments).await;
         }
         let outcome = outcome?;
         let has_files = attachments.is_some();
-        cx.spend(token.filter(|_| has_files));
+        if has_files {
+            cx.spend(token);
+        }
+
         let message = match outcome.message() {
             Some((msg_id, to)) => Some(Posted {
                 msg_id,
@@ -226,7 +232,11 @@ impl Tool for SendMessage {
             collab::Sent::Dispatch(outcome) => {
                 sent.dispatch_id = Some(id);
                 match outcome {
-                    dispatch::Sent::Message(.., warning) => sent.warnings.extend(warning),
+                    dispatch::Sent::Message(.., warning) => {
+                        if let Some(warning) = warning {
+                            sent.warnings.push(warning);
+                        }
+                    }
                     dispatch::Sent::Task { status, warnings, .. } => {
                         sent.task = Some(Booked { task_id, status });
                         sent.warnings = warnings;
@@ -293,7 +303,7 @@ impl SendMessage {
 }
 
 impl Delivery {
-    /// Waits a moment for word of each target.
+    /// Waits up to `OUTCOME_WAIT` for a receipt from each target.
     async fn learn(
         cx: &Context,
         msg_id: MsgId,
@@ -314,10 +324,10 @@ impl Delivery {
                 && let Some((station, receipt)) = receipts.recv().await
             {
                 let seat = SeatId { station, session: receipt.session };
-                for row in targets
-                    .iter_mut()
-                    .filter(|row| row.seat == seat && row.status == Status::Queued)
-                {
+                for row in &mut targets {
+                    if row.seat != seat || row.status != Status::Queued {
+                        continue;
+                    }
                     (row.status, row.reason) = match receipt.stage {
                         Stage::Pushed | Stage::Seen | Stage::Acked => (Status::Delivered, None),
                         Stage::Failed => (Status::Failed, receipt.why),
@@ -328,6 +338,7 @@ impl Delivery {
             }
         };
         cx.hub.time().within(OUTCOME_WAIT, learn).await;
+
         let world = cx.hub.world();
         for row in targets.iter_mut().filter(|row| is_unknown(row)) {
             row.reason = Some(match world.why_unheard(row.seat.station) {
