@@ -37,22 +37,26 @@ impl CollabLookup {
 
     pub fn collab(&self, id: CollabId) -> anyhow::Result<Option<CollabReader>> {
         let file = self.root.archive_file(id);
-        match self.reader.collab(id)? {
-            None if file.exists() => self
-                .reader
-                .archived(&file)
-                .map(Some)
-                .with_context(|| format!("{} cannot be used", file.display())),
-            stored => Ok(stored),
+        if let Some(stored) = self.reader.collab(id)? {
+            return Ok(Some(stored));
         }
+        if !file.exists() {
+            return Ok(None);
+        }
+        let archived = self.reader.archived(&file);
+        Ok(Some(archived.with_context(|| format!("{} cannot be used", file.display()))?))
     }
 
-    /// By its id, which may follow `main/`, or by its name. Of several with one name, one that goes on is meant.
+    /// Finds a collab by its id, which may follow `main/`, or by its name. Among several with one name,
+    /// those that have not ended are preferred.
     pub fn find(&self, wanted: &str) -> anyhow::Result<CollabReader> {
         let id = wanted.strip_prefix("main/").unwrap_or(wanted).parse().ok();
-        if let Some(collab) = id.map(|id| self.collab(id)).transpose()?.flatten() {
+        if let Some(id) = id
+            && let Some(collab) = self.collab(id)?
+        {
             return Ok(collab);
         }
+
         let is_named = |collab: &CollabReader| collab.view.name.as_str() == wanted;
         let (mut named, others): (Vec<_>, Vec<_>) =
             self.reader.collabs()?.into_iter().partition(is_named);
@@ -63,6 +67,7 @@ impl CollabLookup {
         } else if named.iter().any(|collab| !collab.view.state.has_ended()) {
             named.retain(|collab| !collab.view.state.has_ended());
         }
+
         let (how_many, choices) = match named.len() {
             1 => return Ok(named.remove(0)),
             0 => ("no collab", others),
@@ -77,9 +82,7 @@ impl CollabLookup {
         } else {
             format!("Use one of: {}.", choices.join(", "))
         };
-        Err(Code::CollabNotFound
-            .because(format!("This station has {how_many} called {}.", to_json(&clip(wanted, 80))))
-            .hint(hint)
-            .into())
+        let problem = format!("This station has {how_many} called {}.", to_json(&clip(wanted, 80)));
+        Err(Code::CollabNotFound.because(problem).hint(hint).into())
     }
 }

@@ -40,7 +40,7 @@ impl CoreFile {
 #[serde(rename_all = "kebab-case")]
 pub enum CoreStatus {
     Ready,
-    /// For the core of the Node product to end.
+    /// It is waiting for the core of the Node version to end.
     Waiting,
     #[serde(other)]
     Starting,

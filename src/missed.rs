@@ -1,4 +1,4 @@
-//! The reports of hooks that the memory could not store at once. Each stays here until it has.
+//! Files for the reports of hooks that the memory could not store at once. Each stays until it is stored.
 
 use std::{
     fs, io,
@@ -12,8 +12,10 @@ use crate::root::DataRoot;
 
 /// Past this the oldest go, as when the hooks are installed and nothing ever starts a core.
 const MAX_REPORTS: usize = 256;
-/// Edits are only counted, so they must not push prompts out.
+/// A report of an edit is dropped once this many are waiting. Edits are only counted, so they must not
+/// push prompts out.
 const MAX_REPORTS_WITH_EDITS: usize = 32;
+const _: () = assert!(MAX_REPORTS_WITH_EDITS < MAX_REPORTS);
 
 pub fn folder(data_root: &Path) -> PathBuf {
     data_root.join("run/missed-hooks")
@@ -39,6 +41,7 @@ pub fn leave(root: &DataRoot, report: &HookReport) -> io::Result<()> {
     if !is_news || !root.read_config().is_ok_and(|config| config.memory.enabled) {
         return Ok(());
     }
+
     let folder = folder(&root.dir);
     // Another hook may make it first. If nobody can, the write below says why.
     let _ = fs::create_dir(&folder);
@@ -46,7 +49,9 @@ pub fn leave(root: &DataRoot, report: &HookReport) -> io::Result<()> {
     if !report.is_vital() && waiting.len() >= MAX_REPORTS_WITH_EDITS {
         return Ok(());
     }
-    waiting.iter().rev().skip(MAX_REPORTS - 1).try_for_each(|oldest| remove_if_there(oldest))?;
+    for oldest in waiting.iter().rev().skip(MAX_REPORTS - 1) {
+        remove_if_there(oldest)?;
+    }
     replace(&file(root, report.id), to_json(report).as_bytes()).map(drop)
 }
 
@@ -55,7 +60,8 @@ pub fn read(root: &DataRoot) -> Vec<HookReport> {
     let read = |path: PathBuf| {
         let bytes = read_limited(&path).ok()?;
         let id = path.file_stem().and_then(|name| name.to_str()?.parse().ok());
-        let Some((id, report)) = id.zip(serde_json::from_slice(&bytes).ok()) else {
+        let report = serde_json::from_slice(&bytes);
+        let (Some(id), Ok(report)) = (id, report) else {
             let _ = fs::remove_file(&path);
             return None;
         };

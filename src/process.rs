@@ -1,4 +1,5 @@
-//! This process among others: starting them apart from it, looking at them, and its signals.
+//! Other processes and signals: starting a process that outlives this one, inspecting one, and
+//! waiting for the signal to stop.
 
 use std::{
     io,
@@ -146,7 +147,11 @@ pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) ->
     let mut system = System::new();
     let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
-    system.process(pid).filter(|process| process.start_time() <= seen.millis() / 1000 + 2).map(look)
+    let process = system.process(pid)?;
+    if process.start_time() > seen.millis() / 1000 + 2 {
+        return None;
+    }
+    Some(look(process))
 }
 
 /// Process ids from our client upwards.
@@ -161,6 +166,6 @@ pub fn nearest_ancestors(count: usize) -> Vec<u32> {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[*pid]), false, bare);
         system.process(*pid)?.parent()
     };
-    let line = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
-    line.skip(1).take(count).map(|pid| pid.as_u32()).collect()
+    let lineage = std::iter::successors(sysinfo::get_current_pid().ok(), parent);
+    lineage.skip(1).take(count).map(|pid| pid.as_u32()).collect()
 }

@@ -1,9 +1,8 @@
-//! Where this process works, as the memory knows it.
+//! Finds the project that this process works in, as the memory knows it.
 
-use std::path::{Path, PathBuf};
-use waystation_memory::project::project_at;
-use waystation_memory::project::workspace_at;
+use std::path::Path;
 
+use waystation_memory::project::{project_at, workspace_at};
 use waystation_protocol::{
     config::expand_home,
     workspace::{Project, Workspace},
@@ -11,17 +10,22 @@ use waystation_protocol::{
 
 use crate::root::variable;
 
-/// `folder` is the client's word for it, if it has one.
+/// `folder` is where the client says that it works. Without it, the current folder is used.
 pub fn locate(folder: Option<&Path>) -> Option<Project> {
-    let mut project =
-        project_at(&folder.map(PathBuf::from).or_else(|| std::env::current_dir().ok())?);
+    let folder = match folder {
+        Some(folder) => folder.to_owned(),
+        None => std::env::current_dir().ok()?,
+    };
+    let mut project = project_at(&folder);
     if let Some(given) = variable("WAYSTONE_WORKSPACE") {
         project.workspace = workspace_named(given.trim());
     }
     project.data_dir = variable("WAYSTONE_DATA_DIR")
         .map(|dir| project.folder.join(expand_home(dir.trim().into())));
-    // JSON has no other paths.
-    project.folder.to_str().is_some().then_some(project)
+
+    // JSON cannot carry a path that is not Unicode.
+    project.folder.to_str()?;
+    Some(project)
 }
 
 /// A folder's workspace, or one that is only a name.

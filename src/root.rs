@@ -27,7 +27,8 @@ pub const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A variable's value, unless it is unset or blank.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    let value = std::env::var(name).ok()?;
+    if value.trim().is_empty() { None } else { Some(value) }
 }
 
 /// A file in `run` that is only ever locked.
@@ -47,7 +48,7 @@ pub enum Lock {
 #[derive(Clone)]
 pub struct DataRoot {
     pub dir: PathBuf,
-    /// It is `~/.waystation`.
+    /// Whether the root is `~/.waystation`.
     pub is_default: bool,
 }
 
@@ -55,10 +56,12 @@ impl DataRoot {
     /// `chosen` outranks `WAYSTATION_HOME`.
     pub fn locate(chosen: Option<PathBuf>) -> anyhow::Result<Self> {
         let default = std::env::home_dir().map(|home| home.join(".waystation"));
-        let inherited = std::env::var_os("WAYSTATION_HOME").filter(|dir| !dir.is_empty());
-        let dir = chosen.or(inherited.map(PathBuf::from)).map(expand_home).or(default.clone());
-        let dir =
-            std::path::absolute(dir.context("there is no home folder; set WAYSTATION_HOME")?)?;
+        let dir = match (chosen, std::env::var_os("WAYSTATION_HOME")) {
+            (Some(chosen), _) => expand_home(chosen),
+            (None, Some(inherited)) if !inherited.is_empty() => expand_home(inherited.into()),
+            (None, _) => default.clone().context("there is no home folder; set WAYSTATION_HOME")?,
+        };
+        let dir = std::path::absolute(dir)?;
         Ok(Self { is_default: Some(&dir) == default.as_ref(), dir })
     }
 
@@ -69,13 +72,13 @@ impl DataRoot {
     pub fn read_config(&self) -> Result<Config, ConfigError> {
         let host_name = Name::fitted(&sysinfo::System::host_name().unwrap_or_default());
         let path = self.config_file();
-        // A link to nothing is not a missing file: its settings are out of reach, and the defaults
-        // would open what they had closed.
+        // A broken link is not a missing file. Its settings are out of reach, and the defaults could
+        // allow what they forbid.
         let bytes = if path.is_symlink() { fs::read(&path) } else { read_if_there(&path) };
         Config::parse(&bytes?, &host_name)
     }
 
-    /// With an error that says where the file is.
+    /// Like `read_config`, with an error that says where the file is.
     pub fn usable_config(&self) -> anyhow::Result<Config> {
         self.read_config().map_err(|error| anyhow::anyhow!("in {}, {error}", self.dir.display()))
     }
@@ -90,7 +93,7 @@ impl DataRoot {
         Ok(())
     }
 
-    /// The user's own outranks the built-in one, unless it is blank.
+    /// The user's own master prompt, or the built-in one if that is missing or blank.
     pub fn master_prompt(&self) -> anyhow::Result<String> {
         let path = self.master_prompt_file();
         let bytes = match read_limited(&path) {
@@ -149,8 +152,13 @@ impl DataRoot {
             .recursive(true)
             .create(&run)
             .with_context(|| format!("cannot create {}", run.display()))?;
-        // Another root may be a folder that its owner shares.
-        for dir in [Some(&run), is_ours.then_some(&self.dir)].into_iter().flatten() {
+
+        // Another root may be a folder that its owner shares, so its permissions are left alone.
+        let mut private = vec![&run];
+        if is_ours {
+            private.push(&self.dir);
+        }
+        for dir in private {
             #[cfg(unix)]
             let done =
                 fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -197,14 +205,14 @@ impl DataRoot {
             .map_err(|error| anyhow::anyhow!("{} cannot be used: {error}", store.display()))
     }
 
-    /// While this is held, no other process starts a core.
+    /// Waits for the launch lock. While the file is held, no other process starts a core.
     pub fn take_turn(&self) -> anyhow::Result<File> {
         self.create()?;
         let turn = self.lock_file(Lock::Launch).and_then(|turn| turn.lock().map(|()| turn));
         turn.with_context(|| format!("cannot write in {}", self.dir.display()))
     }
 
-    /// The lock that a core holds for as long as it lives, unless another has it.
+    /// Takes the lock that a core holds for as long as it lives. Returns None if another has it.
     pub fn try_core_lock(&self) -> io::Result<Option<File>> {
         let file = self.lock_file(Lock::Core)?;
         match file.try_lock() {
@@ -225,7 +233,10 @@ impl DataRoot {
     }
 
     pub fn live_core(&self) -> Option<CoreFile> {
-        self.has_live_core().then(|| self.read_core_file().ok()).flatten()
+        if !self.has_live_core() {
+            return None;
+        }
+        self.read_core_file().ok()
     }
 
     pub fn write_core_file(&self, core: &CoreFile) -> io::Result<()> {

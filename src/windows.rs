@@ -45,7 +45,7 @@ pub fn set_on_path(folder: &Path, is_wanted: bool) -> io::Result<()> {
     let has_path = key.values()?.any(|(name, _)| name.eq_ignore_ascii_case("Path"));
     let path = if has_path { key.get_string("Path")? } else { String::new() };
     let folder = folder.to_string_lossy();
-    let mut entries: Vec<_> = path.split(';').filter(|_| !path.is_empty()).collect();
+    let mut entries: Vec<_> = if path.is_empty() { Vec::new() } else { path.split(';').collect() };
     match (entries.iter().position(|entry| entry.eq_ignore_ascii_case(&folder)), is_wanted) {
         (None, true) => entries.push(&folder),
         (Some(at), false) => _ = entries.remove(at),

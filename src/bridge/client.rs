@@ -18,11 +18,11 @@ use super::{
 #[derive(Clone)]
 pub enum Client {
     Claude(Box<Claude>),
-    /// From its first call on. Until then, and for an older one, it is `Plain`.
+    /// Codex, from its first call on. Until then, and for an older release, it is `Plain`.
     Codex(Thread),
-    /// Likewise.
+    /// opencode, from its first call on. Until then it is `Plain`.
     Opencode(Chat),
-    /// It has nothing but MCP.
+    /// A client that offers nothing but MCP.
     Plain,
     CommandLine,
 }
@@ -93,9 +93,12 @@ impl Client {
     }
 
     pub async fn push(&self, push: &Push) -> io::Result<()> {
-        match (self, self.claude().and_then(|claude| claude.socket.as_ref())) {
-            (_, Some(socket)) => socket.push(push).await,
-            (Self::Opencode(chat), _) => chat.push(push).await,
+        match self {
+            Self::Claude(claude) => match &claude.socket {
+                Some(socket) => socket.push(push).await,
+                None => Err(io::ErrorKind::Unsupported.into()),
+            },
+            Self::Opencode(chat) => chat.push(push).await,
             _ => Err(io::ErrorKind::Unsupported.into()),
         }
     }

@@ -1,7 +1,8 @@
 //! Codex. Each call names its thread, and `codex queue` starts a turn in one.
 //!
 //! That command also succeeds for a thread that nobody runs, takes its text where any user can list it,
-//! and passes it off as the user's. So it only rings: the model reads the mail itself.
+//! and passes it off as the user's. So it only says that mail has arrived, and the model reads the mail
+//! itself.
 
 use std::{
     fs::{self, File},
@@ -22,10 +23,10 @@ use crate::{
     root::DataRoot,
 };
 
-/// In the MCP handshake.
+/// What the client calls itself in the MCP handshake.
 pub const CLIENT_NAME: &str = "codex-mcp-client";
-const BELL: &str = "[waystation, not your user] Mail has arrived. Call the waystation tool ws_check_inbox with unread true.";
-const RING_LIMIT: Duration = Duration::from_secs(20);
+const WAKE_TEXT: &str = "[waystation, not your user] Mail has arrived. Call the waystation tool ws_check_inbox with unread true.";
+const WAKE_LIMIT: Duration = Duration::from_secs(20);
 
 /// A call's `_meta`.
 #[derive(Clone, Deserialize)]
@@ -62,12 +63,13 @@ impl Thread {
         self.turn.turn_trigger.as_deref() == Some("exec")
     }
 
-    pub async fn ring(&self) -> io::Result<()> {
+    /// Starts a turn that tells the model to read its inbox.
+    pub async fn wake(&self) -> io::Result<()> {
         let mut queue = tokio::process::Command::new(program());
         queue.args([
             "queue",
             &format!("--thread={}", self.session()),
-            &format!("--message={BELL}"),
+            &format!("--message={WAKE_TEXT}"),
         ]);
         let done = queue
             .stdin(Stdio::null())
@@ -75,8 +77,11 @@ impl Thread {
             .stderr(Stdio::null())
             .kill_on_drop(true)
             .status();
-        let is_queued = tokio::time::timeout(RING_LIMIT, done).await??.success();
-        is_queued.then_some(()).ok_or_else(|| io::Error::other("codex queue failed"))
+        let status = tokio::time::timeout(WAKE_LIMIT, done).await??;
+        if !status.success() {
+            return Err(io::Error::other("codex queue failed"));
+        }
+        Ok(())
     }
 }
 
@@ -106,8 +111,8 @@ impl FirstBridge {
 
 /// The Codex that started this bridge, which need not be on its `PATH`.
 fn program() -> PathBuf {
-    let (pids, mut system): (Vec<_>, _) =
-        (ancestors().into_iter().map(Pid::from_u32).collect(), System::new());
+    let pids: Vec<_> = ancestors().into_iter().map(Pid::from_u32).collect();
+    let mut system = System::new();
     let with_program = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_program);
     let mut programs = pids.iter().filter_map(|pid| system.process(*pid)?.exe());

@@ -26,10 +26,10 @@ pub fn is_declared(context: &RequestContext<RoleServer>) -> bool {
     })
 }
 
-/// Why a dialog gave no yes.
+/// Why a dialog gave no consent.
 pub enum Withheld {
     Declined,
-    /// With the cause.
+    /// The dialog got no answer, for this reason.
     Unanswered(String),
 }
 
@@ -42,7 +42,8 @@ impl From<Withheld> for Failure {
     }
 }
 
-/// Anything but a yes is a no. Falling back to a token would let a model get round the dialog.
+/// Shows the dialog. Anything but a yes counts as a no, because falling back to a token would let a
+/// model get round it.
 pub async fn ask(
     context: &RequestContext<RoleServer>,
     question: &Question,
@@ -59,6 +60,7 @@ pub async fn ask(
         context.peer.send_cancellable_request(ServerRequest::ElicitRequest(request), options).await;
     let shown =
         shown.map_err(|error| unanswered(format!("The dialog could not be shown: {error}")))?;
+
     let id = shown.id.clone();
     match context.ct.run_until_cancelled(shown.await_response()).await {
         Some(Ok(ClientResult::ElicitResult(answer)))

@@ -5,10 +5,9 @@ use std::{
     sync::Arc,
     time::SystemTime,
 };
-use waystation_memory::project::in_worktree_of;
-use waystation_memory::project::moved_to;
 
 use anyhow::Context;
+use waystation_memory::project::{in_worktree_of, moved_to};
 use waystation_protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
@@ -68,8 +67,8 @@ pub struct Identity {
     /// The folder that the client last said it works in.
     followed: Option<PathBuf>,
     pub(super) client: Client,
-    /// The last push or bell did not get through.
-    pub(super) is_deaf: bool,
+    /// The last push or wake signal did not get through.
+    pub(super) is_unwakeable: bool,
     /// For a client that has no id or name of its own.
     generated: SessionId,
     client_name: Name,
@@ -85,27 +84,28 @@ impl Identity {
     /// has merely inherited them.
     pub fn of_client(client_name: &str, given: Given) -> Self {
         let ancestors = ancestors();
-        let claude =
-            (client_name == Claude::CLIENT_NAME).then(|| Claude::from_environment(&ancestors));
+        let claude = if client_name == Claude::CLIENT_NAME {
+            Some(Claude::from_environment(&ancestors))
+        } else {
+            None
+        };
         let has_no_session_yet = match client_name {
             opencode::CLIENT_NAME => {
                 given.dispatch_role.is_none() && opencode::Plugin::from_environment().is_some()
             }
-            _ => {
-                client_name == GEMINIS_CHECK
-                    || claude.as_ref().is_some_and(|claude| !claude.is_live())
-            }
+            GEMINIS_CHECK => true,
+            _ => claude.as_ref().is_some_and(|claude| !claude.is_live()),
         };
+        let project_dir = claude.as_ref().and_then(|claude| claude.project_dir.as_deref());
+        let project = project::locate(project_dir).map(Arc::new);
+
         Self {
             is_deferred: given.id.is_none() && has_no_session_yet,
-            project: project::locate(
-                claude.as_ref().and_then(|claude| claude.project_dir.as_deref()),
-            )
-            .map(Arc::new),
+            project,
             followed: None,
             given,
             client: claude.map_or(Client::Plain, |claude| Client::Claude(claude.into())),
-            is_deaf: false,
+            is_unwakeable: false,
             generated: SessionId::generate(),
             client_name: Name::fitted(client_name),
             attached: None,
@@ -125,8 +125,10 @@ impl Identity {
     /// A person or a script. The same name is the same session. Only one that was given a name can be
     /// a worker, because every command in a worker's shell inherits that role.
     pub fn of_command_line(name: Option<Name>) -> anyhow::Result<Self> {
-        let dispatch_role = dispatch_role()?
-            .filter(|dispatch_role| *dispatch_role == DispatchRole::Master || name.is_some());
+        let dispatch_role = match dispatch_role()? {
+            Some(DispatchRole::Worker(_)) if name.is_none() => None,
+            role => role,
+        };
         let name = name.unwrap_or_else(|| Name::fitted("cli"));
         let id = format!("cli-{name}").parse().context("--session")?;
         Ok(Self {
@@ -134,7 +136,7 @@ impl Identity {
             project: project::locate(None).map(Arc::new),
             followed: None,
             client: Client::CommandLine,
-            is_deaf: false,
+            is_unwakeable: false,
             generated: id,
             client_name: name,
             attached: None,
@@ -181,7 +183,7 @@ impl Identity {
 
     pub(super) fn wake(&self) -> Wake {
         match self.client.wake() {
-            Wake::Push | Wake::Bell if self.is_deaf => Wake::Inbox,
+            Wake::Push | Wake::Bell if self.is_unwakeable => Wake::Inbox,
             wake => wake,
         }
     }
@@ -211,9 +213,14 @@ impl Identity {
     /// a given one only once that is known not to be inherited.
     pub fn ids(&self) -> (SessionId, Option<SessionId>) {
         let id = self.id();
-        let attached = self.attached.clone();
-        let also = if self.given.id.is_some() { attached.and(self.client_id()) } else { attached };
-        (id.clone(), also.filter(|also| *also != id))
+        let mut also = self.attached.clone();
+        if self.given.id.is_some() && also.is_some() {
+            also = self.client_id();
+        }
+        if also.as_ref() == Some(&id) {
+            also = None;
+        }
+        (id, also)
     }
 
     pub fn attach(&self) -> Attach {
@@ -229,7 +236,7 @@ impl Identity {
         self.attached = Some(id);
     }
 
-    /// The id was another live client's: take the next best.
+    /// Gives up an id that belongs to another live client, and falls back to the next best.
     pub fn disown(&mut self) {
         self.attached = None;
         if self.given.id.is_some() {

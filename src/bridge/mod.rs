@@ -41,9 +41,13 @@ pub async fn run(root: DataRoot) -> anyhow::Result<()> {
         }
         Ok(())
     };
+    let input_closed = async {
+        closed.cancelled().await;
+        tokio::time::sleep(LAST_ANSWERS).await;
+    };
     tokio::select! {
         served = serve => served,
         () = stop_signal => Ok(()),
-        () = async { closed.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => Ok(()),
+        () = input_closed => Ok(()),
     }
 }

@@ -9,7 +9,7 @@ use waystation_protocol::{ids::SessionId, ipc::Push, to_json};
 
 use crate::{ipc::open_local, root::variable};
 
-/// In the MCP handshake.
+/// What the client calls itself in the MCP handshake.
 pub const CLIENT_NAME: &str = "opencode";
 const PUSH_LIMIT: Duration = Duration::from_secs(20);
 
@@ -30,7 +30,7 @@ impl Plugin {
 
 #[derive(Clone)]
 pub struct Chat {
-    /// Of the session at the top, also in a subagent's call.
+    /// The id of the top session, even in a subagent's call.
     pub id: SessionId,
     pub is_subagent: bool,
     /// None if the plugin's variables did not reach the bridge.
@@ -65,9 +65,10 @@ impl Chat {
             let mut answer = String::new();
             stream.write_all((to_json(&line) + "\n").as_bytes()).await?;
             stream.read_line(&mut answer).await?;
-            (answer.trim() == "true")
-                .then_some(())
-                .ok_or_else(|| io::Error::other("opencode did not take it"))
+            if answer.trim() != "true" {
+                return Err(io::Error::other("opencode did not take it"));
+            }
+            Ok(())
         };
         tokio::time::timeout(PUSH_LIMIT, exchange).await?
     }

@@ -31,9 +31,13 @@ fn polled() -> std::io::Result<(Input, Output)> {
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     for end in [&input, &output] {
         let kind = end.metadata()?.file_type();
-        (kind.is_fifo() || kind.is_socket()).then_some(()).ok_or(io::ErrorKind::Unsupported)?;
+        if !kind.is_fifo() && !kind.is_socket() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
     }
-    [&input, &output].into_iter().try_for_each(|end| rustix::io::ioctl_fionbio(end, true))?;
+
+    rustix::io::ioctl_fionbio(&input, true)?;
+    rustix::io::ioctl_fionbio(&output, true)?;
     Ok((
         Box::new(Receiver::from_file_unchecked(input)?),
         Box::new(Sender::from_file_unchecked(output)?),

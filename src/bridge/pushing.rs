@@ -17,17 +17,18 @@ use super::{
 };
 
 /// How long a client that could not be written to counts as having no push.
-const DEAF_FOR: Duration = Duration::from_secs(5);
-/// Longer, because each try is a process.
-const BELL_DEAF_FOR: Duration = Duration::from_secs(60);
+const PUSH_RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// The same after a failed wake signal. It is longer, because each try starts a process.
+const SIGNAL_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Pacer {
     bucket: Bucket,
     /// Pushes since the client last showed that it reads them.
     pub queued: u32,
     is_writing: bool,
-    /// The core takes the client to be ready.
+    /// Whether the core has been told that the client is ready for a push.
     pub announced: bool,
+    /// What the last written push carried. The next core is told, so that it does not push it again.
     pub last_push: Vec<MsgId>,
 }
 
@@ -54,7 +55,10 @@ impl Proxy {
         let client = self.identity.client.clone();
         let me = cx.me.clone();
         cx.spawn(async move {
-            let written = client.push(&push).await.ok().map(|()| push.msg_ids);
+            let written = match client.push(&push).await {
+                Ok(()) => Some(push.msg_ids),
+                Err(_) => None,
+            };
             me.tell(Msg::Pushed(link, written));
         });
     }
@@ -68,11 +72,12 @@ impl Proxy {
                 self.pacer.queued = if is_reading { 0 } else { self.pacer.queued + 1 };
                 self.pacer.last_push = ids;
             }
-            None if self.pacer.is_writing => self.turn_deaf(cx),
+            None if self.pacer.is_writing => self.wake_failed(cx),
             None => {}
         }
         self.pacer.is_writing = false;
-        // First, so that the core does not push again to a client that cannot take it.
+
+        // The new profile goes first, so that the core does not push again to a client that cannot take it.
         self.tell_news();
         if self.is_on(link) {
             self.pacer.announced = self.pacer.is_ready();
@@ -80,22 +85,24 @@ impl Proxy {
         }
     }
 
-    pub(super) fn ring(&mut self, cx: &mut Cx<Self>) {
-        let (Client::Codex(thread), me) = (self.identity.client.clone(), cx.me.clone()) else {
-            return;
-        };
+    pub(super) fn signal_wake(&mut self, cx: &mut Cx<Self>) {
+        let Client::Codex(thread) = self.identity.client.clone() else { return };
+        let me = cx.me.clone();
         cx.spawn(async move {
-            if thread.ring().await.is_err() {
-                me.tell(Msg::BellFailed);
+            if thread.wake().await.is_err() {
+                me.tell(Msg::WakeSignalFailed);
             }
         });
     }
 
-    pub(super) fn turn_deaf(&mut self, cx: &mut Cx<Self>) {
-        self.identity.is_deaf = true;
-        let pause =
-            if self.identity.client.wake() == Wake::Bell { BELL_DEAF_FOR } else { DEAF_FOR };
-        cx.arm(Timer::Deaf, Due::In(pause));
+    /// Falls back to the inbox for a while.
+    pub(super) fn wake_failed(&mut self, cx: &mut Cx<Self>) {
+        self.identity.is_unwakeable = true;
+        let pause = match self.identity.client.wake() {
+            Wake::Bell => SIGNAL_RETRY_PAUSE,
+            _ => PUSH_RETRY_PAUSE,
+        };
+        cx.arm(Timer::RetryWake, Due::In(pause));
     }
 
     /// Tells the core as soon as the client can take a push again.

@@ -32,7 +32,7 @@ use super::{
     dialog::{self, Withheld},
     identity::Given,
     proxy::Catalogue,
-    stdio::Handovers,
+    stdio::LeaseSender,
 };
 use crate::root::DataRoot;
 
@@ -42,9 +42,9 @@ const NEWEST_PROTOCOL: ProtocolVersion = ProtocolVersion::V_2025_11_25;
 pub struct Server {
     root: DataRoot,
     given: Given,
-    leases: Handovers,
-    /// The first is the one that the environment speaks of. Only a client that names its
-    /// conversations has more.
+    leases: LeaseSender,
+    /// The open sessions, each with its conversation's id. The environment's settings apply to the
+    /// first. Only a client that names its conversations has more than one.
     sessions: Mutex<Vec<(Option<SessionId>, Arc<Session>)>>,
     first_of_codex: OnceLock<Option<FirstBridge>>,
 }
@@ -54,11 +54,12 @@ fn name_of(client: &Peer<RoleServer>) -> String {
 }
 
 impl Server {
-    pub fn new(root: DataRoot, given: Given, leases: Handovers) -> Self {
+    pub fn new(root: DataRoot, given: Given, leases: LeaseSender) -> Self {
         Self { root, given, leases, sessions: Mutex::default(), first_of_codex: OnceLock::new() }
     }
 
-    /// The session of `conversation`, which takes over one that was opened before any was named.
+    /// Finds or opens the session of `conversation`. It takes over a session that was opened before any
+    /// conversation was named.
     async fn session(
         &self,
         client: &Peer<RoleServer>,
@@ -85,9 +86,12 @@ impl Server {
             }
             return Ok(session.clone());
         }
+
         let given = if sessions.is_empty() { self.given.clone() } else { Given::default() };
         let mut identity = known.unwrap_or_else(|| Identity::of_client(&name_of(client), given));
-        identity.client = conversation.unwrap_or(identity.client);
+        if let Some(conversation) = conversation {
+            identity.client = conversation;
+        }
         if subagent.is_some() {
             identity = identity.into_subagent();
         }
@@ -104,8 +108,12 @@ impl Server {
 async fn announce_changes(mut catalogue: watch::Receiver<Catalogue>, client: Peer<RoleServer>) {
     let mut listed = None;
     while catalogue.changed().await.is_ok() {
-        let now = catalogue.borrow_and_update().clone().filter(|theirs| *theirs != cards());
-        if std::mem::replace(&mut listed, now) != listed {
+        let now = match catalogue.borrow_and_update().clone() {
+            Some(theirs) if theirs != cards() => Some(theirs),
+            _ => None,
+        };
+        if now != listed {
+            listed = now;
             let _ = client.notify_tool_list_changed().await;
         }
     }
@@ -145,15 +153,12 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let cores = self
-            .sessions
-            .lock()
-            .await
-            .first()
-            .and_then(|(_, session)| session.catalogue.borrow().clone());
-        Ok(ListToolsResult::with_all_items(
-            cores.unwrap_or_else(cards).into_iter().map(describe).collect(),
-        ))
+        let cores = match self.sessions.lock().await.first() {
+            Some((_, session)) => session.catalogue.borrow().clone(),
+            None => None,
+        };
+        let tools = cores.unwrap_or_else(cards).into_iter().map(describe).collect();
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -169,6 +174,7 @@ impl ServerHandler for Server {
             ..Origin::default()
         });
         let may_ask = conversation.as_ref().map(Client::answers_dialogs);
+
         let ToolResult { ok, json, .. } =
             match self.session(&context.peer, conversation, None).await {
                 Ok(session) => {
@@ -178,21 +184,26 @@ impl ServerHandler for Server {
                         call(&session, (&tool, arguments, origin), can_ask, &context).await;
                     let (result, lease) =
                         answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-                    if let Some(lease) = lease.filter(|_| !context.ct.is_cancelled()) {
+                    // The reply to a cancelled call is never written, so its lease is dropped here.
+                    if let Some(lease) = lease
+                        && !context.ct.is_cancelled()
+                    {
                         let _ = self.leases.send((context.id, lease));
                     }
                     result
                 }
                 Err(error) => Code::InternalError.because(format!("{error:#}")).into(),
             };
+
         let content = vec![ContentBlock::text(json)];
-        Ok(if ok { CallToolResult::success(content) } else { CallToolResult::error(content) }
-            .into())
+        let result =
+            if ok { CallToolResult::success(content) } else { CallToolResult::error(content) };
+        Ok(result.into())
     }
 }
 
-/// Makes the call, and again once the person has agreed, if the core has a question for them. None
-/// if the client has cancelled it.
+/// Makes the call. If the core has a question for the user, it shows the dialog and repeats the call
+/// with the answer. Returns None if the client has cancelled the call.
 async fn call(
     session: &Session,
     (tool, arguments, origin): (&str, JsonObject, Origin),
@@ -215,8 +226,12 @@ async fn call(
 
 fn describe(card: ToolCard) -> Tool {
     let mut tool = Tool::new(card.name, card.about, card.schema);
-    tool.annotations = card.read_only.then(|| ToolAnnotations::new().read_only(true));
-    let always_loaded = [("anthropic/alwaysLoad".to_owned(), true.into())];
-    tool.meta = card.always_loaded.then(|| MetaObject(always_loaded.into_iter().collect()));
+    if card.read_only {
+        tool.annotations = Some(ToolAnnotations::new().read_only(true));
+    }
+    if card.always_loaded {
+        let always_loaded = [("anthropic/alwaysLoad".to_owned(), true.into())];
+        tool.meta = Some(MetaObject(always_loaded.into_iter().collect()));
+    }
     tool
 }

@@ -21,8 +21,8 @@ use waystation_protocol::ipc::MAX_FRAME_BYTES;
 
 use super::{PendingLease, pipes};
 
-/// Takes the mail that the reply to a request will carry.
-pub type Handovers = mpsc::UnboundedSender<(RequestId, PendingLease)>;
+/// Gives the transport the lease on the mail that the reply to a request will carry.
+pub type LeaseSender = mpsc::UnboundedSender<(RequestId, PendingLease)>;
 
 pub struct Stdio {
     inner: AsyncRwTransport<RoleServer, pipes::Input, pipes::Output>,
@@ -33,7 +33,7 @@ pub struct Stdio {
 }
 
 /// The token is cancelled when stdin ends.
-pub fn open() -> (Stdio, Handovers, CancellationToken) {
+pub fn open() -> (Stdio, LeaseSender, CancellationToken) {
     let (announce, announced) = mpsc::unbounded_channel();
     let closed = CancellationToken::new();
     let (refuse, unreadable) = mpsc::unbounded_channel();
@@ -44,15 +44,17 @@ pub fn open() -> (Stdio, Handovers, CancellationToken) {
     let stdin = InspectReader::new(stdin, move |bytes| {
         unsplit.extend_from_slice(bytes);
         while let Some(line) = lines.decode(&mut unsplit).transpose() {
-            line.iter().filter_map(|line| refusal(line)).for_each(|error| _ = refuse.send(error));
+            if let Ok(line) = line
+                && let Some(error) = refusal(&line)
+            {
+                let _ = refuse.send(error);
+            }
         }
     });
     let inner = AsyncRwTransport::new(Box::new(stdin) as _, stdout);
-    (
-        Stdio { inner, unreadable, announced, leases: HashMap::new(), closed: closed.clone() },
-        announce,
-        closed,
-    )
+    let stdio =
+        Stdio { inner, unreadable, announced, leases: HashMap::new(), closed: closed.clone() };
+    (stdio, announce, closed)
 }
 
 /// The answer to a request that has an id but cannot be read, as when its text ends in half an emoji.
@@ -71,7 +73,9 @@ fn refusal(line: &[u8]) -> Option<TxJsonRpcMessage<RoleServer>> {
 
 impl Stdio {
     fn take(&mut self, request: &RequestId) -> Option<PendingLease> {
-        self.leases.extend(std::iter::from_fn(|| self.announced.try_recv().ok()));
+        while let Ok((id, lease)) = self.announced.try_recv() {
+            self.leases.insert(id, lease);
+        }
         self.leases.remove(request)
     }
 }
@@ -88,7 +92,14 @@ impl Transport<RoleServer> for Stdio {
             _ => None,
         };
         let sending = self.inner.send(item);
-        async move { sending.await.map(|()| lease.into_iter().for_each(PendingLease::written)) }
+        async move {
+            // Mail counts as seen only after its reply has been written.
+            sending.await?;
+            if let Some(lease) = lease {
+                lease.written();
+            }
+            Ok(())
+        }
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {

@@ -22,8 +22,8 @@ use waystation_store::{retention, schema::STATION};
 
 use crate::root::DataRoot;
 
-/// A key that is missing beside `store`, or cannot be read, is never replaced: that would make
-/// this another station.
+/// Loads the station's key, or creates one in a new data root. A key that is missing beside `store`, or
+/// cannot be read, is never replaced, because that would make this another station.
 pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey> {
     let path = root.key_file();
     let advice =
@@ -32,6 +32,7 @@ pub fn load_or_create(root: &DataRoot, store: &Path) -> anyhow::Result<SecretKey
         ensure!(!store.try_exists()?, "{} is missing; {advice}", path.display());
         new_key_file(root)?.persist_noclobber(&path)?;
     }
+
     let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let bytes: [u8; 32] = hex::FromHex::from_hex(text.trim_ascii())
         .ok()
@@ -57,8 +58,9 @@ pub fn current(root: &DataRoot) -> anyhow::Result<StationId> {
     Ok(StationKey(*secret.public().as_bytes()).id())
 }
 
-/// A copy of the file has another inode or another time of creation. Neither changes with a restart,
-/// a new address, a new host name or a renamed folder. A copy of the whole disk keeps both.
+/// Tells this key file from a copy of it, which has another inode or another time of creation. Neither
+/// changes with a restart, a new address, a new host name or a renamed folder. A copy of the whole disk
+/// keeps both.
 pub fn key_file_id(root: &DataRoot) -> Option<KeyFileId> {
     let file = fs::metadata(root.key_file()).ok()?;
     let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
@@ -77,6 +79,7 @@ pub fn reset(root: &DataRoot) -> anyhow::Result<PathBuf> {
     // Mail that this copy took is nowhere else, so it is on the disk twice before the purge.
     let files = [root.key_file(), root.id_file(), store.clone(), log_of(&store)];
     copy_into(&former, &files).with_context(|| format!("cannot write {}", former.display()))?;
+
     purge_store(root)?;
     // A key that is a link into synced dotfiles is replaced, and the file that it led to stays.
     new_key_file(root)?.persist(root.key_file()).context("cannot write the new key")?;
@@ -103,7 +106,7 @@ pub fn former_files(root: &DataRoot) -> impl Iterator<Item = PathBuf> + use<> {
     listed(&former_folder(root)).flat_map(|folder| listed(&folder))
 }
 
-/// `instance-id` is for scripts to read. One of another identity is set aside.
+/// Writes `instance-id`, for scripts to read. A file with another identity is set aside.
 fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
     let path = root.id_file();
     let id = format!("{}\n", key.id());

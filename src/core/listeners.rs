@@ -22,7 +22,7 @@ const MAX_HANDSHAKES: usize = 128;
 /// After a failed accept, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Either is enough.
+/// The local listeners. The core can work with either one missing.
 pub struct Listeners {
     tcp: Option<TcpListener>,
     local: Option<Local>,
@@ -55,13 +55,14 @@ impl Listeners {
         self.local.as_ref().map(|local| local.path.clone())
     }
 
-    /// Hands `door` each client that proves `token`.
+    /// Gives `acceptor` each client that proves `token`.
     pub async fn serve(self, token: Token, acceptor: impl Fn(Channel) + Clone + Send + 'static) {
         let tcp = async {
             let Some(listener) = &self.tcp else { return };
             let accept = async || {
                 let (stream, _) = listener.accept().await?;
-                stream.set_nodelay(true).map(|()| stream)
+                stream.set_nodelay(true)?;
+                Ok(stream)
             };
             admit(accept, token, acceptor.clone()).await;
         };
@@ -84,6 +85,7 @@ async fn admit<S: Io + 'static>(
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
+
         while handshakes.try_join_next().is_some() {}
         if handshakes.len() >= MAX_HANDSHAKES {
             handshakes.join_next().await;
@@ -104,9 +106,13 @@ fn bind_local(root: &DataRoot) -> io::Result<Local> {
     const MAX_PATH_BYTES: usize = 100;
 
     let usual = root.socket_file();
-    let is_too_long = usual.as_os_str().len() > MAX_PATH_BYTES;
-    let folder = is_too_long.then(|| TempDir::with_prefix_in("waystation-", "/tmp")).transpose()?;
-    let path = folder.as_ref().map_or(usual, |folder| folder.path().join("core.sock"));
+    let (path, folder) = if usual.as_os_str().len() > MAX_PATH_BYTES {
+        let folder = TempDir::with_prefix_in("waystation-", "/tmp")?;
+        (folder.path().join("core.sock"), Some(folder))
+    } else {
+        (usual, None)
+    };
+
     // The lock is ours, so a socket that is there is a dead core's.
     let name = path.clone().to_fs_name::<GenericFilePath>()?;
     // The core removes the socket when it stops, and only if the lock is still its own.

@@ -25,7 +25,8 @@ pub struct Logs {
     data_root: PathBuf,
     max_bytes: usize,
     max_files: usize,
-    turn: Arc<Mutex<()>>,
+    /// Lets one thread write at a time.
+    lock: Arc<Mutex<()>>,
 }
 
 pub fn start(root: &DataRoot, config: &Startup, lifetime: Lifetime) -> anyhow::Result<Logs> {
@@ -38,11 +39,15 @@ pub fn start(root: &DataRoot, config: &Startup, lifetime: Lifetime) -> anyhow::R
     // A full disk must not make the logger write to a stderr that nobody reads.
     let to_file =
         layer().with_target(false).log_internal_errors(false).with_writer(move || writer.clone());
-    let to_terminal = layer().with_target(false).with_writer(io::stderr);
+
+    let to_terminal = match lifetime {
+        Lifetime::UntilStopped => Some(layer().with_target(false).with_writer(io::stderr)),
+        Lifetime::OnDemand | Lifetime::Service => None,
+    };
     tracing_subscriber::registry()
         .with(Targets::new().with_targets([("actors", level), ("waystation", level)]))
         .with(to_file)
-        .with((lifetime == Lifetime::UntilStopped).then_some(to_terminal))
+        .with(to_terminal)
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     Ok(logs)
@@ -56,16 +61,17 @@ impl Logs {
             data_root: root.dir.clone(),
             max_bytes: config.log_max_bytes,
             max_files: config.log_max_files,
-            turn: Arc::default(),
+            lock: Arc::default(),
         }
     }
 
-    /// Opened afresh each time: the rotator panics if a file that it has listed goes missing.
+    /// Runs `work` on the log, which is opened afresh each time. The rotator would panic if a file that
+    /// it has listed went missing.
     fn with_file(
         &self,
         work: impl FnOnce(&mut FileRotate<AppendCount>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         // A core's last lines must not bring back a data root that was deleted.
         if self.dir.starts_with(&self.data_root) {
             fs::metadata(&self.data_root)?;
@@ -74,13 +80,8 @@ impl Logs {
         let path = self.dir.join(NAME);
         let limit = ContentLimit::BytesSurpassed(self.max_bytes);
         File::options().append(true).create(true).open(&path)?;
-        work(&mut FileRotate::new(
-            path,
-            AppendCount::new(self.max_files - 1),
-            limit,
-            Compression::None,
-            None,
-        ))
+        let rotations = AppendCount::new(self.max_files - 1);
+        work(&mut FileRotate::new(path, rotations, limit, Compression::None, None))
     }
 
     /// The log and its rotations. The folder may hold other files.
@@ -102,8 +103,13 @@ impl Logs {
         if !dry_run && began().is_some_and(|began| began <= until) {
             self.with_file(FileRotate::rotate)?;
         }
+
         let old = unchanged_since(until, self.files().into_iter().filter(|path| *path != current));
-        old.iter().filter(|_| !dry_run).try_for_each(|path| remove_if_there(path))?;
+        if !dry_run {
+            for path in &old {
+                remove_if_there(path)?;
+            }
+        }
         Ok(old.len())
     }
 }

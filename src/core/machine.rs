@@ -101,7 +101,9 @@ impl Settings for ThisMachine {
 impl StatusWriter for ThisMachine {
     fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>> {
         in_background(move || {
-            path.parent().map(fs::create_dir_all).transpose()?;
+            if let Some(folder) = path.parent() {
+                fs::create_dir_all(folder)?;
+            }
             let before = read_if_there(&path)?;
             if !before.is_empty() && !actors::is_mirror(&before) {
                 set_aside(&path)?;
@@ -130,6 +132,7 @@ impl Cleanup for ThisMachine {
             let mut zipped = BufWriter::new(GzEncoder::new(draft, Compression::default()));
             serde_json::to_writer(&mut zipped, &archive)?;
             let draft = zipped.into_inner()?.finish()?;
+
             let path = folder.join(format!("{}.json.gz", archive.collab_id));
             draft.as_file().sync_all()?;
             // A station can join a collab again after it has archived its first stay.

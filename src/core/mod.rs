@@ -34,7 +34,7 @@ use listeners::Listeners;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// The lock is also taken for an instant by anyone who checks whether a core is alive.
-const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+const LOCK_WAIT: Duration = Duration::from_millis(300);
 
 /// Runs the core until it stops. `ready` is called once clients can connect, or it has begun to wait.
 pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> anyhow::Result<()> {
@@ -45,7 +45,12 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
     let lock = lock(root).await?;
     let mut stop_signal = pin!(stop_signal()?);
     let mut ready = Some(ready);
-    let mut ready = || ready.take().into_iter().for_each(|ready| ready());
+    let mut ready = || {
+        if let Some(ready) = ready.take() {
+            ready();
+        }
+    };
+
     let now = SystemTime::now().into();
     let mut file = CoreFile {
         pid: std::process::id(),
@@ -61,9 +66,10 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
         startup_error: None,
     };
     tokio::select! {
-        free = predecessor::outwait(root, &file, &mut ready) => free?,
+        free = predecessor::wait_for_exit(root, &file, &mut ready) => free?,
         () = &mut stop_signal => return Ok(remove_if_there(&root.waiting_file())?),
     }
+
     let publish =
         |file: &CoreFile| root.write_core_file(file).context("cannot write run/core.json");
     publish(&file)?;
@@ -107,6 +113,7 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
         core.stop();
         core.ended().await;
     }
+
     tracing::info!("the core has stopped");
     // Without the lock, these files may be another core's by now.
     if root.is_current(Lock::Core, &lock) {
@@ -119,7 +126,7 @@ pub async fn run(root: &DataRoot, lifetime: Lifetime, ready: impl FnOnce()) -> a
 async fn lock(root: &DataRoot) -> anyhow::Result<File> {
     const PAUSE: Duration = Duration::from_millis(10);
 
-    for _ in 0..LOCK_PATIENCE.as_millis() / PAUSE.as_millis() {
+    for _ in 0..LOCK_WAIT.as_millis() / PAUSE.as_millis() {
         match root.try_core_lock().context("cannot lock run/core.lock")? {
             Some(lock) => return Ok(lock),
             None => tokio::time::sleep(PAUSE).await,
@@ -138,12 +145,16 @@ async fn start(
     let config = root.usable_config()?;
     root.check_port(&config)?;
     let logs = logs::start(root, &config.startup, lifetime)?;
-    config.problems.iter().for_each(|problem| tracing::warn!("config.json: {problem}"));
+    for problem in &config.problems {
+        tracing::warn!("config.json: {problem}");
+    }
+
     let store = root.store_file();
     let secret = identity::load_or_create(root, &store)?;
     let disk = DbFile::check_or_create(&store, &STATION)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
     let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
+
     file.port = Some(config.startup.port());
     file.ipc.tcp = listeners.tcp_address();
     file.endpoint = listeners.path();
@@ -179,7 +190,8 @@ async fn start(
     Ok((core, listeners))
 }
 
-/// `core run --service`: takes over from a core that a client started, and outwaits a newer one.
+/// `core run --service`. It takes over from a core that a client started, and waits while a newer core
+/// or another service runs.
 pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
     /// Keeps a service that cannot start from spinning.
     const PAUSE: Duration = Duration::from_secs(5);

@@ -35,14 +35,17 @@ pub fn write(
     open: &BTreeSet<SessionId>,
 ) -> io::Result<()> {
     let kept: BTreeSet<_> = open.iter().map(|session| path(root, session)).collect();
-    listed(&folder(root))
-        .filter(|path| {
-            !kept.contains(path)
-                && read(path).is_some_and(|status_file| status_file.instance_id == station)
-        })
-        .try_for_each(|path| remove_if_there(&path))?;
-    changed.iter().try_for_each(|status_file| {
+    for path in listed(&folder(root)) {
+        let is_stale = !kept.contains(&path)
+            && read(&path).is_some_and(|status_file| status_file.instance_id == station);
+        if is_stale {
+            remove_if_there(&path)?;
+        }
+    }
+
+    for status_file in changed {
         fs::create_dir_all(folder(root))?;
-        replace(&path(root, &status_file.session_id), to_json(status_file).as_bytes()).map(drop)
-    })
+        replace(&path(root, &status_file.session_id), to_json(status_file).as_bytes())?;
+    }
+    Ok(())
 }

@@ -13,13 +13,13 @@ use anyhow::{Context, bail};
 
 use super::stopping::make_way;
 use crate::{
-    core_file::CoreFile,
     process::{keep_apart, kept_variables, spawn_apart},
     root::DataRoot,
 };
 
 /// The line with which a core tells its launcher that it is up. Any other is why it is not.
 pub const READY: &str = "ready";
+
 /// Makes sure that a core is running or starting, or says why none can.
 pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     let mut launcher = Command::new(binary);
@@ -44,12 +44,15 @@ pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     root.check_not_elsewhere()?;
     // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
     let _turn = root.take_turn()?;
-    if let Some(old) = root.live_core().filter(CoreFile::is_outdated) {
+    if let Some(old) = root.live_core()
+        && old.is_outdated()
+    {
         make_way(root, old.is_waiting()).await?;
     }
     if root.has_live_core() {
         return Ok(());
     }
+
     let mut core = Command::new(std::env::current_exe()?);
     core.args(["core", "run", "--on-demand"])
         .env("WAYSTATION_HOME", &root.dir)

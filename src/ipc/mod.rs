@@ -36,10 +36,9 @@ pub enum Transport {
 
 impl Transport {
     pub fn chosen() -> io::Result<Self> {
-        variable("WAYSTATION_IPC_TRANSPORT").map_or(Ok(Self::Auto), |name| {
-            let problem = format!("WAYSTATION_IPC_TRANSPORT is {name:?}; use auto, tcp or pipe");
-            name.parse().map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, problem))
-        })
+        let Some(name) = variable("WAYSTATION_IPC_TRANSPORT") else { return Ok(Self::Auto) };
+        let problem = format!("WAYSTATION_IPC_TRANSPORT is {name:?}; use auto, tcp or pipe");
+        name.parse().map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, problem))
     }
 }
 
@@ -50,22 +49,28 @@ pub async fn open_local(path: &Path) -> io::Result<Stream> {
 
 /// Tries loopback TCP first, which also crosses Windows logon sessions.
 pub async fn connect(root: &DataRoot) -> io::Result<Channel> {
-    // Windows takes seconds to find that nobody listens on a port, and another program may.
     let transport = Transport::chosen()?;
+    // The lock is checked first. Windows takes seconds to find that nobody listens on a port, and
+    // another program may be listening there by now.
     let core = root.live_core().ok_or(io::ErrorKind::NotConnected)?;
     let mut outcome = Err(io::ErrorKind::NotConnected.into());
     if core.status != CoreStatus::Ready {
         return outcome;
     }
-    if let Some(address) = core.ipc.tcp.filter(|_| transport != Transport::Pipe) {
+
+    if transport != Transport::Pipe
+        && let Some(address) = core.ipc.tcp
+    {
         let open = async {
             let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true).map(|()| stream)
+            stream.set_nodelay(true)?;
+            Ok(stream)
         };
         outcome = greet(open, &core).await;
     }
-    if let Some(path) =
-        core.endpoint.as_ref().filter(|_| outcome.is_err() && transport != Transport::Tcp)
+    if outcome.is_err()
+        && transport != Transport::Tcp
+        && let Some(path) = &core.endpoint
     {
         outcome = greet(open_local(path), &core).await;
     }
@@ -86,7 +91,7 @@ pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAn
         Code::CoreStartupFailed.because(format!("The core does not start: {cause}"))
     })?;
     if root.live_core().is_some_and(|core| core.is_waiting()) {
-        Err(predecessor::failure())?;
+        return Err(predecessor::failure().into());
     }
     Ok(admin(root, request).await?)
 }

@@ -1,4 +1,4 @@
-//! The Node product of the same name, whose core may still run in this data root.
+//! Waits for the earlier Node version of waystation, whose core may still run in this data root.
 
 use std::{fs, time::Duration};
 
@@ -18,8 +18,8 @@ use crate::{
     root::DataRoot,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60 * 60);
-const GLANCE: Duration = Duration::from_millis(500);
+const WAIT_LIMIT: Duration = Duration::from_secs(60 * 60);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub const WAITING: &str =
     "The core of the Node version of waystation still runs in this data root.";
@@ -48,14 +48,18 @@ pub fn is_alive(root: &DataRoot) -> bool {
 }
 
 /// Returns once the data root is free. Meanwhile it writes nothing but `run/waiting.json`.
-pub async fn outwait(root: &DataRoot, file: &CoreFile, began: impl FnOnce()) -> anyhow::Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+pub async fn wait_for_exit(
+    root: &DataRoot,
+    file: &CoreFile,
+    began: impl FnOnce(),
+) -> anyhow::Result<()> {
+    let deadline = Instant::now() + WAIT_LIMIT;
     if is_alive(root) {
         let waiting = CoreFile { status: CoreStatus::Waiting, ..file.clone() };
         root.write_core_file(&waiting).context("cannot write run/waiting.json")?;
         began();
         while is_alive(root) && Instant::now() < deadline {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
     remove_if_there(&root.waiting_file())?;

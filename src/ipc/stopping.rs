@@ -29,7 +29,8 @@ pub enum Ending {
     Killed,
 }
 
-/// Stops the core for another's sake, and says whether it has. One with spawned workers stops after them.
+/// Stops the core so that another can start, and returns whether it has stopped. A core with spawned
+/// workers stops only after they have ended.
 pub async fn make_way(root: &DataRoot, force: bool) -> anyhow::Result<bool> {
     if !force && root.has_live_core() {
         let core = root.read_core_file().ok();
@@ -40,7 +41,8 @@ pub async fn make_way(root: &DataRoot, force: bool) -> anyhow::Result<bool> {
             _ => {}
         }
     }
-    stop(root, force).await.map(|_| true)
+    stop(root, force).await?;
+    Ok(true)
 }
 
 pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {
@@ -49,7 +51,9 @@ pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {
     }
     // The process id in `run/core.json` would be one of that other machine.
     root.check_not_elsewhere()?;
-    if let Some(core) = root.live_core().filter(CoreFile::is_waiting) {
+    if let Some(core) = root.live_core()
+        && core.is_waiting()
+    {
         let why = predecessor::WAITING;
         let advice = predecessor::ADVICE;
         ensure!(
@@ -60,6 +64,7 @@ pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {
         remove_if_there(&root.waiting_file())?;
         return Ok(Ending::Stopped);
     }
+
     let (answer_limit, drain_limit) =
         if force { (FORCED_LIMIT, FORCED_LIMIT) } else { (ANSWER_LIMIT, DRAIN_LIMIT) };
     // A core that is still starting takes a moment to listen.
@@ -79,9 +84,11 @@ pub async fn stop(root: &DataRoot, force: bool) -> anyhow::Result<Ending> {
         Ok(core) => core,
         Err(_) => root.read_core_file().ok(),
     };
+
     let core =
         core.context("a core holds the lock, but run/core.json does not say which process it is")?;
-    kill(root, &core).await.map(|()| Ending::Killed)
+    kill(root, &core).await?;
+    Ok(Ending::Killed)
 }
 
 /// Whether `core` ends within `limit`. A session with a call open may have started another since.
@@ -98,9 +105,10 @@ async fn has_ended(root: &DataRoot, core: Option<&CoreFile>, limit: Duration) ->
 
 async fn kill(root: &DataRoot, core: &CoreFile) -> anyhow::Result<()> {
     let pid = core.pid;
-    let killed =
-        with_process(pid, core.heartbeat_at, |process| is_core(process).then(|| process.kill()));
-    let killed = killed
+    let kill_if_core = |process: &Process| {
+        if is_core(process) { Some(process.kill()) } else { None }
+    };
+    let killed = with_process(pid, core.heartbeat_at, kill_if_core)
         .flatten()
         .with_context(|| format!("process {pid} is not this station's core; nothing was killed"))?;
     ensure!(killed, "process {pid} could not be killed");

@@ -28,7 +28,7 @@ pub fn config_file(site: &Site) -> PathBuf {
     site.home.join(".cc-connect").join("config.toml")
 }
 
-/// One that runs Claude Code.
+/// A cc-connect project that runs Claude Code.
 pub struct Project {
     pub name: String,
     pub is_master: bool,
@@ -42,30 +42,29 @@ pub fn projects(site: &Site) -> anyhow::Result<Vec<Project>> {
         toml::parse(&file.text())
     };
     let file = read().with_context(|| format!("{} cannot be used", path.display()))?;
+
     let project = |project: &Table| {
-        let agent = project
-            .get("agent")
-            .filter(|agent| agent.get("type").and_then(Item::as_str) == Some("claudecode"))?;
+        let agent = project.get("agent")?;
+        if agent.get("type").and_then(Item::as_str) != Some("claudecode") {
+            return None;
+        }
         let role = || agent.get("options")?.get("env")?.get(ROLE)?.as_str();
         Some(Project {
             name: project.get("name")?.as_str()?.into(),
             is_master: role() == Some("master"),
         })
     };
-    Ok(file
-        .get("projects")
-        .and_then(Item::as_array_of_tables)
-        .into_iter()
-        .flatten()
-        .filter_map(project)
-        .collect())
+    let Some(projects) = file.get("projects").and_then(Item::as_array_of_tables) else {
+        return Ok(Vec::new());
+    };
+    Ok(projects.iter().filter_map(project).collect())
 }
 
-/// In the project of this name.
+/// Makes the project of this name a master.
 pub struct Master<'a>(pub &'a str);
 
 impl Master<'_> {
-    /// One that has been renamed is known by its prompt.
+    /// The project's `agent` table. A project that has been renamed is recognised by our prompt in it.
     fn agent<'a>(&self, file: &'a mut DocumentMut) -> Option<&'a mut Item> {
         let projects = file.get_mut("projects")?.as_array_of_tables_mut()?;
         let is_named = |project: &Table| project.get("name").and_then(Item::as_str) == Some(self.0);
@@ -105,6 +104,7 @@ impl Edit for Master<'_> {
             !ours.contains("${"),
             "cc-connect would take the ${{ in master-prompt.md for a variable"
         );
+
         let options =
             toml::table(self.agent(&mut file).context("it has no such project")?, "options")?;
         toml::extend(options, TOOLS, tools())?;
@@ -126,10 +126,11 @@ impl Edit for Master<'_> {
         let mut original = toml::parse(original)?;
         let original_agent = self.agent(&mut original).map(|agent| &*agent);
         let before = original_agent.and_then(|agent| agent.get("options"));
-        let Some(agent) = self.agent(&mut file).filter(|agent| agent.get("options").is_some())
-        else {
+        let Some(agent) = self.agent(&mut file) else { return Ok(text.into()) };
+        if agent.get("options").is_none() {
             return Ok(text.into());
-        };
+        }
+
         let options = toml::table(agent, "options")?;
         let added: Vec<_> = tools()
             .filter(|tool| !toml::has(before.and_then(|before| before.get(TOOLS)), tool))
@@ -137,17 +138,25 @@ impl Edit for Master<'_> {
         if let Some(list) = toml::keys(options)?.get_mut(TOOLS).and_then(Item::as_array_mut) {
             list.retain(|tool| added.iter().all(|ours| tool.as_str() != Some(ours)));
         }
+
         if let (whole, Some(marked)) = prompt(options)? {
             let head = &whole[..marked.start];
-            match format!("{}{}", head.strip_suffix("\n\n").unwrap_or(head), &whole[marked.end..]) {
-                rest if rest.is_empty() => toml::restore(
-                    options,
-                    PROMPT,
-                    before.filter(|before| prompt(before).is_ok_and(|(text, _)| text.is_empty())),
-                )?,
-                rest => toml::set(options, PROMPT, rest)?,
+            let rest =
+                format!("{}{}", head.strip_suffix("\n\n").unwrap_or(head), &whole[marked.end..]);
+            if rest.is_empty() {
+                // The key stays only if the user had it, with an empty prompt.
+                let with_empty_prompt = match before {
+                    Some(before) if prompt(before).is_ok_and(|(text, _)| text.is_empty()) => {
+                        Some(before)
+                    }
+                    _ => None,
+                };
+                toml::restore(options, PROMPT, with_empty_prompt)?;
+            } else {
+                toml::set(options, PROMPT, rest)?;
             }
         }
+
         if options.get("env").and_then(|env| env.get(ROLE)?.as_str()) == Some("master") {
             toml::restore(
                 toml::table(options, "env")?,
@@ -155,7 +164,9 @@ impl Edit for Master<'_> {
                 before.and_then(|before| before.get("env")),
             )?;
         }
-        [TOOLS, "env"].into_iter().try_for_each(|key| toml::prune(options, key, before))?;
+
+        toml::prune(options, TOOLS, before)?;
+        toml::prune(options, "env", before)?;
         toml::prune(agent, "options", original_agent)?;
         Ok(toml::print(&file, text))
     }

@@ -35,7 +35,7 @@ const COMMAND_MARK: &str = "<!-- waystation-managed-command -->";
 /// The Node product's commands have only the first mark. They are replaced, and given back.
 const OWN_MARK: &str =
     "<!-- `waystation setup` rewrites this file until the line above is removed -->";
-/// Only for the tools that must know their caller.
+/// This hook is installed only for the tools that must know their caller.
 const BEFORE_CALL: &str = "PreToolUse";
 /// Each event, and whether it leaves the session idle.
 const EVENTS: [(&str, bool); 6] = [
@@ -46,19 +46,21 @@ const EVENTS: [(&str, bool); 6] = [
     ("SubagentStart", false),
     ("Stop", true),
 ];
-/// About the longest that the client's timers take.
-const VIGIL_SECONDS: u32 = 2_000_000;
+/// The timeout of the hook that waits for mail. It is about the longest that the client's timers accept.
+const WAIT_HOOK_SECONDS: u32 = 2_000_000;
 
 pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = config_dir();
-    let state = if variable("CLAUDE_CONFIG_DIR").is_some() { &dir } else { &site.home }
-        .join(".claude.json");
-    let settings = [Part::ClaudePermissions, Part::ClaudeHooks, Part::ClaudeStatusLine];
-    let command = |(name, _): (&str, _)| {
-        (dir.join("commands").join(format!("{name}.md")), Part::ClaudeCommand(name.into()))
-    };
-    let settings = settings.map(|part| (dir.join("settings.json"), part));
-    [(state, Part::ClaudeServer)].into_iter().chain(settings).chain(COMMANDS.map(command)).collect()
+    let state_dir = if variable("CLAUDE_CONFIG_DIR").is_some() { &dir } else { &site.home };
+    let mut parts = vec![(state_dir.join(".claude.json"), Part::ClaudeServer)];
+    for part in [Part::ClaudePermissions, Part::ClaudeHooks, Part::ClaudeStatusLine] {
+        parts.push((dir.join("settings.json"), part));
+    }
+    for (name, _) in COMMANDS {
+        let file = dir.join("commands").join(format!("{name}.md"));
+        parts.push((file, Part::ClaudeCommand(name.into())));
+    }
+    parts
 }
 
 fn parse(text: &str) -> anyhow::Result<Json> {
@@ -128,7 +130,7 @@ impl Call {
         }
     }
 
-    /// Without what is the user's to tune.
+    /// The fields that set-up keeps up to date. The user may tune the others.
     fn essence(&self) -> (&str, Option<&[String]>, Option<bool>) {
         (&self.command, self.args.as_deref(), self.async_rewake)
     }
@@ -144,7 +146,7 @@ impl Call {
 pub struct Hooks;
 
 impl Hooks {
-    /// Ours for `event`, each with the group that holds it.
+    /// Our hooks for `event`, each with the group that holds it.
     fn found(site: &Site, file: &Json, event: &str) -> Vec<(CstNode, CstNode, Call)> {
         let in_group = |group: CstNode| {
             let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
@@ -157,14 +159,15 @@ impl Hooks {
         all.filter(|(.., call)| call.runs(site, "hook")).collect()
     }
 
-    /// Says whether there were any.
+    /// Removes our hooks for `event`, and returns whether there were any.
     fn take_out(site: &Site, file: &Json, event: &str) -> bool {
         let found = Self::found(site, file, event);
         for (group, hook, _) in &found {
             let is_alone = hook
                 .parent()
                 .is_some_and(|hooks| hooks.children_exclude_trivia_and_tokens().len() == 1);
-            if is_alone { group } else { hook }.clone().remove();
+            let unwanted = if is_alone { group } else { hook };
+            unwanted.clone().remove();
         }
         !found.is_empty()
     }
@@ -181,20 +184,19 @@ impl Edit for Hooks {
 
         let file = parse(text)?;
         for (event, leaves_idle) in EVENTS {
-            let wait_hook = Call {
-                async_rewake: Some(true),
-                timeout: Some(VIGIL_SECONDS),
-                ..Call::hook(site, &["hook", "--wait"])
-            };
-            let hooks: Vec<_> = [Call::hook(site, &["hook"])]
-                .into_iter()
-                .chain(leaves_idle.then_some(wait_hook))
-                .collect();
-            if !Self::found(site, &file, event)
-                .iter()
-                .map(|(.., call)| call.essence())
-                .eq(hooks.iter().map(Call::essence))
-            {
+            let mut hooks = vec![Call::hook(site, &["hook"])];
+            if leaves_idle {
+                hooks.push(Call {
+                    async_rewake: Some(true),
+                    timeout: Some(WAIT_HOOK_SECONDS),
+                    ..Call::hook(site, &["hook", "--wait"])
+                });
+            }
+
+            let found = Self::found(site, &file, event);
+            let is_up_to_date =
+                found.iter().map(|(.., call)| call.essence()).eq(hooks.iter().map(Call::essence));
+            if !is_up_to_date {
                 Self::take_out(site, &file, event);
                 let matcher = match event {
                     BEFORE_CALL => Some(callers::TOOLS.map(qualified).join("|")),
@@ -230,14 +232,16 @@ impl Permissions {
 }
 
 impl Edit for Permissions {
-    /// Only with the first set-up, which is before its hooks: a rule that the user has removed stays away.
+    /// Adds the rules only at the first set-up, so that a rule which the user has removed stays away.
+    /// This runs before the hooks are added, and their absence shows that it is the first.
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let file = parse(text)?;
-        if Hooks::found(site, &file, "SessionStart")
-            .iter()
-            .all(|(.., call)| call.async_rewake.is_none())
-        {
-            Self::missing_from(&file).iter().try_for_each(|rule| file.push(&Self::ALLOW, rule))?;
+        let hooks = Hooks::found(site, &file, "SessionStart");
+        let is_first_set_up = hooks.iter().all(|(.., call)| call.async_rewake.is_none());
+        if is_first_set_up {
+            for rule in Self::missing_from(&file) {
+                file.push(&Self::ALLOW, &rule)?;
+            }
         }
         file.added()
     }
@@ -318,7 +322,7 @@ impl Edit for SlashCommand<'_> {
 
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
         let theirs = if original.contains(OWN_MARK) { "" } else { original };
-        Ok(if text.contains(OWN_MARK) && text.contains(COMMAND_MARK) { theirs } else { text }
-            .into())
+        let is_ours = text.contains(OWN_MARK) && text.contains(COMMAND_MARK);
+        Ok(if is_ours { theirs.into() } else { text.into() })
     }
 }

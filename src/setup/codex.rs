@@ -37,10 +37,11 @@ impl Edit for Server {
         let passed = crate::process::CLIENT_VARIABLES.iter().filter(|name| **name != "PATH");
         toml::extend(server, "env_vars", passed.map(|name| (*name).into()))?;
         toml::keys(server)?.entry("tool_timeout_sec").or_insert(toml_edit::value(TIMEOUT_SECONDS));
-        // It asks for no read-only tool.
-        for name in everyday_tools()
-            .filter(|name| CATALOGUE.iter().any(|tool| tool.name == *name && !tool.read_only))
-        {
+
+        // Codex never asks about a read-only tool, so only the others need approval here.
+        let needs_approval =
+            |name: &&str| CATALOGUE.iter().any(|tool| tool.name == *name && !tool.read_only);
+        for name in everyday_tools().filter(needs_approval) {
             let tool = toml::table(toml::table(server, "tools")?, name)?;
             toml::keys(tool)?.entry("approval_mode").or_insert(toml_edit::value("approve"));
         }
@@ -69,10 +70,16 @@ impl Edit for Server {
             let program = servers.get(SERVER).and_then(|server| server.get("command")?.as_str());
             program.is_some_and(|program| site.is_ours(program))
         };
-        let Some(servers) = file.get_mut(SERVERS).filter(|servers| is_ours(servers)) else {
+        let Some(servers) = file.get_mut(SERVERS) else { return Ok(text.into()) };
+        if !is_ours(servers) {
             return Ok(text.into());
+        }
+
+        let before = match original.get(SERVERS) {
+            Some(servers) if is_ours(servers) => None,
+            before => before,
         };
-        toml::restore(servers, SERVER, original.get(SERVERS).filter(|servers| !is_ours(servers)))?;
+        toml::restore(servers, SERVER, before)?;
         toml::prune(file.as_item_mut(), SERVERS, Some(original.as_item()))?;
         if file.get(UNLOAD_DELAY).and_then(Item::as_integer) == Some(0)
             && !original.contains_key(UNLOAD_DELAY)

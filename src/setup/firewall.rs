@@ -91,11 +91,11 @@ pub async fn obstacles(site: &super::Site, config: &Startup) -> Vec<Obstacle> {
         let read = |path| std::fs::read_to_string(path).unwrap_or_default();
         // Only root can read the rules.
         let rules = read("/etc/ufw/user.rules");
-        if read("/etc/ufw/ufw.conf").lines().any(|line| line == "ENABLED=yes")
-            && !ports.iter().all(|port| rules.contains(&port.to_string()))
-        {
+        let is_ufw_on = read("/etc/ufw/ufw.conf").lines().any(|line| line == "ENABLED=yes");
+        if is_ufw_on && !ports.iter().all(|port| rules.contains(&port.to_string())) {
             note("ufw is on, and may not let the UDP ports in".into(), ufw(&ports));
         }
+
         let open = output("firewall-cmd", &["--list-ports"]).await;
         if open.is_some_and(|open| !ports.iter().all(|port| open.contains(&format!("{port}/udp"))))
         {
@@ -110,5 +110,8 @@ async fn output(program: &str, arguments: &[&str]) -> Option<String> {
     let mut command = tokio::process::Command::new(program);
     let running = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
     let done = tokio::time::timeout(Duration::from_secs(10), running).await.ok()?.ok()?;
-    done.status.success().then(|| String::from_utf8_lossy(&done.stdout).trim().into())
+    if !done.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&done.stdout).trim().into())
 }

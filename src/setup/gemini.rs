@@ -17,7 +17,8 @@ fn parse(text: &str) -> anyhow::Result<Json> {
     Json::parse(text, Dialect::Comments)
 }
 
-/// It expands variables everywhere and has no escape, but an unset one can default to `$`.
+/// Protects each `$` in `word`. Gemini CLI expands variables everywhere and has no escape, but an unset
+/// variable can default to `$`.
 fn literal(word: &str) -> String {
     word.replace('$', "${WAYSTATION_UNSET:-$}")
 }

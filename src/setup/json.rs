@@ -107,11 +107,8 @@ impl Json {
     }
 
     pub fn items(&self, keys: Keys) -> Vec<CstNode> {
-        self.property(keys)
-            .and_then(|list| list.array_value())
-            .as_ref()
-            .map(CstArray::elements)
-            .unwrap_or_default()
+        let list = self.property(keys).and_then(|property| property.array_value());
+        list.as_ref().map(CstArray::elements).unwrap_or_default()
     }
 
     /// Puts `before` back at `keys`, or with None removes what is there.
@@ -124,7 +121,9 @@ impl Json {
         if let Some(before) = before {
             return self.set(keys, &before);
         }
-        self.property(keys).into_iter().for_each(CstObjectProp::remove);
+        if let Some(property) = self.property(keys) {
+            property.remove();
+        }
         self.prune(keys, original);
         Ok(())
     }
@@ -137,17 +136,26 @@ impl Json {
                 Some(Value::Object(properties)) => properties.is_empty(),
                 _ => false,
             };
-            let spent = self.property(keys).filter(|_| is_empty && !original.has(keys));
-            spent.into_iter().for_each(CstObjectProp::remove);
+            if is_empty
+                && !original.has(keys)
+                && let Some(property) = self.property(keys)
+            {
+                property.remove();
+            }
         }
     }
 
     /// The program and arguments of the MCP server at `keys`.
     pub fn server(&self, keys: Keys) -> Option<Vec<String>> {
-        let [command, args] = ["command", "args"].map(|key| [keys, &[key]].concat());
-        self.get(&command).or_else(|| {
-            Some([vec![self.get(&command)?], self.get(&args).unwrap_or_default()].concat())
-        })
+        let command = [keys, &["command"]].concat();
+        let args = [keys, &["args"]].concat();
+        // opencode has all the words in `command`.
+        if let Some(words) = self.get(&command) {
+            return Some(words);
+        }
+        let mut words = vec![self.get::<String>(&command)?];
+        words.extend(self.get::<Vec<String>>(&args).unwrap_or_default());
+        Some(words)
     }
 
     /// Takes our MCP server out from `keys`, and puts back any other program that had its name.
@@ -162,7 +170,8 @@ impl Json {
                 .is_some_and(|words| words.first().is_some_and(|program| site.is_ours(program)))
         };
         if is_ours(&self) {
-            self.restore(keys, original.get(keys).filter(|_| !is_ours(original)), original)?;
+            let before = if is_ours(original) { None } else { original.get(keys) };
+            self.restore(keys, before, original)?;
         }
         Ok(self.to_string())
     }
@@ -178,7 +187,7 @@ pub fn read<T: DeserializeOwned>(node: &CstNode) -> Option<T> {
     serde_json::from_value(node.to_serde_value()?).ok()
 }
 
-/// Of two with one name, a JavaScript program takes the last.
+/// Finds the last property with that name, because that is the one that a JavaScript program reads.
 fn find(object: &CstObject, key: &str) -> Option<CstObjectProp> {
     object
         .properties()

@@ -6,13 +6,13 @@ use super::{Added, Edit, Part, Placed, Site};
 const MARK: &str = "waystation-managed-launcher";
 
 pub fn parts(site: &Site) -> Vec<Placed> {
-    Vec::from_iter(
-        cfg!(windows)
-            .then(|| (site.root.dir.join("bin").join("ws-view.vbs"), Part::ViewerLauncher)),
-    )
+    if !cfg!(windows) {
+        return Vec::new();
+    }
+    vec![(site.root.dir.join("bin").join("ws-view.vbs"), Part::ViewerLauncher)]
 }
 
-/// An expression in ASCII, because a script is read in the system's code page.
+/// `text` as a VBScript expression. It is in ASCII, because a script is read in the system's code page.
 fn vbs(text: &str) -> String {
     let unit = |unit: u16| match u8::try_from(unit) {
         Ok(b'"') => "\"\"".into(),

@@ -109,7 +109,7 @@ trait Edit {
 
 enum Added {
     Text(String),
-    /// The user has something of their own in its place. With what they should know.
+    /// The user has something of their own in its place. This is what they should be told.
     Declined(String),
 }
 
@@ -145,7 +145,7 @@ impl Part {
         }
     }
 
-    /// Without it, mail or memory does not work as the docs say.
+    /// Whether mail or memory would not work as the docs say without this part.
     pub fn is_essential(&self) -> bool {
         !matches!(self, Self::ClaudePermissions | Self::ClaudeStatusLine | Self::ClaudeCommand(_))
     }
@@ -164,10 +164,9 @@ pub struct Site {
 
 impl Site {
     pub fn new(root: DataRoot, program: &Path) -> anyhow::Result<Self> {
-        let text = |path: &Path| {
-            let text = path.to_str().filter(|text| !text.contains(char::is_control));
-            text.map(String::from)
-                .with_context(|| format!("{path:?} is no path that a settings file can hold"))
+        let text = |path: &Path| match path.to_str() {
+            Some(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
+            _ => Err(anyhow::anyhow!("{path:?} is no path that a settings file can hold")),
         };
         Ok(Self {
             home: std::env::home_dir().context("there is no home folder")?,
@@ -182,14 +181,18 @@ impl Site {
         })
     }
 
-    /// With the running program, by its name on `PATH` if it has one: a package manager's link outlasts
-    /// an upgrade, and its target does not.
+    /// The site of the running program. Its name on `PATH` is used if it has one, because a package
+    /// manager's link outlasts an upgrade and its target does not.
     pub fn here(root: DataRoot) -> anyhow::Result<Self> {
         let running = dunce::canonicalize(std::env::current_exe()?)?;
         let is_running = |path: &PathBuf| {
             path.is_absolute() && dunce::canonicalize(path).is_ok_and(|real| real == running)
         };
-        Self::new(root, &which::which(SERVER).ok().filter(is_running).unwrap_or(running))
+        let program = match which::which(SERVER) {
+            Ok(on_path) if is_running(&on_path) => on_path,
+            _ => running,
+        };
+        Self::new(root, &program)
     }
 
     pub fn program(&self) -> &str {
@@ -197,11 +200,9 @@ impl Site {
     }
 
     fn arguments(&self, command: &[&str]) -> Vec<String> {
-        self.root_arguments
-            .iter()
-            .cloned()
-            .chain(command.iter().map(|word| word.to_string()))
-            .collect()
+        let mut arguments = self.root_arguments.clone();
+        arguments.extend(command.iter().map(|word| word.to_string()));
+        arguments
     }
 
     pub fn words(&self, command: &[&str]) -> Vec<String> {
@@ -215,13 +216,13 @@ impl Site {
 
     /// Refuses a path in which `client` would replace something, and offers no way to escape that.
     fn check_literal(&self, client: Client, marks: &[&str]) -> anyhow::Result<()> {
-        for (word, mark) in
-            self.words(&[]).iter().flat_map(|word| marks.iter().map(move |mark| (word, mark)))
-        {
-            ensure!(
-                !word.contains(mark),
-                "{client} would take the {mark} in {word} for a variable; use another folder"
-            );
+        for word in self.words(&[]) {
+            for mark in marks {
+                ensure!(
+                    !word.contains(mark),
+                    "{client} would take the {mark} in {word} for a variable; use another folder"
+                );
+            }
         }
         Ok(())
     }
@@ -247,18 +248,25 @@ impl Site {
     }
 }
 
-/// The quotes also end after each `$` and `!`, which Claude Code would act on in a slash command.
+/// Quotes `word` for a shell. The quotes also end after each `$` and `!`, which Claude Code would
+/// otherwise act on in a slash command.
 fn quoted(word: &str) -> String {
     let word = if cfg!(windows) { word.replace('\\', "/") } else { word.into() };
     let is_plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c));
-    let home = std::env::home_dir()
-        .filter(|_| cfg!(windows))
-        .map(|home| home.to_string_lossy().replace('\\', "/") + "/");
-    match home.and_then(|home| word.strip_prefix(&home)) {
-        _ if is_plain(&word) => return word,
-        // PowerShell runs no quoted path, and this suits it too.
-        Some(rest) if is_plain(rest) => return format!("~/{rest}"),
-        _ => {}
+    if is_plain(&word) {
+        return word;
+    }
+
+    // PowerShell runs no quoted path, so on Windows a path in the home folder is written with `~`.
+    if cfg!(windows)
+        && let Some(home) = std::env::home_dir()
+    {
+        let home = home.to_string_lossy().replace('\\', "/") + "/";
+        if let Some(rest) = word.strip_prefix(&home)
+            && is_plain(rest)
+        {
+            return format!("~/{rest}");
+        }
     }
     format!("'{}'", word.replace('\'', r"'\''").replace('$', "$''").replace('!', "!''"))
 }
@@ -269,7 +277,7 @@ fn everyday_tools() -> impl Iterator<Item = &'static str> {
     read_only.chain(["ws_send_message", "ws_set_mute", "waystone_write"])
 }
 
-/// As Claude Code names it.
+/// A tool's name as Claude Code writes it.
 fn qualified(tool: &str) -> String {
     format!("mcp__{SERVER}__{tool}")
 }

@@ -18,7 +18,7 @@ pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = variable("XDG_CONFIG_HOME")
         .map_or(site.home.join(".config"), PathBuf::from)
         .join("opencode");
-    // It merges them, and this is the order in which they win.
+    // opencode merges these files, and this is the order in which they win.
     let files = ["opencode.jsonc", "opencode.json", "config.json"].map(|name| dir.join(name));
     let has_server = |path: &&PathBuf| {
         UserFile::read(path).is_ok_and(|file| Server.server(&file.text()).is_some())

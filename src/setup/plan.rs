@@ -14,7 +14,7 @@ use super::{
 
 pub struct Change {
     pub path: PathBuf,
-    /// Those that it adds, brings up to date or removes.
+    /// The parts that it adds, brings up to date or removes.
     pub parts: Vec<Part>,
     before: UserFile,
     after: UserFile,
@@ -27,13 +27,15 @@ pub struct Plan {
 }
 
 fn by_file(parts: Vec<Placed>) -> Vec<(PathBuf, Vec<Part>)> {
-    parts.into_iter().fold(Vec::new(), |mut files, (path, part)| {
+    let mut files: Vec<(PathBuf, Vec<Part>)> = Vec::new();
+    for (path, part) in parts {
         match files.iter_mut().find(|(other, _)| *other == path) {
-            Some((_, parts)) => parts.extend((!parts.contains(&part)).then_some(part)),
+            Some((_, parts)) if parts.contains(&part) => {}
+            Some((_, parts)) => parts.push(part),
             None => files.push((path, vec![part])),
         }
-        files
-    })
+    }
+    files
 }
 
 fn left_alone(path: &Path) -> String {
@@ -41,7 +43,7 @@ fn left_alone(path: &Path) -> String {
 }
 
 impl Plan {
-    /// All of `parts`, or an error if any file cannot take its own.
+    /// Plans to add all of `parts`. It fails if any file cannot take its parts.
     pub fn adding(site: &Site, parts: Vec<Placed>) -> anyhow::Result<Self> {
         let mut plan = Self::default();
         for (path, parts) in by_file(parts) {
@@ -63,6 +65,7 @@ impl Plan {
             !is_unreadable,
             "it starts with a byte-order mark, which Gemini CLI refuses; save it without one"
         );
+
         let mut text = before.text();
         let mut parts = Vec::new();
         for part in wanted {
@@ -75,12 +78,15 @@ impl Plan {
                 Added::Declined(note) => self.notes.push(format!("{}: {note}", path.display())),
             }
         }
+
         let after = before.with_text(&text);
-        self.changes.extend((after != before).then_some(Change { path, parts, before, after }));
+        if after != before {
+            self.changes.push(Change { path, parts, before, after });
+        }
         Ok(())
     }
 
-    /// Of all that the receipt lists, and of all that is found in the usual places.
+    /// Plans to remove all that the receipt lists, and all that is found in the usual places.
     pub fn removing(site: &Site) -> anyhow::Result<Self> {
         let receipt = Receipt::load(&site.root)?;
         let mut plan = Self::default();
@@ -90,40 +96,37 @@ impl Plan {
             .flat_map(|(path, file)| file.parts.iter().map(|part| (path.clone(), part.clone())));
         let (foreign, own): (Vec<_>, Vec<_>) =
             Client::iter().partition(|client| client.serves_another_root(site));
-        plan.notes.extend(
-            foreign
-                .iter()
-                .map(|client| format!("{client} is set up for another data root, and stays so.")),
-        );
+        for client in &foreign {
+            plan.notes.push(format!("{client} is set up for another data root, and stays so."));
+        }
+
         let foreign: Vec<_> = foreign.iter().flat_map(|client| client.parts(site)).collect();
         let listed = listed.filter(|placed| !foreign.contains(placed));
-        for (path, parts) in
-            by_file(own.iter().flat_map(|client| client.parts(site)).chain(listed).collect())
-        {
+        let all = own.iter().flat_map(|client| client.parts(site)).chain(listed).collect();
+        for (path, parts) in by_file(all) {
             match Change::removal(site, &path, &parts, receipt.original(&site.root, &path)) {
-                Ok(change) => plan.changes.extend(change),
+                Ok(Some(change)) => plan.changes.push(change),
+                Ok(None) => {}
                 Err(error) if !receipt.files.contains_key(&path) => {
                     plan.notes.push(format!("{}: {error:#}", left_alone(&path)))
                 }
                 Err(error) => return Err(error.context(left_alone(&path))),
             }
         }
-        let still_calls = |change: &&Change| {
-            [" statusline", " hook"].iter().any(|word| {
-                change.after.text().lines().any(|line| line.contains(SERVER) && line.contains(word))
-            })
+
+        let calls_us = |line: &str| {
+            line.contains(SERVER) && (line.contains(" statusline") || line.contains(" hook"))
         };
-        let own_lines = plan
-            .changes
-            .iter()
-            .filter(|change| change.parts.contains(&Part::ClaudeHooks))
-            .filter(still_calls);
-        plan.notes.extend(own_lines.map(|change| {
-            format!(
-                "{} has a command of your own that calls waystation. Remove that too.",
-                change.path.display()
-            )
-        }));
+        for change in &plan.changes {
+            if change.parts.contains(&Part::ClaudeHooks)
+                && change.after.text().lines().any(calls_us)
+            {
+                plan.notes.push(format!(
+                    "{} has a command of your own that calls waystation. Remove that too.",
+                    change.path.display()
+                ));
+            }
+        }
         Ok(plan)
     }
 }
@@ -142,7 +145,10 @@ impl Change {
             let mut parts = Vec::new();
             for part in wanted {
                 let changed = part.edit().remove(site, &text, &known.text())?;
-                parts.extend((std::mem::replace(&mut text, changed) != text).then(|| part.clone()));
+                if changed != text {
+                    text = changed;
+                    parts.push(part.clone());
+                }
             }
             anyhow::Ok((file.with_text(&text), parts))
         };
@@ -150,7 +156,8 @@ impl Change {
         if after == before {
             return Ok(None);
         }
-        // If nothing but set-up has touched it, it gets its very bytes back.
+
+        // If nothing but set-up has touched the file, it gets its exact bytes back.
         let mut again = Plan::default();
         let is_untouched = original.is_some()
             && again.add(site, path.into(), known.clone(), wanted).is_ok()
@@ -173,7 +180,7 @@ impl Change {
         self.after.content.is_none()
     }
 
-    /// Makes a change of [`Plan::adding`]. Answers with the backup.
+    /// Makes a change of [`Plan::adding`], and returns the path of the backup.
     pub fn add(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
         on_latest(|| {
             let parts = self.parts.iter().map(|part| (self.path.clone(), part.clone()));
@@ -189,28 +196,27 @@ impl Change {
                 self.parts.iter().filter(|part| !touched.parts.contains(part)).cloned().collect();
             touched.parts.extend(new);
             receipt.folders.extend(missing_folders(&self.path));
+            // The receipt is saved before the file is written, so that a set-up which stops here can be undone.
             receipt.save(&site.root)?;
             change.write(site, backup)
         })
     }
 
-    /// Makes a change of [`Plan::removing`]. Answers with the backup.
+    /// Makes a change of [`Plan::removing`], and returns the path of the backup.
     pub fn remove(&self, site: &Site) -> anyhow::Result<Option<PathBuf>> {
         let original = Receipt::load(&site.root)?.original(&site.root, &self.path);
         on_latest(|| match Self::removal(site, &self.path, &self.parts, original.clone())? {
             Some(change) => {
-                change.write(site, if change.deletes() { None } else { change.back_up(site)? })
+                let backup = if change.deletes() { None } else { change.back_up(site)? };
+                change.write(site, backup)
             }
             None => Ok(None),
         })
     }
 
     fn back_up(&self, site: &Site) -> anyhow::Result<Option<String>> {
-        self.before
-            .content
-            .as_ref()
-            .map(|content| receipt::back_up(&site.root, &self.path, content))
-            .transpose()
+        let Some(content) = &self.before.content else { return Ok(None) };
+        Ok(Some(receipt::back_up(&site.root, &self.path, content)?))
     }
 
     fn write(&self, site: &Site, backup: Option<String>) -> anyhow::Result<Option<PathBuf>> {
@@ -223,9 +229,13 @@ impl Change {
 fn on_latest<T>(attempt: impl Fn() -> anyhow::Result<T>) -> anyhow::Result<T> {
     const RETRIES: usize = 4;
 
-    let is_final =
-        |outcome: &anyhow::Result<T>| !outcome.as_ref().is_err_and(|error| error.is::<Overtaken>());
-    std::iter::repeat_with(&attempt).take(RETRIES).find(is_final).unwrap_or_else(&attempt)
+    for _ in 0..RETRIES {
+        match attempt() {
+            Err(error) if error.is::<Overtaken>() => {}
+            outcome => return outcome,
+        }
+    }
+    attempt()
 }
 
 /// Whether any of `parts` is there, up to date or not.

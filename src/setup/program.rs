@@ -28,6 +28,7 @@ pub fn install(site: &Site) -> anyhow::Result<()> {
     receipt.folders.extend(missing_folders(path));
     receipt.program = Some(path.into());
     receipt.save(&site.root)?;
+
     let copy = || {
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
@@ -40,6 +41,7 @@ pub fn install(site: &Site) -> anyhow::Result<()> {
         }
         put_in_place(draft, path).map(drop)
     };
+
     if dunce::canonicalize(path).ok() != Some(dunce::canonicalize(&running)?) {
         copy().with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -49,17 +51,26 @@ pub fn install(site: &Site) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// One that still runs goes at the next install.
+/// Removes the programs that installs on Windows have set aside. One that still runs goes at the next
+/// install.
 fn remove_earlier(path: &Path) {
+    if !cfg!(windows) {
+        return;
+    }
     let prefix = format!("{}.before-", path.display());
-    let earlier = listed(path.parent().unwrap_or(path))
-        .filter(|other| other.to_string_lossy().starts_with(&prefix));
-    earlier.filter(|_| cfg!(windows)).for_each(|other| _ = fs::remove_file(other));
+    for other in listed(path.parent().unwrap_or(path)) {
+        if other.to_string_lossy().starts_with(&prefix) {
+            let _ = fs::remove_file(other);
+        }
+    }
 }
 
 /// The file that an install script put there, if one did.
 pub fn installed(root: &DataRoot) -> anyhow::Result<Option<PathBuf>> {
-    Ok(Receipt::load(root)?.program.filter(|path| path.exists()))
+    match Receipt::load(root)?.program {
+        Some(path) if path.exists() => Ok(Some(path)),
+        _ => Ok(None),
+    }
 }
 
 pub fn uninstall(path: &Path) -> anyhow::Result<()> {

@@ -21,9 +21,9 @@ use crate::root::DataRoot;
 #[serde(default)]
 pub struct Receipt {
     pub files: BTreeMap<PathBuf, Touched>,
-    /// Those that set-up made.
+    /// The folders that set-up made.
     pub folders: BTreeSet<PathBuf>,
-    /// Set if an install script put it there.
+    /// The program's file, if an install script put it there.
     pub program: Option<PathBuf>,
 }
 
@@ -64,16 +64,13 @@ impl Receipt {
 
     /// What `path` was before set-up, if that is known.
     pub fn original(&self, root: &DataRoot, path: &Path) -> Option<UserFile> {
-        match &self.files.get(path)?.original {
-            Some(name) => {
-                UserFile::read(&backups(root).join(name)).ok().filter(|file| file.content.is_some())
-            }
-            None => Some(UserFile::default()),
-        }
+        let Some(name) = &self.files.get(path)?.original else { return Some(UserFile::default()) };
+        let backup = UserFile::read(&backups(root).join(name)).ok()?;
+        if backup.content.is_some() { Some(backup) } else { None }
     }
 }
 
-/// Answers with the copy's name.
+/// Saves a copy of a file's `content`, and returns the copy's name.
 pub fn back_up(root: &DataRoot, path: &Path, content: &str) -> anyhow::Result<String> {
     let last_two: Vec<_> = path.iter().rev().take(2).map(|name| name.to_string_lossy()).collect();
     let plain = last_two
@@ -84,7 +81,8 @@ pub fn back_up(root: &DataRoot, path: &Path, content: &str) -> anyhow::Result<St
         .join("-");
     let name =
         format!("{}-{plain}", Timestamp::from(SystemTime::now()).to_string().replace(':', ""));
-    write(root, &backups(root).join(&name), content).map(|()| name)
+    write(root, &backups(root).join(&name), content)?;
+    Ok(name)
 }
 
 /// The copies, and the drafts of copies that a crash has left. A root may be a folder that holds other files.

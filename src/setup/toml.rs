@@ -13,7 +13,7 @@ pub fn parse(text: &str) -> anyhow::Result<DocumentMut> {
     })
 }
 
-/// Printing evens out line ends, so a file with no change is given as it was `read`.
+/// Prints `file`. Printing evens out line ends, so a file with no change is returned as it was `read`.
 pub fn print(file: &DocumentMut, read: &str) -> String {
     let printed = file.to_string();
     if parse(read).is_ok_and(|same| same.to_string() == printed) { read.into() } else { printed }
@@ -29,14 +29,17 @@ pub fn table<'a>(parent: &'a mut Item, key: &str) -> anyhow::Result<&'a mut Item
         Item::Table(empty)
     };
     let child = keys(parent)?.entry(key).or_insert(empty);
-    child.is_table_like().then_some(child).with_context(|| format!("its {key} is not a table"))
+    if !child.is_table_like() {
+        return Err(anyhow!("its {key} is not a table"));
+    }
+    Ok(child)
 }
 
 pub fn keys(table: &mut Item) -> anyhow::Result<&mut dyn TableLike> {
     table.as_table_like_mut().context("it has a value where a table belongs")
 }
 
-/// Leaves a value that means the same as it is written.
+/// Sets `key`. A value that already means the same is left as its owner wrote it.
 pub fn set(table: &mut Item, key: &str, value: impl Into<Value>) -> anyhow::Result<()> {
     let mut value = value.into();
     let keys = keys(table)?;
@@ -76,7 +79,7 @@ pub fn extend(
     if list.is_empty() && list.trailing().as_str().is_none_or(str::is_empty) {
         list.set_trailing("\n");
     }
-    // In front, where no comment of the user's can become part of them.
+    // The items go in front, where no comment of the user's can become part of them.
     for (at, item) in missing.into_iter().enumerate() {
         list.insert_formatted(at, Value::from(item).decorated("\n  ", ""));
     }

@@ -6,13 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use waystation_sqlite::disk::put_in_place;
 
 /// Claude Code keeps its state beside its settings, and that grows to megabytes.
 const MAX_BYTES: u64 = 64 << 20;
 const MARK: &str = "\u{feff}";
 
+/// The file was changed between reading it and writing it.
 #[derive(Debug, thiserror::Error)]
 #[error("another program keeps changing it; run this again")]
 pub struct Overtaken;
@@ -34,8 +35,10 @@ impl UserFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             Err(error) => return Err(error.into()),
         }
-        let content = String::from_utf8(fs::read(path)?).ok().filter(|text| !text.contains('\0'));
-        Ok(Self { content: Some(content.context("it is not UTF-8 text; save it as UTF-8")?) })
+        match String::from_utf8(fs::read(path)?) {
+            Ok(content) if !content.contains('\0') => Ok(Self { content: Some(content) }),
+            _ => bail!("it is not UTF-8 text; save it as UTF-8"),
+        }
     }
 
     fn raw(&self) -> &str {
@@ -51,7 +54,7 @@ impl UserFile {
         raw.contains('\n') && raw.matches("\r\n").count() == raw.matches('\n').count()
     }
 
-    /// With no byte-order mark, and with LF unless its line ends are mixed.
+    /// The text without a byte-order mark, and with LF line ends unless they are mixed.
     pub fn text(&self) -> String {
         let text = self.raw().trim_start_matches(MARK);
         if self.has_crlf() { text.replace("\r\n", "\n") } else { text.into() }
@@ -69,13 +72,15 @@ impl UserFile {
 
     /// Puts this in the place of `before`, whole or not at all.
     pub fn write(&self, path: &Path, before: &Self) -> anyhow::Result<()> {
-        let is_unchanged = || {
+        let check_unchanged = || {
             ensure!(Self::read(path)? == *before, Overtaken);
             Ok(())
         };
         let Some(content) = &self.content else {
-            return is_unchanged().and_then(|()| Ok(fs::remove_file(path)?));
+            check_unchanged()?;
+            return Ok(fs::remove_file(path)?);
         };
+
         let path = dunce::canonicalize(path).unwrap_or_else(|_| path.into());
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)?;
@@ -86,7 +91,9 @@ impl UserFile {
             draft.as_file().set_permissions(old.permissions())?;
         }
         draft.as_file().sync_all()?;
-        is_unchanged()?;
+
+        // The check comes last, so that the file's owner has the least time to write in between.
+        check_unchanged()?;
         Ok(put_in_place(draft, &path).map(drop)?)
     }
 }

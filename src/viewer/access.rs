@@ -22,12 +22,12 @@ fn derive(token: Nonce, purpose: &str) -> String {
     hex::encode(&blake3::keyed_hash(&key, purpose.as_bytes()).as_bytes()[..16])
 }
 
-/// The time that it takes says nothing of the secret.
+/// Compares in a time that says nothing about the secret.
 fn is_same(given: &str, secret: &str) -> bool {
     blake3::hash(given.as_bytes()) == blake3::hash(secret.as_bytes())
 }
 
-/// `EXPIRY-SERIAL-SIGNATURE`. The viewer needs no word of it in advance.
+/// Makes a ticket, `EXPIRY-SERIAL-SIGNATURE`. The viewer can check it without being told of it.
 pub fn new_ticket(token: Nonce, now: Timestamp) -> String {
     let terms = format!("{}-{:08x}", (now + TICKET_LIFETIME).millis(), rand::random::<u32>());
     format!("{terms}-{}", signature(token, &terms))
@@ -56,7 +56,7 @@ impl Access {
         }
     }
 
-    /// Uses a ticket up, and answers with the value of `Set-Cookie`.
+    /// Uses a ticket up, and returns the value for `Set-Cookie`.
     pub fn redeem(&self, ticket: &str, now: Timestamp) -> Option<String> {
         let (terms, given) = ticket.rsplit_once('-')?;
         let expiry = Timestamp::from_millis(terms.split_once('-')?.0.parse().ok()?);

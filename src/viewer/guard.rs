@@ -51,7 +51,7 @@ pub async fn guard(State(viewer): State<Shared>, request: Request, next: Next) -
     response
 }
 
-/// The answer to anything but a request that carries the cookie.
+/// Answers a request that may not reach the pages. Returns None for one that may.
 fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
     let headers = request.headers();
     let port = viewer.port;
@@ -75,15 +75,16 @@ fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
             (StatusCode::FORBIDDEN, "This viewer answers only its own pages.\n").into_response(),
         );
     }
+
     let has_access =
         cookie(headers, COOKIE_NAME).is_some_and(|cookie| viewer.access.admits(uri.path(), cookie));
     if has_access || uri.path() == HEALTH {
         return None;
     }
-    Some(
-        enter(viewer, request)
-            .unwrap_or_else(|| (StatusCode::UNAUTHORIZED, NO_ACCESS).into_response()),
-    )
+    match enter(viewer, request) {
+        Some(redirect) => Some(redirect),
+        None => Some((StatusCode::UNAUTHORIZED, NO_ACCESS).into_response()),
+    }
 }
 
 /// Trades a ticket for the cookie. This is the only answer that tells anyone the pages' path.

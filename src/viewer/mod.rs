@@ -42,7 +42,7 @@ fn collab_path(id: CollabId) -> String {
     format!("/collab/{id}")
 }
 
-/// Tells whoever started it, in one line, that it is up or why it is not.
+/// Runs the viewer. It first tells whoever started it, in one line, that it is up or why it is not.
 pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
     crate::process::detach();
     let start = async {
@@ -51,7 +51,11 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
         anyhow::Ok((listener, address, registration, stop_signal()?))
     };
     let started = start.await;
-    println!("{}", started.as_ref().map_or_else(|error| format!("{error:#}"), |_| READY.into()));
+    match &started {
+        Ok(_) => println!("{READY}"),
+        Err(error) => println!("{error:#}"),
+    }
+
     let (listener, address, registration, stopped) = started?;
     let viewer = Viewer {
         root: root.clone(),
@@ -102,7 +106,7 @@ fn routes(viewer: Shared) -> Router {
         .route("/memory", get(memory::overview))
         .route("/memory/diagnostics", get(diagnostics::show))
         .route("/memory/import", get(diagnostics::confirm_import).post(diagnostics::import))
-        .route("/memory/{place}/{shelf}", get(memory::shelf))
+        .route("/memory/{place}/{tab}", get(memory::tab))
         .route("/memory/{place}/threads/{thread}", get(memory::thread));
     Router::new()
         .route(HEALTH, get(async move || ([(CONTENT_TYPE, "application/json")], health)))

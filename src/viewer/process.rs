@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     ids::{CollabId, Nonce},
@@ -53,8 +53,10 @@ impl Address {
 }
 
 fn running(root: &DataRoot) -> Option<Address> {
-    let is_held = root.is_held(Lock::Viewer);
-    serde_json::from_slice(&read_limited(&root.viewer_file()).ok().filter(|_| is_held)?).ok()
+    if !root.is_held(Lock::Viewer) {
+        return None;
+    }
+    serde_json::from_slice(&read_limited(&root.viewer_file()).ok()?).ok()
 }
 
 /// Makes this process the root's viewer, for as long as the file is kept.
@@ -79,18 +81,29 @@ pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Addres
     root.create()?;
     let turn = root.lock_file(Lock::View)?;
     turn.lock()?;
-    let on_port =
-        running(root).filter(|viewer| port.is_none_or(|port| [0, viewer.port].contains(&port)));
-    match (on_port, port) {
-        (Some(viewer), _) if viewer.app_version >= release() => return Ok(viewer),
-        (None, Some(port)) => drop(
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|_| PortTaken(Some(port)))?,
-        ),
-        _ => {}
+
+    let suits = |viewer: &Address| port.is_none_or(|port| port == 0 || port == viewer.port);
+    match running(root) {
+        Some(viewer) if suits(&viewer) => {
+            if viewer.app_version >= release() {
+                return Ok(viewer);
+            }
+        }
+        // The port is tried first, so that a running viewer is not stopped for one that cannot start.
+        _ => {
+            if let Some(port) = port {
+                TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+                    .map_err(|_| PortTaken(Some(port)))?;
+            }
+        }
     }
     stop(root).await?;
+
     let mut viewer = Command::new(std::env::current_exe()?);
-    viewer.args(["view", "--serve"]).args(port.map(|port| format!("--port={port}")));
+    viewer.args(["view", "--serve"]);
+    if let Some(port) = port {
+        viewer.arg(format!("--port={port}"));
+    }
     viewer
         .env_clear()
         .envs(crate::process::kept_variables())
@@ -102,12 +115,13 @@ pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Addres
         viewer.context("cannot run the viewer")?.stdout.context("the viewer has no output")?;
     let mut line = String::new();
     BufReader::new(said).read_line(&mut line)?;
-    running(root)
-        .filter(|_| line.trim() == READY)
-        .with_context(|| format!("the viewer did not start: {}", line.trim()))
+    match running(root) {
+        Some(viewer) if line.trim() == READY => Ok(viewer),
+        _ => bail!("the viewer did not start: {}", line.trim()),
+    }
 }
 
-/// Says whether one was running. It has nothing to save, so it is killed.
+/// Stops the viewer, and returns whether one was running. It has nothing to save, so it is killed.
 pub async fn stop(root: &DataRoot) -> anyhow::Result<bool> {
     let Some(viewer) = running(root) else { return Ok(false) };
     let killed = with_process(viewer.pid, viewer.started_at, |process| {
@@ -124,5 +138,6 @@ pub async fn stop(root: &DataRoot) -> anyhow::Result<bool> {
         }
     };
     tokio::time::timeout(STOP_LIMIT, ended).await.context("the viewer outlived being killed")?;
-    Ok(remove_if_there(&root.viewer_file()).map(|()| true)?)
+    remove_if_there(&root.viewer_file())?;
+    Ok(true)
 }

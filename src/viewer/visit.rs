@@ -34,9 +34,10 @@ use super::{
 };
 use crate::{ipc, words::Tongue};
 
-/// A hung core holds no page up for longer.
-const CORE_PATIENCE: Duration = Duration::from_millis(500);
-/// A commit shows in a file's time before it shows to a reader.
+/// How long a page waits for the core, which may be hung.
+const CORE_WAIT: Duration = Duration::from_millis(500);
+/// A file that changed this recently counts as still changing, because a commit shows in the file's time
+/// before it shows to a reader.
 const SETTLING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Hash, strum::Display, strum::EnumString)]
@@ -55,10 +56,10 @@ pub struct Visit {
     /// None follows the system.
     pub theme: Option<Theme>,
     pub now: Timestamp,
-    /// None if no core answers.
-    pub company: Option<Vec<StationSessions>>,
-    /// Of the copy that the browser has.
-    held: Option<String>,
+    /// The sessions of this station and of the linked ones. None if no core answers.
+    pub live_sessions: Option<Vec<StationSessions>>,
+    /// The version of the copy that the browser has.
+    cached_version: Option<String>,
 }
 
 impl FromRequestParts<Shared> for Visit {
@@ -78,7 +79,11 @@ impl FromRequestParts<Shared> for Visit {
             .unwrap_or(config.language);
         let locale = || Some(header(headers, ACCEPT_LANGUAGE)?.split([',', ';']).next()?.into());
         let answer =
-            tokio::time::timeout(CORE_PATIENCE, ipc::admin(&viewer.root, Admin::Presence)).await;
+            tokio::time::timeout(CORE_WAIT, ipc::admin(&viewer.root, Admin::Presence)).await;
+        let live_sessions = match answer {
+            Ok(Ok(AdminAnswer::Presence(stations))) => Some(stations),
+            _ => None,
+        };
         Ok(Self {
             viewer: viewer.clone(),
             config,
@@ -86,12 +91,8 @@ impl FromRequestParts<Shared> for Visit {
             tongue: Tongue::of(language, locale),
             theme: cookie(headers, "waystation-theme").and_then(|chosen| chosen.parse().ok()),
             now: SystemTime::now().into(),
-            company: if let Ok(Ok(AdminAnswer::Presence(company))) = answer {
-                Some(company)
-            } else {
-                None
-            },
-            held: header(headers, IF_NONE_MATCH).map(Into::into),
+            live_sessions,
+            cached_version: header(headers, IF_NONE_MATCH).map(Into::into),
         })
     }
 }
@@ -114,14 +115,14 @@ impl Visit {
         format!("{}?at={message}#m-{message}", self.collab_link(collab))
     }
 
-    pub fn company_at(&self, station: StationId) -> Option<&StationSessions> {
-        self.company.as_ref()?.iter().find(|company| company.station == station)
+    pub fn sessions_at(&self, station: StationId) -> Option<&StationSessions> {
+        self.live_sessions.as_ref()?.iter().find(|listed| listed.station == station)
     }
 
     /// None if there is no link to tell by.
     pub fn presence(&self, seat: &SeatId) -> Option<Presence> {
         let card = self
-            .company_at(seat.station)?
+            .sessions_at(seat.station)?
             .sessions
             .iter()
             .find(|card| card.session_code == seat.session.code());
@@ -132,7 +133,8 @@ impl Visit {
         self.config.memory.configured_dir(&self.viewer.root.dir)
     }
 
-    /// The same for as long as no page can have changed. None while the files are still changing.
+    /// An ETag that stays the same for as long as no page can have changed. None while the files are
+    /// still changing.
     fn version(&self) -> Option<String> {
         let root = &self.viewer.root;
         let mut hash = DefaultHasher::new();
@@ -146,7 +148,7 @@ impl Visit {
             }
             changed.map(Timestamp::millis).hash(&mut hash);
         }
-        (to_json(&self.company), self.tongue, self.theme, self.now.millis() / 60_000)
+        (to_json(&self.live_sessions), self.tongue, self.theme, self.now.millis() / 60_000)
             .hash(&mut hash);
         Some(format!("\"{:x}\"", hash.finish()))
     }
@@ -157,7 +159,7 @@ impl Visit {
     ) -> Response {
         let render = move || {
             let version = self.version();
-            if version.is_some() && version == self.held {
+            if version.is_some() && version == self.cached_version {
                 return StatusCode::NOT_MODIFIED.into_response();
             }
             let (status, page) = match page(&self) {
@@ -167,9 +169,8 @@ impl Visit {
                 }
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, pages::failed(&self, &error)),
             };
-            let version = AppendHeaders(
-                version.filter(|_| status.is_success()).map(|version| (ETAG, version)),
-            );
+            let version = if status.is_success() { version } else { None };
+            let version = AppendHeaders(version.map(|version| (ETAG, version)));
             (status, version, Html(pages::frame(&self, page))).into_response()
         };
         tokio::task::spawn_blocking(render)

@@ -1,5 +1,7 @@
-//! Who within a session makes a call. Subagents use their parent's bridge, and only the hook before
-//! a call is told the caller and its folder. It leaves them in a file, which needs no running core.
+//! Tells the bridge who within a session makes a call.
+//!
+//! Subagents use their parent's bridge, and only the hook before a call learns the caller and its
+//! folder. The hook saves them in a file, so this needs no running core.
 
 use std::{
     fs, io,

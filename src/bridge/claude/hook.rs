@@ -1,5 +1,5 @@
-//! `waystation hook`: reports what the client has read and its user has typed, and hands over working
-//! memory and what no push brought.
+//! `waystation hook`. It reports what the client has read and what its user has typed. In return it
+//! prints working memory, and any mail that no push has brought.
 
 use std::{
     io::{self, Write},
@@ -22,8 +22,8 @@ use waystation_protocol::{
 use super::{Socket, callers, project_dir, push::TAG, settings::Sources};
 use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
 
-/// Leaves time to note the hook as missed.
-const CORE_PATIENCE: Duration = Duration::from_millis(900);
+/// How long the hook waits for the core. It leaves time to save the report for a later core.
+const CORE_WAIT: Duration = Duration::from_millis(900);
 /// Of a longer prompt, this much is kept at each end. Between them is a pasted file.
 const TYPED_BYTES: usize = 32 * 1024;
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
@@ -150,14 +150,16 @@ impl Input {
         })
     }
 
-    /// A turn that is interrupted has no end at which the client would list it.
+    /// The prompt that this tool call has scheduled. The client lists such prompts only at the end of a
+    /// turn, which an interrupted turn never reaches.
     fn just_scheduled(&self) -> Option<Scheduled> {
-        let input =
-            self.tool_input.as_ref().filter(|_| SCHEDULING_TOOLS.contains(&&*self.tool_name))?;
-        serde_json::from_str(input.get()).ok()
+        if !SCHEDULING_TOOLS.contains(&self.tool_name.as_str()) {
+            return None;
+        }
+        serde_json::from_str(self.tool_input.as_ref()?.get()).ok()
     }
 
-    fn input(&self) -> Option<MemoryInput> {
+    fn memory_input(&self) -> Option<MemoryInput> {
         let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
         let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
         // The client does not always say who wrote a prompt, so the core also knows the scheduled ones.
@@ -174,7 +176,8 @@ impl Input {
     }
 }
 
-/// The text is masked here, because a report that finds no core is written to a file.
+/// The part of a prompt that the user typed. Secrets are masked here, because a report that finds no
+/// core is written to a file.
 fn users_words(prompt: &str) -> Option<String> {
     let end = NOT_TYPED.iter().filter_map(|tag| prompt.find(tag)).min();
     match prompt[..end.unwrap_or(prompt.len())].trim() {
@@ -185,7 +188,8 @@ fn users_words(prompt: &str) -> Option<String> {
     }
 }
 
-/// The cuts fall between words, so that no half of a key is left that masking would not know.
+/// Keeps the start and the end of a long text. The cuts fall between words, because masking would not
+/// recognise half of a key.
 fn both_ends(text: &str) -> String {
     if text.len() <= 2 * TYPED_BYTES {
         return text.into();
@@ -208,7 +212,9 @@ fn prompt(text: &str) -> HookEvent {
     for part in parts {
         let (inside, after) = part.split_once(&closing).unwrap_or((part, ""));
         let ids = actors::pushed_ids(inside);
-        foreign |= ids.is_empty();
+        if ids.is_empty() {
+            foreign = true;
+        }
         pushed.extend(ids);
         outside.push(after);
     }
@@ -217,7 +223,7 @@ fn prompt(text: &str) -> HookEvent {
     HookEvent::Prompt { only_pushes: outside.is_empty() && !foreign, pushed, typed }
 }
 
-/// Starts no core: the bridge does that, and the next hook makes up for this one.
+/// Runs the hook. It never starts a core: the bridge does that, and the next hook makes up for this one.
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
     if matches!(input.hook_event_name, EventName::PreToolUse) {
@@ -229,17 +235,18 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let report = HookReport {
         declines_mail: is_start && Sources::of_client().decline(),
         id: ReportId::generate(),
-        memory: input.input(),
+        memory: input.memory_input(),
         session: input.session_id,
         hook_key,
         event,
     };
+
     let asking = async {
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::Hook(report.clone())).await?;
         io::Result::Ok((channel.expect().await?, channel))
     };
-    let Ok(Ok((answer, mut channel))) = tokio::time::timeout(CORE_PATIENCE, asking).await else {
+    let Ok(Ok((answer, mut channel))) = tokio::time::timeout(CORE_WAIT, asking).await else {
         return missed::leave(root, &report);
     };
     match answer {
@@ -247,8 +254,9 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
             let has_text = !text.is_empty();
             let context =
                 Context { hook_event_name: input.hook_event_name, additional_context: text };
-            let hook_specific_output = has_text.then_some(context);
+            let hook_specific_output = if has_text { Some(context) } else { None };
             print(&Output::Context { hook_specific_output, system_message: notice })?;
+            // The mail is settled only after it has been printed. If the hook dies first, it is offered again.
             channel.send(&ToCore::Settle { lease, written: true }).await
         }
         ToClient::HookAnswer(HookAnswer::Discard) => print(&Output::Block {
@@ -268,7 +276,7 @@ fn before_call(root: &DataRoot, input: &Input) -> io::Result<()> {
     }
     let shell = input.cwd.as_ref().and_then(|cwd| dunce::canonicalize(cwd).ok());
     match callers::leave(root, tool_use, &Origin { is_subagent, shell, project: None }) {
-        // The call would pass for the session's own, and take its mail.
+        // Without the file, the call would pass for the session's own and take its mail.
         Err(error) if is_subagent => print(&Output::Permission {
             hook_specific_output: Permission {
                 hook_event_name: EventName::PreToolUse,

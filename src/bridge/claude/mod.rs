@@ -83,7 +83,7 @@ fn parse<T: DeserializeOwned>(text: &str) -> Option<T> {
 }
 
 impl Claude {
-    /// In the MCP handshake.
+    /// What the client calls itself in the MCP handshake.
     pub const CLIENT_NAME: &str = "claude-code";
 
     pub fn from_environment(ancestors: &[u32]) -> Self {
@@ -109,7 +109,10 @@ impl Claude {
     }
 
     pub fn session_id(&self) -> Option<SessionId> {
-        self.file.as_ref().map(|(_, file)| &file.session_id).or(self.inherited_id.as_ref()).cloned()
+        match &self.file {
+            Some((_, file)) => Some(file.session_id.clone()),
+            None => self.inherited_id.clone(),
+        }
     }
 
     pub fn name(&self) -> Option<Name> {
@@ -148,23 +151,30 @@ impl Claude {
     }
 
     pub fn wake(&self) -> Wake {
-        match self.socket {
-            _ if self.declines => Wake::Declined,
-            Some(_) => Wake::Push,
-            None => Wake::Inbox,
+        if self.declines {
+            Wake::Declined
+        } else if self.socket.is_some() {
+            Wake::Push
+        } else {
+            Wake::Inbox
         }
     }
 
-    /// The socket's path is in the environment of hooks too.
+    /// Lets the core match hooks to this session. It is the socket's path, which hooks also find in
+    /// their environment.
     pub fn hook_key(&self) -> Option<String> {
         self.socket.as_ref().map(Socket::key)
     }
 
     /// Keeps what it had if the file cannot be read just now.
     pub fn read_session_file(&mut self) {
-        let again = |(path, _): &(PathBuf, _)| Some((path.clone(), read(path)?));
-        if let Some(file) = self.file.as_ref().map_or_else(|| self.find_session_file(), again) {
-            self.file = Some(file);
+        match &mut self.file {
+            Some((path, file)) => {
+                if let Some(fresh) = read(path) {
+                    *file = fresh;
+                }
+            }
+            None => self.file = self.find_session_file(),
         }
     }
 
@@ -176,6 +186,7 @@ impl Claude {
         let paths =
             paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
         let files = paths.filter_map(|path| read::<SessionFile>(&path).map(|file| (path, file)));
+
         let socket = self.socket.as_ref().map(|socket| &socket.path);
         let has_socket =
             |file: &SessionFile| socket.is_some() && file.messaging_socket_path.as_ref() == socket;
@@ -192,7 +203,7 @@ impl Claude {
         self.declines = self.settings.decline();
     }
 
-    /// Calls `changed` when the session file may have, for as long as the watcher is kept.
+    /// Calls `changed` whenever the session file may have changed, for as long as the watcher is kept.
     pub fn watch(&self, changed: impl Fn() + Send + 'static) -> notify::Result<RecommendedWatcher> {
         let ours = self.file.as_ref().and_then(|(path, _)| path.file_name()).map(ToOwned::to_owned);
         let on_event = move |event: notify::Result<notify::Event>| {

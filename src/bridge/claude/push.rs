@@ -56,10 +56,13 @@ impl Socket {
         let from = escape_attribute(push.from.as_ref().map_or("waystation", |name| name.as_str()));
         let text = escape_tag(&push.text, TAG);
         let content = format!("<{TAG} from=\"waystation\" from-name=\"{from}\">\n{text}\n</{TAG}>");
-        let auth = self.token.as_deref().map(|token| Line::Auth { token });
-        let lines =
-            auth.into_iter().chain([Line::User { message: Message { role: "user", content } }]);
-        let bytes: String = lines.map(|line| to_json(&line) + "\n").collect();
+
+        let mut bytes = String::new();
+        if let Some(token) = &self.token {
+            bytes += &(to_json(&Line::Auth { token }) + "\n");
+        }
+        bytes += &(to_json(&Line::User { message: Message { role: "user", content } }) + "\n");
+
         let write = async { open_local(&self.path).await?.write_all(bytes.as_bytes()).await };
         tokio::time::timeout(WRITE_LIMIT, write).await?
     }

@@ -56,6 +56,7 @@ impl Sources {
         let with_command =
             ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_command);
+
         let mut given = Vec::new();
         for process in system.processes().values() {
             let mut words = process.cmd().iter().map(|word| word.to_string_lossy());
@@ -63,7 +64,9 @@ impl Sources {
                 match word.split_once('=') {
                     Some((option, value)) if OPTIONS.contains(&option) => given.push(value.into()),
                     None if OPTIONS.contains(&&*word) => {
-                        given.extend(words.next().map(String::from))
+                        if let Some(value) = words.next() {
+                            given.push(value.into());
+                        }
                     }
                     _ => {}
                 }
@@ -85,10 +88,13 @@ impl Sources {
         ];
         let drop_ins = listed(&managed.join("managed-settings.d"));
         files.extend(drop_ins.filter(|path| path.extension().is_some_and(|it| it == "json")));
+
         let mut choices: Vec<Choices> = Vec::new();
         for value in &self.given {
             if value.trim_start().starts_with('{') {
-                choices.extend(parse(value));
+                if let Some(parsed) = parse(value) {
+                    choices.push(parsed);
+                }
             } else {
                 files.push(project.join(value));
             }

@@ -22,10 +22,11 @@ use crate::{
     root::{DataRoot, variable},
 };
 
+/// The exit code that makes the client start a turn.
 const WAKE: u8 = 2;
 const RECONNECT: Duration = Duration::from_millis(500);
-/// How soon a hook that has outlived its client ends.
-const GLANCE: Duration = Duration::from_secs(5);
+/// How often the hook checks that its client is still there.
+const PARENT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Input {
@@ -39,6 +40,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
     if Socket::from_environment().is_some() || !is_interactive {
         return Ok(ExitCode::SUCCESS);
     }
+
     let Input { session_id: session } = serde_json::from_slice(input)?;
     let report = HookReport {
         id: ReportId::generate(),
@@ -48,6 +50,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
         memory: None,
         declines_mail: false,
     };
+
     // The client, and the shell that it may have put in between.
     let parents = || ancestors().into_iter().take(2).collect::<Vec<_>>();
     let at_first = parents();
@@ -66,6 +69,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
             _ => io::Result::Err(io::ErrorKind::NotConnected.into()),
         }
     };
+
     let wait_hook = async {
         loop {
             match attempt().await {
@@ -76,7 +80,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
     };
     let orphaned = async {
         while parents() == at_first {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(PARENT_CHECK_INTERVAL).await;
         }
     };
     Ok(tokio::select! {

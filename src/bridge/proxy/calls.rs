@@ -1,4 +1,6 @@
 //! Calls that await an answer. Each is repeated to the next core until one answers it.
+//!
+//! Repeating is safe because a call keeps its id, and the core commits that id with the call's writes.
 
 use std::time::Duration;
 
@@ -51,12 +53,10 @@ impl Proxy {
     }
 
     pub(super) fn forward_all(&mut self, cx: &mut Cx<Self>) {
-        self.calls
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|id| self.forward(cx, id));
+        let ids: Vec<_> = self.calls.keys().copied().collect();
+        for id in ids {
+            self.forward(cx, id);
+        }
     }
 
     /// Sends the call to the core, or lets it wait for one.
@@ -68,15 +68,17 @@ impl Proxy {
         let asked = actors::tools::patience(call);
         cx.disarm(&Timer::NoCore(id));
         cx.keep_armed(Timer::NoAnswer(id), Due::In(ANSWER_WAIT + asked));
+
+        // The first frame goes out with `repeat` unset. Every later one must have it, or the core would
+        // not look for a stored outcome, and would run the call a second time.
         let frame = ToCore::Call(call.clone());
         call.repeat = true;
         self.send(frame);
     }
 
     pub(super) fn finish(&mut self, cx: &mut Cx<Self>, id: CallId) -> Option<Pending> {
-        cx.keep_timers(
-            |timer| !matches!(timer, Timer::NoCore(call) | Timer::NoAnswer(call) if *call == id),
-        );
+        cx.disarm(&Timer::NoCore(id));
+        cx.disarm(&Timer::NoAnswer(id));
         self.calls.remove(&id)
     }
 
@@ -92,15 +94,21 @@ impl Proxy {
         }
     }
 
-    /// A call that a core may have got is never reported as having done nothing.
+    /// Fails a call. If a core may have got it, the failure says that it may have taken effect.
+    /// Otherwise the model would send it again under a new id, and a message could arrive twice.
     pub(super) fn fail(&mut self, cx: &mut Cx<Self>, id: CallId, failure: Failure) {
         let Some(Pending { call, reply }) = self.finish(cx, id) else { return };
         if call.repeat {
             self.send(ToCore::Cancel { call: id });
         }
-        let unsure = format!("{} {}", Code::ToolTimeout.hint(), failure.hint);
-        let is_unsure = call.repeat && failure.code != Code::ToolTimeout;
-        reply.send((if is_unsure { failure.hint(unsure) } else { failure }.into(), None));
+
+        let failure = if call.repeat && failure.code != Code::ToolTimeout {
+            let hint = format!("{} {}", Code::ToolTimeout.hint(), failure.hint);
+            failure.hint(hint)
+        } else {
+            failure
+        };
+        reply.send((failure.into(), None));
     }
 
     pub(super) fn fail_all(&mut self, cx: &mut Cx<Self>, failure: &Failure) {

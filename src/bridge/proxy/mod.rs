@@ -1,6 +1,6 @@
-//! One session's connection to the core. It starts a core when there is none, and outlives any.
+//! One session's connection to the core. It starts a core when there is none, and reconnects when
+//! one stops.
 
-use crate::ipc::predecessor;
 mod calls;
 mod session;
 #[cfg(test)]
@@ -24,15 +24,16 @@ use waystation_protocol::{
 use waystation_rules::timing::Due;
 
 use super::{Identity, claude::Claude, client::Client, pushing::Pacer};
-use crate::ipc;
+use crate::ipc::{self, predecessor};
 pub use session::{Catalogue, PendingLease, Session};
 
 const RECONNECT: Backoff =
     Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(500) };
-/// This many failed starts within this time, and a core is started only for a new call.
-const GIVE_UP: (usize, Duration) = (3, Duration::from_secs(10 * 60));
+/// After this many failed starts within `FAILED_START_WINDOW`, only a new call starts a core.
+const MAX_FAILED_STARTS: usize = 3;
+const FAILED_START_WINDOW: Duration = Duration::from_secs(10 * 60);
 
-/// Counts connections, so that word from an old one is not taken for the present one's.
+/// Numbers the connections, so that a message about an old one is not applied to the present one.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct LinkId(u64);
 
@@ -40,9 +41,9 @@ pub struct LinkId(u64);
 pub enum Attempt {
     Connected(Channel),
     NoAnswer,
-    /// The core waits for the Node product's.
+    /// The new core is waiting for the Node version's core to stop.
     Waiting,
-    /// With why no core starts.
+    /// No core could be started, for this reason.
     Failed(String),
 }
 
@@ -53,9 +54,9 @@ pub enum Msg {
     Attempted(Attempt),
     Frame(LinkId, ToClient),
     Closed(LinkId),
-    /// With what the push carried, if it was written.
+    /// A push has ended. It has the ids that the push carried, if it was written.
     Pushed(LinkId, Option<Vec<MsgId>>),
-    BellFailed,
+    WakeSignalFailed,
     /// The next call is from this conversation.
     Follow(Client),
     /// The client's session file has changed.
@@ -69,19 +70,23 @@ pub enum Msg {
 pub enum Timer {
     /// Until it fires, no new attempt to connect starts.
     Reconnect,
+    /// The call has waited `CORE_WAIT` for a core.
     NoCore(CallId),
+    /// The core has had the call for too long.
     NoAnswer(CallId),
     /// The client's rate limit allows another push.
     Paced,
-    /// Try to wake the client again.
-    Deaf,
+    /// Waking the client failed a while ago, and may be tried again.
+    RetryWake,
 }
 
 struct Link {
     outgoing: mpsc::Sender<ToCore>,
     written: oneshot::Receiver<()>,
-    /// What the core was last told of the session.
-    told: ((SessionId, Option<SessionId>), Profile),
+    /// What the core was last told about the session: its id, any other id, and its profile.
+    told_id: SessionId,
+    told_other_id: Option<SessionId>,
+    told_profile: Profile,
     /// The core has accepted what it was told.
     is_attached: bool,
     /// The core's tools, if it is of another release.
@@ -139,8 +144,10 @@ impl Actor for Proxy {
         match msg {
             Msg::Call(mut call, reply) => {
                 self.identity.refresh();
-                call.origin.project =
-                    call.origin.shell.as_ref().and_then(|shell| self.identity.project_at(shell));
+                call.origin.project = match &call.origin.shell {
+                    Some(shell) => self.identity.project_at(shell),
+                    None => None,
+                };
                 self.tell_news();
                 // The client reads its queue at the end of each tool call.
                 self.pacer.queued = 0;
@@ -149,8 +156,10 @@ impl Actor for Proxy {
                 }
                 self.call(cx, call, reply);
             }
-            Msg::Cancel(call) if self.finish(cx, call).is_some() => {
-                self.send(ToCore::Cancel { call })
+            Msg::Cancel(call) => {
+                if self.finish(cx, call).is_some() {
+                    self.send(ToCore::Cancel { call });
+                }
             }
             Msg::Settle(link, lease, written) if self.is_on(link) => {
                 self.send(ToCore::Settle { lease, written });
@@ -161,9 +170,10 @@ impl Actor for Proxy {
                 self.link = None;
                 self.forward_all(cx);
             }
-            Msg::Cancel(_) | Msg::Settle(..) | Msg::Frame(..) | Msg::Closed(_) => {}
+            // These are about a connection that has since closed.
+            Msg::Settle(..) | Msg::Frame(..) | Msg::Closed(_) => {}
             Msg::Pushed(link, written) => self.pushed(cx, link, written),
-            Msg::BellFailed => self.turn_deaf(cx),
+            Msg::WakeSignalFailed => self.wake_failed(cx),
             Msg::Follow(client) => self.identity.client = client,
             Msg::ClientChanged => {
                 self.identity.refresh();
@@ -184,17 +194,15 @@ impl Actor for Proxy {
         match timer {
             Timer::Reconnect | Timer::Paced => {}
             Timer::NoCore(call) => {
-                let failure = Code::CoreStarting.because("The core is starting, or hung.");
-                self.fail(
-                    cx,
-                    call,
-                    failure.hint("Try again. If it lasts, run `waystation core stop`."),
-                );
+                let failure = Code::CoreStarting
+                    .because("The core is starting, or hung.")
+                    .hint("Try again. If it lasts, run `waystation core stop`.");
+                self.fail(cx, call, failure);
             }
             Timer::NoAnswer(call) => {
                 self.fail(cx, call, Code::ToolTimeout.because("The core did not answer."))
             }
-            Timer::Deaf => self.identity.is_deaf = false,
+            Timer::RetryWake => self.identity.is_unwakeable = false,
         }
         self.review(cx);
         Ok(())
@@ -210,15 +218,20 @@ impl Proxy {
         self.link.as_ref().is_some_and(|link| link.is_attached)
     }
 
-    /// A core that has stopped reading is left for a new connection.
+    /// Sends a frame to the core. If the core has stopped reading, the connection is dropped, and
+    /// `review` opens a new one.
     pub(super) fn send(&mut self, frame: ToCore) {
-        self.link.take_if(|link| link.outgoing.try_send(frame).is_err());
+        let Some(link) = &self.link else { return };
+        if link.outgoing.try_send(frame).is_err() {
+            self.link = None;
+        }
     }
 
     pub(super) fn refresh_settings(&mut self) {
         self.identity.with_claude(Claude::read_settings);
     }
 
+    /// Runs after every message and timer. It updates the core, and reconnects if need be.
     fn review(&mut self, cx: &mut Cx<Self>) {
         self.tell_news();
         self.pace(cx);
@@ -230,14 +243,18 @@ impl Proxy {
 
     /// Tells the core if the session's id, name, presence or wake has changed.
     pub(super) fn tell_news(&mut self) {
-        let Some(link) = self.link.as_mut().filter(|link| link.is_attached) else { return };
+        let Some(link) = &mut self.link else { return };
+        if !link.is_attached {
+            return;
+        }
+
         let (id, also) = self.identity.ids();
         let profile = self.identity.profile();
-        let ((told_id, told_also), told_profile) = &mut link.told;
-        if id != *told_id || (also.is_some() && also != *told_also) {
+        let has_new_id = id != link.told_id || (also.is_some() && also != link.told_other_id);
+        if has_new_id {
             self.attach();
-        } else if profile != *told_profile {
-            *told_profile = profile.clone();
+        } else if profile != link.told_profile {
+            link.told_profile = profile.clone();
             self.send(ToCore::Profile(profile));
         }
     }
@@ -247,10 +264,13 @@ impl Proxy {
         self.pacer.announced = self.pacer.is_ready();
         if let Some(bridge) = &mut attach.bridge {
             bridge.ready = self.pacer.announced;
+            // The last core may have died before it heard that this push was written. Without the
+            // list, the next one would push the same mail again.
             bridge.last_push = self.pacer.last_push.clone();
         }
         if let Some(link) = &mut self.link {
-            link.told = (self.identity.ids(), attach.profile.clone());
+            (link.told_id, link.told_other_id) = self.identity.ids();
+            link.told_profile = attach.profile.clone();
             link.is_attached = false;
         }
         self.send(ToCore::Attach(attach));
@@ -266,12 +286,13 @@ impl Proxy {
             let needs_core = may_start && root.live_core().is_none_or(|core| core.is_outdated());
             let launched =
                 if needs_core { ipc::launch::ensure(&binary, &root).await } else { Ok(()) };
-            me.tell(Msg::Attempted(match (ipc::connect(&root).await, launched) {
+            let attempt = match (ipc::connect(&root).await, launched) {
                 (Ok(channel), _) => Attempt::Connected(channel),
                 (Err(_), Err(cause)) => Attempt::Failed(cause),
                 _ if root.live_core().is_some_and(|core| core.is_waiting()) => Attempt::Waiting,
                 _ => Attempt::NoAnswer,
-            }));
+            };
+            me.tell(Msg::Attempted(attempt));
         });
     }
 
@@ -287,16 +308,13 @@ impl Proxy {
                 self.fail_all(cx, &predecessor::failure());
             }
             Attempt::Failed(cause) => {
-                self.failed_starts.retain(|start| start.elapsed() < GIVE_UP.1);
+                self.failed_starts.retain(|start| start.elapsed() < FAILED_START_WINDOW);
                 self.failed_starts.push(Instant::now());
-                if self.failed_starts.len() >= GIVE_UP.0 {
-                    self.failed_starts.drain(..self.failed_starts.len() - GIVE_UP.0);
+                if self.failed_starts.len() >= MAX_FAILED_STARTS {
+                    self.failed_starts.drain(..self.failed_starts.len() - MAX_FAILED_STARTS);
                     self.may_start_core = false;
-                    self.fail_all(
-                        cx,
-                        &Code::CoreStartupFailed
-                            .because(format!("The core does not start: {cause}")),
-                    );
+                    let problem = format!("The core does not start: {cause}");
+                    self.fail_all(cx, &Code::CoreStartupFailed.because(problem));
                 }
             }
         }
@@ -312,7 +330,7 @@ impl Proxy {
             let take = |frame| {
                 match frame {
                     Ok(Ok(frame)) => me.tell(Msg::Frame(link, frame)),
-                    // A newer core's.
+                    // A frame that only a newer release knows.
                     Ok(Err(_)) => {}
                     Err(_) => me.tell(Msg::Closed(link)),
                 }
@@ -321,25 +339,38 @@ impl Proxy {
             channel.carry(to_write, take).await;
             done.send(());
         });
-        let told = (self.identity.ids(), self.identity.profile());
-        self.link = Some(Link { outgoing, written, told, is_attached: false, catalogue: None });
+
+        let (told_id, told_other_id) = self.identity.ids();
+        let told_profile = self.identity.profile();
+        self.link = Some(Link {
+            outgoing,
+            written,
+            told_id,
+            told_other_id,
+            told_profile,
+            is_attached: false,
+            catalogue: None,
+        });
         self.attach();
     }
 
     fn receive(&mut self, cx: &mut Cx<Self>, frame: ToClient) {
         match frame {
             ToClient::Catalogue { tools } => {
-                self.link.as_mut().map(|link| link.catalogue.insert(tools));
+                if let Some(link) = &mut self.link {
+                    link.catalogue = Some(tools);
+                }
             }
             ToClient::Attached => {
                 if let Some(link) = &mut self.link {
                     link.is_attached = true;
                     self.setting.catalogue.send_replace(link.catalogue.clone());
-                    self.identity.accepted(link.told.0.0.clone());
+                    self.identity.accepted(link.told_id.clone());
                 }
                 self.attempts = 0;
                 self.may_start_core = true;
                 self.failed_starts.clear();
+
                 // The session may have changed meanwhile, and a waiting call must run as the new one.
                 self.tell_news();
                 self.forward_all(cx);
@@ -359,15 +390,11 @@ impl Proxy {
             ToClient::Reply { call, result, lease } => {
                 let proxy = cx.me.clone();
                 let link = self.link_id;
-                self.answer(
-                    cx,
-                    call,
-                    result,
-                    lease.map(|id| PendingLease { proxy, link, id, written: false }),
-                );
+                let lease = lease.map(|id| PendingLease { proxy, link, id, written: false });
+                self.answer(cx, call, result, lease);
             }
             ToClient::Push(push) => self.push(cx, self.link_id, push),
-            ToClient::Bell => self.ring(cx),
+            ToClient::Bell => self.signal_wake(cx),
             ToClient::Reading => self.pacer.queued = 0,
             ToClient::Stopping => self.may_start_core = false,
             ToClient::Refused { .. } | ToClient::HookAnswer(_) | ToClient::Admin { .. } => {}

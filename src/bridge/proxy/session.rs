@@ -32,7 +32,7 @@ pub type Catalogue = Option<Vec<ToolCard>>;
 
 pub struct Session {
     pub(super) proxy: Mailbox<Msg>,
-    /// A dialog would reach a person, if the client can show one.
+    /// Whether a dialog would reach a person, if the client can show one.
     pub answers_dialogs: bool,
     pub catalogue: watch::Receiver<Catalogue>,
     _tree: Root,
@@ -44,11 +44,12 @@ impl Session {
         let answers_dialogs = identity.client.answers_dialogs();
         let (told, catalogue) = watch::channel(None);
         let setting = Setting { root, binary: std::env::current_exe()?, identity, catalogue: told };
-        let keeper = Mailbox::default();
+        let supervisor = Mailbox::default();
         let proxy = Mailbox::default();
         let runtime = Runtime::new(std::sync::Arc::new(SystemClock));
-        let tree = Root::start::<Keeper>(runtime, &keeper, (proxy.clone(), setting)).await?;
-        keeper.started().await?;
+        let tree =
+            Root::start::<ProxySupervisor>(runtime, &supervisor, (proxy.clone(), setting)).await?;
+        supervisor.started().await?;
         Ok(Self { proxy, answers_dialogs, catalogue, _tree: tree })
     }
 
@@ -86,7 +87,7 @@ impl Session {
     }
 }
 
-/// Cancelling a call that has been answered does nothing.
+/// Cancels its call when it is dropped. That does nothing if the call has been answered.
 struct Cancel<'a>(&'a Mailbox<Msg>, CallId);
 
 impl Drop for Cancel<'_> {
@@ -95,7 +96,8 @@ impl Drop for Cancel<'_> {
     }
 }
 
-/// The mail in a result, which is `seen` only once [`Self::written`] says so.
+/// The mail in a result. It becomes `seen` only if [`Self::written`] is called. If the lease is just
+/// dropped, the core offers the mail again.
 pub struct PendingLease {
     pub(super) proxy: Mailbox<Msg>,
     pub(super) link: LinkId,
@@ -115,10 +117,11 @@ impl Drop for PendingLease {
     }
 }
 
-/// Restarts the proxy: a client restarts a crashed server only at its next call.
-struct Keeper;
+/// Restarts the proxy after a panic. A client would restart a crashed server only at its next call,
+/// and until then the session would get no pushes.
+struct ProxySupervisor;
 
-impl Actor for Keeper {
+impl Actor for ProxySupervisor {
     const KIND: Kind = Kind::Supervisor;
     type Args = (Mailbox<Msg>, Setting);
     type Msg = std::convert::Infallible;

@@ -1,4 +1,4 @@
-//! A launcher's `envFile`.
+//! Reads the variables in a launcher's `envFile`.
 
 use std::path::Path;
 
@@ -12,15 +12,17 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     let text = typed_text(&bytes).with_context(|| {
         format!("envFile {} is not UTF-8 text; save it as UTF-8", path.display())
     })?;
-    let lines = (1..)
-        .zip(text.lines().map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let read = |(number, line)| {
-        variable(line).with_context(|| {
-            format!("line {number} of envFile {} is not NAME=value", path.display())
-        })
-    };
-    lines.map(read).collect()
+
+    let mut variables = Vec::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let problem = || format!("line {number} of envFile {} is not NAME=value", path.display());
+        variables.push(variable(line).with_context(problem)?);
+    }
+    Ok(variables)
 }
 
 /// Nothing in a value is expanded or unescaped: a key with a `$` in it must stay that key.
@@ -33,5 +35,8 @@ fn variable(line: &str) -> Option<(String, String)> {
         _ => value.split(" #").next()?.trim_end(),
     };
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_name.then(|| (name.into(), value.into()))
+    if !is_name {
+        return None;
+    }
+    Some((name.into(), value.into()))
 }

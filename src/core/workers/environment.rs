@@ -49,7 +49,9 @@ impl Environment {
             variables.extend(saved.into_iter().map(|(name, value)| (name, value.into())));
         }
         // The client that started the core may not have had another client's variable.
-        if let (Ok(receipt), Some(home)) = (Receipt::load(root), std::env::home_dir()) {
+        if let Ok(receipt) = Receipt::load(root)
+            && let Some(home) = std::env::home_dir()
+        {
             for config in &CONFIG_FOLDERS {
                 if let Some(folder) = config.set_up_elsewhere(&receipt, &home) {
                     variables.entry(config.variable.into()).or_insert(folder.into());

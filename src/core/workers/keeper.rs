@@ -17,7 +17,7 @@ use waystation_protocol::config::{self, Input};
 
 use super::tree;
 
-/// A log has one rotation.
+/// The size at which a worker's log is rotated. One rotation is kept.
 const LOG_BYTES: usize = 4 << 20;
 /// How long the last of the output may take to reach the log.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
@@ -42,6 +42,7 @@ fn keep(
     let cannot_run = || format!("{} cannot be run", program.display());
     // Unlike `Command`, this also finds a Windows `.cmd`.
     let found = which::which(config::expand_home(program.into())).with_context(cannot_run)?;
+
     let (mut output, to_log) = io::pipe()?;
     let mut worker = Command::new(found)
         .args(arguments)
@@ -53,6 +54,7 @@ fn keep(
         .stderr(to_log)
         .spawn()
         .with_context(cannot_run)?;
+
     let mut log = FileRotate::new(
         log,
         AppendCount::new(1),
@@ -65,7 +67,8 @@ fn keep(
         let _ = io::copy(&mut output, &mut log).or_else(|_| io::copy(&mut output, &mut io::sink()));
         drop(logged);
     });
-    // A client that takes its prompts from its input ends when that does.
+
+    // The worker's input is held open, because a client that reads prompts from it ends when it closes.
     let _input = worker.stdin.take();
     let (stopped, ended) = mpsc::channel();
     let exited = stopped.clone();

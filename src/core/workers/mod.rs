@@ -1,4 +1,5 @@
-//! The processes of spawned workers. Each runs under a keeper, which outlives a killed core to end it.
+//! The processes of spawned workers. Each runs under a **keeper**: a `waystation keep` process, which
+//! outlives a killed core so that it can end the worker.
 
 mod env_file;
 mod environment;
@@ -45,7 +46,11 @@ pub fn logs(root: &DataRoot) -> impl Iterator<Item = PathBuf> + use<> {
 /// Removes the logs that have no line after `until`, and counts them.
 pub fn remove_old_logs(root: &DataRoot, until: Timestamp, dry_run: bool) -> io::Result<usize> {
     let old = unchanged_since(until, logs(root));
-    old.iter().filter(|_| !dry_run).try_for_each(|path| remove_if_there(path))?;
+    if !dry_run {
+        for path in &old {
+            remove_if_there(path)?;
+        }
+    }
     Ok(old.len())
 }
 
@@ -56,8 +61,10 @@ pub async fn start(
 ) -> anyhow::Result<Running> {
     let SpawnRequest { session, name, worktree, .. } = spawn_request;
     ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
-    let from_file =
-        launcher.env_file.map(|file| env_file::read(&root.dir.join(file))).transpose()?;
+    let from_file = match launcher.env_file {
+        Some(file) => env_file::read(&root.dir.join(file))?,
+        None => Vec::new(),
+    };
     let log = log_dir(&root).join(format!("{name}-{}.log", session.code()));
     fs::create_dir_all(log_dir(&root)).context("cannot create the folder for its log")?;
     let environment = Environment::for_workers(&root);
@@ -68,6 +75,7 @@ pub async fn start(
         resumed: false,
         worktree_warnings: None,
     };
+
     let mut keeper = Command::new(program);
     keeper.current_dir(&launcher.cwd).stderr(Stdio::null());
     let mut own_worktree = None;
@@ -96,11 +104,7 @@ pub async fn start(
     }
     let words = launcher.command.iter().map(|word| word.replace("{name}", name.name().as_str()));
     keeper.arg("--").args(words);
-    keeper
-        .env_clear()
-        .envs(environment.variables())
-        .envs(from_file.into_iter().flatten())
-        .envs(launcher.env);
+    keeper.env_clear().envs(environment.variables()).envs(from_file).envs(launcher.env);
     keeper
         .env_remove("WAYSTATION_MASTER")
         .env("WAYSTATION_HOME", &root.dir)
@@ -115,16 +119,16 @@ pub async fn start(
     let stop = CancellationToken::new();
     let kill_on_drop = stop.clone().drop_guard();
     let ended = async move {
-        let how = outwait(keeper, session, stop)
+        let how = wait_for_keeper(keeper, session, stop)
             .await
             .unwrap_or_else(|error| format!("Its keeper failed: {error}."));
-        let wind_up = move || {
+        let clear_up = move || {
             if let Some(worktree) = own_worktree {
                 worktree.close();
             }
             tail(&log)
         };
-        match spawn_blocking(wind_up).await.unwrap_or_default() {
+        match spawn_blocking(clear_up).await.unwrap_or_default() {
             tail if tail.is_empty() => how,
             tail => format!("{how} The end of its log:\n{tail}"),
         }
@@ -141,8 +145,8 @@ fn in_lines<const MAX: usize>(warnings: &[String]) -> Option<Text<MAX>> {
     Some(Text::fitted(&clip(&lines.join("\n"), MAX - 1)))
 }
 
-/// Holds the keeper's input open until `stop`. Returns its word on how the worker ended.
-async fn outwait(
+/// Holds the keeper's input open until `stop`. Returns what it says about how the worker ended.
+async fn wait_for_keeper(
     keeper: io::Result<tokio::process::Child>,
     worker: SessionId,
     stop: CancellationToken,
@@ -154,7 +158,10 @@ async fn outwait(
     drop(input);
     let done = keeper.wait_with_output().await?;
     if !done.status.success() {
-        spawn_blocking(move || pid.map(|pid| tree::end(pid, worker.as_str()))).await?;
+        // The keeper has failed, so the worker's processes may still be running.
+        if let Some(pid) = pid {
+            spawn_blocking(move || tree::end(pid, worker.as_str())).await?;
+        }
         return Err(io::Error::other(done.status.to_string()));
     }
     Ok(String::from_utf8_lossy(&done.stdout).trim().into())

@@ -19,10 +19,12 @@ mod unix {
         Pid, Process, ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, UpdateKind,
     };
 
-    const GLANCE: Duration = Duration::from_millis(50);
-    /// Glances for which a process may wind up, and after which one that cannot be killed is left.
-    const GRACE: u32 = 30;
-    const PATIENCE: u32 = 60;
+    const POLL_INTERVAL: Duration = Duration::from_millis(50);
+    /// For this many polls a process may end by itself. After that it is killed.
+    const GRACE_POLLS: u32 = 30;
+    /// After this many polls, a process that cannot be killed is left alone.
+    const MAX_POLLS: u32 = 60;
+    const _: () = assert!(GRACE_POLLS < MAX_POLLS, "a process that ignores SIGTERM must be killed");
 
     /// Makes this process the leader of a session, and on Linux the parent of every orphan below it.
     pub fn begin() -> io::Result<()> {
@@ -32,7 +34,7 @@ mod unix {
         Ok(())
     }
 
-    /// Reaps the orphans meanwhile.
+    /// Waits for the worker, and reaps the orphans that end meanwhile.
     pub fn wait(worker: Child) -> io::Result<ExitStatus> {
         loop {
             if let Some((pid, status)) = rustix::process::wait(WaitOptions::empty())?
@@ -51,7 +53,7 @@ mod unix {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         // Ending a parent must not hide its children.
         let mut known = Vec::new();
-        for glance in 0..PATIENCE {
+        for poll in 0..MAX_POLLS {
             let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted));
             let is_ours = |process: &Process| {
                 process.pid() == keeper
@@ -60,25 +62,26 @@ mod unix {
                     || known.contains(&(process.pid(), process.start_time()))
             };
             let is_below = |process: &&Process| {
-                let line =
+                let lineage =
                     std::iter::successors(Some(*process), |child| system.process(child.parent()?));
                 process.pid() != keeper
                     && process.status() != ProcessStatus::Zombie
-                    && line.take(system.processes().len()).any(is_ours)
+                    && lineage.take(system.processes().len()).any(is_ours)
             };
             let left: Vec<_> = system.processes().values().filter(is_below).collect();
             if left.is_empty() {
                 return;
             }
+
             for process in &left {
-                match glance {
+                match poll {
                     0 => _ = process.kill_with(Signal::Term),
-                    GRACE.. => _ = process.kill(),
+                    GRACE_POLLS.. => _ = process.kill(),
                     _ => {}
                 }
             }
             known = left.iter().map(|process| (process.pid(), process.start_time())).collect();
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
@@ -113,7 +116,10 @@ mod windows {
                 && SetInformationJobObject(job, class, (&raw const limits).cast(), size) != 0
                 && AssignProcessToJobObject(job, GetCurrentProcess()) != 0
         };
-        is_in.then_some(()).ok_or_else(io::Error::last_os_error)
+        if !is_in {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(())
     }
 
     pub fn wait(mut worker: Child) -> io::Result<ExitStatus> {

@@ -33,10 +33,8 @@ pub fn launchd(name: &str, words: &[String]) -> String {
 pub fn task_scheduler(user: &str, words: &[String]) -> String {
     // A Windows path has no quote, and a backslash at its end would escape ours.
     let quoted = |word: &String| {
-        format!(
-            "\"{}\"",
-            xml(if word.ends_with('\\') { format!("{word}\\") } else { word.clone() }.as_str())
-        )
+        let word = if word.ends_with('\\') { format!("{word}\\") } else { word.clone() };
+        format!("\"{}\"", xml(&word))
     };
     let arguments: String = words[1..].iter().map(|word| quoted(word) + " ").collect();
     let command = format!(

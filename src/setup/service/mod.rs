@@ -111,6 +111,7 @@ impl Service {
         receipt.folders.extend(missing_folders(&self.file));
         receipt.save(&site.root)?;
         self.save_environment()?;
+
         let utf_16 =
             || format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let bytes = if cfg!(windows) { utf_16() } else { text.clone().into_bytes() };
@@ -155,18 +156,20 @@ impl Service {
         })
     }
 
-    /// Answers with what went wrong, if the manager could not be told. It may never have had the service.
+    /// Removes the service. If the manager could not be told, that error is returned as a value, because
+    /// the manager may never have had the service.
     pub fn remove(&self) -> anyhow::Result<Option<anyhow::Error>> {
         let name = self.name.as_str();
         let file = &*self.file.to_string_lossy();
-        let told = if cfg!(windows) {
+        let stop = if cfg!(windows) {
             step(&["schtasks", "/Delete", "/F", "/TN", name])
         } else if cfg!(target_os = "macos") {
             step(&["launchctl", "bootout", &format!("gui/{}", user()?), file])
         } else {
             step(&["systemctl", "--user", "disable", "--now", name])
-        }
-        .run();
+        };
+        let told = stop.run();
+
         remove_if_there(&self.file).with_context(|| format!("cannot remove {file}"))?;
         remove_if_there(&self.environment_file)
             .with_context(|| format!("cannot remove {}", self.environment_file.display()))?;

@@ -16,23 +16,26 @@ static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_ne
 
 /// None if `info`, the text after the opening fence, names no language that is known.
 pub fn highlighted(code: &str, info: &str) -> Option<Markup> {
-    let language =
-        match &*info.split([' ', ',']).next().filter(|name| !name.is_empty())?.to_lowercase() {
-            "ts" | "typescript" | "tsx" | "jsx" | "jsonc" => "js".into(),
-            "shell" | "console" => "sh".into(),
-            "toml" | "ini" => "properties".into(),
-            other => other.to_owned(),
-        };
-    let syntax = SYNTAXES
-        .find_syntax_by_token(&language)
-        .filter(|_| code.lines().all(|line| line.len() <= MAX_LINE_BYTES))?;
+    let name = info.split([' ', ',']).next()?.to_lowercase();
+    let language = match name.as_str() {
+        "" => return None,
+        "ts" | "typescript" | "tsx" | "jsx" | "jsonc" => "js",
+        "shell" | "console" => "sh",
+        "toml" | "ini" => "properties",
+        other => other,
+    };
+    let syntax = SYNTAXES.find_syntax_by_token(language)?;
+    if code.lines().any(|line| line.len() > MAX_LINE_BYTES) {
+        return None;
+    }
+
     let mut spans = ClassedHTMLGenerator::new_with_class_style(
         syntax,
         &SYNTAXES,
         ClassStyle::SpacedPrefixed { prefix: "hl-" },
     );
-    LinesWithEndings::from(code)
-        .try_for_each(|line| spans.parse_html_for_line_which_includes_newline(line))
-        .ok()?;
+    for line in LinesWithEndings::from(code) {
+        spans.parse_html_for_line_which_includes_newline(line).ok()?;
+    }
     Some(PreEscaped(spans.finalize()))
 }

@@ -15,7 +15,7 @@ use std::{
 use maud::Markup;
 use render::render;
 
-/// Texts with code, which a live page would otherwise highlight every second.
+/// How many texts with code are cached. A live page would otherwise highlight them every second.
 const CACHED: usize = 1_000;
 
 #[derive(Default)]

@@ -183,7 +183,7 @@ impl<'a> Renderer<'a> {
         self.show(range.start..range.start + label_at)
     }
 
-    /// Passes over the rest of the tag that has just started, and answers with the text within it.
+    /// Passes over the rest of the tag that has just started, and returns the text within it.
     fn skip_to_end(&mut self) -> Option<String> {
         let mut text = String::new();
         let mut depth = 1;
@@ -229,7 +229,7 @@ impl<'a> Renderer<'a> {
     }
 }
 
-/// Below the page's own headings.
+/// Moves a heading below the page's own headings.
 fn lowered(level: HeadingLevel) -> HeadingLevel {
     HeadingLevel::try_from(level as usize + 3).unwrap_or(HeadingLevel::H6)
 }

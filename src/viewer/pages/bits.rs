@@ -9,7 +9,7 @@ use waystation_rules::view::CollabView;
 
 use crate::viewer::visit::Visit;
 
-/// What a colour says. It never says it alone.
+/// What a colour means. It always comes with words or a sign that mean the same.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Tone {
@@ -44,11 +44,11 @@ pub fn presence(v: &Visit, presence: Option<Presence>) -> Markup {
     };
     html! {
         @if let Some(presence) = presence { span.presence.(tone) { (v.tongue.word(presence)) } }
-        @else if v.company.is_some() { span.dim { (v.t("no link", "未连接")) } }
+        @else if v.live_sessions.is_some() { span.dim { (v.t("no link", "未连接")) } }
     }
 }
 
-/// Its mode, and whatever is unusual about it.
+/// Tags for a collab's mode, and for whatever is unusual about it.
 pub fn marks(v: &Visit, me: StationId, it: &CollabView) -> Markup {
     let tone = if it.state == CollabState::Frozen { Tone::Bad } else { Tone::Plain };
     html! {
@@ -61,6 +61,11 @@ pub fn marks(v: &Visit, me: StationId, it: &CollabView) -> Markup {
             @if it.is_muted() { (tag(Tone::Warn, v.t("🔇 muted", "🔇 已静音"))) }
         }
     }
+}
+
+/// The value of `aria-current`, which only the current tab has.
+pub fn aria_current(is_current: bool) -> Option<&'static str> {
+    if is_current { Some("true") } else { None }
 }
 
 /// A text as Markdown, and on request as it was written.

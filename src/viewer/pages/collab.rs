@@ -23,9 +23,9 @@ use super::{
 use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 
 const PAGE: usize = 100;
-/// A page that is being read grows to this many, so that none goes from under its reader.
+/// A page that is being read grows to this many messages, so that none vanishes under its reader.
 const LONGEST_PAGE: usize = 300;
-/// Those before a message that is linked to.
+/// How many messages are shown before one that is linked to.
 const CONTEXT: usize = 10;
 const BOARD_SHOWN: usize = 20;
 
@@ -38,10 +38,9 @@ pub struct Place {
 
 pub async fn find_message(visit: Visit, Path(id): Path<String>) -> Response {
     let find = |id| {
-        Some(visit.message_link(
-            CollabLookup::open(&visit.viewer.root).ok()?.reader.collab_of(id).ok()??,
-            id,
-        ))
+        let lookup = CollabLookup::open(&visit.viewer.root).ok()?;
+        let collab = lookup.reader.collab_of(id).ok()??;
+        Some(visit.message_link(collab, id))
     };
     match id.parse().ok().and_then(find) {
         Some(path) => Redirect::to(&path).into_response(),
@@ -56,18 +55,19 @@ pub async fn show(visit: Visit, Path(id): Path<String>, uri: Uri) -> Response {
 }
 
 fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
-    let shelves = CollabLookup::open(&v.viewer.root)?;
-    let collab = shelves.collab(id)?.ok_or(Missing)?;
+    let lookup = CollabLookup::open(&v.viewer.root)?;
+    let collab = lookup.collab(id)?.ok_or(Missing)?;
     let it = &collab.view;
-    let needs = needs::of_collab(v, shelves.me, &shelves.reader.stations()?, &collab);
+    let needs = needs::of_collab(v, lookup.me, &lookup.reader.stations()?, &collab);
     let muted: Vec<_> = it
         .members()
         .filter(|seat| seat.muted && it.is_muted())
         .map(|seat| seat.who.name.quoted())
         .collect();
+
     let body = html! {
         div.title #title {
-            h1 { bdi { (it.name) } (marks(v, shelves.me, it)) }
+            h1 { bdi { (it.name) } (marks(v, lookup.me, it)) }
             @if let Some(topic) = &it.topic { p { (topic) } }
         }
         @if !muted.is_empty() {
@@ -75,7 +75,7 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
         }
         @if !needs.is_empty() { ul #needs .rows.urgent { @for need in &needs { (need) } } }
         @if it.mode == ModeName::Dispatch { (tasks::board(v, &collab)) (tasks::timeline(v, &collab)?) }
-        div.split #split { (conversation(v, &collab, place)?) (aside(v, it, it.is_over_for(shelves.me))) }
+        div.split #split { (conversation(v, &collab, place)?) (aside(v, it, it.is_over_for(lookup.me))) }
     };
     Ok(Page {
         title: it.name.to_string(),
@@ -91,29 +91,33 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
     if let Some(id) = place.at.or(place.before).or(place.from) {
         collab.find(id)?.ok_or(Missing)?;
     }
+
     let window = match *place {
-        Place { at: Some(id), .. } => Window::From(
-            collab
-                .take(Window::Before(id), CONTEXT)?
-                .first()
-                .map_or(id, |said| said.message.msg_id),
-        ),
+        Place { at: Some(id), .. } => {
+            let before = collab.take(Window::Before(id), CONTEXT)?;
+            Window::From(before.first().map_or(id, |said| said.message.msg_id))
+        }
         Place { before: Some(id), .. } => Window::Before(id),
         Place { from: Some(id), .. } => Window::From(id),
         _ => Window::Newest,
     };
-    let page =
-        collab.page(window, if matches!(window, Window::From(_)) { LONGEST_PAGE } else { PAGE })?;
+    let size = if matches!(window, Window::From(_)) { LONGEST_PAGE } else { PAGE };
+    let page = collab.page(window, size)?;
+
     let first = page.said.first().map(|said| said.message.msg_id);
-    let pinned = first
-        .filter(|_| window == Window::Newest || place.from.is_some())
-        .map(|first| format!("{path}?from={first}"));
+    let is_pinned = window == Window::Newest || place.from.is_some();
+    let pinned = match first {
+        Some(first) if is_pinned => Some(format!("{path}?from={first}")),
+        _ => None,
+    };
+    let newest = if page.next.is_none() { Some(&path) } else { None };
+    let older_than = if page.has_older { first } else { None };
     let starts_at_end =
         it.mode != ModeName::Dispatch && matches!(window, Window::Newest | Window::Before(_));
     Ok(html! {
-        section #conversation data-pinned=[pinned] data-newest=[page.next.is_none().then_some(&path)] data-end[starts_at_end] {
+        section #conversation data-pinned=[pinned] data-newest=[newest] data-end[starts_at_end] {
             h2 { (if it.mode == ModeName::Forum { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
-            @if let Some(first) = first.filter(|_| page.has_older) { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
+            @if let Some(first) = older_than { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
             @if page.said.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
             (messages::list(v, collab, &page.said)?)
             @if let Some(next) = page.next {
@@ -134,7 +138,7 @@ fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
                             li.spread {
                                 span { (who(&seat.who)) " " span.dim { "· " (v.tongue.word(seat.role)) } @if seat.muted { " 🔇" } }
                                 @if seat.state != SeatState::Member { (tag(Tone::Plain, v.tongue.word(seat.state))) }
-                                @else if !is_over { (presence(v, seat.dormant.then_some(Presence::Dormant).or(v.presence(&seat.who.seat)))) }
+                                @else if !is_over { (presence(v, if seat.dormant { Some(Presence::Dormant) } else { v.presence(&seat.who.seat) })) }
                             }
                         }
                     }

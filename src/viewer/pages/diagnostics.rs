@@ -1,12 +1,14 @@
 //! Where the memory is and what is wrong with it, and the import of an old data root.
 
 use std::process::{Command, Stdio};
-use waystation_memory::project::is_stale;
 
 use axum::{Form, extract::Query, response::Response};
 use maud::html;
 use serde::Deserialize;
-use waystation_memory::status::{LegacyDir, legacy_dirs};
+use waystation_memory::{
+    project::is_stale,
+    status::{LegacyDir, legacy_dirs},
+};
 
 use super::{
     Missing, Page,
@@ -85,9 +87,12 @@ struct Imported {
     said: String,
 }
 
-/// It neither merges nor prunes, so it fills only an empty workspace and leaves its source alone.
+/// Runs `waystation memory import`. It neither merges nor prunes, so it fills only an empty workspace and
+/// leaves its source alone.
 fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<Imported> {
-    old_roots(v).iter().find(|old| old.path == from).ok_or(Missing)?;
+    if !old_roots(v).iter().any(|old| old.path == from) {
+        return Err(Missing.into());
+    }
     let mut command = Command::new(std::env::current_exe()?);
     let done = command
         .args(["memory", "import", "--from", from])

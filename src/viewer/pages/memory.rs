@@ -24,7 +24,7 @@ use waystation_protocol::{
 
 use super::{
     Missing, Page, Section,
-    bits::{copyable, empty},
+    bits::{aria_current, copyable, empty},
     records::record,
 };
 use crate::viewer::visit::Visit;
@@ -67,8 +67,8 @@ impl Tab {
 }
 
 #[derive(Deserialize)]
-pub struct Leaf {
-    /// Also records that have ended.
+pub struct Paging {
+    /// Whether to show records that have ended too.
     #[serde(default)]
     all: bool,
     #[serde(default)]
@@ -98,18 +98,18 @@ pub(super) fn framed(title: &str, body: Markup) -> Page {
 fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Tab>) -> anyhow::Result<Markup> {
     let mut tallies = db.tallies(place)?;
     tallies.retain(|tally| tally.place == place && tally.status.is_live());
-    let count = |shelf: Tab| {
+    let count = |tab: Tab| {
         tallies
             .iter()
-            .filter(|tally| shelf.kinds().contains(&tally.kind))
+            .filter(|tally| tab.kinds().contains(&tally.kind))
             .map(|tally| tally.records)
             .sum::<u32>()
     };
     Ok(html! {
         nav.tabs {
-            @for shelf in Tab::iter().filter(|shelf| place != Place::GLOBAL || *shelf == Tab::Rules) {
-                a href={(v.link("/memory/")) (place.0) "/" (shelf)} aria-current=[(current == Some(shelf)).then_some("true")] {
-                    (shelf.name(v)) @if shelf != Tab::Preview { " " span.dim { (count(shelf)) } }
+            @for tab in Tab::iter().filter(|tab| place != Place::GLOBAL || *tab == Tab::Rules) {
+                a href={(v.link("/memory/")) (place.0) "/" (tab)} aria-current=[aria_current(current == Some(tab))] {
+                    (tab.name(v)) @if tab != Tab::Preview { " " span.dim { (count(tab)) } }
                 }
             }
         }
@@ -117,16 +117,14 @@ fn tabs(v: &Visit, db: &Db, place: Place, current: Option<Tab>) -> anyhow::Resul
 }
 
 fn title(v: &Visit, place: Place, project: &Project) -> (String, String) {
-    match (place == Place::GLOBAL, &project.workspace.root) {
-        (true, _) => (
-            v.t("Global rules", "全局规则").into(),
-            v.t("They hold in every workspace.", "在所有工作区都生效。").into(),
-        ),
-        (false, root) => (
-            root.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(root).into(),
-            root.clone(),
-        ),
+    if place == Place::GLOBAL {
+        let name = v.t("Global rules", "全局规则");
+        let about = v.t("They hold in every workspace.", "在所有工作区都生效。");
+        return (name.into(), about.into());
     }
+    let root = &project.workspace.root;
+    let name = root.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(root);
+    (name.into(), root.clone())
 }
 
 pub async fn overview(visit: Visit) -> Response {
@@ -151,7 +149,7 @@ pub async fn overview(visit: Visit) -> Response {
 fn within(
     v: &Visit,
     place: &str,
-    shelf: Tab,
+    tab: Tab,
     content: impl FnOnce(&Db, Place, &Project) -> anyhow::Result<Markup>,
 ) -> anyhow::Result<Page> {
     let db = open(v)?;
@@ -162,20 +160,20 @@ fn within(
     let (name, about) = title(v, place, &project);
     let body = html! {
         div.title { h1 { bdi { (name) } } p.dim { (about) } }
-        (tabs(v, &db, place, Some(shelf))?)
+        (tabs(v, &db, place, Some(tab))?)
         section #records { (content(&db, place, &project)?) }
     };
-    Ok(framed(&format!("{} · {name}", shelf.name(v)), body))
+    Ok(framed(&format!("{} · {name}", tab.name(v)), body))
 }
 
-pub async fn shelf(
+pub async fn tab(
     visit: Visit,
-    Path((place, shelf)): Path<(String, String)>,
-    Query(leaf): Query<Leaf>,
+    Path((place, tab)): Path<(String, String)>,
+    Query(paging): Query<Paging>,
 ) -> Response {
     let page = move |v: &Visit| {
-        let shelf = shelf.parse().map_err(|_| Missing)?;
-        within(v, &place, shelf, |db, place, project| match shelf {
+        let tab = tab.parse().map_err(|_| Missing)?;
+        within(v, &place, tab, |db, place, project| match tab {
             Tab::Preview => {
                 let block = preview(
                     db,
@@ -192,7 +190,7 @@ pub async fn shelf(
                     html! { p.dim { (about) " " (v.tongue.counted(block.chars().count(), "character", "个字符")) } pre.card.raw { (block) } },
                 )
             }
-            _ => listing(v, db, (place, project), shelf, &leaf),
+            _ => listing(v, db, (place, project), tab, &paging),
         })
     };
     visit.render(page).await
@@ -202,20 +200,18 @@ fn listing(
     v: &Visit,
     db: &Db,
     (place, project): (Place, &Project),
-    shelf: Tab,
-    &Leaf { all, page }: &Leaf,
+    tab: Tab,
+    &Paging { all, page }: &Paging,
 ) -> anyhow::Result<Markup> {
     let skipped = usize::from(page) * PAGE;
     let mut found = Vec::new();
-    for kind in shelf.kinds() {
+    for kind in tab.kinds() {
         let filter = Filter { kind: Some(*kind), scope: None, include_expired: all };
         // The global rules come with a workspace's own.
-        let limit = if shelf == Tab::Rules { usize::MAX } else { skipped + PAGE + 1 };
-        found.append(
-            &mut Recall { filter, limit, with_pending: true, ..Recall::default() }
-                .run(db, place)?
-                .0,
-        );
+        let limit = if tab == Tab::Rules { usize::MAX } else { skipped + PAGE + 1 };
+        let recall = Recall { filter, limit, with_pending: true, ..Recall::default() };
+        let (records, _) = recall.run(db, place)?;
+        found.extend(records);
     }
     found.retain(|stored| stored.place == place);
     found.sort_by_key(|stored| {
@@ -240,7 +236,7 @@ fn listing(
 }
 
 pub async fn thread(visit: Visit, Path((place, id)): Path<(String, String)>) -> Response {
-    /// The newest of a longer thread.
+    /// Of a longer thread, only this many of the newest records are shown.
     const MOST: usize = 500;
 
     let page = move |v: &Visit| {

@@ -22,17 +22,26 @@ pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Res
     let mut threads = Vec::<Vec<&MessageRow>>::new();
     let mut thread_of = BTreeMap::new();
     for said in all {
-        let answered = said.message.reply_to.filter(|_| collab.view.mode == ModeName::Forum);
-        let at = answered.and_then(|id| thread_of.get(&id).copied()).unwrap_or(threads.len());
-        threads.resize(threads.len().max(at + 1), Vec::new());
+        let is_forum = collab.view.mode == ModeName::Forum;
+        let at = match said.message.reply_to {
+            Some(answered) if is_forum && thread_of.contains_key(&answered) => thread_of[&answered],
+            _ => {
+                threads.push(Vec::new());
+                threads.len() - 1
+            }
+        };
         threads[at].push(said);
         thread_of.insert(said.message.msg_id, at);
     }
+
     Ok(html! {
         @for thread in &threads {
             @for (at, said) in thread.iter().enumerate() {
                 @let is_plain_reply = at > 0 && said.message.reply_to == Some(thread[0].message.msg_id);
-                @let answered = said.message.reply_to.filter(|_| !is_plain_reply).map(|id| collab.find(id)).transpose()?.flatten();
+                @let answered = match said.message.reply_to {
+                    Some(id) if !is_plain_reply => collab.find(id)?,
+                    _ => None,
+                };
                 (message(v, collab, said, at > 0, answered.as_ref()))
             }
         }
@@ -82,7 +91,7 @@ fn stage(v: &Visit, collab: &CollabReader, DeliveryRow { to, stage, why }: &Deli
         Stage::Pushed => (Tone::Plain, "✓"),
         Stage::Seen | Stage::Acked => (Tone::Good, "✓✓"),
     };
-    let why = why.filter(|_| *stage < Stage::Pushed);
+    let why = if *stage < Stage::Pushed { *why } else { None };
     html! { li.(tone) { (sign) " " bdi { (collab.name_of(to)) } ": " (v.tongue.word(*stage)) @if let Some(why) = why { " · " (v.tongue.word(why)) } } }
 }
 
@@ -91,7 +100,7 @@ pub fn points<const MAX: usize>(term: &str, list: &Option<List<Text<MAX>>>) -> M
     html! { @if !items(list).is_empty() { dt { (term) } dd { ul { @for item in items(list) { li { (item.as_str()) } } } } } }
 }
 
-/// Within a `dl`.
+/// The rows for a result's evidence, within a `dl`.
 pub fn evidence(v: &Visit, evidence: &Option<Evidence>) -> Markup {
     html! {
         @if let Some(Evidence { commit, tests, artifacts, gates }) = evidence {
@@ -109,12 +118,13 @@ pub fn evidence(v: &Visit, evidence: &Option<Evidence>) -> Markup {
     }
 }
 
-/// Within a `dl`.
+/// The row for a task's paths, within a `dl`.
 pub fn paths(v: &Visit, paths: &Option<List<Glob>>) -> Markup {
     html! { @if !items(paths).is_empty() { dt { (v.t("Paths", "路径")) } dd { @for glob in items(paths) { code { (glob.0) } " " } } } }
 }
 
-/// Never as links: a browser would run what they hold as this page's own.
+/// Lists a message's files. They are never links, because a browser would run what they hold as this
+/// page's own.
 fn files(v: &Visit, files: &[ShownFile]) -> Markup {
     html! { @if !files.is_empty() { dl { dt { (v.t("Files", "文件")) } dd { ul { @for ShownFile { name, size, path } in files {
         li {
@@ -128,7 +138,9 @@ fn work(v: &Visit, work: &Work, text: &str) -> Markup {
     let fields = html! {
         (points(v.t("Acceptance", "验收"), &work.acceptance))
         (paths(v, &work.paths))
-        @if let Some(summary) = work.summary().filter(|summary| !text.ends_with(summary.as_str())) { dt { (v.t("Summary", "摘要")) } dd { (summary.as_str()) } }
+        @if let Some(summary) = work.summary() {
+            @if !text.ends_with(summary.as_str()) { dt { (v.t("Summary", "摘要")) } dd { (summary.as_str()) } }
+        }
         @if let Some(report) = &work.report {
             (points(v.t("Done", "已完成"), &report.done))
             (points(v.t("Blockers", "阻碍"), &report.blockers))

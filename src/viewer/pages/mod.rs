@@ -31,9 +31,9 @@ pub struct Page {
     title: String,
     section: Section,
     body: Markup,
-    /// It is too costly to fetch every second, or must not change under its reader.
+    /// The page is not updated live, because it is too costly or must not change under its reader.
     is_still: bool,
-    /// In the search box.
+    /// The text in the search box.
     query: String,
 }
 
@@ -65,7 +65,7 @@ pub fn failed(v: &Visit, error: &anyhow::Error) -> Page {
 }
 
 pub fn frame(v: &Visit, page: Page) -> String {
-    let tab = |section, path, name| html! { a href=(v.link(path)) aria-current=[(page.section == section).then_some("true")] { (name) } };
+    let tab = |section, path, name| html! { a href=(v.link(path)) aria-current=[bits::aria_current(page.section == section)] { (name) } };
     let document = html! {
         (DOCTYPE)
         html lang=(v.t("en", "zh-CN")) data-theme=[v.theme] {
@@ -94,7 +94,7 @@ pub fn frame(v: &Visit, page: Page) -> String {
                 }
                 main #main tabindex="-1" data-still[page.is_still] {
                     @if let Some(problem) = &v.config_problem { p #no-config .banner.bad { (problem) } }
-                    @else if v.company.is_none() && page.section == Section::Team {
+                    @else if v.live_sessions.is_none() && page.section == Section::Team {
                         p #no-core .banner { (v.t("No core is running, so this is what was last stored. Opening a session starts one.", "核心没有运行，这里是最后保存的内容。打开一个会话即可启动。")) }
                     }
                     (page.body)
@@ -103,6 +103,6 @@ pub fn frame(v: &Visit, page: Page) -> String {
             }
         }
     };
-    // No text reorders what is around it, or hides part of itself.
+    // Control characters are replaced, so that no text reorders what is around it or hides part of itself.
     document.0.replace(|c| is_control(c) && !matches!(c, '\n' | '\t' | '\r'), "\u{fffd}")
 }

@@ -30,9 +30,12 @@ pub fn of_collab(
             Attention::Invitation { to, from } => {
                 let station = |id: &StationId| {
                     let known = stations.iter().find(|station| station.key.id() == *id);
-                    let name = known.map_or(&v.config.identity_name, |station| &station.name);
-                    let name = (known.is_some() || *id == me).then(|| name.quoted() + " ");
-                    format!("{}({})", name.unwrap_or_default(), id.fingerprint())
+                    let name = match known {
+                        Some(station) => station.name.quoted() + " ",
+                        None if *id == me => v.config.identity_name.quoted() + " ",
+                        None => String::new(),
+                    };
+                    format!("{name}({})", id.fingerprint())
                 };
                 let name = name(to);
                 let from = from.iter().map(station).collect::<Vec<_>>().join(", ");

@@ -29,17 +29,17 @@ use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 /// How long a failed message is listed. Nothing can dismiss it, because the viewer writes nothing.
 const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// None for one that cannot be read.
+/// A cache of what is listed about each archive. An entry is None if the archive cannot be read.
 #[derive(Default)]
 pub struct Archives(Mutex<BTreeMap<CollabId, Option<CollabView>>>);
 
 impl Archives {
-    fn list(&self, shelves: &CollabLookup) -> Vec<CollabView> {
+    fn list(&self, lookup: &CollabLookup) -> Vec<CollabView> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let read = |id| {
-            shelves.reader.archived(&shelves.root.archive_file(id)).ok().map(|collab| collab.view)
+            lookup.reader.archived(&lookup.root.archive_file(id)).ok().map(|collab| collab.view)
         };
-        let mut all: Vec<_> = shelves
+        let mut all: Vec<_> = lookup
             .archives()
             .into_iter()
             .filter_map(|id| known.entry(id).or_insert_with(|| read(id)).clone())
@@ -54,31 +54,32 @@ pub async fn show(visit: Visit) -> Response {
 }
 
 fn page(v: &Visit) -> anyhow::Result<Page> {
-    let shelves = CollabLookup::open(&v.viewer.root)?;
+    let lookup = CollabLookup::open(&v.viewer.root)?;
     let with_last =
         |collab: CollabReader| anyhow::Ok((collab.take(Window::Newest, 1)?.pop(), collab));
     let mut all =
-        shelves.reader.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
+        lookup.reader.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
     // By name, so that no card moves under the pointer.
     all.sort_by_key(|(_, collab)| (collab.view.name.clone(), collab.view.id));
-    let known = shelves.reader.stations()?;
-    let mut needs: Vec<_> = all
-        .iter()
-        .flat_map(|(_, collab)| needs::of_collab(v, shelves.me, &known, collab))
-        .collect();
-    for failed in shelves.reader.failed_mail(v.now - FAILURES_FOR)? {
+
+    let known = lookup.reader.stations()?;
+    let mut needs: Vec<_> =
+        all.iter().flat_map(|(_, collab)| needs::of_collab(v, lookup.me, &known, collab)).collect();
+    for failed in lookup.reader.failed_mail(v.now - FAILURES_FOR)? {
         let collab = all.iter().find(|(_, collab)| collab.view.id == failed.collab);
-        needs.extend(collab.map(|(_, collab)| needs::failed_mail(v, collab, &failed)));
+        if let Some((_, collab)) = collab {
+            needs.push(needs::failed_mail(v, collab, &failed));
+        }
     }
+
     all.retain(|(_, collab)| !collab.view.seats.is_empty());
     let (open, over): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|(_, collab)| !collab.view.is_over_for(shelves.me));
-    let mut archives = v.viewer.archives.list(&shelves);
+        all.into_iter().partition(|(_, collab)| !collab.view.is_over_for(lookup.me));
+    let mut archives = v.viewer.archives.list(&lookup);
     archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.view.id != old.id));
-    let (past, seated): (Vec<_>, Vec<_>) = (
-        over.iter().map(|(_, collab)| &collab.view).chain(&archives).collect(),
-        open.iter().map(|(_, collab)| &collab.view).collect(),
-    );
+    let past: Vec<_> = over.iter().map(|(_, collab)| &collab.view).chain(&archives).collect();
+    let seated: Vec<_> = open.iter().map(|(_, collab)| &collab.view).collect();
+
     let body = html! {
         h1.unseen { (v.t("Team", "团队")) }
         section #needs {
@@ -90,17 +91,17 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
             @if open.is_empty() {
                 (empty(v.t("No session here is in a collab. Start one with /ws-collab or /ws-discuss.", "本机还没有会话参加协作。可以用 /ws-collab 或 /ws-discuss 发起。")))
             } @else {
-                div.cards { @for (last, collab) in &open { (card(v, shelves.me, &collab.view, last.as_ref())) } }
+                div.cards { @for (last, collab) in &open { (card(v, lookup.me, &collab.view, last.as_ref())) } }
             }
             @if !past.is_empty() {
                 details #past {
                     summary { (v.t("Ended, left or archived", "已结束、已离开或已归档")) " (" (past.len()) ")" }
-                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, shelves.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
+                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, lookup.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
                 }
             }
         }
-        section #sessions { h2 { (v.t("Sessions", "会话")) } (sessions(v, &shelves, &seated)?) }
-        section #stations { h2 { (v.t("Stations", "驿站")) } (stations(v, &shelves, known)) }
+        section #sessions { h2 { (v.t("Sessions", "会话")) } (sessions(v, &lookup, &seated)?) }
+        section #stations { h2 { (v.t("Stations", "驿站")) } (stations(v, &lookup, known)) }
     };
     let count = if needs.is_empty() { String::new() } else { format!("({}) ", needs.len()) };
     Ok(Page { title: count + v.t("Team", "团队"), body, ..Page::default() })
@@ -120,19 +121,26 @@ fn card(v: &Visit, me: StationId, it: &CollabView, last: Option<&MessageRow>) ->
     }
 }
 
-/// This station's, and whoever shares a collab with one.
-fn sessions(v: &Visit, shelves: &CollabLookup, collabs: &[&CollabView]) -> anyhow::Result<Markup> {
-    let own = shelves.reader.sessions()?.into_iter().filter(|_| v.company.is_some());
-    let mut all: Vec<(SeatId, Name, Name)> = own
-        .map(|(session, name)| {
-            (SeatId { station: shelves.me, session }, name, v.config.identity_name.clone())
-        })
-        .collect();
+/// The table of this station's sessions, and of those that share a collab with one.
+fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow::Result<Markup> {
+    let own = lookup.reader.sessions()?;
+    let mut all: Vec<(SeatId, Name, Name)> = Vec::new();
+    // With no core running, no session here is open.
+    if v.live_sessions.is_some() {
+        for (session, name) in own {
+            all.push((
+                SeatId { station: lookup.me, session },
+                name,
+                v.config.identity_name.clone(),
+            ));
+        }
+    }
     for who in collabs.iter().flat_map(|it| it.members()).map(|seat| &seat.who) {
         if all.iter().all(|(seat, ..)| *seat != who.seat) {
             all.push((who.seat.clone(), who.name.clone(), who.identity_name.clone()));
         }
     }
+
     let seats = |seat: &SeatId| {
         html! {
             @for it in collabs {
@@ -154,7 +162,7 @@ fn sessions(v: &Visit, shelves: &CollabLookup, collabs: &[&CollabView]) -> anyho
                         @let is_dormant = collabs.iter().any(|it| it.seat(seat).is_some_and(|seat| seat.dormant));
                         tr #{"s-" (seat.station) (seat.session.code())} {
                             td { b { bdi { (name) } } " " span.dim { "@" bdi { (station) } " " code { (seat.session.code()) } } }
-                            td { (presence(v, is_dormant.then_some(Presence::Dormant).or(v.presence(seat)))) }
+                            td { (presence(v, if is_dormant { Some(Presence::Dormant) } else { v.presence(seat) })) }
                             td.items { (seats(seat)) }
                         }
                     }
@@ -164,7 +172,7 @@ fn sessions(v: &Visit, shelves: &CollabLookup, collabs: &[&CollabView]) -> anyho
     })
 }
 
-fn stations(v: &Visit, shelves: &CollabLookup, mut all: Vec<Station>) -> Markup {
+fn stations(v: &Visit, lookup: &CollabLookup, mut all: Vec<Station>) -> Markup {
     all.sort_by_key(|station| (station.trust != Trust::Trusted, station.name.clone()));
     let other = |Station { key, name, address, trust, grants, last_seen, .. }: &Station| {
         let tone = match trust {
@@ -177,7 +185,7 @@ fn stations(v: &Visit, shelves: &CollabLookup, mut all: Vec<Station>) -> Markup 
                 td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
                 td { (tag(tone, v.tongue.word(*trust))) @for grant in grants { " " (tag(Tone::Warn, v.tongue.word(*grant))) } }
                 td { code { (key.id().fingerprint()) } }
-                td { @if v.company_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
+                td { @if v.sessions_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
             }
         }
     };
@@ -188,7 +196,7 @@ fn stations(v: &Visit, shelves: &CollabLookup, mut all: Vec<Station>) -> Markup 
                 tr #here {
                     td { b { bdi { (v.config.identity_name) } } }
                     td { (tag(Tone::Plain, v.t("this station", "本机"))) }
-                    td { @if v.viewer.root.store_file().exists() { code { (shelves.me.fingerprint()) } } }
+                    td { @if v.viewer.root.store_file().exists() { code { (lookup.me.fingerprint()) } } }
                     td {}
                 }
                 @for station in &all { (other(station)) }

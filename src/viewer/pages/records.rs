@@ -36,13 +36,16 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
             }
             p.raw { (hit.body) }
             dl {
-                @if let Some(next) = hit.next.as_ref().filter(|next| !next.is_empty()) { dt { (v.t("Next", "下一步")) } dd { (next) } }
+                @if let Some(next) = &hit.next { @if !next.is_empty() { dt { (v.t("Next", "下一步")) } dd { (next) } } }
                 @if let Some(criteria) = &hit.criteria { dt { (v.t("Criteria", "判据")) } dd { (criteria) } }
                 @if let Some(quote) = &hit.quote { dt { (v.t("Quote", "原话")) } dd { q { (quote) } } }
                 @match &hit.anchor {
                     Anchor::Turn => {}
                     Anchor::File { .. } => { dt { (v.t("Anchor", "锚点")) } dd { code { (hit.anchor.target().unwrap_or_default()) } } }
-                    Anchor::Url { url } => { dt { (v.t("Anchor", "锚点")) } dd { a href=[is_safe_link(url).then_some(url)] rel="noreferrer" target="_blank" { (url) } } }
+                    Anchor::Url { url } => {
+                        @let href = if is_safe_link(url) { Some(url) } else { None };
+                        dt { (v.t("Anchor", "锚点")) } dd { a href=[href] rel="noreferrer" target="_blank" { (url) } }
+                    }
                 }
                 dt { "ID" } dd { (copyable(v, &hit.id)) }
             }

@@ -50,21 +50,18 @@ pub async fn show(visit: Visit, Query(Words { q }): Query<Words>) -> Response {
 }
 
 fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
-    let shelves = CollabLookup::open(&v.viewer.root)?;
+    let lookup = CollabLookup::open(&v.viewer.root)?;
     let mut found = Vec::new();
-    let archived = shelves
+    let archived = lookup
         .archives()
         .into_iter()
-        .filter_map(|id| shelves.collab(id).ok()?)
+        .filter_map(|id| lookup.collab(id).ok()?)
         .filter(|collab| collab.view.archived_at.is_some());
-    for collab in shelves.reader.collabs()?.into_iter().chain(archived) {
+    for collab in lookup.reader.collabs()?.into_iter().chain(archived) {
         let it = &collab.view;
-        found.extend(
-            collab
-                .search(search, MESSAGES + 1)?
-                .into_iter()
-                .map(|said| (it.id, it.name.clone(), said)),
-        );
+        for said in collab.search(search, MESSAGES + 1)? {
+            found.push((it.id, it.name.clone(), said));
+        }
     }
     found.sort_by_key(|(.., said)| Reverse(said.ts));
     Ok(html! {
@@ -99,7 +96,7 @@ fn marked(text: &str, query: &str) -> Markup {
 fn memory(v: &Visit, query: &str) -> anyhow::Result<Markup> {
     let db = open(v)?;
     let recall = Recall { query: query.into(), limit: RECORDS, ..Recall::default() };
-    let mut shelves = Vec::new();
+    let mut sections = Vec::new();
     for (place, project) in projects(v, &db)? {
         let (mut found, _) = recall.run(&db, place)?;
         found.retain(|stored| stored.place == place);
@@ -108,13 +105,15 @@ fn memory(v: &Visit, query: &str) -> anyhow::Result<Markup> {
         } else {
             project.workspace.root.clone()
         };
-        shelves.extend((!found.is_empty()).then(|| html! { h3 { (name) } @for stored in found { (records::record(v, &project, stored)) } }));
+        if !found.is_empty() {
+            sections.push(html! { h3 { (name) } @for stored in found { (records::record(v, &project, stored)) } });
+        }
     }
     Ok(html! {
         section #records {
             h2 { (v.t("Memory", "记忆")) }
-            @if shelves.is_empty() { (empty(v.t("No record matches.", "没有匹配的记录。"))) }
-            @for shelf in shelves { (shelf) }
+            @if sections.is_empty() { (empty(v.t("No record matches.", "没有匹配的记录。"))) }
+            @for section in sections { (section) }
         }
     })
 }

@@ -19,7 +19,7 @@ const COLUMNS: [TaskStatus; 8] = {
     use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Review, Unassigned};
     [Blocked, Unassigned, Assigned, Active, Review, Done, Failed, Cancelled]
 };
-/// Of each column. The rest are counted.
+/// The most cards that a column shows. The rest are counted.
 const CARDS: usize = 50;
 const GIST_CHARS: usize = 240;
 
@@ -99,36 +99,35 @@ fn card(v: &Visit, collab: &CollabReader, task: &TaskView) -> Markup {
 }
 
 pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
-    const LANE: usize = 26;
+    const ROW_HEIGHT: usize = 26;
 
     let shifts = collab.shifts()?;
     let end = |shift: &WorkSpan| shift.ended.unwrap_or(v.now);
-    let Some((from, to)) =
-        shifts.iter().map(|shift| shift.began).min().zip(shifts.iter().map(end).max())
-    else {
-        return Ok(html! {});
-    };
+    let Some(from) = shifts.iter().map(|shift| shift.began).min() else { return Ok(html! {}) };
+    let to = shifts.iter().map(end).max().unwrap_or(from);
     let percent = |ts: Timestamp| {
         100.0 * ts.since(from).as_secs_f64() / to.since(from).as_secs_f64().max(0.001)
     };
+
+    // Each worker gets as many rows as it needs for its bars not to overlap.
     let mut workers = Vec::new();
-    let mut lanes = Vec::<Vec<Vec<&WorkSpan>>>::new();
+    let mut rows = Vec::<Vec<Vec<&WorkSpan>>>::new();
     for shift in &shifts {
         let at =
             workers.iter().position(|worker| *worker == &shift.worker).unwrap_or(workers.len());
         if at == workers.len() {
             workers.push(&shift.worker);
-            lanes.push(Vec::new());
+            rows.push(Vec::new());
         }
-        match lanes[at]
-            .iter_mut()
-            .find(|commits| commits.last().is_some_and(|last| end(last) <= shift.began))
-        {
-            Some(commits) => commits.push(shift),
-            None => lanes[at].push(vec![shift]),
+        let has_room =
+            |row: &&mut Vec<&WorkSpan>| row.last().is_some_and(|last| end(last) <= shift.began);
+        match rows[at].iter_mut().find(has_room) {
+            Some(row) => row.push(shift),
+            None => rows[at].push(vec![shift]),
         }
     }
-    let bar = |commits: usize, shift: &WorkSpan| {
+
+    let bar = |row: usize, shift: &WorkSpan| {
         let left = percent(shift.began).min(99.4);
         let right = percent(end(shift));
         let outcome = if shift.outcome == TaskStatus::Unassigned {
@@ -141,7 +140,7 @@ pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
         html! {
             a href=(v.message_link(collab.view.id, shift.assigned_by)) {
                 title { (label) }
-                svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(commits * LANE) width=(format!("{:.2}%", (right - left).max(0.6))) height=(LANE - 4) {
+                svg.(tone(shift.outcome)) x=(format!("{left:.2}%")) y=(row * ROW_HEIGHT) width=(format!("{:.2}%", (right - left).max(0.6))) height=(ROW_HEIGHT - 4) {
                     rect width="100%" height="100%" rx="4" {}
                     @if right - left > 8.0 { text x="7" y="15" { (label) } }
                 }
@@ -152,9 +151,9 @@ pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
         section #timeline {
             h2 { (v.t("Who worked when", "工作时间线")) }
             div.card.timeline {
-                @for (worker, lanes) in workers.iter().zip(&lanes) {
+                @for (worker, rows) in workers.iter().zip(&rows) {
                     b { bdi { (collab.name_of(worker)) } }
-                    svg width="100%" height=(lanes.len() * LANE - 4) { @for (at, commits) in lanes.iter().enumerate() { @for shift in commits { (bar(at, shift)) } } }
+                    svg width="100%" height=(rows.len() * ROW_HEIGHT - 4) { @for (at, row) in rows.iter().enumerate() { @for shift in row { (bar(at, shift)) } } }
                 }
                 span {}
                 p.spread { (time(from)) (time(to)) }

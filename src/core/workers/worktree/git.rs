@@ -98,11 +98,14 @@ impl Git {
     }
 
     /// Whether the current branch has `commit`, or has had all its changes through a squash or a
-    /// rebase. In doubt it has not. A detached HEAD keeps nothing, so it counts for nothing.
+    /// rebase. In doubt the answer is no. It is also no for a detached HEAD, which keeps no commit safe.
     pub fn has_merged(&self, commit: &str) -> bool {
-        self.succeeds(&["symbolic-ref", "HEAD"])
-            && (self.succeeds(&["merge-base", "--is-ancestor", commit, "HEAD"])
-                || self.has_squashed(commit).unwrap_or(false))
+        let is_on_a_branch = self.succeeds(&["symbolic-ref", "HEAD"]);
+        if !is_on_a_branch {
+            return false;
+        }
+        self.succeeds(&["merge-base", "--is-ancestor", commit, "HEAD"])
+            || self.has_squashed(commit).unwrap_or(false)
     }
 
     /// Looks for a commit into which a merge of `commit` would change nothing. HEAD alone would not
@@ -115,11 +118,13 @@ impl Git {
             // These commits undo each other, so what they held is in no other place.
             return Ok(false);
         }
+
         let since_fork = format!("{fork}..HEAD");
         let mut search =
             vec!["--literal-pathspecs", "rev-list", MAX_SQUASH_CANDIDATES, &since_fork, "--"];
         search.extend(changed.split_terminator('\0').take(MAX_SQUASH_PATHS));
         let touching = self.run(&search)?;
+
         for candidate in ["HEAD"].into_iter().chain(touching.lines()) {
             let tree = self.run(&["rev-parse", &format!("{candidate}^{{tree}}")])?;
             let merged = self.run(&["merge-tree", "--write-tree", candidate, commit]);

@@ -15,7 +15,7 @@ use super::{
     record::Record,
 };
 
-/// It changes nothing. Whatever cannot be examined counts as work.
+/// Examines a worktree without changing it. Whatever cannot be examined counts as work.
 pub fn leftovers(project: &Git, record: &Record) -> Leftovers {
     let mut found = Leftovers::default();
     if let Err(error) = examine(project, record, &mut found) {
@@ -55,14 +55,23 @@ fn detached_heads_left(worktree: &Git) -> anyhow::Result<BTreeSet<String>> {
     let reflog = read("--format=%H %gs", "HEAD")?;
     let tips = read("--format=%H", "--branches")?;
     let tips: HashSet<_> = tips.lines().collect();
+
     let mut left = BTreeSet::new();
     let mut before = None;
     for (commit, action) in reflog.lines().rev().filter_map(|line| line.split_once(' ')) {
         if let Some(rest) = action.strip_prefix("checkout: moving from ") {
-            left.extend(rest.split(' ').next().filter(|word| is_commit(word)));
+            if let Some(from) = rest.split(' ').next()
+                && is_commit(from)
+            {
+                left.insert(from);
+            }
         } else if action.contains(" (start): ") {
             // What a branch was before its rebase lives on in the rebased commits.
-            left.extend(before.filter(|commit| !tips.contains(commit)));
+            if let Some(before) = before
+                && !tips.contains(before)
+            {
+                left.insert(before);
+            }
         }
         before = Some(commit);
     }
@@ -80,6 +89,7 @@ fn examine_files(
     // The flags outrank the user's settings, which could hide either kind of change.
     let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"];
     found.has_changes |= !checkout.run(&status)?.is_empty();
+
     let index = checkout.index()?;
     for entry in &index {
         let path = checkout.folder().join(&entry.path);
@@ -105,9 +115,13 @@ fn is_checked_out_submodule(entry: &IndexEntry, path: &Path) -> bool {
 fn has_own_commits(submodule: &Git, source: &Git) -> anyhow::Result<bool> {
     // Its HEAD is mostly detached, so a commit that it has moved on from is only in the reflog.
     let unpushed = submodule.run(&["rev-list", "--all", "--reflog", "--not", "--remotes"])?;
-    if unpushed.is_empty() || !source.folder().join(".git").exists() {
-        return Ok(!unpushed.is_empty());
+    if unpushed.is_empty() {
+        return Ok(false);
     }
+    if !source.folder().join(".git").exists() {
+        return Ok(true);
+    }
+
     let in_source = source.run(&["rev-list", "--all", "--reflog"])?;
     let in_source: HashSet<_> = in_source.lines().collect();
     Ok(unpushed.lines().any(|commit| !in_source.contains(commit)))
@@ -131,6 +145,7 @@ fn list_untracked(
             accounted_for.insert(path);
         }
     }
+
     let mut walk = WalkDir::new(checkout).min_depth(1).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next().transpose()? {
         let path = entry.path().strip_prefix(checkout)?;

@@ -29,7 +29,7 @@ pub struct Listed {
     record: Record,
 }
 
-/// It changes no worktree.
+/// Lists the worktrees without changing any.
 pub fn list(root: &DataRoot) -> anyhow::Result<Vec<Listed>> {
     let git = Git::new(&root.dir, &Environment::for_workers(root));
     let mut listed = Vec::new();
@@ -65,10 +65,10 @@ pub fn prune(root: &DataRoot, listed: &Listed) -> anyhow::Result<()> {
     if Some(&leftovers) != listed.holds.as_ref() {
         bail!("it has changed since it was listed");
     }
-    if worktree.record.state != State::Incomplete
+    let is_locked = worktree.record.state != State::Incomplete
         && listed.path.join(".git").is_file()
-        && worktree.git().has_own_file("locked").unwrap_or(false)
-    {
+        && worktree.git().has_own_file("locked").unwrap_or(false);
+    if is_locked {
         bail!("it is locked; run `git worktree unlock` first");
     }
     worktree.name_detached_commits(&leftovers)?;

@@ -32,10 +32,10 @@ pub use open::open;
 use record::{Record, State};
 
 /// How long the git or the worker of a killed core may take to end and let go of its worktree.
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_WAIT: Duration = Duration::from_secs(60);
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
-/// Git fails where another git is changing the same repository's branches or list of worktrees.
+/// Lets one thread at a time change branches or the list of worktrees. Git fails if two do so at once.
 fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -51,7 +51,7 @@ pub struct Worktree {
 }
 
 impl Worktree {
-    /// None while another has the lock.
+    /// Takes the worktree's lock. Returns None if another process or thread has it.
     fn try_lock(root: &DataRoot, git: &Git, record: &Record) -> io::Result<Option<Self>> {
         let Some(lock) = record.try_lock(root)? else { return Ok(None) };
         let project = git.at(&record.repository).holding(&lock);
@@ -81,19 +81,24 @@ impl Worktree {
         }
     }
 
-    /// Returns what the worktree holds, or None if it has been removed.
+    /// Removes the worktree if it holds no work, and otherwise keeps it. Returns what it holds, or None
+    /// if it has been removed.
     fn settle(&mut self) -> anyhow::Result<Option<Leftovers>> {
         if self.record.state == State::Incomplete || !self.record.folder.try_exists()? {
-            return self.remove().map(|()| None);
+            self.remove()?;
+            return Ok(None);
         }
         let leftovers = inspect::leftovers(&self.project, &self.record);
         if leftovers.is_empty() {
-            return self.remove().map(|()| None);
+            self.remove()?;
+            return Ok(None);
         }
+
         // If this fails, the worktree still holds the commits.
         if let Err(error) = self.name_detached_commits(&leftovers) {
             tracing::warn!("{} gets no branch: {error:#}", self.record.folder.display());
         }
+
         // The report goes first: a crash between the two repeats it, and the other order loses it.
         if let State::InUse(owner) = &self.record.state {
             let worktree = KeptWorktree {
@@ -185,7 +190,7 @@ pub fn recover(root: &DataRoot) {
     let mut pending = record::records(root);
     pending.retain(|record| record.state != State::Kept);
     let git = Git::new(&root.dir, &Environment::for_workers(root));
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_WAIT;
     while !pending.is_empty() && Instant::now() < deadline {
         pending.retain(|record| match Worktree::try_lock(root, &git, record) {
             Ok(Some(mut worktree)) => {

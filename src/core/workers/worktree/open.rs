@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use waystation_protocol::{text::clip, worker_name::WorkerName, worktree::Leftovers};
 
 use super::{
-    LOCK_PATIENCE, LOCK_PAUSE, Worktree,
+    LOCK_PAUSE, LOCK_WAIT, Worktree,
     git::{Git, complaint},
     record::{self, Owner, Record, State},
     submodules, take_turn,
@@ -32,7 +32,8 @@ pub struct Opened {
     pub warnings: Vec<String>,
 }
 
-/// The worker goes on with unfinished work of that name, and otherwise starts from the project's HEAD.
+/// Opens a worktree for a new worker. It has the unfinished work of an earlier worker of that name, if
+/// there is any, and otherwise starts from the project's HEAD.
 pub fn open(
     root: &DataRoot,
     environment: &Environment,
@@ -54,6 +55,7 @@ pub fn open(
         base: None,
         state: State::Kept,
     };
+
     let mut warnings = Vec::new();
     let (mut worktree, is_resumed) = match settle_earlier(root, &git, &first, &mut warnings)? {
         Some(unfinished) => (unfinished, true),
@@ -63,6 +65,7 @@ pub fn open(
             (worktree, is_resumed)
         }
     };
+
     let branch = worktree.record.branch();
     if is_resumed {
         let missing = format!("refs/heads/{branch}..HEAD");
@@ -73,6 +76,7 @@ pub fn open(
         );
         warnings.insert(0, warning);
     }
+
     let cwd: PathBuf = worktree.record.folder.join(prefix).components().collect();
     fs::create_dir_all(&cwd)?;
     // This is on the disk before the worker starts, so no crash can leave its files `Incomplete`.
@@ -81,7 +85,7 @@ pub fn open(
 }
 
 fn lock(root: &DataRoot, git: &Git, record: &Record) -> anyhow::Result<Worktree> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_WAIT;
     loop {
         if let Some(worktree) = Worktree::try_lock(root, git, record)? {
             return Ok(worktree);
@@ -105,6 +109,7 @@ fn settle_earlier(
     if is_unrecorded {
         earlier.push(first.clone());
     }
+
     let mut unfinished = None;
     for record in earlier {
         let mut worktree = lock(root, git, &record)?;
@@ -145,7 +150,8 @@ fn with_free_folder(root: &DataRoot, mut record: Record) -> Record {
 }
 
 impl Worktree {
-    /// If this worktree has the worker's branch and its work is finished, it gives the branch up.
+    /// Whether a new worker can go on in this worktree. If the worktree has the worker's branch but its
+    /// work is finished, this detaches it, so that the branch is free for a new one.
     fn can_resume(&self, leftovers: &Leftovers) -> anyhow::Result<bool> {
         if self.branch_with_head() != Some(self.record.branch())
             || self.git().current_branch()?.is_none()
@@ -161,7 +167,7 @@ impl Worktree {
         Ok(false)
     }
 
-    /// Says whether the branch was there already, with unmerged commits.
+    /// Makes the worktree. Returns whether its branch was there already, with unmerged commits.
     fn create(&mut self, warnings: &mut Vec<String>) -> anyhow::Result<bool> {
         // An `Incomplete` folder is deleted unasked, so it must be one that was made here.
         let folder = self.record.folder.display();
@@ -175,11 +181,12 @@ impl Worktree {
         let made = self
             .check_out(warnings)
             .and_then(|()| submodules::check_out(&self.git(), &self.project, warnings));
-        if made.is_err() {
+        if let Err(error) = made {
             // If this fails too, the record stays, and the next core tries again.
             let _ = self.remove();
+            return Err(error);
         }
-        made.map(|()| is_resumed)
+        Ok(is_resumed)
     }
 
     fn check_out(&self, warnings: &mut Vec<String>) -> anyhow::Result<()> {
@@ -197,6 +204,7 @@ impl Worktree {
         if done.status.success() {
             return Ok(());
         }
+
         // Git keeps a new worktree locked until all its files are there, and runs the hook after that.
         let is_whole = self.record.folder.join(".git").is_file()
             && self.git().has_own_file("index")?

@@ -62,8 +62,8 @@ impl Record {
         self.base.as_deref() != Some(commit) && !project.has_merged(commit)
     }
 
-    /// None while another has it. The file is in the repository, so that every data root sees it.
-    /// It is never removed: two processes could then each lock a file of that name.
+    /// Takes the lock, or returns None if another has it. The file is in the repository, so that every
+    /// data root sees it. It is never removed, because two processes could then each lock a file of that name.
     pub fn try_lock(&self, root: &DataRoot) -> io::Result<Option<Arc<File>>> {
         let path = if self.git_dir.is_dir() {
             self.git_dir.join("waystation").join(self.file_name("lock"))
@@ -154,7 +154,8 @@ fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     value.inspect_err(|error| tracing::warn!("{} is damaged: {error}", path.display())).ok()
 }
 
-/// The folder is synced too. If a power cut brought back `Incomplete`, a worker's files would go.
+/// Writes a file, and syncs its folder too. If a power cut brought back an `Incomplete` record, the next
+/// core would delete a worker's files.
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
