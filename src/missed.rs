@@ -52,7 +52,7 @@ pub fn leave(root: &DataRoot, report: &HookReport) -> io::Result<()> {
     for oldest in waiting.iter().rev().skip(MAX_REPORTS - 1) {
         remove_if_there(oldest)?;
     }
-    replace(&file(root, report.id), to_json(report).as_bytes()).map(drop)
+    replace(&file(root, report.id), to_json(report).as_bytes())
 }
 
 /// Oldest first. A file that holds no report is removed.

@@ -241,7 +241,7 @@ impl DataRoot {
 
     pub fn write_core_file(&self, core: &CoreFile) -> io::Result<()> {
         let path = if core.is_waiting() { self.waiting_file() } else { self.core_file() };
-        replace(&path, to_json(core).as_bytes()).map(drop)
+        replace(&path, to_json(core).as_bytes())
     }
 
     /// Stands in for `core.json` while that is another program's.

@@ -115,7 +115,7 @@ fn publish_id(root: &DataRoot, key: StationKey) -> std::io::Result<()> {
         Ok(_) => set_aside(&path)?,
         Err(_) => {}
     }
-    replace(&path, id.as_bytes()).map(drop)
+    replace(&path, id.as_bytes())
 }
 
 /// Takes all collabs and mail out of the store. No core may be running.

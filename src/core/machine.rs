@@ -28,7 +28,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::{
     OpenDb, OpenError,
-    disk::{self, put_in_place, read_if_there, replace, set_aside},
+    disk::{self, put_in_place, read_if_there, replace, replace_synced, set_aside},
 };
 use waystation_store::archive::Archive;
 
@@ -87,9 +87,7 @@ impl Settings for ThisMachine {
         let edited = read_if_there(&path)
             .map_err(ConfigError::from)
             .and_then(|bytes| with_flag(&bytes, key, value));
-        let written = replace(&path, edited.map_err(|error| error.to_string())?.as_bytes());
-        written
-            .and_then(|file| file.sync_all())
+        replace_synced(&path, edited.map_err(|error| error.to_string())?.as_bytes())
             .map_err(|error| format!("config.json cannot be written: {error}"))
     }
 
@@ -108,7 +106,7 @@ impl StatusWriter for ThisMachine {
             if !before.is_empty() && !actors::is_mirror(&before) {
                 set_aside(&path)?;
             }
-            replace(&path, json.as_bytes()).map(drop)
+            replace(&path, json.as_bytes())
         })
     }
 

@@ -39,7 +39,7 @@ pub fn install(site: &Site) -> anyhow::Result<()> {
         if cfg!(windows) && path.exists() {
             set_aside(path)?;
         }
-        put_in_place(draft, path).map(drop)
+        put_in_place(draft, path)
     };
 
     if dunce::canonicalize(path).ok() != Some(dunce::canonicalize(&running)?) {

@@ -12,7 +12,7 @@ use std::{
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::time::Timestamp;
-use waystation_sqlite::disk::{listed, read_if_there, remove_if_there, replace};
+use waystation_sqlite::disk::{listed, read_if_there, remove_if_there, replace_synced};
 
 use super::{Part, user_file::UserFile};
 use crate::root::DataRoot;
@@ -107,6 +107,6 @@ pub fn remove_backups(root: &DataRoot) -> anyhow::Result<()> {
 fn write(root: &DataRoot, path: &Path, text: &str) -> anyhow::Result<()> {
     root.create()?;
     let written =
-        fs::create_dir_all(backups(root)).and_then(|()| replace(path, text.as_bytes())?.sync_all());
+        fs::create_dir_all(backups(root)).and_then(|()| replace_synced(path, text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -94,7 +94,7 @@ impl UserFile {
 
         // The check comes last, so that the file's owner has the least time to write in between.
         check_unchanged()?;
-        Ok(put_in_place(draft, &path).map(drop)?)
+        Ok(put_in_place(draft, &path)?)
     }
 }
 

@@ -16,21 +16,33 @@ pub fn unchanged_since(until: Timestamp, paths: impl IntoIterator<Item = PathBuf
 
 /// Replaces a file with a private one that holds `bytes`. A reader finds either the old file or the
 /// whole new one.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    put_in_place(draft_for(path, bytes)?, path)
+}
+
+/// Like `replace`, and a power cut also leaves either the old file or the whole new one.
+pub fn replace_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = draft_for(path, bytes)?;
+    // The sync comes before the rename. Otherwise the name could reach the disk before the bytes.
+    draft.as_file().sync_all()?;
+    put_in_place(draft, path)
+}
+
+fn draft_for(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(bytes)?;
-    put_in_place(draft, path)
+    Ok(draft)
 }
 
 /// Renames `draft` to `path`. Unlike `NamedTempFile::persist`, this also replaces a file that a
 /// Windows program has open.
-pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<File> {
-    let (file, draft) = draft.keep()?;
+pub fn put_in_place(draft: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    let (_file, draft) = draft.keep()?;
     if let Err(error) = fs::rename(&draft, path) {
         let _ = fs::remove_file(&draft);
         return Err(error);
     }
-    Ok(file)
+    Ok(())
 }
 
 /// Syncs `folder` and the folders above it, `count` in all, so that their entries survive a power

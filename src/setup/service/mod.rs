@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use waystation_sqlite::disk::{remove_if_there, replace};
+use waystation_sqlite::disk::{remove_if_there, replace_synced};
 
 use super::{
     SERVER, Site, quoted,
@@ -116,8 +116,7 @@ impl Service {
             || format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let bytes = if cfg!(windows) { utf_16() } else { text.clone().into_bytes() };
         let folder = self.file.parent().unwrap_or(Path::new("."));
-        let written =
-            fs::create_dir_all(folder).and_then(|()| replace(&self.file, &bytes)?.sync_all());
+        let written = fs::create_dir_all(folder).and_then(|()| replace_synced(&self.file, &bytes));
         written.with_context(|| format!("cannot write {}", self.file.display()))
     }
 
@@ -126,8 +125,7 @@ impl Service {
     fn save_environment(&self) -> anyhow::Result<()> {
         let variables: BTreeMap<_, _> =
             CLIENT_VARIABLES.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
-        replace(&self.environment_file, &serde_json::to_vec_pretty(&variables)?)
-            .and_then(|file| file.sync_all())
+        replace_synced(&self.environment_file, &serde_json::to_vec_pretty(&variables)?)
             .with_context(|| format!("cannot write {}", self.environment_file.display()))
     }
 

@@ -13,7 +13,7 @@ use waystation_protocol::{
     ids::{CollabId, SessionId},
     worker_name::WorkerName,
 };
-use waystation_sqlite::disk::{listed, remove_if_there, replace, sync_folders};
+use waystation_sqlite::disk::{listed, remove_if_there, replace_synced, sync_folders};
 
 use super::git::Git;
 use crate::root::DataRoot;
@@ -159,6 +159,6 @@ fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    replace(path, &serde_json::to_vec(value)?)?.sync_all()?;
+    replace_synced(path, &serde_json::to_vec(value)?)?;
     sync_folders(folder, 1)
 }
