@@ -126,10 +126,12 @@ async fn act(
         Command::Status(who) => {
             let mut status = call::<Status>(session, "ws_status", json!({})).await?;
             status.report.reader = who.session;
-            status.show(output).is_ok()
+            status.show(output)?;
+            true
         }
         Command::Hosts(_) => {
-            call::<Hosts>(session, "ws_list_hosts", json!({})).await?.show(output).is_ok()
+            call::<Hosts>(session, "ws_list_hosts", json!({})).await?.show(output)?;
+            true
         }
         Command::Send { collab, text, to, .. } => {
             let text = if text == "-" { read_stdin()? } else { text };
@@ -151,7 +153,8 @@ async fn act(
             let mut inbox = call::<Inbox>(session, "ws_check_inbox", arguments).await?;
             inbox.report.reader.clone_from(&who.session);
             if !wait || !inbox.report.is_empty() {
-                break inbox.show(output).is_ok();
+                inbox.show(output)?;
+                break true;
             }
         },
         Command::Call { tool, arguments, .. } => {

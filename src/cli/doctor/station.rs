@@ -143,7 +143,8 @@ pub async fn check_core(
         Some(core) if health.parked.is_empty() => {
             found.ok(Subject::Core, format!("version {}, process {}", core.app_version, core.pid))
         }
-        _ => found.fail(
+        None => found.fail(Subject::Core, "it has just exited", "see the log, then run this again"),
+        Some(_) => found.fail(
             Subject::Core,
             format!("these keep failing: {}", health.parked.join(", ")),
             "see the log, then run `waystation core stop`",
