@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use waystation_protocol::{
     ids::{CollabId, SessionId},
-    ledger::{ModeName, SeatState},
+    ledger::SeatState,
     session::{Presence, SessionKind},
     status_file::{StatusFile, StatusRow},
 };
@@ -140,7 +140,7 @@ fn rows_of(
             continue;
         }
 
-        let msg_count = if summary.mode == ModeName::Forum {
+        let msg_count = if summary.mode.has_posts() {
             log::post_count(tx, id)?
         } else {
             let tally = tallies.entry(id).or_default();

@@ -6,7 +6,7 @@ use waystation_protocol::{
     count::Count,
     dispatch::{Candidate, DispatchMsg, Grant},
     ids::StationId,
-    peer::{Ack, Frame, Payload, Refusal},
+    peer::{Ack, Frame, Opening, Payload, Refusal},
     query::{PeerQuery, Response, Vote, Wanted},
 };
 
@@ -58,39 +58,18 @@ impl Collabs {
 
         let id = data.collab;
         let is_new = !self.actors.contains_key(&data.collab);
-        let payload = match payload {
-            // Only the first frame of a stream may create a collab. A later one is left
-            // unacknowledged, so it is sent again after the earlier ones.
-            Ok(
-                Payload::Invite(_)
-                | Payload::ForumInvite(_)
-                | Payload::Dispatch { word: DispatchMsg::GroupInfo { .. } },
-            ) if is_new && data.seq != data.floor => {
-                return;
-            }
-            Ok(invite @ (Payload::Invite(_) | Payload::ForumInvite(_))) => {
-                self.admit(*from, *ip, is_new).map(|()| invite)
-            }
-            Ok(group_info @ Payload::Dispatch { word: DispatchMsg::GroupInfo { .. } })
-                if self.hub.world().grants(*from, Grant::Dispatch) =>
-            {
-                Ok(group_info)
-            }
-            Ok(_) if is_new => Err(Refusal::UnknownCollab),
-            // The config is normally reloaded when a client connects. A server has no clients, so a
-            // request to spawn reloads it.
-            Ok(spawn @ Payload::Dispatch { word: DispatchMsg::Spawn(_) })
-                if self.hub.world().grants(*from, Grant::Spawn) =>
-            {
-                self.hub.reload_config();
-                Ok(spawn)
-            }
-            Ok(request @ Payload::AskJoin { .. }) => {
-                self.admit(*from, *ip, false).map(|()| request)
-            }
-            payload => payload,
-        };
+        // Only the first frame of a stream may create a collab. A later one is left unacknowledged,
+        // so it is sent again after the earlier ones.
+        let is_opening =
+            payload.as_ref().is_ok_and(|payload: &Payload| payload.opening().is_some());
+        if is_opening && is_new && data.seq != data.floor {
+            return;
+        }
 
+        let payload = payload.and_then(|payload| {
+            self.check(*from, *ip, &payload, is_new)?;
+            Ok(payload)
+        });
         match payload {
             // Refusing here means that an unwanted frame never starts an actor.
             Err(refusal) if is_new => {
@@ -100,6 +79,39 @@ impl Collabs {
                 }
             }
             payload => self.actor(cx, id).tell(CollabMsg::Inbound(inbound, payload)),
+        }
+    }
+
+    /// Checks whether `payload` may reach its collab. `is_new` says that this station does not have it.
+    fn check(
+        &mut self,
+        from: StationId,
+        ip: IpAddr,
+        payload: &Payload,
+        is_new: bool,
+    ) -> Result<(), Refusal> {
+        match payload.opening() {
+            Some(Opening::Managed(_) | Opening::Forum(_)) => return self.admit(from, ip, is_new),
+            Some(Opening::Dispatch(_)) if self.hub.world().grants(from, Grant::Dispatch) => {
+                return Ok(());
+            }
+            Some(Opening::Dispatch(_)) | None => {}
+        }
+        if is_new {
+            return Err(Refusal::UnknownCollab);
+        }
+
+        match payload {
+            Payload::AskJoin { .. } => self.admit(from, ip, false),
+            // The config is normally reloaded when a client connects. A server has no clients, so a
+            // request to spawn reloads it.
+            Payload::Dispatch { word: DispatchMsg::Spawn(_) }
+                if self.hub.world().grants(from, Grant::Spawn) =>
+            {
+                self.hub.reload_config();
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 

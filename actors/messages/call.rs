@@ -55,7 +55,7 @@ impl CollabCall {
         reply: Reply<Result<Q::Reply, Failure>>,
     ) -> Self {
         let work = Box::new(QueryWork { query, reply });
-        Self { kind: RequestKind::Ordinary, repeats: None, watcher: None, work }
+        Self { kind: RequestKind::Query, repeats: None, watcher: None, work }
     }
 }
 

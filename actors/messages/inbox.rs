@@ -93,6 +93,7 @@ enum Shown {
 }
 
 /// What a search of an inbox has found.
+#[derive(Clone)]
 pub struct SearchResult {
     /// Oldest first.
     pub found: Vec<Cursor>,

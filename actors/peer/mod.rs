@@ -11,12 +11,7 @@ mod runs;
 mod sending;
 mod warnings;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::sync::Semaphore;
 use waystation_protocol::{
@@ -75,7 +70,7 @@ pub struct Peers {
     peers: BTreeMap<StationId, Mailbox<PeerMsg>>,
     own_warning: OwnWarning,
     /// The sessions that have been told that a station and this one do not understand each other.
-    asked_to_upgrade: BTreeSet<(StationId, SessionId)>,
+    asked_to_upgrade: BTreeMap<(StationId, SessionId), semver::Version>,
 }
 
 /// Whether `station` may link with this one.
@@ -120,7 +115,7 @@ impl Actor for Peers {
             links: None,
             peers: BTreeMap::new(),
             own_warning: OwnWarning::default(),
-            asked_to_upgrade: BTreeSet::new(),
+            asked_to_upgrade: BTreeMap::new(),
         };
         peers.recheck(cx).await?;
         peers.bind(cx).await;

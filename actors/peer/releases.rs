@@ -54,6 +54,11 @@ impl Peer {
         self.report_mismatch();
     }
 
+    /// The outbox is empty, so no payload that the station cannot read holds up later mail.
+    pub(super) fn clear_mismatch(&mut self) {
+        self.info.needs_upgrade = self.release.as_ref().is_some_and(|theirs| *theirs < OLDEST_PEER);
+    }
+
     pub(super) fn report_mismatch(&mut self) {
         if let Some(theirs) = &self.release
             && *theirs != release()
@@ -65,7 +70,8 @@ impl Peer {
 }
 
 impl Peers {
-    /// Tells each session that has a collab with `station` which of the two to upgrade, once.
+    /// Tells each session that has a collab with `station` which of the two to upgrade, once for
+    /// each release that the station runs.
     pub(super) async fn ask_for_upgrade(&mut self, station: StationId, theirs: Version) {
         // Anyone can make up a key and a release, so a stranger's word wakes nobody.
         if self.hub.directory.is_uninvited(station) {
@@ -73,24 +79,26 @@ impl Peers {
         }
         let Some(known) = self.hub.directory.stations.get(&station) else { return };
         let Some(mut receivers) = self.sessions_working_with(station).await else { return };
-        receivers
-            .retain(|(_, session)| !self.asked_to_upgrade.contains(&(station, session.clone())));
+        receivers.retain(|(_, session)| {
+            self.asked_to_upgrade.get(&(station, session.clone())) != Some(&theirs)
+        });
         if receivers.is_empty() {
             return;
         }
         let older = if theirs < release() { "that station" } else { "this station" };
         // A release's own text may hold any words after its numbers.
-        let theirs = Version::new(theirs.major, theirs.minor, theirs.patch);
+        let numbers = Version::new(theirs.major, theirs.minor, theirs.patch);
         let text = format!(
-            "Station {} ({}) runs waystation {theirs}, and this one runs {VERSION}. They do not understand \
+            "Station {} ({}) runs waystation {numbers}, and this one runs {VERSION}. They do not understand \
              each other. Tell your user to upgrade {older}. Mail between them waits until then.",
             known.name.quoted(),
             station.fingerprint(),
         );
         tracing::warn!("{text}");
         if self.notify(receivers.clone(), Event::UpgradeNeeded.saying(text), Urgency::Wake).await {
-            self.asked_to_upgrade
-                .extend(receivers.into_iter().map(|(_, session)| (station, session)));
+            for (_, session) in receivers {
+                self.asked_to_upgrade.insert((station, session), theirs.clone());
+            }
         }
     }
 }

@@ -113,6 +113,7 @@ impl Peer {
 
         self.windows.retain(|_, window| !window.is_done());
         if self.windows.is_empty() {
+            self.clear_mismatch();
             self.hub.supervisor.tell(SupervisorMsg::Reconsider);
         }
     }

@@ -14,12 +14,13 @@ use waystation_rules::{timing::Due, world::Session};
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::{committed::NewInboxEntry, inbox, sessions};
 
-use super::{consent::Tokens, hooks::Unreceipted, leases::Leases, pushing::PushGate};
+use super::{
+    consent::Tokens, hooks::Unreceipted, leases::Leases, pushing::PushGate, reading::Waiter,
+};
 use crate::{
     hub::{Changed, Hub},
     messages::{
-        AttachOutcome, Client, ConnectionId, ConnectionMsg, HookReply, InboxQuery, PageReply,
-        SessionMsg, SessionsMsg,
+        AttachOutcome, Client, ConnectionId, ConnectionMsg, HookReply, SessionMsg, SessionsMsg,
     },
     runtime::{Actor, Cx, Fault, Kind},
 };
@@ -73,7 +74,7 @@ pub struct SessionActor {
     pub(super) leases: Leases,
     pub(super) unreceipted: Unreceipted,
     /// Reads of the inbox that are waiting for mail.
-    pub(super) waiters: Vec<(InboxQuery, PageReply)>,
+    pub(super) waiters: Vec<Waiter>,
     /// Progress that could not be stored. `Timer::Retry` tries again.
     unrecorded: Vec<(Vec<Cursor>, Stage)>,
     /// The hop count of the last wake, and when it was.

@@ -13,7 +13,7 @@ use waystation_rules::timing::Due;
 use waystation_sqlite::Durability;
 use waystation_store::{committed::NewInboxEntry, inbox};
 
-use super::{SessionActor, actor::Timer, render::Bundle};
+use super::{SessionActor, actor::Timer, reading::Waiter, render::Bundle};
 use crate::{
     messages::{CollabMsg, CollabsMsg, SessionMsg},
     runtime::Cx,
@@ -79,9 +79,9 @@ impl SessionActor {
     /// entries. In the other order, the model would get an entry in a push and again in the read.
     pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
         self.pump_due = false;
-        for (query, reply) in std::mem::take(&mut self.waiters) {
+        for Waiter { query, searched, reply } in std::mem::take(&mut self.waiters) {
             if !reply.is_abandoned() {
-                self.read(cx, query, reply).await;
+                self.answer_read(cx, query, searched, reply).await;
             }
         }
 

@@ -15,6 +15,7 @@ use waystation_store::{
 
 use super::SessionActor;
 use crate::{
+    hub::Hub,
     messages::{InboxEntry, InboxPage, InboxQuery, PageReply, SearchResult, SessionMsg},
     runtime::Cx,
 };
@@ -35,14 +36,7 @@ impl SessionActor {
         let me = cx.me.clone();
         let id = self.id.clone();
         cx.spawn(async move {
-            let InboxQuery { filter, search, .. } = query.clone();
-            let searched = hub.read_long(move |tx| {
-                let through = inbox::last_cursor(tx, &id)?;
-                let mut found = inbox::search(tx, &id, filter, &search)?;
-                found.retain(|cursor| *cursor <= through);
-                Ok(SearchResult { found, through })
-            });
-            match searched.await {
+            match search_inbox(&hub, id, query.clone()).await {
                 Ok(result) => me.tell(SessionMsg::Searched(query, result, reply)),
                 Err(error) => reply.send(Err(error.into())),
             }
@@ -63,19 +57,15 @@ impl SessionActor {
             leased: self.leases.cursors().collect(),
             data_dir: self.hub.data_dir().to_owned(),
         };
-        let Read { page, mut entries, is_outdated } =
+        let Read { page, mut entries, searched } =
             match self.hub.read(move |tx| reading.run(tx)).await {
                 Ok(read) => read,
                 Err(error) => return reply.send(Err(error.into())),
             };
 
         if query.wait && entries.is_empty() {
-            // A waiter is woken by the next arrival, and would miss one that came during its search.
-            if is_outdated {
-                return cx.me.tell(SessionMsg::Read(query, reply));
-            }
-            self.waiters.retain(|(_, reply)| !reply.is_abandoned());
-            self.waiters.push((query, reply));
+            self.waiters.retain(|waiter| !waiter.reply.is_abandoned());
+            self.waiters.push(Waiter { query, searched, reply });
             return;
         }
 
@@ -101,6 +91,31 @@ impl SessionActor {
     }
 }
 
+async fn search_inbox(
+    hub: &Hub,
+    session: SessionId,
+    query: InboxQuery,
+) -> Result<SearchResult, StoreError> {
+    // The end is fixed before the search begins, so that the search sees every entry up to it, in
+    // whichever database. Later entries are searched when the read is answered.
+    let owner = session.clone();
+    let through = hub.read(move |tx| inbox::last_cursor(tx, &owner)).await?;
+    let search =
+        move |tx: &Tx| inbox::search(tx, &session, query.filter, &query.search, Cursor::default());
+    let mut found = hub.read_long(search).await?;
+    found.retain(|cursor| *cursor <= through);
+    Ok(SearchResult { found, through })
+}
+
+/// A read that waits for mail.
+pub(super) struct Waiter {
+    pub query: InboxQuery,
+    /// Kept so that only new entries are searched when it is woken. That is quick enough to do
+    /// before the next push, which would otherwise give the model the same entry.
+    pub searched: Option<SearchResult>,
+    pub reply: PageReply,
+}
+
 /// The store's part of a read.
 struct Reading {
     session: SessionId,
@@ -114,8 +129,8 @@ struct Reading {
 struct Read {
     page: InboxPage,
     entries: Vec<(MsgId, Cursor, Stage)>,
-    /// Entries have arrived since the search.
-    is_outdated: bool,
+    /// The search, continued up to the newest entry.
+    searched: Option<SearchResult>,
 }
 
 impl Reading {
@@ -126,11 +141,18 @@ impl Reading {
             after => after,
         };
 
+        let newest = inbox::last_cursor(tx, &self.session)?;
+        let mut searched = self.searched.clone();
+        if let Some(SearchResult { found, through }) = &mut searched {
+            found.extend(inbox::search(tx, &self.session, filter, &self.query.search, *through)?);
+            *through = newest;
+        }
+
         let mut messages = Vec::new();
         let mut entries = Vec::new();
         let mut more = false;
         let mut budget = Budget::beside(&UNMARKED);
-        for cursor in self.candidates(tx, after)? {
+        for cursor in self.candidates(tx, searched.as_ref(), after)? {
             let Some(item) = inbox::item(tx, cursor)? else { continue };
             // It may have been seen since a search found it.
             if filter.unread && (item.stage >= Stage::Seen || self.leased.contains(&cursor)) {
@@ -146,30 +168,32 @@ impl Reading {
             entries.push(listed);
         }
 
-        let newest = inbox::last_cursor(tx, &self.session)?;
-        // The next page starts after this cursor, so it must not pass what a search has not looked at.
-        let through = self.searched.as_ref().map_or(newest, |searched| searched.through);
         let cursor = match entries.last() {
             Some((_, last, _)) if more && after.is_some() => *last,
-            _ => through,
+            _ => newest,
         };
         if after.is_none() {
             messages.reverse();
         }
 
-        let total = match &self.searched {
+        let total = match &searched {
             Some(searched) => searched.found.len() as u32,
             None if wait && messages.is_empty() => 0,
             None => inbox::count(tx, &self.session, filter)?,
         };
         let page =
             InboxPage { total, returned: messages.len(), cursor, more, messages, note: None };
-        Ok(Read { page, entries, is_outdated: newest > through })
+        Ok(Read { page, entries, searched })
     }
 
     /// The entries to look at: those after `after`, oldest first, or else all of them, newest first.
-    fn candidates(&self, tx: &Tx, after: Option<Cursor>) -> rusqlite::Result<Vec<Cursor>> {
-        let Some(SearchResult { found, .. }) = &self.searched else {
+    fn candidates(
+        &self,
+        tx: &Tx,
+        searched: Option<&SearchResult>,
+        after: Option<Cursor>,
+    ) -> rusqlite::Result<Vec<Cursor>> {
+        let Some(SearchResult { found, .. }) = searched else {
             // One more than the limit shows whether there are more.
             let count = self.query.limit + 1 + self.leased.len();
             return inbox::page(tx, &self.session, self.query.filter, after, count);

@@ -7,8 +7,9 @@ use waystation_protocol::{
     error::Failure,
     ids::{CollabId, SessionId},
     is_false,
-    ledger::{CollabState, FreezeReason, ModeName, SeatState},
+    ledger::{CollabState, FreezeReason, SeatState},
     mail::Author,
+    mode::ModeName,
     session::Role,
     text::Name,
 };
@@ -55,7 +56,7 @@ impl Row {
         let seat = summary.seats.get(session);
         let may_invite = seat.is_some_and(|seat| {
             seat.state == SeatState::Member
-                && (seat.role == Role::Manager || summary.mode == ModeName::Forum)
+                && (seat.role == Role::Manager || summary.mode.lets_members_invite())
         });
 
         let mut pending_invites: Vec<_> = summary.invitations_of(session).cloned().collect();

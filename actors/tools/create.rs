@@ -6,7 +6,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, Nonce, SessionId},
     is_false,
-    ledger::ModeName,
+    mode::ModeName,
     text::{Name, Topic},
 };
 use waystation_rules::{

@@ -8,7 +8,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, ConfirmToken, InviteId},
     is_false,
-    ledger::{ModeName, SeatState},
+    ledger::SeatState,
     text::Reason,
 };
 use waystation_rules::{
@@ -140,7 +140,7 @@ impl Tool for Approve {
             seated => {
                 let joined = seated.is_some();
                 let next = match seated {
-                    Some(summary) if summary.mode == ModeName::Managed => Some(
+                    Some(summary) if summary.mode.has_manager() => Some(
                         "Joining does not wake the manager. Say that you are here, with ws_send_message.",
                     ),
                     _ => None,

@@ -12,7 +12,8 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, ConfirmToken, InviteId, StationId},
     is_false,
-    ledger::{CollabState, ModeName, SeatState},
+    ledger::{CollabState, SeatState},
+    mode::ModeName,
     query::{Found, FoundForum, Knocker, PeerQuery, Wanted},
     text::{Name, Reason},
 };
@@ -143,12 +144,12 @@ impl Tool for Join {
         match (known, &wanted) {
             (Some(summary), _) if summary.state.has_ended() => {
                 // It may have been terminated on this station alone.
-                let elsewhere = match (summary.mode, summary.state) {
-                    (ModeName::Managed, CollabState::Terminated) => {
+                let elsewhere =
+                    if summary.mode.has_manager() && summary.state == CollabState::Terminated {
                         find_anywhere(cx, Some(summary), &wanted).await.ok()
-                    }
-                    _ => None,
-                };
+                    } else {
+                        None
+                    };
                 let Some((home, _)) = elsewhere else {
                     let problem = format!("{} has ended.", summary.name.quoted());
                     return Err(Code::CollabEnded.because(problem));
@@ -158,10 +159,13 @@ impl Tool for Join {
             (Some(summary), _) if is_seated(summary) => {
                 return Ok(Joined::Seat { collab_id: summary.id, pending: false, bound: true });
             }
-            (Some(summary), Wanted::Id(_)) if summary.mode == ModeName::Dispatch => {
-                return Err(collab::wrong_mode("a managed collab", "a dispatch group")
-                    .hint("Its master claims its workers."));
-            }
+            (Some(summary), Wanted::Id(_)) => match summary.mode {
+                ModeName::Managed | ModeName::Forum => {}
+                ModeName::Dispatch => {
+                    return Err(collab::wrong_mode("a managed collab", "a dispatch group")
+                        .hint("Its master claims its workers."));
+                }
+            },
             (_, Wanted::Name(_)) if self.target.is_none() => {
                 return knock(cx, everyone(cx).await, wanted).await.map(Joined::Knocked);
             }

@@ -32,7 +32,8 @@ pub fn run(root: &DataRoot, input: &[u8]) -> anyhow::Result<()> {
 }
 
 fn describe(tongue: Tongue, row: &StatusRow) -> String {
-    let (english, chinese) = if row.is_forum() { ("post", "帖") } else { ("message", "条") };
+    let (english, chinese) =
+        if row.mode.has_posts() { ("post", "帖") } else { ("message", "条") };
     let mut facts = vec![
         tongue.word(row.role).into(),
         tongue.counted(row.member_count, "seat", "人"),

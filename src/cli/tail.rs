@@ -11,11 +11,7 @@ use crossterm::{
     terminal,
 };
 use tokio::sync::mpsc;
-use waystation_protocol::{
-    ledger::{ModeName, SeatState},
-    time::Timestamp,
-    to_json,
-};
+use waystation_protocol::{ledger::SeatState, time::Timestamp, to_json};
 use waystation_rules::view::CollabView;
 use waystation_store::reader::{CollabReader, MessageRow, Window};
 
@@ -108,7 +104,7 @@ impl Screen {
         if let Some(task) = &message.work.task_id {
             details += &format!(" {}", task.0);
         }
-        if collab.view.mode != ModeName::Forum && !delivery.is_empty() {
+        if !collab.view.mode.has_posts() && !delivery.is_empty() {
             let receivers: Vec<_> =
                 delivery.iter().map(|receiver| collab.name_of(&receiver.to).to_string()).collect();
             details += &format!(" → {}", receivers.join(", "));

@@ -84,3 +84,43 @@ fn a_search_pages_like_any_read_and_leaves_the_rest_unread() {
         (&json!(5), vec!["even 0".into(), "even 2".into()])
     );
 }
+
+#[test]
+fn mail_that_a_waiting_search_returns_is_not_pushed_too() {
+    let station = Station::new("one", json!({}));
+    let ann = station.plain("ann");
+    let bo = station.claude("bo");
+    let collab = gather_in("managed", &ann, &[&bo]);
+    bo.inbox();
+
+    let waiting =
+        json!({"name": "ws_check_inbox", "arguments": {"query": "deploy", "waitMs": 60_000}});
+    let call = bo.mcp().request("tools/call", &waiting).unwrap();
+    // Each of these wakes the search, and is pushed once it has been passed over.
+    for other in ["first other", "second other"] {
+        ann.send(&collab, other);
+        bo.pushed(other);
+    }
+    ann.send(&collab, "the deploy is done");
+    let found = bo.mcp().reply(call).unwrap().to_string();
+    assert!(found.contains("the deploy is done") && !found.contains("second other"), "{found}");
+
+    ann.send(&collab, "last");
+    bo.pushed("last");
+    assert!(!bo.pushes().concat().contains("the deploy is done"));
+}
+
+#[test]
+fn a_search_finds_mail_on_disk_and_in_a_group_that_is_not_stored() {
+    let station = Station::new("one", json!({"dispatch": {"persist": false}}));
+    let ann = station.master("ann");
+    let bo = station.worker("bo");
+    let group = crew(&ann, std::slice::from_ref(&bo));
+    let managed = gather_in("managed", &ann, &[&bo]);
+    ann.send(&group, "needle in memory");
+    ann.send(&managed, "needle on disk");
+
+    let found = bo.ok("ws_check_inbox", json!({"query": "needle"}));
+    let texts: Vec<_> = items(&found["messages"]).iter().map(|row| text(&row["text"])).collect();
+    assert_eq!(texts, ["needle in memory", "needle on disk"]);
+}

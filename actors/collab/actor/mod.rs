@@ -233,14 +233,15 @@ impl CollabActor {
         self.report_progress(cx).await
     }
 
-    /// Whether the step for `msg` may give a worker its rules. Mail never does, so it need not wait
-    /// for the rules file to be read.
+    /// Whether the step for `msg` may give a worker its rules. Mail and queries never do, so they
+    /// need not wait for the rules file to be read.
     fn may_give_rules(&self, msg: &CollabMsg) -> bool {
         match msg {
-            CollabMsg::Call(call) => {
-                call.kind == RequestKind::OpenGroup
-                    || (self.machine.is_group() && call.kind != RequestKind::Send)
-            }
+            CollabMsg::Call(call) => match call.kind {
+                RequestKind::OpenGroup => true,
+                RequestKind::Ordinary => self.machine.is_group(),
+                RequestKind::Open | RequestKind::Send | RequestKind::Query => false,
+            },
             CollabMsg::Observe => self.machine.is_group(),
             _ => false,
         }

@@ -149,7 +149,6 @@ pub struct Profile {
     pub wake: Wake,
     #[serde(rename = "duty")]
     pub dispatch_role: Option<DispatchRole>,
-    #[serde(default)]
     #[serde(rename = "attendance")]
     pub interactivity: Interactivity,
     pub project: Option<Arc<Project>>,
@@ -177,7 +176,6 @@ pub struct Call {
     pub arguments: serde_json::Map<String, serde_json::Value>,
     /// An earlier attempt may have taken effect.
     pub repeat: bool,
-    #[serde(default)]
     pub dialog: Dialog,
     #[serde(default)]
     pub origin: Origin,

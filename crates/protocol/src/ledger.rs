@@ -235,27 +235,6 @@ pub const MAX_SEATS: usize = 32;
 
 pub const BOARD_ENTRIES: u32 = 200;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    schemars::JsonSchema,
-    strum::Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum ModeName {
-    #[default]
-    Managed,
-    Forum,
-    Dispatch,
-}
-
 /// The ledger keeps this many past members, and `MAX_EVENTS` events, so that it fits in a frame and
 /// in a result.
 const MAX_DEPARTED: usize = 32;

@@ -24,6 +24,7 @@ pub mod markup;
 pub mod memory;
 pub mod memory_draft;
 pub mod memory_write;
+pub mod mode;
 pub mod notice;
 pub mod peer;
 pub mod query;

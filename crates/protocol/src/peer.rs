@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::{
     contact::Names,
     delivery::{Receipt, Why},
-    dispatch::DispatchMsg,
+    dispatch::{DispatchMsg, GroupInfo},
     ids::{
         CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId, SessionCode,
         SessionId, StationId, TermId,
@@ -361,17 +361,56 @@ impl Payload {
         }
     }
 
-    /// Whether a station that the collab does not know yet may send it.
-    pub fn introduces_its_sender(&self) -> bool {
+    /// Returns how it makes a collab known to a station that does not have it, if it does.
+    ///
+    /// This `match` has no wildcard, so that a new payload must be placed in it. If that payload
+    /// carries a message, `addressed` must know it too.
+    pub fn opening(&self) -> Option<Opening<'_>> {
         match self {
-            Self::Ledger(_) => true,
-            Self::Dispatch { word } => matches!(word, DispatchMsg::GroupInfo { .. }),
-            Self::Invite(_) | Self::ForumInvite(_) | Self::AskJoin { .. } | Self::Entry { .. } => {
-                true
+            Self::Invite(invite) => Some(Opening::Managed(invite)),
+            Self::ForumInvite(invite) => Some(Opening::Forum(invite)),
+            Self::Dispatch { word: DispatchMsg::GroupInfo { group_info, .. } } => {
+                Some(Opening::Dispatch(group_info))
             }
-            _ => false,
+            Self::Mail(_)
+            | Self::MailWithFiles(_)
+            | Self::Receipts { .. }
+            | Self::Withdraw { .. }
+            | Self::Admit { .. }
+            | Self::Dismiss { .. }
+            | Self::Ledger(_)
+            | Self::Board { .. }
+            | Self::NewBoard {}
+            | Self::Offer { .. }
+            | Self::Sound { .. }
+            | Self::Accept { .. }
+            | Self::Decline { .. }
+            | Self::Answered { .. }
+            | Self::Confirm { .. }
+            | Self::Rename { .. }
+            | Self::Leave { .. }
+            | Self::AskJoin { .. }
+            | Self::OfferAnswer { .. }
+            | Self::Willing { .. }
+            | Self::TakeOver { .. }
+            | Self::Entry { .. }
+            | Self::Dispatch { .. } => None,
         }
     }
+
+    /// Whether a station that the collab does not know yet may send it.
+    pub fn introduces_its_sender(&self) -> bool {
+        self.opening().is_some()
+            || matches!(self, Self::Ledger(_) | Self::AskJoin { .. } | Self::Entry { .. })
+    }
+}
+
+/// The payload with which a collab of each mode first reaches another station.
+#[derive(Clone, Copy)]
+pub enum Opening<'a> {
+    Managed(&'a Invite),
+    Forum(&'a Invite),
+    Dispatch(&'a GroupInfo),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

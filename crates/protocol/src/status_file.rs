@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ids::{CollabId, SessionId, StationId},
-    ledger::{CollabState, ModeName},
+    ledger::CollabState,
+    mode::ModeName,
     session::Role,
     text::Name,
     time::Timestamp,
@@ -33,10 +34,4 @@ pub struct StatusRow {
     pub msg_count: u32,
     pub unread: u32,
     pub muted: bool,
-}
-
-impl StatusRow {
-    pub fn is_forum(&self) -> bool {
-        self.mode == ModeName::Forum
-    }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+/// The viewer shows its columns in this order.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum TaskStatus {
@@ -57,26 +60,30 @@ impl TaskStatus {
     /// The status of a worker's share after `step`.
     pub fn after(self, step: Move) -> Self {
         use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Review, Unassigned};
-        match step {
-            Move::Progress => match self {
-                Assigned | Active => Active,
+        let result = |has_doubts| if has_doubts { Review } else { Done };
+        match self {
+            Assigned | Active => match step {
+                Move::Progress => Active,
+                Move::Result { has_doubts } => result(has_doubts),
+                Move::Error => Failed,
+                Move::Accept => Done,
+                Move::WorkerLost => Unassigned,
+            },
+            Review => match step {
+                // A better result does not end a review. The master must accept it.
+                Move::Progress | Move::Result { .. } => Review,
+                Move::Error => Failed,
+                Move::Accept => Done,
+                Move::WorkerLost => Unassigned,
+            },
+            Blocked | Unassigned | Done | Failed | Cancelled => match step {
                 // Progress after an answer takes nothing back.
-                Blocked | Unassigned | Review | Done | Failed | Cancelled => self,
+                Move::Progress => self,
+                Move::Result { has_doubts } => result(has_doubts),
+                Move::Error => Failed,
+                Move::Accept => Done,
+                Move::WorkerLost => Unassigned,
             },
-            Move::Result { has_doubts } => match self {
-                // Only the master ends a review.
-                Review => Review,
-                Blocked | Unassigned | Assigned | Active | Done | Failed | Cancelled => {
-                    if has_doubts {
-                        Review
-                    } else {
-                        Done
-                    }
-                }
-            },
-            Move::Error => Failed,
-            Move::Accept => Done,
-            Move::WorkerLost => Unassigned,
         }
     }
 
@@ -122,6 +129,16 @@ impl TaskStatus {
     /// A worker owes an answer.
     pub fn is_held(self) -> bool {
         self.phase() == Phase::WithWorker
+    }
+
+    /// The master owes a decision, and may accept the result.
+    pub fn awaits_master(self) -> bool {
+        self.phase() == Phase::WithMaster
+    }
+
+    /// Tasks that depend on it may start.
+    pub fn has_succeeded(self) -> bool {
+        self.phase() == Phase::Succeeded
     }
 
     /// It will not be done unless the master sends it again, so tasks that depend on it stay blocked.

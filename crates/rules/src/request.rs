@@ -90,6 +90,8 @@ pub trait Request: Clone + Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestKind {
     Ordinary,
+    /// It changes nothing.
+    Query,
     /// It sends a message.
     Send,
     /// It may be the first that this station hears of a collab.

@@ -181,8 +181,7 @@ impl Task {
 
     /// The workers whose results wait for the master's decision.
     pub(crate) fn in_review(&self) -> impl Iterator<Item = &SeatId> {
-        let waiting =
-            |share: &&WorkerShare| share.status == TaskStatus::Review && !self.is_cancelled;
+        let waiting = |share: &&WorkerShare| share.status.awaits_master() && !self.is_cancelled;
         self.shares.iter().filter(waiting).map(|share| &share.seat)
     }
 
@@ -277,7 +276,7 @@ impl Task {
     }
 
     pub(crate) fn report_error(&mut self, worker: &SeatId) {
-        if self.share_of(worker) == Some(TaskStatus::Done) {
+        if self.share_of(worker).is_some_and(TaskStatus::has_succeeded) {
             // The evidence was for the result that this takes back.
             self.evidence = None;
         }

@@ -6,8 +6,9 @@ use serde::Serialize;
 use waystation_protocol::{
     glob::Glob,
     ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
-    ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, ModeName, SeatState},
+    ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, SeatState},
     mail::Author,
+    mode::ModeName,
     session::Role,
     task::{Evidence, List, Point, TaskId},
     task_status::TaskStatus,

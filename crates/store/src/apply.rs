@@ -1,7 +1,7 @@
 //! Stores the writes of a collab's step.
 
 use rusqlite::Result;
-use waystation_protocol::{ids::CollabId, ledger::ModeName, session::Role};
+use waystation_protocol::{ids::CollabId, session::Role};
 use waystation_rules::{machine::Commit, write::Write};
 use waystation_sqlite::Durability;
 
@@ -27,8 +27,7 @@ pub fn durability(commit: &Commit) -> Durability {
 
 /// Stores one step of a collab: its state, its writes, and the outcome of the call that caused it.
 pub fn commit(tx: &Tx, collab: CollabId, commit: &Commit) -> Result<()> {
-    let is_group =
-        commit.state.as_ref().is_some_and(|state| state.mode_name() == ModeName::Dispatch);
+    let is_group = commit.state.as_ref().is_some_and(|state| state.mode_name().has_tasks());
     let if_new = if is_group { Database::Scratch } else { Database::Disk };
     let database = tx.database_of(collab)?.unwrap_or(if_new);
 

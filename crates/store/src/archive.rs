@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     ids::CollabId,
-    ledger::{BoardEntry, CollabState, ModeName},
+    ledger::{BoardEntry, CollabState},
+    mode::ModeName,
     text::Name,
     time::Timestamp,
 };

@@ -140,9 +140,9 @@ pub fn read_apart<T>(
     let read = || -> Result<T, OpenError> {
         let snapshot = disk.unchecked_transaction()?;
 
-        // The scratch database is read without a transaction. It has no write-ahead log, so a
-        // transaction would block the writer until the read ends.
-        let scratch = scratch.map(Scratch::open_reader).transpose()?;
+        // The scratch database has no write-ahead log, so a read blocks its writer. Making a copy
+        // takes much less time than a search does.
+        let scratch = scratch.map(Scratch::copy).transpose()?;
         Ok(work(&Tx::new(&snapshot, scratch.as_ref(), station, Cursor::default()))?)
     };
     contain_panic(read)?.map_err(|error| StoreError::Failed(error.to_string()))

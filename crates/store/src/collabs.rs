@@ -40,7 +40,7 @@ pub fn load(tx: &Tx, id: CollabId) -> Result<StoredCollabState> {
 }
 
 pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
-    if matches!(saved, Saved::Dispatch(_)) {
+    if saved.mode_name().has_tasks() {
         tx.emit(Committed::GroupChanged);
     }
     let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)

@@ -1,7 +1,9 @@
 //! A second database with the same schema, in memory, for a dispatch group that must not touch the
 //! disk. It ends with its core.
 
-use rusqlite::{Connection, Result};
+use std::time::Duration;
+
+use rusqlite::{Connection, Result, backup::Backup};
 use waystation_protocol::ids::Cursor;
 use waystation_sqlite::{OpenError, sql::Sql};
 
@@ -21,8 +23,13 @@ impl Scratch {
         Self(format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4()))
     }
 
-    pub(crate) fn open_reader(&self) -> rusqlite::Result<Connection> {
-        Connection::open(&self.0)
+    /// Returns a private copy of the database as it is now.
+    pub(crate) fn copy(&self) -> Result<Connection> {
+        let original = Connection::open(&self.0)?;
+        let mut copy = Connection::open_in_memory()?;
+        // All pages are copied in one step. A write between two steps would make it start again.
+        Backup::new(&original, &mut copy)?.run_to_completion(i32::MAX, Duration::ZERO, None)?;
+        Ok(copy)
     }
 
     pub fn open(&self) -> Result<Connection, OpenError> {

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use waystation_protocol::{
     ids::{CollabId, MsgId},
-    ledger::{ModeName, SeatState},
+    ledger::SeatState,
     session::Presence,
 };
 use waystation_rules::view::CollabView;
@@ -74,7 +74,7 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
             p #muted .banner { "🔇 " (muted.join(", ")) (v.t(" has muted this. Its mail is kept, and wakes nobody.", " 已将它静音。消息照常保存，但不会唤醒该会话。")) }
         }
         @if !needs.is_empty() { ul #needs .rows.urgent { @for need in &needs { (need) } } }
-        @if it.mode == ModeName::Dispatch { (tasks::board(v, &collab)) (tasks::timeline(v, &collab)?) }
+        @if it.mode.has_tasks() { (tasks::board(v, &collab)) (tasks::timeline(v, &collab)?) }
         div.split #split { (conversation(v, &collab, place)?) (aside(v, it, it.is_over_for(lookup.me))) }
     };
     Ok(Page {
@@ -113,10 +113,10 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
     let newest = if page.next.is_none() { Some(&path) } else { None };
     let older_than = if page.has_older { first } else { None };
     let starts_at_end =
-        it.mode != ModeName::Dispatch && matches!(window, Window::Newest | Window::Before(_));
+        !it.mode.has_tasks() && matches!(window, Window::Newest | Window::Before(_));
     Ok(html! {
         section #conversation data-pinned=[pinned] data-newest=[newest] data-end[starts_at_end] {
-            h2 { (if it.mode == ModeName::Forum { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
+            h2 { (if it.mode.has_posts() { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
             @if let Some(first) = older_than { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
             @if page.said.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
             (messages::list(v, collab, &page.said)?)
@@ -144,7 +144,7 @@ fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
                     }
                 }
             }
-            @if it.mode == ModeName::Managed { (board(v, it)) (history(v, it)) }
+            @if it.mode.has_manager() { (board(v, it)) (history(v, it)) }
             section #identity { h2 { "ID" } (copyable(v, it.id)) }
         }
     }

@@ -7,7 +7,6 @@ use waystation_protocol::{
     delivery::Stage,
     files::ShownFile,
     glob::Glob,
-    ledger::ModeName,
     mail::MessageType,
     task::{Evidence, List, Work, items},
     text::Text,
@@ -22,7 +21,7 @@ pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Res
     let mut threads = Vec::<Vec<&MessageRow>>::new();
     let mut thread_of = BTreeMap::new();
     for said in all {
-        let is_forum = collab.view.mode == ModeName::Forum;
+        let is_forum = collab.view.mode.has_posts();
         let at = match said.message.reply_to {
             Some(answered) if is_forum && thread_of.contains_key(&answered) => thread_of[&answered],
             _ => {

@@ -12,7 +12,6 @@ use maud::{Markup, html};
 use waystation_protocol::{
     dispatch::Trust,
     ids::{CollabId, SeatId, StationId},
-    ledger::ModeName,
     session::Presence,
     text::Name,
 };
@@ -113,7 +112,7 @@ fn card(v: &Visit, me: StationId, it: &CollabView, last: Option<&MessageRow>) ->
             h3 { a.cover href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, me, it)) }
             @if let Some(topic) = &it.topic { p { (topic) } }
             p.dim { (it.members().map(|seat| seat.who.name.as_str()).collect::<Vec<_>>().join(", ")) }
-            @if it.mode == ModeName::Dispatch { (tasks::tally(v, it)) }
+            @if it.mode.has_tasks() { (tasks::tally(v, it)) }
             @if let Some(MessageRow { ts, from, message, .. }) = last {
                 p.last { (time(*ts)) " " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 90)) }
             }

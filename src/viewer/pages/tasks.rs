@@ -1,6 +1,7 @@
 //! A dispatch group's tasks, and who worked on them when.
 
 use maud::{Markup, html};
+use strum::VariantArray;
 use waystation_protocol::{
     task::{TaskId, items},
     task_status::TaskStatus,
@@ -15,10 +16,6 @@ use super::{
 };
 use crate::viewer::visit::Visit;
 
-const COLUMNS: [TaskStatus; 8] = {
-    use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Review, Unassigned};
-    [Blocked, Unassigned, Assigned, Active, Review, Done, Failed, Cancelled]
-};
 /// The most cards that a column shows. The rest are counted.
 const CARDS: usize = 50;
 const GIST_CHARS: usize = 240;
@@ -33,12 +30,16 @@ fn tone(status: TaskStatus) -> Tone {
     }
 }
 
-fn column(it: &CollabView, status: TaskStatus) -> Vec<&TaskView> {
-    it.tasks.iter().filter(|task| task.status == status).collect()
+/// Every status, with the tasks that have it.
+fn columns(it: &CollabView) -> impl Iterator<Item = (TaskStatus, Vec<&TaskView>)> {
+    TaskStatus::VARIANTS.iter().map(|&status| {
+        let tasks = it.tasks.iter().filter(|task| task.status == status);
+        (status, tasks.collect())
+    })
 }
 
 pub fn tally(v: &Visit, it: &CollabView) -> Markup {
-    let counts = COLUMNS.map(|status| (status, column(it, status).len()));
+    let counts = columns(it).map(|(status, tasks)| (status, tasks.len()));
     html! { p.marks { @for (status, count) in counts { @if count > 0 { (tag(tone(status), format!("{count} {}", v.tongue.word(status)))) } } } }
 }
 
@@ -49,7 +50,7 @@ pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
             h2 { (v.t("Tasks", "任务")) }
             @if it.tasks.is_empty() { (empty(v.t("The task table is empty.", "任务表是空的。"))) } @else {
                 div.columns {
-                    @for (status, tasks) in COLUMNS.map(|status| (status, column(it, status))) {
+                    @for (status, tasks) in columns(it) {
                         @if !tasks.is_empty() || matches!(status, TaskStatus::Assigned | TaskStatus::Active | TaskStatus::Done) {
                             div.column #{"column-" (status)} {
                                 h3 { (tag(tone(status), v.tongue.word(status))) " " span.dim { (tasks.len()) } }

@@ -1,7 +1,7 @@
 //! A collab in any mode.
 //!
-//! This folder alone lists the modes, and no `match` in it has a wildcard for them. To add a mode,
-//! write its folder and add it to [`Collab`]. The compiler then shows what else it must provide.
+//! No `match` on a mode has a wildcard. To add a mode, write its folder and add it to [`Collab`].
+//! The compiler then shows what else it must provide, here and in the other crates.
 
 mod requests;
 #[cfg(test)]
@@ -10,11 +10,10 @@ mod view;
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
-    dispatch::DispatchMsg,
     error::{Code, Failure},
     ids::{CollabId, SessionId, StationId},
-    ledger::ModeName,
-    peer::Payload,
+    mode::ModeName,
+    peer::{Opening, Payload},
 };
 
 use crate::{
@@ -65,19 +64,23 @@ impl Collab {
     /// An invitation must show what the collab's id is derived from. A group's info gets this far
     /// only from a station that has a grant.
     pub(crate) fn introduced_by(id: CollabId, from: StationId, payload: &Payload) -> Option<Self> {
-        match payload {
-            Payload::Invite(invite) if invite.seed(from).id() == id => Some(
-                Managed::new(invite.seed(from), invite.name.clone(), invite.topic.clone())
-                    .into_collab(),
-            ),
-            Payload::ForumInvite(invite) if invite.seed(from).id() == id => Some(
-                Forum::new(invite.seed(from), invite.name.clone(), invite.topic.clone())
-                    .into_collab(),
-            ),
-            Payload::Dispatch { word: DispatchMsg::GroupInfo { group_info, .. } } => {
+        match payload.opening()? {
+            Opening::Managed(invite) | Opening::Forum(invite) if invite.seed(from).id() != id => {
+                None
+            }
+            Opening::Managed(invite) => {
+                let managed =
+                    Managed::new(invite.seed(from), invite.name.clone(), invite.topic.clone());
+                Some(managed.into_collab())
+            }
+            Opening::Forum(invite) => {
+                let forum =
+                    Forum::new(invite.seed(from), invite.name.clone(), invite.topic.clone());
+                Some(forum.into_collab())
+            }
+            Opening::Dispatch(group_info) => {
                 Some(Group::replica(id, from, group_info).into_collab())
             }
-            _ => None,
         }
     }
 
@@ -86,6 +89,14 @@ impl Collab {
             Self::Managed(managed) => Saved::Managed(Box::new(managed.state().clone())),
             Self::Forum(forum) => Saved::Forum(Box::new(forum.state().clone())),
             Self::Dispatch(group) => Saved::Dispatch(Box::new(group.state().clone())),
+        }
+    }
+
+    pub(crate) fn mode_name(&self) -> ModeName {
+        match self {
+            Self::Managed(_) => ModeName::Managed,
+            Self::Forum(_) => ModeName::Forum,
+            Self::Dispatch(_) => ModeName::Dispatch,
         }
     }
 

@@ -52,7 +52,7 @@ impl Group {
     pub(super) fn are_done(&self, ids: &Option<List<TaskId>>) -> bool {
         items(ids)
             .iter()
-            .all(|id| self.table.get(id).is_some_and(|task| task.status() == TaskStatus::Done))
+            .all(|id| self.table.get(id).is_some_and(|task| task.status().has_succeeded()))
     }
 
     /// The dependencies of `task` that have failed or were cancelled.

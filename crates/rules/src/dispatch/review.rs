@@ -18,7 +18,7 @@ impl Group {
         };
         let id = id.ok_or_else(|| refuse("An accept needs a taskId.".into()))?;
         let task = self.table.get(id).ok_or_else(|| refuse(format!("There is no task {id}.")))?;
-        if task.status() != TaskStatus::Review {
+        if !task.status().awaits_master() {
             return Err(refuse(format!("Task {id} is {}, and not in review.", task.status())));
         }
         Ok(task)
@@ -33,8 +33,8 @@ impl Group {
     /// Names the tasks that started on the result of `task`, if storing it would take that result
     /// back.
     pub(super) fn already_used(&self, task: &Task) -> Option<String> {
-        let was_done = self.table.get(&task.id)?.status() == TaskStatus::Done;
-        if !was_done || task.status() == TaskStatus::Done {
+        let was_done = self.table.get(&task.id)?.status().has_succeeded();
+        if !was_done || task.status().has_succeeded() {
             return None;
         }
         let mut users = Vec::new();
@@ -82,7 +82,16 @@ impl Leader<'_> {
             }
             (TaskStatus::Failed, Some(used)) => Event::DispatchDependencyFailed
                 .saying(format!("Task {id} has failed after all. {used}")),
-            _ => return,
+            (TaskStatus::Failed, None) => return,
+            (
+                TaskStatus::Blocked
+                | TaskStatus::Unassigned
+                | TaskStatus::Assigned
+                | TaskStatus::Active
+                | TaskStatus::Done
+                | TaskStatus::Cancelled,
+                _,
+            ) => return,
         };
         self.tell_master(step, Urgency::Wake, Notice { task_id: Some(id.clone()), ..notice });
     }

@@ -20,7 +20,7 @@ use waystation_protocol::{
     delivery::Receipt,
     error::Failure,
     ids::{CollabId, SessionId, StationId},
-    ledger::{CollabSeed, ModeName},
+    ledger::CollabSeed,
     log::{AgedEntry, SharedRecords},
     peer::{Hint, Payload, Refusal},
     query::{PeerQuery, Response},
@@ -29,8 +29,14 @@ use waystation_protocol::{
 };
 
 use crate::{
-    arguments::SeatCommand, log::Log, log_index::Tip, membership::Title, mode::Mode, step::Step,
-    summary::Summary, view::CollabView,
+    arguments::SeatCommand,
+    log::Log,
+    log_index::Tip,
+    membership::{InvitingMode, Title},
+    mode::Mode,
+    step::Step,
+    summary::Summary,
+    view::CollabView,
 };
 pub use posts::Posted;
 pub use requests::Create;
@@ -109,7 +115,7 @@ impl Forum {
 }
 
 fn title<'a>(id: CollabId, name: &'a Name, topic: &'a Topic) -> Title<'a> {
-    Title { id, mode: ModeName::Forum, name, topic }
+    Title { id, mode: InvitingMode::Forum, name, topic }
 }
 
 impl Mode for Forum {

@@ -74,7 +74,7 @@ impl CollabMachine {
     }
 
     pub fn is_group(&self) -> bool {
-        matches!(self.collab, Some(Collab::Dispatch(_)))
+        self.collab.as_ref().is_some_and(|collab| collab.mode_name().has_tasks())
     }
 
     pub fn is_vacant(&self) -> bool {
@@ -312,7 +312,7 @@ impl CollabMachine {
         let collab = self.id;
         let epoch = self.epoch;
         let seq = *seq;
-        let transmitted = world.link(station) == LinkState::Up;
+        let transmitted = world.link(station) == LinkState::Up && !world.needs_upgrade(station);
         OutboxRow { station, collab, epoch, seq, created, transmitted, payload: payload.packed() }
     }
 }

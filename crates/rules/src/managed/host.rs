@@ -339,6 +339,24 @@ impl Managed {
         }
     }
 
+    /// Signs a closing ledger that release 0.1 stored in the outbox, and sends it again. Nothing
+    /// else would tell that station of the end, because an ended collab publishes no ledger.
+    pub(super) fn resend_closing_ledger(
+        &self,
+        step: &mut Step,
+        to: StationId,
+        unsigned: &SignedLedger,
+    ) {
+        if let Some(mut ledger) = unsigned.read()
+            && ledger.status.has_ended()
+        {
+            ledger.version = ledger.version.saturating_add(1);
+            ledger.seed = self.state.seed;
+            let signed_ledger = SignedLedger::new(&step.world.signer, self.state.id, &ledger);
+            step.post(to, Payload::Ledger(signed_ledger));
+        }
+    }
+
     /// Tells the guests the presence of every seat, if that or the set of linked guests has
     /// changed.
     pub(super) fn share_presence(&mut self, step: &mut Step) {

@@ -161,6 +161,10 @@ impl Managed {
             Some(_) if seat.is_none() => return Err(Refusal::ManagerChanged),
             Some(_) => Role::Member,
             None if (ledger.is_manager(&sender) && !to_manager) || was_manager() => Role::Manager,
+            // A member's mail has no term if release 0.1 stored it in the outbox.
+            None if to_manager && ledger.seats(&sender) && !ledger.is_manager(&sender) => {
+                Role::Member
+            }
             None => return Err(Refusal::NotEntitled),
         };
 

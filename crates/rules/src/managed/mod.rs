@@ -34,7 +34,7 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::{CollabId, SeatId, SessionId, StationId, TermId},
-    ledger::{BoardEntry, CollabSeed, Ledger, LedgerChange, MAX_SEATS, ModeName},
+    ledger::{BoardEntry, CollabSeed, Ledger, LedgerChange, MAX_SEATS},
     mail::Letter,
     notice::Event,
     peer::{Hint, Payload, Refusal},
@@ -48,7 +48,7 @@ use waystation_protocol::{
 use crate::{
     arguments::SeatCommand,
     log::Log,
-    membership::Title,
+    membership::{InvitingMode, Title},
     mode::{Mode, Rows},
     step::Step,
     summary::Summary,
@@ -188,7 +188,7 @@ impl Managed {
 
 impl State {
     fn title<'a>(id: CollabId, name: &'a Name, topic: &'a Topic) -> Title<'a> {
-        Title { id, mode: ModeName::Managed, name, topic }
+        Title { id, mode: InvitingMode::Managed, name, topic }
     }
 }
 
@@ -270,6 +270,9 @@ impl Mode for Managed {
     fn bounced(&mut self, step: &mut Step, to: StationId, payload: Payload, refusal: Refusal) {
         let has_no_seat = matches!(refusal, Refusal::UnknownCollab | Refusal::CollabEnded);
         match payload {
+            Payload::Ledger(unsigned) if self.has_ended() && unsigned.seal.is_none() => {
+                return self.resend_closing_ledger(step, to, &unsigned);
+            }
             _ if self.has_ended() => return,
             Payload::Invite(invite) => self.close_invitation(step, invite.invite, Some(refusal)),
             Payload::Accept { invite, session, .. }

@@ -8,10 +8,9 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{SeatId, SessionId, StationId},
     is_false,
-    ledger::{
-        BoardEntry, CollabState, FreezeReason, Ledger, LedgerEvent, Member, ModeName, SeatState,
-    },
+    ledger::{BoardEntry, CollabState, FreezeReason, Ledger, LedgerEvent, Member, SeatState},
     mail::Author,
+    mode::ModeName,
     notice::{Event, ReadyCall},
     session::{Presence, Role},
     text::{Name, Topic},

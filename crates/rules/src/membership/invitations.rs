@@ -7,7 +7,7 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::{InviteId, SessionCode, SessionId, StationId},
-    ledger::{CollabSeed, ModeName},
+    ledger::CollabSeed,
     mail::Author,
     notice::{Event, Notice},
     peer::{Invite, Payload, Refusal},
@@ -16,7 +16,7 @@ use waystation_protocol::{
     time::{Timestamp, millis},
 };
 
-use super::{Timer, Title};
+use super::{InvitingMode, Timer, Title};
 use crate::{
     arguments::{InviteSelector, Invitee, InvitesSent},
     step::Step,
@@ -85,8 +85,10 @@ impl Invitations {
     ) -> InvitesSent {
         let ttl = step.world.config.invite_ttl;
         let expires = step.world.now + ttl;
-        let wrap =
-            if title.mode == ModeName::Forum { Payload::ForumInvite } else { Payload::Invite };
+        let wrap = match title.mode {
+            InvitingMode::Managed => Payload::Invite,
+            InvitingMode::Forum => Payload::ForumInvite,
+        };
         for &Invitee { invite, station, session } in invitees {
             step.post(
                 station,

@@ -10,7 +10,6 @@ use waystation_protocol::{
     delivery::Why,
     error::{Code, Failure},
     ids::{CollabId, InviteId, SessionId, StationId},
-    ledger::ModeName,
     mail::Author,
     text::{Name, Topic},
     time::Timestamp,
@@ -21,11 +20,18 @@ pub use invitations::{Invitations, InviterNotice};
 pub use offers::{Answered, Offers};
 pub use seats::{Seat, Seats, SessionChange, tell_of_loss};
 
+/// The modes that a session joins by invitation.
+#[derive(Clone, Copy)]
+pub enum InvitingMode {
+    Managed,
+    Forum,
+}
+
 /// A collab, as notices speak of it.
 #[derive(Clone, Copy)]
 pub struct Title<'a> {
     pub id: CollabId,
-    pub mode: ModeName,
+    pub mode: InvitingMode,
     pub name: &'a Name,
     pub topic: &'a Topic,
 }

@@ -9,13 +9,12 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::{InviteId, SessionId, StationId},
-    ledger::ModeName,
     notice::{Event, ReadyCall},
     peer::{Invite, Payload, Refusal},
     time::Timestamp,
 };
 
-use super::{Seats, Timer, Title};
+use super::{InvitingMode, Seats, Timer, Title};
 use crate::{
     arguments::{InviteAnswer, InviteOutcome},
     request::{Ask, Caller, Denial},
@@ -64,7 +63,10 @@ impl Offer {
             self.from.session.quoted(),
             self.from.station.quoted(),
             world.describe(self.station),
-            if title.mode == ModeName::Forum { "forum" } else { "collab" },
+            match title.mode {
+                InvitingMode::Managed => "collab",
+                InvitingMode::Forum => "forum",
+            },
             title.name.quoted(),
             topic,
         )
@@ -178,8 +180,8 @@ impl Offers {
             caller.require(Consent::AcceptInvite(title.id, invite), ask, || {
                 let mut summary = offer.describe(world, title, true);
                 summary += match title.mode {
-                    ModeName::Forum => " Every member, and whoever they invite, can then send this session messages.",
-                    _ => " Its manager, and any member who gets that role, can then send this session messages.",
+                    InvitingMode::Forum => " Every member, and whoever they invite, can then send this session messages.",
+                    InvitingMode::Managed => " Its manager, and any member who gets that role, can then send this session messages.",
                 };
                 if !is_trusted {
                     summary += " Accepting makes that station trusted: compare the fingerprint with \

@@ -164,11 +164,16 @@ impl World {
         matches!(self.link(station), LinkState::Down | LinkState::Silent)
     }
 
+    /// Whether mail for `station` waits until one of the two stations is upgraded.
+    pub(crate) fn needs_upgrade(&self, station: StationId) -> bool {
+        self.links.get(&station).is_some_and(|link| link.needs_upgrade)
+    }
+
     /// Why mail for `station` waits, if nothing has been heard of it.
     pub fn why_unheard(&self, station: StationId) -> Why {
         if self.is_unreachable(station) {
             Why::StationOffline
-        } else if self.links.get(&station).is_some_and(|link| link.needs_upgrade) {
+        } else if self.needs_upgrade(station) {
             Why::UpgradeNeeded
         } else {
             Why::InFlight

@@ -78,20 +78,22 @@ pub fn page(
     Ok(cursors)
 }
 
-/// Returns every matching entry that `search` finds, oldest first. It reads each entry's text.
+/// Returns every matching entry after `after` that `search` finds, oldest first. It reads the text
+/// of each entry after `after`.
 pub fn search(
     tx: &Tx,
     session: &SessionId,
     filter: Filter,
     search: &Search,
+    after: Cursor,
 ) -> Result<Vec<Cursor>> {
     let sql = format!(
-        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {}",
+        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {} AND cursor > ?3",
         filter.rows()
     );
     let mut found = Vec::new();
     tx.everywhere(|| {
-        tx.scan(&sql, (session, filter.collab), |row| {
+        tx.scan(&sql, (session, filter.collab, after), |row| {
             if row.json::<Content>(1)?.is_found_by(search) {
                 found.push(row.get(0)?);
             }

@@ -7,7 +7,6 @@ use serde::Serialize;
 use waystation_protocol::{
     delivery::{Stage, Why},
     ids::{MsgId, SeatId},
-    ledger::ModeName,
     log::{Act, Entry, SignedEntry},
     mail::{Author, Content, Message},
     text::{Name, Search},
@@ -92,14 +91,14 @@ const POSTS: MessageTable = MessageTable {
 
 impl CollabReader {
     fn table(&self) -> MessageTable {
-        if self.view.mode == ModeName::Forum { POSTS } else { LETTERS }
+        if self.view.mode.has_posts() { POSTS } else { LETTERS }
     }
 
     fn read(&self, row: &Row) -> rusqlite::Result<Option<MessageRow>> {
         let serial = row.get(0)?;
         let ts = row.get(1)?;
         let said = |from, message| MessageRow { serial, ts, from, message, delivery: Vec::new() };
-        if self.view.mode != ModeName::Forum {
+        if !self.view.mode.has_posts() {
             let Content::Letter(letter) = row.json(2)? else { return Ok(None) };
             return Ok(Some(said(letter.from, letter.message)));
         }

@@ -5,7 +5,7 @@ use waystation_protocol::{
     mail::{Content, Letter, MessageType},
     notice::Event,
     task::TaskId,
-    task_status::TaskStatus,
+    task_status::{Move, TaskStatus},
     time::Timestamp,
 };
 use waystation_sqlite::sql::Sql;
@@ -125,14 +125,16 @@ impl CollabReader {
                     spans.push(begin(letter.from.seat.clone()));
                 }
                 for span in spans.iter_mut().filter(is_open).filter(|span| is_senders(span)) {
-                    span.outcome = TaskStatus::Active;
+                    span.outcome = span.outcome.after(Move::Progress);
                 }
             }
-            MessageType::Result if letter.message.work.needs_review() => {
-                close(spans, ts, TaskStatus::Review, is_senders)
+            MessageType::Result => {
+                let has_doubts = letter.message.work.needs_review();
+                close(spans, ts, TaskStatus::Active.after(Move::Result { has_doubts }), is_senders)
             }
-            MessageType::Result => close(spans, ts, TaskStatus::Done, is_senders),
-            MessageType::Error => close(spans, ts, TaskStatus::Failed, is_senders),
+            MessageType::Error => {
+                close(spans, ts, TaskStatus::Active.after(Move::Error), is_senders)
+            }
             MessageType::Cancel => {
                 close(spans, ts, TaskStatus::Cancelled, |span| span.task == *task)
             }

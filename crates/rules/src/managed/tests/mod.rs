@@ -3,6 +3,7 @@
 mod forgeries;
 mod joining;
 mod lan;
+mod old_outbox;
 mod roster;
 mod table;
 mod wire;

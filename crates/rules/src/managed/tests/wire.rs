@@ -210,6 +210,15 @@ impl Wire {
         true
     }
 
+    /// Removes a field from every payload that is on the wire.
+    pub fn remove_field(&mut self, field: &str) {
+        for (_, row) in &mut self.posts {
+            let mut payload = serde_json::to_value(&row.payload).unwrap();
+            payload.as_object_mut().unwrap().remove(field);
+            row.payload = serde_json::from_value(payload).unwrap();
+        }
+    }
+
     /// Gives a station a frame that no machine has sent.
     pub fn forge(&mut self, way: Way, collab: CollabId, payload: &Payload) -> Result<(), Refusal> {
         self.forged -= 1;
