@@ -206,7 +206,7 @@ impl DataRoot {
     }
 
     /// Waits for the launch lock. While the file is held, no other process starts a core.
-    pub fn take_turn(&self) -> anyhow::Result<File> {
+    pub fn wait_for_lock(&self) -> anyhow::Result<File> {
         self.create()?;
         let turn = self.lock_file(Lock::Launch).and_then(|turn| turn.lock().map(|()| turn));
         turn.with_context(|| format!("cannot write in {}", self.dir.display()))

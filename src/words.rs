@@ -15,12 +15,12 @@ use waystation_protocol::{
 
 /// The language that text is shown in. Unlike the setting [`Language`], it is never `auto`.
 #[derive(Clone, Copy, PartialEq, Hash)]
-pub enum Tongue {
+pub enum UiLanguage {
     English,
     Chinese,
 }
 
-impl Tongue {
+impl UiLanguage {
     /// If the setting is `auto`, then `locale` decides. A locale looks like `zh-CN`.
     pub fn of(language: Language, locale: impl FnOnce() -> Option<String>) -> Self {
         let chosen = if language == Language::Auto {

@@ -74,7 +74,7 @@ impl Collabs {
             // Refusing here means that an unwanted frame never starts an actor.
             Err(refusal) if is_new => {
                 self.hub.counters.add(Count::RefusedFrames);
-                if let Some(ack) = Ack::turn_away(data, refusal) {
+                if let Some(ack) = Ack::refusing(data, refusal) {
                     self.hub.peers.tell(PeersMsg::Send(*from, Frame::Ack(ack)));
                 }
             }
@@ -105,7 +105,7 @@ impl Collabs {
             Payload::AskJoin { .. } => self.admit(from, ip, false),
             // The config is normally reloaded when a client connects. A server has no clients, so a
             // request to spawn reloads it.
-            Payload::Dispatch { word: DispatchMsg::Spawn(_) }
+            Payload::Dispatch { msg: DispatchMsg::Spawn(_) }
                 if self.hub.world().grants(from, Grant::Spawn) =>
             {
                 self.hub.reload_config();
@@ -147,7 +147,7 @@ impl Collabs {
         query: PeerQuery,
     ) {
         let admitted = match query {
-            PeerQuery::Canvass(_) | PeerQuery::Scan {} => Ok(()),
+            PeerQuery::TakeoverVote(_) | PeerQuery::Scan {} => Ok(()),
             PeerQuery::Find(_) | PeerQuery::Knock(..) => self.admit(from, ip, false),
         };
         let hub = self.hub.clone();
@@ -177,7 +177,7 @@ impl Collabs {
         };
         let concerned = self.summaries.values().filter(|summary| match &query {
             PeerQuery::Scan {} => false,
-            PeerQuery::Canvass(id) => summary.id == *id,
+            PeerQuery::TakeoverVote(id) => summary.id == *id,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
                 !summary.state.has_ended()
                     && match wanted {
@@ -200,7 +200,7 @@ impl Collabs {
             }
             match query {
                 PeerQuery::Scan {} => scanned,
-                PeerQuery::Canvass(_) => Some(Response::Vote(Vote::NoSeat)),
+                PeerQuery::TakeoverVote(_) => Some(Response::Vote(Vote::NoSeat)),
                 PeerQuery::Find(_) | PeerQuery::Knock(..) => Some(Response::Found(found)),
             }
         }
@@ -209,7 +209,7 @@ impl Collabs {
     fn answer_scan(&self, from: StationId) -> Response {
         let world = self.hub.world();
         if world.grants(from, Grant::Dispatch) {
-            return Response::Prospects(world.candidates().filter(Candidate::is_of_use).collect());
+            return Response::Prospects(world.candidates().filter(Candidate::is_listed).collect());
         }
         self.hub.counters.add(Count::RefusedFrames);
         Response::NotGranted

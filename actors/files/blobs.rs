@@ -32,7 +32,7 @@ pub(super) fn partials(data_dir: &Path, sender: StationId) -> PathBuf {
 /// Whether `bytes` more from `sender` are within its quota. This reads the disk each time, so deleting
 /// files makes room.
 pub(crate) async fn has_room(hub: &Hub, sender: StationId, bytes: u64) -> io::Result<bool> {
-    let station_dir = files::shelf(hub.data_dir(), sender);
+    let station_dir = files::station_folder(hub.data_dir(), sender);
     let quota = hub.config().file_quota_bytes;
     blocking(move || {
         let kept =

@@ -335,7 +335,7 @@ impl Hub {
     pub(crate) async fn remember(
         &self,
         call: CallId,
-        (voice, answer): (Writer, Confirmation),
+        (written_by, answer): (Writer, Confirmation),
         project: Project,
         drafts: Vec<Submitted>,
     ) -> Result<Written, Failure> {
@@ -346,7 +346,7 @@ impl Hub {
         let rules_max = world.config.memory.rules_max;
         let mut batch = Batch {
             drafts,
-            voice,
+            written_by,
             answer,
             project,
             call,

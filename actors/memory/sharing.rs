@@ -163,7 +163,8 @@ impl Memory {
             let after = binding.copied;
             let now = self.hub.time().now();
             let read = self.hub.read(move |tx| {
-                let page = tx.within(collab, || log::beside_posts(tx, collab, after))?;
+                let page =
+                    tx.within(collab, || log::entries_other_than_posts(tx, collab, after))?;
                 let records = page.iter().map(|(_, aged)| unpack(tx, collab, aged, now));
                 let records = records.collect::<rusqlite::Result<Vec<_>>>()?.concat();
                 Ok(page.last().map(|(last, _)| (*last, records)))

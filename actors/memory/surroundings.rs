@@ -26,34 +26,38 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
     };
     let seats = seats_of(session);
 
-    let mut bearings = Vec::new();
+    let mut session_status = Vec::new();
     let unread =
         hub.sessions.ask(|reply| SessionsMsg::To(session.clone(), SessionMsg::Unread(reply))).await;
     if let Ok(Ok(unread)) = unread
         && unread > 0
     {
-        bearings.push(format!("Unread mail: {unread}. ws_check_inbox has it."));
+        session_status.push(format!("Unread mail: {unread}. ws_check_inbox has it."));
     }
     let is_in_a_group = seats.iter().any(|(summary, _)| summary.group.is_some());
     if is_in_a_group && let Some(overview) = collab::overview(hub, session, OVERVIEW_CHARS).await {
-        bearings.extend(overview.open_tasks());
+        session_status.extend(overview.open_tasks());
     }
     for (summary, seat) in &seats {
         let role = seat.role;
         let mode = summary.mode;
         let name = summary.name.quoted();
-        bearings.push(format!(
+        session_status.push(format!(
             "Seat: {role} in the {mode} collab {name} (collabId {}), which is {}.",
             summary.id, summary.state
         ));
     }
 
     let sessions = hub.directory.sessions.all();
-    let tidiers = sessions.iter().filter(|(id, listed)| {
+    let may_merge = sessions.iter().filter(|(id, listed)| {
         listed.profile.interactivity == Interactivity::Interactive
             && !matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
             && seats_of(id).iter().all(|(_, seat)| seat.role != Role::Slave)
     });
     let bad_keys = hub.config().memory_problems().map(|(key, _)| key.to_owned()).collect();
-    Surroundings { bearings, bad_keys, tidiers: tidiers.map(|(id, _)| id.clone()).collect() }
+    Surroundings {
+        session_status,
+        bad_keys,
+        may_merge: may_merge.map(|(id, _)| id.clone()).collect(),
+    }
 }

@@ -10,7 +10,7 @@ use waystation_protocol::{
     ids::{CollabId, SeatId, SessionId},
 };
 use waystation_rules::{
-    dispatch::{ProcessEvent, SPAWN_PATIENCE},
+    dispatch::{ProcessEvent, SPAWN_WAIT},
     summary::Spawn,
 };
 
@@ -133,7 +133,7 @@ impl Spawner {
         if site.is_some() {
             return Err("It ended with the core that ran it.".into());
         }
-        if self.hub.time().now().since(*ordered) > SPAWN_PATIENCE {
+        if self.hub.time().now().since(*ordered) > SPAWN_WAIT {
             return Err("The order came too late to be carried out.".into());
         }
 

@@ -153,18 +153,18 @@ impl Tool for TakeOver {
 
     async fn run(self, cx: &mut Context) -> Result<RoleChange, Failure> {
         let id = self.collab_id;
-        if let TakeOverOutcome::Canvass { term, stations } =
+        if let TakeOverOutcome::CollectVotes { term, stations } =
             cx.gated(id, managed::TakeOver, self.confirm_token).await?
         {
             let hub = &cx.hub;
             let ask = |station: StationId| async move {
-                match peer::query(hub, station, PeerQuery::Canvass(id)).await {
+                match peer::query(hub, station, PeerQuery::TakeoverVote(id)).await {
                     Some(Response::Vote(vote)) => (station, Some(vote)),
                     _ => (station, None),
                 }
             };
             let votes = futures_util::future::join_all(stations.into_iter().map(ask)).await;
-            cx.command(id, managed::Seize { term, votes }).await?;
+            cx.command(id, managed::FinishTakeover { term, votes }).await?;
         }
 
         let refusal =

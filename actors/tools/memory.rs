@@ -78,7 +78,7 @@ impl Tool for Write {
         let is_worker = listed.is_some_and(|listed| {
             matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
         });
-        let voice = if is_worker { Writer::Worker(session) } else { Writer::Model(session) };
+        let written_by = if is_worker { Writer::Worker(session) } else { Writer::Model(session) };
         // No token stands in for the dialog here, because the model could redeem one by itself.
         let answer = match &cx.dialog {
             Dialog::Unavailable => Confirmation::Absent,
@@ -90,7 +90,7 @@ impl Tool for Write {
             },
         };
 
-        let written = cx.hub.remember(cx.call, (voice, answer), project, self.records).await?;
+        let written = cx.hub.remember(cx.call, (written_by, answer), project, self.records).await?;
         match written.question() {
             Some((question, digest)) if answer == Confirmation::Obtainable => {
                 Err(cx.ask_in_dialog(Consent::ChangeRules(digest), question))

@@ -32,7 +32,7 @@ use waystation_protocol::{
     ipc::{Call, ToolCard, ToolResult},
     text::Name,
 };
-use waystation_rules::dispatch::SPAWN_PATIENCE;
+use waystation_rules::dispatch::SPAWN_WAIT;
 
 use crate::messages::MailLease;
 pub(crate) use context::Context;
@@ -173,7 +173,7 @@ pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
     let relevant = relevant.map(|(name, value)| (name.clone(), value.clone())).collect();
     let arguments = normalise::arguments(relevant, &listing.schema);
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
-        return SPAWN_PATIENCE;
+        return SPAWN_WAIT;
     }
     Duration::from_millis(arguments.get("waitMs").and_then(Value::as_u64).unwrap_or(0))
 }

@@ -11,7 +11,7 @@ use waystation_protocol::{
     worker_name::WorkerName,
 };
 use waystation_rules::{
-    dispatch::{self, SPAWN_PATIENCE},
+    dispatch::{self, SPAWN_WAIT},
     summary::Summary,
 };
 
@@ -78,10 +78,10 @@ impl Tool for Spawn {
         let is_settled = move |summary: &Summary| {
             summary.group.iter().all(|group| group.has_verdict_on(&awaited))
         };
-        let summary = cx.settled(id, SPAWN_PATIENCE, is_settled).await;
+        let summary = cx.settled(id, SPAWN_WAIT, is_settled).await;
         let Some(group) = summary.as_ref().and_then(|summary| summary.group.as_ref()) else {
             let problem = Code::SpawnFailed
-                .because(format!("No word of the worker came within {}.", spoken(SPAWN_PATIENCE)));
+                .because(format!("No word of the worker came within {}.", spoken(SPAWN_WAIT)));
             return Err(
                 problem.hint("Do not spawn it again yet: a notice follows when it joins or fails.")
             );

@@ -146,7 +146,7 @@ impl Identity {
     }
 
     /// The same session, with no part in dispatch.
-    pub fn off_duty(self) -> Self {
+    pub fn without_dispatch_role(self) -> Self {
         Self { given: Given::default(), ..self }
     }
 

@@ -8,9 +8,9 @@ use waystation_rules::view::CollabView;
 use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::output::{Output, print};
-use crate::{collab_lookup::CollabLookup, root::DataRoot, words::Tongue};
+use crate::{collab_lookup::CollabLookup, root::DataRoot, words::UiLanguage};
 
-const WORDS: Tongue = Tongue::English;
+const WORDS: UiLanguage = UiLanguage::English;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -30,7 +30,7 @@ struct Export<'a> {
 
 pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> anyhow::Result<()> {
     let collab = CollabLookup::open(root)?.find(wanted)?;
-    let messages = collab.page(Window::Oldest, usize::MAX)?.said;
+    let messages = collab.page(Window::Oldest, usize::MAX)?.messages;
 
     if format == Format::Json || output.json {
         let exported_at = std::time::SystemTime::now().into();

@@ -72,7 +72,7 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
 
     // Unlike a purge, this leaves no collab first, because the original station has the same seats.
     // The launch lock is taken before the stop, or a bridge could start a core with the old key.
-    let _launch_lock = root.take_turn()?;
+    let _launch_lock = root.wait_for_lock()?;
     stop(root, false).await.context("the core does not stop, so nothing was changed")?;
     let _core_lock =
         root.try_core_lock()?.context("another core has started, so nothing was changed")?;

@@ -42,7 +42,7 @@ pub async fn run(root: &DataRoot, yes: bool, output: Output) -> anyhow::Result<(
 
     if yes && root.run_dir().exists() {
         // These two locks keep any core from opening the store while it is deleted.
-        let _launch_lock = root.take_turn()?;
+        let _launch_lock = root.wait_for_lock()?;
         let config = root.usable_config()?;
         stop(root, false).await.context("the core does not stop, so nothing was deleted")?;
         let _core_lock =

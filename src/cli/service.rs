@@ -101,7 +101,7 @@ pub async fn run(root: DataRoot, command: Command, output: Output) -> anyhow::Re
         Command::Uninstall => {
             let mut journal = Journal::default();
             if service.is_installed() {
-                let _launch_lock = root.take_turn()?;
+                let _launch_lock = root.wait_for_lock()?;
                 remove(&service, &mut journal)?;
                 if root.live_core().is_some_and(|core| core.service) {
                     stop(root, false).await?;

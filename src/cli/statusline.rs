@@ -6,7 +6,7 @@ use waystation_protocol::{
 };
 
 use super::output::print;
-use crate::{core::status_files, root::DataRoot, words::Tongue};
+use crate::{core::status_files, root::DataRoot, words::UiLanguage};
 
 #[derive(Deserialize)]
 struct Input {
@@ -26,28 +26,29 @@ pub fn run(root: &DataRoot, input: &[u8]) -> anyhow::Result<()> {
     }
 
     let language = root.read_config().map_or(Language::Auto, |config| config.language);
-    let tongue = Tongue::of(language, sys_locale::get_locale);
-    let collabs: Vec<_> = status_file.collabs.iter().map(|row| describe(tongue, row)).collect();
+    let ui_language = UiLanguage::of(language, sys_locale::get_locale);
+    let collabs: Vec<_> =
+        status_file.collabs.iter().map(|row| describe(ui_language, row)).collect();
     Ok(print(&collabs.join(" | "))?)
 }
 
-fn describe(tongue: Tongue, row: &StatusRow) -> String {
+fn describe(ui_language: UiLanguage, row: &StatusRow) -> String {
     let (english, chinese) =
         if row.mode.has_posts() { ("post", "帖") } else { ("message", "条") };
     let mut facts = vec![
-        tongue.word(row.role).into(),
-        tongue.counted(row.member_count, "seat", "人"),
-        tongue.counted(row.msg_count as usize, english, chinese),
+        ui_language.word(row.role).into(),
+        ui_language.counted(row.member_count, "seat", "人"),
+        ui_language.counted(row.msg_count as usize, english, chinese),
     ];
     if row.unread > 0 {
-        facts.push(format!("{} {}", row.unread, tongue.pick("unread", "条未读")));
+        facts.push(format!("{} {}", row.unread, ui_language.pick("unread", "条未读")));
     }
     if row.state == CollabState::Frozen {
-        facts.push(tongue.word(row.state).into());
+        facts.push(ui_language.word(row.state).into());
     }
 
     let facts =
-        tongue.pick(format!(" ({})", facts.join(", ")), format!("（{}）", facts.join("，")));
+        ui_language.pick(format!(" ({})", facts.join(", ")), format!("（{}）", facts.join("，")));
     let mute_mark = if row.muted { "🔇 " } else { "" };
     format!("{mute_mark}{}{facts}", row.name)
 }

@@ -16,10 +16,10 @@ use waystation_rules::view::CollabView;
 use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::output::{Output, plain};
-use crate::{collab_lookup::CollabLookup, process::stop_signal, root::DataRoot, words::Tongue};
+use crate::{collab_lookup::CollabLookup, process::stop_signal, root::DataRoot, words::UiLanguage};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const WORDS: Tongue = Tongue::English;
+const WORDS: UiLanguage = UiLanguage::English;
 const COLOURS: [AnsiColor; 5] =
     [AnsiColor::Cyan, AnsiColor::Green, AnsiColor::Magenta, AnsiColor::Yellow, AnsiColor::Blue];
 const DIM: Style = Style::new().dimmed();
@@ -206,7 +206,7 @@ pub async fn run(
     drop(lookup);
 
     let mut view = collab.view.clone();
-    let history = collab.page(Window::Oldest, usize::MAX)?.said;
+    let history = collab.page(Window::Oldest, usize::MAX)?.messages;
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     let has_keys = is_interactive && !view.is_over_for(me);
     let mut screen = Screen {
@@ -249,7 +249,7 @@ pub async fn run(
                 let Some(collab) = CollabLookup::open(root)?.collab(view.id)? else {
                     return Ok(screen.remark("it has been deleted")?);
                 };
-                for row in &collab.page(Window::Since(screen.last_serial), usize::MAX)?.said {
+                for row in &collab.page(Window::Since(screen.last_serial), usize::MAX)?.messages {
                     screen.show(&collab, row)?;
                 }
                 screen.show_changes(&view, &collab.view)?;

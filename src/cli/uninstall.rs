@@ -77,7 +77,7 @@ pub async fn run(root: DataRoot, command: Uninstall, output: Output) -> anyhow::
         // The lock keeps an open session from starting a new core after the stop. It is taken
         // after leaving the collabs, because leaving may have to start a core.
         if root.run_dir().exists() {
-            launch_lock = Some(root.take_turn()?);
+            launch_lock = Some(root.wait_for_lock()?);
         }
         stop_processes(root, &mut journal).await?;
     }

@@ -197,7 +197,7 @@ pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
     const PAUSE: Duration = Duration::from_secs(5);
 
     let turn = loop {
-        let turn = root.take_turn()?;
+        let turn = root.wait_for_lock()?;
         match root.live_core() {
             Some(core) if core.service || core.app_version > release() => drop(turn),
             core => {

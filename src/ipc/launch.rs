@@ -43,7 +43,7 @@ pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
 pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     root.check_not_elsewhere()?;
     // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
-    let _turn = root.take_turn()?;
+    let _turn = root.wait_for_lock()?;
     if let Some(old) = root.live_core()
         && old.is_outdated()
     {

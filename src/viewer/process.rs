@@ -111,10 +111,10 @@ pub async fn ensure(root: &DataRoot, port: Option<u16>) -> anyhow::Result<Addres
         .current_dir(root.run_dir());
     let viewer =
         spawn_apart(viewer.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    let said =
+    let stdout =
         viewer.context("cannot run the viewer")?.stdout.context("the viewer has no output")?;
     let mut line = String::new();
-    BufReader::new(said).read_line(&mut line)?;
+    BufReader::new(stdout).read_line(&mut line)?;
     match running(root) {
         Some(viewer) if line.trim() == READY => Ok(viewer),
         _ => bail!("the viewer did not start: {}", line.trim()),

@@ -32,7 +32,7 @@ use super::{
     guard::{cookie, header},
     pages::{self, Missing, Page},
 };
-use crate::{ipc, words::Tongue};
+use crate::{ipc, words::UiLanguage};
 
 /// How long a page waits for the core, which may be hung.
 const CORE_WAIT: Duration = Duration::from_millis(500);
@@ -52,7 +52,7 @@ pub struct Visit {
     pub config: Config,
     /// Why `config` has only defaults.
     pub config_problem: Option<String>,
-    pub tongue: Tongue,
+    pub ui_language: UiLanguage,
     /// None follows the system.
     pub theme: Option<Theme>,
     pub now: Timestamp,
@@ -88,7 +88,7 @@ impl FromRequestParts<Shared> for Visit {
             viewer: viewer.clone(),
             config,
             config_problem,
-            tongue: Tongue::of(language, locale),
+            ui_language: UiLanguage::of(language, locale),
             theme: cookie(headers, "waystation-theme").and_then(|chosen| chosen.parse().ok()),
             now: SystemTime::now().into(),
             live_sessions,
@@ -99,7 +99,7 @@ impl FromRequestParts<Shared> for Visit {
 
 impl Visit {
     pub fn t(&self, english: &'static str, chinese: &'static str) -> &'static str {
-        self.tongue.pick(english, chinese)
+        self.ui_language.pick(english, chinese)
     }
 
     /// The address of the page at `path`. Every link to a page of this viewer is made here.
@@ -148,7 +148,7 @@ impl Visit {
             }
             changed.map(Timestamp::millis).hash(&mut hash);
         }
-        (to_json(&self.live_sessions), self.tongue, self.theme, self.now.millis() / 60_000)
+        (to_json(&self.live_sessions), self.ui_language, self.theme, self.now.millis() / 60_000)
             .hash(&mut hash);
         Some(format!("\"{:x}\"", hash.finish()))
     }

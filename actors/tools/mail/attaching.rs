@@ -74,7 +74,7 @@ pub async fn attach(
     let bytes = chosen.iter().map(|file| file.size).sum();
     let has_room = blobs::has_room(&hub, hub.id, bytes).await.map_err(refused)?;
     if !has_room {
-        let copies = files::shelf(hub.data_dir(), hub.id);
+        let copies = files::station_folder(hub.data_dir(), hub.id);
         return Err(refused("The copies of what this station has sent would pass fileQuotaMB.")
             .hint(format!(
                 "Your user can delete old folders in {}, or raise that key in config.json.",

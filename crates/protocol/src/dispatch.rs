@@ -192,7 +192,7 @@ impl Nameable for Candidate {
 
 impl Candidate {
     /// Whether a scan shows it.
-    pub fn is_of_use(&self) -> bool {
+    pub fn is_listed(&self) -> bool {
         match self.dispatch_role {
             Some(DispatchRole::Master) => false,
             Some(DispatchRole::Worker(_)) => true,

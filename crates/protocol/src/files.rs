@@ -112,7 +112,7 @@ impl Attachments {
     /// whole or not at all. It is named after its content, so that no other message can claim it.
     pub fn folder(&self, data_dir: &Path, sender: StationId) -> PathBuf {
         let hash = digest::<8>(&[&sender.0, to_json(self).as_bytes()]);
-        shelf(data_dir, sender).join(hex::encode(hash))
+        station_folder(data_dir, sender).join(hex::encode(hash))
     }
 
     pub fn show(&self, data_dir: &Path, sender: StationId) -> Vec<ShownFile> {
@@ -132,7 +132,7 @@ pub fn root(data_dir: &Path) -> PathBuf {
 }
 
 /// The folder that holds the files from one station.
-pub fn shelf(data_dir: &Path, sender: StationId) -> PathBuf {
+pub fn station_folder(data_dir: &Path, sender: StationId) -> PathBuf {
     root(data_dir).join(sender.fingerprint())
 }
 

@@ -156,7 +156,7 @@ impl Ack {
     /// Returns `None` unless `data` is the first frame that its sender still holds. An ack for a
     /// later frame would also acknowledge those before it, and the sender would take them as
     /// delivered.
-    pub fn turn_away(data: &Data, refusal: Refusal) -> Option<Self> {
+    pub fn refusing(data: &Data, refusal: Refusal) -> Option<Self> {
         if data.seq != data.floor {
             return None;
         }
@@ -263,7 +263,8 @@ pub enum Payload {
         ttl_ms: u64,
     },
     /// The manager has gone: is this seat still there to inherit the role?
-    Sound {
+    #[serde(rename = "sound")]
+    AskHeir {
         session: SessionId,
         term: TermId,
     },
@@ -306,8 +307,9 @@ pub enum Payload {
         accept: bool,
         reason: Option<Reason>,
     },
-    /// Answers `Sound`.
-    Willing {
+    /// Answers `AskHeir`.
+    #[serde(rename = "willing")]
+    HeirReady {
         session: SessionId,
         term: TermId,
     },
@@ -324,7 +326,8 @@ pub enum Payload {
         tracked: Option<Tracked>,
     },
     Dispatch {
-        word: DispatchMsg,
+        #[serde(rename = "word")]
+        msg: DispatchMsg,
     },
 }
 
@@ -369,7 +372,7 @@ impl Payload {
         match self {
             Self::Invite(invite) => Some(Opening::Managed(invite)),
             Self::ForumInvite(invite) => Some(Opening::Forum(invite)),
-            Self::Dispatch { word: DispatchMsg::GroupInfo { group_info, .. } } => {
+            Self::Dispatch { msg: DispatchMsg::GroupInfo { group_info, .. } } => {
                 Some(Opening::Dispatch(group_info))
             }
             Self::Mail(_)
@@ -382,7 +385,7 @@ impl Payload {
             | Self::Board { .. }
             | Self::NewBoard {}
             | Self::Offer { .. }
-            | Self::Sound { .. }
+            | Self::AskHeir { .. }
             | Self::Accept { .. }
             | Self::Decline { .. }
             | Self::Answered { .. }
@@ -391,7 +394,7 @@ impl Payload {
             | Self::Leave { .. }
             | Self::AskJoin { .. }
             | Self::OfferAnswer { .. }
-            | Self::Willing { .. }
+            | Self::HeirReady { .. }
             | Self::TakeOver { .. }
             | Self::Entry { .. }
             | Self::Dispatch { .. } => None,
@@ -460,12 +463,14 @@ pub enum Hint {
     /// From the manager's station, the only one that hears from every member.
     Presence(Vec<(SeatId, Presence)>),
     /// Says which ledger the sender has. A station that has a later one answers with that.
-    Standing(LedgerPosition),
-    /// Answers a `Standing`: the receiver's seats were removed after that ledger.
+    #[serde(rename = "standing")]
+    Position(LedgerPosition),
+    /// Answers a `Position`: the receiver's seats were removed after that ledger.
     Unseated(LedgerPosition),
     Log(Gossip),
     /// Receipts that a third station passes on, because their author cannot be reached directly.
-    Voucher(Signed<RelayedReceipts>),
+    #[serde(rename = "voucher")]
+    RelayedReceipts(Signed<RelayedReceipts>),
 }
 
 #[cfg(test)]

@@ -18,7 +18,8 @@ pub enum PeerQuery {
     /// Like `Find`, but only for forums. Their members on that station are told who is asking.
     Knock(Wanted, Knocker),
     /// May a session of the asking station take this frozen collab over?
-    Canvass(CollabId),
+    #[serde(rename = "canvass")]
+    TakeoverVote(CollabId),
     /// Which sessions there could be workers? It takes the grant `dispatch`.
     Scan {},
 }

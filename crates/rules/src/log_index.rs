@@ -57,13 +57,13 @@ pub struct Tip {
     pub posts: u32,
     /// The entries that no other names as a parent.
     pub heads: BTreeMap<EntryId, Node>,
-    /// The entries at the arrivals that [`rungs`] gives.
-    pub rungs: BTreeMap<Arrival, EntryId>,
+    /// The entries at the arrivals that [`checkpoints`] gives.
+    pub checkpoints: BTreeMap<Arrival, EntryId>,
 }
 
 /// Checkpoints of a log: arrivals at doubling distances back from `last`. Another station that has
 /// one of these entries can tell from it where to start sending.
-pub fn rungs(Arrival(last): Arrival) -> impl Iterator<Item = Arrival> {
+pub fn checkpoints(Arrival(last): Arrival) -> impl Iterator<Item = Arrival> {
     let last_two_multiples = move |power: u32| {
         let count: u32 = last >> power;
         [count, count.saturating_sub(1)].map(|count| Arrival(count << power))
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn rungs_are_few_and_can_be_kept_up_without_reading_the_log() {
-        let at = |last| rungs(Arrival(last)).map(|rung| rung.0).collect::<BTreeSet<_>>();
+        let at = |last| checkpoints(Arrival(last)).map(|rung| rung.0).collect::<BTreeSet<_>>();
         for last in 1..5_000 {
             assert!(at(last).iter().all(|rung| *rung == last || at(last - 1).contains(rung)));
             assert!(at(last).len() <= 26 && at(last).contains(&last));

@@ -39,7 +39,7 @@ pub struct Summary {
     /// The stations to keep a link with.
     pub partners: BTreeSet<StationId>,
     /// Other members' stations, which are let in when they call.
-    pub fellows: BTreeSet<StationId>,
+    pub member_stations: BTreeSet<StationId>,
     /// Set for a managed collab.
     pub governance: Option<Governance>,
     /// Set for a dispatch group.
@@ -95,7 +95,7 @@ impl Summary {
             sent: Vec::new(),
             todo: Vec::new(),
             partners: BTreeSet::new(),
-            fellows: BTreeSet::new(),
+            member_stations: BTreeSet::new(),
             governance: None,
             group: None,
         }
@@ -136,7 +136,7 @@ impl Summary {
         }
 
         interests.welcome.extend(self.sent.iter().filter_map(|invite| invite.to_instance_id));
-        interests.welcome.extend(&self.fellows);
+        interests.welcome.extend(&self.member_stations);
         interests.inviting.extend(&self.inviters);
         if let Some(governance) = &self.governance {
             interests.inviting.extend(governance.joins.iter().map(|who| who.seat.station));

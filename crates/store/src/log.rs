@@ -7,7 +7,7 @@ use waystation_protocol::{
     time::millis,
 };
 use waystation_rules::log_index::{
-    Appended, Excerpt, ExcerptRequest, MAX_ENTRY_BYTES, Marks, Node, PAGE_ENTRIES, Tip, rungs,
+    Appended, Excerpt, ExcerptRequest, MAX_ENTRY_BYTES, Marks, Node, PAGE_ENTRIES, Tip, checkpoints,
 };
 use waystation_sqlite::{
     columns::Json,
@@ -38,8 +38,8 @@ pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
         let sql = "SELECT id FROM log_entry WHERE collab = ? AND arrival = ?";
         Ok((arrival, tx.value(sql, (collab, arrival))?))
     };
-    let rungs = rungs(last).map(rung).collect::<Result<_>>()?;
-    Ok(Tip { last, posts, heads, rungs })
+    let checkpoints = checkpoints(last).map(rung).collect::<Result<_>>()?;
+    Ok(Tip { last, posts, heads, checkpoints })
 }
 
 pub fn post_count(tx: &Tx, collab: CollabId) -> Result<u32> {
@@ -105,7 +105,7 @@ fn page(tx: &Tx, collab: CollabId, mut after: Arrival) -> Result<LogPage> {
 
 /// Returns the next entries that are not posts, each with its position. If `after` is not a
 /// position in this log, as happens when a backup was restored, it starts from the first entry.
-pub fn beside_posts(
+pub fn entries_other_than_posts(
     tx: &Tx,
     collab: CollabId,
     after: Option<(Arrival, EntryId)>,

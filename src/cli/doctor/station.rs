@@ -153,7 +153,7 @@ pub async fn check_core(
 
     let open = async |name| {
         let identity = Identity::of_command_line(Some(Name::fitted(name)))?;
-        Session::open(root.clone(), identity.off_duty()).await
+        Session::open(root.clone(), identity.without_dispatch_role()).await
     };
     let session = open("doctor").await?;
     let other = open("doctor-echo").await?;

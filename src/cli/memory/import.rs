@@ -172,7 +172,7 @@ impl Import {
         output: Output,
     ) -> anyhow::Result<ExitCode> {
         let from = expand_home(self.from.clone());
-        let Source { shelves: mut by_owner, unreadable, masked, files } =
+        let Source { records_by_owner: mut by_owner, unreadable, masked, files } =
             Source::read(&from, &memory.dir.join(FILE_NAME))?;
         if self.prune && has_other_live_core(memory, &from, &files) {
             bail!("a core is running in the source; stop it before --prune");

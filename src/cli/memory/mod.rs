@@ -207,7 +207,7 @@ impl<'a> LocalMemory<'a> {
 
     fn export(&self, global: bool, all: bool) -> anyhow::Result<()> {
         let is_wanted = |place| all || place == self.place || (global && place == Place::GLOBAL);
-        let records = self.read(|db| transfer::shelves(db, is_wanted))?;
+        let records = self.read(|db| transfer::records_by_owner(db, is_wanted))?;
         for line in Exported::all(records) {
             print(&to_json(&line))?;
         }

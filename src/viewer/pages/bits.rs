@@ -43,7 +43,7 @@ pub fn presence(v: &Visit, presence: Option<Presence>) -> Markup {
         _ => Tone::Plain,
     };
     html! {
-        @if let Some(presence) = presence { span.presence.(tone) { (v.tongue.word(presence)) } }
+        @if let Some(presence) = presence { span.presence.(tone) { (v.ui_language.word(presence)) } }
         @else if v.live_sessions.is_some() { span.dim { (v.t("no link", "未连接")) } }
     }
 }
@@ -53,8 +53,8 @@ pub fn marks(v: &Visit, me: StationId, it: &CollabView) -> Markup {
     let tone = if it.state == CollabState::Frozen { Tone::Bad } else { Tone::Plain };
     html! {
         span.marks {
-            (tag(Tone::Plain, v.tongue.word(it.mode)))
-            @if it.state != CollabState::Active { (tag(tone, v.tongue.word(it.state))) }
+            (tag(Tone::Plain, v.ui_language.word(it.mode)))
+            @if it.state != CollabState::Active { (tag(tone, v.ui_language.word(it.state))) }
             @if !it.state.has_ended() && it.is_over_for(me) { (tag(Tone::Plain, v.t("left", "已离开"))) }
             @if it.archived_at.is_some() { (tag(Tone::Plain, v.t("archived", "已归档"))) }
             @if it.lasting && !it.state.has_ended() { (tag(Tone::Plain, v.t("lasting", "长期"))) }

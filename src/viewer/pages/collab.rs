@@ -95,7 +95,7 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
     let window = match *place {
         Place { at: Some(id), .. } => {
             let before = collab.take(Window::Before(id), CONTEXT)?;
-            Window::From(before.first().map_or(id, |said| said.message.msg_id))
+            Window::From(before.first().map_or(id, |item| item.message.msg_id))
         }
         Place { before: Some(id), .. } => Window::Before(id),
         Place { from: Some(id), .. } => Window::From(id),
@@ -104,7 +104,7 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
     let size = if matches!(window, Window::From(_)) { LONGEST_PAGE } else { PAGE };
     let page = collab.page(window, size)?;
 
-    let first = page.said.first().map(|said| said.message.msg_id);
+    let first = page.messages.first().map(|item| item.message.msg_id);
     let is_pinned = window == Window::Newest || place.from.is_some();
     let pinned = match first {
         Some(first) if is_pinned => Some(format!("{path}?from={first}")),
@@ -118,8 +118,8 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
         section #conversation data-pinned=[pinned] data-newest=[newest] data-end[starts_at_end] {
             h2 { (if it.mode.has_posts() { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
             @if let Some(first) = older_than { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
-            @if page.said.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
-            (messages::list(v, collab, &page.said)?)
+            @if page.messages.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
+            (messages::list(v, collab, &page.messages)?)
             @if let Some(next) = page.next {
                 p #newer .more { a href={(path) "?from=" (next)} { "↓ " (v.t("Newer", "更新")) } " " a href=(path) { (v.t("Newest", "最新")) } }
             }
@@ -136,8 +136,8 @@ fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
                     ul.plain {
                         @for seat in &it.seats {
                             li.spread {
-                                span { (who(&seat.who)) " " span.dim { "· " (v.tongue.word(seat.role)) } @if seat.muted { " 🔇" } }
-                                @if seat.state != SeatState::Member { (tag(Tone::Plain, v.tongue.word(seat.state))) }
+                                span { (who(&seat.who)) " " span.dim { "· " (v.ui_language.word(seat.role)) } @if seat.muted { " 🔇" } }
+                                @if seat.state != SeatState::Member { (tag(Tone::Plain, v.ui_language.word(seat.state))) }
                                 @else if !is_over { (presence(v, if seat.dormant { Some(Presence::Dormant) } else { v.presence(&seat.who.seat) })) }
                             }
                         }
@@ -175,7 +175,7 @@ fn history(v: &Visit, it: &CollabView) -> Markup {
                         li.spread #{"term-" (term.number)} {
                             span {
                                 span.dim { (term.number) ". " } b { bdi { (term.manager.as_ref().map_or("?", |name| name.as_str())) } }
-                                " " span.dim { (term.via.map_or(v.t("created it", "创建"), |via| v.tongue.word(via))) }
+                                " " span.dim { (term.via.map_or(v.t("created it", "创建"), |via| v.ui_language.word(via))) }
                             }
                             @if let Some(since) = term.since { (time(since)) }
                         }
@@ -183,7 +183,7 @@ fn history(v: &Visit, it: &CollabView) -> Markup {
                 }
                 details #events {
                     summary { (v.t("All events", "全部事件")) }
-                    ul.plain { @for event in it.events.iter().rev() { li.spread { span { b { bdi { (event.name) } } " " (v.tongue.word(event.event)) } (time(event.ts)) } } }
+                    ul.plain { @for event in it.events.iter().rev() { li.spread { span { b { bdi { (event.name) } } " " (v.ui_language.word(event.event)) } (time(event.ts)) } } }
                 }
             }
         }

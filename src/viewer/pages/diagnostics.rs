@@ -64,7 +64,7 @@ pub async fn show(visit: Visit) -> Response {
                 @if old.is_empty() { (empty(v.t("None was found.", "没有发现。"))) }
                 @for LegacyDir { path, records } in &old {
                     form.card.spread action=(v.link("/memory/import")) {
-                        span { code { (path) } " " span.dim { (v.tongue.counted(*records, "record", "条记录")) } }
+                        span { code { (path) } " " span.dim { (v.ui_language.counted(*records, "record", "条记录")) } }
                         button.action name="from" value=(path) { (v.t("Import…", "导入…")) }
                     }
                 }
@@ -84,7 +84,7 @@ struct Imported {
     is_whole: bool,
     /// It has a report, so it got as far as reading the source.
     has_begun: bool,
-    said: String,
+    output: String,
 }
 
 /// Runs `waystation memory import`. It neither merges nor prunes, so it fills only an empty workspace and
@@ -102,17 +102,17 @@ fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<Imported>
     Ok(Imported {
         is_whole: done.status.success(),
         has_begun: !done.stdout.is_empty(),
-        said: String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into(),
+        output: String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into(),
     })
 }
 
 pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>) -> Response {
     let page = move |v: &Visit| {
-        let Imported { is_whole, has_begun, said } = run_import(v, &from, &["--dry-run"])?;
+        let Imported { is_whole, has_begun, output } = run_import(v, &from, &["--dry-run"])?;
         let body = html! {
             h1 { (v.t("Import this?", "确认导入？")) }
             p { code { (from) } }
-            pre.card.raw { (said) }
+            pre.card.raw { (output) }
             @if !is_whole { p.banner { (v.t("What is left out needs waystation memory import, in a terminal.", "没能导入的部分，请在终端里用 waystation memory import 处理。")) } }
             form.more method="post" action=(v.link("/memory/import")) {
                 @if has_begun { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
@@ -126,13 +126,13 @@ pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>)
 
 pub async fn import(visit: Visit, Form(Source { from }): Form<Source>) -> Response {
     let page = move |v: &Visit| {
-        let Imported { is_whole, said, .. } = run_import(v, &from, &[])?;
+        let Imported { is_whole, output, .. } = run_import(v, &from, &[])?;
         let title = if is_whole {
             v.t("Imported", "已导入")
         } else {
             v.t("Not all was imported", "没有全部导入")
         };
-        let body = html! { h1 { (title) } pre.card.raw { (said) } p.more { a href=(v.link("/memory")) { (v.t("Working memory", "工作记忆")) } } };
+        let body = html! { h1 { (title) } pre.card.raw { (output) } p.more { a href=(v.link("/memory")) { (v.t("Working memory", "工作记忆")) } } };
         Ok(Page { is_still: true, ..framed(title, body) })
     };
     visit.render(page).await

@@ -187,7 +187,7 @@ pub async fn tab(
                     "在这里新开的会话会先读到这段内容，外加它自己的席位和未读消息。",
                 );
                 Ok(
-                    html! { p.dim { (about) " " (v.tongue.counted(block.chars().count(), "character", "个字符")) } pre.card.raw { (block) } },
+                    html! { p.dim { (about) " " (v.ui_language.counted(block.chars().count(), "character", "个字符")) } pre.card.raw { (block) } },
                 )
             }
             _ => listing(v, db, (place, project), tab, &paging),

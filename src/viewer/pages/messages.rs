@@ -20,28 +20,28 @@ use crate::viewer::visit::Visit;
 pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Result<Markup> {
     let mut threads = Vec::<Vec<&MessageRow>>::new();
     let mut thread_of = BTreeMap::new();
-    for said in all {
+    for item in all {
         let is_forum = collab.view.mode.has_posts();
-        let at = match said.message.reply_to {
+        let at = match item.message.reply_to {
             Some(answered) if is_forum && thread_of.contains_key(&answered) => thread_of[&answered],
             _ => {
                 threads.push(Vec::new());
                 threads.len() - 1
             }
         };
-        threads[at].push(said);
-        thread_of.insert(said.message.msg_id, at);
+        threads[at].push(item);
+        thread_of.insert(item.message.msg_id, at);
     }
 
     Ok(html! {
         @for thread in &threads {
-            @for (at, said) in thread.iter().enumerate() {
-                @let is_plain_reply = at > 0 && said.message.reply_to == Some(thread[0].message.msg_id);
-                @let answered = match said.message.reply_to {
+            @for (at, item) in thread.iter().enumerate() {
+                @let is_plain_reply = at > 0 && item.message.reply_to == Some(thread[0].message.msg_id);
+                @let answered = match item.message.reply_to {
                     Some(id) if !is_plain_reply => collab.find(id)?,
                     _ => None,
                 };
-                (message(v, collab, said, at > 0, answered.as_ref()))
+                (message(v, collab, item, at > 0, answered.as_ref()))
             }
         }
     })
@@ -50,11 +50,11 @@ pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Res
 fn message(
     v: &Visit,
     collab: &CollabReader,
-    said: &MessageRow,
+    item: &MessageRow,
     is_nested: bool,
     answered: Option<&MessageRow>,
 ) -> Markup {
-    let MessageRow { ts, from, message, delivery, .. } = said;
+    let MessageRow { ts, from, message, delivery, .. } = item;
     let id = collab.view.id;
     let tone = match message.kind {
         MessageType::Task | MessageType::Topic => Tone::Busy,
@@ -68,7 +68,7 @@ fn message(
         article.message.nested[is_nested] #{"m-" (message.msg_id)} {
             div.head {
                 (who(from))
-                @if message.kind != MessageType::Reply { (tag(tone, v.tongue.word(message.kind))) }
+                @if message.kind != MessageType::Reply { (tag(tone, v.ui_language.word(message.kind))) }
                 @if let Some(task) = &message.work.task_id { a.tag.plain href={"#" (anchor("t", task.0.as_str()))} { (task.0) } }
                 a.when href=(v.message_link(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
             }
@@ -78,7 +78,7 @@ fn message(
             (prose(v, message.text.as_str()))
             (work(v, &message.work, message.text.as_str()))
             (files(v, &message.shown_files(&v.viewer.root.dir, from)))
-            @if !delivery.is_empty() { ul.stages { @for reach in delivery { (stage(v, collab, reach)) } } }
+            @if !delivery.is_empty() { ul.stages { @for receiver in delivery { (stage(v, collab, receiver)) } } }
         }
     }
 }
@@ -91,7 +91,7 @@ fn stage(v: &Visit, collab: &CollabReader, DeliveryRow { to, stage, why }: &Deli
         Stage::Seen | Stage::Acked => (Tone::Good, "✓✓"),
     };
     let why = if *stage < Stage::Pushed { *why } else { None };
-    html! { li.(tone) { (sign) " " bdi { (collab.name_of(to)) } ": " (v.tongue.word(*stage)) @if let Some(why) = why { " · " (v.tongue.word(why)) } } }
+    html! { li.(tone) { (sign) " " bdi { (collab.name_of(to)) } ": " (v.ui_language.word(*stage)) @if let Some(why) = why { " · " (v.ui_language.word(why)) } } }
 }
 
 /// A term and its list, within a `dl`.

@@ -144,7 +144,7 @@ pub fn of_collab(
             tag(tone, label),
             &v.collab_link(collab.view.id),
             collab,
-            html! { (v.tongue.pick(english, chinese)) },
+            html! { (v.ui_language.pick(english, chinese)) },
         )
     };
     collab.view.needs.iter().map(show).collect()
@@ -153,11 +153,11 @@ pub fn of_collab(
 pub fn failed_mail(
     v: &Visit,
     collab: &CollabReader,
-    FailedMail { ts, letter, reach, .. }: &FailedMail,
+    FailedMail { ts, letter, delivery, .. }: &FailedMail,
 ) -> Markup {
     let what = html! {
-        bdi { (letter.from.name) } " → " bdi { (collab.name_of(&reach.to)) } ": " (v.tongue.word(reach.stage))
-        @if let Some(why) = reach.why { " · " (v.tongue.word(why)) }
+        bdi { (letter.from.name) } " → " bdi { (collab.name_of(&delivery.to)) } ": " (v.ui_language.word(delivery.stage))
+        @if let Some(why) = delivery.why { " · " (v.ui_language.word(why)) }
         " " span.dim { (time(*ts)) " · " (gist(letter.message.text.as_str(), 80)) }
     };
     row(

@@ -144,7 +144,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
         html! {
             @for it in collabs {
                 @if let Some(own) = it.members().find(|member| member.who.seat == *seat) {
-                    span.item { a href=(v.collab_link(it.id)) { bdi { (it.name) } } " " span.dim { (v.tongue.word(own.role)) } }
+                    span.item { a href=(v.collab_link(it.id)) { bdi { (it.name) } } " " span.dim { (v.ui_language.word(own.role)) } }
                     @for task in it.tasks.iter().filter(|task| task.status.is_held() && task.workers.contains(seat)) {
                         a.tag.busy href={(v.collab_link(it.id)) "#" (anchor("t", task.task_id.0.as_str()))} { (task.task_id.0) }
                     }
@@ -182,7 +182,7 @@ fn stations(v: &Visit, lookup: &CollabLookup, mut all: Vec<Station>) -> Markup {
         html! {
             tr #{"h-" (key.id())} {
                 td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
-                td { (tag(tone, v.tongue.word(*trust))) @for grant in grants { " " (tag(Tone::Warn, v.tongue.word(*grant))) } }
+                td { (tag(tone, v.ui_language.word(*trust))) @for grant in grants { " " (tag(Tone::Warn, v.ui_language.word(*grant))) } }
                 td { code { (key.id().fingerprint()) } }
                 td { @if v.sessions_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
             }

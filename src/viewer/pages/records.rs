@@ -20,14 +20,14 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
     html! {
         article.message.past[!hit.status.is_live()] #(hit.id) {
             div.head {
-                @if let Some(kind) = hit.kind { (tag(Tone::Plain, v.tongue.word(kind))) }
+                @if let Some(kind) = hit.kind { (tag(Tone::Plain, v.ui_language.word(kind))) }
                 @if let Some((id, name)) = hit.topic_id.as_ref().zip(hit.topic_name.as_ref()) {
                     a href=(v.link(&thread_path(place, id))) { b { bdi { (name) } } }
                     @if hit.kind == Some(Kind::State) { (copyable(v, id)) }
                 }
-                @if hit.status != Status::Active { (tag(Tone::Plain, v.tongue.word(hit.status))) }
+                @if hit.status != Status::Active { (tag(Tone::Plain, v.ui_language.word(hit.status))) }
                 @if hit.is_unverified() { (tag(Tone::Warn, v.t("unverified", "未核实"))) }
-                @else if hit.strength != Strength::Inferred { (tag(Tone::Good, v.tongue.word(hit.strength))) }
+                @else if hit.strength != Strength::Inferred { (tag(Tone::Good, v.ui_language.word(hit.strength))) }
                 @if hit.stale { (tag(Tone::Warn, v.t("stale", "锚点已失效"))) }
                 @if let Some(author) = &hit.author {
                     (tag(Tone::Busy, if hit.outside { v.t("from outside", "来自他人") } else { v.t("shared", "已共享") })) (who(author))

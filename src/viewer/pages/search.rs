@@ -59,11 +59,11 @@ fn messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result<Markup> {
         .filter(|collab| collab.view.archived_at.is_some());
     for collab in lookup.reader.collabs()?.into_iter().chain(archived) {
         let it = &collab.view;
-        for said in collab.search(search, MESSAGES + 1)? {
-            found.push((it.id, it.name.clone(), said));
+        for item in collab.search(search, MESSAGES + 1)? {
+            found.push((it.id, it.name.clone(), item));
         }
     }
-    found.sort_by_key(|(.., said)| Reverse(said.ts));
+    found.sort_by_key(|(.., item)| Reverse(item.ts));
     Ok(html! {
         section #messages {
             h2 { (v.t("Messages", "消息")) }

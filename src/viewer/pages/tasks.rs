@@ -40,7 +40,7 @@ fn columns(it: &CollabView) -> impl Iterator<Item = (TaskStatus, Vec<&TaskView>)
 
 pub fn tally(v: &Visit, it: &CollabView) -> Markup {
     let counts = columns(it).map(|(status, tasks)| (status, tasks.len()));
-    html! { p.marks { @for (status, count) in counts { @if count > 0 { (tag(tone(status), format!("{count} {}", v.tongue.word(status)))) } } } }
+    html! { p.marks { @for (status, count) in counts { @if count > 0 { (tag(tone(status), format!("{count} {}", v.ui_language.word(status)))) } } } }
 }
 
 pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
@@ -53,7 +53,7 @@ pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
                     @for (status, tasks) in columns(it) {
                         @if !tasks.is_empty() || matches!(status, TaskStatus::Assigned | TaskStatus::Active | TaskStatus::Done) {
                             div.column #{"column-" (status)} {
-                                h3 { (tag(tone(status), v.tongue.word(status))) " " span.dim { (tasks.len()) } }
+                                h3 { (tag(tone(status), v.ui_language.word(status))) " " span.dim { (tasks.len()) } }
                                 @for task in tasks.iter().take(CARDS) { (card(v, collab, task)) }
                                 @if tasks.len() > CARDS { p.dim { "+" (tasks.len() - CARDS) (v.t(" in waystation export", "，见 waystation export")) } }
                             }
@@ -102,10 +102,10 @@ fn card(v: &Visit, collab: &CollabReader, task: &TaskView) -> Markup {
 pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
     const ROW_HEIGHT: usize = 26;
 
-    let shifts = collab.shifts()?;
+    let work_spans = collab.work_spans()?;
     let end = |shift: &WorkSpan| shift.ended.unwrap_or(v.now);
-    let Some(from) = shifts.iter().map(|shift| shift.began).min() else { return Ok(html! {}) };
-    let to = shifts.iter().map(end).max().unwrap_or(from);
+    let Some(from) = work_spans.iter().map(|shift| shift.began).min() else { return Ok(html! {}) };
+    let to = work_spans.iter().map(end).max().unwrap_or(from);
     let percent = |ts: Timestamp| {
         100.0 * ts.since(from).as_secs_f64() / to.since(from).as_secs_f64().max(0.001)
     };
@@ -113,7 +113,7 @@ pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
     // Each worker gets as many rows as it needs for its bars not to overlap.
     let mut workers = Vec::new();
     let mut rows = Vec::<Vec<Vec<&WorkSpan>>>::new();
-    for shift in &shifts {
+    for shift in &work_spans {
         let at =
             workers.iter().position(|worker| *worker == &shift.worker).unwrap_or(workers.len());
         if at == workers.len() {
@@ -134,7 +134,7 @@ pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
         let outcome = if shift.outcome == TaskStatus::Unassigned {
             v.t("not finished", "未完成")
         } else {
-            v.tongue.word(shift.outcome)
+            v.ui_language.word(shift.outcome)
         };
         let label =
             format!("{} · {outcome} · {}", shift.task.0, spoken(end(shift).since(shift.began)));

@@ -29,13 +29,15 @@ fn files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
         .collect()
 }
 
-fn plugin_file(station: &Station, shelf: &str, lines: &[Value]) {
+fn plugin_file(station: &Station, station_folder: &str, lines: &[Value]) {
     let text: String = lines
         .iter()
         .map(|line| format!("{}\r\n\r\n", line.as_str().map_or(line.to_string(), Into::into)))
         .collect();
-    station
-        .write(&format!("{PLUGIN}/{shelf}/v1/assertions/2026-01.jsonl"), format!("\u{feff}{text}"));
+    station.write(
+        &format!("{PLUGIN}/{station_folder}/v1/assertions/2026-01.jsonl"),
+        format!("\u{feff}{text}"),
+    );
 }
 
 fn line(id: &str, second: u32, kind: &str, body: &str, more: Value) -> Value {

@@ -66,12 +66,12 @@ pub struct Reader<'a> {
 #[derive(Clone, Default)]
 pub struct Surroundings {
     /// The session's unread count, open tasks and seats, a line each.
-    pub bearings: Vec<String>,
+    pub session_status: Vec<String>,
     /// Keys of the config that have bad values.
     pub bad_keys: Vec<String>,
     /// The sessions that may be asked to merge records: the live ones that have a person and are
     /// not workers.
-    pub tidiers: Vec<SessionId>,
+    pub may_merge: Vec<SessionId>,
 }
 
 pub struct Block {
@@ -183,13 +183,13 @@ impl Layout<'_> {
 
         let mut budget = STATUS_CHARS.min(self.page.room() / 5);
         let mut shown = 0;
-        for line in &around.bearings {
+        for line in &around.session_status {
             if !self.page.add(Section::SessionStatus, line, &mut budget) {
                 break;
             }
             shown += 1;
         }
-        self.page.count("lines of ws_status", around.bearings.len() as u32, shown);
+        self.page.count("lines of ws_status", around.session_status.len() as u32, shown);
 
         self.hand_off()?;
         self.pending_rules()?;
@@ -199,7 +199,7 @@ impl Layout<'_> {
         self.guides()?;
         self.profile()?;
         self.page.count("conclusions", self.private(Kind::Conclusion), 0);
-        let asks_for_merge = self.ask_for_merge(&around.tidiers)?;
+        let asks_for_merge = self.ask_for_merge(&around.may_merge)?;
 
         let shown = self.page.shown.clone();
         Ok(Block { text: self.page.render(), shown, dead_ends, asks_for_merge, is_finished: true })
@@ -308,15 +308,15 @@ impl Layout<'_> {
 
     /// Asks this session to merge records, if a merge is due and no other live session has been
     /// asked. Returns whether it was asked.
-    fn ask_for_merge(&mut self, tidiers: &[SessionId]) -> Result<bool> {
+    fn ask_for_merge(&mut self, may_merge: &[SessionId]) -> Result<bool> {
         let Reader { session, config, .. } = self.reader;
         let pool = self.private(Kind::Conclusion) + self.private(Kind::Fact);
-        if (pool as usize) < config.pool_max || !tidiers.contains(session) {
+        if (pool as usize) < config.pool_max || !may_merge.contains(session) {
             return Ok(false);
         }
         if let Some(asked) = self.db.tidier(self.place)?
             && asked != **session
-            && tidiers.contains(&asked)
+            && may_merge.contains(&asked)
         {
             return Ok(false);
         }

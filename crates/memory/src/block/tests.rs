@@ -157,14 +157,14 @@ proptest! {
         seeds in seeds(),
         tokens in 200..=8000usize,
         room in 2_500..=MAX_CHARS,
-        bearings in vec(HOSTILE, 0..9),
+        session_status in vec(HOSTILE, 0..9),
     ) {
         let (db, place) = store(&seeds);
         let config = format!(r#"{{"memory": {{"injectBudgetTokens": {tokens}, "compactPoolMax": 20}}}}"#);
 let config = Config::parse(config.as_bytes(), &Name::fitted("pc")).unwrap();
 let session = "s".parse().unwrap();
         let mut reader = Reader { session: &session, project: &project(), place, config: &config.memory, contract: CONTRACT, now: Timestamp::default(), room };
-        let around = Surroundings { bearings, bad_keys: vec!["rulesMax".into()], tidiers: vec![session.clone()] };
+        let around = Surroundings { session_status, bad_keys: vec!["rulesMax".into()], may_merge: vec![session.clone()] };
 let mut given = BTreeSet::new();
 let mut parts = Vec::<Block>::new();
         while parts.last().is_none_or(|part| !part.is_finished) {
@@ -208,14 +208,14 @@ let mut items = Vec::new();
     fn an_export_imports_as_the_same_records(seeds in seeds()) {
 let (db, _) = store(&seeds);
 let folder = tempfile::tempdir().unwrap();
-let shelves = transfer::shelves(&db, |_| true).unwrap();
+let records_by_owner = transfer::records_by_owner(&db, |_| true).unwrap();
 let file = folder.path().join("export");
-        std::fs::write(&file, Exported::all(shelves.clone()).map(|line| to_json(&line) + "\n").collect::<String>()).unwrap();
+        std::fs::write(&file, Exported::all(records_by_owner.clone()).map(|line| to_json(&line) + "\n").collect::<String>()).unwrap();
 
 let source = Source::read(&file, "".as_ref()).unwrap();
 let copy = Db::in_memory().unwrap();
-        prop_assert!(source.unreadable.is_empty() && source.shelves == shelves);
-        for (owner, records) in &source.shelves {
+        prop_assert!(source.unreadable.is_empty() && source.records_by_owner == records_by_owner);
+        for (owner, records) in &source.records_by_owner {
             let place = if let Owner::Workspace(workspace) = owner { copy.settle(workspace).unwrap() } else { Place::GLOBAL };
             records.iter().for_each(|record| assert!(copy.append(place, record).unwrap()));
         }

@@ -39,8 +39,8 @@ pub struct Exported {
 }
 
 impl Exported {
-    pub fn all(shelves: BTreeMap<Owner, Vec<Record>>) -> impl Iterator<Item = Self> {
-        shelves.into_iter().flat_map(|(owner, records)| {
+    pub fn all(records_by_owner: BTreeMap<Owner, Vec<Record>>) -> impl Iterator<Item = Self> {
+        records_by_owner.into_iter().flat_map(|(owner, records)| {
             let workspace =
                 if let Owner::Workspace(workspace) = owner { Some(workspace) } else { None };
             records.into_iter().map(move |record| Self { workspace: workspace.clone(), record })
@@ -66,9 +66,9 @@ pub struct Unreadable {
 #[derive(Default)]
 pub struct Source {
     /// The records, by their owner.
-    pub shelves: BTreeMap<Owner, Vec<Record>>,
+    pub records_by_owner: BTreeMap<Owner, Vec<Record>>,
     pub unreadable: Vec<Unreadable>,
-    /// How many of its records had a secret, which is masked in `shelves`.
+    /// How many of its records had a secret, which is masked in `records_by_owner`.
     pub masked: usize,
     /// All that pruning removes.
     pub files: Vec<PathBuf>,
@@ -87,7 +87,7 @@ pub enum SourceError {
 }
 
 /// The records of the `wanted` places of `db`, in the order of an export.
-pub fn shelves(
+pub fn records_by_owner(
     db: &Db,
     wanted: impl Fn(Place) -> bool,
 ) -> rusqlite::Result<BTreeMap<Owner, Vec<Record>>> {
@@ -128,7 +128,7 @@ pub(super) fn count_beside(dir: &Path, in_use: &Path) -> usize {
 
     let mut source = Source::default();
     let _ = plugin::read(dir, &mut source);
-    let in_plugin_files: usize = source.shelves.values().map(Vec::len).sum();
+    let in_plugin_files: usize = source.records_by_owner.values().map(Vec::len).sum();
     stored + in_plugin_files
 }
 
@@ -154,7 +154,7 @@ impl Source {
         }
 
         source.bring_endings_behind_their_targets();
-        for record in source.shelves.values_mut().flatten() {
+        for record in source.records_by_owner.values_mut().flatten() {
             if secrets::mask_all(record.texts_mut()) {
                 source.masked += 1;
             }
@@ -165,21 +165,21 @@ impl Source {
     /// Puts each record that ends others after them, and with the same owner. A record ends only
     /// what its place holds already, and people sort and join their files.
     fn bring_endings_behind_their_targets(&mut self) {
-        let global_rules = self.shelves.get(&Owner::Global).into_iter().flatten();
+        let global_rules = self.records_by_owner.get(&Owner::Global).into_iter().flatten();
         let global: BTreeSet<_> = global_rules.map(|rule| rule.id.clone()).collect();
         let ends_global = |record: &mut Record| {
             record.kind.is_none() && record.targets().all(|id| global.contains(id))
         };
         let mut global_endings = Vec::new();
-        for (owner, records) in &mut self.shelves {
+        for (owner, records) in &mut self.records_by_owner {
             if matches!(owner, Owner::Key(_)) {
                 global_endings.extend(records.extract_if(.., ends_global));
             }
         }
-        self.shelves.entry(Owner::Global).or_default().extend(global_endings);
-        self.shelves.retain(|_, records| !records.is_empty());
+        self.records_by_owner.entry(Owner::Global).or_default().extend(global_endings);
+        self.records_by_owner.retain(|_, records| !records.is_empty());
 
-        for records in self.shelves.values_mut() {
+        for records in self.records_by_owner.values_mut() {
             let places: BTreeMap<_, _> =
                 records.iter().enumerate().rev().map(|(at, record)| (&record.id, at)).collect();
             let is_early = |(at, record): (usize, &Record)| {
@@ -210,7 +210,7 @@ impl Source {
         let connection = Connection::open(copy.path().join(FILE_NAME))?;
         SCHEMA.check_format(&connection)?;
         let db = Db::new(SCHEMA.prepare(connection)?.into())?;
-        self.shelves = shelves(&db, |_| true)?;
+        self.records_by_owner = records_by_owner(&db, |_| true)?;
         Ok(())
     }
 
@@ -223,7 +223,7 @@ impl Source {
             let workspace = workspace.map(|workspace| Workspace { site: None, ..workspace });
             let record = if record.is_erased { record.outline() } else { record };
             let owner = workspace.map_or(Owner::Global, Owner::Workspace);
-            self.shelves.entry(owner).or_default().push(record);
+            self.records_by_owner.entry(owner).or_default().push(record);
         }
         Ok(())
     }

@@ -211,7 +211,11 @@ pub(super) fn read(root: &Path, source: &mut Source) -> Result<(), SourceError> 
             }
         }
         if !records.is_empty() {
-            source.shelves.entry(owner).or_default().append(&mut put_in_order(records, names));
+            source
+                .records_by_owner
+                .entry(owner)
+                .or_default()
+                .append(&mut put_in_order(records, names));
         }
     }
     Ok(())

@@ -56,7 +56,7 @@ pub enum Confirmation {
 #[derive(Clone)]
 pub struct Batch {
     pub drafts: Vec<Submitted>,
-    pub voice: Writer,
+    pub written_by: Writer,
     pub answer: Confirmation,
     pub project: Project,
     /// The records' ids follow from it, so a call that is repeated writes nothing twice.
@@ -135,7 +135,7 @@ impl From<rusqlite::Error> for Refusal {
 
 impl Batch {
     pub fn session(&self) -> Option<&SessionId> {
-        match &self.voice {
+        match &self.written_by {
             Writer::Model(session) | Writer::Worker(session) => Some(session),
             Writer::Person { .. } => None,
         }

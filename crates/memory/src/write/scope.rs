@@ -35,7 +35,7 @@ impl Batch {
             _ => None,
         };
 
-        let is_only_here = self.voice == Writer::Person { only_here: true };
+        let is_only_here = self.written_by == Writer::Person { only_here: true };
         for target in &plan.targets {
             let Some(sharing) = &target.record.shared else { continue };
             if is_only_here {

@@ -72,7 +72,7 @@ impl Batch {
             plan.record.strength = Strength::UserSaid;
         }
 
-        let session = match &self.voice {
+        let session = match &self.written_by {
             Writer::Person { .. } => {
                 plan.may_be_global = true;
                 return Ok(());

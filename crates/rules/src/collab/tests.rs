@@ -42,6 +42,6 @@ fn replies_are_stored_as_earlier_releases_stored_them() {
 
 #[test]
 fn a_repeated_takeover_reads_the_reply_of_its_second_step() {
-    assert_stored_as::<managed::Seize>(json!("done"));
+    assert_stored_as::<managed::FinishTakeover>(json!("done"));
     assert_stored_as::<managed::TakeOver>(json!("done"));
 }

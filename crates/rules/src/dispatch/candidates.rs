@@ -100,7 +100,7 @@ impl Group {
             let seat = &candidate.who.seat;
             let is_here = candidate.who.seat.station == world.me;
             let is_bound = self.state.workers.contains_key(seat);
-            if !is_bound && !candidate.is_of_use() {
+            if !is_bound && !candidate.is_listed() {
                 return None;
             }
             let station = if is_here { None } else { world.stations.get(&seat.station) };

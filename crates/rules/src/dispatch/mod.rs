@@ -65,7 +65,7 @@ pub use requests::{
     AnswerClaim, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent, ReadMirror,
     ReadOverview, Release, ReloadRules, RemoveFinished, RulesReloaded, Scan, SpawnWorker, Spawning,
 };
-pub use spawns::SPAWN_PATIENCE;
+pub use spawns::SPAWN_WAIT;
 pub use state::State;
 use state::Worker;
 use table::Table;
@@ -189,7 +189,7 @@ impl Group {
         match payload {
             Payload::Mail(mail) => self.on_mail(step, from, mail),
             Payload::Entry { entry, .. } => self.on_entry(step, from, entry),
-            Payload::Dispatch { word: msg } => match self.side(step.world) {
+            Payload::Dispatch { msg } => match self.side(step.world) {
                 Side::Leader(mut leader) => leader.on_replica_msg(step, from, msg),
                 Side::Replica(mut replica) => replica.on_leader_msg(step, msg),
             },
@@ -280,10 +280,10 @@ impl Mode for Group {
             // A replica that ended when it lost its grant opens again with the next one.
             (
                 Side::Replica(mut replica),
-                Payload::Dispatch { word: msg @ DispatchMsg::GroupInfo { .. } },
+                Payload::Dispatch { msg: msg @ DispatchMsg::GroupInfo { .. } },
             ) => replica.on_leader_msg(step, msg)?,
             // The end of the group ends its workers, so this may come after it.
-            (Side::Leader(leader), Payload::Dispatch { word: DispatchMsg::WorktreeKept(kept) }) => {
+            (Side::Leader(leader), Payload::Dispatch { msg: DispatchMsg::WorktreeKept(kept) }) => {
                 leader.on_worktree_kept(step, from, kept);
                 return Ok(());
             }

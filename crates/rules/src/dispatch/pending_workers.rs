@@ -11,7 +11,7 @@ use waystation_protocol::{
 };
 
 use super::{
-    Group, SPAWN_PATIENCE,
+    Group, SPAWN_WAIT,
     candidates::MAX_WORKERS,
     replication::{self, Leader},
     state::PendingWorker,
@@ -61,7 +61,7 @@ impl Group {
                 step.save();
                 // While the call that asked for a spawn still waits, its result gives the cause.
                 // The master need not be woken for it.
-                let urgency = if world.now.since(pending.since) < SPAWN_PATIENCE {
+                let urgency = if world.now.since(pending.since) < SPAWN_WAIT {
                     Urgency::Ride
                 } else {
                     Urgency::Wake

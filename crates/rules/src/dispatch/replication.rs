@@ -60,7 +60,7 @@ impl DerefMut for Replica<'_> {
 }
 
 pub(super) fn post(step: &mut Step, to: StationId, msg: DispatchMsg) {
-    step.post(to, Payload::Dispatch { word: msg });
+    step.post(to, Payload::Dispatch { msg });
 }
 
 pub(super) fn master_of(leader: StationId, group_info: &GroupInfo) -> Author {
@@ -163,17 +163,17 @@ impl Group {
             }
             Payload::Mail(_)
                 if refusal != Refusal::Expired && refusal != Refusal::UnknownCollab => {}
-            Payload::Dispatch { word: DispatchMsg::Left { .. } | DispatchMsg::WorktreeKept(_) }
+            Payload::Dispatch { msg: DispatchMsg::Left { .. } | DispatchMsg::WorktreeKept(_) }
             | Payload::Receipts { .. }
             | Payload::Entry { .. } => {}
-            Payload::Dispatch { word: DispatchMsg::Claim { session, .. } } => {
+            Payload::Dispatch { msg: DispatchMsg::Claim { session, .. } } => {
                 self.on_claim_failure(
                     step,
                     &SeatId { station, session },
                     failure_of_bounce(refusal, Grant::Dispatch),
                 );
             }
-            Payload::Dispatch { word: DispatchMsg::Spawn(spawn_request) } => {
+            Payload::Dispatch { msg: DispatchMsg::Spawn(spawn_request) } => {
                 let lacking = if is_unwelcome { Grant::Dispatch } else { Grant::Spawn };
                 self.on_claim_failure(
                     step,
@@ -181,7 +181,7 @@ impl Group {
                     failure_of_bounce(refusal, lacking),
                 );
             }
-            Payload::Dispatch { word: DispatchMsg::Joined { session, .. } } if !is_unwelcome => {
+            Payload::Dispatch { msg: DispatchMsg::Joined { session, .. } } if !is_unwelcome => {
                 self.unseat(step, &step.world.seat(&session), LeaveReason::Released);
             }
             // What is left matters only if the other station no longer takes part in the group.

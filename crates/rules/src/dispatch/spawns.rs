@@ -21,7 +21,7 @@ use crate::{step::Step, summary::Spawn};
 
 /// How long a call waits for its worker. It is more than `spawn_timeout_ms` can be, so that the
 /// call's result can say why a spawn has failed.
-pub const SPAWN_PATIENCE: Duration = Duration::from_secs(100);
+pub const SPAWN_WAIT: Duration = Duration::from_secs(100);
 
 impl Group {
     fn take_spawn_request(

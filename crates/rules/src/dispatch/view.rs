@@ -323,7 +323,7 @@ impl Group {
             member_count: state.workers.len() + 1,
             seats: seats.collect(),
             partners: self.partners(me),
-            fellows: state.replicas.clone(),
+            member_stations: state.replicas.clone(),
             group: Some(GroupSummary {
                 status: state.status,
                 slave_count: state.workers.len(),

@@ -211,7 +211,7 @@ impl Mode for Forum {
     fn hint(&mut self, step: &mut Step, from: StationId, hint: Hint) -> Result<(), Refusal> {
         match hint {
             Hint::Log(gossip) => self.on_gossip(step, from, gossip)?,
-            Hint::Voucher(voucher) => self.on_relayed_receipts(step, from, voucher)?,
+            Hint::RelayedReceipts(voucher) => self.on_relayed_receipts(step, from, voucher)?,
             _ => return Err(Refusal::NotEntitled),
         }
         self.settle(step);
@@ -223,7 +223,7 @@ impl Mode for Forum {
         match query {
             PeerQuery::Find(_) => {}
             PeerQuery::Knock(_, knocker) => self.on_knock(step, from, knocker),
-            PeerQuery::Canvass(_) | PeerQuery::Scan {} => return None,
+            PeerQuery::TakeoverVote(_) | PeerQuery::Scan {} => return None,
         }
         Some(Response::Found(vec![found]))
     }

@@ -182,7 +182,7 @@ impl Forum {
         // without that being noticed yet.
         if let Some(relay) = self.log.relays_to(to).max_by_key(|relay| Some(relay) == came_by) {
             let relayed = RelayedReceipts { to, receipts: receipts.to_vec() };
-            step.hint(relay, Hint::Voucher(step.world.signer.sign(self.id, &relayed)));
+            step.hint(relay, Hint::RelayedReceipts(step.world.signer.sign(self.id, &relayed)));
         }
     }
 
@@ -210,7 +210,7 @@ impl Forum {
                 }
             }
             RelayedReceipts { to, .. } if from == station && members.contains(&to) => {
-                step.hint(to, Hint::Voucher(signed))
+                step.hint(to, Hint::RelayedReceipts(signed))
             }
             _ => return Err(Refusal::NotEntitled),
         }

@@ -18,7 +18,7 @@ use waystation_protocol::{
 };
 
 use crate::{
-    log_index::{Appended, MAX_ENTRY_BYTES, MAX_PARENTS, Mark, Marks, Node, Tip, rungs},
+    log_index::{Appended, MAX_ENTRY_BYTES, MAX_PARENTS, Mark, Marks, Node, Tip, checkpoints},
     step::Step,
 };
 use sync::SyncState;
@@ -177,9 +177,9 @@ impl Log {
             tip.posts += 1;
         }
 
-        tip.rungs.insert(node.arrival, *id);
-        let kept: BTreeSet<_> = rungs(tip.last).collect();
-        tip.rungs.retain(|rung, _| kept.contains(rung));
+        tip.checkpoints.insert(node.arrival, *id);
+        let kept: BTreeSet<_> = checkpoints(tip.last).collect();
+        tip.checkpoints.retain(|rung, _| kept.contains(rung));
 
         self.sync.note_arrival(id);
         // A later entry of the same page may name this one as a parent.

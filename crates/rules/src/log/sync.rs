@@ -173,7 +173,8 @@ impl Log {
     }
 
     fn ask(&mut self, step: &mut Step) {
-        let have = self.head_ids().into_iter().chain(self.tip.rungs.values().copied()).collect();
+        let have =
+            self.head_ids().into_iter().chain(self.tip.checkpoints.values().copied()).collect();
         let SyncState { fetch: Some(fetch), serial, .. } = &mut self.sync else { return };
         fetch.attempts += 1;
         *serial = serial.wrapping_add(1);

@@ -49,7 +49,7 @@ impl CollabMachine {
             !self.is_vacant() && payload.as_ref().is_ok_and(Payload::introduces_its_sender);
         if !was_known && !is_introduction {
             let refusal = payload.as_ref().err().copied().unwrap_or(Refusal::UnknownCollab);
-            return turn_away(from, data, refusal);
+            return refusing(from, data, refusal);
         }
 
         let key = (from, data.epoch);
@@ -82,7 +82,7 @@ impl CollabMachine {
                             Refusal::NotEntitled => Refusal::UnknownCollab,
                             other => other,
                         };
-                        return turn_away(from, data, refusal);
+                        return refusing(from, data, refusal);
                     }
                     verdict => {
                         if !was_known {
@@ -179,9 +179,9 @@ impl CollabMachine {
 }
 
 /// Refuses a frame without storing anything about its sender.
-fn turn_away(from: StationId, data: &Data, refusal: Refusal) -> Output {
+fn refusing(from: StationId, data: &Data, refusal: Refusal) -> Output {
     let mut output = Output::counting(Count::RefusedFrames);
-    if let Some(ack) = Ack::turn_away(data, refusal) {
+    if let Some(ack) = Ack::refusing(data, refusal) {
         output.after_commit.frames.push((from, Frame::Ack(ack)));
     }
     output

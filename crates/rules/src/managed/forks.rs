@@ -79,7 +79,7 @@ impl Managed {
             let asked = if deposed == world.me { others.clone() } else { [deposed].into() };
             if let Some(position) = self.position() {
                 for station in asked {
-                    step.hint(station, Hint::Standing(position));
+                    step.hint(station, Hint::Position(position));
                 }
             }
             step.announce();

@@ -143,7 +143,7 @@ impl Managed {
         if !self.promise(world, world.me) {
             return Err(refuse(Vote::Promised).into());
         }
-        Ok(TakeOverOutcome::Canvass { term: position.number, stations })
+        Ok(TakeOverOutcome::CollectVotes { term: position.number, stations })
     }
 
     /// Promises this station's vote to `taker`, unless it is promised to another. Without this, two

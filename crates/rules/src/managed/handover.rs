@@ -69,7 +69,7 @@ impl Managed {
         if self.volatile.asked_heir != heir {
             step.announce();
             if let Some(SeatId { station, session }) = heir.clone() {
-                step.post(station, Payload::Sound { session, term });
+                step.post(station, Payload::AskHeir { session, term });
             }
         }
         if vacancy == Some(Vacancy::Left) && heir.is_none() {
@@ -97,7 +97,7 @@ impl Managed {
             return Err(Refusal::SeatLeft);
         }
         self.check_term(term).map_err(|_| Refusal::Stale)?;
-        step.post(self.state.host, Payload::Willing { session, term });
+        step.post(self.state.host, Payload::HeirReady { session, term });
         Ok(())
     }
 

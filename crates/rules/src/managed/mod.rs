@@ -57,8 +57,8 @@ use crate::{
 };
 pub use mail::Sent;
 pub use requests::{
-    AnswerJoin, AnswerOffer, Create, Join, JoinOutcome, OfferOutcome, OfferRole, RoleOffered,
-    Seize, TakeOver, TakeOverOutcome, Terminate,
+    AnswerJoin, AnswerOffer, Create, FinishTakeover, Join, JoinOutcome, OfferOutcome, OfferRole,
+    RoleOffered, TakeOver, TakeOverOutcome, Terminate,
 };
 pub use state::State;
 pub use timers::Timer;
@@ -253,7 +253,7 @@ impl Mode for Managed {
             Payload::Admit { .. }
             | Payload::Dismiss { .. }
             | Payload::Offer { .. }
-            | Payload::Sound { .. }
+            | Payload::AskHeir { .. }
                 if from_host =>
             {
                 self.on_host_payload(step, payload)?;
@@ -284,7 +284,7 @@ impl Mode for Managed {
             Payload::Offer { offer, .. } => {
                 self.fail_handover(step, offer, &format!("it was refused ({refusal})"))
             }
-            Payload::Sound { session, .. } => {
+            Payload::AskHeir { session, .. } => {
                 self.on_heir_refused(step, SeatId { station: to, session }, refusal)
             }
             Payload::OfferAnswer { accept: true, .. } => self.on_role_refused(step, None, refusal),
@@ -336,7 +336,7 @@ impl Mode for Managed {
                 self.volatile.presence = seats.into_iter().take(MAX_SEATS).collect();
             }
             Hint::Log(gossip) => return self.on_gossip(step, from, gossip),
-            Hint::Standing(theirs) => self.on_position(step, from, theirs),
+            Hint::Position(theirs) => self.on_position(step, from, theirs),
             Hint::Unseated(position) if from == self.state.host => self.on_unseated(step, position),
             _ => return Err(Refusal::NotEntitled),
         }
@@ -348,7 +348,7 @@ impl Mode for Managed {
             PeerQuery::Find(_) => {
                 self.found(step.world, from).map(|found| Response::Found(vec![found]))
             }
-            PeerQuery::Canvass(_) => Some(Response::Vote(self.vote(step.world, from))),
+            PeerQuery::TakeoverVote(_) => Some(Response::Vote(self.vote(step.world, from))),
             PeerQuery::Knock(..) | PeerQuery::Scan {} => None,
         }
     }

@@ -60,7 +60,7 @@ impl Managed {
         let mut linked = self.partners(step.world.me);
         linked.retain(|station| seated.contains(station) && step.world.reaches(*station));
         for station in linked.difference(&self.volatile.told_position) {
-            step.hint(*station, Hint::Standing(position));
+            step.hint(*station, Hint::Position(position));
         }
         self.volatile.told_position = linked;
     }
@@ -81,7 +81,7 @@ impl Managed {
         if !has_stopped && is_ahead {
             // When it hears that this station is behind, it answers with its ledger.
             if !self.has_ended() {
-                step.hint(from, Hint::Standing(ours));
+                step.hint(from, Hint::Position(ours));
             }
         } else if has_stopped && is_other_branch {
             // The other branch may go on and still count the seats here, even those that have left.

@@ -178,11 +178,12 @@ pub struct TakeOver;
 #[serde(rename_all = "kebab-case")]
 pub enum TakeOverOutcome {
     /// The collab is frozen. The caller collects these stations' votes, and gives them to
-    /// [`Seize`].
-    Canvass { term: u32, stations: Vec<StationId> },
+    /// [`FinishTakeover`].
+    #[serde(rename = "canvass")]
+    CollectVotes { term: u32, stations: Vec<StationId> },
     /// The manager's station has been asked for the role.
     Asked,
-    /// The call is a repeat, and its [`Seize`] has been committed.
+    /// The call is a repeat, and its [`FinishTakeover`] has been committed.
     Done,
 }
 
@@ -207,13 +208,13 @@ impl Request for TakeOver {
 
 /// Finishes the takeover of a frozen collab.
 #[derive(Clone)]
-pub struct Seize {
+pub struct FinishTakeover {
     pub term: u32,
     /// None for a station that did not answer.
     pub votes: Vec<(StationId, Option<Vote>)>,
 }
 
-impl Request for Seize {
+impl Request for FinishTakeover {
     type Target = Managed;
     type Caller = Caller;
     type Reply = Done;

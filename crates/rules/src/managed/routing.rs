@@ -23,7 +23,7 @@ impl Managed {
             Payload::Offer { offer, session, ttl_ms } => {
                 self.on_offer(step, offer, session, ttl_ms)?
             }
-            Payload::Sound { session, term } => self.on_asked_to_inherit(step, session, term)?,
+            Payload::AskHeir { session, term } => self.on_asked_to_inherit(step, session, term)?,
             _ => return Err(Refusal::NotEntitled),
         }
         Ok(())
@@ -62,7 +62,9 @@ impl Managed {
             Payload::OfferAnswer { offer, accept, reason } => {
                 self.on_offer_answer(step, from, offer, accept, reason)
             }
-            Payload::Willing { session, term } => self.on_heir_confirmed(step, seat(session), term),
+            Payload::HeirReady { session, term } => {
+                self.on_heir_confirmed(step, seat(session), term)
+            }
             Payload::TakeOver { session, term } => self.on_take_over(step, seat(session), term),
             _ => Err(Refusal::NotEntitled),
         }

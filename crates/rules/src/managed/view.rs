@@ -249,7 +249,7 @@ impl Managed {
             sent: state.invitations.pending(),
             todo: self.todo(manager),
             partners: self.partners(me),
-            fellows: if state.seats.has_member() {
+            member_stations: if state.seats.has_member() {
                 self.seated_stations()
             } else {
                 BTreeSet::new()

@@ -17,7 +17,7 @@ pub struct FailedMail {
     pub collab: CollabId,
     pub ts: Timestamp,
     pub letter: Letter,
-    pub reach: DeliveryRow,
+    pub delivery: DeliveryRow,
 }
 
 impl Reader {
@@ -28,12 +28,12 @@ impl Reader {
                    ORDER BY message DESC LIMIT ?";
         let found = self.db.all(sql, (MESSAGES_SEARCHED, since, MAX_FAILURES), |row| {
             let Content::Letter(letter) = row.json(2)? else { return Ok(None) };
-            let reach = DeliveryRow {
+            let delivery = DeliveryRow {
                 to: SeatId { station: row.get(3)?, session: row.get(4)? },
                 stage: row.get(5)?,
                 why: row.get(6)?,
             };
-            Ok(Some(FailedMail { collab: row.get(0)?, ts: row.get(1)?, letter, reach }))
+            Ok(Some(FailedMail { collab: row.get(0)?, ts: row.get(1)?, letter, delivery }))
         })?;
         Ok(found.into_iter().flatten().collect())
     }

@@ -59,7 +59,7 @@ pub enum Window {
 
 pub struct MessagePage {
     /// Oldest first.
-    pub said: Vec<MessageRow>,
+    pub messages: Vec<MessageRow>,
     pub has_older: bool,
     /// The first message after this page.
     pub next: Option<MsgId>,
@@ -97,10 +97,11 @@ impl CollabReader {
     fn read(&self, row: &Row) -> rusqlite::Result<Option<MessageRow>> {
         let serial = row.get(0)?;
         let ts = row.get(1)?;
-        let said = |from, message| MessageRow { serial, ts, from, message, delivery: Vec::new() };
+        let message_row =
+            |from, message| MessageRow { serial, ts, from, message, delivery: Vec::new() };
         if !self.view.mode.has_posts() {
             let Content::Letter(letter) = row.json(2)? else { return Ok(None) };
-            return Ok(Some(said(letter.from, letter.message)));
+            return Ok(Some(message_row(letter.from, letter.message)));
         }
         let Some(Entry { seat: Some(place), act: Act::Post(post), .. }) =
             row.json::<SignedEntry>(2)?.read()
@@ -108,7 +109,7 @@ impl CollabReader {
             return Ok(None);
         };
         let Some(seat) = self.view.places.get(&place) else { return Ok(None) };
-        Ok(Some(said(Author::new(seat.clone(), post.names), post.message)))
+        Ok(Some(message_row(Author::new(seat.clone(), post.names), post.message)))
     }
 
     /// Visits the window's messages, for as long as `visit` returns true. `Newest` and `Before` go
@@ -143,8 +144,8 @@ impl CollabReader {
     /// Returns up to `limit` messages of the window, oldest first. Their `delivery` is left empty.
     pub fn take(&self, window: Window, limit: usize) -> Result<Vec<MessageRow>> {
         let mut taken = Vec::new();
-        self.scan(window, |said| {
-            taken.push(said);
+        self.scan(window, |item| {
+            taken.push(item);
             taken.len() < limit
         })?;
         if matches!(window, Window::Newest | Window::Before(_)) {
@@ -158,31 +159,31 @@ impl CollabReader {
     }
 
     pub fn page(&self, window: Window, limit: usize) -> Result<MessagePage> {
-        let mut said = self.take(window, limit)?;
+        let mut messages = self.take(window, limit)?;
         let id = |row: &MessageRow| row.message.msg_id;
 
-        let has_older = match said.first() {
+        let has_older = match messages.first() {
             Some(first) => !self.take(Window::Before(id(first)), 1)?.is_empty(),
             None => false,
         };
-        let next = match said.last() {
+        let next = match messages.last() {
             Some(last) => self.take(Window::From(id(last)), 2)?.get(1).map(id),
             None => None,
         };
 
-        self.add_delivery(&mut said)?;
-        Ok(MessagePage { said, has_older, next })
+        self.add_delivery(&mut messages)?;
+        Ok(MessagePage { messages, has_older, next })
     }
 
     /// Returns the newest `limit` messages that have every word of `search` in their text, their
     /// task's id or their author's name. It may have to read the whole collab.
     pub fn search(&self, search: &Search, limit: usize) -> Result<Vec<MessageRow>> {
         let mut found = Vec::new();
-        self.scan(Window::Newest, |said| {
-            let Message { text, work, .. } = &said.message;
+        self.scan(Window::Newest, |item| {
+            let Message { text, work, .. } = &item.message;
             let task = work.task_id.as_ref().map_or("", |task| task.0.as_str());
-            if search.finds(&format!("{}\n{task}\n{}", said.from.name, work.below(text.as_str()))) {
-                found.push(said);
+            if search.finds(&format!("{}\n{task}\n{}", item.from.name, work.below(text.as_str()))) {
+                found.push(item);
             }
             found.len() < limit
         })?;
@@ -200,22 +201,22 @@ impl CollabReader {
 
     fn add_delivery(&self, messages: &mut [MessageRow]) -> Result<()> {
         let mut received = BTreeMap::new();
-        for said in messages {
+        for item in messages {
             let sql =
                 "SELECT id FROM message WHERE msg_id = ? AND +collab = ? AND from_station = ?";
-            let key = (said.message.msg_id, self.view.id, said.from.seat.station);
+            let key = (item.message.msg_id, self.view.id, item.from.seat.station);
             let Some(row) = self.db.all(sql, key, |row| row.get::<i64>(0))?.pop() else { continue };
-            if said.from.seat.station == self.me {
-                said.delivery = self.deliveries(row)?;
+            if item.from.seat.station == self.me {
+                item.delivery = self.deliveries(row)?;
             } else {
-                received.insert(row, said);
+                received.insert(row, item);
             }
         }
 
         let received_rows = received.keys().copied().collect();
         for (row, delivery) in self.arrivals(&received_rows)? {
-            if let Some(said) = received.get_mut(&row) {
-                said.delivery.push(delivery);
+            if let Some(item) = received.get_mut(&row) {
+                item.delivery.push(delivery);
             }
         }
         Ok(())

@@ -42,7 +42,7 @@ fn close(
 
 impl CollabReader {
     /// Returns the group's work spans, oldest first.
-    pub fn shifts(&self) -> Result<Vec<WorkSpan>> {
+    pub fn work_spans(&self) -> Result<Vec<WorkSpan>> {
         let sql = "SELECT id, ts, content FROM message WHERE collab = ? ORDER BY id DESC LIMIT ?";
         let rows = self.db.all(sql, (self.view.id, MESSAGES_READ), |row| {
             Ok((row.get(0)?, row.get(1)?, row.json(2)?))

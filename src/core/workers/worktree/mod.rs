@@ -36,7 +36,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(60);
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
 /// Lets one thread at a time change branches or the list of worktrees. Git fails if two do so at once.
-fn take_turn() -> MutexGuard<'static, ()> {
+fn wait_for_lock() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -142,7 +142,7 @@ impl Worktree {
         for commit in commits {
             if git.branch_with(commit)?.is_none() {
                 let short = git.run(&["rev-parse", "--short", commit])?;
-                let _turn = take_turn();
+                let _turn = wait_for_lock();
                 git.run(&["branch", &format!("{}.{short}", self.record.branch()), commit])?;
             }
         }
@@ -159,7 +159,7 @@ impl Worktree {
                 .with_context(|| format!("cannot remove {}", folder.display()))?;
         }
         {
-            let _turn = take_turn();
+            let _turn = wait_for_lock();
             // The second `--force` is for the lock that a killed `git worktree add` leaves. The
             // command fails if git never got as far as to list the worktree, which is as good.
             let remove = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
@@ -176,7 +176,7 @@ impl Worktree {
     /// Git refuses if the branch is checked out anywhere.
     fn delete_branch_if_merged(&self) {
         let branch = self.record.branch();
-        let _turn = take_turn();
+        let _turn = wait_for_lock();
         if let Some(tip) = self.project.tip_of(&branch)
             && !self.record.is_unmerged(&self.project, &tip)
         {

@@ -15,7 +15,7 @@ use super::{
     LOCK_PAUSE, LOCK_WAIT, Worktree,
     git::{Git, complaint},
     record::{self, Owner, Record, State},
-    submodules, take_turn,
+    submodules, wait_for_lock,
 };
 use crate::{core::workers::environment::Environment, root::DataRoot};
 
@@ -198,7 +198,7 @@ impl Worktree {
             None => add.extend([folder, branch.as_ref()]),
         }
         let done = {
-            let _turn = take_turn();
+            let _turn = wait_for_lock();
             self.project.output(&add)?
         };
         if done.status.success() {

@@ -118,9 +118,9 @@ fn nobody_takes_a_role_that_was_not_offered_or_speaks_for_the_host() {
     let term = chain::position(lan.collab, &state(&lan, "cy").ledger.unwrap()).term;
     for forgery in [
         Payload::OfferAnswer { offer, accept: true, reason: None },
-        Payload::Willing { session: id("cy"), term },
+        Payload::HeirReady { session: id("cy"), term },
         Payload::TakeOver { session: id("cy"), term },
-        Payload::Sound { session: id("bo"), term },
+        Payload::AskHeir { session: id("bo"), term },
         Payload::Offer { offer: OfferId(lan.next_id()), session: id("bo"), ttl_ms: 1_000 },
     ] {
         assert!(verdicts(&mut lan, &forgery).iter().all(Result::is_err), "{forgery:?}");

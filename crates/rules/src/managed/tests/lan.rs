@@ -281,11 +281,11 @@ impl Lan {
     /// As `ws_take_over` does it.
     pub fn take_over(&mut self, name: &str) -> Answered<Done> {
         let (term, stations) = match self.with_consent(name, managed::TakeOver)? {
-            TakeOverOutcome::Canvass { term, stations } => (term, stations),
+            TakeOverOutcome::CollectVotes { term, stations } => (term, stations),
             TakeOverOutcome::Asked | TakeOverOutcome::Done => return Ok(Done::Done),
         };
         let taker = station(name);
-        let query = PeerQuery::Canvass(self.collab);
+        let query = PeerQuery::TakeoverVote(self.collab);
         let world = self.world(name).clone();
         let mut vote = |voter| match self
             .wire
@@ -298,7 +298,7 @@ impl Lan {
             .into_iter()
             .map(|voter| (voter, if world.reaches(voter) { Some(vote(voter)) } else { None }))
             .collect();
-        self.command(name, managed::Seize { term, votes })
+        self.command(name, managed::FinishTakeover { term, votes })
     }
 
     pub fn write(
