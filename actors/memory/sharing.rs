@@ -156,7 +156,7 @@ impl Memory {
     ) -> Result<(), Failure> {
         let collab = binding.collab;
         #[cfg(test)]
-        if self.hub.runtime.faults.no_copying.load(std::sync::atomic::Ordering::Relaxed) {
+        if self.hub.runtime.faults.bug() == Some(crate::runtime::faults::Bug::NoCopying) {
             return Ok(());
         }
         loop {

@@ -14,6 +14,8 @@ mod store;
 mod supervisor;
 
 pub use call::CollabCall;
+#[cfg(test)]
+pub use call::{CollabWork, HeldReply};
 pub use collabs::{CollabMsg, CollabsMsg, Condition, Inbound, QuerySource, Settled, Watcher};
 pub use discovery::{DiscoveryMsg, ProbeAnswer, ProbeAnswers};
 pub use files::FilesMsg;

@@ -193,6 +193,8 @@ impl<A: Actor> ractor::Actor for Host<A> {
         _: ActorRef<Envelope<A::Msg>>,
         it: &mut Hosted<A>,
     ) -> Result<(), Fault> {
+        #[cfg(test)]
+        it.cx.runtime.faults.register(A::KIND, it.cx.me.clone());
         it.actor = Some(A::start(&mut it.cx, it.args.clone()).await?);
         Ok(())
     }
@@ -205,7 +207,7 @@ impl<A: Actor> ractor::Actor for Host<A> {
     ) -> Result<(), Fault> {
         let Some(actor) = actor else { return Ok(()) };
         #[cfg(test)]
-        cx.runtime.faults.strike(A::KIND);
+        cx.runtime.faults.panic_if_armed(A::KIND);
         match envelope {
             Envelope::Msg(msg) => actor.handle(cx, msg).await?,
             Envelope::Timer(fired) => {

@@ -7,12 +7,15 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
-use waystation_memory::project::project_at;
 
 use arc_swap::ArcSwapOption;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
+use waystation_memory::project::project_at;
 use waystation_protocol::{
     consent::Dialog,
     ids::{CallId, Nonce, SessionId},
@@ -22,12 +25,14 @@ use waystation_protocol::{
 };
 
 use super::{
-    dice::Dice,
+    rng::Rng,
     station::{SimClock, Station},
 };
 use crate::{hub::Hub, messages::GatewayMsg, net::Channel, runtime::Clock};
 
 type Request = (Call, oneshot::Sender<Value>);
+/// Each push that was written, with the time at which the core sent it.
+type PushLog = Arc<Mutex<Vec<(Push, Instant)>>>;
 
 /// What a bridge makes of a push.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,9 +48,9 @@ pub struct Client {
     pub id: SessionId,
     pub name: Name,
     dispatch_role: Option<DispatchRole>,
-    pushes: Arc<Mutex<Vec<Push>>>,
+    pushes: PushLog,
     bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Client {
@@ -53,7 +58,7 @@ impl Client {
         station: Station,
         name: &str,
         dispatch_role: Option<DispatchRole>,
-        dice: Dice,
+        rng: Rng,
     ) -> Self {
         let id = name.parse().unwrap();
         let name = Name::fitted(name);
@@ -64,7 +69,7 @@ impl Client {
             dispatch_role,
             pushes: Arc::default(),
             bridge: RefCell::default(),
-            dice,
+            rng,
         };
         client.resume();
         client
@@ -81,7 +86,7 @@ impl Client {
     pub fn resume_with(&self, pushing: Pushing) {
         let (requests, queue) = mpsc::unbounded_channel();
         let info = BridgeInfo {
-            id: Nonce(self.dice.bytes()),
+            id: Nonce(self.rng.bytes()),
             started_at: self.station.clock.now(),
             ancestors: Vec::new(),
             hook_key: None,
@@ -106,12 +111,17 @@ impl Client {
             queue,
             open: BTreeMap::new(),
             pushes: self.pushes.clone(),
-            dice: self.dice.fork(),
+            rng: self.rng.fork(),
         };
-        self.bridge.replace(Some((requests, AbortOnDropHandle::new(tokio::spawn(bridge.run())))));
+        let task = AbortOnDropHandle::new(tokio::spawn(bridge.run()));
+        self.bridge.replace(Some((requests, task)));
     }
 
     pub fn pushes(&self) -> Vec<Push> {
+        self.timed_pushes().into_iter().map(|(push, _)| push).collect()
+    }
+
+    pub fn timed_pushes(&self) -> Vec<(Push, Instant)> {
         self.pushes.lock().unwrap().clone()
     }
 
@@ -119,18 +129,18 @@ impl Client {
     pub async fn try_call(&self, tool: &str, arguments: Value) -> Option<Value> {
         self.station.clock.awake().await;
         let now = self.station.clock.now().millis();
-        let id =
-            CallId(uuid::Builder::from_unix_timestamp_millis(now, &self.dice.bytes()).into_uuid());
+        let uuid = uuid::Builder::from_unix_timestamp_millis(now, &self.rng.bytes()).into_uuid();
         let call = Call {
             origin: Default::default(),
-            id,
+            id: CallId(uuid),
             tool: tool.into(),
             arguments: serde_json::from_value(arguments).unwrap(),
             repeat: false,
             dialog: Dialog::Unavailable,
         };
         let (reply, answer) = oneshot::channel();
-        self.bridge.borrow().as_ref()?.0.send((call, reply)).ok()?;
+        let requests = self.bridge.borrow().as_ref().map(|(requests, _)| requests.clone())?;
+        requests.send((call, reply)).ok()?;
         answer.await.ok()
     }
 
@@ -183,9 +193,10 @@ struct Bridge {
     hub: Arc<ArcSwapOption<Hub>>,
     clock: SimClock,
     queue: mpsc::UnboundedReceiver<Request>,
+    /// The calls without an answer, which are repeated to the next core.
     open: BTreeMap<CallId, Request>,
-    pushes: Arc<Mutex<Vec<Push>>>,
-    dice: Dice,
+    pushes: PushLog,
+    rng: Rng,
 }
 
 impl Bridge {
@@ -197,22 +208,19 @@ impl Bridge {
                 drop(hub);
                 let _ = self.serve(Channel::new(Box::new(ours))).await;
             }
-            self.clock.sleep(self.dice.millis(10, 300)).await;
+            self.clock.sleep(self.rng.millis(10, 300)).await;
         }
     }
 
     async fn serve(&mut self, mut core: Channel) -> std::io::Result<()> {
-        let session = self.session.clone();
-        let profile = self.profile.clone();
-        let bridge = Some(self.info.clone());
-        core.send(&ToCore::Attach(Attach {
-            session,
+        let attach = Attach {
+            session: self.session.clone(),
             also: None,
-            profile,
-            bridge,
+            profile: self.profile.clone(),
+            bridge: Some(self.info.clone()),
             is_subagent: false,
-        }))
-        .await?;
+        };
+        core.send(&ToCore::Attach(attach)).await?;
         let mut is_attached = false;
         loop {
             let frame = tokio::select! {
@@ -244,10 +252,12 @@ impl Bridge {
                     core.send(&ToCore::Pushed { written: false, ready: false }).await?;
                 }
                 ToClient::Push(push) => {
-                    self.clock.sleep(self.dice.millis(0, 5)).await;
+                    let sent = Instant::now();
+                    // A fault can come before the push is written, or before the core hears of that.
+                    self.clock.sleep(self.rng.millis(0, 5)).await;
                     self.info.last_push.clone_from(&push.msg_ids);
-                    self.pushes.lock().unwrap().push(push);
-                    self.clock.sleep(self.dice.millis(0, 5)).await;
+                    self.pushes.lock().unwrap().push((push, sent));
+                    self.clock.sleep(self.rng.millis(0, 5)).await;
                     core.send(&ToCore::Pushed { written: true, ready: true }).await?;
                 }
                 ToClient::Refused { .. } => return Ok(()),

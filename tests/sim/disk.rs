@@ -10,7 +10,7 @@ use rusqlite::{Connection, backup::Backup};
 use waystation_sqlite::{Durability, OpenDb, OpenError};
 use waystation_store::schema::STATION;
 
-use super::{dice::Dice, station::SimClock};
+use super::{rng::Rng, station::SimClock};
 use crate::{machine::Disk, runtime::Clock};
 
 /// For the checkers: the mail that was sent again to a later manager, who may be the first again.
@@ -19,37 +19,44 @@ const NOTE_FORWARDS: &str = "CREATE TABLE forwarded (msg_id TEXT);
     BEGIN INSERT INTO forwarded SELECT msg_id FROM message WHERE id = old.message; END";
 
 #[derive(Clone)]
-pub struct SimDisk(Arc<Platter>);
+pub struct SimDisk(Arc<DiskState>);
 
-struct Platter {
+struct DiskState {
     uri: String,
     /// Keeps the database alive between cores.
     cache: Mutex<Connection>,
     synced: Mutex<Connection>,
     /// Keeping `synced` up to date is slow, so that is done only ahead of a power cut.
-    is_doomed: AtomicBool,
+    expects_power_cut: AtomicBool,
     is_full: AtomicBool,
     /// Steps of SQLite's virtual machine so far.
     steps: AtomicU64,
     clock: SimClock,
-    dice: Dice,
+    rng: Rng,
 }
 
 fn copy(from: &Connection, to: &mut Connection) {
-    assert_eq!(
-        Backup::new(from, to).unwrap().step(-1).unwrap(),
-        rusqlite::backup::StepResult::Done
-    );
+    let all_pages = -1;
+    let backup = Backup::new(from, to).unwrap();
+    assert_eq!(backup.step(all_pages).unwrap(), rusqlite::backup::StepResult::Done);
 }
 
 impl SimDisk {
-    pub fn new(clock: SimClock, dice: Dice) -> Self {
+    pub fn new(clock: SimClock, rng: Rng) -> Self {
         let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
         let cache = Mutex::new(STATION.prepare(Connection::open(&uri).unwrap()).unwrap());
         cache.lock().unwrap().execute_batch(NOTE_FORWARDS).unwrap();
         let synced = Mutex::new(Connection::open_in_memory().unwrap());
-        let (is_doomed, is_full, steps) = Default::default();
-        Self(Arc::new(Platter { uri, cache, synced, is_doomed, is_full, steps, clock, dice }))
+        Self(Arc::new(DiskState {
+            uri,
+            cache,
+            synced,
+            expects_power_cut: AtomicBool::new(false),
+            is_full: AtomicBool::new(false),
+            steps: AtomicU64::new(0),
+            clock,
+            rng,
+        }))
     }
 
     pub fn set_full(&self, is_full: bool) {
@@ -63,12 +70,12 @@ impl SimDisk {
 
     /// All that is written so far will outlast the next power cut.
     pub fn expect_power_cut(&self) {
-        self.0.is_doomed.store(true, Relaxed);
+        self.0.expects_power_cut.store(true, Relaxed);
         self.sync();
     }
 
     pub fn lose_unsynced(&self) {
-        assert!(self.0.is_doomed.swap(false, Relaxed), "the power cut is expected");
+        assert!(self.0.expects_power_cut.swap(false, Relaxed), "the power cut is expected");
         copy(&self.0.synced.lock().unwrap(), &mut self.0.cache.lock().unwrap());
     }
 
@@ -84,13 +91,9 @@ impl SimDisk {
     /// Rows of two texts.
     pub fn query(&self, sql: &str) -> Vec<(String, String)> {
         let cache = self.0.cache.lock().unwrap();
-        cache
-            .prepare(sql)
-            .unwrap()
-            .query_map([], |row| row.try_into())
-            .unwrap()
-            .map(Result::unwrap)
-            .collect()
+        let mut statement = cache.prepare(sql).unwrap();
+        let rows = statement.query_map([], |row| row.try_into()).unwrap();
+        rows.map(Result::unwrap).collect()
     }
 
     fn sync(&self) {
@@ -99,23 +102,20 @@ impl SimDisk {
 
     /// Changes with each commit that wrote something.
     fn version(&self) -> i64 {
-        self.0
-            .cache
-            .lock()
-            .unwrap()
-            .pragma_query_value(None, "data_version", |row| row.get(0))
-            .unwrap()
+        let cache = self.0.cache.lock().unwrap();
+        cache.pragma_query_value(None, "data_version", |row| row.get(0)).unwrap()
     }
 }
 
 impl Disk for SimDisk {
     fn open(&self) -> Result<OpenDb, OpenError> {
         let mut connection = STATION.prepare(Connection::open(&self.0.uri)?)?;
-        let platter = self.0.clone();
-        connection.commit_hook(Some(move || platter.is_full.load(Relaxed)))?;
-        let platter = self.0.clone();
+        let disk = self.0.clone();
+        // A hook that returns true turns the commit into a rollback.
+        connection.commit_hook(Some(move || disk.is_full.load(Relaxed)))?;
+        let disk = self.0.clone();
         let count = move || {
-            platter.steps.fetch_add(1, Relaxed);
+            disk.steps.fetch_add(1, Relaxed);
             false
         };
         connection.progress_handler(1, Some(count))?;
@@ -137,14 +137,15 @@ impl Disk for SimDisk {
             if durability != Durability::Synced {
                 return work();
             }
-            let Platter { clock, dice, .. } = &*disk.0;
-            clock.sleep(dice.millis(1, 20)).await;
-            let before = disk.0.is_doomed.load(Relaxed).then(|| disk.version());
+            let DiskState { clock, rng, .. } = &*disk.0;
+            clock.sleep(rng.millis(1, 20)).await;
+            let version = disk.version();
             work();
-            if before.is_some_and(|before| before != disk.version()) {
+            // SQLite syncs nothing for a transaction that has written nothing.
+            if disk.0.expects_power_cut.load(Relaxed) && disk.version() != version {
                 disk.sync();
             }
-            clock.sleep(dice.millis(0, 5)).await;
+            clock.sleep(rng.millis(0, 5)).await;
         })
     }
 }

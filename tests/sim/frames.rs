@@ -19,16 +19,18 @@ use waystation_protocol::{
     peer::{Frame, Payload},
 };
 
-use super::{governance, lan::TAP, team};
+use super::{cluster::Defect, delivery, governance, lan::Tap, team};
 
 const RECORDED: &str = "peer-frames.jsonl";
 
+/// Runs one of the simulations that have several stations.
 fn simulate(seed: u64) {
-    match seed % 3 {
-        0 => super::run(seed, |_| {}),
-        1 => governance::run(seed, |_| {}, ""),
-        _ => team::run(seed, ""),
+    let simulation = match seed % 3 {
+        0 => delivery::run,
+        1 => governance::run,
+        _ => team::run,
     };
+    simulation(seed, Defect::None);
 }
 
 #[test]
@@ -52,14 +54,15 @@ fn released_frames_are_read_whole() {
 
 /// The kinds and the keys in a frame, down to `depth`.
 fn shape(value: &Value, depth: u8) -> String {
-    let part = |(key, field): (&String, &Value)| {
-        if key == "kind" {
-            field.to_string()
-        } else {
-            format!("{key}({})", shape(field, depth - 1))
-        }
+    let Some(fields) = value.as_object() else { return String::new() };
+    if depth == 0 {
+        return String::new();
+    }
+    let part = |(key, field): (&String, &Value)| match key.as_str() {
+        "kind" => field.to_string(),
+        _ => format!("{key}({})", shape(field, depth - 1)),
     };
-    value.as_object().filter(|_| depth > 0).into_iter().flatten().map(part).collect()
+    fields.iter().map(part).collect()
 }
 
 #[test]
@@ -67,54 +70,45 @@ fn shape(value: &Value, depth: u8) -> String {
 fn record() {
     let shortest = Rc::new(RefCell::new(BTreeMap::<String, String>::new()));
     let seen = shortest.clone();
-    TAP.set(Box::new(move |bytes| {
+    let _tap = Tap::install(move |bytes| {
         let frame: Value = serde_json::from_slice(&bytes).unwrap();
         let text = frame.to_string();
         let mut seen = seen.borrow_mut();
         let kept = seen.entry(shape(&frame, 4)).or_insert(text.clone());
-        *kept = std::cmp::min_by_key(kept.clone(), text, String::len);
+        if text.len() < kept.len() {
+            *kept = text;
+        }
         bytes
-    }));
+    });
     (0..30).for_each(simulate);
     assert!(!shortest.borrow().is_empty(), "the tap has seen nothing");
     shortest.borrow().values().for_each(|frame| println!("{frame}"));
 }
 
-/// A member that lies breaks the promises, so no checker counts here: only that no core panics.
+/// Mutates each frame that `is_meant` with the given chance.
+///
+/// A member that lies breaks the promises, so no violation counts here. Any panic does, in a core
+/// or in the harness: a run that the harness cuts short leaves the rest of its frames untried.
 fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
-    thread_local!(static PANICS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) });
-    static LISTEN: std::sync::Once = std::sync::Once::new();
-
-    LISTEN.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            let is_the_tests = panic
-                .location()
-                .is_some_and(|at| at.file().contains("tests") || at.file().ends_with("faults.rs"));
-            PANICS.with_borrow_mut(|panics| match panics {
-                Some(panics) => panics.extend((!is_the_tests).then(|| panic.to_string())),
-                None => usual(panic),
-            });
-        }));
-    });
-    let count = Rc::new(Cell::new(0));
-    let mut found = BTreeMap::new();
+    let mutated = Rc::new(Cell::new(0));
+    let mut failed_seeds = Vec::new();
     for seed in mutation::seeds(3) {
         let mut rng = StdRng::seed_from_u64(seed);
-        let count = count.clone();
-        TAP.set(Box::new(move |bytes| {
-            let is_hit = rng.random_bool(chance) && is_meant(&String::from_utf8_lossy(&bytes));
-            count.set(count.get() + usize::from(is_hit));
-            if is_hit { mutation::mutate(&bytes, &mut rng).into() } else { bytes }
-        }));
-        PANICS.set(Some(Vec::new()));
-        let _ = panic::catch_unwind(|| simulate(seed));
-        found.extend(
-            PANICS.take().into_iter().flatten().map(|panic| (panic, format!("FUZZ_SEED={seed}"))),
-        );
+        let mutated = mutated.clone();
+        let _tap = Tap::install(move |bytes| {
+            if !rng.random_bool(chance) || !is_meant(&String::from_utf8_lossy(&bytes)) {
+                return bytes;
+            }
+            mutated.set(mutated.get() + 1);
+            mutation::mutate(&bytes, &mut rng).into()
+        });
+        if panic::catch_unwind(|| simulate(seed)).is_err() {
+            failed_seeds.push(format!("FUZZ_SEED={seed}"));
+        }
     }
-    println!("{} {what}", count.get());
-    assert!(found.is_empty() && count.get() > 0, "{found:#?}");
+    println!("{} {what}", mutated.get());
+    assert!(failed_seeds.is_empty(), "these have panicked: {failed_seeds:?}");
+    assert!(mutated.get() > 0, "no {what} were mutated");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -13,54 +14,88 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{sync::mpsc, time::sleep};
 use waystation_protocol::ids::StationKey;
 
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::net::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
+
+const LATENCY: Duration = Duration::from_millis(2);
 
 type Datagram = (Vec<u8>, SocketAddr);
 
-type Tap = Box<dyn FnMut(Bytes) -> Bytes>;
+type Rewrite = Box<dyn FnMut(Bytes) -> Bytes>;
 
 thread_local! {
-    /// Sees, and may change, each frame and datagram of the simulation on this thread.
-    pub static TAP: RefCell<Tap> = RefCell::new(Box::new(|bytes| bytes));
+    static TAP: RefCell<Option<Rewrite>> = const { RefCell::new(None) };
+}
+
+/// Until it is dropped, it sees and may change each frame and datagram on this thread.
+#[must_use]
+pub struct Tap(());
+
+impl Tap {
+    pub fn install(rewrite: impl FnMut(Bytes) -> Bytes + 'static) -> Self {
+        TAP.set(Some(Box::new(rewrite)));
+        Self(())
+    }
+
+    fn apply(bytes: Bytes) -> Bytes {
+        TAP.with_borrow_mut(|tap| match tap {
+            Some(rewrite) => rewrite(bytes),
+            None => bytes,
+        })
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        TAP.set(None);
+    }
 }
 
 #[derive(Clone)]
-pub struct Lan(Arc<Mutex<Wires>>);
+pub struct Lan(Arc<Mutex<LanState>>);
 
-pub struct Wires {
-    /// The chance that a frame is lost, and also that it comes twice.
+pub struct LanState {
+    /// The chance that a frame is lost. It is as likely to come twice, and to be delayed.
     pub noise: f64,
     /// Directions in which nothing passes.
     pub cut: BTreeSet<(IpAddr, IpAddr)>,
     /// Machines that are off or asleep.
-    pub dark: BTreeSet<IpAddr>,
-    dice: Dice,
+    pub offline: BTreeSet<IpAddr>,
+    rng: Rng,
     hosts: u8,
     sockets: BTreeMap<SocketAddr, mpsc::UnboundedSender<Datagram>>,
-    doors: BTreeMap<SocketAddr, (StationKey, mpsc::UnboundedSender<Caller>)>,
+    listeners: BTreeMap<SocketAddr, (StationKey, mpsc::UnboundedSender<Caller>)>,
 }
 
-impl Wires {
+impl LanState {
     fn passes(&self, from: IpAddr, to: IpAddr) -> bool {
-        !self.cut.contains(&(from, to)) && !self.dark.contains(&from) && !self.dark.contains(&to)
+        !self.cut.contains(&(from, to))
+            && !self.offline.contains(&from)
+            && !self.offline.contains(&to)
     }
 }
 
 impl Lan {
-    pub fn new(dice: Dice) -> Self {
-        let (cut, dark, sockets, doors) = Default::default();
-        Self(Arc::new(Mutex::new(Wires { noise: 0.0, cut, dark, dice, hosts: 0, sockets, doors })))
+    pub fn new(rng: Rng) -> Self {
+        Self(Arc::new(Mutex::new(LanState {
+            noise: 0.0,
+            cut: BTreeSet::new(),
+            offline: BTreeSet::new(),
+            rng,
+            hosts: 0,
+            sockets: BTreeMap::new(),
+            listeners: BTreeMap::new(),
+        })))
     }
 
-    pub fn wires(&self) -> MutexGuard<'_, Wires> {
+    pub fn state(&self) -> MutexGuard<'_, LanState> {
         self.0.lock().unwrap()
     }
 
-    pub fn plug_in(&self, key: StationKey) -> Card {
-        let mut wires = self.wires();
-        wires.hosts += 1;
-        Card { lan: self.clone(), ip: Ipv4Addr::new(10, 0, 0, wires.hosts), key }
+    pub fn attach(&self, key: StationKey) -> Nic {
+        let mut state = self.state();
+        state.hosts += 1;
+        Nic { lan: self.clone(), ip: Ipv4Addr::new(10, 0, 0, state.hosts), key }
     }
 
     /// Calls `arrive` after a while: once, twice or never.
@@ -68,15 +103,16 @@ impl Lan {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let wires = self.wires();
-        let Wires { noise, dice, .. } = &*wires;
-        if wires.passes(from, to) && !dice.chance(*noise) {
-            for _ in 0..1 + u8::from(dice.chance(*noise)) {
-                let delay =
-                    if dice.chance(*noise) { dice.millis(3, 800) } else { dice.millis(2, 2) };
-                let arrival = arrive();
-                tokio::spawn(sleep(delay).then(|()| arrival));
-            }
+        let state = self.state();
+        let LanState { noise, rng, .. } = &*state;
+        if !state.passes(from, to) || rng.chance(*noise) {
+            return;
+        }
+        let copies = if rng.chance(*noise) { 2 } else { 1 };
+        for _ in 0..copies {
+            let delay = if rng.chance(*noise) { rng.millis(3, 800) } else { LATENCY };
+            let arrival = arrive();
+            tokio::spawn(sleep(delay).then(|()| arrival));
         }
     }
 
@@ -91,7 +127,7 @@ impl Lan {
         let lan = self.clone();
         tokio::spawn(async move {
             while let Some(frame) = sent.recv().await {
-                let frame = TAP.with_borrow_mut(|tap| tap(frame));
+                let frame = Tap::apply(frame);
                 lan.transmit(from, to, || {
                     let arrived = arrived.clone();
                     let frame = frame.clone();
@@ -99,7 +135,7 @@ impl Lan {
                 });
             }
             // The other end hears of the close only if there is a way through.
-            if !lan.wires().passes(from, to) {
+            if !lan.state().passes(from, to) {
                 arrived.closed().await;
             }
         });
@@ -107,58 +143,53 @@ impl Lan {
     }
 }
 
-/// One machine's place on the network.
+/// One machine's network interface.
 #[derive(Clone)]
-pub struct Card {
+pub struct Nic {
     lan: Lan,
     pub ip: Ipv4Addr,
     key: StationKey,
 }
 
 struct Socket<T> {
-    card: Card,
+    nic: Nic,
     at: SocketAddr,
     queue: tokio::sync::Mutex<mpsc::UnboundedReceiver<T>>,
 }
 
-impl Card {
+impl Nic {
     fn socket<T>(&self, port: u16) -> (Arc<Socket<T>>, mpsc::UnboundedSender<T>) {
         let (sender, queue) = mpsc::unbounded_channel();
-        (
-            Arc::new(Socket {
-                card: self.clone(),
-                at: (self.ip, port).into(),
-                queue: queue.into(),
-            }),
-            sender,
-        )
+        let at = SocketAddr::from((self.ip, port));
+        let socket = Socket { nic: self.clone(), at, queue: queue.into() };
+        (Arc::new(socket), sender)
     }
 }
 
-impl Network for Card {
+impl Network for Nic {
     fn interfaces(&self) -> Vec<Interface> {
         vec![Interface { ip: self.ip, netmask: Ipv4Addr::new(255, 255, 255, 0) }]
     }
 
     fn bind_datagrams(&self, at: SocketAddr) -> io::Result<Arc<dyn Datagrams>> {
         let (socket, sender) = self.socket(at.port());
-        self.lan.wires().sockets.insert(socket.at, sender);
+        self.lan.state().sockets.insert(socket.at, sender);
         Ok(socket)
     }
 
     fn bind_links(&self, at: SocketAddr) -> BoxFuture<'_, io::Result<Arc<dyn Links>>> {
         let (socket, sender) = self.socket(at.port());
-        self.lan.wires().doors.insert(socket.at, (self.key, sender));
+        self.lan.state().listeners.insert(socket.at, (self.key, sender));
         std::future::ready(Ok(socket as Arc<dyn Links>)).boxed()
     }
 }
 
 impl Datagrams for Socket<Datagram> {
     fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
-        let lan = &self.card.lan;
-        let everyone = self.card.interfaces()[0].everyone();
-        let bytes = TAP.with_borrow_mut(|tap| tap(Bytes::copy_from_slice(bytes)));
-        let mut sockets = lan.wires().sockets.clone();
+        let lan = &self.nic.lan;
+        let everyone = self.nic.interfaces()[0].everyone();
+        let bytes = Tap::apply(Bytes::copy_from_slice(bytes));
+        let mut sockets = lan.state().sockets.clone();
         sockets.retain(|at, _| at.port() == to.port() && [at.ip(), everyone].contains(&to.ip()));
         for (at, socket) in sockets {
             lan.transmit(self.at.ip(), at.ip(), || {
@@ -184,15 +215,15 @@ impl Links for Socket<Caller> {
     /// Like a real dial, it hangs if nobody answers.
     fn dial(&self, key: StationKey, at: Vec<SocketAddr>) -> BoxFuture<'_, io::Result<Link>> {
         Box::pin(async move {
-            let lan = &self.card.lan;
+            let lan = &self.nic.lan;
             let here = self.at.ip();
             let acceptor = |at: &SocketAddr| {
-                let wires = lan.wires();
-                let (owner, acceptor) = wires.doors.get(at)?;
-                let is_open = wires.passes(here, at.ip())
-                    && wires.passes(at.ip(), here)
+                let state = lan.state();
+                let (owner, acceptor) = state.listeners.get(at)?;
+                let is_open = state.passes(here, at.ip())
+                    && state.passes(at.ip(), here)
                     && !acceptor.is_closed();
-                (*owner == key && is_open).then(|| (at.ip(), acceptor.clone()))
+                if *owner == key && is_open { Some((at.ip(), acceptor.clone())) } else { None }
             };
             let Some((there, acceptor)) = at.iter().find_map(acceptor) else {
                 return std::future::pending().await;
@@ -200,14 +231,14 @@ impl Links for Socket<Caller> {
             let (outgoing, they_read) = lan.wire(here, there);
             let (they_write, incoming) = lan.wire(there, here);
             let theirs = Link {
-                key: self.card.key,
+                key: self.nic.key,
                 ip: here,
                 outgoing: they_write,
                 incoming: they_read,
                 streams: Arc::new(NoStreams),
             };
-            let _ = acceptor
-                .send(Caller { ip: here, handshake: std::future::ready(Ok(theirs)).boxed() });
+            let handshake = std::future::ready(Ok(theirs)).boxed();
+            let _ = acceptor.send(Caller { ip: here, handshake });
             Ok(Link { key, ip: there, outgoing, incoming, streams: Arc::new(NoStreams) })
         })
     }

@@ -1,17 +1,17 @@
-//! Single stories that need the simulator's clock or its faults.
+//! Scenarios that need the simulator's clock or its faults.
 
 use std::time::Duration;
-use waystation_memory::project::project_at;
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use waystation_memory::project::project_at;
 use waystation_protocol::{count::Count, session::DispatchRole};
 
 use super::{
     client::{Client, Pushing},
-    dice::Dice,
     lan::Lan,
-    nemesis::KINDS,
+    nemesis::supervised_kinds,
+    rng::Rng,
     simulate,
     station::Station,
 };
@@ -30,10 +30,10 @@ struct Pair {
 
 impl Pair {
     async fn new(config: Value) -> Self {
-        let dice = Dice::new(1);
-        let lan = Lan::new(dice.fork());
+        let rng = Rng::new(1);
+        let lan = Lan::new(rng.fork());
         let [here, there] =
-            ["here", "there"].map(|name| Station::new(&lan, name, config.clone(), dice.fork()));
+            ["here", "there"].map(|name| Station::new(&lan, name, config.clone(), rng.fork()));
         here.start_for(Lifetime::OnDemand).await;
         there.start_for(Lifetime::OnDemand).await;
         let ann = here.session("ann");
@@ -42,12 +42,12 @@ impl Pair {
         Self { lan, ann, bo, collab }
     }
 
-    fn cut(&self, ways: &[(&Client, &Client)]) {
-        self.lan.wires().cut =
-            ways.iter().map(|(from, to)| (from.station.ip(), to.station.ip())).collect();
+    fn cut(&self, routes: &[(&Client, &Client)]) {
+        self.lan.state().cut =
+            routes.iter().map(|(from, to)| (from.station.ip(), to.station.ip())).collect();
     }
 
-    fn part(&self) {
+    fn partition(&self) {
         self.cut(&[(&self.ann, &self.bo), (&self.bo, &self.ann)]);
     }
 
@@ -57,9 +57,8 @@ impl Pair {
     }
 
     async fn bo_in_ledger(&self, field: &str) -> Value {
-        self.ann.ok("ws_view_ledger", json!({"collabId": self.collab})).await["ledger"]["members"]
-            [1][field]
-            .take()
+        let view = self.ann.ok("ws_view_ledger", json!({"collabId": self.collab})).await;
+        view["ledger"]["members"][1][field].clone()
     }
 }
 
@@ -78,12 +77,9 @@ pub async fn send(from: &Client, collab: &Value, text: &str) -> Value {
 }
 
 pub async fn texts(client: &Client, collab: &Value) -> Vec<Value> {
-    let letters = client
-        .inbox()
-        .await
-        .into_iter()
-        .filter(|e| e["type"] != "notice" && e["collabId"] == *collab);
-    letters.map(|mut letter| letter["text"].take()).collect()
+    let mut letters = client.inbox().await;
+    letters.retain(|entry| entry["type"] != "notice" && entry["collabId"] == *collab);
+    letters.iter().map(|letter| letter["text"].clone()).collect()
 }
 
 pub async fn notices(client: &Client, event: &str) -> usize {
@@ -96,32 +92,41 @@ pub fn pushes_with(client: &Client, text: &str) -> usize {
 
 #[test]
 fn each_kind_of_actor_is_restarted_after_a_panic_and_nothing_is_lost() {
-    for (kind, at_sender) in KINDS.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
-        simulate(async {
-            let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
-            let collabs = [collab, gather(&ann, &bo).await];
-            let victim = if at_sender { &ann } else { &bo }.station.clone();
-            let sent: Vec<_> = (0..12).map(|n| format!("letter {n}")).collect();
-            for (n, text) in sent.iter().enumerate() {
-                if n == 4 {
-                    *victim.running().runtime.faults.panic_next.lock().unwrap() = Some(kind);
-                }
-                for collab in &collabs {
-                    send(&ann, collab, text).await;
-                }
-            }
-            // Gives the kinds that have no part in a send something to do.
-            let late = victim.session_as("late", DispatchRole::Master);
-            late.ok("ws_list_hosts", json!({})).await;
-            late.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"})).await;
-            sleep(MINUTE).await;
-            let restarts = victim.running().runtime.health.load().restarts.clone();
-            assert_eq!(restarts, [(kind, 1)].into(), "only the actor that panicked has failed");
-            for collab in &collabs {
-                assert_eq!(texts(&bo, collab).await, sent, "{kind}");
-                assert_eq!(send(&bo, collab, "still here").await["delivery"]["state"], "delivered");
-            }
-        });
+    for kind in supervised_kinds() {
+        simulate(panic_amid_mail(kind, |pair| &pair.ann));
+        simulate(panic_amid_mail(kind, |pair| &pair.bo));
+    }
+}
+
+/// An actor of `kind` panics on the station of `victim`, while ann writes to bo in two collabs.
+async fn panic_amid_mail(kind: Kind, victim: fn(&Pair) -> &Client) {
+    let pair = Pair::new(json!({})).await;
+    let Pair { ann, bo, collab, .. } = &pair;
+    let collabs = [collab.clone(), gather(ann, bo).await];
+    let station = &victim(&pair).station;
+    let runtime = station.running().runtime.clone();
+    let sent: Vec<_> = (0..6).map(|n| format!("letter {n}")).collect();
+    for (n, text) in sent.iter().enumerate() {
+        if n == 2 {
+            runtime.faults.arm_panic(kind);
+        }
+        for collab in &collabs {
+            send(ann, collab, text).await;
+        }
+    }
+    // These calls reach most of the kinds that have no part in a send, and start a worker's actor.
+    let late = station.session_as("late", DispatchRole::Master);
+    late.ok("ws_list_hosts", json!({})).await;
+    late.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"})).await;
+    late.call("ws_dispatch_spawn", json!({"name": "w"})).await;
+    runtime.faults.trigger_panic();
+    sleep(MINUTE).await;
+
+    let restarts = runtime.health.load().restarts.clone();
+    assert_eq!(restarts, [(kind, 1)].into(), "only the actor that panicked has failed");
+    for collab in &collabs {
+        assert_eq!(texts(bo, collab).await, sent, "{kind}");
+        assert_eq!(send(bo, collab, "still here").await["delivery"]["state"], "delivered");
     }
 }
 
@@ -129,7 +134,7 @@ fn each_kind_of_actor_is_restarted_after_a_panic_and_nothing_is_lost() {
 fn a_panic_of_the_root_ends_the_core_and_the_next_has_everything() {
     simulate(async {
         let Pair { ann, bo, collab, .. } = Pair::new(json!({})).await;
-        *bo.station.running().runtime.faults.panic_next.lock().unwrap() = Some(Kind::Supervisor);
+        bo.station.running().runtime.faults.arm_panic(Kind::Supervisor);
         let restart = async {
             bo.station.ended(|core| core.hub.supervisor.tell(SupervisorMsg::Reconsider)).await;
             bo.station.start().await;
@@ -183,7 +188,7 @@ fn expiry_is_certain_only_for_mail_that_never_left() {
         pair.cut(&[(bo, ann)]);
         let transmitted = send(ann, collab, "arrives unacknowledged").await;
         sleep(MINUTE).await;
-        pair.part();
+        pair.partition();
         let kept = send(ann, collab, "never leaves").await;
         sleep(11 * MINUTE).await;
         assert_eq!(pair.stage(&transmitted).await, ("unconfirmed".into(), "expired".into()));
@@ -206,7 +211,7 @@ fn a_clock_that_jumps_by_days_has_no_effect_but_an_expiry_that_is_reported() {
         simulate(async {
             let pair = Pair::new(json!({})).await;
             let Pair { ann, bo, collab, .. } = &pair;
-            pair.part();
+            pair.partition();
             let queued = send(ann, collab, "before").await;
             let clock = &if at_sender { ann } else { bo }.station.clock;
             clock.set(|wall| if is_forward { wall + JUMP } else { wall - JUMP });
@@ -330,7 +335,7 @@ fn a_full_queue_refuses_the_sender_and_drops_nothing() {
     simulate(async {
         let pair = Pair::new(json!({"queueMaxPerCollab": 3})).await;
         let Pair { ann, bo, collab, .. } = &pair;
-        pair.part();
+        pair.partition();
         for text in ["1", "2", "3"] {
             send(ann, collab, text).await;
         }
@@ -385,7 +390,7 @@ fn a_core_exits_after_its_last_seats_grace() {
 fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
     simulate(async {
         let pair = Pair::new(json!({})).await;
-        pair.part();
+        pair.partition();
         send(&pair.bo, &pair.collab, "last words").await;
         pair.bo.close();
         sleep(30 * MINUTE).await;

@@ -30,9 +30,9 @@ use waystation_store::archive::Archive;
 
 use super::{
     client::Client,
-    dice::Dice,
     disk::SimDisk,
-    lan::{Card, Lan},
+    lan::{Lan, Nic},
+    rng::Rng,
 };
 use crate::{
     Core, Env, Lifetime, Locations, Resources,
@@ -41,13 +41,13 @@ use crate::{
         Cleanup, Launch, MemoryFiles, Processes, Random, Running, Settings, StatusWriter,
         WorktreeReport,
     },
-    runtime::{Clock, faults::Faults},
+    runtime::{Clock, faults::Bug},
 };
 
 #[derive(Clone)]
-pub struct SimClock(Arc<Mutex<Dial>>);
+pub struct SimClock(Arc<Mutex<ClockState>>);
 
-struct Dial {
+struct ClockState {
     origin: Instant,
     /// What the wall clock showed at `origin`.
     wall: Timestamp,
@@ -66,15 +66,15 @@ impl SimClock {
     }
 
     pub fn set(&self, change: impl FnOnce(Timestamp) -> Timestamp) {
-        let mut dial = self.0.lock().unwrap();
-        dial.wall = change(dial.wall);
+        let mut state = self.0.lock().unwrap();
+        state.wall = change(state.wall);
     }
 }
 
 impl Clock for SimClock {
     fn now(&self) -> Timestamp {
-        let dial = self.0.lock().unwrap();
-        dial.wall + dial.origin.elapsed()
+        let state = self.0.lock().unwrap();
+        state.wall + state.origin.elapsed()
     }
 
     fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
@@ -90,7 +90,7 @@ impl Clock for SimClock {
 struct SimMachine {
     name: Name,
     config: Value,
-    dice: Dice,
+    rng: Rng,
     /// The memory's store, and the connection that keeps it alive between cores.
     memory: OnceLock<(String, Mutex<Connection>)>,
 }
@@ -102,15 +102,16 @@ pub struct Parts {
     pub id: StationId,
     pub clock: SimClock,
     pub disk: SimDisk,
-    /// The running core's, for clients to connect to.
+    /// The hub of the running core, to which clients connect.
     pub hub: Arc<ArcSwapOption<Hub>>,
     pub signer: Arc<Signer>,
+    /// Every core that starts here has it.
+    pub bug: Cell<Option<Bug>>,
     lan: Lan,
-    card: Card,
+    nic: Nic,
     machine: Arc<SimMachine>,
     core: RefCell<Option<Core>>,
-    sabotage: Cell<fn(&Faults)>,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl std::ops::Deref for Station {
@@ -123,29 +124,30 @@ impl std::ops::Deref for Station {
 
 impl Station {
     /// Its clock is up to a day off.
-    pub fn new(lan: &Lan, name: &str, config: Value, dice: Dice) -> Self {
-        let signer = Arc::new(Signer::from_secret(&dice.bytes()));
+    pub fn new(lan: &Lan, name: &str, config: Value, rng: Rng) -> Self {
+        let signer = Arc::new(Signer::from_secret(&rng.bytes()));
         let key = signer.key();
         let origin = Instant::now();
-        let wall = Timestamp::from_millis(1_800_000_000_000) + dice.millis(0, 86_400_000);
-        let clock = SimClock(Arc::new(Mutex::new(Dial { origin, wall, asleep_until: origin })));
+        let wall = Timestamp::from_millis(1_800_000_000_000) + rng.millis(0, 86_400_000);
+        let state = ClockState { origin, wall, asleep_until: origin };
+        let clock = SimClock(Arc::new(Mutex::new(state)));
         Self(Rc::new(Parts {
             id: key.id(),
-            disk: SimDisk::new(clock.clone(), dice.fork()),
+            disk: SimDisk::new(clock.clone(), rng.fork()),
             clock,
             hub: Arc::default(),
             signer,
             lan: lan.clone(),
-            card: lan.plug_in(key),
+            nic: lan.attach(key),
             machine: Arc::new(SimMachine {
                 name: Name::fitted(name),
                 config,
-                dice: dice.fork(),
+                rng: rng.fork(),
                 memory: OnceLock::new(),
             }),
             core: RefCell::default(),
-            sabotage: Cell::new(|_| {}),
-            dice,
+            bug: Cell::new(None),
+            rng,
         }))
     }
 
@@ -154,23 +156,19 @@ impl Station {
     }
 
     pub fn ip(&self) -> IpAddr {
-        self.card.ip.into()
+        self.nic.ip.into()
     }
 
     pub fn running(&self) -> Hub {
         Hub::clone(&self.hub.load_full().expect("the core is running"))
     }
 
-    pub fn sabotage(&self, sabotage: fn(&Faults)) {
-        self.sabotage.set(sabotage);
-    }
-
     pub fn session(&self, name: &str) -> Client {
-        Client::open(self.clone(), name, None, self.dice.fork())
+        Client::open(self.clone(), name, None, self.rng.fork())
     }
 
     pub fn session_as(&self, name: &str, dispatch_role: DispatchRole) -> Client {
-        Client::open(self.clone(), name, Some(dispatch_role), self.dice.fork())
+        Client::open(self.clone(), name, Some(dispatch_role), self.rng.fork())
     }
 
     pub async fn start(&self) {
@@ -178,14 +176,14 @@ impl Station {
     }
 
     pub async fn start_for(&self, lifetime: Lifetime) {
-        self.lan.wires().dark.remove(&self.ip());
+        self.lan.state().offline.remove(&self.ip());
         let env = Env {
             signer: self.signer.clone(),
             config: self.machine.read_config().unwrap(),
             locations: Locations::default(),
             clock: Arc::new(self.clock.clone()),
             disk: Arc::new(self.disk.clone()),
-            network: Arc::new(self.card.clone()),
+            network: Arc::new(self.nic.clone()),
             random: self.machine.clone(),
             settings: self.machine.clone(),
             status: self.machine.clone(),
@@ -194,7 +192,9 @@ impl Station {
             memory: self.machine.clone(),
         };
         let core = Core::start(env, lifetime).await.unwrap();
-        self.sabotage.get()(&core.hub.runtime.faults);
+        if let Some(bug) = self.bug.get() {
+            core.hub.runtime.faults.enable(bug);
+        }
         self.hub.store(Some(Arc::new(core.hub.clone())));
         self.core.replace(Some(core));
     }
@@ -208,23 +208,23 @@ impl Station {
         sleep(Duration::from_millis(1)).await;
     }
 
-    /// `kill -9`.
+    /// Ends the core as `kill -9` would. Other stations hear nothing of it.
     pub async fn crash(&self) {
-        self.lan.wires().dark.insert(self.ip());
+        self.lan.state().offline.insert(self.ip());
         self.ended(Core::kill).await;
     }
 
     pub async fn suspend(&self, span: Duration) {
         self.clock.0.lock().unwrap().asleep_until = Instant::now() + span;
-        self.lan.wires().dark.insert(self.ip());
+        self.lan.state().offline.insert(self.ip());
         sleep(span).await;
-        self.lan.wires().dark.remove(&self.ip());
+        self.lan.state().offline.remove(&self.ip());
     }
 }
 
 impl Random for SimMachine {
     fn randomise(&self, bytes: &mut [u8]) {
-        bytes.fill_with(|| self.dice.bytes::<1>()[0]);
+        bytes.fill_with(|| self.rng.bytes::<1>()[0]);
     }
 }
 
@@ -295,7 +295,8 @@ impl MemoryFiles for SimMachine {
     fn open_memory(&self, _: &Path) -> Result<OpenDb, OpenError> {
         let (uri, _) = self.memory.get_or_init(|| {
             let uri = format!("file:/{}?vfs=memdb", uuid::Uuid::new_v4());
-            (uri.clone(), Connection::open(uri).unwrap().into())
+            let connection = Connection::open(&uri).unwrap();
+            (uri, Mutex::new(connection))
         });
         SCHEMA.prepare(Connection::open(uri)?).map(Into::into)
     }

@@ -85,7 +85,7 @@ impl Actor for CollabActor {
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: CollabMsg) -> Result<(), Fault> {
         self.recover(cx).await?;
         #[cfg(test)]
-        let msg = self.mishear(msg);
+        let msg = self.sabotage_message(msg);
 
         let may_move_mail = matches!(
             msg,

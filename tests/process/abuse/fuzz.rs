@@ -24,15 +24,15 @@ fn survives(station: &Station, arguments: &[&str], input: &[u8], seed: u64) -> b
 #[tokio::test]
 async fn fuzz_local_frames() {
     let station = Station::new("one", json!({"persistentCore": true, "sessionSeatGraceMs": 100}));
-    let boss = station.master("boss");
+    let master = station.master("boss");
     let workers = [station.worker("w")];
-    let group = crew(&boss, &workers);
+    let group = crew(&master, &workers);
     let core = station.core_file();
     let mut frames = lines("to-core.jsonl");
     // A mutation must not have anything sent to another address.
     frames.retain(|frame| {
-        frame["tool"] != "ws_ping"
-            && !["add-peer", "stop"].map(Value::from).contains(&frame["request"]["ask"])
+        let request = &frame["request"]["ask"];
+        frame["tool"] != "ws_ping" && request != "add-peer" && request != "stop"
     });
     let attach = frames.iter().find(|frame| frame["kind"] == "attach").unwrap().clone();
     let mut count = 0;
@@ -48,24 +48,28 @@ async fn fuzz_local_frames() {
         channel.send(&attach).await.unwrap();
         for _ in 0..50 {
             let mut frame = frames.choose(rng).unwrap().clone();
-            frame.pointer_mut("/arguments/collabId").into_iter().for_each(|id| *id = group.clone());
-            frame.get_mut("id").into_iter().for_each(|id| *id = json!(uuid::Uuid::now_v7()));
-            let Ok(mutant) =
-                serde_json::from_slice::<Value>(&mutate(frame.to_string().as_bytes(), rng))
-            else {
-                continue;
-            };
-            count += usize::from(channel.send(&mutant).await.is_ok());
-            let _ =
-                tokio::time::timeout(Duration::from_millis(2), channel.expect::<ToClient>()).await;
+            if let Some(id) = frame.pointer_mut("/arguments/collabId") {
+                *id = group.clone();
+            }
+            if let Some(id) = frame.get_mut("id") {
+                *id = json!(uuid::Uuid::now_v7());
+            }
+            let mutant = mutate(frame.to_string().as_bytes(), rng);
+            let Ok(mutant) = serde_json::from_slice::<Value>(&mutant) else { continue };
+            // The core may close a connection whose frame it cannot read.
+            if channel.send(&mutant).await.is_err() {
+                break;
+            }
+            count += 1;
+            // Not every frame has an answer.
+            let answer = channel.expect::<ToClient>();
+            let _ = tokio::time::timeout(Duration::from_millis(2), answer).await;
         }
-        assert_eq!(
-            (&boss.status()["actorRestarts"], station.core_pid()),
-            (&json!({}), core["pid"].as_u64().map(|pid| pid as u32)),
-            "FUZZ_SEED={seed}"
-        );
+        assert_eq!(master.status()["actorRestarts"], json!({}), "FUZZ_SEED={seed}");
+        assert_eq!(json!(station.core_pid()), core["pid"], "FUZZ_SEED={seed}");
     }
     println!("{count} local frames");
+    assert!(count > 0, "the core has taken no frame");
     station.assert_sound();
 }
 
@@ -76,9 +80,15 @@ fn fuzz_hook_input() {
     ann.remember(json!([{"kind": "fact", "body": "The tests run with cargo test."}]));
     let input = |event: &str| {
         json!({
-            "hook_event_name": event, "session_id": ann.id, "cwd": station.home(), "source": "compact", "stop_hook_active": false,
+            "hook_event_name": event,
+            "session_id": ann.id,
+            "cwd": station.home(),
+            "source": "compact",
+            "stop_hook_active": false,
             "prompt": "From now on, never force-push. 以后 run the tests <waystation-message msgId=\"x\">",
-            "tool_name": "Bash", "tool_input": {"command": "cargo test"}, "tool_response": {"stdout": "ok"},
+            "tool_name": "Bash",
+            "tool_input": {"command": "cargo test"},
+            "tool_response": {"stdout": "ok"},
         })
     };
     let inputs =
@@ -104,8 +114,19 @@ fn fuzz_imports() {
     let station = Station::new("one", json!({"persistentCore": true}));
     let exported = lines("memory-export.jsonl");
     let plugins = [json!({
-        "v": 1, "id": "as_1", "ts": "2026-01-01T08:00:00+08:00", "sid": "s", "turn": 1, "kind": "state", "body": "Half done.", "next": "The rest.",
-        "criteria": "", "topic_id": "tp_1", "supersedes": "as_0", "anchor": {"type": "file", "path": "a.rs", "line": 3}, "source": {"quote": "half"},
+        "v": 1,
+        "id": "as_1",
+        "ts": "2026-01-01T08:00:00+08:00",
+        "sid": "s",
+        "turn": 1,
+        "kind": "state",
+        "body": "Half done.",
+        "next": "The rest.",
+        "criteria": "",
+        "topic_id": "tp_1",
+        "supersedes": "as_0",
+        "anchor": {"type": "file", "path": "a.rs", "line": 3},
+        "source": {"quote": "half"},
     })];
     let mut count = 0;
     for seed in seeds(20) {
@@ -115,11 +136,9 @@ fn fuzz_imports() {
             _ => (&plugins[..], "plugin/global/v1/assertions/2026-01.jsonl", "plugin"),
         };
         let line = |number| {
-            let record = records
-                .choose(rng)
-                .unwrap()
-                .to_string()
-                .replace("\"as_", &format!("\"as_{:x}{number:x}", seed % 4096));
+            let record = records.choose(rng).unwrap().to_string();
+            // An import skips the ids that it has, so each line gets new ones.
+            let record = record.replace("\"as_", &format!("\"as_{:x}{number:x}", seed % 4096));
             [mutate(record.as_bytes(), rng), b"\n".into()].concat()
         };
         station.write(file, (0..8).flat_map(line).collect::<Vec<_>>());

@@ -8,11 +8,11 @@ use crate::support::{Station, cap, crew};
 #[test]
 fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
     let station = Station::new("one", json!({}));
-    let boss = station.master("boss");
+    let master = station.master("boss");
     let workers = [station.worker("w")];
-    let group = crew(&boss, &workers);
+    let group = crew(&master, &workers);
     let core = station.core_pid().unwrap();
-    for pid in [core, boss.pid()] {
+    for pid in [core, master.pid()] {
         cap(pid, Resource::Data, 256 << 20);
         cap(pid, Resource::Cpu, 20);
     }
@@ -41,20 +41,16 @@ fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
         ("waystone_write", json!({"records": vec![json!({"kind": "fact", "body": "x"}); 20_000]})),
         ("waystone_recall", json!({"query": long})),
     ] {
-        let result = boss.call(tool, arguments);
-        let is_plain = result["ok"] == false && result.to_string().len() < 2_000;
-        assert!(
-            is_plain
-                && !["tool-timeout", "internal-error"].map(Value::from).contains(&result["code"]),
-            "{tool}: {:.300}",
-            result.to_string()
-        );
+        let result = master.call(tool, arguments);
+        let shown = format!("{tool}: {:.300}", result.to_string());
+        assert_eq!(result["ok"], false, "{shown}");
+        assert_ne!(result["code"], "tool-timeout", "{shown}");
+        assert_ne!(result["code"], "internal-error", "{shown}");
+        assert!(result.to_string().len() < 2_000, "the refusal repeats its input: {shown}");
     }
     let (tool, unread) = send("text", json!("x".repeat(20 << 20)));
-    let refusal = boss.mcp().call(tool, &unread).unwrap_err().to_string();
+    let refusal = master.mcp().call(tool, &unread).unwrap_err().to_string();
     assert!(refusal.contains("-32600"), "{refusal}");
-    assert_eq!(
-        (&boss.status()["dispatch"]["taskCount"], station.core_pid()),
-        (&json!(0), Some(core))
-    );
+    assert_eq!(master.status()["dispatch"]["taskCount"], 0);
+    assert_eq!(station.core_pid(), Some(core), "the core has died");
 }

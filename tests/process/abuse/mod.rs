@@ -28,30 +28,39 @@ fn thirty_two_writers_beside_readers_and_crashes_lose_nothing() {
         writer.send(collab, &format!("{} {n}", writer.name));
     };
     thread::scope(|scope| {
-        // Kept open until the end, so that no seat lapses.
-        let writers = Vec::from_iter(members.into_iter().map(|member| {
-            scope.spawn(move || ((0..EACH).for_each(|n| write(&member, n)), member))
-        }));
+        let mut writers = Vec::new();
+        for member in members {
+            writers.push(scope.spawn(move || {
+                for n in 0..EACH {
+                    write(&member, n);
+                }
+                // The session stays open until the end, so that its seat does not lapse.
+                member
+            }));
+        }
         scope.spawn(|| {
             while !over.is_cancelled() {
                 station.cli(&["export", "release"]);
                 station.cli(&["memory", "search", "wrote"]);
             }
         });
+        // The reader must stop even if this thread panics, or the scope would never end.
         let _over = over.drop_guard_ref();
         for n in 0..EACH {
             write(&manager, n);
             until("the others have got as far", || records() >= n * 32);
-            (n % 3 == 1).then(|| station.kill_core());
+            if n % 3 == 1 {
+                station.kill_core();
+            }
         }
         let _members = Vec::from_iter(writers.into_iter().map(|writer| writer.join().unwrap()));
     });
     let texts = manager.texts();
     for writer in 1..32 {
-        let own = texts
-            .iter()
-            .filter_map(|text| text.strip_prefix(&format!("w{writer} "))?.parse::<usize>().ok());
-        assert_eq!(Vec::from_iter(own), Vec::from_iter(0..EACH));
+        let prefix = format!("w{writer} ");
+        let numbers = texts.iter().filter_map(|text| text.strip_prefix(&prefix));
+        let numbers: Vec<usize> = numbers.map(|number| number.parse().unwrap()).collect();
+        assert_eq!(numbers, Vec::from_iter(0..EACH));
     }
     assert_eq!(records(), 32 * EACH);
     station.assert_sound();

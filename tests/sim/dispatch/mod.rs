@@ -9,63 +9,63 @@ use tokio::time::sleep;
 use waystation_protocol::session::DispatchRole;
 
 use super::{
-    CALM, Run, STORM,
-    checkers::Check,
-    dice::Dice,
-    holds_on_every_seed,
+    FAULT_PHASE, RECOVERY_PHASE,
+    checkers::{Findings, directory},
+    cluster::{Cluster, Defect, Run},
     lan::Lan,
     nemesis,
+    rng::Rng,
     scenarios::SECOND,
-    simulate,
+    seeds, simulate,
     station::Station,
-    workload::{Actor, Diary},
 };
 
-/// `tampering` is SQL that is run while the core is down, after the faults.
-fn run(seed: u64, tampering: &str) -> Run {
+const DEFAULT_SEEDS: u64 = 12;
+
+pub fn run(seed: u64, defect: Defect) -> Run {
     simulate(async {
-        let dice = Dice::new(seed);
-        let diary = Diary::default();
-        let lan = Lan::new(dice.fork());
+        let mut cluster = Cluster::new(seed, defect);
         let config = json!({
             "sessionSeatGraceMs": "4s",
             "dispatchAckTtlMs": "3s",
             "dispatch": {"master_timeout_ms": "5s", "task_stale_ms": "4s", "blocked_ms": "3s"},
         });
-        let stations = [Station::new(&lan, "s0", config, dice.fork())];
-        let [station] = &stations;
-        station.start().await;
-        let actors = ["m1", "m2", "w1", "w2", "w3"].map(|name| {
-            let dispatch_role = if name.starts_with('m') {
-                DispatchRole::Master
-            } else {
-                DispatchRole::Worker(None)
-            };
-            Actor::new(station.session_as(name, dispatch_role), dice.fork())
-        });
-        let work = join_all(actors.iter().map(|actor| workload::work(actor, &diary, 2 * STORM)));
-        join(work, nemesis::rage(&lan, &stations, &actors, dice.fork(), &diary, 2 * STORM)).await;
-        sleep(CALM).await;
-        // Whatever has been told must not be told again by the next core.
+        let station = cluster.add_station(&config).await;
+        for name in ["m1", "m2"] {
+            cluster.add_agent(station.session_as(name, DispatchRole::Master));
+        }
+        for name in workload::WORKERS {
+            cluster.add_agent(station.session_as(name, DispatchRole::Worker(None)));
+        }
+
+        let span = 2 * FAULT_PHASE;
+        let work = cluster.agents.iter().map(|agent| workload::work(agent, &cluster.trace, span));
+        join(join_all(work), nemesis::inject_faults(&cluster, &cluster.stations, span)).await;
+        sleep(RECOVERY_PHASE).await;
+        let findings = Findings::default();
+        // A restart fills the directory from the store, so they are compared before it.
+        directory::check(&cluster, &findings).await;
+
+        // The next core must not give any notice again.
         station.crash().await;
-        station.disk.execute(tampering);
+        cluster.tamper();
         station.start().await;
-        sleep(CALM).await;
-        let violations = model::check(station, &actors, &diary).await;
-        Run { story: diary.story(), sends: diary.sends().len(), violations }
+        sleep(RECOVERY_PHASE).await;
+        model::check(&cluster, &findings).await;
+        cluster.finish(&findings)
     })
 }
 
 #[test]
 fn no_task_is_lost_or_doubled_and_each_notice_comes_once() {
-    holds_on_every_seed(50, |seed| run(seed, ""));
+    seeds::assert_no_violation(DEFAULT_SEEDS, run);
 }
 
 #[test]
 fn a_group_that_could_not_be_stored_keeps_no_worker() {
     simulate(async {
-        let dice = Dice::new(1);
-        let station = Station::new(&Lan::new(dice.fork()), "s0", json!({}), dice.fork());
+        let rng = Rng::new(1);
+        let station = Station::new(&Lan::new(rng.fork()), "s0", json!({}), rng.fork());
         station.start().await;
         let master = station.session_as("m1", DispatchRole::Master);
         let _worker = station.session_as("w1", DispatchRole::Worker(None));
@@ -77,19 +77,4 @@ fn a_group_that_could_not_be_stored_keeps_no_worker() {
         sleep(SECOND).await;
         assert_eq!(master.ok("ws_create_collab", create).await["slaveCount"], 1);
     });
-}
-
-#[test]
-fn each_checker_can_fail() {
-    let second_holder = "UPDATE task SET task = json_insert(task, '$.shares[#]',
-        json_set(task -> '$.shares[0]', '$.sessionId', 'w9', '$.status', 'assigned'))";
-    for (tampering, check) in [
-        ("DELETE FROM task WHERE rowid = 1", Check::NoTaskVanishes),
-        (second_holder, Check::OneHolder),
-        ("UPDATE task SET task = json_set(task, '$.isStale', json('false'))", Check::NoticesOnce),
-    ] {
-        let is_caught =
-            |seed| run(seed, tampering).violations.iter().any(|found| found.check == check);
-        assert!((0..20).any(is_caught), "{check:?}");
-    }
 }

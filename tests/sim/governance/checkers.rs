@@ -1,194 +1,172 @@
 //! What must hold of every managed collab and forum once the faults are over.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
-use waystation_protocol::term::{Term, Via};
 
+use super::{terms::TermHistory, workload::word_for};
 use crate::sim::{
     checkers::{Check, Findings},
-    station::Station,
-    workload::{Actor, Diary, Send},
+    client::Client,
+    cluster::Cluster,
+    trace::Trace,
 };
 
 /// What one member sees of a collab.
-struct Seen {
-    by: String,
+struct Member {
+    session: String,
+    /// The result of `ws_view_ledger`, with the posts of all pages.
     view: Value,
-    /// The ids of its shared records, if it is active.
+    /// The ids of its shared records, if the collab is active.
     records: Option<BTreeSet<String>>,
 }
 
-pub async fn check(
-    stations: &[Station],
-    actors: &[Actor],
-    diary: &Diary,
-    history: &History,
-    findings: &mut Findings,
-) {
-    let mut collabs = BTreeMap::<String, Vec<Seen>>::new();
-    for Actor { client, .. } in actors {
-        let listed = client.ok("ws_list_collabs", json!({})).await;
-        for row in listed["collabs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| row["sessionState"] == "member")
-        {
-            let mut page = json!({"collabId": row["collabId"], "limit": 500});
-            let mut view = client.ok("ws_view_ledger", page.clone()).await;
-            while view["before"].is_number() {
-                page["before"] = view["before"].take();
-                let mut older = client.ok("ws_view_ledger", page.clone()).await;
-                older["posts"]
-                    .as_array_mut()
-                    .unwrap()
-                    .append(view["posts"].as_array_mut().unwrap());
-                view = older;
+pub async fn check(cluster: &Cluster, terms: &TermHistory, findings: &Findings) {
+    let mut collabs = BTreeMap::<String, Vec<Member>>::new();
+    for agent in &cluster.agents {
+        let listed = agent.client.ok("ws_list_collabs", json!({})).await;
+        for row in listed["collabs"].as_array().unwrap() {
+            if row["sessionState"] == "member" {
+                let member = Member::read(&agent.client, row).await;
+                collabs.entry(row["collabId"].as_str().unwrap().into()).or_default().push(member);
             }
-            let recall =
-                json!({"query": super::workload::word_for(&row["collabId"]), "limit": 100});
-            let hits = client.ok("waystone_recall", recall).await["hits"].take();
-            let ids = hits.as_array().unwrap().iter().map(|hit| hit["id"].to_string());
-            let records = (row["state"] == "active").then(|| ids.collect());
-            collabs.entry(row["collabId"].as_str().unwrap().into()).or_default().push(Seen {
-                by: client.id.to_string(),
-                view,
-                records,
-            });
         }
     }
-    for (id, members) in collabs {
-        let recalled: Vec<_> =
-            members.iter().filter_map(|seen| Some((&seen.by, seen.records.as_ref()?))).collect();
-        let is_same = recalled.windows(2).all(|pair| pair[0].1 == pair[1].1);
-        findings.require(Check::SameMemory, is_same, || format!("{id}: {recalled:#?}"));
+    for (id, members) in &collabs {
+        check_memory(id, members, findings);
         if members[0].view["mode"] == "forum" {
-            same_posts(&id, &members, diary, findings);
+            check_same_posts(id, members, findings);
+            check_order(id, &members[0], findings);
+            check_no_post_is_missing(id, members, &cluster.trace, findings);
         } else {
-            one_manager(&id, &members, history.has_two_managers(&id, stations), findings);
+            check_manager(id, members, terms.has_forked(id, &cluster.stations), findings);
         }
     }
 }
 
-fn one_manager(id: &str, members: &[Seen], has_forked: bool, findings: &mut Findings) {
-    let gist = |seen: &Seen| {
-        let ledger = &seen.view["ledger"];
-        let [status, reason, term] =
-            ["status", "freezeReason", "managerTerm"].map(|field| &ledger[field]);
-        format!("{}: {status} {reason}, {} in term {term}", seen.by, ledger["manager"]["sessionId"])
+impl Member {
+    async fn read(client: &Client, row: &Value) -> Self {
+        let collab = &row["collabId"];
+        let mut page = json!({"collabId": collab, "limit": 500});
+        let mut view = client.ok("ws_view_ledger", page.clone()).await;
+        while view["before"].is_number() {
+            page["before"] = view["before"].take();
+            let mut older = client.ok("ws_view_ledger", page.clone()).await;
+            let newer_posts = view["posts"].as_array_mut().unwrap();
+            older["posts"].as_array_mut().unwrap().append(newer_posts);
+            view = older;
+        }
+        let mut records = None;
+        if row["state"] == "active" {
+            let query = json!({"query": word_for(collab), "limit": 100});
+            let recalled = client.ok("waystone_recall", query).await;
+            let hits = recalled["hits"].as_array().unwrap();
+            records = Some(hits.iter().map(|hit| hit["id"].to_string()).collect());
+        }
+        Self { session: client.id.to_string(), view, records }
+    }
+
+    fn ledger(&self) -> &Value {
+        &self.view["ledger"]
+    }
+
+    fn posts(&self) -> &[Value] {
+        self.view["posts"].as_array().unwrap()
+    }
+
+    fn texts(&self) -> Vec<&str> {
+        self.posts().iter().map(|post| post["text"].as_str().unwrap()).collect()
+    }
+
+    fn describe_manager(&self) -> String {
+        let ledger = self.ledger();
+        format!(
+            "{}: {} {}, {} in term {}",
+            self.session,
+            ledger["status"],
+            ledger["freezeReason"],
+            ledger["manager"]["sessionId"],
+            ledger["managerTerm"],
+        )
+    }
+}
+
+fn check_memory(id: &str, members: &[Member], findings: &Findings) {
+    let mut recalled = Vec::new();
+    for member in members {
+        if let Some(records) = &member.records {
+            recalled.push((&member.session, records));
+        }
+    }
+    let is_same = recalled.iter().all(|(_, records)| *records == recalled[0].1);
+    findings.require(Check::SameMemory, is_same, || format!("{id}: {recalled:#?}"));
+}
+
+fn check_manager(id: &str, members: &[Member], has_forked: bool, findings: &Findings) {
+    let details = || {
+        let views: Vec<_> = members.iter().map(Member::describe_manager).collect();
+        format!("{id}: {views:#?}")
     };
-    let what = || format!("{id}: {:#?}", members.iter().map(gist).collect::<Vec<_>>());
-    let going_on: Vec<_> = members
-        .iter()
-        .filter(|seen| seen.view["archived"] == false && seen.view["ledger"]["status"] != "frozen")
-        .collect();
-    let terms: BTreeSet<_> = going_on
-        .iter()
-        .map(|seen| ["manager", "managerTerm"].map(|field| seen.view["ledger"][field].to_string()))
-        .collect();
-    let acting = going_on
-        .iter()
-        .filter(|seen| seen.view["ledger"]["manager"]["sessionId"] == seen.by)
-        .count();
-    findings.require(
-        Check::OneManager,
-        going_on.is_empty() || (terms.len(), acting) == (1, 1),
-        what,
-    );
-
-    for reason in members.iter().filter_map(|seen| seen.view["ledger"]["freezeReason"].as_str()) {
-        findings.require(Check::TrueReason, reason == "manager-fork" && has_forked, what);
-    }
-}
-
-/// Every term that a store has held, by collab. A station that joins again replaces its own.
-#[derive(Default)]
-pub struct History(RefCell<BTreeMap<String, BTreeSet<String>>>);
-
-impl History {
-    pub async fn record(&self, stations: &[Station], span: Duration) {
-        for _ in 0..span.as_secs() * 2 {
-            sleep(Duration::from_millis(500)).await;
-            self.look(stations);
+    let mut terms = BTreeSet::new();
+    let mut acting_managers = 0;
+    for member in members {
+        let ledger = member.ledger();
+        if let Some(reason) = ledger["freezeReason"].as_str() {
+            findings.require(Check::TrueReason, reason == "manager-fork" && has_forked, details);
+        }
+        if member.view["archived"] == false && ledger["status"] != "frozen" {
+            terms.insert((ledger["manager"].to_string(), ledger["managerTerm"].as_u64()));
+            if ledger["manager"]["sessionId"] == member.session {
+                acting_managers += 1;
+            }
         }
     }
-
-    fn look(&self, stations: &[Station]) {
-        let sql = "SELECT collab.id, value ->> 'body' FROM collab, json_each(state, '$.managed.ledger.terms')";
-        for (collab, term) in stations.iter().flat_map(|station| station.disk.query(sql)) {
-            self.0.borrow_mut().entry(collab).or_default().insert(term);
-        }
-    }
-
-    /// Whether two terms have had one predecessor, or a forced one was refused because its
-    /// predecessor was still heard.
-    fn has_two_managers(&self, id: &str, stations: &[Station]) -> bool {
-        self.look(stations);
-        let bodies = self.0.borrow().get(id).cloned().unwrap_or_default();
-        let terms: Vec<Term> =
-            bodies.iter().map(|body| serde_json::from_str(body).unwrap()).collect();
-        let predecessors: BTreeSet<_> = terms.iter().map(|term| term.previous).collect();
-        let sql = format!(
-            "SELECT station, cursor FROM receive_cursor WHERE collab = '{id}' AND cursor LIKE '%manager-alive%'"
-        );
-        let was_refused = stations.iter().any(|station| !station.disk.query(&sql).is_empty());
-        predecessors.len() < terms.len()
-            || (was_refused && terms.iter().any(|term| term.via == Via::Forced))
-    }
+    let has_one_manager = terms.len() == 1 && acting_managers == 1;
+    findings.require(Check::OneManager, terms.is_empty() || has_one_manager, details);
 }
 
-fn same_posts(id: &str, members: &[Seen], diary: &Diary, findings: &mut Findings) {
-    let posts = |seen: &Seen| seen.view["posts"].as_array().unwrap().clone();
-    let texts = |seen: &Seen| {
-        posts(seen).iter().map(|post| post["text"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
-    };
+fn check_same_posts(id: &str, members: &[Member], findings: &Findings) {
     let first = &members[0];
-    let set = |seen| BTreeSet::from_iter(texts(seen));
-    for other in members {
-        let what = || {
-            format!(
-                "{id}: {} has {:?}, and {} has {:?}",
-                first.by,
-                texts(first),
-                other.by,
-                texts(other)
-            )
+    for other in &members[1..] {
+        let details = || {
+            let describe = |member: &Member| format!("{} has {:?}", member.session, member.texts());
+            format!("{id}: {}, and {}", describe(first), describe(other))
         };
-        findings.require(
-            Check::SamePosts,
-            set(first) == set(other) && first.view["state"] == other.view["state"],
-            what,
-        );
-        findings.require(
-            Check::SameOrder,
-            set(first) != set(other) || posts(first) == posts(other),
-            what,
-        );
+        let has_same_posts =
+            BTreeSet::from_iter(first.texts()) == BTreeSet::from_iter(other.texts());
+        let has_same_state = first.view["state"] == other.view["state"];
+        findings.require(Check::SamePosts, has_same_posts && has_same_state, details);
+        if has_same_posts {
+            findings.require(Check::SameOrder, first.posts() == other.posts(), details);
+        }
     }
-    let mut last_of = BTreeMap::new();
-    let mut earlier = Vec::new();
-    for post in posts(first) {
-        let text = post["text"].as_str().unwrap().to_owned();
-        let is_in_turn =
-            last_of.insert(post["from"]["sessionId"].to_string(), text.clone()) < Some(text);
-        let follows_its_post = post["replyTo"].is_null() || earlier.contains(&post["replyTo"]);
+}
+
+/// Each author's posts keep their order, and no reply comes before its post.
+fn check_order(id: &str, member: &Member, findings: &Findings) {
+    let mut last_texts = BTreeMap::new();
+    let mut earlier_ids = Vec::new();
+    for post in member.posts() {
+        let text = post["text"].as_str().unwrap();
+        let previous = last_texts.insert(post["from"]["sessionId"].as_str(), text);
+        let is_in_turn = previous.is_none_or(|previous| previous < text);
+        let follows_its_post = post["replyTo"].is_null() || earlier_ids.contains(&&post["replyTo"]);
         findings.require(Check::SameOrder, is_in_turn && follows_its_post, || {
             format!("{id}: {post} is out of place")
         });
-        earlier.push(post["msgId"].clone());
+        earlier_ids.push(&post["msgId"]);
     }
-    let all = set(first);
-    let own = |send: &&Send| members.iter().any(|seen| seen.by == send.sender.as_str());
-    for send in diary.sends().iter().filter(own).filter(|send| send.collab == id) {
-        let is_accepted = send.result.as_ref().is_some_and(|result| result["ok"] == true);
-        findings.require(Check::SamePosts, !is_accepted || all.contains(&send.text), || {
-            format!("{id}: {} is nowhere", send.text)
-        });
+}
+
+/// The forum has every accepted post of those who are still members.
+fn check_no_post_is_missing(id: &str, members: &[Member], trace: &Trace, findings: &Findings) {
+    let texts = members[0].texts();
+    for send in trace.sends() {
+        let is_from_member = members.iter().any(|member| member.session == send.caller.as_str());
+        if send.collab() == id && is_from_member && send.accepted().is_some() {
+            findings.require(Check::SamePosts, texts.contains(&send.text()), || {
+                format!("{id}: {} is nowhere", send.text())
+            });
+        }
     }
 }

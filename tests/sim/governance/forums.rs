@@ -1,4 +1,4 @@
-//! Single stories of forums.
+//! Scenarios of forums.
 
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::time::sleep;
@@ -9,13 +9,13 @@ use waystation_protocol::{
     peer::{Data, Frame, Payload},
 };
 
-use super::stories::{HOUR, bring_in, entry, gather, people, stages};
+use super::managed::{HOUR, entry, gather, invite_and_accept, on_own_stations, stages};
 use crate::{
     messages::PeersMsg,
     sim::{
         client::Client,
-        dice::Dice,
         lan::Lan,
+        rng::Rng,
         scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
         simulate,
         station::Station,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 async fn trio(config: Value) -> (Lan, [Client; 3], Value) {
-    let (lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], config).await;
+    let (lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], config).await;
     let forum = gather(json!({"mode": "forum"}), &ann, &[&bo, &cy]).await;
     (lan, [ann, bo, cy], forum)
 }
@@ -32,7 +32,7 @@ pub fn cut(lan: &Lan, one: &Client, others: &[&Client]) {
     let ways = others.iter().flat_map(|other| {
         [(one.station.ip(), other.station.ip()), (other.station.ip(), one.station.ip())]
     });
-    lan.wires().cut.extend(ways);
+    lan.state().cut.extend(ways);
 }
 
 async fn posts(client: &Client, forum: &Value) -> Vec<Value> {
@@ -63,7 +63,8 @@ fn a_post_and_its_receipt_pass_through_a_third_station_at_once() {
 #[test]
 fn a_receipt_goes_back_the_way_that_its_post_came() {
     simulate(async {
-        let (lan, [ann, bo, cy, di, ed]) = people(["ann", "bo", "cy", "di", "ed"], json!({})).await;
+        let (lan, [ann, bo, cy, di, ed]) =
+            on_own_stations(["ann", "bo", "cy", "di", "ed"], json!({})).await;
         let others = [&bo, &cy, &di, &ed];
         let spokes = [&ann, &cy, &di, &ed];
         let forum = gather(json!({"mode": "forum"}), &ann, &others).await;
@@ -87,7 +88,7 @@ fn a_short_absence_is_pushed_and_a_long_one_is_one_line() {
                 send(author, &forum, text).await;
                 sleep(absence / 4).await;
             }
-            lan.wires().cut.clear();
+            lan.state().cut.clear();
             sleep(MINUTE).await;
             assert_eq!(
                 (pushes_with(&cy, text) > 0, pushes_with(&cy, "out of touch: 4.")),
@@ -105,7 +106,7 @@ fn an_ended_forum_takes_a_post_that_crossed_the_end_and_no_other() {
         cut(&lan, &cy, &[&ann, &bo]);
         ann.ok("ws_end_collab", json!({"collabId": forum})).await;
         send(&cy, &forum, "crossing").await;
-        lan.wires().cut.clear();
+        lan.state().cut.clear();
         sleep(MINUTE).await;
         for client in [&ann, &bo, &cy] {
             assert_eq!(posts(client, &forum).await, ["crossing"]);
@@ -140,7 +141,7 @@ fn it_goes_on_without_its_originator_until_the_last_seat_leaves() {
 #[test]
 fn the_inviter_refuses_at_sixteen_live_seats_or_thirty_two_and_joins_under_way_pass() {
     simulate(async {
-        let (_lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let (_lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
         let forum = gather(json!({"mode": "forum", "lasting": true}), &ann, &[]).await;
         let invite = json!({"collabId": forum, "targets": [{"instanceId": bo.station.id}]});
         for (round, count, seated) in [(0, 17, 18), (1, 14, 32)] {
@@ -177,7 +178,7 @@ fn a_station_that_nobody_hears_of_stops_counting_until_it_returns() {
             (vec!["bo pushed".into(), "cy unconfirmed".into()], 1)
         );
         assert_eq!(entry(&ann, &forum).await["memberCount"], 2);
-        lan.wires().cut.clear();
+        lan.state().cut.clear();
         sleep(MINUTE).await;
         assert_eq!(
             (posts(&cy, &forum).await, &entry(&ann, &forum).await["memberCount"]),
@@ -189,7 +190,7 @@ fn a_station_that_nobody_hears_of_stops_counting_until_it_returns() {
 #[test]
 fn a_knock_gives_one_notice_and_inviting_a_stranger_that_knocked_takes_consent() {
     simulate(async {
-        let (_lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let (_lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
         let forum = gather(json!({"mode": "forum"}), &ann, &[&bo]).await;
         assert_eq!(
             cy.ok("ws_request_join", json!({"name": "Release"})).await["replies"],
@@ -213,7 +214,7 @@ fn a_knock_gives_one_notice_and_inviting_a_stranger_that_knocked_takes_consent()
 #[test]
 fn a_reconnect_with_nothing_new_costs_the_store_no_more_after_a_long_history() {
     simulate(async {
-        let (_lan, [ann, bo]) = people(["ann", "bo"], json!({"maxReplyChain": 0})).await;
+        let (_lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({"maxReplyChain": 0})).await;
         let forum = gather(json!({"mode": "forum"}), &ann, &[]).await;
         let mut costs = Vec::new();
         for round in 0..2 {
@@ -221,7 +222,7 @@ fn a_reconnect_with_nothing_new_costs_the_store_no_more_after_a_long_history() {
                 send(&ann, &forum, "history").await;
             }
             if round == 0 {
-                bring_in(&ann, &forum, &bo).await;
+                invite_and_accept(&ann, &forum, &bo).await;
             }
             bo.inbox().await;
             sleep(MINUTE).await;
@@ -337,7 +338,7 @@ fn forged_replayed_and_unentitled_entries_are_counted_and_change_nothing() {
                 (1, 0)
             );
         }
-        let outsider = Station::new(&lan, "outsider", json!({}), Dice::new(2));
+        let outsider = Station::new(&lan, "outsider", json!({}), Rng::new(2));
         let backdated = forger.post(&forger.find("genuine"), &own);
         outsider.start().await;
         let accomplice = outsider.session("mallory");

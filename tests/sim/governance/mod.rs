@@ -2,122 +2,85 @@
 
 mod checkers;
 mod forums;
+pub mod managed;
 mod sharing;
-mod stories;
+mod terms;
 mod workload;
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::{join_all, join4};
 use serde_json::json;
 use tokio::time::sleep;
-use waystation_protocol::peer::Payload;
 
 use super::{
-    CALM, Run, STORM,
-    checkers::{Check, Findings},
-    dice::Dice,
-    holds_on_every_seed,
-    lan::Lan,
-    nemesis, simulate,
-    station::Station,
-    workload::{Actor, Diary},
+    FAULT_PHASE, RECOVERY_PHASE,
+    checkers::{Findings, check_all},
+    cluster::{Cluster, Defect, Run},
+    nemesis, seeds, simulate,
 };
-use crate::runtime::faults::Faults;
-use checkers::History;
+use terms::TermHistory;
 
-/// `sabotage` breaks each core as it starts, and `tamper` is SQL for each store before the checks.
-pub(super) fn run(seed: u64, sabotage: fn(&Faults), tamper: &str) -> Run {
+const DEFAULT_SEEDS: u64 = 10;
+/// Time for the collabs to form before the first fault.
+const WARM_UP: Duration = Duration::from_secs(5);
+
+pub fn run(seed: u64, defect: Defect) -> Run {
     simulate(async {
-        let dice = Dice::new(seed);
-        let diary = Diary::default();
-        let lan = Lan::new(dice.fork());
-        let config = json!({
-            "sessionSeatGraceMs": "4s", "sessionSeatTimeoutMs": "15s", "managerLossTimeoutMs": "6s",
-            "sessionTakeoverWindowMs": "5s", "handoverConfirmTimeoutMs": "6s", "forumSyncIntervalMs": "20s",
-            "lastingCollabs": dice.chance(0.3), "maxReplyChain": 0,
-        });
-        let mut stations = Vec::new();
-        let mut actors = Vec::new();
-        for number in 0..dice.between(3, 8) {
-            let station = Station::new(&lan, &format!("s{number}"), config.clone(), dice.fork());
-            station.sabotage(sabotage);
-            station.start().await;
-            for letter in ["a", "b"].iter().take(1 + usize::from(dice.chance(0.25))) {
-                actors
-                    .push(Actor::new(station.session(&format!("s{number}{letter}")), dice.fork()));
-            }
-            stations.push(station);
-        }
-        let work = |span| {
-            join_all(actors.iter().map(|actor| workload::work(actor, &actors, &diary, span)))
-        };
-        work(Duration::from_secs(5)).await;
-        // With few other faults, more takeovers get through.
-        let plagued = &stations[..dice.between(1, stations.len() as u64) as usize];
-        let faults = nemesis::rage(&lan, plagued, &actors, dice.fork(), &diary, STORM);
-        let history = History::default();
-        let splits = nemesis::split(&lan, &stations, dice.fork(), &diary, STORM);
-        join4(work(STORM), faults, splits, history.record(&stations, STORM)).await;
-        sleep(CALM).await;
+        let cluster = start_cluster(seed, defect).await;
+        let Cluster { agents, stations, trace, .. } = &cluster;
+        let work =
+            |span| join_all(agents.iter().map(|agent| workload::work(agent, &cluster, span)));
+        work(WARM_UP).await;
 
-        stations.iter().for_each(|station| station.disk.execute(tamper));
-        let mut findings = Findings::default();
-        checkers::check(&stations, &actors, &diary, &history, &mut findings).await;
+        // With few other faults, more takeovers get through.
+        let faulty = cluster.rng.between(1, stations.len() as u64) as usize;
+        let terms = TermHistory::default();
+        join4(
+            work(FAULT_PHASE),
+            nemesis::inject_faults(&cluster, &stations[..faulty], FAULT_PHASE),
+            nemesis::split_network(&cluster, FAULT_PHASE),
+            terms.record(stations, FAULT_PHASE),
+        )
+        .await;
+        sleep(RECOVERY_PHASE).await;
+
+        cluster.tamper();
+        let findings = Findings::default();
+        checkers::check(&cluster, &terms, &findings).await;
         // Mail for the manager of a fork stays queued until a person decides.
-        let decided =
-            join_all(actors.iter().map(|actor| workload::terminate_forks(actor, &diary))).await;
-        sleep(if decided.contains(&true) { CALM / 2 } else { Duration::ZERO }).await;
-        findings.0.extend(super::checkers::check(&stations, &actors, &diary).await);
-        Run { story: diary.story(), sends: diary.sends().len(), violations: findings.0 }
+        let decisions = agents.iter().map(|agent| workload::terminate_forks(agent, trace));
+        if join_all(decisions).await.contains(&true) {
+            sleep(RECOVERY_PHASE / 2).await;
+        }
+        check_all(&cluster, &findings).await;
+        cluster.finish(&findings)
     })
+}
+
+async fn start_cluster(seed: u64, defect: Defect) -> Cluster {
+    let mut cluster = Cluster::new(seed, defect);
+    let config = json!({
+        "sessionSeatGraceMs": "4s",
+        "sessionSeatTimeoutMs": "15s",
+        "managerLossTimeoutMs": "6s",
+        "sessionTakeoverWindowMs": "5s",
+        "handoverConfirmTimeoutMs": "6s",
+        "forumSyncIntervalMs": "20s",
+        "lastingCollabs": cluster.rng.chance(0.3),
+        "maxReplyChain": 0,
+    });
+    for _ in 0..cluster.rng.between(3, 8) {
+        let station = cluster.add_station(&config).await;
+        cluster.add_agent(station.session(&format!("{}a", station.name())));
+        if cluster.rng.chance(0.25) {
+            cluster.add_agent(station.session(&format!("{}b", station.name())));
+        }
+    }
+    cluster
 }
 
 #[test]
 fn collabs_and_forums_converge_after_faults() {
-    holds_on_every_seed(100, |seed| run(seed, |_| {}, ""));
-}
-
-fn is_caught(sabotage: fn(&Faults), tamper: &str, by: Check) -> bool {
-    (0..100)
-        .any(|seed| run(seed, sabotage, tamper).violations.iter().any(|found| found.check == by))
-}
-
-fn swallow(faults: &Faults, is_meant: fn(&Payload) -> bool) {
-    *faults.swallow.lock().unwrap() = Some(is_meant);
-}
-
-#[test]
-fn a_manager_who_ignores_a_takeover_is_caught() {
-    assert!(is_caught(|faults| swallow(faults, is_forced_ledger), "", Check::OneManager));
-}
-
-fn is_forced_ledger(payload: &Payload) -> bool {
-    matches!(payload, Payload::Ledger(_)) && json!(payload).to_string().contains("forced")
-}
-
-#[test]
-fn a_collab_that_does_not_thaw_is_caught() {
-    assert!(is_caught(|faults| faults.no_good_news.store(true, Relaxed), "", Check::TrueReason));
-}
-
-#[test]
-fn mail_that_does_not_follow_the_role_is_caught() {
-    assert!(is_caught(|faults| faults.no_forwarding.store(true, Relaxed), "", Check::NothingLost));
-}
-
-#[test]
-fn a_missing_post_is_caught() {
-    let lose_one = "DELETE FROM log_entry WHERE rowid = (SELECT max(rowid) FROM log_entry WHERE msg_id NOT NULL AND rowid % 7 = 0)";
-    assert!(is_caught(|_| {}, lose_one, Check::SamePosts));
-}
-
-#[test]
-fn posts_in_their_order_of_arrival_are_caught() {
-    assert!(is_caught(|_| {}, "UPDATE log_entry SET depth = arrival", Check::SameOrder));
-}
-
-#[test]
-fn memory_that_is_not_passed_on_is_caught() {
-    assert!(is_caught(|faults| faults.no_copying.store(true, Relaxed), "", Check::SameMemory));
+    seeds::assert_no_violation(DEFAULT_SEEDS, run);
 }

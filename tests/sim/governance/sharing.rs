@@ -1,4 +1,4 @@
-//! Single stories of shared memory.
+//! Scenarios of shared memory.
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -19,7 +19,7 @@ use waystation_store::erasures;
 
 use super::{
     forums::cut,
-    stories::{bring_in, gather, people},
+    managed::{gather, invite_and_accept, on_own_stations},
 };
 use crate::{
     memory,
@@ -58,14 +58,14 @@ async fn bodies(client: &Client) -> Vec<String> {
 #[test]
 fn a_record_outlasts_its_author_and_the_manager_who_passed_it_on() {
     simulate(async {
-        let (_lan, [ann, bo, cy, di]) = people(["ann", "bo", "cy", "di"], json!({})).await;
+        let (_lan, [ann, bo, cy, di]) = on_own_stations(["ann", "bo", "cy", "di"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
         share(&cy, &collab, fact("from cy")).await;
         cy.ok("ws_leave_collab", json!({"collabId": collab})).await;
         sleep(SECOND).await;
         ann.ok("ws_leave_collab", json!({"collabId": collab})).await;
         sleep(MINUTE).await;
-        bring_in(&bo, &collab, &di).await;
+        invite_and_accept(&bo, &collab, &di).await;
         share(&di, &collab, fact("from di")).await;
         sleep(SECOND).await;
         for member in [&bo, &di] {
@@ -81,7 +81,7 @@ fn a_record_outlasts_its_author_and_the_manager_who_passed_it_on() {
 fn two_members_who_advance_a_thread_apart_both_have_both_states_until_one_settles_it() {
     for mode in ["managed", "forum"] {
         simulate(async {
-            let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+            let (lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
             let collab = gather(json!({"mode": mode}), &ann, &[&bo]).await;
             let begun = share(
                 &ann,
@@ -103,7 +103,7 @@ fn two_members_who_advance_a_thread_apart_both_have_both_states_until_one_settle
             }
             sleep(MINUTE).await;
             assert_ne!(bodies(&ann).await, bodies(&bo).await);
-            lan.wires().cut.clear();
+            lan.state().cut.clear();
             sleep(MINUTE).await;
             assert_eq!([bodies(&ann).await, bodies(&bo).await], [["ann's", "bo's"]; 2]);
             let settled =
@@ -141,7 +141,7 @@ fn an_erased_record_goes_from_members_who_are_away_have_left_or_come_later() {
     for mode in ["managed", "forum"] {
         simulate(async {
             let (lan, [ann, bo, cy, di, ed]) =
-                people(["ann", "bo", "cy", "di", "ed"], json!({})).await;
+                on_own_stations(["ann", "bo", "cy", "di", "ed"], json!({})).await;
             let collab = gather(json!({"mode": mode}), &ann, &[&bo, &cy, &di]).await;
             let state =
                 |body| json!({"kind": "state", "topic": "port", "body": body, "next": "go"});
@@ -156,8 +156,8 @@ fn an_erased_record_goes_from_members_who_are_away_have_left_or_come_later() {
             forget(&bo, &erased).await;
             sleep(MINUTE).await;
             assert_eq!(bodies(&cy).await, ["kept", "tangerine"]);
-            lan.wires().cut.clear();
-            bring_in(&ann, &collab, &ed).await;
+            lan.state().cut.clear();
+            invite_and_accept(&ann, &collab, &ed).await;
             sleep(MINUTE).await;
             for client in [&ann, &bo, &cy, &di, &ed] {
                 assert_eq!(bodies(client).await, ["kept"], "{mode}: {}", client.id);
@@ -170,7 +170,7 @@ fn an_erased_record_goes_from_members_who_are_away_have_left_or_come_later() {
 #[test]
 fn a_record_that_is_erased_before_it_was_sent_never_leaves_and_others_erase_only_their_copy() {
     simulate(async {
-        let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let (lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
         let collab = gather(json!({"mode": "forum"}), &ann, &[&bo]).await;
         let kept = share(&ann, &collab, fact("ann's")).await;
         sleep(SECOND).await;
@@ -186,7 +186,7 @@ fn a_record_that_is_erased_before_it_was_sent_never_leaves_and_others_erase_only
         hub.update(Durability::Synced, move |tx| erasures::accept(tx, &notice, &erasure))
             .await
             .unwrap();
-        lan.wires().cut.clear();
+        lan.state().cut.clear();
         sleep(MINUTE).await;
         assert_eq!(ann.station.disk.count("erasure"), 2);
         assert_eq!([bodies(&ann).await, bodies(&bo).await], [vec!["ann's"], vec![]]);
@@ -197,7 +197,7 @@ fn a_record_that_is_erased_before_it_was_sent_never_leaves_and_others_erase_only
 #[test]
 fn no_station_writes_uninvited_or_under_anothers_id_or_ends_anothers_record() {
     simulate(async {
-        let (_lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let (_lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
         let private = ann.ok("waystone_write", json!({"records": [fact("private")]})).await;
         let shared = share(&ann, &collab, fact("shared")).await;

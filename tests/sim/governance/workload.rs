@@ -5,74 +5,46 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::sim::workload::{Actor, Diary};
+use crate::sim::{agent::Agent, cluster::Cluster, trace::Trace};
 
-pub async fn work(actor: &Actor, everyone: &[Actor], diary: &Diary, span: Duration) {
+pub async fn work(agent: &Agent, cluster: &Cluster, span: Duration) {
     let began = Instant::now();
     while began.elapsed() < span {
-        act(actor, everyone, diary).await;
-        sleep(actor.dice.millis(200, 3_000)).await;
+        act(agent, cluster).await;
+        sleep(agent.rng.millis(200, 3_000)).await;
     }
 }
 
-/// Every record that is shared in `collab` has it.
+/// A word that every record has which is shared in `collab`, and no other.
 pub fn word_for(collab: &Value) -> String {
     collab.as_str().unwrap().replace('-', "")
 }
 
-async fn live_collabs(actor: &Actor) -> Option<Vec<Value>> {
-    let listed = actor.client.try_call("ws_list_collabs", json!({})).await?;
-    Some(
-        listed["collabs"]
-            .as_array()?
-            .iter()
-            .filter(|collab| collab["archived"] == false)
-            .cloned()
-            .collect(),
-    )
-}
-
-async fn act(actor: &Actor, everyone: &[Actor], diary: &Diary) -> Option<()> {
-    let dice = &actor.dice;
-    let live = live_collabs(actor).await?;
-    let status = actor.client.try_call("ws_status", json!({})).await?;
-    for todo in status["session"]["todo"].as_array()? {
-        let tool = todo["call"]["tool"].as_str()?;
-        let arguments = &todo["call"]["arguments"];
-        let eagerness = match tool {
-            "ws_take_over" => 0.3,
-            "ws_decide" => 0.05,
-            _ => 0.9,
-        };
-        if dice.chance(eagerness) {
-            actor.call(diary, tool, arguments.clone()).await?;
-        }
-    }
-    let others: Vec<_> = everyone
-        .iter()
-        .map(|other| &other.client)
-        .filter(|other| other.id != actor.client.id)
-        .collect();
+/// Takes one turn. None if there was nothing to do, or the client has closed.
+async fn act(agent: &Agent, cluster: &Cluster) -> Option<Value> {
+    let Cluster { agents, trace, .. } = cluster;
+    let rng = &agent.rng;
+    let live = agent.live_collabs().await?;
+    follow_todo_list(agent, trace).await?;
+    let others = agent.others(agents);
+    let is_founder = agent.client.id == agents[0].client.id;
     for mode in ["managed", "forum"] {
-        if actor.client.id == everyone[0].client.id
-            && live.iter().all(|collab| collab["mode"] != mode)
-        {
+        if is_founder && live.iter().all(|collab| collab["mode"] != mode) {
             let targets: Vec<_> = others.iter().map(|other| other.target()).collect();
-            actor
-                .call(
-                    diary,
-                    "ws_create_collab",
-                    json!({"mode": mode, "name": mode, "topic": "t", "targets": targets}),
-                )
-                .await?;
+            let create = json!({"mode": mode, "name": mode, "topic": "t", "targets": targets});
+            agent.call(trace, "ws_create_collab", create).await?;
         }
     }
-    let collab = (!live.is_empty()).then(|| dice.pick(&live))?;
+    if live.is_empty() {
+        return None;
+    }
+
+    let collab = rng.pick(&live);
     let id = &collab["collabId"];
-    let other = dice.pick(&others);
+    let other = rng.pick(&others);
     let manages = collab["sessionRole"] == "manager";
     let is_forum = collab["mode"] == "forum";
-    let (tool, arguments) = match dice.between(0, 199) {
+    let (tool, arguments) = match rng.between(0, 199) {
         _ if collab["sessionState"] == "joining" => return None,
         _ if collab["sessionState"] != "member" => ("ws_join", json!({"collabId": id})),
         0..20 if manages || is_forum => {
@@ -86,38 +58,48 @@ async fn act(actor: &Actor, everyone: &[Actor], diary: &Diary) -> Option<()> {
         52 => ("ws_end_collab", json!({"collabId": id})),
         53..61 => ("ws_set_mute", json!({"collabId": id, "muted": collab["muted"] == false})),
         61..76 => {
-            let body = format!("{} {}", word_for(id), dice.between(0, u32::MAX.into()));
-            (
-                "waystone_write",
-                json!({"records": [{"kind": "fact", "body": body, "scope": "collab", "collabId": id}]}),
-            )
+            let body = format!("{} {}", word_for(id), rng.between(0, u32::MAX.into()));
+            let record = json!({"kind": "fact", "body": body, "scope": "collab", "collabId": id});
+            ("waystone_write", json!({"records": [record]}))
         }
-        _ => {
-            let newest = actor
-                .client
-                .try_call("ws_view_ledger", json!({"collabId": id, "limit": 1}))
-                .await?;
-            let kind = dice.pick(&["reply", "reply", "task", "progress", "topic"]);
-            actor
-                .write(
-                    diary,
-                    json!({"collabId": id, "type": kind, "replyTo": newest["posts"][0]["msgId"]}),
-                )
-                .await;
-            return Some(());
-        }
+        _ => return reply_to_newest_post(agent, id, trace).await,
     };
-    actor.call(diary, tool, arguments).await.map(drop)
+    agent.call(trace, tool, arguments).await
 }
 
-/// Says whether there were any.
-pub async fn terminate_forks(actor: &Actor, diary: &Diary) -> bool {
-    let mut forks = live_collabs(actor).await.unwrap();
+/// Makes most of the calls that `ws_status` suggests.
+async fn follow_todo_list(agent: &Agent, trace: &Trace) -> Option<()> {
+    let status = agent.client.try_call("ws_status", json!({})).await?;
+    for todo in status["session"]["todo"].as_array()? {
+        let tool = todo["call"]["tool"].as_str()?;
+        let probability = match tool {
+            "ws_take_over" => 0.3,
+            "ws_decide" => 0.05,
+            _ => 0.9,
+        };
+        if agent.rng.chance(probability) {
+            agent.call(trace, tool, todo["call"]["arguments"].clone()).await?;
+        }
+    }
+    Some(())
+}
+
+/// A managed collab has no posts, so there the message replies to nothing.
+async fn reply_to_newest_post(agent: &Agent, collab: &Value, trace: &Trace) -> Option<Value> {
+    let last_page = json!({"collabId": collab, "limit": 1});
+    let view = agent.client.try_call("ws_view_ledger", last_page).await?;
+    let kind = agent.rng.pick(&["reply", "reply", "task", "progress", "topic"]);
+    let message = json!({"collabId": collab, "type": kind, "replyTo": view["posts"][0]["msgId"]});
+    agent.send(trace, message).await
+}
+
+/// Ends the agent's frozen collabs, and returns whether there were any.
+pub async fn terminate_forks(agent: &Agent, trace: &Trace) -> bool {
+    let mut forks = agent.live_collabs().await.unwrap();
     forks.retain(|collab| collab["state"] == "frozen" && collab["sessionState"] == "member");
     for fork in &forks {
-        actor
-            .call(diary, "ws_decide", json!({"collabId": fork["collabId"], "choice": "terminate"}))
-            .await;
+        let decision = json!({"collabId": fork["collabId"], "choice": "terminate"});
+        agent.call(trace, "ws_decide", decision).await;
     }
     !forks.is_empty()
 }

@@ -10,11 +10,12 @@ use waystation_protocol::{
 };
 use waystation_store::retention::{self, ArchivedMessage};
 
-use super::Team;
-use crate::sim::{checkers::Check, workload::Actor};
+use super::{Planned, Team};
+use crate::sim::checkers::Check;
 
 #[derive(Default)]
-struct Replay {
+struct Model {
+    /// The worker of each task that is under way.
     held: BTreeMap<String, SessionId>,
     done: BTreeSet<String>,
     failed: BTreeSet<String>,
@@ -22,75 +23,81 @@ struct Replay {
     reported: BTreeSet<String>,
 }
 
-pub async fn check(boss: &Actor, team: &Team, group: &Value) {
-    let (id, mut replay, mut after): (CollabId, _, _) =
-        (group.as_str().unwrap().parse().unwrap(), Replay::default(), 0);
-    let hub = boss.client.station.running();
-    while let page @ [.., last] =
-        &hub.read(move |tx| retention::messages_after(tx, id, after)).await.unwrap()[..]
-    {
-        after = last.seq;
-        page.iter().for_each(|filed| replay.take(team, filed));
+pub async fn check(team: &Team) {
+    let mut model = Model::default();
+    for message in stored_messages(team).await {
+        model.replay(team, &message);
     }
-    let ledger = boss.client.ok("ws_view_ledger", json!({"collabId": group})).await;
+    let ledger = team.master().client.ok("ws_view_ledger", json!({"collabId": team.group})).await;
+    let rows = ledger["tasks"].as_array().unwrap();
     for (id, planned) in team.plan.borrow().iter() {
-        let Some(sent) = &planned.sent else { continue };
-        let row = ledger["tasks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|row| row["taskId"] == *id)
-            .unwrap_or_default();
-        let was_warned =
-            replay.reported.contains(id) || sent["warnings"].to_string().contains("stays blocked");
-        let mut missing = planned.depends_on.iter().filter(|other| !replay.done.contains(*other));
-        let is_explained = match row["status"].as_str().unwrap_or("missing") {
-            "done" => {
-                replay.done.contains(id) && missing.all(|other| replay.failed.contains(other))
-            }
-            "failed" => replay.failed.contains(id),
-            // One that waits for an open task is explained with that task.
-            "blocked" => missing.any(|other| was_warned || !replay.failed.contains(other)),
-            "unassigned" => was_warned && row["queued"] != true,
-            _ => false,
-        };
-        if !is_explained {
-            team.violate(Check::EndsOrIsReported, format!("{id}: {row}"));
-        }
+        let row = rows.iter().find(|row| row["taskId"] == *id).unwrap_or_default();
+        let is_explained = model.explains(id, planned, row);
+        team.findings.require(Check::EndsOrIsReported, is_explained, || format!("{id}: {row}"));
     }
 }
 
-impl Replay {
-    fn take(&mut self, team: &Team, ArchivedMessage { content, deliveries, .. }: &ArchivedMessage) {
-        let letter = match content {
+async fn stored_messages(team: &Team) -> Vec<ArchivedMessage> {
+    let group: CollabId = team.group.as_str().unwrap().parse().unwrap();
+    let hub = team.master().client.station.running();
+    let mut messages = Vec::<ArchivedMessage>::new();
+    loop {
+        let after = messages.last().map_or(0, |last| last.seq);
+        let page = hub.read(move |tx| retention::messages_after(tx, group, after)).await.unwrap();
+        if page.is_empty() {
+            return messages;
+        }
+        messages.extend(page);
+    }
+}
+
+impl Model {
+    fn replay(&mut self, team: &Team, message: &ArchivedMessage) {
+        let letter = match &message.content {
             Content::Letter(letter) => letter,
-            Content::Notice(notice) => return self.hear(notice),
+            Content::Notice(notice) => return self.on_notice(notice),
         };
-        let id = letter.message.work.task_id.as_ref().unwrap().0.to_string();
-        let plan = team.plan.borrow();
-        if letter.message.kind != MessageType::Task {
-            let (gains, loses) = match letter.message.kind {
-                MessageType::Result => (&mut self.done, &mut self.failed),
-                _ => (&mut self.failed, &mut self.done),
-            };
-            self.held.remove(&id);
-            loses.remove(&id);
-            gains.insert(id);
-            return;
+        let Some(task) = &letter.message.work.task_id else {
+            let details = format!("{} names no task", letter.message.msg_id);
+            return team.findings.add(Check::NoTaskVanishes, details);
+        };
+        let id = task.0.to_string();
+        match (letter.message.kind, message.deliveries.first()) {
+            (MessageType::Task, Some(delivery)) => self.on_task(team, id, &delivery.to.session),
+            (MessageType::Result, _) => {
+                self.held.remove(&id);
+                self.failed.remove(&id);
+                self.done.insert(id);
+            }
+            (MessageType::Error, _) => {
+                self.held.remove(&id);
+                self.done.remove(&id);
+                self.failed.insert(id);
+            }
+            (kind, _) => {
+                team.findings.add(Check::NoTaskVanishes, format!("nobody sent {kind:?} for {id}"));
+            }
         }
-        if let Some(early) = plan[&id].depends_on.iter().find(|other| !self.done.contains(*other)) {
-            team.violate(Check::DependenciesFirst, format!("{id} is sent before {early} is done"));
-        }
-        if let Some(rival) =
-            self.held.keys().find(|other| plan[*other].covers & plan[&id].covers != 0)
-        {
-            team.violate(Check::PathsApart, format!("{id} is sent beside {rival}"));
-        }
-        self.held.insert(id, deliveries[0].to.session.clone());
     }
 
-    fn hear(&mut self, Notice { event, text, session_id, .. }: &Notice) {
-        let advice = match event {
+    fn on_task(&mut self, team: &Team, id: String, worker: &SessionId) {
+        let planned = team.planned(&id);
+        for dependency in &planned.depends_on {
+            team.findings.require(Check::DependenciesFirst, self.done.contains(dependency), || {
+                format!("{id} is sent before {dependency} is done")
+            });
+        }
+        for other in self.held.keys() {
+            let shared_files = team.planned(other).files & planned.files;
+            team.findings.require(Check::PathsApart, shared_files == 0, || {
+                format!("{id} is sent beside {other}")
+            });
+        }
+        self.held.insert(id, worker.clone());
+    }
+
+    fn on_notice(&mut self, Notice { event, text, session_id, .. }: &Notice) {
+        let before_list = match event {
             Event::DispatchMemberLeft | Event::DispatchWorkerOffline => {
                 self.held.retain(|_, holder| Some(&*holder) != session_id.as_ref());
                 "or cancel them: "
@@ -98,12 +105,30 @@ impl Replay {
             Event::DispatchDependencyFailed => "stay blocked: ",
             _ => return,
         };
-        let named = text.split_once(advice).and_then(|(_, rest)| rest.split('.').next());
-        self.reported.extend(
-            named
-                .into_iter()
-                .flat_map(|ids| ids.split(", "))
-                .map(|id| id.trim_matches('"').to_owned()),
-        );
+        let Some((_, rest)) = text.split_once(before_list) else { return };
+        let list = rest.split_once('.').map_or(rest, |(list, _)| list);
+        for id in list.split(", ") {
+            self.reported.insert(id.trim_matches('"').to_owned());
+        }
+    }
+
+    /// Whether the messages and notices account for the status in the task's row.
+    fn explains(&self, id: &str, planned: &Planned, row: &Value) -> bool {
+        // Nothing is promised for a task whose send was not accepted.
+        let Some(sent) = &planned.sent else { return true };
+        let was_warned =
+            self.reported.contains(id) || sent["warnings"].to_string().contains("stays blocked");
+        let mut undone = planned.depends_on.iter().filter(|other| !self.done.contains(*other));
+        match row["status"].as_str() {
+            // A dependency that was done twice may have failed the second time.
+            Some("done") => {
+                self.done.contains(id) && undone.all(|other| self.failed.contains(other))
+            }
+            Some("failed") => self.failed.contains(id),
+            // One that waits for an open task is explained with that task.
+            Some("blocked") => undone.any(|other| was_warned || !self.failed.contains(other)),
+            Some("unassigned") => was_warned && row["queued"] != true,
+            _ => false,
+        }
     }
 }

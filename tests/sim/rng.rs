@@ -1,12 +1,12 @@
-//! Seeded chance. Each part has dice of its own, so that one's draws do not shift another's.
+//! Seeded randomness. Each part has its own generator, so that its draws do not shift those of another.
 
 use std::{sync::Mutex, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-pub struct Dice(Mutex<StdRng>);
+pub struct Rng(Mutex<StdRng>);
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64) -> Self {
         Self(Mutex::new(StdRng::seed_from_u64(seed)))
     }

@@ -1,4 +1,4 @@
-//! Single stories of managed collabs that need real cores, a store or a long time.
+//! Scenarios of managed collabs that need real cores, a store or a long time.
 
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use crate::{
     Lifetime,
     sim::{
         client::Client,
-        dice::Dice,
         lan::Lan,
+        rng::Rng,
         scenarios::{MINUTE, SECOND, notices, pushes_with, send, texts},
         simulate,
         station::Station,
@@ -20,11 +20,14 @@ use crate::{
 pub const HOUR: Duration = Duration::from_secs(60 * 60);
 
 /// A session on a station each, whose cores exit when they have nothing to do.
-pub async fn people<const N: usize>(names: [&str; N], config: Value) -> (Lan, [Client; N]) {
-    let dice = Dice::new(1);
-    let lan = Lan::new(dice.fork());
+pub async fn on_own_stations<const N: usize>(
+    names: [&str; N],
+    config: Value,
+) -> (Lan, [Client; N]) {
+    let rng = Rng::new(1);
+    let lan = Lan::new(rng.fork());
     let stations =
-        names.map(|name| Station::new(&lan, &format!("{name}-pc"), config.clone(), dice.fork()));
+        names.map(|name| Station::new(&lan, &format!("{name}-pc"), config.clone(), rng.fork()));
     for station in &stations {
         station.start_for(Lifetime::OnDemand).await;
     }
@@ -33,7 +36,7 @@ pub async fn people<const N: usize>(names: [&str; N], config: Value) -> (Lan, [C
     (lan, clients)
 }
 
-pub async fn bring_in(inviter: &Client, collab: &Value, guest: &Client) {
+pub async fn invite_and_accept(inviter: &Client, collab: &Value, guest: &Client) {
     inviter.ok("ws_invite", json!({"collabId": collab, "targets": [guest.target()]})).await;
     sleep(SECOND).await;
     assert_eq!(guest.accept(json!({"collabId": collab})).await.unwrap()["accepted"], true);
@@ -46,7 +49,7 @@ pub async fn gather(mut settings: Value, host: &Client, guests: &[&Client]) -> V
     settings["topic"] = "ship it".into();
     let collab = host.ok("ws_create_collab", settings).await["collabId"].take();
     for guest in guests {
-        bring_in(host, &collab, guest).await;
+        invite_and_accept(host, &collab, guest).await;
     }
     collab
 }
@@ -76,7 +79,7 @@ pub async fn stages(sender: &Client, sent: &Value) -> Vec<String> {
 fn a_lasting_collab_outlives_a_night_with_every_client_closed() {
     for mode in ["managed", "forum"] {
         simulate(async {
-            let (_lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+            let (_lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
             let collab = gather(json!({"mode": mode, "lasting": true}), &ann, &[&bo]).await;
             bo.close();
             bo.station.ended(|_| {}).await;
@@ -105,7 +108,7 @@ fn a_lasting_collab_outlives_a_night_with_every_client_closed() {
 #[test]
 fn mail_for_a_dormant_seat_waits_in_its_inbox_until_the_seat_lapses() {
     simulate(async {
-        let (_lan, [ann, bo]) = people(
+        let (_lan, [ann, bo]) = on_own_stations(
             ["ann", "bo"],
             json!({"persistentCore": true, "messageTtlMs": "1h", "lastingCollabs": true}),
         )
@@ -129,11 +132,11 @@ fn mail_for_a_dormant_seat_waits_in_its_inbox_until_the_seat_lapses() {
 fn three_stations_that_join_in_any_order_can_all_talk_by_the_names_shown() {
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         simulate(async {
-            let (_lan, all) = people(["ann", "bo", "cy"], json!({})).await;
+            let (_lan, all) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
             let [first, second, third] = order.map(|at| &all[at]);
             let collab = gather(json!({}), first, &[second, third]).await;
             let forum = gather(json!({"mode": "forum"}), first, &[second]).await;
-            bring_in(second, &forum, third).await;
+            invite_and_accept(second, &forum, third).await;
             for (manager, next) in [(first, second), (second, third), (third, first)] {
                 assert_eq!(send(manager, &forum, "to all").await["delivery"]["delivered"], 2);
                 let ledger = manager.ok("ws_view_ledger", json!({"collabId": collab})).await;
@@ -164,13 +167,13 @@ fn three_stations_that_join_in_any_order_can_all_talk_by_the_names_shown() {
 }
 
 #[test]
-fn a_message_that_has_waited_fifteen_hours_shows_its_age_even_to_the_next_manager() {
+fn a_message_that_has_waited_two_hours_shows_its_age_even_to_the_next_manager() {
     simulate(async {
-        let (_lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let (_lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
         ann.station.crash().await;
         let sent = send(&bo, &collab, "late news").await;
-        sleep(15 * HOUR).await;
+        sleep(2 * HOUR).await;
         assert_eq!(
             cy.consent("ws_take_over", json!({"collabId": collab})).await.unwrap()["managerTerm"],
             2
@@ -178,8 +181,7 @@ fn a_message_that_has_waited_fifteen_hours_shows_its_age_even_to_the_next_manage
         sleep(MINUTE).await;
         let push = cy.pushes().into_iter().find(|push| push.text.contains("late news")).unwrap();
         assert!(
-            push.text.contains("age=\"15h\"")
-                && push.text.contains(sent["msgId"].as_str().unwrap()),
+            push.text.contains("age=\"2h\"") && push.text.contains(sent["msgId"].as_str().unwrap()),
             "{}",
             push.text
         );
@@ -193,7 +195,7 @@ fn a_station_that_sleeps_past_every_timeout_evicts_nobody_and_keeps_its_seats() 
         simulate(async {
             let config =
                 json!({"messageTtlMs": "3h", "freezeUnresolvedMs": "20m", "inviteTtlMs": "20m"});
-            let (_lan, all) = people(["ann", "bo", "cy"], config).await;
+            let (_lan, all) = on_own_stations(["ann", "bo", "cy"], config).await;
             let collab = gather(json!({"mode": mode}), &all[0], &[&all[1], &all[2]]).await;
             all[sleeper].station.suspend(2 * HOUR).await;
             sleep(MINUTE).await;
@@ -215,7 +217,7 @@ fn a_station_that_sleeps_past_every_timeout_evicts_nobody_and_keeps_its_seats() 
 #[test]
 fn undelivered_mail_follows_the_role_in_order_and_delivered_mail_does_not() {
     simulate(async {
-        let (_lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let (_lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
         send(&cy, &collab, "read by ann").await;
         ann.close();
@@ -237,7 +239,7 @@ fn mail_that_has_gone_to_the_next_manager_is_not_pushed_to_the_last() {
     for is_forced in [false, true] {
         simulate(async {
             let (_lan, [ann, bo, cy]) =
-                people(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
+                on_own_stations(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
             let collab = gather(json!({"lasting": true}), &ann, &[&bo, &cy]).await;
             if is_forced {
                 ann.station.crash().await
@@ -264,7 +266,7 @@ fn mail_that_has_gone_to_the_next_manager_is_not_pushed_to_the_last() {
 #[test]
 fn a_send_that_a_handover_overtakes_is_not_called_failed() {
     simulate(async {
-        let (_lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let (_lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
         let al = ann.station.session("al");
         sleep(SECOND).await;
         let collab = gather(json!({}), &ann, &[&bo, &al]).await;
@@ -295,13 +297,13 @@ fn a_send_that_a_handover_overtakes_is_not_called_failed() {
 #[test]
 fn mail_that_no_manager_will_get_is_reported_as_failed() {
     simulate(async {
-        let (lan, [ann, bo]) = people(["ann", "bo"], json!({})).await;
+        let (lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo]).await;
-        lan.wires().cut.insert((bo.station.ip(), ann.station.ip()));
+        lan.state().cut.insert((bo.station.ip(), ann.station.ip()));
         let sent = send(&bo, &collab, "never read").await;
         bo.ok("ws_leave_collab", json!({"collabId": collab})).await;
         ann.ok("ws_leave_collab", json!({"collabId": collab})).await;
-        lan.wires().cut.clear();
+        lan.state().cut.clear();
         sleep(MINUTE).await;
         assert_eq!(
             (stages(&bo, &sent).await, pushes_with(&bo, "delivery-failed")),
@@ -315,11 +317,11 @@ fn mail_that_no_manager_will_get_is_reported_as_failed() {
 fn a_resumed_session_finds_its_way_back_to_a_manager_that_it_has_never_met() {
     simulate(async {
         let (_lan, [ann, bo, cy]) =
-            people(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
+            on_own_stations(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
         let collab = gather(json!({}), &ann, &[&bo]).await;
         ann.close();
         sleep(2 * MINUTE).await;
-        bring_in(&bo, &collab, &cy).await;
+        invite_and_accept(&bo, &collab, &cy).await;
         bo.ok("ws_leave_collab", json!({"collabId": collab})).await;
         ann.resume();
         sleep(SECOND).await;
@@ -336,7 +338,7 @@ fn a_resumed_session_finds_its_way_back_to_a_manager_that_it_has_never_met() {
 #[test]
 fn a_late_receipt_of_an_earlier_term_fails_no_mail_that_the_manager_has() {
     simulate(async {
-        let (lan, [ann, bo, cy]) = people(["ann", "bo", "cy"], json!({})).await;
+        let (lan, [ann, bo, cy]) = on_own_stations(["ann", "bo", "cy"], json!({})).await;
         let collab = gather(json!({}), &ann, &[&bo, &cy]).await;
         // Muted, neither is shown the mail, so each gives it up with the role.
         for manager in [&ann, &bo] {
@@ -344,7 +346,7 @@ fn a_late_receipt_of_an_earlier_term_fails_no_mail_that_the_manager_has() {
         }
         let sent = send(&cy, &collab, "for the manager").await;
         sleep(SECOND).await;
-        lan.wires().cut.insert((ann.station.ip(), cy.station.ip()));
+        lan.state().cut.insert((ann.station.ip(), cy.station.ip()));
         for (giver, taker) in [(&ann, &bo), (&bo, &ann)] {
             let offer = json!({"collabId": collab, "targetSessionId": taker.name});
             let offer = giver.ok("ws_handover", offer).await["offerId"].take();
@@ -352,7 +354,7 @@ fn a_late_receipt_of_an_earlier_term_fails_no_mail_that_the_manager_has() {
             taker.consent("ws_handover", json!({"collabId": collab, "offerId": offer})).await;
             sleep(SECOND).await;
         }
-        lan.wires().cut.clear();
+        lan.state().cut.clear();
         sleep(MINUTE).await;
         assert_eq!(stages(&cy, &sent).await, ["ann at-station"]);
         assert_eq!(notices(&cy, "delivery-failed").await, 0);
