@@ -49,6 +49,8 @@ pub enum PeersMsg {
     Changed,
     /// The store may hold something that nobody has told us of.
     Recheck,
+    /// The directory has news of a known host that the store has failed to take.
+    HostUnsaved,
     /// Asks for the endpoint to dial from.
     Endpoint(Reply<Option<Arc<dyn Links>>>),
     /// Answered once all that was sent before it has been dealt with.

@@ -19,7 +19,10 @@ use waystation_rules::world::{KeyFileChange, KeyFiles, Station};
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::stations;
 
-use crate::{hub::Hub, messages::HostEdit};
+use crate::{
+    hub::Hub,
+    messages::{HostEdit, PeersMsg},
+};
 
 /// Strangers that nobody added. The one heard from longest ago makes room for a new one.
 const MAX_STRANGERS: usize = 256;
@@ -124,8 +127,23 @@ async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut
     });
     hub.directory.stations.set(&id, Some(station.clone()));
     if is_news {
-        // If this fails, the station is still known until the core stops.
-        let _ = hub.update(Durability::Lazy, move |tx| stations::save(tx, &station)).await;
+        save(hub, vec![station]).await;
+    }
+}
+
+/// Stores all that the directory has.
+pub(super) async fn save_all(hub: &Hub) {
+    let known = hub.directory.stations.all();
+    save(hub, known.values().map(|station| Station::clone(station)).collect()).await;
+}
+
+/// A failure is tried again, because a station earns trust only if the store has it.
+async fn save(hub: &Hub, hosts: Vec<Station>) {
+    let saved = hub.update(Durability::Lazy, move |tx| {
+        hosts.iter().try_for_each(|station| stations::save(tx, station))
+    });
+    if saved.await.is_err() {
+        hub.peers.tell(PeersMsg::HostUnsaved);
     }
 }
 

@@ -37,6 +37,7 @@ use crate::{
 };
 use actor::{Peer, PeerMsg};
 pub use known_hosts::find;
+use sending::RETRY_PAUSE;
 use warnings::OwnWarning;
 
 /// Links with stations that nobody here has invited or accepted.
@@ -58,6 +59,8 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Rebind,
+    /// The store may lack something that the directory knows of a host.
+    SaveHosts,
     /// Until it fires, this warning about that station is not repeated.
     Warned(StationId, Event),
     /// Nothing has shown for a while that this station's key is in use elsewhere.
@@ -110,6 +113,10 @@ impl Actor for Peers {
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         hub.directory.links.replace([]);
         hub.directory.identity_warning.store(None);
+        if !hub.directory.stations.all().is_empty() {
+            // This is a restart, and the actor before may have died with a save to repeat.
+            cx.arm(Timer::SaveHosts, Due::In(RETRY_PAUSE));
+        }
         let mut peers = Self {
             hub,
             links: None,
@@ -172,6 +179,7 @@ impl Actor for Peers {
                 self.recheck(cx).await?;
                 self.tell_all(|| PeerMsg::Recheck);
             }
+            PeersMsg::HostUnsaved => cx.keep_armed(Timer::SaveHosts, Due::In(RETRY_PAUSE)),
             PeersMsg::Endpoint(reply) => reply.send(self.links.clone()),
             PeersMsg::CatchUp(reply) => reply.send(()),
             PeersMsg::Retired(station) => {
@@ -188,6 +196,7 @@ impl Actor for Peers {
     async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
         match timer {
             Timer::Rebind => self.bind(cx).await,
+            Timer::SaveHosts => known_hosts::save_all(&self.hub).await,
             Timer::Warned(..) => {}
             Timer::OwnWarning => self.hub.directory.identity_warning.store(None),
         }

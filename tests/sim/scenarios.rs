@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use waystation_memory::project::project_at;
-use waystation_protocol::{count::Count, session::DispatchRole};
+use waystation_protocol::{count::Count, dispatch::Trust, session::DispatchRole};
 
 use super::{
     client::{Client, Pushing},
+    governance::managed::on_own_stations,
     lan::Lan,
     nemesis::supervised_kinds,
     rng::Rng,
@@ -367,6 +368,27 @@ fn a_full_disk_fails_the_send_and_changes_nothing() {
         sleep(MINUTE).await;
         assert_eq!(texts(&bo, &collab).await, ["kept"]);
         assert_eq!(texts(&ann, &collab).await, ["waits"]);
+    });
+}
+
+#[test]
+fn a_station_that_was_met_on_a_full_disk_is_stored_later_and_earns_trust() {
+    simulate(async {
+        let (lan, [ann]) = on_own_stations(["ann"], json!({})).await;
+        let late = Station::new(&lan, "late", json!({}), Rng::new(2));
+        ann.station.disk.set_full(true);
+        late.start().await;
+        let cy = late.session("cy");
+        ann.ok("ws_list_hosts", json!({})).await;
+        cy.ok("ws_list_hosts", json!({})).await;
+        sleep(10 * SECOND).await;
+        ann.station.disk.set_full(false);
+        sleep(2 * SECOND).await;
+        gather(&ann, &cy).await;
+
+        ann.station.crash().await;
+        ann.station.start().await;
+        assert_eq!(ann.station.running().directory.trust(late.id), Trust::Trusted);
     });
 }
 
