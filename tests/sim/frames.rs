@@ -19,18 +19,22 @@ use waystation_protocol::{
     peer::{Frame, Payload},
 };
 
-use super::{cluster::Defect, delivery, governance, lan::Tap, team};
+use super::{
+    cluster::{Defect, Simulation},
+    delivery, governance,
+    lan::Tap,
+    team,
+};
 
 const RECORDED: &str = "peer-frames.jsonl";
 
-/// Runs one of the simulations that have several stations.
-fn simulate(seed: u64) {
-    let simulation = match seed % 3 {
-        0 => delivery::run,
-        1 => governance::run,
-        _ => team::run,
-    };
-    simulation(seed, Defect::None);
+/// The simulations that have several stations.
+const WITH_FRAMES: &[Simulation] = &[delivery::run, governance::run, team::run];
+
+/// Runs one of `simulations`. They take turns as the seed rises.
+fn run_one_of(simulations: &[Simulation], seed: u64) {
+    let turn = seed % simulations.len() as u64;
+    simulations[turn as usize](seed, Defect::None);
 }
 
 #[test]
@@ -80,7 +84,9 @@ fn record() {
         }
         bytes
     });
-    (0..30).for_each(simulate);
+    for seed in 0..30 {
+        run_one_of(WITH_FRAMES, seed);
+    }
     assert!(!shortest.borrow().is_empty(), "the tap has seen nothing");
     shortest.borrow().values().for_each(|frame| println!("{frame}"));
 }
@@ -89,10 +95,10 @@ fn record() {
 ///
 /// A member that lies breaks the promises, so no violation counts here. Any panic does, in a core
 /// or in the harness: a run that the harness cuts short leaves the rest of its frames untried.
-fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
+fn fuzz(what: &str, simulations: &[Simulation], chance: f64, is_meant: fn(&str) -> bool) {
     let mutated = Rc::new(Cell::new(0));
     let mut failed_seeds = Vec::new();
-    for seed in mutation::seeds(3) {
+    for seed in mutation::seeds(simulations.len() as u64) {
         let mut rng = StdRng::seed_from_u64(seed);
         let mutated = mutated.clone();
         let _tap = Tap::install(move |bytes| {
@@ -102,7 +108,7 @@ fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
             mutated.set(mutated.get() + 1);
             mutation::mutate(&bytes, &mut rng).into()
         });
-        if panic::catch_unwind(|| simulate(seed)).is_err() {
+        if panic::catch_unwind(|| run_one_of(simulations, seed)).is_err() {
             failed_seeds.push(format!("FUZZ_SEED={seed}"));
         }
     }
@@ -113,15 +119,15 @@ fn fuzz(what: &str, chance: f64, is_meant: fn(&str) -> bool) {
 
 #[test]
 fn fuzz_discovery() {
-    fuzz("datagrams", 0.5, |text| text.starts_with("{\"waystation\""));
+    fuzz("datagrams", &[delivery::run, team::run], 0.5, |text| text.starts_with("{\"waystation\""));
 }
 
 #[test]
 fn fuzz_peer_frames() {
-    fuzz("peer frames", 0.05, |text| text.starts_with("{\"kind\""));
+    fuzz("peer frames", WITH_FRAMES, 0.05, |text| text.starts_with("{\"kind\""));
 }
 
 #[test]
 fn fuzz_log_entries() {
-    fuzz("frames with log entries", 0.4, |text| text.contains("parents"));
+    fuzz("frames with log entries", &[governance::run], 0.4, |text| text.contains("parents"));
 }

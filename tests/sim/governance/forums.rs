@@ -9,7 +9,7 @@ use waystation_protocol::{
     peer::{Data, Frame, Payload},
 };
 
-use super::managed::{HOUR, entry, gather, invite_and_accept, on_own_stations, stages};
+use super::managed::{entry, gather, invite_and_accept, on_own_stations, stages};
 use crate::{
     messages::PeersMsg,
     sim::{
@@ -51,7 +51,7 @@ fn a_post_and_its_receipt_pass_through_a_third_station_at_once() {
         let sent = send(&ann, &forum, "after").await;
         sleep(SECOND / 4).await;
         assert_eq!(stages(&ann, &sent).await, ["bo pushed", "cy pushed"]);
-        sleep(HOUR).await;
+        sleep(15 * MINUTE).await;
         assert_eq!(stages(&ann, &unaware).await, ["bo pushed", "cy pushed"]);
         assert_eq!(
             (notices(&ann, "delivery-failed").await, &entry(&ann, &forum).await["memberCount"]),

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-pub const HOUR: Duration = Duration::from_secs(60 * 60);
+const HOUR: Duration = Duration::from_secs(60 * 60);
 
 /// A session on a station each, whose cores exit when they have nothing to do.
 pub async fn on_own_stations<const N: usize>(
@@ -194,10 +194,10 @@ fn a_station_that_sleeps_past_every_timeout_evicts_nobody_and_keeps_its_seats() 
     for (mode, sleeper) in [("managed", 0), ("managed", 1), ("forum", 0)] {
         simulate(async {
             let config =
-                json!({"messageTtlMs": "3h", "freezeUnresolvedMs": "20m", "inviteTtlMs": "20m"});
+                json!({"messageTtlMs": "3h", "freezeUnresolvedMs": "5m", "inviteTtlMs": "5m"});
             let (_lan, all) = on_own_stations(["ann", "bo", "cy"], config).await;
             let collab = gather(json!({"mode": mode}), &all[0], &[&all[1], &all[2]]).await;
-            all[sleeper].station.suspend(2 * HOUR).await;
+            all[sleeper].station.suspend(30 * MINUTE).await;
             sleep(MINUTE).await;
             for client in &all {
                 let row = entry(client, &collab).await;
