@@ -117,9 +117,9 @@ impl Hcom {
 
 fn theirs(program: &Path, folder: &Path, floor: &Samples) {
     let [here, there] = [(); 2].map(|()| Hcom(program.into(), TempDir::new_in(folder).unwrap()));
-    senders()
-        .chain(["boss".into()])
-        .for_each(|name| _ = printed(here.command(&["start", "--as", &name])));
+    for name in senders().chain(["boss".into()]) {
+        printed(here.command(&["start", "--as", &name]));
+    }
     let send =
         |from: &str, to: &str| here.command(&["send", to, "--name", from, "--quiet", "--", TEXT]);
     let wait = |device: &Hcom, name| {
@@ -149,7 +149,9 @@ fn theirs(program: &Path, folder: &Path, floor: &Samples) {
             .map(|name| format!("@{name}"))
     });
     latencies("hcom, two devices", floor, || send("mema", &far), || wait(&there, "cyra"));
-    [&here, &there].iter().for_each(|device| _ = printed(device.command(&["relay", "off"])));
+    for device in [&here, &there].iter() {
+        printed(device.command(&["relay", "off"]));
+    }
     broker.kill().and_then(|()| broker.wait()).unwrap();
     throughput("hcom, one device", |name| send(name, "@boss"));
 }

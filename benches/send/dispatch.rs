@@ -62,7 +62,9 @@ pub fn measure(station: &Station) {
         "samples"
     );
     team.compare("empty", 0);
-    (SAMPLES..TABLE).for_each(|number| _ = team.master.ok("ws_send_message", team.task(number)));
+    for number in SAMPLES..TABLE {
+        team.master.ok("ws_send_message", team.task(number));
+    }
     // Each new task then takes the place of a finished one.
     for number in 0..SAMPLES {
         let evidence = json!({"commit": "0123abc", "tests": {"pass": 120, "fail": 0}});

@@ -34,7 +34,9 @@ pub fn measure(station: Build) {
     let sessions: Vec<_> = (0..SENDERS).map(|n| home.claude(&format!("session {n}"))).collect();
     let peers = [station("left").claude("left"), station("right").claude("right")];
     let collab = gather(&sessions[0], &sessions[1..].iter().chain(&peers).collect::<Vec<_>>());
-    sessions.iter().chain(&peers).for_each(|session| _ = session.send(&collab, TEXT));
+    for session in sessions.iter().chain(&peers) {
+        session.send(&collab, TEXT);
+    }
     let bridge = sessions[1].pid();
     let core = home.core_pid().unwrap();
 

@@ -42,7 +42,9 @@ fn reconnect(ann: &Session, bo: &Session, forum: &Value) -> (f64, f64) {
     let id = bo.status()["instanceId"].take();
     let before = spent([ann, bo]);
     for _ in 0..RECONNECTS {
-        ["block", "trust"].iter().for_each(|verb| _ = ann.station.cli(&["peer", verb, text(&id)]));
+        for verb in ["block", "trust"].iter() {
+            ann.station.cli(&["peer", verb, text(&id)]);
+        }
         std::thread::sleep(RECONNECT_PAUSE);
     }
     let after = spent([ann, bo]);
@@ -61,11 +63,14 @@ pub fn measure(station: impl Fn(&'static str) -> Station) {
         let forum = gather_in("forum", &ann, &[]);
         let mut catch_ups = Samples::default();
         let mut searches = Samples::default();
-        (0..posts).for_each(|_| _ = ann.send(&forum, TEXT));
+        for _ in 0..posts {
+            ann.send(&forum, TEXT);
+        }
         let mut last = None::<Session>;
         for _ in 0..NEWCOMERS {
-            last.iter()
-                .for_each(|member| _ = member.ok("ws_leave_collab", json!({"collabId": forum})));
+            for member in last.iter() {
+                member.ok("ws_leave_collab", json!({"collabId": forum}));
+            }
             until("ann is alone", || ann.entry(&forum)["memberCount"] == 1);
             catch_ups.0.push(catch_up(
                 &ann,

@@ -106,7 +106,9 @@ fn throughput(senders: &Station, receiver: &Station) -> (f64, Vec<Session>) {
     let began = Instant::now();
     let members = std::thread::scope(|scope| {
         let send_all = |member: Session| {
-            (0..SENDS_EACH).for_each(|_| _ = member.send(&collab, TEXT));
+            for _ in 0..SENDS_EACH {
+                member.send(&collab, TEXT);
+            }
             member
         };
         let threads: Vec<_> =

@@ -62,7 +62,9 @@ pub fn measure(station: &Station) {
     let bare = Connection::open(station.home().join("bare.db")).unwrap();
     bare.execute_batch("PRAGMA journal_mode = WAL; CREATE VIRTUAL TABLE t USING fts5(body)")
         .unwrap();
-    (0..20).for_each(|number| _ = station.cli(&["memory", "add", bodies[number]]));
+    for number in 0..20 {
+        station.cli(&["memory", "add", bodies[number]]);
+    }
 
     println!(
         "\np50 ms   --version  start-up hook  no core  write  language  bare FTS5  recall  prompt hook"
@@ -117,7 +119,9 @@ pub fn measure(station: &Station) {
             (language, [fts5, recall, prompt].map(|samples| samples.percentile_ms(50)))
         });
         station.cli(&["core", "stop"]);
-        (0..50).for_each(|_| _ = run(&mut no_core, "hook"));
+        for _ in 0..50 {
+            run(&mut no_core, "hook");
+        }
         ann.ok("waystone_status", json!({}));
         let [version, start, no_core, write] =
             [version, start, no_core, write].map(|samples| samples.percentile_ms(50));

@@ -21,10 +21,14 @@ fn crowd(
     messages: usize,
 ) -> (Value, Vec<Session>) {
     let all: Vec<_> = (0..sessions).map(|n| station.plain(&format!("session {n}"))).collect();
-    all.iter().for_each(|session| _ = session.ok("ws_list_collabs", json!({})));
+    for session in all.iter() {
+        session.ok("ws_list_collabs", json!({}));
+    }
     let collab =
         (0..collabs).map(|_| gather(&all[0], &[&all[1]])).reduce(|first, _| first).unwrap();
-    (0..messages).for_each(|_| _ = all[0].send(&collab, TEXT));
+    for _ in 0..messages {
+        all[0].send(&collab, TEXT);
+    }
     (collab, all)
 }
 
@@ -36,14 +40,15 @@ pub fn measure(station: Build) {
     let mut samples = sizes.map(|_| Samples::default());
     for _ in 0..ROUNDS {
         for ((collab, sessions), samples) in crowds.iter().zip(&mut samples) {
-            (0..SENDS_PER_ROUND).for_each(|_| _ = samples.time(|| sessions[0].send(collab, TEXT)));
+            for _ in 0..SENDS_PER_ROUND {
+                samples.time(|| sessions[0].send(collab, TEXT));
+            }
         }
     }
     println!("\nsessions, collabs, messages; the third figure is against the first row");
-    sizes
-        .iter()
-        .zip(&samples)
-        .for_each(|(size, measured)| measured.print(&format!("send, {size:?}"), &samples[0]));
+    for (size, measured) in sizes.iter().zip(&samples) {
+        measured.print(&format!("send, {size:?}"), &samples[0]);
+    }
     let core = crowds[1].1[0].station.core_pid().unwrap();
     println!("RSS of the core with {} sessions: {:.1} MB", sizes[1].0, rss_mb(core));
 }
@@ -61,7 +66,9 @@ pub fn stations(folder: &std::path::Path) {
     else {
         return;
     };
-    members.iter().for_each(|member| _ = member.status());
+    for member in members.iter() {
+        member.status();
+    }
     until("all are found", || {
         items(&scans.time(|| manager.ok("ws_list_hosts", json!({})))["hosts"]).len()
             == members.len()

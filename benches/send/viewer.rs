@@ -22,7 +22,9 @@ pub fn measure(station: impl Fn(&'static str) -> Station) {
         let ann = station.claude("ann");
         let bo = station.claude("bo");
         let collab = gather_in("managed", &ann, &[&bo]);
-        (0..messages).for_each(|_| _ = ann.send(&collab, TEXT));
+        for _ in 0..messages {
+            ann.send(&collab, TEXT);
+        }
         (messages, format!("/collab/{}", text(&collab)), Viewer::start(&station), collab, ann, bo)
     });
     let mut opens = [(); 2].map(|()| [Samples::default(), Samples::default()]);

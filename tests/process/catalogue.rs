@@ -57,7 +57,9 @@ fn the_reference_is_the_catalogue() {
         }
     }
     page += "\n## Error codes\n\n| Code | Usual hint |\n|---|---|\n";
-    Code::iter().for_each(|code| writeln!(page, "| `{code}` | {} |", code.hint()).unwrap());
+    for code in Code::iter() {
+        writeln!(page, "| `{code}` | {} |", code.hint()).unwrap();
+    }
 
     let reference = fs::read_to_string(REFERENCE).unwrap().replace("\r\n", "\n");
     let (by_hand, generated) = reference.split_once(MARK).unwrap();

@@ -242,7 +242,9 @@ fn a_call_that_a_crash_interrupts_takes_effect_once() {
 fn a_burst_reaches_the_model_inside_the_clients_rate_limit() {
     let (ann, bo, collab) = pair(json!({}));
     let texts: Vec<_> = (0..100).map(|n| format!("item-{n:03}")).collect();
-    texts.iter().for_each(|text| _ = ann.send(&collab, text));
+    for text in texts.iter() {
+        ann.send(&collab, text);
+    }
     bo.pushed("item-099");
     let pushed = bo.pushes().concat();
     assert_eq!(pushed.lines().filter(|line| line.starts_with("item-")).collect::<Vec<_>>(), texts);

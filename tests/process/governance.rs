@@ -93,7 +93,11 @@ fn the_longest_posts_reach_a_newcomer_and_fit_in_a_result() {
     let [ann, bo] = people(["ann", "bo"], json!({}));
     let forum = gather_in("forum", &ann, &[]);
     let longest = ["🦀".repeat(16_000), "\"".repeat(16_000), "\u{1}".repeat(5_900)];
-    (0..4).for_each(|_| longest.iter().for_each(|post| _ = ann.send(&forum, post)));
+    for _ in 0..4 {
+        for post in longest.iter() {
+            ann.send(&forum, post);
+        }
+    }
     ann.ok("ws_invite", json!({"collabId": forum, "targets": [bo.target()]}));
     bo.join(&forum);
     let mut page = json!({"before": 13});

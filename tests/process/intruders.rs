@@ -48,9 +48,9 @@ fn ask(station: &Station, datagrams: &[&[u8]]) -> Beacon {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let mut answer = [0; 2048];
     socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    datagrams
-        .iter()
-        .for_each(|bytes| _ = socket.send_to(bytes, ("127.0.0.1", station.port)).unwrap());
+    for bytes in datagrams.iter() {
+        socket.send_to(bytes, ("127.0.0.1", station.port)).unwrap();
+    }
     let length = socket.recv(&mut answer).unwrap();
     serde_json::from_slice(&answer[..length]).unwrap()
 }
@@ -162,11 +162,9 @@ fn nobody_but_a_member_can_read_or_write_a_collab() {
         let ledger = |session: &Session| {
             let mut ledger =
                 session.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"].take();
-            ledger["members"]
-                .as_array_mut()
-                .unwrap()
-                .iter_mut()
-                .for_each(|member| member["presence"] = Value::Null);
+            for member in ledger["members"].as_array_mut().unwrap().iter_mut() {
+                member["presence"] = Value::Null;
+            }
             ledger
         };
         for victim in [&ann, &bo] {

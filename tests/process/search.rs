@@ -47,9 +47,9 @@ fn words_of_any_language_and_length_are_found_in_every_mode() {
         (forum, "reply", "/posts"),
         (group, "reply", "/messages"),
     ] {
-        TEXTS.iter().for_each(|text| {
-            _ = ann.ok("ws_send_message", json!({"collabId": collab, "type": kind, "text": text}))
-        });
+        for text in TEXTS.iter() {
+            ann.ok("ws_send_message", json!({"collabId": collab, "type": kind, "text": text}));
+        }
         check(&bo, "ws_check_inbox", &collab, "/messages");
         check(&ann, "ws_view_ledger", &collab, list);
     }
@@ -61,7 +61,9 @@ fn a_search_pages_like_any_read_and_leaves_the_rest_unread() {
     let ann = station.plain("ann");
     let bo = station.plain("bo");
     let forum = gather_in("forum", &ann, &[&bo]);
-    (0..10).for_each(|n| _ = ann.send(&forum, &format!("{} {n}", ["even", "odd"][n % 2])));
+    for n in 0..10 {
+        ann.send(&forum, &format!("{} {n}", ["even", "odd"][n % 2]));
+    }
     let texts = |rows: &Value| {
         items(rows).iter().map(|row| text(&row["text"]).to_owned()).collect::<Vec<_>>()
     };

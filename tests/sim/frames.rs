@@ -88,7 +88,9 @@ fn record() {
         run_one_of(WITH_FRAMES, seed);
     }
     assert!(!shortest.borrow().is_empty(), "the tap has seen nothing");
-    shortest.borrow().values().for_each(|frame| println!("{frame}"));
+    for frame in shortest.borrow().values() {
+        println!("{frame}");
+    }
 }
 
 /// Mutates each frame that `is_meant` with the given chance.

@@ -157,7 +157,9 @@ fn one_interactive_session_is_asked_for_a_merge() {
     let ann = alone(json!({"compactPoolMax": 20, "compactBatch": 10}));
     let worker = ann.station.worker("w1");
     let bo = ann.station.claude("bo");
-    [&worker, &bo].iter().for_each(|session| _ = session.status());
+    for session in [&worker, &bo].iter() {
+        session.status();
+    }
     let mut ids = ann.remember((0..19).map(|n| fact(&format!("fact {n}"))).collect());
     assert!(!ann.block().contains("merge"));
     ids.extend(ann.remember(json!([quoting("conclusion", "the twentieth", "seen")])));

@@ -71,7 +71,9 @@ fn matching_erases_in_every_field_workspace_and_prompt() {
         ann.station.cli(&["memory", "forget", "--matching", "tangerine", "-y"]),
         "Records erased: 4.\n"
     );
-    ["angerin", "ANGERIN"].iter().for_each(|part| ann.station.assert_no_file_has(part));
+    for part in ["angerin", "ANGERIN"].iter() {
+        ann.station.assert_no_file_has(part);
+    }
     assert_eq!([all(&ann), all(&bo)], [vec!["kept"], vec![]]);
     assert_eq!(ann.station.operate(&["memory", "forget", "--matching", " ", "-y"]).0, 1);
 }
@@ -115,7 +117,9 @@ fn a_shared_record_and_its_original_are_erased_at_a_station_that_is_away_after_t
     assert!(forget(&ann, &original).starts_with("Records erased: 2."));
     ann.station.assert_no_file_has("tangerineott");
     ann.station.kill_core();
-    [&ann, &bo].iter().for_each(|session| _ = session.status());
+    for session in [&ann, &bo].iter() {
+        session.status();
+    }
     until("it is erased there", || bo.station.files_with("tangerineott").is_empty());
     assert_eq!([all(&ann), all(&bo)], [["kept"]; 2]);
 }

@@ -93,7 +93,9 @@ fn the_next_hook_adds_what_prompts_that_found_no_core_would_have_got() {
     ann.remember(json!([dead_end("the gold linker fails")]));
     let miss = |prompts: &[&str]| {
         ann.station.cli(&["core", "stop"]);
-        prompts.iter().for_each(|prompt| assert_eq!(ann.types(prompt), ""));
+        for prompt in prompts.iter() {
+            assert_eq!(ann.types(prompt), "");
+        }
         ann.status();
     };
     let advice = "An earlier prompt may state a standing demand";
@@ -134,11 +136,15 @@ fn no_prompt_is_lost_or_doubled_while_the_store_is_busy() {
     ann.station.cli(&["core", "stop"]);
     let prompts =
         ["never touch alpha", "never touch beta", "never touch gamma", "never touch delta"];
-    prompts[..2].iter().for_each(|prompt| _ = ann.types(prompt));
+    for prompt in prompts[..2].iter() {
+        ann.types(prompt);
+    }
     ann.status();
     let store = rusqlite::Connection::open(ann.station.root().join("memory/memory.db")).unwrap();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
-    prompts[2..].iter().for_each(|prompt| _ = ann.types(prompt));
+    for prompt in prompts[2..].iter() {
+        ann.types(prompt);
+    }
     let waiting =
         || std::fs::read_dir(ann.station.root().join("run/missed-hooks")).unwrap().count();
     assert_eq!(waiting(), 4);

@@ -45,11 +45,9 @@ fn fts5(records: &[Record], tokenizer: &str, prepare: fn(&str) -> String) -> Ran
         [],
     )
     .unwrap();
-    records.iter().for_each(|record| {
-        _ = db
-            .execute("INSERT INTO t VALUES (?, ?)", [&prepare(&record.body), &record.body])
-            .unwrap()
-    });
+    for record in records.iter() {
+        db.execute("INSERT INTO t VALUES (?, ?)", [&prepare(&record.body), &record.body]).unwrap();
+    }
     Box::new(move |question| {
         let any: Vec<_> =
             words(&prepare(question)).iter().map(|word| format!("\"{word}\"")).collect();

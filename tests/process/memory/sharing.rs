@@ -52,7 +52,9 @@ fn workers_in_other_workspaces_share_through_their_group_even_if_that_is_not_sto
         .claude_with("w2", &[("WAYSTATION_ROLE", "worker"), ("WAYSTONE_WORKSPACE", "other")]);
     let master = station.master("boss");
     let workers = [station.worker("w1"), apart];
-    workers.iter().for_each(|worker| _ = worker.status());
+    for worker in workers.iter() {
+        worker.status();
+    }
     let group = crew(&master, &workers);
     workers[1].block();
     let id =
@@ -149,7 +151,9 @@ fn a_private_state_and_a_members_later_one_hide_neither_each_other_nor_the_next(
         "{block}"
     );
     ann.remember(json!([shared(step("mended and tested"), &collab)]));
-    [&ann, &bo].iter().for_each(|session| comes_to(session, &["mended and tested"]));
+    for session in [&ann, &bo].iter() {
+        comes_to(session, &["mended and tested"]);
+    }
 }
 
 #[test]

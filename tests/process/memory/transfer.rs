@@ -120,7 +120,9 @@ fn the_plugins_files_are_read_whole_and_left_as_they_are() {
 #[test]
 fn a_key_without_a_folder_waits_for_one_and_only_a_whole_import_is_pruned() {
     let station = Station::new("one", json!({}));
-    ["app/x", "moved/x"].iter().for_each(|file| station.write(file, ""));
+    for file in ["app/x", "moved/x"].iter() {
+        station.write(file, "");
+    }
     plugin_file(
         &station,
         &shelf_of(&station.home().join("app")),

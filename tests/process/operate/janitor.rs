@@ -38,7 +38,9 @@ fn an_ended_collab_is_archived_whole_once_nothing_of_it_is_owed() {
     for mode in ["managed", "forum"] {
         let collab = gather_in(mode, &ann, &[&bo]);
         bo.ok("ws_set_mute", json!({"collabId": collab, "muted": true}));
-        (0..300).for_each(|n| _ = ann.send(&collab, &format!("第{n}条")));
+        for n in 0..300 {
+            ann.send(&collab, &format!("第{n}条"));
+        }
         bo.station.cli(&["core", "stop"]);
         end(&ann, &collab);
         sweep(&ann);

@@ -1,6 +1,5 @@
 //! Installing, running and removing it.
 
-mod badges;
 mod cc_connect;
 mod doctor;
 mod janitor;
@@ -10,6 +9,7 @@ mod releases;
 #[cfg(target_os = "linux")]
 mod service;
 mod setup;
+mod status_files;
 mod wakes;
 
 use std::{
@@ -32,7 +32,9 @@ pub fn snapshot(station: &Station) -> BTreeMap<PathBuf, Vec<u8>> {
                 || folder.ends_with(".local")
             {
                 into.insert(path.clone(), fs::read(&path).unwrap_or_default());
-                path.is_dir().then(|| walk(&path, into));
+                if path.is_dir() {
+                    walk(&path, into);
+                }
             }
         }
     }

@@ -40,7 +40,9 @@ fn hooks(settings: &Value, event: &str) -> Vec<Value> {
 fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
     for files in [&MINE[..], &[]] {
         let station = station();
-        files.iter().for_each(|(path, content)| station.write(path, content));
+        for (path, content) in files.iter() {
+            station.write(path, content);
+        }
         let before = snapshot(&station);
         assert!(exits(&station, 0, &format!("{ALL} --dry-run")).contains("would create"));
         assert_eq!(
@@ -82,7 +84,9 @@ fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
 #[test]
 fn what_the_user_changes_after_setup_outlasts_uninstall() {
     let station = station();
-    MINE.iter().for_each(|(path, content)| station.write(path, content));
+    for (path, content) in MINE.iter() {
+        station.write(path, content);
+    }
     exits(&station, 0, ALL);
     let change = |settings: &mut Value| {
         settings["statusLine"] = json!({"type": "command", "command": "hud"});
@@ -93,7 +97,8 @@ fn what_the_user_changes_after_setup_outlasts_uninstall() {
     };
     let mut now = station.json(SETTINGS);
     let mut wanted = serde_json::from_str(MINE[0].1).unwrap();
-    [&mut now, &mut wanted].into_iter().for_each(change);
+    change(&mut now);
+    change(&mut wanted);
     station.write(SETTINGS, now.to_string());
     for (path, _) in &MINE[3..] {
         let comment = if *path == CODEX { "#" } else { "//" };
@@ -124,7 +129,9 @@ fn every_ordinary_way_of_saving_a_file_works_like_a_clean_one() {
     ];
     let results = ways.map(|way| {
         let station = station();
-        MINE[..5].iter().for_each(|(path, content)| station.write(path, way(content)));
+        for (path, content) in MINE[..5].iter() {
+            station.write(path, way(content));
+        }
         let before = snapshot(&station);
         exits(&station, 0, ALL);
         let saved = station.read(SETTINGS) + &station.read(CODEX);
@@ -141,7 +148,9 @@ fn every_ordinary_way_of_saving_a_file_works_like_a_clean_one() {
         assert_eq!(snapshot(&station), before);
         meaning
     });
-    results.iter().for_each(|result| assert_eq!(*result, results[0]));
+    for result in results.iter() {
+        assert_eq!(*result, results[0]);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Session, Station, gather, pair, until};
 
-fn vigil(session: &Session, entrypoint: &str) -> Child {
+fn wait_hook(session: &Session, entrypoint: &str) -> Child {
     let mut hook = session.station.command();
     hook.args(["hook", "--wait"]).env("CLAUDE_CODE_ENTRYPOINT", entrypoint);
     let mut hook = hook.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -31,7 +31,9 @@ fn once_all_is_read_ten_hooks_are_silent() {
         ("PostToolUse", json!({})),
         ("Stop", json!({})),
     ] {
-        (0..10).for_each(|_| assert_eq!(bo.hook(event, input.clone()), Value::Null, "{event}"));
+        for _ in 0..10 {
+            assert_eq!(bo.hook(event, input.clone()), Value::Null, "{event}");
+        }
     }
 }
 
@@ -41,10 +43,13 @@ fn one_waiting_hook_wakes_its_client_even_across_a_crash() {
     let ann = station.claude("ann");
     let bo = station.plain("bo");
     let collab = gather(&ann, &[&bo]);
-    assert!(vigil(&bo, "sdk-cli").wait().unwrap().success(), "a headless client would wait for it");
-    let mut first = vigil(&bo, "cli");
+    assert!(
+        wait_hook(&bo, "sdk-cli").wait().unwrap().success(),
+        "a headless client would wait for it"
+    );
+    let mut first = wait_hook(&bo, "cli");
     until("it waits", || bo.status()["session"]["wake"] == "push");
-    let second = vigil(&bo, "cli");
+    let second = wait_hook(&bo, "cli");
     assert!(first.wait().unwrap().success(), "the newer one takes its place");
     station.kill_core();
     let sent = ann.send(&collab, "wake up");
@@ -56,7 +61,7 @@ fn one_waiting_hook_wakes_its_client_even_across_a_crash() {
     );
     ann.await_stage(&sent, "seen");
 
-    let mut orphan = vigil(&bo, "cli");
+    let mut orphan = wait_hook(&bo, "cli");
     bo.kill();
     until("it is away", || {
         ann.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"]["members"][1]["presence"]

@@ -106,7 +106,9 @@ fn claude_code_is_invited_woken_and_answers() {
     until("it is busy", || desk.home().join("busy").exists());
     sent.extend((0..60).map(|n| ann.send(&collab, &format!("mark-busy-{n:02}"))));
     desk.write("free", "");
-    sent.iter().for_each(|sent| ann.await_stage(sent, "seen"));
+    for sent in sent.iter() {
+        ann.await_stage(sent, "seen");
+    }
     until("the model has read the last", || claude.api.times_read("mark-busy-59") > 0);
 
     claude.say("/clear");

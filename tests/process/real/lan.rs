@@ -39,9 +39,9 @@ fn three_machines_find_each_other_and_outlast_a_lost_link_in_private() {
     let mut rounds = 0;
     let mut talk = |count| {
         for _ in 0..count {
-            sessions.iter().for_each(|from| {
-                _ = from.send(&collab, &format!("plaintext {} {rounds}", from.name))
-            });
+            for from in sessions.iter() {
+                from.send(&collab, &format!("plaintext {} {rounds}", from.name));
+            }
             rounds += 1;
         }
     };
@@ -113,7 +113,9 @@ fn found_forum(ann: &Session, guests: &[&Session]) -> Value {
     let targets: Vec<_> = guests.iter().map(|guest| find(ann, guest)).collect();
     let create = json!({"mode": "forum", "name": "lounge", "topic": "t", "targets": targets});
     let forum = ann.ok("ws_create_collab", create)["collabId"].take();
-    guests.iter().for_each(|guest| guest.join(&forum));
+    for guest in guests.iter() {
+        guest.join(&forum);
+    }
     forum
 }
 
@@ -158,10 +160,14 @@ fn across_two_subnets_with_no_broadcast_one_peer_add_for_each_guest_links_everyo
     stations[1].write(".waystation/config.json", r#"{"discovery": false, "listen": "10.77.0.2"}"#);
     let [ann, bo, cy] =
         [(0, "ann"), (1, "bo"), (2, "cy")].map(|(at, name)| stations[at].claude(name));
-    [&bo, &cy].iter().for_each(|session| _ = session.status());
+    for session in [&bo, &cy].iter() {
+        session.status();
+    }
     assert_eq!(ann.ok("ws_list_hosts", json!({}))["hosts"], json!([]));
 
-    ["10.77.0.2", "10.78.0.3"].iter().for_each(|host| _ = ann.station.cli(&["peer", "add", host]));
+    for host in ["10.77.0.2", "10.78.0.3"].iter() {
+        ann.station.cli(&["peer", "add", host]);
+    }
     let forum = found_forum(&ann, &[&bo, &cy]);
     ann.ok("ws_leave_collab", json!({"collabId": forum}));
     all_linked(&[&bo, &cy], &forum);
@@ -183,32 +189,42 @@ fn a_forum_of_sixteen_converges_after_a_split_and_a_post_crosses_a_third_station
         until("the same posts", || {
             group.iter().all(|session| session.posts(&forum).len() == count)
         });
-        group.iter().for_each(|session| assert_eq!(session.posts(&forum), group[0].posts(&forum)));
+        for session in group.iter() {
+            assert_eq!(session.posts(&forum), group[0].posts(&forum));
+        }
     };
     let talk = |round: &str| {
         sessions
             .iter()
             .for_each(|session| _ = session.send(&forum, &format!("{round} {}", session.name)))
     };
-    sessions
-        .iter()
-        .for_each(|session| until("the roster", || session.entry(&forum)["memberCount"] == 16));
+    for session in sessions.iter() {
+        until("the roster", || session.entry(&forum)["memberCount"] == 16);
+    }
     talk("together");
     agree(&sessions, 16);
 
-    (9..=16).for_each(|number| switch.ip(&format!("link set port{number} master other")));
+    for number in 9..=16 {
+        switch.ip(&format!("link set port{number} master other"));
+    }
     talk("apart");
     talk("still apart");
-    sessions.chunks(8).for_each(|half| agree(half, 32));
+    for half in sessions.chunks(8) {
+        agree(half, 32);
+    }
     assert_ne!(sessions[0].posts(&forum), sessions[15].posts(&forum));
-    (9..=16).for_each(|number| switch.ip(&format!("link set port{number} master switch")));
+    for number in 9..=16 {
+        switch.ip(&format!("link set port{number} master switch"));
+    }
     agree(&sessions, 48);
-    sessions.iter().for_each(|session| assert_eq!(session.texts().len(), 45));
+    for session in sessions.iter() {
+        assert_eq!(session.texts().len(), 45);
+    }
 
     // Isolated ports reach only the one that is not.
-    (2..=16).for_each(|number| {
-        switch.ip(&format!("link set port{number} type bridge_slave isolated on"))
-    });
+    for number in 2..=16 {
+        switch.ip(&format!("link set port{number} type bridge_slave isolated on"));
+    }
     let from = &sessions[1];
     let to = &sessions[2];
     let sent = from.send(&forum, "by way of the first");

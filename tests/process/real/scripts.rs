@@ -18,8 +18,9 @@ fn unpacked(station: &Station, folder: &str) -> PathBuf {
     station.script("claude", "");
     let folder = station.place(BINARY.as_ref(), folder).parent().unwrap().to_owned();
     let scripts = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/install")).unwrap().flatten();
-    scripts
-        .for_each(|script| _ = fs::copy(script.path(), folder.join(script.file_name())).unwrap());
+    for script in scripts {
+        fs::copy(script.path(), folder.join(script.file_name())).unwrap();
+    }
     folder
 }
 

@@ -89,22 +89,28 @@ fn soak() {
         Duration::from_secs(std::env::var("SOAK_SECS").map_or(20, |secs| secs.parse().unwrap()));
     let mut switch = Switch::new();
     let stations = [1, 2, 3].map(|number| switch.plug_in(number));
-    stations.iter().for_each(|station| station.configure("maxReplyChain", json!(0)));
-    stations.iter().for_each(|station| station.write("notes", vec![7; 100_000]));
+    for station in stations.iter() {
+        station.configure("maxReplyChain", json!(0));
+    }
+    for station in stations.iter() {
+        station.write("notes", vec![7; 100_000]);
+    }
     let mut all = [
         stations[0].master("boss"),
         stations[0].worker("w1"),
         stations[1].worker("w2"),
         stations[2].worker("w3"),
     ];
-    all.iter().for_each(|session| _ = session.status());
+    for session in all.iter() {
+        session.status();
+    }
     until("they have met", || all[0].ok("ws_list_hosts", json!({}))["hosts"][1].is_object());
     let [managed, forum] =
         ["managed", "forum"].map(|mode| gather_in(mode, &all[0], &Vec::from_iter(&all[1..])));
     let home = all[0].status()["instanceId"].take();
-    stations[1..]
-        .iter()
-        .for_each(|station| _ = station.cli(&["peer", "allow", text(&home), "dispatch"]));
+    for station in stations[1..].iter() {
+        station.cli(&["peer", "allow", text(&home), "dispatch"]);
+    }
     let group =
         all[0].ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}))["collabId"]
             .take();
@@ -149,7 +155,9 @@ fn soak() {
             }
             2 => {
                 switch.ip(&format!("link set port{victim} nomaster"));
-                (0..random_range(1..5)).for_each(|_| work(&mut books, &all, None));
+                for _ in (0..random_range(1..5)) {
+                    work(&mut books, &all, None);
+                }
                 switch.ip(&format!("link set port{victim} master switch"));
             }
             3 => {
@@ -173,7 +181,9 @@ fn soak() {
         work(&mut books, &all, None);
     }
 
-    all.iter().for_each(|session| until("all mail has come", || books.is_settled(session)));
+    for session in all.iter() {
+        until("all mail has come", || books.is_settled(session));
+    }
     for (at, session) in all.iter().enumerate() {
         let words = format!("is {} deaf?", session.name);
         all[usize::from(at == 0)].ok(

@@ -62,7 +62,9 @@ fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
     let group = call("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}), "collabId")["collabId"].take();
     let [here, there] =
         [&laptop, &server].map(|station| station.read(".waystation/instance-id").trim().to_owned());
-    ["dispatch", "spawn"].iter().for_each(|grant| _ = server.cli(&["peer", "allow", &here, grant]));
+    for grant in ["dispatch", "spawn"].iter() {
+        server.cli(&["peer", "allow", &here, grant]);
+    }
     let workers = ["w1", "w2"].map(|name| {
         call(
             "ws_dispatch_spawn",
@@ -123,7 +125,9 @@ fn a_master_runs_a_diamond_on_workers_that_it_spawns_on_another_machine() {
     assert_eq!(items(&ledger["tasks"]).iter().filter(|task| task["status"] == "done").count(), 4);
 
     call("ws_end_collab", json!({"collabId": group}), "ok");
-    workers.iter().for_each(await_end);
+    for worker in &workers {
+        await_end(worker);
+    }
     drop(input);
     assert!(master.wait().unwrap().success());
     server.cli(&["core", "stop"]);

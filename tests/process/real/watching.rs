@@ -78,7 +78,9 @@ fn every_page_works_in_a_browser_stays_live_and_shows_markup_as_text() {
             json!({"collabId": group, "taskId": format!("t{n}"), "text": "later", "toSessionIds": ["all"]}),
         );
     }
-    (0..120).for_each(|n| _ = eve.send(&collab, &format!("filler {n}")));
+    for n in 0..120 {
+        eve.send(&collab, &format!("filler {n}"));
+    }
     until("all is there", || ann.texts().contains(&"filler 119".into()));
 
     let viewer = Viewer::start(&here);

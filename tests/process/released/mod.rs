@@ -21,10 +21,9 @@ fn copy(from: &Path, to: &Path) {
         return;
     }
     fs::create_dir_all(to).unwrap();
-    fs::read_dir(from)
-        .unwrap()
-        .flatten()
-        .for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
+    for entry in fs::read_dir(from).unwrap().flatten() {
+        copy(&entry.path(), &to.join(entry.file_name()));
+    }
 }
 
 #[test]
@@ -119,7 +118,9 @@ fn assert_takes_all(place: &str, now: &Value, then: &Value) {
     for (name, property) in then["properties"].as_object().into_iter().flatten() {
         assert_takes_all(&format!("{place}.{name}"), &now["properties"][name], property);
     }
-    then.get("items").iter().for_each(|item| assert_takes_all(place, &now["items"], item));
+    for item in then.get("items").iter() {
+        assert_takes_all(place, &now["items"], item);
+    }
 }
 
 #[test]

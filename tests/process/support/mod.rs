@@ -87,6 +87,8 @@ pub fn pair(config: Value) -> (Session, Session, Value) {
 pub fn crew(master: &Session, workers: &[Session]) -> Value {
     let create = json!({"mode": "dispatch", "name": "crew", "autoClaim": true});
     let group = master.ok("ws_create_collab", create)["collabId"].take();
-    workers.iter().for_each(|worker| _ = worker.pushed("dispatch-bound"));
+    for worker in workers.iter() {
+        worker.pushed("dispatch-bound");
+    }
     group
 }

@@ -275,7 +275,9 @@ impl Session {
     pub fn hook(&self, event: &str, mut input: Value) -> Value {
         let mut hook = self.station.command();
         let file = self.file.borrow();
-        self.socket.iter().for_each(|socket| socket.offer_to(&mut hook, &self.id));
+        for socket in self.socket.iter() {
+            socket.offer_to(&mut hook, &self.id);
+        }
         input["session_id"] = file.get("sessionId").cloned().unwrap_or(self.id.as_str().into());
         input["hook_event_name"] = event.into();
         let done = feed(hook.arg("hook"), &input.to_string());

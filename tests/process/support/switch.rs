@@ -105,7 +105,9 @@ impl Switch {
     pub fn plug_in_after(&mut self, number: u8, before: &[&str]) -> Station {
         let host = format!("{}-{number}", self.name);
         self.add_namespace(&host);
-        before.iter().for_each(|arguments| self.ip_on(number, arguments));
+        for arguments in before.iter() {
+            self.ip_on(number, arguments);
+        }
         self.ip(&format!(
             "link add port{number} up master switch type veth peer name eth0 netns {host}"
         ));

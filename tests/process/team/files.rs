@@ -95,7 +95,9 @@ fn only_plain_files_of_the_project_are_sent_and_hidden_ones_by_consent() {
     let bo = station.claude("bo");
     let outside = tempfile::NamedTempFile::new().unwrap();
     let collab = gather(&ann, &[&bo]);
-    ["ok", ".env", "dir/.git/config"].iter().for_each(|path| station.write(path, "x"));
+    for path in ["ok", ".env", "dir/.git/config"].iter() {
+        station.write(path, "x");
+    }
     fs::File::create(station.home().join("huge")).unwrap().set_len((256 << 20) + 1).unwrap();
     #[cfg_attr(windows, allow(unused_mut, reason = "links are added on Unix"))]
     let mut bad = vec![

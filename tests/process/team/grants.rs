@@ -126,7 +126,9 @@ fn a_remote_worker_is_a_worker_like_any_other() {
     boss.await_stage(&sent, "acked");
     assert!(worker.block().contains("do A"));
     assert_eq!(worker.ok("ws_status", json!({}))["dispatch"]["tasks"][0]["taskId"], "A");
-    [&boss, &worker].iter().for_each(|session| session.station.kill_core());
+    for session in [&boss, &worker].iter() {
+        session.station.kill_core();
+    }
     finish(&worker, &group, "A");
     boss.pushed("made A");
     assert_eq!(task(&boss, &group, "A")["evidenceRef"]["commit"], "4be1c07");

@@ -19,7 +19,9 @@ pub fn allow(master: &Session, station: &Station, grants: &[&str]) {
     station.cli(&["peer", "add", &address]);
     master.station.cli(&["peer", "add", &format!("127.0.0.1:{}", station.port)]);
     master.station.cli(&["peer", "trust", station.read(".waystation/instance-id").trim()]);
-    grants.iter().for_each(|grant| _ = station.cli(&["peer", "allow", &id, grant]));
+    for grant in grants.iter() {
+        station.cli(&["peer", "allow", &id, grant]);
+    }
 }
 
 fn id_of(session: &Session) -> String {

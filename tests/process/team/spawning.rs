@@ -63,11 +63,13 @@ pub fn git(folder: impl AsRef<Path>, line: &str) -> String {
 pub fn repository(station: &Station) -> PathBuf {
     station.write("app/README", "hello");
     let app = station.home().join("app");
-    ["init -q", "add .", "commit -qm first"].iter().for_each(|line| _ = git(&app, line));
+    for line in ["init -q", "add .", "commit -qm first"].iter() {
+        git(&app, line);
+    }
     app
 }
 
-pub fn desk(launchers: Value) -> (Session, Value) {
+pub fn master_with(launchers: Value) -> (Session, Value) {
     let boss = Station::new("desk", json!({"dispatch": {"launchers": launchers}})).master("boss");
     let group = open_group(&boss);
     (boss, group)
@@ -85,7 +87,7 @@ pub fn spawn(boss: &Session, name: &str, mut fields: Value) -> Value {
 #[test]
 fn a_workers_whole_tree_ends_however_it_loses_its_place() {
     let command = json!(["sh", "-c", format!("{STUBBORN_CHILDREN}{CLIENT}"), BINARY, "{name}"]);
-    let (boss, group) = desk(json!({"test": {"command": command}}));
+    let (boss, group) = master_with(json!({"test": {"command": command}}));
     let keeper = |worker: &Value| {
         processes(worker).into_iter().find(|(_, line)| line.contains(" keep ")).unwrap().0
     };
@@ -107,7 +109,7 @@ fn a_workers_whole_tree_ends_however_it_loses_its_place() {
 
 #[test]
 fn a_launcher_gets_its_own_environment_and_none_of_the_clients() {
-    let (boss, _) = desk(
+    let (boss, _) = master_with(
         json!({"test": launcher(json!({"env": {"A": "from env", "N": 3, "WAYSTATION_ROLE": "master"}, "envFile": "keys.env", "max": "1"}))}),
     );
     boss.station.write(
@@ -211,7 +213,9 @@ fn a_service_spawns_with_the_path_of_the_shell_that_installed_it() {
     repository(&station);
     station.write("client.sh", CLIENT);
     station.script("client", &format!(r#"exec sh -c "$(cat ~/client.sh)" '{BINARY}' "$1""#));
-    ["systemctl", "launchctl"].iter().for_each(|manager| station.script(manager, "exit 1"));
+    for manager in ["systemctl", "launchctl"].iter() {
+        station.script(manager, "exit 1");
+    }
     let path = format!("{}:{}", station.bin().display(), std::env::var("PATH").unwrap());
     let proxy = format!("http://me:{}@proxy.invalid", made_up_key());
     let mut install = station.command();
@@ -234,7 +238,7 @@ fn a_service_spawns_with_the_path_of_the_shell_that_installed_it() {
 
 #[test]
 fn a_client_that_reads_its_input_to_the_end_starts() {
-    let (boss, _) = desk(json!({
+    let (boss, _) = master_with(json!({
         "known": {"command": ["~/bin/codex", "exec", "work"]},
         "told": {"command": ["~/bin/codex"], "input": "closed"},
     }));
@@ -252,7 +256,7 @@ fn another_station_spawns_only_where_a_launcher_says_and_until_deny() {
         "server",
         json!({"persistentCore": true, "dispatch": {"launchers": {"test": launcher(json!({"cwd": "~"}))}}}),
     );
-    let (boss, group) = desk(json!({}));
+    let (boss, group) = master_with(json!({}));
     allow(&boss, &server, &["dispatch", "spawn"]);
     assert!(
         boss.refused(
@@ -286,7 +290,7 @@ fn another_station_spawns_only_where_a_launcher_says_and_until_deny() {
 
 #[test]
 fn a_newer_release_waits_for_spawned_workers() {
-    let (boss, _) = desk(json!({"test": launcher(json!({}))}));
+    let (boss, _) = master_with(json!({"test": launcher(json!({}))}));
     let worker = spawn(&boss, "w", json!({}));
     let station = &boss.station;
     let mut file = station.core_file();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     allow,
-    spawning::{await_end, desk, git, launcher, repository, spawn},
+    spawning::{await_end, git, launcher, master_with, repository, spawn},
 };
 use crate::support::{Session, Station, eventually, items, text, until};
 
@@ -22,7 +22,7 @@ struct Project {
 
 impl Project {
     fn new() -> Self {
-        let (boss, _) = desk(json!({"test": launcher(json!({"cwd": "app"}))}));
+        let (boss, _) = master_with(json!({"test": launcher(json!({"cwd": "app"}))}));
         let app = repository(&boss.station);
         commit(&app, ".gitignore", "notes/\n");
         Self { boss, app }
@@ -286,7 +286,7 @@ fn a_master_hears_of_a_worktree_on_another_station_after_its_group_has_ended() {
     let config = json!({"persistentCore": true, "dispatch": {"launchers": launchers}});
     let server = Station::new("server", config);
     repository(&server);
-    let (boss, group) = desk(json!({}));
+    let (boss, group) = master_with(json!({}));
     allow(&boss, &server, &["dispatch", "spawn"]);
     let spawned = spawn(&boss, "w", json!({"station": "server", "worktree": true}));
     write(Path::new(text(&spawned["cwd"])), "report.md", "findings");

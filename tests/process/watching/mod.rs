@@ -1,5 +1,5 @@
 //! The viewer, `tail` and `export`.
 
-mod door;
+mod access;
 mod pages;
 mod text;

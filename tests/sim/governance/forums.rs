@@ -69,7 +69,9 @@ fn a_receipt_goes_back_the_way_that_its_post_came() {
         let spokes = [&ann, &cy, &di, &ed];
         let forum = gather(json!({"mode": "forum"}), &ann, &others).await;
         sleep(MINUTE).await;
-        spokes.iter().for_each(|spoke| cut(&lan, spoke, &spokes));
+        for spoke in spokes.iter() {
+            cut(&lan, spoke, &spokes);
+        }
         let sent = send(&ann, &forum, "while every link still looks alive").await;
         sleep(MINUTE).await;
         assert_eq!(stages(&ann, &sent).await, ["bo pushed", "cy pushed", "di pushed", "ed pushed"]);

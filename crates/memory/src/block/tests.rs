@@ -217,7 +217,7 @@ let copy = Db::in_memory().unwrap();
         prop_assert!(source.unreadable.is_empty() && source.records_by_owner == records_by_owner);
         for (owner, records) in &source.records_by_owner {
             let place = if let Owner::Workspace(workspace) = owner { copy.settle(workspace).unwrap() } else { Place::GLOBAL };
-            records.iter().for_each(|record| assert!(copy.append(place, record).unwrap()));
+            for record in records.iter() { assert!(copy.append(place, record).unwrap()); }
         }
         prop_assert_eq!(everything(&copy), everything(&db));
     }
@@ -239,14 +239,14 @@ let copy = Db::in_memory().unwrap();
         let mut expected = everything(&db);
         for at in erased.iter().take(seeds.len()) {
             let id = RecordId::derive(&[&at.index(seeds.len()).to_be_bytes()]);
-            db.copies(&id).unwrap().iter().for_each(|(seq, _, record)| db.erase(*seq, record).unwrap());
+            for (seq, _, record) in db.copies(&id).unwrap().iter() { db.erase(*seq, record).unwrap(); }
             expected.retain(|(record, ..)| record.id != id);
         }
         prop_assert_eq!(everything(&db), expected);
 
         let copy = Db::in_memory().unwrap();
         for (from, to) in [(Place::GLOBAL, Place::GLOBAL), (place, copy.settle(&project().workspace).unwrap())] {
-            db.records(from).unwrap().iter().for_each(|record| assert!(copy.append(to, record).unwrap()));
+            for record in db.records(from).unwrap().iter() { assert!(copy.append(to, record).unwrap()); }
         }
         let live = |db: &Db| everything(db).into_iter().filter(|(_, status, _)| status.is_live()).collect::<Vec<_>>();
         prop_assert_eq!(live(&copy), live(&db));
