@@ -23,6 +23,8 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         cases,
         rng_seed,
+        // The default generator is slow in a debug build.
+        rng_algorithm: proptest::test_runner::RngAlgorithm::XorShift,
         failure_persistence: None,
         ..Default::default()
     }

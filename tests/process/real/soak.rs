@@ -155,7 +155,7 @@ fn soak() {
             }
             2 => {
                 switch.ip(&format!("link set port{victim} nomaster"));
-                for _ in (0..random_range(1..5)) {
+                for _ in 0..random_range(1..5) {
                     work(&mut books, &all, None);
                 }
                 switch.ip(&format!("link set port{victim} master switch"));
