@@ -47,7 +47,7 @@ fn the_demo_fits_one_screen_of_plain_words() {
         "frontend asks \"Is the migration done?\" That wakes backend",
         "backend gets the 2 messages, once and in order",
         "the same 3 posts",
-        "backend inherits its role and mail",
+        "backend takes over, and gets its mail",
         "gives its task to coder: 2 of 2 done",
         "the file schema.sql",
         "waiting for it: \"Generate the client\"",

@@ -24,7 +24,7 @@ pub fn run(laptop: &Station, desktop: &Station, out: Printer) -> anyhow::Result<
     backend.await_message(QUESTION)?;
     ensure_manages(&mut backend, &collab)?;
     out.step(&format!(
-        "{first_manager} leads a group, then quits. {backend} inherits its role and mail."
+        "{first_manager} manages a collab and quits. {backend} takes over, and gets its mail."
     ))?;
 
     // For a while after such a change, another member's user may claim the role.
