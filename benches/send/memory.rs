@@ -62,8 +62,8 @@ pub fn measure(station: &Station) {
     let bare = Connection::open(station.home().join("bare.db")).unwrap();
     bare.execute_batch("PRAGMA journal_mode = WAL; CREATE VIRTUAL TABLE t USING fts5(body)")
         .unwrap();
-    for number in 0..20 {
-        station.cli(&["memory", "add", bodies[number]]);
+    for body in &bodies[..20] {
+        station.cli(&["memory", "add", body]);
     }
 
     println!(

@@ -18,11 +18,27 @@ pub(crate) const MASK: &str = "[masked]";
 /// No value or URL is read further than this, which keeps the work linear.
 const MAX_VALUE_BYTES: usize = 4_096;
 
+/// How often a text is searched at most, which also keeps the work linear.
+const MAX_PASSES: usize = 4;
+
 /// Bytes of a text that are a secret.
 type Span = Range<usize>;
 
 /// Masks every secret in `text`. Says whether there was one.
 pub fn mask(text: &mut String) -> bool {
+    let has_secret = mask_once(text);
+    // A mask ends a word, so a token that was joined to another secret may only now be recognised.
+    if has_secret {
+        for _ in 1..MAX_PASSES {
+            if !mask_once(text) {
+                break;
+            }
+        }
+    }
+    has_secret
+}
+
+fn mask_once(text: &mut String) -> bool {
     let mut spans = Vec::new();
     issued::find_tokens(text, &mut spans);
     issued::find_private_keys(text, &mut spans);

@@ -127,6 +127,13 @@ fn issued_token() -> impl Strategy<Value = String> {
     prop_oneof![prefixed, aws, web]
 }
 
+#[test]
+fn a_token_that_is_joined_to_another_secret_is_masked_too() {
+    let key = format!("-----BEGIN {}PRIVATE KEY", "Zq7xKw2R".repeat(3));
+    let token = format!("{}_{}", "ghp", "passwordPRIVATE");
+    assert_eq!(masked(format!("{key}{token} KEY")), "[masked][masked] KEY");
+}
+
 proptest! {
     #![proptest_config(seeded(256))]
 
