@@ -149,7 +149,7 @@ fn theirs(program: &Path, folder: &Path, floor: &Samples) {
             .map(|name| format!("@{name}"))
     });
     latencies("hcom, two devices", floor, || send("mema", &far), || wait(&there, "cyra"));
-    for device in [&here, &there].iter() {
+    for device in [&here, &there] {
         printed(device.command(&["relay", "off"]));
     }
     broker.kill().and_then(|()| broker.wait()).unwrap();

@@ -157,7 +157,7 @@ fn one_interactive_session_is_asked_for_a_merge() {
     let ann = alone(json!({"compactPoolMax": 20, "compactBatch": 10}));
     let worker = ann.station.worker("w1");
     let bo = ann.station.claude("bo");
-    for session in [&worker, &bo].iter() {
+    for session in [&worker, &bo] {
         session.status();
     }
     let mut ids = ann.remember((0..19).map(|n| fact(&format!("fact {n}"))).collect());

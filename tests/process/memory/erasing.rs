@@ -117,7 +117,7 @@ fn a_shared_record_and_its_original_are_erased_at_a_station_that_is_away_after_t
     assert!(forget(&ann, &original).starts_with("Records erased: 2."));
     ann.station.assert_no_file_has("tangerineott");
     ann.station.kill_core();
-    for session in [&ann, &bo].iter() {
+    for session in [&ann, &bo] {
         session.status();
     }
     until("it is erased there", || bo.station.files_with("tangerineott").is_empty());

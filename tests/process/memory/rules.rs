@@ -224,7 +224,7 @@ fn prompts_go_with_their_session() {
     let station = Station::new("one", json!({"sessionSeatGraceMs": 100}));
     let ann = station.claude("ann");
     let bo = station.claude("bo");
-    for session in [&ann, &bo].iter() {
+    for session in [&ann, &bo] {
         session.status();
     }
     ann.types("the passphrase is swordfish");

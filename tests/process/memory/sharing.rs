@@ -151,7 +151,7 @@ fn a_private_state_and_a_members_later_one_hide_neither_each_other_nor_the_next(
         "{block}"
     );
     ann.remember(json!([shared(step("mended and tested"), &collab)]));
-    for session in [&ann, &bo].iter() {
+    for session in [&ann, &bo] {
         comes_to(session, &["mended and tested"]);
     }
 }

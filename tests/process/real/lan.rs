@@ -160,7 +160,7 @@ fn across_two_subnets_with_no_broadcast_one_peer_add_for_each_guest_links_everyo
     stations[1].write(".waystation/config.json", r#"{"discovery": false, "listen": "10.77.0.2"}"#);
     let [ann, bo, cy] =
         [(0, "ann"), (1, "bo"), (2, "cy")].map(|(at, name)| stations[at].claude(name));
-    for session in [&bo, &cy].iter() {
+    for session in [&bo, &cy] {
         session.status();
     }
     assert_eq!(ann.ok("ws_list_hosts", json!({}))["hosts"], json!([]));

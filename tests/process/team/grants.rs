@@ -126,7 +126,7 @@ fn a_remote_worker_is_a_worker_like_any_other() {
     boss.await_stage(&sent, "acked");
     assert!(worker.block().contains("do A"));
     assert_eq!(worker.ok("ws_status", json!({}))["dispatch"]["tasks"][0]["taskId"], "A");
-    for session in [&boss, &worker].iter() {
+    for session in [&boss, &worker] {
         session.station.kill_core();
     }
     finish(&worker, &group, "A");
