@@ -162,7 +162,7 @@ impl Tool for Join {
             (Some(summary), Wanted::Id(_)) => match summary.mode {
                 ModeName::Managed | ModeName::Forum => {}
                 ModeName::Dispatch => {
-                    return Err(collab::wrong_mode("a managed collab", "a dispatch group")
+                    return Err(collab::wrong_mode(ModeName::Managed, summary.mode)
                         .hint("Its master claims its workers."));
                 }
             },

@@ -27,6 +27,15 @@ pub enum ModeName {
 }
 
 impl ModeName {
+    /// How an error speaks of a collab in this mode.
+    pub fn described(self) -> &'static str {
+        match self {
+            Self::Managed => "a managed collab",
+            Self::Forum => "a forum",
+            Self::Dispatch => "a dispatch group",
+        }
+    }
+
     /// Its messages are posts in the shared log, which every member sees. Otherwise they are mail
     /// for the receivers that the sender names.
     pub fn has_posts(self) -> bool {

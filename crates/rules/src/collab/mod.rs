@@ -148,15 +148,6 @@ impl Collab {
             }
         }
     }
-
-    /// How an error speaks of its mode.
-    fn described(&self) -> &'static str {
-        match self {
-            Self::Managed(_) => "a managed collab",
-            Self::Forum(_) => "a forum",
-            Self::Dispatch(_) => "a dispatch group",
-        }
-    }
 }
 
 impl Saved {
@@ -210,19 +201,19 @@ impl Target for Collab {
 }
 
 macro_rules! target {
-    ($mode:ty, $variant:ident, $described:literal) => {
+    ($mode:ty, $variant:ident) => {
         impl Target for $mode {
             fn select(collab: &Collab) -> Result<&Self, Failure> {
                 match collab {
                     Collab::$variant(mode) => Ok(mode),
-                    other => Err(wrong_mode($described, other.described())),
+                    other => Err(wrong_mode(ModeName::$variant, other.mode_name())),
                 }
             }
 
             fn select_mut(collab: &mut Collab) -> Result<&mut Self, Failure> {
                 match collab {
                     Collab::$variant(mode) => Ok(mode),
-                    other => Err(wrong_mode($described, other.described())),
+                    other => Err(wrong_mode(ModeName::$variant, other.mode_name())),
                 }
             }
 
@@ -233,12 +224,12 @@ macro_rules! target {
     };
 }
 
-target!(Managed, Managed, "a managed collab");
-target!(Forum, Forum, "a forum");
-target!(Group, Dispatch, "a dispatch group");
+target!(Managed, Managed);
+target!(Forum, Forum);
+target!(Group, Dispatch);
 
-pub fn wrong_mode(needed: &str, found: &str) -> Failure {
-    let problem = format!("That is for {needed}, and this is {found}.");
+pub fn wrong_mode(needed: ModeName, found: ModeName) -> Failure {
+    let problem = format!("That is for {}, and this is {}.", needed.described(), found.described());
     Code::ModeUnsupported.because(problem).hint("ws_list_collabs has each collab's mode.")
 }
 
