@@ -8,11 +8,12 @@ use std::{
 use arc_swap::{ArcSwap, ArcSwapOption};
 use waystation_protocol::{
     dispatch::Trust,
-    ids::{CollabId, SessionId, StationId},
+    ids::{CollabId, SeatId, SessionId, StationId},
+    time::Timestamp,
 };
 use waystation_rules::{
     summary::PeerInterests,
-    world::{LinkInfo, Session, Snapshot, Station},
+    world::{ClosedSession, LinkInfo, Session, Snapshot, Station},
 };
 
 /// A map that is replaced whole on each change.
@@ -59,6 +60,10 @@ impl<K, V> Default for Table<K, V> {
 pub struct Directory {
     /// Local sessions that are live or in their grace. Written by the session actors.
     pub sessions: Table<SessionId, Session>,
+    /// The newest local sessions that direct mail can wait for. Written by the parent of the sessions.
+    pub closed_sessions: Table<SessionId, ClosedSession>,
+    /// The sessions that have muted all direct mail. Written by the parent of the sessions.
+    pub muting_direct: Table<SessionId, ()>,
     /// Known hosts. Written by the parent of the peers.
     pub stations: Table<StationId, Station>,
     /// Written by each station's peer.
@@ -66,12 +71,16 @@ pub struct Directory {
     /// The local sessions that work in each dispatch group. A group writes its entry within the step
     /// that takes on a worker, so two groups never take the same session.
     pub group_workers: Table<CollabId, BTreeSet<SessionId>>,
+    /// The master of each group in `group_workers`.
+    pub group_masters: Table<CollabId, SeatId>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
     /// Written by discovery.
     pub discovery_port: ArcSwap<Port>,
     /// Written by the parent of the peers.
     pub link_port: ArcSwap<Port>,
+    /// Set while a pairing code of this station can be used. Written by the parent of the peers.
+    pub pairing_until: ArcSwapOption<Timestamp>,
     /// Set while this station's key is in use in another place too. Written by the parent of the peers.
     pub identity_warning: ArcSwapOption<String>,
 }
@@ -79,6 +88,10 @@ pub struct Directory {
 impl Directory {
     pub fn trust(&self, station: StationId) -> Trust {
         self.stations.get(&station).map_or(Trust::Stranger, |known| known.trust)
+    }
+
+    pub fn is_paired(&self, station: StationId) -> bool {
+        self.stations.get(&station).is_some_and(|known| known.paired.is_some())
     }
 
     /// Whether the station is neither trusted nor part of anything that a person here has begun.

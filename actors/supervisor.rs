@@ -257,6 +257,8 @@ impl Supervisor {
             "sessions are connected".into()
         } else if self.workers > 0 {
             "spawned workers are running".into()
+        } else if self.hub.directory.pairing_until.load().is_some() {
+            "a pairing code can still be used".into()
         } else if undelivered.is_err() && may_wait_for_mail {
             format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_LINGER))
         } else if matches!(undelivered, Ok(1..)) && may_wait_for_mail {

@@ -4,9 +4,11 @@ use anyhow::Context;
 use waystation_protocol::{
     error::Code,
     ids::{CollabId, StationId},
+    session::Role,
     text::clip,
     to_json,
 };
+use waystation_rules::view::SeatView;
 use waystation_sqlite::disk::listed;
 use waystation_store::reader::{CollabReader, Reader};
 
@@ -48,7 +50,7 @@ impl CollabLookup {
     }
 
     /// Finds a collab by its id, which may follow `main/`, or by its name. Among several with one name,
-    /// those that have not ended are preferred.
+    /// those that have not ended are preferred. `@NAME` names the direct conversations of that session.
     pub fn find(&self, wanted: &str) -> anyhow::Result<CollabReader> {
         let id = wanted.strip_prefix("main/").unwrap_or(wanted).parse().ok();
         if let Some(id) = id
@@ -57,7 +59,12 @@ impl CollabLookup {
             return Ok(collab);
         }
 
-        let is_named = |collab: &CollabReader| collab.view.name.as_str() == wanted;
+        let is_party = |seat: &SeatView| {
+            seat.role == Role::Peer && wanted.strip_prefix('@') == Some(seat.who.name.as_str())
+        };
+        let is_named = |collab: &CollabReader| {
+            collab.view.name.as_str() == wanted || collab.view.seats.iter().any(is_party)
+        };
         let (mut named, others): (Vec<_>, Vec<_>) =
             self.reader.collabs()?.into_iter().partition(is_named);
         if named.is_empty() && id.is_none() {

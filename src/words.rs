@@ -72,11 +72,13 @@ named! {
         Originator => "originator", "发起人";
         Master => "master", "调度长";
         Slave => "worker", "组员";
+        Peer => "peer", "对话方";
     }
     ModeName {
         Managed => "managed", "协作";
         Forum => "forum", "讨论";
         Dispatch => "dispatch", "调度";
+        Direct => "direct", "私信";
     }
     CollabState {
         Proposed => "awaiting members", "等待成员";
@@ -135,6 +137,11 @@ named! {
         Expired => "expired", "已过期";
         CollabEnded => "the collab has ended", "协作已结束";
         Refused => "refused", "被拒收";
+        Invited => "until it joins", "等它加入";
+        NeverJoined => "it did not join", "对方未加入";
+        AwaitsConsent => "until its user accepts the sender", "等对方用户接受发件方";
+        Declined => "its user takes no such mail", "对方用户不接收";
+        NotPaired => "the stations are not paired", "驿站未配对";
         Other => "another reason", "其他原因";
     }
     MessageType {

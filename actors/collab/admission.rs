@@ -95,6 +95,8 @@ impl Collabs {
             Some(Opening::Dispatch(_)) if self.hub.world().grants(from, Grant::Dispatch) => {
                 return Ok(());
             }
+            Some(Opening::Direct(_)) if self.hub.directory.is_paired(from) => return Ok(()),
+            Some(Opening::Direct(_)) => return Err(Refusal::NotPaired),
             Some(Opening::Dispatch(_)) | None => {}
         }
         if is_new {
@@ -128,7 +130,7 @@ impl Collabs {
 
         let strange_collabs = self.summaries.values().filter(|summary| {
             let has_trusted_inviter = || summary.inviters.iter().any(|id| world.trusts(*id));
-            summary.seats.is_empty() && !has_trusted_inviter()
+            summary.seats.is_empty() && summary.conversation.is_none() && !has_trusted_inviter()
         });
         let has_room = strange_collabs.count() < MAX_STRANGE_COLLABS;
         let is_collab_allowed =
@@ -147,8 +149,8 @@ impl Collabs {
         query: PeerQuery,
     ) {
         let admitted = match query {
-            PeerQuery::TakeoverVote(_) | PeerQuery::Scan {} => Ok(()),
             PeerQuery::Find(_) | PeerQuery::Knock(..) => self.admit(from, ip, false),
+            _ => Ok(()),
         };
         let hub = self.hub.clone();
         let response = self.respond(from, query);
@@ -176,7 +178,7 @@ impl Collabs {
             _ => None,
         };
         let concerned = self.summaries.values().filter(|summary| match &query {
-            PeerQuery::Scan {} => false,
+            PeerQuery::Scan {} | PeerQuery::Pair { .. } | PeerQuery::Workplaces {} => false,
             PeerQuery::TakeoverVote(id) => summary.id == *id,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
                 !summary.state.has_ended()
@@ -200,6 +202,7 @@ impl Collabs {
             }
             match query {
                 PeerQuery::Scan {} => scanned,
+                PeerQuery::Pair { .. } | PeerQuery::Workplaces {} => None,
                 PeerQuery::TakeoverVote(_) => Some(Response::Vote(Vote::NoSeat)),
                 PeerQuery::Find(_) | PeerQuery::Knock(..) => Some(Response::Found(found)),
             }

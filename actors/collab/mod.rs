@@ -96,10 +96,11 @@ impl Actor for Collabs {
             CollabsMsg::Changed(summary) => {
                 self.actor(cx, summary.id);
                 let before = self.summaries.get(&summary.id);
-                if before.is_none_or(|before| before.seats != summary.seats) {
+                let has_new_seats = before.is_none_or(|before| before.seats != summary.seats);
+                if has_new_seats && summary.conversation.is_none() {
                     self.hub.memory.tell(MemoryMsg::Follow(summary.id));
                 }
-                self.note(summary);
+                self.note(*summary);
                 self.publish();
             }
             CollabsMsg::WorldChanged => {
@@ -201,6 +202,8 @@ impl Collabs {
 fn publish_workers(hub: &Hub, summary: &Summary) {
     let Some(workers) = summary.local_workers(hub.id) else { return };
     let entry = if workers.is_empty() { None } else { Some(workers) };
+    let master = entry.as_ref().and(summary.group.as_ref()).map(|group| group.master.clone());
+    hub.directory.group_masters.set(&summary.id, master);
     if hub.directory.group_workers.set(&summary.id, entry) {
         hub.announce(Changed::Workers);
     }

@@ -1,9 +1,11 @@
 //! What a person can ask of the core from the command line. No tool reaches any of it.
 
+use std::collections::BTreeSet;
+
 use waystation_protocol::{
     admin::{Admin, AdminAnswer, PeerRow, StationSessions},
     config::HostPort,
-    dispatch::Trust,
+    dispatch::{Grant, Trust},
     error::{Code, Failure},
     ids::StationId,
 };
@@ -44,10 +46,24 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             }
             return Ok(AdminAnswer::Done);
         }
+        Admin::OfferPairing { grants } => {
+            check_grantable(hub, &grants)?;
+            let offer = |reply| PeersMsg::OfferPairing(grants.clone(), reply);
+            let (code, expires) = hub.peers.ask_with_retry(hub.time(), offer).await??;
+            return Ok(AdminAnswer::PairingCode { code, expires });
+        }
+        Admin::Pair { code, grants } => {
+            check_grantable(hub, &grants)?;
+            let station = peer::pair(hub, &code, grants).await?;
+            return Ok(rows(hub, |id| id == station));
+        }
         Admin::Peers => return Ok(rows(hub, |_| true)),
         Admin::AddPeer { host } => (probe(hub, &host).await?, HostEdit::Keep),
         Admin::SetTrust { station, trust } => (find(hub, &station).await?, HostEdit::Trust(trust)),
-        Admin::Allow { station, grant } => (grantee(hub, &station).await?, HostEdit::Allow(grant)),
+        Admin::Allow { station, grant } => {
+            check_grantable(hub, &[grant].into())?;
+            (grantee(hub, &station).await?, HostEdit::Allow(grant))
+        }
         Admin::Deny { station, grant } => (peer::find(hub, &station)?, HostEdit::Deny(grant)),
         Admin::ForgetPeer { station } => (peer::find(hub, &station)?, HostEdit::Forget),
     };
@@ -60,7 +76,9 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             .hint("Leave the collab first, or cut the station off with `waystation peer block`."));
     }
 
-    hub.peers.ask_with_retry(hub.time(), |reply| PeersMsg::Edit(station, edit, reply)).await??;
+    hub.peers
+        .ask_with_retry(hub.time(), |reply| PeersMsg::Edit(station, edit.clone(), reply))
+        .await??;
     Ok(if matches!(edit, HostEdit::Forget) { before } else { rows(hub, |id| id == station) })
 }
 
@@ -74,15 +92,23 @@ async fn find(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     peer::find(hub, wanted)
 }
 
+fn check_grantable(hub: &Hub, grants: &BTreeSet<Grant>) -> Result<(), Failure> {
+    if hub.scratch.is_some() && !grants.is_empty() {
+        return Err(Code::InvalidArgument
+            .because(
+                "With dispatch.persist false, no other station's master can have workers here.",
+            )
+            .hint("Take that key out of config.json, and run `waystation core stop`."));
+    }
+    Ok(())
+}
+
 /// Finds the station that is to get a grant. Any station can claim any name, so one that is not trusted
 /// yet must be given by its fingerprint.
 async fn grantee(hub: &Hub, wanted: &str) -> Result<StationId, Failure> {
     let station = find(hub, wanted).await?;
     let fingerprint = station.fingerprint();
     match hub.directory.trust(station) {
-        _ if hub.scratch.is_some() => Err(Code::InvalidArgument
-            .because("With dispatch.persist false, no other station's master can have workers here.")
-            .hint("Take that key out of config.json, and run `waystation core stop`.")),
         Trust::Blocked => Err(Code::InvalidTargets.because("That station is blocked.").hint("Run `waystation peer trust` first.")),
         Trust::Stranger if !station.is_written_as(wanted) => Err(Code::InvalidTargets
             .because(format!("Station {fingerprint} is a stranger, and any station can give itself that name."))
@@ -131,6 +157,7 @@ fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {
         identity_name: station.name.clone(),
         address: station.address,
         trust: station.trust,
+        paired: station.paired.is_some(),
         grants: station.grants.clone(),
         linked: world.link(*id) == LinkState::Up,
         last_seen_at: station.last_seen,

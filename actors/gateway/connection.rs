@@ -7,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     error::{Code, Failure},
     ids::{CallId, SessionId},
-    ipc::{Attach, Call, LeaseId, MAX_FRAME_BYTES, ToClient, ToCore},
+    ipc::{Attach, BridgeInfo, Call, LeaseId, MAX_FRAME_BYTES, ToClient, ToCore},
     release,
-    session::DispatchRole,
+    session::{DispatchRole, Toolset},
 };
 
 use super::{
@@ -97,6 +97,9 @@ impl Actor for Connection {
             ConnectionMsg::WaitEnded(answer, mail) => {
                 self.hold(mail);
                 self.send(cx, ToClient::HookAnswer(answer));
+            }
+            ConnectionMsg::List(toolset) => {
+                self.send(cx, ToClient::Catalogue { tools: tools::cards(toolset) })
             }
             ConnectionMsg::Send(frame) => self.send(cx, frame),
             ConnectionMsg::Replaced => {
@@ -256,13 +259,17 @@ impl Connection {
                 if self.session.as_ref().is_some_and(|(before, _)| *before != id) {
                     self.detach();
                 }
+                let toolset = self.hub.world().toolset(&id);
                 self.session = Some((id, actor));
                 self.note_master_activity();
                 self.hub.gateway.tell(GatewayMsg::Attached(self.id));
 
-                let their_release = attach.bridge.and_then(|bridge| bridge.release);
-                if their_release.is_some_and(|theirs| theirs != release()) {
-                    self.send(cx, ToClient::Catalogue { tools: tools::cards() });
+                let has_other_tools = |bridge: BridgeInfo| {
+                    bridge.release.is_some_and(|theirs| theirs != release())
+                        || toolset != Toolset::of(attach.profile.dispatch_role.as_ref())
+                };
+                if attach.bridge.is_some_and(has_other_tools) {
+                    self.send(cx, ToClient::Catalogue { tools: tools::cards(toolset) });
                 }
                 self.send(cx, ToClient::Attached);
             }

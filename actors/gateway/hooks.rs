@@ -36,12 +36,24 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
     let memory_call = memory::call_of(hub, known.as_ref(), &report);
     // A subagent has a context of its own, so the session's brief and mail are not for it.
     let is_subagent = matches!(report.event, HookEvent::Subagent { .. });
-    let known = if is_subagent || report.declines_mail { None } else { known };
+    let mut preface = String::new();
+    if let Some(session) = &known {
+        if let Some(bypasses) = report.bypasses
+            && !is_subagent
+        {
+            hub.sessions.tell(SessionsMsg::To(session.clone(), SessionMsg::Bypasses(bypasses)));
+        }
+        if let Some(file) = report.edited_file.clone() {
+            let warning =
+                hub.sessions.ask(|reply| SessionsMsg::Edited(session.clone(), file, reply));
+            preface = warning.await?.unwrap_or_default();
+        }
+    }
 
-    let mut preface = match &known {
-        Some(session) => brief(hub, session, &report.event, memory_call.is_some()).await,
-        None => String::new(),
-    };
+    let known = if is_subagent || report.declines_mail { None } else { known };
+    if let Some(session) = &known {
+        preface += &brief(hub, session, &report.event, memory_call.is_some()).await;
+    }
     let room = block::MAX_CHARS.saturating_sub(client_len(&preface));
     let memory = match memory_call {
         Some(call) => memory::remember(hub, &report, call, room).await,

@@ -36,7 +36,12 @@ impl Hub {
                 self.status_files.tell(Outdated);
                 self.supervisor.tell(SupervisorMsg::Reconsider);
             }
-            Changed::Stations | Changed::Workers => self.collabs.tell(CollabsMsg::WorldChanged),
+            Changed::Stations => self.collabs.tell(CollabsMsg::WorldChanged),
+            Changed::Workers => {
+                self.collabs.tell(CollabsMsg::WorldChanged);
+                self.sessions.tell(SessionsMsg::WorkersChanged);
+                self.peers.tell(PeersMsg::Changed);
+            }
             Changed::Collabs => self.status_files.tell(Outdated),
             Changed::PeerInterests => {
                 self.peers.tell(PeersMsg::Changed);

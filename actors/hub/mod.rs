@@ -147,9 +147,12 @@ impl Hub {
             worker_rules: self.worker_rules.load_full(),
             config: self.config(),
             sessions: self.directory.sessions.all(),
+            closed_sessions: self.directory.closed_sessions.all(),
+            muting_direct: self.directory.muting_direct.all(),
             stations: self.directory.stations.all(),
             links: self.directory.links.all(),
             group_workers: self.directory.group_workers.all(),
+            group_masters: self.directory.group_masters.all(),
         }
     }
 

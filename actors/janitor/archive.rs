@@ -43,6 +43,13 @@ pub(super) async fn read(hub: &Hub, summary: &Summary) -> Result<(Archive, Exten
         });
         let (messages, entries) = page.await?;
         if messages.is_empty() && entries.is_empty() {
+            // A new message reopens a conversation under the same id. Each part of it is therefore
+            // archived under an id of its own, or the second would overwrite the first.
+            if summary.conversation.is_some()
+                && let Some(first) = archive.messages.first()
+            {
+                archive.collab_id = id.part_from(first.msg_id);
+            }
             return Ok((archive, extent));
         }
         if let Some(message) = messages.last() {

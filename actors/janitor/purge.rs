@@ -41,9 +41,11 @@ pub async fn leave_all(hub: &Hub) -> Result<StoreContents, Failure> {
             summary.seats.iter().filter(|(_, seat)| seat.state != SeatState::Left).collect();
         // Managers and masters leave last, so that their role passes to no seat that is about to go.
         seats.sort_by_key(|(_, seat)| matches!(seat.role, Role::Manager | Role::Master));
-        for (session, seat) in seats {
-            let command =
-                if seat.role == Role::Master { SeatCommand::End } else { SeatCommand::Leave };
+        let seats = seats.into_iter().map(|(session, seat)| (session, seat.role));
+        let parties = summary.conversation.iter().flat_map(|conversation| &conversation.parties);
+        let parties = parties.filter(|party| party.seat.station == hub.id);
+        for (session, role) in seats.chain(parties.map(|party| (&party.seat.session, Role::Peer))) {
+            let command = if role == Role::Master { SeatCommand::End } else { SeatCommand::Leave };
             let caller = Caller { session: session.clone(), consent: None };
             match collab::request(hub, summary.id, caller, command).await {
                 Ok(_) => {}

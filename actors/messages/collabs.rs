@@ -30,7 +30,7 @@ pub enum CollabsMsg {
     /// Answers with the collab's summary once that meets the condition, or there is none.
     Await(CollabId, Condition, Settled),
     /// A collab has committed a change.
-    Changed(Summary),
+    Changed(Box<Summary>),
     /// Sessions, links, trust or the config have changed.
     WorldChanged,
     /// The store may hold something that nobody has told us of.

@@ -5,6 +5,7 @@ use std::io;
 use waystation_protocol::{
     ids::CallId,
     ipc::{HookAnswer, ToClient, ToCore, ToolResult},
+    session::Toolset,
 };
 
 use super::MailLease;
@@ -29,6 +30,8 @@ pub enum ConnectionMsg {
     Finished(CallId, ToolResult, Option<MailLease>),
     /// A hook that was waiting for mail has its answer.
     WaitEnded(HookAnswer, Option<MailLease>),
+    /// The bridge is to list these tools from now on.
+    List(Toolset),
     Send(ToClient),
     Replaced,
     Close,

@@ -24,7 +24,8 @@ pub use inbox::{InboxEntry, InboxPage, InboxQuery, SearchResult};
 pub use memory::MemoryMsg;
 pub use peers::{HostEdit, KeyFinding, OwnKeyEvidence, PeersMsg};
 pub use sessions::{
-    AttachOutcome, Client, HookReply, MailLease, PageReply, SessionMsg, SessionsMsg,
+    AnswerReply, AttachOutcome, Client, HookReply, MailLease, NoticeFilter, PageReply, SessionMsg,
+    SessionsMsg,
 };
 pub use spawner::SpawnerMsg;
 pub use store::StoreMsg;

@@ -1,6 +1,7 @@
 //! Messages for the parent of the peer actors.
 
 use std::{
+    collections::BTreeSet,
     net::{IpAddr, SocketAddr},
     sync::Arc,
 };
@@ -9,12 +10,16 @@ use waystation_protocol::{
     beacon::Beacon,
     contact::Contact,
     dispatch::{Grant, Trust},
-    ids::{CollabId, StationId},
+    error::Failure,
+    ids::{CollabId, Nonce, StationId},
+    pairing::PairingCode,
     peer::{About, Frame, KeyConflict},
     query::{PeerQuery, Response},
+    time::Timestamp,
 };
 use waystation_sqlite::StoreError;
 
+use super::QuerySource;
 use crate::{
     net::{Link, Links, Streams},
     runtime::Reply,
@@ -45,6 +50,14 @@ pub enum PeersMsg {
     Query(StationId, PeerQuery, Reply<Option<Response>>),
     Streams(StationId, Reply<Option<Arc<dyn Streams>>>),
     Edit(StationId, HostEdit, Reply<Result<(), StoreError>>),
+    /// Makes a pairing code that gives these grants, and says when it expires.
+    OfferPairing(BTreeSet<Grant>, Reply<Result<(PairingCode, Timestamp), Failure>>),
+    /// A station shows the secret of a pairing code.
+    Redeem {
+        source: QuerySource,
+        secret: Nonce,
+        attempt: Nonce,
+    },
     /// Local sessions, the stations that collabs need, or the config have changed.
     Changed,
     /// The store may hold something that nobody has told us of.
@@ -60,7 +73,7 @@ pub enum PeersMsg {
 }
 
 /// What a person can do to a known host.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum HostEdit {
     Keep,
     Trust(Trust),
@@ -68,6 +81,8 @@ pub enum HostEdit {
     Allow(Grant),
     /// Takes back one grant, or all of them if None.
     Deny(Option<Grant>),
+    /// Makes it one of this person's own stations, and gives it these grants.
+    Pair(BTreeSet<Grant>),
     Forget,
 }
 

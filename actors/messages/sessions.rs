@@ -1,10 +1,14 @@
 //! Messages for the sessions' actors, and for their parent.
 
+use std::{path::PathBuf, sync::Arc};
+
 use waystation_protocol::{
     consent::{Consent, Gate},
     error::Failure,
-    ids::{ConfirmToken, SessionId},
+    ids::{CollabId, ConfirmToken, MsgId, SessionId},
     ipc::{Attach, HookAnswer, HookEvent, HookReport, LeaseId, Profile},
+    mail::Letter,
+    notice::Notice,
 };
 use waystation_sqlite::StoreError;
 use waystation_store::committed::NewInboxEntry;
@@ -19,6 +23,12 @@ pub enum SessionsMsg {
     To(SessionId, SessionMsg),
     /// The store may hold something that nobody has told us of.
     Recheck,
+    /// A group has taken on a worker, or let one go.
+    WorkersChanged,
+    /// Mutes or unmutes all direct mail for the session.
+    MuteDirect(SessionId, bool, Reply<Result<(), StoreError>>),
+    /// The session has edited this file. The answer is what it should be told about that.
+    Edited(SessionId, PathBuf, Reply<Option<String>>),
     /// The session has outstayed its grace, and its actor has stopped.
     Gone(SessionId),
 }
@@ -40,6 +50,13 @@ pub enum SessionMsg {
     /// The search for a read is over.
     Searched(InboxQuery, SearchResult, PageReply),
     Unread(Reply<Result<u32, StoreError>>),
+    /// Waits for the first letter that follows this message of the session in a conversation.
+    AwaitAnswer(CollabId, MsgId, AnswerReply),
+    /// Leases the notices of this collab that match, from now until the lease is settled.
+    Cover(CollabId, NoticeFilter, Reply<MailLease>),
+    /// A hook has said whether the client bypasses permission prompts.
+    Bypasses(bool),
+    WorkersChanged,
     Settle(LeaseId, bool),
     /// A hook has run. The text goes before any mail in its answer.
     Hook(HookEvent, String, HookReply),
@@ -73,6 +90,10 @@ pub enum AttachOutcome {
     /// A newer bridge has the session.
     Replaced,
 }
+
+pub type AnswerReply = Reply<(Letter, MailLease)>;
+
+pub type NoticeFilter = Arc<dyn Fn(&Notice) -> bool + Send + Sync>;
 
 pub type HookReply = Reply<(HookAnswer, Option<MailLease>)>;
 

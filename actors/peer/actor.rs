@@ -1,6 +1,11 @@
 //! One remote station: keeps a link with it while there is a reason to, and reads its frames.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
@@ -9,6 +14,7 @@ use waystation_protocol::{
     count::Count,
     dispatch::Trust,
     ids::{CollabId, StationId},
+    pairing::MAX_ADDRESSES,
     peer::{About, Frame, KeyConflict},
     query::{PeerQuery, Response},
     sharing::ErasureNumber,
@@ -23,6 +29,7 @@ use waystation_rules::{
 use super::{
     erasures::Owed,
     lines::{LineId, Lines, Origin},
+    pairing,
     queries::Queries,
     releases::UNREAD_PAYLOAD,
     runs::{Conflict, RunKey},
@@ -244,6 +251,7 @@ impl Peer {
     fn is_wanted(&self) -> bool {
         !self.windows.is_empty()
             || self.dials_for_erasures()
+            || self.hub.directory.is_paired(self.station)
             || !self.meetings.is_empty()
             || self.queries.frames().next().is_some()
             || self.hub.directory.interests.load().linked.contains(&self.station)
@@ -340,7 +348,8 @@ impl Peer {
             let dial = async {
                 let known = hub.directory.stations.get(&station)?;
                 let endpoint = hub.peers.ask(PeersMsg::Endpoint).await.ok()??;
-                let link = endpoint.dial(known.key, known.link_addresses()).await;
+                let link =
+                    endpoint.dial(known.key, without_own(&hub, known.link_addresses())).await;
                 link.inspect_err(|error| tracing::debug!("dialling {station} failed: {error}")).ok()
             };
             let link = hub.time().within(DIAL_LIMIT, dial).await.flatten();
@@ -454,6 +463,11 @@ impl Peer {
             sessions: cards,
             run: Some(self.hub.run),
             key_file: self.hub.env.locations.key_file,
+            paired: if directory.is_paired(self.station) {
+                Some(pairing::for_paired(&self.hub))
+            } else {
+                None
+            },
         }
     }
 
@@ -505,6 +519,9 @@ impl Peer {
             Ok(Frame::About(mut about)) => {
                 self.learn_release(cx, &about);
                 about.sessions.truncate(MAX_CARDS);
+                if let Some(paired) = &mut about.paired {
+                    paired.addresses.truncate(MAX_ADDRESSES);
+                }
                 self.info.sessions.clone_from(&about.sessions);
                 hub.peers.tell(PeersMsg::Learned(from, about.clone(), ip));
                 for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
@@ -529,8 +546,7 @@ impl Peer {
             }
             Ok(Frame::Again { collab }) => self.send_again(cx, collab),
             Ok(Frame::Query { serial, query }) => {
-                hub.collabs
-                    .tell(CollabsMsg::Query(QuerySource { from, ip, serial, permit }, query));
+                self.answer(cx, QuerySource { from, ip, serial, permit }, query);
             }
             Ok(Frame::Response { serial, response }) => self.queries.answer(serial, response),
             Ok(Frame::Erasures(erasures)) => self.take_erasures(cx, erasures, permit),
@@ -556,4 +572,13 @@ impl Peer {
             }
         }
     }
+}
+
+/// Drops the addresses at which this station would dial itself. Two machines often have one address
+/// in common, such as that of a container bridge, and the quick wrong answer would end the dial.
+fn without_own(hub: &Hub, mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    let port = hub.directory.link_port.load().number();
+    let own = pairing::own_addresses(hub);
+    addresses.retain(|at| at.port() != port || !own.contains(&at.ip()));
+    addresses
 }

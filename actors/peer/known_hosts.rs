@@ -9,15 +9,17 @@ use std::{
 use waystation_protocol::{
     config::DEFAULT_PORT,
     contact::Contact,
+    direct::ForPaired,
     dispatch::Trust,
     error::{Code, Failure},
     ids::{StationId, StationKey},
+    pairing::MAX_ADDRESSES,
     peer::About,
     text::Name,
 };
 use waystation_rules::world::{KeyFileChange, KeyFiles, Station};
 use waystation_sqlite::{Durability, StoreError};
-use waystation_store::stations;
+use waystation_store::{stations, tx::Tx};
 
 use crate::{
     hub::Hub,
@@ -26,8 +28,8 @@ use crate::{
 
 /// Strangers that nobody added. The one heard from longest ago makes room for a new one.
 const MAX_STRANGERS: usize = 256;
-/// Enough for a machine with several interfaces.
-const MAX_OTHER_ADDRESSES: usize = 4;
+/// Enough for all the addresses in a pairing code.
+const MAX_OTHER_ADDRESSES: usize = MAX_ADDRESSES;
 /// A sighting that changes nothing else is written down this rarely.
 const SAVE_SEEN_EVERY: u64 = Duration::from_secs(10 * 60).as_millis() as u64;
 
@@ -36,8 +38,10 @@ pub(super) async fn load(hub: &Hub) -> Result<(), StoreError> {
     let known = hub.directory.stations.all();
     for station in stored {
         let id = station.key.id();
-        // What is in memory is newer than the store, except for trust, which collabs also write.
+        // What is in memory is newer than the store, except for what is stored first. Collabs write
+        // trust too, and the actor before may have died right after it stored a pairing, or its end.
         let station = match known.get(&id) {
+            Some(known) if known.paired.is_some() != station.paired.is_some() => station,
             Some(known) => Station { trust: station.trust, ..(**known).clone() },
             None => station,
         };
@@ -57,6 +61,7 @@ fn stranger(hub: &Hub, key: StationKey, ip: IpAddr) -> Station {
         last_seen: hub.time().now(),
         grants: BTreeSet::new(),
         key_files: KeyFiles::default(),
+        paired: None,
         trust: Trust::Stranger,
         other_addresses: Vec::new(),
     }
@@ -101,6 +106,9 @@ pub(super) async fn learned(
         station.address = SocketAddr::new(ip, about.port);
         station.verified = true;
         station.other_addresses.clear();
+        if station.paired.is_some() {
+            station.paired = Some(about.paired.unwrap_or_default());
+        }
         key_file_change = about.key_file.and_then(|file| station.key_files.note(file));
     })
     .await;
@@ -123,7 +131,9 @@ async fn change(hub: &Hub, key: StationKey, ip: IpAddr, change: impl FnOnce(&mut
         (station.name.clone(), station.address, station.link_port, station.verified, seen)
     };
     let is_news = known.is_none_or(|known| {
-        worth_saving(&known) != worth_saving(&station) || known.key_files != station.key_files
+        worth_saving(&known) != worth_saving(&station)
+            || known.key_files != station.key_files
+            || known.paired != station.paired
     });
     hub.directory.stations.set(&id, Some(station.clone()));
     if is_news {
@@ -163,35 +173,47 @@ fn make_room(hub: &Hub) -> bool {
 
 pub(super) async fn edit(hub: &Hub, id: StationId, edit: HostEdit) -> Result<(), StoreError> {
     let Some(known) = hub.directory.stations.get(&id) else { return Ok(()) };
-    let mut station = (*known).clone();
-    match edit {
-        HostEdit::Keep => station.added = true,
-        HostEdit::Trust(trust) => station.trust = trust,
-        HostEdit::Allow(grant) => {
-            station.trust = Trust::Trusted;
-            station.grants.insert(grant);
-        }
-        HostEdit::Deny(Some(grant)) => _ = station.grants.remove(&grant),
-        HostEdit::Deny(None) => station.grants.clear(),
-        HostEdit::Forget => {}
-    }
-    if station.trust != Trust::Trusted {
-        station.grants.clear();
-    }
-
-    let edited = if matches!(edit, HostEdit::Forget) { None } else { Some(station) };
-    let stored = edited.clone();
-    hub.update(Durability::Synced, move |tx| match (&stored, edit) {
-        (Some(station), HostEdit::Trust(_) | HostEdit::Allow(_)) => {
-            stations::save(tx, station)?;
-            stations::set_trust(tx, id, station.trust)
-        }
-        (Some(station), _) => stations::save(tx, station),
-        (None, _) => stations::forget(tx, id),
-    })
-    .await?;
+    let edited = hub.update(Durability::Synced, move |tx| store_edit(tx, &known, &edit)).await?;
     hub.directory.stations.set(&id, edited);
     Ok(())
+}
+
+/// Stores `known` as `edit` leaves it, and returns that. None if it is forgotten.
+pub(super) fn store_edit(
+    tx: &Tx,
+    known: &Station,
+    edit: &HostEdit,
+) -> rusqlite::Result<Option<Station>> {
+    let id = known.key.id();
+    let mut station = known.clone();
+    let mut new_trust = None;
+    match edit {
+        HostEdit::Keep => station.added = true,
+        HostEdit::Trust(trust) => new_trust = Some(*trust),
+        HostEdit::Allow(grant) => {
+            new_trust = Some(Trust::Trusted);
+            station.grants.insert(*grant);
+        }
+        HostEdit::Pair(grants) => {
+            new_trust = Some(Trust::Trusted);
+            station.grants.extend(grants);
+            station.paired.get_or_insert_with(ForPaired::default);
+        }
+        HostEdit::Deny(Some(grant)) => _ = station.grants.remove(grant),
+        HostEdit::Deny(None) => station.grants.clear(),
+        HostEdit::Forget => return stations::forget(tx, id).map(|()| None),
+    }
+    station.trust = new_trust.unwrap_or(station.trust);
+    if station.trust != Trust::Trusted {
+        station.grants.clear();
+        station.paired = None;
+    }
+
+    stations::save(tx, &station)?;
+    if let Some(trust) = new_trust {
+        stations::set_trust(tx, id, trust)?;
+    }
+    Ok(Some(station))
 }
 
 /// The known host that `wanted` names by id, fingerprint or unique name.

@@ -5,6 +5,7 @@ mod actor;
 mod erasures;
 mod known_hosts;
 mod lines;
+mod pairing;
 mod queries;
 mod releases;
 mod runs;
@@ -37,6 +38,7 @@ use crate::{
 };
 use actor::{Peer, PeerMsg};
 pub use known_hosts::find;
+pub use pairing::pair;
 use sending::RETRY_PAUSE;
 use warnings::OwnWarning;
 
@@ -65,6 +67,8 @@ pub enum Timer {
     Warned(StationId, Event),
     /// Nothing has shown for a while that this station's key is in use elsewhere.
     OwnWarning,
+    /// The last pairing code that could be used has expired.
+    CodesExpired,
 }
 
 pub struct Peers {
@@ -72,6 +76,7 @@ pub struct Peers {
     links: Option<Arc<dyn Links>>,
     peers: BTreeMap<StationId, Mailbox<PeerMsg>>,
     own_warning: OwnWarning,
+    guesses: RateLimiter,
     /// The sessions that have been told that a station and this one do not understand each other.
     asked_to_upgrade: BTreeMap<(StationId, SessionId), semver::Version>,
 }
@@ -122,6 +127,7 @@ impl Actor for Peers {
             links: None,
             peers: BTreeMap::new(),
             own_warning: OwnWarning::default(),
+            guesses: RateLimiter::new(pairing::GUESSES),
             asked_to_upgrade: BTreeMap::new(),
         };
         peers.recheck(cx).await?;
@@ -170,6 +176,12 @@ impl Actor for Peers {
                 self.hub.announce(Changed::Stations);
                 reply.send(outcome);
             }
+            PeersMsg::OfferPairing(grants, reply) => {
+                reply.send(self.offer_pairing(cx, grants).await)
+            }
+            PeersMsg::Redeem { source, secret, attempt } => {
+                self.redeem(cx, source, secret, attempt).await
+            }
             PeersMsg::Streams(station, reply) => self.tell(station, PeerMsg::Streams(reply)),
             PeersMsg::Changed => {
                 self.changed(cx);
@@ -197,6 +209,7 @@ impl Actor for Peers {
         match timer {
             Timer::Rebind => self.bind(cx).await,
             Timer::SaveHosts => known_hosts::save_all(&self.hub).await,
+            Timer::CodesExpired => self.follow_codes(cx).await?,
             Timer::Warned(..) => {}
             Timer::OwnWarning => self.hub.directory.identity_warning.store(None),
         }
@@ -233,6 +246,7 @@ impl Peers {
     /// Reloads the known hosts, and starts an actor for each station that is owed mail or notices.
     async fn recheck(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
         known_hosts::load(&self.hub).await?;
+        self.follow_codes(cx).await?;
         for station in self.hub.read(outbox::stations).await? {
             self.peer(cx, station);
         }
@@ -254,6 +268,11 @@ impl Peers {
     fn changed(&mut self, cx: &mut Cx<Self>) {
         for station in &self.hub.directory.interests.load_full().linked {
             self.peer(cx, *station);
+        }
+        for (station, known) in self.hub.directory.stations.all().iter() {
+            if known.paired.is_some() {
+                self.peer(cx, *station);
+            }
         }
         self.tell_all(|| PeerMsg::Changed);
     }
@@ -289,7 +308,10 @@ impl Peers {
         let uninvited =
             self.peers.keys().filter(|id| **id != station && directory.is_uninvited(**id));
         let has_room = !directory.is_uninvited(station) || uninvited.count() < MAX_UNINVITED_LINKS;
-        if station == self.hub.id || !has_room || !is_admitted(&self.hub, station) {
+        // A stranger that may have a pairing code is let in to show it, and can do nothing else.
+        let may_pair =
+            directory.pairing_until.load().is_some() && directory.trust(station) != Trust::Blocked;
+        if station == self.hub.id || !has_room || !(may_pair || is_admitted(&self.hub, station)) {
             return self.hub.counters.add(Count::RefusedLinks);
         }
         known_hosts::called(&self.hub, link.key, link.ip).await;

@@ -1,4 +1,4 @@
-//! The queries that one station has not answered yet.
+//! The queries that one station has not answered yet, and who answers those that it asks.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,12 @@ use waystation_protocol::{
     query::{PeerQuery, Response},
 };
 
-use crate::runtime::Reply;
+use super::actor::Peer;
+use crate::{
+    messages::{CollabsMsg, PeersMsg, QuerySource},
+    runtime::{Cx, Reply},
+    session,
+};
 
 pub struct Queries {
     open: BTreeMap<u32, (PeerQuery, Reply<Option<Response>>)>,
@@ -39,5 +44,29 @@ impl Queries {
 
     pub fn tidy(&mut self) {
         self.open.retain(|_, (_, reply)| !reply.is_abandoned());
+    }
+}
+
+impl Peer {
+    pub(super) fn answer(&self, cx: &mut Cx<Self>, source: QuerySource, query: PeerQuery) {
+        let hub = self.hub.clone();
+        match query {
+            PeerQuery::Pair { secret, attempt } => {
+                hub.peers.tell(PeersMsg::Redeem { source, secret, attempt })
+            }
+            PeerQuery::Workplaces {} => {
+                cx.spawn(async move {
+                    let QuerySource { from, serial, permit, .. } = source;
+                    let response = if hub.directory.is_paired(from) {
+                        Response::Workplaces(session::workplaces(&hub).await)
+                    } else {
+                        Response::NotGranted
+                    };
+                    hub.peers.tell(PeersMsg::Send(from, Frame::Response { serial, response }));
+                    drop(permit);
+                });
+            }
+            query => hub.collabs.tell(CollabsMsg::Query(source, query)),
+        }
     }
 }

@@ -92,6 +92,17 @@ impl Peers {
         for summary in summaries {
             let mut interests = PeerInterests::default();
             summary.add_interests(self.hub.id, &mut interests);
+            if let Some(conversation) = &summary.conversation
+                && !summary.state.has_ended()
+            {
+                for party in &conversation.parties {
+                    if party.seat.station == self.hub.id {
+                        interests.sessions.insert(party.seat.session.clone());
+                    } else {
+                        interests.welcome.insert(party.seat.station);
+                    }
+                }
+            }
             if interests.involve(station) {
                 for session in interests.sessions {
                     sessions.entry(session).or_insert(summary.id);

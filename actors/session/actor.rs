@@ -8,14 +8,15 @@ use waystation_protocol::{
     delivery::Stage,
     ids::{ConfirmToken, Cursor, SessionId},
     ipc::{Attach, BridgeInfo, HookAnswer, Profile, ToClient},
-    session::{Presence, SessionKind, Wake},
+    session::{DispatchRole, Presence, SessionKind, Toolset, Wake},
 };
 use waystation_rules::{timing::Due, world::Session};
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::{committed::NewInboxEntry, inbox, sessions};
 
 use super::{
-    consent::Tokens, hooks::Unreceipted, leases::Leases, pushing::PushGate, reading::Waiter,
+    answers::Asker, consent::Tokens, hooks::Unreceipted, leases::Leases, pushing::PushGate,
+    reading::Waiter,
 };
 use crate::{
     hub::{Changed, Hub},
@@ -39,6 +40,8 @@ pub enum Timer {
     PushOverdue,
     /// The last wake signal was long enough ago for another.
     WakeCooldown,
+    /// A turn has ended a moment ago, and no other has begun.
+    TurnOver,
     /// The store failed; try again.
     Retry,
 }
@@ -47,6 +50,8 @@ pub(super) struct Bridge {
     pub client: Client,
     pub info: BridgeInfo,
     pub gate: PushGate,
+    /// The tools that it lists.
+    toolset: Toolset,
 }
 
 pub struct SessionActor {
@@ -75,6 +80,11 @@ pub struct SessionActor {
     pub(super) unreceipted: Unreceipted,
     /// Reads of the inbox that are waiting for mail.
     pub(super) waiters: Vec<Waiter>,
+    /// Sends that are waiting for their answers, oldest first.
+    pub(super) askers: Vec<Asker>,
+    /// What the client's hooks have last said about permission prompts. It outranks the bridge's
+    /// profile, which may have been sent before the bridge heard of it.
+    bypasses: Option<bool>,
     /// Progress that could not be stored. `Timer::Retry` tries again.
     unrecorded: Vec<(Vec<Cursor>, Stage)>,
     /// The hop count of the last wake, and when it was.
@@ -112,6 +122,8 @@ impl Actor for SessionActor {
             pump_due: false,
             unreceipted: Unreceipted::default(),
             waiters: Vec::new(),
+            askers: Vec::new(),
+            bypasses: None,
             unrecorded: Vec::new(),
             chain: None,
             tokens: Tokens::default(),
@@ -144,10 +156,26 @@ impl Actor for SessionActor {
                 self.answer_read(cx, query, Some(result), reply).await
             }
             SessionMsg::Unread(reply) => reply.send(self.unread().await),
+            SessionMsg::AwaitAnswer(conversation, question, reply) => {
+                self.askers.push(Asker { conversation, question, reply });
+                self.answer_askers(cx).await;
+            }
+            SessionMsg::Cover(collab, filter, reply) => {
+                reply.send(self.leases.cover(&cx.me, collab, filter))
+            }
+            SessionMsg::Bypasses(bypasses) if self.bypasses != Some(bypasses) => {
+                self.bypasses = Some(bypasses);
+                self.tell_bridge(ToClient::Bypasses { bypasses });
+                self.publish();
+            }
+            SessionMsg::Bypasses(_) => {}
+            SessionMsg::WorkersChanged => self.follow_toolset(),
             SessionMsg::Settle(lease, written) => self.settle(cx, lease, written).await,
             SessionMsg::Hook(event, preface, reply) => {
-                let answer = self.hook(cx, event, preface).await;
-                reply.send(answer.unwrap_or((HookAnswer::Nothing, None)));
+                let answer = self.hook(cx, &event, preface).await;
+                let answer = answer.unwrap_or((HookAnswer::Nothing, None));
+                self.follow_hook(cx, &event, answer.1.is_some());
+                reply.send(answer);
             }
             SessionMsg::WaitHook(reply) => self.begin_wait_hook(cx, reply),
             SessionMsg::Hop(reply) => {
@@ -187,6 +215,7 @@ impl Actor for SessionActor {
         match timer {
             Timer::Grace => self.expire(cx).await,
             Timer::PushOverdue => self.push_overdue(cx),
+            Timer::TurnOver => self.turn_over(cx),
             Timer::WakeCooldown => self.look_again(cx),
             Timer::Retry => {
                 for (cursors, stage) in std::mem::take(&mut self.unrecorded) {
@@ -257,11 +286,21 @@ impl SessionActor {
                 let written = self.hub.read(move |tx| inbox::find(tx, &id, &last_push)).await;
                 self.note_written(cx, written.unwrap_or_default()).await;
 
+                // What was said of an earlier client does not hold for this one. The same client's
+                // bridge has kept it in its profile.
+                if self.has_had_bridge {
+                    self.bypasses = None;
+                }
                 self.has_had_bridge = true;
                 let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
-                self.bridge = Some(Bridge { client, info, gate });
+                let toolset = Toolset::of(profile.dispatch_role.as_ref());
+                self.bridge = Some(Bridge { client, info, gate, toolset });
                 self.kind = SessionKind::Client;
+                if let Some(bypasses) = self.bypasses {
+                    self.tell_bridge(ToClient::Bypasses { bypasses });
+                }
                 self.update(cx, profile);
+                self.follow_toolset();
             }
         }
         tracing::info!("session {} is connected", self.id.code());
@@ -290,9 +329,21 @@ impl SessionActor {
         if profile.wake != self.profile.wake {
             self.signalled = Cursor::default();
         }
+        self.follow_presence(cx, profile.presence);
         self.profile = profile;
         self.publish();
         self.look_again(cx);
+    }
+
+    /// Has the bridge list other tools, if a group has claimed the session or released it.
+    fn follow_toolset(&mut self) {
+        let toolset = self.hub.world().toolset(&self.id);
+        if let Some(bridge) = &mut self.bridge
+            && bridge.toolset != toolset
+        {
+            bridge.toolset = toolset;
+            bridge.client.connection.tell(ConnectionMsg::List(toolset));
+        }
     }
 
     pub(super) fn publish(&self) {
@@ -305,7 +356,10 @@ impl SessionActor {
         };
         let hook_key = self.bridge.as_ref().and_then(|bridge| bridge.info.hook_key.clone());
         let conversation = self.bridge.as_ref().and_then(|bridge| bridge.info.conversation.clone());
-        let profile = Profile { presence, wake, ..self.profile.clone() };
+        let mut profile = Profile { presence, wake, ..self.profile.clone() };
+        if let Some(bypasses) = self.bypasses {
+            profile.permissions.bypasses = bypasses;
+        }
         let session =
             Session { kind: self.kind, profile, hook_key, conversation, gates: self.gates };
 
@@ -328,7 +382,11 @@ impl SessionActor {
         }
 
         let id = self.id.clone();
-        match self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id)).await {
+        // Nobody resumes a worker, so mail for it would only wait to expire.
+        let is_resumable = !matches!(self.profile.dispatch_role, Some(DispatchRole::Worker(_)));
+        let closed =
+            self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id, is_resumable));
+        match closed.await {
             Ok(()) => {
                 tracing::info!("session {} has not returned", self.id.code());
                 self.hub.sessions.tell(SessionsMsg::Gone(self.id.clone()));

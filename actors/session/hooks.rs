@@ -59,7 +59,7 @@ impl SessionActor {
     pub(super) async fn hook(
         &mut self,
         cx: &mut Cx<Self>,
-        event: HookEvent,
+        event: &HookEvent,
         preface: String,
     ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
         if !self.has_hooks {
@@ -67,7 +67,7 @@ impl SessionActor {
             self.publish();
         }
 
-        if let HookEvent::Prompt { pushed, typed, only_pushes } = &event {
+        if let HookEvent::Prompt { pushed, typed, only_pushes } = event {
             if *typed {
                 self.chain = None;
             }
@@ -77,7 +77,7 @@ impl SessionActor {
             }
         }
 
-        let answer = self.hook_context(cx, &event, preface).await;
+        let answer = self.hook_context(cx, event, preface).await;
         if matches!(event, HookEvent::TurnEnded) {
             self.unreceipted.queued.clear();
         }
@@ -104,7 +104,10 @@ impl SessionActor {
 
         let handed = self.hook_context(cx, &HookEvent::TurnEnded, String::new()).await;
         match self.or_retry(cx, handed) {
-            Some(answer @ (HookAnswer::Context { .. }, _)) => wait_hook.send(answer),
+            Some(answer @ (HookAnswer::Context { .. }, _)) => {
+                self.follow_hook(cx, &HookEvent::TurnEnded, true);
+                wait_hook.send(answer);
+            }
             _ => self.wait_hook = Some(wait_hook),
         }
     }
@@ -182,8 +185,8 @@ impl SessionActor {
 
         self.unreceipted.pointed_to = bundle.too_long.last().copied().unwrap_or(pointed_to);
         self.unreceipted.overtake(bundle.pushed_before.iter().copied());
-        if !is_new_turn && !bundle.cursors.is_empty() {
-            self.chain = Some((bundle.hop, Instant::now()));
+        if !is_new_turn && let Some(hop) = bundle.hop {
+            self.chain = Some((hop, Instant::now()));
         }
         let lease = self.lease(cx, bundle.cursors.clone());
         let text = preface + &bundle.into_context();

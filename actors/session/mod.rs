@@ -1,14 +1,18 @@
 //! The parent of the session actors. It works out which session a client is, and starts its actor.
 
 mod actor;
+mod answers;
 mod consent;
+mod edits;
 mod hooks;
 mod leases;
 mod pushing;
 mod reading;
 pub mod render;
 mod replies;
+mod turns;
 mod wake_signal;
+mod workplaces;
 
 use std::collections::BTreeMap;
 
@@ -28,13 +32,18 @@ use crate::{
     runtime::{Actor, Cx, Fault, Gone, Kind, Mailbox},
 };
 pub use actor::SessionActor;
+use edits::Edits;
+pub use workplaces::workplaces;
 
 /// The most sessions on a station, counting those that are in their grace.
 pub(crate) const MAX_SESSIONS: usize = 256;
+/// Direct mail can be addressed to this many closed sessions, the newest first.
+const MAX_CLOSED: u32 = 256;
 
 pub struct Sessions {
     hub: Hub,
     sessions: BTreeMap<SessionId, Mailbox<SessionMsg>>,
+    edits: Edits,
 }
 
 impl Actor for Sessions {
@@ -45,6 +54,9 @@ impl Actor for Sessions {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         let present = hub.read(sessions::present).await?;
+        reload_closed(&hub).await?;
+        let muting = hub.read(sessions::muting_direct).await?;
+        hub.directory.muting_direct.replace(muting.into_iter().map(|id| (id, ())));
         let before = hub.directory.sessions.all();
         // The list is replaced in one step, because a collab takes a missing session for one that has left.
         hub.directory.sessions.replace(present.into_iter().map(|(id, kind, name)| {
@@ -52,7 +64,7 @@ impl Actor for Sessions {
             let gates = before.get(&id).map(|session| session.gates).unwrap_or_default();
             (id, Session { gates, ..Session::new(kind, profile) })
         }));
-        let mut sessions = Self { hub, sessions: BTreeMap::new() };
+        let mut sessions = Self { hub, sessions: BTreeMap::new(), edits: Edits::default() };
         for id in sessions.hub.directory.sessions.all().keys() {
             sessions.actor(cx, id);
         }
@@ -79,7 +91,21 @@ impl Actor for Sessions {
                     actor.tell(SessionMsg::Recheck);
                 }
             }
+            SessionsMsg::WorkersChanged => {
+                for actor in self.sessions.values() {
+                    actor.tell(SessionMsg::WorkersChanged);
+                }
+            }
+            SessionsMsg::MuteDirect(id, muted, reply) => {
+                reply.send(self.mute_direct(id, muted).await)
+            }
+            SessionsMsg::Edited(id, file, reply) => {
+                reply.send(self.edits.note(&self.hub.world(), id, file))
+            }
             SessionsMsg::Gone(id) => {
+                // It is listed as closed first, so that direct mail can be addressed to it throughout.
+                // If the store fails, the next session to close brings the list up to date.
+                let _ = reload_closed(&self.hub).await;
                 self.sessions.remove(&id);
                 self.hub.directory.sessions.set(&id, None);
                 self.hub.memory.tell(MemoryMsg::Gone(id));
@@ -158,8 +184,19 @@ impl Sessions {
         if self.hub.directory.sessions.get(&id).is_none() {
             let profile = Profile { presence: Presence::Away, ..profile };
             self.hub.directory.sessions.set(&id, Some(Session::new(kind, profile)));
+            self.hub.directory.closed_sessions.set(&id, None);
         }
         Ok(id)
+    }
+
+    async fn mute_direct(&self, id: SessionId, muted: bool) -> Result<(), StoreError> {
+        let session = id.clone();
+        self.hub
+            .update(Durability::Synced, move |tx| sessions::mute_direct(tx, &session, muted))
+            .await?;
+        self.hub.directory.muting_direct.set(&id, if muted { Some(()) } else { None });
+        self.hub.announce(Changed::Sessions);
+        Ok(())
     }
 
     async fn hooked(&self, report: &HookReport) -> Result<Option<SessionId>, StoreError> {
@@ -189,6 +226,12 @@ impl Sessions {
             _ => Ok(by_key),
         }
     }
+}
+
+async fn reload_closed(hub: &Hub) -> Result<(), StoreError> {
+    let closed = hub.read(|tx| sessions::closed(tx, MAX_CLOSED)).await?;
+    hub.directory.closed_sessions.replace(closed);
+    Ok(())
 }
 
 /// The session whose client ran a hook.

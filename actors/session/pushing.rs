@@ -11,7 +11,10 @@ use waystation_protocol::{
 };
 use waystation_rules::timing::Due;
 use waystation_sqlite::Durability;
-use waystation_store::{committed::NewInboxEntry, inbox};
+use waystation_store::{
+    committed::{EntryKind, NewInboxEntry},
+    inbox,
+};
 
 use super::{SessionActor, actor::Timer, reading::Waiter, render::Bundle};
 use crate::{
@@ -34,7 +37,7 @@ pub(super) enum PushGate {
         /// The entries that no hook or reply has offered. Only these are certainly unseen if the
         /// push fails.
         only_here: Vec<Cursor>,
-        hop: u32,
+        hop: Option<u32>,
         overdue: bool,
     },
 }
@@ -56,6 +59,9 @@ impl PushGate {
 
 impl SessionActor {
     pub(super) fn arrived(&mut self, cx: &Cx<Self>, arrival: NewInboxEntry) {
+        if self.leases.take_if_covered(&arrival) {
+            return;
+        }
         if arrival.urgency == Urgency::Wake {
             self.may_wake = true;
         }
@@ -75,10 +81,11 @@ impl SessionActor {
         }
     }
 
-    /// Moves the session's mail on. Waiting reads are served before pushes, because a read leases its
-    /// entries. In the other order, the model would get an entry in a push and again in the read.
+    /// Moves the session's mail on. Waiting calls are served before pushes, because a call leases its
+    /// entries. In the other order, the model would get an entry in a push and again in the call.
     pub(super) async fn pump(&mut self, cx: &mut Cx<Self>) {
         self.pump_due = false;
+        self.answer_askers(cx).await;
         for Waiter { query, searched, reply } in std::mem::take(&mut self.waiters) {
             if !reply.is_abandoned() {
                 self.answer_read(cx, query, searched, reply).await;
@@ -151,7 +158,8 @@ impl SessionActor {
 
         match gate {
             PushGate::Pushing { cursors, hop, .. } if written => {
-                self.chain = Some((hop, Instant::now()));
+                self.chain = hop.map(|hop| (hop, Instant::now()));
+                cx.disarm(&Timer::TurnOver);
                 self.note_written(cx, cursors).await;
             }
             PushGate::Pushing { only_here, .. } => {
@@ -199,7 +207,7 @@ impl SessionActor {
 
         let mut news = BTreeMap::<_, Vec<_>>::new();
         self.arrivals.retain(|arrival| {
-            let Some((sender, msg_id)) = arrival.letter else { return false };
+            let EntryKind::Letter(sender, msg_id) = arrival.kind else { return false };
             let why = match arrival.urgency {
                 _ if pushing.contains(&arrival.cursor) => return true,
                 _ if in_transit.contains(&arrival.cursor) => return false,

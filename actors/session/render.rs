@@ -12,6 +12,7 @@ use waystation_protocol::{
     ipc::Push,
     mail::{Content, Letter},
     markup::escape_tag,
+    session::Role,
     text::{Name, client_len},
     time::{Timestamp, spoken},
     to_json,
@@ -53,8 +54,8 @@ pub(super) struct Bundle {
     pub too_long: Vec<Cursor>,
     /// Those of `cursors` that an earlier push has carried.
     pub pushed_before: Vec<(MsgId, Cursor)>,
-    /// The longest reply chain among them.
-    pub hop: u32,
+    /// The longest reply chain among them. None if no session's message has caused any of them.
+    pub hop: Option<u32>,
     msg_ids: Vec<MsgId>,
     senders: BTreeSet<Name>,
     /// The lines that say how to take the entries, each once.
@@ -138,9 +139,13 @@ impl Bundle {
             Content::Letter(_) => OUTSIDE_DATA,
             Content::Notice(_) => QUOTED,
         });
-        if let Content::Letter(letter) = content {
-            self.hop = self.hop.max(letter.message.hop);
-            self.senders.insert(letter.from.name);
+        match content {
+            Content::Letter(letter) => {
+                self.hop = self.hop.max(Some(letter.message.hop));
+                self.senders.insert(letter.from.name);
+            }
+            Content::Notice(notice) if notice.hop > 0 => self.hop = self.hop.max(Some(notice.hop)),
+            Content::Notice(_) => {}
         }
     }
 
@@ -181,13 +186,19 @@ impl Bundle {
 /// The entry's block, and the line that says how to reply to it.
 fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<String>) {
     let Item { msg_id, collab, ts, content, .. } = item;
-    let mut attributes = vec![("msgId", msg_id.to_string()), ("collabId", collab.to_string())];
+    let mut attributes = vec![("msgId", msg_id.to_string())];
     let mut files = Vec::new();
     let (tag, body, reply) = match content {
         Content::Letter(letter) => {
-            let Letter { message, from, collab_name, .. } = letter;
+            let Letter { message, from, collab_name, role, .. } = letter;
+            // Direct mail is answered by its sender's address, so it need not name its conversation.
+            if *role != Role::Peer {
+                attributes.extend([
+                    ("collabId", collab.to_string()),
+                    ("collab", collab_name.to_string()),
+                ]);
+            }
             attributes.extend([
-                ("collab", collab_name.to_string()),
                 ("from", from.name.to_string()),
                 ("session", from.seat.session.code().to_string()),
                 ("station", from.identity_name.to_string()),
@@ -204,7 +215,8 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
             (tag, message.in_full(), Some(escape_tag(&replies::lines(*collab, letter), TAG)))
         }
         Content::Notice(notice) => {
-            attributes.push(("event", notice.event.to_string()));
+            attributes
+                .extend([("collabId", collab.to_string()), ("event", notice.event.to_string())]);
             let call = notice.call.as_ref().map(|call| format!("\ncall: {}", to_json(call)));
             ("notice", format!("{}{}", notice.text, call.unwrap_or_default()), None)
         }

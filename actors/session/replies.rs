@@ -3,7 +3,7 @@
 use serde::Serialize;
 use waystation_protocol::{
     ids::{CollabId, MsgId, SessionCode},
-    mail::{Letter, Message, MessageType},
+    mail::{Author, Letter, Message, MessageType},
     session::Role,
     task::TaskId,
     to_json,
@@ -14,6 +14,8 @@ use waystation_protocol::{
 struct Arguments<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     collab_id: Option<CollabId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     to_session_id: Option<SessionCode>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,11 +30,18 @@ struct Arguments<'a> {
     text: Option<&'static str>,
 }
 
+fn written_out(arguments: &Arguments) -> String {
+    format!("use the waystation tool ws_send_message {}", to_json(arguments))
+}
+
+/// The call that sends direct mail to `receiver`. A name may be shared or change, so it gives the code.
+pub(super) fn direct_call(receiver: &Author) -> String {
+    let to = format!("{}@{}", receiver.seat.session.code(), receiver.identity_name);
+    written_out(&Arguments { to: Some(to), text: Some("..."), ..Default::default() })
+}
+
 pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
-    let call = |arguments| {
-        let arguments = to_json(&Arguments { collab_id: Some(collab), ..arguments });
-        format!("use the waystation tool ws_send_message {arguments}")
-    };
+    let call = |arguments| written_out(&Arguments { collab_id: Some(collab), ..arguments });
     let Message { msg_id, work, .. } = &letter.message;
     let sender = letter.from.seat.session.code();
     let text = Arguments { text: Some("..."), ..Default::default() };
@@ -56,12 +65,16 @@ pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
     }
 
     // Without a name, a manager's or a master's answer would go to everyone.
-    let answer = call(match letter.role {
-        Role::Manager | Role::Originator => text,
-        Role::Member if letter.is_post => text,
-        Role::Member => Arguments { to_session_id: Some(sender), ..text },
-        Role::Master => Arguments { kind: reply, ..text },
-        Role::Slave => Arguments { to_session_ids: Some([sender]), kind: reply, ..text },
-    });
-    format!("If an answer is needed, {answer}\n")
+    let answer = match letter.role {
+        Role::Manager | Role::Originator => call(text),
+        Role::Member if letter.is_post => call(text),
+        Role::Member => call(Arguments { to_session_id: Some(sender), ..text }),
+        Role::Master => call(Arguments { kind: reply, ..text }),
+        Role::Slave => call(Arguments { to_session_ids: Some([sender]), kind: reply, ..text }),
+        Role::Peer => direct_call(&letter.from),
+    };
+    match letter.message.kind {
+        MessageType::Question => format!("To answer, {answer}\n"),
+        _ => format!("If an answer is needed, {answer}\n"),
+    }
 }

@@ -46,7 +46,7 @@ impl SessionActor {
         let due = due.await;
         if let Some((newest, hop)) = self.or_retry(cx, due).flatten() {
             self.signalled = newest;
-            self.chain = Some((hop, Instant::now()));
+            self.chain = hop.map(|hop| (hop, Instant::now()));
             cx.arm(Timer::WakeCooldown, Due::In(WAKE_COOLDOWN));
             self.tell_bridge(ToClient::Bell);
         }

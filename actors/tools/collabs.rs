@@ -10,7 +10,7 @@ use waystation_protocol::{
     ledger::{CollabState, FreezeReason, SeatState},
     mail::Author,
     mode::ModeName,
-    session::Role,
+    session::{Role, Toolset},
     text::Name,
 };
 use waystation_rules::{
@@ -19,6 +19,7 @@ use waystation_rules::{
 };
 
 use super::{Context, Done, Tool};
+use crate::messages::SessionsMsg;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -112,7 +113,9 @@ impl Tool for List {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SetMute {
-    collab_id: CollabId,
+    /// Absent: all direct mail.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collab_id: Option<CollabId>,
     muted: bool,
 }
 
@@ -123,7 +126,13 @@ impl Tool for SetMute {
     type Output = Self;
 
     async fn run(self, cx: &mut Context) -> Result<Self, Failure> {
-        cx.command(self.collab_id, SeatCommand::Mute(self.muted)).await?;
+        match self.collab_id {
+            Some(id) => _ = cx.command(id, SeatCommand::Mute(self.muted)).await?,
+            None => {
+                let mute = |reply| SessionsMsg::MuteDirect(cx.session.clone(), self.muted, reply);
+                cx.hub.sessions.ask_with_retry(cx.hub.time(), mute).await??;
+            }
+        }
         Ok(self)
     }
 }
@@ -140,6 +149,13 @@ impl Tool for Leave {
     const NAME: &'static str = "ws_leave_collab";
     const ABOUT: &'static str = "Give up this session's seat, or remove a member. A manager's role passes to the earliest member.";
     type Output = Done;
+
+    fn unused_arguments(toolset: Toolset) -> &'static [&'static str] {
+        match toolset {
+            Toolset::Worker => &["sessionId"],
+            Toolset::Plain | Toolset::Master => &[],
+        }
+    }
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
         let command = self.session_id.map_or(SeatCommand::Leave, SeatCommand::Remove);

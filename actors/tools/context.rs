@@ -9,12 +9,13 @@ use waystation_protocol::{
     error::Failure,
     ids::{CallId, CollabId, MsgId, SessionId},
     ipc::Origin,
+    notice::Notice,
     session::Wake,
     workspace::Project,
 };
 use waystation_rules::{
     collab::{SessionRequest, Target},
-    request::{Caller, Denial, Query},
+    request::{Caller, Denial, Query, StoredReply},
     summary::Summary,
 };
 use waystation_store::calls;
@@ -118,12 +119,28 @@ impl Context {
 
     /// Whether an earlier attempt at this call has been committed.
     pub(super) async fn has_taken_effect(&self) -> Result<bool, Failure> {
+        Ok(self.earlier_outcome().await?.is_some())
+    }
+
+    pub(super) async fn earlier_outcome(&self) -> Result<Option<StoredReply>, Failure> {
         if !self.repeat {
-            return Ok(false);
+            return Ok(None);
         }
         let call = self.call;
-        let outcome = self.hub.read(move |tx| calls::outcome(tx, call)).await?;
-        Ok(outcome.is_some())
+        Ok(self.hub.read(move |tx| calls::outcome(tx, call)).await?)
+    }
+
+    /// Holds back the notices of `collab` that this call's result may make needless.
+    ///
+    /// If the result does say the same, put the lease into `self.lease`. The notices then count as seen
+    /// once the result has been written. If the lease is dropped instead, they are pushed as usual.
+    pub(super) async fn cover(
+        &self,
+        collab: CollabId,
+        filter: impl Fn(&Notice) -> bool + Send + Sync + 'static,
+    ) -> Result<MailLease, Failure> {
+        let filter = Arc::new(filter);
+        self.ask_session(|reply| SessionMsg::Cover(collab, filter.clone(), reply)).await
     }
 
     /// Runs a request that needs no consent.

@@ -7,6 +7,7 @@ use waystation_protocol::{
     ids::{CollabId, Nonce, SessionId},
     is_false,
     mode::ModeName,
+    session::Toolset,
     text::{Name, Topic},
 };
 use waystation_rules::{
@@ -36,7 +37,7 @@ pub struct Create {
     targets: Option<Vec<Target>>,
     /// Dispatch: bind each session that needs no consent, now and whenever one appears.
     auto_claim: Option<bool>,
-    /// A closed session keeps its seat and its mail for days, not a minute. Not for dispatch.
+    /// Default: true, so a closed session keeps its seat and mail for days. Not for dispatch.
     lasting: Option<bool>,
 }
 
@@ -65,10 +66,16 @@ struct Founded {
 
 impl Tool for Create {
     const NAME: &'static str = "ws_create_collab";
-    const ABOUT: &'static str = "Create a collab. managed: this session is its manager, and a \
-        member inherits that role if it leaves. forum: no manager, and all see every post. dispatch: this session, if started as a \
-        master, leads workers, or takes over a group that is pending-takeover.";
+    const ABOUT: &'static str = "Create a collab. managed: this session is its manager. forum: all see every post. \
+        dispatch: a session started as a master leads workers, or takes over a group that is pending-takeover.";
     type Output = Created;
+
+    fn unused_arguments(toolset: Toolset) -> &'static [&'static str] {
+        match toolset {
+            Toolset::Master => &[],
+            Toolset::Plain | Toolset::Worker => &["autoClaim"],
+        }
+    }
 
     fn code_for(argument: &str) -> Option<Code> {
         match argument {
@@ -84,6 +91,9 @@ impl Tool for Create {
             ModeName::Managed => self.with_invitations(cx, nonce, managed::Create).await,
             ModeName::Forum => self.with_invitations(cx, nonce, forum::Create).await,
             ModeName::Dispatch => self.dispatch(cx, nonce).await,
+            ModeName::Direct => Err(Code::ModeUnsupported
+                .because("Direct mail needs no collab.")
+                .hint("Call ws_send_message with `to` and no collabId.")),
         }
     }
 }

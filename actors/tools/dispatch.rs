@@ -10,6 +10,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{ClaimId, CollabId, ConfirmToken, SessionId},
     is_false,
+    notice::Event,
     query::{PeerQuery, Response},
     session,
 };
@@ -137,6 +138,11 @@ impl Tool for Claim {
 
         let awaited: Vec<_> = results.iter().filter_map(ClaimResult::awaited).cloned().collect();
         if !awaited.is_empty() {
+            let sessions: Vec<_> = awaited.iter().map(|seat| Some(seat.session.clone())).collect();
+            let cover = cx.cover(dispatch_id, move |notice| {
+                notice.event == Event::DispatchMemberJoined && sessions.contains(&notice.session_id)
+            });
+            let cover = cover.await?;
             let is_settled = move |summary: &Summary| {
                 summary
                     .group
@@ -144,6 +150,9 @@ impl Tool for Claim {
                     .all(|group| awaited.iter().all(|seat| group.has_verdict_on(seat)))
             };
             let settled = cx.settled(dispatch_id, VERDICT_WAIT, is_settled).await;
+            if settled.is_some() {
+                cx.lease = Some(cover);
+            }
             let summary = settled.or(cx.summary(dispatch_id).await?);
             if let Some(summary) = summary
                 && let Some(group) = &summary.group

@@ -8,7 +8,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, ConfirmToken, OfferId, StationId},
     is_false,
-    notice::Choice,
+    notice::{Choice, Event},
     query::{PeerQuery, Response},
     session::Role,
     text::Reason,
@@ -20,7 +20,7 @@ use waystation_rules::{
 };
 
 use super::{Context, Done, Tool};
-use crate::peer;
+use crate::{messages::MailLease, peer};
 
 /// How long a call waits to be able to say that its session has the role.
 const ROLE_WAIT: Duration = Duration::from_secs(3);
@@ -36,8 +36,17 @@ pub struct RoleChange {
     pending: bool,
 }
 
+async fn cover_new_role(cx: &Context, id: CollabId) -> Result<MailLease, Failure> {
+    cx.cover(id, |notice| notice.event == Event::ManagerChanged).await
+}
+
 /// Waits to learn whether this session has become the manager. Fails with `refusal` if it has not.
-async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<RoleChange, Failure> {
+async fn await_role(
+    cx: &mut Context,
+    id: CollabId,
+    cover: MailLease,
+    refusal: Failure,
+) -> Result<RoleChange, Failure> {
     let session = cx.session.clone();
     let is_settled = move |summary: &Summary| {
         summary.governance.as_ref().is_none_or(|now| !now.aspirants.contains(&session))
@@ -48,6 +57,7 @@ async fn await_role(cx: &Context, id: CollabId, refusal: Failure) -> Result<Role
     let is_manager = summary.seats.get(&cx.session).is_some_and(|seat| seat.role == Role::Manager);
     match &summary.governance {
         Some(governance) if is_manager => {
+            cx.lease = Some(cover);
             Ok(RoleChange { manager_term: Some(governance.term), pending: false })
         }
         _ => Err(refusal),
@@ -109,12 +119,13 @@ impl Tool for HandOverRole {
                     accept: decision != Some(Decision::Reject),
                     reason,
                 };
+                let cover = cover_new_role(cx, collab_id).await?;
                 match cx.gated(collab_id, answer, confirm_token).await? {
                     OfferOutcome::Declined => Ok(Handed::Rejected { rejected: true }),
                     OfferOutcome::Asked => {
                         let refusal = Code::OfferNotFound
                             .because("The offer has expired, or was replaced by another.");
-                        await_role(cx, collab_id, refusal).await.map(Handed::Accepted)
+                        await_role(cx, collab_id, cover, refusal).await.map(Handed::Accepted)
                     }
                 }
             }
@@ -153,6 +164,7 @@ impl Tool for TakeOver {
 
     async fn run(self, cx: &mut Context) -> Result<RoleChange, Failure> {
         let id = self.collab_id;
+        let cover = cover_new_role(cx, id).await?;
         if let TakeOverOutcome::CollectVotes { term, stations } =
             cx.gated(id, managed::TakeOver, self.confirm_token).await?
         {
@@ -169,7 +181,7 @@ impl Tool for TakeOver {
 
         let refusal =
             Code::TakeoverRefused.because("Another member was first, or the window has closed.");
-        await_role(cx, id, refusal).await
+        await_role(cx, id, cover, refusal).await
     }
 }
 

@@ -9,6 +9,8 @@ use waystation_protocol::{
     ids::{CollabId, ConfirmToken, InviteId},
     is_false,
     ledger::SeatState,
+    notice::Event,
+    session::Toolset,
     text::Reason,
 };
 use waystation_rules::{
@@ -68,8 +70,13 @@ pub struct Withdraw {
 
 impl Tool for Withdraw {
     const NAME: &'static str = "ws_withdraw_invite";
-    const ABOUT: &'static str = "Withdraw an invitation that has not been accepted.";
+    const ABOUT: &'static str =
+        "Withdraw an invitation that has not been accepted, by its inviteId.";
     type Output = Done;
+
+    fn unused_arguments(_: Toolset) -> &'static [&'static str] {
+        &["target"]
+    }
 
     async fn run(self, cx: &mut Context) -> Result<Done, Failure> {
         let which = match (self.invite_id, self.target) {
@@ -108,19 +115,18 @@ pub struct Answered {
     joined: bool,
     #[serde(skip_serializing_if = "is_false")]
     pending: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<&'static str>,
 }
 
 impl Tool for Approve {
     const NAME: &'static str = "ws_approve_invite";
-    const ABOUT: &'static str = "Accept or decline an invitation. Accepting needs your user's \
+    const ABOUT: &'static str = "Accept or decline an invitation, or a held sender. Accepting needs your user's \
         consent. Repeat the call with a confirmToken only if they agree.";
     type Output = Answered;
 
     async fn run(self, cx: &mut Context) -> Result<Answered, Failure> {
         let Self { collab_id, approve, invite_id, reason, confirm_token } = self;
         let answer = InviteAnswer { invite: invite_id, approve, reason };
+        let cover = cx.cover(collab_id, |notice| notice.event == Event::Joined).await?;
         match cx.gated(collab_id, answer, confirm_token).await? {
             InviteOutcome::Declined => {
                 return Ok(Answered { declined: true, ..Answered::default() });
@@ -132,6 +138,9 @@ impl Tool for Approve {
         let is_settled =
             move |summary: &Summary| summary.seat_state(&session) != Some(SeatState::Joining);
         match cx.settled(collab_id, SEATING_WAIT, is_settled).await {
+            Some(summary) if summary.conversation.is_some() => {
+                Ok(Answered { accepted: true, ..Answered::default() })
+            }
             Some(summary) if summary.seat_state(&cx.session) != Some(SeatState::Member) => {
                 Err(Code::InviteNotFound
                     .because("The inviter's station did not seat this session.")
@@ -139,13 +148,10 @@ impl Tool for Approve {
             }
             seated => {
                 let joined = seated.is_some();
-                let next = match seated {
-                    Some(summary) if summary.mode.has_manager() => Some(
-                        "Joining does not wake the manager. Say that you are here, with ws_send_message.",
-                    ),
-                    _ => None,
-                };
-                Ok(Answered { accepted: true, declined: false, joined, pending: !joined, next })
+                if joined {
+                    cx.lease = Some(cover);
+                }
+                Ok(Answered { accepted: true, declined: false, joined, pending: !joined })
             }
         }
     }

@@ -14,7 +14,9 @@ use waystation_protocol::{
     is_false,
     ledger::{CollabState, SeatState},
     mode::ModeName,
+    notice::Event,
     query::{Found, FoundForum, Knocker, PeerQuery, Wanted},
+    session,
     text::{Name, Reason},
 };
 use waystation_rules::{
@@ -85,7 +87,7 @@ impl Tool for RequestJoin {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Join {
     collab_id: Option<CollabId>,
-    /// Without a target, it knocks as ws_request_join does.
+    /// Without a target, it knocks at a forum, and every station on the LAN learns the name.
     name: Option<Name>,
     /// A member's station.
     #[schemars(with = "Option<Whereabouts>")]
@@ -134,7 +136,10 @@ impl Tool for Join {
         let is_meant = |summary: &&Arc<Summary>| match &wanted {
             Wanted::Id(id) => summary.id == *id,
             Wanted::Name(name) => {
-                self.target.is_none() && summary.name == *name && !summary.state.has_ended()
+                self.target.is_none()
+                    && summary.name == *name
+                    && !summary.state.has_ended()
+                    && summary.conversation.is_none()
             }
         };
         let is_seated =
@@ -161,6 +166,9 @@ impl Tool for Join {
             }
             (Some(summary), Wanted::Id(_)) => match summary.mode {
                 ModeName::Managed | ModeName::Forum => {}
+                ModeName::Direct => {
+                    return Err(collab::wrong_mode(ModeName::Managed, summary.mode));
+                }
                 ModeName::Dispatch => {
                     return Err(collab::wrong_mode(ModeName::Managed, summary.mode)
                         .hint("Its master claims its workers."));
@@ -195,15 +203,19 @@ impl Tool for Join {
 }
 
 async fn request(
-    cx: &Context,
+    cx: &mut Context,
     collab_id: CollabId,
     home: StationId,
     name: Name,
 ) -> Result<Joined, Failure> {
     let join = managed::Join { request: InviteId(cx.hub.new_uuid()), home, name };
+    let cover = cx.cover(collab_id, |notice| notice.event == Event::Joined).await?;
     cx.command(collab_id, join).await?;
     let state = cx.summary(collab_id).await?.and_then(|summary| summary.seat_state(&cx.session));
     let bound = state == Some(SeatState::Member);
+    if bound {
+        cx.lease = Some(cover);
+    }
     Ok(Joined::Seat { collab_id, pending: !bound, bound })
 }
 
@@ -238,6 +250,14 @@ impl Tool for ApproveJoin {
 
     async fn run(self, cx: &mut Context) -> Result<Verdict, Failure> {
         let Self { collab_id, session_id: wanted, approve, reason, confirm_token } = self;
+        let summary = cx.summary(collab_id).await?;
+        let asking: Vec<_> =
+            summary.iter().flat_map(|it| &it.governance).flat_map(|it| &it.joins).collect();
+        let joiner = session::pick(&wanted, &asking).ok().map(|who| who.seat.session.clone());
+        let cover = cx.cover(collab_id, move |notice| {
+            notice.event == Event::MemberJoined && notice.session_id == joiner
+        });
+        let cover = cover.await?;
         let answer = managed::AnswerJoin { wanted, approve, reason };
         let seat = match cx.gated(collab_id, answer, confirm_token).await? {
             JoinOutcome::Admitted(seat) => seat,
@@ -253,6 +273,7 @@ impl Tool for ApproveJoin {
         match cx.settled(collab_id, SEATING_WAIT, is_settled).await {
             None => Ok(Verdict { joining: true, ..Verdict::default() }),
             Some(summary) if state(&summary) == Some(SeatState::Member) => {
+                cx.lease = Some(cover);
                 Ok(Verdict { member: true, ..Verdict::default() })
             }
             Some(_) => Err(Code::JoinRequestNotFound

@@ -7,6 +7,7 @@ use waystation_protocol::{
     error::Failure,
     ids::{CollabId, SessionCode, SessionId},
     mail::Content,
+    session::Toolset,
     task::TaskId,
     text::Search,
 };
@@ -82,6 +83,13 @@ impl Tool for ViewLedger {
         open ones first, and newest messages.";
     const READ_ONLY: bool = true;
     type Output = View;
+
+    fn unused_arguments(toolset: Toolset) -> &'static [&'static str] {
+        match toolset {
+            Toolset::Plain => &["afterTask"],
+            Toolset::Worker | Toolset::Master => &[],
+        }
+    }
 
     async fn run(self, cx: &mut Context) -> Result<View, Failure> {
         let Self { collab_id, limit, mut before, after_task, query } = self;

@@ -1,24 +1,29 @@
 //! Tools that look at the network.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     budget::Budget,
     config::HostPort,
+    direct::Workplace,
     dispatch::Trust,
     error::{Code, Failure},
     ids::{SessionCode, SessionId, StationId},
     is_false,
+    query::{PeerQuery, Response},
     session::SessionCard,
-    text::Name,
+    text::{Line, Name},
     time::Timestamp,
 };
 use waystation_rules::world::LinkState;
 
 use super::{Context, Tool, arguments::Bounded};
-use crate::{discovery, hub::Hub, messages::ProbeAnswer, peer};
+use crate::{discovery, hub::Hub, messages::ProbeAnswer, peer, session};
 
 pub type PortNumber = Bounded<1, 65535>;
 
@@ -72,7 +77,41 @@ struct Own {
 struct OwnSession {
     session_id: SessionId,
     #[serde(flatten)]
+    row: SessionRow,
+}
+
+#[derive(Serialize)]
+struct SessionRow {
+    #[serde(flatten)]
     card: SessionCard,
+    station: Name,
+    /// Known only on this station and paired ones, as is `branch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project: Option<Line<200>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
+}
+
+impl SessionRow {
+    fn new(card: SessionCard, station: &Name, workplaces: &[Workplace]) -> Self {
+        let workplace = workplaces.iter().find(|it| it.session_code == card.session_code);
+        Self {
+            card,
+            station: station.clone(),
+            project: workplace.map(|it| it.project.clone()),
+            branch: workplace.and_then(|it| it.branch.clone()),
+        }
+    }
+}
+
+async fn workplaces_on(hub: &Hub, station: StationId) -> Vec<Workplace> {
+    if !hub.directory.is_paired(station) {
+        return Vec::new();
+    }
+    match peer::query(hub, station, PeerQuery::Workplaces {}).await {
+        Some(Response::Workplaces(workplaces)) => workplaces,
+        _ => Vec::new(),
+    }
 }
 
 #[derive(Serialize)]
@@ -89,8 +128,11 @@ struct Host {
     sessions: Vec<SessionCode>,
     /// Only from a station that trusts this one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    session_details: Vec<SessionCard>,
+    session_details: Vec<SessionRow>,
     trust: Trust,
+    /// Its sessions take direct mail from those here.
+    #[serde(skip_serializing_if = "is_false")]
+    paired: bool,
 }
 
 /// Whether sessions there can take seats.
@@ -104,7 +146,7 @@ enum Participants {
 
 impl Tool for ListHosts {
     const NAME: &'static str = "ws_list_hosts";
-    const ABOUT: &'static str = "Scan the LAN for stations and their sessions. `self` is this \
+    const ABOUT: &'static str = "Stations and their sessions, with name, project, branch and presence. `self` is this \
         station. An entry can be passed whole as a target of ws_create_collab or ws_invite.";
     const READ_ONLY: bool = true;
     type Output = Hosts;
@@ -117,14 +159,17 @@ impl Tool for ListHosts {
             Err(failure) => (Vec::new(), Some(format!("No scan was made: {}", failure.message))),
         };
         let heard = heard_stations(hub, &answers);
-        let meetings = heard.iter().map(|id| async { (*id, peer::meet(hub, *id).await) });
-        let mut abouts: std::collections::BTreeMap<_, _> =
+        let meetings = heard
+            .iter()
+            .map(|id| async { (*id, tokio::join!(peer::meet(hub, *id), workplaces_on(hub, *id))) });
+        let own_workplaces = session::workplaces(hub).await;
+        let mut abouts: BTreeMap<_, _> =
             futures_util::future::join_all(meetings).await.into_iter().collect();
 
         let world = hub.world();
         let interfaces = hub.env.network.interfaces();
         let hosts = world.stations.iter().filter_map(|(id, station)| {
-            let about = abouts.remove(id).flatten();
+            let (about, workplaces) = abouts.remove(id).unwrap_or_default();
             let online =
                 about.is_some() || answers.iter().any(|answer| answer.beacon.key.id() == *id);
             let is_listed = online || station.added || station.trust != Trust::Stranger;
@@ -137,6 +182,7 @@ impl Tool for ListHosts {
                 Some(about) => (&about.name, Participants::Supported, &about.sessions[..]),
                 None => (&station.name, Participants::Unknown, &[][..]),
             };
+            let named = cards.iter().filter(|card| card.name.is_some()).cloned();
             Some(Host {
                 instance_id: *id,
                 identity_name: name.clone(),
@@ -148,8 +194,11 @@ impl Tool for ListHosts {
                 online,
                 participants,
                 sessions: cards.iter().map(|card| card.session_code).collect(),
-                session_details: cards.iter().filter(|card| card.name.is_some()).cloned().collect(),
+                session_details: named
+                    .map(|card| SessionRow::new(card, name, &workplaces))
+                    .collect(),
                 trust: station.trust,
+                paired: station.paired.is_some(),
             })
         });
         let mut hosts: Vec<_> = hosts.collect();
@@ -157,10 +206,10 @@ impl Tool for ListHosts {
             (!host.online, host.trust != Trust::Trusted, host.identity_name.clone())
         });
 
-        let sessions = world
-            .sessions
-            .iter()
-            .map(|(id, s)| OwnSession { session_id: id.clone(), card: s.card(id) });
+        let sessions = world.sessions.iter().map(|(id, session)| OwnSession {
+            session_id: id.clone(),
+            row: SessionRow::new(session.card(id), &world.config.identity_name, &own_workplaces),
+        });
         let (sessions, more_sessions) = Budget::beside(&hosts.first()).fit(sessions.collect());
         let own = Own {
             instance_id: hub.id,
@@ -192,8 +241,7 @@ pub enum Pong {
 
 impl Tool for Ping {
     const NAME: &'static str = "ws_ping";
-    const ABOUT: &'static str = "Probe one address, for a station that a scan does not find. One \
-        that answers becomes a known host.";
+    const ABOUT: &'static str = "Probe one address, for a station that a scan does not find.";
     const READ_ONLY: bool = true;
     type Output = Pong;
 

@@ -170,7 +170,7 @@ mod tests {
                 "dependsOn": [], "report": {"summary": "", "blockers": []},
                 "evidence": {"commit": "", "tests": {"pass": 0, "fail": 0}},
                 "requireAck": 0, "toSessionIds": false}),
-            json!({"collabId": "", "requireAck": false, "toSessionIds": []}),
+            json!({"requireAck": false, "toSessionIds": []}),
         );
         assert_becomes("ws_check_inbox", json!({"limit": 0, "after": 0}), json!({"after": 0}));
         assert_becomes(

@@ -53,3 +53,9 @@ fn simplify(schema: &mut Schema) {
         *description = description.replace('\n', " ");
     }
 }
+
+pub fn hide(schema: &mut Map<String, Value>, arguments: &[&str]) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|name, _| !arguments.contains(&name.as_str()));
+    }
+}

@@ -6,6 +6,7 @@ use waystation_protocol::{
     dispatch::{BUILT_IN_LAUNCHER, SpawnRequest, WorkerSite},
     error::{Code, Failure},
     ids::{SeatId, SessionCode, SessionId, StationId},
+    notice::Event,
     text::Name,
     time::spoken,
     worker_name::WorkerName,
@@ -70,6 +71,12 @@ impl Tool for Spawn {
             worktree: self.worktree,
         };
         let id = led_group(cx).await?;
+        let worker = Some(session.clone());
+        let cover = cx.cover(id, move |notice| {
+            matches!(notice.event, Event::DispatchMemberJoined | Event::DispatchSpawnFailed)
+                && notice.session_id == worker
+        });
+        let cover = cover.await?;
         let dispatch::Spawning { workers } =
             cx.command(id, dispatch::SpawnWorker { station, request: spawn_request }).await?;
 
@@ -86,6 +93,7 @@ impl Tool for Spawn {
                 problem.hint("Do not spawn it again yet: a notice follows when it joins or fails.")
             );
         };
+        cx.lease = Some(cover);
         let Some(mut site) = group.workers.get(&seat).cloned() else {
             let ended = || Code::CollabEnded.because("The group has ended.");
             return Err(group.claim_failures.get(&seat).cloned().unwrap_or_else(ended));

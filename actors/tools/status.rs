@@ -148,6 +148,8 @@ struct SessionInfo {
     role: Option<Role>,
     wake: Wake,
     unread: u32,
+    #[serde(skip_serializing_if = "is_false")]
+    direct_muted: bool,
     seats: Vec<SeatInfo>,
     todo: Vec<Todo>,
     #[serde(skip_serializing_if = "is_false")]
@@ -304,7 +306,7 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
     let invitations = summaries.iter().flat_map(|summary| {
         summary.invitations_of(&cx.session).map(|pending| {
             let collab_id = summary.id;
-            let invite_id = pending.invite_id;
+            let invite_id = Some(pending.invite_id);
             let call = ReadyCall::ApproveInvite { collab_id, invite_id, approve: true };
             Todo { event: Event::Invite, collab_id, name: summary.name.clone(), call }
         })
@@ -341,6 +343,7 @@ async fn session(cx: &Context, mut summaries: Vec<&Summary>) -> Result<SessionIn
         role: listed.profile.dispatch_role.as_ref().map(DispatchRole::role),
         wake: listed.profile.wake,
         unread: cx.ask_session(SessionMsg::Unread).await??,
+        direct_muted: cx.hub.directory.muting_direct.get(&cx.session).is_some(),
         seats,
         todo,
         more,

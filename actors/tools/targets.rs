@@ -54,6 +54,9 @@ pub struct Target<Id = StationId> {
     #[serde(rename = "sessionDetails", alias = "sessionCount")]
     #[schemars(skip)]
     _session_details: Option<IgnoredAny>,
+    #[serde(rename = "paired")]
+    #[schemars(skip)]
+    _paired: Option<IgnoredAny>,
     #[serde(rename = "trust")]
     #[schemars(skip)]
     _trust: Option<IgnoredAny>,

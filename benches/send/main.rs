@@ -1,6 +1,7 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
 mod commands;
+mod direct;
 mod dispatch;
 #[cfg(target_os = "linux")]
 mod files;
@@ -138,6 +139,7 @@ fn main() {
     // Those that are not run by default need root.
     let parts: &[(&str, bool, &dyn Fn())] = &[
         ("send", true, &|| sending(folder.path(), &station)),
+        ("direct", true, &|| direct::measure(&station)),
         ("dispatch", true, &|| dispatch::measure(&station("dispatch"))),
         ("forum", true, &|| forum::measure(station)),
         ("viewer", true, &|| viewer::measure(station)),

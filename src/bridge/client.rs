@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use waystation_protocol::{
     ids::SessionId,
     ipc::Push,
-    session::{Interactivity, Presence, Wake},
+    session::{Interactivity, Permissions, Presence, Wake},
 };
 
 use super::{
@@ -81,6 +81,14 @@ impl Client {
             Self::Codex(thread) if thread.is_headless() => Interactivity::Headless,
             Self::CommandLine => Interactivity::Headless,
             _ => Interactivity::Interactive,
+        }
+    }
+
+    /// What the client has said of its permissions with its last call.
+    pub fn permissions(&self) -> Option<Permissions> {
+        match self {
+            Self::Codex(thread) => thread.permissions(),
+            _ => None,
         }
     }
 

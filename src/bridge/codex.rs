@@ -15,7 +15,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
-use waystation_protocol::ids::SessionId;
+use waystation_protocol::{ids::SessionId, session::Permissions};
 use waystation_sqlite::disk::listed;
 
 use crate::{
@@ -43,6 +43,7 @@ pub struct Thread {
 #[derive(Clone, Default, Deserialize)]
 struct Turn {
     turn_trigger: Option<String>,
+    sandbox_mode: Option<String>,
 }
 
 impl Thread {
@@ -61,6 +62,12 @@ impl Thread {
     /// `codex exec` shows no dialog, and exits before it looks at its queue.
     pub fn is_headless(&self) -> bool {
         self.turn.turn_trigger.as_deref() == Some("exec")
+    }
+
+    /// With no sandbox, Codex runs commands without asking.
+    pub fn permissions(&self) -> Option<Permissions> {
+        let has_no_sandbox = self.turn.sandbox_mode.as_ref()? == "danger-full-access";
+        Some(if has_no_sandbox { Permissions::BYPASSES } else { Permissions::default() })
     }
 
     /// Starts a turn that tells the model to read its inbox.

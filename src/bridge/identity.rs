@@ -12,12 +12,12 @@ use waystation_protocol::{
     ids::{Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Profile},
     release,
-    session::{DispatchRole, Wake},
+    session::{DispatchRole, Permissions, Toolset, Wake},
     text::Name,
     workspace::Project,
 };
 
-use super::{claude::Claude, client::Client, opencode};
+use super::{claude::Claude, client::Client, opencode, permissions};
 use crate::{process::ancestors, project, root::variable};
 
 /// `gemini mcp list` shakes hands under this name.
@@ -40,6 +40,10 @@ impl Given {
             name: name.transpose().context("WAYSTATION_SESSION_NAME")?,
             dispatch_role: dispatch_role()?,
         })
+    }
+
+    pub fn toolset(&self) -> Toolset {
+        Toolset::of(self.dispatch_role.as_ref())
     }
 }
 
@@ -69,6 +73,7 @@ pub struct Identity {
     pub(super) client: Client,
     /// The last push or wake signal did not get through.
     pub(super) is_unwakeable: bool,
+    pub(super) permissions: Permissions,
     /// For a client that has no id or name of its own.
     generated: SessionId,
     client_name: Name,
@@ -106,6 +111,7 @@ impl Identity {
             given,
             client: claude.map_or(Client::Plain, |claude| Client::Claude(claude.into())),
             is_unwakeable: false,
+            permissions: permissions::at_start(client_name),
             generated: SessionId::generate(),
             client_name: Name::fitted(client_name),
             attached: None,
@@ -137,6 +143,7 @@ impl Identity {
             followed: None,
             client: Client::CommandLine,
             is_unwakeable: false,
+            permissions: Permissions::default(),
             generated: id,
             client_name: name,
             attached: None,
@@ -153,6 +160,13 @@ impl Identity {
     /// The same session, for a subagent with a bridge of its own. It takes no role and no mail.
     pub(super) fn into_subagent(self) -> Self {
         Self { given: Given { dispatch_role: None, ..self.given }, bridge: None, ..self }
+    }
+
+    /// Whether this is a command in a worker's shell, which acts as a session that is no worker.
+    pub(super) fn is_in_workers_shell(&self) -> bool {
+        matches!(self.client, Client::CommandLine)
+            && self.given.dispatch_role.is_none()
+            && is_worker()
     }
 
     /// False for a client that may only be checking whether the server works, as `claude mcp list` does.
@@ -206,6 +220,7 @@ impl Identity {
             dispatch_role: self.given.dispatch_role.clone(),
             project: self.project.clone(),
             interactivity: self.client.interactivity(),
+            permissions: self.client.permissions().unwrap_or(self.permissions),
         }
     }
 

@@ -9,6 +9,7 @@ mod codex;
 mod dialog;
 mod identity;
 mod opencode;
+mod permissions;
 mod pipes;
 mod proxy;
 mod pushing;

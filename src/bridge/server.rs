@@ -22,6 +22,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::SessionId,
     ipc::{Origin, ToolCard, ToolResult},
+    session::Toolset,
 };
 
 use super::{
@@ -97,19 +98,28 @@ impl Server {
         }
         let session = Arc::new(Session::open(self.root.clone(), identity).await?);
         if sessions.is_empty() {
-            tokio::spawn(announce_changes(session.catalogue.clone(), client.clone()));
+            tokio::spawn(announce_changes(
+                session.catalogue.clone(),
+                self.given.toolset(),
+                client.clone(),
+            ));
         }
         sessions.push((subagent.or(id), session.clone()));
         Ok(session)
     }
 }
 
-/// Tells the client when a core of another release brings other tools.
-async fn announce_changes(mut catalogue: watch::Receiver<Catalogue>, client: Peer<RoleServer>) {
+/// Tells the client when its tools change: the session has become a worker or stopped being one, or
+/// the core is of another release.
+async fn announce_changes(
+    mut catalogue: watch::Receiver<Catalogue>,
+    at_start: Toolset,
+    client: Peer<RoleServer>,
+) {
     let mut listed = None;
     while catalogue.changed().await.is_ok() {
         let now = match catalogue.borrow_and_update().clone() {
-            Some(theirs) if theirs != cards() => Some(theirs),
+            Some(theirs) if theirs != cards(at_start) => Some(theirs),
             _ => None,
         };
         if now != listed {
@@ -157,7 +167,11 @@ impl ServerHandler for Server {
             Some((_, session)) => session.catalogue.borrow().clone(),
             None => None,
         };
-        let tools = cores.unwrap_or_else(cards).into_iter().map(describe).collect();
+        let tools = cores
+            .unwrap_or_else(|| cards(self.given.toolset()))
+            .into_iter()
+            .map(describe)
+            .collect();
         Ok(ListToolsResult::with_all_items(tools))
     }
 

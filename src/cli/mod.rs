@@ -9,6 +9,7 @@ mod identity;
 mod journal;
 mod memory;
 mod output;
+mod pair;
 mod peer;
 mod purge;
 mod reports;
@@ -42,6 +43,8 @@ Examples:
   waystation setup
   waystation doctor
   waystation demo
+  waystation pair
+  waystation send @backend \"Which port does the API use?\" --wait
   waystation view
   waystation tail release
   waystation hosts
@@ -79,17 +82,17 @@ enum Command {
     Demo(demo::Demo),
     /// Watch this station's sessions, collabs and memory in a browser
     View(view::View),
-    /// Replay a collab in the terminal, then follow it. p pauses, q quits
+    /// Replay a collab or a conversation in the terminal, then follow it. p pauses, q quits
     Tail {
-        /// Its id or name
+        /// Its id or name, or @NAME for a session's direct mail
         collab: String,
         /// Also show each author's station and session code
         #[arg(long)]
         author: bool,
     },
-    /// Print all of a collab, also from the archive
+    /// Print all of a collab or a conversation, also from the archive
     Export {
-        /// Its id or name
+        /// Its id or name, or @NAME for a session's direct mail
         collab: String,
         #[arg(long, default_value = "md")]
         format: export::Format,
@@ -99,6 +102,8 @@ enum Command {
     /// Read, add to, erase, share, export and import working memory
     #[command(subcommand)]
     Memory(memory::Command),
+    /// Make two of your machines one team, so that their sessions can write to each other
+    Pair(pair::Pair),
     /// List, add, trust and block other stations, and let their masters have workers here
     #[command(subcommand)]
     Peer(peer::Command),
@@ -198,6 +203,7 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         }
         Command::Session(command) => session::run(root()?, command, output).await,
         Command::Memory(command) => memory::run(&root()?, command, output).await,
+        Command::Pair(command) => pair::run(&root()?, command, output).await.map(done),
         Command::Peer(command) => peer::run(&root()?, command, output).await.map(done),
         Command::Worktrees { command } => worktrees::run(&root()?, command, output),
         Command::Identity(command) => identity::run(&root()?, command, output).await,

@@ -35,21 +35,30 @@ pub enum Command {
         #[arg(value_name = "dispatch|spawn", value_parser = grant)]
         grant: Option<Grant>,
     },
-    /// Cut a station off at once
+    /// Cut a station off at once, and unpair it
     Block { station: String },
-    /// Make a station a stranger again, and drop its address
+    /// Make a station a stranger again: unpair it, and drop its address
     Forget { station: String },
 }
 
-fn grant(word: &str) -> Result<Grant, &'static str> {
+pub(super) fn grant(word: &str) -> Result<Grant, &'static str> {
     word.parse().map_err(|_| "expected dispatch or spawn")
 }
 
-const MAY_DISPATCH: &str = "A master on this station can now see this machine's sessions, claim them and give them \
-    tasks. An interactive session still asks its user, unless its claim gate is off.\n";
-const MAY_SPAWN: &str = "A master on this station can now start this machine's launchers and give them any task. That \
-    lets it run code here as you. `waystation peer deny` takes it back.\n";
-const LACKS_DISPATCH: &str = "\nspawn has no effect without dispatch. Allow that too.";
+pub(super) fn meaning_of(grant: Grant) -> &'static str {
+    match grant {
+        Grant::Dispatch => {
+            "A master on that station can see this machine's sessions, claim them and give them \
+            tasks. An interactive session still asks its user, unless its claim gate is off."
+        }
+        Grant::Spawn => {
+            "A master on that station can start this machine's launchers and give them any task. That \
+            lets it run code here as you. `waystation peer deny` takes it back."
+        }
+    }
+}
+
+pub(super) const LACKS_DISPATCH: &str = "\nspawn has no effect without dispatch. Allow that too.";
 
 #[derive(Serialize)]
 struct Report {
@@ -60,15 +69,12 @@ struct Report {
 pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::Result<()> {
     let (request, heading) = match command {
         Command::List => (Admin::Peers, ""),
-        Command::Add { host } => (Admin::AddPeer { host }, "Added:\n"),
+        Command::Add { host } => (Admin::AddPeer { host }, "Added:"),
         Command::Trust { station } => (Admin::SetTrust { station, trust: Trust::Trusted }, ""),
-        Command::Allow { station, grant } => {
-            let warning = if grant == Grant::Spawn { MAY_SPAWN } else { MAY_DISPATCH };
-            (Admin::Allow { station, grant }, warning)
-        }
+        Command::Allow { station, grant } => (Admin::Allow { station, grant }, meaning_of(grant)),
         Command::Deny { station, grant } => (Admin::Deny { station, grant }, ""),
         Command::Block { station } => (Admin::SetTrust { station, trust: Trust::Blocked }, ""),
-        Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:\n"),
+        Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:"),
     };
 
     let AdminAnswer::Peers(peers) = ipc::ask_core(root, request).await? else {
@@ -88,7 +94,7 @@ fn describe(heading: &str, peers: &[PeerRow]) -> String {
             peer.identity_name.to_string(),
             peer.fingerprint.clone(),
             peer.address.to_string(),
-            peer.trust.to_string(),
+            if peer.paired { "paired".into() } else { peer.trust.to_string() },
             peer.grants.iter().map(Grant::to_string).collect::<Vec<_>>().join(", "),
             seen,
         ]
@@ -98,5 +104,5 @@ fn describe(heading: &str, peers: &[PeerRow]) -> String {
 
     let has_only_spawn = |peer: &PeerRow| peer.grants.iter().eq([&Grant::Spawn]);
     let footer = if peers.iter().any(has_only_spawn) { LACKS_DISPATCH } else { "" };
-    format!("{heading}{table}{footer}")
+    format!("{heading}\n{table}{footer}").trim_start().into()
 }

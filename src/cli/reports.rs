@@ -10,7 +10,7 @@ use waystation_protocol::{
     delivery::Why,
     dispatch::{GroupStatus, Trust},
     files,
-    ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
+    ids::{CollabId, Cursor, MsgId, SessionCode, SessionId, StationId},
     ledger::{CollabState, SeatState},
     mail::{Author, MessageType},
     notice::{Event, ReadyCall},
@@ -251,7 +251,7 @@ pub struct Hosts {
 struct OwnStation {
     instance_id: StationId,
     identity_name: Name,
-    sessions: Vec<SessionCard>,
+    sessions: Vec<ListedSession>,
 }
 
 #[derive(Deserialize)]
@@ -265,7 +265,30 @@ struct Host {
     trust: Trust,
     sessions: Vec<SessionCode>,
     #[serde(default)]
-    session_details: Vec<SessionCard>,
+    session_details: Vec<ListedSession>,
+    #[serde(default)]
+    paired: bool,
+}
+
+#[derive(Deserialize)]
+struct ListedSession {
+    #[serde(flatten)]
+    card: SessionCard,
+    station: Option<Name>,
+    project: Option<String>,
+    branch: Option<Name>,
+}
+
+impl ListedSession {
+    /// None unless direct mail can reach it, because only then is its project known.
+    fn row(&self) -> Option<[String; 4]> {
+        Some([
+            format!("@{}@{}", self.card.name.as_ref()?, self.station.as_ref()?),
+            self.card.presence?.to_string(),
+            self.project.clone()?,
+            self.branch.as_ref().map(Name::to_string).unwrap_or_default(),
+        ])
+    }
 }
 
 fn session_label(card: &SessionCard) -> String {
@@ -275,8 +298,8 @@ fn session_label(card: &SessionCard) -> String {
     }
 }
 
-fn session_labels(cards: &[SessionCard]) -> String {
-    cards.iter().map(session_label).collect::<Vec<_>>().join(", ")
+fn session_labels<'a>(cards: impl IntoIterator<Item = &'a SessionCard>) -> String {
+    cards.into_iter().map(session_label).collect::<Vec<_>>().join(", ")
 }
 
 impl Host {
@@ -286,13 +309,13 @@ impl Host {
         } else if self.session_details.is_empty() {
             self.sessions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
         } else {
-            session_labels(&self.session_details)
+            session_labels(self.session_details.iter().map(|session| &session.card))
         };
         [
             self.identity_name.to_string(),
             self.instance_id.to_string(),
             SocketAddr::new(self.address, self.port).to_string(),
-            self.trust.to_string(),
+            if self.paired { "paired".into() } else { self.trust.to_string() },
             sessions,
         ]
     }
@@ -305,12 +328,19 @@ impl Display for Hosts {
             self.own.instance_id.to_string(),
             "this station".into(),
             String::new(),
-            session_labels(&self.own.sessions),
+            session_labels(self.own.sessions.iter().map(|session| &session.card)),
         ]];
         rows.extend(self.hosts.iter().map(Host::row));
 
         let headings = ["NAME", "INSTANCE ID", "ADDRESS", "TRUST", "SESSIONS"];
         f.write_str(&table_with_headings(headings, rows))?;
+        let elsewhere = self.hosts.iter().flat_map(|host| &host.session_details);
+        let sessions = self.own.sessions.iter().chain(elsewhere).filter_map(ListedSession::row);
+        write!(
+            f,
+            "\n\n{}",
+            table_with_headings(["SESSION", "PRESENCE", "PROJECT", "BRANCH"], sessions)
+        )?;
         if let Some(note) = &self.note {
             write!(f, "\n{note}")?;
         }
@@ -323,11 +353,29 @@ impl Display for Hosts {
 pub struct Sent {
     msg_id: MsgId,
     delivery: Delivery,
+    /// Set for direct mail, as is `collab_id`.
+    to: Option<String>,
+    pub collab_id: Option<CollabId>,
+    pub reply: Option<Reply>,
+}
+
+#[derive(Deserialize)]
+pub struct Reply {
+    text: String,
+    #[serde(default)]
+    files: Vec<files::ShownFile>,
+}
+
+/// An answer is printed bare, so that a script can use it.
+fn bare(text: &str, files: &[files::ShownFile]) -> String {
+    files.iter().fold(text.into(), |all, file| format!("{all}\nfile: {file}"))
 }
 
 #[derive(Deserialize)]
 struct Delivery {
     failed: usize,
+    /// Empty for direct mail that was delivered.
+    #[serde(default)]
     targets: Vec<Target>,
 }
 
@@ -343,13 +391,26 @@ impl Sent {
     pub fn has_failed(&self) -> bool {
         self.delivery.failed > 0
     }
+
+    pub fn awaits_answer(&self) -> bool {
+        self.reply.is_none() && !self.has_failed()
+    }
 }
 
 impl Display for Sent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Reply { text, files }) = &self.reply {
+            return f.write_str(&bare(text, files));
+        }
         write!(f, "stored as {}", self.msg_id)?;
+        if let Some(to) = &self.to
+            && self.delivery.targets.is_empty()
+        {
+            write!(f, "\n{to}: delivered")?;
+        }
         for Target { session_id, status, reason } in &self.delivery.targets {
-            write!(f, "\n{}: {status}", session_id.code())?;
+            let receiver = self.to.clone().unwrap_or_else(|| session_id.code().to_string());
+            write!(f, "\n{receiver}: {status}")?;
             if let Some(reason) = reason {
                 write!(f, " ({reason})")?;
             }
@@ -360,6 +421,7 @@ impl Display for Sent {
 
 #[derive(Deserialize)]
 pub struct Inbox {
+    pub cursor: Cursor,
     more: bool,
     messages: Vec<Entry>,
     /// The `--session` that asked.
@@ -398,6 +460,14 @@ enum Origin {
 impl Inbox {
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty()
+    }
+
+    /// The text and files of the first entry, unless that is a notice.
+    pub fn first_letter(&self) -> Option<String> {
+        match self.messages.first()? {
+            Entry { text, origin: Origin::Letter { files, .. }, .. } => Some(bare(text, files)),
+            Entry { origin: Origin::Notice { .. }, .. } => None,
+        }
     }
 }
 

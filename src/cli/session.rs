@@ -2,7 +2,7 @@
 
 use std::{io::Read, process::ExitCode};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use waystation_protocol::{
@@ -11,10 +11,11 @@ use waystation_protocol::{
     ids::CollabId,
     ipc::ToolResult,
     text::{MAX_MESSAGE_CHARS, Name},
+    to_json,
 };
 
 use super::{
-    output::{Output, exit_code, print},
+    output::{Output, exit_code, plain, print},
     reports::{Collabs, Hosts, Inbox, Sent, Status},
 };
 use crate::{
@@ -50,7 +51,8 @@ pub enum Command {
     Hosts(ActAs),
     /// Send a message
     Send {
-        /// The collab's id, or its name
+        /// @NAME or @NAME@STATION for one session. Otherwise a collab's id or name
+        #[arg(value_name = "@NAME|COLLAB")]
         collab: String,
         /// The message, or - to read it from stdin
         #[arg(allow_hyphen_values = true, value_parser = text_that_is_no_flag)]
@@ -58,6 +60,9 @@ pub enum Command {
         /// As the manager or master: only to this session
         #[arg(long, value_name = "SESSION")]
         to: Option<String>,
+        /// With @NAME: wait for that session's answer, and print it
+        #[arg(long)]
+        wait: bool,
         #[command(flatten)]
         who: ActAs,
     },
@@ -133,13 +138,23 @@ async fn act(
             call::<Hosts>(session, "ws_list_hosts", json!({})).await?.show(output)?;
             true
         }
-        Command::Send { collab, text, to, .. } => {
+        Command::Send { collab, text, to, wait, .. } => {
             let text = if text == "-" { read_stdin()? } else { text };
-            let collab = find_collab(session, &collab).await?;
-            let arguments = json!({"collabId": collab, "text": text, "toSessionId": to});
+            let arguments = match collab.strip_prefix('@') {
+                Some(_) if to.is_some() => {
+                    bail!("--to is for a collab; @NAME is the receiver already")
+                }
+                Some(name) if wait => return ask(session, name, text, output).await,
+                Some(name) => json!({"to": name, "text": text}),
+                None if wait => bail!(
+                    "--wait is only for @NAME; `waystation inbox --wait` waits for a collab's mail"
+                ),
+                None => {
+                    json!({"collabId": find_collab(session, &collab).await?, "text": text, "toSessionId": to})
+                }
+            };
             let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
-            let report = sent.show(output)?;
-            !report.has_failed()
+            !sent.show(output)?.has_failed()
         }
         Command::Inbox { wait, all, who } => loop {
             let wait_ms = if wait {
@@ -166,6 +181,50 @@ async fn act(
         }
     };
     Ok(exit_code(is_success))
+}
+
+/// Sends direct mail, and waits until it is answered or has failed.
+async fn ask(
+    session: &Session,
+    to: &str,
+    text: String,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
+    // Nothing comes after the highest cursor, so this only finds the end of the inbox.
+    let inbox = call::<Inbox>(session, "ws_check_inbox", json!({"after": i64::MAX})).await?.report;
+    let arguments = json!({"to": to, "text": text, "waitMs": MAX_WAIT_MS});
+    let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
+    if !sent.report.awaits_answer() {
+        return Ok(exit_code(sent.show(output)?.reply.is_some()));
+    }
+
+    eprintln!(
+        "{}",
+        plain(&format!(
+            "{}\nNo answer yet. Still waiting; Ctrl-C leaves it to `waystation inbox`.",
+            sent.report
+        ))
+    );
+    let arguments = json!({"collabId": sent.report.collab_id, "after": inbox.cursor, "limit": 1, "waitMs": MAX_WAIT_MS});
+    loop {
+        let mut next = call::<Inbox>(session, "ws_check_inbox", arguments.clone()).await?;
+        if let Some(answer) = next.report.first_letter() {
+            // The result has the same form as if the answer had come in time.
+            let mut result: Map<String, Value> = serde_json::from_str(&sent.json)?;
+            result.shift_remove("note");
+            result.insert(
+                "reply".into(),
+                serde_json::from_str::<Value>(&next.json)?["messages"][0].take(),
+            );
+            print(&if output.json { to_json(&result) } else { answer })?;
+            mark_read(next.lease.take());
+            return Ok(ExitCode::SUCCESS);
+        }
+        if !next.report.is_empty() {
+            next.show(output)?;
+            return Ok(ExitCode::FAILURE);
+        }
+    }
 }
 
 /// Tells the core that the mail in a result has been read. A lease that is dropped instead leaves

@@ -18,7 +18,8 @@ macro_rules! commands {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../commands/", $name, ".md")))),+] };
 }
 
-const COMMANDS: [(&str, &str); 10] = commands![
+const COMMANDS: [(&str, &str); 11] = commands![
+    "ws-ask",
     "ws-auto-accept-invites",
     "ws-collab",
     "ws-discuss",

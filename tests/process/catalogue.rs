@@ -2,20 +2,39 @@
 
 use std::{fmt::Write, fs};
 
+use actors::tools::{CATALOGUE, Listing, cards};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
-use waystation_protocol::error::Code;
+use waystation_protocol::{error::Code, ipc::ToolCard, session::Toolset};
 
-use crate::support::{Station, gather, items, text};
+use crate::support::{Session, Station, gather, items, text};
 
 const REFERENCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
 /// Everything in the reference after this line is generated.
 const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 cargo test catalogue -->\n";
 
-fn listed() -> Value {
-    let bo = Station::new("one", json!({})).plain("bo");
-    let request = bo.mcp().request("tools/list", &json!({})).unwrap();
-    bo.mcp().reply(request).unwrap()
+fn listed(session: &Session) -> Value {
+    let request = session.mcp().request("tools/list", &json!({})).unwrap();
+    session.mcp().reply(request).unwrap()
+}
+
+fn every_tool() -> impl Iterator<Item = ToolCard> {
+    CATALOGUE.iter().map(Listing::card)
+}
+
+/// The roles that are shown `tool`, unless all are.
+fn audience(tool: &str) -> String {
+    let roles = [
+        (Toolset::Plain, "plain sessions"),
+        (Toolset::Worker, "workers"),
+        (Toolset::Master, "masters"),
+    ];
+    let shown = roles.iter().filter(|(role, _)| cards(*role).iter().any(|card| card.name == tool));
+    match &shown.map(|(_, name)| *name).collect::<Vec<_>>()[..] {
+        [] => " Not listed.".into(),
+        [_, _, _] => String::new(),
+        some => format!(" Listed for {}.", some.join(" and ")),
+    }
 }
 
 /// A row for each property of `schema`, and for those of the objects in it.
@@ -41,19 +60,12 @@ fn rows(page: &mut String, prefix: &str, schema: &Value) {
 #[test]
 fn the_reference_is_the_catalogue() {
     let mut page = String::from("\n## Tools\n");
-    for tool in items(&listed()["tools"]) {
-        let read_only =
-            if tool["annotations"]["readOnlyHint"] == true { " Read-only." } else { "" };
-        writeln!(
-            page,
-            "\n### {}\n\n{}{read_only}",
-            text(&tool["name"]),
-            text(&tool["description"])
-        )
-        .unwrap();
-        if tool["inputSchema"]["properties"] != json!({}) {
+    for ToolCard { name, about, read_only, schema, .. } in every_tool() {
+        let read_only = if read_only { " Read-only." } else { "" };
+        writeln!(page, "\n### {name}\n\n{about}{read_only}{}", audience(&name)).unwrap();
+        if schema["properties"] != json!({}) {
             page += "\n| Argument | Type | |\n|---|---|---|\n";
-            rows(&mut page, "", &tool["inputSchema"]);
+            rows(&mut page, "", &schema.into());
         }
     }
     page += "\n## Error codes\n\n| Code | Usual hint |\n|---|---|\n";
@@ -70,19 +82,54 @@ fn the_reference_is_the_catalogue() {
 }
 
 #[test]
-fn the_catalogue_is_small_and_flat() {
-    let listed = listed();
-    let json = listed.to_string();
-    assert!(json.len() <= 20_000 && actors::tools::INSTRUCTIONS.chars().count() <= 2_000);
-    for form in ["\"$ref\"", "\"type\":[", "\"anyOf\"", "\"oneOf\"", "\"allOf\"", "\"x-", "null"] {
-        assert!(!json.contains(form), "{form}");
+fn each_roles_catalogue_is_small_and_flat() {
+    let station = Station::new("one", json!({}));
+    for (session, most) in [
+        (station.plain("bo"), 16_000),
+        (station.worker("w"), 10_000),
+        (station.master("m"), 21_000),
+    ] {
+        let json = listed(&session).to_string();
+        assert!(json.len() <= most, "{} bytes for {}", json.len(), session.name);
+        for form in
+            ["\"$ref\"", "\"type\":[", "\"anyOf\"", "\"oneOf\"", "\"allOf\"", "\"x-", "null"]
+        {
+            assert!(!json.contains(form), "{form}");
+        }
     }
-    let always =
-        items(&listed["tools"]).iter().filter(|tool| tool["_meta"]["anthropic/alwaysLoad"] == true);
+    assert!(actors::tools::INSTRUCTIONS.chars().count() <= 2_000);
+
+    let listed = listed(&station.plain("cy"));
+    let mut always = items(&listed["tools"]).to_vec();
+    always.retain(|tool| tool["_meta"]["anthropic/alwaysLoad"] == true);
+    assert!(json!(always).to_string().len() <= 5_500);
     assert_eq!(
-        always.map(|tool| &tool["name"]).collect::<Vec<_>>(),
+        always.iter().map(|tool| &tool["name"]).collect::<Vec<_>>(),
         ["ws_status", "ws_send_message", "ws_check_inbox", "waystone_write"]
     );
+}
+
+#[test]
+fn a_session_is_told_when_it_becomes_a_worker_and_when_it_is_released() {
+    let station = Station::new("one", json!({"dispatchClaimConfirmation": false}));
+    let boss = station.master("boss");
+    let bo = station.claude("bo");
+    let plain = listed(&bo);
+    bo.status();
+    boss.ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}));
+    let await_change =
+        || while bo.mcp().receive().unwrap()["method"] != "notifications/tools/list_changed" {};
+
+    boss.ok("ws_dispatch_claim", json!({"sessionIds": ["bo"]}));
+    await_change();
+    let workers = listed(&bo).to_string();
+    assert!(workers.contains("ackFor") && !plain.to_string().contains("ackFor"));
+    assert!(!workers.contains("\"ws_create_collab\""));
+    bo.ok("ws_create_collab", json!({"name": "still works", "topic": "t"}));
+
+    boss.ok("ws_dispatch_release", json!({"sessionId": "bo"}));
+    await_change();
+    assert_eq!(listed(&bo), plain);
 }
 
 #[test]
@@ -175,9 +222,9 @@ fn every_tool_answers_the_same_with_blanks_for_the_arguments_that_it_does_not_ne
         "waystone_write" => json!({"records": [{"kind": "fact", "body": "Build with make"}]}),
         _ => json!({}),
     };
-    for tool in items(&listed()["tools"]) {
-        let name = text(&tool["name"]);
-        let schema = &tool["inputSchema"];
+    for tool in every_tool() {
+        let name = tool.name.as_str();
+        let schema = &Value::from(tool.schema);
         let plain = needed(name);
         let mut filled = blank(schema);
         let fields = filled.as_object_mut().unwrap();

@@ -44,7 +44,7 @@ fn the_demo_fits_one_screen_of_plain_words() {
     }
 
     for fact in [
-        "frontend asks \"Is the migration done?\" That wakes backend",
+        "frontend asks \"Which port is the API?\" That wakes backend, which says \"8080\"",
         "backend gets the 2 messages, once and in order",
         "the same 3 posts",
         "backend takes over, and gets its mail",
@@ -69,7 +69,7 @@ fn the_verbose_demo_adds_the_calls_and_the_pushes() {
         "frontend calls ws_send_message {",
         "pushed to backend:",
         "<waystation-message msgId=",
-        "| Is the migration done?",
+        "| Which port is the API?",
         "<waystation-task msgId=",
         "<waystation-notice msgId=",
         "once and in order",

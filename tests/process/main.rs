@@ -10,10 +10,12 @@ mod consent;
 mod copies;
 mod core;
 mod delivery;
+mod direct;
 mod dispatch;
 mod governance;
 mod hooks;
 mod intruders;
+mod joining;
 mod memory;
 mod operate;
 #[cfg(target_os = "linux")]

@@ -78,7 +78,7 @@ fn a_nested_client_that_inherited_the_id_gets_its_own() {
 
 #[test]
 fn a_bridge_exits_with_its_client_and_the_roster_says_so() {
-    let (ann, bo, collab) = pair(json!({"sessionSeatGraceMs": "3s"}));
+    let (ann, bo, collab) = pair(json!({"sessionSeatGraceMs": "3s", "lastingCollabs": false}));
     let member =
         || ann.ok("ws_view_ledger", json!({"collabId": collab}))["ledger"]["members"][1].take();
     bo.mcp().begin_call("ws_check_inbox", &json!({"unread": true, "waitMs": 100_000})).unwrap();

@@ -6,7 +6,7 @@ use super::{
         Defect::{self, Core, OmittedArgument, Tampering, Trigger},
         Simulation,
     },
-    delivery, dispatch, governance, team,
+    delivery, direct, dispatch, governance, team,
 };
 use crate::runtime::faults::Bug;
 
@@ -59,6 +59,11 @@ const ADD_A_HOLDER: &str = "UPDATE task SET task = json_insert(task, '$.shares[#
 const FORGET_STALE_NOTICES: &str =
     "UPDATE task SET task = json_set(task, '$.isStale', json('false'))";
 
+/// Urgency 4 is never pushed, so the workload goes on as it would.
+const DELIVER_WHAT_IS_WITHHELD: &str = "CREATE TRIGGER leak AFTER INSERT ON message
+    WHEN new.from_session = 's0a' AND EXISTS (SELECT 1 FROM session WHERE id = 's0b')
+    BEGIN INSERT INTO inbox (session, collab, message, urgency) VALUES ('s0b', new.collab, new.id, 4); END";
+
 can_fail! {
     an_ack_before_the_commit:
         NothingLost in delivery from 0 with Core(Bug::AckBeforeCommit);
@@ -84,6 +89,13 @@ can_fail! {
         DirectoryMatchesStore in delivery from 0 with Tampering("UPDATE session SET gone = 1");
     a_station_that_is_blocked_only_in_the_store:
         DirectoryMatchesStore in delivery from 0 with Tampering("UPDATE station SET trust = 'blocked'");
+
+    direct_mail_that_is_acknowledged_before_its_commit:
+        NothingLost in direct from 0 with Core(Bug::AckBeforeCommit);
+    direct_mail_that_is_taken_again:
+        AtMostOnce in direct from 0 with Core(Bug::NoDeduplication);
+    mail_that_enters_an_inbox_without_consent:
+        NobodyGains in direct from 0 with Trigger(DELIVER_WHAT_IS_WITHHELD);
 
     a_manager_who_ignores_a_takeover:
         OneManager in governance from 3 with Core(Bug::IgnoreTakeovers);

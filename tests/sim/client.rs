@@ -20,7 +20,7 @@ use waystation_protocol::{
     consent::Dialog,
     ids::{CallId, Nonce, SessionId},
     ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
-    session::{DispatchRole, Presence, Wake},
+    session::{DispatchRole, Permissions, Presence, Wake},
     text::Name,
 };
 
@@ -47,6 +47,7 @@ pub struct Client {
     pub station: Station,
     pub id: SessionId,
     pub name: Name,
+    pub permissions: Permissions,
     dispatch_role: Option<DispatchRole>,
     pushes: PushLog,
     bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
@@ -58,6 +59,7 @@ impl Client {
         station: Station,
         name: &str,
         dispatch_role: Option<DispatchRole>,
+        permissions: Permissions,
         rng: Rng,
     ) -> Self {
         let id = name.parse().unwrap();
@@ -66,6 +68,7 @@ impl Client {
             station,
             id,
             name,
+            permissions,
             dispatch_role,
             pushes: Arc::default(),
             bridge: RefCell::default(),
@@ -100,6 +103,7 @@ impl Client {
             profile: Profile {
                 presence: Presence::Idle,
                 wake: Wake::Push,
+                permissions: self.permissions,
                 dispatch_role: self.dispatch_role.clone(),
                 project: Some(project_at("/simulated".as_ref()).into()),
                 ..Profile::named(self.name.clone())
@@ -241,7 +245,14 @@ impl Bridge {
                 }
                 ToClient::Reply { call, result, lease } => {
                     let (_, reply) = self.open.remove(&call).expect("a reply answers an open call");
-                    let _ = reply.send(serde_json::from_str(&result.json)?);
+                    let result: Value = serde_json::from_str(&result.json)?;
+                    // An answer that a send returns is put before the model in place of a push.
+                    if let Ok(msg_id) = serde_json::from_value(result["reply"]["msgId"].clone()) {
+                        let answer =
+                            Push { from: None, text: String::new(), msg_ids: vec![msg_id] };
+                        self.pushes.lock().unwrap().push((answer, Instant::now()));
+                    }
+                    let _ = reply.send(result);
                     if let Some(lease) = lease {
                         self.clock.sleep(Duration::from_millis(1)).await;
                         core.send(&ToCore::Settle { lease, written: true }).await?;

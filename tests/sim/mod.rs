@@ -9,6 +9,7 @@ mod checkers;
 mod client;
 mod cluster;
 mod delivery;
+mod direct;
 mod disk;
 mod dispatch;
 mod executor;

@@ -30,7 +30,8 @@ struct Pair {
 }
 
 impl Pair {
-    async fn new(config: Value) -> Self {
+    async fn new(mut config: Value) -> Self {
+        config["lastingCollabs"] = false.into();
         let rng = Rng::new(1);
         let lan = Lan::new(rng.fork());
         let [here, there] =

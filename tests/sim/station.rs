@@ -19,7 +19,7 @@ use waystation_protocol::{
     config::{Config, ConfigError},
     ids::{ReportId, SessionId, StationId},
     ipc::HookReport,
-    session::DispatchRole,
+    session::{DispatchRole, Permissions},
     signed::Signer,
     status_file::StatusFile,
     text::Name,
@@ -164,11 +164,21 @@ impl Station {
     }
 
     pub fn session(&self, name: &str) -> Client {
-        Client::open(self.clone(), name, None, self.rng.fork())
+        Client::open(self.clone(), name, None, Permissions::default(), self.rng.fork())
+    }
+
+    pub fn bypassing_session(&self, name: &str) -> Client {
+        Client::open(self.clone(), name, None, Permissions::BYPASSES, self.rng.fork())
     }
 
     pub fn session_as(&self, name: &str, dispatch_role: DispatchRole) -> Client {
-        Client::open(self.clone(), name, Some(dispatch_role), self.rng.fork())
+        Client::open(
+            self.clone(),
+            name,
+            Some(dispatch_role),
+            Permissions::default(),
+            self.rng.fork(),
+        )
     }
 
     pub async fn start(&self) {

@@ -200,7 +200,7 @@ impl CollabActor {
 
         if let Some(summary) = machine.summary(hub.id) {
             publish_workers(&hub, &summary);
-            hub.collabs.tell(CollabsMsg::Changed(summary));
+            hub.collabs.tell(CollabsMsg::Changed(summary.into()));
         } else if hub.directory.group_workers.set(&id, None) {
             // The commit that was to create the group has failed, so its workers are free.
             hub.announce(Changed::Workers);
@@ -419,7 +419,7 @@ impl CollabActor {
             if committed.is_ok() {
                 // The summary goes before the reply, so that a caller finds the change that it has made.
                 if let Some(summary) = summary {
-                    hub.collabs.tell(CollabsMsg::Changed(summary));
+                    hub.collabs.tell(CollabsMsg::Changed(summary.into()));
                 }
                 for (station, frame) in frames {
                     hub.peers.tell(PeersMsg::Send(station, frame));

@@ -7,6 +7,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     files::{self, Attachments},
     ids::{CollabId, ConfirmToken, Nonce, digest},
+    mail::Author,
     text::{check_escapes, clip},
     to_json,
 };
@@ -22,10 +23,11 @@ fn refused(why: impl ToString) -> Failure {
     Code::FileRefused.because(why.to_string())
 }
 
-/// Puts the files into `draft`, once the user has agreed to any hidden ones.
+/// Puts the files into `draft`, once the user has agreed to any hidden ones. `receiver` is set for
+/// direct mail, whose conversation may not exist yet.
 pub async fn attach(
     cx: &mut Context,
-    collab: CollabId,
+    (collab, receiver): (CollabId, Option<&Author>),
     draft: &mut MessageDraft,
     given: Vec<String>,
     token: Option<ConfirmToken>,
@@ -35,16 +37,23 @@ pub async fn attach(
         return Err(draft.lacks_text());
     }
 
-    // If the session has no seat in such a collab, the send itself will say so.
-    let Some(summary) = cx.summary(collab).await? else { return Ok(()) };
-    if !summary.seats.contains_key(&cx.session) {
-        return Ok(());
-    }
     let hub = cx.hub.clone();
-    if summary.group.is_some() && hub.scratch.is_some() {
-        return Err(refused("With dispatch.persist false, a group keeps nothing on the disk.")
-            .hint("Send the path instead."));
-    }
+    let audience = match receiver {
+        Some(receiver) => receiver.label(),
+        None => match cx.summary(collab).await? {
+            Some(summary) if summary.group.is_some() && hub.scratch.is_some() => {
+                return Err(refused(
+                    "With dispatch.persist false, a group keeps nothing on the disk.",
+                )
+                .hint("Send the path instead."));
+            }
+            Some(summary) if summary.seats.contains_key(&cx.session) => {
+                format!("other sessions in {}", summary.name.quoted())
+            }
+            // The session has no seat in such a collab, and the send itself will say so.
+            _ => return Ok(()),
+        },
+    };
 
     let project = cx.project().ok_or_else(|| refused("This session has no project folder."))?;
     let shell = cx.origin.shell.clone();
@@ -92,10 +101,8 @@ pub async fn attach(
         let targets = to_json(&(&draft.station, &draft.session, &draft.sessions));
         let consent =
             Consent::SendHidden(collab, Nonce(digest(&[hidden.as_bytes(), targets.as_bytes()])));
-        let summary = format!(
-            "Send hidden files, which often hold secrets, to other sessions in {}: {hidden}",
-            summary.name.quoted()
-        );
+        let summary =
+            format!("Send hidden files, which often hold secrets, to {audience}: {hidden}");
         cx.require(consent, summary, token).await?;
     }
 

@@ -3,7 +3,9 @@
 mod attaching;
 mod choosing;
 mod delivery_status;
+mod direct;
 mod inbox;
+mod outcome;
 mod send;
 
 pub use delivery_status::DeliveryStatus;

@@ -6,45 +6,49 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use waystation_protocol::{
-    delivery::{Receipt, Stage, Why},
     error::{Code, Failure},
     glob::Glob,
-    ids::{CollabId, ConfirmToken, EntryId, MsgId, SeatId, StationId},
+    ids::{CollabId, ConfirmToken, EntryId, MsgId},
     is_false,
-    mail::MessageType,
+    mail::{Author, MessageType},
+    notice::Event,
+    session::Toolset,
     task::{Evidence, List, Report, TaskId, Work},
     task_status::TaskStatus,
     text::{BadText, Body},
 };
 use waystation_rules::{
-    arguments::{Addressed, MessageDraft},
-    collab, dispatch,
-    request::Denial,
+    arguments::MessageDraft, collab, direct::SendDirect, dispatch, request::Denial,
 };
 use waystation_store::deliveries;
 
-use super::attaching;
+use super::{
+    attaching,
+    direct::{self, Addressing, Route},
+    outcome::Delivery,
+};
 use crate::{
     messages::SessionMsg,
-    tools::{Context, Tool},
+    tools::{Context, Tool, arguments::Bounded},
 };
-
-/// How long a send waits to learn what became of it.
-const OUTCOME_WAIT: Duration = Duration::from_millis(190);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SendMessage {
-    collab_id: CollabId,
-    /// Up to 16,000 characters. In dispatch, with its fields: progress 800, result 3,000, others 4,000.
+    /// With no collabId: a session's name or code, or NAME@STATION. In a managed collab: a station.
+    to: Option<String>,
+    /// Up to 16,000 characters. In dispatch: progress 800, result 3,000, others 4,000.
     text: Option<String>,
-    /// reply (default), task, issue, stop, progress, topic. Managed: progress also lands on the board, and topic sets it.
-    /// Dispatch: task, accept, cancel, result, progress, error, question, reply.
+    /// Direct mail: wait this long for the answer, and return it as reply.
+    wait_ms: Option<Bounded<0, 110_000>>,
+    /// Direct mail: you are told when the receiver's turn has ended.
+    #[serde(default)]
+    when_idle: bool,
+    collab_id: Option<CollabId>,
+    /// Default: reply. Managed: progress also lands on the board, and topic sets it. Only in dispatch: result, error, cancel, accept.
     #[serde(rename = "type")]
     kind: Option<MessageType>,
-    /// Managed: a station, by instanceId, name or address.
-    to: Option<String>,
-    /// A session: its code, id or unique name.
+    /// In a collab: one session's code, id or unique name.
     to_session_id: Option<String>,
     /// The msgId that this answers.
     reply_to: Option<MsgId>,
@@ -79,6 +83,8 @@ pub struct Sent {
     /// None for an ack without text.
     #[serde(flatten)]
     message: Option<Posted>,
+    #[serde(flatten)]
+    direct: Option<direct::Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dispatch_id: Option<CollabId>,
     #[serde(flatten)]
@@ -114,43 +120,31 @@ struct Place {
     seq: u32,
 }
 
-#[derive(Serialize)]
-struct Delivery {
-    state: Status,
-    delivered: usize,
-    queued: usize,
-    failed: usize,
-    targets: Vec<TargetRow>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct TargetRow {
-    #[serde(flatten)]
-    seat: SeatId,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Why>,
-    msg_id: MsgId,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Status {
-    Delivered,
-    Queued,
-    Failed,
-    /// The targets of the send differ in their status.
-    Partial,
-}
-
 impl Tool for SendMessage {
     const NAME: &'static str = "ws_send_message";
-    const ABOUT: &'static str = "Send a message in a collab: from a member or worker to the manager \
-        or master, and from them to everyone unless a target is given. In a forum it goes to all. ok means that it is stored \
-        and will arrive once, or you get a notice; never resend a queued message.";
+    const ABOUT: &'static str = "Write to another session of your user: to and text, with waitMs to get its answer. \
+        Or, with collabId, to the manager or master, and from them to everyone unless a target is given. ok means that it \
+        will arrive once, or you get a notice; never resend a queued message.";
     const ALWAYS_LOADED: bool = true;
     type Output = Sent;
+
+    fn unused_arguments(toolset: Toolset) -> &'static [&'static str] {
+        match toolset {
+            Toolset::Plain => &[
+                "toSessionIds",
+                "taskId",
+                "acceptance",
+                "dependsOn",
+                "paths",
+                "requireAck",
+                "ackFor",
+                "report",
+                "evidence",
+            ],
+            Toolset::Worker => &["toSessionIds", "acceptance", "dependsOn", "paths", "requireAck"],
+            Toolset::Master => &[],
+        }
+    }
 
     fn code_for(argument: &str) -> Option<Code> {
         Some(match argument {
@@ -170,29 +164,119 @@ impl Tool for SendMessage {
     }
 
     async fn run(mut self, cx: &mut Context) -> Result<Sent, Failure> {
-        let id = self.collab_id;
+        let wait = Duration::from_millis(self.wait_ms.map_or(0, |Bounded(ms)| ms.into()));
+        let needs_conversation = !wait.is_zero() || self.when_idle;
+        let addressing = match self.collab_id {
+            None => Addressing::Session(self.to.take(), self.to_session_id.take()),
+            Some(id) => {
+                Addressing::Collab { id, needs_conversation, needs_receiver: self.files.is_some() }
+            }
+        };
+        let Route { collab: id, msg_id, receiver } = direct::route(cx, addressing).await?;
+        if !wait.is_zero() {
+            self.kind.get_or_insert(MessageType::Question);
+        }
+
+        // The wait begins before the message leaves, or a quick answer would be pushed.
+        let answer =
+            if wait.is_zero() { None } else { Some(direct::Answer::expect(cx, id, msg_id)) };
+        let when_idle = self.when_idle;
+        let mut sent = self.send(cx, id, msg_id, receiver).await?;
+        if let Some(outcome) = &mut sent.direct
+            && let Some(Posted { delivery, .. }) = &mut sent.message
+        {
+            if when_idle {
+                sent.warnings.extend(outcome.idle_warning(cx));
+            }
+            if let Some(answer) = answer {
+                outcome.wait_for(cx, answer, delivery, wait).await;
+            }
+            delivery.shorten();
+        }
+        Ok(sent)
+    }
+}
+
+impl Sent {
+    fn new(
+        id: CollabId,
+        outcome: collab::Sent,
+        message: Option<Posted>,
+        task_id: Option<TaskId>,
+        acked: bool,
+    ) -> Self {
+        let mut sent = Self {
+            message,
+            direct: None,
+            dispatch_id: None,
+            post: None,
+            task: None,
+            acked,
+            warnings: Vec::new(),
+        };
+        match outcome {
+            collab::Sent::Managed(_) => {}
+            collab::Sent::Direct(direct) => {
+                sent.direct = Some(direct::Outcome::new(id, direct.receiver))
+            }
+            collab::Sent::Forum(posted) => {
+                sent.post = Some(Place { post_id: posted.post, seq: posted.seq })
+            }
+            collab::Sent::Dispatch(outcome) => {
+                sent.dispatch_id = Some(id);
+                match outcome {
+                    dispatch::Sent::Message(.., warning) => sent.warnings.extend(warning),
+                    dispatch::Sent::Task { status, warnings, .. } => {
+                        sent.task = Some(Booked { task_id, status });
+                        sent.warnings = warnings;
+                    }
+                    dispatch::Sent::Acked(_) => {}
+                }
+            }
+        }
+        sent
+    }
+}
+
+impl SendMessage {
+    /// Sends the message in the collab `id`. For direct mail, `receiver` is the other session.
+    async fn send(
+        mut self,
+        cx: &mut Context,
+        id: CollabId,
+        msg_id: MsgId,
+        receiver: Option<Author>,
+    ) -> Result<Sent, Failure> {
         let task_id = self.task_id.clone();
         let token = self.confirm_token;
         let files = self.files.take();
-        let msg_id = MsgId(cx.hub.new_uuid());
         let hop = cx.ask_session(SessionMsg::Hop).await?;
         let mut draft = self.into_draft(msg_id, hop)?;
         if let Some(earlier) = draft.reply_to
             && !cx.hub.read(move |tx| deliveries::is_known(tx, id, earlier)).await?
         {
-            return Err(Code::InvalidArgument.because("replyTo is no message of this collab."));
+            return Err(Code::InvalidArgument
+                .because("replyTo is no message of this collab or conversation."));
         }
         if let Some(files) = files
             && !cx.has_taken_effect().await?
         {
-            attaching::attach(cx, id, &mut draft, files, token).await?;
+            attaching::attach(cx, (id, receiver.as_ref()), &mut draft, files, token).await?;
         }
 
         let attachments = draft.files.clone();
-        let (watcher, receipts) = mpsc::unbounded_channel();
         let acked = draft.ack_for.is_some();
-        let watcher = Some((draft.msg_id, watcher));
-        let outcome = match cx.request(id, collab::SendMessage(draft), None, watcher).await {
+        let (watcher, receipts) = mpsc::unbounded_channel();
+        let watcher = Some((msg_id, watcher));
+        let cover = cx.cover(id, move |notice| {
+            notice.event == Event::DeliveryFailed && notice.about_msg_id == Some(msg_id)
+        });
+        let cover = cover.await?;
+        let outcome = match receiver {
+            Some(to) => cx.request(id, SendDirect { to, draft }, None, watcher).await,
+            None => cx.request(id, collab::SendMessage(draft), None, watcher).await,
+        };
+        let outcome = match outcome {
             Ok(outcome) => outcome.map_err(Denial::into_failure),
             Err(gone) => Err(gone.into()),
         };
@@ -209,47 +293,17 @@ impl Tool for SendMessage {
             cx.spend(token);
         }
 
-        let message = match outcome.message() {
-            Some((msg_id, to)) => Some(Posted {
-                msg_id,
-                delivery: Delivery::learn(cx, msg_id, to, has_files, receipts).await,
-            }),
-            None => None,
-        };
-        let mut sent = Sent {
-            message,
-            dispatch_id: None,
-            post: None,
-            task: None,
-            acked,
-            warnings: Vec::new(),
-        };
-        match outcome {
-            collab::Sent::Managed(_) => {}
-            collab::Sent::Forum(posted) => {
-                sent.post = Some(Place { post_id: posted.post, seq: posted.seq })
+        let mut message = None;
+        if let Some((msg_id, to)) = outcome.message() {
+            let delivery = Delivery::learn(cx, msg_id, to, has_files, receipts).await;
+            if delivery.has_failed() {
+                cx.lease = Some(cover);
             }
-            collab::Sent::Dispatch(outcome) => {
-                sent.dispatch_id = Some(id);
-                match outcome {
-                    dispatch::Sent::Message(.., warning) => {
-                        if let Some(warning) = warning {
-                            sent.warnings.push(warning);
-                        }
-                    }
-                    dispatch::Sent::Task { status, warnings, .. } => {
-                        sent.task = Some(Booked { task_id, status });
-                        sent.warnings = warnings;
-                    }
-                    dispatch::Sent::Acked(_) => {}
-                }
-            }
+            message = Some(Posted { msg_id, delivery });
         }
-        Ok(sent)
+        Ok(Sent::new(id, outcome, message, task_id, acked))
     }
-}
 
-impl SendMessage {
     fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<MessageDraft, Failure> {
         let Self {
             kind,
@@ -262,6 +316,7 @@ impl SendMessage {
             require_ack,
             depends_on,
             paths,
+            when_idle,
             ..
         } = self;
         let text = match self.text.map(Body::try_from) {
@@ -295,69 +350,10 @@ impl SendMessage {
             work,
             files: None,
             ack_for,
+            when_idle,
             station,
             session,
             sessions,
         })
-    }
-}
-
-impl Delivery {
-    /// Waits up to `OUTCOME_WAIT` for a receipt from each target.
-    async fn learn(
-        cx: &Context,
-        msg_id: MsgId,
-        to: &[Addressed],
-        has_files: bool,
-        mut receipts: mpsc::UnboundedReceiver<(StationId, Receipt)>,
-    ) -> Self {
-        let row = |Addressed { seat, held }| TargetRow {
-            seat,
-            status: Status::Queued,
-            reason: held,
-            msg_id,
-        };
-        let mut targets: Vec<_> = to.iter().cloned().map(row).collect();
-        let is_unknown = |row: &TargetRow| row.status == Status::Queued && row.reason.is_none();
-        let learn = async {
-            while targets.iter().any(is_unknown)
-                && let Some((station, receipt)) = receipts.recv().await
-            {
-                let seat = SeatId { station, session: receipt.session };
-                for row in &mut targets {
-                    if row.seat != seat || row.status != Status::Queued {
-                        continue;
-                    }
-                    (row.status, row.reason) = match receipt.stage {
-                        Stage::Pushed | Stage::Seen | Stage::Acked => (Status::Delivered, None),
-                        Stage::Failed => (Status::Failed, receipt.why),
-                        Stage::Stored | Stage::AtStation => (Status::Queued, receipt.why),
-                        Stage::Unconfirmed => (Status::Queued, Some(Why::InFlight)),
-                    };
-                }
-            }
-        };
-        cx.hub.time().within(OUTCOME_WAIT, learn).await;
-
-        let world = cx.hub.world();
-        for row in targets.iter_mut().filter(|row| is_unknown(row)) {
-            row.reason = Some(match world.why_unheard(row.seat.station) {
-                Why::InFlight if has_files && row.seat.station != world.me => Why::Transferring,
-                why => why,
-            });
-        }
-        Self::of(targets)
-    }
-
-    fn of(targets: Vec<TargetRow>) -> Self {
-        let count = |status| targets.iter().filter(|row| row.status == status).count();
-        let first = targets.first().map_or(Status::Queued, |row| row.status);
-        Self {
-            state: if count(first) == targets.len() { first } else { Status::Partial },
-            delivered: count(Status::Delivered),
-            queued: count(Status::Queued),
-            failed: count(Status::Failed),
-            targets,
-        }
     }
 }

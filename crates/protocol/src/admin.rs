@@ -11,6 +11,7 @@ use crate::{
     memory::{Record, RecordId},
     memory_draft::RecordDraft,
     memory_write::Written,
+    pairing::PairingCode,
     session::{SessionCard, Wake},
     text::Name,
     time::Timestamp,
@@ -46,6 +47,15 @@ pub enum Admin {
     ForgetPeer {
         station: String,
     },
+    /// Makes a pairing code. The station that uses it gets `grants` here.
+    OfferPairing {
+        grants: BTreeSet<Grant>,
+    },
+    /// Pairs with the station that has made `code`, which gets `grants` here.
+    Pair {
+        code: PairingCode,
+        grants: BTreeSet<Grant>,
+    },
     Memory {
         project: Box<Project>,
         order: Box<MemoryCommand>,
@@ -70,6 +80,10 @@ pub enum AdminAnswer {
     /// The core will stop once its spawned workers have ended.
     Yielding,
     Peers(Vec<PeerRow>),
+    PairingCode {
+        code: PairingCode,
+        expires: Timestamp,
+    },
     Written(Written),
     Presence(Vec<StationSessions>),
     Holdings(StoreContents),
@@ -133,6 +147,8 @@ pub struct PeerRow {
     pub identity_name: Name,
     pub address: SocketAddr,
     pub trust: Trust,
+    #[serde(default)]
+    pub paired: bool,
     #[serde(default)]
     pub grants: BTreeSet<Grant>,
     pub linked: bool,

@@ -65,6 +65,8 @@ pub enum Scope {
 pub enum Consent {
     AcceptInvite(CollabId, InviteId),
     AcceptClaim(ClaimId),
+    /// Takes the direct mail of this conversation into a session that can bypass permission prompts.
+    AcceptSender(CollabId),
     /// Switches a gate on or off. `None` clears the setting.
     SetGate(Gate, Scope, Option<bool>),
     WaiveNextInvite,

@@ -91,6 +91,15 @@ pub enum Why {
     FilesLost,
     /// One of the two stations must be upgraded before they understand each other.
     UpgradeNeeded,
+    /// Its receiver is invited, and has no seat yet.
+    Invited,
+    /// Its receiver's invitation was declined, withdrawn or left to expire.
+    NeverJoined,
+    /// Its receiver can bypass permission prompts, and its user has yet to accept the sender.
+    AwaitsConsent,
+    /// The receiver's user has declined the sender, or has turned direct mail off.
+    Declined,
+    NotPaired,
     /// A reason of a later release.
     #[serde(other)]
     Other,

@@ -41,6 +41,7 @@ pub enum Code {
     TakeoverRefused,
     NothingToDecide,
     QueueFull,
+    DirectMailOff,
     DispatchFieldRefused,
     InvalidTopic,
     MessageTooLong,
@@ -147,6 +148,9 @@ impl Code {
             Self::NothingToDecide => "ws_decide only terminates, and only a collab that is frozen.",
             Self::ModeUnsupported => "The modes are managed, forum and dispatch.",
             Self::QueueFull => "Wait for that station to return, or send to the others by name.",
+            Self::DirectMailOff => {
+                "Tell your user. A collab still works: ws_create_collab invites to one."
+            }
             Self::DispatchFieldRefused => "Leave that argument out.",
             Self::InvalidTopic => "Give a topic of one line, up to 200 characters.",
             Self::MessageTooLong => "Split the text, or put it in a file and send the path.",

@@ -140,8 +140,30 @@ uuid_ids! {
 impl CollabId {
     /// Only `creator` can show a nonce for this id, so nobody else can invite to it.
     pub fn derive(creator: StationId, nonce: Nonce) -> Self {
-        let bytes = digest(&[b"waystation collab", &creator.0, &nonce.0]);
-        Self(uuid::Builder::from_custom_bytes(bytes).into_uuid())
+        Self::hashed(&[b"waystation collab", &creator.0, &nonce.0])
+    }
+
+    /// The conversation of two sessions. Both of their stations derive the same id.
+    pub fn of_conversation(one: &SeatId, other: &SeatId) -> Self {
+        let [first, second] = [one.min(other), one.max(other)];
+        // A session id holds no NUL, so two pairs never give the same bytes.
+        Self::hashed(&[
+            b"waystation conversation",
+            &first.station.0,
+            &second.station.0,
+            first.session.0.as_bytes(),
+            b"\0",
+            second.session.0.as_bytes(),
+        ])
+    }
+
+    /// The id under which the part of a conversation that starts with `first` is archived.
+    pub fn part_from(self, first: MsgId) -> Self {
+        Self::hashed(&[b"waystation part", self.0.as_bytes(), first.0.as_bytes()])
+    }
+
+    fn hashed(parts: &[&[u8]]) -> Self {
+        Self(uuid::Builder::from_custom_bytes(digest(parts)).into_uuid())
     }
 }
 
@@ -153,6 +175,8 @@ impl MsgId {
         Self(uuid::Builder::from_custom_bytes(hash).into_uuid())
     }
 }
+
+const INVITEE: &str = "invitee:";
 
 /// One AI client conversation. Safe as a file name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -169,11 +193,33 @@ impl SessionId {
         Self(uuid::Builder::from_random_bytes(hash).into_uuid().to_string().into())
     }
 
+    /// Stands for an invited session in the record of a delivery, because its id is known only once
+    /// it has accepted. With no `code`, it stands for any session of the invited station.
+    pub fn invitee(code: Option<SessionCode>) -> Self {
+        let code = code.map_or("any".into(), |code| code.to_string());
+        Self(format!("{INVITEE}{code}").into())
+    }
+
+    pub fn is_invitee(&self) -> bool {
+        self.0.starts_with(INVITEE)
+    }
+
+    /// How a sentence names it.
+    pub fn described(&self) -> String {
+        match self.0.strip_prefix(INVITEE) {
+            Some("any") => "any invited session".into(),
+            _ => format!("session {}", self.code()),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
     pub fn code(&self) -> SessionCode {
+        if let Some(code) = self.0.strip_prefix(INVITEE).and_then(|code| code.parse().ok()) {
+            return code;
+        }
         match Uuid::try_parse(&self.0) {
             Ok(id) if id.get_version_num() == 4 => SessionCode(id.as_fields().0.to_be_bytes()),
             _ => SessionCode(digest(&[self.0.as_bytes()])),

@@ -9,7 +9,7 @@ use crate::{
     consent::{Dialog, Question},
     error::Failure,
     ids::{CallId, MsgId, Nonce, ReportId, SessionId},
-    session::{DispatchRole, Interactivity, Presence, Wake},
+    session::{DispatchRole, Interactivity, Permissions, Presence, Wake},
     text::Name,
     time::Timestamp,
     workspace::Project,
@@ -61,7 +61,8 @@ fn by_name<'de, D: Deserializer<'de>>(request: D) -> Result<Admin, D::Error> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum ToClient {
-    /// Comes before `Attached`, for a bridge of another release.
+    /// The tools to list, if they may not be those that the bridge has started with. It comes before
+    /// `Attached`, and whenever the session becomes a worker or stops being one.
     Catalogue {
         tools: Vec<ToolCard>,
     },
@@ -86,6 +87,11 @@ pub enum ToClient {
     Bell,
     /// A hook has shown that the client is reading its pushes.
     Reading,
+    /// A hook has said whether the client bypasses permission prompts. The bridge keeps that for the
+    /// next core.
+    Bypasses {
+        bypasses: bool,
+    },
     HookAnswer(HookAnswer),
     Admin {
         answer: AdminAnswer,
@@ -152,6 +158,8 @@ pub struct Profile {
     #[serde(rename = "attendance")]
     pub interactivity: Interactivity,
     pub project: Option<Arc<Project>>,
+    #[serde(default)]
+    pub permissions: Permissions,
 }
 
 impl Profile {
@@ -164,6 +172,7 @@ impl Profile {
             dispatch_role: None,
             interactivity: Interactivity::default(),
             project: None,
+            permissions: Permissions::default(),
         }
     }
 }
@@ -187,6 +196,9 @@ pub struct Call {
 pub struct Origin {
     /// What a subagent reads does not reach the session's own model.
     pub is_subagent: bool,
+    /// The call is a command in a worker's shell, which acts as another session than the worker.
+    #[serde(default)]
+    pub is_in_workers_shell: bool,
     /// The folder of the caller's shell, with no link in it.
     pub shell: Option<PathBuf>,
     /// Set if that is in another worktree than the session's.
@@ -252,6 +264,10 @@ pub struct HookReport {
     /// bridge may not have connected yet.
     #[serde(default)]
     pub declines_mail: bool,
+    /// Whether the client bypasses permission prompts now, if it has said.
+    pub bypasses: Option<bool>,
+    /// The file that the tool has edited, with no link in its path.
+    pub edited_file: Option<PathBuf>,
 }
 
 impl ReportId {

@@ -6,7 +6,8 @@ use crate::{
     contact::{Contact, Names},
     delivery::Receipt,
     ids::{CollabId, EntryId, InviteId, MsgId, Nonce, SessionId, StationId},
-    mail::{Author, Message},
+    is_false,
+    mail::{Author, Message, MessageType},
     sharing::{Outgoing, Packed, Texts},
     signed::{Signable, Signed},
     text::{Name, Topic},
@@ -83,13 +84,44 @@ impl Act {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(from = "StoredPost", into = "StoredPost")]
 pub struct Post {
     pub names: Names,
     pub message: Message,
     /// It is past its author's `maxReplyChain`.
-    #[serde(default)]
     pub past_chain_limit: bool,
+}
+
+/// A question is written as an `issue` with a flag. Every release must agree on which entries are
+/// valid, or their logs would differ for good, and release 0.2 rejects a post of type `question`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredPost {
+    names: Names,
+    message: Message,
+    #[serde(default)]
+    past_chain_limit: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    is_question: bool,
+}
+
+impl From<Post> for StoredPost {
+    fn from(Post { names, mut message, past_chain_limit }: Post) -> Self {
+        let is_question = message.kind == MessageType::Question;
+        if is_question {
+            message.kind = MessageType::Issue;
+        }
+        Self { names, message, past_chain_limit, is_question }
+    }
+}
+
+impl From<StoredPost> for Post {
+    fn from(StoredPost { names, mut message, past_chain_limit, is_question }: StoredPost) -> Self {
+        if is_question {
+            message.kind = MessageType::Question;
+        }
+        Self { names, message, past_chain_limit }
+    }
 }
 
 /// Records of working memory, from a session of the station that signed them.

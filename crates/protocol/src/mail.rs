@@ -45,7 +45,7 @@ pub enum MessageType {
 
 impl MessageType {
     pub fn is_only_for_dispatch(self) -> bool {
-        matches!(self, Self::Result | Self::Error | Self::Question | Self::Cancel | Self::Accept)
+        matches!(self, Self::Result | Self::Error | Self::Cancel | Self::Accept)
     }
 }
 

@@ -24,6 +24,9 @@ pub enum ModeName {
     Managed,
     Forum,
     Dispatch,
+    // A conversation of two sessions opens with its first message, and no tool creates one.
+    #[schemars(skip)]
+    Direct,
 }
 
 impl ModeName {
@@ -33,6 +36,7 @@ impl ModeName {
             Self::Managed => "a managed collab",
             Self::Forum => "a forum",
             Self::Dispatch => "a dispatch group",
+            Self::Direct => "a direct conversation",
         }
     }
 
@@ -41,7 +45,7 @@ impl ModeName {
     pub fn has_posts(self) -> bool {
         match self {
             Self::Forum => true,
-            Self::Managed | Self::Dispatch => false,
+            Self::Managed | Self::Dispatch | Self::Direct => false,
         }
     }
 
@@ -49,7 +53,7 @@ impl ModeName {
     pub fn has_manager(self) -> bool {
         match self {
             Self::Managed => true,
-            Self::Forum | Self::Dispatch => false,
+            Self::Forum | Self::Dispatch | Self::Direct => false,
         }
     }
 
@@ -57,7 +61,7 @@ impl ModeName {
     pub fn has_tasks(self) -> bool {
         match self {
             Self::Dispatch => true,
-            Self::Managed | Self::Forum => false,
+            Self::Managed | Self::Forum | Self::Direct => false,
         }
     }
 
@@ -65,7 +69,7 @@ impl ModeName {
     pub fn lets_members_invite(self) -> bool {
         match self {
             Self::Forum => true,
-            Self::Managed | Self::Dispatch => false,
+            Self::Managed | Self::Dispatch | Self::Direct => false,
         }
     }
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids::{ClaimId, CollabId, InviteId, OfferId, SessionCode, SessionId, StationId},
+    ids::{ClaimId, CollabId, InviteId, MsgId, OfferId, SessionCode, SessionId, StationId},
+    is_default,
     task::TaskId,
 };
 
@@ -62,6 +63,8 @@ pub enum Event {
     StationCopied,
     StationMoved,
     UpgradeNeeded,
+    SenderHeld,
+    Idle,
 }
 
 /// A call that a notice asks for, ready to send.
@@ -69,7 +72,13 @@ pub enum Event {
 #[serde(tag = "tool", content = "arguments", rename_all_fields = "camelCase")]
 pub enum ReadyCall {
     #[serde(rename = "ws_approve_invite")]
-    ApproveInvite { collab_id: CollabId, invite_id: InviteId, approve: bool },
+    ApproveInvite {
+        collab_id: CollabId,
+        /// None for the sender of direct mail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        invite_id: Option<InviteId>,
+        approve: bool,
+    },
     #[serde(rename = "ws_check_inbox")]
     CheckInbox { collab_id: CollabId, unread: bool },
     #[serde(rename = "ws_dispatch_approve")]
@@ -112,14 +121,28 @@ pub struct Notice {
     /// The task that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,
-    /// The worker that it is about.
+    /// The worker or member that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<SessionId>,
+    /// The message that it is about, if that is just one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub about_msg_id: Option<MsgId>,
+    /// Its place in a reply chain, if a session's message has caused it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hop: u32,
 }
 
 impl Event {
     pub fn saying(self, text: impl Into<String>) -> Notice {
-        Notice { event: self, text: text.into(), call: None, task_id: None, session_id: None }
+        Notice {
+            event: self,
+            text: text.into(),
+            call: None,
+            task_id: None,
+            session_id: None,
+            about_msg_id: None,
+            hop: 0,
+        }
     }
 
     pub fn asking(self, text: impl Into<String>, call: ReadyCall) -> Notice {

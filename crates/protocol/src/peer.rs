@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::{
     contact::Names,
     delivery::{Receipt, Why},
+    direct::{DirectMail, ForPaired, Idle},
     dispatch::{DispatchMsg, GroupInfo},
     ids::{
         CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId, SessionCode,
@@ -110,6 +111,9 @@ pub struct About {
     pub run: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_file: Option<KeyFileId>,
+    /// Set if the sender is paired with the receiver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paired: Option<ForPaired>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -201,6 +205,8 @@ pub enum Refusal {
     WindowClosed,
     /// It reports on a task that is no longer with its sender.
     TaskNotYours,
+    /// It is direct mail, and the receiver is not paired with its sender.
+    NotPaired,
     /// Never sent: the receiver cannot judge the payload yet, and leaves it unacknowledged.
     NotYet,
     /// The payload is malformed, or of a kind that this release does not know.
@@ -219,6 +225,7 @@ impl Refusal {
             Self::CollabEnded => Why::CollabEnded,
             Self::Expired => Why::Expired,
             Self::TaskNotYours => Why::TaskNotYours,
+            Self::NotPaired => Why::NotPaired,
             _ => Why::Refused,
         }
     }
@@ -329,6 +336,9 @@ pub enum Payload {
         #[serde(rename = "word")]
         msg: DispatchMsg,
     },
+    // Between paired stations:
+    Direct(DirectMail),
+    Idle(Idle),
 }
 
 impl Payload {
@@ -359,6 +369,7 @@ impl Payload {
             Self::Mail(mail) | Self::MailWithFiles(mail) => {
                 Some((mail.message.msg_id, std::slice::from_ref(&mail.to)))
             }
+            Self::Direct(mail) => Some((mail.message.msg_id, std::slice::from_ref(&mail.to))),
             Self::Entry { tracked: Some(tracked), .. } => Some((tracked.msg_id, &tracked.to)),
             _ => None,
         }
@@ -375,6 +386,7 @@ impl Payload {
             Self::Dispatch { msg: DispatchMsg::GroupInfo { group_info, .. } } => {
                 Some(Opening::Dispatch(group_info))
             }
+            Self::Direct(mail) => Some(Opening::Direct(mail)),
             Self::Mail(_)
             | Self::MailWithFiles(_)
             | Self::Receipts { .. }
@@ -397,7 +409,8 @@ impl Payload {
             | Self::HeirReady { .. }
             | Self::TakeOver { .. }
             | Self::Entry { .. }
-            | Self::Dispatch { .. } => None,
+            | Self::Dispatch { .. }
+            | Self::Idle(_) => None,
         }
     }
 
@@ -414,6 +427,7 @@ pub enum Opening<'a> {
     Managed(&'a Invite),
     Forum(&'a Invite),
     Dispatch(&'a GroupInfo),
+    Direct(&'a DirectMail),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

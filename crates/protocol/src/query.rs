@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     contact::{Contact, Names},
+    direct::Workplace,
     dispatch::Candidate,
-    ids::{CollabId, SessionCode},
+    ids::{CollabId, Nonce, SessionCode},
     term::LedgerPosition,
     text::{Name, Topic},
 };
@@ -22,6 +23,11 @@ pub enum PeerQuery {
     TakeoverVote(CollabId),
     /// Which sessions there could be workers? It takes the grant `dispatch`.
     Scan {},
+    /// Shows the secret of a pairing code. A query may be repeated, and `attempt` tells a repeat
+    /// from a second use of the code.
+    Pair { secret: Nonce, attempt: Nonce },
+    /// Where do the sessions there work? Only a paired station is told.
+    Workplaces {},
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +49,8 @@ pub enum Response {
     Found(Vec<Found>),
     Vote(Vote),
     Prospects(Vec<Candidate>),
+    Paired,
+    Workplaces(Vec<Workplace>),
     NotGranted,
     RateLimited,
 }

@@ -73,6 +73,47 @@ pub enum Interactivity {
     Headless,
 }
 
+/// What a session's client does without asking its user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Permissions {
+    /// It bypasses permission prompts, as far as is known.
+    pub bypasses: bool,
+    /// It was started so that it can. Its user may switch to that mode while it is idle, and no hook
+    /// would say so before the next push is read.
+    pub may_bypass: bool,
+}
+
+impl Permissions {
+    pub const BYPASSES: Self = Self { bypasses: true, may_bypass: true };
+    pub const MAY_BYPASS: Self = Self { bypasses: false, may_bypass: true };
+
+    /// Whether direct mail could make it do what the sender would have been asked about.
+    pub fn is_guarded(self) -> bool {
+        self.bypasses || self.may_bypass
+    }
+}
+
+/// Which tools a session is shown. It can call the others too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Toolset {
+    #[default]
+    Plain,
+    Worker,
+    Master,
+}
+
+impl Toolset {
+    /// The tools of a session that no group has claimed.
+    pub fn of(role: Option<&DispatchRole>) -> Self {
+        match role {
+            None => Self::Plain,
+            Some(DispatchRole::Worker(_)) => Self::Worker,
+            Some(DispatchRole::Master) => Self::Master,
+        }
+    }
+}
+
 /// What one station tells another of a session. Strangers get only the code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -146,6 +187,8 @@ pub enum Role {
     Master,
     /// A worker.
     Slave,
+    /// Either side of a direct conversation.
+    Peer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]

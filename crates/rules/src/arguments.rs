@@ -30,7 +30,7 @@ pub struct RecordsToShare {
     pub records: Vec<Outgoing>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invitee {
     pub invite: InviteId,
     pub station: StationId,
@@ -63,6 +63,8 @@ pub struct MessageDraft {
     pub work: Work,
     pub files: Option<Arc<Attachments>>,
     pub ack_for: Option<MsgId>,
+    /// For direct mail: the sender is told when the receiver's turn has ended.
+    pub when_idle: bool,
     /// An instance id, a station's name or its address.
     pub station: Option<String>,
     pub session: Option<String>,
@@ -80,6 +82,7 @@ impl MessageDraft {
             work: Work::default(),
             files: None,
             ack_for: None,
+            when_idle: false,
             station: None,
             session: None,
             sessions: None,
@@ -94,7 +97,7 @@ impl MessageDraft {
         Code::InvalidMessageText.because("text is required, and must not be blank.")
     }
 
-    /// Builds the message for a managed collab or a forum, which refuse what is only for dispatch.
+    /// Builds the message for any mode but dispatch, and refuses what is only for that.
     pub(crate) fn compose(&self) -> Result<Message, Failure> {
         let Self { msg_id, hop, reply_to, .. } = *self;
         if let Some(field) = self.first_dispatch_field() {
@@ -107,7 +110,7 @@ impl MessageDraft {
         if kind.is_only_for_dispatch() {
             let problem = Code::InvalidMessageType
                 .because(format!("Type {kind} is only for a dispatch group."));
-            return Err(problem.hint("Use topic, task, progress, issue, stop or reply."));
+            return Err(problem.hint("Use reply, question, task, issue, stop, progress or topic."));
         }
         check_length(text.as_str(), MAX_MESSAGE_CHARS)
             .map_err(|error| Code::MessageTooLong.because(format!("text {error}.")))?;

@@ -5,6 +5,7 @@
 
 pub mod arguments;
 pub mod collab;
+pub mod direct;
 pub mod dispatch;
 pub mod forum;
 mod log;

@@ -26,13 +26,15 @@ pub fn delivery_failed(receiver: &SeatId, stage: Stage, why: Why, ids: &[MsgId])
     } else {
         "could not be confirmed as reaching"
     };
+    let about_msg_id = if let [only] = ids { Some(*only) } else { None };
     let ids: Vec<_> = ids.iter().map(MsgId::to_string).collect();
-    Event::DeliveryFailed.saying(format!(
-        "Your mail {outcome} session {} on station {} ({stage}: {why}). msgId: {}",
-        receiver.session.code(),
+    let notice = Event::DeliveryFailed.saying(format!(
+        "Your mail {outcome} {} on station {} ({stage}: {why}). msgId: {}",
+        receiver.session.described(),
         receiver.station.fingerprint(),
         ids.join(", "),
-    ))
+    ));
+    Notice { about_msg_id, ..notice }
 }
 
 pub fn files_missing(collab: CollabId, letter: &Letter, why: Why) -> Notice {

@@ -175,6 +175,27 @@ impl<'a> Step<'a> {
         self.write(Write::Deliver { collab, letter, ts, to, urgency, is_repeat: true });
     }
 
+    /// Stores a letter without putting it into any inbox.
+    pub(crate) fn keep(&mut self, letter: Letter) {
+        self.write(Write::Keep(self.collab, letter, self.world.now - self.age));
+    }
+
+    /// Delivers a letter that `keep` has stored.
+    pub(crate) fn deliver_kept(
+        &mut self,
+        from: SeatId,
+        msg_id: MsgId,
+        to: SessionId,
+        urgency: Urgency,
+    ) {
+        self.write(Write::DeliverKept { collab: self.collab, from, msg_id, to, urgency });
+    }
+
+    /// Stops tracking a letter's delivery to `seat`.
+    pub(crate) fn unaddress(&mut self, msg_id: MsgId, seat: SeatId) {
+        self.write(Write::Unaddress(self.collab, msg_id, seat));
+    }
+
     pub fn notify(&mut self, to: &SessionId, urgency: Urgency, notice: Notice) {
         self.write(Write::Notify { collab: self.collab, notice, to: to.clone(), urgency });
     }

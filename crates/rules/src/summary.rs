@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     dispatch::{GroupStatus, SpawnRequest, WorkerSite},
     error::Failure,
-    ids::{ClaimId, CollabId, InviteId, SeatId, SessionCode, SessionId, StationId},
+    ids::{ClaimId, CollabId, InviteId, MsgId, SeatId, SessionCode, SessionId, StationId},
     ledger::{CollabState, FreezeReason, SeatState},
     mail::Author,
     mode::ModeName,
@@ -44,6 +44,26 @@ pub struct Summary {
     pub governance: Option<Governance>,
     /// Set for a dispatch group.
     pub group: Option<GroupSummary>,
+    /// Set for a direct conversation.
+    pub conversation: Option<ConversationSummary>,
+}
+
+/// A direct conversation has no seats, because nobody joins it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConversationSummary {
+    pub parties: [Author; 2],
+    /// The sessions here whose next end of a turn is awaited, once they have been shown that message.
+    pub watched: Vec<(SessionId, MsgId)>,
+}
+
+impl ConversationSummary {
+    /// The session that `seat` converses with. None if `seat` is no party.
+    pub fn other_than(&self, seat: &SeatId) -> Option<&Author> {
+        match &self.parties {
+            [own, other] | [other, own] if own.seat == *seat => Some(other),
+            _ => None,
+        }
+    }
 }
 
 /// Who manages a managed collab, and what is under way to change that.
@@ -98,6 +118,7 @@ impl Summary {
             member_stations: BTreeSet::new(),
             governance: None,
             group: None,
+            conversation: None,
         }
     }
 
@@ -155,6 +176,8 @@ pub struct GroupSummary {
     pub status: GroupStatus,
     pub slave_count: usize,
     pub task_count: usize,
+    #[serde(skip)]
+    pub master: SeatId,
     /// The claims that wait for an answer.
     #[serde(skip)]
     pub claims: BTreeMap<SessionId, ClaimId>,

@@ -104,6 +104,8 @@ pub enum Attention {
     JoinRequest(Author),
     Handover(SessionId),
     Claim(SessionId),
+    /// Direct mail for this session waits until its user accepts the sender.
+    HeldSender(SessionId),
     Frozen(FreezeReason),
     Blocked(Author),
     /// A task whose last report names blockers, with the first of them.

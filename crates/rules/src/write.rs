@@ -56,6 +56,15 @@ pub enum Write {
         /// The session may have it already.
         is_repeat: bool,
     },
+    Keep(CollabId, Letter, Timestamp),
+    DeliverKept {
+        collab: CollabId,
+        from: SeatId,
+        msg_id: MsgId,
+        to: SessionId,
+        urgency: Urgency,
+    },
+    Unaddress(CollabId, MsgId, SeatId),
     Notify {
         collab: CollabId,
         notice: Notice,

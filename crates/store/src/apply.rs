@@ -85,6 +85,16 @@ fn apply(tx: &Tx, write: &Write) -> Result<()> {
             let deliver = if *is_repeat { inbox::deliver_again } else { inbox::deliver };
             deliver(tx, *collab, letter, *ts, to, *urgency)
         }
+        Write::Keep(collab, letter, ts) => {
+            messages::keep_letter(tx, *collab, letter, *ts).map(drop)
+        }
+        Write::DeliverKept { collab, from, msg_id, to, urgency } => {
+            match messages::letter(tx, *collab, from, *msg_id)? {
+                Some((letter, ts)) => inbox::deliver(tx, *collab, &letter, ts, to, *urgency),
+                None => Ok(()),
+            }
+        }
+        Write::Unaddress(collab, msg_id, seat) => deliveries::remove(tx, *collab, *msg_id, seat),
         Write::Notify { collab, notice, to, urgency } => {
             inbox::notify(tx, *collab, notice, to, *urgency)
         }

@@ -3,6 +3,7 @@
 use waystation_protocol::{
     delivery::{Receipt, Urgency},
     ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+    notice::Notice,
 };
 
 /// An event that is announced only after its transaction has committed, so that no actor acts on
@@ -37,6 +38,13 @@ pub struct NewInboxEntry {
     pub cursor: Cursor,
     pub collab: CollabId,
     pub urgency: Urgency,
-    /// The letter's sending station and id. None for a notice.
-    pub letter: Option<(StationId, MsgId)>,
+    pub kind: EntryKind,
+}
+
+pub enum EntryKind {
+    /// A letter with this sending station and id, whose sender awaits news of it.
+    Letter(StationId, MsgId),
+    Notice(Box<Notice>),
+    /// A letter that has failed, or has been moved from another inbox.
+    Reported,
 }

@@ -42,7 +42,9 @@ pub(super) fn open(
 ) -> Result<()> {
     let (follows, term) = manager_term.unzip();
     for seat in to {
-        let (stage, why) = if seat.station == tx.me() {
+        let (stage, why) = if seat.session.is_invitee() {
+            (Stage::Stored, Some(Why::Invited))
+        } else if seat.station == tx.me() {
             (Stage::AtStation, None)
         } else if has_files {
             (Stage::Stored, Some(Why::Transferring))
@@ -52,6 +54,13 @@ pub(super) fn open(
         let sql = "INSERT INTO delivery VALUES (?, ?, ?, ?, ?, ?, ?)";
         tx.execute(sql, (message.0, seat.station, &seat.session, stage, why, term, follows))?;
     }
+    Ok(())
+}
+
+pub(super) fn remove(tx: &Tx, collab: CollabId, msg_id: MsgId, seat: &SeatId) -> Result<()> {
+    let sql = "DELETE FROM delivery WHERE to_station = ? AND to_session = ? AND message IN
+                   (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ? AND collab = ?)";
+    tx.execute(sql, (seat.station, &seat.session, msg_id, collab))?;
     Ok(())
 }
 

@@ -12,6 +12,7 @@ pub mod inbox;
 pub mod log;
 pub mod messages;
 pub mod outbox;
+pub mod pairing;
 pub mod reader;
 pub mod retention;
 pub mod role_mail;

@@ -2,7 +2,7 @@
 
 use rusqlite::Result;
 use waystation_protocol::{
-    ids::{CollabId, MsgId, SessionId, StationId},
+    ids::{CollabId, MsgId, SeatId, SessionId, StationId},
     mail::{Content, Letter},
     notice::Notice,
     text::Body,
@@ -39,6 +39,18 @@ pub(super) fn keep_letter(
 
     let content = Json(Content::Letter(letter.clone()));
     tx.insert(INSERT, (id, collab, ts, from.station, &from.session, content)).map(MessageRowId)
+}
+
+/// A stored letter, and when it was sent.
+pub(super) fn letter(
+    tx: &Tx,
+    collab: CollabId,
+    from: &SeatId,
+    id: MsgId,
+) -> Result<Option<(Letter, Timestamp)>> {
+    let sql = "SELECT content -> '$.letter', ts FROM message INDEXED BY message_by_id
+               WHERE msg_id = ? AND collab = ? AND from_station = ? AND from_session = ?";
+    tx.first(sql, (id, collab, from.station, &from.session), |row| Ok((row.json(0)?, row.get(1)?)))
 }
 
 pub(super) fn keep_notice(tx: &Tx, collab: CollabId, notice: &Notice) -> Result<MessageRowId> {

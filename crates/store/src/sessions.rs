@@ -2,6 +2,7 @@
 
 use rusqlite::Result;
 use waystation_protocol::{ids::SessionId, session::SessionKind, text::Name};
+use waystation_rules::world::ClosedSession;
 use waystation_sqlite::sql::Sql;
 
 use crate::{inbox, tx::Tx};
@@ -29,8 +30,9 @@ pub fn ids(tx: &Tx, session: &SessionId) -> Result<Vec<SessionId>> {
 /// Adds or updates a session. It writes nothing if nothing has changed, so that a known session can
 /// return even when the disk is full.
 pub fn register(tx: &Tx, id: &SessionId, kind: SessionKind, name: &Name) -> Result<()> {
-    let sql = "INSERT INTO session VALUES (?1, ?2, ?3, 0) ON CONFLICT
-               DO UPDATE SET kind = ?2, name = ?3, gone = 0 WHERE gone OR kind != ?2 OR name != ?3";
+    let sql = "INSERT INTO session (id, kind, name, gone) VALUES (?1, ?2, ?3, 0) ON CONFLICT
+               DO UPDATE SET kind = ?2, name = ?3, gone = 0, closed = NULL
+               WHERE gone OR kind != ?2 OR name != ?3";
     tx.execute(sql, (id, kind, name))?;
     Ok(())
 }
@@ -53,7 +55,29 @@ pub fn set_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> 
     Ok(())
 }
 
-pub fn close(tx: &Tx, id: &SessionId) -> Result<()> {
-    tx.execute("UPDATE session SET gone = 1 WHERE id = ?", [id])?;
+/// Direct mail can be sent to a closed session only if it `is_resumable`.
+pub fn close(tx: &Tx, id: &SessionId, is_resumable: bool) -> Result<()> {
+    let closed = if is_resumable { Some(tx.now()) } else { None };
+    tx.execute("UPDATE session SET gone = 1, closed = ? WHERE id = ?", (closed, id))?;
     inbox::abandon(tx, id, None, None)
+}
+
+/// Returns the `limit` resumable sessions that have closed last.
+pub fn closed(tx: &Tx, limit: u32) -> Result<Vec<(SessionId, ClosedSession)>> {
+    let sql = "SELECT id, kind, name, closed FROM session WHERE closed IS NOT NULL
+               ORDER BY closed DESC LIMIT ?";
+    tx.all(sql, [limit], |row| {
+        let (id, kind, name, since) = row.tuple()?;
+        Ok((id, ClosedSession { kind, name, since }))
+    })
+}
+
+/// Returns the sessions that have muted all direct mail.
+pub fn muting_direct(tx: &Tx) -> Result<Vec<SessionId>> {
+    tx.all("SELECT id FROM session WHERE mutes_direct", (), |row| row.get(0))
+}
+
+pub fn mute_direct(tx: &Tx, id: &SessionId, muted: bool) -> Result<()> {
+    tx.execute("UPDATE session SET mutes_direct = ? WHERE id = ?", (muted, id))?;
+    Ok(())
 }

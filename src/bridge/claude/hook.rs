@@ -19,7 +19,11 @@ use waystation_protocol::{
     to_json,
 };
 
-use super::{Socket, callers, project_dir, push::TAG, settings::Sources};
+use super::{
+    Socket, callers, project_dir,
+    push::TAG,
+    settings::{Mode, Sources},
+};
 use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
 
 /// How long the hook waits for the core. It leaves time to save the report for a later core.
@@ -40,6 +44,7 @@ struct Input {
     #[serde(default)]
     prompt: LossyText,
     cwd: Option<PathBuf>,
+    permission_mode: Option<Mode>,
     #[serde(default)]
     tool_name: String,
     /// Each tool has its own shape.
@@ -159,6 +164,22 @@ impl Input {
         serde_json::from_str(self.tool_input.as_ref()?.get()).ok()
     }
 
+    fn edited_file(&self) -> Option<PathBuf> {
+        #[derive(Deserialize)]
+        struct Edit {
+            #[serde(alias = "notebook_path")]
+            file_path: PathBuf,
+        }
+
+        if !EDITING_TOOLS.contains(&self.tool_name.as_str()) {
+            return None;
+        }
+        let Edit { file_path } = serde_json::from_str(self.tool_input.as_ref()?.get()).ok()?;
+        let path = self.cwd.clone().unwrap_or_default().join(file_path);
+        // JSON cannot carry a path that is not Unicode.
+        Some(dunce::canonicalize(&path).ok().filter(|real| real.to_str().is_some()).unwrap_or(path))
+    }
+
     fn memory_input(&self) -> Option<MemoryInput> {
         let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
         let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
@@ -236,6 +257,8 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
         declines_mail: is_start && Sources::of_client().decline(),
         id: ReportId::generate(),
         memory: input.memory_input(),
+        bypasses: input.permission_mode.map(|mode| mode == Mode::Bypass),
+        edited_file: input.edited_file(),
         session: input.session_id,
         hook_key,
         event,
@@ -275,7 +298,7 @@ fn before_call(root: &DataRoot, input: &Input) -> io::Result<()> {
         return Ok(());
     }
     let shell = input.cwd.as_ref().and_then(|cwd| dunce::canonicalize(cwd).ok());
-    match callers::leave(root, tool_use, &Origin { is_subagent, shell, project: None }) {
+    match callers::leave(root, tool_use, &Origin { is_subagent, shell, ..Origin::default() }) {
         // Without the file, the call would pass for the session's own and take its mail.
         Err(error) if is_subagent => print(&Output::Permission {
             hook_specific_output: Permission {

@@ -22,8 +22,7 @@ use waystation_protocol::{
 
 use crate::root::variable;
 pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
-pub use settings::Choices;
-use settings::Sources;
+pub use settings::{Choices, Sources};
 
 #[derive(Clone)]
 pub struct Claude {

@@ -1,19 +1,15 @@
-//! Whether the user takes messages in a session. That choice holds wherever it was made, and no hook
-//! gets round it.
+//! The user's settings that bear on mail. A choice holds wherever it was made, and no hook gets round it.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, de::IgnoredAny};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use waystation_sqlite::disk::listed;
 
 use super::{config_dir, parse, project_dir, read};
-use crate::{process::nearest_ancestors, root::variable};
+use crate::{process::client_arguments, root::variable};
 
 /// Each takes a file or JSON text.
 const OPTIONS: [&str; 2] = ["--settings", "--managed-settings"];
-/// The client, and a shell or a wrapper that may be between it and us.
-const CLIENT_DEPTH: usize = 3;
 
 /// What a settings file says that bears on mail.
 #[derive(Default, Deserialize)]
@@ -21,6 +17,22 @@ const CLIENT_DEPTH: usize = 3;
 pub struct Choices {
     cross_session_inbound: Option<Inbound>,
     pub disable_all_hooks: bool,
+    permissions: PermissionChoices,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PermissionChoices {
+    default_mode: Option<Mode>,
+}
+
+/// A permission mode.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum Mode {
+    #[serde(rename = "bypassPermissions")]
+    Bypass,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Deserialize)]
@@ -51,31 +63,28 @@ pub struct Sources {
 
 impl Sources {
     pub fn of_client() -> Self {
-        let pids: Vec<_> = nearest_ancestors(CLIENT_DEPTH).into_iter().map(Pid::from_u32).collect();
-        let mut system = System::new();
-        let with_command =
-            ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_command);
-
         let mut given = Vec::new();
-        for process in system.processes().values() {
-            let mut words = process.cmd().iter().map(|word| word.to_string_lossy());
-            while let Some(word) = words.next() {
-                match word.split_once('=') {
-                    Some((option, value)) if OPTIONS.contains(&option) => given.push(value.into()),
-                    None if OPTIONS.contains(&&*word) => {
-                        if let Some(value) = words.next() {
-                            given.push(value.into());
-                        }
-                    }
-                    _ => {}
-                }
+        let mut words = client_arguments().into_iter();
+        while let Some(word) = words.next() {
+            match word.split_once('=') {
+                Some((option, value)) if OPTIONS.contains(&option) => given.push(value.into()),
+                None if OPTIONS.contains(&word.as_str()) => given.extend(words.next()),
+                _ => {}
             }
         }
         Self { given }
     }
 
     pub fn decline(&self) -> bool {
+        self.choices().iter().any(Choices::declines)
+    }
+
+    /// Whether any of them starts a session in the mode that bypasses permission prompts.
+    pub fn bypass(&self) -> bool {
+        self.choices().iter().any(|choices| choices.permissions.default_mode == Some(Mode::Bypass))
+    }
+
+    fn choices(&self) -> Vec<Choices> {
         let project = project_dir().unwrap_or_default();
         let managed = managed_dir();
         let mut files = vec![
@@ -101,7 +110,7 @@ impl Sources {
         }
         // A pipe, as from `--settings <(...)`, would keep a reader waiting.
         choices.extend(files.iter().filter(|path| path.is_file()).filter_map(|path| read(path)));
-        choices.iter().any(Choices::declines)
+        choices
     }
 }
 

@@ -49,6 +49,8 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
         event: HookEvent::TurnEnded,
         memory: None,
         declines_mail: false,
+        bypasses: None,
+        edited_file: None,
     };
 
     // The client, and the shell that it may have put in between.

@@ -89,7 +89,7 @@ struct Link {
     told_profile: Profile,
     /// The core has accepted what it was told.
     is_attached: bool,
-    /// The core's tools, if it is of another release.
+    /// The tools that the core has said to list.
     catalogue: Option<Vec<ToolCard>>,
 }
 
@@ -144,6 +144,7 @@ impl Actor for Proxy {
         match msg {
             Msg::Call(mut call, reply) => {
                 self.identity.refresh();
+                call.origin.is_in_workers_shell = self.identity.is_in_workers_shell();
                 call.origin.project = match &call.origin.shell {
                     Some(shell) => self.identity.project_at(shell),
                     None => None,
@@ -359,6 +360,9 @@ impl Proxy {
             ToClient::Catalogue { tools } => {
                 if let Some(link) = &mut self.link {
                     link.catalogue = Some(tools);
+                    if link.is_attached {
+                        self.setting.catalogue.send_replace(link.catalogue.clone());
+                    }
                 }
             }
             ToClient::Attached => {
@@ -396,6 +400,7 @@ impl Proxy {
             ToClient::Push(push) => self.push(cx, self.link_id, push),
             ToClient::Bell => self.signal_wake(cx),
             ToClient::Reading => self.pacer.queued = 0,
+            ToClient::Bypasses { bypasses } => self.identity.permissions.bypasses = bypasses,
             ToClient::Stopping => self.may_start_core = false,
             ToClient::Refused { .. } | ToClient::HookAnswer(_) | ToClient::Admin { .. } => {}
         }

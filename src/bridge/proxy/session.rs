@@ -27,7 +27,7 @@ pub struct Setting {
     pub catalogue: watch::Sender<Catalogue>,
 }
 
-/// The core's tools, unless they are this release's own.
+/// The tools that the core has said to list. None stands for those that the bridge has started with.
 pub type Catalogue = Option<Vec<ToolCard>>;
 
 pub struct Session {

@@ -12,7 +12,8 @@ pub fn run(laptop: &Station, desktop: &Station, out: Printer) -> anyhow::Result<
     let mut backend = desktop.open("backend")?;
     let mut docs = desktop.open("docs")?;
     let targets = [backend.as_target()?, docs.as_target()?];
-    let create = json!({"name": "review", "topic": "read the diff", "targets": targets});
+    let create =
+        json!({"name": "review", "topic": "read the diff", "targets": targets, "lasting": false});
     let collab = frontend.create_collab(&create)?;
     // The member that joins first is the one that inherits the role.
     backend.join(&collab)?;

@@ -4,11 +4,11 @@
 //! demo fails. The default output must fit a terminal of 24 lines and 80 columns.
 
 mod client;
+mod direct;
 mod dispatch;
 mod example_data;
 mod forum;
 mod handover;
-mod managed;
 mod memory;
 mod printer;
 mod push;
@@ -69,7 +69,7 @@ fn run_scenarios(command: &Demo, stopped: &mpsc::Receiver<()>) -> anyhow::Result
     ))?;
 
     out.heading("Messages")?;
-    managed::run(&laptop, &mut desktop, out)?;
+    direct::run(&laptop, &mut desktop, out)?;
     forum::run(&laptop, &mut desktop, out)?;
     handover::run(&laptop, &desktop, out)?;
 

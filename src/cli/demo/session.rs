@@ -61,6 +61,21 @@ impl Session {
         Ok(result)
     }
 
+    /// Makes a call that returns only once `meanwhile` has done its part.
+    pub fn call_while(
+        &mut self,
+        tool: &str,
+        arguments: &Value,
+        meanwhile: impl FnOnce() -> anyhow::Result<()>,
+    ) -> anyhow::Result<Value> {
+        let call = self.mcp.begin_call(tool, arguments)?;
+        self.out.detail(&format!("{self} calls {tool} {arguments}"), "")?;
+        meanwhile()?;
+        let result = self.mcp.end_call(call)?;
+        self.out.detail(&format!("that call of {self} returns"), &result.to_string())?;
+        Ok(result)
+    }
+
     /// Makes a call that must ask for consent, and repeats it as if the user had agreed.
     pub fn call_with_consent(&mut self, tool: &str, mut arguments: Value) -> anyhow::Result<Value> {
         let refusal = self.try_call(tool, &arguments)?;

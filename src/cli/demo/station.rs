@@ -22,7 +22,6 @@ use super::{
 /// A station on loopback, in a home folder of its own. Dropping it leaves nothing behind.
 pub struct Station {
     pub name: &'static str,
-    pub port: u16,
     home: TempDir,
     /// The core is a child process, so that the demo can kill it and Ctrl-C reaches it.
     core: Option<Child>,
@@ -45,7 +44,7 @@ impl Station {
         fs::create_dir(home.path().join(".waystation"))?;
         fs::write(home.path().join(".waystation/config.json"), config.to_string())?;
 
-        let mut station = Self { name, port, home, core: None, out };
+        let mut station = Self { name, home, core: None, out };
         station.start()?;
         Ok(station)
     }

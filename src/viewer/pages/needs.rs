@@ -69,6 +69,17 @@ pub fn of_collab(
                     format!("想把站长移交给 {name}，请到该会话里答复。"),
                 )
             }
+            Attention::HeldSender(session) => {
+                let name = name(session);
+                (
+                    Tone::Warn,
+                    v.t("held sender", "待接受的发件方"),
+                    format!(
+                        "has mail for {name}, which can bypass permission prompts. Answer in that session."
+                    ),
+                    format!("有发给 {name} 的消息，而它可以跳过权限确认，请到该会话里答复。"),
+                )
+            }
             Attention::Claim(session) => {
                 let name = name(session);
                 (

@@ -12,6 +12,7 @@ use maud::{Markup, html};
 use waystation_protocol::{
     dispatch::Trust,
     ids::{CollabId, SeatId, StationId},
+    mode::ModeName,
     session::Presence,
     text::Name,
 };
@@ -74,6 +75,8 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
     all.retain(|(_, collab)| !collab.view.seats.is_empty());
     let (open, over): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|(_, collab)| !collab.view.is_over_for(lookup.me));
+    let (direct, open): (Vec<_>, Vec<_>) =
+        open.into_iter().partition(|(_, collab)| collab.view.mode == ModeName::Direct);
     let mut archives = v.viewer.archives.list(&lookup);
     archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.view.id != old.id));
     let past: Vec<_> = over.iter().map(|(_, collab)| &collab.view).chain(&archives).collect();
@@ -84,6 +87,12 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
         section #needs {
             h2 { (v.t("Needs you", "等你处理")) }
             @if needs.is_empty() { (empty(v.t("Nothing waits for you.", "没有需要你处理的事。"))) } @else { ul.rows.urgent { @for need in &needs { (need) } } }
+        }
+        @if !direct.is_empty() {
+            section #direct {
+                h2 { (v.t("Direct mail", "私信")) }
+                div.cards { @for (last, collab) in &direct { (card(v, lookup.me, &collab.view, last.as_ref())) } }
+            }
         }
         section #collabs {
             h2 { (v.t("Collabs", "协作")) }
@@ -173,7 +182,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
 
 fn stations(v: &Visit, lookup: &CollabLookup, mut all: Vec<Station>) -> Markup {
     all.sort_by_key(|station| (station.trust != Trust::Trusted, station.name.clone()));
-    let other = |Station { key, name, address, trust, grants, last_seen, .. }: &Station| {
+    let other = |Station { key, name, address, trust, grants, last_seen, paired, .. }: &Station| {
         let tone = match trust {
             Trust::Trusted => Tone::Good,
             Trust::Stranger => Tone::Plain,
@@ -182,7 +191,7 @@ fn stations(v: &Visit, lookup: &CollabLookup, mut all: Vec<Station>) -> Markup {
         html! {
             tr #{"h-" (key.id())} {
                 td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
-                td { (tag(tone, v.ui_language.word(*trust))) @for grant in grants { " " (tag(Tone::Warn, v.ui_language.word(*grant))) } }
+                td { (tag(tone, if paired.is_some() { v.t("paired", "已配对") } else { v.ui_language.word(*trust) })) @for grant in grants { " " (tag(Tone::Warn, v.ui_language.word(*grant))) } }
                 td { code { (key.id().fingerprint()) } }
                 td { @if v.sessions_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }
             }

@@ -56,7 +56,7 @@ fn setup_is_idempotent_and_uninstall_leaves_no_trace() {
         let settings = station.json(SETTINGS);
         assert_eq!(
             set_up.keys().filter(|path| path.extension().is_some_and(|end| end == "md")).count(),
-            10
+            11
         );
         assert_eq!(hooks(&settings, "SessionStart").len(), 2);
         let allowed = settings["permissions"]["allow"].to_string();

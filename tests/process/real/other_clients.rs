@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::{
     claude::Claude,
-    install::{KEY, as_user, sh},
+    install::{KEY, as_user, fresh, sh},
     mock_api::MockApi,
     terminal::Terminal,
     tool,
 };
-use crate::support::{Station, items, until};
+use crate::support::{Station, items, switch::Switch, text, until};
 
 /// Claude Code, and the API of another client that has been set up beside it.
 fn beside_claude(
@@ -53,15 +53,17 @@ fn station() -> Station {
 
 /// Codex with its default model and its daemon.
 fn beside_codex(station: &Station) -> (Claude, MockApi) {
-    beside_claude(station, "codex", |url| {
-        let config = format!(
-            "model_provider = \"mock\"\ncheck_for_update_on_startup = false\n\
-             [model_providers.mock]\nname = \"mock\"\nbase_url = \"{url}/v1\"\nenv_key = \"ANTHROPIC_API_KEY\"\n\
-             [projects.{}]\ntrust_level = \"trusted\"\n",
-            json!(station.home())
-        );
-        (".codex/config.toml", config)
-    })
+    beside_claude(station, "codex", |url| codex_config(station, url))
+}
+
+fn codex_config(station: &Station, url: &str) -> (&'static str, String) {
+    let config = format!(
+        "model_provider = \"mock\"\ncheck_for_update_on_startup = false\n\
+         [model_providers.mock]\nname = \"mock\"\nbase_url = \"{url}/v1\"\nenv_key = \"ANTHROPIC_API_KEY\"\n\
+         [projects.{}]\ntrust_level = \"trusted\"\n",
+        json!(station.home())
+    );
+    (".codex/config.toml", config)
 }
 
 /// Stops Codex's daemon, which would outlive the test.
@@ -124,6 +126,49 @@ fn codex_is_woken_by_claude_code_and_answers_but_not_in_a_thread_that_was_cleare
     let sent = claude.call("ws_send_message", json!({"collabId": collab, "text": "mark-cleared"}));
     assert_eq!(sent["delivery"]["targets"][0]["reason"], "seat-away");
     assert_eq!(api.times_read("mark-cleared"), 0);
+}
+
+#[test]
+#[ignore = "needs root, tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
+fn claude_code_asks_codex_on_a_paired_machine_after_nothing_but_setup_and_pair() {
+    let mut switch = Switch::new();
+    let [laptop, desk] = [1, 2].map(|number| switch.plug_in(number));
+    let mut claude = Claude::start(&laptop);
+    let api = fresh(&desk);
+    symlink(tool("CODEX_BIN"), desk.bin().join("codex")).unwrap();
+    let (path, config) = codex_config(&desk, &api.url);
+    desk.write(path, config);
+    sh(&desk, &api, "waystation setup");
+    let offer: Value =
+        serde_json::from_str(&sh(&laptop, &claude.api, "waystation pair --json")).unwrap();
+    sh(&desk, &api, &format!("waystation pair {}", text(&offer["code"])));
+
+    let _daemon = Daemon(&desk, &api);
+    let _codex = Terminal::open("codex", &desk, &api, "codex 'CALL ws_status {}'");
+    until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
+    let asker = claude.call("ws_status", json!({}))["session"]["sessionCode"].take();
+    let answer = json!({"to": asker, "text": "8080"});
+    let question = format!("Which port?\nCALL ws_send_message {answer}");
+    let result = claude.call(
+        "ws_send_message",
+        json!({"to": "codex-mcp-client", "text": question, "waitMs": 50_000}),
+    );
+    assert_eq!(result["reply"]["text"], "8080", "{result}");
+}
+
+#[test]
+#[ignore = "needs tmux, and the clients named by CLAUDE_BIN and CODEX_BIN"]
+fn direct_mail_waits_for_consent_in_a_codex_that_bypasses_its_approvals() {
+    let station = station();
+    let (mut claude, api) = beside_codex(&station);
+    let _daemon = Daemon(&station, &api);
+    let _codex = Terminal::open("codex", &station, &api, "codex --yolo 'CALL ws_status {}'");
+    until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
+    let sent =
+        claude.call("ws_send_message", json!({"to": "codex-mcp-client", "text": "mark-held"}));
+    assert_eq!(sent["delivery"]["targets"][0]["reason"], "awaits-consent", "{sent}");
+    until("it is told", || api.times_read("sender-held") > 0);
+    assert_eq!(api.times_read("mark-held"), 0);
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn assert_takes_all(place: &str, now: &Value, then: &Value) {
 fn every_tool_takes_the_arguments_that_it_took() {
     let (then, now): (Value, _) = (
         serde_json::from_slice(&fs::read(fixture("tools.json")).unwrap()).unwrap(),
-        actors::tools::cards(),
+        actors::tools::CATALOGUE.iter().map(|listing| listing.card()).collect::<Vec<_>>(),
     );
     for tool in items(&then) {
         let name = text(&tool["name"]);

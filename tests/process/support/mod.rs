@@ -92,3 +92,14 @@ pub fn crew(master: &Session, workers: &[Session]) -> Value {
     }
     group
 }
+
+/// Makes two stations one person's own.
+pub fn pair_stations(first: &Station, second: &Station) {
+    second.cli(&["pair", &pairing_code(first, &[])]);
+}
+
+pub fn pairing_code(station: &Station, options: &[&str]) -> String {
+    let offer: Value =
+        serde_json::from_str(&station.cli(&[&["pair", "--json"], options].concat())).unwrap();
+    text(&offer["code"]).into()
+}

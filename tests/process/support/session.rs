@@ -211,6 +211,12 @@ impl Session {
         self.ok("ws_send_message", json!({"collabId": collab, "text": text}))
     }
 
+    /// Sends direct mail.
+    #[track_caller]
+    pub fn write_to(&self, to: &str, text: &str) -> Value {
+        self.ok("ws_send_message", json!({"to": to, "text": text}))
+    }
+
     /// Where a sent message stands with its first receiver.
     pub fn delivery(&self, sent: &Value) -> Value {
         self.ok("ws_delivery_status", json!({"msgId": sent["msgId"]}))["rows"][0].take()

@@ -161,7 +161,9 @@ fn past_the_quota_no_byte_is_sent_and_both_ends_are_told() {
     bo.pushed("see these");
     let second = send(&ann, &collab, &["part"]);
     assert_ne!(second["delivery"]["state"], "delivered");
-    assert!(ann.pushed("delivery-failed").contains("file-quota"));
+    until("the failure", || {
+        json!(ann.notices("delivery-failed")).to_string().contains("file-quota")
+    });
     assert!(bo.pushed("files-missing").contains("fileQuotaMB"));
     assert_eq!((kept(&bo.station).len(), received(&bo)[1].get("path")), (1, None));
     fs::remove_dir_all(bo.station.root().join("files")).unwrap();

@@ -17,7 +17,7 @@ fn part<'a>(page: &'a str, id: &str, tag: &str) -> &'a str {
 
 #[test]
 fn the_overview_begins_with_all_that_waits_for_a_person() {
-    let quick = json!({"managerLossTimeoutMs": 300, "sessionSeatGraceMs": 100, "dispatch": {"blocked_ms": 100}});
+    let quick = json!({"managerLossTimeoutMs": 300, "sessionSeatGraceMs": 100, "lastingCollabs": false, "dispatch": {"blocked_ms": 100}});
     // With a short grace, far's seats could leave before its core is killed.
     let far = Station::new("far", json!({})).claude("far");
     let station = Station::new("here", quick);

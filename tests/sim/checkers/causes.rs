@@ -5,7 +5,7 @@
 use serde_json::Value;
 use waystation_protocol::delivery::Why;
 
-use super::frames_can_expire;
+use super::{direct, frames_can_expire};
 use crate::sim::{client::Client, cluster::Cluster, nemesis::Fault, trace::Call};
 
 /// The reasons that a notice may give for the failure of `send` to `receiver`.
@@ -13,6 +13,20 @@ pub fn possible(cluster: &Cluster, send: &Call, receiver: &Client) -> Vec<Why> {
     let sender = &cluster.agent(&send.caller.as_str().into()).unwrap().client;
     let history = CollabHistory { cluster, collab: send.collab() };
     let mut causes = Vec::new();
+
+    if send.collab().is_null() {
+        if frames_can_expire(cluster) {
+            // A session that has been closed for longer than that is no longer known.
+            causes.extend([Why::Expired, Why::SeatLeft]);
+        }
+        if direct::may_have_answered(cluster, receiver, sender, false) {
+            causes.push(Why::Declined);
+        }
+        return causes;
+    }
+    if send.result.iter().any(|result| result.to_string().contains("invitee:")) {
+        causes.push(Why::NeverJoined);
+    }
 
     let can_expire = frames_can_expire(cluster) && sender.station.id != receiver.station.id;
     if can_expire {

@@ -42,7 +42,7 @@ pub async fn check(cluster: &Cluster, findings: &Findings) {
             checker.check_refusal(send);
         }
         let Some(result) = send.accepted() else { continue };
-        for target in result["delivery"]["targets"].as_array().unwrap() {
+        for target in &targets(cluster, send, result) {
             checker.check_result(send, &result["msgId"], target);
             checker.check_outcome(send, &status_row(result, target, rows));
         }
@@ -54,7 +54,28 @@ async fn status_rows(cluster: &Cluster, send: &Call) -> Vec<Value> {
     let Some(result) = send.accepted() else { return Vec::new() };
     let sender = &cluster.agent(&json!(send.caller)).unwrap().client;
     let status = sender.ok("ws_delivery_status", json!({"msgId": result["msgId"]})).await;
-    status["rows"].as_array().unwrap().clone()
+    let rows = status["rows"].as_array().unwrap().iter().cloned();
+    rows.map(|row| with_real_session(cluster, row, "toSessionId")).collect()
+}
+
+/// What the result of a send says of each receiver, with the id of that receiver's session.
+fn targets(cluster: &Cluster, send: &Call, result: &Value) -> Vec<Value> {
+    let delivery = &result["delivery"];
+    let Some(targets) = delivery["targets"].as_array() else {
+        // Direct mail that was delivered has no list. A simulated session's name is its id.
+        return vec![json!({"sessionId": send.arguments["to"], "status": delivery["state"]})];
+    };
+    targets.iter().cloned().map(|target| with_real_session(cluster, target, "sessionId")).collect()
+}
+
+/// Puts an invited session's id in place of what stands for it until it has a seat.
+fn with_real_session(cluster: &Cluster, mut row: Value, key: &str) -> Value {
+    let id: SessionId = row[key].as_str().unwrap().parse().unwrap();
+    let invited = cluster.agents.iter().find(|agent| agent.client.id.code() == id.code());
+    if let Some(agent) = invited {
+        row[key] = json!(agent.client.id);
+    }
+    row
 }
 
 /// The row that says how a send to `target` has ended.
@@ -140,6 +161,10 @@ impl Checker<'_> {
     /// Checks the last stage of one delivery, and the notices about it.
     fn check_outcome(&self, send: &Call, row: &Value) {
         let Some(receiver) = self.receiver(&row["toSessionId"]) else { return };
+        // It still waits for an invitation that nobody has answered.
+        if row["reason"] == "invited" && self.is_invited(receiver, send) {
+            return;
+        }
         let text = send.text();
         let stage = row["stage"].as_str().unwrap();
         let has_arrived = self.mail[&receiver.id].copies(text) > 0;
@@ -167,6 +192,16 @@ impl Checker<'_> {
         };
         self.findings.require(Check::NoFalseClaim, is_true, details);
         self.findings.require(Check::Converged, stage != "stored", details);
+    }
+
+    fn is_invited(&self, receiver: &Client, send: &Call) -> bool {
+        let invited = format!(
+            "SELECT collab.id, '' FROM collab, json_each(state, '$.managed.invitations') AS invitation
+             WHERE collab.id = '{}' AND invitation.value ->> 'session' = '{}'",
+            send.collab().as_str().unwrap(),
+            receiver.id.code(),
+        );
+        self.cluster.stations.iter().any(|station| !station.disk.query(&invited).is_empty())
     }
 
     /// The client that a core names as a receiver. It is a violation if there is none.

@@ -3,6 +3,7 @@
 mod causes;
 mod convergence;
 mod delivery;
+pub mod direct;
 pub mod directory;
 mod mail;
 mod progress;
@@ -34,6 +35,8 @@ pub enum Check {
     Converged,
     /// A core's directory has the sessions and stations that its store has.
     DirectoryMatchesStore,
+    /// A session that bypasses permission prompts has mail from one that does not only with consent.
+    NobodyGains,
     /// A task is in the table, with the status that its messages and notices give it.
     NoTaskVanishes,
     /// No task is sent or begun before its dependencies are done.
@@ -83,7 +86,7 @@ impl Findings {
     }
 }
 
-/// Checks what managed collabs and forums promise alike.
+/// Checks what managed collabs, forums and direct mail promise alike.
 pub async fn check_all(cluster: &Cluster, findings: &Findings) {
     directory::check(cluster, findings).await;
     convergence::check(cluster, findings).await;

@@ -24,6 +24,7 @@ pub fn run(seed: u64, defect: Defect) -> Run {
             "messageTtlMs": if cluster.rng.chance(0.3) { "12s" } else { "7d" },
             "queueMaxPerCollab": if cluster.rng.chance(0.2) { 4 } else { 10_000 },
             "maxReplyChain": 0,
+            "lastingCollabs": seed % 2 == 1,
         });
         for _ in 0..cluster.rng.between(2, 4) {
             let station = cluster.add_station(&config).await;

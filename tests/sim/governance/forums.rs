@@ -141,7 +141,7 @@ fn it_goes_on_without_its_originator_until_the_last_seat_leaves() {
 }
 
 #[test]
-fn the_inviter_refuses_at_sixteen_live_seats_or_thirty_two_and_joins_under_way_pass() {
+fn the_inviter_refuses_at_sixteen_live_seats_and_a_dormant_one_gives_way_at_thirty_two() {
     simulate(async {
         let (_lan, [ann, bo]) = on_own_stations(["ann", "bo"], json!({})).await;
         let forum = gather(json!({"mode": "forum", "lasting": true}), &ann, &[]).await;
@@ -157,14 +157,17 @@ fn the_inviter_refuses_at_sixteen_live_seats_or_thirty_two_and_joins_under_way_p
             }
             drop(crowd);
             assert_eq!(entry(&ann, &forum).await["memberCount"], seated);
-            assert_eq!(ann.call("ws_invite", invite.clone()).await["code"], "collab-full");
+            if round == 0 {
+                assert_eq!(ann.call("ws_invite", invite.clone()).await["code"], "collab-full");
+            }
             sleep(2 * MINUTE).await;
         }
-        assert_eq!(
-            ann.call("ws_invite", invite).await["code"],
-            "collab-full",
-            "with one seat live"
-        );
+        ann.ok("ws_invite", json!({"collabId": forum, "targets": [bo.target()]})).await;
+        sleep(SECOND).await;
+        assert_eq!(bo.accept(json!({"collabId": forum})).await.unwrap()["joined"], true);
+        sleep(SECOND).await;
+        assert_eq!(entry(&ann, &forum).await["memberCount"], 32);
+        assert_eq!(entry(&bo, &forum).await["sessionState"], "member");
     });
 }
 

@@ -318,7 +318,7 @@ fn a_resumed_session_finds_its_way_back_to_a_manager_that_it_has_never_met() {
     simulate(async {
         let (_lan, [ann, bo, cy]) =
             on_own_stations(["ann", "bo", "cy"], json!({"persistentCore": true})).await;
-        let collab = gather(json!({}), &ann, &[&bo]).await;
+        let collab = gather(json!({"lasting": false}), &ann, &[&bo]).await;
         ann.close();
         sleep(2 * MINUTE).await;
         invite_and_accept(&bo, &collab, &cy).await;

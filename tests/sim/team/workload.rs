@@ -47,7 +47,8 @@ pub async fn grant(station: &Station, cluster: &Cluster) {
 async fn edit_host(station: &Station, host: StationId, edit: HostEdit) {
     loop {
         if let Some(hub) = station.hub.load_full()
-            && let Ok(Ok(())) = hub.peers.ask(|reply| PeersMsg::Edit(host, edit, reply)).await
+            && let Ok(Ok(())) =
+                hub.peers.ask(|reply| PeersMsg::Edit(host, edit.clone(), reply)).await
         {
             return;
         }

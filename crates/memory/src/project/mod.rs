@@ -108,7 +108,7 @@ pub fn in_worktree_of(project: &Project, folder: &Path) -> Option<Project> {
     if is_other_worktree { Some(moved_to(project, &there.top)) } else { None }
 }
 
-pub(crate) fn current_branch(project: &Project) -> Option<String> {
+pub fn current_branch(project: &Project) -> Option<String> {
     let head = fs::read_to_string(project.head.as_ref()?).ok()?;
     Some(head.trim().strip_prefix("ref: refs/heads/")?.into())
 }

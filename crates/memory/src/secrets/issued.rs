@@ -12,7 +12,7 @@ const DISTINCT_PREFIXES: &str = "\
     sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ whsec_ sq0atp- sq0csp- \
     shpat_ shpca_ shppa_ shpss_ AIza GOCSPX- ya29. ATATT3 AGE-SECRET-KEY-1 \
     dop_v1_ doo_v1_ dor_v1_ dckr_pat_ pypi-AgE rubygems_ lin_api_ PMAK- ops_eyJ \
-    sntrys_ sntryu_ pscale_tkn_ pscale_pw_ tskey- xkeysib- sb_secret_ \
+    sntrys_ sntryu_ pscale_tkn_ pscale_pw_ tskey- xkeysib- sb_secret_ wspair1 \
     hooks.slack.com/services/ discord.com/api/webhooks/";
 /// Names start like this too, as `npm_config_cache` does, so a random part must follow.
 const COMMON_PREFIXES: &str = "\

@@ -17,7 +17,7 @@ struct Guard {
     set_safe_value: fn(&mut Config),
 }
 
-const GUARDS: [Guard; 9] = [
+const GUARDS: [Guard; 10] = [
     Guard {
         key: "listen",
         effect: "the station listens only on 127.0.0.1",
@@ -32,6 +32,11 @@ const GUARDS: [Guard; 9] = [
         key: "acceptStrangers",
         effect: "strangers get no answer",
         set_safe_value: |config| config.accept_strangers = false,
+    },
+    Guard {
+        key: "directMail",
+        effect: "direct mail is off",
+        set_safe_value: |config| config.direct_mail = false,
     },
     Guard {
         key: "fileQuotaMB",

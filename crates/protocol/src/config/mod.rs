@@ -42,6 +42,7 @@ pub struct Config {
     pub accept_strangers: bool,
     pub persistent_core: bool,
     pub lasting_collabs: bool,
+    pub direct_mail: bool,
     /// Whether each gate asks.
     pub gates: Gates<bool>,
     pub consent: ConsentForm,
@@ -205,7 +206,8 @@ impl Config {
             peers: file.list("peers"),
             accept_strangers: file.flag("acceptStrangers").unwrap_or(true),
             persistent_core: file.flag("persistentCore").unwrap_or(false),
-            lasting_collabs: file.flag("lastingCollabs").unwrap_or(false),
+            lasting_collabs: file.flag("lastingCollabs").unwrap_or(true),
+            direct_mail: file.flag("directMail").unwrap_or(true),
             gates: Gates::from_fn(|gate| file.flag(gate.config_key()).unwrap_or(true)),
             consent: file.text("consent").unwrap_or(ConsentForm::Auto),
             // Claude Code moves a call to the background after 120 s.

@@ -17,6 +17,7 @@ use waystation_protocol::{
 };
 
 use crate::{
+    direct::{self, Conversation},
     dispatch::{self, Group},
     forum::{self, Forum},
     managed::{self, Managed},
@@ -32,6 +33,7 @@ pub enum Collab {
     Managed(Box<Managed>),
     Forum(Box<Forum>),
     Dispatch(Box<Group>),
+    Direct(Box<Conversation>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +41,7 @@ pub enum ModeTimer {
     Managed(managed::Timer),
     Forum(forum::Timer),
     Dispatch(dispatch::Timer),
+    Direct(direct::Timer),
 }
 
 /// A collab's stored state.
@@ -48,6 +51,7 @@ pub enum Saved {
     Managed(Box<managed::State>),
     Forum(Box<forum::State>),
     Dispatch(Box<dispatch::State>),
+    Direct(Box<Conversation>),
 }
 
 impl Collab {
@@ -56,6 +60,7 @@ impl Collab {
             Saved::Managed(state) => Managed::load(*state, rows).into_collab(),
             Saved::Forum(state) => Forum::load(*state, rows.log).into_collab(),
             Saved::Dispatch(state) => Group::load(*state, rows).into_collab(),
+            Saved::Direct(conversation) => Self::Direct(conversation),
         }
     }
 
@@ -63,7 +68,12 @@ impl Collab {
     ///
     /// An invitation must show what the collab's id is derived from. A group's info gets this far
     /// only from a station that has a grant.
-    pub(crate) fn introduced_by(id: CollabId, from: StationId, payload: &Payload) -> Option<Self> {
+    pub(crate) fn introduced_by(
+        id: CollabId,
+        world: &World,
+        from: StationId,
+        payload: &Payload,
+    ) -> Option<Self> {
         match payload.opening()? {
             Opening::Managed(invite) | Opening::Forum(invite) if invite.seed(from).id() != id => {
                 None
@@ -81,6 +91,9 @@ impl Collab {
             Opening::Dispatch(group_info) => {
                 Some(Group::replica(id, from, group_info).into_collab())
             }
+            Opening::Direct(mail) => {
+                Conversation::opened_by(id, world, from, mail).map(Target::into_collab)
+            }
         }
     }
 
@@ -89,6 +102,7 @@ impl Collab {
             Self::Managed(managed) => Saved::Managed(Box::new(managed.state().clone())),
             Self::Forum(forum) => Saved::Forum(Box::new(forum.state().clone())),
             Self::Dispatch(group) => Saved::Dispatch(Box::new(group.state().clone())),
+            Self::Direct(conversation) => Saved::Direct(conversation.clone()),
         }
     }
 
@@ -97,6 +111,7 @@ impl Collab {
             Self::Managed(_) => ModeName::Managed,
             Self::Forum(_) => ModeName::Forum,
             Self::Dispatch(_) => ModeName::Dispatch,
+            Self::Direct(_) => ModeName::Direct,
         }
     }
 
@@ -105,6 +120,7 @@ impl Collab {
             Self::Managed(managed) => managed.as_ref(),
             Self::Forum(forum) => forum.as_ref(),
             Self::Dispatch(group) => group.as_ref(),
+            Self::Direct(conversation) => conversation.as_ref(),
         }
     }
 
@@ -113,6 +129,7 @@ impl Collab {
             Self::Managed(managed) => managed.as_mut(),
             Self::Forum(forum) => forum.as_mut(),
             Self::Dispatch(group) => group.as_mut(),
+            Self::Direct(conversation) => conversation.as_mut(),
         }
     }
 
@@ -125,6 +142,7 @@ impl Collab {
             Self::Managed(managed) => tagged(managed.timers(world), ModeTimer::Managed),
             Self::Forum(forum) => tagged(forum.timers(world), ModeTimer::Forum),
             Self::Dispatch(group) => tagged(group.timers(world), ModeTimer::Dispatch),
+            Self::Direct(conversation) => tagged(conversation.timers(world), ModeTimer::Direct),
         }
     }
 
@@ -146,6 +164,11 @@ impl Collab {
                     group.on_timer(step, timer);
                 }
             }
+            Self::Direct(conversation) => {
+                if let ModeTimer::Direct(timer) = timer {
+                    conversation.on_timer(step, timer);
+                }
+            }
         }
     }
 }
@@ -155,7 +178,7 @@ impl Saved {
     pub fn role_holder(&self, me: StationId) -> Option<&SessionId> {
         match self {
             Self::Managed(state) => state.role_holder(me),
-            Self::Forum(_) => None,
+            Self::Forum(_) | Self::Direct(_) => None,
             Self::Dispatch(state) => state.role_holder(me),
         }
     }
@@ -166,6 +189,7 @@ impl Saved {
             Self::Managed(state) => state.is_lasting(),
             Self::Forum(state) => state.is_lasting(),
             Self::Dispatch(_) => false,
+            Self::Direct(conversation) => !conversation.has_ended(),
         }
     }
 
@@ -174,6 +198,7 @@ impl Saved {
             Self::Managed(_) => ModeName::Managed,
             Self::Forum(_) => ModeName::Forum,
             Self::Dispatch(_) => ModeName::Dispatch,
+            Self::Direct(_) => ModeName::Direct,
         }
     }
 }
@@ -227,6 +252,7 @@ macro_rules! target {
 target!(Managed, Managed);
 target!(Forum, Forum);
 target!(Group, Dispatch);
+target!(Conversation, Direct);
 
 pub fn wrong_mode(needed: ModeName, found: ModeName) -> Failure {
     let problem = format!("That is for {}, and this is {}.", needed.described(), found.described());

@@ -12,7 +12,7 @@ use crate::{
         Addressed, InviteAnswer, InviteOutcome, Invitee, InvitesSent, LedgerPage, MessageDraft,
         SeatCommand,
     },
-    dispatch, forum, managed,
+    direct, dispatch, forum, managed,
     request::{Caller, Denial, Done, Query, Request, RequestKind},
     step::Step,
     world::World,
@@ -40,6 +40,8 @@ pub enum Sent {
     Forum(forum::Posted),
     #[serde(rename = "dispatch")]
     Dispatch(dispatch::Sent),
+    #[serde(rename = "direct")]
+    Direct(direct::Sent),
 }
 
 impl Sent {
@@ -49,6 +51,7 @@ impl Sent {
             Self::Managed(sent) => Some((sent.msg_id, &sent.to)),
             Self::Forum(posted) => Some((posted.msg_id, &posted.to)),
             Self::Dispatch(sent) => sent.message(),
+            Self::Direct(sent) => Some((sent.msg_id, std::slice::from_ref(&sent.to))),
         }
     }
 }
@@ -66,6 +69,7 @@ impl Request for SendMessage {
             Collab::Managed(managed) => Sent::Managed(managed.send(step, session, &draft)?),
             Collab::Forum(forum) => Sent::Forum(forum.post(step, session, &draft)?),
             Collab::Dispatch(group) => Sent::Dispatch(group.send(step, session, draft)?),
+            Collab::Direct(conversation) => Sent::Direct(conversation.send(step, session, &draft)?),
         })
     }
 }
@@ -83,6 +87,7 @@ impl Query for MayInvite {
             Collab::Managed(managed) => managed.as_acting_manager(world, &self.0).map(drop),
             Collab::Forum(forum) => forum.check_member(&self.0),
             Collab::Dispatch(_) => Err(dispatch::no_invitations()),
+            Collab::Direct(_) => Err(direct::only_two()),
         }
     }
 }
@@ -110,6 +115,7 @@ impl Request for Invite {
                 forum.change(step, |forum, step| forum.invite(step, caller, &self.0))
             }
             Collab::Dispatch(_) => Err(dispatch::no_invitations().into()),
+            Collab::Direct(_) => Err(direct::only_two().into()),
         }
     }
 }
@@ -133,6 +139,7 @@ impl Request for InviteAnswer {
                 forum.change(step, |forum, step| forum.answer(step, caller, self))
             }
             Collab::Dispatch(_) => Err(dispatch::no_invitations().into()),
+            Collab::Direct(conversation) => conversation.answer(step, caller, self.approve),
         }
     }
 }
@@ -165,6 +172,7 @@ impl Query for ReadLedger {
             Collab::Dispatch(group) => {
                 Ledger::Dispatch(Box::new(group.page(world, &reader, &page)?))
             }
+            Collab::Direct(_) => return Err(direct::no_ledger()),
         })
     }
 }

@@ -24,8 +24,10 @@ impl Collab {
             needs.extend(governance.joins.iter().cloned().map(Attention::JoinRequest));
         }
         for (session, event, _) in &summary.todo {
-            if *event == Event::HandoverOffer {
-                needs.push(Attention::Handover(session.clone()));
+            match event {
+                Event::HandoverOffer => needs.push(Attention::Handover(session.clone())),
+                Event::SenderHeld => needs.push(Attention::HeldSender(session.clone())),
+                _ => {}
             }
         }
 

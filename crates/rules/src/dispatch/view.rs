@@ -328,6 +328,7 @@ impl Group {
                 status: state.status,
                 slave_count: state.workers.len(),
                 task_count: self.table.len(),
+                master: state.master.seat.clone(),
                 claims: self
                     .open_claims()
                     .map(|(session, claim)| (session.clone(), claim))

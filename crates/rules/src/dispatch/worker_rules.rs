@@ -23,17 +23,14 @@ impl Group {
             return WorkerRules { text: from_leader.as_str().into(), source: RulesSource::File };
         }
         let rules = WorkerRules::clone(&step.world.worker_rules);
-        let (urgency, problem) = match &rules.source {
-            RulesSource::File => (Urgency::Ride, None),
-            RulesSource::Missing => {
-                (Urgency::Ride, Some("The data root has no dispatch-rules.md.".into()))
-            }
-            RulesSource::Unusable(problem) => (Urgency::Wake, Some(problem.clone())),
+        let problem = match &rules.source {
+            RulesSource::File | RulesSource::Missing => None,
+            RulesSource::Unusable(problem) => Some(problem.clone()),
         };
         if problem != self.state.rules_problem {
             if let Some(problem) = &problem {
                 let text = format!("{problem} Workers get the built-in rules.");
-                self.tell_master(step, urgency, Event::DispatchRulesMissing.saying(text));
+                self.tell_master(step, Urgency::Wake, Event::DispatchRulesMissing.saying(text));
             }
             self.state.rules_problem = problem;
             step.save();

@@ -25,7 +25,7 @@ use crate::{
 
 /// No more invitations are sent at this many live seats, because each post wakes every one of them.
 const MAX_LIVE_SEATS: usize = 16;
-/// The same limit, counting the seats that are offline or dormant too.
+/// The same limit, counting the seats that are offline too. Past it, dormant seats give way.
 const MAX_SEATS: usize = 32;
 const _: () = assert!(MAX_LIVE_SEATS <= MAX_SEATS);
 // Each member's station may leave a head, and one entry should be able to name them all.
@@ -98,7 +98,9 @@ impl Forum {
         let live = members.iter().filter(|membership| {
             !matches!(self.presence(world, membership), Presence::Offline | Presence::Dormant)
         });
-        if members.len() >= MAX_SEATS || live.count() >= MAX_LIVE_SEATS {
+        // A dormant seat gives way only while its station runs, so their number needs a bound too.
+        let awake = members.iter().filter(|membership| !membership.dormant).count();
+        if awake >= MAX_SEATS || members.len() >= 2 * MAX_SEATS || live.count() >= MAX_LIVE_SEATS {
             let problem = format!(
                 "A forum takes {MAX_LIVE_SEATS} live seats and {MAX_SEATS} in all, and this one has {}.",
                 members.len()
@@ -217,11 +219,14 @@ impl Forum {
         let name = self.state.name.quoted();
         let session = &who.seat.session;
         let inviter = checked.signed.signer();
-        self.state.seats.tell_members(
-            step,
-            Urgency::Ride,
-            &Event::MemberJoined.saying(format!("{} joined {name}.", who.label())),
-        );
+        let joined = Event::MemberJoined.saying(format!("{} joined {name}.", who.label()));
+        let invited_by = checked.entry.seat.and_then(|seat| self.state.roster.get(&seat));
+        for member in self.state.seats.members() {
+            let is_inviter = invited_by.is_some_and(|by| by.who.seat == step.world.seat(&member));
+            let is_muted = self.state.seats.get(&member).is_some_and(|seat| seat.muted);
+            let urgency = if is_inviter && !is_muted { Urgency::Wake } else { Urgency::Ride };
+            step.notify(&member, urgency, joined.clone());
+        }
         self.state.lapsed.remove(&who.seat.station);
 
         let accepted = Accepted { session: session.clone(), invite: *invite, inviter };
@@ -349,6 +354,8 @@ impl Forum {
             self.write(step, Some(id), act, &[]);
         }
 
+        self.give_way(step);
+
         for session in self.state.seats.members() {
             if self.seating_entry(world, &session).is_none() {
                 self.vacate(step, &session);
@@ -360,6 +367,24 @@ impl Forum {
                 );
                 step.save();
             }
+        }
+    }
+
+    /// Gives up this station's dormant seats that a full forum has no room for. Nobody can remove
+    /// another's seat, so every station picks the same ones, those that joined first, and acts on its own.
+    fn give_way(&mut self, step: &mut Step) {
+        let excess = self.state.roster.seated().count().saturating_sub(MAX_SEATS);
+        if excess == 0 {
+            return;
+        }
+        let mut dormant: Vec<_> = self.state.roster.seated().filter(|(_, it)| it.dormant).collect();
+        dormant.sort_by_key(|(id, membership)| (membership.depth, **id));
+        let seats: Vec<_> =
+            dormant.iter().take(excess).map(|(_, it)| it.who.seat.clone()).collect();
+        for SeatId { session, .. } in seats.iter().filter(|seat| seat.station == step.world.me) {
+            self.vacate(step, session);
+            tell_of_loss(step, session, &self.state.name, "it was closed while the forum was full");
+            step.save();
         }
     }
 

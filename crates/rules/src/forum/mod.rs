@@ -223,7 +223,7 @@ impl Mode for Forum {
         match query {
             PeerQuery::Find(_) => {}
             PeerQuery::Knock(_, knocker) => self.on_knock(step, from, knocker),
-            PeerQuery::TakeoverVote(_) | PeerQuery::Scan {} => return None,
+            _ => return None,
         }
         Some(Response::Found(vec![found]))
     }

@@ -41,7 +41,7 @@ impl CollabMachine {
         let (payload, _) = &received;
         let was_vacant = self.is_vacant();
         if was_vacant && let Ok(payload) = payload {
-            self.collab = Collab::introduced_by(self.id, from, payload);
+            self.collab = Collab::introduced_by(self.id, world, from, payload);
         }
 
         let was_known = !was_vacant && self.knows(from);

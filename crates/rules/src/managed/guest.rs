@@ -144,6 +144,11 @@ impl Managed {
                         && event.session_code != session.code()
                         && let Some((urgency, notice)) = self.notice_of(ledger, event)
                     {
+                        // The manager has invited the newcomer, and may be waiting for it.
+                        let is_awaited = event.event == LedgerChange::Joined
+                            && ledger.is_manager(&step.world.seat(&session));
+                        let urgency =
+                            if is_awaited && !seat.muted { Urgency::Wake } else { urgency };
                         step.notify(&session, urgency, notice);
                     }
                 }
@@ -172,6 +177,9 @@ impl Managed {
     fn notice_of(&self, ledger: &Ledger, event: &LedgerEvent) -> Option<(Urgency, Notice)> {
         let who = format!("{} ({})", event.name.quoted(), event.session_code);
         let collab = self.state.name.quoted();
+        let about =
+            ledger.seated().find(|member| member.who.seat.session.code() == event.session_code);
+        let session_id = about.map(|member| member.who.seat.session.clone());
         let (urgency, event, text) = match event.event {
             LedgerChange::Joined => {
                 (Urgency::Ride, Event::MemberJoined, format!("{who} joined {collab}."))
@@ -197,7 +205,7 @@ impl Managed {
                 return None;
             }
         };
-        Some((urgency, event.saying(text)))
+        Some((urgency, Notice { session_id, ..event.saying(text) }))
     }
 
     /// Tells the host where its ledger is wrong about the seats here. That happens when a change

@@ -151,15 +151,29 @@ impl Managed {
         let ledger = self.state.ledger.as_ref().ok_or(Refusal::NotEntitled)?;
         if ledger.is_manager(seat) {
             Err(Refusal::ManagerChanged)
-        } else if ledger.present().filter(|member| member.who.seat != *seat).count() >= MAX_SEATS {
+        } else if firm_seats(ledger).filter(|member| member.who.seat != *seat).count() >= MAX_SEATS
+        {
             Err(Refusal::CollabFull)
         } else {
             Ok(())
         }
     }
 
+    /// If all seats are taken, the dormant one that joined first gives way to `newcomer`.
+    fn make_room(&mut self, step: &mut Step, newcomer: &SeatId) {
+        let Some(ledger) = &self.state.ledger else { return };
+        let others = || ledger.present().filter(|member| member.who.seat != *newcomer);
+        let yielding = others().filter(|member| gives_way(ledger, member));
+        if others().count() >= MAX_SEATS
+            && let Some(member) = yielding.min_by_key(|member| member.join_seq)
+        {
+            let _ = self.unseat(step, &member.who.seat.clone(), LedgerChange::Lapsed);
+        }
+    }
+
     /// The seat is `joining` until its station confirms it.
     pub(super) fn admit(&mut self, step: &mut Step, who: Author, invite: InviteId) {
+        self.make_room(step, &who.seat);
         let Some(ledger) = &mut self.state.ledger else { return };
         self.state.last_join_seq = self.state.last_join_seq.saturating_add(1);
         self.state.guests.entry(who.seat.station).or_default();
@@ -384,8 +398,17 @@ impl Managed {
     }
 }
 
+fn gives_way(ledger: &Ledger, member: &Member) -> bool {
+    member.dormant && !ledger.is_manager(&member.who.seat)
+}
+
+/// The seats that a newcomer cannot have.
+fn firm_seats(ledger: &Ledger) -> impl Iterator<Item = &Member> {
+    ledger.present().filter(|member| !gives_way(ledger, member))
+}
+
 pub(super) fn check_room(ledger: &Ledger) -> Result<(), Failure> {
-    if ledger.present().count() >= MAX_SEATS {
+    if firm_seats(ledger).count() >= MAX_SEATS {
         return Err(Code::CollabFull.because(format!("All {MAX_SEATS} seats are taken.")));
     }
     Ok(())

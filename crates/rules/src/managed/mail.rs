@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    delivery::Why,
     error::{Code, Failure},
     ids::{MsgId, SeatId, SessionId, StationId},
     ledger::{Ledger, LedgerChange, Member},
@@ -14,9 +15,12 @@ use waystation_protocol::{
     time::Timestamp,
 };
 
-use super::Managed;
+use super::{
+    Managed,
+    early_mail::{EarlyMail, MAX_EARLY_MESSAGES, placeholder},
+};
 use crate::{
-    arguments::{Addressed, MessageDraft},
+    arguments::{Addressed, Invitee, MessageDraft},
     membership::{address, check_room},
     step::Step,
     world::World,
@@ -56,22 +60,25 @@ impl Managed {
 
         let is_for_all = draft.station.is_none() && draft.session.is_none();
         let is_for_board = is_manager && is_for_all && message.kind == MessageType::Progress;
-        let to = recipients(world, ledger, &seat, draft)?;
-        if to.is_empty() && new_topic.is_none() && !is_for_board {
-            let problem =
-                Code::InvalidTargets.because("No member is seated, so nobody would get it.");
-            return Err(problem.hint(if self.state.invitations.is_empty() {
-                "Invite with ws_invite, and send once someone has joined."
-            } else {
-                "An invitation is open. Wait for the answer with ws_check_inbox \
-                 {\"unread\":true,\"waitMs\":110000}, then send."
-            }));
+        // A session that joins later finds the topic and the board in the ledger.
+        let is_in_ledger = new_topic.is_some() || is_for_board;
+        let invitees = if is_manager && !is_in_ledger {
+            self.invitees_of(world, ledger, draft)
+        } else {
+            Vec::new()
+        };
+        let (to, invitees) =
+            self.receivers(recipients(world, ledger, &seat, draft), invitees, draft)?;
+        if to.is_empty() && invitees.is_empty() && !is_in_ledger {
+            let problem = Code::InvalidTargets
+                .because("Nobody is seated or invited, so nobody would get it.");
+            return Err(problem.hint("Invite with ws_invite, and then send."));
         }
         let receivers: Vec<_> = to.iter().map(|member| &member.who).collect();
         check_room(step, &receivers, |seats| seats)?;
 
         let past_chain_limit = world.config.is_past_chain_limit(message.hop);
-        let to: Vec<_> = to
+        let mut to: Vec<_> = to
             .into_iter()
             .map(|member| address(world, &member.who, member.dormant, past_chain_limit))
             .collect();
@@ -85,12 +92,22 @@ impl Managed {
         };
         // A member's mail is for the role. It names the term, so that it can follow a handover.
         let term = if is_manager { None } else { Some(ledger.manager_term) };
+        let seated: Vec<_> = to.iter().map(|target| target.seat.clone()).collect();
+        to.extend(
+            invitees.iter().map(|it| Addressed { seat: placeholder(it), held: Some(Why::Invited) }),
+        );
+        let early_mail = if invitees.is_empty() {
+            None
+        } else {
+            let invitees = invitees.into_iter().map(|invitee| (invitee, false)).collect();
+            Some(EarlyMail { letter: letter.clone(), invitees, served: seated.clone() })
+        };
         match (term, &to[..]) {
             (Some(term), [manager]) => step.sent_to_role(letter, manager.seat.clone(), term),
             _ => step.sent(letter, to.iter().map(|target| target.seat.clone()).collect()),
         }
 
-        for SeatId { station, session: to } in to.iter().map(|target| target.seat.clone()) {
+        for SeatId { station, session: to } in seated {
             let from = session.clone();
             let message = message.clone();
             step.post(
@@ -107,7 +124,37 @@ impl Managed {
         if is_for_board {
             self.pin(step, from, message);
         }
+        if let Some(early_mail) = early_mail {
+            self.state.early_mail.push(early_mail);
+            step.save();
+        }
         Ok(Sent { msg_id: message.msg_id, to })
+    }
+
+    /// Decides which of the members and the invited sessions that a draft names are to get it.
+    fn receivers<'a>(
+        &self,
+        members: Result<Vec<&'a Member>, Failure>,
+        invitees: Vec<Invitee>,
+        draft: &MessageDraft,
+    ) -> Result<(Vec<&'a Member>, Vec<Invitee>), Failure> {
+        let has_room = self.state.early_mail.len() < MAX_EARLY_MESSAGES;
+        let names_one = draft.session.is_some();
+        match members {
+            // An invitation that nobody answers must not stop the mail of those who are seated.
+            Ok(members) if names_one || (!has_room && !members.is_empty()) => {
+                Ok((members, Vec::new()))
+            }
+            Err(failure) if invitees.is_empty() || (names_one && invitees.len() > 1) => {
+                Err(failure)
+            }
+            _ if !has_room && !invitees.is_empty() => {
+                let problem =
+                    format!("{MAX_EARLY_MESSAGES} messages wait for invited sessions already.");
+                Err(Code::QueueFull.because(problem).hint("You are woken when one of them joins."))
+            }
+            members => Ok((members.unwrap_or_default(), invitees)),
+        }
     }
 
     /// Sends the current manager the letters that were written for earlier ones and never

@@ -6,6 +6,7 @@
 
 mod board;
 mod chain;
+mod early_mail;
 mod forks;
 mod freeze;
 mod guest;
@@ -183,6 +184,7 @@ impl Managed {
             self.tell_position(step);
             self.follow_log(step);
         }
+        self.send_early_mail(step);
     }
 }
 
@@ -349,7 +351,7 @@ impl Mode for Managed {
                 self.found(step.world, from).map(|found| Response::Found(vec![found]))
             }
             PeerQuery::TakeoverVote(_) => Some(Response::Vote(self.vote(step.world, from))),
-            PeerQuery::Knock(..) | PeerQuery::Scan {} => None,
+            _ => None,
         }
     }
 

@@ -11,6 +11,7 @@ use waystation_protocol::{
     time::Timestamp,
 };
 
+use super::early_mail::EarlyMail;
 use crate::membership::{Invitations, Offers, Seats};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,8 @@ pub struct State {
 
     // As the host:
     pub(super) invitations: Invitations,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) early_mail: Vec<EarlyMail>,
     #[serde(default)]
     pub(super) requests: Vec<JoinRequest>,
     /// Every station that was ever invited or seated, with the last board entry that it has been
@@ -86,6 +89,7 @@ impl State {
             offers: Offers::default(),
             replica: LedgerCopy::default(),
             invitations: Invitations::default(),
+            early_mail: Vec::new(),
             requests: Vec::new(),
             guests: BTreeMap::new(),
             last_join_seq: 0,

@@ -40,6 +40,9 @@ struct Invitation {
     by: Option<SessionId>,
     station: StationId,
     session: Option<SessionCode>,
+    /// What that session was called, if this station knew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<Name>,
     expires: Timestamp,
     /// Each session answers once, so a removed member cannot come back on it.
     answered: BTreeSet<SessionCode>,
@@ -49,10 +52,6 @@ struct Invitation {
 pub type InviterNotice = (Option<SessionId>, Urgency, Notice);
 
 impl Invitations {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Passes if none of `invitees` is among those `present`, and there is room for them all.
     pub fn check<'a>(
         &self,
@@ -108,6 +107,7 @@ impl Invitations {
                 by: Some(by.seat.session.clone()),
                 station,
                 session,
+                name: session.and_then(|code| step.world.session_name(station, code)),
                 expires,
                 answered: BTreeSet::new(),
             });
@@ -217,6 +217,26 @@ impl Invitations {
             collab.quoted()
         );
         Some((by, urgency, Event::InviteFailed.saying(text)))
+    }
+
+    /// Whether `invitee` can still accept its invitation, or another that names it.
+    pub fn awaits(&self, invitee: &Invitee) -> bool {
+        self.0.iter().any(|open| {
+            let names_it = open.session.is_some()
+                && (open.station, open.session) == (invitee.station, invitee.session);
+            let has_answered = invitee.session.is_some_and(|code| open.answered.contains(&code));
+            (open.id == invitee.invite || names_it) && !has_answered
+        })
+    }
+
+    /// Whom the invitations are for that nobody has answered yet, each with the session's name.
+    pub fn unanswered(&self) -> impl Iterator<Item = (Invitee, Option<&Name>)> {
+        self.0.iter().filter(|open| open.answered.is_empty()).map(|open| {
+            (
+                Invitee { invite: open.id, station: open.station, session: open.session },
+                open.name.as_ref(),
+            )
+        })
     }
 
     pub fn timers(&self) -> impl Iterator<Item = (Timer, Due)> {

@@ -120,8 +120,11 @@ impl Offers {
                 step.notify(session, Urgency::Ride, Event::Invite.saying(text));
                 unasked.push(session.clone());
             } else {
-                let call =
-                    ReadyCall::ApproveInvite { collab_id: title.id, invite_id: id, approve: true };
+                let call = ReadyCall::ApproveInvite {
+                    collab_id: title.id,
+                    invite_id: Some(id),
+                    approve: true,
+                };
                 let text = format!("{invitation} Ask your user whether to accept.");
                 step.notify(session, Urgency::Wake, Event::Invite.asking(text, call));
             }

@@ -16,15 +16,16 @@ use waystation_protocol::{
     contact::{Contact, Names},
     delivery::Why,
     dispatch::{Candidate, Grant, Trust},
-    ids::{CollabId, SeatId, SessionId, StationId},
+    ids::{CollabId, SeatId, SessionCode, SessionId, StationId},
     mail::Author,
-    session::Presence,
+    session::{DispatchRole, Presence, SessionCard, Toolset},
     signed::Signer,
+    text::Name,
     time::Timestamp,
 };
 
 use crate::timing::Uptime;
-pub use sessions::Session;
+pub use sessions::{ClosedSession, Session};
 pub use stations::{KeyFileChange, KeyFiles, LinkInfo, LinkState, Station};
 pub use worker_rules::{RulesSource, WorkerRules};
 
@@ -39,9 +40,13 @@ pub struct World {
     pub worker_rules: Arc<WorkerRules>,
     pub config: Arc<Config>,
     pub sessions: Snapshot<SessionId, Session>,
+    pub closed_sessions: Snapshot<SessionId, ClosedSession>,
+    /// The sessions that have muted all direct mail.
+    pub muting_direct: Snapshot<SessionId, ()>,
     pub stations: Snapshot<StationId, Station>,
     pub links: Snapshot<StationId, LinkInfo>,
     pub group_workers: Snapshot<CollabId, BTreeSet<SessionId>>,
+    pub group_masters: Snapshot<CollabId, SeatId>,
 }
 
 impl World {
@@ -52,6 +57,18 @@ impl World {
     pub fn names(&self, session: &SessionId) -> Option<Names> {
         let session = self.sessions.get(session)?.profile.name.clone();
         Some(Names { station: self.config.identity_name.clone(), session })
+    }
+
+    /// The sessions of this station, or those that a linked station has shown.
+    pub fn cards(&self, station: StationId) -> Vec<SessionCard> {
+        if station == self.me {
+            return self.sessions.iter().map(|(id, session)| session.card(id)).collect();
+        }
+        self.links.get(&station).map(|link| link.sessions.clone()).unwrap_or_default()
+    }
+
+    pub fn session_name(&self, station: StationId, code: SessionCode) -> Option<Name> {
+        self.cards(station).into_iter().find(|card| card.session_code == code)?.name
     }
 
     /// Whether `gate` asks `session`'s user.
@@ -69,6 +86,23 @@ impl World {
         let (group, _) =
             self.group_workers.iter().find(|(_, workers)| workers.contains(session))?;
         Some(*group)
+    }
+
+    /// Whether `session` was started as a worker, or a group has it as one.
+    pub fn is_worker(&self, session: &SessionId) -> bool {
+        matches!(self.started_as(session), Some(DispatchRole::Worker(_)))
+            || self.group_of(session).is_some()
+    }
+
+    pub fn toolset(&self, session: &SessionId) -> Toolset {
+        match Toolset::of(self.started_as(session)) {
+            Toolset::Plain if self.is_worker(session) => Toolset::Worker,
+            toolset => toolset,
+        }
+    }
+
+    fn started_as(&self, session: &SessionId) -> Option<&DispatchRole> {
+        self.sessions.get(session)?.profile.dispatch_role.as_ref()
     }
 
     pub fn candidate(&self, id: &SessionId) -> Option<Candidate> {
@@ -153,6 +187,11 @@ impl World {
         station == self.me || self.stations.get(&station).is_some_and(|s| s.trust == Trust::Trusted)
     }
 
+    /// Whether `station` is this one, or is paired with it.
+    pub fn is_own(&self, station: StationId) -> bool {
+        station == self.me || self.stations.get(&station).is_some_and(|it| it.paired.is_some())
+    }
+
     pub fn link(&self, station: StationId) -> LinkState {
         if station == self.me {
             return LinkState::Up;
@@ -216,9 +255,12 @@ impl World {
                 Config::parse(b"", &waystation_protocol::text::Name::fitted("station")).unwrap(),
             ),
             sessions: Arc::default(),
+            closed_sessions: Arc::default(),
+            muting_direct: Arc::default(),
             stations: Arc::default(),
             links: Arc::default(),
             group_workers: Arc::default(),
+            group_masters: Arc::default(),
         }
     }
 }

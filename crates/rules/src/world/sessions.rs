@@ -5,6 +5,8 @@ use waystation_protocol::{
     ids::SessionId,
     ipc::Profile,
     session::{Presence, SessionCard, SessionKind},
+    text::Name,
+    time::Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,4 +42,12 @@ impl Session {
     pub fn is_live(&self) -> bool {
         self.kind == SessionKind::Command || self.profile.presence != Presence::Away
     }
+}
+
+/// A session that has outstayed its grace, and can be resumed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClosedSession {
+    pub kind: SessionKind,
+    pub name: Name,
+    pub since: Timestamp,
 }

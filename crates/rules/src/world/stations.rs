@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, net::SocketAddr};
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    direct::ForPaired,
     dispatch::{Grant, Trust},
     ids::{KeyFileId, StationKey},
     session::SessionCard,
@@ -28,6 +29,10 @@ pub struct Station {
     pub grants: BTreeSet<Grant>,
     #[serde(default)]
     pub key_files: KeyFiles,
+    /// Set if it is the same person's. It holds what the station last told this one, which lets mail
+    /// be addressed to its sessions while it is offline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paired: Option<ForPaired>,
     #[serde(skip)]
     pub trust: Trust,
     /// Other link addresses that datagrams have claimed for it, newest last.
@@ -37,8 +42,11 @@ pub struct Station {
 
 impl Station {
     pub fn link_addresses(&self) -> Vec<SocketAddr> {
-        let last = SocketAddr::new(self.address.ip(), self.link_port);
-        self.other_addresses.iter().copied().chain([last]).filter(|at| at.port() != 0).collect()
+        let its_own = self.paired.iter().flat_map(|paired| &paired.addresses).copied();
+        let on_its_port =
+            its_own.chain([self.address.ip()]).map(|ip| SocketAddr::new(ip, self.link_port));
+        let all = self.other_addresses.iter().copied().chain(on_its_port);
+        all.filter(|at| at.port() != 0).collect()
     }
 }
 

@@ -15,7 +15,11 @@ use waystation_rules::notices;
 use waystation_sqlite::{columns::Json, sql::Sql};
 
 use super::{add, notify};
-use crate::{committed::Committed, messages::MessageRowId, tx::Tx};
+use crate::{
+    committed::{Committed, EntryKind},
+    messages::MessageRowId,
+    tx::Tx,
+};
 
 #[derive(Clone)]
 pub struct Held {
@@ -76,8 +80,8 @@ pub fn release(
             fail(tx, collab, row, &session, missing)?;
             notify(tx, collab, &notices::files_missing(collab, &letter, why), &session, urgency)?;
         } else {
-            let origin = (letter.from.seat.station, msg_id);
-            let cursor = add(tx, collab, row, &session, urgency, Some(origin))?;
+            let kind = EntryKind::Letter(letter.from.seat.station, msg_id);
+            let cursor = add(tx, collab, row, &session, urgency, kind)?;
             tx.execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])?;
         }
     }
@@ -93,7 +97,7 @@ pub(super) fn fail(
     to: &SessionId,
     why: Option<Why>,
 ) -> Result<()> {
-    let cursor = add(tx, collab, message, to, Urgency::Summarised, None)?;
+    let cursor = add(tx, collab, message, to, Urgency::Summarised, EntryKind::Reported)?;
     tx.emit(Committed::Unsettled(collab));
     let sql = "UPDATE inbox SET stage = ?, why = ?, unreported = 1 WHERE cursor = ?";
     tx.execute(sql, (Stage::Failed, why, cursor))?;

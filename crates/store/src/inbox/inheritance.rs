@@ -9,7 +9,7 @@ use waystation_rules::notices;
 use waystation_sqlite::sql::Sql;
 
 use super::{add, notify};
-use crate::{messages::MessageRowId, tx::Tx};
+use crate::{committed::EntryKind, messages::MessageRowId, tx::Tx};
 
 /// Moves the entries of `collab` that `from` has not seen to the end of `heir`'s inbox.
 ///
@@ -30,7 +30,7 @@ pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) ->
     for &(old, message, urgency, stage, unreported) in &entries {
         let is_muted = matches!(urgency, Urgency::Muted | Urgency::Missed);
         let urgency = if is_muted { Urgency::Wake } else { urgency };
-        let new = add(tx, collab, MessageRowId(message), heir, urgency, None)?;
+        let new = add(tx, collab, MessageRowId(message), heir, urgency, EntryKind::Reported)?;
         tx.execute("DELETE FROM inbox WHERE cursor = ?", [old])?;
         let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";
         tx.execute(sql, (stage, unreported, new))?;

@@ -12,7 +12,7 @@ mod reading;
 use rusqlite::{Connection, Result};
 use waystation_protocol::{
     delivery::{Stage, Urgency},
-    ids::{CollabId, Cursor, MsgId, SessionId, StationId},
+    ids::{CollabId, Cursor, SessionId},
     mail::Letter,
     notice::Notice,
     time::Timestamp,
@@ -21,7 +21,7 @@ use waystation_rules::notices;
 use waystation_sqlite::sql::Sql;
 
 use crate::{
-    committed::{Committed, NewInboxEntry},
+    committed::{Committed, EntryKind, NewInboxEntry},
     messages::{self, MessageRowId},
     scratch,
     tx::Tx,
@@ -29,7 +29,9 @@ use crate::{
 pub(super) use inheritance::inherit;
 pub(super) use progress::{abandon, mark_reported};
 pub use progress::{advance, find, offer, unreported, withdraw_offer};
-pub use reading::{Filter, Item, backlog, count, item, last_cursor, page, search};
+pub use reading::{
+    Filter, Item, answers, backlog, count, item, last_cursor, page, search, was_shown,
+};
 
 // The queries here and in the schema depend on these numbers.
 const _: () = assert!(Stage::AtStation as u8 == 1 && Stage::Seen as u8 == 5);
@@ -54,8 +56,8 @@ pub(super) fn deliver(
     if letter.message.files.is_some() && letter.from.seat.station != tx.me() {
         return held::hold(tx, collab, message, to, urgency);
     }
-    let origin = (letter.from.seat.station, letter.message.msg_id);
-    add(tx, collab, message, to, urgency, Some(origin))?;
+    let kind = EntryKind::Letter(letter.from.seat.station, letter.message.msg_id);
+    add(tx, collab, message, to, urgency, kind)?;
     Ok(())
 }
 
@@ -97,7 +99,7 @@ pub fn notify(
     urgency: Urgency,
 ) -> Result<()> {
     let message = messages::keep_notice(tx, collab, notice)?;
-    add(tx, collab, message, to, urgency, None)?;
+    add(tx, collab, message, to, urgency, EntryKind::Notice(notice.clone().into()))?;
     Ok(())
 }
 
@@ -107,13 +109,13 @@ fn add(
     message: MessageRowId,
     to: &SessionId,
     urgency: Urgency,
-    letter: Option<(StationId, MsgId)>,
+    kind: EntryKind,
 ) -> Result<Cursor> {
     let sql =
         "INSERT INTO inbox (cursor, session, collab, message, urgency) VALUES (?, ?, ?, ?, ?)";
     let next_cursor = scratch::next_cursor(tx)?;
     let cursor = Cursor(tx.insert(sql, (next_cursor, to, collab, message.0, urgency))?);
-    tx.emit(Committed::Arrived(to.clone(), NewInboxEntry { cursor, collab, urgency, letter }));
+    tx.emit(Committed::Arrived(to.clone(), NewInboxEntry { cursor, collab, urgency, kind }));
     Ok(cursor)
 }
 

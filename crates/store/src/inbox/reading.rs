@@ -129,3 +129,30 @@ pub fn backlog(tx: &Tx, session: &SessionId, stage: Stage) -> Result<Vec<(Cursor
     entries.sort_by_key(|(cursor, _)| *cursor);
     Ok(entries)
 }
+
+/// The unseen letters of a conversation that were stored after the session's own message `asked`,
+/// oldest first. Those past the reply chain's limit are left out.
+pub fn answers(
+    tx: &Tx,
+    session: &SessionId,
+    collab: CollabId,
+    asked: MsgId,
+) -> Result<Vec<Cursor>> {
+    let sql = "SELECT cursor FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
+               WHERE session = ?1 AND stage < 5 AND inbox.collab = ?2 AND urgency != ?4
+                 AND from_station IS NOT NULL
+                 AND message > (SELECT id FROM message INDEXED BY message_by_id
+                                WHERE msg_id = ?3 AND collab = ?2)
+               ORDER BY cursor";
+    tx.all(sql, (session, collab, asked, Urgency::Ride), |row| row.get(0))
+}
+
+/// Whether a letter has been written into the session's client.
+pub fn was_shown(tx: &Tx, session: &SessionId, collab: CollabId, id: MsgId) -> Result<bool> {
+    // The search goes backwards, because the letter is nearly always among the newest.
+    let sql = "SELECT stage FROM inbox WHERE session = ?1 AND collab = ?2 AND message IN
+                   (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?3)
+               ORDER BY cursor DESC LIMIT 1";
+    let stage: Option<Stage> = tx.first(sql, (session, collab, id), |row| row.get(0))?;
+    Ok(stage.is_some_and(|stage| stage >= Stage::Pushed))
+}

@@ -145,6 +145,7 @@ impl Reader {
         let saved = archive.record.ok_or_else(|| OpenError::Damaged("it has no record".into()))?;
         let rows = Rows { board: archive.board, tasks: archive.tasks, ..Rows::default() };
         let view = CollabView {
+            id,
             archived_at: Some(archive.archived_at),
             ..Collab::load(saved, rows).view(self.me)
         };

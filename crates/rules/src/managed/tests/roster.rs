@@ -1,8 +1,13 @@
 //! Invitations, seats, mail and the board.
 
 use waystation_protocol::{
-    consent::Gate, delivery::Urgency, error::Code, ledger::SeatState, mail::MessageType,
-    notice::Event, peer::Refusal,
+    consent::Gate,
+    delivery::{Urgency, Why},
+    error::Code,
+    ledger::SeatState,
+    mail::MessageType,
+    notice::Event,
+    peer::Refusal,
 };
 
 use super::lan::{DAY, Lan, MINUTE, code, id};
@@ -22,7 +27,7 @@ fn an_invitee_is_seated_only_with_its_users_consent() {
     lan.accept("bo");
     assert_eq!((lan.seat("bo"), lan.trusted()), (Some(SeatState::Member), 2));
     assert_eq!(lan.agreed_roster(), ["ann", "bo"]);
-    assert_eq!(lan.notices("ann"), [(Event::MemberJoined, Urgency::Ride)]);
+    assert_eq!(lan.notices("ann"), [(Event::MemberJoined, Urgency::Wake)]);
     assert!(lan.answer("bo", true).is_ok(), "repeating is harmless");
 }
 
@@ -120,6 +125,37 @@ fn the_thirty_third_seat_is_refused() {
     }
     assert_eq!((lan.agreed_roster().len(), lan.seat("b31")), (32, None));
     assert_eq!(lan.wire.refusals, [Refusal::CollabFull]);
+}
+
+#[test]
+fn the_first_dormant_seat_gives_way_when_all_are_taken() {
+    let names: Vec<_> = (0..31).map(|n| format!("b{n}")).collect();
+    let names: Vec<_> = ["ann"].into_iter().chain(names.iter().map(String::as_str)).collect();
+    let mut lan = Lan::lasting(&names);
+    lan.close(&["b7", "b3"]);
+    lan.open("b31");
+    lan.join("b31");
+    assert_eq!((lan.seat("b3"), lan.seat("b7")), (Some(SeatState::Left), Some(SeatState::Member)));
+    assert_eq!(lan.seat("b31"), Some(SeatState::Member));
+}
+
+#[test]
+fn mail_for_an_invited_session_waits_for_its_seat_and_the_inviter_is_woken() {
+    let mut lan = Lan::created_by("ann", &["bo", "cy"]);
+    lan.invite("bo");
+    lan.invite("cy");
+    let sent = lan.send("ann", "for all").unwrap();
+    let (_, to) = sent.message().unwrap();
+    assert!(to.len() == 2 && to.iter().all(|to| to.held == Some(Why::Invited)));
+    lan.send_to("ann", "bo", "for bo").unwrap();
+    assert_eq!(lan.mail("bo"), [""; 0]);
+
+    lan.accept("bo");
+    lan.send("ann", "later").unwrap();
+    lan.accept("cy");
+    assert_eq!(lan.mail("bo"), ["for all", "for bo", "later"]);
+    assert_eq!(lan.mail("cy"), ["for all", "later"]);
+    assert_eq!(lan.wakes("ann"), [Event::MemberJoined; 2]);
 }
 
 #[test]

@@ -467,8 +467,8 @@ fn only_the_manager_ends_it_and_every_station_archives_the_final_ledger() {
 #[test]
 fn a_collab_that_never_became_active_is_terminated_with_its_invitations() {
     let mut lan = Lan::created_by("ann", &["bo"]);
-    lan.invite("bo");
     assert_eq!(code(lan.send("ann", "anyone?")), Code::InvalidTargets);
+    lan.invite("bo");
     lan.command("ann", SeatCommand::End).unwrap();
     assert_eq!(lan.state("ann"), "terminated");
     assert_eq!(code(lan.answer("bo", true)), Code::InviteNotFound);

@@ -1,62 +1,53 @@
-//! Two sessions on two stations talk, and their mail survives a crash of one station.
+//! A session asks another on a paired station, and their mail survives a crash of one station.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
-use waystation_protocol::notice::Event;
 
-use super::{printer::Printer, push::Entry, session::Session, station::Station, wait::until};
+use super::{
+    printer::Printer,
+    push::Entry,
+    session::Session,
+    station::Station,
+    wait::{STEP_LIMIT, until},
+};
 
-const QUESTION: &str = "Is the migration done?";
-const ANSWER: &str = "Yes.";
+const QUESTION: &str = "Which port is the API?";
+const ANSWER: &str = "8080";
+const LAST: &str = "That is all.";
 const SENT_DURING_CRASH: [&str; 2] = ["Tag the release.", "Then publish the notes."];
 
 pub fn run(laptop: &Station, desktop: &mut Station, out: Printer) -> anyhow::Result<()> {
     let mut frontend = laptop.open("frontend")?;
     let mut backend = desktop.open("backend")?;
+    // A call makes sure that each station knows its session.
+    for session in [&mut frontend, &mut backend] {
+        session.call("ws_status", &json!({}))?;
+    }
 
-    let collab = invite(&mut frontend, &mut backend, desktop)?;
+    let offer: Value = serde_json::from_str(&laptop.run(&["pair", "--json"])?)?;
+    desktop.run(&["pair", offer["code"].as_str().context("there is no pairing code")?])?;
     out.step(&format!(
-        "{frontend} ({laptop}) invites {backend} ({desktop}), whose user agrees to join."
+        "One code pairs the two. {frontend} runs on {laptop}, and {backend} on {desktop}."
     ))?;
 
-    frontend.send_text(&collab, QUESTION)?;
-    let question = backend.await_message(QUESTION)?;
-    backend.send_text(&collab, ANSWER)?;
-    let answer = frontend.await_message(ANSWER)?;
+    let question = json!({"to": backend.name, "text": QUESTION, "waitMs": STEP_LIMIT.as_millis()});
+    let result = frontend.call_while("ws_send_message", &question, || {
+        let asker = backend.await_message(QUESTION)?;
+        backend.call("ws_send_message", &json!({"to": asker.sender()?, "text": ANSWER}))?;
+        Ok(())
+    })?;
+    ensure!(result["reply"]["text"] == ANSWER, "the call did not return the answer: {result}");
     out.step(&format!(
-        "{} asks {:?} That wakes {}, which says {:?}",
-        question.sender()?,
-        question.first_line(),
-        answer.sender()?,
-        answer.first_line()
+        "{frontend} asks {QUESTION:?} That wakes {backend}, which says {ANSWER:?}."
     ))?;
 
-    survive_crash(frontend, backend, desktop, &collab, out)
-}
-
-/// Returns the id of a new collab that both sessions are in.
-fn invite(
-    frontend: &mut Session,
-    backend: &mut Session,
-    desktop: &Station,
-) -> anyhow::Result<Value> {
-    // A call makes sure that the desktop knows the session before the laptop scans for it.
-    backend.call("ws_status", &json!({}))?;
-    frontend.call("ws_ping", &json!({"address": "127.0.0.1", "port": desktop.port}))?;
-    let host = frontend.call("ws_list_hosts", &json!({}))?["hosts"][0].take();
-    ensure!(host["identityName"] == desktop.name, "the scan did not find {desktop}: {host}");
-
-    let create = json!({"name": "release", "topic": "ship 2.0", "targets": [host]});
-    let collab = frontend.create_collab(&create)?;
-    backend.join(&collab)?;
-    Ok(collab)
+    survive_crash(frontend, backend, desktop, out)
 }
 
 fn survive_crash(
     mut frontend: Session,
     backend: Session,
     desktop: &mut Station,
-    collab: &Value,
     out: Printer,
 ) -> anyhow::Result<()> {
     let name = backend.name;
@@ -66,7 +57,7 @@ fn survive_crash(
     desktop.crash();
 
     for text in SENT_DURING_CRASH {
-        let sent = frontend.send_text(collab, text)?;
+        let sent = frontend.call("ws_send_message", &json!({"to": name, "text": text}))?;
         ensure!(sent["delivery"]["queued"] == 1, "the message was not queued: {sent}");
     }
     let count = SENT_DURING_CRASH.len();
@@ -80,9 +71,9 @@ fn survive_crash(
     backend.call("ws_check_inbox", &json!({"unread": true}))?;
     until("the sender sees that they were read", || all_reached(&mut frontend, &["seen"]))?;
 
-    // The collab's end is the last thing that is pushed, so any duplicate has arrived by then.
-    frontend.end_collab(collab)?;
-    backend.await_notice(Event::Ended)?;
+    // Mail keeps its order, so any duplicate has arrived before this.
+    frontend.call("ws_send_message", &json!({"to": name, "text": LAST}))?;
+    backend.await_message(LAST)?;
     let mut texts: Vec<_> = backend.received().iter().map(Entry::first_line).collect();
     texts.retain(|text| SENT_DURING_CRASH.contains(text));
     ensure!(texts == SENT_DURING_CRASH, "{backend} got {texts:?}");

@@ -1,0 +1,63 @@
+//! Whether a client was started so that it does things without asking its user.
+
+use waystation_protocol::session::Permissions;
+
+use super::{
+    claude::{Claude, Sources},
+    codex, opencode,
+};
+use crate::process::client_arguments;
+
+const GEMINI: &str = "gemini-cli-mcp-client";
+
+/// `client_name` is from the MCP handshake.
+pub fn at_start(client_name: &str) -> Permissions {
+    let has = |wanted: &[&str]| has_option(&client_arguments(), wanted);
+    match client_name {
+        Claude::CLIENT_NAME
+            if has(&["--dangerously-skip-permissions", "--permission-mode=bypassPermissions"]) =>
+        {
+            Permissions::BYPASSES
+        }
+        // Another setting may outrank the one that bypasses, so only a hook can confirm it.
+        Claude::CLIENT_NAME
+            if has(&["--allow-dangerously-skip-permissions"]) || Sources::of_client().bypass() =>
+        {
+            Permissions::MAY_BYPASS
+        }
+        codex::CLIENT_NAME if has(&["--yolo", "--dangerously-bypass-approvals-and-sandbox"]) => {
+            Permissions::BYPASSES
+        }
+        codex::CLIENT_NAME if has(&["--sandbox=danger-full-access", "-s=danger-full-access"]) => {
+            Permissions::MAY_BYPASS
+        }
+        GEMINI if has(&["--yolo", "-y", "--approval-mode=yolo"]) => Permissions::BYPASSES,
+        // It edits files and runs commands unasked, unless one of its many config files says otherwise.
+        opencode::CLIENT_NAME => Permissions::MAY_BYPASS,
+        _ => Permissions::default(),
+    }
+}
+
+/// Whether `words` has one of the `wanted` options. `--name=value` also stands for two words.
+fn has_option(words: &[String], wanted: &[&str]) -> bool {
+    let pairs = words.windows(2).map(|pair| pair.join("="));
+    words.iter().cloned().chain(pairs).any(|option| wanted.contains(&option.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_found_in_both_spellings_but_not_inside_a_prompt() {
+        let has = |words: &[&str]| {
+            let words: Vec<_> = words.iter().map(ToString::to_string).collect();
+            has_option(&words, &["--approval-mode=yolo"])
+        };
+        assert!(
+            has(&["gemini", "--approval-mode", "yolo"]) && has(&["gemini", "--approval-mode=yolo"])
+        );
+        assert!(!has(&["gemini", "what does --approval-mode=yolo do?"]));
+        assert!(!has(&["gemini", "--approval-mode", "default", "yolo"]));
+    }
+}
