@@ -162,7 +162,10 @@ fn direct_mail_waits_for_consent_in_a_codex_that_bypasses_its_approvals() {
     let station = station();
     let (mut claude, api) = beside_codex(&station);
     let _daemon = Daemon(&station, &api);
-    let _codex = Terminal::open("codex", &station, &api, "codex --yolo 'CALL ws_status {}'");
+    // No argument shows it, so only the calls' own metadata can.
+    let settings = "sandbox_mode = \"danger-full-access\"\napproval_policy = \"never\"\n";
+    station.write(".codex/config.toml", settings.to_owned() + &station.read(".codex/config.toml"));
+    let _codex = Terminal::open("codex", &station, &api, "codex 'CALL ws_status {}'");
     until("its first call", || api.times_read("\"wake\":\"bell\"") == 1);
     let sent =
         claude.call("ws_send_message", json!({"to": "codex-mcp-client", "text": "mark-held"}));

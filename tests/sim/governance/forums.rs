@@ -162,12 +162,15 @@ fn the_inviter_refuses_at_sixteen_live_seats_and_a_dormant_one_gives_way_at_thir
             }
             sleep(2 * MINUTE).await;
         }
-        ann.ok("ws_invite", json!({"collabId": forum, "targets": [bo.target()]})).await;
+        let late = bo.station.session("late");
         sleep(SECOND).await;
-        assert_eq!(bo.accept(json!({"collabId": forum})).await.unwrap()["joined"], true);
+        ann.ok("ws_invite", json!({"collabId": forum, "targets": [late.target()]})).await;
+        sleep(SECOND).await;
+        let accepted = late.accept(json!({"collabId": forum})).await.unwrap();
+        assert_eq!(accepted["joined"], true, "{accepted}");
         sleep(SECOND).await;
         assert_eq!(entry(&ann, &forum).await["memberCount"], 32);
-        assert_eq!(entry(&bo, &forum).await["sessionState"], "member");
+        assert_eq!(entry(&late, &forum).await["sessionState"], "member");
     });
 }
 
