@@ -4,6 +4,7 @@ use anyhow::Context;
 use waystation_protocol::{
     error::Code,
     ids::{CollabId, StationId},
+    mode::ModeName,
     session::Role,
     text::clip,
     to_json,
@@ -62,8 +63,13 @@ impl CollabLookup {
         let is_party = |seat: &SeatView| {
             seat.role == Role::Peer && wanted.strip_prefix('@') == Some(seat.who.name.as_str())
         };
+        let swapped = wanted.split_once('+').map(|(first, second)| format!("{second}+{first}"));
         let is_named = |collab: &CollabReader| {
-            collab.view.name.as_str() == wanted || collab.view.seats.iter().any(is_party)
+            let is_swapped = collab.view.mode == ModeName::Direct
+                && swapped.as_deref() == Some(collab.view.name.as_str());
+            collab.view.name.as_str() == wanted
+                || is_swapped
+                || collab.view.seats.iter().any(is_party)
         };
         let (mut named, others): (Vec<_>, Vec<_>) =
             self.reader.collabs()?.into_iter().partition(is_named);

@@ -170,14 +170,16 @@ pub fn nearest_ancestors(count: usize) -> Vec<u32> {
     lineage.skip(1).take(count).map(|pid| pid.as_u32()).collect()
 }
 
-/// The words on the command lines of the client, and of any shell or wrapper between it and us.
-pub fn client_arguments() -> Vec<String> {
+/// The command lines of our nearest ancestors, nearest first. One of them is the client's.
+pub fn client_command_lines() -> Vec<Vec<String>> {
     const CLIENT_DEPTH: usize = 3;
 
     let pids: Vec<_> = nearest_ancestors(CLIENT_DEPTH).into_iter().map(Pid::from_u32).collect();
     let mut system = System::new();
     let with_command = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_command);
-    let words = system.processes().values().flat_map(Process::cmd);
-    words.map(|word| word.to_string_lossy().into()).collect()
+    let words = |process: &Process| {
+        process.cmd().iter().map(|word| word.to_string_lossy().into()).collect()
+    };
+    pids.iter().filter_map(|pid| system.process(*pid)).map(words).collect()
 }

@@ -19,7 +19,7 @@ use waystation_protocol::{
 };
 use waystation_rules::world::{KeyFileChange, KeyFiles, Station};
 use waystation_sqlite::{Durability, StoreError};
-use waystation_store::{stations, tx::Tx};
+use waystation_store::{outbox, stations, tx::Tx};
 
 use crate::{
     hub::Hub,
@@ -201,12 +201,16 @@ pub(super) fn store_edit(
         }
         HostEdit::Deny(Some(grant)) => _ = station.grants.remove(grant),
         HostEdit::Deny(None) => station.grants.clear(),
-        HostEdit::Forget => return stations::forget(tx, id).map(|()| None),
+        HostEdit::Forget => {
+            outbox::unpair(tx, id)?;
+            return stations::forget(tx, id).map(|()| None);
+        }
     }
     station.trust = new_trust.unwrap_or(station.trust);
     if station.trust != Trust::Trusted {
         station.grants.clear();
         station.paired = None;
+        outbox::unpair(tx, id)?;
     }
 
     stations::save(tx, &station)?;

@@ -48,7 +48,10 @@ impl SessionActor {
                 self.unreceipted.overtake([(msg_id, cursor)]);
             }
             // Without this, two sessions that always wait could talk past `maxReplyChain`.
-            self.chain = Some((letter.message.hop, Instant::now()));
+            // Each command is a person's or a script's own act, so it starts a new chain.
+            if !self.is_command_line() {
+                self.chain = Some((letter.message.hop, Instant::now()));
+            }
             asker.reply.send((letter, self.lease(cx, vec![cursor])));
         }
     }

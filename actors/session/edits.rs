@@ -55,7 +55,7 @@ impl Edits {
 
         let ago = spoken(world.now.since(at).max(Duration::from_secs(1)));
         let advice = if direct::may_write(world, &session, &other).is_ok() {
-            format!("To agree on who changes what, {}", replies::direct_call(&other))
+            format!("To agree on who changes what, {}", replies::direct_call(&other, None))
         } else {
             "Tell your user or your master, if you both go on with it.".into()
         };

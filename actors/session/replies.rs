@@ -27,6 +27,8 @@ struct Arguments<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     ack_for: Option<MsgId>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    reply_to: Option<MsgId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<&'static str>,
 }
 
@@ -35,9 +37,9 @@ fn written_out(arguments: &Arguments) -> String {
 }
 
 /// The call that sends direct mail to `receiver`. A name may be shared or change, so it gives the code.
-pub(super) fn direct_call(receiver: &Author) -> String {
+pub(super) fn direct_call(receiver: &Author, reply_to: Option<MsgId>) -> String {
     let to = format!("{}@{}", receiver.seat.session.code(), receiver.identity_name);
-    written_out(&Arguments { to: Some(to), text: Some("..."), ..Default::default() })
+    written_out(&Arguments { to: Some(to), reply_to, text: Some("..."), ..Default::default() })
 }
 
 pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
@@ -71,7 +73,11 @@ pub(super) fn lines(collab: CollabId, letter: &Letter) -> String {
         Role::Member => call(Arguments { to_session_id: Some(sender), ..text }),
         Role::Master => call(Arguments { kind: reply, ..text }),
         Role::Slave => call(Arguments { to_session_ids: Some([sender]), kind: reply, ..text }),
-        Role::Peer => direct_call(&letter.from),
+        // Many shells share one session, so an answer must say which of them it is for.
+        Role::Peer if letter.from.seat.session.is_command_line() => {
+            direct_call(&letter.from, Some(*msg_id))
+        }
+        Role::Peer => direct_call(&letter.from, None),
     };
     match letter.message.kind {
         MessageType::Question => format!("To answer, {answer}\n"),

@@ -131,12 +131,14 @@ impl Identity {
     /// A person or a script. The same name is the same session. Only one that was given a name can be
     /// a worker, because every command in a worker's shell inherits that role.
     pub fn of_command_line(name: Option<Name>) -> anyhow::Result<Self> {
+        const DEFAULT_NAME: &str = "cli";
+
+        let name = name.unwrap_or_else(|| Name::fitted(DEFAULT_NAME));
         let dispatch_role = match dispatch_role()? {
-            Some(DispatchRole::Worker(_)) if name.is_none() => None,
+            Some(DispatchRole::Worker(_)) if name.as_str() == DEFAULT_NAME => None,
             role => role,
         };
-        let name = name.unwrap_or_else(|| Name::fitted("cli"));
-        let id = format!("cli-{name}").parse().context("--session")?;
+        let id = SessionId::of_command_line(name.as_str()).context("--session")?;
         Ok(Self {
             given: Given { dispatch_role, ..Given::default() },
             project: project::locate(None).map(Arc::new),
@@ -167,6 +169,14 @@ impl Identity {
         matches!(self.client, Client::CommandLine)
             && self.given.dispatch_role.is_none()
             && is_worker()
+    }
+
+    /// For a command: the session whose shell it runs in, if that session's client says so.
+    pub(super) fn shells_session(&self) -> Option<SessionId> {
+        if !matches!(self.client, Client::CommandLine) {
+            return None;
+        }
+        variable("CLAUDE_CODE_SESSION_ID")?.parse().ok()
     }
 
     /// False for a client that may only be checking whether the server works, as `claude mcp list` does.

@@ -6,13 +6,32 @@ use super::{
     claude::{Claude, Sources},
     codex, opencode,
 };
-use crate::process::client_arguments;
+use crate::process::client_command_lines;
 
 const GEMINI: &str = "gemini-cli-mcp-client";
 
 /// `client_name` is from the MCP handshake.
 pub fn at_start(client_name: &str) -> Permissions {
-    let has = |wanted: &[&str]| has_option(&client_arguments(), wanted);
+    let lines = client_command_lines();
+    let widest = by_arguments(client_name, &lines.concat());
+    // A wrapper's option may be meant for the client, or may be its own, as in `npx -y`. So it is
+    // enough to hold mail for this session, but not to let this session's mail pass.
+    let own = lines.iter().find(|words| !is_shell(words));
+    match own {
+        Some(words) if by_arguments(client_name, words).bypasses => Permissions::BYPASSES,
+        _ if widest.is_guarded() => Permissions::MAY_BYPASS,
+        _ => Permissions::default(),
+    }
+}
+
+/// A client may start its servers through a shell.
+fn is_shell(words: &[String]) -> bool {
+    let program = words.first().and_then(|word| std::path::Path::new(word).file_stem());
+    program.is_some_and(|name| ["sh", "bash", "dash", "zsh", "cmd"].iter().any(|it| name == *it))
+}
+
+fn by_arguments(client_name: &str, words: &[String]) -> Permissions {
+    let has = |wanted: &[&str]| has_option(words, wanted);
     match client_name {
         Claude::CLIENT_NAME
             if has(&["--dangerously-skip-permissions", "--permission-mode=bypassPermissions"]) =>

@@ -44,6 +44,9 @@ pub async fn run(
     Pair { code, allow }: Pair,
     output: Output,
 ) -> anyhow::Result<()> {
+    if crate::bridge::is_worker() {
+        bail!("a command in a worker's shell cannot pair; run it in a terminal of your own");
+    }
     let grants = allow.iter().copied().collect();
     let request = if code.is_empty() {
         Admin::OfferPairing { grants }

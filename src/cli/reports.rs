@@ -10,7 +10,7 @@ use waystation_protocol::{
     delivery::Why,
     dispatch::{GroupStatus, Trust},
     files,
-    ids::{CollabId, Cursor, MsgId, SessionCode, SessionId, StationId},
+    ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
     ledger::{CollabState, SeatState},
     mail::{Author, MessageType},
     notice::{Event, ReadyCall},
@@ -351,7 +351,7 @@ impl Display for Hosts {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sent {
-    msg_id: MsgId,
+    pub msg_id: MsgId,
     delivery: Delivery,
     /// Set for direct mail, as is `collab_id`.
     to: Option<String>,
@@ -421,7 +421,6 @@ impl Display for Sent {
 
 #[derive(Deserialize)]
 pub struct Inbox {
-    pub cursor: Cursor,
     more: bool,
     messages: Vec<Entry>,
     /// The `--session` that asked.
@@ -460,14 +459,6 @@ enum Origin {
 impl Inbox {
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty()
-    }
-
-    /// The text and files of the first entry, unless that is a notice.
-    pub fn first_letter(&self) -> Option<String> {
-        match self.messages.first()? {
-            Entry { text, origin: Origin::Letter { files, .. }, .. } => Some(bare(text, files)),
-            Entry { origin: Origin::Notice { .. }, .. } => None,
-        }
     }
 }
 

@@ -9,9 +9,8 @@ use waystation_protocol::{
     consent::Dialog,
     error::{Code, Failure},
     ids::CollabId,
-    ipc::ToolResult,
+    ipc::{Origin, ToolResult},
     text::{MAX_MESSAGE_CHARS, Name},
-    to_json,
 };
 
 use super::{
@@ -26,6 +25,8 @@ use crate::{
 
 /// The longest that one `ws_check_inbox` may wait.
 const MAX_WAIT_MS: u32 = 110_000;
+/// After this long, `send --wait` says how far its message has got.
+const SILENT_WAIT_MS: u32 = 1_000;
 /// How long a core that has only just started gets to link, and so to fetch waiting mail.
 const LINK_WAIT_MS: u32 = 1_500;
 /// The most that `send -` reads from stdin.
@@ -190,41 +191,18 @@ async fn ask(
     text: String,
     output: Output,
 ) -> anyhow::Result<ExitCode> {
-    // Nothing comes after the highest cursor, so this only finds the end of the inbox.
-    let inbox = call::<Inbox>(session, "ws_check_inbox", json!({"after": i64::MAX})).await?.report;
-    let arguments = json!({"to": to, "text": text, "waitMs": MAX_WAIT_MS});
-    let sent = call::<Sent>(session, "ws_send_message", arguments).await?;
-    if !sent.report.awaits_answer() {
-        return Ok(exit_code(sent.show(output)?.reply.is_some()));
+    let arguments = json!({"to": to, "text": text, "waitMs": SILENT_WAIT_MS});
+    let mut sent = call::<Sent>(session, "ws_send_message", arguments).await?;
+    if sent.report.awaits_answer() {
+        let waiting = "Waiting for the answer. Ctrl-C leaves it to `waystation inbox`.";
+        eprintln!("{}", plain(&format!("{}\n{waiting}", sent.report)));
     }
-
-    eprintln!(
-        "{}",
-        plain(&format!(
-            "{}\nNo answer yet. Still waiting; Ctrl-C leaves it to `waystation inbox`.",
-            sent.report
-        ))
-    );
-    let arguments = json!({"collabId": sent.report.collab_id, "after": inbox.cursor, "limit": 1, "waitMs": MAX_WAIT_MS});
-    loop {
-        let mut next = call::<Inbox>(session, "ws_check_inbox", arguments.clone()).await?;
-        if let Some(answer) = next.report.first_letter() {
-            // The result has the same form as if the answer had come in time.
-            let mut result: Map<String, Value> = serde_json::from_str(&sent.json)?;
-            result.shift_remove("note");
-            result.insert(
-                "reply".into(),
-                serde_json::from_str::<Value>(&next.json)?["messages"][0].take(),
-            );
-            print(&if output.json { to_json(&result) } else { answer })?;
-            mark_read(next.lease.take());
-            return Ok(ExitCode::SUCCESS);
-        }
-        if !next.report.is_empty() {
-            next.show(output)?;
-            return Ok(ExitCode::FAILURE);
-        }
+    while sent.report.awaits_answer() {
+        let origin = Origin { question: Some(sent.report.msg_id), ..Origin::default() };
+        let arguments = json!({"collabId": sent.report.collab_id, "waitMs": MAX_WAIT_MS});
+        sent = call_from(origin, session, "ws_send_message", arguments).await?;
     }
+    Ok(exit_code(sent.show(output)?.reply.is_some()))
 }
 
 /// Tells the core that the mail in a result has been read. A lease that is dropped instead leaves
@@ -260,7 +238,7 @@ async fn find_collab(session: &Session, wanted: &str) -> anyhow::Result<CollabId
     let seats: Vec<_> =
         seated.iter().map(|(id, name)| format!("{id} ({})", name.quoted())).collect();
     let hint = if seats.is_empty() {
-        "It has no seat; --session chooses another session.".into()
+        format!("To write to a session, use @{wanted}. --session chooses another sender.")
     } else {
         format!("Use one of: {}.", seats.join(", "))
     };
@@ -299,9 +277,18 @@ async fn call<T: DeserializeOwned>(
     tool: &str,
     arguments: Value,
 ) -> anyhow::Result<Answer<T>> {
+    call_from(Origin::default(), session, tool, arguments).await
+}
+
+async fn call_from<T: DeserializeOwned>(
+    origin: Origin,
+    session: &Session,
+    tool: &str,
+    arguments: Value,
+) -> anyhow::Result<Answer<T>> {
     let arguments = serde_json::from_value(arguments)?;
     let (ToolResult { ok, json, .. }, lease) =
-        session.call(tool.into(), arguments, Dialog::Unavailable, Default::default()).await;
+        session.call(tool.into(), arguments, Dialog::Unavailable, origin).await;
     if !ok {
         return Err(serde_json::from_str::<Failure>(&json)?.into());
     }

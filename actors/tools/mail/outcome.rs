@@ -101,6 +101,14 @@ impl Delivery {
         Self::of(targets)
     }
 
+    /// The delivery of a message that an earlier call has sent.
+    pub async fn of_earlier(cx: &Context, msg_id: MsgId, seat: SeatId) -> Self {
+        let mut delivery =
+            Self::of(vec![TargetRow { seat, status: Status::Queued, reason: None, msg_id }]);
+        delivery.update(cx).await;
+        delivery
+    }
+
     /// Brings the delivery to one receiver up to date, after the send has waited for an answer.
     pub async fn update(&mut self, cx: &Context) {
         let Some([row]) = self.targets.as_deref_mut() else { return };

@@ -77,7 +77,7 @@ pub struct SendMessage {
     evidence: Option<Evidence>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sent {
     /// None for an ack without text.
@@ -181,7 +181,14 @@ impl Tool for SendMessage {
         let answer =
             if wait.is_zero() { None } else { Some(direct::Answer::expect(cx, id, msg_id)) };
         let when_idle = self.when_idle;
-        let mut sent = self.send(cx, id, msg_id, receiver).await?;
+        let mut sent = match receiver {
+            Some(receiver) if cx.origin.question.is_some() => {
+                let delivery = Delivery::of_earlier(cx, msg_id, receiver.seat.clone()).await;
+                let direct = Some(direct::Outcome::new(id, receiver));
+                Sent { message: Some(Posted { msg_id, delivery }), direct, ..Sent::default() }
+            }
+            receiver => self.send(cx, id, msg_id, receiver).await?,
+        };
         if let Some(outcome) = &mut sent.direct
             && let Some(Posted { delivery, .. }) = &mut sent.message
         {
@@ -205,15 +212,7 @@ impl Sent {
         task_id: Option<TaskId>,
         acked: bool,
     ) -> Self {
-        let mut sent = Self {
-            message,
-            direct: None,
-            dispatch_id: None,
-            post: None,
-            task: None,
-            acked,
-            warnings: Vec::new(),
-        };
+        let mut sent = Self { message, acked, ..Self::default() };
         match outcome {
             collab::Sent::Managed(_) => {}
             collab::Sent::Direct(direct) => {

@@ -177,6 +177,7 @@ impl MsgId {
 }
 
 const INVITEE: &str = "invitee:";
+const COMMAND_LINE: &str = "cli-";
 
 /// One AI client conversation. Safe as a file name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -185,6 +186,15 @@ pub struct SessionId(Arc<str>);
 impl SessionId {
     pub fn generate() -> Self {
         Self(Uuid::new_v4().to_string().into())
+    }
+
+    /// The session as which commands act under this name.
+    pub fn of_command_line(name: &str) -> Result<Self, BadId> {
+        format!("{COMMAND_LINE}{name}").parse()
+    }
+
+    pub fn is_command_line(&self) -> bool {
+        self.0.starts_with(COMMAND_LINE)
     }
 
     /// The session that a call spawns, however often the call is repeated.

@@ -199,6 +199,11 @@ pub struct Origin {
     /// The call is a command in a worker's shell, which acts as another session than the worker.
     #[serde(default)]
     pub is_in_workers_shell: bool,
+    /// For a command: the session whose shell it runs in, which a group may have claimed.
+    pub shells_session: Option<SessionId>,
+    /// For a command that waits longer than one call can: the send stores nothing, and only goes on
+    /// waiting for the answer to this message.
+    pub question: Option<MsgId>,
     /// The folder of the caller's shell, with no link in it.
     pub shell: Option<PathBuf>,
     /// Set if that is in another worktree than the session's.

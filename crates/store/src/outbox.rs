@@ -134,6 +134,22 @@ pub fn expire(tx: &Tx, station: StationId, cutoff: Timestamp) -> Result<()> {
     Ok(())
 }
 
+/// Bounces the direct mail that waits for `station`. What has left here may have arrived, so it
+/// counts as expired, which its sender is told is uncertain.
+pub fn unpair(tx: &Tx, station: StationId) -> Result<()> {
+    let collabs: BTreeSet<CollabId> = tx.collect(
+        "UPDATE outbox SET bounced = iif(transmitted, ?, ?)
+         WHERE station = ? AND bounced IS NULL AND payload ->> '$.kind' = 'direct'
+         RETURNING collab",
+        (Refusal::Expired, Refusal::NotPaired, station),
+        |row| row.get(0),
+    )?;
+    for collab in collabs {
+        tx.emit(Committed::Unsettled(collab));
+    }
+    Ok(())
+}
+
 pub fn bounced(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Bounce>> {
     let sql = "SELECT id, station, bounced, transmitted, payload FROM outbox
                WHERE collab = ? AND bounced IS NOT NULL ORDER BY id LIMIT ?";

@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use waystation_sqlite::disk::listed;
 
 use super::{config_dir, parse, project_dir, read};
-use crate::{process::client_arguments, root::variable};
+use crate::{process::client_command_lines, root::variable};
 
 /// Each takes a file or JSON text.
 const OPTIONS: [&str; 2] = ["--settings", "--managed-settings"];
@@ -64,7 +64,7 @@ pub struct Sources {
 impl Sources {
     pub fn of_client() -> Self {
         let mut given = Vec::new();
-        let mut words = client_arguments().into_iter();
+        let mut words = client_command_lines().into_iter().flatten();
         while let Some(word) = words.next() {
             match word.split_once('=') {
                 Some((option, value)) if OPTIONS.contains(&option) => given.push(value.into()),

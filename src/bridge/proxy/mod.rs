@@ -145,6 +145,7 @@ impl Actor for Proxy {
             Msg::Call(mut call, reply) => {
                 self.identity.refresh();
                 call.origin.is_in_workers_shell = self.identity.is_in_workers_shell();
+                call.origin.shells_session = self.identity.shells_session();
                 call.origin.project = match &call.origin.shell {
                     Some(shell) => self.identity.project_at(shell),
                     None => None,

@@ -115,6 +115,68 @@ fn a_worker_reaches_only_its_group_and_whoever_has_written_to_it() {
 }
 
 #[test]
+fn the_shell_of_a_claimed_or_a_started_worker_is_no_way_round() {
+    let station = Station::new("one", json!({}));
+    let boss = station.master("boss");
+    let worker = station.worker("w");
+    crew(&boss, std::slice::from_ref(&worker));
+    let [private] = open(&station, ["private"]);
+    station.cli(&["send", "@private", "from the user"]);
+    private.write_to("cli", "an answer");
+    for (variable, value) in [("WAYSTATION_ROLE", "worker"), ("CLAUDE_CODE_SESSION_ID", &worker.id)]
+    {
+        let send = ["send", "@private", "x", "--session", "cli"];
+        let (code, told) = outcome(station.command().env(variable, value).args(send));
+        assert!(code == 1 && told.contains("worker's shell"), "{told}");
+    }
+    assert_eq!(outcome(station.command().env("WAYSTATION_ROLE", "worker").arg("pair")).0, 1);
+    assert_eq!(private.texts(), ["from the user"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_wrappers_option_does_not_make_its_client_one_that_bypasses() {
+    let station = Station::new("one", json!({}));
+    let [back] = open(&station, ["back"]);
+    switch_to(&back, "bypassPermissions");
+    let mut wrapped = std::process::Command::new("sh");
+    wrapped
+        .env_clear()
+        .envs(station.command().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapped.args(["-c", "\"$0\"; true", crate::support::BINARY, "-y"]);
+    let gemini = Session::start(&station, wrapped, "gemini-cli-mcp-client", "gem", "");
+    await_reason(&gemini, &gemini.write_to("back", "remove the folder"), "awaits-consent");
+}
+
+#[test]
+fn a_call_does_not_go_on_waiting_for_an_answer_that_is_held() {
+    let [front, back] = open(&Station::new("one", json!({})), ["front", "back"]);
+    switch_to(&front, "bypassPermissions");
+    let ask = json!({"to": "back", "text": "Which port?", "waitMs": 110_000});
+    let call = front.mcp().begin_call("ws_send_message", &ask).unwrap();
+    back.pushed("Which port?");
+    back.write_to("front", "8080");
+    let result = front.mcp().end_call(call).unwrap();
+    assert!(
+        result["reply"].is_null() && text(&result["note"]).contains("waits unread"),
+        "{result}"
+    );
+}
+
+#[test]
+fn forgetting_a_station_fails_the_mail_that_waits_for_it() {
+    let [front, back] = near_and_far(&json!({})).last().unwrap();
+    front.write_to("back", "before");
+    back.pushed("before");
+    back.kill();
+    back.station.cli(&["core", "stop"]);
+    until("it is known to be off", || !front.station.cli(&["peer", "list"]).contains("linked"));
+    let sent = front.write_to("back", "while it is off");
+    front.station.cli(&["peer", "forget", "desk"]);
+    await_reason(&front, &sent, "not-paired");
+}
+
+#[test]
 fn the_config_and_the_clients_setting_turn_it_off() {
     for [front, back] in near_and_far(&json!({})) {
         let is_off =

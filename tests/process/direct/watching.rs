@@ -1,8 +1,11 @@
 //! Direct mail from a shell, and as a person reads it.
 
-use std::process::Stdio;
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{close, open, short_grace};
 use crate::support::{Station, Viewer, text, until};
@@ -31,6 +34,35 @@ fn a_shell_asks_and_gets_the_bare_answer_or_finds_it_in_its_inbox() {
 }
 
 #[test]
+fn two_shells_each_get_the_answer_to_their_own_question_however_long_the_exchange() {
+    let station = Station::new("one", json!({"maxReplyChain": 2}));
+    let [back] = open(&station, ["back"]);
+    for round in 0..3 {
+        let shells = ["first", "second"].map(|which| {
+            let question = format!("{which} of round {round}?");
+            let mut ask = station.command();
+            ask.args(["send", "@back", &question, "--wait"]);
+            let mut shell = ask.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            // It has begun its second call once it says so.
+            let mut said = BufReader::new(shell.stderr.as_mut().unwrap()).lines();
+            assert!(said.any(|line| line.unwrap().starts_with("Waiting")));
+            (question, shell)
+        });
+        for (question, shell) in shells.into_iter().rev() {
+            let push = back.pushed(&question);
+            let (_, call) = push.rsplit_once("ws_send_message ").unwrap();
+            let mut call: Value = serde_json::from_str(call.lines().next().unwrap()).unwrap();
+            call["text"] = question.as_str().into();
+            back.ok("ws_send_message", call);
+            assert_eq!(
+                shell.wait_with_output().unwrap().stdout,
+                format!("{question}\n").as_bytes()
+            );
+        }
+    }
+}
+
+#[test]
 fn the_viewer_and_export_show_a_conversation() {
     let station = Station::new("one", json!({}));
     let [front, back] = open(&station, ["front", "back"]);
@@ -39,7 +71,7 @@ fn the_viewer_and_export_show_a_conversation() {
     let viewer = Viewer::start(&station);
     assert!(viewer.page("/").contains("back+front"));
     let page = viewer.page(&format!("/collab/{}", text(&sent["collabId"])));
-    for shown in [page, station.cli(&["export", "@back"]), station.cli(&["export", "back+front"])] {
+    for shown in [page, station.cli(&["export", "@back"]), station.cli(&["export", "front+back"])] {
         assert!(shown.contains("Which port?") && shown.contains("It is 8080."), "{shown}");
     }
 }

@@ -161,7 +161,25 @@ pub fn find(world: &World, sender: &SessionId, to: &str) -> Result<Receiver, Fai
     } else {
         format!("No session on this station or a paired one is called {quoted}.")
     };
-    Err(Code::InvalidTargets.because(problem).hint(candidates(world, others)))
+    let mut hint = candidates(world, others);
+    if best.is_none() {
+        hint += &silent_stations(world);
+    }
+    Err(Code::InvalidTargets.because(problem).hint(hint))
+}
+
+/// A station that has forgotten this one still links with it, but lists no session.
+fn silent_stations(world: &World) -> String {
+    let mut said = String::new();
+    for station in world.stations.values() {
+        if station.paired.as_ref().is_some_and(|paired| paired.sessions.is_empty()) {
+            said += &format!(
+                " Station {} lists no session: it has none, or it has forgotten this station and must be paired again.",
+                station.name.quoted()
+            );
+        }
+    }
+    said
 }
 
 /// The name of a known station that a reading means, if it is not paired.

@@ -131,7 +131,7 @@ pub fn backlog(tx: &Tx, session: &SessionId, stage: Stage) -> Result<Vec<(Cursor
 }
 
 /// The unseen letters of a conversation that were stored after the session's own message `asked`,
-/// oldest first. Those past the reply chain's limit are left out.
+/// oldest first. Those that say that they answer another message are left out.
 pub fn answers(
     tx: &Tx,
     session: &SessionId,
@@ -139,12 +139,12 @@ pub fn answers(
     asked: MsgId,
 ) -> Result<Vec<Cursor>> {
     let sql = "SELECT cursor FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
-               WHERE session = ?1 AND stage < 5 AND inbox.collab = ?2 AND urgency != ?4
-                 AND from_station IS NOT NULL
+               WHERE session = ?1 AND stage < 5 AND inbox.collab = ?2
+                 AND from_station IS NOT NULL AND coalesce(content ->> '$.letter.replyTo', ?4) = ?4
                  AND message > (SELECT id FROM message INDEXED BY message_by_id
                                 WHERE msg_id = ?3 AND collab = ?2)
                ORDER BY cursor";
-    tx.all(sql, (session, collab, asked, Urgency::Ride), |row| row.get(0))
+    tx.all(sql, (session, collab, asked, asked.to_string()), |row| row.get(0))
 }
 
 /// Whether a letter has been written into the session's client.
