@@ -73,6 +73,8 @@ pub struct Directory {
     pub group_workers: Table<CollabId, BTreeSet<SessionId>>,
     /// The master of each group in `group_workers`.
     pub group_masters: Table<CollabId, SeatId>,
+    /// The groups that this station leads, and that have not ended.
+    pub led_groups: Table<CollabId, ()>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
     /// Written by discovery.

@@ -5,22 +5,31 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use tokio_util::sync::DropGuard;
+use tokio::{
+    io::{AsyncRead, AsyncSeek, AsyncWrite},
+    sync::mpsc,
+};
+use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     config::{Config, ConfigError, Launcher},
     dispatch::{SpawnRequest, WorkerSite},
+    git::{Commit, GroupRefs, PackInfo},
     ids::{CollabId, KeyFileId, ReportId, SessionId, StationId},
     ipc::HookReport,
+    landing::{Job, JobOutcome},
     signed::Signer,
+    spending::{ConversationId, TurnEnd},
     status_file::StatusFile,
     time::Timestamp,
     worktree::KeptWorktree,
 };
+use waystation_rules::dispatch::{BranchStart, LandingOutcome};
 use waystation_sqlite::{DbFile, Durability, OpenDb, OpenError};
 use waystation_store::archive::Archive;
 
@@ -39,6 +48,7 @@ pub struct Env {
     pub status: Arc<dyn StatusWriter>,
     pub cleanup: Arc<dyn Cleanup>,
     pub processes: Arc<dyn Processes>,
+    pub git: Arc<dyn Repositories>,
     pub memory: Arc<dyn MemoryFiles>,
 }
 
@@ -80,15 +90,95 @@ pub struct Launch {
     pub group: CollabId,
     pub spawn_request: SpawnRequest,
     pub launcher: Launcher,
+    pub refs: GroupRefs,
+    pub setup_timeout: Duration,
+    /// The worker has run before, under an earlier core.
+    pub has_run: bool,
 }
 
-/// A worker's process and all that it has started.
-pub struct Running {
-    pub site: WorkerSite,
-    /// Dropping it ends them, as does the core's death.
-    pub kill_on_drop: DropGuard,
-    /// Resolves once none is left: with how it ended, and the end of its log.
-    pub ended: BoxFuture<'static, String>,
+/// A spawned worker's folder, which outlasts each of its processes. If it is dropped without being
+/// closed, it stays as it is for the next core.
+pub trait Workplace: Send + Sync {
+    fn site(&self) -> WorkerSite;
+
+    /// Runs the worker until it ends or `stop` is cancelled. It resolves once none of its processes
+    /// is left, with how it ended and the end of its log. The core's death ends them too.
+    fn run(
+        &self,
+        resume: Option<ConversationId>,
+        reports: mpsc::UnboundedSender<ClientReport>,
+        stop: CancellationToken,
+    ) -> BoxFuture<'_, String>;
+
+    /// Does a job in the worktree. After `stop` it resolves soon, with an outcome that means nothing.
+    fn run_job(
+        &self,
+        job: Job,
+        check_timeout: Duration,
+        stop: CancellationToken,
+    ) -> BoxFuture<'_, JobOutcome>;
+
+    /// Removes the worktree, or keeps it and leaves a [`WorktreeReport`].
+    fn close(self: Box<Self>) -> BoxFuture<'static, ()>;
+}
+
+/// What a worker's client says on its output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClientReport {
+    Conversation(ConversationId),
+    TurnEnded(TurnEnd),
+}
+
+/// A dispatch group's view of one git repository.
+#[derive(Clone)]
+pub struct GroupRepository {
+    /// Any folder in which git finds it.
+    pub folder: PathBuf,
+    pub refs: GroupRefs,
+}
+
+pub trait PackFile: AsyncRead + AsyncWrite + AsyncSeek + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + AsyncSeek + Send + Unpin> PackFile for T {}
+
+/// The result of some work of git's. The error is its cause, in words.
+pub type GitWork<T> = BoxFuture<'static, Result<T, String>>;
+
+/// Git, outside the workers' worktrees. Nothing here runs a command that another station has sent.
+pub trait Repositories: Send + Sync {
+    /// Looks at the master's checkout, and changes nothing.
+    fn branch_start(&self, checkout: PathBuf) -> GitWork<BranchStart>;
+
+    fn has_any(&self, folder: PathBuf, commits: Vec<Commit>) -> GitWork<bool>;
+
+    /// None if the repository has `want` and all its history. Otherwise, commits that it does have.
+    fn lacks(&self, repository: GroupRepository, want: Commit) -> GitWork<Option<Vec<Commit>>>;
+
+    /// Packs the history of `want`, less that of `has`. It fails unless one of the group's branches
+    /// reaches `want`. The same request gives the same pack again, so a transfer can be resumed.
+    fn pack(
+        &self,
+        repository: GroupRepository,
+        want: Commit,
+        has: Vec<Commit>,
+    ) -> GitWork<(PackInfo, Box<dyn PackFile>)>;
+
+    /// The file that receives `pack`. It has what an earlier transfer has brought.
+    fn partial(&self, pack: PackInfo) -> GitWork<Box<dyn PackFile>>;
+
+    /// Verifies the received objects and stores them. The pack's file is removed in any case.
+    fn unpack(&self, repository: GroupRepository, pack: PackInfo, want: Commit) -> GitWork<()>;
+
+    /// Moves the group's branch forward from one commit to another, or makes it if it is missing.
+    /// If it has `to` already, that counts as landed. The diffstat is counted from `start`.
+    fn move_branch(
+        &self,
+        repository: GroupRepository,
+        start: Commit,
+        from: Commit,
+        to: Commit,
+    ) -> BoxFuture<'static, LandingOutcome>;
 }
 
 /// A kept worktree that its master must be told of. The report is kept in a file until the group has
@@ -151,11 +241,17 @@ pub trait Cleanup: Send + Sync {
 
 /// Spawned workers, their worktrees, and the room for more.
 pub trait Processes: Send + Sync {
-    /// Starts a worker's process, or says why it cannot.
-    fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>>;
+    /// Makes a worker's folder ready, or says why it cannot be. It waits for any processes that the
+    /// worker had under an earlier core to end.
+    fn open_workplace(
+        &self,
+        launch: Launch,
+        stop: CancellationToken,
+    ) -> BoxFuture<'static, Result<Box<dyn Workplace>, String>>;
 
-    /// Removes or keeps the worktrees that an earlier core has left in use or half made.
-    fn recover_worktrees(&self) -> BoxFuture<'static, ()>;
+    /// Removes or keeps the worktrees that were left in use or half made, other than those of the
+    /// `wanted` workers.
+    fn recover_worktrees(&self, wanted: BTreeSet<SessionId>) -> BoxFuture<'static, ()>;
 
     /// The kept worktrees that their masters have yet to be told of.
     fn worktree_reports(&self) -> Vec<WorktreeReport>;

@@ -1,4 +1,4 @@
-//! `dispatch/state.json`: the group for other programs to read. The core never reads it back.
+//! `dispatch/state.json`: the groups for other programs to read. The core never reads it back.
 
 use std::time::Duration;
 
@@ -24,7 +24,11 @@ struct File<Dispatch> {
     saved_at: Timestamp,
     /// Tells our file from another program's of the same name.
     mirror_of: StationId,
-    dispatch: Dispatch,
+    /// The first of the groups that this station leads.
+    dispatch: Option<Dispatch>,
+    /// The others.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Dispatch>,
 }
 
 /// Whether a core wrote `bytes`.
@@ -87,16 +91,16 @@ impl Mirror {
     /// A station that has never had a group gets no file.
     async fn write(&self) -> Result<(), Fault> {
         let hub = &self.hub;
-        let dispatch = match hub.collabs.ask_with_retry(hub.time(), CollabsMsg::Group).await? {
-            Some(group) => Some(
-                collab::query(hub, group, ReadMirror).await.map_err(|failure| failure.message)?,
-            ),
-            None => None,
-        };
-        let summaries = hub.collabs.ask(CollabsMsg::List).await?;
+        let summaries = hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await?;
+        let mut others = Vec::new();
+        for group in hub.directory.led_groups.all().keys() {
+            others.push(collab::query(hub, *group, ReadMirror).await.map_err(|it| it.message)?);
+        }
+        let dispatch = if others.is_empty() { None } else { Some(others.remove(0)) };
         let path = hub.env.locations.data_dir.join(&hub.config().dispatch.state_path.0);
         if summaries.iter().any(|summary| summary.group.is_some()) {
-            let file = File { v: 1, saved_at: hub.time().now(), mirror_of: hub.id, dispatch };
+            let file =
+                File { v: 1, saved_at: hub.time().now(), mirror_of: hub.id, dispatch, others };
             hub.env.status.write_mirror(path, to_json(&file)).await?;
         }
         Ok(())

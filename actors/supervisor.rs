@@ -112,7 +112,6 @@ pub struct Supervisor {
     lifetime: Lifetime,
     clients: usize,
     workers: usize,
-    is_yielding: bool,
 }
 
 impl Actor for Supervisor {
@@ -153,7 +152,7 @@ impl Actor for Supervisor {
         launch::<Memory>(cx, &hub.memory, &hub).await?;
         launch::<Janitor>(cx, &hub.janitor, &hub).await?;
         launch::<Gateway>(cx, &hub.gateway, &hub).await?;
-        Ok(Self { hub, lifetime, clients: 0, workers: 0, is_yielding: false })
+        Ok(Self { hub, lifetime, clients: 0, workers: 0 })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: SupervisorMsg) -> Result<(), Fault> {
@@ -169,18 +168,9 @@ impl Actor for Supervisor {
             SupervisorMsg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
             SupervisorMsg::Reconsider => {}
             SupervisorMsg::Health(reply) => reply.send(self.health(cx).await),
-            // Its clients are not told to stay away, so they start the next core.
-            SupervisorMsg::Workers(0) if self.is_yielding => cx.finish(),
             SupervisorMsg::Workers(count) => {
                 self.workers = count;
                 cx.me.tell(SupervisorMsg::Reconsider);
-            }
-            SupervisorMsg::Yield(reply) => {
-                self.is_yielding = self.workers > 0;
-                reply.send(!self.is_yielding);
-                if !self.is_yielding {
-                    cx.me.tell(SupervisorMsg::Stop);
-                }
             }
             SupervisorMsg::Stop => {
                 self.hub.gateway.tell(GatewayMsg::StopRequested);
@@ -245,9 +235,7 @@ impl Supervisor {
     ) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
         let may_wait_for_mail = cx.is_armed(&Timer::MailLinger);
-        let reason = if self.is_yielding {
-            "another core takes over once its spawned workers have ended".into()
-        } else if self.lifetime == Lifetime::UntilStopped {
+        let reason = if self.lifetime == Lifetime::UntilStopped {
             "it runs in the foreground".into()
         } else if self.lifetime == Lifetime::Service {
             "it is a service".into()

@@ -42,6 +42,7 @@ pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     }
     files.extend(old_logs_of(&root.store_file()));
     files.extend(workers::logs(root));
+    files.extend(workers::repositories::packs::files(root));
     // An identity that was reset keeps its collabs and their mail there.
     files.extend(crate::core::identity::former_files(root));
     files
@@ -77,6 +78,7 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         root.viewer_file(),
     ]);
     files.extend(workers::worktree::record::files(root));
+    files.extend(workers::workplace::locks(root));
 
     files.extend(Lock::iter().map(|lock| root.lock_path(lock)));
     files.retain(|path| path.exists());

@@ -174,7 +174,11 @@ pub fn nearest_ancestors(count: usize) -> Vec<u32> {
 pub fn client_command_lines() -> Vec<Vec<String>> {
     const CLIENT_DEPTH: usize = 3;
 
-    let pids: Vec<_> = nearest_ancestors(CLIENT_DEPTH).into_iter().map(Pid::from_u32).collect();
+    command_lines(nearest_ancestors(CLIENT_DEPTH))
+}
+
+pub fn command_lines(pids: Vec<u32>) -> Vec<Vec<String>> {
+    let pids: Vec<_> = pids.into_iter().map(Pid::from_u32).collect();
     let mut system = System::new();
     let with_command = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, with_command);

@@ -162,6 +162,7 @@ named! {
         Unassigned => "unassigned", "无人负责";
         Assigned => "assigned", "已派发";
         Active => "in progress", "进行中";
+        Checking => "being checked", "检查中";
         Review => "in review", "待验收";
         Done => "done", "已完成";
         Failed => "failed", "失败";

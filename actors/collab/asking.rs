@@ -43,10 +43,14 @@ pub async fn query<Q: Query<Target: Target>>(
     hub.collabs.ask_with_retry(hub.time(), message).await?
 }
 
-/// The dispatch group that `session` works in, or else the one whose master is here.
+/// The dispatch group that `session` works in, or else the one that is led here for its project.
 pub async fn group_for(hub: &Hub, session: &SessionId) -> Result<Option<CollabId>, Gone> {
     match hub.world().group_of(session) {
-        None => hub.collabs.ask_with_retry(hub.time(), CollabsMsg::Group).await,
+        None => {
+            hub.collabs
+                .ask_with_retry(hub.time(), |reply| CollabsMsg::Group(session.clone(), reply))
+                .await
+        }
         own => Ok(own),
     }
 }

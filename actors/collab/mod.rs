@@ -6,6 +6,7 @@
 mod actor;
 mod admission;
 mod asking;
+mod groups;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -26,6 +27,7 @@ use crate::{
 use actor::CollabActor;
 use admission::Admission;
 pub use asking::{group_for, overview, query, request};
+use groups::LedGroups;
 
 pub struct Collabs {
     hub: Hub,
@@ -33,8 +35,7 @@ pub struct Collabs {
     summaries: BTreeMap<CollabId, Arc<Summary>>,
     /// Callers that are waiting for a collab's summary to meet a condition.
     awaited: Vec<(CollabId, Condition, Settled)>,
-    /// The newest dispatch group, from the moment that its creation is asked for.
-    group: Option<CollabId>,
+    groups: LedGroups,
     admission: Admission,
 }
 
@@ -51,7 +52,7 @@ impl Actor for Collabs {
             actors: BTreeMap::new(),
             summaries: BTreeMap::new(),
             awaited: Vec::new(),
-            group: None,
+            groups: LedGroups::default(),
             admission: Admission::default(),
         };
         for (id, saved) in stored {
@@ -83,9 +84,12 @@ impl Actor for Collabs {
                 None => {}
             },
             CollabsMsg::List(reply) => reply.send(self.summaries.values().cloned().collect()),
-            CollabsMsg::Group(reply) => reply.send(self.live_group()),
+            CollabsMsg::Group(session, reply) => reply.send(self.groups.of(&self.hub, &session)),
+            CollabsMsg::ReserveGroup(master, new, reply) => {
+                reply.send(self.groups.reserve(&self.hub, &master, new));
+            }
             CollabsMsg::Heard(session) => {
-                if let Some(group) = self.live_group() {
+                if let Some(group) = self.groups.led_by(&session) {
                     self.actor(cx, group).tell(CollabMsg::Heard(session));
                 }
             }
@@ -116,6 +120,7 @@ impl Actor for Collabs {
             CollabsMsg::Vacant(id) => {
                 self.actors.remove(&id);
                 self.summaries.remove(&id);
+                self.groups.forget(id);
                 self.publish();
             }
         }
@@ -134,31 +139,12 @@ impl Collabs {
     }
 
     fn note(&mut self, summary: Summary) {
-        let is_led_here = summary.group.as_ref().is_some_and(|group| group.led_from.is_none());
-        if is_led_here && !summary.state.has_ended() {
-            self.group = Some(summary.id);
-        }
+        self.groups.note(&summary);
         self.summaries.insert(summary.id, Arc::new(summary));
     }
 
-    fn live_group(&self) -> Option<CollabId> {
-        let id = self.group?;
-        let has_ended = self.summaries.get(&id).is_some_and(|summary| summary.state.has_ended());
-        if has_ended || !self.actors.contains_key(&id) {
-            return None;
-        }
-        Some(id)
-    }
-
-    fn call(&mut self, cx: &mut Cx<Self>, mut id: CollabId, request: CollabCall) {
-        // A station leads one group, so a second master's call goes to the first master's group.
-        let creates_group = request.kind == RequestKind::OpenGroup;
-        if creates_group {
-            id = self.live_group().unwrap_or(id);
-            self.group = Some(id);
-        }
-
-        let creates_collab = creates_group || request.kind == RequestKind::Open;
+    fn call(&mut self, cx: &mut Cx<Self>, id: CollabId, request: CollabCall) {
+        let creates_collab = matches!(request.kind, RequestKind::Open | RequestKind::OpenGroup);
         if self.hub.runtime.health.load().is_parked(Kind::Collab, &id) {
             let failure = Code::InternalError.because("This collab keeps failing, and is parked.");
             request.work.refuse(failure);
@@ -198,13 +184,16 @@ impl Collabs {
     }
 }
 
-/// Lets other groups know which sessions this one has.
+/// Lets other groups know of this one, and which sessions it has.
 fn publish_workers(hub: &Hub, summary: &Summary) {
     let Some(workers) = summary.local_workers(hub.id) else { return };
     let entry = if workers.is_empty() { None } else { Some(workers) };
     let master = entry.as_ref().and(summary.group.as_ref()).map(|group| group.master.clone());
     hub.directory.group_masters.set(&summary.id, master);
-    if hub.directory.group_workers.set(&summary.id, entry) {
+    let is_led_here = summary.group.as_ref().is_some_and(|group| group.led_from.is_none());
+    let led = if is_led_here && !summary.state.has_ended() { Some(()) } else { None };
+    let has_led_changed = hub.directory.led_groups.set(&summary.id, led);
+    if hub.directory.group_workers.set(&summary.id, entry) || has_led_changed {
         hub.announce(Changed::Workers);
     }
 }

@@ -1,19 +1,22 @@
 //! Files between stations. A letter only names its files, and the receiver's station fetches them.
 
 pub mod blobs;
+pub mod commits;
 mod fetching;
 mod serving;
 mod writeback;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     io,
+    sync::Arc,
     time::Duration,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
+    sync::Mutex,
     task::AbortHandle,
 };
 use waystation_protocol::{ids::StationId, to_json};
@@ -29,11 +32,16 @@ use crate::{
 /// A stream on which nothing moves for this long is given up, and its receiver asks again.
 const STALL_LIMIT: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 512 * 1024;
+/// A station fetches one letter's files and one pack at a time. The rest is for streams that it has
+/// given up, and that have yet to stall.
+const MAX_STREAMS: usize = 4;
 
 pub struct Files {
     hub: Hub,
     fetching: BTreeSet<StationId>,
-    serving: BTreeMap<StationId, AbortHandle>,
+    /// Oldest first.
+    serving: BTreeMap<StationId, VecDeque<AbortHandle>>,
+    commits_turns: BTreeMap<StationId, Arc<Mutex<()>>>,
 }
 
 impl Actor for Files {
@@ -44,12 +52,20 @@ impl Actor for Files {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         cx.me.tell(FilesMsg::Recheck);
-        Ok(Self { hub, fetching: BTreeSet::new(), serving: BTreeMap::new() })
+        Ok(Self {
+            hub,
+            fetching: BTreeSet::new(),
+            serving: BTreeMap::new(),
+            commits_turns: BTreeMap::new(),
+        })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: FilesMsg) -> Result<(), Fault> {
         match msg {
             FilesMsg::Serve(station, stream) => self.serve(cx, station, stream),
+            FilesMsg::CommitsTurn(station, reply) => {
+                reply.send(self.commits_turns.entry(station).or_default().clone());
+            }
             FilesMsg::Fetched(station) => {
                 self.fetching.remove(&station);
                 cx.me.tell(FilesMsg::Recheck);
@@ -74,20 +90,25 @@ impl Actor for Files {
 }
 
 impl Files {
-    /// A station fetches one letter's files at a time, so its new stream replaces its last.
     fn serve(&mut self, cx: &mut Cx<Self>, station: StationId, stream: Stream) {
         let hub = self.hub.clone();
-        if let Some(last) = self.serving.remove(&station) {
-            last.abort();
+        self.serving.retain(|_, tasks| {
+            tasks.retain(|task| !task.is_finished());
+            !tasks.is_empty()
+        });
+        let tasks = self.serving.entry(station).or_default();
+        if tasks.len() == MAX_STREAMS
+            && let Some(oldest) = tasks.pop_front()
+        {
+            oldest.abort();
         }
-        self.serving.retain(|_, task| !task.is_finished());
 
         let task = cx.spawn(async move {
             if let Err(error) = serving::serve(&hub, station, stream).await {
                 tracing::debug!("files for station {station} broke off: {error}");
             }
         });
-        self.serving.insert(station, task);
+        tasks.push_back(task);
     }
 }
 

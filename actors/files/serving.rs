@@ -8,16 +8,19 @@ use std::{
 use tokio::io::AsyncWriteExt;
 use waystation_protocol::{
     count::Count,
-    files::{Fetch, Verdict},
+    files::{Fetch, Verdict, Wanted},
     ids::StationId,
 };
 use waystation_store::deliveries;
 
-use super::{CHUNK_BYTES, unstalled};
+use super::{CHUNK_BYTES, commits, unstalled};
 use crate::{hub::Hub, messages::CollabsMsg, net::Stream, runtime::blocking};
 
 pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Result<()> {
-    let fetch = unstalled(hub, stream.hear()).await?;
+    let fetch = match unstalled(hub, stream.hear()).await? {
+        Wanted::Files(fetch) => fetch,
+        Wanted::Commits(fetch) => return commits::serve(hub, station, stream, fetch).await,
+    };
     let (verdict, rests) = match open(hub, station, fetch).await {
         Ok(rests) => (Verdict::Coming, rests),
         Err(error) if error.kind() == io::ErrorKind::NotFound => (Verdict::Gone, Vec::new()),

@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use waystation_protocol::{
-    admin::{Admin, AdminAnswer, PeerRow, StationSessions},
+    admin::{Admin, AdminAnswer, PeerRow, RunningWorker, StationSessions},
     config::HostPort,
     dispatch::{Grant, Trust},
     error::{Code, Failure},
     ids::StationId,
 };
-use waystation_rules::world::LinkState;
+use waystation_rules::{dispatch::ReadRunningWorkers, world::LinkState};
 
 use crate::{
-    discovery,
+    collab, discovery,
     hub::Hub,
     janitor::{self, purge},
     memory::commands,
-    messages::{HostEdit, PeersMsg, SupervisorMsg},
+    messages::{CollabsMsg, HostEdit, PeersMsg, SupervisorMsg},
     peer,
 };
 
@@ -25,14 +25,11 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
         Admin::Health => {
             return Ok(AdminAnswer::Health(hub.supervisor.ask(SupervisorMsg::Health).await?));
         }
-        Admin::Stop => {
+        Admin::Stop | Admin::Yield => {
             hub.supervisor.tell(SupervisorMsg::Stop);
             return Ok(AdminAnswer::Stopping);
         }
-        Admin::Yield => {
-            let is_stopping = hub.supervisor.ask(SupervisorMsg::Yield).await?;
-            return Ok(if is_stopping { AdminAnswer::Stopping } else { AdminAnswer::Yielding });
-        }
+        Admin::Workers => return running_workers(hub).await.map(AdminAnswer::Workers),
         Admin::Memory { project, order } => {
             return commands::run(hub, *project, *order).await.map(AdminAnswer::Written);
         }
@@ -163,4 +160,14 @@ fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {
         last_seen_at: station.last_seen,
     });
     AdminAnswer::Peers(rows.collect())
+}
+
+async fn running_workers(hub: &Hub) -> Result<Vec<RunningWorker>, Failure> {
+    let mut workers = Vec::new();
+    for summary in hub.collabs.ask(CollabsMsg::List).await? {
+        if summary.group.as_ref().is_some_and(|group| !group.spawns.is_empty()) {
+            workers.extend(collab::query(hub, summary.id, ReadRunningWorkers).await?);
+        }
+    }
+    Ok(workers)
 }

@@ -153,6 +153,7 @@ impl Hub {
             links: self.directory.links.all(),
             group_workers: self.directory.group_workers.all(),
             group_masters: self.directory.group_masters.all(),
+            led_groups: self.directory.led_groups.all(),
         }
     }
 

@@ -23,8 +23,10 @@ pub enum CollabsMsg {
     OwnQuery(PeerQuery, Reply<Option<Response>>),
     To(CollabId, CollabMsg),
     List(Reply<Vec<Arc<Summary>>>),
-    /// Asks for the dispatch group that this station leads, unless it has ended.
-    Group(Reply<Option<CollabId>>),
+    /// Asks for the dispatch group that this station leads for that session's project.
+    Group(SessionId, Reply<Option<CollabId>>),
+    /// The same for a master that is about to create one. If there is none, it gets the given id.
+    ReserveGroup(SessionId, CollabId, Reply<CollabId>),
     /// A session that was started as a master has made a call, or connected.
     Heard(SessionId),
     /// Answers with the collab's summary once that meets the condition, or there is none.

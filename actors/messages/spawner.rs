@@ -1,6 +1,7 @@
 //! Messages for the parent of the spawned workers' actors.
 
-use waystation_protocol::ids::SessionId;
+use waystation_protocol::ids::{CollabId, SessionId};
+use waystation_rules::summary::Landing;
 
 pub enum SpawnerMsg {
     /// A group's summary may have changed.
@@ -8,4 +9,6 @@ pub enum SpawnerMsg {
     Ended(SessionId, String),
     /// The worktrees that an earlier core left have been cleared up.
     Recovered,
+    /// The group has stored the outcome of this landing.
+    Landed(CollabId, Box<Landing>),
 }

@@ -12,7 +12,5 @@ pub enum SupervisorMsg {
     Health(Reply<CoreHealth>),
     /// How many spawned workers are running now.
     Workers(usize),
-    /// Stop as soon as no spawned worker is running. Says whether that is now.
-    Yield(Reply<bool>),
     Stop,
 }

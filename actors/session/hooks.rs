@@ -160,7 +160,10 @@ impl SessionActor {
         let room = CONTEXT_CHARS.saturating_sub(client_len(&preface));
         // A hook at the start has read the user's settings itself.
         let is_known = self.has_had_bridge || matches!(event, HookEvent::Start { .. });
-        let declines = self.profile.wake == Wake::Declined || !is_known;
+        // That hook starts no turn, and nobody types a worker's next prompt. Only a push wakes it.
+        let awaits_push =
+            matches!(event, HookEvent::Start { .. }) && self.hub.world().is_worker(&self.id);
+        let declines = self.profile.wake == Wake::Declined || !is_known || awaits_push;
 
         let id = self.id.clone();
         let hub = self.hub.clone();

@@ -1,16 +1,23 @@
-//! Passes the reports of kept worktrees on to their groups.
+//! Clears up the worktrees that no worker has any more, and tells their groups of those that stay.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use waystation_protocol::error::Code;
+use waystation_protocol::ids::SessionId;
 use waystation_rules::dispatch::ProcessEvent;
 
-use super::Spawner;
-use crate::{collab, hub::Hub, machine::WorktreeReport, runtime::Cx};
-
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+use super::{Spawner, report};
+use crate::{hub::Hub, machine::WorktreeReport, messages::SpawnerMsg, runtime::Cx};
 
 impl Spawner {
+    pub(super) fn recover_worktrees(&self, cx: &mut Cx<Self>, wanted: BTreeSet<SessionId>) {
+        let recovery = self.hub.env.processes.recover_worktrees(wanted);
+        let me = cx.me.clone();
+        cx.spawn(async move {
+            recovery.await;
+            me.tell(SpawnerMsg::Recovered);
+        });
+    }
+
     pub(super) fn report_worktrees(&mut self, cx: &mut Cx<Self>) {
         let reports = self.hub.env.processes.worktree_reports();
         self.reporting.retain(|session| reports.iter().any(|report| report.session == *session));
@@ -22,15 +29,8 @@ impl Spawner {
     }
 }
 
+/// If the group is gone, nobody is told, and `waystation worktrees` still lists the worktree.
 async fn deliver(hub: Hub, WorktreeReport { group, session, worktree }: WorktreeReport) {
-    loop {
-        let event = ProcessEvent::WorktreeKept(worktree.clone());
-        match collab::request(&hub, group, (), event).await {
-            Ok(_) => break,
-            // Nobody is left to tell, and `waystation worktrees` still lists it.
-            Err(failure) if failure.code == Code::CollabNotFound => break,
-            _ => hub.time().sleep(RETRY_PAUSE).await,
-        }
-    }
+    report(&hub, group, ProcessEvent::WorktreeKept(worktree)).await;
     hub.env.processes.remove_worktree_report(&session);
 }

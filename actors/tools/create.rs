@@ -6,8 +6,10 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, Nonce, SessionId},
     is_false,
+    landing::Check,
     mode::ModeName,
     session::Toolset,
+    spending::Usd,
     text::{Name, Topic},
 };
 use waystation_rules::{
@@ -17,10 +19,11 @@ use waystation_rules::{
 };
 
 use super::{
-    Context, Tool,
+    Context, Tool, branches,
     dispatch::warnings,
     targets::{self, Invited, Target},
 };
+use crate::messages::CollabsMsg;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -39,6 +42,12 @@ pub struct Create {
     auto_claim: Option<bool>,
     /// Default: true, so a closed session keeps its seat and mail for days. Not for dispatch.
     lasting: Option<bool>,
+    /// Dispatch: a shell command, such as the tests. Each task lands on the returned branch only if it passes.
+    #[schemars(with = "Option<String>")]
+    check: Option<Check>,
+    /// Dispatch: no more tasks start once workers have cost this much. Call again to change it.
+    #[schemars(with = "Option<f64>")]
+    budget_usd: Option<Usd>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +69,8 @@ struct Founded {
     previous_master_session_id: Option<SessionId>,
     slave_count: usize,
     task_count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Name>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -73,7 +84,7 @@ impl Tool for Create {
     fn unused_arguments(toolset: Toolset) -> &'static [&'static str] {
         match toolset {
             Toolset::Master => &[],
-            Toolset::Plain | Toolset::Worker => &["autoClaim"],
+            Toolset::Plain | Toolset::Worker => &["autoClaim", "check", "budgetUsd"],
         }
     }
 
@@ -113,10 +124,15 @@ impl Create {
     where
         R: SessionRequest<Reply = InvitesSent>,
     {
-        if self.auto_claim == Some(true) {
-            return Err(
-                Code::DispatchFieldRefused.because("autoClaim is only for a dispatch group.")
-            );
+        for (field, is_set) in [
+            ("autoClaim", self.auto_claim == Some(true)),
+            ("check", matches!(self.check, Some(Check::Run(_)))),
+            ("budgetUsd", self.budget_usd.is_some_and(|budget| !budget.is_zero())),
+        ] {
+            if is_set {
+                let problem = format!("{field} is only for a dispatch group.");
+                return Err(Code::DispatchFieldRefused.because(problem));
+            }
         }
         let name = self.name(Code::InvalidArgument)?;
         let topic = self.topic.ok_or_else(|| Code::InvalidTopic.because("topic is required."))?;
@@ -149,14 +165,30 @@ impl Create {
         }
 
         let name = self.name(Code::InvalidDispatchName)?;
-        let request = dispatch::Create { name, topic: self.topic, auto_claim: self.auto_claim };
-        let dispatch::Created { id, previous_master, workers, tasks, warning } =
-            cx.command(CollabId::derive(cx.hub.id, nonce), request).await?;
-
-        let mut all_warnings = Vec::new();
-        if let Some(warning) = warning {
-            all_warnings.push(warning);
+        if self.budget_usd.is_some_and(|budget| budget.is_zero()) {
+            let problem = Code::InvalidArgument.because("With budgetUsd 0, no task could start.");
+            return Err(problem.hint("Leave it out for no limit."));
         }
+
+        let new_id = CollabId::derive(cx.hub.id, nonce);
+        let reserve = |reply| CollabsMsg::ReserveGroup(cx.session.clone(), new_id, reply);
+        let id = cx.hub.collabs.ask_with_retry(cx.hub.time(), reserve).await?;
+        let start = match self.check {
+            Some(Check::Run(_)) => branches::find_start(cx, id).await?,
+            Some(Check::None) | None => None,
+        };
+        let request = dispatch::Create {
+            name,
+            topic: self.topic,
+            auto_claim: self.auto_claim,
+            check: self.check,
+            branch: start.clone(),
+            budget: self.budget_usd,
+        };
+        let dispatch::Created { id, previous_master, workers, tasks } =
+            cx.command(id, request).await?;
+
+        let (branch, mut all_warnings) = branches::make_ref(cx, id, start.as_ref()).await?;
         if workers > 0 {
             all_warnings.extend(warnings(cx, workers).await);
         }
@@ -165,6 +197,7 @@ impl Create {
             previous_master_session_id: previous_master,
             slave_count: workers,
             task_count: tasks,
+            branch,
             warnings: all_warnings,
         };
         Ok(Created { collab_id: id, mode: self.mode, invited: Vec::new(), group: Some(group) })

@@ -27,7 +27,8 @@ const MAX_CLAIMS: usize = 32;
 const VERDICT_WAIT: Duration = Duration::from_secs(2);
 
 async fn group(cx: &Context) -> Result<Option<CollabId>, Failure> {
-    Ok(cx.hub.collabs.ask_with_retry(cx.hub.time(), CollabsMsg::Group).await?)
+    let ask = |reply| CollabsMsg::Group(cx.session.clone(), reply);
+    Ok(cx.hub.collabs.ask_with_retry(cx.hub.time(), ask).await?)
 }
 
 /// The sessions that other stations offer as workers. A station does so only if its owner has allowed it.
@@ -47,13 +48,13 @@ async fn elsewhere(cx: &Context) -> Result<Vec<Candidate>, Failure> {
     Ok(futures_util::future::join_all(others.map(ask)).await.concat())
 }
 
-/// The group that this station leads.
+/// The group that this station leads for the caller's project.
 pub(super) async fn led_group(cx: &Context) -> Result<CollabId, Failure> {
     if let Some(id) = group(cx).await? {
         return Ok(id);
     }
     dispatch::check_started_as_master(&cx.hub.world(), &cx.session)?;
-    Err(Code::DispatchLost.because("This station has no dispatch group."))
+    Err(Code::DispatchLost.because("This project has no dispatch group."))
 }
 
 /// Warnings about memory and crowding, for a group with this many workers.

@@ -1,6 +1,7 @@
 //! The MCP tools. Each ties its name, schema and handler together in one place.
 
 mod arguments;
+mod branches;
 mod collabs;
 mod consent;
 mod context;

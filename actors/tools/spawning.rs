@@ -32,7 +32,7 @@ pub struct Spawn {
     launcher: Option<Name>,
     /// Its name or instanceId. Default: this one.
     station: Option<String>,
-    /// Give it a git worktree, on the branch ws/NAME.
+    /// Give it a git worktree, on the branch ws/NAME. Checked tasks need one.
     #[serde(default)]
     worktree: bool,
 }

@@ -9,6 +9,8 @@ mod floor;
 #[cfg(target_os = "linux")]
 mod footprint;
 mod forum;
+#[cfg(target_os = "linux")]
+mod landing;
 mod memory;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -151,6 +153,8 @@ fn main() {
         ("stations", false, &|| scale::stations(folder.path())),
         #[cfg(target_os = "linux")]
         ("files", false, &|| files::measure(folder.path())),
+        #[cfg(target_os = "linux")]
+        ("landing", false, &|| landing::measure(folder.path())),
     ];
     for (name, is_default, measure) in parts {
         if named.iter().any(|wanted| wanted == name) || (named.is_empty() && *is_default) {

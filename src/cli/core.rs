@@ -1,11 +1,11 @@
 //! `waystation core`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use actors::Lifetime;
 use serde::Serialize;
 use waystation_protocol::{
-    admin::{Admin, AdminAnswer, CoreHealth},
+    admin::{Admin, AdminAnswer, CoreHealth, RunningWorker},
     time::Timestamp,
 };
 
@@ -113,14 +113,19 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
             struct Stopped {
                 ok: bool,
                 outcome: Ending,
+                #[serde(skip_serializing_if = "Vec::is_empty")]
+                interrupted: Vec<RunningWorker>,
             }
 
             // This is read first, because there is no live core to ask about after the stop.
             let is_service = root.live_core().is_some_and(|core| core.service);
             let restart_note = if is_service { "; the service starts it again" } else { "" };
-            let stopped = Stopped { ok: true, outcome: stop(root, force).await? };
-            output
-                .report(&stopped, |stopped| format!("core: {}{restart_note}", stopped.outcome))?;
+            let interrupted = running_workers(root).await;
+            let stopped = Stopped { ok: true, outcome: stop(root, force).await?, interrupted };
+            output.report(&stopped, |stopped| {
+                let work = describe_interrupted(&stopped.interrupted);
+                format!("core: {}{restart_note}{work}", stopped.outcome)
+            })?;
         }
         Command::Run { service: true, .. } => core::serve(root).await?,
         Command::Run { on_demand: false, .. } => {
@@ -148,6 +153,29 @@ async fn ask_health(root: &DataRoot) -> Option<CoreHealth> {
         Ok(Ok(AdminAnswer::Health(health))) => Some(health),
         _ => None,
     }
+}
+
+/// Empty if no core runs, or if it does not say at once. A hung core must not delay its own stop.
+async fn running_workers(root: &DataRoot) -> Vec<RunningWorker> {
+    const LIMIT: Duration = Duration::from_millis(500);
+
+    match tokio::time::timeout(LIMIT, ipc::admin(root, Admin::Workers)).await {
+        Ok(Ok(AdminAnswer::Workers(workers))) => workers,
+        _ => Vec::new(),
+    }
+}
+
+fn describe_interrupted(workers: &[RunningWorker]) -> String {
+    let mut text = String::new();
+    for RunningWorker { name, group, tasks } in workers {
+        let tasks: Vec<_> = tasks.iter().map(ToString::to_string).collect();
+        let tasks = if tasks.is_empty() { "no task".into() } else { tasks.join(", ") };
+        text += &format!("\ninterrupted: worker {name} of {}, with {tasks}", group.quoted());
+    }
+    if !workers.is_empty() {
+        text += "\nThe next core starts these workers again. Release them to end them for good.";
+    }
+    text
 }
 
 async fn examine(root: &DataRoot) -> Report {

@@ -15,6 +15,7 @@ use waystation_protocol::{
     mail::{Author, MessageType},
     notice::{Event, ReadyCall},
     session::{Role, SessionCard},
+    spending::Usd,
     task::{TaskId, Work},
     task_status::TaskStatus,
     text::Name,
@@ -55,6 +56,13 @@ struct DispatchGroup {
     slaves: Vec<Worker>,
     task_count: usize,
     tasks: Vec<OpenTask>,
+    branch: Option<Name>,
+    #[serde(default)]
+    landed: usize,
+    landing_held: Option<String>,
+    #[serde(default)]
+    cost_usd: Usd,
+    budget_usd: Option<Usd>,
 }
 
 #[derive(Deserialize)]
@@ -65,23 +73,37 @@ struct OpenTask {
     assignee_session_id: Option<SessionId>,
     #[serde(default)]
     depends_on: Vec<TaskId>,
+    cost_usd: Option<Usd>,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Worker {
-    #[serde(flatten)]
-    card: SessionCard,
+    session_code: SessionCode,
+    name: Name,
+    /// Its presence, or else its trouble.
+    presence: String,
     station: Option<Name>,
+    cost_usd: Option<Usd>,
 }
 
 impl DispatchGroup {
     fn rows(&self) -> Vec<(&'static str, String)> {
-        let Self { name, status, master_session_code, slaves, task_count, tasks } = self;
+        let Self { name, status, master_session_code, slaves, task_count, tasks, .. } = self;
         let group = format!(
             "{name}: {status}, master {master_session_code}, {task_count} in the task table"
         );
 
         let mut rows = vec![("dispatch", group)];
+        if let Some(branch) = &self.branch {
+            rows.push(("branch", format!("{branch}, tasks landed: {}", self.landed)));
+        }
+        rows.extend(self.landing_held.clone().map(|cause| ("landing held", cause)));
+        match self.budget_usd {
+            Some(budget) => rows.push(("cost", format!("{} of {budget}", self.cost_usd))),
+            None if self.cost_usd.is_zero() => {}
+            None => rows.push(("cost", self.cost_usd.to_string())),
+        }
         rows.extend(slaves.iter().map(|worker| ("worker", worker.describe())));
         rows.extend(tasks.iter().map(|task| ("task", task.describe())));
         rows
@@ -90,11 +112,14 @@ impl DispatchGroup {
 
 impl Worker {
     fn describe(&self) -> String {
-        let session = session_label(&self.card);
-        match &self.station {
-            Some(station) => format!("{session} on {station}"),
-            None => session,
+        let mut text = format!("{} ({}, {})", self.session_code, self.name, self.presence);
+        if let Some(station) = &self.station {
+            text += &format!(" on {station}");
         }
+        if let Some(cost) = self.cost_usd {
+            text += &format!(", {cost}");
+        }
+        text
     }
 }
 
@@ -106,6 +131,9 @@ impl OpenTask {
         } else if self.status == TaskStatus::Blocked {
             let dependencies: Vec<_> = self.depends_on.iter().map(|id| id.0.as_str()).collect();
             text += &format!(", after {}", dependencies.join(", "));
+        }
+        if let Some(cost) = self.cost_usd {
+            text += &format!(", {cost}");
         }
         text
     }

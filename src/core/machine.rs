@@ -10,7 +10,7 @@ use std::{
 use actors::{
     Resources,
     machine::{
-        Cleanup, Launch, MemoryFiles, Processes, Random, Running, Settings, StatusWriter,
+        Cleanup, Launch, MemoryFiles, Processes, Random, Settings, StatusWriter, Workplace,
         WorktreeReport,
     },
     runtime,
@@ -18,6 +18,7 @@ use actors::{
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
+use tokio_util::sync::CancellationToken;
 use waystation_memory::db::Db;
 use waystation_protocol::{
     config::{Config, ConfigError, with_flag},
@@ -35,7 +36,7 @@ use waystation_store::archive::Archive;
 use super::{
     logs::Logs,
     status_files,
-    workers::{self, worktree},
+    workers::{self, repositories::packs, workplace, worktree},
 };
 use crate::{missed, root::DataRoot};
 
@@ -161,19 +162,31 @@ impl Cleanup for ThisMachine {
         dry_run: bool,
     ) -> BoxFuture<'static, io::Result<usize>> {
         let root = self.root.clone();
-        in_background(move || actors::files::blobs::remove_old(&root.dir, until, dry_run))
+        in_background(move || {
+            let packs = workers::remove_unchanged(packs::files(&root), until, dry_run)?;
+            Ok(packs + actors::files::blobs::remove_old(&root.dir, until, dry_run)?)
+        })
     }
 }
 
 impl Processes for ThisMachine {
-    fn start_worker(&self, launch: Launch) -> BoxFuture<'static, Result<Running, String>> {
-        let started = workers::start(self.program.clone(), self.root.clone(), launch);
-        started.map(|started| started.map_err(|error| format!("{error:#}"))).boxed()
+    fn open_workplace(
+        &self,
+        launch: Launch,
+        stop: CancellationToken,
+    ) -> BoxFuture<'static, Result<Box<dyn Workplace>, String>> {
+        let opening = workplace::open(self.program.clone(), self.root.clone(), launch, stop);
+        Box::pin(async {
+            match opening.await {
+                Ok(folder) => Ok(Box::new(folder) as Box<dyn Workplace>),
+                Err(error) => Err(format!("{error:#}")),
+            }
+        })
     }
 
-    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
+    fn recover_worktrees(&self, wanted: BTreeSet<SessionId>) -> BoxFuture<'static, ()> {
         let root = self.root.clone();
-        tokio::task::spawn_blocking(move || worktree::recover(&root)).map(drop).boxed()
+        tokio::task::spawn_blocking(move || worktree::recover(&root, &wanted)).map(drop).boxed()
     }
 
     fn worktree_reports(&self) -> Vec<WorktreeReport> {

@@ -184,6 +184,7 @@ async fn start(
         status: machine.clone(),
         cleanup: machine.clone(),
         processes: machine.clone(),
+        git: Arc::new(workers::repositories::UsersGit(root.clone())),
         memory: machine,
     };
     let core = Core::start(env, lifetime).await.map_err(|fault| anyhow!("{fault}; see the log"))?;

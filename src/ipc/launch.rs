@@ -9,11 +9,11 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use super::stopping::make_way;
 use crate::{
-    process::{keep_apart, kept_variables, spawn_apart},
+    process::{ancestors, command_lines, keep_apart, kept_variables, spawn_apart},
     root::DataRoot,
 };
 
@@ -38,8 +38,8 @@ pub async fn ensure(binary: &Path, root: &DataRoot) -> Result<(), String> {
     Err(String::from_utf8_lossy(&done.stderr).trim().trim_start_matches("error: ").into())
 }
 
-/// `core start`: returns once a core is ready: of this release or a later one, unless an older one has
-/// spawned workers running.
+/// `core start`: returns once a core is ready: of this release or a later one, unless one of release
+/// 0.2 has spawned workers running.
 pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     root.check_not_elsewhere()?;
     // Launchers take turns, so that twenty bridges start one core, and no older one slips in.
@@ -52,6 +52,9 @@ pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     if root.has_live_core() {
         return Ok(());
     }
+
+    // A core that began here would be among the processes that the keeper is about to end.
+    ensure!(!is_below_a_keeper(root), "the core has ended, and its spawned workers end with it");
 
     let mut core = Command::new(std::env::current_exe()?);
     core.args(["core", "run", "--on-demand"])
@@ -66,4 +69,11 @@ pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
         "" => bail!("the core ended without a word ({})", core.wait()?),
         cause => bail!("{cause}"),
     }
+}
+
+/// Whether this process belongs to a worker that a core of this data root has spawned.
+fn is_below_a_keeper(root: &DataRoot) -> bool {
+    command_lines(ancestors()).iter().any(|words| {
+        matches!(&words[..], [_, verb, log, ..] if verb == "keep" && Path::new(log).starts_with(&root.dir))
+    })
 }

@@ -29,8 +29,8 @@ pub enum Ending {
     Killed,
 }
 
-/// Stops the core so that another can start, and returns whether it has stopped. A core with spawned
-/// workers stops only after they have ended.
+/// Stops the core so that another can start, and returns whether it has stopped. A core of release 0.2
+/// that has spawned workers stops only after they have ended.
 pub async fn make_way(root: &DataRoot, force: bool) -> anyhow::Result<bool> {
     if !force && root.has_live_core() {
         let core = root.read_core_file().ok();

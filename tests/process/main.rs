@@ -16,6 +16,8 @@ mod governance;
 mod hooks;
 mod intruders;
 mod joining;
+#[cfg(unix)]
+mod landing;
 mod memory;
 mod operate;
 #[cfg(target_os = "linux")]

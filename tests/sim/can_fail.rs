@@ -3,10 +3,12 @@
 use super::{
     checkers::Check,
     cluster::{
-        Defect::{self, Core, OmittedArgument, Tampering, Trigger},
+        Defect::{self, Core, Git, OmittedArgument, Tampering, Trigger},
         Simulation,
     },
-    delivery, direct, dispatch, governance, team,
+    delivery, direct, dispatch,
+    git::Flaw,
+    governance, landing, team,
 };
 use crate::runtime::faults::Bug;
 
@@ -121,4 +123,11 @@ can_fail! {
         PathsApart in team from 0 with OmittedArgument("paths");
     a_task_whose_status_nothing_explains:
         EndsOrIsReported in team from 22 with OmittedArgument("dependsOn");
+
+    a_check_that_never_ran:
+        NothingLandsUnchecked in landing from 0 with Git(Flaw::SkipsChecks);
+    a_landing_that_is_taken_for_a_failure:
+        NothingLandsTwice in landing from 0 with Git(Flaw::DeniesMoves);
+    a_branch_that_moves_sideways:
+        NothingLandedIsLost in landing from 0 with Git(Flaw::DropsCommits);
 }

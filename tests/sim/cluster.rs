@@ -6,6 +6,7 @@ use super::{
     agent::Agent,
     checkers::{Findings, Violation},
     client::Client,
+    git::Flaw,
     lan::Lan,
     rng::Rng,
     station::Station,
@@ -35,6 +36,8 @@ pub enum Defect {
     Tampering(&'static str),
     /// An argument that the master of a team leaves out, though the checkers count on it.
     OmittedArgument(&'static str),
+    /// Every machine's git has this flaw.
+    Git(Flaw),
 }
 
 pub struct Cluster {
@@ -60,6 +63,7 @@ impl Cluster {
         match self.defect {
             Defect::Core(bug) => station.bug.set(Some(bug)),
             Defect::Trigger(sql) => station.disk.execute(sql),
+            Defect::Git(flaw) => station.processes.git.lock().flaw = Some(flaw),
             Defect::None | Defect::Tampering(_) | Defect::OmittedArgument(_) => {}
         }
         station.start().await;

@@ -14,8 +14,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{sync::mpsc, time::sleep};
 use waystation_protocol::ids::StationKey;
 
-use super::rng::Rng;
-use crate::net::{Caller, Datagrams, Interface, Link, Links, Network, Stream, Streams};
+use super::{rng::Rng, streams::SimStreams};
+use crate::net::{Caller, Datagrams, Interface, Link, Links, Network};
 
 const LATENCY: Duration = Duration::from_millis(2);
 
@@ -230,16 +230,17 @@ impl Links for Socket<Caller> {
             };
             let (outgoing, they_read) = lan.wire(here, there);
             let (they_write, incoming) = lan.wire(there, here);
+            let (our_streams, their_streams) = SimStreams::pair();
             let theirs = Link {
                 key: self.nic.key,
                 ip: here,
                 outgoing: they_write,
                 incoming: they_read,
-                streams: Arc::new(NoStreams),
+                streams: Arc::new(their_streams),
             };
             let handshake = std::future::ready(Ok(theirs)).boxed();
             let _ = acceptor.send(Caller { ip: here, handshake });
-            Ok(Link { key, ip: there, outgoing, incoming, streams: Arc::new(NoStreams) })
+            Ok(Link { key, ip: there, outgoing, incoming, streams: Arc::new(our_streams) })
         })
     }
 
@@ -249,18 +250,5 @@ impl Links for Socket<Caller> {
 
     fn close(&self) -> BoxFuture<'_, ()> {
         std::future::ready(()).boxed()
-    }
-}
-
-/// Files are real ones, so the tests with processes cover them.
-struct NoStreams;
-
-impl Streams for NoStreams {
-    fn open(&self) -> BoxFuture<'_, io::Result<Stream>> {
-        std::future::ready(Err(io::ErrorKind::Unsupported.into())).boxed()
-    }
-
-    fn accept(&self) -> BoxFuture<'_, io::Result<Stream>> {
-        self.open()
     }
 }

@@ -14,14 +14,18 @@ mod disk;
 mod dispatch;
 mod executor;
 mod frames;
+mod git;
 mod governance;
 mod lan;
+mod landing;
 mod nemesis;
+mod processes;
 mod releases;
 mod rng;
 mod scenarios;
 mod seeds;
 mod station;
+mod streams;
 mod team;
 mod trace;
 

@@ -32,15 +32,13 @@ use super::{
     client::Client,
     disk::SimDisk,
     lan::{Lan, Nic},
+    processes::SimProcesses,
     rng::Rng,
 };
 use crate::{
-    Core, Env, Lifetime, Locations, Resources,
+    Core, Env, Lifetime, Locations,
     hub::Hub,
-    machine::{
-        Cleanup, Launch, MemoryFiles, Processes, Random, Running, Settings, StatusWriter,
-        WorktreeReport,
-    },
+    machine::{Cleanup, MemoryFiles, Random, Settings, StatusWriter},
     runtime::{Clock, faults::Bug},
 };
 
@@ -102,6 +100,7 @@ pub struct Parts {
     pub id: StationId,
     pub clock: SimClock,
     pub disk: SimDisk,
+    pub processes: Arc<SimProcesses>,
     /// The hub of the running core, to which clients connect.
     pub hub: Arc<ArcSwapOption<Hub>>,
     pub signer: Arc<Signer>,
@@ -136,6 +135,7 @@ impl Station {
             disk: SimDisk::new(clock.clone(), rng.fork()),
             clock,
             hub: Arc::default(),
+            processes: Arc::default(),
             signer,
             lan: lan.clone(),
             nic: lan.attach(key),
@@ -198,7 +198,8 @@ impl Station {
             settings: self.machine.clone(),
             status: self.machine.clone(),
             cleanup: self.machine.clone(),
-            processes: self.machine.clone(),
+            processes: self.processes.clone(),
+            git: Arc::new(self.processes.git.clone()),
             memory: self.machine.clone(),
         };
         let core = Core::start(env, lifetime).await.unwrap();
@@ -278,26 +279,6 @@ impl Cleanup for SimMachine {
 
     fn remove_files(&self, _: Timestamp, _: bool) -> BoxFuture<'static, std::io::Result<usize>> {
         Box::pin(async { Ok(0) })
-    }
-}
-
-impl Processes for SimMachine {
-    fn start_worker(&self, _: Launch) -> BoxFuture<'static, Result<Running, String>> {
-        Box::pin(async { Err("this machine has no processes".into()) })
-    }
-
-    fn recover_worktrees(&self) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
-    }
-
-    fn worktree_reports(&self) -> Vec<WorktreeReport> {
-        Vec::new()
-    }
-
-    fn remove_worktree_report(&self, _: &SessionId) {}
-
-    fn resources(&self) -> BoxFuture<'static, Resources> {
-        Box::pin(async { Resources::default() })
     }
 }
 

@@ -201,7 +201,9 @@ impl CollabActor {
         if let Some(summary) = machine.summary(hub.id) {
             publish_workers(&hub, &summary);
             hub.collabs.tell(CollabsMsg::Changed(summary.into()));
-        } else if hub.directory.group_workers.set(&id, None) {
+        } else if hub.directory.group_workers.set(&id, None)
+            | hub.directory.led_groups.set(&id, None)
+        {
             // The commit that was to create the group has failed, so its workers are free.
             hub.announce(Changed::Workers);
         }

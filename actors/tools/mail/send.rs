@@ -10,6 +10,7 @@ use waystation_protocol::{
     glob::Glob,
     ids::{CollabId, ConfirmToken, EntryId, MsgId},
     is_false,
+    landing::Check,
     mail::{Author, MessageType},
     notice::Event,
     session::Toolset,
@@ -29,7 +30,7 @@ use super::{
 };
 use crate::{
     messages::SessionMsg,
-    tools::{Context, Tool, arguments::Bounded},
+    tools::{Context, Tool, arguments::Bounded, branches},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,6 +68,9 @@ pub struct SendMessage {
     depends_on: Option<List<TaskId>>,
     /// For a task: globs that it will change. Queued tasks that overlap take turns.
     paths: Option<List<Glob>>,
+    /// For a task: a shell command in place of the group's check, or "none".
+    #[schemars(with = "Option<String>")]
+    check: Option<Check>,
     /// For a task: you are told if no ack comes.
     require_ack: Option<bool>,
     /// A task's msgId. Alone, or with text.
@@ -89,7 +93,7 @@ pub struct Sent {
     dispatch_id: Option<CollabId>,
     #[serde(flatten)]
     post: Option<Place>,
-    /// Set if the board has it, or it was accepted.
+    /// Set if the board has it, or it was accepted or is being checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<Booked>,
     #[serde(skip_serializing_if = "is_false")]
@@ -136,12 +140,15 @@ impl Tool for SendMessage {
                 "acceptance",
                 "dependsOn",
                 "paths",
+                "check",
                 "requireAck",
                 "ackFor",
                 "report",
                 "evidence",
             ],
-            Toolset::Worker => &["toSessionIds", "acceptance", "dependsOn", "paths", "requireAck"],
+            Toolset::Worker => {
+                &["toSessionIds", "acceptance", "dependsOn", "paths", "check", "requireAck"]
+            }
             Toolset::Master => &[],
         }
     }
@@ -257,6 +264,10 @@ impl SendMessage {
             return Err(Code::InvalidArgument
                 .because("replyTo is no message of this collab or conversation."));
         }
+        let warnings = match draft.work.check {
+            Some(Check::Run(_)) => branches::ensure(cx, id).await?,
+            Some(Check::None) | None => Vec::new(),
+        };
         if let Some(files) = files
             && !cx.has_taken_effect().await?
         {
@@ -300,7 +311,9 @@ impl SendMessage {
             }
             message = Some(Posted { msg_id, delivery });
         }
-        Ok(Sent::new(id, outcome, message, task_id, acked))
+        let mut sent = Sent::new(id, outcome, message, task_id, acked);
+        sent.warnings.extend(warnings);
+        Ok(sent)
     }
 
     fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<MessageDraft, Failure> {
@@ -315,6 +328,7 @@ impl SendMessage {
             require_ack,
             depends_on,
             paths,
+            check,
             when_idle,
             ..
         } = self;
@@ -336,6 +350,8 @@ impl SendMessage {
             depends_on,
             paths,
             after: None,
+            check,
+            branch: None,
         };
         let station = self.to;
         let session = self.to_session_id;

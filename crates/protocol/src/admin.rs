@@ -13,6 +13,7 @@ use crate::{
     memory_write::Written,
     pairing::PairingCode,
     session::{SessionCard, Wake},
+    task::TaskId,
     text::Name,
     time::Timestamp,
     workspace::{Project, Workspace, WorkspaceKey},
@@ -24,9 +25,10 @@ use crate::{
 pub enum Admin {
     Health,
     Stop,
-    /// A newer release wants to replace this core. It acts like `Stop`, unless spawned workers are
-    /// running.
+    /// A newer release wants to replace this core. It acts like `Stop`.
     Yield,
+    /// Asks for the spawned workers that a stop would interrupt.
+    Workers,
     Peers,
     AddPeer {
         host: String,
@@ -77,8 +79,9 @@ pub enum Admin {
 pub enum AdminAnswer {
     Health(CoreHealth),
     Stopping,
-    /// The core will stop once its spawned workers have ended.
+    /// A core of release 0.2 answers `Yield` so, and stops once its spawned workers have ended.
     Yielding,
+    Workers(Vec<RunningWorker>),
     Peers(Vec<PeerRow>),
     PairingCode {
         code: PairingCode,
@@ -88,6 +91,13 @@ pub enum AdminAnswer {
     Presence(Vec<StationSessions>),
     Holdings(StoreContents),
     Done,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunningWorker {
+    pub name: Name,
+    pub group: Name,
+    pub tasks: Vec<TaskId>,
 }
 
 /// The sessions of this station, or of one that it has a link with.

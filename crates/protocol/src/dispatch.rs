@@ -7,10 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     contact::Names,
+    git::Commit,
     glob::Glob,
     ids::{ClaimId, CollabId, MsgId, SessionCode, SessionId},
+    is_false,
+    landing::{CheckCommand, Job, JobId, JobOutcome, Rejection},
     mail::Author,
     session::{DispatchRole, Interactivity, Nameable, Presence},
+    spending::{Trouble, Usd},
     task::{List, TaskId, WorkerShare},
     text::{Body, Line, Name, Reason, Text, Topic},
     worker_name::WorkerName,
@@ -71,6 +75,19 @@ pub enum DispatchMsg {
     },
     Spawn(SpawnRequest),
     Task(Box<Assignment>),
+    /// It replaces any job that the worker's station has for that worker.
+    Job {
+        session: SessionId,
+        job: Box<Job>,
+    },
+    /// A checked task goes back to its worker.
+    Returned {
+        session: SessionId,
+        task_id: TaskId,
+        rejection: Rejection,
+        /// How often it has been returned, this time included.
+        returns: u8,
+    },
     // To the master's station:
     Joined {
         session: SessionId,
@@ -98,6 +115,17 @@ pub enum DispatchMsg {
         msg_id: MsgId,
     },
     WorktreeKept(KeptWorktree),
+    JobDone {
+        session: SessionId,
+        job: JobId,
+        outcome: Box<JobOutcome>,
+    },
+    /// A spawned worker's turn has ended.
+    Turn {
+        session: SessionId,
+        cost: Usd,
+        trouble: Option<Trouble>,
+    },
     // Either way:
     Left {
         session: SessionId,
@@ -115,6 +143,9 @@ pub struct GroupInfo {
     pub master: SessionId,
     pub names: Names,
     pub auto_claim: bool,
+    /// Some commits of the master's repository, to tell it from others. Empty with no branch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Commit>,
 }
 
 /// A task, as far as it concerns the receiver's workers.
@@ -132,6 +163,11 @@ pub struct Assignment {
     pub depends_on: Option<List<TaskId>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paths: Option<List<Glob>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckCommand>,
+    /// The branch of a checked task. It is only shown, and never given to git.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Name>,
 }
 
 /// How a seat came to an end.
@@ -224,6 +260,12 @@ pub struct WorkerSite {
     /// What the master should know about its worktree, one warning to a line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree_warnings: Option<Text<4_000>>,
+    /// It has a worktree, and its launcher has `runChecks`.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub runs_checks: bool,
+    /// Its client reports the end of each turn, and can resume its conversation.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub resumable: bool,
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    git::FetchCommits,
     ids::{CollabId, FileHash, MsgId, Nonce, StationId, digest},
     text::Line,
     to_json,
@@ -134,6 +135,14 @@ pub fn root(data_dir: &Path) -> PathBuf {
 /// The folder that holds the files from one station.
 pub fn station_folder(data_dir: &Path, sender: StationId) -> PathBuf {
     root(data_dir).join(sender.fingerprint())
+}
+
+/// The frame that opens a stream.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Wanted {
+    Files(Fetch),
+    Commits(FetchCommits),
 }
 
 /// The only frame that the receiver of a transfer sends. It asks for the files of a message.

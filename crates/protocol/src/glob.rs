@@ -28,13 +28,29 @@ impl Glob {
         can_both_match(&self.segments(), &other.segments(), |a, b| can_both_match(a, b, char::eq))
     }
 
-    fn segments(&self) -> Vec<Piece<Segment>> {
-        let text = self.0.as_str().trim().to_lowercase().replace('\\', "/");
-        let mut segments = Vec::new();
+    /// The pattern with forward slashes, and without `.`, `..` or a slash at either end.
+    pub fn normalised(&self) -> String {
+        let text = self.0.as_str().trim().replace('\\', "/");
+        let mut names = Vec::new();
         for name in text.split('/').filter(|name| !["", "."].contains(name)) {
             if name == ".." {
-                segments.pop();
-            } else if name.contains("**") || name.contains('{') != name.contains('}') {
+                names.pop();
+            } else {
+                names.push(name);
+            }
+        }
+        names.join("/")
+    }
+
+    /// Whether it also covers what is below the paths that it matches.
+    pub fn covers_all_below(&self) -> bool {
+        self.segments().last() == Some(&Piece::AnyNumber)
+    }
+
+    fn segments(&self) -> Vec<Piece<Segment>> {
+        let mut segments = Vec::new();
+        for name in self.normalised().to_lowercase().split_terminator('/') {
+            if name.contains("**") || name.contains('{') != name.contains('}') {
                 segments.push(Piece::AnyNumber);
             } else {
                 segments.push(Piece::One(segment(name)));
@@ -43,7 +59,7 @@ impl Glob {
 
         let is_plain = |name: &Segment| name.iter().all(|piece| matches!(piece, Piece::One(_)));
         let ends_in_pattern = matches!(segments.last(), Some(Piece::One(name)) if !is_plain(name));
-        let covers_all_below = text.ends_with('/') || !ends_in_pattern;
+        let covers_all_below = self.0.as_str().trim().ends_with(['/', '\\']) || !ends_in_pattern;
         if covers_all_below {
             segments.push(Piece::AnyNumber);
         }

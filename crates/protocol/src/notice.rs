@@ -65,6 +65,14 @@ pub enum Event {
     UpgradeNeeded,
     SenderHeld,
     Idle,
+    DispatchTaskReturned,
+    DispatchTaskLanded,
+    DispatchTaskFailed,
+    DispatchLandingHeld,
+    DispatchPlanFinished,
+    DispatchBudgetSpent,
+    DispatchWorkerTrouble,
+    DispatchRestarted,
 }
 
 /// A call that a notice asks for, ready to send.

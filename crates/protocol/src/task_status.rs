@@ -15,7 +15,9 @@ pub enum TaskStatus {
     Unassigned,
     Assigned,
     Active,
-    /// Its result reports failing tests or blockers, and the master has yet to decide.
+    /// Its worker has sent the result of a checked task, which has yet to pass and land.
+    Checking,
+    /// Its result or its change is in doubt, and the master has yet to decide.
     Review,
     Done,
     Failed,
@@ -31,8 +33,12 @@ pub enum Move {
     Result { has_doubts: bool },
     /// The worker has sent an `error`.
     Error,
-    /// The master has accepted a result that was in review.
+    /// The master has accepted a result that was in review, or a checked task has landed.
     Accept,
+    /// The result of a checked task is to be checked.
+    Submit,
+    /// A checked task goes back to its worker.
+    Return,
     /// The worker has left, or its station has gone silent.
     WorkerLost,
 }
@@ -44,6 +50,8 @@ enum Phase {
     Waiting,
     /// A worker owes an answer.
     WithWorker,
+    /// The stations owe a check and a landing, for which they need the worker's worktree.
+    WithStations,
     /// The master owes a decision.
     WithMaster,
     Succeeded,
@@ -59,31 +67,23 @@ impl TaskStatus {
 
     /// The status of a worker's share after `step`.
     pub fn after(self, step: Move) -> Self {
-        use TaskStatus::{Active, Assigned, Blocked, Cancelled, Done, Failed, Review, Unassigned};
-        let result = |has_doubts| if has_doubts { Review } else { Done };
-        match self {
-            Assigned | Active => match step {
-                Move::Progress => Active,
-                Move::Result { has_doubts } => result(has_doubts),
-                Move::Error => Failed,
-                Move::Accept => Done,
-                Move::WorkerLost => Unassigned,
-            },
-            Review => match step {
-                // A better result does not end a review. The master must accept it.
-                Move::Progress | Move::Result { .. } => Review,
-                Move::Error => Failed,
-                Move::Accept => Done,
-                Move::WorkerLost => Unassigned,
-            },
-            Blocked | Unassigned | Done | Failed | Cancelled => match step {
+        match step {
+            Move::Progress => match self.phase() {
+                Phase::WithWorker => Self::Active,
                 // Progress after an answer takes nothing back.
-                Move::Progress => self,
-                Move::Result { has_doubts } => result(has_doubts),
-                Move::Error => Failed,
-                Move::Accept => Done,
-                Move::WorkerLost => Unassigned,
+                Phase::Waiting
+                | Phase::WithStations
+                | Phase::WithMaster
+                | Phase::Succeeded
+                | Phase::Abandoned => self,
             },
+            // A better result does not end a review. The master must accept it.
+            Move::Result { has_doubts } if has_doubts || self.awaits_master() => Self::Review,
+            Move::Result { .. } | Move::Accept => Self::Done,
+            Move::Submit => Self::Checking,
+            Move::Return => Self::Active,
+            Move::Error => Self::Failed,
+            Move::WorkerLost => Self::Unassigned,
         }
     }
 
@@ -100,10 +100,11 @@ impl TaskStatus {
         match self {
             Self::Active => 0,
             Self::Assigned => 1,
-            Self::Unassigned => 2,
-            Self::Failed => 3,
-            Self::Review => 4,
-            Self::Done => 5,
+            Self::Checking => 2,
+            Self::Unassigned => 3,
+            Self::Failed => 4,
+            Self::Review => 5,
+            Self::Done => 6,
             // No share has these.
             Self::Blocked | Self::Cancelled => u8::MAX,
         }
@@ -113,6 +114,7 @@ impl TaskStatus {
         match self {
             Self::Blocked | Self::Unassigned => Phase::Waiting,
             Self::Assigned | Self::Active => Phase::WithWorker,
+            Self::Checking => Phase::WithStations,
             Self::Review => Phase::WithMaster,
             Self::Done => Phase::Succeeded,
             Self::Failed | Self::Cancelled => Phase::Abandoned,
@@ -121,13 +123,18 @@ impl TaskStatus {
 
     pub fn is_open(self) -> bool {
         match self.phase() {
-            Phase::Waiting | Phase::WithWorker | Phase::WithMaster => true,
+            Phase::Waiting | Phase::WithWorker | Phase::WithStations | Phase::WithMaster => true,
             Phase::Succeeded | Phase::Abandoned => false,
         }
     }
 
-    /// A worker owes an answer.
+    /// Its worker is not free for another task.
     pub fn is_held(self) -> bool {
+        matches!(self.phase(), Phase::WithWorker | Phase::WithStations)
+    }
+
+    /// A worker owes an answer.
+    pub fn awaits_worker(self) -> bool {
         self.phase() == Phase::WithWorker
     }
 
@@ -149,14 +156,14 @@ impl TaskStatus {
     fn is_answered(self) -> bool {
         match self.phase() {
             Phase::Waiting | Phase::WithWorker => false,
-            Phase::WithMaster | Phase::Succeeded | Phase::Abandoned => true,
+            Phase::WithStations | Phase::WithMaster | Phase::Succeeded | Phase::Abandoned => true,
         }
     }
 
     /// Whether the master's message about such a task is a new assignment only if its type says so.
     pub fn is_settled(self) -> bool {
         match self {
-            Self::Review | Self::Done | Self::Cancelled => true,
+            Self::Checking | Self::Review | Self::Done | Self::Cancelled => true,
             Self::Blocked | Self::Unassigned | Self::Assigned | Self::Active | Self::Failed => {
                 false
             }

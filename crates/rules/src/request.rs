@@ -96,7 +96,7 @@ pub enum RequestKind {
     Send,
     /// It may be the first that this station hears of a collab.
     Open,
-    /// It opens the station's one dispatch group, or takes over the group that there is.
+    /// It opens a project's one dispatch group, or takes over the group that there is.
     OpenGroup,
 }
 

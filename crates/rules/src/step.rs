@@ -259,6 +259,11 @@ impl<'a> Step<'a> {
         self.write(Write::Withdraw(self.collab, session.clone(), task.clone()));
     }
 
+    /// Makes a letter unread again, if `session` has been shown it.
+    pub(crate) fn show_again(&mut self, session: &SessionId, msg_id: MsgId) {
+        self.write(Write::ShowAgain(self.collab, session.clone(), msg_id));
+    }
+
     pub fn trust(&mut self, station: StationId) {
         self.write(Write::Trust(station));
     }

@@ -9,12 +9,16 @@ use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     dispatch::{GroupStatus, SpawnRequest, WorkerSite},
     error::Failure,
+    git::Commit,
     ids::{ClaimId, CollabId, InviteId, MsgId, SeatId, SessionCode, SessionId, StationId},
+    landing::Job,
     ledger::{CollabState, FreezeReason, SeatState},
     mail::Author,
     mode::ModeName,
     notice::{Event, ReadyCall},
     session::Role,
+    spending::{ConversationId, Usd},
+    task::TaskId,
     text::Name,
     time::Timestamp,
 };
@@ -192,6 +196,15 @@ pub struct GroupSummary {
     /// The processes that this station is to keep running.
     #[serde(skip)]
     pub spawns: BTreeMap<SessionId, Spawn>,
+    /// On the leader: the root of its master's project.
+    #[serde(skip)]
+    pub project: Option<String>,
+    /// Some commits of the master's repository. Empty if the group has no branch.
+    #[serde(skip)]
+    pub history: Vec<Commit>,
+    /// Set on the leader, if the group has a branch.
+    #[serde(skip)]
+    pub branch: Option<BranchSummary>,
 }
 
 impl GroupSummary {
@@ -211,8 +224,65 @@ pub struct Spawn {
     /// The master's project, if the master is here.
     pub folder: Option<PathBuf>,
     pub ordered: Timestamp,
-    /// Set once its process runs.
+    /// Set once its process has run.
     pub site: Option<WorkerSite>,
+    /// What is to be done in its worktree.
+    pub job: Option<Job>,
+    /// Each time that this rises, its process is ended and started again.
+    #[serde(default)]
+    pub interrupts: u32,
+    /// While this is set, its seat outlasts its session's grace.
+    pub absence: Option<Absence>,
+    #[serde(default)]
+    pub conversation: Conversation,
+}
+
+/// Why a spawned worker has no process that is connected.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Absence {
+    Restarting,
+    /// It has exited, and keeps its seat only until its result has been checked.
+    Exited,
+}
+
+/// What a worker's client has said of its conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: Option<ConversationId>,
+    /// What it had cost at the end of the last turn.
+    pub total: Usd,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BranchSummary {
+    pub repository: PathBuf,
+    pub start: Commit,
+    pub head: Commit,
+    pub landing: Option<Landing>,
+}
+
+/// A move of the group's branch that the leader's station is to make. It is stored before it is
+/// begun, so one that a crash cuts off is made again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Landing {
+    pub task_id: TaskId,
+    pub from: Commit,
+    pub to: Commit,
+    pub worker: SeatId,
+    /// The worker's folder, on its own station.
+    pub folder: PathBuf,
+    pub phase: LandingPhase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LandingPhase {
+    /// The commits are on another station. This may take long, and can be given up.
+    Fetching,
+    /// The ref is being moved. This is never given up, because it may have happened.
+    Moving,
 }
 
 /// What the collabs need of stations and sessions.

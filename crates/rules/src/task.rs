@@ -1,6 +1,8 @@
 //! One task of a dispatch group. Its status follows from private fields, which only the moves here
 //! change. The statuses themselves are in `waystation_protocol::task_status`.
 
+mod checked;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,11 +11,14 @@ use waystation_protocol::{
     files::Attachments,
     glob::Glob,
     ids::{MsgId, SeatId, StationId},
+    spending::Usd,
     task::{Evidence, List, Point, TaskId, Work, WorkerShare, items},
     task_status::{Move, TaskStatus},
     text::{Body, Name},
     time::Timestamp,
 };
+
+pub(crate) use checked::{Attempt, Checked, MAX_CHECK_RETURNS, Stage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,13 +48,18 @@ pub struct Task {
     pub(crate) paths: Option<List<Glob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) files: Option<Arc<Attachments>>,
-    /// The git branch of the worker who last reported, if that worker has a worktree.
+    /// A checked task's own git branch. For another, that of the worker who last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) branch: Option<Name>,
     /// Set if the queue sends it, and kept once it has been sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "booking")]
     queue_entry: Option<QueueEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checked: Option<Checked>,
+    /// What all attempts at it have cost, as far as its workers' clients say.
+    #[serde(default, skip_serializing_if = "Usd::is_zero")]
+    pub(crate) cost: Usd,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +95,8 @@ impl Task {
             files: None,
             branch: None,
             queue_entry: None,
+            checked: None,
+            cost: Usd::default(),
         };
         task.share_out(seats);
         task
@@ -137,8 +149,12 @@ impl Task {
         let shares = self.assignees().filter(|share| share.seat.station == station);
         // A replica hears of its workers' progress, and of a result for review, before the leader
         // does. So every open share is sent as `assigned`, and the replica keeps what it knows.
+        // Only the leader knows whether a checked task is still with its worker.
+        let is_plain = |status: TaskStatus| {
+            if self.checked.is_some() { status.awaits_worker() } else { status.is_open() }
+        };
         let plain = |share: &WorkerShare| WorkerShare {
-            status: if share.status.is_open() { TaskStatus::Assigned } else { share.status },
+            status: if is_plain(share.status) { TaskStatus::Assigned } else { share.status },
             ..share.clone()
         };
         Assignment {
@@ -151,6 +167,8 @@ impl Task {
             acceptance: self.acceptance.clone(),
             depends_on: self.depends_on.clone(),
             paths: self.paths.clone(),
+            check: self.checked.as_ref().map(|checked| checked.command.clone()),
+            branch: self.checked.as_ref().and(self.branch.clone()),
         }
     }
 
@@ -173,7 +191,7 @@ impl Task {
         })
     }
 
-    /// The workers that owe an answer.
+    /// The workers that owe an answer, or whose worktrees its check needs.
     pub(crate) fn holders(&self) -> impl Iterator<Item = &SeatId> {
         let held = self.shares.iter().filter(|share| share.status.is_held() && !self.is_cancelled);
         held.map(|share| &share.seat)
@@ -272,7 +290,11 @@ impl Task {
             self.evidence = Some(evidence);
         }
         let has_doubts = !self.doubts().is_empty();
-        self.move_share(worker, Move::Result { has_doubts });
+        let is_submitted = self.checked.is_some() && !has_doubts;
+        self.move_share(
+            worker,
+            if is_submitted { Move::Submit } else { Move::Result { has_doubts } },
+        );
     }
 
     pub(crate) fn report_error(&mut self, worker: &SeatId) {
@@ -281,9 +303,10 @@ impl Task {
             self.evidence = None;
         }
         self.move_share(worker, Move::Error);
+        self.enter(Stage::Idle);
     }
 
-    /// The master accepts the results that are in review.
+    /// The master accepts the results of an unchecked task that are in review.
     pub(crate) fn accept(&mut self) {
         for share in &mut self.shares {
             share.status = share.status.after(Move::Accept);
@@ -292,11 +315,13 @@ impl Task {
 
     pub(crate) fn cancel(&mut self) {
         self.is_cancelled = true;
+        self.enter(Stage::Idle);
     }
 
     /// Takes it from a worker that has gone without answering.
     pub(crate) fn lose_worker(&mut self, worker: &SeatId) -> AfterLoss {
         self.move_share(worker, Move::WorkerLost);
+        self.enter(Stage::Idle);
         match &mut self.queue_entry {
             Some(entry) if entry.to.is_empty() && entry.returns < MAX_RETURNS => {
                 entry.returns += 1;
@@ -346,6 +371,8 @@ impl Task {
             acceptance,
             depends_on,
             paths,
+            check,
+            branch,
         } = assignment;
         let before = match known {
             Some(known) if known.msg_id == msg_id => known.clone(),
@@ -356,6 +383,7 @@ impl Task {
             // A local worker's report may have crossed the assignment on the way, and is more
             // recent.
             if share.status.is_held()
+                && check.is_none()
                 && let Some(reported) = before.share_of(&share.seat)
             {
                 share.status = reported;
@@ -371,6 +399,8 @@ impl Task {
             acceptance,
             depends_on,
             paths,
+            branch: branch.or(before.branch),
+            checked: check.map(Checked::new),
             ..before
         }
     }

@@ -6,16 +6,21 @@ use serde::Serialize;
 use waystation_protocol::{
     glob::Glob,
     ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
+    is_default,
+    landing::{Cause, CheckCommand, FilePath, Rejection, Verified},
     ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, SeatState},
     mail::Author,
     mode::ModeName,
     session::Role,
+    spending::{TroubleKind, Usd},
     task::{Evidence, List, Point, TaskId},
     task_status::TaskStatus,
     term::Via,
     text::{Body, Line, Name, Topic},
     time::Timestamp,
 };
+
+use crate::task::Task;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +42,8 @@ pub struct CollabView {
     pub board: Vec<BoardEntry>,
     /// Open ones from the oldest, then finished ones from the newest.
     pub tasks: Vec<TaskView>,
+    #[serde(flatten)]
+    pub plan: PlanView,
     #[serde(skip)]
     pub needs: Vec<Attention>,
     /// For a forum: the seat that each seating entry made.
@@ -92,6 +99,61 @@ pub struct TaskView {
     pub branch: Option<Name>,
     /// The names of the files that are sent with it.
     pub files: Vec<Line<255>>,
+    #[serde(flatten)]
+    pub check: Option<CheckView>,
+    #[serde(skip_serializing_if = "Usd::is_zero")]
+    pub cost_usd: Usd,
+}
+
+/// A group's branch and its spending. Only the master's station has them.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanView {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckCommand>,
+    /// How many tasks have landed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landed: Option<usize>,
+    #[serde(skip)]
+    pub diffstat: Option<crate::dispatch::Diffstat>,
+    /// What keeps tasks from landing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landing_held: Option<Cause>,
+    #[serde(skip_serializing_if = "Usd::is_zero")]
+    pub cost_usd: Usd,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget_usd: Option<Usd>,
+}
+
+/// What a checked task shows beyond any other.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckView {
+    pub check: CheckCommand,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verified: Option<Verified>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outside_paths: Vec<FilePath>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub returns: u8,
+    /// Why it last went back to its worker, or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<Rejection>,
+}
+
+impl CheckView {
+    pub(crate) fn of(task: &Task) -> Option<Self> {
+        let checked = task.checked()?;
+        Some(Self {
+            check: checked.command.clone(),
+            verified: checked.verified.clone(),
+            outside_paths: checked.doubt.iter().flat_map(|it| it.outside.files.clone()).collect(),
+            returns: checked.returns,
+            rejection: checked.rejection.clone(),
+        })
+    }
 }
 
 /// What waits for a person.
@@ -116,6 +178,10 @@ pub enum Attention {
     Halted(TaskId, TaskId),
     /// A task is with nobody, and the master is silent or gone.
     NoMaster,
+    /// A spawned worker can do no task.
+    Trouble(Author, TroubleKind),
+    BudgetSpent,
+    LandingHeld(Cause),
 }
 
 impl CollabView {

@@ -63,6 +63,9 @@ fn apply(tx: &Tx, write: &Write) -> Result<()> {
             outbox::redirect(tx, *collab, from, heir)
         }
         Write::Withdraw(collab, session, task) => held::withdraw(tx, *collab, session, task),
+        Write::ShowAgain(collab, session, msg_id) => {
+            inbox::show_again(tx, *collab, session, *msg_id)
+        }
         Write::Forget(collab) => collabs::forget(tx, *collab),
         Write::Trust(station) => stations::earn_trust(tx, *station),
         Write::ClearBoard(collab) => collabs::clear_board(tx, *collab),

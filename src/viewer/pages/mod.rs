@@ -2,6 +2,7 @@
 //! live update leaves its neighbours alone.
 
 mod bits;
+mod checks;
 pub mod collab;
 pub mod diagnostics;
 pub mod memory;

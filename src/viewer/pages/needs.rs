@@ -5,6 +5,7 @@ use waystation_protocol::{
     ids::{SeatId, SessionId, StationId},
     ledger::FreezeReason,
     session::Presence,
+    spending::TroubleKind,
 };
 use waystation_rules::{view::Attention, world::Station};
 use waystation_store::reader::{CollabReader, FailedMail};
@@ -143,6 +144,34 @@ pub fn of_collab(
                 v.t("halted", "停滞"),
                 format!("cannot start task {task} until {on} is sent again."),
                 format!("的任务 {task} 无法开始，需要重新派发 {on}。"),
+            ),
+            Attention::Trouble(who, kind) => {
+                let name = who.name.quoted();
+                let (english, chinese) = match kind {
+                    TroubleKind::OutOfBudget => ("is out of budget", "的预算已用完"),
+                    TroubleKind::ApiError => ("was hit by an API error", "遇到了 API 错误"),
+                    TroubleKind::WorktreeFailed => {
+                        ("cannot use its worktree", "无法使用它的工作树")
+                    }
+                };
+                (
+                    Tone::Bad,
+                    v.t("stopped", "已停工"),
+                    format!("gives no tasks to {name}, which {english}."),
+                    format!("的组员 {name} {chinese}，不再接任务。"),
+                )
+            }
+            Attention::BudgetSpent => (
+                Tone::Bad,
+                v.t("budget", "预算"),
+                "has spent its budget, and starts no more tasks. Its master can raise it.".into(),
+                "的预算已用完，不再开始新任务。可以让调度长提高预算。".into(),
+            ),
+            Attention::LandingHeld(cause) => (
+                Tone::Bad,
+                v.t("landing held", "无法合入"),
+                format!("cannot move its branch: {}", cause.as_str()),
+                format!("无法移动它的分支：{}", cause.as_str()),
             ),
             Attention::NoMaster => (
                 Tone::Bad,

@@ -12,6 +12,7 @@ use waystation_store::reader::{CollabReader, WorkSpan};
 
 use super::{
     bits::{Tone, anchor, empty, gist, tag, time, who},
+    checks,
     messages::{evidence, paths, points},
 };
 use crate::viewer::visit::Visit;
@@ -24,7 +25,7 @@ fn tone(status: TaskStatus) -> Tone {
     match status {
         TaskStatus::Unassigned | TaskStatus::Review => Tone::Warn,
         TaskStatus::Blocked | TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
-        TaskStatus::Active => Tone::Busy,
+        TaskStatus::Active | TaskStatus::Checking => Tone::Busy,
         TaskStatus::Done => Tone::Good,
         TaskStatus::Failed => Tone::Bad,
     }
@@ -48,6 +49,7 @@ pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
     html! {
         section #tasks {
             h2 { (v.t("Tasks", "任务")) }
+            (checks::plan(v, &it.plan))
             @if it.tasks.is_empty() { (empty(v.t("The task table is empty.", "任务表是空的。"))) } @else {
                 div.columns {
                     @for (status, tasks) in columns(it) {
@@ -91,6 +93,8 @@ fn card(v: &Visit, collab: &CollabReader, task: &TaskView) -> Markup {
                 @if let Some(progress) = &task.progress { dt { (v.t("Last report", "最新汇报")) } dd { (gist(progress.as_str(), GIST_CHARS)) } }
                 (points(v.t("Blockers", "阻碍"), &task.blockers))
                 (evidence(v, &task.evidence))
+                @if let Some(check) = &task.check { (checks::rows(v, check)) }
+                @if !task.cost_usd.is_zero() { dt { (v.t("Cost", "花费")) } dd { (task.cost_usd) } }
             }
             p.spread.last { span { @for worker in &task.workers {
                 @if let Some(seat) = collab.view.seat(worker) { (who(&seat.who)) } @else { b { bdi { (collab.name_of(worker)) } } } " "

@@ -1,6 +1,6 @@
 //! A scripted API on loopback, for each client. Its model calls a tool when it reads `CALL <tool> <json>`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
@@ -13,7 +13,11 @@ pub struct MockApi {
     inputs: Arc<Mutex<Vec<String>>>,
     /// All the messages of its last turn.
     pub context: Arc<Mutex<String>>,
+    /// For Claude Code: gives the line of script for an input that can hold none, such as a notice.
+    pub reflex: Arc<OnceLock<Reflex>>,
 }
+
+pub type Reflex = fn(&str) -> Option<String>;
 
 impl MockApi {
     pub fn start() -> Self {
@@ -30,9 +34,11 @@ impl MockApi {
             url: format!("http://{}", server.server_addr()),
             inputs: Arc::default(),
             context: Arc::default(),
+            reflex: Arc::default(),
         };
         let inputs = api.inputs.clone();
         let context = api.context.clone();
+        let reflex = api.reflex.clone();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
@@ -46,7 +52,8 @@ impl MockApi {
                     if is_turn {
                         *context.lock().unwrap() = body["messages"].to_string();
                     }
-                    let events = events(&body["model"], &input);
+                    let scripted = reflex.get().and_then(|reflex| reflex(&input));
+                    let events = events(&body["model"], scripted.as_ref().unwrap_or(&input));
                     inputs.lock().unwrap().push(input);
                     ("text/event-stream", events)
                 } else {

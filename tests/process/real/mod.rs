@@ -6,6 +6,7 @@ mod disk;
 mod dispatch;
 mod install;
 mod lan;
+mod landing;
 mod mock_api;
 mod other_clients;
 mod scripts;

@@ -4,6 +4,8 @@
 pub mod client;
 pub mod fixtures;
 pub mod mutation;
+#[cfg(unix)]
+pub mod plan;
 mod session;
 mod station;
 #[cfg(target_os = "linux")]

@@ -99,11 +99,13 @@ fn a_workers_whole_tree_ends_however_it_loses_its_place() {
         &|_| _ = boss.ok("ws_end_collab", json!({"collabId": group})),
     ];
     for end in ends {
-        until("the name is free", || boss.status()["dispatch"]["slaves"] == json!([]));
+        // After the core's end it has been started again.
+        boss.call("ws_dispatch_release", json!({"sessionId": "w"}));
         let worker = spawn(&boss, "w", json!({}));
-        assert!(processes(&worker).len() > 4);
+        let first = processes(&worker);
+        assert!(first.len() > 4);
         end(&worker);
-        await_end(&worker);
+        until("its processes are gone", || processes(&worker).iter().all(|it| !first.contains(it)));
     }
 }
 
@@ -278,18 +280,18 @@ fn another_station_spawns_only_where_a_launcher_says_and_until_deny() {
     let worker = spawn(&boss, "w", json!({"station": "server"}));
     server.kill_core();
     await_end(&worker);
-    server.cli(&["core", "start"]);
-    boss.pushed("has exited");
     server.configure(
         "dispatch",
         json!({"launchers": {"test": launcher(json!({"cwd": "~", "max": 0}))}}),
     );
+    server.cli(&["core", "start"]);
+    boss.pushed("has exited");
     let again = json!({"name": "w", "station": "server", "launcher": "test"});
     assert!(boss.refused("spawn-failed", "ws_dispatch_spawn", again).contains("max of 0"));
 }
 
 #[test]
-fn a_newer_release_waits_for_spawned_workers() {
+fn a_newer_release_takes_the_spawned_workers_over() {
     let (boss, _) = master_with(json!({"test": launcher(json!({}))}));
     let worker = spawn(&boss, "w", json!({}));
     let station = &boss.station;
@@ -298,7 +300,7 @@ fn a_newer_release_waits_for_spawned_workers() {
     file["appVersion"] = "0.0.1".into();
     station.write(".waystation/run/core.json", file.to_string());
     station.claude("newer").status();
-    assert!(station.core_pid() == old && !processes(&worker).is_empty());
-    boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
     until("another core runs", || station.core_pid().is_some_and(|pid| Some(pid) != old));
+    until("the worker runs again", || processes(&worker).len() > 2);
+    assert_eq!(boss.status()["dispatch"]["slaves"][0]["sessionId"], worker["sessionId"]);
 }

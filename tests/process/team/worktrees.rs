@@ -248,11 +248,12 @@ fn a_failing_hook_and_a_missing_submodule_are_warnings() {
 }
 
 #[test]
-fn the_next_core_clears_up_and_tells_the_master() {
+fn a_core_that_cannot_start_the_workers_again_clears_up_and_tells_the_master() {
     let project = Project::new();
     let (busy, tree) = project.start();
     let idle = spawn(&project.boss, "idle", json!({"worktree": true}));
     write(&tree, "notes/report.md", "findings");
+    project.boss.station.configure("dispatch", json!({}));
     project.boss.station.kill_core();
     await_end(&busy);
     assert!(kept_notice(&project.boss).contains(tree.to_str().unwrap()));

@@ -45,6 +45,12 @@ pub enum Check {
     PathsApart,
     /// Each task ends, or the master has been told why it does not.
     EndsOrIsReported,
+    /// The group's branch moves only to commits that have passed their check, and has only done tasks.
+    NothingLandsUnchecked,
+    /// One move of the branch brings all of a task's work, and the master hears of it once.
+    NothingLandsTwice,
+    /// The branch only moves forward, and has the work of every task that is done.
+    NothingLandedIsLost,
     /// Only the workers that a task was last sent to hold it, or can report on it.
     OneHolder,
     /// Each cause for a notice gives exactly one.

@@ -1,7 +1,7 @@
 //! A master with a random graph of tasks, and workers on several stations that fail and lose their grants.
 
 mod model;
-mod workload;
+pub mod workload;
 
 use std::{
     cell::RefCell,

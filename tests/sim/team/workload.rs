@@ -44,7 +44,7 @@ pub async fn grant(station: &Station, cluster: &Cluster) {
 }
 
 /// Tries until a core has stored the edit.
-async fn edit_host(station: &Station, host: StationId, edit: HostEdit) {
+pub async fn edit_host(station: &Station, host: StationId, edit: HostEdit) {
     loop {
         if let Some(hub) = station.hub.load_full()
             && let Ok(Ok(())) =
@@ -57,7 +57,7 @@ async fn edit_host(station: &Station, host: StationId, edit: HostEdit) {
 }
 
 /// Adds tasks while the faults go on. Then it only claims the workers that it has lost.
-pub async fn lead(team: &Team) {
+pub(super) async fn lead(team: &Team) {
     let rng = &team.master().rng;
     let began = Instant::now();
     claim_workers(team).await;
@@ -133,7 +133,7 @@ fn pick_dependencies(team: &Team) -> Vec<String> {
 }
 
 /// Does each task that it finds in its inbox.
-pub async fn work(worker: &Agent, team: &Team) {
+pub(super) async fn work(worker: &Agent, team: &Team) {
     let mut cursor = json!(0);
     while Instant::now() < team.deadline {
         sleep(worker.rng.millis(100, 600)).await;
@@ -176,6 +176,6 @@ async fn do_task(worker: &Agent, team: &Team, id: &str) {
     }
 }
 
-fn is_transient(result: &Value) -> bool {
+pub fn is_transient(result: &Value) -> bool {
     matches!(result["code"].as_str(), Some("store-failed" | "tool-timeout" | "internal-error"))
 }

@@ -27,6 +27,8 @@ pub struct DispatchConfig {
     pub(super) launchers: Launchers,
     /// How long a spawned worker may take to connect.
     pub spawn_timeout: Duration,
+    /// How long a check, or a launcher's `setup`, may run.
+    pub check_timeout: Duration,
     /// None if the resource guard is switched off.
     pub guard: Option<ResourceGuard>,
 }
@@ -91,6 +93,7 @@ impl DispatchConfig {
             spawn_timeout: file
                 .span("dispatch.spawn_timeout_ms", Duration::from_secs(90))
                 .unwrap_or(MINUTE),
+            check_timeout: file.span("dispatch.check_timeout_ms", DAY).unwrap_or(30 * MINUTE),
             progress_chars,
             result_chars,
             text_chars,

@@ -29,6 +29,44 @@ pub struct Launcher<Folder = PathBuf> {
     pub env_file: Option<PathBuf>,
     /// How many of its workers may run at once.
     pub max: usize,
+    /// Whether a master's checks may run in its workers' worktrees.
+    pub run_checks: bool,
+    /// What runs in a new worktree before the worker does. Never empty.
+    pub setup: Option<Vec<String>>,
+}
+
+impl Launcher {
+    /// Whether it runs a Claude Code that reports its turns as JSON, and takes `--resume` at the end
+    /// of the command. One that is told which conversation to use must be left to that.
+    pub fn is_resumable(&self) -> bool {
+        let has =
+            |wanted: &str| self.command.iter().any(|word| word.split('=').next() == Some(wanted));
+        let streams = self.command.join("=").contains("--output-format=stream-json");
+        let chooses = [
+            "--",
+            "--resume",
+            "-r",
+            "--continue",
+            "-c",
+            "--session-id",
+            "--no-session-persistence",
+        ];
+        self.command.iter().any(|word| matches!(program_name(word), "claude" | "claude-code"))
+            && streams
+            && !chooses.into_iter().any(has)
+    }
+}
+
+/// The command that has the system's shell run `line`.
+pub fn in_shell(line: &str) -> Vec<String> {
+    let shell: &[&str] = if cfg!(windows) { &["cmd", "/D", "/C"] } else { &["sh", "-c", "--"] };
+    shell.iter().copied().chain([line]).map(Into::into).collect()
+}
+
+/// `word` without a folder, an extension or a version.
+fn program_name(word: &str) -> &str {
+    let name = word.rsplit(['/', '\\']).next().unwrap_or_default();
+    name.split(['.', '@']).next().unwrap_or_default()
 }
 
 /// What a worker's standard input is. Nothing is ever written to it.
@@ -47,11 +85,10 @@ impl Input {
     fn needed_by(command: &[String]) -> Self {
         for (at, word) in command.iter().enumerate() {
             let has = |wanted: &str| command[at + 1..].iter().any(|word| word == wanted);
-            let name = word.rsplit(['/', '\\']).next().unwrap_or_default();
-            let reads_to_the_end = match name.split(['.', '@']).next() {
-                Some("codex") => has("exec") || has("e"),
-                Some("opencode" | "opencode-ai") => has("run"),
-                Some("gemini" | "gemini-cli") => has("-p") || has("--prompt"),
+            let reads_to_the_end = match program_name(word) {
+                "codex" => has("exec") || has("e"),
+                "opencode" | "opencode-ai" => has("run"),
+                "gemini" | "gemini-cli" => has("-p") || has("--prompt"),
                 _ => false,
             };
             if reads_to_the_end {
@@ -100,6 +137,13 @@ impl TryFrom<Vec<Argument>> for Command {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Setup {
+    Line(String),
+    Words(Command),
+}
+
 impl Default for Launcher<Option<PathBuf>> {
     fn default() -> Self {
         let command = CLAUDE.split(' ').map(Into::into).collect();
@@ -110,6 +154,9 @@ impl Default for Launcher<Option<PathBuf>> {
             env: BTreeMap::new(),
             env_file: None,
             max: DEFAULT_MAX,
+            // Its worker has a shell anyway.
+            run_checks: true,
+            setup: None,
         }
     }
 }
@@ -120,6 +167,13 @@ pub(super) fn read_all(file: &mut Reader) -> Launchers {
             file.whole("command", r#"a list of words, such as ["codex", "exec", "PROMPT"]"#);
         let env: Option<BTreeMap<String, Argument>> =
             file.whole("env", "an object of names and values");
+        let run_checks = file.flag("runChecks").unwrap_or(command.is_none());
+        let setup =
+            file.whole("setup", r#"a line for a shell, such as "npm ci", or a list of words"#);
+        let setup = setup.map(|setup| match setup {
+            Setup::Line(line) => in_shell(&line),
+            Setup::Words(Command(words)) => words,
+        });
         let command = command.map_or_else(|| Launcher::default().command, |Command(words)| words);
         let input = file.whole("input", r#""open" or "closed""#);
         Launcher {
@@ -129,6 +183,8 @@ pub(super) fn read_all(file: &mut Reader) -> Launchers {
             env: env.into_iter().flatten().map(|(name, value)| (name, value.into())).collect(),
             env_file: file.text("envFile").map(expand_home),
             max: file.number("max", 0..=100).unwrap_or(DEFAULT_MAX),
+            run_checks,
+            setup,
         }
     };
 
@@ -148,7 +204,7 @@ impl DispatchConfig {
         let names = || self.launchers.keys().cloned().collect::<Vec<_>>().join(", ");
         let found = found
             .ok_or_else(|| format!("There is no launcher {name}. The station has: {}.", names()))?;
-        let Launcher { command, input, cwd, env, env_file, max } =
+        let Launcher { command, input, cwd, env, env_file, max, run_checks, setup } =
             found.clone().map_err(|why| format!("Launcher {name} cannot be used: {why}."))?;
 
         let cwd = match (cwd, project) {
@@ -160,7 +216,7 @@ impl DispatchConfig {
                 ));
             }
         };
-        Ok(Launcher { command, input, cwd, env, env_file, max })
+        Ok(Launcher { command, input, cwd, env, env_file, max, run_checks, setup })
     }
 }
 

@@ -20,7 +20,7 @@ use std::{
 use crate::{consent::Gates, text::Name};
 pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_flag;
-pub use launcher::{Command, Input, Launcher};
+pub use launcher::{Command, Input, Launcher, in_shell};
 pub use memory::{MemoryConfig, expand_home};
 pub use reader::ConfigError;
 use reader::Reader;

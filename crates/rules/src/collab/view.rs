@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use waystation_protocol::{ids::StationId, notice::Event};
 
 use super::Collab;
-use crate::view::{Attention, CollabView};
+use crate::view::{Attention, CollabView, PlanView};
 
 impl Collab {
     pub fn view(&self, me: StationId) -> CollabView {
@@ -44,6 +44,7 @@ impl Collab {
             events: Vec::new(),
             board: Vec::new(),
             tasks: Vec::new(),
+            plan: PlanView::default(),
             needs,
             places: BTreeMap::new(),
         };

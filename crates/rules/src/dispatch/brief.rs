@@ -5,7 +5,6 @@ use waystation_protocol::{
     delivery::Urgency,
     ids::SessionId,
     notice::{Event, Notice},
-    task::Work,
     text::client_len,
 };
 
@@ -51,14 +50,9 @@ impl Group {
         }
         let mut open = 0;
         let mut left_out = 0;
-        for task in self.table.held_by(&seat) {
+        for task in self.table.held_by(&seat).filter(|task| task.is_worked_on_by(&seat)) {
             open += 1;
-            let work = Work {
-                acceptance: task.acceptance.clone(),
-                paths: task.paths.clone(),
-                after: self.dependency_results(&task.depends_on),
-                ..Work::default()
-            };
+            let work = self.work_of(task);
             let text =
                 work.below(task.wording().as_deref().unwrap_or("You began this task yourself."));
             if admit(blocks::reminder("task", Some(&task.id), &text)) {

@@ -10,7 +10,7 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{ClaimId, SeatId, SessionId},
     notice::{Event, Notice, ReadyCall},
-    session::{self, Nameable},
+    session::{self, DispatchRole, Nameable},
     text::{Line, Reason},
     time::spoken,
 };
@@ -18,6 +18,7 @@ use waystation_protocol::{
 use super::{
     Claimed, Group,
     candidates::ClaimBasis,
+    master::project_of,
     replication::{Leader, Replica},
     state::{Claim, ClaimState},
 };
@@ -238,11 +239,26 @@ impl Group {
             }
             let Some(candidate) = world.candidate(id) else { continue };
             let Ok(claim_basis) = self.claim_basis(&candidate) else { continue };
-            if claim_basis != ClaimBasis::Consent && !self.has_opted_out(world, id) {
+            if claim_basis != ClaimBasis::Consent
+                && !self.has_opted_out(world, id)
+                && self.is_for_this_group(world, &candidate)
+            {
                 self.state.claims.remove(id);
                 self.bind_and_tell(step, id, claim_basis.reason());
             }
         }
+    }
+
+    /// If the station leads several groups, a worker is for that of its own project, or else for the
+    /// master that it has named.
+    fn is_for_this_group(&self, world: &World, candidate: &Candidate) -> bool {
+        let has_rivals =
+            self.is_leader(world) && world.led_groups.keys().any(|id| *id != self.state.id);
+        let has_named_master =
+            matches!(candidate.dispatch_role, Some(DispatchRole::Worker(Some(_))));
+        !has_rivals
+            || has_named_master
+            || project_of(world, &candidate.who.seat.session) == self.state.project.as_ref()
     }
 
     /// Whether `session` has declined a claim, left, been released or exited. `autoClaim` passes

@@ -72,6 +72,9 @@ pub(super) fn kind_of(
                 has_no(Code::InvalidDependency, "dependsOn").hint("Only a task depends on others.")
             );
         }
+        if work.check.is_some() || work.branch.is_some() {
+            return Err(has_no(Code::InvalidArgument, "check").hint("Only a task has a check."));
+        }
         if work.paths.is_some() {
             return Err(has_no(Code::InvalidArgument, "paths")
                 .hint("Only a task has paths. To attach files, use files."));

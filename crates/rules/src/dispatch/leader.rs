@@ -1,7 +1,7 @@
 //! What the master's station does for the group's other stations.
 
 use waystation_protocol::{
-    dispatch::{DispatchMsg, LeaveReason},
+    dispatch::{DispatchMsg, Grant, LeaveReason},
     ids::{SeatId, StationId},
     mail::Author,
     peer::Refusal,
@@ -56,8 +56,11 @@ impl Leader<'_> {
         match msg {
             DispatchMsg::Joined { session, names, interactivity, site } => {
                 let who = Author::new(seat(session), names);
-                let is_wanted = self.state.auto_claim
-                    || self.state.pending.iter().any(|pending| pending.who.seat == who.seat);
+                let pending =
+                    self.state.pending.iter().find(|pending| pending.who.seat == who.seat);
+                let is_wanted = self.state.auto_claim || pending.is_some();
+                // A site lets its station fetch the group's commits, so only a spawn may have one.
+                let site = site.filter(|_| pending.is_some_and(|it| it.by == Grant::Spawn));
                 if !self.state.replicas.contains(&station) || !is_wanted {
                     return Err(Refusal::NotEntitled);
                 }
@@ -99,6 +102,12 @@ impl Leader<'_> {
                 self.unblock(step, &seat);
                 self.watch_worker(step, &seat);
                 self.take_ack(step, (msg_id, seat));
+            }
+            DispatchMsg::JobDone { session, job, outcome } => {
+                self.on_job_done(step, &seat(session), job, *outcome);
+            }
+            DispatchMsg::Turn { session, cost, trouble } => {
+                self.on_turn(step, &seat(session), cost, trouble);
             }
             _ => return Err(Refusal::NotEntitled),
         }

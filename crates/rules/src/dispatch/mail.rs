@@ -7,6 +7,7 @@ use waystation_protocol::{
     delivery::{Stage, Urgency, Why},
     error::{Code, Failure},
     ids::{MsgId, SeatId, SessionId, StationId},
+    landing::Check,
     mail::{Author, Letter, Message, MessageType},
     peer::{Mail, Payload, Refusal},
     session::Role,
@@ -20,15 +21,19 @@ use crate::{
     arguments::{Addressed, MessageDraft},
     membership::check_room,
     step::Step,
+    task::Task,
     world::World,
 };
+
+const LEAVE_WORKTREE: &str = "Its check now runs in your worktree. Change nothing there, and end \
+    your turn. You are woken if the task comes back.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sent {
     /// With a warning, if there is cause.
     #[serde(rename = "sent")]
     Message(MsgId, Vec<Addressed>, Option<String>),
-    /// The queue has the task, or it was accepted. `to` is empty while the task waits.
+    /// The queue has the task, or it was accepted or is being checked. `to` is empty while the task waits.
     #[serde(rename = "booked")]
     Task { msg_id: MsgId, to: Vec<Addressed>, status: TaskStatus, warnings: Vec<String> },
     /// With the reply that carries the ack's text, if it had any.
@@ -69,6 +74,7 @@ impl Group {
 
         let mut sent = None;
         let mut warning = None;
+        let mut status = None;
         if ack.is_none() || draft.text.is_some() {
             self.check_dependencies(&draft.work)?;
             let (to, is_for_any) = match self.receivers(&draft, kind, caller_role)? {
@@ -81,15 +87,18 @@ impl Group {
                 self.check_ack_room(to.len())?;
             }
 
+            let Work { depends_on, paths, check, .. } = &*message.work;
             let needs_task_id =
-                is_for_any || message.work.depends_on.is_some() || message.work.paths.is_some();
+                is_for_any || depends_on.is_some() || paths.is_some() || check.is_some();
             let task = match task {
                 None if needs_task_id => {
                     return Err(Code::InvalidTaskId.because(
-                        "A task needs a taskId to have dependsOn or paths, or to go to any worker.",
+                        "A task needs a taskId to have dependsOn, paths or a check, or to go to any worker.",
                     ));
                 }
-                Some(task) if is_for_any || !self.are_done(&message.work.depends_on) => {
+                Some(task)
+                    if kind == MessageType::Task && (is_for_any || self.must_wait(&task, &to)) =>
+                {
                     return Ok(self.as_master(world, session)?.enqueue(step, task, &message, to));
                 }
                 task => task,
@@ -103,6 +112,16 @@ impl Group {
                 CallerRole::Worker => self.reminder(&sender, &message),
             };
             if let Some(task) = task {
+                let is_checked = task.checked().is_some();
+                if kind == MessageType::Accept || (is_checked && kind == MessageType::Result) {
+                    status = Some(task.status());
+                }
+                if is_checked && kind == MessageType::Task {
+                    Arc::make_mut(&mut message.work).branch.clone_from(&task.branch);
+                }
+                if matches!(kind, MessageType::Result | MessageType::Error) {
+                    self.note_answer(step, &sender, &task.id);
+                }
                 // A message that moves its task on is real work, so the count of the reply chain
                 // restarts.
                 let has_moved = self.apply(step, task, &to);
@@ -118,10 +137,16 @@ impl Group {
             self.watch_worker(step, &sender);
         }
         Ok(match (ack, sent) {
-            (None, Some((msg_id, to))) if kind == MessageType::Accept => {
-                Sent::Task { msg_id, to, status: TaskStatus::Done, warnings: Vec::new() }
-            }
-            (None, Some((msg_id, to))) => Sent::Message(msg_id, to, warning),
+            (None, Some((msg_id, to))) => match status {
+                Some(status) => {
+                    let is_submitted =
+                        status == TaskStatus::Checking && kind == MessageType::Result;
+                    let warnings =
+                        if is_submitted { vec![LEAVE_WORKTREE.into()] } else { Vec::new() };
+                    Sent::Task { msg_id, to, status, warnings }
+                }
+                None => Sent::Message(msg_id, to, warning),
+            },
             (ack, sent) => {
                 if let Some(key) = ack {
                     self.take_ack(step, key);
@@ -170,6 +195,16 @@ impl Group {
 
         draft::check_size(&world.config.dispatch, kind, text, &work)?;
         work.after = self.dependency_results(&work.depends_on);
+        let command = match (work.check, known) {
+            (Some(own), _) => own.command(),
+            (None, Some(known)) => known.checked().map(|checked| checked.command.clone()),
+            (None, None) if is_task && work.task_id.is_some() => self.state.check.clone(),
+            (None, None) => None,
+        };
+        if command.is_some() && self.state.branch.is_none() {
+            return Err(Code::InvalidArgument.because("check: the group has no branch."));
+        }
+        work.check = command.map(Check::Run);
         let signed = match self.state.workers.get(sender) {
             Some(worker) => format!("@{} {text}", worker.who.name),
             None => text.into(),
@@ -274,11 +309,15 @@ impl Group {
         let Message { kind, work, .. } = &letter.message;
         let is_routine =
             letter.role == Role::Slave && *kind == MessageType::Progress && !work.has_blockers();
+        // What matters about a checked task comes in a notice, once its check has run.
+        let task = work.task_id.as_ref().and_then(|id| self.table.get(id));
+        let is_checked = task.map_or(self.state.check.is_some(), |task| task.checked().is_some());
+        let awaits_check = *kind == MessageType::Result && task.and_then(Task::checked).is_some();
         let is_quiet = *kind == MessageType::Accept
-            || (is_routine && !step.world.config.dispatch.wake_on_progress);
+            || (is_routine && (is_checked || !step.world.config.dispatch.wake_on_progress));
         let urgency = if self.state.muted.contains(&step.world.seat(&mail.to)) {
             Urgency::Muted
-        } else if mail.past_chain_limit {
+        } else if mail.past_chain_limit || (awaits_check && letter.role == Role::Slave) {
             Urgency::Ride
         } else if is_quiet {
             Urgency::Quiet
@@ -328,6 +367,9 @@ impl Group {
         let task =
             self.task_after(step.world, sender, caller_role, message, &[]).map_err(refusal)?;
         if let Some(task) = task {
+            if matches!(message.kind, MessageType::Result | MessageType::Error) {
+                self.note_answer(step, sender, &task.id);
+            }
             self.apply(step, task, &[]);
         }
         self.unblock(step, sender);

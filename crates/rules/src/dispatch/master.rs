@@ -8,17 +8,17 @@ use waystation_protocol::{
     mail::Author,
     notice::Event,
     session::Presence,
-    text::Topic,
     time::spoken,
-    to_json,
 };
 
-use super::{Created, Group, check_started_as_master, replication::Leader, state::ClaimState};
+use super::{
+    Create, Created, Group, check_started_as_master, replication::Leader, state::ClaimState,
+};
 use crate::{request::unlisted, step::Step, world::World};
 
 /// The root of `session`'s project, which is the same for all of a repository's worktrees and
 /// folders.
-fn project_of<'a>(world: &'a World, session: &SessionId) -> Option<&'a String> {
+pub(super) fn project_of<'a>(world: &'a World, session: &SessionId) -> Option<&'a String> {
     Some(&world.sessions.get(session)?.profile.project.as_ref()?.workspace.root)
 }
 
@@ -75,7 +75,11 @@ impl Group {
             step.unmute(&seat.session);
         }
 
-        let open: Vec<_> = self.table.open().cloned().collect();
+        if let Some(branch) = &mut self.state.branch {
+            branch.has_plan = false;
+        }
+        let open: Vec<_> =
+            self.table.open().filter(|task| !self.is_landing(&task.id)).cloned().collect();
         for mut task in open {
             task.cancel();
             self.touch(step, task);
@@ -94,8 +98,7 @@ impl Leader<'_> {
         &mut self,
         step: &mut Step,
         session: &SessionId,
-        topic: Option<Topic>,
-        auto_claim: Option<bool>,
+        Create { topic, auto_claim, check, branch, budget, .. }: Create,
     ) -> Result<Created, Failure> {
         check_started_as_master(step.world, session)?;
         self.check_open()?;
@@ -103,21 +106,19 @@ impl Leader<'_> {
         let id = self.state.id;
         let name = self.state.name.quoted();
         let master = &self.state.master;
-        let mut warning = None;
+        let is_master = master.seat == step.world.seat(session);
         let previous_master = match self.state.status {
             GroupStatus::New => None,
-            _ if master.seat == step.world.seat(session) => {
+            // Its master may change the check and the budget.
+            _ if is_master && (check.is_some() || budget.is_some()) => None,
+            _ if is_master => {
                 return Err(Code::DispatchAlreadyCreated
                     .because(format!("This session leads {name} already: collabId {id}.")));
             }
-            GroupStatus::PendingTakeover => {
-                warning = self.check_project(step.world, session)?;
-                Some(self.hand_over(step, session)?)
-            }
+            GroupStatus::PendingTakeover => Some(self.hand_over(step, session)?),
             GroupStatus::Active | GroupStatus::Ended => {
-                self.check_project(step.world, session)?;
                 let problem =
-                    format!("{} leads {name}, and a station has one group.", master.label());
+                    format!("{} leads {name}, and a project has one group.", master.label());
                 let failure = Code::DispatchMasterActive.because(problem);
                 if step.world.presence(&master.seat) != Presence::Away {
                     return Err(failure);
@@ -131,6 +132,14 @@ impl Leader<'_> {
 
         self.state.topic = topic.or(self.state.topic.take());
         self.state.auto_claim = auto_claim.unwrap_or(self.state.auto_claim);
+        self.state.budget = budget.or(self.state.budget);
+        if let Some(check) = check {
+            self.state.check = check.command();
+        }
+        if let Some(start) = branch {
+            self.start_branch(step, start);
+        }
+        step.save();
         self.note_project(step);
         self.on_master_heard(step);
         self.follow_claims(step);
@@ -139,33 +148,7 @@ impl Leader<'_> {
             previous_master,
             workers: self.state.workers.len(),
             tasks: self.table.len(),
-            warning,
         })
-    }
-
-    /// The workers are in the old master's project, so another project's tasks would be done in the
-    /// wrong place. Returns a warning if the heir may take over all the same.
-    fn check_project(&self, world: &World, heir: &SessionId) -> Result<Option<String>, Failure> {
-        let Some(project) = &self.state.project else { return Ok(None) };
-        if project_of(world, heir) == Some(project) {
-            return Ok(None);
-        }
-        let master = &self.state.master;
-        let project = to_json(project);
-        if world.presence(&master.seat) == Presence::Away {
-            return Ok(Some(format!(
-                "This group was led from another project, {project}. Its tasks are for that project, \
-                and its workers may work there. Release them before you hand out work for this one."
-            )));
-        }
-        let problem = format!(
-            "{} leads {} in another project, {project}, and is still open. A station has one group.",
-            master.label(),
-            self.state.name.quoted()
-        );
-        Err(Code::DispatchMasterActive
-            .because(problem)
-            .hint("Tell your user, who can end that group or close its master."))
     }
 
     fn note_project(&mut self, step: &mut Step) {

@@ -2,10 +2,14 @@
 //! is finished, stuck or gone.
 
 mod acks;
+mod branch;
 mod brief;
 mod candidates;
+mod checking;
 mod claims;
 mod draft;
+mod jobs;
+mod landing;
 mod leader;
 mod mail;
 mod master;
@@ -14,11 +18,15 @@ mod queue;
 mod replica;
 mod replication;
 mod requests;
+mod restarts;
 mod review;
+mod rows;
 mod saving;
 mod sharing;
 mod spawns;
+mod spending;
 mod state;
+mod summary;
 mod table;
 mod targets;
 mod task_messages;
@@ -57,13 +65,16 @@ use crate::{
     view::CollabView,
     world::World,
 };
+pub use branch::{BranchStart, Diffstat};
 pub use candidates::ScanRow;
 pub use claims::ClaimResult;
+pub use landing::LandingOutcome;
 pub use mail::Sent;
 use replication::Side;
 pub use requests::{
     AnswerClaim, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent, ReadMirror,
-    ReadOverview, Release, ReloadRules, RemoveFinished, RulesReloaded, Scan, SpawnWorker, Spawning,
+    ReadOverview, ReadRunningWorkers, Release, ReloadRules, RemoveFinished, RulesReloaded, Scan,
+    SpawnWorker, Spawning, StartBranch,
 };
 pub use spawns::SPAWN_WAIT;
 pub use state::State;
@@ -189,6 +200,19 @@ impl Group {
         match payload {
             Payload::Mail(mail) => self.on_mail(step, from, mail),
             Payload::Entry { entry, .. } => self.on_entry(step, from, entry),
+            // The leader's own workers get these as those of a replica do.
+            Payload::Dispatch { msg: DispatchMsg::Job { session, job } }
+                if from == self.leader() =>
+            {
+                self.on_job(step, &session, *job);
+                Ok(())
+            }
+            Payload::Dispatch {
+                msg: DispatchMsg::Returned { session, task_id, rejection, returns },
+            } if from == self.leader() => {
+                self.on_returned(step, &session, task_id, &rejection, returns);
+                Ok(())
+            }
             Payload::Dispatch { msg } => match self.side(step.world) {
                 Side::Leader(mut leader) => leader.on_replica_msg(step, from, msg),
                 Side::Replica(mut replica) => replica.on_leader_msg(step, msg),
@@ -197,11 +221,15 @@ impl Group {
         }
     }
 
-    /// Updates the replicas and runs the queue. It ends each step that may have changed something.
+    /// Updates the replicas, and starts what can start. It ends each step that may have changed something.
     fn settle(&mut self, step: &mut Step) {
+        self.unseat_exited(step);
         if let Side::Leader(mut leader) = self.side(step.world) {
             leader.update_replicas(step);
+            leader.order_jobs(step);
+            leader.run_line(step);
             leader.run_queue(step);
+            leader.tell_of_finished_plan(step);
         }
         self.log.follow_links(step, &self.partners(step.world.me));
     }

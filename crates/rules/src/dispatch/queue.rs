@@ -6,6 +6,7 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::SeatId,
+    landing::Check,
     mail::{Message, MessageType},
     notice::{Event, Notice},
     session::Presence,
@@ -14,7 +15,7 @@ use waystation_protocol::{
     text::{Body, Name, clip},
 };
 
-use super::{Group, Sent, replication::Leader, timers::listed};
+use super::{Group, Sent, checking::NEEDS_WORKTREE, replication::Leader, timers::listed};
 use crate::{
     arguments::Addressed,
     step::Step,
@@ -72,18 +73,54 @@ impl Group {
         let room = SUMMARY_CHARS / items(ids).len().max(1);
         let prior = |id: &TaskId| {
             let task = self.table.get(id)?;
-            let commit = task.evidence.as_ref().and_then(|evidence| evidence.commit.as_ref());
+            let (branch, commit) = match task.checked().and_then(|it| it.verified.as_ref()) {
+                Some(landed) => (Some(self.refs().branch()), Some(landed.commit.as_str())),
+                None => {
+                    let claimed = task.evidence.as_ref().and_then(|it| it.commit.as_ref());
+                    (task.branch.clone(), claimed.map(Body::as_str))
+                }
+            };
             Some(DependencyResult {
                 task_id: id.clone(),
                 summary: task
                     .last_progress
                     .as_ref()
                     .map(|text| Body::fitted(&clip(text.as_str(), room))),
-                branch: task.branch.clone(),
-                commit: commit.map(|commit| Name::fitted(commit.as_str())),
+                branch,
+                commit: commit.map(Name::fitted),
             })
         };
         ids.as_ref().map(|ids| ids.filter_map(prior))
+    }
+
+    /// The fields of the message that gives `task` to a worker.
+    pub(super) fn work_of(&self, task: &Task) -> Work {
+        Work {
+            task_id: Some(task.id.clone()),
+            acceptance: task.acceptance.clone(),
+            require_ack: task.queue_entry().and_then(|entry| entry.require_ack),
+            depends_on: task.depends_on.clone(),
+            paths: task.paths.clone(),
+            after: self.dependency_results(&task.depends_on),
+            check: task.checked().map(|checked| Check::Run(checked.command.clone())),
+            branch: task.checked().and(task.branch.clone()),
+            ..Work::default()
+        }
+    }
+
+    /// Whether a task that the master sends to these workers must go through the queue.
+    pub(super) fn must_wait(&self, task: &Task, to: &[SeatId]) -> bool {
+        let before = self.table.get(&task.id);
+        let goes_on = |seat| before.is_some_and(|before| before.is_worked_on_by(seat));
+        let has_its_branch = task.checked().is_none() || task.attempt().is_some();
+        let is_in_trouble = to.iter().any(|seat| self.trouble_of(seat).is_some());
+        if !self.are_done(&task.depends_on) {
+            true
+        } else if has_its_branch && to.iter().all(goes_on) {
+            false
+        } else {
+            task.checked().is_some() || self.is_over_budget() || is_in_trouble
+        }
     }
 
     /// The tasks under way whose paths overlap those of `task`.
@@ -94,8 +131,19 @@ impl Group {
 
     /// Takes from a worker all the tasks that it holds, and returns what has become of them.
     pub(super) fn free_tasks(&mut self, step: &mut Step, seat: &SeatId) -> Freed {
+        self.free_some_tasks(step, seat, |_| true)
+    }
+
+    pub(super) fn free_some_tasks(
+        &mut self,
+        step: &mut Step,
+        seat: &SeatId,
+        is_lost: impl Fn(&Task) -> bool,
+    ) -> Freed {
         let mut freed = Freed::default();
-        for mut task in self.table.held_by(seat).cloned().collect::<Vec<_>>() {
+        let lost =
+            self.table.held_by(seat).filter(|task| is_lost(task) && !self.is_landing(&task.id));
+        for mut task in lost.cloned().collect::<Vec<_>>() {
             match task.lose_worker(seat) {
                 AfterLoss::Requeued => freed.returned.push(task.id.clone()),
                 AfterLoss::Stranded => freed.stranded.push(task.id.clone()),
@@ -182,6 +230,7 @@ impl Leader<'_> {
         let id = task.id.clone();
         let is_for_any = to.is_empty();
         let is_offline = to.iter().any(|seat| self.is_offline(seat));
+        let is_in_trouble = to.iter().any(|seat| self.trouble_of(seat).is_some());
         task.enqueue(to, message.work.require_ack);
 
         let lost: Vec<_> = self.lost_dependencies(&task).cloned().collect();
@@ -204,6 +253,23 @@ impl Leader<'_> {
         if is_for_any && self.state.workers.is_empty() {
             warnings.push("The group has no worker yet.".into());
         }
+        if task.checked().is_some() && !self.state.workers.keys().any(|seat| self.runs_checks(seat))
+        {
+            warnings.push(format!("It waits. {NEEDS_WORKTREE}"));
+        }
+        if is_in_trouble {
+            warnings.push("It waits for a worker that can do no task. ws_status says why.".into());
+        }
+        if self.is_over_budget() {
+            warnings.push("It waits, because the group's budget is spent.".into());
+        }
+        if task.checked().is_some()
+            && let Some(branch) = &mut self.state.branch
+            && !branch.has_plan
+        {
+            branch.has_plan = true;
+            step.save();
+        }
 
         self.apply(step, task, &[]);
         let sent = self.run_queue(step).into_iter().find(|(started, _)| *started == id);
@@ -219,19 +285,31 @@ impl Leader<'_> {
     pub(super) fn run_queue(&mut self, step: &mut Step) -> Vec<(TaskId, Vec<Addressed>)> {
         let waiting: Vec<_> = self.table.waiting().map(|task| task.id.clone()).collect();
         let mut started = Vec::new();
-        let mut free = if waiting.is_empty() { None } else { self.free_worker(step) };
+        if waiting.is_empty() {
+            return started;
+        }
+        let mut free = self.free_workers(step);
         for id in waiting {
             let Some(task) = self.table.get(&id) else { continue };
             let Some(queue_entry) = task.waiting() else { continue };
             let is_due = self.are_done(&task.depends_on);
-            let to = if queue_entry.to.is_empty() { free.as_slice() } else { &queue_entry.to[..] };
-            let has_room = to
-                .iter()
-                .all(|seat| step.has_room(seat.station, to.len()) && !self.is_offline(seat));
+            let is_checked = task.checked().is_some();
+            let to = if queue_entry.to.is_empty() {
+                let chosen = free.iter().find(|seat| !is_checked || self.runs_checks(seat));
+                chosen.map(std::slice::from_ref).unwrap_or_default()
+            } else {
+                &queue_entry.to[..]
+            };
+            let can_take_it = |seat: &SeatId| {
+                // A worktree is on one branch at a time.
+                let has_worktree = !is_checked || self.table.held_by(seat).next().is_none();
+                has_worktree && step.has_room(seat.station, to.len()) && self.is_available(seat)
+            };
+            let can_start = is_due && !to.is_empty() && to.iter().all(can_take_it);
 
-            if is_due && !to.is_empty() && has_room && self.overlapping(task).next().is_none() {
+            if can_start && self.overlapping(task).next().is_none() {
                 started.push((id, self.start(step, task.clone(), to.to_vec())));
-                free = self.free_worker(step);
+                free = self.free_workers(step);
             } else if task.status() != TaskStatus::queued(is_due) {
                 let mut task = task.clone();
                 task.keep_waiting(is_due);
@@ -245,11 +323,20 @@ impl Leader<'_> {
         self.state.workers.get(seat).is_some_and(|worker| worker.is_offline)
     }
 
-    /// Chooses among the workers that hold no task. An idle one comes before one that its user
+    fn is_available(&self, seat: &SeatId) -> bool {
+        !self.is_over_budget()
+            && !self.is_offline(seat)
+            && self.trouble_of(seat).is_none()
+            && !self.awaits_cost(seat)
+    }
+
+    /// The workers that hold no task, the best first. An idle one comes before one that its user
     /// keeps busy, and then the one that was bound first.
-    fn free_worker(&self, step: &Step) -> Option<SeatId> {
+    fn free_workers(&self, step: &Step) -> Vec<SeatId> {
         let is_free = |seat: &SeatId| {
-            self.table.held_by(seat).next().is_none() && !self.state.muted.contains(seat)
+            self.table.held_by(seat).next().is_none()
+                && !self.state.muted.contains(seat)
+                && self.is_available(seat)
         };
         let rank = |seat: &SeatId| match step.world.presence(seat) {
             Presence::Idle | Presence::Online => Some(0),
@@ -263,23 +350,28 @@ impl Leader<'_> {
             .iter()
             .filter(|(seat, _)| is_free(seat))
             .filter_map(|(seat, worker)| Some((rank(seat)?, worker.bound_at, seat)));
-        ranked.min().map(|(.., seat)| seat.clone())
+        ranked.collect::<BTreeSet<_>>().into_iter().map(|(.., seat)| seat.clone()).collect()
     }
 
     fn start(&mut self, step: &mut Step, mut task: Task, to: Vec<SeatId>) -> Vec<Addressed> {
+        task.start(&to);
+        if let (Some(_), [worker]) = (task.checked(), &to[..]) {
+            self.prepare(step, task, worker);
+            return Vec::new();
+        }
+        self.send_task(step, task, to)
+    }
+
+    /// Stores a task that has left the queue, and sends it to its workers.
+    pub(super) fn send_task(
+        &mut self,
+        step: &mut Step,
+        task: Task,
+        to: Vec<SeatId>,
+    ) -> Vec<Addressed> {
         let Some(msg_id) = task.msg_id else { return Vec::new() };
         let Some(text) = task.text.clone() else { return Vec::new() };
-        let Some(queue_entry) = task.queue_entry() else { return Vec::new() };
-
-        let work = Work {
-            task_id: Some(task.id.clone()),
-            acceptance: task.acceptance.clone(),
-            require_ack: queue_entry.require_ack,
-            depends_on: task.depends_on.clone(),
-            paths: task.paths.clone(),
-            after: self.dependency_results(&task.depends_on),
-            ..Work::default()
-        };
+        let work = self.work_of(&task);
         let message = Message {
             msg_id,
             kind: MessageType::Task,
@@ -290,7 +382,6 @@ impl Leader<'_> {
             work: Arc::new(work),
         };
 
-        task.start(&to);
         self.touch(step, task);
         let master = self.state.master.seat.clone();
         self.post(step, &master, message, to)

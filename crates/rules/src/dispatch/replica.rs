@@ -53,6 +53,7 @@ impl Replica<'_> {
         state.name = group_info.name;
         state.topic = group_info.topic;
         state.auto_claim = group_info.auto_claim;
+        state.history = group_info.history;
         state.rules = rules.or(state.rules.take());
         self.master_seen_at = step.world.now - step.age;
         step.save();

@@ -2,18 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    admin::RunningWorker,
     dispatch::{Candidate, ClaimFailure, LeaveReason, SpawnRequest, WorkerSite},
     error::{Code, Failure},
     ids::{ClaimId, CollabId, SessionId, StationId},
+    landing::{Check, JobId, JobOutcome},
+    spending::{ConversationId, TurnEnd, Usd},
     text::{Name, Text, Topic},
     time::Timestamp,
     worktree::KeptWorktree,
 };
 
-use super::{ClaimResult, Group, MirroredGroup, Overview, ScanRow, replication::Side};
+use super::{
+    BranchStart, ClaimResult, Group, LandingOutcome, MirroredGroup, Overview, ScanRow,
+    replication::Side,
+};
 use crate::{
     request::{Caller, Denial, Done, Query, Request, RequestKind},
     step::Step,
+    summary::{Absence, Landing},
     world::World,
 };
 
@@ -23,6 +30,10 @@ pub struct Create {
     pub name: Name,
     pub topic: Option<Topic>,
     pub auto_claim: Option<bool>,
+    pub check: Option<Check>,
+    /// Set if `check` is a command, and the group has no branch yet.
+    pub branch: Option<BranchStart>,
+    pub budget: Option<Usd>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +43,6 @@ pub struct Created {
     pub previous_master: Option<SessionId>,
     pub workers: usize,
     pub tasks: usize,
-    pub warning: Option<String>,
 }
 
 impl Request for Create {
@@ -49,13 +59,26 @@ impl Request for Create {
 
     fn run(self, group: &mut Group, step: &mut Step, caller: &Caller) -> Result<Created, Denial> {
         match group.side(step.world) {
-            Side::Leader(mut leader) => {
-                Ok(leader.create(step, &caller.session, self.topic, self.auto_claim)?)
-            }
+            Side::Leader(mut leader) => Ok(leader.create(step, &caller.session, self)?),
             Side::Replica(_) => Err(Code::DispatchMasterActive
                 .because("That group is led from another station.")
                 .into()),
         }
+    }
+}
+
+/// Gives a branch to a group that has none, for the first task that has a check of its own.
+#[derive(Clone)]
+pub struct StartBranch(pub BranchStart);
+
+impl Request for StartBranch {
+    type Target = Group;
+    type Caller = Caller;
+    type Reply = Done;
+
+    fn run(self, group: &mut Group, step: &mut Step, caller: &Caller) -> Result<Done, Denial> {
+        group.as_master(step.world, &caller.session)?.start_branch(step, self.0);
+        Ok(Done::Done)
     }
 }
 
@@ -211,7 +234,7 @@ impl Request for RemoveFinished {
     }
 }
 
-/// What the spawner reports of a worker's process.
+/// What the spawner reports of a worker's process, of its worktree, or of the group's branch.
 #[derive(Clone)]
 pub enum ProcessEvent {
     Launched(SessionId, WorkerSite),
@@ -219,6 +242,17 @@ pub enum ProcessEvent {
     Exited(SessionId, String),
     /// A worker has ended, and its worktree stays.
     WorktreeKept(KeptWorktree),
+    /// Its last process has ended, and the next starts once this is stored.
+    Restarting(SessionId),
+    /// That next process has connected.
+    Reconnected(SessionId),
+    /// The process has ended by itself, and its worktree can still be checked.
+    ProcessEnded(SessionId),
+    /// Its client has a conversation that it could resume.
+    Conversation(SessionId, ConversationId),
+    TurnEnded(SessionId, TurnEnd),
+    JobDone(SessionId, JobId, Box<JobOutcome>),
+    Landing(Box<Landing>, LandingOutcome),
 }
 
 impl Request for ProcessEvent {
@@ -234,6 +268,17 @@ impl Request for ProcessEvent {
                 group.end_spawn(step, &session, LeaveReason::Exited, failure);
             }
             Self::WorktreeKept(kept) => group.on_worktree_kept(step, step.world.me, kept),
+            Self::Restarting(session) => group.on_restarting(step, &session),
+            Self::Reconnected(session) => group.set_absence(step, &session, None),
+            Self::ProcessEnded(session) => group.set_absence(step, &session, Some(Absence::Exited)),
+            Self::Conversation(session, id) => group.on_conversation(step, &session, id),
+            Self::TurnEnded(session, turn) => group.on_turn_end(step, session, turn),
+            Self::JobDone(session, job, outcome) => group.finish_job(step, session, job, outcome),
+            Self::Landing(landing, outcome) => {
+                if let Side::Leader(mut leader) = group.side(step.world) {
+                    leader.on_landing(step, &landing, outcome);
+                }
+            }
         }
         Ok(Done::Done)
     }
@@ -270,6 +315,28 @@ impl Query for ReadOverview {
 
     fn run(self, group: &Group, world: &World) -> Result<Overview, Failure> {
         Ok(group.overview(world, &self.reader, self.room))
+    }
+}
+
+/// The workers that this station has spawned for the group, with their tasks.
+#[derive(Clone)]
+pub struct ReadRunningWorkers;
+
+impl Query for ReadRunningWorkers {
+    type Target = Group;
+    type Reply = Vec<RunningWorker>;
+
+    fn run(self, group: &Group, world: &World) -> Result<Vec<RunningWorker>, Failure> {
+        let mut workers = Vec::new();
+        for (session, spawn) in &group.state.spawns {
+            let held = group.table.held_by(&world.seat(session));
+            workers.push(RunningWorker {
+                name: spawn.spawn_request.name.name().clone(),
+                group: group.state.name.clone(),
+                tasks: held.map(|task| task.id.clone()).collect(),
+            });
+        }
+        Ok(workers)
     }
 }
 

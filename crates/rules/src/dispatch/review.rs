@@ -26,7 +26,10 @@ impl Group {
 
     pub(super) fn accepted(&self, id: Option<&TaskId>) -> Result<Task, Failure> {
         let mut task = self.task_to_accept(id)?.clone();
-        task.accept();
+        match task.checked() {
+            Some(_) => task.accept_for_check(&self.checker_for(&task)?),
+            None => task.accept(),
+        }
         Ok(task)
     }
 
@@ -66,14 +69,14 @@ impl Leader<'_> {
         let used = self.already_used(task);
         let notice = match (status, used) {
             (TaskStatus::Review, used) => {
-                let mut doubts = task.doubts().join(" and ");
-                if doubts.is_empty() {
-                    // Of several workers' results, the task keeps only the last.
-                    doubts = "failing tests or blockers".into();
-                }
+                let if_accepted = match task.checked() {
+                    Some(_) => "let it land if its check passes",
+                    None => "take it as done",
+                };
                 let mut text = format!(
-                    "Task {id} is in review, because a result reports {doubts}. Tasks that depend on it wait. \
-                    Send type \"accept\" with its taskId to take it as done, or type \"task\" with what must change."
+                    "Task {id} is in review, because {}. Tasks that depend on it wait. \
+                    Send type \"accept\" with its taskId to {if_accepted}, or type \"task\" with what must change.",
+                    why_in_review(task)
                 );
                 if let Some(used) = used {
                     text += &format!(" {used}");
@@ -88,11 +91,24 @@ impl Leader<'_> {
                 | TaskStatus::Unassigned
                 | TaskStatus::Assigned
                 | TaskStatus::Active
+                | TaskStatus::Checking
                 | TaskStatus::Done
                 | TaskStatus::Cancelled,
                 _,
             ) => return,
         };
         self.tell_master(step, Urgency::Wake, Notice { task_id: Some(id.clone()), ..notice });
+    }
+}
+
+fn why_in_review(task: &Task) -> String {
+    match task.checked().and_then(|checked| checked.doubt.as_ref()) {
+        Some(doubt) if doubt.outside.count() == 0 => "it changes no file".into(),
+        Some(doubt) => format!("it changes files outside its paths: {}", doubt.outside),
+        None => match task.doubts().join(" and ") {
+            // Of several workers' results, the task keeps only the last.
+            doubts if doubts.is_empty() => "a result reports failing tests or blockers".into(),
+            doubts => format!("a result reports {doubts}"),
+        },
     }
 }

@@ -19,6 +19,8 @@ impl Group {
     }
 
     pub(super) fn store(&mut self, step: &mut Step, task: Task) {
+        self.interrupt_losers(step, &task);
+        self.drop_lost_jobs(step, &task);
         match self.side(step.world) {
             Side::Leader(mut leader) => leader.store_and_tell(step, task),
             Side::Replica(mut replica) => replica.store_copy(step, task),
@@ -40,7 +42,7 @@ impl Leader<'_> {
             self.tell_replicas_of(step, &task);
         }
 
-        if task.status().is_held() && !task.is_stale {
+        if task.status().awaits_worker() && !task.is_stale {
             self.watches.tasks.start(&task.id, step.world.uptime);
         } else {
             self.watches.tasks.stop(&task.id);

@@ -17,7 +17,10 @@ use super::{
     Group, Spawning,
     replication::{Leader, Replica},
 };
-use crate::{step::Step, summary::Spawn};
+use crate::{
+    step::Step,
+    summary::{Conversation, Spawn},
+};
 
 /// How long a call waits for its worker. It is more than `spawn_timeout_ms` can be, so that the
 /// call's result can say why a spawn has failed.
@@ -47,7 +50,16 @@ impl Group {
         let ordered = world.now - step.age;
         self.state.spawns.insert(
             spawn_request.session.clone(),
-            Spawn { spawn_request, folder, ordered, site: None },
+            Spawn {
+                spawn_request,
+                folder,
+                ordered,
+                site: None,
+                job: None,
+                interrupts: 0,
+                absence: None,
+                conversation: Conversation::default(),
+            },
         );
         step.save();
         Ok(())

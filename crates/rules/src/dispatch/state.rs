@@ -5,13 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     dispatch::{ClaimFailure, Grant, GroupInfo, GroupStatus, LeaveReason, WorkerSite},
+    git::Commit,
     ids::{ClaimId, CollabId, SeatId, SessionId, StationId},
+    landing::CheckCommand,
     mail::Author,
     session::Interactivity,
+    spending::{Trouble, Usd},
+    task::TaskId,
     text::{Body, Name, Topic},
     time::Timestamp,
 };
 
+use super::branch::Branch;
 use crate::{summary::Spawn, world::World};
 
 /// How many past seats are remembered. It is more than a station can have sessions, so there is
@@ -52,6 +57,16 @@ pub struct State {
     pub(super) pending: Vec<PendingWorker>,
     /// On a replica: the workers' rules, as the leader last sent them.
     pub(super) rules: Option<Body>,
+    /// The check of each task that names none.
+    pub(super) check: Option<CheckCommand>,
+    pub(super) branch: Option<Branch>,
+    /// Some commits of the master's repository. Empty if the group has no branch.
+    #[serde(default)]
+    pub(super) history: Vec<Commit>,
+    pub(super) budget: Option<Usd>,
+    /// What all its workers have cost, those that have left included.
+    #[serde(default)]
+    pub(super) spent: Usd,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +83,12 @@ pub(super) struct Worker {
     pub is_offline: bool,
     /// Set if it was spawned.
     pub site: Option<WorkerSite>,
+    #[serde(default)]
+    pub cost: Usd,
+    /// The tasks that it has answered since its client last reported a turn.
+    #[serde(default)]
+    pub unbilled: Vec<TaskId>,
+    pub trouble: Option<Trouble>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,6 +139,11 @@ impl State {
             replicas: BTreeSet::new(),
             pending: Vec::new(),
             rules: None,
+            check: None,
+            branch: None,
+            history: Vec::new(),
+            budget: None,
+            spent: Usd::default(),
         }
     }
 
@@ -139,6 +165,7 @@ impl State {
             master: self.master.seat.session.clone(),
             names: self.master.names(),
             auto_claim: self.auto_claim,
+            history: self.history.clone(),
         }
     }
 

@@ -6,9 +6,11 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::SeatId,
+    landing::Check,
     mail::{Message, MessageType},
     notice::{Event, Notice},
     task::{Point, TaskId, items},
+    task_status::TaskStatus,
 };
 
 use super::{CallerRole, Group, timers::listed};
@@ -32,6 +34,13 @@ impl Group {
         message: &Message,
         to: &[SeatId],
     ) -> Result<Option<Task>, Failure> {
+        if matches!(message.kind, MessageType::Task | MessageType::Cancel)
+            && let Some(id) = &message.work.task_id
+            && self.is_landing(id)
+        {
+            let problem = Code::InvalidTaskId.because(format!("Task {id} is landing right now."));
+            return Err(problem.hint("Look at ws_status again in a moment."));
+        }
         let kind = match (message.kind, &message.work.task_id, caller_role) {
             (MessageType::Cancel, id, _) => {
                 let mut task = self.task_to_cancel(id.as_ref())?.clone();
@@ -66,6 +75,11 @@ impl Group {
         task.depends_on.clone_from(&message.work.depends_on);
         task.paths.clone_from(&message.work.paths);
         task.files.clone_from(&message.files);
+        task.cost = self.table.get(id).map(|before| before.cost).unwrap_or_default();
+        if let Some(Check::Run(command)) = &message.work.check {
+            self.check_checkers(to)?;
+            task.require_check(command.clone(), self.table.get(id));
+        }
 
         // If it goes again to workers that had it, the new text may only add to the first. That one
         // is kept, unless the new text repeats it.
@@ -106,9 +120,16 @@ impl Group {
         let before = task.share_of(worker).ok_or_else(|| {
             Code::TaskNotYours.because(format!("Task {id} is not with this session."))
         })?;
+        // Once a checked task has left its worker, only its check and the master can move it on.
+        // Its worker can still take it back with an error, unless it has landed or may have.
+        let is_out_of_hand = task.checked().is_some() && !task.is_worked_on_by(worker);
+        let can_take_back =
+            matches!(before, TaskStatus::Checking | TaskStatus::Review) && !self.is_landing(id);
         match kind {
             // Progress after an answer takes nothing back.
-            ReportKind::Progress if !before.is_held() => return Ok(task),
+            ReportKind::Progress if !before.awaits_worker() => return Ok(task),
+            ReportKind::Progress | ReportKind::Result if is_out_of_hand => return Ok(task),
+            ReportKind::Error if is_out_of_hand && !can_take_back => return Ok(task),
             ReportKind::Progress => task.report_progress(worker, &message.work),
             ReportKind::Result => task.report_result(worker, &message.work),
             ReportKind::Error => task.report_error(worker),
@@ -121,7 +142,10 @@ impl Group {
             .map(Point::as_str)
             .or(message.text.as_str().strip_prefix(&signature));
         task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
-        task.branch = self.state.workers[worker].site.as_ref().and_then(|site| site.branch.clone());
+        if task.checked().is_none() {
+            let site = self.state.workers[worker].site.as_ref();
+            task.branch = site.and_then(|site| site.branch.clone());
+        }
         Ok(task)
     }
 
@@ -130,7 +154,8 @@ impl Group {
     pub(super) fn reminder(&self, worker: &SeatId, message: &Message) -> Option<String> {
         let ends_a_task = matches!(message.kind, MessageType::Result | MessageType::Error);
         let is_known = message.work.task_id.as_ref().is_some_and(|id| self.table.get(id).is_some());
-        let held: Vec<_> = self.table.held_by(worker).map(|task| task.id.clone()).collect();
+        let held = self.table.held_by(worker).filter(|task| task.is_worked_on_by(worker));
+        let held: Vec<_> = held.map(|task| task.id.clone()).collect();
         if !ends_a_task || is_known || held.is_empty() {
             return None;
         }
@@ -197,7 +222,7 @@ impl Group {
 
         let has_moved = before.is_none_or(|before| {
             before.status().is_open() != task.status().is_open()
-                || before.status().is_held() != task.status().is_held()
+                || before.status().awaits_worker() != task.status().awaits_worker()
                 || task.holders().any(|seat| before.share_of(seat).is_none())
         });
         self.touch(step, task);

@@ -15,6 +15,7 @@ use waystation_protocol::{
 
 use super::{
     Group,
+    landing::RETRY_PAUSE,
     state::{ClaimState, Worker},
     watch::Watch,
 };
@@ -33,6 +34,8 @@ pub enum Timer {
     Ack(Duration),
     /// A session's user has not answered a claim.
     Claim(ClaimId),
+    /// The group's branch could not be moved a while ago.
+    Landing,
     /// This request for a page of the log has had no answer.
     Page(u32),
 }
@@ -46,6 +49,7 @@ pub(super) struct Watches {
     pub tasks: Watch<TaskId>,
     pub workers: Watch<SeatId>,
     pub acks: Watch<AckKey>,
+    pub landing: Watch<()>,
 }
 
 impl Group {
@@ -67,7 +71,8 @@ impl Group {
         if self.state.status == GroupStatus::Active {
             watches.master.start(&(), world.uptime);
         }
-        for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
+        for task in self.table.open().filter(|task| task.status().awaits_worker() && !task.is_stale)
+        {
             watches.tasks.start(&task.id, world.uptime);
         }
     }
@@ -76,7 +81,7 @@ impl Group {
         if self.has_ended() {
             return Vec::new();
         }
-        let Watches { master, tasks, workers, acks, .. } = &self.watches;
+        let Watches { master, tasks, workers, acks, landing, .. } = &self.watches;
         let config = &world.config.dispatch;
         let sweeps = [
             (
@@ -86,6 +91,7 @@ impl Group {
             (Timer::Stale(config.task_stale), tasks.wait(config.task_stale, world.uptime)),
             (Timer::Blocked(config.blocked), workers.wait(config.blocked, world.uptime)),
             (Timer::Ack(config.ack_ttl), acks.wait(config.ack_ttl, world.uptime)),
+            (Timer::Landing, landing.wait(RETRY_PAUSE, world.uptime)),
         ];
 
         let mut timers = Vec::new();
@@ -128,6 +134,7 @@ impl Group {
                     self.on_ack_timeout(step, key, span);
                 }
             }
+            Timer::Landing => self.watches.landing.stop(&()),
             Timer::Page(_) => self.log.on_page_overdue(step),
             Timer::Claim(claim) => self.on_claim_expired(step, claim),
         }
@@ -164,7 +171,9 @@ impl Group {
     /// Times a worker for as long as it owes an answer and is not working.
     pub(super) fn watch_worker(&mut self, step: &mut Step, seat: &SeatId) {
         let presence = step.world.presence(seat);
-        let owes = self.table.held_by(seat).next().is_some();
+        // A worker in trouble has been reported as that.
+        let owes = self.table.held_by(seat).any(|task| task.is_worked_on_by(seat))
+            && self.trouble_of(seat).is_none();
         if !owes || presence == Presence::Busy {
             self.unblock(step, seat);
         }

@@ -1,32 +1,25 @@
 //! A group as tools show it. The master and a person at the command line see every task, and a
 //! worker its own.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use waystation_protocol::{
     dispatch::{GroupStatus, LeaveReason},
     error::{Code, Failure},
-    glob::Glob,
-    ids::{CollabId, SeatId, SessionCode, SessionId, StationId},
+    ids::{CollabId, SessionCode, SessionId},
     is_false,
-    ledger::{CollabState, SeatState},
     mode::ModeName,
-    session::{Interactivity, Presence, Role, SessionKind},
-    task::{Evidence, List, Point, TaskId},
-    task_status::TaskStatus,
-    text::{Body, Name},
+    session::SessionKind,
+    task::TaskId,
+    text::Name,
     time::Timestamp,
     to_json,
 };
 
-use super::{Group, state::Worker};
-use crate::{
-    arguments::LedgerPage,
-    summary::{GroupSummary, SeatSummary, Summary},
-    task::Task,
-    world::World,
+use super::{
+    Group,
+    rows::{TaskRow, WorkerRow},
 };
+use crate::{arguments::LedgerPage, task::Task, view::PlanView, world::World};
 
 /// How many open tasks, and how many results, `ws_status` shows.
 const OVERVIEW_TASKS: usize = 20;
@@ -45,6 +38,8 @@ pub struct Overview {
     master_session_id: SessionId,
     master_session_code: SessionCode,
     master_last_seen_at: Timestamp,
+    #[serde(flatten)]
+    plan: PlanView,
     slaves: Vec<WorkerRow>,
     task_count: usize,
     tasks: Vec<TaskRow>,
@@ -89,120 +84,11 @@ pub struct TaskPage {
     pub sees_all: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct WorkerRow {
-    session_id: SessionId,
-    session_code: SessionCode,
-    name: Name,
-    kind: Interactivity,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    presence: Option<Presence>,
-    /// Set if it is not on the master's station.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    station: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    branch: Option<Name>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct TaskRow {
-    task_id: TaskId,
-    status: TaskStatus,
-    /// If there are several, this is the first that still owes an answer.
-    assignee_session_id: Option<SessionId>,
-    /// Set if the task was sent to several workers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    assignees: Option<BTreeMap<SessionCode, TaskStatus>>,
-    #[serde(skip_serializing_if = "is_false")]
-    stale: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    last_progress: Option<Body>,
-    /// Set only while the task is open.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    blockers: Option<List<Point>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    acceptance: Option<List<Body>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    evidence_ref: Option<Evidence>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    depends_on: Option<List<TaskId>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    paths: Option<List<Glob>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    branch: Option<Name>,
-    /// It waits in the queue.
-    #[serde(skip_serializing_if = "is_false")]
-    queued: bool,
-}
-
-impl TaskRow {
-    fn bare(task: &Task) -> Self {
-        let assignee = task.holders().chain(task.assignees().map(|share| &share.seat)).next();
-        Self {
-            task_id: task.id.clone(),
-            status: task.status(),
-            assignee_session_id: assignee.map(|seat| seat.session.clone()),
-            assignees: None,
-            stale: task.is_stale && task.status().is_held(),
-            last_progress: None,
-            blockers: None,
-            acceptance: None,
-            evidence_ref: None,
-            depends_on: None,
-            paths: None,
-            branch: None,
-            queued: task.waiting().is_some(),
-        }
-    }
-
-    pub fn without_text(task: &Task) -> Self {
-        let shares = task.shares().iter().map(|share| (share.seat.session.code(), share.status));
-        Self {
-            assignees: if task.shares().len() > 1 { Some(shares.collect()) } else { None },
-            depends_on: task.depends_on.clone(),
-            ..Self::bare(task)
-        }
-    }
-
-    fn whole(task: &Task) -> Self {
-        Self {
-            last_progress: task.last_progress.clone(),
-            blockers: task.open_blockers(),
-            acceptance: task.acceptance.clone(),
-            evidence_ref: task.evidence.clone(),
-            paths: task.paths.clone(),
-            branch: task.branch.clone(),
-            ..Self::without_text(task)
-        }
-    }
-}
-
 fn size(value: &impl Serialize) -> usize {
     to_json(value).chars().count() + 1
 }
 
 impl Group {
-    pub(super) fn roster(&self, presence: impl Fn(&SeatId) -> Option<Presence>) -> Vec<WorkerRow> {
-        let mut workers: Vec<_> = self.state.workers.values().collect();
-        workers.sort_by_key(|worker| (worker.bound_at, &worker.who.name));
-        let row = |Worker { who, interactivity, site, .. }: &Worker| WorkerRow {
-            session_id: who.seat.session.clone(),
-            session_code: who.seat.session.code(),
-            name: who.name.clone(),
-            kind: *interactivity,
-            presence: presence(&who.seat),
-            station: if who.seat.station == self.leader() {
-                None
-            } else {
-                Some(who.identity_name.clone())
-            },
-            branch: site.as_ref().and_then(|site| site.branch.clone()),
-        };
-        workers.into_iter().map(row).collect()
-    }
-
     pub(super) fn overview(&self, world: &World, session: &SessionId, room: usize) -> Overview {
         let seat = world.seat(session);
         let master = &self.state.master.seat;
@@ -213,6 +99,7 @@ impl Group {
             master_session_id: master.session.clone(),
             master_session_code: master.session.code(),
             master_last_seen_at: self.master_seen_at,
+            plan: self.plan_view(),
             slaves: self.roster(|seat| Some(world.presence(seat))),
             task_count: self.table.len(),
             tasks: Vec::new(),
@@ -303,51 +190,6 @@ impl Group {
             tasks: rows,
             sees_all,
         })
-    }
-
-    pub(super) fn summarise(&self, me: StationId) -> Summary {
-        let state = &self.state;
-        let past = state.past.iter().map(|(seat, _)| (seat, SeatState::Left, Role::Slave));
-        let workers = state.workers.keys().map(|seat| (seat, SeatState::Member, Role::Slave));
-        let seats =
-            past.chain(workers).chain([(&state.master.seat, SeatState::Member, Role::Master)]);
-        let seats = seats.filter(|(seat, ..)| seat.station == me).map(|(seat, seated, role)| {
-            (
-                seat.session.clone(),
-                SeatSummary { state: seated, role, muted: state.muted.contains(seat) },
-            )
-        });
-
-        let status = if self.has_ended() { CollabState::Completed } else { CollabState::Active };
-        Summary {
-            member_count: state.workers.len() + 1,
-            seats: seats.collect(),
-            partners: self.partners(me),
-            member_stations: state.replicas.clone(),
-            group: Some(GroupSummary {
-                status: state.status,
-                slave_count: state.workers.len(),
-                task_count: self.table.len(),
-                master: state.master.seat.clone(),
-                claims: self
-                    .open_claims()
-                    .map(|(session, claim)| (session.clone(), claim))
-                    .collect(),
-                led_from: if self.leader() == me { None } else { Some(self.leader()) },
-                workers: state
-                    .workers
-                    .iter()
-                    .map(|(seat, worker)| (seat.clone(), worker.site.clone()))
-                    .collect(),
-                claim_failures: state
-                    .pending
-                    .iter()
-                    .filter_map(|pending| Some((pending.who.seat.clone(), pending.failure()?)))
-                    .collect(),
-                spawns: state.spawns.clone(),
-            }),
-            ..Summary::bare(state.id, state.name.clone(), ModeName::Dispatch, status)
-        }
     }
 }
 

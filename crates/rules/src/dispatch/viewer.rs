@@ -7,13 +7,14 @@ use waystation_protocol::{
 use super::Group;
 use crate::{
     task::Task,
-    view::{Attention, CollabView, SeatView, TaskView},
+    view::{Attention, CheckView, CollabView, PlanView, SeatView, TaskView},
 };
 
 impl Group {
     pub(super) fn describe_in(&self, view: &mut CollabView) {
         let state = &self.state;
         view.topic = state.topic.clone();
+        view.plan = self.plan_view();
         view.seats.push(SeatView::new(&state.master, Role::Master, SeatState::Member));
         for worker in state.workers.values() {
             view.seats.push(SeatView::new(&worker.who, Role::Slave, SeatState::Member));
@@ -33,6 +34,15 @@ impl Group {
         for worker in state.workers.values().filter(|worker| worker.is_blocked) {
             view.needs.push(Attention::Blocked(worker.who.clone()));
         }
+        for worker in state.workers.values() {
+            if let Some(trouble) = &worker.trouble {
+                view.needs.push(Attention::Trouble(worker.who.clone(), trouble.kind));
+            }
+        }
+        if self.is_over_budget() && self.table.waiting().next().is_some() {
+            view.needs.push(Attention::BudgetSpent);
+        }
+        view.needs.extend(view.plan.landing_held.clone().map(Attention::LandingHeld));
         for task in &view.tasks {
             if let Some(blocker) = items(&task.blockers).first() {
                 view.needs.push(Attention::Stuck(task.task_id.clone(), blocker.clone()));
@@ -45,6 +55,19 @@ impl Group {
         let has_unassigned = view.needs.iter().any(|need| matches!(need, Attention::Unassigned(_)));
         if state.status == GroupStatus::PendingTakeover && has_unassigned {
             view.needs.push(Attention::NoMaster);
+        }
+    }
+
+    pub(super) fn plan_view(&self) -> PlanView {
+        let branch = self.state.branch.as_ref();
+        PlanView {
+            branch: branch.map(|_| self.refs().branch()),
+            check: self.state.check.clone(),
+            landed: branch.map(|branch| branch.landed),
+            diffstat: branch.and_then(|branch| branch.diffstat.clone()),
+            landing_held: branch.and_then(|branch| branch.obstacle.clone()),
+            cost_usd: self.state.spent,
+            budget_usd: self.state.budget,
         }
     }
 
@@ -80,6 +103,8 @@ fn task_view(task: &Task) -> TaskView {
         depends_on: task.depends_on.clone(),
         paths: task.paths.clone(),
         branch: task.branch.clone(),
+        check: CheckView::of(task),
+        cost_usd: task.cost,
         files: task
             .files
             .iter()

@@ -33,6 +33,10 @@ impl<K: Clone + Ord> Watch<K> {
         }
     }
 
+    pub fn is_running(&self, key: &K) -> bool {
+        self.since.contains_key(key)
+    }
+
     pub fn stop(&mut self, key: &K) {
         if let Some((key, since)) = self.since.remove_entry(key) {
             self.queue.remove(&(since, key));

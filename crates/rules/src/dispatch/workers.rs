@@ -9,6 +9,7 @@ use waystation_protocol::{
     mail::Author,
     notice::{Event, Notice},
     session::{self, Interactivity},
+    spending::Usd,
     time::spoken,
 };
 
@@ -28,7 +29,7 @@ impl Group {
         let rules = self.read_rules(step);
         let site = self.state.spawns.get(session).and_then(|spawn| spawn.site.clone());
         let worktree = site.as_ref().and_then(|site| site.branch.as_ref()).map(|branch| {
-            format!(" It has a git worktree of its own, on the branch {branch}: commit your work there, and give the commit as evidence.")
+            format!(" It has a git worktree of its own, on the branch {branch} unless a task names another: commit your work there, and give the commit as evidence.")
         });
         let text = format!(
             "{} {why}{}\n\n{}",
@@ -68,10 +69,18 @@ impl Group {
         let bound_at = step.world.now;
         self.state.forget_leave_reason(&seat);
         self.state.pending.retain(|pending| pending.who.seat != seat);
-        self.state.workers.insert(
-            seat,
-            Worker { who, interactivity, bound_at, is_blocked: false, is_offline: false, site },
-        );
+        let worker = Worker {
+            who,
+            interactivity,
+            bound_at,
+            is_blocked: false,
+            is_offline: false,
+            site,
+            cost: Usd::default(),
+            unbilled: Vec::new(),
+            trouble: None,
+        };
+        self.state.workers.insert(seat, worker);
         step.save();
     }
 
@@ -205,7 +214,12 @@ impl Group {
                 self.follow_link(step, &seat);
             } else if let Some(names) = step.world.names(&seat.session) {
                 self.rename(step, &seat, names);
-            } else {
+            } else if self
+                .state
+                .spawns
+                .get(&seat.session)
+                .is_none_or(|spawn| spawn.absence.is_none())
+            {
                 self.unseat(step, &seat, LeaveReason::Lapsed);
             }
             self.watch_worker(step, &seat);

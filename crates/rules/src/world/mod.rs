@@ -47,6 +47,8 @@ pub struct World {
     pub links: Snapshot<StationId, LinkInfo>,
     pub group_workers: Snapshot<CollabId, BTreeSet<SessionId>>,
     pub group_masters: Snapshot<CollabId, SeatId>,
+    /// The groups that this station leads, and that have not ended.
+    pub led_groups: Snapshot<CollabId, ()>,
 }
 
 impl World {
@@ -261,6 +263,7 @@ impl World {
             links: Arc::default(),
             group_workers: Arc::default(),
             group_masters: Arc::default(),
+            led_groups: Arc::default(),
         }
     }
 }

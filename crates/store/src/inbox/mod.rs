@@ -12,7 +12,7 @@ mod reading;
 use rusqlite::{Connection, Result};
 use waystation_protocol::{
     delivery::{Stage, Urgency},
-    ids::{CollabId, Cursor, SessionId},
+    ids::{CollabId, Cursor, MsgId, SessionId},
     mail::Letter,
     notice::Notice,
     time::Timestamp,
@@ -89,6 +89,25 @@ pub(super) fn deliver_again(
         tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?;
     }
     deliver(tx, collab, letter, ts, to, urgency)
+}
+
+/// Moves a letter to the end of the inbox, unread. A letter that still waits for its files, or that
+/// has failed, stays as it is.
+pub(super) fn show_again(tx: &Tx, collab: CollabId, to: &SessionId, msg_id: MsgId) -> Result<()> {
+    let sql = "SELECT cursor, stage, message, from_station
+               FROM message INDEXED BY message_by_id JOIN inbox ON id = message
+               WHERE msg_id = ? AND session = ? AND inbox.collab = ? AND from_station IS NOT NULL";
+    let found: Option<(Cursor, Stage, _, _)> =
+        tx.first(sql, (msg_id, to, collab), |row| row.tuple())?;
+    if let Some((cursor, stage, message, sender)) = found
+        && !stage.is_failure()
+    {
+        // The new entry comes first, so that it cannot get the old one's cursor.
+        let kind = EntryKind::Letter(sender, msg_id);
+        add(tx, collab, MessageRowId(message), to, Urgency::Wake, kind)?;
+        tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?;
+    }
+    Ok(())
 }
 
 pub fn notify(

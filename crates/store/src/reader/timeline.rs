@@ -3,7 +3,7 @@
 use waystation_protocol::{
     ids::{MsgId, SeatId},
     mail::{Content, Letter, MessageType},
-    notice::Event,
+    notice::{Event, Notice},
     task::TaskId,
     task_status::{Move, TaskStatus},
     time::Timestamp,
@@ -25,6 +25,7 @@ pub struct WorkSpan {
     pub ended: Option<Timestamp>,
     /// `assigned` until its first report, and `unassigned` if it was taken away or its worker left.
     pub outcome: TaskStatus,
+    is_checked: bool,
 }
 
 /// Ends each open span for which `should_end` is true.
@@ -38,6 +39,19 @@ fn close(
         span.ended = Some(at);
         span.outcome = outcome;
     }
+}
+
+/// A checked task's span ends with the notice of what has come of its check.
+fn apply_verdict(spans: &mut [WorkSpan], at: Timestamp, notice: &Notice) {
+    let outcome = match notice.event {
+        Event::DispatchTaskLanded => TaskStatus::Done,
+        Event::DispatchTaskFailed => TaskStatus::Failed,
+        Event::DispatchTaskReview => TaskStatus::Review,
+        _ => return,
+    };
+    close(spans, at, outcome, |span| {
+        span.is_checked && Some(&span.task) == notice.task_id.as_ref()
+    });
 }
 
 impl CollabReader {
@@ -68,7 +82,7 @@ impl CollabReader {
                         Some(&span.worker.session) == notice.session_id.as_ref()
                     });
                 }
-                Content::Notice(_) => {}
+                Content::Notice(notice) => apply_verdict(&mut spans, ts, &notice),
             }
         }
 
@@ -81,6 +95,14 @@ impl CollabReader {
             let mut held = self.view.tasks.iter().filter(|task| task.status.is_held());
             held.any(|task| task.task_id == span.task && task.workers.contains(&span.worker))
         };
+        // A worker's station gets no notice of a check, so the board must say how that has ended.
+        for task in
+            self.view.tasks.iter().filter(|task| task.check.is_some() && !task.status.is_held())
+        {
+            close(&mut spans, task.updated_at, task.status, |span| {
+                span.task == task.task_id && task.workers.contains(&span.worker)
+            });
+        }
         close(&mut spans, last, TaskStatus::Unassigned, |span| !is_held(span));
         Ok(spans)
     }
@@ -101,6 +123,7 @@ impl CollabReader {
             began: ts,
             ended: None,
             outcome: TaskStatus::Assigned,
+            is_checked: letter.message.work.check.is_some(),
         };
         let is_open = |span: &&mut WorkSpan| span.ended.is_none() && span.task == *task;
 
@@ -130,7 +153,10 @@ impl CollabReader {
             }
             MessageType::Result => {
                 let has_doubts = letter.message.work.needs_review();
-                close(spans, ts, TaskStatus::Active.after(Move::Result { has_doubts }), is_senders)
+                let outcome = TaskStatus::Active.after(Move::Result { has_doubts });
+                close(spans, ts, outcome, |span| {
+                    is_senders(span) && (has_doubts || !span.is_checked)
+                })
             }
             MessageType::Error => {
                 close(spans, ts, TaskStatus::Active.after(Move::Error), is_senders)

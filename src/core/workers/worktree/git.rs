@@ -2,13 +2,15 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
+    io::{Seek, Write},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use waystation_protocol::git::Commit;
 
 use crate::{core::workers::environment::Environment, process::keep_apart};
 
@@ -22,12 +24,13 @@ const MAX_SQUASH_PATHS: usize = 64;
 pub struct Git {
     folder: PathBuf,
     environment: Environment,
-    lock: Option<Arc<File>>,
+    /// A lock, or what git is to read.
+    input: Option<Arc<File>>,
 }
 
 impl Git {
     pub fn new(folder: &Path, environment: &Environment) -> Self {
-        Self { folder: folder.into(), environment: environment.clone(), lock: None }
+        Self { folder: folder.into(), environment: environment.clone(), input: None }
     }
 
     pub fn at(&self, folder: &Path) -> Self {
@@ -37,24 +40,49 @@ impl Git {
     /// Each git gets `lock` as its input. One that outlives a killed core then holds the lock, and
     /// the next core leaves the worktree alone until that git has stopped writing to it.
     pub fn holding(&self, lock: &Arc<File>) -> Self {
-        Self { lock: Some(lock.clone()), ..self.clone() }
+        Self { input: Some(lock.clone()), ..self.clone() }
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn output(&self, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<Output> {
-        let input = match &self.lock {
-            Some(lock) => lock.try_clone()?.into(),
+    /// The next git reads `file` as its input.
+    pub fn reading(&self, file: File) -> Self {
+        Self { input: Some(Arc::new(file)), ..self.clone() }
+    }
+
+    /// The next git reads `text` as its input.
+    pub fn fed(&self, text: &str) -> anyhow::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(text.as_bytes())?;
+        file.rewind()?;
+        Ok(self.reading(file))
+    }
+
+    pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<Command> {
+        let input = match &self.input {
+            Some(file) => file.try_clone()?.into(),
             None => Stdio::null(),
         };
         let mut git = Command::new("git");
         git.args(arguments).current_dir(&self.folder).stdin(input);
         git.env_clear().envs(self.environment.variables());
         git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+        // A replaced object would make git answer for other commits than those that land.
+        git.env("GIT_NO_REPLACE_OBJECTS", "1");
+        // The machine may have no user's name, and no person has made these commits.
+        for who in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{who}_NAME"), "waystation");
+            git.env(format!("GIT_{who}_EMAIL"), "waystation@localhost");
+        }
         keep_apart(&mut git);
-        git.output().with_context(|| format!("git cannot be run in {}", self.folder.display()))
+        Ok(git)
+    }
+
+    pub fn output(&self, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<Output> {
+        let done = self.command(arguments)?.output();
+        done.with_context(|| format!("git cannot be run in {}", self.folder.display()))
     }
 
     /// What git prints, if it succeeds.
@@ -66,6 +94,62 @@ impl Git {
 
     pub fn succeeds(&self, arguments: &[&str]) -> bool {
         self.run(arguments).is_ok()
+    }
+
+    /// The paths that a git with `-z` prints.
+    pub fn paths(&self, arguments: &[&str]) -> anyhow::Result<Vec<String>> {
+        Ok(self.run(arguments)?.split_terminator('\0').map(Into::into).collect())
+    }
+
+    /// Whether `commit` is `descendant`, or in its history.
+    pub fn is_ancestor(&self, commit: &Commit, descendant: &Commit) -> anyhow::Result<bool> {
+        let done =
+            self.output(&["merge-base", "--is-ancestor", commit.as_str(), descendant.as_str()])?;
+        match done.status.code() {
+            Some(0) => Ok(true),
+            Some(1) => Ok(false),
+            _ => bail!("git failed: {}", complaint(&done)),
+        }
+    }
+
+    pub fn status(&self) -> anyhow::Result<Status> {
+        // The flags outrank the user's settings, which could hide a change.
+        let status = [
+            "status",
+            "-z",
+            "--porcelain=v2",
+            "--branch",
+            "--no-ahead-behind",
+            "--no-renames",
+            "--untracked-files=normal",
+            "--ignore-submodules=none",
+        ];
+        Status::parse(&self.run(&status)?).context("git's status cannot be read")
+    }
+
+    /// Makes a commit of all files that are not ignored, on top of HEAD, and moves no branch. No hook
+    /// runs, so nothing can refuse it.
+    pub fn commit_all(&self, message: &str) -> anyhow::Result<String> {
+        self.run(&["add", "--all"])?;
+        let tree = self.run(&["write-tree"])?;
+        self.run(&["commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, &tree])
+    }
+
+    /// A linked worktree's own git folder.
+    pub fn own_folder(&self) -> anyhow::Result<PathBuf> {
+        let link = fs::read_to_string(self.folder.join(".git"));
+        let link = link.context("the folder is no longer a git worktree")?;
+        Ok(self.folder.join(link.trim_start_matches("gitdir:").trim()))
+    }
+
+    /// The paths that are marked `assume-unchanged` or `skip-worktree`, so that `git status` hides
+    /// changes to them.
+    pub fn unwatched(&self) -> anyhow::Result<Vec<String>> {
+        let listing = self.run(&["ls-files", "-z", "-v"])?;
+        let entries = listing.split_terminator('\0').filter_map(|entry| entry.split_once(' '));
+        let unwatched =
+            entries.filter(|(tag, _)| *tag == "S" || tag.chars().all(char::is_lowercase));
+        Ok(unwatched.map(|(_, path)| path.into()).collect())
     }
 
     /// None for a detached HEAD.
@@ -92,7 +176,7 @@ impl Git {
     }
 
     pub fn index(&self) -> anyhow::Result<Vec<IndexEntry>> {
-        let listing = self.run(&["ls-files", "-z", "--stage", "-v"])?;
+        let listing = self.run(&["ls-files", "-z", "--stage"])?;
         let entries = listing.split_terminator('\0').map(IndexEntry::parse);
         entries.collect::<Option<_>>().context("git's list of files cannot be read")
     }
@@ -144,28 +228,67 @@ pub fn complaint(done: &Output) -> String {
     }
 }
 
+/// What `git status` says.
+pub struct Status {
+    pub head: Commit,
+    /// None for a detached HEAD.
+    pub branch: Option<String>,
+    /// Tracked paths that differ from HEAD.
+    pub changed: Vec<String>,
+    pub untracked: Vec<String>,
+}
+
+impl Status {
+    fn parse(listing: &str) -> Option<Self> {
+        let header = |name: &str| listing.split('\0').find_map(|entry| entry.strip_prefix(name));
+        let mut status = Self {
+            head: header("# branch.oid ")?.parse().ok()?,
+            branch: header("# branch.head ").filter(|name| *name != "(detached)").map(Into::into),
+            changed: Vec::new(),
+            untracked: Vec::new(),
+        };
+        for entry in listing.split_terminator('\0') {
+            // The path follows this many fields.
+            let (list, fields) = match entry.split_once(' ')?.0 {
+                "#" => continue,
+                "?" => (&mut status.untracked, 1),
+                "1" => (&mut status.changed, 8),
+                "u" => (&mut status.changed, 10),
+                _ => return None,
+            };
+            list.push(entry.splitn(fields + 1, ' ').nth(fields)?.into());
+        }
+        Some(status)
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.changed.is_empty() && self.untracked.is_empty()
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        [&self.changed[..], &self.untracked].concat()
+    }
+}
+
 /// A path that git tracks.
 pub struct IndexEntry {
     pub path: String,
     /// For a submodule: the commit that it should be at.
     pub submodule_commit: Option<String>,
-    /// It is marked `assume-unchanged` or `skip-worktree`, so `git status` hides changes to it.
-    pub is_unwatched: bool,
 }
 
 impl IndexEntry {
-    /// Reads `TAG MODE OBJECT STAGE\tPATH`.
+    /// Reads `MODE OBJECT STAGE\tPATH`.
     fn parse(line: &str) -> Option<Self> {
         const SUBMODULE_MODE: &str = "160000";
 
         let (details, path) = line.split_once('\t')?;
-        let [tag, mode, object, _stage] = details.split(' ').collect::<Vec<_>>()[..] else {
+        let [mode, object, _stage] = details.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
         Some(Self {
             path: path.into(),
             submodule_commit: if mode == SUBMODULE_MODE { Some(object.into()) } else { None },
-            is_unwatched: tag == "S" || tag.chars().all(char::is_lowercase),
         })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::ensure;
 use walkdir::WalkDir;
-use waystation_protocol::{text::Line, worktree::Leftovers};
+use waystation_protocol::{git::TASK_BRANCHES, text::Line, worktree::Leftovers};
 
 use super::{
     git::{Git, IndexEntry},
@@ -29,7 +29,9 @@ fn examine(project: &Git, record: &Record, found: &mut Leftovers) -> anyhow::Res
     ensure!(record.folder.join(".git").is_file(), "it is no longer a git worktree");
     let worktree = project.at(&record.folder);
     let head = worktree.run(&["rev-parse", "HEAD"])?;
-    found.has_commits = record.is_unmerged(project, &head);
+    // A task's commits stay on its own branch, and the master has heard what became of them.
+    let is_on_a_task = worktree.current_branch()?.is_some_and(|it| it.starts_with(TASK_BRANCHES));
+    found.has_commits = !is_on_a_task && record.is_unmerged(project, &head);
     for commit in detached_heads_left(&worktree)? {
         let holders = worktree.run(&["for-each-ref", "--count=1", "--contains", &commit])?;
         if holders.is_empty() && commit != head && record.is_unmerged(project, &commit) {
@@ -89,14 +91,11 @@ fn examine_files(
     // The flags outrank the user's settings, which could hide either kind of change.
     let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"];
     found.has_changes |= !checkout.run(&status)?.is_empty();
+    found.has_changes |= !hidden_changes(checkout, &checkout.unwatched()?)?.is_empty();
 
     let index = checkout.index()?;
     for entry in &index {
         let path = checkout.folder().join(&entry.path);
-        if entry.is_unwatched && path.is_file() {
-            let stored = checkout.run(&["rev-parse", &format!(":0:{}", entry.path)])?;
-            found.has_changes |= checkout.run(&["hash-object", "--", &entry.path])? != stored;
-        }
         if is_checked_out_submodule(entry, &path) {
             let submodule = checkout.at(&path);
             let its_source = source.at(&source.folder().join(&entry.path));
@@ -104,7 +103,19 @@ fn examine_files(
             examine_files(&submodule, &its_source, top, found)?;
         }
     }
-    list_untracked(checkout.folder(), &index, top, found)
+    list_untracked(checkout.folder(), source.folder(), &index, top, found)
+}
+
+/// Those of the `unwatched` files that differ from what git has stored.
+pub fn hidden_changes(checkout: &Git, unwatched: &[String]) -> anyhow::Result<Vec<String>> {
+    let mut changed = Vec::new();
+    for path in unwatched.iter().filter(|path| checkout.folder().join(path).is_file()) {
+        let stored = checkout.run(&["rev-parse", &format!(":0:{path}")])?;
+        if checkout.run(&["hash-object", "--", path])? != stored {
+            changed.push(path.clone());
+        }
+    }
+    Ok(changed)
 }
 
 fn is_checked_out_submodule(entry: &IndexEntry, path: &Path) -> bool {
@@ -131,6 +142,7 @@ fn has_own_commits(submodule: &Git, source: &Git) -> anyhow::Result<bool> {
 /// nor the files in the folder of a submodule that is not checked out.
 fn list_untracked(
     checkout: &Path,
+    source: &Path,
     index: &[IndexEntry],
     top: &Path,
     found: &mut Leftovers,
@@ -156,17 +168,36 @@ fn list_untracked(
         if is_folder {
             walk.skip_current_dir();
         }
-        if !accounted_for.contains(path) && holds_a_file(entry.path()) {
+        if !accounted_for.contains(path) && holds_own_file(entry.path(), &source.join(path)) {
             found.note_untracked(entry.path().strip_prefix(top)?);
         }
     }
     Ok(())
 }
 
-/// Empty folders are nobody's work. One that cannot be read may be.
-fn holds_a_file(path: &Path) -> bool {
-    let mut entries = WalkDir::new(path).follow_root_links(false).into_iter();
-    entries.any(|entry| !entry.is_ok_and(|entry| entry.file_type().is_dir()))
+/// Whether `path` is or holds a file that the project lacks at `in_project`. Empty folders and
+/// unchanged copies are nobody's work. What cannot be read may be.
+fn holds_own_file(path: &Path, in_project: &Path) -> bool {
+    let is_nobodys = |entry: walkdir::DirEntry| {
+        let original = match entry.path().strip_prefix(path) {
+            Ok(below) if entry.depth() > 0 => in_project.join(below),
+            _ => in_project.into(),
+        };
+        entry.file_type().is_dir()
+            || (entry.file_type().is_file() && is_copy(entry.path(), &original))
+    };
+    !WalkDir::new(path)
+        .follow_root_links(false)
+        .into_iter()
+        .all(|entry| entry.is_ok_and(is_nobodys))
+}
+
+fn is_copy(file: &Path, original: &Path) -> bool {
+    let hash = |path| {
+        Some(blake3::Hasher::new().update_reader(fs::File::open(path).ok()?).ok()?.finalize())
+    };
+    let size = |path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| it.len());
+    size(file) == size(original) && hash(file).is_some_and(|own| Some(own) == hash(original))
 }
 
 /// The bytes of all files below `folder`. Links are not followed.

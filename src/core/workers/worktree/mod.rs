@@ -2,14 +2,18 @@
 //!
 //! A worktree is removed unasked only if it holds nothing that the project lacks.
 
-mod git;
+pub mod checking;
+pub(super) mod git;
+mod included;
 mod inspect;
 pub mod kept;
 mod open;
 pub mod record;
 mod submodules;
+pub mod task_branches;
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     fs::{self, File},
     io,
@@ -21,6 +25,7 @@ use std::{
 use actors::machine::WorktreeReport;
 use anyhow::Context;
 use waystation_protocol::{
+    ids::SessionId,
     text::Line,
     worktree::{KeptWorktree, Leftovers},
 };
@@ -28,15 +33,15 @@ use waystation_protocol::{
 use super::environment::Environment;
 use crate::root::DataRoot;
 use git::Git;
-pub use open::open;
-use record::{Record, State};
+pub use open::{Opened, open};
+use record::{Owner, Record, State};
 
 /// How long the git or the worker of a killed core may take to end and let go of its worktree.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
 /// Lets one thread at a time change branches or the list of worktrees. Git fails if two do so at once.
-fn wait_for_lock() -> MutexGuard<'static, ()> {
+pub(super) fn wait_for_lock() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -65,9 +70,24 @@ impl Worktree {
         true
     }
 
-    /// A handle that keeps the lock for as long as any process has it open.
-    pub fn share_lock(&self) -> io::Result<File> {
-        self.lock.try_clone()
+    /// The lock lasts for as long as any process has this file open.
+    pub fn lock(&self) -> &File {
+        &self.lock
+    }
+
+    /// No worker has started in it yet.
+    pub fn is_new(&self) -> bool {
+        self.record.state == State::Incomplete
+    }
+
+    /// This is on the disk before the worker starts, so no crash can leave its files `Incomplete`.
+    pub fn begin_use(&mut self, owner: Owner) -> anyhow::Result<()> {
+        Ok(self.record.save(&self.root, State::InUse(owner))?)
+    }
+
+    /// Git in the project's own checkout.
+    pub fn project(&self) -> Git {
+        self.project.clone()
     }
 
     fn git(&self) -> Git {
@@ -186,15 +206,20 @@ impl Worktree {
 }
 
 /// Clears up the worktrees that an earlier core was making, using or removing when it ended.
-pub fn recover(root: &DataRoot) {
+/// Those of the `wanted` workers stay as they are.
+pub fn recover(root: &DataRoot, wanted: &BTreeSet<SessionId>) {
     let mut pending = record::records(root);
-    pending.retain(|record| record.state != State::Kept);
+    pending.retain(|record| match &record.state {
+        State::Incomplete => true,
+        State::InUse(owner) => !wanted.contains(&owner.session),
+        State::Kept => false,
+    });
     let git = Git::new(&root.dir, &Environment::for_workers(root));
     let deadline = Instant::now() + LOCK_WAIT;
     while !pending.is_empty() && Instant::now() < deadline {
         pending.retain(|record| match Worktree::try_lock(root, &git, record) {
             Ok(Some(mut worktree)) => {
-                if worktree.reread() {
+                if worktree.reread() && worktree.record.state == record.state {
                     worktree.close();
                 }
                 false

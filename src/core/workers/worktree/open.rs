@@ -14,6 +14,7 @@ use waystation_protocol::{text::clip, worker_name::WorkerName, worktree::Leftove
 use super::{
     LOCK_PAUSE, LOCK_WAIT, Worktree,
     git::{Git, complaint},
+    included,
     record::{self, Owner, Record, State},
     submodules, wait_for_lock,
 };
@@ -32,14 +33,14 @@ pub struct Opened {
     pub warnings: Vec<String>,
 }
 
-/// Opens a worktree for a new worker. It has the unfinished work of an earlier worker of that name, if
+/// Opens the worktree that `owner` had under an earlier core, or else one for a new worker. That has the unfinished work of an earlier worker of that name, if
 /// there is any, and otherwise starts from the project's HEAD.
 pub fn open(
     root: &DataRoot,
     environment: &Environment,
     project: &Path,
     name: &WorkerName,
-    owner: Owner,
+    owner: &Owner,
 ) -> anyhow::Result<Opened> {
     let git = Git::new(project, environment);
     git.run(&["rev-parse", "--verify", "HEAD"]).with_context(|| {
@@ -57,7 +58,12 @@ pub fn open(
     };
 
     let mut warnings = Vec::new();
-    let (mut worktree, is_resumed) = match settle_earlier(root, &git, &first, &mut warnings)? {
+    if let Some(worktree) = find_own(root, &git, owner)? {
+        let cwd = worktree.record.folder.join(prefix).components().collect();
+        let branch = worktree.record.branch();
+        return Ok(Opened { worktree, cwd, branch, is_resumed: false, warnings });
+    }
+    let (worktree, is_resumed) = match settle_earlier(root, &git, &first, &mut warnings)? {
         Some(unfinished) => (unfinished, true),
         None => {
             let mut worktree = lock(root, &git, &with_free_folder(root, first))?;
@@ -79,9 +85,18 @@ pub fn open(
 
     let cwd: PathBuf = worktree.record.folder.join(prefix).components().collect();
     fs::create_dir_all(&cwd)?;
-    // This is on the disk before the worker starts, so no crash can leave its files `Incomplete`.
-    worktree.record.save(root, State::InUse(owner))?;
     Ok(Opened { worktree, cwd, branch, is_resumed, warnings })
+}
+
+fn find_own(root: &DataRoot, git: &Git, owner: &Owner) -> anyhow::Result<Option<Worktree>> {
+    let in_use = State::InUse(owner.clone());
+    let Some(record) = record::records(root).into_iter().find(|record| record.state == in_use)
+    else {
+        return Ok(None);
+    };
+    let mut worktree = lock(root, git, &record)?;
+    let is_there = worktree.reread() && worktree.record.state == in_use && record.folder.is_dir();
+    Ok(if is_there { Some(worktree) } else { None })
 }
 
 fn lock(root: &DataRoot, git: &Git, record: &Record) -> anyhow::Result<Worktree> {
@@ -180,7 +195,8 @@ impl Worktree {
         self.record.save(&self.root, State::Incomplete)?;
         let made = self
             .check_out(warnings)
-            .and_then(|()| submodules::check_out(&self.git(), &self.project, warnings));
+            .and_then(|()| submodules::check_out(&self.git(), &self.project, warnings))
+            .and_then(|()| included::copy(&self.project, &self.git(), warnings));
         if let Err(error) = made {
             // If this fails too, the record stays, and the next core tries again.
             let _ = self.remove();

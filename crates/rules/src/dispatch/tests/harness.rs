@@ -238,7 +238,17 @@ impl Harness {
         name: &str,
         auto_claim: Option<bool>,
     ) -> Result<dispatch::Created, Denial> {
-        self.command(name, dispatch::Create { name: Name::fitted("crew"), topic: None, auto_claim })
+        self.command(
+            name,
+            dispatch::Create {
+                name: Name::fitted("crew"),
+                topic: None,
+                auto_claim,
+                check: None,
+                branch: None,
+                budget: None,
+            },
+        )
     }
 
     pub fn claim(&mut self, name: &str) -> Value {

@@ -1,7 +1,6 @@
 //! Who becomes a worker, and what happens when one goes.
 
 use std::sync::Arc;
-use waystation_protocol::workspace::{Workspace, WorkspaceKey};
 
 use serde_json::Value;
 use waystation_protocol::{
@@ -9,7 +8,6 @@ use waystation_protocol::{
     error::Code,
     notice::Event,
     session::{DispatchRole, Interactivity, Presence},
-    workspace::Project,
 };
 
 use super::{
@@ -200,37 +198,10 @@ fn consent_to_one_master_is_none_to_its_heir() {
 }
 
 #[test]
-fn only_a_master_of_the_same_project_takes_over_from_one_that_is_open() {
-    let led_from = |heirs_folder: &str| {
-        let mut group = Harness::of(&["w1"]);
-        for (name, folder) in [("boss", "/no/such/shop"), ("heir", heirs_folder)] {
-            let project = Arc::new(Project {
-                workspace: Workspace {
-                    key: WorkspaceKey::fitted(folder),
-                    root: folder.into(),
-                    site: None,
-                    repository: None,
-                },
-                folder: folder.into(),
-                top: folder.into(),
-                head: None,
-                data_dir: None,
-            });
-            group.open_as(name, |session| session.profile.project = Some(project));
-        }
-        group.advance(3 * MINUTE);
-        group
-    };
-    let mut group = led_from("/no/such/shop");
+fn a_master_that_is_taken_over_while_it_is_open_is_woken() {
+    let mut group = Harness::of(&["w1"]);
+    group.open_as("heir", |session| session.profile.dispatch_role = Some(DispatchRole::Master));
+    group.advance(3 * MINUTE);
     group.create("heir", None).unwrap();
     assert_eq!(group.wakes("boss"), [Event::DispatchTakenOver]);
-
-    let mut group = led_from("/no/such/blog");
-    assert_eq!(code(group.create("heir", None)), Code::DispatchMasterActive);
-    group.close("boss");
-    group.restart();
-    let Ok(dispatch::Created { warning, .. }) = group.create("heir", None) else {
-        panic!("no takeover")
-    };
-    assert!(warning.unwrap().contains("shop"));
 }

@@ -1,0 +1,122 @@
+//! The group's branch, on which checked tasks land.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    delivery::Urgency,
+    git::{Commit, GroupRefs},
+    landing::{Cause, JobId},
+    notice::Event,
+    task_status::TaskStatus,
+    text::Text,
+    to_json,
+};
+
+use super::{Group, replication::Leader, timers::listed};
+use crate::{step::Step, summary::Landing};
+
+/// What `git diff --stat` says, for the first of the files.
+pub type Diffstat = Text<2_000>;
+
+/// The master's repository, as it was when the group's branch was to start.
+#[derive(Clone, Debug)]
+pub struct BranchStart {
+    /// Git's own folder, which outlasts the master's worktree.
+    pub repository: PathBuf,
+    pub head: Commit,
+    /// Some of its commits, by which another station knows a clone of it.
+    pub history: Vec<Commit>,
+    pub has_changes: bool,
+}
+
+/// Only the leader has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Branch {
+    pub repository: PathBuf,
+    /// The commit that it started at.
+    pub start: Commit,
+    /// Its newest commit. The ref moves first, so it has all that this says.
+    pub head: Commit,
+    /// From `start` to `head`.
+    pub diffstat: Option<Diffstat>,
+    pub landed: usize,
+    pub last_job: JobId,
+    pub landing: Option<Landing>,
+    /// What the master was last told keeps the ref from moving.
+    pub obstacle: Option<Cause>,
+    /// A checked task has been sent since the master was last told that the plan has ended.
+    pub has_plan: bool,
+}
+
+impl Branch {
+    pub fn next_job(&mut self, step: &mut Step) -> JobId {
+        self.last_job.0 += 1;
+        step.save();
+        self.last_job
+    }
+}
+
+impl Group {
+    pub(super) fn refs(&self) -> GroupRefs {
+        GroupRefs::new(self.state.id, &self.state.name)
+    }
+}
+
+impl Leader<'_> {
+    /// Does nothing if the group has a branch.
+    pub(super) fn start_branch(&mut self, step: &mut Step, start: BranchStart) {
+        if self.state.branch.is_some() {
+            return;
+        }
+        self.state.history = start.history;
+        self.state.branch = Some(Branch {
+            repository: start.repository,
+            start: start.head.clone(),
+            head: start.head,
+            diffstat: None,
+            landed: 0,
+            last_job: JobId::default(),
+            landing: None,
+            obstacle: None,
+            has_plan: false,
+        });
+        step.save();
+    }
+
+    /// Wakes the master, once, when no task is left that could still be done.
+    pub(super) fn tell_of_finished_plan(&mut self, step: &mut Step) {
+        let Some(branch) = &self.state.branch else { return };
+        // Dependencies have no cycle, so if all open tasks are blocked, each waits for a lost one.
+        if !branch.has_plan || self.table.open().any(|task| task.status() != TaskStatus::Blocked) {
+            return;
+        }
+
+        let name = self.refs().branch();
+        let mut text = format!(
+            "The plan has ended. Tasks that have passed their checks and landed on the branch {name}: {}.",
+            branch.landed
+        );
+        let failed = self.table.finished().filter(|task| task.status() == TaskStatus::Failed);
+        let failed: Vec<_> = failed.map(|task| task.id.clone()).collect();
+        let blocked: Vec<_> = self.table.open().map(|task| task.id.clone()).collect();
+        for (label, ids) in [("Failed", failed), ("Still blocked", blocked)] {
+            if !ids.is_empty() {
+                text += &format!(" {label}: {}.", listed(&ids));
+            }
+        }
+        if let Some(diffstat) = &branch.diffstat {
+            text += &format!(
+                " Its diffstat: {} Nothing is merged yet. In your user's checkout, this merges it: git merge {name}",
+                to_json(diffstat)
+            );
+        }
+        self.tell_master(step, Urgency::Wake, Event::DispatchPlanFinished.saying(text));
+
+        if let Some(branch) = &mut self.state.branch {
+            branch.has_plan = false;
+            step.save();
+        }
+    }
+}
