@@ -13,7 +13,7 @@ use waystation_protocol::{
 };
 use waystation_rules::{
     summary::PeerInterests,
-    world::{ClosedSession, LinkInfo, Session, Snapshot, Station},
+    world::{ClosedSession, LedGroup, LinkInfo, Session, Snapshot, Station},
 };
 
 /// A map that is replaced whole on each change.
@@ -74,7 +74,7 @@ pub struct Directory {
     /// The master of each group in `group_workers`.
     pub group_masters: Table<CollabId, SeatId>,
     /// The groups that this station leads, and that have not ended.
-    pub led_groups: Table<CollabId, ()>,
+    pub led_groups: Table<CollabId, LedGroup>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
     /// Written by discovery.

@@ -171,7 +171,7 @@ pub trait Repositories: Send + Sync {
     fn unpack(&self, repository: GroupRepository, pack: PackInfo, want: Commit) -> GitWork<()>;
 
     /// Moves the group's branch forward from one commit to another, or makes it if it is missing.
-    /// If it has `to` already, that counts as landed. The diffstat is counted from `start`.
+    /// If it has a new commit `to` already, that counts as landed. The diffstat is counted from `start`.
     fn move_branch(
         &self,
         repository: GroupRepository,

@@ -13,14 +13,14 @@ use crate::hub::Hub;
 /// The root of a project. None for a session that has none, and for a group of release 0.2.
 type ProjectRoot = Option<String>;
 
-struct LedGroup {
+struct Owner {
     master: SessionId,
     project: ProjectRoot,
 }
 
 #[derive(Default)]
 pub(super) struct LedGroups {
-    open: BTreeMap<CollabId, LedGroup>,
+    open: BTreeMap<CollabId, Owner>,
     /// The id of each project's group whose creation has been asked for. A second master's call gets
     /// the same id, so that the project does not get two groups.
     reserved: BTreeMap<ProjectRoot, CollabId>,
@@ -32,7 +32,7 @@ impl LedGroups {
         self.forget(summary.id);
         if !summary.state.has_ended() {
             let led =
-                LedGroup { master: group.master.session.clone(), project: group.project.clone() };
+                Owner { master: group.master.session.clone(), project: group.project.clone() };
             self.open.insert(summary.id, led);
         }
     }
@@ -67,7 +67,7 @@ impl LedGroups {
         }
     }
 
-    fn find(&self, is_it: impl Fn(&LedGroup) -> bool) -> Option<CollabId> {
+    fn find(&self, is_it: impl Fn(&Owner) -> bool) -> Option<CollabId> {
         self.open.iter().find(|(_, group)| is_it(group)).map(|(id, _)| *id)
     }
 }

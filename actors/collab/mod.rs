@@ -16,6 +16,7 @@ use waystation_rules::{
     mode::Rows,
     request::{RequestKind, not_found},
     summary::{PeerInterests, Summary},
+    world::LedGroup,
 };
 use waystation_store::collabs;
 
@@ -190,8 +191,9 @@ fn publish_workers(hub: &Hub, summary: &Summary) {
     let entry = if workers.is_empty() { None } else { Some(workers) };
     let master = entry.as_ref().and(summary.group.as_ref()).map(|group| group.master.clone());
     hub.directory.group_masters.set(&summary.id, master);
-    let is_led_here = summary.group.as_ref().is_some_and(|group| group.led_from.is_none());
-    let led = if is_led_here && !summary.state.has_ended() { Some(()) } else { None };
+    let led =
+        summary.group.as_ref().filter(|it| it.led_from.is_none() && !summary.state.has_ended());
+    let led = led.map(|group| LedGroup { has_branch: group.branch.is_some() });
     let has_led_changed = hub.directory.led_groups.set(&summary.id, led);
     if hub.directory.group_workers.set(&summary.id, entry) || has_led_changed {
         hub.announce(Changed::Workers);

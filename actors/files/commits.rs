@@ -51,7 +51,13 @@ enum Setback {
 
 impl From<io::Error> for Setback {
     fn from(error: io::Error) -> Self {
-        Self::Passing(error)
+        match error.kind() {
+            // The tasks behind this one must not wait in silence until somebody makes room.
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Self::Lasting(format!("The commits cannot be stored: {error}"))
+            }
+            _ => Self::Passing(error),
+        }
     }
 }
 
@@ -180,6 +186,11 @@ pub(super) async fn serve(
     let summary = summaries.iter().find(|summary| summary.id == fetch.collab);
     let packed = match summary.and_then(|summary| open_to(summary, station, &fetch.worker)) {
         Some(repository) => {
+            // The user may have merged the group's branch and deleted it. This makes it again.
+            if let Some(branch) = summary.and_then(|it| it.group.as_ref()?.branch.clone()) {
+                let head = branch.head;
+                hub.env.git.move_branch(repository.clone(), head.clone(), head.clone(), head).await;
+            }
             fetch.has.truncate(MAX_HAS);
             hub.env.git.pack(repository, fetch.want, fetch.has).await
         }

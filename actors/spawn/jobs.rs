@@ -93,7 +93,7 @@ async fn get_ready(
     let source = orders.source.as_ref().ok_or("The group has no branch.")?;
     let into = GroupRepository { folder: site.cwd.as_str().into(), refs: launch.refs.clone() };
     // The group may have got its branch after this worker was spawned.
-    if job.action == Action::Prepare {
+    if matches!(job.action, Action::Prepare { .. }) {
         check_repository(hub, launch, orders.history.clone()).await?;
     }
     commits::obtain(hub, &into, source, &job.base).await

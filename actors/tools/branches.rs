@@ -1,14 +1,18 @@
-//! Gives a dispatch group its branch, when the first check is named.
+//! Gives a dispatch group its branch when the first check is named, and keeps up with what the user
+//! does to that branch.
 
 use waystation_protocol::{
     error::{Code, Failure},
     git::GroupRefs,
     ids::CollabId,
+    landing::Check,
+    mail::MessageType,
     text::Name,
     to_json,
 };
 use waystation_rules::{
-    dispatch::{BranchStart, LandingOutcome, StartBranch},
+    arguments::MessageDraft,
+    dispatch::{BranchMoved, BranchStart, LandingOutcome, StartBranch},
     request::Caller,
 };
 
@@ -33,9 +37,9 @@ pub async fn find_start(cx: &Context, group: CollabId) -> Result<Option<BranchSt
     cx.hub.env.git.branch_start(project.folder.clone()).await.map(Some).map_err(refused)
 }
 
-/// Makes the ref, once the group has stored where its branch starts. Returns the branch's name, if
+/// Makes the ref if it is missing, and takes in any commits that were added to it. Returns the branch's name, if
 /// the group has one, and warnings. `start` is set if this call has given it the branch.
-pub async fn make_ref(
+pub async fn look_at_ref(
     cx: &Context,
     group: CollabId,
     start: Option<&BranchStart>,
@@ -52,24 +56,41 @@ pub async fn make_ref(
     let refs = GroupRefs::new(group, &summary.name);
     let name = refs.branch();
     let repository = GroupRepository { folder: branch.repository, refs };
-    let made =
-        cx.hub.env.git.move_branch(repository, branch.start, branch.head.clone(), branch.head);
-    if let LandingOutcome::Held(cause) | LandingOutcome::Refused(cause) = made.await {
-        warnings.push(format!("No task can land on {name} yet: {}", to_json(&cause)));
+    let from = branch.head;
+    match cx.hub.env.git.move_branch(repository, branch.start, from.clone(), from.clone()).await {
+        LandingOutcome::Moved(to) => {
+            _ = collab::request(&cx.hub, group, (), BranchMoved { from, to }).await?
+        }
+        LandingOutcome::Held(cause) | LandingOutcome::Refused(cause) => {
+            warnings.push(format!("No task can land on {name} yet: {}", to_json(&cause)));
+        }
+        LandingOutcome::Landed(_) | LandingOutcome::Fetched => {}
     }
     Ok((Some(name), warnings))
 }
 
-/// For a task with a check of its own. Returns warnings. Anything but a master's call to its own
-/// group is left for the send to refuse.
-pub async fn ensure(cx: &Context, group: CollabId) -> Result<Vec<String>, Failure> {
+/// Runs before a send, and returns warnings. It does nothing unless `draft` is a master's task for a
+/// group that has a branch or needs one. Any other fault is left for the send to refuse.
+pub async fn before_send(
+    cx: &Context,
+    group: CollabId,
+    draft: &MessageDraft,
+) -> Result<Vec<String>, Failure> {
+    let has_branch = cx.hub.directory.led_groups.get(&group).is_some_and(|led| led.has_branch);
+    let is_task = draft.kind.is_none_or(|kind| kind == MessageType::Task);
+    if !is_task || !(has_branch || matches!(draft.work.check, Some(Check::Run(_)))) {
+        return Ok(Vec::new());
+    }
     let summary = cx.summary(group).await?;
     let own_seat = cx.hub.world().seat(&cx.session);
     if !summary.is_some_and(|it| it.group.iter().any(|group| group.master == own_seat)) {
         return Ok(Vec::new());
     }
-    let Some(start) = find_start(cx, group).await? else { return Ok(Vec::new()) };
-    let caller = Caller { session: cx.session.clone(), consent: None };
-    collab::request(&cx.hub, group, caller, StartBranch(start.clone())).await?;
-    Ok(make_ref(cx, group, Some(&start)).await?.1)
+
+    let start = find_start(cx, group).await?;
+    if let Some(start) = &start {
+        let caller = Caller { session: cx.session.clone(), consent: None };
+        collab::request(&cx.hub, group, caller, StartBranch(start.clone())).await?;
+    }
+    Ok(look_at_ref(cx, group, start.as_ref()).await?.1)
 }

@@ -188,7 +188,7 @@ impl Create {
         let dispatch::Created { id, previous_master, workers, tasks } =
             cx.command(id, request).await?;
 
-        let (branch, mut all_warnings) = branches::make_ref(cx, id, start.as_ref()).await?;
+        let (branch, mut all_warnings) = branches::look_at_ref(cx, id, start.as_ref()).await?;
         if workers > 0 {
             all_warnings.extend(warnings(cx, workers).await);
         }

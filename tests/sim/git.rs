@@ -96,7 +96,8 @@ impl Repository {
     fn move_branch(&mut self, from: &Commit, to: &Commit) -> LandingOutcome {
         let tip = self.branch.last().unwrap_or(from).clone();
         let is_forward = self.history(to).contains(from) || self.flaw == Some(Flaw::DropsCommits);
-        if !self.branch.is_empty() && self.history(&tip).contains(to) {
+        if !self.branch.is_empty() && self.history(&tip).contains(to) && (to != from || tip == *to)
+        {
             LandingOutcome::Landed(None)
         } else if tip != *from {
             LandingOutcome::Moved(tip)

@@ -133,13 +133,19 @@ impl Workplace for SimWorkplace {
     }
 
     fn run_job(&self, job: Job, _: Duration, _: CancellationToken) -> BoxFuture<'_, JobOutcome> {
-        let branch = self.launch.refs.task_branch(&job.task_id, job.attempt);
+        let refs = self.launch.refs.clone();
+        let branch = refs.task_branch(&job.task_id, job.attempt);
         let checked_out = self.worktree.branch.clone();
         self.worktree.git.slowly(move |repository| {
             let mut checked_out = checked_out.lock().unwrap();
             match job.action {
-                Action::Prepare => {
-                    repository.task_branches.entry(branch.clone()).or_insert(job.base);
+                Action::Prepare { continues } => {
+                    let earlier = continues.map(|attempt| refs.task_branch(&job.task_id, attempt));
+                    let start = earlier.and_then(|it| repository.task_branches.get(&it).cloned());
+                    repository
+                        .task_branches
+                        .entry(branch.clone())
+                        .or_insert(start.unwrap_or(job.base));
                     *checked_out = Some(branch);
                     JobOutcome::Prepared
                 }

@@ -264,10 +264,7 @@ impl SendMessage {
             return Err(Code::InvalidArgument
                 .because("replyTo is no message of this collab or conversation."));
         }
-        let warnings = match draft.work.check {
-            Some(Check::Run(_)) => branches::ensure(cx, id).await?,
-            Some(Check::None) | None => Vec::new(),
-        };
+        let warnings = branches::before_send(cx, id, &draft).await?;
         if let Some(files) = files
             && !cx.has_taken_effect().await?
         {

@@ -165,7 +165,7 @@ pub struct Assignment {
     pub paths: Option<List<Glob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<CheckCommand>,
-    /// The branch of a checked task. It is only shown, and never given to git.
+    /// The task's own branch, if it has one. It is only shown, and never given to git.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<Name>,
 }

@@ -29,8 +29,12 @@ impl Glob {
     }
 
     /// The pattern with forward slashes, and without `.`, `..` or a slash at either end.
-    pub fn normalised(&self) -> String {
-        let text = self.0.as_str().trim().replace('\\', "/");
+    /// If it does not start with `folder`, it is taken as relative to that.
+    pub fn normalised(&self, folder: &str) -> String {
+        let mut text = self.0.as_str().trim().replace('\\', "/");
+        if !format!("{}/", text.trim_start_matches("./")).starts_with(&format!("{folder}/")) {
+            text = format!("{folder}/{text}");
+        }
         let mut names = Vec::new();
         for name in text.split('/').filter(|name| !["", "."].contains(name)) {
             if name == ".." {
@@ -49,7 +53,7 @@ impl Glob {
 
     fn segments(&self) -> Vec<Piece<Segment>> {
         let mut segments = Vec::new();
-        for name in self.normalised().to_lowercase().split_terminator('/') {
+        for name in self.normalised("").to_lowercase().split_terminator('/') {
             if name.contains("**") || name.contains('{') != name.contains('}') {
                 segments.push(Piece::AnyNumber);
             } else {

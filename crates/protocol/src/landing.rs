@@ -83,8 +83,9 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
-    /// Put the worktree on the task's branch. If there is none yet, it starts at `base`.
-    Prepare,
+    /// Put the worktree on a new branch for the task. It starts at the branch of the attempt that it
+    /// `continues`, which may be checked out elsewhere by now, or else at `base`.
+    Prepare { continues: Option<JobId> },
     /// Merge `base` into the task's branch, and check the result.
     Check(CheckOrder),
 }

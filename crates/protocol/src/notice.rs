@@ -69,6 +69,7 @@ pub enum Event {
     DispatchTaskLanded,
     DispatchTaskFailed,
     DispatchLandingHeld,
+    DispatchBranchMoved,
     DispatchPlanFinished,
     DispatchBudgetSpent,
     DispatchWorkerTrouble,

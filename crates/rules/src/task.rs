@@ -11,6 +11,7 @@ use waystation_protocol::{
     files::Attachments,
     glob::Glob,
     ids::{MsgId, SeatId, StationId},
+    is_default,
     spending::Usd,
     task::{Evidence, List, Point, TaskId, Work, WorkerShare, items},
     task_status::{Move, TaskStatus},
@@ -48,7 +49,7 @@ pub struct Task {
     pub(crate) paths: Option<List<Glob>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) files: Option<Arc<Attachments>>,
-    /// A checked task's own git branch. For another, that of the worker who last reported.
+    /// Its own git branch, or else that of the worker who last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) branch: Option<Name>,
     /// Set if the queue sends it, and kept once it has been sent.
@@ -57,6 +58,13 @@ pub struct Task {
     queue_entry: Option<QueueEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     checked: Option<Checked>,
+    /// The master has named its check, or "none". Otherwise it gets the group's when it is sent again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_own_check: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt: Option<Attempt>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    stage: Stage,
     /// What all attempts at it have cost, as far as its workers' clients say.
     #[serde(default, skip_serializing_if = "Usd::is_zero")]
     pub(crate) cost: Usd,
@@ -96,6 +104,9 @@ impl Task {
             branch: None,
             queue_entry: None,
             checked: None,
+            has_own_check: false,
+            attempt: None,
+            stage: Stage::Idle,
             cost: Usd::default(),
         };
         task.share_out(seats);
@@ -168,7 +179,7 @@ impl Task {
             depends_on: self.depends_on.clone(),
             paths: self.paths.clone(),
             check: self.checked.as_ref().map(|checked| checked.command.clone()),
-            branch: self.checked.as_ref().and(self.branch.clone()),
+            branch: self.own_branch().cloned(),
         }
     }
 

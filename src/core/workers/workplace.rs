@@ -157,7 +157,14 @@ async fn open_worktree(
             bail!("The launcher's setup failed. {} The end of its output:\n{output}", ending.how);
         }
     }
-    spawn_blocking(move || opened.worktree.begin_use(owner).map(|()| opened)).await?
+    let has_setup = launch.launcher.setup.is_some();
+    spawn_blocking(move || {
+        if has_setup && opened.worktree.is_new() {
+            opened.warnings.extend(opened.worktree.warning_about_setup());
+        }
+        opened.worktree.begin_use(owner).map(|()| opened)
+    })
+    .await?
 }
 
 /// Another command in the worker's folder and environment, with a log of its own.
@@ -247,9 +254,13 @@ impl Folder {
     ) -> anyhow::Result<JobOutcome> {
         let Place::Worktree(worktree) = &self.place else { bail!("The worker has no worktree.") };
         let task = Arc::new(worktree.task_branch(&self.launch.refs, &job, &self.worker.cwd));
-        let Action::Check(order) = job.action else {
-            spawn_blocking(move || task.switch()).await??;
-            return Ok(JobOutcome::Prepared);
+        let order = match job.action {
+            Action::Check(order) => order,
+            Action::Prepare { continues } => {
+                let earlier = continues.map(|it| self.launch.refs.task_branch(&job.task_id, it));
+                spawn_blocking(move || task.switch(earlier)).await??;
+                return Ok(JobOutcome::Prepared);
+            }
         };
 
         let merging = spawn_blocking({

@@ -83,6 +83,19 @@ fn a_branch_that_the_user_has_checked_out_waits_and_keeps_their_commits() {
     plan.reaches("A", "done");
     assert_eq!(plan.landed(), "a by-hand");
     assert_eq!(plan.boss.notices("dispatch-landing-held").len(), 1);
+    assert_eq!(plan.boss.notices("dispatch-branch-moved").len(), 1);
+
+    // The next task starts from a commit that was added meanwhile, and a deleted branch is made again.
+    let branch = plan.branch();
+    shell(
+        &plan.repository,
+        &format!("git checkout -q {branch}; {}; git checkout -q main", writes("fix", "fine")),
+    );
+    plan.send("task", "B", json!({}));
+    shell(&plan.repository, &format!("git branch -qD {branch}"));
+    worker.does("B", &format!("test -f fix; {}", writes("b", "fine")));
+    plan.reaches("B", "done");
+    assert_eq!(plan.landed(), "a b by-hand fix");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{CHECK, plan_checked_by, station_with};
 use crate::support::{
     Station, Viewer,
-    plan::{Plan, played_launcher, shell, writes},
-    text, until,
+    plan::{Plan, master_in, played_launcher, shell, writes},
+    text,
 };
 
 #[test]
@@ -107,16 +107,89 @@ fn a_review_frees_the_worker_and_accept_covers_only_the_paths_that_were_shown() 
     assert_eq!(plan.reaches("A", "review")["outsidePaths"], json!(["another", "stray"]));
     assert_eq!(plan.landed(), "");
 
-    // The commits are on the task's branch, so another worker's worktree will do.
+    // Another worker's worktree will do, although the first one is kept on the task's branch.
+    shell(&worker.folder, "mkdir build; touch build/output");
     plan.boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
     plan.boss.refused("invalid-targets", "ws_send_message", plan.message("accept", "A", json!({})));
-    until("its worktree is gone", || !worker.folder.exists());
+    plan.told("dispatch-worktree-kept");
     plan.spawn("v");
     for id in ["A", "B"] {
         plan.send("accept", id, json!({}));
         plan.reaches(id, "done");
     }
     assert_eq!(plan.landed(), "a another stray");
+}
+
+#[test]
+fn an_unchecked_task_neither_rides_along_nor_switches_the_check_off() {
+    let plan = plan_checked_by("no-such-check");
+    let worker = plan.spawn("w");
+    worker.report("result", "A", "I have done this by myself.");
+    plan.send("task", "A", json!({"paths": ["a"]}));
+    assert_eq!(worker.next_work()["check"], "no-such-check");
+    plan.boss.ok("ws_create_collab", json!({"mode": "dispatch", "name": "plan", "check": CHECK}));
+    plan.send("task", "A", json!({}));
+    assert_eq!(worker.next_work()["check"], CHECK);
+
+    let unchecked = plan.send("task", "U", json!({"check": "none", "toSessionIds": ["w"]}));
+    assert_eq!(unchecked["task"]["status"], "unassigned");
+    worker.answer("A", &writes("stray", "fine"));
+    worker.does("U", &writes("notes", "BROKEN"));
+    let branch = plan.reaches("U", "done")["branch"].take();
+    plan.send("accept", "A", json!({}));
+    plan.reaches("A", "done");
+    assert_eq!(plan.landed(), "stray");
+    assert_eq!(shell(&plan.repository, &format!("git show {}:notes", text(&branch))), "BROKEN");
+}
+
+#[test]
+fn a_file_that_only_the_last_branch_ignored_is_set_aside_and_does_not_land() {
+    let plan = plan_checked_by(CHECK);
+    let daemon = "printf '#!/bin/sh\\nsleep 70 &\\n' > .git/hooks/post-checkout; chmod +x .git/hooks/post-checkout";
+    let secret =
+        format!("echo keys > .worktreeinclude; echo x > keys; {}", writes(".gitignore", "keys"));
+    shell(&plan.repository, &format!("{secret}; {daemon}"));
+    let worker = plan.spawn("w");
+    assert!(worker.folder.join("keys").exists());
+    plan.send("task", "A", json!({}));
+    worker.does("A", &writes("a", "fine"));
+    plan.reaches("A", "done");
+    assert_eq!(plan.landed(), "a");
+    assert_eq!(
+        shell(&worker.folder, "git log --all --format=%h -- keys; ls ../w.set-aside/*"),
+        "keys"
+    );
+}
+
+#[test]
+fn a_submodule_is_neither_left_dirty_for_the_next_task_nor_turned_back_by_it() {
+    let station = station_with(json!({}));
+    let (_, repository) = master_in(&station, "app");
+    let add = "git -c protocol.file.allow=always submodule add -q ../lib sub; git commit -qm sub";
+    shell(
+        &repository,
+        &format!("git init -q ../lib; (cd ../lib; {}); {add}", writes("file", "one")),
+    );
+    let plan = Plan::new(&station, json!({"check": "true"}));
+    let [first, _second] = ["first", "second"].map(|name| plan.spawn(name));
+    for id in ["dirty", "A"] {
+        plan.send("task", id, json!({"toSessionIds": ["first"]}));
+    }
+    first.next_work();
+    shell(&first.folder, "echo unsaved > sub/file");
+    first.report("error", "dirty", "I give up.");
+    first.does(
+        "A",
+        &format!(
+            "(cd sub; git stash list | grep .; {}); git commit -qam sub",
+            writes("file", "two")
+        ),
+    );
+    plan.reaches("A", "done");
+
+    plan.send("task", "B", json!({"toSessionIds": ["second"]}));
+    assert!(plan.told("dispatch-worker-trouble").contains("submodule"));
+    assert_eq!(plan.task("B")["status"], "unassigned");
 }
 
 #[test]

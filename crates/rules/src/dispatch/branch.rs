@@ -14,7 +14,10 @@ use waystation_protocol::{
 };
 
 use super::{Group, replication::Leader, timers::listed};
-use crate::{step::Step, summary::Landing};
+use crate::{
+    step::Step,
+    summary::{Landing, LandingPhase},
+};
 
 /// What `git diff --stat` says, for the first of the files.
 pub type Diffstat = Text<2_000>;
@@ -85,6 +88,25 @@ impl Leader<'_> {
         step.save();
     }
 
+    /// Takes in the commits that somebody has added to the branch after `from`. While a landing moves
+    /// the ref, they may be that landing's own.
+    pub(super) fn adopt(&mut self, step: &mut Step, from: &Commit, to: Commit) {
+        let name = self.refs().branch();
+        let Some(branch) = &mut self.state.branch else { return };
+        if branch.head != *from
+            || branch.landing.as_ref().is_some_and(|it| it.phase == LandingPhase::Moving)
+        {
+            return;
+        }
+        let text = format!(
+            "Somebody has added commits to {name} that are no task's and have passed no check: {from:.12}..{to:.12}. \
+            Tasks now start from them, and are checked with them. Unless your user made them, tell your user."
+        );
+        branch.head = to;
+        step.save();
+        self.tell_master(step, Urgency::Wake, Event::DispatchBranchMoved.saying(text));
+    }
+
     /// Wakes the master, once, when no task is left that could still be done.
     pub(super) fn tell_of_finished_plan(&mut self, step: &mut Step) {
         let Some(branch) = &self.state.branch else { return };
@@ -108,7 +130,8 @@ impl Leader<'_> {
         }
         if let Some(diffstat) = &branch.diffstat {
             text += &format!(
-                " Its diffstat: {} Nothing is merged yet. In your user's checkout, this merges it: git merge {name}",
+                " It should be at {:.12}, with this diffstat: {} Nothing is merged yet. In your user's checkout, this merges it: git merge {name}",
+                branch.head,
                 to_json(diffstat)
             );
         }

@@ -29,6 +29,14 @@ impl Group {
         site.is_some_and(|site| site.runs_checks)
     }
 
+    /// Whether `task` gets a branch of its own with this worker. An unchecked task does too once the
+    /// worktree has been on such a branch, or its commits could land with the task before it.
+    pub(super) fn needs_branch(&self, task: &Task, to: &[SeatId]) -> bool {
+        let [worker] = to else { return false };
+        task.checked().is_some()
+            || self.state.workers.get(worker).is_some_and(|worker| worker.has_left_its_branch)
+    }
+
     /// Passes if a checked task can go to these workers. None at all means any free worker.
     pub(super) fn check_checkers(&self, to: &[SeatId]) -> Result<(), Failure> {
         let problem = match to {
@@ -60,16 +68,22 @@ impl Group {
 }
 
 impl Leader<'_> {
-    /// Has the worker's worktree put on the task's branch. The task is sent once that is done.
+    /// Has the worker's worktree put on a branch for the task, which is sent once that is done.
     pub(super) fn prepare(&mut self, step: &mut Step, mut task: Task, worker: &SeatId) {
+        if task.attempt().is_some_and(|earlier| earlier.worker != *worker) {
+            task.start_afresh();
+        }
+        if let Some(worker) = self.state.workers.get_mut(worker) {
+            worker.has_left_its_branch = true;
+        }
+        self.order_branch(step, task, Stage::Preparing);
+    }
+
+    fn order_branch(&mut self, step: &mut Step, mut task: Task, stage: fn(JobId) -> Stage) {
         let Some(job) = self.next_job(step) else { return };
-        let attempt = match task.attempt() {
-            Some(earlier) if earlier.worker == *worker => earlier.clone(),
-            _ => Attempt { id: job, worker: worker.clone() },
-        };
-        let branch = self.refs().task_branch(&task.id, attempt.id);
-        task.prepare(job, attempt, branch);
-        self.order(step, task, Action::Prepare);
+        task.enter(stage(job));
+        let continues = task.attempt().map(|earlier| earlier.id);
+        self.order(step, task, job, Action::Prepare { continues });
     }
 
     /// Orders the jobs that checked tasks wait for.
@@ -83,10 +97,7 @@ impl Leader<'_> {
             match task.stage() {
                 Stage::Idle => self.check(step, task.clone()),
                 Stage::Accepted if self.has_free_worktree(task) => {
-                    let mut task = task.clone();
-                    let Some(job) = self.next_job(step) else { return };
-                    task.enter(Stage::Restoring(job));
-                    self.order(step, task, Action::Prepare);
+                    self.order_branch(step, task.clone(), Stage::Restoring);
                 }
                 _ => {}
             }
@@ -101,6 +112,7 @@ impl Leader<'_> {
     /// Has the task checked on the group's newest commit. It keeps its place if it has one.
     pub(super) fn check(&mut self, step: &mut Step, mut task: Task) {
         let Some(checked) = task.checked() else { return };
+        let Some(attempt) = task.attempt().map(|attempt| attempt.id) else { return };
         let order = CheckOrder {
             command: checked.command.clone(),
             paths: task.paths.clone(),
@@ -109,7 +121,7 @@ impl Leader<'_> {
         let Some(branch) = &mut self.state.branch else { return };
         let job = branch.next_job(step);
         task.enter(Stage::Checking { job, base: branch.head.clone(), place: task.stage().place() });
-        self.order(step, task, Action::Check(order));
+        self.order(step, task, attempt, Action::Check(order));
     }
 
     fn next_job(&mut self, step: &mut Step) -> Option<JobId> {
@@ -117,17 +129,13 @@ impl Leader<'_> {
     }
 
     /// Stores the task, and sends its worker's station the job that its stage names.
-    fn order(&mut self, step: &mut Step, task: Task, action: Action) {
-        let (Some(id), Some(attempt), Some(branch)) =
-            (task.stage().job(), task.attempt().cloned(), &self.state.branch)
-        else {
-            return;
-        };
-        let base = branch.head.clone();
-        let job = Job { id, task_id: task.id.clone(), attempt: attempt.id, base, action };
+    fn order(&mut self, step: &mut Step, task: Task, attempt: JobId, action: Action) {
+        let Some(id) = task.stage().job() else { return };
+        let Some(SeatId { station, session }) = task.holders().next().cloned() else { return };
+        let Some(branch) = &self.state.branch else { return };
+        let job = Job { id, task_id: task.id.clone(), attempt, base: branch.head.clone(), action };
         // A replica drops the job of a task that its worker does not hold, so the task goes first.
         self.touch(step, task);
-        let SeatId { station, session } = attempt.worker;
         post(step, station, DispatchMsg::Job { session, job: Box::new(job) });
     }
 
@@ -142,12 +150,17 @@ impl Leader<'_> {
         let awaiting = self.table.held_by(worker).find(|task| task.stage().job() == Some(job));
         let Some(mut task) = awaiting.cloned() else { return };
         let command = task.checked().map(|checked| checked.command.clone());
+        let attempt = Attempt { id: job, worker: worker.clone() };
+        let branch = self.refs().task_branch(&task.id, job);
         match (task.stage().clone(), outcome) {
             (Stage::Preparing(_), JobOutcome::Prepared) => {
-                task.enter(Stage::Idle);
+                task.prepared(attempt, branch);
                 self.send_task(step, task, vec![worker.clone()]);
             }
-            (Stage::Restoring(_), JobOutcome::Prepared) => self.check(step, task),
+            (Stage::Restoring(_), JobOutcome::Prepared) => {
+                task.prepared(attempt, branch);
+                self.check(step, task);
+            }
             (Stage::Checking { base, place, .. }, JobOutcome::Passed(verified))
                 if verified.exit_code == 0 && Some(&verified.command) == command.as_ref() =>
             {
@@ -181,7 +194,8 @@ impl Leader<'_> {
             let branch = task.branch.as_ref().map(ToString::to_string).unwrap_or_default();
             let text = format!(
                 "Task {task_id} has failed after {MAX_CHECK_RETURNS} returns, and nothing of it has landed. \
-                Its commits stay on the branch {branch}, on its worker's station. {rejection}"
+                Its commits stay on the branch {branch}, on its worker's station. If you send it again, it starts on a new \
+                branch, so say what must change. {rejection}"
             );
             let notice =
                 Notice { task_id: Some(task_id), ..Event::DispatchTaskFailed.saying(text) };

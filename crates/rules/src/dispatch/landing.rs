@@ -62,6 +62,7 @@ impl Leader<'_> {
                 && task.holders().all(|worker| !step.world.is_unreachable(worker.station))
         };
         let first = self.table.held().filter(is_in_line).min_by_key(|task| task.stage().place());
+        let is_empty = first.is_none();
         let first = first.filter(|_| !self.watches.landing.is_running(&())).cloned();
         let landing = first.as_ref().and_then(|task| self.landing_of(step, task));
         if let Some(task) = first
@@ -71,9 +72,10 @@ impl Leader<'_> {
             self.check(step, task);
         }
 
-        if let Some(branch) = &mut self.state.branch
-            && branch.landing != landing
-        {
+        let Some(branch) = &mut self.state.branch else { return };
+        // The next task to be held must be reported again.
+        let was_held = branch.obstacle.take_if(|_| is_empty).is_some();
+        if branch.landing != landing || was_held {
             branch.landing = landing;
             step.save();
         }
@@ -116,7 +118,7 @@ impl Leader<'_> {
                 branch.obstacle = None;
                 return self.on_landed(step, &landing.task_id);
             }
-            LandingOutcome::Moved(head) => branch.head = head,
+            LandingOutcome::Moved(head) => self.adopt(step, &landing.from, head),
             LandingOutcome::Held(cause) => {
                 let is_news = branch.obstacle.replace(cause.clone()).is_none();
                 self.watches.landing.start(&(), step.world.uptime);

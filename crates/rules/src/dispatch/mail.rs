@@ -82,7 +82,10 @@ impl Group {
                 Receivers::These(seats) => (seats, false),
             };
             let mut message = self.compose(world, &sender, &draft, kind)?;
-            let task = self.task_after(world, &sender, caller_role, &message, &to)?;
+            let mut task = self.task_after(world, &sender, caller_role, &message, &to)?;
+            if let Some(task) = &mut task {
+                task.has_own_check |= draft.work.check.is_some();
+            }
             if message.work.require_ack == Some(true) {
                 self.check_ack_room(to.len())?;
             }
@@ -116,7 +119,7 @@ impl Group {
                 if kind == MessageType::Accept || (is_checked && kind == MessageType::Result) {
                     status = Some(task.status());
                 }
-                if is_checked && kind == MessageType::Task {
+                if kind == MessageType::Task && task.own_branch().is_some() {
                     Arc::make_mut(&mut message.work).branch.clone_from(&task.branch);
                 }
                 if matches!(kind, MessageType::Result | MessageType::Error) {
@@ -197,9 +200,11 @@ impl Group {
         work.after = self.dependency_results(&work.depends_on);
         let command = match (work.check, known) {
             (Some(own), _) => own.command(),
-            (None, Some(known)) => known.checked().map(|checked| checked.command.clone()),
-            (None, None) if is_task && work.task_id.is_some() => self.state.check.clone(),
-            (None, None) => None,
+            (None, Some(known)) if known.has_own_check => {
+                known.checked().map(|checked| checked.command.clone())
+            }
+            (None, _) if is_task && work.task_id.is_some() => self.state.check.clone(),
+            (None, _) => None,
         };
         if command.is_some() && self.state.branch.is_none() {
             return Err(Code::InvalidArgument.because("check: the group has no branch."));

@@ -72,9 +72,9 @@ pub use landing::LandingOutcome;
 pub use mail::Sent;
 use replication::Side;
 pub use requests::{
-    AnswerClaim, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent, ReadMirror,
-    ReadOverview, ReadRunningWorkers, Release, ReloadRules, RemoveFinished, RulesReloaded, Scan,
-    SpawnWorker, Spawning, StartBranch,
+    AnswerClaim, BranchMoved, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent,
+    ReadMirror, ReadOverview, ReadRunningWorkers, Release, ReloadRules, RemoveFinished,
+    RulesReloaded, Scan, SpawnWorker, Spawning, StartBranch,
 };
 pub use spawns::SPAWN_WAIT;
 pub use state::State;

@@ -103,7 +103,7 @@ impl Group {
             paths: task.paths.clone(),
             after: self.dependency_results(&task.depends_on),
             check: task.checked().map(|checked| Check::Run(checked.command.clone())),
-            branch: task.checked().and(task.branch.clone()),
+            branch: task.own_branch().cloned(),
             ..Work::default()
         }
     }
@@ -119,7 +119,7 @@ impl Group {
         } else if has_its_branch && to.iter().all(goes_on) {
             false
         } else {
-            task.checked().is_some() || self.is_over_budget() || is_in_trouble
+            self.needs_branch(task, to) || self.is_over_budget() || is_in_trouble
         }
     }
 
@@ -302,7 +302,8 @@ impl Leader<'_> {
             };
             let can_take_it = |seat: &SeatId| {
                 // A worktree is on one branch at a time.
-                let has_worktree = !is_checked || self.table.held_by(seat).next().is_none();
+                let has_worktree =
+                    !self.needs_branch(task, to) || self.table.held_by(seat).next().is_none();
                 has_worktree && step.has_room(seat.station, to.len()) && self.is_available(seat)
             };
             let can_start = is_due && !to.is_empty() && to.iter().all(can_take_it);
@@ -355,8 +356,8 @@ impl Leader<'_> {
 
     fn start(&mut self, step: &mut Step, mut task: Task, to: Vec<SeatId>) -> Vec<Addressed> {
         task.start(&to);
-        if let (Some(_), [worker]) = (task.checked(), &to[..]) {
-            self.prepare(step, task, worker);
+        if self.needs_branch(&task, &to) {
+            self.prepare(step, task, &to[0]);
             return Vec::new();
         }
         self.send_task(step, task, to)

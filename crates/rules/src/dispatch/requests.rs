@@ -5,6 +5,7 @@ use waystation_protocol::{
     admin::RunningWorker,
     dispatch::{Candidate, ClaimFailure, LeaveReason, SpawnRequest, WorkerSite},
     error::{Code, Failure},
+    git::Commit,
     ids::{ClaimId, CollabId, SessionId, StationId},
     landing::{Check, JobId, JobOutcome},
     spending::{ConversationId, TurnEnd, Usd},
@@ -78,6 +79,26 @@ impl Request for StartBranch {
 
     fn run(self, group: &mut Group, step: &mut Step, caller: &Caller) -> Result<Done, Denial> {
         group.as_master(step.world, &caller.session)?.start_branch(step, self.0);
+        Ok(Done::Done)
+    }
+}
+
+/// The group's branch was found at `to`, while the group had it at `from`.
+#[derive(Clone)]
+pub struct BranchMoved {
+    pub from: Commit,
+    pub to: Commit,
+}
+
+impl Request for BranchMoved {
+    type Target = Group;
+    type Caller = ();
+    type Reply = Done;
+
+    fn run(self, group: &mut Group, step: &mut Step, (): &()) -> Result<Done, Denial> {
+        if let Side::Leader(mut leader) = group.side(step.world) {
+            leader.adopt(step, &self.from, self.to);
+        }
         Ok(Done::Done)
     }
 }

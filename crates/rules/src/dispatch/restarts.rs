@@ -25,8 +25,8 @@ const MAX_NAMED: usize = 5;
 impl Group {
     /// Has each spawned worker here restarted, if storing `task` takes it from that worker.
     ///
-    /// A client reads a cancel only between two steps, and a step can take minutes. With a checked
-    /// task, what it wrote meanwhile would also end up on the next task's branch.
+    /// A client reads a cancel only between two steps, and a step can take minutes. If the task has
+    /// a branch, what it wrote meanwhile would also end up on the next task's branch.
     pub(super) fn interrupt_losers(&mut self, step: &mut Step, task: &Task) {
         let Some(before) = self.table.get(&task.id) else { return };
         for seat in before.holders().filter(|seat| seat.station == step.world.me) {
@@ -34,7 +34,7 @@ impl Group {
             if has_lost
                 && before.is_worked_on_by(seat)
                 && let Some(spawn) = self.state.spawns.get_mut(&seat.session)
-                && (before.checked().is_some()
+                && (before.own_branch().is_some()
                     || spawn.site.as_ref().is_some_and(|it| it.resumable))
             {
                 spawn.interrupts += 1;

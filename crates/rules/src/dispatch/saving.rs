@@ -42,7 +42,7 @@ impl Leader<'_> {
             self.tell_replicas_of(step, &task);
         }
 
-        if task.status().awaits_worker() && !task.is_stale {
+        if task.status().is_held() && !task.is_stale {
             self.watches.tasks.start(&task.id, step.world.uptime);
         } else {
             self.watches.tasks.stop(&task.id);

@@ -89,6 +89,9 @@ pub(super) struct Worker {
     #[serde(default)]
     pub unbilled: Vec<TaskId>,
     pub trouble: Option<Trouble>,
+    /// Its worktree has been put on a task's own branch.
+    #[serde(default)]
+    pub has_left_its_branch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -75,10 +75,12 @@ impl Group {
         task.depends_on.clone_from(&message.work.depends_on);
         task.paths.clone_from(&message.work.paths);
         task.files.clone_from(&message.files);
-        task.cost = self.table.get(id).map(|before| before.cost).unwrap_or_default();
+        if let Some(before) = self.table.get(id) {
+            task.follow(before);
+        }
         if let Some(Check::Run(command)) = &message.work.check {
             self.check_checkers(to)?;
-            task.require_check(command.clone(), self.table.get(id));
+            task.require_check(command.clone());
         }
 
         // If it goes again to workers that had it, the new text may only add to the first. That one
@@ -122,7 +124,9 @@ impl Group {
         })?;
         // Once a checked task has left its worker, only its check and the master can move it on.
         // Its worker can still take it back with an error, unless it has landed or may have.
-        let is_out_of_hand = task.checked().is_some() && !task.is_worked_on_by(worker);
+        // No task moves before it has been sent.
+        let is_out_of_hand = !task.is_worked_on_by(worker)
+            && (task.checked().is_some() || task.stage().job().is_some());
         let can_take_back =
             matches!(before, TaskStatus::Checking | TaskStatus::Review) && !self.is_landing(id);
         match kind {
@@ -142,7 +146,7 @@ impl Group {
             .map(Point::as_str)
             .or(message.text.as_str().strip_prefix(&signature));
         task.last_progress = text.and_then(|text| text.to_owned().try_into().ok());
-        if task.checked().is_none() {
+        if task.own_branch().is_none() {
             let site = self.state.workers[worker].site.as_ref();
             task.branch = site.and_then(|site| site.branch.clone());
         }

@@ -71,8 +71,7 @@ impl Group {
         if self.state.status == GroupStatus::Active {
             watches.master.start(&(), world.uptime);
         }
-        for task in self.table.open().filter(|task| task.status().awaits_worker() && !task.is_stale)
-        {
+        for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
             watches.tasks.start(&task.id, world.uptime);
         }
     }
@@ -151,7 +150,12 @@ impl Group {
         let last =
             task.last_progress.as_ref().map(|text| format!(" Its last report: {}", to_json(text)));
         let text = format!(
-            "Task {id} has had no report for {}. It is with {holders}.{}",
+            "Task {id} has {} for {}. It is with {holders}.{}",
+            if task.status().awaits_worker() {
+                "had no report"
+            } else {
+                "waited for its check or its landing"
+            },
             spoken(span),
             last.unwrap_or_default()
         );

@@ -79,6 +79,7 @@ impl Group {
             cost: Usd::default(),
             unbilled: Vec::new(),
             trouble: None,
+            has_left_its_branch: false,
         };
         self.state.workers.insert(seat, worker);
         step.save();

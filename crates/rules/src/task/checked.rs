@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
-    git::Commit,
+    git::{Commit, TASK_BRANCHES},
     ids::{Nonce, SeatId},
     landing::{CheckCommand, Doubt, JobId, Rejection, Verified},
     task_status::{Move, TaskStatus},
@@ -18,9 +18,6 @@ pub(crate) const MAX_CHECK_RETURNS: u8 = 3;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Checked {
     pub command: CheckCommand,
-    /// None until a worker has been chosen.
-    pub attempt: Option<Attempt>,
-    pub stage: Stage,
     pub returns: u8,
     /// Why it last went back, or failed.
     pub rejection: Option<Rejection>,
@@ -32,7 +29,7 @@ pub(crate) struct Checked {
     pub verified: Option<Verified>,
 }
 
-/// One branch of a task. A new one has nothing of the attempts before it.
+/// A task's own branch, and the worker whose worktree was put on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     /// The job that made the branch.
@@ -40,11 +37,12 @@ pub(crate) struct Attempt {
     pub worker: SeatId,
 }
 
-/// What the stations are doing for a checked task. Only the leader keeps this.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What the stations are doing for a task. Only the leader keeps this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Stage {
     /// Nothing: its status says whom it waits for.
+    #[default]
     Idle,
     /// Its worktree is being put on its branch. Its worker is sent the task only after that.
     Preparing(JobId),
@@ -79,16 +77,7 @@ impl Stage {
 
 impl Checked {
     pub fn new(command: CheckCommand) -> Self {
-        Self {
-            command,
-            attempt: None,
-            stage: Stage::Idle,
-            returns: 0,
-            rejection: None,
-            doubt: None,
-            accepted: None,
-            verified: None,
-        }
+        Self { command, returns: 0, rejection: None, doubt: None, accepted: None, verified: None }
     }
 }
 
@@ -98,11 +87,16 @@ impl Task {
     }
 
     pub(crate) fn stage(&self) -> &Stage {
-        self.checked.as_ref().map_or(&Stage::Idle, |checked| &checked.stage)
+        &self.stage
     }
 
     pub(crate) fn attempt(&self) -> Option<&Attempt> {
-        self.checked.as_ref()?.attempt.as_ref()
+        self.attempt.as_ref()
+    }
+
+    /// Its branch, if that was made for it and is not just its worker's.
+    pub(crate) fn own_branch(&self) -> Option<&Name> {
+        self.branch.as_ref().filter(|branch| branch.as_str().starts_with(TASK_BRANCHES))
     }
 
     /// Whether `worker` has been sent the task, and owes an answer.
@@ -112,35 +106,42 @@ impl Task {
             && *self.stage() == Stage::Idle
     }
 
-    /// Makes it a checked task. If it was open `before`, the same worker can go on with its branch.
-    pub(crate) fn require_check(&mut self, command: CheckCommand, before: Option<&Self>) {
-        let mut checked = Checked::new(command);
-        // A branch that was made before other dependencies were named would lack them.
-        if let Some(before) = before
-            && before.status().is_open()
-            && before.depends_on == self.depends_on
-            && before.checked.is_some()
-        {
-            checked.attempt = before.attempt().cloned();
-            self.branch.clone_from(&before.branch);
-        }
-        self.checked = Some(checked);
+    pub(crate) fn require_check(&mut self, command: CheckCommand) {
+        self.checked = Some(Checked::new(command));
     }
 
-    /// `job` puts the worker's worktree on the attempt's `branch`.
-    pub(crate) fn prepare(&mut self, job: JobId, attempt: Attempt, branch: Name) {
-        self.branch = Some(branch);
-        if let Some(checked) = &mut self.checked {
-            checked.attempt = Some(attempt);
-            checked.stage = Stage::Preparing(job);
+    /// Lets a task that is sent again go on from the branch that it had, if it was still open.
+    pub(crate) fn follow(&mut self, before: &Self) {
+        self.cost = before.cost;
+        self.has_own_check = before.has_own_check;
+        // A branch that was made before other dependencies were named would lack them.
+        if before.status().is_open()
+            && before.depends_on == self.depends_on
+            && before.attempt.is_some()
+        {
+            self.attempt.clone_from(&before.attempt);
+            self.branch.clone_from(&before.branch);
         }
+    }
+
+    /// Its next branch will have nothing of the last, so what was accepted of that no longer counts.
+    pub(crate) fn start_afresh(&mut self) {
+        self.attempt = None;
+        if let Some(checked) = &mut self.checked {
+            checked.accepted = None;
+        }
+    }
+
+    /// A worktree has been put on its new branch.
+    pub(crate) fn prepared(&mut self, attempt: Attempt, branch: Name) {
+        self.attempt = Some(attempt);
+        self.branch = Some(branch);
+        self.stage = Stage::Idle;
     }
 
     /// A move that leaves its status as it is.
     pub(crate) fn enter(&mut self, stage: Stage) {
-        if let Some(checked) = &mut self.checked {
-            checked.stage = stage;
-        }
+        self.stage = stage;
     }
 
     /// The master has accepted it. `worker` is the one in whose worktree its check will run.
@@ -150,9 +151,6 @@ impl Task {
         let Some(checked) = &mut self.checked else { return };
         if let Some(doubt) = checked.doubt.take() {
             checked.accepted = Some(doubt.fingerprint);
-        }
-        if let Some(attempt) = &mut checked.attempt {
-            attempt.worker = worker.clone();
         }
         // The worker's own doubts are accepted too, so they put no later result in review.
         self.blockers = None;

@@ -48,7 +48,12 @@ pub struct World {
     pub group_workers: Snapshot<CollabId, BTreeSet<SessionId>>,
     pub group_masters: Snapshot<CollabId, SeatId>,
     /// The groups that this station leads, and that have not ended.
-    pub led_groups: Snapshot<CollabId, ()>,
+    pub led_groups: Snapshot<CollabId, LedGroup>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LedGroup {
+    pub has_branch: bool,
 }
 
 impl World {

@@ -38,7 +38,7 @@ pub fn advance(
         && found != *from
     {
         // A crash may have come between an earlier move and its record.
-        if git.is_ancestor(to, &found)? {
+        if to != from && git.is_ancestor(to, &found)? {
             return Ok(landed(git, start, to));
         }
         if git.is_ancestor(from, &found)? {

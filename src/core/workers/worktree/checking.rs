@@ -1,6 +1,6 @@
 //! What git does before and after a task's check, so that the check runs on exactly what would land.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use anyhow::bail;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -98,14 +98,8 @@ impl TaskBranch {
 
     fn doubt(&self, order: &CheckOrder, changed: &[String]) -> anyhow::Result<Option<Doubt>> {
         let globs = items(&order.paths);
-        let allowed = matcher(globs)?;
-        // The master may have meant its paths from the top of the repository, or from its own folder.
-        let is_allowed = |path: &&String| {
-            let from_folder = Path::new(path).strip_prefix(&self.prefix);
-            globs.is_empty()
-                || allowed.is_match(path)
-                || from_folder.is_ok_and(|it| allowed.is_match(it))
-        };
+        let allowed = matcher(globs, &self.prefix.to_string_lossy().replace('\\', "/"))?;
+        let is_allowed = |path: &&String| globs.is_empty() || allowed.is_match(path);
         let outside: Vec<_> = changed.iter().filter(|path| !is_allowed(path)).cloned().collect();
         if outside.is_empty() && !changed.is_empty() {
             return Ok(None);
@@ -146,10 +140,11 @@ impl TaskBranch {
     }
 }
 
-fn matcher(globs: &[Glob]) -> anyhow::Result<GlobSet> {
+/// `folder` is the worker's, within the repository.
+fn matcher(globs: &[Glob], folder: &str) -> anyhow::Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for glob in globs {
-        let written = glob.normalised();
+        let written = glob.normalised(folder);
         // `app/[id]` may be a folder's own name. A pattern that is no valid glob can only be that.
         let literal = globset::escape(&written);
         let mut patterns = vec![written.clone(), literal.clone(), format!("{literal}/**")];
@@ -182,9 +177,17 @@ mod tests {
             ("a[", "a[", "a"),
             ("Docs", "Docs/a", "docs/a"),
         ] {
-            let set = matcher(&[Glob(glob.parse().unwrap())]).unwrap();
+            let set = matcher(&[Glob(glob.parse().unwrap())], "").unwrap();
             assert!(set.is_match(inside) && !set.is_match(outside), "{glob}");
         }
-        assert!(matcher(&[Glob(".".parse().unwrap())]).unwrap().is_match("a/b"));
+        for (glob, folder, inside, outside) in [
+            (".", "pkg", "pkg/a/b", "a"),
+            ("src", "pkg", "pkg/src/a", "src/a"),
+            ("pkg/src", "pkg", "pkg/src/a", "src/a"),
+            ("../docs", "pkg", "docs/a", "pkg/docs/a"),
+        ] {
+            let set = matcher(&[Glob(glob.parse().unwrap())], folder).unwrap();
+            assert!(set.is_match(inside) && !set.is_match(outside), "{glob}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::{self, File},
-    io::{Seek, Write},
+    io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::Arc,
@@ -81,8 +81,13 @@ impl Git {
     }
 
     pub fn output(&self, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<Output> {
-        let done = self.command(arguments)?.output();
-        done.with_context(|| format!("git cannot be run in {}", self.folder.display()))
+        // A hook may leave a process behind. It would hold a pipe open, and so hold this call up.
+        let [stdout, stderr] = [tempfile::tempfile()?, tempfile::tempfile()?];
+        let mut git = self.command(arguments)?;
+        let status = git.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).status();
+        let status =
+            status.with_context(|| format!("git cannot be run in {}", self.folder.display()))?;
+        Ok(Output { status, stdout: read_from_start(stdout)?, stderr: read_from_start(stderr)? })
     }
 
     /// What git prints, if it succeeds.
@@ -218,6 +223,13 @@ impl Git {
         }
         Ok(false)
     }
+}
+
+fn read_from_start(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// What a git that failed has said.

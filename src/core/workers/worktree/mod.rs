@@ -26,6 +26,7 @@ use actors::machine::WorktreeReport;
 use anyhow::Context;
 use waystation_protocol::{
     ids::SessionId,
+    landing::Files,
     text::Line,
     worktree::{KeptWorktree, Leftovers},
 };
@@ -78,6 +79,14 @@ impl Worktree {
     /// No worker has started in it yet.
     pub fn is_new(&self) -> bool {
         self.record.state == State::Incomplete
+    }
+
+    pub fn warning_about_setup(&self) -> Option<String> {
+        let status = self.git().status().ok().filter(|status| !status.is_clean())?;
+        Some(format!(
+            "The launcher's setup has written files that git does not ignore, so no checked task will have them: {}.",
+            Files::new(&status.paths())
+        ))
     }
 
     /// This is on the disk before the worker starts, so no crash can leave its files `Incomplete`.

@@ -1,10 +1,15 @@
 //! Puts a worktree on the branch of a checked task, and loses nothing that was there before.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use anyhow::ensure;
 use waystation_protocol::{
     git::{Commit, GroupRefs},
-    landing::{Job, JobId},
+    landing::{Files, Job, JobId},
+    text::Name,
 };
 
 use super::{
@@ -43,12 +48,14 @@ impl Worktree {
 }
 
 impl TaskBranch {
-    /// Checks the branch out. If there is none yet, it starts at the group's newest commit.
-    pub fn switch(&self) -> anyhow::Result<()> {
+    /// Makes the branch and checks it out. It starts at the `earlier` one, or else at the group's
+    /// newest commit.
+    pub fn switch(&self, earlier: Option<Name>) -> anyhow::Result<()> {
         self.recover_from_check()?;
         let status = self.git.status()?;
+        // The job was cut off after its checkout.
         if status.branch.as_ref() == Some(&self.name) {
-            return Ok(());
+            return self.make_clean();
         }
         self.keep_leftovers(&status)?;
         // A checkout ends a merge that was left half done, but none of these.
@@ -61,19 +68,70 @@ impl TaskBranch {
             }
         }
 
-        let mut checkout = vec!["checkout", "--quiet", "--force", "--no-recurse-submodules"];
-        match self.git.tip_of(&self.name) {
-            Some(_) => checkout.extend([&self.name, "--"]),
-            None => checkout.extend(["--no-track", "-b", &self.name, self.base.as_str(), "--"]),
-        }
+        let start = earlier.and_then(|earlier| self.git.tip_of(earlier.as_str()));
+        let start = start.as_deref().unwrap_or(self.base.as_str());
+        let checkout = [
+            "checkout",
+            "--quiet",
+            "--force",
+            "--no-recurse-submodules",
+            "--no-track",
+            "-B",
+            &self.name,
+            start,
+            "--",
+        ];
         // A `post-checkout` hook that fails makes the command fail, though the checkout is whole.
         if let Err(error) = self.git.run(&checkout)
             && self.git.current_branch()?.as_ref() != Some(&self.name)
         {
             return Err(error);
         }
-        self.update_submodules();
+
+        // Only other ignore rules or submodules can leave the new checkout unclean.
+        let rules = [
+            "diff-tree",
+            "-r",
+            "--quiet",
+            status.head.as_str(),
+            "HEAD",
+            "--",
+            ":(glob)**/.gitignore",
+        ];
+        if status.is_clean() && !self.has_submodules() && self.git.succeeds(&rules) {
+            return Ok(());
+        }
+        self.make_clean()
+    }
+
+    /// Leaves nothing that the worker's `git add -A` could commit by mistake.
+    fn make_clean(&self) -> anyhow::Result<()> {
+        if self.has_submodules() {
+            // A submodule's stash is this worktree's own.
+            let stash = "git stash push --quiet --include-untracked";
+            self.git.succeeds(&["submodule", "--quiet", "foreach", "--recursive", stash]);
+            self.update_submodules();
+        }
+        let status = self.git.status()?;
+        ensure!(
+            status.changed.is_empty(),
+            "These are not as the task's branch has them. A submodule's commit may be out of reach: {}",
+            Files::new(&status.changed)
+        );
+
+        // The branch before ignored these. They may be secrets, so they go into no commit.
+        let mut aside = self.git.folder().as_os_str().to_owned();
+        aside.push(".set-aside");
+        for path in self.git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])? {
+            let to = Path::new(&aside).join(self.job.to_string()).join(path.trim_end_matches('/'));
+            fs::create_dir_all(to.parent().unwrap_or(&to))?;
+            fs::rename(self.git.folder().join(&path), to)?;
+        }
         Ok(())
+    }
+
+    fn has_submodules(&self) -> bool {
+        self.git.folder().join(".gitmodules").exists()
     }
 
     /// Commits what the work before has left, to that work's branch. Where the worker has left our
@@ -96,7 +154,7 @@ impl TaskBranch {
 
     /// A submodule that cannot be updated shows as a change, so no check runs on the wrong one.
     pub(super) fn update_submodules(&self) {
-        if self.git.folder().join(".gitmodules").exists() {
+        if self.has_submodules() {
             self.git.succeeds(&["submodule", "--quiet", "update", "--init", "--recursive"]);
         }
     }
