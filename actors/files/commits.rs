@@ -12,7 +12,7 @@ use waystation_protocol::{
     count::Count,
     git::{Commit, FetchCommits, GroupRefs, PackInfo, PackOffer},
     ids::{CollabId, SeatId, SessionId, StationId},
-    landing::Cause,
+    text::Cause,
 };
 use waystation_rules::summary::Summary;
 

@@ -4,7 +4,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     git::Commit,
-    landing::{Action, Cause, Job, JobOutcome, Rejection},
+    landing::{Action, Job, JobOutcome, Rejection},
+    text::Cause,
     to_json,
 };
 use waystation_rules::dispatch::ProcessEvent;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::AbortHandle;
-use waystation_protocol::{git::GroupRefs, landing::Cause};
+use waystation_protocol::{git::GroupRefs, text::Cause};
 use waystation_rules::{
     dispatch::{LandingOutcome, ProcessEvent},
     summary::{BranchSummary, Landing, LandingPhase, Summary},

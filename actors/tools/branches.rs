@@ -5,8 +5,8 @@ use waystation_protocol::{
     error::{Code, Failure},
     git::GroupRefs,
     ids::CollabId,
-    landing::Check,
     mail::MessageType,
+    task::Check,
     text::Name,
     to_json,
 };

@@ -6,10 +6,10 @@ use waystation_protocol::{
     error::{Code, Failure},
     ids::{CollabId, Nonce, SessionId},
     is_false,
-    landing::Check,
     mode::ModeName,
     session::Toolset,
     spending::Usd,
+    task::Check,
     text::{Name, Topic},
 };
 use waystation_rules::{

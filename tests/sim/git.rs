@@ -19,8 +19,7 @@ use tokio::{
 use waystation_protocol::{
     git::{Commit, PackInfo},
     ids::{FileHash, digest},
-    landing::Cause,
-    text::Name,
+    text::{Cause, Name},
     to_json,
 };
 use waystation_rules::dispatch::{BranchStart, LandingOutcome};

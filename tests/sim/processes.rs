@@ -13,9 +13,10 @@ use waystation_protocol::{
     dispatch::WorkerSite,
     git::Commit,
     ids::SessionId,
-    landing::{Action, Cause, CheckCommand, Files, Job, JobOutcome, Rejection, Verified},
+    landing::{Action, Files, Job, JobOutcome, Rejection, Verified},
     spending::ConversationId,
-    text::{Line, Name},
+    task::CheckCommand,
+    text::{Cause, Line, Name},
 };
 
 use super::git::{Flaw, Piece, Repository, SimGit};

@@ -17,8 +17,8 @@ use waystation_protocol::{
     text::Body,
 };
 use waystation_rules::{
-    collab,
-    direct::{self, SendDirect},
+    collab::{self, SendDirect},
+    direct,
     world::LinkState,
 };
 use waystation_store::sessions;

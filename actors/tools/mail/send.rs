@@ -10,17 +10,14 @@ use waystation_protocol::{
     glob::Glob,
     ids::{CollabId, ConfirmToken, EntryId, MsgId},
     is_false,
-    landing::Check,
     mail::{Author, MessageType},
     notice::Event,
     session::Toolset,
-    task::{Evidence, List, Report, TaskId, Work},
+    task::{Check, Evidence, List, Report, TaskId, Work},
     task_status::TaskStatus,
     text::{BadText, Body},
 };
-use waystation_rules::{
-    arguments::MessageDraft, collab, direct::SendDirect, dispatch, request::Denial,
-};
+use waystation_rules::{arguments::MessageDraft, collab, dispatch, request::Denial};
 use waystation_store::deliveries;
 
 use super::{
@@ -280,7 +277,7 @@ impl SendMessage {
         });
         let cover = cover.await?;
         let outcome = match receiver {
-            Some(to) => cx.request(id, SendDirect { to, draft }, None, watcher).await,
+            Some(to) => cx.request(id, collab::SendDirect { to, draft }, None, watcher).await,
             None => cx.request(id, collab::SendMessage(draft), None, watcher).await,
         };
         let outcome = match outcome {

@@ -5,11 +5,10 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids::{BadId, CollabId, FileHash, SessionId},
-    landing::JobId,
+    ids::{BadId, CollabId, FileHash, JobId, SessionId},
     serde_as_text,
     task::TaskId,
-    text::Name,
+    text::{Cause, Name, Text},
 };
 
 /// A whole SHA-1 or SHA-256, so git can never take it for an option or a ref.
@@ -41,6 +40,9 @@ impl fmt::Display for Commit {
 }
 
 serde_as_text!(Commit);
+
+/// What `git diff --stat` says, for the first of the files.
+pub type Diffstat = Text<2_000>;
 
 /// The names of a group's refs. Each station works them out for itself, so no frame can name a ref.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +113,7 @@ pub struct FetchCommits {
 pub enum PackOffer {
     /// The asker now says how many of the pack's bytes it has, and the rest follows.
     Ready(PackInfo),
-    Refused(crate::landing::Cause),
+    Refused(Cause),
 }
 
 /// A git pack, which holds objects and no refs.

@@ -176,6 +176,16 @@ impl MsgId {
     }
 }
 
+/// The leader numbers a group's jobs and landings in the order in which it asks for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobId(pub u32);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 const INVITEE: &str = "invitee:";
 const COMMAND_LINE: &str = "cli-";
 

@@ -7,65 +7,16 @@ use serde::{Deserialize, Serialize};
 use crate::{
     git::Commit,
     glob::Glob,
-    ids::Nonce,
+    ids::{JobId, Nonce},
     is_default,
-    task::{List, TaskId},
-    text::{Line, Text},
+    task::{CheckCommand, List, TaskId},
+    text::{Cause, Line, Text},
     to_json,
 };
 
-/// A command for a shell.
-pub type CheckCommand = Text<2_000>;
-/// Why something could not be done, often in git's words.
-pub type Cause = Text<1_000>;
 /// The end of what a check has printed.
 pub type Output = Text<3_000>;
 pub type FilePath = Line<200>;
-
-/// The argument `check`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "CheckCommand", into = "CheckCommand")]
-pub enum Check {
-    None,
-    Run(CheckCommand),
-}
-
-const NO_CHECK: &str = "none";
-
-impl From<CheckCommand> for Check {
-    fn from(text: CheckCommand) -> Self {
-        if text.as_str().trim().eq_ignore_ascii_case(NO_CHECK) {
-            Self::None
-        } else {
-            Self::Run(text)
-        }
-    }
-}
-
-impl From<Check> for CheckCommand {
-    fn from(check: Check) -> Self {
-        check.command().unwrap_or_else(|| Self::fitted(NO_CHECK))
-    }
-}
-
-impl Check {
-    pub fn command(self) -> Option<CheckCommand> {
-        match self {
-            Self::None => None,
-            Self::Run(command) => Some(command),
-        }
-    }
-}
-
-/// The leader numbers a group's jobs and landings in the order in which it asks for them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct JobId(pub u32);
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// What a station is to do in a worker's worktree. A job that was cut off can be run again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

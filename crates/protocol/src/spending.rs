@@ -5,7 +5,7 @@ use std::{fmt, ops::AddAssign};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::landing::Cause;
+use crate::text::Cause;
 
 /// US dollars, counted in millionths so that sums are exact. In JSON it is a number of dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     glob::Glob,
     ids::SeatId,
-    landing::Check,
     task_status::TaskStatus,
     text::{Body, Name, Text},
     to_json,
@@ -101,6 +100,44 @@ pub struct Tests {
     pub fail: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Body>,
+}
+
+/// A command for a shell.
+pub type CheckCommand = Text<2_000>;
+
+/// The argument `check`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "CheckCommand", into = "CheckCommand")]
+pub enum Check {
+    None,
+    Run(CheckCommand),
+}
+
+const NO_CHECK: &str = "none";
+
+impl From<CheckCommand> for Check {
+    fn from(text: CheckCommand) -> Self {
+        if text.as_str().trim().eq_ignore_ascii_case(NO_CHECK) {
+            Self::None
+        } else {
+            Self::Run(text)
+        }
+    }
+}
+
+impl From<Check> for CheckCommand {
+    fn from(check: Check) -> Self {
+        check.command().unwrap_or_else(|| Self::fitted(NO_CHECK))
+    }
+}
+
+impl Check {
+    pub fn command(self) -> Option<CheckCommand> {
+        match self {
+            Self::None => None,
+            Self::Run(command) => Some(command),
+        }
+    }
 }
 
 /// What came of a task that another depends on.

@@ -121,6 +121,9 @@ pub struct Text<const MAX: usize>(Arc<str>);
 /// name.
 pub type Body = Text<20_100>;
 
+/// Why something could not be done, often in git's words.
+pub type Cause = Text<1_000>;
+
 impl<const MAX: usize> Text<MAX> {
     /// Makes a valid text from a program's output. It keeps the end, without the characters that a
     /// terminal would obey.

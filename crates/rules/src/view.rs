@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use waystation_protocol::{
+    git::Diffstat,
     glob::Glob,
     ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
     is_default,
-    landing::{Cause, CheckCommand, FilePath, Rejection, Verified},
+    landing::{FilePath, Rejection, Verified},
     ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, SeatState},
     mail::Author,
     mode::ModeName,
     session::Role,
     spending::{TroubleKind, Usd},
-    task::{Evidence, List, Point, TaskId},
+    task::{CheckCommand, Evidence, List, Point, TaskId},
     task_status::TaskStatus,
     term::Via,
-    text::{Body, Line, Name, Topic},
+    text::{Body, Cause, Line, Name, Topic},
     time::Timestamp,
 };
 
@@ -117,7 +118,7 @@ pub struct PlanView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landed: Option<usize>,
     #[serde(skip)]
-    pub diffstat: Option<crate::dispatch::Diffstat>,
+    pub diffstat: Option<Diffstat>,
     /// What keeps tasks from landing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub landing_held: Option<Cause>,

@@ -3,8 +3,8 @@
 use actors::machine::ClientReport;
 use serde::Deserialize;
 use waystation_protocol::{
-    landing::Cause,
     spending::{ConversationId, Trouble, TroubleKind, TurnEnd, Usd},
+    text::Cause,
 };
 
 #[derive(Deserialize)]

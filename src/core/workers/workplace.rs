@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     config::{Input, in_shell},
     dispatch::WorkerSite,
-    landing::{Action, Cause, CheckOrder, Job, JobOutcome, Rejection, Verified},
+    landing::{Action, CheckOrder, Job, JobOutcome, Rejection, Verified},
     spending::ConversationId,
-    text::{Line, Name, Text, clip},
+    text::{Cause, Line, Name, Text, clip},
 };
 use waystation_sqlite::disk::{listed, remove_if_there};
 

@@ -21,14 +21,17 @@ use crate::{
 /// Sets the station up so that the built-in launcher runs Claude Code in `~/app`.
 fn equip(station: &Station) -> MockApi {
     let api = install(station);
+    // The master's bridge may start the next core, and has no client on its PATH.
+    let path = format!("{}:{}", station.bin().display(), std::env::var("PATH").unwrap());
     let env = json!({
+        "PATH": path,
         "ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": KEY, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
         "CLAUDE_CODE_TMPDIR": station.home(), "XDG_RUNTIME_DIR": station.home(),
     });
     station.configure("dispatch", json!({"launchers": {"claude": {"cwd": "~/app", "env": env}}}));
     station.configure("persistentCore", json!(true));
     station.write(".gitconfig", "[user]\nname = test\nemail = test@example.com\n");
-    sh(station, &api, "waystation core stop && waystation core start");
+    sh(station, &api, "waystation core start");
     api
 }
 

@@ -27,7 +27,7 @@ use crate::{
     timing::Due,
     world::World,
 };
-pub use requests::{Invite, Ledger, MayInvite, ReadLedger, SendMessage, Sent};
+pub use requests::{Invite, Ledger, MayInvite, ReadLedger, SendDirect, SendMessage, Sent};
 
 pub enum Collab {
     Managed(Box<Managed>),

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     error::Failure,
-    ids::{MsgId, SessionId},
+    ids::{CollabId, MsgId, SessionId},
+    mail::Author,
 };
 
 use super::Collab;
@@ -12,7 +13,8 @@ use crate::{
         Addressed, InviteAnswer, InviteOutcome, Invitee, InvitesSent, LedgerPage, MessageDraft,
         SeatCommand,
     },
-    direct, dispatch, forum, managed,
+    direct::{self, Conversation},
+    dispatch, forum, managed,
     request::{Caller, Denial, Done, Query, Request, RequestKind},
     step::Step,
     world::World,
@@ -174,5 +176,27 @@ impl Query for ReadLedger {
             }
             Collab::Direct(_) => return Err(direct::no_ledger()),
         })
+    }
+}
+
+/// Sends direct mail to `to`, and opens the conversation if it is the first.
+#[derive(Clone)]
+pub struct SendDirect {
+    pub to: Author,
+    pub draft: MessageDraft,
+}
+
+impl Request for SendDirect {
+    type Target = Conversation;
+    type Caller = Caller;
+    type Reply = Sent;
+    const KIND: RequestKind = RequestKind::Open;
+
+    fn open(&self, _: CollabId, world: &World, caller: &Caller) -> Option<Conversation> {
+        Some(Conversation::new(world.author(&caller.session)?, self.to.clone()))
+    }
+
+    fn run(self, it: &mut Conversation, step: &mut Step, caller: &Caller) -> Result<Sent, Denial> {
+        Ok(Sent::Direct(it.send_to(step, &caller.session, self.to, &self.draft)?))
     }
 }

@@ -18,19 +18,11 @@ use super::{
 };
 use crate::{
     arguments::{Addressed, MessageDraft},
-    collab,
     membership::{address, check_room},
-    request::{Caller, Denial, Request, RequestKind, unlisted},
+    request::unlisted,
     step::Step,
     world::World,
 };
-
-/// Sends a message to `to`, and opens the conversation if it is the first.
-#[derive(Clone)]
-pub struct SendDirect {
-    pub to: Author,
-    pub draft: MessageDraft,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sent {
@@ -39,33 +31,24 @@ pub struct Sent {
     pub receiver: Author,
 }
 
-impl Request for SendDirect {
-    type Target = Conversation;
-    type Caller = Caller;
-    type Reply = collab::Sent;
-    const KIND: RequestKind = RequestKind::Open;
-
-    fn open(&self, _: CollabId, world: &World, caller: &Caller) -> Option<Conversation> {
-        Some(Conversation::new(world.author(&caller.session)?, self.to.clone()))
-    }
-
-    fn run(
-        self,
-        conversation: &mut Conversation,
+impl Conversation {
+    /// As `send`, and takes over the name under which the receiver was found.
+    pub(crate) fn send_to(
+        &mut self,
         step: &mut Step,
-        caller: &Caller,
-    ) -> Result<collab::Sent, Denial> {
-        let sent = conversation.send(step, &caller.session, &self.draft)?;
-        let (_, receiver) = conversation.as_party(step.world, &caller.session)?;
-        if receiver.who != self.to {
-            receiver.who = self.to.clone();
+        session: &SessionId,
+        to: Author,
+        draft: &MessageDraft,
+    ) -> Result<Sent, Failure> {
+        let sent = self.send(step, session, draft)?;
+        let (_, receiver) = self.as_party(step.world, session)?;
+        if receiver.who != to {
+            receiver.who = to.clone();
             step.save();
         }
-        Ok(collab::Sent::Direct(Sent { receiver: self.to, ..sent }))
+        Ok(Sent { receiver: to, ..sent })
     }
-}
 
-impl Conversation {
     pub(crate) fn send(
         &mut self,
         step: &mut Step,

@@ -36,7 +36,7 @@ use crate::{
 };
 pub use addressing::{Receiver, addressees, find};
 pub use idle::TurnEnded;
-pub use mail::{SendDirect, Sent, may_write};
+pub use mail::{Sent, may_write};
 use party::Party;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub(crate) fn no_ledger() -> Failure {
 }
 
 impl Conversation {
-    fn new(sender: Author, receiver: Author) -> Self {
+    pub(crate) fn new(sender: Author, receiver: Author) -> Self {
         Self { parties: [Party::new(sender), Party::new(receiver)], has_ended: false }
     }
 

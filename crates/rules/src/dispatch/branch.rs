@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     delivery::Urgency,
-    git::{Commit, GroupRefs},
-    landing::{Cause, JobId},
+    git::{Commit, Diffstat, GroupRefs},
+    ids::JobId,
     notice::Event,
     task_status::TaskStatus,
-    text::Text,
+    text::Cause,
     to_json,
 };
 
@@ -18,9 +18,6 @@ use crate::{
     step::Step,
     summary::{Landing, LandingPhase},
 };
-
-/// What `git diff --stat` says, for the first of the files.
-pub type Diffstat = Text<2_000>;
 
 /// The master's repository, as it was when the group's branch was to start.
 #[derive(Clone, Debug)]

@@ -4,11 +4,12 @@ use waystation_protocol::{
     delivery::Urgency,
     dispatch::DispatchMsg,
     error::{Code, Failure},
-    ids::SeatId,
-    landing::{Action, Cause, CheckOrder, Job, JobId, JobOutcome, Rejection},
+    ids::{JobId, SeatId},
+    landing::{Action, CheckOrder, Job, JobOutcome, Rejection},
     notice::{Event, Notice},
     spending::{Trouble, TroubleKind},
     task_status::TaskStatus,
+    text::Cause,
 };
 
 use super::{

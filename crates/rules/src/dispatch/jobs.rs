@@ -4,8 +4,8 @@
 use waystation_protocol::{
     delivery::Urgency,
     dispatch::DispatchMsg,
-    ids::SessionId,
-    landing::{Job, JobId, JobOutcome, Rejection},
+    ids::{JobId, SessionId},
+    landing::{Job, JobOutcome, Rejection},
     notice::{Event, Notice},
     task::TaskId,
 };

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use waystation_protocol::{
     delivery::Urgency,
-    git::Commit,
-    landing::{Cause, Rejection},
+    git::{Commit, Diffstat},
+    landing::Rejection,
     notice::{Event, Notice},
     task::TaskId,
+    text::Cause,
     to_json,
 };
 
-use super::{Group, branch::Diffstat, replication::Leader};
+use super::{Group, replication::Leader};
 use crate::{
     step::Step,
     summary::{Landing, LandingPhase},

@@ -7,11 +7,10 @@ use waystation_protocol::{
     delivery::{Stage, Urgency, Why},
     error::{Code, Failure},
     ids::{MsgId, SeatId, SessionId, StationId},
-    landing::Check,
     mail::{Author, Letter, Message, MessageType},
     peer::{Mail, Payload, Refusal},
     session::Role,
-    task::Work,
+    task::{Check, Work},
     task_status::TaskStatus,
     text::check_escapes,
 };

@@ -65,7 +65,7 @@ use crate::{
     view::CollabView,
     world::World,
 };
-pub use branch::{BranchStart, Diffstat};
+pub use branch::BranchStart;
 pub use candidates::ScanRow;
 pub use claims::ClaimResult;
 pub use landing::LandingOutcome;

@@ -6,11 +6,10 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::SeatId,
-    landing::Check,
     mail::{Message, MessageType},
     notice::{Event, Notice},
     session::Presence,
-    task::{DependencyResult, List, TaskId, Work, items},
+    task::{Check, DependencyResult, List, TaskId, Work, items},
     task_status::TaskStatus,
     text::{Body, Name, clip},
 };

@@ -7,12 +7,11 @@ use waystation_protocol::{
     glob::Glob,
     ids::{SeatId, SessionCode, SessionId},
     is_false,
-    landing::Cause,
     session::{Interactivity, Presence},
     spending::{TroubleKind, Usd},
     task::{Evidence, List, Point, TaskId},
     task_status::TaskStatus,
-    text::{Body, Name},
+    text::{Body, Cause, Name},
 };
 
 use super::{Group, state::Worker};

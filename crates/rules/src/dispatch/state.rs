@@ -7,11 +7,10 @@ use waystation_protocol::{
     dispatch::{ClaimFailure, Grant, GroupInfo, GroupStatus, LeaveReason, WorkerSite},
     git::Commit,
     ids::{ClaimId, CollabId, SeatId, SessionId, StationId},
-    landing::CheckCommand,
     mail::Author,
     session::Interactivity,
     spending::{Trouble, Usd},
-    task::TaskId,
+    task::{CheckCommand, TaskId},
     text::{Body, Name, Topic},
     time::Timestamp,
 };

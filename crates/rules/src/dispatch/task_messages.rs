@@ -6,10 +6,9 @@ use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
     ids::SeatId,
-    landing::Check,
     mail::{Message, MessageType},
     notice::{Event, Notice},
-    task::{Point, TaskId, items},
+    task::{Check, Point, TaskId, items},
     task_status::TaskStatus,
 };
 

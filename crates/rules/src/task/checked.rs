@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     git::{Commit, TASK_BRANCHES},
-    ids::{Nonce, SeatId},
-    landing::{CheckCommand, Doubt, JobId, Rejection, Verified},
+    ids::{JobId, Nonce, SeatId},
+    landing::{Doubt, Rejection, Verified},
+    task::CheckCommand,
     task_status::{Move, TaskStatus},
     text::Name,
 };

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, bail};
 use waystation_protocol::{
-    git::{Commit, GroupRefs},
-    landing::Cause,
+    git::{Commit, Diffstat, GroupRefs},
+    text::Cause,
 };
-use waystation_rules::dispatch::{BranchStart, Diffstat, LandingOutcome};
+use waystation_rules::dispatch::{BranchStart, LandingOutcome};
 
 use super::{Git, sample_of_history};
 

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::task::spawn_blocking;
 use waystation_protocol::{
     git::{Commit, PackInfo},
-    landing::Cause,
+    text::Cause,
 };
 use waystation_rules::dispatch::{BranchStart, LandingOutcome};
 

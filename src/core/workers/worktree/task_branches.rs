@@ -8,7 +8,8 @@ use std::{
 use anyhow::ensure;
 use waystation_protocol::{
     git::{Commit, GroupRefs},
-    landing::{Files, Job, JobId},
+    ids::JobId,
+    landing::{Files, Job},
     text::Name,
 };
 
