@@ -132,6 +132,10 @@ fn soak() {
             if collab == &group {
                 let kind = if at == 0 { "task" } else { "result" };
                 message = json!({"collabId": collab, "type": kind, "taskId": format!("T{at}-{}", random_range(0..20))});
+                // A task for any worker may wait in the queue, and its result then names no receiver.
+                if at == 0 {
+                    message["toSessionIds"] = json!(["all"]);
+                }
             }
             message["files"] = json!((random_range(0..50) == 0).then_some(["notes"]));
             if Some(at) != absent {

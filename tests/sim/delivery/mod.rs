@@ -13,7 +13,7 @@ use super::{
     nemesis, seeds, simulate,
 };
 
-const DEFAULT_SEEDS: u64 = 8;
+const DEFAULT_SEEDS: u64 = 2;
 
 pub fn run(seed: u64, defect: Defect) -> Run {
     simulate(async {

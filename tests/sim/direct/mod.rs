@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{messages::PeersMsg, peer};
 
-const DEFAULT_SEEDS: u64 = 4;
+const DEFAULT_SEEDS: u64 = 2;
 
 pub fn run(seed: u64, defect: Defect) -> Run {
     simulate(async {

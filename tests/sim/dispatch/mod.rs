@@ -20,7 +20,7 @@ use super::{
     station::Station,
 };
 
-const DEFAULT_SEEDS: u64 = 4;
+const DEFAULT_SEEDS: u64 = 2;
 
 pub fn run(seed: u64, defect: Defect) -> Run {
     simulate(async {

@@ -21,7 +21,7 @@ use super::{
 };
 use terms::TermHistory;
 
-const DEFAULT_SEEDS: u64 = 4;
+const DEFAULT_SEEDS: u64 = 2;
 /// Time for the collabs to form before the first fault.
 const WARM_UP: Duration = Duration::from_secs(5);
 

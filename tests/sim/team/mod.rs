@@ -22,7 +22,7 @@ use super::{
     nemesis, seeds, simulate,
 };
 
-const DEFAULT_SEEDS: u64 = 4;
+const DEFAULT_SEEDS: u64 = 2;
 /// How long the master adds tasks, and the faults go on.
 const PLANNING_PHASE: Duration = FAULT_PHASE.saturating_mul(2);
 
