@@ -70,7 +70,7 @@ can_fail! {
     an_ack_before_the_commit:
         NothingLost in delivery from 0 with Core(Bug::AckBeforeCommit);
     mail_that_does_not_follow_the_role:
-        NothingLost in governance from 5 with Core(Bug::NoForwarding);
+        NothingLost in governance from 7 with Core(Bug::NoForwarding);
     a_failure_without_a_cause:
         TrueCause in delivery from 0 with Core(Bug::RefuseMail);
     mail_that_fails_after_the_faults:
@@ -93,11 +93,11 @@ can_fail! {
         DirectoryMatchesStore in delivery from 0 with Tampering("UPDATE station SET trust = 'blocked'");
 
     direct_mail_that_is_acknowledged_before_its_commit:
-        NothingLost in direct from 0 with Core(Bug::AckBeforeCommit);
+        NothingLost in direct from 3 with Core(Bug::AckBeforeCommit);
     direct_mail_that_is_taken_again:
         AtMostOnce in direct from 0 with Core(Bug::NoDeduplication);
     mail_that_enters_an_inbox_without_consent:
-        NobodyGains in direct from 0 with Trigger(DELIVER_WHAT_IS_WITHHELD);
+        NobodyGains in direct from 3 with Trigger(DELIVER_WHAT_IS_WITHHELD);
 
     a_manager_who_ignores_a_takeover:
         OneManager in governance from 3 with Core(Bug::IgnoreTakeovers);
