@@ -37,7 +37,7 @@ impl TaskBranch {
         if status.branch.as_ref() != Some(&self.name) {
             return rejected(Rejection::OffBranch);
         }
-        status.changed.extend(inspect::hidden_changes(&self.git, &self.git.unwatched()?)?);
+        status.changed.extend(inspect::hidden_changes(&self.git)?);
         if status.is_clean() && !self.git.is_ancestor(&self.base, &status.head)? {
             if let Some(conflicts) = self.merge_base_in()? {
                 return rejected(Rejection::Conflict(conflicts, self.base.clone()));

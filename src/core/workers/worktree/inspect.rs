@@ -91,7 +91,7 @@ fn examine_files(
     // The flags outrank the user's settings, which could hide either kind of change.
     let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"];
     found.has_changes |= !checkout.run(&status)?.is_empty();
-    found.has_changes |= !hidden_changes(checkout, &checkout.unwatched()?)?.is_empty();
+    found.has_changes |= !hidden_changes(checkout)?.is_empty();
 
     let index = checkout.index()?;
     for entry in &index {
@@ -106,10 +106,10 @@ fn examine_files(
     list_untracked(checkout.folder(), source.folder(), &index, top, found)
 }
 
-/// Those of the `unwatched` files that differ from what git has stored.
-pub fn hidden_changes(checkout: &Git, unwatched: &[String]) -> anyhow::Result<Vec<String>> {
+/// The files that differ from what git has stored, although `git status` does not show them.
+pub fn hidden_changes(checkout: &Git) -> anyhow::Result<Vec<String>> {
     let mut changed = Vec::new();
-    for path in unwatched.iter().filter(|path| checkout.folder().join(path).is_file()) {
+    for path in checkout.unwatched()?.iter().filter(|path| checkout.folder().join(path).is_file()) {
         let stored = checkout.run(&["rev-parse", &format!(":0:{path}")])?;
         if checkout.run(&["hash-object", "--", path])? != stored {
             changed.push(path.clone());
