@@ -143,6 +143,24 @@ fn an_unchecked_task_neither_rides_along_nor_switches_the_check_off() {
 }
 
 #[test]
+fn a_task_for_several_workers_waits_while_it_could_land_with_one_in_review() {
+    let plan = plan_checked_by(CHECK);
+    let [first, second] = ["first", "second"].map(|name| plan.spawn(name));
+    plan.send("task", "A", json!({"paths": ["a"], "toSessionIds": ["first"]}));
+    first.does("A", &writes("stray", "fine"));
+    plan.reaches("A", "review");
+    let for_all = plan.send("task", "U", json!({"check": "none", "toSessionIds": ["all"]}));
+    assert_eq!(for_all["task"]["status"], "unassigned");
+
+    plan.send("accept", "A", json!({}));
+    for worker in [first, second] {
+        worker.does("U", &writes("notes", "fine"));
+    }
+    plan.reaches("U", "done");
+    assert_eq!(plan.landed(), "stray");
+}
+
+#[test]
 fn a_file_that_only_the_last_branch_ignored_is_set_aside_and_does_not_land() {
     let plan = plan_checked_by(CHECK);
     let daemon = "printf '#!/bin/sh\\nsleep 70 &\\n' > .git/hooks/post-checkout; chmod +x .git/hooks/post-checkout";

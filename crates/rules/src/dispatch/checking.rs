@@ -38,6 +38,17 @@ impl Group {
             || self.state.workers.get(worker).is_some_and(|worker| worker.has_left_its_branch)
     }
 
+    /// A task for several workers gets no branch of its own. So it waits while one of their worktrees
+    /// may be on the branch of a task that can still land.
+    pub(super) fn could_land_with_another(&self, task: &Task, to: &[SeatId]) -> bool {
+        let can_land_from_there = |other: &Task| {
+            other.id != task.id
+                && other.checked().is_some()
+                && other.attempt().is_some_and(|attempt| to.contains(&attempt.worker))
+        };
+        to.len() > 1 && self.table.open().any(can_land_from_there)
+    }
+
     /// Passes if a checked task can go to these workers. None at all means any free worker.
     pub(super) fn check_checkers(&self, to: &[SeatId]) -> Result<(), Failure> {
         let problem = match to {

@@ -118,7 +118,10 @@ impl Group {
         } else if has_its_branch && to.iter().all(goes_on) {
             false
         } else {
-            self.needs_branch(task, to) || self.is_over_budget() || is_in_trouble
+            self.needs_branch(task, to)
+                || self.could_land_with_another(task, to)
+                || self.is_over_budget()
+                || is_in_trouble
         }
     }
 
@@ -305,7 +308,10 @@ impl Leader<'_> {
                     !self.needs_branch(task, to) || self.table.held_by(seat).next().is_none();
                 has_worktree && step.has_room(seat.station, to.len()) && self.is_available(seat)
             };
-            let can_start = is_due && !to.is_empty() && to.iter().all(can_take_it);
+            let can_start = is_due
+                && !to.is_empty()
+                && to.iter().all(can_take_it)
+                && !self.could_land_with_another(task, to);
 
             if can_start && self.overlapping(task).next().is_none() {
                 started.push((id, self.start(step, task.clone(), to.to_vec())));
