@@ -19,6 +19,11 @@ pub(super) struct Asker {
 }
 
 impl SessionActor {
+    /// The conversation and the message of each send that waits.
+    pub(super) fn open_questions(&self) -> Vec<(CollabId, MsgId)> {
+        self.askers.iter().map(|asker| (asker.conversation, asker.question)).collect()
+    }
+
     /// Serves the waiting sends in the order in which they were made. Each letter answers one of them.
     pub(super) async fn answer_askers(&mut self, cx: &mut Cx<Self>) {
         for asker in std::mem::take(&mut self.askers) {

@@ -124,10 +124,17 @@ impl SessionActor {
     async fn push(&mut self, cx: &mut Cx<Self>) {
         let id = self.id.clone();
         let in_transit = self.in_transit();
+        let questions = self.open_questions();
         let hub = self.hub.clone();
         let bundled = self.hub.update(Durability::Lazy, move |tx| {
+            // An answer may have been stored since the waiting sends were served. Its arrival starts
+            // another pump, which gives it to its send.
+            let mut left_out = in_transit.clone();
+            for (conversation, question) in &questions {
+                left_out.extend(inbox::answers(tx, &id, *conversation, *question)?);
+            }
             let mut waiting = inbox::backlog(tx, &id, Stage::AtStation)?;
-            waiting.retain(|(cursor, _)| !in_transit.contains(cursor));
+            waiting.retain(|(cursor, _)| !left_out.contains(cursor));
             if waiting.iter().all(|(_, urgency)| *urgency != Urgency::Wake) {
                 return Ok(None);
             }

@@ -197,8 +197,8 @@ struct Bridge {
     hub: Arc<ArcSwapOption<Hub>>,
     clock: SimClock,
     queue: mpsc::UnboundedReceiver<Request>,
-    /// The calls without an answer, which are repeated to the next core.
-    open: BTreeMap<CallId, Request>,
+    /// The calls without an answer, which are repeated to the next core, and when each began.
+    open: BTreeMap<CallId, (Request, Instant)>,
     pushes: PushLog,
     rng: Rng,
 }
@@ -231,7 +231,8 @@ impl Bridge {
                 biased;
                 frame = core.expect() => frame?,
                 Some((call, reply)) = self.queue.recv(), if is_attached => {
-                    self.open.insert(call.id, (Call { repeat: true, ..call.clone() }, reply));
+                    let repeat = Call { repeat: true, ..call.clone() };
+                    self.open.insert(call.id, ((repeat, reply), Instant::now()));
                     core.send(&ToCore::Call(call)).await?;
                     continue;
                 }
@@ -239,18 +240,21 @@ impl Bridge {
             match frame {
                 ToClient::Attached => {
                     is_attached = true;
-                    for (call, _) in self.open.values() {
+                    for ((call, _), _) in self.open.values() {
                         core.send(&ToCore::Call(call.clone())).await?;
                     }
                 }
                 ToClient::Reply { call, result, lease } => {
-                    let (_, reply) = self.open.remove(&call).expect("a reply answers an open call");
+                    let ((_, reply), began) =
+                        self.open.remove(&call).expect("a reply answers an open call");
                     let result: Value = serde_json::from_str(&result.json)?;
                     // An answer that a send returns is put before the model in place of a push.
+                    // It is dated from the start of the wait, because a fault since then may have kept
+                    // the core from knowing that the call waits.
                     if let Ok(msg_id) = serde_json::from_value(result["reply"]["msgId"].clone()) {
                         let answer =
                             Push { from: None, text: String::new(), msg_ids: vec![msg_id] };
-                        self.pushes.lock().unwrap().push((answer, Instant::now()));
+                        self.pushes.lock().unwrap().push((answer, began));
                     }
                     let _ = reply.send(result);
                     if let Some(lease) = lease {

@@ -18,6 +18,7 @@ impl Mail {
         for (push, at) in client.timed_pushes() {
             pushes.extend(push.msg_ids.iter().map(|id| (id.to_string(), at)));
         }
+        pushes.sort_by_key(|(_, at)| *at);
         Self { pushes, inbox: client.inbox().await }
     }
 

@@ -253,8 +253,19 @@ impl Mode for Conversation {
         }
     }
 
-    /// The sender of mail is told through its receipt, and nothing else has to follow.
-    fn bounced(&mut self, _: &mut Step, _: StationId, _: Payload, _: Refusal) {}
+    /// Withheld mail is in no inbox, so only its receipt tells the sender that it has failed. Such a
+    /// receipt is posted again when it expires, for as long as the stations are paired.
+    fn bounced(&mut self, step: &mut Step, station: StationId, payload: Payload, refusal: Refusal) {
+        if let Payload::Receipts { mut receipts } = payload
+            && refusal == Refusal::Expired
+            && step.world.is_own(station)
+        {
+            receipts.retain(|receipt| receipt.stage.is_failure());
+            if !receipts.is_empty() {
+                step.post(station, Payload::Receipts { receipts });
+            }
+        }
+    }
 
     fn observe(&mut self, step: &mut Step) {
         self.settle(step);
