@@ -35,8 +35,12 @@ fn a_plan_lands_on_one_branch_that_the_last_notice_merges() {
 
     let told = plan.told("dispatch-plan-finished");
     assert!(told.contains("2 files changed"), "{told}");
+    let branch = plan.branch();
+    let by_hand = format!("git switch -q {branch}; {}; git switch -q -", writes("unchecked", "x"));
+    shell(&worker.folder, &by_hand);
     shell(&repository, told.rsplit(": ").next().unwrap());
     assert!(repository.join("api").exists());
+    assert!(!repository.join("unchecked").exists());
     plan.boss.ok("ws_end_collab", json!({"collabId": plan.created["collabId"]}));
     until("only the group's branch is left", || {
         shell(&repository, "git branch --list 'ws*'") == text(&plan.created["branch"])

@@ -151,6 +151,8 @@ fn a_task_for_several_workers_waits_while_it_could_land_with_one_in_review() {
     plan.reaches("A", "review");
     let for_all = plan.send("task", "U", json!({"check": "none", "toSessionIds": ["all"]}));
     assert_eq!(for_all["task"]["status"], "unassigned");
+    let nameless = json!({"collabId": plan.created["collabId"], "type": "task", "text": "more"});
+    assert_eq!(plan.boss.call("ws_send_message", nameless)["code"], "invalid-task-id");
 
     plan.send("accept", "A", json!({}));
     for worker in [first, second] {

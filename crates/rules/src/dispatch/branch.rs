@@ -39,7 +39,9 @@ pub(super) struct Branch {
     pub start: Commit,
     /// Its newest commit. The ref moves first, so it has all that this says.
     pub head: Commit,
-    /// From `start` to `head`.
+    /// The commit that landed last. Any after it have passed no check.
+    pub checked: Option<Commit>,
+    /// From `start` to `checked`.
     pub diffstat: Option<Diffstat>,
     pub landed: usize,
     pub last_job: JobId,
@@ -75,6 +77,7 @@ impl Leader<'_> {
             repository: start.repository,
             start: start.head.clone(),
             head: start.head,
+            checked: None,
             diffstat: None,
             landed: 0,
             last_job: JobId::default(),
@@ -125,10 +128,10 @@ impl Leader<'_> {
                 text += &format!(" {label}: {}.", listed(&ids));
             }
         }
-        if let Some(diffstat) = &branch.diffstat {
+        // The command names the commit, because a worker could add unchecked ones to the branch.
+        if let (Some(diffstat), Some(checked)) = (&branch.diffstat, &branch.checked) {
             text += &format!(
-                " It should be at {:.12}, with this diffstat: {} Nothing is merged yet. In your user's checkout, this merges it: git merge {name}",
-                branch.head,
+                " Their diffstat: {} Nothing is merged yet. In your user's checkout, this merges exactly what was checked: git merge {checked} -m \"Merge {name}\"",
                 to_json(diffstat)
             );
         }

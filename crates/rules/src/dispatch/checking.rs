@@ -41,12 +41,29 @@ impl Group {
     /// A task for several workers gets no branch of its own. So it waits while one of their worktrees
     /// may be on the branch of a task that can still land.
     pub(super) fn could_land_with_another(&self, task: &Task, to: &[SeatId]) -> bool {
-        let can_land_from_there = |other: &Task| {
-            other.id != task.id
-                && other.checked().is_some()
-                && other.attempt().is_some_and(|attempt| to.contains(&attempt.worker))
-        };
-        to.len() > 1 && self.table.open().any(can_land_from_there)
+        to.len() > 1 && self.can_land_from(to).any(|other| other.id != task.id)
+    }
+
+    /// The checked tasks that may still land from the worktree of one of these workers.
+    fn can_land_from(&self, workers: &[SeatId]) -> impl Iterator<Item = &Task> {
+        self.table.open().filter(|task| {
+            let worker = task.attempt().map(|attempt| &attempt.worker);
+            let is_there = worker.is_some_and(|worker| workers.contains(worker))
+                || task.holders().any(|holder| workers.contains(holder));
+            task.checked().is_some() && is_there
+        })
+    }
+
+    /// A task with no id can neither wait nor have a branch, so its commits would land with the
+    /// checked task on whose branch the worktree is.
+    pub(super) fn check_nameless_task(&self, to: &[SeatId]) -> Result<(), Failure> {
+        let Some(open) = self.can_land_from(to).next() else { return Ok(()) };
+        Err(Code::InvalidTaskId
+            .because(format!(
+                "A task needs a taskId while its worker has the checked task {}.",
+                open.id
+            ))
+            .hint("Give it one. To add to that task, send type reply."))
     }
 
     /// Passes if a checked task can go to these workers. None at all means any free worker.

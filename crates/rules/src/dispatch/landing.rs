@@ -113,7 +113,8 @@ impl Leader<'_> {
                 return;
             }
             LandingOutcome::Landed(diffstat) => {
-                branch.head = landing.to;
+                branch.head = landing.to.clone();
+                branch.checked = Some(landing.to);
                 branch.diffstat = diffstat;
                 branch.landed += 1;
                 branch.obstacle = None;

@@ -98,6 +98,10 @@ impl Group {
                         "A task needs a taskId to have dependsOn, paths or a check, or to go to any worker.",
                     ));
                 }
+                None if kind == MessageType::Task => {
+                    self.check_nameless_task(&to)?;
+                    None
+                }
                 Some(task)
                     if kind == MessageType::Task && (is_for_any || self.must_wait(&task, &to)) =>
                 {
