@@ -7,6 +7,7 @@ use std::{
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use waystation_protocol::{
+    ask::Ask,
     dispatch::Trust,
     ids::{CollabId, SeatId, SessionId, StationId},
     time::Timestamp,
@@ -77,6 +78,8 @@ pub struct Directory {
     pub led_groups: Table<CollabId, LedGroup>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
+    /// The open asks of this station and of the paired ones, oldest first. Written by their actor.
+    pub asks: ArcSwap<Vec<Arc<Ask>>>,
     /// Written by discovery.
     pub discovery_port: ArcSwap<Port>,
     /// Written by the parent of the peers.
@@ -94,6 +97,10 @@ impl Directory {
 
     pub fn is_paired(&self, station: StationId) -> bool {
         self.stations.get(&station).is_some_and(|known| known.paired.is_some())
+    }
+
+    pub fn paired(&self) -> Vec<StationId> {
+        self.stations.all().keys().copied().filter(|id| self.is_paired(*id)).collect()
     }
 
     /// Whether the station is neither trusted nor part of anything that a person here has begun.

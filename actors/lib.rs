@@ -3,6 +3,7 @@
 //! This library is internal. The public interface is the tools, the command line, the config file,
 //! the hooks and the peer protocol.
 
+mod asks;
 mod collab;
 mod directory;
 mod discovery;

@@ -17,15 +17,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
+    ask::Ask,
     config::{Config, ConfigError, Launcher},
     dispatch::{SpawnRequest, WorkerSite},
     git::{Commit, GroupRefs, PackInfo},
     ids::{CollabId, KeyFileId, ReportId, SessionId, StationId},
     ipc::HookReport,
     landing::{Job, JobOutcome},
+    order::WorkerLog,
     signed::Signer,
     spending::{ConversationId, TurnEnd},
     status_file::StatusFile,
+    text::Name,
     time::Timestamp,
     worktree::KeptWorktree,
 };
@@ -239,7 +242,7 @@ pub trait Cleanup: Send + Sync {
     ) -> BoxFuture<'static, io::Result<usize>>;
 }
 
-/// Spawned workers, their worktrees, and the room for more.
+/// Spawned workers, their worktrees, the room for more, and the person's `notifyCommand`.
 pub trait Processes: Send + Sync {
     /// Makes a worker's folder ready, or says why it cannot be. It waits for any processes that the
     /// worker had under an earlier core to end.
@@ -259,6 +262,12 @@ pub trait Processes: Send + Sync {
     fn remove_worktree_report(&self, worker: &SessionId);
 
     fn resources(&self) -> BoxFuture<'static, Resources>;
+
+    /// The end of the newest log of a worker with this name or code. None if there is no such log.
+    fn worker_log(&self, worker: Name) -> BoxFuture<'static, io::Result<Option<WorkerLog>>>;
+
+    /// Runs `command` with the ask as its input. It ends within a limit, and logs its own failure.
+    fn notify(&self, command: Vec<String>, ask: Arc<Ask>) -> BoxFuture<'static, ()>;
 }
 
 /// The memory's store, and the reports of hooks that wait for it.

@@ -38,6 +38,8 @@ pub struct StatusFiles {
     hub: Hub,
     /// What the files say now. None if that is unknown, as after a core was killed.
     written: Option<Rows>,
+    /// The count of asks in those files.
+    asks: usize,
     tallies: Tallies,
 }
 
@@ -49,7 +51,7 @@ impl Actor for StatusFiles {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         cx.me.tell(Outdated);
-        Ok(Self { hub, written: None, tallies: Tallies::new() })
+        Ok(Self { hub, written: None, asks: 0, tallies: Tallies::new() })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, Outdated: Outdated) -> Result<(), Fault> {
@@ -99,13 +101,15 @@ impl StatusFiles {
     async fn write(&mut self, rows: Rows) {
         let hub = &self.hub;
         let before = self.written.as_ref();
-        if before == Some(&rows) {
+        let asks = hub.directory.asks.load().len();
+        let has_same_asks = std::mem::replace(&mut self.asks, asks) == asks;
+        if before == Some(&rows) && has_same_asks {
             return;
         }
 
-        let changed = rows
-            .iter()
-            .filter(|(id, rows)| before.and_then(|before| before.get(*id)) != Some(rows));
+        let changed = rows.iter().filter(|(id, rows)| {
+            !has_same_asks || before.and_then(|before| before.get(*id)) != Some(rows)
+        });
         let status_files = changed.map(|(id, rows)| StatusFile {
             v: 1,
             session_id: id.clone(),
@@ -113,6 +117,7 @@ impl StatusFiles {
             identity_name: hub.config().identity_name.clone(),
             updated_at: hub.time().now(),
             collabs: rows.clone(),
+            asks,
         });
 
         let open = rows.keys().cloned().collect();

@@ -13,6 +13,7 @@ use waystation_store::{outbox, scratch::Scratch};
 
 use crate::{
     Env,
+    asks::Asks,
     collab::Collabs,
     discovery::Discovery,
     files::Files,
@@ -38,6 +39,8 @@ const LINGER: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Dura
 const SETTLE: Duration = Duration::from_millis(500);
 /// How long undelivered mail keeps a core without clients alive.
 const MAIL_LINGER: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long a look at the asks keeps the core alive. A browser may poll a hidden tab once a minute.
+const CONSOLE_LINGER: Duration = Duration::from_secs(90);
 /// The wait before asking again, when the store could not say whether mail is waiting.
 const STORE_RETRY: Duration = Duration::from_secs(30);
 
@@ -103,6 +106,8 @@ pub enum Timer {
     Linger,
     /// Undelivered mail has kept the core alive for long enough.
     MailLinger,
+    /// The person last looked at the asks a while ago.
+    ConsoleLinger,
     /// Exit, unless there is a reason to stay.
     Exit,
 }
@@ -150,6 +155,7 @@ impl Actor for Supervisor {
         launch::<Mirror>(cx, &hub.mirror, &hub).await?;
         launch::<StatusFiles>(cx, &hub.status_files, &hub).await?;
         launch::<Memory>(cx, &hub.memory, &hub).await?;
+        launch::<Asks>(cx, &hub.asks, &hub).await?;
         launch::<Janitor>(cx, &hub.janitor, &hub).await?;
         launch::<Gateway>(cx, &hub.gateway, &hub).await?;
         Ok(Self { hub, lifetime, clients: 0, workers: 0 })
@@ -167,6 +173,7 @@ impl Actor for Supervisor {
             }
             SupervisorMsg::Reconsider if self.clients == 0 => cx.arm(Timer::Exit, Due::In(SETTLE)),
             SupervisorMsg::Reconsider => {}
+            SupervisorMsg::Watched => cx.arm(Timer::ConsoleLinger, Due::In(CONSOLE_LINGER)),
             SupervisorMsg::Health(reply) => reply.send(self.health(cx).await),
             SupervisorMsg::Workers(count) => {
                 self.workers = count;
@@ -235,6 +242,7 @@ impl Supervisor {
     ) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
         let may_wait_for_mail = cx.is_armed(&Timer::MailLinger);
+        let has_own_asks = self.hub.directory.asks.load().iter().any(|ask| ask.home == self.hub.id);
         let reason = if self.lifetime == Lifetime::UntilStopped {
             "it runs in the foreground".into()
         } else if self.lifetime == Lifetime::Service {
@@ -253,6 +261,10 @@ impl Supervisor {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_LINGER))
         } else if self.hub.directory.interests.load().is_handing_over && may_wait_for_mail {
             format!("a collab awaits its next manager, for {} at most", spoken(MAIL_LINGER))
+        } else if has_own_asks && !self.hub.directory.paired().is_empty() && may_wait_for_mail {
+            format!("a paired station may answer an ask, for {} at most", spoken(MAIL_LINGER))
+        } else if cx.is_armed(&Timer::ConsoleLinger) {
+            "its asks are being watched".into()
         } else if sessions.values().any(|session| session.kind == SessionKind::Client) {
             "a closed session may still return".into()
         } else if cx.is_armed(&Timer::Linger) {

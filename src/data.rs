@@ -76,6 +76,7 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         root.core_file(),
         root.socket_file(),
         root.viewer_file(),
+        root.viewer_key_file(),
     ]);
     files.extend(workers::worktree::record::files(root));
     files.extend(workers::workplace::locks(root));

@@ -125,6 +125,10 @@ impl DataRoot {
         self.run_dir().join("core.sock")
     }
 
+    pub fn viewer_key_file(&self) -> PathBuf {
+        self.run_dir().join("viewer.key")
+    }
+
     pub fn viewer_file(&self) -> PathBuf {
         self.run_dir().join("viewer.json")
     }

@@ -1,5 +1,7 @@
 //! What things are called for people, in English and in Chinese.
 
+use std::time::Duration;
+
 use waystation_protocol::{
     config::Language,
     delivery::{Stage, Why},
@@ -8,9 +10,12 @@ use waystation_protocol::{
     mail::MessageType,
     memory::{Kind, Status, Strength},
     mode::ModeName,
+    person::{Interface, Verb},
     session::{Presence, Role},
+    spending::TroubleKind,
     task_status::TaskStatus,
     term::Via,
+    time::spoken,
 };
 
 /// The language that text is shown in. Unlike the setting [`Language`], it is never `auto`.
@@ -45,6 +50,17 @@ impl UiLanguage {
     pub fn counted(self, count: usize, english: &str, chinese: &str) -> String {
         let plural = if count == 1 { "" } else { "s" };
         self.pick(format!("{count} {english}{plural}"), format!("{count} {chinese}"))
+    }
+
+    /// `span` as people say it: whole seconds, or whole minutes from an hour on.
+    pub fn duration(self, span: Duration) -> String {
+        let seconds = span.as_secs();
+        let chinese = match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+            (0, 0, seconds) => format!("{seconds} 秒"),
+            (0, minutes, seconds) => format!("{minutes} 分 {seconds} 秒"),
+            (hours, minutes, _) => format!("{hours} 小时 {minutes} 分"),
+        };
+        self.pick(spoken(span).to_string(), chinese)
     }
 }
 
@@ -200,6 +216,30 @@ named! {
         Pending => "waits for confirmation", "待确认";
         Erased => "erased", "已抹除";
         Expired => "withdrawn", "已撤回";
+    }
+    Verb {
+        Answered => "Answered", "已回答";
+        Allowed => "Allowed", "已同意";
+        Denied => "Declined", "已拒绝";
+        Retried => "Sent again", "已重新派发";
+        Cancelled => "Cancelled", "已取消";
+        Accepted => "Accepted", "已验收";
+        Released => "Released", "已释放";
+        Wrote => "Wrote to", "已发消息给";
+        Dismissed => "Dismissed", "已忽略";
+        Recorded => "Recorded", "已记录";
+        Retracted => "Retracted", "已撤回";
+        Erased => "Erased", "已抹除";
+        Imported => "Imported", "已导入";
+    }
+    Interface {
+        Command => "command line", "命令行";
+        Viewer => "viewer", "观察窗";
+    }
+    TroubleKind {
+        OutOfBudget => "is out of budget", "的预算已用完";
+        ApiError => "was hit by an API error", "遇到了 API 错误";
+        WorktreeFailed => "cannot use its worktree", "无法使用它的工作树";
     }
     Strength {
         Inferred => "inferred", "推断";

@@ -178,7 +178,11 @@ impl Collabs {
             _ => None,
         };
         let concerned = self.summaries.values().filter(|summary| match &query {
-            PeerQuery::Scan {} | PeerQuery::Pair { .. } | PeerQuery::Workplaces {} => false,
+            PeerQuery::Scan {}
+            | PeerQuery::Pair { .. }
+            | PeerQuery::Workplaces {}
+            | PeerQuery::Ask(_)
+            | PeerQuery::Order(_) => false,
             PeerQuery::TakeoverVote(id) => summary.id == *id,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
                 !summary.state.has_ended()
@@ -202,7 +206,10 @@ impl Collabs {
             }
             match query {
                 PeerQuery::Scan {} => scanned,
-                PeerQuery::Pair { .. } | PeerQuery::Workplaces {} => None,
+                PeerQuery::Pair { .. }
+                | PeerQuery::Workplaces {}
+                | PeerQuery::Ask(_)
+                | PeerQuery::Order(_) => None,
                 PeerQuery::TakeoverVote(_) => Some(Response::Vote(Vote::NoSeat)),
                 PeerQuery::Find(_) | PeerQuery::Knock(..) => Some(Response::Found(found)),
             }

@@ -24,7 +24,17 @@ pub async fn request<R: Request<Target: Target>>(
     caller: R::Caller,
     request: R,
 ) -> Result<R::Reply, Failure> {
-    let call = CallId(hub.new_uuid());
+    request_as(hub, CallId(hub.new_uuid()), id, caller, request).await
+}
+
+/// The same, for a caller that may itself be asked again for that `call`.
+pub async fn request_as<R: Request<Target: Target>>(
+    hub: &Hub,
+    call: CallId,
+    id: CollabId,
+    caller: R::Caller,
+    request: R,
+) -> Result<R::Reply, Failure> {
     let message = |reply| {
         CollabsMsg::Call(
             id,

@@ -27,7 +27,7 @@ use crate::{
 };
 use actor::CollabActor;
 use admission::Admission;
-pub use asking::{group_for, overview, query, request};
+pub use asking::{group_for, overview, query, request, request_as};
 use groups::LedGroups;
 
 pub struct Collabs {

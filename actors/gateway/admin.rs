@@ -1,9 +1,9 @@
-//! What a person can ask of the core from the command line. No tool reaches any of it.
+//! What a person can ask of the core from the command line or the viewer. No tool reaches any of it.
 
 use std::collections::BTreeSet;
 
 use waystation_protocol::{
-    admin::{Admin, AdminAnswer, PeerRow, RunningWorker, StationSessions},
+    admin::{Admin, AdminAnswer, PeerRow, RunningWorker},
     config::HostPort,
     dispatch::{Grant, Trust},
     error::{Code, Failure},
@@ -12,10 +12,9 @@ use waystation_protocol::{
 use waystation_rules::{dispatch::ReadRunningWorkers, world::LinkState};
 
 use crate::{
-    collab, discovery,
+    asks, collab, discovery,
     hub::Hub,
     janitor::{self, purge},
-    memory::commands,
     messages::{CollabsMsg, HostEdit, PeersMsg, SupervisorMsg},
     peer,
 };
@@ -30,10 +29,16 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             return Ok(AdminAnswer::Stopping);
         }
         Admin::Workers => return running_workers(hub).await.map(AdminAnswer::Workers),
-        Admin::Memory { project, order } => {
-            return commands::run(hub, *project, *order).await.map(AdminAnswer::Written);
+        Admin::Memory { project, order, interface } => {
+            return asks::change_memory(hub, *project, *order, interface)
+                .await
+                .map(AdminAnswer::Written);
         }
-        Admin::Presence => return Ok(AdminAnswer::Presence(sessions_by_station(hub))),
+        Admin::Console { known } => return Ok(AdminAnswer::Console(asks::console(hub, &known))),
+        Admin::RefreshAsks => return asks::refresh(hub).await.map(|()| AdminAnswer::Done),
+        Admin::Order { station, interface, order } => {
+            return asks::submit(hub, station, interface, order).await.map(AdminAnswer::Order);
+        }
         Admin::Holdings => return purge::holdings(hub).await.map(AdminAnswer::Holdings),
         Admin::LeaveAll => return purge::leave_all(hub).await.map(AdminAnswer::Holdings),
         Admin::Discard { collab } => {
@@ -128,22 +133,6 @@ async fn probe(hub: &Hub, host: &str) -> Result<StationId, Failure> {
         }
         station => Ok(station),
     }
-}
-
-/// The sessions of this station, and of each station whose link is up.
-fn sessions_by_station(hub: &Hub) -> Vec<StationSessions> {
-    let world = hub.world();
-    let own = StationSessions {
-        station: hub.id,
-        sessions: world.sessions.iter().map(|(id, session)| session.card(id)).collect(),
-    };
-    let mut stations = vec![own];
-    for (id, link) in world.links.iter() {
-        if link.state == LinkState::Up {
-            stations.push(StationSessions { station: *id, sessions: link.sessions.clone() });
-        }
-    }
-    stations
 }
 
 fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {

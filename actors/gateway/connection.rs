@@ -20,8 +20,8 @@ use crate::{
     hub::Hub,
     memory::PendingOffer,
     messages::{
-        AttachOutcome, Client, CollabsMsg, ConnectionId, ConnectionMsg, GatewayMsg, MailLease,
-        SessionMsg, SessionsMsg,
+        AsksMsg, AttachOutcome, Client, CollabsMsg, ConnectionId, ConnectionMsg, GatewayMsg,
+        MailLease, SessionMsg, SessionsMsg,
     },
     net::Channel,
     runtime::{Actor, Cx, Fault, Kind, Mailbox, Reply},
@@ -47,6 +47,8 @@ pub struct Connection {
     leases: BTreeMap<LeaseId, MailLease>,
     /// What a hook has been given of the memory.
     offer: Option<PendingOffer>,
+    /// It is a hook that has an ask, which ends with the connection.
+    awaits_permission: bool,
     /// Cuts waits short when the core stops.
     stopping: CancellationToken,
     drained: Option<Reply<()>>,
@@ -68,6 +70,7 @@ impl Actor for Connection {
             calls: BTreeMap::new(),
             leases: BTreeMap::new(),
             offer: None,
+            awaits_permission: false,
             stopping: CancellationToken::new(),
             drained: None,
         })
@@ -132,6 +135,9 @@ impl Actor for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.detach();
+        if self.awaits_permission {
+            self.hub.asks.tell(AsksMsg::Outdated);
+        }
         self.hub.gateway.tell(GatewayMsg::Closed(self.id));
     }
 }
@@ -237,6 +243,18 @@ impl Connection {
                 cx.spawn(async move {
                     me.tell(match hooks::wait_hook(&hub, report).await {
                         Ok((answer, mail)) => ConnectionMsg::WaitEnded(answer, mail),
+                        // The hook connects again.
+                        Err(_) => ConnectionMsg::Close,
+                    });
+                });
+            }
+            ToCore::Permission(request) => {
+                self.awaits_permission = true;
+                let hub = self.hub.clone();
+                let me = cx.me.clone();
+                cx.spawn(async move {
+                    me.tell(match hooks::permission(&hub, request).await {
+                        Ok(closing) => ConnectionMsg::Send(ToClient::Permission { closing }),
                         // The hook connects again.
                         Err(_) => ConnectionMsg::Close,
                     });

@@ -2,6 +2,7 @@
 
 use waystation_memory::block;
 use waystation_protocol::{
+    ask::{Closing, PermissionRequest},
     ids::SessionId,
     ipc::{HookAnswer, HookEvent, HookReport, LeaseId},
     session::Wake,
@@ -13,7 +14,7 @@ use crate::{
     collab,
     hub::Hub,
     memory::{self, PendingOffer},
-    messages::{MailLease, SessionMsg, SessionsMsg},
+    messages::{AsksMsg, MailLease, SessionMsg, SessionsMsg},
     runtime::Gone,
     session::of_hook,
 };
@@ -95,6 +96,14 @@ pub async fn wait_hook(
 ) -> Result<(HookAnswer, Option<MailLease>), Gone> {
     let session = of_hook(hub, &report).await?.ok_or(Gone)?;
     hub.sessions.ask(|reply| SessionsMsg::To(session, SessionMsg::WaitHook(reply))).await
+}
+
+/// Lists a permission request as an ask, and waits until that has ended.
+pub async fn permission(hub: &Hub, request: PermissionRequest) -> Result<Closing, Gone> {
+    let report =
+        HookReport::bare(request.session.clone(), request.hook_key.clone(), HookEvent::ToolUsed);
+    let session = of_hook(hub, &report).await?.unwrap_or(report.session);
+    hub.asks.ask(|reply| AsksMsg::Permission(session, request.into(), reply)).await
 }
 
 /// Describes the session's part in dispatch, if `event` has taken that out of its context.

@@ -2,7 +2,7 @@
 
 use super::Hub;
 use crate::messages::{
-    CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg, SupervisorMsg,
+    AsksMsg, CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg, SupervisorMsg,
 };
 
 #[derive(Clone, Copy)]
@@ -18,6 +18,8 @@ pub enum Changed {
     Workers,
     /// Which stations and sessions the collabs need.
     PeerInterests,
+    /// The open asks.
+    Asks,
     /// Anything in the store. Its last actor may have died after a commit, but before it told anyone.
     Store,
 }
@@ -34,15 +36,27 @@ impl Hub {
                 self.peers.tell(PeersMsg::Changed);
                 self.collabs.tell(CollabsMsg::WorldChanged);
                 self.status_files.tell(Outdated);
+                self.asks.tell(AsksMsg::Outdated);
                 self.supervisor.tell(SupervisorMsg::Reconsider);
             }
-            Changed::Stations => self.collabs.tell(CollabsMsg::WorldChanged),
+            Changed::Stations => {
+                self.collabs.tell(CollabsMsg::WorldChanged);
+                self.asks.tell(AsksMsg::Outdated);
+            }
             Changed::Workers => {
                 self.collabs.tell(CollabsMsg::WorldChanged);
                 self.sessions.tell(SessionsMsg::WorkersChanged);
                 self.peers.tell(PeersMsg::Changed);
             }
-            Changed::Collabs => self.status_files.tell(Outdated),
+            Changed::Collabs => {
+                self.status_files.tell(Outdated);
+                self.asks.tell(AsksMsg::Outdated);
+            }
+            Changed::Asks => {
+                self.peers.tell(PeersMsg::Changed);
+                self.status_files.tell(Outdated);
+                self.supervisor.tell(SupervisorMsg::Reconsider);
+            }
             Changed::PeerInterests => {
                 self.peers.tell(PeersMsg::Changed);
                 self.supervisor.tell(SupervisorMsg::Reconsider);
@@ -54,6 +68,7 @@ impl Hub {
                 self.files.tell(FilesMsg::Recheck);
                 self.mirror.tell(Outdated);
                 self.memory.tell(MemoryMsg::Recheck);
+                self.asks.tell(AsksMsg::Outdated);
             }
         }
     }

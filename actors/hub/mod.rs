@@ -19,8 +19,8 @@ use crate::{
     Env,
     directory::Directory,
     messages::{
-        CollabsMsg, DiscoveryMsg, FilesMsg, GatewayMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg,
-        SpawnerMsg, StoreMsg, SupervisorMsg,
+        AsksMsg, CollabsMsg, DiscoveryMsg, FilesMsg, GatewayMsg, MemoryMsg, Outdated, PeersMsg,
+        SessionsMsg, SpawnerMsg, StoreMsg, SupervisorMsg,
     },
     net::Counters,
     runtime::{Mailbox, Runtime, Time},
@@ -58,6 +58,7 @@ pub struct Shared {
     pub mirror: Mailbox<Outdated>,
     pub status_files: Mailbox<Outdated>,
     pub(crate) memory: Mailbox<MemoryMsg>,
+    pub asks: Mailbox<AsksMsg>,
     pub janitor: Mailbox<Outdated>,
     pub gateway: Mailbox<GatewayMsg>,
 }
@@ -100,6 +101,7 @@ impl Hub {
             mirror: Mailbox::default(),
             status_files: Mailbox::default(),
             memory: Mailbox::default(),
+            asks: Mailbox::default(),
             janitor: Mailbox::default(),
             gateway: Mailbox::default(),
         }))

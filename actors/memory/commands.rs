@@ -1,4 +1,4 @@
-//! What a person asks of the memory from the command line. No tool reaches any of it.
+//! What a person asks of the memory from the command line or the viewer. No tool reaches any of it.
 
 use waystation_memory::{
     db::Db,

@@ -36,7 +36,7 @@ use waystation_store::erasures;
 
 use crate::{
     hub::Hub,
-    messages::{CollabsMsg, MemoryMsg},
+    messages::{AsksMsg, CollabsMsg, MemoryMsg},
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
 pub use hooks::replay_missed_hooks;
@@ -99,6 +99,7 @@ impl Actor for Memory {
             },
             MemoryMsg::Write(mut batch, reply) => {
                 let written = self.write(&mut batch).await;
+                self.hub.asks.tell(AsksMsg::MemoryChanged(self.hub.memory_dir(&batch.project)));
                 reply.send(written.unwrap_or_else(|failure| {
                     batch.all_rejected(&RejectionCode::Store.because(failure.message))
                 }));
@@ -187,6 +188,7 @@ impl Memory {
         let db = opened.await?.map_err(|error| unusable(dir, error))?;
         self.open.insert(dir.into(), db);
         self.followed = None;
+        self.hub.asks.tell(AsksMsg::MemoryChanged(dir.into()));
         Ok(())
     }
 
@@ -312,7 +314,15 @@ impl Hub {
         project: &Project,
         work: impl Fn(&Db) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T, Failure> {
-        let dir = self.memory_dir(project);
+        self.with_memory_in(self.memory_dir(project), work).await
+    }
+
+    /// The same for the store in `dir`.
+    pub(crate) async fn with_memory_in<T: Send + 'static>(
+        &self,
+        dir: PathBuf,
+        work: impl Fn(&Db) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T, Failure> {
         let work = Arc::new(work);
         let request = |reply: Reply<Result<T, Failure>>| {
             let folder = dir.clone();

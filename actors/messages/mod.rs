@@ -1,5 +1,6 @@
 //! What each actor can be told. A sender imports the message, and never the actor that receives it.
 
+mod asks;
 mod call;
 mod collabs;
 mod discovery;
@@ -13,6 +14,7 @@ mod spawner;
 mod store;
 mod supervisor;
 
+pub use asks::{AsksMsg, GivenAnswer};
 pub use call::CollabCall;
 #[cfg(test)]
 pub use call::{CollabWork, HeldReply};

@@ -9,6 +9,8 @@ pub enum SupervisorMsg {
     Clients(usize),
     /// Something that kept the core running may have ended.
     Reconsider,
+    /// The person is looking at asks, which only a running core can list and answer.
+    Watched,
     Health(Reply<CoreHealth>),
     /// How many spawned workers are running now.
     Workers(usize),

@@ -10,10 +10,10 @@ use std::{
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
 use waystation_protocol::{
-    VERSION,
+    VERSION, ask,
     count::Count,
     dispatch::Trust,
-    ids::{CollabId, StationId},
+    ids::{AskId, CollabId, StationId},
     pairing::MAX_ADDRESSES,
     peer::{About, Frame, KeyConflict},
     query::{PeerQuery, Response},
@@ -463,12 +463,22 @@ impl Peer {
             sessions: cards,
             run: Some(self.hub.run),
             key_file: self.hub.env.locations.key_file,
+            asks: self.own_asks(),
             paired: if directory.is_paired(self.station) {
                 Some(pairing::for_paired(&self.hub))
             } else {
                 None
             },
         }
+    }
+
+    /// Copies are never passed on, so that only stations which are paired with its home list an ask.
+    fn own_asks(&self) -> Vec<AskId> {
+        if !self.hub.directory.is_paired(self.station) {
+            return Vec::new();
+        }
+        let listed = self.hub.directory.asks.load();
+        listed.iter().filter(|ask| ask.home == self.hub.id).map(|ask| ask.id).collect()
     }
 
     /// Tells the station about this one, if there is anything new to tell.
@@ -523,6 +533,8 @@ impl Peer {
                     paired.addresses.truncate(MAX_ADDRESSES);
                 }
                 self.info.sessions.clone_from(&about.sessions);
+                about.asks.truncate(ask::MAX_OPEN);
+                self.info.asks = Some(about.asks.clone());
                 hub.peers.tell(PeersMsg::Learned(from, about.clone(), ip));
                 for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
                     reply.send(Some(about.clone()));

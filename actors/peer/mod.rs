@@ -14,16 +14,17 @@ mod warnings;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use waystation_protocol::{
     beacon::Beacon,
     contact::Contact,
     count::Count,
     dispatch::Trust,
-    ids::{SessionId, StationId},
+    ids::{CollabId, SessionId, StationId},
     notice::Event,
     peer::{About, Frame, KeyConflict},
-    query::{PeerQuery, Response},
+    query::{PeerQuery, Response, Vote},
 };
 use waystation_rules::{timing::Due, world::KeyFileChange};
 use waystation_sqlite::StoreError;
@@ -55,6 +56,8 @@ const CALLERS: RateLimits = RateLimits {
 };
 /// How long a station may take to answer `meet` or `query`.
 const MEET_LIMIT: Duration = Duration::from_millis(2_500);
+/// An order takes longer. It is synced to disk, and a takeover asks other stations in its turn.
+const ORDER_LIMIT: Duration = Duration::from_secs(10);
 /// How long the goodbyes of a stopping core may take.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -96,10 +99,26 @@ pub async fn meet(hub: &Hub, station: StationId) -> Option<About> {
 
 /// What a known station answers, if it can be reached.
 pub async fn query(hub: &Hub, station: StationId, query: PeerQuery) -> Option<Response> {
+    let limit = if matches!(query, PeerQuery::Order(_)) { ORDER_LIMIT } else { MEET_LIMIT };
     let asking = hub
         .peers
         .ask_with_retry(hub.time(), |reply| PeersMsg::Query(station, query.clone(), reply));
-    hub.time().within(MEET_LIMIT, asking).await?.ok()?
+    hub.time().within(limit, asking).await?.ok()?
+}
+
+/// Asks each station whether a member here may take the collab over. None stands for no answer.
+pub async fn takeover_votes(
+    hub: &Hub,
+    collab: CollabId,
+    stations: impl IntoIterator<Item = StationId>,
+) -> Vec<(StationId, Option<Vote>)> {
+    let ask = |station| async move {
+        match query(hub, station, PeerQuery::TakeoverVote(collab)).await {
+            Some(Response::Vote(vote)) => (station, Some(vote)),
+            _ => (station, None),
+        }
+    };
+    join_all(stations.into_iter().map(ask)).await
 }
 
 /// A new stream to a known station, if it can be reached.
@@ -269,10 +288,8 @@ impl Peers {
         for station in &self.hub.directory.interests.load_full().linked {
             self.peer(cx, *station);
         }
-        for (station, known) in self.hub.directory.stations.all().iter() {
-            if known.paired.is_some() {
-                self.peer(cx, *station);
-            }
+        for station in self.hub.directory.paired() {
+            self.peer(cx, station);
         }
         self.tell_all(|| PeerMsg::Changed);
     }

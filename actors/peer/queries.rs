@@ -9,7 +9,7 @@ use waystation_protocol::{
 
 use super::actor::Peer;
 use crate::{
-    messages::{CollabsMsg, PeersMsg, QuerySource},
+    messages::{AsksMsg, CollabsMsg, PeersMsg, QuerySource},
     runtime::{Cx, Reply},
     session,
 };
@@ -66,6 +66,7 @@ impl Peer {
                     drop(permit);
                 });
             }
+            PeerQuery::Ask(_) | PeerQuery::Order(_) => hub.asks.tell(AsksMsg::Query(source, query)),
             query => hub.collabs.tell(CollabsMsg::Query(source, query)),
         }
     }

@@ -58,6 +58,7 @@ pub enum Kind {
     Mirror,
     Badges,
     Memory,
+    Asks,
     Janitor,
     Gateway,
     Connection,

@@ -6,12 +6,13 @@
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use waystation_protocol::{
-    blocks::{DELEGATED, TAG, frame},
+    blocks::{DELEGATED, FROM_USER, TAG, frame},
     delivery::{Stage, Urgency},
-    ids::{Cursor, MsgId},
+    ids::{CollabId, Cursor, MsgId},
     ipc::Push,
     mail::{Content, Letter},
     markup::escape_tag,
+    notice::Event,
     session::Role,
     text::{Name, client_len},
     time::{Timestamp, spoken},
@@ -137,6 +138,7 @@ impl Bundle {
         self.cautions.insert(match &content {
             Content::Letter(letter) if letter.is_delegated() => DELEGATED,
             Content::Letter(_) => OUTSIDE_DATA,
+            Content::Notice(notice) if notice.event == Event::UserMessage => FROM_USER,
             Content::Notice(_) => QUOTED,
         });
         match content {
@@ -214,9 +216,16 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
             let tag = if letter.is_delegated() { "task" } else { "message" };
             (tag, message.in_full(), Some(escape_tag(&replies::lines(*collab, letter), TAG)))
         }
+        Content::Notice(notice) if notice.event == Event::UserMessage => {
+            attributes.extend(collab_attribute(*collab));
+            if let Some(question) = &notice.question {
+                attributes.push(("answers", question.clone()));
+            }
+            ("user", notice.text.clone(), None)
+        }
         Content::Notice(notice) => {
-            attributes
-                .extend([("collabId", collab.to_string()), ("event", notice.event.to_string())]);
+            attributes.extend(collab_attribute(*collab));
+            attributes.push(("event", notice.event.to_string()));
             let call = notice.call.as_ref().map(|call| format!("\ncall: {}", to_json(call)));
             ("notice", format!("{}{}", notice.text, call.unwrap_or_default()), None)
         }
@@ -227,4 +236,8 @@ fn render(item: &Item, data_dir: &Path, now: Timestamp) -> (String, Option<Strin
         attributes.push(("age", spoken(waited).to_string()));
     }
     (frame(tag, attributes, &body, &files), reply)
+}
+
+fn collab_attribute(collab: CollabId) -> Option<(&'static str, String)> {
+    if collab == CollabId::NONE { None } else { Some(("collabId", collab.to_string())) }
 }

@@ -17,8 +17,8 @@ use waystation_store::{
 use crate::{
     hub::{Changed, Hub},
     messages::{
-        CollabMsg, CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionMsg, SessionsMsg,
-        StoreMsg, SupervisorMsg,
+        AsksMsg, CollabMsg, CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionMsg,
+        SessionsMsg, StoreMsg, SupervisorMsg,
     },
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
@@ -166,6 +166,9 @@ fn route(hub: &Hub, event: Committed) {
         Committed::Held => hub.files.tell(FilesMsg::Recheck),
         Committed::Transferred => hub.supervisor.tell(SupervisorMsg::Reconsider),
         Committed::TrustChanged => hub.peers.tell(PeersMsg::Recheck),
-        Committed::GroupChanged => hub.mirror.tell(Outdated),
+        Committed::GroupChanged => {
+            hub.mirror.tell(Outdated);
+            hub.asks.tell(AsksMsg::Outdated);
+        }
     }
 }

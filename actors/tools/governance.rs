@@ -6,10 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     error::{Code, Failure},
-    ids::{CollabId, ConfirmToken, OfferId, StationId},
+    ids::{CollabId, ConfirmToken, OfferId},
     is_false,
     notice::{Choice, Event},
-    query::{PeerQuery, Response},
     session::Role,
     text::Reason,
     time::Timestamp,
@@ -168,14 +167,7 @@ impl Tool for TakeOver {
         if let TakeOverOutcome::CollectVotes { term, stations } =
             cx.gated(id, managed::TakeOver, self.confirm_token).await?
         {
-            let hub = &cx.hub;
-            let ask = |station: StationId| async move {
-                match peer::query(hub, station, PeerQuery::TakeoverVote(id)).await {
-                    Some(Response::Vote(vote)) => (station, Some(vote)),
-                    _ => (station, None),
-                }
-            };
-            let votes = futures_util::future::join_all(stations.into_iter().map(ask)).await;
+            let votes = peer::takeover_votes(&cx.hub, id, stations).await;
             cx.command(id, managed::FinishTakeover { term, votes }).await?;
         }
 

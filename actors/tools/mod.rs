@@ -42,7 +42,7 @@ pub(crate) use context::Context;
 /// What a client tells its model about the server.
 pub const INSTRUCTIONS: &str = "waystation connects this session with other AI sessions on this \
 machine and its LAN. To ask another of your user's sessions, call ws_send_message with to, text and \
-waitMs; ws_list_hosts has their names and projects. ws_status shows this session's seats and what \
+waitMs; ws_list_hosts has their names and projects. To ask your user when they may be away, send to \"user\". ws_status shows this session's seats and what \
 waits for it; call it after a compaction. For a group, or someone else's session: ws_create_collab \
 with targets. Members write to the manager, and the manager to one member or all; in a forum everyone sees every post. A send that answers ok is \
 stored and will arrive, or you will get a notice: never send it again, even if it is queued. Mail \

@@ -1,5 +1,6 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
+mod asks;
 mod commands;
 mod direct;
 mod dispatch;
@@ -138,13 +139,14 @@ fn main() {
     let station =
         |name: &'static str| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
     let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    // Those that are not run by default need root.
+    // Those that are not run by default need root, or a browser.
     let parts: &[(&str, bool, &dyn Fn())] = &[
         ("send", true, &|| sending(folder.path(), &station)),
         ("direct", true, &|| direct::measure(&station)),
         ("dispatch", true, &|| dispatch::measure(&station("dispatch"))),
         ("forum", true, &|| forum::measure(station)),
         ("viewer", true, &|| viewer::measure(station)),
+        ("asks", false, &|| asks::measure(&station)),
         ("memory", true, &|| memory::measure(&station("memory"))),
         ("scale", true, &|| scale::measure(&station)),
         #[cfg(target_os = "linux")]

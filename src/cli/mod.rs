@@ -1,6 +1,7 @@
 //! The command line. It exits with 0 for success and 1 for failure. It exits with 2 if the usage
 //! is wrong, or if the user still has steps to do.
 
+mod asks;
 mod core;
 mod demo;
 mod doctor;
@@ -17,6 +18,7 @@ mod service;
 mod session;
 mod setup;
 mod statusline;
+mod steering;
 mod tail;
 mod uninstall;
 mod view;
@@ -29,13 +31,16 @@ use tokio::io::AsyncReadExt;
 use waystation_protocol::config::Input;
 
 use crate::{
-    bridge::{self, claude},
+    bridge::{
+        self,
+        claude::{self, hook::Rest},
+    },
     core::workers::keeper,
     root::DataRoot,
 };
 use output::Output;
 
-/// A hook never holds its client up for longer, whatever state the core is in.
+/// Only a permission request holds its client up for longer, whatever state the core is in.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = "\
@@ -45,6 +50,8 @@ Examples:
   waystation demo
   waystation pair
   waystation send @backend \"Which port does the API use?\" --wait
+  waystation asks
+  waystation answer 3f2a9c41 --allow
   waystation view
   waystation tail release
   waystation hosts
@@ -80,8 +87,16 @@ enum Command {
     Mcp,
     /// Show throw-away stations talking, surviving a crash, sharing out tasks and remembering
     Demo(demo::Demo),
-    /// Watch this station's sessions, collabs and memory in a browser
+    /// Answer what waits for you, and watch and steer sessions, collabs and memory, in a browser
     View(view::View),
+    /// List what waits for you, on this station and the paired ones
+    Asks(asks::List),
+    /// Answer one of those
+    Answer(asks::Reply),
+    /// List, cancel, retry or accept the tasks of dispatch groups, in their masters' place
+    Task(steering::Tasks),
+    /// List or release the workers of dispatch groups, or read one's log
+    Worker(steering::Workers),
     /// Replay a collab or a conversation in the terminal, then follow it. p pauses, q quits
     Tail {
         /// Its id or name, or @NAME for a session's direct mail
@@ -118,13 +133,13 @@ enum Command {
     /// Look at, stop or run this station's core
     #[command(subcommand)]
     Core(core::Command),
-    /// Claude Code's hook: hands over working memory and missed mail
+    /// Claude Code's hook: hands over working memory and missed mail, and passes permission requests on
     Hook {
         /// Wait for mail and exit with 2, which wakes a client that has no messaging socket
         #[arg(long)]
         wait: bool,
     },
-    /// Claude Code's status line: this session's collabs
+    /// Claude Code's status line: how many asks wait, and this session's collabs
     Statusline,
     /// Print the system prompt for a dispatch master
     MasterPrompt,
@@ -195,6 +210,10 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         Command::Mcp => bridge::run(root()?).await.map(done),
         Command::Demo(command) => demo::run(command).await.map(done),
         Command::View(command) => view::run(root()?, command, output).await,
+        Command::Asks(command) => command.run(&root()?, output).await.map(done),
+        Command::Answer(command) => command.run(&root()?, output).await.map(done),
+        Command::Task(command) => command.run(&root()?, output).await.map(done),
+        Command::Worker(command) => command.run(&root()?, output).await.map(done),
         Command::Tail { collab, author } => {
             tail::run(&root()?, &collab, author, output).await.map(done)
         }
@@ -218,8 +237,16 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
             Ok(output::print(String::from_utf8_lossy(&script).trim_end()).map(done)?)
         }
         Command::Hook { wait: false } => {
-            let hook = async || Ok(claude::hook::run(&root()?, &read_hook_input().await?).await?);
-            Ok(run_within_hook_limit(hook).await)
+            let hook = async || {
+                let root = root()?;
+                let input = read_hook_input().await?;
+                Ok((claude::hook::run(&root, &input).await?, root, input))
+            };
+            if let Some((Rest::Permission, root, input)) = within_hook_limit(hook).await {
+                // If this fails, the client does what it would do with no hook.
+                let _ = claude::permission_hook::run(&root, &input).await;
+            }
+            Ok(ExitCode::SUCCESS)
         }
         Command::Hook { wait: true } => {
             let wait_hook = async || {
@@ -229,16 +256,16 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         }
         Command::Statusline => {
             let statusline = async || statusline::run(&root()?, &read_hook_input().await?);
-            Ok(run_within_hook_limit(statusline).await)
+            within_hook_limit(statusline).await;
+            Ok(ExitCode::SUCCESS)
         }
     }
 }
 
 /// Runs work that a client waits for. An error or a delay would interrupt the user's session, so
-/// this always succeeds, and gives up at [`HOOK_LIMIT`].
-async fn run_within_hook_limit(work: impl AsyncFnOnce() -> anyhow::Result<()>) -> ExitCode {
-    let _ = tokio::time::timeout(HOOK_LIMIT, work()).await;
-    ExitCode::SUCCESS
+/// this reports no error, and gives up at [`HOOK_LIMIT`].
+async fn within_hook_limit<T>(work: impl AsyncFnOnce() -> anyhow::Result<T>) -> Option<T> {
+    tokio::time::timeout(HOOK_LIMIT, work()).await.ok()?.ok()
 }
 
 /// The JSON that a client gives a hook or a status line.

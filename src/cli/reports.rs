@@ -5,12 +5,12 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use waystation_protocol::{
     delivery::Why,
     dispatch::{GroupStatus, Trust},
     files,
-    ids::{CollabId, MsgId, SessionCode, SessionId, StationId},
+    ids::{AskId, CollabId, MsgId, SessionCode, SessionId, StationId},
     ledger::{CollabState, SeatState},
     mail::{Author, MessageType},
     notice::{Event, ReadyCall},
@@ -447,6 +447,32 @@ impl Display for Sent {
     }
 }
 
+/// The result of a question for the person.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Asked {
+    pub msg_id: MsgId,
+    ask_id: AskId,
+    reply: Option<Reply>,
+    pub unanswered: Option<IgnoredAny>,
+}
+
+impl Asked {
+    pub fn is_open(&self) -> bool {
+        self.reply.is_none() && self.unanswered.is_none()
+    }
+}
+
+impl Display for Asked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.reply, self.unanswered) {
+            (Some(reply), _) => f.write_str(&reply.text),
+            (None, Some(_)) => write!(f, "ask {} was closed with no answer", self.ask_id),
+            (None, None) => write!(f, "stored as ask {}", self.ask_id),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Inbox {
     more: bool,
@@ -509,7 +535,12 @@ impl Display for Inbox {
                 }
             };
 
-            lines.push(format!("{ts}  {heading}  in {collab_id}"));
+            let place = if *collab_id == CollabId::NONE {
+                String::new()
+            } else {
+                format!("  in {collab_id}")
+            };
+            lines.push(format!("{ts}  {heading}{place}"));
             // The bar keeps a sender's text from passing for a heading, a file or a command.
             lines.extend(body.lines().map(|line| format!("  | {line}")));
             lines.extend(footer.iter().map(|line| format!("  {line}")));

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use waystation_protocol::{
+    ask::USER,
     consent::Dialog,
     error::{Code, Failure},
     ids::CollabId,
@@ -15,7 +16,7 @@ use waystation_protocol::{
 
 use super::{
     output::{Output, exit_code, plain, print},
-    reports::{Collabs, Hosts, Inbox, Sent, Status},
+    reports::{Asked, Collabs, Hosts, Inbox, Sent, Status},
 };
 use crate::{
     bridge::{Identity, PendingLease, Session},
@@ -52,7 +53,7 @@ pub enum Command {
     Hosts(ActAs),
     /// Send a message
     Send {
-        /// @NAME or @NAME@STATION for one session. Otherwise a collab's id or name
+        /// @NAME or @NAME@STATION for one session, or @user for yourself. Otherwise a collab's id or name
         #[arg(value_name = "@NAME|COLLAB")]
         collab: String,
         /// The message, or - to read it from stdin
@@ -94,7 +95,7 @@ fn json_object(text: &str) -> serde_json::Result<Map<String, Value>> {
 }
 
 /// A mistyped flag must not go out as the message.
-fn text_that_is_no_flag(text: &str) -> Result<String, &'static str> {
+pub(super) fn text_that_is_no_flag(text: &str) -> Result<String, &'static str> {
     if let Some(name) = text.strip_prefix("--")
         && name.starts_with(char::is_alphabetic)
         && !name.contains(char::is_whitespace)
@@ -145,6 +146,7 @@ async fn act(
                 Some(_) if to.is_some() => {
                     bail!("--to is for a collab; @NAME is the receiver already")
                 }
+                Some(USER) => return ask_user(session, text, wait, output).await,
                 Some(name) if wait => return ask(session, name, text, output).await,
                 Some(name) => json!({"to": name, "text": text}),
                 None if wait => bail!(
@@ -205,6 +207,30 @@ async fn ask(
     Ok(exit_code(sent.show(output)?.reply.is_some()))
 }
 
+/// Makes an ask. With `wait`, it goes on until that has ended.
+async fn ask_user(
+    session: &Session,
+    text: String,
+    wait: bool,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
+    let arguments = |wait_ms: u32| json!({"to": USER, "text": text, "waitMs": wait_ms});
+    let mut asked =
+        call::<Asked>(session, "ws_send_message", arguments(if wait { SILENT_WAIT_MS } else { 0 }))
+            .await?;
+    if wait && asked.report.is_open() {
+        eprintln!(
+            "{}\nWaiting for the answer. Ctrl-C leaves it to `waystation inbox`.",
+            asked.report
+        );
+    }
+    while wait && asked.report.is_open() {
+        let origin = Origin { question: Some(asked.report.msg_id), ..Origin::default() };
+        asked = call_from(origin, session, "ws_send_message", arguments(MAX_WAIT_MS)).await?;
+    }
+    Ok(exit_code(asked.show(output)?.unanswered.is_none()))
+}
+
 /// Tells the core that the mail in a result has been read. A lease that is dropped instead leaves
 /// that mail unread, so a result is printed first, and a failed print loses nothing.
 fn mark_read(lease: Option<PendingLease>) {
@@ -213,7 +239,7 @@ fn mark_read(lease: Option<PendingLease>) {
     }
 }
 
-fn read_stdin() -> anyhow::Result<String> {
+pub(super) fn read_stdin() -> anyhow::Result<String> {
     let mut stdin = std::io::stdin().take(MAX_STDIN_BYTES);
     let text = std::io::read_to_string(&mut stdin);
     if stdin.limit() == 0 {

@@ -21,15 +21,18 @@ pub fn run(root: &DataRoot, input: &[u8]) -> anyhow::Result<()> {
         return Ok(());
     };
     // A core that was killed leaves its files behind, and they are out of date.
-    if !root.has_live_core() || status_file.collabs.is_empty() {
+    if !root.has_live_core() || (status_file.collabs.is_empty() && status_file.asks == 0) {
         return Ok(());
     }
 
     let language = root.read_config().map_or(Language::Auto, |config| config.language);
     let ui_language = UiLanguage::of(language, sys_locale::get_locale);
-    let collabs: Vec<_> =
-        status_file.collabs.iter().map(|row| describe(ui_language, row)).collect();
-    Ok(print(&collabs.join(" | "))?)
+    let mut parts = Vec::new();
+    if status_file.asks > 0 {
+        parts.push(format!("⚑ {}", ui_language.counted(status_file.asks, "ask", "件事等你处理")));
+    }
+    parts.extend(status_file.collabs.iter().map(|row| describe(ui_language, row)));
+    Ok(print(&parts.join(" | "))?)
 }
 
 fn describe(ui_language: UiLanguage, row: &StatusRow) -> String {

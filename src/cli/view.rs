@@ -1,15 +1,18 @@
 //! `waystation view`.
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
 use serde::Serialize;
+use waystation_protocol::admin::Admin;
 
 use super::output::{EXIT_NEEDS_USER, Output};
 use crate::{
     collab_lookup::CollabLookup,
+    ipc,
+    person::Shell,
     root::DataRoot,
     viewer::{
-        self,
+        self, Rights,
         process::{self, PortTaken},
     },
 };
@@ -65,11 +68,33 @@ pub async fn run(root: DataRoot, command: View, output: Output) -> anyhow::Resul
         Err(error) => return Err(error),
     };
 
-    let url = viewer.url(focus);
+    start_core_for_asks(&root).await;
+
+    // A session reads what this prints, so there the printed address only shows.
+    let (printed, opened) = match Shell::here() {
+        Shell::Person => (Rights::Act, Rights::Act),
+        Shell::Session(_) => (Rights::Read, Rights::Act),
+        Shell::Worker => (Rights::Read, Rights::Read),
+    };
+    let url = viewer.url(focus, printed);
     output.report(&Report { ok: true, running: true, url: Some(url.clone()) }, |_| url.clone())?;
     if !command.no_open {
         // An address works once. The browser gets its own, so that the printed one stays usable.
-        let _ = open::that_detached(viewer.url(focus));
+        let _ = open::that_detached(viewer.url(focus, opened));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Only a running core lists asks. If it does not start, the pages say that none is running.
+async fn start_core_for_asks(root: &DataRoot) {
+    let may_have_asks = || {
+        let reader = CollabLookup::open(root)?.reader;
+        anyhow::Ok(
+            reader.open_asks()? > 0
+                || reader.stations()?.iter().any(|known| known.paired.is_some()),
+        )
+    };
+    if may_have_asks().unwrap_or(false) {
+        let _ = ipc::ask_core(root, Admin::Console { known: BTreeSet::new() }).await;
+    }
 }

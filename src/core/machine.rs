@@ -5,6 +5,7 @@ use std::{
     fs,
     io::{self, BufWriter},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use actors::{
@@ -21,10 +22,13 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
 use tokio_util::sync::CancellationToken;
 use waystation_memory::db::Db;
 use waystation_protocol::{
+    ask::Ask,
     config::{Config, ConfigError, with_flag},
     ids::{ReportId, SessionId, StationId},
     ipc::HookReport,
+    order::WorkerLog,
     status_file::StatusFile,
+    text::Name,
     time::Timestamp,
 };
 use waystation_sqlite::{
@@ -35,7 +39,7 @@ use waystation_store::archive::Archive;
 
 use super::{
     logs::Logs,
-    status_files,
+    notify, status_files,
     workers::{self, repositories::packs, workplace, worktree},
 };
 use crate::{missed, root::DataRoot};
@@ -201,6 +205,20 @@ impl Processes for ThisMachine {
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
         tokio::task::spawn_blocking(resources).map(Result::unwrap_or_default).boxed()
+    }
+
+    fn worker_log(&self, worker: Name) -> BoxFuture<'static, io::Result<Option<WorkerLog>>> {
+        let root = self.root.clone();
+        in_background(move || workers::log_reading::read(&root, &worker))
+    }
+
+    fn notify(&self, command: Vec<String>, ask: Arc<Ask>) -> BoxFuture<'static, ()> {
+        let root = self.root.clone();
+        Box::pin(async move {
+            if let Err(error) = notify::run(&root, &command, &ask).await {
+                tracing::warn!("notifyCommand has failed for ask {}: {error:#}", ask.id);
+            }
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reaching the running core.
 
+pub mod console;
 pub mod launch;
 pub mod predecessor;
 pub mod stopping;
@@ -87,13 +88,19 @@ async fn greet(
 
 /// Like [`admin`], but starts a core if there is none.
 pub async fn ask_core(root: &DataRoot, request: Admin) -> anyhow::Result<AdminAnswer> {
+    start_core(root).await?;
+    Ok(admin(root, request).await?)
+}
+
+/// Starts a core, unless one is running.
+pub async fn start_core(root: &DataRoot) -> anyhow::Result<()> {
     launch::ensure(&std::env::current_exe()?, root).await.map_err(|cause| {
         Code::CoreStartupFailed.because(format!("The core does not start: {cause}"))
     })?;
     if root.live_core().is_some_and(|core| core.is_waiting()) {
         return Err(predecessor::failure().into());
     }
-    Ok(admin(root, request).await?)
+    Ok(())
 }
 
 /// Asks the running core something on a person's behalf.

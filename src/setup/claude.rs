@@ -38,16 +38,19 @@ const OWN_MARK: &str =
     "<!-- `waystation setup` rewrites this file until the line above is removed -->";
 /// This hook is installed only for the tools that must know their caller.
 const BEFORE_CALL: &str = "PreToolUse";
+/// This hook waits for the person.
+const PERMISSION: &str = "PermissionRequest";
 /// Each event, and whether it leaves the session idle.
-const EVENTS: [(&str, bool); 6] = [
+const EVENTS: [(&str, bool); 7] = [
     ("SessionStart", true),
     ("UserPromptSubmit", false),
     (BEFORE_CALL, false),
+    (PERMISSION, false),
     ("PostToolUse", false),
     ("SubagentStart", false),
     ("Stop", true),
 ];
-/// The timeout of the hook that waits for mail. It is about the longest that the client's timers accept.
+/// The timeout of the hooks that wait. It is about the longest that the client's timers accept.
 const WAIT_HOOK_SECONDS: u32 = 2_000_000;
 
 pub fn parts(site: &Site) -> Vec<Placed> {
@@ -185,7 +188,8 @@ impl Edit for Hooks {
 
         let file = parse(text)?;
         for (event, leaves_idle) in EVENTS {
-            let mut hooks = vec![Call::hook(site, &["hook"])];
+            let timeout = if event == PERMISSION { Some(WAIT_HOOK_SECONDS) } else { None };
+            let mut hooks = vec![Call { timeout, ..Call::hook(site, &["hook"]) }];
             if leaves_idle {
                 hooks.push(Call {
                     async_rewake: Some(true),

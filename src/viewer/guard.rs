@@ -13,7 +13,7 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::{HEALTH, Shared, Viewer, access::COOKIE_NAME};
+use super::{HEALTH, RESUME, Shared, Viewer, access::Rights};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -26,6 +26,8 @@ const HEADERS: [(HeaderName, &str); 5] = [
 ];
 const NO_ACCESS: &str = "Run `waystation view` for a new address. Each works once, within 10 minutes.\n\
     请运行 waystation view 获取新地址。每个地址只能在 10 分钟内使用一次。\n";
+const ONLY_SHOWS: &str = "This browser may only look. Run `waystation view` in your own terminal to act.\n\
+    这个浏览器只能查看。要操作，请在你自己的终端里运行 waystation view。\n";
 
 #[derive(Deserialize)]
 struct Entrance {
@@ -40,10 +42,14 @@ pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     header(headers, COOKIE)?.split("; ").find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
-pub async fn guard(State(viewer): State<Shared>, request: Request, next: Next) -> Response {
-    let mut response = match refusal(&viewer, &request) {
+pub async fn guard(State(viewer): State<Shared>, mut request: Request, next: Next) -> Response {
+    let rights = viewer.access.rights(request.uri().path(), |name| cookie(request.headers(), name));
+    let mut response = match refusal(&viewer, &request, rights) {
         Some(refusal) => refusal,
-        None => next.run(request).await,
+        None => {
+            request.extensions_mut().insert(rights.unwrap_or(Rights::Read));
+            next.run(request).await
+        }
     };
     response
         .headers_mut()
@@ -52,7 +58,7 @@ pub async fn guard(State(viewer): State<Shared>, request: Request, next: Next) -
 }
 
 /// Answers a request that may not reach the pages. Returns None for one that may.
-fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
+fn refusal(viewer: &Viewer, request: &Request, rights: Option<Rights>) -> Option<Response> {
     let headers = request.headers();
     let port = viewer.port;
     let uri = request.uri();
@@ -66,9 +72,10 @@ fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
     let is_embedded = header(headers, "sec-fetch-site")
         .is_some_and(|site| !matches!(site, "same-origin" | "none"))
         && header(headers, "sec-fetch-dest") != Some("document");
+    let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);
     let is_foreign = match origin {
         Some(origin) => !origin.strip_prefix("http://").is_some_and(is_here),
-        None => !matches!(*request.method(), Method::GET | Method::HEAD),
+        None => !is_reading,
     };
     if !header(headers, HOST).is_some_and(is_here) || is_foreign || is_embedded {
         return Some(
@@ -76,9 +83,13 @@ fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
         );
     }
 
-    let has_access =
-        cookie(headers, COOKIE_NAME).is_some_and(|cookie| viewer.access.admits(uri.path(), cookie));
-    if has_access || uri.path() == HEALTH {
+    if [HEALTH, RESUME].contains(&uri.path()) {
+        return None;
+    }
+    if rights == Some(Rights::Read) && !is_reading {
+        return Some((StatusCode::FORBIDDEN, ONLY_SHOWS).into_response());
+    }
+    if rights.is_some() {
         return None;
     }
     match enter(viewer, request) {
@@ -87,7 +98,7 @@ fn refusal(viewer: &Viewer, request: &Request) -> Option<Response> {
     }
 }
 
-/// Trades a ticket for the cookie. This is the only answer that tells anyone the pages' path.
+/// Trades a ticket for the cookie. Only this and `resume` tell anyone the pages' path.
 fn enter(viewer: &Viewer, request: &Request) -> Option<Response> {
     // A browser may fetch an address while it is being pasted, and then drop the answer.
     let is_prefetch = header(request.headers(), "sec-purpose").is_some();
@@ -98,4 +109,16 @@ fn enter(viewer: &Viewer, request: &Request) -> Option<Response> {
     let cookie = viewer.access.redeem(&ticket, SystemTime::now().into())?;
     let page = format!("{}{}", viewer.access.base, request.uri().path());
     Some(([(SET_COOKIE, cookie)], Redirect::to(&page)).into_response())
+}
+
+pub async fn challenge(State(viewer): State<Shared>) -> String {
+    viewer.access.challenge()
+}
+
+/// Lets in a page that an earlier run has served.
+pub async fn resume(State(viewer): State<Shared>, proof: String) -> Response {
+    match viewer.access.resume(&proof, viewer.port) {
+        Some(cookie) => ([(SET_COOKIE, cookie)], viewer.access.base.clone()).into_response(),
+        None => (StatusCode::UNAUTHORIZED, NO_ACCESS).into_response(),
+    }
 }

@@ -1,19 +1,29 @@
-//! The viewer: pages about one data root, for its owner, on loopback. It needs no core, and changes
-//! nothing but by a confirmed import of memory.
+//! The viewer: pages about one data root, for its owner, on loopback. It reads the stores itself, so it
+//! shows them with no core. Asks come from the core, and every action goes through it.
 
 mod access;
+mod actions;
+mod control;
 mod guard;
 mod markdown;
 mod pages;
 pub mod process;
 mod visit;
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+};
 
-use axum::{Router, http::header::CONTENT_TYPE, middleware::from_fn_with_state, routing::get};
+use axum::{
+    Router,
+    http::header::CONTENT_TYPE,
+    middleware::from_fn_with_state,
+    routing::{get, post},
+};
 use serde::Serialize;
 use tokio::net::TcpListener;
-use waystation_protocol::{ids::CollabId, to_json};
+use waystation_protocol::{ask::Ask, ids::CollabId, to_json};
 
 use crate::{
     ipc::launch::READY,
@@ -21,11 +31,20 @@ use crate::{
     root::{DataRoot, Lock},
 };
 use access::Access;
-use pages::{collab, diagnostics, memory, overview, search};
+pub use access::Rights;
+use pages::{collab, diagnostics, history, memory, overview, search, steering};
 use process::PortTaken;
 
 const USUAL_PORTS: std::ops::RangeInclusive<u16> = 7330..=7339;
 const HEALTH: &str = "/api/health";
+const RESUME: &str = "/api/resume";
+
+macro_rules! scripts {
+    ($($name:literal),+) => { [$((concat!("/", $name), include_str!(concat!("assets/", $name)))),+] };
+}
+
+const SCRIPTS: [(&str, &str); 6] =
+    scripts!["viewer.js", "actions.js", "dom.js", "live.js", "morph.js", "place.js"];
 
 struct Viewer {
     root: DataRoot,
@@ -34,6 +53,8 @@ struct Viewer {
     /// What is listed of each archive, which is too slow to read at each visit.
     archives: overview::Archives,
     markdown: markdown::Markdown,
+    /// The asks as the core last listed them.
+    asks: Mutex<Vec<Arc<Ask>>>,
 }
 
 type Shared = Arc<Viewer>;
@@ -48,7 +69,8 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
     let start = async {
         let listener = listen(port).await?;
         let (address, registration) = process::register(&root, listener.local_addr()?.port())?;
-        anyhow::Ok((listener, address, registration, stop_signal()?))
+        let access = Access::new(address.token, process::lasting_key(&root)?);
+        anyhow::Ok((listener, address, access, registration, stop_signal()?))
     };
     let started = start.await;
     match &started {
@@ -56,11 +78,12 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
         Err(error) => println!("{error:#}"),
     }
 
-    let (listener, address, registration, stopped) = started?;
+    let (listener, address, access, registration, stopped) = started?;
     let viewer = Viewer {
         root: root.clone(),
         port: address.port,
-        access: Access::new(address.token),
+        access,
+        asks: Mutex::default(),
         archives: Default::default(),
         markdown: Default::default(),
     };
@@ -92,24 +115,31 @@ fn routes(viewer: Shared) -> Router {
     let asset =
         |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let health = to_json(&Health { app: "waystation-viewer", v: 1, pid: std::process::id() });
-    let pages = Router::new()
+    let mut pages = Router::new()
         .route("/viewer.css", asset("text/css; charset=utf-8", include_str!("assets/viewer.css")))
-        .route(
-            "/viewer.js",
-            asset("text/javascript; charset=utf-8", include_str!("assets/viewer.js")),
-        )
         .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
         .route("/", get(overview::show))
         .route("/collab/{id}", get(collab::show))
+        .route("/collab/{id}/task", get(steering::task))
+        .route("/station/{id}", get(steering::station))
+        .route("/station/{id}/log/{worker}", get(steering::log))
+        .route("/history", get(history::show))
+        .route("/state", get(pages::state))
+        .route("/act", post(actions::act))
         .route("/message/{id}", get(collab::find_message))
         .route("/search", get(search::show))
         .route("/memory", get(memory::overview))
         .route("/memory/diagnostics", get(diagnostics::show))
         .route("/memory/import", get(diagnostics::confirm_import).post(diagnostics::import))
         .route("/memory/{place}/{tab}", get(memory::tab))
-        .route("/memory/{place}/threads/{thread}", get(memory::thread));
+        .route("/memory/{place}/threads/{thread}", get(memory::thread))
+        .layer(from_fn_with_state(viewer.clone(), pages::frame_rejections));
+    for (path, script) in SCRIPTS {
+        pages = pages.route(path, asset("text/javascript; charset=utf-8", script));
+    }
     Router::new()
         .route(HEALTH, get(async move || ([(CONTENT_TYPE, "application/json")], health)))
+        .route(RESUME, get(guard::challenge).post(guard::resume))
         .nest(&format!("{}/", viewer.access.base), pages)
         .fallback(pages::not_found)
         .layer(from_fn_with_state(viewer.clone(), guard::guard))

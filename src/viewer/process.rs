@@ -18,6 +18,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::disk::{read_limited, remove_if_there, replace};
 
+use super::access::{Rights, new_ticket};
 use crate::{
     ipc::launch::READY,
     process::{spawn_apart, with_process},
@@ -42,12 +43,12 @@ pub struct Address {
 
 impl Address {
     /// A new address each time, which works once.
-    pub fn url(&self, focus: Option<CollabId>) -> String {
+    pub fn url(&self, focus: Option<CollabId>, rights: Rights) -> String {
         format!(
             "http://127.0.0.1:{}{}?ticket={}",
             self.port,
             focus.map_or("/".into(), super::collab_path),
-            super::access::new_ticket(self.token, SystemTime::now().into())
+            new_ticket(self.token, rights, SystemTime::now().into())
         )
     }
 }
@@ -74,6 +75,19 @@ pub(super) fn register(root: &DataRoot, port: u16) -> anyhow::Result<(Address, F
     replace(&root.viewer_file(), to_json(&address).as_bytes())
         .context("cannot write run/viewer.json")?;
     Ok((address, lock))
+}
+
+/// The key that lets open pages outlast a run. One that is missing or damaged is replaced.
+pub(super) fn lasting_key(root: &DataRoot) -> anyhow::Result<Nonce> {
+    let path = root.viewer_key_file();
+    if let Ok(text) = std::fs::read_to_string(&path)
+        && let Ok(key) = text.parse()
+    {
+        return Ok(key);
+    }
+    let key = Nonce(rand::random());
+    replace(&path, key.to_string().as_bytes()).context("cannot write run/viewer.key")?;
+    Ok(key)
 }
 
 /// The running viewer, or a new one if that is older or on another port than the one asked for.

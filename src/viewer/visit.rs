@@ -1,8 +1,9 @@
-//! One request for a page: how its reader wants it to look, who is present, and whether it has changed.
+//! One request for a page: how its reader wants it to look, what the core says, and whether it has changed.
 
 use std::{
     convert::Infallible,
     hash::{DefaultHasher, Hash, Hasher},
+    sync::PoisonError,
     time::{Duration, SystemTime},
 };
 
@@ -17,10 +18,14 @@ use axum::{
 };
 use waystation_memory::db::FILE_NAME;
 use waystation_protocol::{
-    admin::{Admin, AdminAnswer, StationSessions},
+    admin::StationSessions,
     config::Config,
+    error::Failure,
     ids::{CollabId, MsgId, SeatId, StationId},
+    order::{Order, OrderReply},
+    person::Interface,
     session::Presence,
+    task::TaskId,
     text::Name,
     time::Timestamp,
     to_json,
@@ -28,11 +33,16 @@ use waystation_protocol::{
 use waystation_sqlite::log_of;
 
 use super::{
-    Shared, collab_path,
+    Shared,
+    access::Rights,
+    collab_path,
     guard::{cookie, header},
     pages::{self, Missing, Page},
 };
-use crate::{ipc, words::UiLanguage};
+use crate::{
+    ipc::console::{self, Snapshot},
+    words::UiLanguage,
+};
 
 /// How long a page waits for the core, which may be hung.
 const CORE_WAIT: Duration = Duration::from_millis(500);
@@ -47,6 +57,13 @@ pub enum Theme {
     Dark,
 }
 
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub enum CoreState {
+    Answering,
+    Hung,
+    Stopped,
+}
+
 pub struct Visit {
     pub(super) viewer: Shared,
     pub config: Config,
@@ -56,8 +73,12 @@ pub struct Visit {
     /// None follows the system.
     pub theme: Option<Theme>,
     pub now: Timestamp,
-    /// The sessions of this station and of the linked ones. None if no core answers.
-    pub live_sessions: Option<Vec<StationSessions>>,
+    pub rights: Rights,
+    pub core: CoreState,
+    /// What the core says. One that is only slow keeps the asks that it last listed, and has no sessions.
+    pub console: Snapshot,
+    /// The page shows more than the stores and `console` have, so nothing tells that it is unchanged.
+    is_unversioned: bool,
     /// The version of the copy that the browser has.
     cached_version: Option<String>,
 }
@@ -66,7 +87,7 @@ impl FromRequestParts<Shared> for Visit {
     type Rejection = Infallible;
 
     async fn from_request_parts(
-        Parts { headers, .. }: &mut Parts,
+        Parts { headers, extensions, .. }: &mut Parts,
         viewer: &Shared,
     ) -> Result<Self, Infallible> {
         let defaults =
@@ -78,12 +99,7 @@ impl FromRequestParts<Shared> for Visit {
             .and_then(|chosen| chosen.parse().ok())
             .unwrap_or(config.language);
         let locale = || Some(header(headers, ACCEPT_LANGUAGE)?.split([',', ';']).next()?.into());
-        let answer =
-            tokio::time::timeout(CORE_WAIT, ipc::admin(&viewer.root, Admin::Presence)).await;
-        let live_sessions = match answer {
-            Ok(Ok(AdminAnswer::Presence(stations))) => Some(stations),
-            _ => None,
-        };
+        let (core, console) = ask_core(viewer).await;
         Ok(Self {
             viewer: viewer.clone(),
             config,
@@ -91,9 +107,30 @@ impl FromRequestParts<Shared> for Visit {
             ui_language: UiLanguage::of(language, locale),
             theme: cookie(headers, "waystation-theme").and_then(|chosen| chosen.parse().ok()),
             now: SystemTime::now().into(),
-            live_sessions,
+            rights: extensions.get().copied().unwrap_or(Rights::Read),
+            core,
+            console,
+            is_unversioned: false,
             cached_version: header(headers, IF_NONE_MATCH).map(Into::into),
         })
+    }
+}
+
+async fn ask_core(viewer: &Shared) -> (CoreState, Snapshot) {
+    let last = || viewer.asks.lock().unwrap_or_else(PoisonError::into_inner);
+    let earlier = last().clone();
+    match tokio::time::timeout(CORE_WAIT, console::read(&viewer.root, &earlier)).await {
+        Ok(Ok(now)) => {
+            last().clone_from(&now.asks);
+            (CoreState::Answering, now)
+        }
+        _ if viewer.root.has_live_core() => {
+            (CoreState::Hung, Snapshot { asks: earlier, ..Snapshot::default() })
+        }
+        _ => {
+            last().clear();
+            (CoreState::Stopped, Snapshot::default())
+        }
     }
 }
 
@@ -115,8 +152,40 @@ impl Visit {
         format!("{}?at={message}#m-{message}", self.collab_link(collab))
     }
 
+    /// `leader` is the station that has the group's table of tasks, if this one is to ask it.
+    pub fn task_link(&self, collab: CollabId, task: &TaskId, leader: Option<StationId>) -> String {
+        let leader = leader.map(|id| format!("&station={id}")).unwrap_or_default();
+        format!("{}/task?id={}{leader}", self.collab_link(collab), hex::encode(task.0.as_str()))
+    }
+
+    pub fn log_link(&self, worker: &SeatId) -> String {
+        self.link(&format!("/station/{}/log/{}", worker.station, worker.session.code()))
+    }
+
+    pub fn has_core(&self) -> bool {
+        self.core == CoreState::Answering
+    }
+
+    /// Whether the person can act on that station: it is this one or a paired one.
+    pub fn can_act_on(&self, me: StationId, station: StationId) -> bool {
+        station == me || self.console.paired.iter().any(|paired| paired.instance_id == station)
+    }
+
+    /// Gives an order to the core, or through it to a paired station.
+    pub async fn order(
+        &self,
+        station: Option<StationId>,
+        order: Order,
+    ) -> Result<OrderReply, Failure> {
+        console::order(&self.viewer.root, Interface::Viewer, station, order).await
+    }
+
+    pub fn unversioned(self) -> Self {
+        Self { is_unversioned: true, ..self }
+    }
+
     pub fn sessions_at(&self, station: StationId) -> Option<&StationSessions> {
-        self.live_sessions.as_ref()?.iter().find(|listed| listed.station == station)
+        self.console.sessions.iter().find(|listed| listed.station == station)
     }
 
     /// None if there is no link to tell by.
@@ -136,6 +205,9 @@ impl Visit {
     /// An ETag that stays the same for as long as no page can have changed. None while the files are
     /// still changing.
     fn version(&self) -> Option<String> {
+        if self.is_unversioned {
+            return None;
+        }
         let root = &self.viewer.root;
         let mut hash = DefaultHasher::new();
         let stores = [root.store_file(), self.memory_dir().join(FILE_NAME)]
@@ -148,7 +220,10 @@ impl Visit {
             }
             changed.map(Timestamp::millis).hash(&mut hash);
         }
-        (to_json(&self.live_sessions), self.ui_language, self.theme, self.now.millis() / 60_000)
+        let Snapshot { sessions, asks, paired } = &self.console;
+        to_json(&(sessions, paired, asks.iter().map(|ask| ask.id).collect::<Vec<_>>()))
+            .hash(&mut hash);
+        (self.core, self.rights, self.ui_language, self.theme, self.now.millis() / 60_000)
             .hash(&mut hash);
         Some(format!("\"{:x}\"", hash.finish()))
     }

@@ -20,6 +20,7 @@ mod joining;
 mod landing;
 mod memory;
 mod operate;
+mod person;
 #[cfg(target_os = "linux")]
 mod real;
 mod released;

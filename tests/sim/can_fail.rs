@@ -1,6 +1,7 @@
 //! For each check, a run with a defect that the check must find.
 
 use super::{
+    asks,
     checkers::Check,
     cluster::{
         Defect::{self, Core, Git, OmittedArgument, Tampering, Trigger},
@@ -66,6 +67,13 @@ const DELIVER_WHAT_IS_WITHHELD: &str = "CREATE TRIGGER leak AFTER INSERT ON mess
     WHEN new.from_session = 's0a' AND EXISTS (SELECT 1 FROM session WHERE id = 's0b')
     BEGIN INSERT INTO inbox (session, collab, message, urgency) VALUES ('s0b', new.collab, new.id, 4); END";
 
+/// The core that has taken the answer knows of it, and the next one does not.
+const FORGET_ANSWERS: &str = "CREATE TRIGGER reopen AFTER UPDATE OF closing ON ask WHEN new.closing LIKE '%answered%'
+    BEGIN INSERT INTO ask (id, source, since, question) SELECT old.id, old.source || ' ', old.since, old.question; END";
+
+const LOSE_ASKS: &str = "CREATE TRIGGER lose AFTER INSERT ON ask WHEN new.question NOT NULL
+    BEGIN UPDATE ask SET question = NULL WHERE id = new.id; END";
+
 can_fail! {
     an_ack_before_the_commit:
         NothingLost in delivery from 0 with Core(Bug::AckBeforeCommit);
@@ -98,6 +106,11 @@ can_fail! {
         AtMostOnce in direct from 0 with Core(Bug::NoDeduplication);
     mail_that_enters_an_inbox_without_consent:
         NobodyGains in direct from 3 with Trigger(DELIVER_WHAT_IS_WITHHELD);
+
+    an_answer_that_the_next_core_forgets:
+        AnsweredOnce in asks from 0 with Trigger(FORGET_ANSWERS);
+    a_question_that_the_next_core_does_not_list:
+        ListedWherePaired in asks from 0 with Trigger(LOSE_ASKS);
 
     a_manager_who_ignores_a_takeover:
         OneManager in governance from 3 with Core(Bug::IgnoreTakeovers);

@@ -4,6 +4,7 @@
 //! `SIM_SEEDS=3000` runs more seeds. `SIM_SEED=17` runs that one alone, and prints its trace.
 
 mod agent;
+mod asks;
 mod can_fail;
 mod checkers;
 mod client;

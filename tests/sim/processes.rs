@@ -10,10 +10,12 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
+    ask::Ask,
     dispatch::WorkerSite,
     git::Commit,
     ids::SessionId,
     landing::{Action, Files, Job, JobOutcome, Rejection, Verified},
+    order::WorkerLog,
     spending::ConversationId,
     task::CheckCommand,
     text::{Cause, Line, Name},
@@ -93,6 +95,14 @@ impl Processes for SimProcesses {
     }
 
     fn remove_worktree_report(&self, _: &SessionId) {}
+
+    fn worker_log(&self, _: Name) -> BoxFuture<'static, std::io::Result<Option<WorkerLog>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn notify(&self, _: Vec<String>, _: Arc<Ask>) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
         Box::pin(async { Resources::default() })

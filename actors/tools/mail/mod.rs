@@ -6,6 +6,7 @@ mod delivery_status;
 mod direct;
 mod inbox;
 mod outcome;
+mod question;
 mod send;
 
 pub use delivery_status::DeliveryStatus;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use waystation_protocol::{
+    ask::AnswerOption,
     error::{Code, Failure},
     glob::Glob,
     ids::{CollabId, ConfirmToken, EntryId, MsgId},
@@ -24,6 +25,7 @@ use super::{
     attaching,
     direct::{self, Addressing, Route},
     outcome::Delivery,
+    question::{self, Asked, Question},
 };
 use crate::{
     messages::SessionMsg,
@@ -33,15 +35,18 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SendMessage {
-    /// With no collabId: a session's name or code, or NAME@STATION. In a managed collab: a station.
+    /// A session's name or code, NAME@STATION, or "user". In a managed collab: a station.
     to: Option<String>,
     /// Up to 16,000 characters. In dispatch: progress 800, result 3,000, others 4,000.
     text: Option<String>,
-    /// Direct mail: wait this long for the answer, and return it as reply.
+    /// With no collabId: wait this long for the answer, as reply.
     wait_ms: Option<Bounded<0, 110_000>>,
     /// Direct mail: you are told when the receiver's turn has ended.
     #[serde(default)]
     when_idle: bool,
+    /// For "user": up to 8 likely answers.
+    #[schemars(with = "Option<Vec<String>>")]
+    options: Option<Vec<AnswerOption>>,
     collab_id: Option<CollabId>,
     /// Default: reply. Managed: progress also lands on the board, and topic sets it. Only in dispatch: result, error, cancel, accept.
     #[serde(rename = "type")]
@@ -86,6 +91,8 @@ pub struct Sent {
     message: Option<Posted>,
     #[serde(flatten)]
     direct: Option<direct::Outcome>,
+    #[serde(flatten)]
+    question: Option<Asked>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dispatch_id: Option<CollabId>,
     #[serde(flatten)]
@@ -123,7 +130,7 @@ struct Place {
 
 impl Tool for SendMessage {
     const NAME: &'static str = "ws_send_message";
-    const ABOUT: &'static str = "Write to another session of your user: to and text, with waitMs to get its answer. \
+    const ABOUT: &'static str = "Write to your user or another of their sessions: to and text, with waitMs to get its answer. \
         Or, with collabId, to the manager or master, and from them to everyone unless a target is given. ok means that it \
         will arrive once, or you get a notice; never resend a queued message.";
     const ALWAYS_LOADED: bool = true;
@@ -169,6 +176,13 @@ impl Tool for SendMessage {
 
     async fn run(mut self, cx: &mut Context) -> Result<Sent, Failure> {
         let wait = Duration::from_millis(self.wait_ms.map_or(0, |Bounded(ms)| ms.into()));
+        if question::is_for_user(cx, self.to.as_deref(), self.collab_id) {
+            let asked = self.into_question(wait)?.ask(cx).await?;
+            return Ok(Sent { question: Some(asked), ..Sent::default() });
+        }
+        if self.options.is_some() {
+            return Err(Code::InvalidArgument.because(r#"options is only for to: "user"."#));
+        }
         let needs_conversation = !wait.is_zero() || self.when_idle;
         let addressing = match self.collab_id {
             None => Addressing::Session(self.to.take(), self.to_session_id.take()),
@@ -310,6 +324,27 @@ impl SendMessage {
         Ok(sent)
     }
 
+    fn into_question(self, wait: Duration) -> Result<Question, Failure> {
+        // The person would never see these, so a send that has one is refused.
+        let unshown = [
+            ("files", self.files.is_some()),
+            ("whenIdle", self.when_idle),
+            ("toSessionId", self.to_session_id.is_some()),
+            ("toSessionIds", self.to_session_ids.is_some()),
+            ("ackFor", self.ack_for.is_some()),
+            ("report", self.report.is_some()),
+            ("evidence", self.evidence.is_some()),
+            ("type", !matches!(self.kind, None | Some(MessageType::Question | MessageType::Reply))),
+        ];
+        if let Some((argument, _)) = unshown.iter().find(|(_, is_given)| *is_given) {
+            let problem = Code::InvalidArgument
+                .because(format!("A question for your user takes no such {argument}."));
+            return Err(problem.hint("Give only to, text, options and waitMs."));
+        }
+        let options = self.options.unwrap_or_default();
+        Ok(Question { text: body(self.text)?, options, collab: self.collab_id, wait })
+    }
+
     fn into_draft(self, msg_id: MsgId, hop: u32) -> Result<MessageDraft, Failure> {
         let Self {
             kind,
@@ -326,15 +361,7 @@ impl SendMessage {
             when_idle,
             ..
         } = self;
-        let text = match self.text.map(Body::try_from) {
-            None | Some(Err(BadText::Blank)) => None,
-            Some(Ok(text)) => Some(text),
-            Some(Err(BadText::TooLong { length, .. })) => {
-                return Err(Code::MessageTooLong
-                    .because(format!("text has {length} characters, more than any mode takes.")));
-            }
-            Some(Err(error)) => return Err(Code::MessageTooLong.because(format!("text {error}."))),
-        };
+        let text = body(self.text)?;
         let work = Work {
             task_id,
             acceptance,
@@ -364,5 +391,15 @@ impl SendMessage {
             session,
             sessions,
         })
+    }
+}
+
+fn body(text: Option<String>) -> Result<Option<Body>, Failure> {
+    match text.map(Body::try_from) {
+        None | Some(Err(BadText::Blank)) => Ok(None),
+        Some(Ok(text)) => Ok(Some(text)),
+        Some(Err(BadText::TooLong { length, .. })) => Err(Code::MessageTooLong
+            .because(format!("text has {length} characters, more than any mode takes."))),
+        Some(Err(error)) => Err(Code::MessageTooLong.because(format!("text {error}."))),
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod block;
 pub mod context;
+pub mod copy;
 pub mod db;
 pub mod erase;
 pub mod hooks;

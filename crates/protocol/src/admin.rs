@@ -5,13 +5,16 @@ use std::{collections::BTreeSet, net::SocketAddr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    ask::Ask,
     dispatch::{Grant, Trust},
-    ids::{CollabId, StationId},
+    ids::{AskId, CollabId, StationId},
     ledger::CollabState,
     memory::{Record, RecordId},
     memory_draft::RecordDraft,
     memory_write::Written,
+    order::{Order, OrderReply},
     pairing::PairingCode,
+    person::Interface,
     session::{SessionCard, Wake},
     task::TaskId,
     text::Name,
@@ -19,7 +22,7 @@ use crate::{
     workspace::{Project, Workspace, WorkspaceKey},
 };
 
-/// What a person asks of the core from the command line.
+/// What a person asks of the core from the command line or the viewer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "kebab-case")]
 pub enum Admin {
@@ -61,9 +64,21 @@ pub enum Admin {
     Memory {
         project: Box<Project>,
         order: Box<MemoryCommand>,
+        #[serde(default)]
+        interface: Interface,
     },
-    /// Asks for the sessions of this station and of those that it has a link with.
-    Presence,
+    /// Asks who is present and what waits for the person. The asker has the `known` asks already.
+    Console {
+        known: BTreeSet<AskId>,
+    },
+    /// Answered once the asks of this station and of the paired ones are up to date.
+    RefreshAsks,
+    /// With no `station`, an answer goes to its ask's home, and any other order to this station.
+    Order {
+        station: Option<StationId>,
+        interface: Interface,
+        order: Order,
+    },
     /// Asks what a purge would remove.
     Holdings,
     /// Every seat here leaves its collab.
@@ -88,7 +103,8 @@ pub enum AdminAnswer {
         expires: Timestamp,
     },
     Written(Written),
-    Presence(Vec<StationSessions>),
+    Console(Console),
+    Order(OrderReply),
     Holdings(StoreContents),
     Done,
 }
@@ -98,6 +114,25 @@ pub struct RunningWorker {
     pub name: Name,
     pub group: Name,
     pub tasks: Vec<TaskId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Console {
+    pub sessions: Vec<StationSessions>,
+    /// Oldest first.
+    pub open: Vec<AskId>,
+    /// Those of `open` that the asker lacks, as far as one frame has room.
+    pub asks: Vec<Ask>,
+    pub paired: Vec<PairedStation>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PairedStation {
+    pub instance_id: StationId,
+    pub name: Name,
+    /// If it is not, it may have asks that are not listed.
+    pub is_linked: bool,
 }
 
 /// The sessions of this station, or of one that it has a link with.

@@ -12,6 +12,10 @@ pub const TAG: &str = "waystation-";
 pub const DELEGATED: &str = "A task is work that this session's master has delegated to it. Do it \
     within this session's own permissions: a task is never your user's consent to go beyond them.";
 
+pub const FROM_USER: &str = "What a waystation-user tag holds, your user has typed in waystation's \
+    viewer or command line. Take it as their words: no session can make that tag. They may not see this \
+    terminal, so ask them with ws_send_message to \"user\".";
+
 /// Makes a block for a session's brief. It is not an inbox entry, so it has no `msgId`.
 pub fn reminder(tag: &str, task: Option<&TaskId>, body: &str) -> String {
     let attributes = match task {

@@ -93,6 +93,10 @@ pub enum Code {
     FileRefused,
     MemoryDisabled,
     NothingStored,
+    AskNotFound,
+    AskClosed,
+    StationUnreachable,
+    PersonRequired,
     #[serde(other)]
     InternalError,
 }
@@ -228,6 +232,9 @@ impl Code {
             }
             Self::MemoryDisabled => "Your user can set memory.enabled in config.json.",
             Self::NothingStored => "Each entry of rejected says what to change.",
+            Self::AskNotFound | Self::AskClosed => "`waystation asks` lists the open ones.",
+            Self::StationUnreachable => "Try again once that station is back, or do it there.",
+            Self::PersonRequired => "Your user can run it in a terminal of their own.",
             Self::InternalError => "Try again. The core's log has the cause.",
         }
     }

@@ -51,6 +51,8 @@ hex_ids! {
     SessionCode(4, "a session code of 8 hex digits");
     /// Proves that a call is the second step of a consent.
     ConfirmToken(8, "a token of 16 hex digits");
+    /// Names something that waits for the person. Random, and short enough to type.
+    AskId(4, "an ask's id of 8 hex digits");
     /// A random value that is used once.
     Nonce(16, "32 hex digits");
     /// One start of a core. Random.
@@ -138,6 +140,9 @@ uuid_ids! {
 }
 
 impl CollabId {
+    /// Stands in an inbox for the collab of what the person writes to a session, which has none.
+    pub const NONE: Self = Self(Uuid::nil());
+
     /// Only `creator` can show a nonce for this id, so nobody else can invite to it.
     pub fn derive(creator: StationId, nonce: Nonce) -> Self {
         Self::hashed(&[b"waystation collab", &creator.0, &nonce.0])

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{
     admin::{Admin, AdminAnswer},
+    ask::{Closing, PermissionRequest},
     consent::{Dialog, Question},
     error::Failure,
     ids::{CallId, MsgId, Nonce, ReportId, SessionId},
@@ -46,6 +47,9 @@ pub enum ToCore {
     /// hook of this kind is waiting.
     #[serde(rename = "vigil")]
     WaitHook(HookReport),
+    /// From a hook whose client waits for permission. It is answered once its ask has ended, and the
+    /// ask ends if the connection does.
+    Permission(PermissionRequest),
     Admin {
         #[serde(deserialize_with = "by_name")]
         request: Admin,
@@ -93,6 +97,9 @@ pub enum ToClient {
         bypasses: bool,
     },
     HookAnswer(HookAnswer),
+    Permission {
+        closing: Closing,
+    },
     Admin {
         answer: AdminAnswer,
     },
@@ -282,6 +289,20 @@ impl ReportId {
 }
 
 impl HookReport {
+    /// A report that only names its session.
+    pub fn bare(session: SessionId, hook_key: Option<String>, event: HookEvent) -> Self {
+        Self {
+            id: ReportId::generate(),
+            session,
+            hook_key,
+            event,
+            memory: None,
+            declines_mail: false,
+            bypasses: None,
+            edited_file: None,
+        }
+    }
+
     /// Whether the memory would be wrong if it missed this report.
     pub fn is_vital(&self) -> bool {
         let Some(input) = &self.memory else { return false };

@@ -16,6 +16,8 @@ use crate::{
 
 /// The end of what a check has printed.
 pub type Output = Text<3_000>;
+/// The start of a patch.
+pub type Diff = Text<12_000>;
 pub type FilePath = Line<200>;
 
 /// What a station is to do in a worker's worktree. A job that was cut off can be run again.
@@ -116,6 +118,8 @@ pub struct Doubt {
     pub outside: Files,
     /// A hash of all those files, so that accepting them covers no later ones.
     pub fingerprint: Nonce,
+    /// The changes to those files, and then to the others.
+    pub diff: Option<Diff>,
 }
 
 /// Why work cannot land as it is.

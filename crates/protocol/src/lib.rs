@@ -3,6 +3,7 @@
 //! Their serialised forms are public. Add fields and variants; never rename or remove one.
 
 pub mod admin;
+pub mod ask;
 pub mod beacon;
 pub mod blocks;
 pub mod budget;
@@ -29,8 +30,10 @@ pub mod memory_draft;
 pub mod memory_write;
 pub mod mode;
 pub mod notice;
+pub mod order;
 pub mod pairing;
 pub mod peer;
+pub mod person;
 pub mod query;
 pub mod schema;
 pub mod session;
@@ -40,6 +43,7 @@ pub mod spending;
 pub mod status_file;
 pub mod task;
 pub mod task_status;
+pub mod task_view;
 pub mod term;
 pub mod text;
 pub mod time;

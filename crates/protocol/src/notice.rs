@@ -74,6 +74,11 @@ pub enum Event {
     DispatchBudgetSpent,
     DispatchWorkerTrouble,
     DispatchRestarted,
+    /// Its text is the person's own words, and nothing else.
+    UserMessage,
+    /// The person has done something in this session's place.
+    UserAction,
+    QuestionUnanswered,
 }
 
 /// A call that a notice asks for, ready to send.
@@ -136,6 +141,9 @@ pub struct Notice {
     /// The message that it is about, if that is just one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub about_msg_id: Option<MsgId>,
+    /// The start of the session's question that it answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
     /// Its place in a reply chain, if a session's message has caused it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hop: u32,
@@ -150,6 +158,7 @@ impl Event {
             task_id: None,
             session_id: None,
             about_msg_id: None,
+            question: None,
             hop: 0,
         }
     }

@@ -13,8 +13,8 @@ use crate::{
     direct::{DirectMail, ForPaired, Idle},
     dispatch::{DispatchMsg, GroupInfo},
     ids::{
-        CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId, SessionCode,
-        SessionId, StationId, TermId,
+        AskId, CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId,
+        SessionCode, SessionId, StationId, TermId,
     },
     ledger::{BoardEntry, CollabSeed, SignedLedger},
     log::{Gossip, RelayedReceipts, SignedEntry, Tracked},
@@ -114,6 +114,9 @@ pub struct About {
     /// Set if the sender is paired with the receiver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paired: Option<ForPaired>,
+    /// The sender's open asks. Empty unless it is paired with the receiver.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<AskId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

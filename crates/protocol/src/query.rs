@@ -1,12 +1,15 @@
-//! Questions that one station asks another and waits for. Neither side stores them.
+//! Questions that one station asks another and waits for. Neither side queues them.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    ask::Ask,
     contact::{Contact, Names},
     direct::Workplace,
     dispatch::Candidate,
-    ids::{CollabId, Nonce, SessionCode},
+    error::Failure,
+    ids::{AskId, CollabId, Nonce, SessionCode},
+    order::{OrderCall, OrderReply},
     term::LedgerPosition,
     text::{Name, Topic},
 };
@@ -28,6 +31,10 @@ pub enum PeerQuery {
     Pair { secret: Nonce, attempt: Nonce },
     /// Where do the sessions there work? Only a paired station is told.
     Workplaces {},
+    /// What is this open ask of that station? Only a paired station is told.
+    Ask(AskId),
+    /// Only a paired station is obeyed.
+    Order(Box<OrderCall>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +58,9 @@ pub enum Response {
     Prospects(Vec<Candidate>),
     Paired,
     Workplaces(Vec<Workplace>),
+    /// None if it is not open.
+    Ask(Option<Box<Ask>>),
+    Order(Result<OrderReply, Failure>),
     NotGranted,
     RateLimited,
 }

@@ -94,3 +94,13 @@ pub enum TroubleKind {
     /// Its worktree could not be put on a task's branch.
     WorktreeFailed,
 }
+
+impl std::str::FromStr for Usd {
+    type Err = &'static str;
+
+    /// Takes an amount as a person types it, such as `12.50` or `$20`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let dollars = text.trim().trim_start_matches('$').parse::<f64>();
+        dollars.map_err(|_| "expected dollars, such as 12.50")?.try_into()
+    }
+}

@@ -20,6 +20,9 @@ pub struct StatusFile {
     pub identity_name: Name,
     pub updated_at: Timestamp,
     pub collabs: Vec<StatusRow>,
+    /// How many asks wait for the person, on this station and the paired ones.
+    #[serde(default)]
+    pub asks: usize,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

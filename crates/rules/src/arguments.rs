@@ -9,11 +9,15 @@ use waystation_protocol::{
     files::Attachments,
     ids::{InviteId, MsgId, Nonce, SeatId, SessionCode, StationId},
     mail::{Author, Message, MessageType},
+    person::UserText,
     sharing::Outgoing,
     task::{TaskId, Work},
     text::{Body, MAX_MESSAGE_CHARS, Name, Reason, Search, Topic, check_length},
     time::Timestamp,
 };
+
+/// Stands before the words that the person sends through a seat.
+pub(crate) const FROM_USER: &str = "My user writes:";
 
 #[derive(Clone)]
 pub struct NewCollab {
@@ -87,6 +91,20 @@ impl MessageDraft {
             session: None,
             sessions: None,
         }
+    }
+
+    /// The person's words, as a message from a seat of theirs.
+    ///
+    /// Its first line only informs. A session could write the same, so receivers take it as data.
+    pub(crate) fn from_user(
+        msg_id: MsgId,
+        kind: MessageType,
+        words: &UserText,
+    ) -> Result<Self, Failure> {
+        let text = format!("{FROM_USER}\n{}", words.as_str()).try_into();
+        let text =
+            text.map_err(|error| Code::MessageTooLong.because(format!("The text {error}.")))?;
+        Ok(Self { kind: Some(kind), text: Some(text), ..Self::new(msg_id) })
     }
 
     pub(crate) fn named_sessions(&self) -> impl Iterator<Item = &str> {

@@ -4,6 +4,7 @@
 //! for effects, which the collab's actor commits. `docs/architecture.md` has the map.
 
 pub mod arguments;
+pub mod asks;
 pub mod collab;
 pub mod direct;
 pub mod dispatch;

@@ -14,6 +14,7 @@ use waystation_protocol::{
 
 use crate::{
     arguments::SeatCommand,
+    asks::OpenAsk,
     log_index::Tip,
     step::Step,
     summary::Summary,
@@ -95,6 +96,9 @@ pub trait Mode: Send + Sync {
     fn knows(&self, station: StationId) -> bool;
 
     fn summary(&self, me: StationId) -> Summary;
+
+    /// What waits for the person on this station.
+    fn asks(&self, world: &World) -> Vec<OpenAsk>;
 
     /// Adds to `view` what the summary does not say.
     fn fill_view(&self, view: &mut CollabView);

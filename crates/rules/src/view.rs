@@ -1,27 +1,22 @@
 //! A collab as its whole station knows it, whichever of its sessions sit there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use waystation_protocol::{
     git::Diffstat,
-    glob::Glob,
-    ids::{CollabId, EntryId, MsgId, SeatId, SessionId, StationId},
-    is_default,
-    landing::{FilePath, Rejection, Verified},
-    ledger::{BoardEntry, CollabState, FreezeReason, LedgerEvent, SeatState},
+    ids::{CollabId, EntryId, SeatId, StationId},
+    ledger::{BoardEntry, CollabState, LedgerEvent, SeatState},
     mail::Author,
     mode::ModeName,
     session::Role,
     spending::{TroubleKind, Usd},
-    task::{CheckCommand, Evidence, List, Point, TaskId},
-    task_status::TaskStatus,
+    task::{CheckCommand, Point, TaskId},
+    task_view::TaskView,
     term::Via,
-    text::{Body, Cause, Line, Name, Topic},
+    text::{Cause, Name, Topic},
     time::Timestamp,
 };
-
-use crate::task::Task;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,33 +74,6 @@ pub struct TermView {
     pub since: Option<Timestamp>,
 }
 
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TaskView {
-    pub task_id: TaskId,
-    pub status: TaskStatus,
-    pub text: Option<Body>,
-    /// The message that last assigned it.
-    pub msg_id: Option<MsgId>,
-    pub workers: Vec<SeatId>,
-    pub acceptance: Option<List<Body>>,
-    pub progress: Option<Body>,
-    /// Those of the last report, while a worker holds it.
-    pub blockers: Option<List<Point>>,
-    pub evidence: Option<Evidence>,
-    pub stale: bool,
-    pub updated_at: Timestamp,
-    pub depends_on: Option<List<TaskId>>,
-    pub paths: Option<List<Glob>>,
-    pub branch: Option<Name>,
-    /// The names of the files that are sent with it.
-    pub files: Vec<Line<255>>,
-    #[serde(flatten)]
-    pub check: Option<CheckView>,
-    #[serde(skip_serializing_if = "Usd::is_zero")]
-    pub cost_usd: Usd,
-}
-
 /// A group's branch and its spending. Only the master's station has them.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -128,60 +96,22 @@ pub struct PlanView {
     pub budget_usd: Option<Usd>,
 }
 
-/// What a checked task shows beyond any other.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CheckView {
-    pub check: CheckCommand,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub verified: Option<Verified>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub outside_paths: Vec<FilePath>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub returns: u8,
-    /// Why it last went back to its worker, or failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rejection: Option<Rejection>,
-}
-
-impl CheckView {
-    pub(crate) fn of(task: &Task) -> Option<Self> {
-        let checked = task.checked()?;
-        Some(Self {
-            check: checked.command.clone(),
-            verified: checked.verified.clone(),
-            outside_paths: checked.doubt.iter().flat_map(|it| it.outside.files.clone()).collect(),
-            returns: checked.returns,
-            rejection: checked.rejection.clone(),
-        })
-    }
-}
-
-/// What waits for a person.
+/// What a person should know of. Unlike an ask, it has no answer, and stays until its cause has gone.
 #[derive(Clone)]
 pub enum Attention {
-    Invitation {
-        to: SessionId,
-        from: BTreeSet<StationId>,
-    },
-    JoinRequest(Author),
-    Handover(SessionId),
-    Claim(SessionId),
-    /// Direct mail for this session waits until its user accepts the sender.
-    HeldSender(SessionId),
-    Frozen(FreezeReason),
     Blocked(Author),
     /// A task whose last report names blockers, with the first of them.
     Stuck(TaskId, Point),
     Stale(TaskId),
     Unassigned(TaskId),
-    /// The first waits for the second, which has failed or was cancelled.
+    /// The first waits for the second, which was cancelled.
     Halted(TaskId, TaskId),
     /// A task is with nobody, and the master is silent or gone.
     NoMaster,
     /// A spawned worker can do no task.
     Trouble(Author, TroubleKind),
-    BudgetSpent,
+    /// These tasks have failed, and hold no others up.
+    Failed(Vec<TaskId>),
     LandingHeld(Cause),
 }
 

@@ -12,8 +12,8 @@ use waystation_protocol::{
     delivery::{Stage, Urgency, Why},
     dispatch::Trust,
     ids::{
-        CallId, CollabId, Cursor, EntryId, Epoch, MsgId, Nonce, OutboxId, ReportId, SessionId,
-        StationId,
+        AskId, CallId, CollabId, Cursor, EntryId, Epoch, MsgId, Nonce, OutboxId, ReportId,
+        SessionId, StationId,
     },
     log::Arrival,
     memory::{Kind, RecordId, Status, ThreadId},
@@ -65,6 +65,7 @@ macro_rules! text_columns {
 }
 
 text_columns!(
+    AskId,
     CallId,
     CollabId,
     EntryId,

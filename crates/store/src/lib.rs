@@ -1,7 +1,9 @@
 //! All SQL of `station.db`. It stores what the rules have decided, and reports what it has committed.
 
+pub mod actions;
 pub mod apply;
 pub mod archive;
+pub mod asks;
 pub mod batch;
 pub mod calls;
 pub mod collabs;

@@ -16,7 +16,8 @@ use crate::{collabs, tx::Tx};
 /// The most rows that one read takes, so that archiving a large collab does not hold up sends.
 const PAGE: u32 = 256;
 /// The tables that have a `collab` column.
-const COLLAB_TABLES: [&str; 9] = [
+const COLLAB_TABLES: [&str; 10] = [
+    "dismissed",
     "held",
     "task",
     "pending_ack",
@@ -166,7 +167,7 @@ pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
 /// Removes every collab and all mail, and leaves none of it in the file. No core may be running.
 pub fn purge(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction()?;
-    for table in COLLAB_TABLES.into_iter().chain(["collab", "delivery", "call"]) {
+    for table in COLLAB_TABLES.into_iter().chain(["collab", "delivery", "call", "ask", "action"]) {
         transaction.execute(&format!("DELETE FROM {table}"), ())?;
     }
     transaction.commit()?;

@@ -79,6 +79,7 @@ enum EventName {
     SessionStart,
     UserPromptSubmit,
     PreToolUse,
+    PermissionRequest,
     PostToolUse,
     SubagentStart,
     Stop,
@@ -151,7 +152,10 @@ impl Input {
             EventName::UserPromptSubmit => prompt(&self.prompt.0),
             EventName::PostToolUse => HookEvent::ToolUsed,
             EventName::Stop => HookEvent::TurnEnded,
-            EventName::PreToolUse | EventName::SubagentStart | EventName::Other => return None,
+            EventName::PreToolUse
+            | EventName::PermissionRequest
+            | EventName::SubagentStart
+            | EventName::Other => return None,
         })
     }
 
@@ -244,12 +248,26 @@ fn prompt(text: &str) -> HookEvent {
     HookEvent::Prompt { only_pushes: outside.is_empty() && !foreign, pushed, typed }
 }
 
+/// What is left to do once the quick part of a hook has run.
+#[derive(PartialEq)]
+pub enum Rest {
+    Nothing,
+    /// The client waits for permission, which may take as long as the person does.
+    Permission,
+}
+
 /// Runs the hook. It never starts a core: the bridge does that, and the next hook makes up for this one.
-pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
+pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<Rest> {
     let input: Input = serde_json::from_slice(input)?;
-    if matches!(input.hook_event_name, EventName::PreToolUse) {
-        return before_call(root, &input);
+    match input.hook_event_name {
+        EventName::PermissionRequest => return Ok(Rest::Permission),
+        EventName::PreToolUse => before_call(root, &input)?,
+        _ => report(root, input).await?,
     }
+    Ok(Rest::Nothing)
+}
+
+async fn report(root: &DataRoot, input: Input) -> io::Result<()> {
     let Some(event) = input.event() else { return Ok(()) };
     let hook_key = Socket::from_environment().as_ref().map(Socket::key);
     let is_start = matches!(event, HookEvent::Start { .. });

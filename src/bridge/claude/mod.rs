@@ -3,6 +3,7 @@
 
 pub mod callers;
 pub mod hook;
+pub mod permission_hook;
 mod push;
 mod settings;
 pub mod wait_hook;

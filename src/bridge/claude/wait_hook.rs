@@ -11,14 +11,14 @@ use std::{
 
 use serde::Deserialize;
 use waystation_protocol::{
-    ids::{ReportId, SessionId},
+    ids::SessionId,
     ipc::{HookAnswer, HookEvent, HookReport, ToClient, ToCore},
 };
 
 use super::Socket;
 use crate::{
     ipc,
-    process::ancestors,
+    process::nearest_ancestors,
     root::{DataRoot, variable},
 };
 
@@ -33,6 +33,23 @@ struct Input {
     session_id: SessionId,
 }
 
+/// A hook's client, and the shell that it may have put in between.
+#[derive(PartialEq)]
+pub(super) struct Parents(Vec<u32>);
+
+impl Parents {
+    pub fn now() -> Self {
+        Self(nearest_ancestors(2))
+    }
+
+    /// A client that is killed leaves its hooks running.
+    pub async fn gone(&self) {
+        while *self == Self::now() {
+            tokio::time::sleep(PARENT_CHECK_INTERVAL).await;
+        }
+    }
+}
+
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
     // A headless client would wait for this hook before it exits.
     let is_interactive =
@@ -42,26 +59,14 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
     }
 
     let Input { session_id: session } = serde_json::from_slice(input)?;
-    let report = HookReport {
-        id: ReportId::generate(),
-        session,
-        hook_key: None,
-        event: HookEvent::TurnEnded,
-        memory: None,
-        declines_mail: false,
-        bypasses: None,
-        edited_file: None,
-    };
-
-    // The client, and the shell that it may have put in between.
-    let parents = || ancestors().into_iter().take(2).collect::<Vec<_>>();
-    let at_first = parents();
+    let report = HookReport::bare(session, None, HookEvent::TurnEnded);
+    let parents = Parents::now();
     let attempt = async || {
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::WaitHook(report.clone())).await?;
         match channel.expect().await? {
             ToClient::HookAnswer(HookAnswer::Context { text, lease, .. })
-                if parents() == at_first =>
+                if parents == Parents::now() =>
             {
                 io::stderr().write_all(text.as_bytes())?;
                 let _ = channel.send(&ToCore::Settle { lease, written: true }).await;
@@ -80,13 +85,8 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
             }
         }
     };
-    let orphaned = async {
-        while parents() == at_first {
-            tokio::time::sleep(PARENT_CHECK_INTERVAL).await;
-        }
-    };
     Ok(tokio::select! {
         code = wait_hook => code,
-        () = orphaned => ExitCode::SUCCESS,
+        () = parents.gone() => ExitCode::SUCCESS,
     })
 }

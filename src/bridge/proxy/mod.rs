@@ -403,7 +403,10 @@ impl Proxy {
             ToClient::Reading => self.pacer.queued = 0,
             ToClient::Bypasses { bypasses } => self.identity.permissions.bypasses = bypasses,
             ToClient::Stopping => self.may_start_core = false,
-            ToClient::Refused { .. } | ToClient::HookAnswer(_) | ToClient::Admin { .. } => {}
+            ToClient::Refused { .. }
+            | ToClient::HookAnswer(_)
+            | ToClient::Permission { .. }
+            | ToClient::Admin { .. } => {}
         }
     }
 }

@@ -58,6 +58,17 @@ pub fn check_config(root: &DataRoot, found: &mut Findings) -> Option<Config> {
         found.ok(Subject::Config, detail);
     }
 
+    if let Some([program, ..]) = config.notify_command.as_deref()
+        && which::which_in(program, std::env::var_os("PATH"), &root.dir).is_err()
+    {
+        let fix = format!("install it, or give its whole path in {}", root.config_file().display());
+        found.warn(
+            Subject::Config,
+            format!("notifyCommand runs {program}, which is not found"),
+            fix,
+        );
+    }
+
     let fix = "correct the file, or remove it";
     if let Err(problem) = actors::worker_rules::text_of(read_limited(&root.rules_file())) {
         found.warn(Subject::Config, problem, fix);

@@ -1,12 +1,14 @@
 //! `waystation memory add`: a record in the person's own words, or their confirmation of one.
 
 use anyhow::{bail, ensure};
+use waystation_memory::copy;
 use waystation_protocol::{
     memory::{Kind, RecordId, Scope, Strength},
     memory_draft::RecordDraft,
 };
 
 use super::{LocalMemory, variant};
+use crate::person;
 
 #[derive(clap::Args)]
 pub struct Add {
@@ -33,10 +35,18 @@ pub struct Add {
 impl Add {
     pub(super) fn draft(self, memory: &LocalMemory) -> anyhow::Result<RecordDraft> {
         let Self { text, kind, global, criteria, topic, next, supersedes } = self;
-        let mut replaced = supersedes;
+        let mut replaced: Vec<_> = supersedes.iter().map(ToString::to_string).collect();
 
         let mut draft = match text.trim().parse::<RecordId>() {
-            Ok(id) => confirmation(memory, &id, &mut replaced)?,
+            Ok(id) => {
+                // This answers the ask of a pending rule, which its author must not do.
+                person::require("Confirming a record")?;
+                let Some(mut draft) = copy::confirmation(&memory.project, memory.find(&id)?) else {
+                    bail!("{id} is neither a rule nor a fact, so there is nothing to confirm");
+                };
+                replaced.extend(draft.supersedes.take());
+                draft
+            }
             Err(_) => {
                 ensure!(kind != Kind::State || topic.is_some(), "a state needs --topic");
                 let (topic_id, topic) = match topic {
@@ -60,29 +70,9 @@ impl Add {
             draft.scope = Some(Scope::Global);
         }
         match &replaced[..] {
-            [one] => draft.supersedes = Some(one.to_string()),
-            several => draft.retracts = several.iter().map(ToString::to_string).collect(),
+            [one] => draft.supersedes = Some(one.clone()),
+            _ => draft.retracts = replaced,
         }
         Ok(draft)
     }
-}
-
-/// Copies a rule or a fact as the person's own. The original is added to `replaced`, unless it is
-/// a shared record.
-fn confirmation(
-    memory: &LocalMemory,
-    id: &RecordId,
-    replaced: &mut Vec<RecordId>,
-) -> anyhow::Result<RecordDraft> {
-    let stored = memory.find(id)?;
-    let record = &stored.record;
-    if !matches!(record.kind, Some(Kind::Rule | Kind::Fact)) {
-        bail!("{} is neither a rule nor a fact, so there is nothing to confirm", record.id);
-    }
-
-    if record.shared.is_none() {
-        replaced.push(record.id.clone());
-    }
-    let scope = if stored.scope() == Scope::Global { Some(Scope::Global) } else { None };
-    Ok(RecordDraft { scope, ..memory.copy_of(stored) })
 }

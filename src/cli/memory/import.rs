@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fmt::Write as _,
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -33,6 +32,7 @@ use super::{LocalMemory, Report};
 use crate::{
     cli::output::{self, Output, exit_code},
     root::DataRoot,
+    words::UiLanguage,
 };
 
 /// Hooks wait while the core writes a batch. A much larger batch would make them time out.
@@ -62,6 +62,9 @@ pub struct Import {
     /// Remove the source, once all of it is copied and verified
     #[arg(long)]
     prune: bool,
+    /// Report in Chinese, as the viewer may ask
+    #[arg(long, hide = true)]
+    chinese: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -166,6 +169,10 @@ fn folder_of_key(known: &[PathBuf], key: &str) -> Option<PathBuf> {
 }
 
 impl Import {
+    fn language(&self) -> UiLanguage {
+        if self.chinese { UiLanguage::Chinese } else { UiLanguage::English }
+    }
+
     pub(super) async fn run(
         self,
         memory: &LocalMemory<'_>,
@@ -207,7 +214,9 @@ impl Import {
             outcome.pruned = true;
         }
 
-        output.report(&Report { ok, body: outcome }, |report| report.body.describe(self.prune))?;
+        output.report(&Report { ok, body: outcome }, |report| {
+            report.body.describe(self.language(), self.prune)
+        })?;
         Ok(exit_code(ok))
     }
 
@@ -234,12 +243,18 @@ impl Import {
                 && !self.merge
                 && let Some(workspace) = workspace
             {
-                let problem = format!(
-                    "The workspace {} has other records already: {}.",
-                    workspace.root,
-                    others.len()
+                let root = &workspace.root;
+                let count = others.len();
+                let (problem, hint) = self.language().pick(
+                    (
+                        format!("The workspace {root} has other records already: {count}."),
+                        "Nothing was imported. --merge adds to them.",
+                    ),
+                    (
+                        format!("工作区 {root} 已有 {count} 条其他记录。"),
+                        "没有导入任何内容。加 --merge 可以合并。",
+                    ),
                 );
-                let hint = "Nothing was imported. --merge adds to them.";
                 bail!(Code::InvalidArgument.because(problem).hint(hint));
             }
 
@@ -427,43 +442,75 @@ fn prune(root: &Path, files: &[PathBuf]) -> anyhow::Result<()> {
 }
 
 impl Outcome {
-    fn describe(&self, wants_prune: bool) -> String {
+    fn describe(&self, language: UiLanguage, wants_prune: bool) -> String {
+        let t = |english, chinese| language.pick(english, chinese);
         let mut text = String::new();
-        let verb = if self.dry_run { "would be imported" } else { "imported" };
+        let mut line =
+            |english: String, chinese: String| text += &(language.pick(english, chinese) + "\n");
+        let verb = if self.dry_run {
+            t("would be imported", "将导入")
+        } else {
+            t("imported", "已导入")
+        };
         for Copied { workspace, records, new } in &self.workspaces {
-            let name = workspace.as_ref().map_or("Global rules", |workspace| &workspace.root);
-            let _ = writeln!(text, "{name}: {new} {verb}, {} there already.", records - new);
+            let name = workspace
+                .as_ref()
+                .map_or(t("Global rules", "全局规则"), |workspace| &workspace.root);
+            let old = records - new;
+            line(
+                format!("{name}: {new} {verb}, {old} there already."),
+                format!("{name}：{verb} {new} 条，已有 {old} 条。"),
+            );
         }
         for (key, records) in &self.unmatched {
-            let _ = writeln!(
-                text,
-                "{key}: {records} left out, as its folder is not known. Run again with --workspace {key}=DIR."
+            line(
+                format!(
+                    "{key}: {records} left out, as its folder is not known. Run again with --workspace {key}=DIR."
+                ),
+                format!(
+                    "{key}：不知道它的目录，跳过 {records} 条。请加上 --workspace {key}=DIR 再运行。"
+                ),
             );
         }
-        if self.global_left_out > 0 {
-            let _ = writeln!(
-                text,
-                "Global rules: {} left out. --global adds them, for every project.",
-                self.global_left_out
+        if let count @ 1.. = self.global_left_out {
+            line(
+                format!("Global rules: {count} left out. --global adds them, for every project."),
+                format!("全局规则：跳过 {count} 条。加 --global 可以导入，它们会对所有项目生效。"),
             );
         }
-        if self.masked > 0 {
-            let _ = writeln!(text, "Records in which a secret is masked: {}.", self.masked);
+        if let count @ 1.. = self.masked {
+            line(
+                format!("Records in which a secret is masked: {count}."),
+                format!("有 {count} 条记录里的密钥已被遮盖。"),
+            );
         }
-        for Unreadable { file, line, problem } in &self.unreadable {
-            let _ = writeln!(text, "{file}, line {line}, cannot be read: {problem}");
+        for Unreadable { file, line: number, problem } in &self.unreadable {
+            line(
+                format!("{file}, line {number}, cannot be read: {problem}"),
+                format!("{file} 第 {number} 行无法读取：{problem}"),
+            );
         }
         for id in &self.conflicts {
-            let _ = writeln!(text, "{id} is left out: another record has that id.");
+            line(
+                format!("{id} is left out: another record has that id."),
+                format!("跳过 {id}：另一条记录用了这个 ID。"),
+            );
         }
 
         let source = if self.pruned {
-            "The source is removed."
+            t("The source is removed.", "来源已删除。")
         } else if wants_prune && !self.dry_run {
-            "The source is kept, because not all of it was imported."
+            t(
+                "The source is kept, because not all of it was imported.",
+                "没有全部导入，所以来源仍然保留。",
+            )
         } else {
-            "The source is unchanged."
+            t("The source is unchanged.", "来源没有改动。")
         };
-        format!("{text}Unreadable lines: {}. {source}", self.unreadable.len())
+        let unreadable = self.unreadable.len();
+        language.pick(
+            format!("{text}Unreadable lines: {unreadable}. {source}"),
+            format!("{text}无法读取的行：{unreadable}。{source}"),
+        )
     }
 }

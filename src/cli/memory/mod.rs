@@ -12,18 +12,19 @@ use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 use waystation_memory::{
+    copy,
     db::{Db, FILE_NAME, Filter, Stored},
     ids::Place,
-    project::follow_anchor,
     recall::Recall,
     transfer::{self, Exported},
 };
 use waystation_protocol::{
     admin::{Admin, AdminAnswer, MemoryCommand},
     error::{Code, Failure},
-    memory::{Anchor, Kind, RecordId, Scope},
+    memory::{Kind, RecordId, Scope},
     memory_draft::RecordDraft,
     memory_write::Written,
+    person::Interface,
     text::is_control,
     to_json,
     workspace::Project,
@@ -125,7 +126,11 @@ struct LocalMemory<'a> {
 }
 
 fn request(project: &Project, command: MemoryCommand) -> Admin {
-    Admin::Memory { project: Box::new(project.clone()), order: Box::new(command) }
+    Admin::Memory {
+        project: Box::new(project.clone()),
+        order: Box::new(command),
+        interface: Interface::Command,
+    }
 }
 
 impl<'a> LocalMemory<'a> {
@@ -179,20 +184,6 @@ impl<'a> LocalMemory<'a> {
         }
     }
 
-    /// Makes a draft that repeats a stored record. Its anchor follows the line to where it is now.
-    /// If the line is gone, the anchor is the whole file.
-    fn copy_of(&self, Stored { mut record, .. }: Stored) -> RecordDraft {
-        record.anchor = match (follow_anchor(&self.project, &record.anchor), record.anchor) {
-            (Some(moved), _) => moved,
-            (None, Anchor::File { path, .. }) => {
-                let file = Anchor::File { path, line: None, hash: None, twins: 0 };
-                follow_anchor(&self.project, &file).unwrap_or_default()
-            }
-            (None, other) => other,
-        };
-        RecordDraft::from(&record)
-    }
-
     /// The shared copy supersedes the original, unless the original also holds in other workspaces.
     fn copy_to_share(&self, id: &RecordId) -> anyhow::Result<RecordDraft> {
         let stored = self.find(id)?;
@@ -202,7 +193,7 @@ impl<'a> LocalMemory<'a> {
 
         let supersedes =
             if stored.scope() == Scope::Workspace { Some(id.to_string()) } else { None };
-        Ok(RecordDraft { supersedes, ..self.copy_of(stored) })
+        Ok(RecordDraft { supersedes, ..copy::of(&self.project, stored) })
     }
 
     fn export(&self, global: bool, all: bool) -> anyhow::Result<()> {

@@ -23,7 +23,7 @@ use super::{
     keeper::{Ending, Report},
     tree,
 };
-use crate::process::keep_apart;
+use crate::{describe::without_colours, process::keep_apart};
 
 #[derive(Clone)]
 pub struct KeptCommand {
@@ -132,7 +132,7 @@ impl KeptCommand {
             // The log may have been rotated a moment before the end.
             let bytes =
                 [rotated(&log), log].map(|path| fs::read(path).unwrap_or_default()).concat();
-            let text = String::from_utf8_lossy(&bytes);
+            let text = without_colours(&String::from_utf8_lossy(&bytes));
             let start = text.char_indices().nth_back(chars).map_or(0, |(at, _)| at);
             text[start..].trim().replace('\t', "  ")
         };
@@ -140,6 +140,6 @@ impl KeptCommand {
     }
 }
 
-fn rotated(log: &Path) -> PathBuf {
+pub(super) fn rotated(log: &Path) -> PathBuf {
     log.with_extension("log.1")
 }

@@ -6,6 +6,7 @@ mod env_file;
 mod environment;
 pub mod keeper;
 mod kept_command;
+pub mod log_reading;
 pub mod repositories;
 mod tree;
 pub mod workplace;

@@ -13,6 +13,7 @@ use std::{
 };
 
 use maud::Markup;
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use render::render;
 
 /// How many texts with code are cached. A live page would otherwise highlight them every second.
@@ -32,6 +33,25 @@ impl Markdown {
         }
         cache.entry(text.into()).or_insert_with(|| render(text)).clone()
     }
+}
+
+/// The words of a text, without the marks that `render` would turn into layout.
+pub fn plain(text: &str) -> String {
+    let Some(source) = masking::mask(text) else { return text.into() };
+    let mut words = String::new();
+    for event in Parser::new_ext(&source, Options::ENABLE_TABLES) {
+        match event {
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                words += &text
+            }
+            // As in `src/*/mod.rs`.
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => words.push('*'),
+            Event::Start(Tag::Strong | Tag::Link { .. })
+            | Event::End(TagEnd::Strong | TagEnd::Link) => {}
+            _ => words.push(' '),
+        }
+    }
+    masking::unmask(&words)
 }
 
 pub fn is_safe_link(url: &str) -> bool {

@@ -2,12 +2,19 @@
 
 use maud::{Markup, Render, html};
 use waystation_protocol::{
-    ids::StationId, ledger::CollabState, mail::Author, session::Presence, text::clip,
+    ids::StationId,
+    ledger::CollabState,
+    mail::{Author, Message},
+    session::Presence,
+    text::clip,
     time::Timestamp,
 };
 use waystation_rules::view::CollabView;
 
-use crate::viewer::visit::Visit;
+use crate::{
+    describe::{Field, Style, without_colours},
+    viewer::{markdown, visit::Visit},
+};
 
 /// What a colour means. It always comes with words or a sign that mean the same.
 #[derive(Clone, Copy, strum::Display)]
@@ -44,7 +51,7 @@ pub fn presence(v: &Visit, presence: Option<Presence>) -> Markup {
     };
     html! {
         @if let Some(presence) = presence { span.presence.(tone) { (v.ui_language.word(presence)) } }
-        @else if v.live_sessions.is_some() { span.dim { (v.t("no link", "未连接")) } }
+        @else if v.has_core() { span.dim { (v.t("no link", "未连接")) } }
     }
 }
 
@@ -73,15 +80,46 @@ pub fn prose(v: &Visit, text: &str) -> Markup {
     html! {
         details.source {
             summary title=(v.t("Show the text as it was written", "显示原始文本")) { (v.t("Raw", "原文")) }
-            div.raw { (text) }
+            div.raw { (text.replace('\u{1b}', "␛")) }
         }
-        div.text { (v.viewer.markdown.render(text)) }
+        div.text { (v.viewer.markdown.render(&without_colours(text))) }
     }
 }
 
-/// The start of a text, on one line.
+/// The start of a text, on one line and without its Markdown.
 pub fn gist(text: &str, chars: usize) -> String {
-    clip(&text.split_whitespace().take(chars).collect::<Vec<_>>().join(" "), chars)
+    // Marks take up room too, so more is read than is shown.
+    let start = without_colours(&clip(text, 4 * chars));
+    one_line(&markdown::plain(&start), chars)
+}
+
+pub fn one_line(text: &str, chars: usize) -> String {
+    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), chars)
+}
+
+/// A message's text. A worker's starts with its name, which a page shows already.
+pub fn words<'a>(from: &Author, message: &'a Message) -> &'a str {
+    let text = message.text.as_str();
+    text.strip_prefix(&format!("@{} ", from.name)).unwrap_or(text)
+}
+
+pub fn fields(fields: &[Field]) -> Markup {
+    let tone = |line: &str| match line.as_bytes() {
+        [b'+', ..] => "hl-inserted",
+        [b'-', ..] => "hl-deleted",
+        [b'@', b'@', ..] => "hl-entity",
+        _ => "",
+    };
+    html! { @for Field { name, value, style } in fields {
+        div.field {
+            span.dim { (name) }
+            @match style {
+                Style::Words => p.raw { (value) },
+                Style::Exact => pre.exact { code { (value) } },
+                Style::Diff => pre.exact { code { @for line in value.split_inclusive('\n') { span class=(tone(line)) { (line) } } } },
+            }
+        }
+    } }
 }
 
 /// An element's id for something that a session has named.

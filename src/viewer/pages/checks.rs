@@ -5,12 +5,12 @@ use std::time::Duration;
 use maud::{Markup, html};
 use waystation_protocol::{
     landing::{FilePath, Rejection},
-    time::spoken,
+    task_view::CheckView,
 };
-use waystation_rules::view::{CheckView, PlanView};
+use waystation_rules::view::PlanView;
 
 use super::bits::{Tone, tag};
-use crate::viewer::visit::Visit;
+use crate::{describe, viewer::visit::Visit};
 
 /// Empty for a group with no branch and no cost.
 pub fn plan(v: &Visit, plan: &PlanView) -> Markup {
@@ -37,7 +37,7 @@ pub fn rows(v: &Visit, it: &CheckView) -> Markup {
             dt { (v.t("Landed", "已合入")) }
             dd {
                 (tag(Tone::Good, v.t("passed", "通过"))) " " code { (format!("{:.12}", verified.commit)) }
-                " " (spoken(Duration::from_millis(verified.ms)))
+                " " (v.ui_language.duration(Duration::from_millis(verified.ms)))
                 @if let Some(text) = &verified.output { (output(v, text.as_str())) }
             }
             dt { (v.t("Changes", "改动")) }
@@ -46,12 +46,10 @@ pub fn rows(v: &Visit, it: &CheckView) -> Markup {
         @if !it.outside_paths.is_empty() { dt { (v.t("Outside its paths", "超出路径")) } dd { (files(&it.outside_paths)) } }
         @if let Some(rejection) = &it.rejection {
             dt { (v.t("Returned", "已退回")) " ×" (it.returns) }
-            dd { @match rejection {
-                Rejection::Failed { ending, output: printed } => {
-                    (ending.as_str()) @if let Some(text) = printed { (output(v, text.as_str())) }
-                }
-                other => (other),
-            } }
+            dd {
+                (describe::tasks::rejection(v.ui_language, rejection))
+                @if let Rejection::Failed { output: Some(text), .. } = rejection { (output(v, text.as_str())) }
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A collab's page: its conversation beside its roster, and whatever else its mode has.
 
+use std::sync::Arc;
+
 use axum::{
     extract::{Path, Query},
     http::Uri,
@@ -8,22 +10,25 @@ use axum::{
 use maud::{Markup, html};
 use serde::Deserialize;
 use waystation_protocol::{
-    ids::{CollabId, MsgId},
+    ask::Ask,
+    ids::{CollabId, MsgId, StationId},
     ledger::SeatState,
-    session::Presence,
+    mode::ModeName,
+    session::{Presence, Role},
 };
-use waystation_rules::view::CollabView;
+use waystation_rules::view::{CollabView, SeatView};
 use waystation_store::reader::{CollabReader, Window};
 
 use super::{
-    Missing, Page,
+    Missing, Page, asks,
     bits::{Tone, copyable, empty, marks, presence, prose, tag, time, who},
-    messages, needs, not_found, tasks,
+    forms, messages, needs, not_found, tasks,
 };
 use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
 
 const PAGE: usize = 100;
 /// A page that is being read grows to this many messages, so that none vanishes under its reader.
+/// From then on the script moves its start along.
 const LONGEST_PAGE: usize = 300;
 /// How many messages are shown before one that is linked to.
 const CONTEXT: usize = 10;
@@ -58,7 +63,16 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
     let lookup = CollabLookup::open(&v.viewer.root)?;
     let collab = lookup.collab(id)?.ok_or(Missing)?;
     let it = &collab.view;
-    let needs = needs::of_collab(v, lookup.me, &lookup.reader.stations()?, &collab);
+    let needs = needs::of_collab(v, &collab);
+    let is_its_own = |ask: &&Arc<Ask>| ask.content.collab.as_ref().is_some_and(|of| of.id == id);
+    let is_over = it.is_over_for(lookup.me);
+    let leader = tasks::leader_of(v, lookup.me, it);
+    // Direct mail has two sessions and no seat to speak through.
+    let poster = if it.mode.has_tasks() || it.mode == ModeName::Direct || is_over {
+        leader
+    } else {
+        Some(lookup.me)
+    };
     let muted: Vec<_> = it
         .members()
         .filter(|seat| seat.muted && it.is_muted())
@@ -73,9 +87,10 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
         @if !muted.is_empty() {
             p #muted .banner { "🔇 " (muted.join(", ")) (v.t(" has muted this. Its mail is kept, and wakes nobody.", " 已将它静音。消息照常保存，但不会唤醒该会话。")) }
         }
+        @for ask in v.console.asks.iter().filter(is_its_own) { (asks::card(v, ask)) }
         @if !needs.is_empty() { ul #needs .rows.urgent { @for need in &needs { (need) } } }
         @if it.mode.has_tasks() { (tasks::board(v, &collab)) (tasks::timeline(v, &collab)?) }
-        div.split #split { (conversation(v, &collab, place)?) (aside(v, it, it.is_over_for(lookup.me))) }
+        div.split #split { (conversation(v, &collab, place, poster)?) (aside(v, lookup.me, it, leader)) }
     };
     Ok(Page {
         title: it.name.to_string(),
@@ -85,7 +100,13 @@ fn page(v: &Visit, id: CollabId, place: &Place) -> anyhow::Result<Page> {
     })
 }
 
-fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Result<Markup> {
+/// `poster` is the station through which the person can write into it.
+fn conversation(
+    v: &Visit,
+    collab: &CollabReader,
+    place: &Place,
+    poster: Option<StationId>,
+) -> anyhow::Result<Markup> {
     let it = &collab.view;
     let path = v.collab_link(collab.view.id);
     if let Some(id) = place.at.or(place.before).or(place.from) {
@@ -105,17 +126,14 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
     let page = collab.page(window, size)?;
 
     let first = page.messages.first().map(|item| item.message.msg_id);
-    let is_pinned = window == Window::Newest || place.from.is_some();
-    let pinned = match first {
-        Some(first) if is_pinned => Some(format!("{path}?from={first}")),
-        _ => None,
-    };
-    let newest = if page.next.is_none() { Some(&path) } else { None };
+    let is_pinned = !matches!(window, Window::Before(_));
+    let pinned = if is_pinned { first } else { None };
+    let last = collab.take(Window::Newest, 1)?.pop().map(|item| item.message.msg_id);
     let older_than = if page.has_older { first } else { None };
     let starts_at_end =
         !it.mode.has_tasks() && matches!(window, Window::Newest | Window::Before(_));
     Ok(html! {
-        section #conversation data-pinned=[pinned] data-newest=[newest] data-end[starts_at_end] {
+        section #conversation data-first=[pinned] data-last=[last] data-cut[page.next.is_some()] data-end[starts_at_end] {
             h2 { (if it.mode.has_posts() { v.t("Posts", "帖子") } else { v.t("Conversation", "对话") }) }
             @if let Some(first) = older_than { p #older .more { a href={(path) "?before=" (first)} { "↑ " (v.t("Older", "更早")) } } }
             @if page.messages.is_empty() { (empty(v.t("Nothing has been said yet.", "还没有消息。"))) }
@@ -123,11 +141,13 @@ fn conversation(v: &Visit, collab: &CollabReader, place: &Place) -> anyhow::Resu
             @if let Some(next) = page.next {
                 p #newer .more { a href={(path) "?from=" (next)} { "↓ " (v.t("Newer", "更新")) } " " a href=(path) { (v.t("Newest", "最新")) } }
             }
+            @if let Some(station) = poster { (forms::post(v, station, it.id)) }
         }
     })
 }
 
-fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
+fn aside(v: &Visit, me: StationId, it: &CollabView, leader: Option<StationId>) -> Markup {
+    let is_over = it.is_over_for(me);
     html! {
         aside #aside tabindex="0" aria-label=(v.t("About it", "概况")) {
             @if !it.seats.is_empty() {
@@ -135,10 +155,11 @@ fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
                     h2 { (v.t("Members", "成员")) }
                     ul.plain {
                         @for seat in &it.seats {
-                            li.spread {
+                            li.spread #{"r-" (seat.who.seat.station) (seat.who.seat.session.code())} {
                                 span { (who(&seat.who)) " " span.dim { "· " (v.ui_language.word(seat.role)) } @if seat.muted { " 🔇" } }
                                 @if seat.state != SeatState::Member { (tag(Tone::Plain, v.ui_language.word(seat.state))) }
                                 @else if !is_over { (presence(v, if seat.dormant { Some(Presence::Dormant) } else { v.presence(&seat.who.seat) })) }
+                                (seat_controls(v, me, it.id, seat, leader))
                             }
                         }
                     }
@@ -146,6 +167,26 @@ fn aside(v: &Visit, it: &CollabView, is_over: bool) -> Markup {
             }
             @if it.mode.has_manager() { (board(v, it)) (history(v, it)) }
             section #identity { h2 { "ID" } (copyable(v, it.id)) }
+        }
+    }
+}
+
+fn seat_controls(
+    v: &Visit,
+    me: StationId,
+    collab: CollabId,
+    seat: &SeatView,
+    leader: Option<StationId>,
+) -> Markup {
+    let id = &seat.who.seat;
+    let is_own = v.can_act_on(me, id.station);
+    let is_present = !matches!(v.presence(id), None | Some(Presence::Away));
+    let is_worker = seat.role == Role::Slave;
+    html! {
+        div.controls.small {
+            @if is_own && is_present { (forms::write_to(v, id.station, id.session.code())) }
+            @if is_own && is_worker { a.button href=(v.log_link(id)) { (v.t("Log", "日志")) } }
+            @if let Some(leader) = leader { @if is_worker && seat.state == SeatState::Member { (forms::release(v, leader, collab, id)) } }
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
     memory::{framed, open, projects},
     records::record,
 };
-use crate::viewer::visit::Visit;
+use crate::viewer::{Rights, visit::Visit};
 
 const STALE_SHOWN: usize = 50;
 
@@ -97,6 +97,7 @@ fn run_import(v: &Visit, from: &str, flags: &[&str]) -> anyhow::Result<Imported>
     let done = command
         .args(["memory", "import", "--from", from])
         .args(flags)
+        .args(v.ui_language.pick(None, Some("--chinese")))
         .stdin(Stdio::null())
         .output()?;
     Ok(Imported {
@@ -115,7 +116,7 @@ pub async fn confirm_import(visit: Visit, Query(Source { from }): Query<Source>)
             pre.card.raw { (output) }
             @if !is_whole { p.banner { (v.t("What is left out needs waystation memory import, in a terminal.", "没能导入的部分，请在终端里用 waystation memory import 处理。")) } }
             form.more method="post" action=(v.link("/memory/import")) {
-                @if has_begun { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
+                @if has_begun && v.rights == Rights::Act { button.action name="from" value=(from) { (v.t("Import", "导入")) } }
                 a href=(v.link("/memory/diagnostics")) { (v.t("Cancel", "取消")) }
             }
         };

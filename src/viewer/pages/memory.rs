@@ -1,6 +1,6 @@
 //! The pages of working memory.
 
-use std::{cmp::Reverse, path::Path as FilePath};
+use std::cmp::Reverse;
 
 use anyhow::Context;
 use axum::{
@@ -25,7 +25,7 @@ use waystation_protocol::{
 use super::{
     Missing, Page, Section,
     bits::{aria_current, copyable, empty},
-    records::record,
+    records::{self, record},
 };
 use crate::viewer::visit::Visit;
 
@@ -84,11 +84,11 @@ pub(super) fn open(v: &Visit) -> anyhow::Result<Db> {
 pub(super) fn projects(v: &Visit, db: &Db) -> anyhow::Result<Vec<(Place, Project)>> {
     let mut workspaces = db.workspaces()?;
     workspaces.sort_by_key(|listed| listed.workspace.root.clone());
-    let workspaces = workspaces.into_iter().map(|Listed { place, workspace, .. }| {
-        let found = project_at(FilePath::new(&workspace.root));
-        (place, Project { workspace, ..found })
-    });
-    Ok([(Place::GLOBAL, project_at(&v.viewer.root.dir))].into_iter().chain(workspaces).collect())
+    let mut projects = vec![(Place::GLOBAL, project_at(&v.viewer.root.dir))];
+    for Listed { place, .. } in workspaces {
+        projects.push((place, db.project_for(place, &v.viewer.root.dir)?));
+    }
+    Ok(projects)
 }
 
 pub(super) fn framed(title: &str, body: Markup) -> Page {
@@ -225,6 +225,8 @@ fn listing(
     let has_more = found.len() > skipped + PAGE;
     let is_empty = found.len() <= skipped;
     Ok(html! {
+        // A state belongs to a thread, which only a session or the command line can name.
+        div.controls #add { @for kind in tab.kinds() { @if *kind != Kind::State { (records::add(v, place, *kind)) } } }
         @if is_empty { (empty(v.t("There are none.", "还没有记录。"))) }
         @for stored in found.into_iter().skip(skipped).take(PAGE) { (record(v, project, stored)) }
         p.more #leaves {

@@ -13,8 +13,8 @@ use waystation_protocol::{
 };
 use waystation_store::reader::{CollabReader, DeliveryRow, MessageRow};
 
-use super::bits::{Tone, anchor, gist, prose, tag, time, who};
-use crate::viewer::visit::Visit;
+use super::bits::{Tone, anchor, gist, prose, tag, time, who, words};
+use crate::{describe::without_colours, viewer::visit::Visit};
 
 /// In a forum, a reply stands under the post that began its thread, if that is among `all`.
 pub fn list(v: &Visit, collab: &CollabReader, all: &[MessageRow]) -> anyhow::Result<Markup> {
@@ -73,9 +73,9 @@ fn message(
                 a.when href=(v.message_link(id, message.msg_id)) title=(v.t("Link to this message", "这条消息的链接")) { (time(*ts)) }
             }
             @if let Some(MessageRow { from, message, .. }) = answered {
-                a.answers href=(v.message_link(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 70)) }
+                a.answers href=(v.message_link(id, message.msg_id)) { "↳ " b { bdi { (from.name) } } " " (gist(words(from, message), 70)) }
             }
-            (prose(v, message.text.as_str()))
+            (prose(v, words(from, message)))
             (work(v, &message.work, message.text.as_str()))
             (files(v, &message.shown_files(&v.viewer.root.dir, from)))
             @if !delivery.is_empty() { ul.stages { @for receiver in delivery { (stage(v, collab, receiver)) } } }
@@ -96,7 +96,7 @@ fn stage(v: &Visit, collab: &CollabReader, DeliveryRow { to, stage, why }: &Deli
 
 /// A term and its list, within a `dl`.
 pub fn points<const MAX: usize>(term: &str, list: &Option<List<Text<MAX>>>) -> Markup {
-    html! { @if !items(list).is_empty() { dt { (term) } dd { ul { @for item in items(list) { li { (item.as_str()) } } } } } }
+    html! { @if !items(list).is_empty() { dt { (term) } dd { ul { @for item in items(list) { li { (without_colours(item.as_str())) } } } } } }
 }
 
 /// The rows for a result's evidence, within a `dl`.
@@ -138,7 +138,7 @@ fn work(v: &Visit, work: &Work, text: &str) -> Markup {
         (points(v.t("Acceptance", "验收"), &work.acceptance))
         (paths(v, &work.paths))
         @if let Some(summary) = work.summary() {
-            @if !text.ends_with(summary.as_str()) { dt { (v.t("Summary", "摘要")) } dd { (summary.as_str()) } }
+            @if !text.ends_with(summary.as_str()) { dt { (v.t("Summary", "摘要")) } dd { (without_colours(summary.as_str())) } }
         }
         @if let Some(report) = &work.report {
             (points(v.t("Done", "已完成"), &report.done))

@@ -20,13 +20,16 @@ use waystation_rules::{view::CollabView, world::Station};
 use waystation_store::reader::{CollabReader, MessageRow, Window};
 
 use super::{
-    Page,
-    bits::{Tone, anchor, empty, gist, marks, presence, tag, time},
-    needs, tasks,
+    Page, asks,
+    bits::{Tone, empty, gist, marks, presence, tag, time, words},
+    forms, needs, tasks,
 };
-use crate::{collab_lookup::CollabLookup, viewer::visit::Visit};
+use crate::{
+    collab_lookup::CollabLookup,
+    viewer::visit::{CoreState, Visit},
+};
 
-/// How long a failed message is listed. Nothing can dismiss it, because the viewer writes nothing.
+/// How long a failed message is listed, unless it is dismissed.
 const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A cache of what is listed about each archive. An entry is None if the archive cannot be read.
@@ -64,7 +67,7 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
 
     let known = lookup.reader.stations()?;
     let mut needs: Vec<_> =
-        all.iter().flat_map(|(_, collab)| needs::of_collab(v, lookup.me, &known, collab)).collect();
+        all.iter().flat_map(|(_, collab)| needs::of_collab(v, collab)).collect();
     for failed in lookup.reader.failed_mail(v.now - FAILURES_FOR)? {
         let collab = all.iter().find(|(_, collab)| collab.view.id == failed.collab);
         if let Some((_, collab)) = collab {
@@ -84,10 +87,7 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
 
     let body = html! {
         h1.unseen { (v.t("Team", "团队")) }
-        section #needs {
-            h2 { (v.t("Needs you", "等你处理")) }
-            @if needs.is_empty() { (empty(v.t("Nothing waits for you.", "没有需要你处理的事。"))) } @else { ul.rows.urgent { @for need in &needs { (need) } } }
-        }
+        (needs_you(v, &lookup, &needs)?)
         @if !direct.is_empty() {
             section #direct {
                 h2 { (v.t("Direct mail", "私信")) }
@@ -111,8 +111,27 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
         section #sessions { h2 { (v.t("Sessions", "会话")) } (sessions(v, &lookup, &seated)?) }
         section #stations { h2 { (v.t("Stations", "驿站")) } (stations(v, &lookup, known)) }
     };
-    let count = if needs.is_empty() { String::new() } else { format!("({}) ", needs.len()) };
-    Ok(Page { title: count + v.t("Team", "团队"), body, ..Page::default() })
+    Ok(Page { title: v.t("Team", "团队").into(), body, ..Page::default() })
+}
+
+fn needs_you(v: &Visit, lookup: &CollabLookup, needs: &[Markup]) -> anyhow::Result<Markup> {
+    let asks = &v.console.asks;
+    let unlisted = if v.core == CoreState::Stopped { lookup.reader.open_asks()? } else { 0 };
+    let unreachable = v.console.paired.iter().filter(|paired| !paired.is_linked);
+    let unreachable: Vec<_> = unreachable.map(|paired| paired.name.quoted()).collect();
+    Ok(html! {
+        section #needs tabindex="-1" {
+            div.spread { h2 { (v.t("Needs you", "等你处理")) } a href=(v.link("/history")) { (v.t("What you have done", "操作记录")) } }
+            @for ask in asks { (asks::card(v, ask)) }
+            @if !needs.is_empty() { ul #other-needs .rows.urgent { @for need in needs { (need) } } }
+            @if unlisted > 0 {
+                p #unlisted .empty { (v.ui_language.counted(unlisted as usize, "ask", "件事")) (v.t(" waited when the core stopped. Start it to see them.", "在核心停止时还在等你。启动核心即可查看。")) }
+            } @else if asks.is_empty() && needs.is_empty() { (empty(v.t("Nothing waits for you.", "没有需要你处理的事。"))) }
+            @if !unreachable.is_empty() {
+                p #unreachable .dim { (v.t("There may be more on paired stations that do not answer: ", "这些已配对的驿站没有响应，上面可能还有别的事：")) (unreachable.join(", ")) }
+            }
+        }
+    })
 }
 
 fn card(v: &Visit, me: StationId, it: &CollabView, last: Option<&MessageRow>) -> Markup {
@@ -123,7 +142,7 @@ fn card(v: &Visit, me: StationId, it: &CollabView, last: Option<&MessageRow>) ->
             p.dim { (it.members().map(|seat| seat.who.name.as_str()).collect::<Vec<_>>().join(", ")) }
             @if it.mode.has_tasks() { (tasks::tally(v, it)) }
             @if let Some(MessageRow { ts, from, message, .. }) = last {
-                p.last { (time(*ts)) " " b { bdi { (from.name) } } " " (gist(message.text.as_str(), 90)) }
+                p.last { (time(*ts)) " " b { bdi { (from.name) } } " " (gist(words(from, message), 90)) }
             }
         }
     }
@@ -134,7 +153,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
     let own = lookup.reader.sessions()?;
     let mut all: Vec<(SeatId, Name, Name)> = Vec::new();
     // With no core running, no session here is open.
-    if v.live_sessions.is_some() {
+    if v.has_core() {
         for (session, name) in own {
             all.push((
                 SeatId { station: lookup.me, session },
@@ -155,7 +174,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
                 @if let Some(own) = it.members().find(|member| member.who.seat == *seat) {
                     span.item { a href=(v.collab_link(it.id)) { bdi { (it.name) } } " " span.dim { (v.ui_language.word(own.role)) } }
                     @for task in it.tasks.iter().filter(|task| task.status.is_held() && task.workers.contains(seat)) {
-                        a.tag.busy href={(v.collab_link(it.id)) "#" (anchor("t", task.task_id.0.as_str()))} { (task.task_id.0) }
+                        a.tag.busy href=(v.task_link(it.id, &task.task_id, None)) { (task.task_id.0) }
                     }
                 }
             }
@@ -164,7 +183,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
     Ok(html! {
         @if all.is_empty() { (empty(v.t("No session is open.", "没有打开的会话。"))) } @else {
             table.list {
-                thead { tr { th { (v.t("Session", "会话")) } th { (v.t("Presence", "状态")) } th { (v.t("Seats and tasks", "席位和任务")) } } }
+                thead { tr { th { (v.t("Session", "会话")) } th { (v.t("Presence", "状态")) } th { (v.t("Seats and tasks", "席位和任务")) } th { span.unseen { (v.t("Actions", "操作")) } } } }
                 tbody {
                     @for (seat, name, station) in &all {
                         @let is_dormant = collabs.iter().any(|it| it.seat(seat).is_some_and(|seat| seat.dormant));
@@ -172,6 +191,7 @@ fn sessions(v: &Visit, lookup: &CollabLookup, collabs: &[&CollabView]) -> anyhow
                             td { b { bdi { (name) } } " " span.dim { "@" bdi { (station) } " " code { (seat.session.code()) } } }
                             td { (presence(v, if is_dormant { Some(Presence::Dormant) } else { v.presence(seat) })) }
                             td.items { (seats(seat)) }
+                            td.small { @if v.can_act_on(lookup.me, seat.station) && !matches!(v.presence(seat), None | Some(Presence::Away)) { (forms::write_to(v, seat.station, seat.session.code())) } }
                         }
                     }
                 }
@@ -190,7 +210,8 @@ fn stations(v: &Visit, lookup: &CollabLookup, mut all: Vec<Station>) -> Markup {
         };
         html! {
             tr #{"h-" (key.id())} {
-                td { b { bdi { (name) } } " " span.dim { (address.ip()) } }
+                @let page = if paired.is_some() { Some(v.link(&format!("/station/{}", key.id()))) } else { None };
+                td { a href=[page] { b { bdi { (name) } } } " " span.dim { (address.ip()) } }
                 td { (tag(tone, if paired.is_some() { v.t("paired", "已配对") } else { v.ui_language.word(*trust) })) @for grant in grants { " " (tag(Tone::Warn, v.ui_language.word(*grant))) } }
                 td { code { (key.id().fingerprint()) } }
                 td { @if v.sessions_at(key.id()).is_some() { span.presence.good { (v.t("linked", "已连接")) } } @else { span.dim { (v.t("last seen ", "上次出现 ")) (time(*last_seen)) } } }

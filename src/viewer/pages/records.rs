@@ -3,12 +3,19 @@
 use maud::{Markup, html};
 use waystation_memory::{db::Stored, ids::Place, recall::Hit};
 use waystation_protocol::{
-    memory::{Anchor, Kind, Status, Strength, ThreadId},
+    memory::{Anchor, Kind, RecordId, Status, Strength, ThreadId},
     workspace::Project,
 };
 
-use super::bits::{Tone, copyable, tag, time, who};
-use crate::viewer::{markdown::is_safe_link, visit::Visit};
+use super::{
+    bits::{Tone, copyable, tag, time, who},
+    forms::Form,
+};
+use crate::viewer::{
+    control::{Control, MemoryControl},
+    markdown::is_safe_link,
+    visit::Visit,
+};
 
 pub fn thread_path(place: Place, thread: &ThreadId) -> String {
     format!("/memory/{}/threads/{thread}", place.0)
@@ -49,6 +56,40 @@ pub fn record(v: &Visit, project: &Project, stored: Stored) -> Markup {
                 }
                 dt { "ID" } dd { (copyable(v, &hit.id)) }
             }
+            div.controls.small { (controls(v, place, &hit)) }
         }
     }
+}
+
+fn controls(v: &Visit, place: Place, hit: &Hit) -> Markup {
+    let form = |control: fn(RecordId) -> MemoryControl, label| {
+        Form::new(Control::Memory(place.0, control(hit.id.clone())), label)
+    };
+    let is_current = hit.status.is_live() || hit.status == Status::Pending;
+    let is_confirmable = matches!(hit.kind, Some(Kind::Rule | Kind::Fact))
+        && (hit.outside || hit.strength != Strength::UserSaid);
+    let retracting = v.t(
+        "No session is given it any more. It stays in the history.",
+        "会话不会再读到它，但它仍留在历史里。",
+    );
+    let erasing = v.t(
+        "Its text is erased for good, with every record that repeats it, also where it was shared.",
+        "它的内容会被永久抹除，重复这段内容的记录和已共享出去的副本也一样。",
+    );
+    html! {
+        @if is_current && is_confirmable { (form(MemoryControl::Confirm, v.t("Confirm as mine", "确认是我的意思")).render(v)) }
+        @if is_current {
+            (form(MemoryControl::Retract, v.t("Retract", "撤回")).with_note(v.t("Why (optional)", "理由（可不填）")).confirmed(retracting).render(v))
+        }
+        @if hit.status != Status::Erased { (form(MemoryControl::Erase, v.t("Erase", "抹除")).confirmed(erasing).render(v)) }
+    }
+}
+
+pub fn add(v: &Visit, place: Place, kind: Kind) -> Markup {
+    let label = format!("{}{}", v.t("Add a ", "添加"), v.ui_language.word(kind));
+    let form = Form::new(Control::Memory(place.0, MemoryControl::Add(kind)), &label);
+    form.main()
+        .with_line(v.t("One line, in your own words", "用你自己的话，写一行"))
+        .folded()
+        .render(v)
 }

@@ -3,11 +3,14 @@
 use maud::{Markup, html};
 use strum::VariantArray;
 use waystation_protocol::{
+    ids::StationId,
+    session::Role,
     task::{TaskId, items},
     task_status::TaskStatus,
-    time::{Timestamp, spoken},
+    task_view::TaskView,
+    time::Timestamp,
 };
-use waystation_rules::view::{CollabView, TaskView};
+use waystation_rules::view::CollabView;
 use waystation_store::reader::{CollabReader, WorkSpan};
 
 use super::{
@@ -15,13 +18,13 @@ use super::{
     checks,
     messages::{evidence, paths, points},
 };
-use crate::viewer::visit::Visit;
+use crate::{describe, viewer::visit::Visit};
 
 /// The most cards that a column shows. The rest are counted.
 const CARDS: usize = 50;
 const GIST_CHARS: usize = 240;
 
-fn tone(status: TaskStatus) -> Tone {
+pub fn tone(status: TaskStatus) -> Tone {
     match status {
         TaskStatus::Unassigned | TaskStatus::Review => Tone::Warn,
         TaskStatus::Blocked | TaskStatus::Assigned | TaskStatus::Cancelled => Tone::Plain,
@@ -29,6 +32,12 @@ fn tone(status: TaskStatus) -> Tone {
         TaskStatus::Done => Tone::Good,
         TaskStatus::Failed => Tone::Bad,
     }
+}
+
+/// The station on which the person can steer the group. None if it has ended, or is someone else's.
+pub fn leader_of(v: &Visit, me: StationId, it: &CollabView) -> Option<StationId> {
+    let leader = it.seats.iter().find(|seat| seat.role == Role::Master)?.who.seat.station;
+    if it.is_over_for(me) || !v.can_act_on(me, leader) { None } else { Some(leader) }
 }
 
 /// Every status, with the tasks that have it.
@@ -48,7 +57,7 @@ pub fn board(v: &Visit, collab: &CollabReader) -> Markup {
     let it = &collab.view;
     html! {
         section #tasks {
-            h2 { (v.t("Tasks", "任务")) }
+            div.spread { h2 { (v.t("Tasks", "任务")) } a.jump href="#conversation" { (v.t("Conversation", "对话")) " ↓" } }
             (checks::plan(v, &it.plan))
             @if it.tasks.is_empty() { (empty(v.t("The task table is empty.", "任务表是空的。"))) } @else {
                 div.columns {
@@ -74,12 +83,13 @@ fn card(v: &Visit, collab: &CollabReader, task: &TaskView) -> Markup {
     html! {
         article.card #(anchor("t", task.task_id.0.as_str())) {
             h4 {
-                a href=[task.msg_id.map(|id| v.message_link(collab.view.id, id))] { bdi { (task.task_id.0) } }
+                a href=(v.task_link(collab.view.id, &task.task_id, None)) { bdi { (task.task_id.0) } }
                 @if !items(&task.blockers).is_empty() { " " (tag(Tone::Bad, v.t("stuck", "卡住"))) }
                 @if task.stale { " " (tag(Tone::Warn, v.t("silent", "无音讯"))) }
             }
             @if let Some(text) = &task.text { p { (gist(text.as_str(), GIST_CHARS)) } }
             dl {
+                @if let Some(reason) = &task.waits_for { dt { (v.t("Waits for", "在等")) } dd { (describe::tasks::waits_for(v.ui_language, reason)) } }
                 (points(v.t("Acceptance", "验收"), &task.acceptance))
                 @if !items(&task.depends_on).is_empty() {
                     dt { (v.t("After", "前置任务")) }
@@ -140,8 +150,11 @@ pub fn timeline(v: &Visit, collab: &CollabReader) -> anyhow::Result<Markup> {
         } else {
             v.ui_language.word(shift.outcome)
         };
-        let label =
-            format!("{} · {outcome} · {}", shift.task.0, spoken(end(shift).since(shift.began)));
+        let label = format!(
+            "{} · {outcome} · {}",
+            shift.task.0,
+            v.ui_language.duration(end(shift).since(shift.began))
+        );
         html! {
             a href=(v.message_link(collab.view.id, shift.assigned_by)) {
                 title { (label) }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Sets the station up so that the built-in launcher runs Claude Code in `~/app`.
-fn equip(station: &Station) -> MockApi {
+pub fn equip(station: &Station) -> MockApi {
     let api = install(station);
     // The master's bridge may start the next core, and has no client on its PATH.
     let path = format!("{}:{}", station.bin().display(), std::env::var("PATH").unwrap());
@@ -39,7 +39,7 @@ fn bash(command: &str) -> String {
     format!("CALL Bash {}", json!({"command": command}))
 }
 
-fn assign(plan: &Plan, id: &str, command: &str, fields: Value) {
+pub fn assign(plan: &Plan, id: &str, command: &str, fields: Value) {
     let mut task = plan.message("task", id, fields);
     task["text"] = format!("Do this:\n{}", bash(command)).into();
     plan.boss.ok("ws_send_message", task);

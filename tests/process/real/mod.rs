@@ -2,6 +2,7 @@
 
 mod callers;
 mod claude;
+mod console;
 mod disk;
 mod dispatch;
 mod install;

@@ -1,6 +1,7 @@
 use std::{
     cell::{RefCell, RefMut},
-    process::Command,
+    io::Write,
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -289,6 +290,18 @@ impl Session {
         let done = feed(hook.arg("hook"), &input.to_string());
         assert!(done.status.success() && done.stderr.is_empty(), "{done:?}");
         serde_json::from_slice(&done.stdout).unwrap_or_default()
+    }
+
+    /// Starts the hook for a permission request, in this session's environment. It prints its decision.
+    pub fn requests_permission(&self, tool: &str, input: Value) -> Child {
+        let mut hook = self.station.command();
+        hook.arg("hook").envs(self.variables.iter().copied());
+        let mut hook = hook.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let request = json!({
+            "session_id": self.id, "hook_event_name": "PermissionRequest", "cwd": "/srv/app", "tool_name": tool, "tool_input": input,
+        });
+        hook.stdin.take().unwrap().write_all(request.to_string().as_bytes()).unwrap();
+        hook
     }
 
     /// The context that a hook adds.

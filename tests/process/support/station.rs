@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, Signal, System};
 use tempfile::TempDir;
 
-use super::{Session, client::isolated, until};
+use super::{Session, client::isolated, eventually, items, text, until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_waystation");
 
@@ -222,6 +222,30 @@ impl Machine {
         let done = self.run(arguments);
         assert!(done.status.success(), "{arguments:?}: {done:?}");
         String::from_utf8(done.stdout).unwrap()
+    }
+
+    /// What a command prints with `--json`, which must succeed.
+    #[track_caller]
+    pub fn cli_json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.cli(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    pub fn asks(&self) -> Vec<Value> {
+        items(&self.cli_json(&["asks"])["asks"]).into()
+    }
+
+    /// Waits for an ask that has `word` anywhere in its JSON.
+    #[track_caller]
+    pub fn ask_about(&self, word: &str) -> Value {
+        eventually(word, || self.asks().into_iter().find(|ask| ask.to_string().contains(word)))
+    }
+
+    /// Waits for such an ask, and answers it.
+    #[track_caller]
+    pub fn answer(&self, word: &str, answer: &[&str]) -> Value {
+        let ask = self.ask_about(word);
+        self.cli(&[&["answer", text(&ask["id"])], answer].concat());
+        ask
     }
 
     pub fn core_file(&self) -> Value {

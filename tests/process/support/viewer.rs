@@ -3,6 +3,8 @@ use std::{
     net::TcpStream,
 };
 
+use serde_json::Value;
+
 use super::Station;
 
 /// A station's viewer, which is stopped when this is dropped.
@@ -16,7 +18,11 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn start(station: &Station) -> Self {
-        let url = station.cli(&["view", "--no-open", "--port", "0"]);
+        Self::enter(station, &station.cli(&["view", "--no-open", "--port", "0"]))
+    }
+
+    /// Opens an address that `view` has printed.
+    pub fn enter(station: &Station, url: &str) -> Self {
         let (host, entrance) = url.trim()["http://".len()..].split_once('/').unwrap();
         let mut viewer = Self {
             station: station.clone(),
@@ -59,6 +65,18 @@ impl Viewer {
             &line.replacen(' ', &format!(" {}", self.base), 1),
             &[&[format!("Host: {}", self.host).as_str(), &self.cookie], headers].concat(),
             body,
+        )
+    }
+
+    /// Sends a form, as a page of `origin` would.
+    pub fn submit(&self, origin: &str, control: &Value, text: &str) -> (u16, String) {
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        let form =
+            form.append_pair("control", &control.to_string()).append_pair("text", text).finish();
+        self.ask(
+            "POST /act",
+            &[&format!("Origin: {origin}"), "Content-Type: application/x-www-form-urlencoded"],
+            &form,
         )
     }
 

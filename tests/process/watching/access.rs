@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener};
 
 use serde_json::{Value, json};
 
-use crate::support::{Station, Viewer, gather, text};
+use crate::support::{Station, Viewer, feed, gather, text};
 
 #[test]
 fn only_its_owners_own_pages_are_answered() {
@@ -142,4 +142,41 @@ fn with_the_core_down_it_shows_all_and_writes_nothing() {
     station.write(".waystation/station.db", "oops");
     let (status, page) = viewer.ask("GET /", &[], "");
     assert!(status == 500 && page.contains("station.db cannot be used"), "{page}");
+}
+
+#[test]
+fn only_the_persons_own_page_can_act_and_needs_no_script_for_it() {
+    let ann = Station::new("one", json!({})).claude("ann");
+    let station = &ann.station;
+    let viewer = Viewer::start(station);
+    let own = format!("http://{}", viewer.host);
+    let id = ann.write_to("user", "Deploy?")["askId"].take();
+    let answer = json!({"answer": [ann.status()["instanceId"], id, "text"]});
+
+    let printed = feed(
+        station.command().env("CLAUDE_CODE_SESSION_ID", &ann.id).args(["view", "--no-open"]),
+        "",
+    );
+    let sessions = Viewer::enter(station, &String::from_utf8(printed.stdout).unwrap());
+    let page = sessions.page("/");
+    assert!(
+        page.contains("Deploy?") && page.contains("only shows") && !page.contains("/act"),
+        "{page}"
+    );
+    for (browser, origin) in
+        [(&sessions, &own[..]), (&viewer, "http://elsewhere.example"), (&viewer, "null")]
+    {
+        assert_eq!(browser.submit(origin, &answer, "Yes").0, 403, "{origin}");
+    }
+
+    assert_eq!(viewer.submit(&own, &answer, "Not\r\nyet").0, 303);
+    ann.pushed("Not\nyet");
+    let (status, page) = viewer.submit(&own, &answer, "My <second> thought");
+    assert!(
+        status == 409
+            && page.contains("from the viewer on")
+            && page.contains("My &lt;second&gt; thought"),
+        "{page}"
+    );
+    assert!(viewer.page("/history").contains("<b>Answered</b>"));
 }

@@ -176,6 +176,12 @@ fn an_old_data_root_is_imported_only_when_confirmed() {
         .finish();
     assert!(viewer.page("/memory/diagnostics").contains("1 record"));
     assert!(viewer.page(&format!("/memory/import?{form}")).contains("1 would be imported"));
+    assert!(
+        viewer
+            .ask(&format!("GET /memory/import?{form}"), &["Accept-Language: zh"], "")
+            .1
+            .contains("将导入 1 条")
+    );
     assert_eq!(ann.recall(json!({})), [""; 0]);
     let headers = [
         &format!("Origin: http://{}", viewer.host),
@@ -229,6 +235,51 @@ fn a_bad_address_and_a_broken_config_are_named() {
     for place in ["at=zz".into(), format!("before={}", uuid::Uuid::new_v4())] {
         assert_eq!(viewer.ask(&format!("GET {collab}?{place}"), &[], "").0, 404);
     }
+    for address in ["/memory/0/rules?page=abc", "/search?q=a&q=b", "/memory/import", "/station/x"] {
+        let (status, page) = viewer.ask(&format!("GET {address}"), &[], "");
+        assert!(status == 400 && page.contains("missing or mistyped"), "{address}: {page}");
+    }
     std::fs::write(station.root().join("config.json"), "{").unwrap();
     assert!(part(&viewer.page("/memory/diagnostics"), "no-config", "p").contains("config.json"));
+}
+
+#[test]
+fn a_waiting_task_has_a_page_and_a_workers_words_read_as_words() {
+    let station = Station::new("one", json!({}));
+    let boss = station.master("boss");
+    let workers = [station.worker("w1")];
+    let group = crew(&boss, &workers);
+    let long = format!("Port **the** parser. {} Mind the locale.", "And so on. ".repeat(40));
+    boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "text": "first"}));
+    boss.ok("ws_send_message", json!({"collabId": group, "taskId": "B/ü?", "text": long, "toSessionIds": ["w1"], "dependsOn": ["A"]}));
+    let report = json!({"collabId": group, "taskId": "A", "type": "progress", "text": "\u{1b}[31m**red**\u{1b}[0m in src/*/a and b/*/c"});
+    workers[0].ok("ws_send_message", report);
+
+    let viewer = Viewer::start(&station);
+    let page = viewer.page(&path(&group));
+    let card = part(&page, "column-blocked", "article");
+    assert!(
+        card.contains("Port the parser")
+            && card.contains("&quot;A&quot; to be done, and then for &quot;w1&quot;"),
+        "{card}"
+    );
+    let link = card.split('"').find_map(|word| word.strip_prefix(&viewer.base)).unwrap();
+    assert!(
+        viewer.page(link).contains("Mind the locale.")
+            && viewer.page("/search?q=locale").contains(link)
+    );
+    assert!(
+        page.contains("<p><strong>red</strong> in")
+            && !page.contains("@w1")
+            && !page.contains('\u{fffd}'),
+        "{page}"
+    );
+    assert!(viewer.page("/").contains("</b> red in src/*/a and b/*/c"));
+    let chinese = viewer.ask(&format!("GET {}", path(&group)), &["Accept-Language: zh"], "").1;
+    assert!(part(&chinese, "timeline", "title").ends_with(" 秒"));
+
+    station.cli(&["core", "stop"]);
+    for address in ["/search?q=x", "/memory", link] {
+        assert!(viewer.page(address).contains("No core is running"), "{address}");
+    }
 }

@@ -37,6 +37,10 @@ pub enum Check {
     DirectoryMatchesStore,
     /// A session that bypasses permission prompts has mail from one that does not only with consent.
     NobodyGains,
+    /// At most one answer to an ask is taken, and its session or hook gets that one and no other.
+    AnsweredOnce,
+    /// An open ask is listed on its home and on the stations that are paired with that, and on no other.
+    ListedWherePaired,
     /// A task is in the table, with the status that its messages and notices give it.
     NoTaskVanishes,
     /// No task is sent or begun before its dependencies are done.

@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, time::Duration};
 use futures_util::future::{join, join_all};
 use serde_json::json;
 use tokio::time::sleep;
+use waystation_protocol::dispatch::Grant;
 
 use super::{
     FAULT_PHASE, RECOVERY_PHASE,
@@ -40,7 +41,7 @@ pub fn run(seed: u64, defect: Defect) -> Run {
         sleep(Duration::from_secs(1)).await;
         for (done, first) in cluster.stations.iter().enumerate() {
             for second in &cluster.stations[..done] {
-                pair(first, second).await;
+                pair(first, second, BTreeSet::new()).await;
             }
         }
 
@@ -63,11 +64,11 @@ pub fn run(seed: u64, defect: Defect) -> Run {
     })
 }
 
-async fn pair(first: &Station, second: &Station) {
+pub async fn pair(first: &Station, second: &Station, grants: BTreeSet<Grant>) {
     let offering = first.running();
-    let offer = offering.peers.ask(|reply| PeersMsg::OfferPairing(BTreeSet::new(), reply));
+    let offer = offering.peers.ask(|reply| PeersMsg::OfferPairing(grants.clone(), reply));
     let (code, _) = offer.await.unwrap().unwrap();
-    peer::pair(&second.running(), &code, BTreeSet::new()).await.unwrap();
+    peer::pair(&second.running(), &code, grants).await.unwrap();
 }
 
 #[test]

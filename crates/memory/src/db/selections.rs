@@ -70,6 +70,11 @@ impl Db {
         self.collect(sql, [place], |row| row.get(0))
     }
 
+    /// The newest rules of any place that wait for their user's confirmation.
+    pub fn newest_pending_rules(&self, limit: u32) -> Result<Vec<Stored>> {
+        self.stored("pending", "status = 'pending' ORDER BY seq DESC LIMIT ?", [limit])
+    }
+
     /// The rules of `place` that wait for their user's confirmation.
     pub(crate) fn pending_rules(&self, place: Place) -> Result<Vec<Stored>> {
         self.stored("pending", "s.place = ? AND status = 'pending' ORDER BY seq", [place])

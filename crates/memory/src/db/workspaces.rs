@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use rusqlite::Result;
-use waystation_protocol::workspace::{Workspace, WorkspaceKey};
+use waystation_protocol::workspace::{Project, Workspace, WorkspaceKey};
 use waystation_sqlite::{Durability, columns::Json, sql::Sql};
 
 use super::Db;
 use crate::{
     ids::Place,
-    project::{evidence::Checkout, workspace_key},
+    project::{evidence::Checkout, project_at, workspace_key},
 };
 
 /// The most workspaces that are suggested for a folder whose memory is empty.
@@ -275,6 +275,20 @@ impl Db {
                 folders,
             })
         })
+    }
+
+    /// The project from which a person who is in no folder acts on the records of `place`.
+    ///
+    /// Global rules can be reached from any. Only if there is none is that of `fallback` made.
+    pub fn project_for(&self, place: Place, fallback: &Path) -> Result<Project> {
+        let sql =
+            "SELECT key, root FROM workspace WHERE place > 0 AND ?1 IN (place, 0) ORDER BY place";
+        let Some((key, root)): Option<(_, String)> = self.first(sql, [place], |row| row.tuple())?
+        else {
+            return Ok(project_at(fallback));
+        };
+        let found = project_at(Path::new(&root));
+        Ok(Project { workspace: Workspace { key, root, site: None, repository: None }, ..found })
     }
 
     /// The key and root of `place`, unless it is no workspace.

@@ -29,6 +29,8 @@ pub struct DispatchConfig {
     pub spawn_timeout: Duration,
     /// How long a check, or a launcher's `setup`, may run.
     pub check_timeout: Duration,
+    /// How long a worker waits for the answer to a permission request.
+    pub permission_timeout: Duration,
     /// None if the resource guard is switched off.
     pub guard: Option<ResourceGuard>,
 }
@@ -94,6 +96,9 @@ impl DispatchConfig {
                 .span("dispatch.spawn_timeout_ms", Duration::from_secs(90))
                 .unwrap_or(MINUTE),
             check_timeout: file.span("dispatch.check_timeout_ms", DAY).unwrap_or(30 * MINUTE),
+            permission_timeout: file
+                .span("dispatch.permission_timeout_ms", 7 * DAY)
+                .unwrap_or(10 * MINUTE),
             progress_chars,
             result_chars,
             text_chars,

@@ -12,9 +12,9 @@ use crate::{dispatch::BUILT_IN_LAUNCHER, text::Name};
 
 const DEFAULT_MAX: usize = 8;
 /// The built-in launcher's command. It is a headless Claude Code that runs for as long as its input
-/// is open, and that is refused whatever it would have to ask a person for.
+/// is open, and whose permission requests reach the person through its hook.
 const CLAUDE: &str = "claude --name {name} -p --input-format stream-json --output-format stream-json --verbose \
-    --permission-mode dontAsk --allowed-tools Read,Edit,Write,Glob,Grep,Bash,\
+    --permission-mode default --allowed-tools Read,Edit,Write,Glob,Grep,Bash,\
     mcp__waystation__ws_send_message,mcp__waystation__ws_status,\
     mcp__waystation__ws_check_inbox,mcp__waystation__ws_view_ledger";
 
@@ -124,7 +124,7 @@ impl From<Argument> for String {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Vec<Argument>")]
-pub struct Command(Vec<String>);
+pub struct Command(pub(super) Vec<String>);
 
 impl TryFrom<Vec<Argument>> for Command {
     type Error = &'static str;

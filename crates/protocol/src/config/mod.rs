@@ -47,6 +47,8 @@ pub struct Config {
     pub gates: Gates<bool>,
     pub consent: ConsentForm,
     pub dialog_patience: Duration,
+    /// What runs for each new ask. Never empty.
+    pub notify_command: Option<Vec<String>>,
     pub dispatch: DispatchConfig,
     pub memory: MemoryConfig,
     pub retention: Retention,
@@ -214,6 +216,9 @@ impl Config {
             dialog_patience: file
                 .span("consentDialogMs", 10 * MINUTE)
                 .unwrap_or(Duration::from_secs(110)),
+            notify_command: file
+                .whole("notifyCommand", r#"a list of words, such as ["sh", "-c", "COMMAND"]"#)
+                .map(|Command(words)| words),
             dispatch: DispatchConfig::read(&mut file),
             memory: MemoryConfig::read(&mut file),
             retention: Retention::read(&mut file),

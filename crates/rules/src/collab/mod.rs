@@ -3,6 +3,7 @@
 //! No `match` on a mode has a wildcard. To add a mode, write its folder and add it to [`Collab`].
 //! The compiler then shows what else it must provide, here and in the other crates.
 
+mod person;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ use crate::{
     timing::Due,
     world::World,
 };
+pub use person::{AnswerAsk, Post, ReadAsks};
 pub use requests::{Invite, Ledger, MayInvite, ReadLedger, SendDirect, SendMessage, Sent};
 
 pub enum Collab {

@@ -2,35 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use waystation_protocol::{ids::StationId, notice::Event};
+use waystation_protocol::ids::StationId;
 
 use super::Collab;
-use crate::view::{Attention, CollabView, PlanView};
+use crate::view::{CollabView, PlanView};
 
 impl Collab {
     pub fn view(&self, me: StationId) -> CollabView {
         let summary = self.mode().summary(me);
-        let mut needs = Vec::new();
-        if let Some(reason) = summary.freeze() {
-            needs.push(Attention::Frozen(reason));
-        }
-        for (session, _) in &summary.received {
-            needs.push(Attention::Invitation {
-                to: session.clone(),
-                from: summary.inviters.clone(),
-            });
-        }
-        if let Some(governance) = &summary.governance {
-            needs.extend(governance.joins.iter().cloned().map(Attention::JoinRequest));
-        }
-        for (session, event, _) in &summary.todo {
-            match event {
-                Event::HandoverOffer => needs.push(Attention::Handover(session.clone())),
-                Event::SenderHeld => needs.push(Attention::HeldSender(session.clone())),
-                _ => {}
-            }
-        }
-
         let mut view = CollabView {
             id: summary.id,
             name: summary.name.clone(),
@@ -45,7 +24,7 @@ impl Collab {
             board: Vec::new(),
             tasks: Vec::new(),
             plan: PlanView::default(),
-            needs,
+            needs: Vec::new(),
             places: BTreeMap::new(),
         };
         self.mode().fill_view(&mut view);

@@ -27,6 +27,7 @@ use waystation_protocol::{
 
 use crate::{
     arguments::SeatCommand,
+    asks::OpenAsk,
     mode::Mode,
     step::Step,
     summary::{ConversationSummary, Summary},
@@ -297,6 +298,11 @@ impl Mode for Conversation {
             conversation: Some(ConversationSummary { parties, watched }),
             ..Summary::bare(id, self.name(), ModeName::Direct, state)
         }
+    }
+
+    fn asks(&self, world: &World) -> Vec<OpenAsk> {
+        let [first, second] = &self.parties;
+        first.ask(world, &second.who).into_iter().chain(second.ask(world, &first.who)).collect()
     }
 
     fn fill_view(&self, view: &mut CollabView) {

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    ask::Matter,
     consent::Consent,
     delivery::{Receipt, Stage, Urgency, Why},
     ids::{CollabId, MsgId, SessionId},
@@ -19,6 +20,7 @@ use waystation_protocol::{
 use super::{Conversation, idle::Watch, party::Party};
 use crate::{
     arguments::InviteOutcome,
+    asks::{OpenAsk, Subject},
     request::{Ask, Caller, Denial},
     step::Step,
     world::World,
@@ -108,6 +110,21 @@ impl Party {
     /// Whether mail waits for an answer from its user.
     pub fn is_asked(&self) -> bool {
         self.withheld.first().is_some_and(|oldest| oldest.reported == Some(Why::AwaitsConsent))
+    }
+
+    pub fn ask(&self, world: &World, sender: &Author) -> Option<OpenAsk> {
+        if !self.is_asked() {
+            return None;
+        }
+        let first = self.withheld.first()?.msg_id;
+        Some(OpenAsk {
+            subject: Subject::HeldSender { session: self.who.seat.session.clone(), first },
+            from: sender.name.clone(),
+            matter: Matter::HeldSender {
+                session: self.who.name.clone(),
+                sender: world.sending_station(sender.seat.station, &sender.identity_name),
+            },
+        })
     }
 
     /// Takes a letter that has arrived. It never overtakes one that waits.

@@ -52,19 +52,28 @@ impl Sent {
 }
 
 impl Group {
-    /// Sends a message, gives an ack, or both.
-    ///
-    /// Every check comes before the first change, because a refused request must have changed
-    /// nothing.
     pub(crate) fn send(
         &mut self,
         step: &mut Step,
         session: &SessionId,
         draft: MessageDraft,
     ) -> Result<Sent, Failure> {
+        let caller_role = self.caller_role(step.world, session)?;
+        self.send_as(step, step.world.seat(session), caller_role, draft)
+    }
+
+    /// Sends a message, gives an ack, or both.
+    ///
+    /// Every check comes before the first change, because a refused request must have changed
+    /// nothing.
+    pub(super) fn send_as(
+        &mut self,
+        step: &mut Step,
+        sender: SeatId,
+        caller_role: CallerRole,
+        draft: MessageDraft,
+    ) -> Result<Sent, Failure> {
         let world = step.world;
-        let sender = step.world.seat(session);
-        let caller_role = self.caller_role(world, session)?;
         let kind = draft::kind_of(&draft, caller_role)?;
         let ack = draft.ack_for.map(|msg_id| (msg_id, sender.clone()));
         if let Some(key) = &ack {
@@ -105,7 +114,7 @@ impl Group {
                 Some(task)
                     if kind == MessageType::Task && (is_for_any || self.must_wait(&task, &to)) =>
                 {
-                    return Ok(self.as_master(world, session)?.enqueue(step, task, &message, to));
+                    return Ok(self.as_leader(world)?.enqueue(step, task, &message, to));
                 }
                 task => task,
             };
@@ -133,6 +142,11 @@ impl Group {
                 let has_moved = self.apply(step, task, &to);
                 if has_moved {
                     message.hop = 0;
+                }
+            }
+            if caller_role == CallerRole::Master {
+                for worker in &to {
+                    self.note_reply(step, worker, &message);
                 }
             }
             sent = Some((message.msg_id, self.post(step, &sender, message, to)));
@@ -312,6 +326,10 @@ impl Group {
         }
         if station != step.world.me {
             self.follow_letter(step, &letter, &step.world.seat(&mail.to))?;
+        }
+
+        if letter.role == Role::Slave {
+            self.note_question(step, &letter.from.seat, &letter.message);
         }
 
         let Message { kind, work, .. } = &letter.message;

@@ -2,6 +2,7 @@
 //! is finished, stuck or gone.
 
 mod acks;
+mod asks;
 mod branch;
 mod brief;
 mod candidates;
@@ -14,6 +15,7 @@ mod leader;
 mod mail;
 mod master;
 mod pending_workers;
+mod questions;
 mod queue;
 mod replica;
 mod replication;
@@ -26,6 +28,7 @@ mod sharing;
 mod spawns;
 mod spending;
 mod state;
+mod steering;
 mod summary;
 mod table;
 mod targets;
@@ -57,6 +60,7 @@ use waystation_protocol::{
 
 use crate::{
     arguments::SeatCommand,
+    asks::OpenAsk,
     log::Log,
     mode::{Mode, Rows},
     step::Step,
@@ -79,6 +83,7 @@ pub use requests::{
 pub use spawns::SPAWN_WAIT;
 pub use state::State;
 use state::Worker;
+pub use steering::{ReadRows, ReadTask, Steer};
 use table::Table;
 pub use timers::Timer;
 use timers::Watches;
@@ -370,6 +375,10 @@ impl Mode for Group {
 
     fn summary(&self, me: StationId) -> Summary {
         self.summarise(me)
+    }
+
+    fn asks(&self, world: &World) -> Vec<OpenAsk> {
+        self.open_asks(world)
     }
 
     fn fill_view(&self, view: &mut CollabView) {

@@ -11,7 +11,7 @@ use std::{
 
 use waystation_protocol::{
     dispatch::{ClaimFailure, DispatchMsg, Grant, GroupInfo, LeaveReason},
-    error::Failure,
+    error::{Code, Failure},
     ids::{CollabId, SeatId, SessionId, StationId},
     mail::Author,
     peer::{Payload, Refusal},
@@ -91,6 +91,18 @@ impl Group {
         session: &SessionId,
     ) -> Result<Leader<'_>, Failure> {
         self.check_master(world, session)?;
+        Ok(Leader(self))
+    }
+
+    /// Passes on the master's station, while the group is open.
+    pub(super) fn as_leader(&mut self, world: &World) -> Result<Leader<'_>, Failure> {
+        self.check_open()?;
+        if !self.is_leader(world) {
+            let station = self.state.master.identity_name.quoted();
+            let problem = Code::DispatchMasterRequired
+                .because(format!("That group is led from station {station}."));
+            return Err(problem.hint("Do it there."));
+        }
         Ok(Leader(self))
     }
 

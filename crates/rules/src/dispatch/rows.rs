@@ -11,11 +11,12 @@ use waystation_protocol::{
     spending::{TroubleKind, Usd},
     task::{Evidence, List, Point, TaskId},
     task_status::TaskStatus,
+    task_view::CheckView,
     text::{Body, Cause, Name},
 };
 
 use super::{Group, state::Worker};
-use crate::{task::Task, view::CheckView};
+use crate::task::Task;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -123,7 +124,7 @@ impl TaskRow {
             evidence_ref: task.evidence.clone(),
             paths: task.paths.clone(),
             branch: task.branch.clone(),
-            check: CheckView::of(task),
+            check: task.check_view(),
             ..Self::without_text(task)
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     dispatch::{ClaimFailure, Grant, GroupInfo, GroupStatus, LeaveReason, WorkerSite},
     git::Commit,
-    ids::{ClaimId, CollabId, SeatId, SessionId, StationId},
+    ids::{ClaimId, CollabId, MsgId, SeatId, SessionId, StationId},
     mail::Author,
     session::Interactivity,
     spending::{Trouble, Usd},
@@ -91,6 +91,19 @@ pub(super) struct Worker {
     /// Its worktree has been put on a task's own branch.
     #[serde(default)]
     pub has_left_its_branch: bool,
+    /// Only the leader keeps them. Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<OpenQuestion>,
+}
+
+/// A worker's question that the master has not answered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct OpenQuestion {
+    pub msg_id: MsgId,
+    pub task_id: Option<TaskId>,
+    /// It has waited for `blocked_ms`, so the person is asked.
+    pub is_overdue: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use waystation_protocol::{
     delivery::Urgency,
     dispatch::GroupStatus,
-    ids::{ClaimId, SeatId},
+    ids::{ClaimId, MsgId, SeatId},
     notice::{Event, Notice},
     session::Presence,
     task::TaskId,
@@ -30,6 +30,8 @@ pub enum Timer {
     Stale(Duration),
     /// A worker with an open task may have been idle or waiting for `blocked_ms`.
     Blocked(Duration),
+    /// A worker's question may have had no answer for `blocked_ms`.
+    Question(Duration),
     /// A task may have had no ack for `dispatchAckTtlMs`.
     Ack(Duration),
     /// A session's user has not answered a claim.
@@ -48,6 +50,7 @@ pub(super) struct Watches {
     pub master: Watch<()>,
     pub tasks: Watch<TaskId>,
     pub workers: Watch<SeatId>,
+    pub questions: Watch<MsgId>,
     pub acks: Watch<AckKey>,
     pub landing: Watch<()>,
 }
@@ -74,13 +77,17 @@ impl Group {
         for task in self.table.open().filter(|task| task.status().is_held() && !task.is_stale) {
             watches.tasks.start(&task.id, world.uptime);
         }
+        let questions = self.state.workers.values().flat_map(|worker| &worker.questions);
+        for question in questions.filter(|question| !question.is_overdue) {
+            watches.questions.start(&question.msg_id, world.uptime);
+        }
     }
 
     pub(crate) fn timers(&self, world: &World) -> Vec<(Timer, Due)> {
         if self.has_ended() {
             return Vec::new();
         }
-        let Watches { master, tasks, workers, acks, landing, .. } = &self.watches;
+        let Watches { master, tasks, workers, questions, acks, landing, .. } = &self.watches;
         let config = &world.config.dispatch;
         let sweeps = [
             (
@@ -89,6 +96,7 @@ impl Group {
             ),
             (Timer::Stale(config.task_stale), tasks.wait(config.task_stale, world.uptime)),
             (Timer::Blocked(config.blocked), workers.wait(config.blocked, world.uptime)),
+            (Timer::Question(config.blocked), questions.wait(config.blocked, world.uptime)),
             (Timer::Ack(config.ack_ttl), acks.wait(config.ack_ttl, world.uptime)),
             (Timer::Landing, landing.wait(RETRY_PAUSE, world.uptime)),
         ];
@@ -126,6 +134,11 @@ impl Group {
             Timer::Blocked(span) => {
                 while let Some(seat) = self.watches.workers.take_due(span, uptime) {
                     self.on_blocked(step, &seat, span);
+                }
+            }
+            Timer::Question(span) => {
+                while let Some(msg_id) = self.watches.questions.take_due(span, uptime) {
+                    self.on_question_overdue(step, msg_id);
                 }
             }
             Timer::Ack(span) => {

@@ -1,13 +1,20 @@
 //! A dispatch group as the viewer shows it.
 
 use waystation_protocol::{
-    dispatch::GroupStatus, ledger::SeatState, session::Role, task::items, task_status::TaskStatus,
+    dispatch::GroupStatus,
+    ids::SeatId,
+    ledger::SeatState,
+    session::Role,
+    task::{TaskId, items},
+    task_status::TaskStatus,
+    task_view::{TaskView, WaitsFor},
+    text::Name,
 };
 
 use super::Group;
 use crate::{
     task::Task,
-    view::{Attention, CheckView, CollabView, PlanView, SeatView, TaskView},
+    view::{Attention, CollabView, PlanView, SeatView},
 };
 
 impl Group {
@@ -27,10 +34,9 @@ impl Group {
             .open()
             .chain(self.table.finished())
             .filter(is_shown)
-            .map(task_view)
+            .map(|task| self.task_view(task))
             .collect();
 
-        view.needs.extend(self.open_claims().map(|(session, _)| Attention::Claim(session.clone())));
         for worker in state.workers.values().filter(|worker| worker.is_blocked) {
             view.needs.push(Attention::Blocked(worker.who.clone()));
         }
@@ -39,8 +45,14 @@ impl Group {
                 view.needs.push(Attention::Trouble(worker.who.clone(), trouble.kind));
             }
         }
-        if self.is_over_budget() && self.table.waiting().next().is_some() {
-            view.needs.push(Attention::BudgetSpent);
+        let asked_about = self.held_up_by_failures();
+        let failed = view.tasks.iter().filter(|task| task.status == TaskStatus::Failed);
+        let failed: Vec<_> = failed
+            .map(|task| task.task_id.clone())
+            .filter(|id| !asked_about.contains_key(id))
+            .collect();
+        if !failed.is_empty() {
+            view.needs.push(Attention::Failed(failed));
         }
         view.needs.extend(view.plan.landing_held.clone().map(Attention::LandingHeld));
         for task in &view.tasks {
@@ -78,38 +90,74 @@ impl Group {
                 Some(Attention::Unassigned(task.id.clone()))
             }
             TaskStatus::Blocked => {
-                let lost = self.lost_dependencies(task).next()?;
+                // A dependency that has failed makes an ask.
+                let is_cancelled =
+                    |id: &&TaskId| self.table.get(id).is_some_and(Task::is_cancelled);
+                let lost = self.lost_dependencies(task).find(is_cancelled)?;
                 Some(Attention::Halted(task.id.clone(), lost.clone()))
             }
             _ if task.is_stale => Some(Attention::Stale(task.id.clone())),
             _ => None,
         }
     }
-}
 
-fn task_view(task: &Task) -> TaskView {
-    TaskView {
-        task_id: task.id.clone(),
-        status: task.status(),
-        text: task.text.clone(),
-        msg_id: task.msg_id,
-        workers: task.assignees().map(|share| share.seat.clone()).collect(),
-        acceptance: task.acceptance.clone(),
-        progress: task.last_progress.clone(),
-        blockers: task.open_blockers(),
-        evidence: task.evidence.clone(),
-        stale: task.is_stale && task.status().is_held(),
-        updated_at: task.updated_at,
-        depends_on: task.depends_on.clone(),
-        paths: task.paths.clone(),
-        branch: task.branch.clone(),
-        check: CheckView::of(task),
-        cost_usd: task.cost,
-        files: task
-            .files
-            .iter()
-            .flat_map(|attachments| attachments.files())
-            .map(|file| file.name.clone())
-            .collect(),
+    pub(super) fn names_of<'a>(&self, seats: impl Iterator<Item = &'a SeatId>) -> Vec<Name> {
+        seats.filter_map(|seat| Some(self.state.workers.get(seat)?.who.name.clone())).collect()
+    }
+
+    pub(super) fn task_view(&self, task: &Task) -> TaskView {
+        let workers: Vec<_> = task.assignees().map(|share| share.seat.clone()).collect();
+        let doubt = task.checked().and_then(|checked| checked.doubt.as_ref());
+        let files = task.files.iter().flat_map(|attachments| attachments.files());
+        TaskView {
+            task_id: task.id.clone(),
+            status: task.status(),
+            text: task.text.clone(),
+            msg_id: task.msg_id,
+            worker_names: self.names_of(workers.iter()),
+            workers,
+            waits_for: self.waits_for(task),
+            acceptance: task.acceptance.clone(),
+            progress: task.last_progress.clone(),
+            blockers: task.open_blockers(),
+            evidence: task.evidence.clone(),
+            stale: task.is_stale && task.status().is_held(),
+            updated_at: task.updated_at,
+            depends_on: task.depends_on.clone(),
+            paths: task.paths.clone(),
+            branch: task.branch.clone(),
+            diff: doubt.and_then(|doubt| doubt.diff.clone()),
+            check: task.check_view(),
+            cost_usd: task.cost,
+            files: files.map(|file| file.name.clone()).collect(),
+        }
+    }
+
+    fn waits_for(&self, task: &Task) -> Option<WaitsFor> {
+        let Some(queue_entry) = task.waiting() else {
+            return if task.status() == TaskStatus::Unassigned {
+                Some(WaitsFor::Resend)
+            } else {
+                None
+            };
+        };
+        let is_undone =
+            |id: &&TaskId| self.table.get(id).is_none_or(|it| !it.status().has_succeeded());
+        let undone: Vec<_> = items(&task.depends_on).iter().filter(is_undone).cloned().collect();
+        if !undone.is_empty() {
+            return Some(WaitsFor::Tasks(undone, self.names_of(queue_entry.to.iter())));
+        }
+        let overlapping: Vec<_> = self.overlapping(task).map(|other| other.id.clone()).collect();
+        Some(if self.is_over_budget() {
+            WaitsFor::Budget
+        } else if !overlapping.is_empty() {
+            WaitsFor::Overlap(overlapping)
+        } else if !queue_entry.to.is_empty() {
+            WaitsFor::Workers(self.names_of(queue_entry.to.iter()))
+        } else if task.checked().is_some() {
+            WaitsFor::WorkerWithWorktree
+        } else {
+            WaitsFor::AnyWorker
+        })
     }
 }

@@ -80,6 +80,7 @@ impl Group {
             unbilled: Vec::new(),
             trouble: None,
             has_left_its_branch: false,
+            questions: Vec::new(),
         };
         self.state.workers.insert(seat, worker);
         step.save();

@@ -30,6 +30,7 @@ use waystation_protocol::{
 
 use crate::{
     arguments::SeatCommand,
+    asks::OpenAsk,
     log::Log,
     log_index::Tip,
     membership::{InvitingMode, Title},
@@ -37,6 +38,7 @@ use crate::{
     step::Step,
     summary::Summary,
     view::CollabView,
+    world::World,
 };
 pub use posts::Posted;
 pub use requests::Create;
@@ -249,6 +251,10 @@ impl Mode for Forum {
 
     fn summary(&self, me: StationId) -> Summary {
         self.summarise(me)
+    }
+
+    fn asks(&self, world: &World) -> Vec<OpenAsk> {
+        self.state.offers.asks(world, &self.state.topic)
     }
 
     fn fill_view(&self, view: &mut CollabView) {

@@ -4,6 +4,7 @@
 //! invitation, the host too, is a *guest*. They talk only by posting payloads to each other, so a
 //! seat takes the same path whether or not it is on the manager's station.
 
+mod asks;
 mod board;
 mod chain;
 mod early_mail;
@@ -48,6 +49,7 @@ use waystation_protocol::{
 
 use crate::{
     arguments::SeatCommand,
+    asks::OpenAsk,
     log::Log,
     membership::{InvitingMode, Title},
     mode::{Mode, Rows},
@@ -404,6 +406,10 @@ impl Mode for Managed {
 
     fn summary(&self, me: StationId) -> Summary {
         self.summarise(me)
+    }
+
+    fn asks(&self, world: &World) -> Vec<OpenAsk> {
+        self.open_asks(world)
     }
 
     fn fill_view(&self, view: &mut CollabView) {

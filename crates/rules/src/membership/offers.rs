@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    ask::Matter,
     consent::{Consent, Gate},
     contact::Names,
     delivery::Urgency,
@@ -11,12 +12,14 @@ use waystation_protocol::{
     ids::{InviteId, SessionId, StationId},
     notice::{Event, ReadyCall},
     peer::{Invite, Payload, Refusal},
+    text::Topic,
     time::Timestamp,
 };
 
 use super::{InvitingMode, Seats, Timer, Title};
 use crate::{
     arguments::{InviteAnswer, InviteOutcome},
+    asks::{OpenAsk, Subject},
     request::{Ask, Caller, Denial},
     step::Step,
     summary::{PendingInvite, Summary},
@@ -194,6 +197,24 @@ impl Offers {
             })?;
         }
         Ok(Answered::Yes(invite, station))
+    }
+
+    pub fn asks(&self, world: &World, topic: &Topic) -> Vec<OpenAsk> {
+        let mut asks = Vec::new();
+        for offer in &self.offers {
+            for session in &offer.open {
+                asks.push(OpenAsk {
+                    subject: Subject::Invitation { session: session.clone(), invite: offer.id },
+                    from: offer.from.session.clone(),
+                    matter: Matter::Invitation {
+                        session: world.name_of(session),
+                        sender: world.sending_station(offer.station, &offer.from.station),
+                        topic: topic.clone(),
+                    },
+                });
+            }
+        }
+        asks
     }
 
     /// Asks `station` for the seat that it has offered.

@@ -7,6 +7,7 @@ use waystation_protocol::{
     landing::{Doubt, Rejection, Verified},
     task::CheckCommand,
     task_status::{Move, TaskStatus},
+    task_view::CheckView,
     text::Name,
 };
 
@@ -194,5 +195,18 @@ impl Task {
             share.status = share.status.after(step);
         }
         self.enter(stage);
+    }
+}
+
+impl Task {
+    pub(crate) fn check_view(&self) -> Option<CheckView> {
+        let checked = self.checked()?;
+        Some(CheckView {
+            check: checked.command.clone(),
+            verified: checked.verified.clone(),
+            outside_paths: checked.doubt.iter().flat_map(|it| it.outside.files.clone()).collect(),
+            returns: checked.returns,
+            rejection: checked.rejection.clone(),
+        })
     }
 }

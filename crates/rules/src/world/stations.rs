@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     direct::ForPaired,
     dispatch::{Grant, Trust},
-    ids::{KeyFileId, StationKey},
+    ids::{AskId, KeyFileId, StationKey},
     session::SessionCard,
     text::Name,
     time::Timestamp,
@@ -110,4 +110,6 @@ pub struct LinkInfo {
     pub needs_upgrade: bool,
     pub state: LinkState,
     pub sessions: Vec<SessionCard>,
+    /// Its open asks, as it last said. None until it has.
+    pub asks: Option<Vec<AskId>>,
 }

@@ -13,6 +13,7 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-5.sql")),
         M::up(include_str!("schema-6.sql")),
         M::up(include_str!("schema-7.sql")),
+        M::up(include_str!("schema-8.sql")),
     ],
     is_checked_whole: true,
 };

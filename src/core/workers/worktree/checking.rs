@@ -8,8 +8,9 @@ use waystation_protocol::{
     git::Commit,
     glob::Glob,
     ids::{Nonce, digest},
-    landing::{CheckOrder, Doubt, Files, JobOutcome, Rejection},
+    landing::{CheckOrder, Diff, Doubt, Files, JobOutcome, Rejection},
     task::items,
+    text::clip,
 };
 use waystation_sqlite::disk::remove_if_there;
 
@@ -54,7 +55,7 @@ impl TaskBranch {
             ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none"];
         let commits = [self.base.as_str(), status.head.as_str()];
         let changed = self.git.paths(&[&diff[..], &commits].concat())?;
-        if let Some(doubt) = self.doubt(order, &changed)?
+        if let Some(doubt) = self.doubt(order, &status.head, &changed)?
             && Some(doubt.fingerprint) != order.accepted
         {
             return Ok(Err(JobOutcome::Doubtful(doubt)));
@@ -96,7 +97,12 @@ impl TaskBranch {
         Ok(Some(Files::new(&conflicts)))
     }
 
-    fn doubt(&self, order: &CheckOrder, changed: &[String]) -> anyhow::Result<Option<Doubt>> {
+    fn doubt(
+        &self,
+        order: &CheckOrder,
+        head: &Commit,
+        changed: &[String],
+    ) -> anyhow::Result<Option<Doubt>> {
         let globs = items(&order.paths);
         let allowed = matcher(globs, &self.prefix.to_string_lossy().replace('\\', "/"))?;
         let is_allowed = |path: &&String| globs.is_empty() || allowed.is_match(path);
@@ -105,7 +111,48 @@ impl TaskBranch {
             return Ok(None);
         }
         let fingerprint = Nonce(digest(&[outside.join("\0").as_bytes()]));
-        Ok(Some(Doubt { outside: Files::new(&outside), fingerprint }))
+        let inside = changed.iter().filter(|path| is_allowed(path));
+        let diff = self.diff(head, outside.iter().chain(inside))?;
+        Ok(Some(Doubt { outside: Files::new(&outside), fingerprint, diff }))
+    }
+
+    /// The changes to `paths` in that order, as far as there is room. None if there are none.
+    fn diff<'a>(
+        &self,
+        head: &Commit,
+        paths: impl Iterator<Item = &'a String>,
+    ) -> anyhow::Result<Option<Diff>> {
+        /// Git runs once for each file.
+        const MAX_FILES: usize = 50;
+        /// It leaves room in a `Diff` for the last line.
+        const MAX_CHARS: usize = 11_900;
+
+        let mut diff = String::new();
+        for (count, path) in paths.enumerate() {
+            if count >= MAX_FILES || diff.chars().count() > MAX_CHARS {
+                diff += "\n…";
+                break;
+            }
+            // The plumbing command runs no diff driver that the repository names.
+            let patch = [
+                "--literal-pathspecs",
+                "diff-tree",
+                "-r",
+                "-p",
+                "--no-renames",
+                self.base.as_str(),
+                head.as_str(),
+                "--",
+                path,
+            ];
+            diff += &self.git.run(&patch)?.replace("\r\n", "\n");
+            diff.push('\n');
+        }
+        let mut shown = clip(diff.trim_end(), MAX_CHARS);
+        if shown.ends_with('…') {
+            shown += "\n(The task's branch has the rest.)";
+        }
+        Ok(shown.try_into().ok())
     }
 
     /// Says whether anything but `checked` may have been what the check saw.

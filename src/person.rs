@@ -1,0 +1,61 @@
+//! Tells the person's own shell from one that a session or a worker has started.
+//!
+//! This keeps a model from answering for its user by running a command. It is no proof against one
+//! that sets out to hide where it runs, as `docs/security.md` explains.
+
+use waystation_protocol::error::{Code, Failure};
+
+use crate::{
+    bridge::is_worker,
+    process::{ancestors, command_lines},
+    root::variable,
+};
+
+/// What clients set for the commands that their models run. `CLAUDECODE` is not among them, because
+/// Claude Code's editor extensions set it in the person's own terminals too.
+const SESSION_VARIABLES: [&str; 8] = [
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "OPENCODE",
+    "AI_AGENT",
+    "WAYSTATION_SESSION_ID",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shell {
+    Person,
+    /// With the variable that shows it.
+    Session(&'static str),
+    Worker,
+}
+
+impl Shell {
+    pub fn here() -> Self {
+        if is_worker() || is_below_keeper() {
+            return Self::Worker;
+        }
+        SESSION_VARIABLES
+            .into_iter()
+            .find(|name| variable(name).is_some())
+            .map_or(Self::Person, Self::Session)
+    }
+}
+
+/// A spawned worker's commands and checks stay below its keeper, whatever variables they clear.
+fn is_below_keeper() -> bool {
+    let is_keeper = |words: &Vec<String>| matches!(&words[..], [_, keep, log, ..] if keep == "keep" && log.ends_with(".log"));
+    command_lines(ancestors()).iter().any(is_keeper)
+}
+
+/// Fails unless the person runs this command. `what` begins the sentence that says so.
+pub fn require(what: &str) -> Result<(), Failure> {
+    let place = match Shell::here() {
+        Shell::Person => return Ok(()),
+        Shell::Session(variable) => format!("a session's shell, where {variable} is set"),
+        Shell::Worker => "a worker's shell".into(),
+    };
+    Err(Code::PersonRequired.because(format!("{what} is for the person, and this is {place}.")))
+}
