@@ -139,7 +139,7 @@ named! {
         StationOffline => "its station is offline", "对方驿站离线";
         SeatAway => "the session is away", "会话暂离";
         InboxOnly => "until it reads its inbox", "等它查收件箱";
-        Paced => "rate limit", "限速中";
+        Paced => "with the next push", "随下一次推送送达";
         Muted => "muted", "已静音";
         ReplyChainLimit => "too many replies in a row", "连续互答过多";
         InFlight => "on its way", "传送中";
@@ -223,7 +223,7 @@ named! {
         Denied => "Declined", "已拒绝";
         Retried => "Sent again", "已重新派发";
         Cancelled => "Cancelled", "已取消";
-        Accepted => "Accepted", "已验收";
+        Accepted => "Accepted", "已接受";
         Released => "Released", "已释放";
         Wrote => "Wrote to", "已发消息给";
         Dismissed => "Dismissed", "已忽略";

@@ -32,7 +32,7 @@ impl Asks {
             .own_row(id)
             .await?
             .ok_or_else(|| Code::AskNotFound.because(format!("There is no ask {id}.")))?;
-        let action = |object: &str| Action::new(hub.time().now(), &from, verb(answer.kind), object);
+        let action = |verb, object: &str| Action::new(hub.time().now(), &from, verb, object);
 
         if let Some(closing) = &row.closing {
             // This very answer may have taken effect already, and its reply been lost.
@@ -42,7 +42,7 @@ impl Asks {
                 Closing::Expired => false,
             };
             return if is_repeat {
-                Ok(action(&id.to_string()))
+                Ok(action(Verb::Answered, &id.to_string()))
             } else {
                 Err(closed(&row, closing))
             };
@@ -61,7 +61,7 @@ impl Asks {
             Source::Question(..) | Source::Copy(..) => {}
         }
 
-        let action = action(&object(&ask));
+        let action = action(verb(answer.kind, &ask.content.matter), &object(&ask));
         let closing = Closing::Answered { answer, from, at: action.ts, call };
         self.close(&row, closing, Some((call, action.clone()))).await?;
         Ok(action)
@@ -95,10 +95,12 @@ impl Asks {
     }
 }
 
-fn verb(kind: AnswerKind) -> Verb {
+fn verb(kind: AnswerKind, matter: &Matter) -> Verb {
     match kind {
         AnswerKind::Text => Verb::Answered,
-        AnswerKind::Allow => Verb::Allowed,
+        AnswerKind::Allow if matches!(matter, Matter::Permission(_)) => Verb::Allowed,
+        AnswerKind::Allow => Verb::Accepted,
+        AnswerKind::Deny if matter.is_only_dismissed() => Verb::Dismissed,
         AnswerKind::Deny => Verb::Denied,
         AnswerKind::Retry => Verb::Retried,
         AnswerKind::Cancel => Verb::Cancelled,
@@ -123,15 +125,19 @@ fn check(ask: &Ask, answer: &Answer) -> Result<(), Failure> {
         return Err(problem.hint(format!("Go to the session {}.", ask.content.from.quoted())));
     }
     let has_text = answer.text.is_some();
+    // Nobody is told when a freeze is dismissed.
+    let takes_reason = !matches!(ask.content.matter, Matter::Freeze { .. });
     let fits = match answer.kind {
         AnswerKind::Text => has_text,
         AnswerKind::Allow | AnswerKind::Cancel => !has_text,
-        AnswerKind::Deny | AnswerKind::Retry => true,
+        AnswerKind::Deny => !has_text || takes_reason,
+        AnswerKind::Retry => true,
     };
     if !taken.contains(&answer.kind) || !fits {
         let flag = |kind: &AnswerKind| match kind {
             AnswerKind::Text => "a text".into(),
             AnswerKind::Allow | AnswerKind::Cancel => format!("--{kind} with no text"),
+            AnswerKind::Deny if !takes_reason => format!("--{kind} with no text"),
             AnswerKind::Deny | AnswerKind::Retry => format!("--{kind}"),
         };
         let flags: Vec<_> = taken.iter().map(flag).collect();

@@ -109,7 +109,8 @@ async fn send(hub: &Hub, station: StationId, call: OrderCall) -> Result<OrderRep
     if station == hub.id {
         return orders::carry_out(hub, here(hub, call.interface), call.id, call.order).await;
     }
-    let name = hub.world().describe(station);
+    let known = hub.directory.stations.get(&station);
+    let name = known.map_or_else(|| station.fingerprint(), |known| known.name.quoted());
     let unpaired = || {
         Code::InvalidTargets
             .because(format!("Station {name} is not paired with this one."))

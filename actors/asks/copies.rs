@@ -81,7 +81,6 @@ impl Copies {
             }
 
             let can_fetch = link.state == LinkState::Up && !self.failed.contains(&station);
-            missing.retain(|id| !self.fetched.contains_key(&(station, *id)));
             if can_fetch && !missing.is_empty() && self.fetching.insert(station) {
                 cx.spawn(fetch(hub.clone(), station, missing));
             }
@@ -101,8 +100,9 @@ async fn fetch(hub: Hub, station: StationId, ids: Vec<AskId>) {
                 let copy = Ask { id, home: station, station: known.name.clone(), ..*ask };
                 hub.asks.tell(AsksMsg::Fetched(copy.into()));
             }
-            (Some(_), _) => has_failed = true,
-            (None, _) => {
+            // One ask that cannot be fetched must not hide those after it.
+            _ if hub.world().link(station) == LinkState::Up => has_failed = true,
+            _ => {
                 has_failed = true;
                 break;
             }

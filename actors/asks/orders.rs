@@ -40,14 +40,16 @@ pub(super) async fn carry_out(
             return write(hub, &from, call, session, text).await.map(OrderReply::Done);
         }
         Order::Post(id, text) => {
-            collab::request_as(hub, call, id, (), Post { text, msg_id }).await?;
+            let what = "write through a session that is closed, or can bypass permission prompts,";
+            let unless_guarded = check_granted(hub, &from, what).err();
+            collab::request_as(hub, call, id, (), Post { text, msg_id, unless_guarded }).await?;
             (Verb::Wrote, name_of(hub, id).await?.to_string())
         }
         Order::Steer(id, steering) => {
             let (verb, target) = match &steering {
                 Steering::Cancel(task) => (Verb::Cancelled, task.0.to_string()),
                 Steering::Retry(task, _) => (Verb::Retried, task.0.to_string()),
-                Steering::Accept(task) => (Verb::Accepted, task.0.to_string()),
+                Steering::Accept(task, _) => (Verb::Accepted, task.0.to_string()),
                 Steering::Release(seat) => (Verb::Released, seat.session.code().to_string()),
             };
             collab::request_as(hub, call, id, (), Steer { steering, from: from.clone(), msg_id })

@@ -28,12 +28,12 @@ pub(super) struct WaitingHook {
 }
 
 /// Whether the client's own dialog has been answered. The client does not end the hook then, so only
-/// the session's presence shows it.
+/// the session's presence shows it. A session that was away shows nothing: after a restart of the
+/// core, a hook may be back before its bridge.
 fn has_left_dialog(before: Presence, now: Presence) -> bool {
     matches!(
         (before, now),
-        (Presence::Waiting, Presence::Busy | Presence::Idle)
-            | (Presence::Busy | Presence::Away, Presence::Idle)
+        (Presence::Waiting, Presence::Busy | Presence::Idle) | (Presence::Busy, Presence::Idle)
     )
 }
 

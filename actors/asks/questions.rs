@@ -11,7 +11,10 @@ use waystation_protocol::{
 };
 use waystation_rules::timing::Due;
 use waystation_sqlite::Durability;
-use waystation_store::asks::{self, AskRow, Source};
+use waystation_store::{
+    asks::{self, AskRow, Source},
+    sessions,
+};
 
 use super::{Asks, Timer, sources::Found};
 use crate::{
@@ -73,10 +76,10 @@ impl Asks {
     }
 
     /// A question stays while its session is closed, because the answer waits for the resume.
-    pub(super) fn find_questions(&self, found: &mut Found) {
+    pub(super) async fn find_questions(&self, found: &mut Found) {
         for (row, session) in self.open_questions() {
             if let Some(content) = &row.question
-                && can_be_told(&self.hub, session)
+                && !has_gone_for_good(&self.hub, session).await
             {
                 found.add(row.source.clone(), content.clone());
             }
@@ -102,10 +105,15 @@ impl Asks {
     }
 }
 
-/// Whether the session is here, or can be resumed.
-fn can_be_told(hub: &Hub, session: &SessionId) -> bool {
+/// Whether it was a worker, which nobody resumes. In doubt it was not.
+async fn has_gone_for_good(hub: &Hub, session: &SessionId) -> bool {
     let directory = &hub.directory;
-    directory.sessions.get(session).is_some() || directory.closed_sessions.get(session).is_some()
+    if directory.sessions.get(session).is_some() || directory.closed_sessions.get(session).is_some()
+    {
+        return false;
+    }
+    let session = session.clone();
+    hub.read(move |tx| sessions::has_gone_for_good(tx, &session)).await.unwrap_or(false)
 }
 
 /// What the session that has asked is told. None unless the ask is a question.

@@ -86,7 +86,7 @@ impl Asks {
             found.unknown.push(Unknown::Collabs);
         }
         self.rules.find(&self.hub, &mut found).await;
-        self.find_questions(&mut found);
+        self.find_questions(&mut found).await;
         self.find_permissions(&mut found);
         self.copies.find(cx, &self.hub, &mut found);
         found
@@ -96,6 +96,8 @@ impl Asks {
         let hub = &self.hub;
         let mut summaries = hub.collabs.ask(CollabsMsg::List).await?;
         summaries.retain(|summary| !summary.state.has_ended());
+        // There may be very many conversations, and only one with a held sender asks anything.
+        summaries.retain(|summary| summary.conversation.is_none() || !summary.todo.is_empty());
         let read = |id| hub.time().within(SOURCE_LIMIT, collab::query(hub, id, ReadAsks));
         let answers = join_all(summaries.iter().map(|summary| read(summary.id))).await;
 
@@ -106,8 +108,15 @@ impl Asks {
                 _ => found.unknown.push(Unknown::Collab(summary.id)),
             }
         }
-        // Strangers come last, so that their invitations push out nothing else.
-        all.sort_by_key(|(_, ask)| ask.matter.sender().is_some_and(|sender| !sender.is_trusted));
+        // Strangers come last, so that their invitations push out nothing else. Among the others, those
+        // that are listed keep their places.
+        all.sort_by_cached_key(|(summary, ask)| {
+            let is_strangers = ask.matter.sender().is_some_and(|sender| !sender.is_trusted);
+            (
+                is_strangers,
+                !self.listed.contains_key(&Source::Collab(summary.id, ask.subject.clone()).key()),
+            )
+        });
 
         let mut open = 0;
         for (summary, OpenAsk { subject, from, matter }) in all {

@@ -120,7 +120,7 @@ fn in_words(Ask { id, station, since, content, .. }: &Ask) -> String {
         && !options.is_empty()
     {
         let options: Vec<_> = options.iter().map(|option| option.as_str()).collect();
-        fields.push(Field::words("It suggests", options.join("\n")));
+        fields.push(Field::exact("It suggests", options.join("\n")));
     }
 
     let mut text =

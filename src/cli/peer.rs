@@ -49,7 +49,8 @@ pub(super) fn meaning_of(grant: Grant) -> &'static str {
     match grant {
         Grant::Dispatch => {
             "A master on that station can see this machine's sessions, claim them and give them \
-            tasks. An interactive session still asks its user, unless its claim gate is off."
+            tasks. An interactive session still asks its user, unless its claim gate is off. If it \
+            is paired, its user can also allow the calls that sessions here ask permission for."
         }
         Grant::Spawn => {
             "A master on that station can start this machine's launchers and give them any task. That \

@@ -19,7 +19,7 @@ use super::{
     output::{Output, plain, table_with_headings},
 };
 use crate::{
-    describe::{in_lines, tasks},
+    describe::{in_lines, joined, tasks},
     ipc::{self, console},
     person,
     root::DataRoot,
@@ -88,6 +88,17 @@ struct Group {
     collab: NamedCollab,
 }
 
+impl Group {
+    fn label(&self) -> String {
+        format!("{}@{}", self.collab.name, self.station)
+    }
+}
+
+/// A worker as the list names it.
+fn label_of(worker: &WorkerRow) -> String {
+    format!("{}@{}", worker.who.name, worker.who.identity_name)
+}
+
 /// A row, with the group that it is in.
 #[derive(Serialize)]
 struct InGroup<'a, T> {
@@ -101,6 +112,8 @@ struct Team<'a> {
     root: &'a DataRoot,
     stations: Vec<StationId>,
     groups: Vec<Group>,
+    /// Whether a paired station does not answer.
+    is_partial: bool,
 }
 
 impl<'a> Team<'a> {
@@ -109,6 +122,7 @@ impl<'a> Team<'a> {
         let now = console::read(root, &[]).await?;
         let Some(own) = now.sessions.first() else { bail!("the core did not name its station") };
         let mut stations = vec![(own.station, root.usable_config()?.identity_name)];
+        let is_partial = now.paired.iter().any(|paired| !paired.is_linked);
         for paired in now.paired {
             if paired.is_linked {
                 stations.push((paired.instance_id, paired.name));
@@ -127,6 +141,7 @@ impl<'a> Team<'a> {
             root,
             stations: stations.iter().map(|(id, _)| *id).collect(),
             groups: Vec::new(),
+            is_partial,
         };
         for (leader, station) in stations {
             if let OrderReply::Groups(led) = team.order(leader, Order::Groups).await? {
@@ -140,7 +155,9 @@ impl<'a> Team<'a> {
         if let Some(wanted) = wanted {
             let all = list(team.groups.iter());
             team.groups.retain(|it| {
-                it.collab.name.as_str() == wanted || wanted.parse().ok() == Some(it.collab.id)
+                it.collab.name.as_str() == wanted
+                    || it.label() == wanted
+                    || wanted.parse().ok() == Some(it.collab.id)
             });
             if team.groups.is_empty() {
                 let problem =
@@ -151,6 +168,11 @@ impl<'a> Team<'a> {
             }
         }
         Ok(team)
+    }
+
+    /// Ends a sentence that says that there is nothing.
+    fn scope(&self) -> &'static str {
+        if self.is_partial { " on the stations that answer" } else { "" }
     }
 
     async fn order(&self, station: StationId, order: Order) -> Result<OrderReply, Failure> {
@@ -195,8 +217,9 @@ impl<'a> Team<'a> {
                 _ => {}
             }
         }
-        let unknown = Code::InvalidTaskId.because(format!("There is no task {id}."));
-        only_one(found, &format!("task {id}"))?
+        let unknown =
+            Code::InvalidTaskId.because(format!("There is no task {id}{}.", self.scope()));
+        only_one(found, &format!("task {id}"), "Give")?
             .ok_or(unknown.hint("`waystation task list` has the ids."))
     }
 
@@ -204,9 +227,10 @@ impl<'a> Team<'a> {
         let mut found = self.workers().await?;
         found.retain(|it| {
             it.row.who.name == *wanted
+                || label_of(&it.row) == wanted.as_str()
                 || wanted.as_str().parse().ok() == Some(it.row.who.seat.session.code())
         });
-        only_one(found, &format!("worker {}", wanted.quoted()))
+        only_one(found, &format!("worker {}", wanted.quoted()), "Give its code, or")
     }
 
     /// A worker that has ended is in no group, so each station is asked for its log.
@@ -241,21 +265,16 @@ fn list<'a>(groups: impl Iterator<Item = &'a Group>) -> String {
 fn only_one<'a, T>(
     mut found: Vec<InGroup<'a, T>>,
     what: &str,
+    advice: &str,
 ) -> Result<Option<InGroup<'a, T>>, Failure> {
     if found.len() > 1 {
-        let hint = format!(
-            "Give a worker's code, or --group with one of: {}.",
-            list(found.iter().map(|it| it.group))
-        );
+        let hint =
+            format!("{advice} --group with one of: {}.", list(found.iter().map(|it| it.group)));
         return Err(Code::InvalidTargets
             .because(format!("There is more than one {what}."))
             .hint(hint));
     }
     Ok(found.pop())
-}
-
-fn joined<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
-    all.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl Tasks {
@@ -266,7 +285,7 @@ impl Tasks {
             TaskCommand::List => return list_tasks(&team, output).await,
             TaskCommand::Show { id } => return show_task(team.task(id).await?, output),
             TaskCommand::Cancel { id } => (id, Box::new(Steering::Cancel)),
-            TaskCommand::Accept { id } => (id, Box::new(Steering::Accept)),
+            TaskCommand::Accept { id } => (id, Box::new(|id| Steering::Accept(id, None))),
             TaskCommand::Retry { id, note } => {
                 let note = note.map(user_text).transpose()?;
                 (id, Box::new(|id| Steering::Retry(id, note)))
@@ -296,8 +315,8 @@ async fn list_tasks(team: &Team<'_>, output: Output) -> anyhow::Result<()> {
         [
             row.task_id.0.to_string(),
             row.status.to_string(),
-            joined(&row.workers),
-            format!("{}@{}", group.collab.name, group.station),
+            joined(&row.workers, ", "),
+            group.label(),
             text,
         ]
     };
@@ -307,7 +326,7 @@ async fn list_tasks(team: &Team<'_>, output: Output) -> anyhow::Result<()> {
             tasks.iter().map(line),
         );
         match (tasks.len(), more) {
-            (0, _) => "There are no tasks.".into(),
+            (0, _) => format!("There are no tasks{}.", team.scope()),
             (_, 0) => table,
             _ => format!("{table}\n{more} more are in `waystation export`."),
         }
@@ -354,8 +373,11 @@ impl Workers {
                     .report(&report, |Log { log, .. }| format!("{}\n\n{}", log.path, log.text))?)
             }
             WorkerCommand::Release { worker } => {
-                let unknown = Code::SessionNotInDispatch
-                    .because(format!("No worker is called {}.", worker.quoted()));
+                let unknown = Code::SessionNotInDispatch.because(format!(
+                    "No worker{} is called {}.",
+                    team.scope(),
+                    worker.quoted()
+                ));
                 let found = team
                     .worker(&worker)
                     .await?
@@ -375,10 +397,10 @@ async fn list_workers(team: &Team<'_>, output: Output) -> anyhow::Result<()> {
 
     let line = |InGroup { row, group }: &InGroup<WorkerRow>| {
         [
-            format!("{}@{}", row.who.name, row.who.identity_name),
+            label_of(row),
             row.who.seat.session.code().to_string(),
             row.trouble.map_or(English.word(row.presence), |kind| English.word(kind)).into(),
-            joined(row.tasks.iter().map(|id| &id.0)),
+            joined(row.tasks.iter().map(|id| &id.0), ", "),
             group.collab.name.to_string(),
             if row.cost_usd.is_zero() { String::new() } else { row.cost_usd.to_string() },
         ]
@@ -387,7 +409,7 @@ async fn list_workers(team: &Team<'_>, output: Output) -> anyhow::Result<()> {
         &Report { ok: true, workers: team.workers().await? },
         |Report { workers, .. }| {
             if workers.is_empty() {
-                return "There are no workers.".into();
+                return format!("There are no workers{}.", team.scope());
             }
             table_with_headings(
                 ["WORKER", "CODE", "STATE", "TASKS", "GROUP", "COST"],

@@ -127,7 +127,7 @@ pub fn answer_label(language: UiLanguage, matter: &Matter, kind: AnswerKind) -> 
         (Allow, Matter::Freeze { .. }) => ("Take over", "接管"),
         (Allow, _) => ("Accept", "接受"),
         (Deny, Matter::Permission(_)) => ("Deny", "拒绝"),
-        (Deny, matter) if is_only_dismissed(matter) => ("Dismiss", "忽略"),
+        (Deny, matter) if matter.is_only_dismissed() => ("Dismiss", "忽略"),
         (Deny, _) => ("Decline", "拒绝"),
         (Retry, _) => ("Retry", "重新派发"),
         (Cancel, Matter::Freeze { .. }) => ("End this side", "终止本方"),
@@ -137,18 +137,23 @@ pub fn answer_label(language: UiLanguage, matter: &Matter, kind: AnswerKind) -> 
     language.pick(english, chinese)
 }
 
-/// Whether denying it does nothing but take it off the list.
-pub fn is_only_dismissed(matter: &Matter) -> bool {
-    matches!(matter, Matter::Freeze { .. }) || !matter.answers().contains(&AnswerKind::Allow)
-}
-
 pub fn fields(language: UiLanguage, content: &AskContent) -> Vec<Field> {
     let t = |english, chinese| language.pick(english, chinese);
-    let mut fields = vec![Field::words("", content.words.as_ref().map_or("", Text::as_str))];
+    let mut fields = vec![Field::markdown("", &content.words)];
     match &content.matter {
         Matter::Permission(tool_use) => fields.extend(tool_fields(language, tool_use)),
         Matter::Invitation { topic, .. } => {
             fields.push(Field::words(t("Topic", "主题"), topic.as_str()))
+        }
+        Matter::HeldSender { .. } => {
+            let scope = t(
+                "This is its first message. Accepting lets in all that follow it too.",
+                "这是它的第一条消息。接受后，它之后的所有消息也会放行。",
+            );
+            fields = vec![
+                Field::exact("", content.words.as_ref().map_or("", Text::as_str)),
+                Field::words(t("Note", "说明"), scope),
+            ];
         }
         Matter::Rule { folder, criteria, quote } => {
             let folder = folder

@@ -3,10 +3,11 @@
 pub mod asks;
 pub mod tasks;
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::LazyLock};
 
+use regex_lite::Regex;
 use unicode_width::UnicodeWidthChar;
-use waystation_protocol::text::is_control;
+use waystation_protocol::text::{Text, is_control};
 
 /// A longer run of blanks or empty lines is counted and not shown, so that it pushes nothing out of view.
 const MAX_BLANKS: usize = 40;
@@ -22,6 +23,7 @@ pub struct Field {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     Words,
+    Markdown,
     /// Every character counts, as in a command.
     Exact,
     Diff,
@@ -30,6 +32,10 @@ pub enum Style {
 impl Field {
     pub fn words(name: &str, value: impl AsRef<str>) -> Self {
         Self { name: name.into(), value: without_colours(value.as_ref()), style: Style::Words }
+    }
+
+    pub fn markdown<const MAX: usize>(name: &str, text: &Option<Text<MAX>>) -> Self {
+        Self { style: Style::Markdown, ..Self::words(name, text.as_ref().map_or("", Text::as_str)) }
     }
 
     pub fn exact(name: &str, value: impl AsRef<str>) -> Self {
@@ -51,8 +57,24 @@ pub fn in_lines(fields: &[Field]) -> String {
     text
 }
 
+/// Only colour codes go. Other escape sequences can carry words, which the reader must see.
 pub fn without_colours(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string()
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("\u{1b}\\[[0-9;]*[mK]").expect("the pattern is valid"));
+    COLOUR.replace_all(text, "").into()
+}
+
+pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn is_unseen(c: char) -> bool {
+    /// These count as letters or signs, and look like nothing.
+    const FILLERS: [char; 5] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}'];
+    is_control(c)
+        || c.is_whitespace()
+        || FILLERS.contains(&c)
+        || (c.width() == Some(0) && !c.is_alphabetic())
 }
 
 /// `text` with a mark in place of each character that would not be seen, or would move others.
@@ -72,8 +94,7 @@ pub fn visible(text: &str) -> String {
             } else {
                 shown += &run;
             }
-        } else if is_control(c) || c.is_whitespace() || (c.width() == Some(0) && !c.is_alphabetic())
-        {
+        } else if is_unseen(c) {
             let _ = write!(shown, "⟨U+{:04X}⟩", u32::from(c));
         } else {
             shown.push(c);
@@ -94,6 +115,8 @@ mod tests {
         );
         assert_eq!(visible(&format!("ls{}rm", " \n".repeat(500))), "ls\n⟨500 × U+000A⟩\nrm");
         assert_eq!(visible(&format!("ls{}; rm", " ".repeat(500))), "ls⟨500 × U+0020⟩; rm");
+        assert_eq!(visible("\u{3164}\u{2800}\u{e0041}"), "⟨U+3164⟩⟨U+2800⟩⟨U+E0041⟩");
+        assert_eq!(without_colours("\u{1b}[1;31ma\u{1b}]0;b\u{7}"), "a\u{1b}]0;b\u{7}");
         let plain = "if x:\n\n\n\techo \"中文 हिंदी\"  # é";
         assert_eq!(visible(plain), plain);
     }

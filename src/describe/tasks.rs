@@ -7,11 +7,15 @@ use waystation_protocol::{
     text::{Name, Text},
 };
 
-use super::{Field, Style};
+use super::{Field, Style, joined};
 use crate::words::UiLanguage;
 
+/// The first few of a list that may be long.
 pub fn ids(tasks: &[TaskId]) -> String {
-    tasks.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    const NAMED: usize = 20;
+    let rest =
+        if tasks.len() > NAMED { format!(" +{}", tasks.len() - NAMED) } else { String::new() };
+    joined(tasks.iter().take(NAMED), ", ") + &rest
 }
 
 pub fn waits_for(language: UiLanguage, reason: &WaitsFor) -> String {
@@ -35,7 +39,7 @@ pub fn waits_for(language: UiLanguage, reason: &WaitsFor) -> String {
         ),
         WaitsFor::Budget => ("a higher budget".into(), "提高预算".into()),
         WaitsFor::Workers(names) => {
-            let names = names.iter().map(Name::quoted).collect::<Vec<_>>().join(", ");
+            let names = joined(names.iter().map(Name::quoted), ", ");
             (format!("{names} to be free"), format!("{names} 空闲"))
         }
         WaitsFor::AnyWorker => ("any free worker".into(), "任意空闲的组员".into()),
@@ -70,11 +74,11 @@ pub fn rejection(language: UiLanguage, rejection: &Rejection) -> String {
 }
 
 fn bullets<const MAX: usize>(list: &Option<List<Text<MAX>>>) -> String {
-    items(list).iter().map(|item| format!("• {}", item.as_str())).collect::<Vec<_>>().join("\n")
+    in_rows(items(list).iter().map(|item| format!("• {}", item.as_str())))
 }
 
 fn in_rows<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
-    all.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join("\n")
+    joined(all, "\n")
 }
 
 /// All that is known of a task, with nothing cut.
@@ -82,7 +86,7 @@ pub fn fields(language: UiLanguage, task: &TaskView) -> Vec<Field> {
     let t = |english, chinese| language.pick(english, chinese);
     let waiting = task.waits_for.as_ref().map(|reason| waits_for(language, reason));
     let mut fields = vec![
-        Field::words(t("Task", "任务"), task.text.as_ref().map_or("", Text::as_str)),
+        Field::markdown(t("Task", "任务"), &task.text),
         Field::words(t("Waits for", "在等"), waiting.unwrap_or_default()),
         Field::words(t("Workers", "组员"), in_rows(&task.worker_names)),
         Field::words(t("Acceptance", "验收"), bullets(&task.acceptance)),
@@ -90,7 +94,7 @@ pub fn fields(language: UiLanguage, task: &TaskView) -> Vec<Field> {
         Field::exact(t("Paths", "路径"), in_rows(items(&task.paths).iter().map(|glob| &glob.0))),
         Field::exact(t("Files", "文件"), in_rows(&task.files)),
         Field::words(t("Branch", "分支"), in_rows(&task.branch)),
-        Field::words(t("Last report", "最新汇报"), task.progress.as_ref().map_or("", Text::as_str)),
+        Field::markdown(t("Last report", "最新汇报"), &task.progress),
         Field::words(t("Blockers", "阻碍"), bullets(&task.blockers)),
     ];
     if let Some(Evidence { commit, tests, artifacts, gates }) = &task.evidence {

@@ -129,6 +129,11 @@ impl Access {
         derive(self.lasting_key, &format!("page {rights}"))
     }
 
+    /// Is in every page and is never sent back, so a page can tell its next copy from another program's.
+    pub fn page_mark(&self) -> String {
+        derive(self.lasting_key, "mark")
+    }
+
     /// Nobody can know it before this run, so a proof that was collected earlier is worth nothing.
     pub fn challenge(&self) -> String {
         derive(self.token, "challenge")

@@ -99,7 +99,7 @@ async fn carry_out(v: &Visit, control: &str, typed: &str) -> anyhow::Result<Stri
         Control::Post(station, collab) => (Some(station), Order::Post(collab, required()?)),
         Control::Task(leader, group, task, verb) => {
             let steering = match verb {
-                TaskVerb::Accept => Steering::Accept(task),
+                TaskVerb::Accept(seen) => Steering::Accept(task, Some(seen)),
                 TaskVerb::Retry => Steering::Retry(task, text),
                 TaskVerb::Cancel => Steering::Cancel(task),
             };

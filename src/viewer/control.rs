@@ -6,6 +6,7 @@ use waystation_protocol::{
     ids::{AskId, CollabId, SeatId, SessionCode, StationId},
     memory::{Kind, RecordId},
     task::TaskId,
+    time::Timestamp,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,7 +27,8 @@ pub enum Control {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskVerb {
-    Accept,
+    /// The task as it was at that time.
+    Accept(Timestamp),
     Retry,
     Cancel,
 }

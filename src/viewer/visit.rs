@@ -20,7 +20,7 @@ use waystation_memory::db::FILE_NAME;
 use waystation_protocol::{
     admin::StationSessions,
     config::Config,
-    error::Failure,
+    error::{Code, Failure},
     ids::{CollabId, MsgId, SeatId, StationId},
     order::{Order, OrderReply},
     person::Interface,
@@ -177,6 +177,12 @@ impl Visit {
         station: Option<StationId>,
         order: Order,
     ) -> Result<OrderReply, Failure> {
+        // Even an order that only reads shows what `waystation worker` keeps from a session.
+        if self.rights != Rights::Act {
+            let problem = Code::PersonRequired
+                .because("This address was printed in a session, so it does not show this page.");
+            return Err(problem.hint("Run `waystation view` in your own terminal."));
+        }
         console::order(&self.viewer.root, Interface::Viewer, station, order).await
     }
 

@@ -1,6 +1,8 @@
 // Acts in the viewer for tests/process/real/console.rs. Each line that it prints is a cue, which that
 // test answers with a line once it has done or checked its part.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
@@ -86,9 +88,11 @@ async function answersEachKindOfAsk() {
   assert.match(await permission.innerText(), /ls⟨U\+202E⟩ <img src=x onerror=alert\(1\)>\n⟨99 × U\+000A⟩\nrm -rf ~/);
   assert.equal(await page.locator("main img").count(), 0);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
-  // Enter in the field for a reason must not reach the button that allows.
+  // A reason that is typed holds back the button that allows, and Enter in its field must not reach that.
   await permission.getByLabel("A reason").fill("Not that");
-  await page.keyboard.press("Enter");
+  await permission.getByRole("button", { name: "Allow once" }).press("Enter");
+  await page.getByText("This button does not send what you have typed").waitFor();
+  await permission.getByLabel("A reason").press("Enter");
   await cue("denied");
   await permission.waitFor({ state: "detached" });
 
@@ -127,16 +131,6 @@ async function writesAndSteers() {
   await page.locator("#collabs a", { hasText: "plan" }).click();
   await press(page.locator("#conversation"), "Send", { text: "Lunch at noon" });
   await page.locator("article.message", { hasText: "Lunch at noon" }).waitFor();
-
-  // Tomorrow, each card has yesterday's date.
-  await page.clock.setFixedTime(Date.now() + 86_400_000);
-  await page.reload();
-  for (const holder of await page.locator(".column .who").all()) assert.ok((await boxOf(holder)).height < 30);
-  await capture("board");
-  await page.setViewportSize({ width: 390, height: 800 });
-  await page.evaluate(() => scrollTo(0, 0));
-  assert.ok((await boxOf(page.locator("#conversation"))).y < 1100);
-  await page.setViewportSize({ width: 1280, height: 800 });
 
   await page.locator("#column-blocked h4 a").click();
   await capture("task");
@@ -195,12 +189,26 @@ async function staysLivePastThreeHundredMessagesAndAReload() {
   await page.locator("article.message", { hasText: "line 402." }).waitFor();
 }
 
+async function ignoresAnotherProgramOnItsPort() {
+  const other = createServer((_, response) => {
+    response.end('<html data-mark="0" data-secret="0"><div id="core"></div><b id="count"></b><main id="main">Planted</main>');
+  });
+  await once(other.listen(Number(new URL(url).port), "127.0.0.1"), "listening");
+  // By the second poll, the page has dealt with the first answer.
+  await once(other, "request");
+  await once(other, "request");
+  other.close().closeAllConnections();
+  assert.doesNotMatch(await page.locator("main").innerText(), /Planted/);
+}
+
 async function outlastsItsViewerAndItsCore() {
   const lost = page.locator("#lost");
   await page.locator("#conversation textarea").fill("Typed before the restart");
   await cue("hang the viewer");
   await lost.waitFor();
-  await cue("restart the viewer");
+  await cue("stop the viewer");
+  await ignoresAnotherProgramOnItsPort();
+  await cue("start the viewer");
   await lost.waitFor({ state: "hidden" });
   await press(page.locator("#conversation"), "Send");
   await cue("pushed Typed before the restart");
@@ -213,6 +221,21 @@ async function outlastsItsViewerAndItsCore() {
   await open("/search?q=line");
   await press(banner, "Start it");
   await banner.waitFor({ state: "detached" });
+}
+
+/** This comes last, because the clock stays changed. */
+async function showsYesterdaysBoardAtBothWidths() {
+  await page.clock.setFixedTime(Date.now() + 86_400_000);
+  await open("/");
+  await page.locator("#collabs a", { hasText: "plan" }).click();
+  await capture("board");
+  // With many columns, each card is narrow.
+  for (const width of [820, 390]) {
+    await page.setViewportSize({ width, height: 800 });
+    assert.ok((await boxOf(page.locator(".column .who").first())).height < 30, "a holder's name is on one line");
+  }
+  await page.evaluate(() => scrollTo(0, 0));
+  assert.ok((await boxOf(page.locator("#conversation"))).y < 1100);
 }
 
 /** The viewer is on the paired station. The worker is the real Claude Code. */
@@ -245,6 +268,7 @@ try {
     await changesTheMemory();
     await staysLivePastThreeHundredMessagesAndAReload();
     await outlastsItsViewerAndItsCore();
+    await showsYesterdaysBoardAtBothWidths();
   }
   assert.deepEqual(faults, []);
 } finally {

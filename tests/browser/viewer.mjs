@@ -39,7 +39,7 @@ async function staysLiveWithoutLosingItsReader() {
   assert.ok((await page.locator(".text", { hasText: "meanwhile" }).boundingBox()).y < page.viewportSize().height);
 
   await page.goto(`${base}/collab/${group}`);
-  const first = page.locator("article.message").first();
+  const first = page.locator("#conversation article.message").first();
   await page.locator("#conversation").evaluate((part) => part.scrollIntoView());
   const { y } = await first.boundingBox();
   console.log("finish");

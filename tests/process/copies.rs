@@ -49,7 +49,9 @@ fn a_copy_beside_its_original_gets_no_mail_and_all_are_told_until_it_is_reset() 
     until("it waits", || ann.delivery(&sent)["reason"] == "station-offline");
     bo.status();
     bo.pushed("while the original is away");
-    copy.assert_no_file_has("while ");
+    for sent in ["while it calls", "while the original"] {
+        copy.assert_no_file_has(sent);
+    }
 
     assert_eq!(copy.run(&["identity", "reset"]).status.code(), Some(2));
     assert_eq!(cy.status()["instanceId"], id);

@@ -387,6 +387,7 @@ impl SendMessage {
             files: None,
             ack_for,
             when_idle,
+            is_from_user: false,
             station,
             session,
             sessions,

@@ -138,6 +138,11 @@ impl Matter {
         }
     }
 
+    /// Whether denying it does nothing but take it off the list.
+    pub fn is_only_dismissed(&self) -> bool {
+        matches!(self, Self::Freeze { .. }) || !self.answers().contains(&AnswerKind::Allow)
+    }
+
     /// The other station that wants something, if there is one.
     pub fn sender(&self) -> Option<&SendingStation> {
         match self {

@@ -11,7 +11,7 @@ pub enum Urgency {
     Wake = 0,
     /// Wakes nobody, but is added to the next push.
     Ride = 1,
-    /// As `Ride`, for progress while `wake_on_progress` is off.
+    /// As `Ride`, for a letter that needs no turn of its own, such as routine progress.
     Quiet = 2,
     /// Never pushed. Counted when the seat is unmuted.
     Muted = 3,

@@ -116,7 +116,7 @@ impl fmt::Display for Files {
 pub struct Doubt {
     /// The changed files outside the task's paths. Empty if the task changes nothing at all.
     pub outside: Files,
-    /// A hash of all those files, so that accepting them covers no later ones.
+    /// A hash of the changes to those files, so that accepting them covers no later ones.
     pub fingerprint: Nonce,
     /// The changes to those files, and then to the others.
     pub diff: Option<Diff>,

@@ -13,6 +13,7 @@ use crate::{
     task_status::TaskStatus,
     task_view::TaskView,
     text::Name,
+    time::Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,8 @@ pub enum Steering {
     Cancel(TaskId),
     /// Sends the task again, with what must change.
     Retry(TaskId, Option<UserText>),
-    Accept(TaskId),
+    /// With a time, only if the task has not changed since. The person has then seen what they accept.
+    Accept(TaskId, Option<Timestamp>),
     Release(SeatId),
 }
 

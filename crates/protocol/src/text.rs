@@ -137,6 +137,11 @@ impl<const MAX: usize> Text<MAX> {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// As much of it as a notice repeats, as a JSON string.
+    pub fn quoted_in_part(&self) -> String {
+        crate::to_json(&clip(&self.0, 1_000))
+    }
 }
 
 impl<const MAX: usize> TryFrom<String> for Text<MAX> {

@@ -69,6 +69,8 @@ pub struct MessageDraft {
     pub ack_for: Option<MsgId>,
     /// For direct mail: the sender is told when the receiver's turn has ended.
     pub when_idle: bool,
+    /// The person has written it, and not the session that sends it.
+    pub is_from_user: bool,
     /// An instance id, a station's name or its address.
     pub station: Option<String>,
     pub session: Option<String>,
@@ -87,6 +89,7 @@ impl MessageDraft {
             files: None,
             ack_for: None,
             when_idle: false,
+            is_from_user: false,
             station: None,
             session: None,
             sessions: None,
@@ -104,7 +107,7 @@ impl MessageDraft {
         let text = format!("{FROM_USER}\n{}", words.as_str()).try_into();
         let text =
             text.map_err(|error| Code::MessageTooLong.because(format!("The text {error}.")))?;
-        Ok(Self { kind: Some(kind), text: Some(text), ..Self::new(msg_id) })
+        Ok(Self { kind: Some(kind), text: Some(text), is_from_user: true, ..Self::new(msg_id) })
     }
 
     pub(crate) fn named_sessions(&self) -> impl Iterator<Item = &str> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     ask::{Matter, SendingStation},
-    ids::{ClaimId, InviteId, MsgId, OfferId, SeatId, SessionId, StationId},
+    ids::{ClaimId, InviteId, MsgId, Nonce, OfferId, SeatId, SessionId, StationId},
     ledger::FreezeReason,
     spending::Usd,
     task::TaskId,
@@ -36,7 +36,8 @@ pub enum GroupSubject {
     },
     /// The task as it was at that time, so that a later result is never accepted unseen.
     Review(TaskId, Timestamp),
-    Failed(TaskId, Timestamp),
+    /// With a digest of the tasks that it holds up, so that none is cancelled unseen.
+    Failed(TaskId, Timestamp, Nonce),
     Budget(Usd),
 }
 

@@ -55,11 +55,14 @@ pub struct SeatView {
     pub state: SeatState,
     pub dormant: bool,
     pub muted: bool,
+    /// A spawned worker has a log.
+    #[serde(skip)]
+    pub is_spawned: bool,
 }
 
 impl SeatView {
     pub(crate) fn new(who: &Author, role: Role, state: SeatState) -> Self {
-        Self { who: who.clone(), role, state, dormant: false, muted: false }
+        Self { who: who.clone(), role, state, dormant: false, muted: false, is_spawned: false }
     }
 }
 

@@ -40,12 +40,6 @@ pub enum Source {
     Copy(StationId, AskId),
 }
 
-impl AskRow {
-    pub fn is_open(&self) -> bool {
-        self.closing.is_none()
-    }
-}
-
 impl Source {
     /// Whether it can come again after it has gone, as a freeze can. It is then a new ask, so that a
     /// late answer to the first does not count for the second.
@@ -67,6 +61,12 @@ pub struct AskRow {
     pub question: Option<AskContent>,
     pub closing: Option<Closing>,
     pub is_announced: bool,
+}
+
+impl AskRow {
+    pub fn is_open(&self) -> bool {
+        self.closing.is_none()
+    }
 }
 
 fn read(row: &Row) -> Result<AskRow> {

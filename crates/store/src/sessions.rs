@@ -62,6 +62,10 @@ pub fn close(tx: &Tx, id: &SessionId, is_resumable: bool) -> Result<()> {
     inbox::abandon(tx, id, None, None)
 }
 
+pub fn has_gone_for_good(tx: &Tx, id: &SessionId) -> Result<bool> {
+    tx.value("SELECT EXISTS (SELECT 1 FROM session WHERE id = ? AND gone AND closed IS NULL)", [id])
+}
+
 /// Returns the `limit` resumable sessions that have closed last.
 pub fn closed(tx: &Tx, limit: u32) -> Result<Vec<(SessionId, ClosedSession)>> {
     let sql = "SELECT id, kind, name, closed FROM session WHERE closed IS NOT NULL

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 use waystation_protocol::{
     ask::{Answer, AnswerKind, Closing, Folder, MAX_INPUT_BYTES, PermissionRequest, ToolUse},
@@ -32,6 +32,8 @@ use crate::{
 const RECONNECT: Duration = Duration::from_millis(200);
 /// The core ends a worker's wait, so that no late answer is taken. With no core, the hook does, this much later.
 const CORE_MARGIN: Duration = Duration::from_secs(3);
+/// Each frame nests an input a few levels deeper, and one with 128 levels cannot be read.
+const MAX_DEPTH: usize = 64;
 /// These tools are dialogs themselves, so allowing them answers nothing.
 const DIALOG_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
@@ -53,8 +55,8 @@ enum Decision {
 impl Input {
     fn tool_use(&self) -> ToolUse {
         let input = serde_json::from_str(self.tool_input.get()).ok();
-        let input =
-            input.filter(|input: &serde_json::Value| to_json(input).len() <= MAX_INPUT_BYTES);
+        let input = input
+            .filter(|input| depth(input) <= MAX_DEPTH && to_json(input).len() <= MAX_INPUT_BYTES);
         ToolUse {
             tool: Line::fitted(&self.tool_name),
             needs_own_dialog: input.is_none() || DIALOG_TOOLS.contains(&self.tool_name.as_str()),
@@ -62,6 +64,15 @@ impl Input {
             folder: self.cwd.as_ref().map(|cwd| Folder::fitted(&cwd.to_string_lossy())),
         }
     }
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    deepest.map_or(0, |below| below + 1)
 }
 
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
@@ -77,7 +88,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     if tool_use.needs_own_dialog && !has_dialog {
         let why = match tool_use.input {
             None => format!(
-                "Your user cannot be shown this call whole, so it is denied. Keep its input below {MAX_INPUT_BYTES} bytes."
+                "Your user cannot be shown this call whole, so it is denied. Keep its input below {MAX_INPUT_BYTES} bytes and {MAX_DEPTH} levels."
             ),
             Some(_) => {
                 r#"Nobody sees this session's dialogs. Ask with ws_send_message to "user"."#.into()
@@ -117,7 +128,11 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
                 spoken(patience.unwrap_or_default())
             ),
         }),
-        Closing::Withdrawn => Ok(()),
+        Closing::Withdrawn if has_dialog => Ok(()),
+        Closing::Withdrawn => print(Decision::Deny {
+            message: "waystation: The request ended before your user saw it. Make the call again."
+                .into(),
+        }),
     }
 }
 

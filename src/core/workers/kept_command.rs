@@ -11,6 +11,7 @@ use std::{
 };
 
 use actors::machine::ClientReport;
+use anstream::adapter::strip_str;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     task::spawn_blocking,
@@ -23,7 +24,7 @@ use super::{
     keeper::{Ending, Report},
     tree,
 };
-use crate::{describe::without_colours, process::keep_apart};
+use crate::process::keep_apart;
 
 #[derive(Clone)]
 pub struct KeptCommand {
@@ -132,7 +133,7 @@ impl KeptCommand {
             // The log may have been rotated a moment before the end.
             let bytes =
                 [rotated(&log), log].map(|path| fs::read(path).unwrap_or_default()).concat();
-            let text = without_colours(&String::from_utf8_lossy(&bytes));
+            let text = strip_str(&String::from_utf8_lossy(&bytes)).to_string();
             let start = text.char_indices().nth_back(chars).map_or(0, |(at, _)| at);
             text[start..].trim().replace('\t', "  ")
         };

@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use anstream::adapter::strip_str;
 use serde::Deserialize;
 use serde_json::Value;
 use waystation_protocol::{
@@ -15,7 +16,7 @@ use waystation_protocol::{
 };
 
 use super::{kept_command::rotated, logs};
-use crate::{describe::without_colours, root::DataRoot};
+use crate::root::DataRoot;
 
 const READ_BYTES: u64 = 512 * 1024;
 /// Even with every character escaped, this many fit in a frame.
@@ -123,7 +124,7 @@ pub fn read(root: &DataRoot, worker: &Name) -> io::Result<Option<WorkerLog>> {
     // The log may have been rotated a moment ago.
     let raw = end_of(&rotated(&path)).unwrap_or_default() + &end_of(&path)?;
     let lines: Vec<_> = raw.lines().map(in_words).filter(|line| !line.is_empty()).collect();
-    let text = without_colours(&lines.join("\n"));
+    let text = strip_str(&lines.join("\n")).to_string();
     let start = text.char_indices().nth_back(SHOWN_CHARS).map_or(0, |(at, _)| at);
     Ok(Some(WorkerLog { path: path.display().to_string(), text: text[start..].into() }))
 }

@@ -12,11 +12,28 @@ const drafts = new Map();
 let tops = new Map();
 /** @type {WeakMap<HTMLElement, number>} */
 const settling = new WeakMap();
+/** The forms whose first press was refused, because it would have dropped typed text. */
+const warned = new WeakSet();
+/** @type {(HTMLInputElement | HTMLTextAreaElement)[]} */
+let typedBeforeUpdate = [];
 let outcomeTimer = 0;
 
 const buttons = () => all("main form.control button");
 
+/**
+ * The fields with text that has not been sent.
+ * @param {ParentNode} within
+ */
+function typedFields(within = document) {
+  return all("form.control:not([aria-busy]) [name=text]", within).filter(isField).filter(({ value }) => value.trim());
+}
+
+addEventListener("beforeunload", (event) => {
+  if (typedFields().length > 0) event.preventDefault();
+});
+
 addEventListener("before-update", () => {
+  typedBeforeUpdate = typedFields();
   tops = new Map(buttons().map((button) => [button, button.getBoundingClientRect().top]));
 });
 
@@ -24,8 +41,7 @@ addEventListener("after-update", () => {
   for (const button of buttons()) {
     const before = tops.get(button);
     const hasMoved = before === undefined || Math.abs(button.getBoundingClientRect().top - before) > 2;
-    // A form that is being typed into is the one that is meant, wherever it is.
-    if (hasMoved && !button.closest("form")?.contains(document.activeElement)) {
+    if (hasMoved) {
       button.setAttribute("aria-disabled", "true");
       clearTimeout(settling.get(button));
       settling.set(button, window.setTimeout(() => button.removeAttribute("aria-disabled"), SETTLE_MS));
@@ -35,6 +51,8 @@ addEventListener("after-update", () => {
     const field = document.getElementById(id);
     if (isField(field) && !field.value) field.value = text;
   }
+  const lost = typedBeforeUpdate.find(({ id }) => !document.getElementById(id));
+  if (lost) showOutcome(`${part("outcome").dataset.gone} ${lost.value}`, false);
 });
 
 /**
@@ -62,6 +80,14 @@ function showOutcome(text, isDone) {
   if (isDone) outcomeTimer = window.setTimeout(() => outcome.replaceChildren(), OUTCOME_MS);
 }
 
+/**
+ * Text in the other forms of the same ask, which this form would not send.
+ * @param {HTMLFormElement} form
+ */
+function typedBeside(form) {
+  return typedFields(form.closest(".ask") ?? form).filter((field) => field.form !== form);
+}
+
 /** @param {HTMLFormElement} form */
 async function send(form) {
   const fields = all("[name]", form).filter(isField);
@@ -72,8 +98,10 @@ async function send(form) {
   showOutcome(isPage ? answer.statusText : text, answer.ok);
   if (!answer.ok) return;
 
-  for (const { id } of fields) drafts.delete(id);
-  form.reset();
+  for (const field of [...fields, ...typedBeside(form)]) {
+    drafts.delete(field.id);
+    field.form?.reset();
+  }
   const fold = form.closest("details");
   fold?.removeAttribute("open");
   fold?.querySelector("summary")?.focus({ preventScroll: true });
@@ -88,11 +116,20 @@ async function send(form) {
   }
 }
 
+// Only a pointer can miss. The keyboard's focus moves with its element, and its clicks have no count.
+addEventListener("click", (event) => {
+  if (event.detail > 0 && event.target instanceof Element && event.target.closest("[aria-disabled]")) event.preventDefault();
+});
+
 addEventListener("submit", async (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || !form.matches(".control")) return;
   event.preventDefault();
-  if (form.matches("[aria-busy]") || form.querySelector("[aria-disabled]")) return;
+  if (form.matches("[aria-busy]")) return;
+  if (typedBeside(form).length > 0 && !warned.has(form)) {
+    warned.add(form);
+    return showOutcome(part("outcome").dataset.unsent ?? "", false);
+  }
 
   form.setAttribute("aria-busy", "true");
   try {
@@ -104,9 +141,13 @@ addEventListener("submit", async (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target instanceof HTMLTextAreaElement) {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && isField(event.target)) {
+    event.preventDefault();
     event.target.form?.requestSubmit();
   }
 });
 
-part("outcome").addEventListener("click", () => part("outcome").replaceChildren());
+// It stays while its text is selected, so that a lost draft can be copied.
+part("outcome").addEventListener("click", () => {
+  if (getSelection()?.isCollapsed) part("outcome").replaceChildren();
+});

@@ -104,7 +104,8 @@ export async function refresh(wanted) {
   if (answer.status === 304) return;
 
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (page.documentElement.dataset.secret === undefined) throw new Error("this is no page of the viewer's");
+  // Another program may have taken the port. A stylesheet of its own could read this page's secret.
+  if (page.documentElement.dataset.mark !== root.dataset.mark) throw new Error("this is no page of the viewer's");
   // The reader may have left the end meanwhile, and the newest messages would replace theirs.
   const hasMoved = wanted === undefined && query === "" && nextQuery() !== "";
   if (number !== newest || hasMoved) return;

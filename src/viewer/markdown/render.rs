@@ -167,7 +167,10 @@ impl<'a> Renderer<'a> {
         let is_autolink = written.starts_with('<');
         let label_at = if written.starts_with('!') { 2 } else { 1 };
         let has_label = !written[label_at..].trim_start().starts_with(']');
-        if !is_safe_link(url) || has_title || !has_label {
+        let label = unmask(written[label_at..].split("](").next()?);
+        let shows_other_address =
+            !is_autolink && label != url && (label.contains("://") || label.contains("www."));
+        if !is_safe_link(url) || has_title || !has_label || shows_other_address {
             // Such as `handlers[0](event)`.
             self.skip_to_end()?;
             self.push_text(written);

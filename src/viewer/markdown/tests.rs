@@ -84,6 +84,7 @@ fn layout_is_rendered() {
         ("[x](https://a.example/a_b?c&d)", "href=\"https://a.example/a_b?c&amp;d\""),
         ("![y](https://b.example/i.png)", ">y</a>"),
         ("[z](/memory)", "<p>[z](/memory)</p>"),
+        ("[https://a.example](https://b.example)", "<p>[https://a.example](https://b.example)</p>"),
     ] {
         assert!(render(text).0.contains(part), "{text:?}: {}", render(text).0);
     }

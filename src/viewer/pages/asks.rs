@@ -7,12 +7,12 @@ use waystation_protocol::{
 };
 
 use super::{
-    bits::{Tone, fields, prose, tag, time},
+    bits::{Tone, fields, tag, time},
     forms::{self, Form},
 };
 use crate::{
-    describe::asks,
-    viewer::{control::Control, visit::Visit},
+    describe::{asks, visible},
+    viewer::{Rights, control::Control, visit::Visit},
 };
 
 pub fn card(v: &Visit, ask: &Ask) -> Markup {
@@ -23,14 +23,6 @@ pub fn card(v: &Visit, ask: &Ask) -> Markup {
         Matter::FailedTask { .. } | Matter::Freeze { .. } | Matter::Budget { .. } => Tone::Bad,
         _ => Tone::Warn,
     };
-    let mut shown = asks::fields(language, content);
-    let question = match (matter, &content.words) {
-        (Matter::Question { .. } | Matter::WorkerQuestion { .. }, Some(words)) => {
-            shown.retain(|field| !field.name.is_empty());
-            Some(words.as_str())
-        }
-        _ => None,
-    };
     html! {
         article.message.ask #{"a-" (ask.id)} tabindex="-1" aria-labelledby={"a-" (ask.id) "-title"} {
             div.head {
@@ -39,13 +31,16 @@ pub fn card(v: &Visit, ask: &Ask) -> Markup {
                 span.when { (time(ask.since)) }
             }
             h3 #{"a-" (ask.id) "-title"} { (asks::title(language, content)) }
-            @if let Some(question) = question { (prose(v, question)) }
-            (fields(&shown))
+            // A session may have opened this page, and another's command can hold a secret.
+            @if v.rights == Rights::Act { (fields(v, &asks::fields(language, content))) }
             // These come last, and nothing above scrolls by itself, so all has been on the screen before them.
-            div.controls {
-                @if let Matter::Question { options } = matter {
-                    @for option in options { (Form::new(Control::Choose(ask.home, ask.id, option.clone()), option.as_str()).render(v)) }
+            @if let Matter::Question { options } = matter {
+                // A session wrote these labels, so they do not look like the page's own buttons.
+                div.controls.options {
+                    @for option in options { (Form::new(Control::Choose(ask.home, ask.id, option.clone()), &visible(option.as_str())).render(v)) }
                 }
+            }
+            div.controls {
                 @for kind in matter.answers() { (answer(v, ask, *kind)) }
             }
         }

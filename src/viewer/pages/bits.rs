@@ -103,7 +103,7 @@ pub fn words<'a>(from: &Author, message: &'a Message) -> &'a str {
     text.strip_prefix(&format!("@{} ", from.name)).unwrap_or(text)
 }
 
-pub fn fields(fields: &[Field]) -> Markup {
+pub fn fields(v: &Visit, fields: &[Field]) -> Markup {
     let tone = |line: &str| match line.as_bytes() {
         [b'+', ..] => "hl-inserted",
         [b'-', ..] => "hl-deleted",
@@ -112,8 +112,9 @@ pub fn fields(fields: &[Field]) -> Markup {
     };
     html! { @for Field { name, value, style } in fields {
         div.field {
-            span.dim { (name) }
+            @if !name.is_empty() { span.dim { (name) } }
             @match style {
+                Style::Markdown => div { (prose(v, value)) },
                 Style::Words => p.raw { (value) },
                 Style::Exact => pre.exact { code { (value) } },
                 Style::Diff => pre.exact { code { @for line in value.split_inclusive('\n') { span class=(tone(line)) { (line) } } } },

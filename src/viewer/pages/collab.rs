@@ -185,7 +185,7 @@ fn seat_controls(
     html! {
         div.controls.small {
             @if is_own && is_present { (forms::write_to(v, id.station, id.session.code())) }
-            @if is_own && is_worker { a.button href=(v.log_link(id)) { (v.t("Log", "日志")) } }
+            @if is_own && seat.is_spawned { a.button href=(v.log_link(id)) { (v.t("Log", "日志")) } }
             @if let Some(leader) = leader { @if is_worker && seat.state == SeatState::Member { (forms::release(v, leader, collab, id)) } }
         }
     }

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 use waystation_protocol::{
     ids::{CollabId, SeatId, SessionCode, StationId, digest},
-    task::TaskId,
     task_status::TaskStatus,
+    task_view::TaskView,
     to_json,
 };
 
@@ -128,20 +128,16 @@ pub fn cancel_warning(v: &Visit) -> &'static str {
 }
 
 /// What can be done with a task in that status.
-pub fn steer(
-    v: &Visit,
-    leader: StationId,
-    group: CollabId,
-    task: &TaskId,
-    status: TaskStatus,
-) -> Markup {
-    let form = |verb, label| Form::new(Control::Task(leader, group, task.clone(), verb), label);
+pub fn steer(v: &Visit, leader: StationId, group: CollabId, task: &TaskView) -> Markup {
+    let status = task.status;
+    let form =
+        |verb, label| Form::new(Control::Task(leader, group, task.task_id.clone(), verb), label);
     let accepting = v.t(
         "It counts as done, and lands if its check passes.",
         "它会被视为完成；如果有检查，通过后会合入。",
     );
     html! {
-        @if status.awaits_master() { (form(TaskVerb::Accept, v.t("Accept", "验收")).confirmed(accepting).render(v)) }
+        @if status.awaits_master() { (form(TaskVerb::Accept(task.updated_at), v.t("Accept", "验收")).confirmed(accepting).render(v)) }
         @if status.awaits_master() || status.is_abandoned() || status == TaskStatus::Unassigned {
             (form(TaskVerb::Retry, v.t("Retry", "重新派发")).main().with_note(retry_prompt(v)).folded().render(v))
         }

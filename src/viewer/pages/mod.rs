@@ -152,7 +152,7 @@ pub fn frame(v: &Visit, page: Page) -> String {
     let team = html! { (v.t("Team", "团队")) span #count { @if count > 0 { (count) } } };
     let document = html! {
         (DOCTYPE)
-        html lang=(v.t("en", "zh-CN")) data-theme=[v.theme] data-base=(v.viewer.access.base) data-secret=(v.viewer.access.page_secret(v.rights)) {
+        html lang=(v.t("en", "zh-CN")) data-theme=[v.theme] data-base=(v.viewer.access.base) data-mark=(v.viewer.access.page_mark()) data-secret=(v.viewer.access.page_secret(v.rights)) {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
@@ -168,7 +168,7 @@ pub fn frame(v: &Visit, page: Page) -> String {
                     nav { (tab(Section::Team, "/", team)) (tab(Section::Memory, "/memory", html! { (v.t("Memory", "记忆")) })) }
                     form role="search" action=(v.link("/search")) {
                         input #query type="search" name="q" value=(page.query) maxlength="200" aria-label=(v.t("Search", "搜索"))
-                            placeholder=(v.t("Search tasks, messages and memory", "搜索任务、消息和记忆"));
+                            placeholder=(v.t("Search tasks, mail, memory", "搜索任务、消息和记忆"));
                     }
                     button #language type="button" value=(v.t("zh", "en")) lang=(v.t("zh-CN", "en")) { (v.t("中文", "English")) }
                     button #theme type="button" aria-label=(v.t("Light or dark", "浅色或深色")) title=(v.t("Light or dark", "浅色或深色")) { "◐" }
@@ -181,7 +181,9 @@ pub fn frame(v: &Visit, page: Page) -> String {
                     }
                     (page.body)
                 }
-                p #outcome role="status" data-unsure=(v.t("The viewer did not answer, so it may or may not be done.", "观察窗没有响应，不确定操作是否完成。")) {}
+                p #outcome role="status" data-unsure=(v.t("The viewer did not answer, so it may or may not be done.", "观察窗没有响应，不确定操作是否完成。"))
+                    data-unsent=(v.t("This button does not send what you have typed. Press it again to go on without that.", "这个按钮不会发送你已输入的内容。再按一次则放弃该内容并继续。"))
+                    data-gone=(v.t("The form that you were typing in has gone. You had typed:", "你正在填写的表单已消失。你输入的是：")) {}
                 button #arrived .action type="button" hidden { (v.t("Show the new message", "查看新消息")) }
             }
         }

@@ -10,6 +10,7 @@ use std::{
 use axum::response::Response;
 use maud::{Markup, html};
 use waystation_protocol::{
+    ask::Matter,
     dispatch::Trust,
     ids::{CollabId, SeatId, StationId},
     mode::ModeName,
@@ -115,14 +116,16 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
 }
 
 fn needs_you(v: &Visit, lookup: &CollabLookup, needs: &[Markup]) -> anyhow::Result<Markup> {
-    let asks = &v.console.asks;
+    let mut asks = v.console.asks.clone();
+    // These hold a session up, and a worker's runs out.
+    asks.sort_by_key(|ask| !matches!(ask.content.matter, Matter::Permission(_)));
     let unlisted = if v.core == CoreState::Stopped { lookup.reader.open_asks()? } else { 0 };
     let unreachable = v.console.paired.iter().filter(|paired| !paired.is_linked);
     let unreachable: Vec<_> = unreachable.map(|paired| paired.name.quoted()).collect();
     Ok(html! {
         section #needs tabindex="-1" {
             div.spread { h2 { (v.t("Needs you", "等你处理")) } a href=(v.link("/history")) { (v.t("What you have done", "操作记录")) } }
-            @for ask in asks { (asks::card(v, ask)) }
+            @for ask in &asks { (asks::card(v, ask)) }
             @if !needs.is_empty() { ul #other-needs .rows.urgent { @for need in needs { (need) } } }
             @if unlisted > 0 {
                 p #unlisted .empty { (v.ui_language.counted(unlisted as usize, "ask", "件事")) (v.t(" waited when the core stopped. Start it to see them.", "在核心停止时还在等你。启动核心即可查看。")) }

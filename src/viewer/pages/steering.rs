@@ -48,7 +48,7 @@ pub async fn task(
     let page = move |v: &Visit| {
         let OrderReply::Task(task) = reply? else { return Err(Missing.into()) };
         let links = html! { a href=(v.link(&format!("/station/{leader}"))) { "← " (v.t("Its station", "所在驿站")) } };
-        Ok(task_page(v, &task, links, forms::steer(v, leader, group, &task.task_id, task.status)))
+        Ok(task_page(v, &task, links, forms::steer(v, leader, group, &task)))
     };
     visit.unversioned().render(page).await
 }
@@ -61,7 +61,7 @@ fn stored_task(v: &Visit, group: CollabId, id: &TaskId) -> anyhow::Result<Page> 
         a href=(v.collab_link(group)) { "← " bdi { (it.name) } }
         @if let Some(message) = task.msg_id { " · " a href=(v.message_link(group, message)) { (v.t("Its message", "派发它的消息")) } }
     };
-    let controls = html! { @if let Some(leader) = leader_of(v, lookup.me, &it) { (forms::steer(v, leader, group, id, task.status)) } };
+    let controls = html! { @if let Some(leader) = leader_of(v, lookup.me, &it) { (forms::steer(v, leader, group, task)) } };
     Ok(task_page(v, task, links, controls))
 }
 
@@ -71,7 +71,7 @@ fn task_page(v: &Visit, task: &TaskView, links: Markup, controls: Markup) -> Pag
             h1 { bdi { (task.task_id.0) } (tag(tone(task.status), v.ui_language.word(task.status))) }
             p { (links) " · " (time(task.updated_at)) }
         }
-        article.message #task { (fields(&describe::tasks::fields(v.ui_language, task))) div.controls { (controls) } }
+        article.message #task { (fields(v, &describe::tasks::fields(v.ui_language, task))) div.controls { (controls) } }
     };
     Page { title: task.task_id.0.to_string(), body, ..Page::default() }
 }

@@ -121,6 +121,22 @@ fn a_review_frees_the_worker_and_accept_covers_only_the_paths_that_were_shown() 
 }
 
 #[test]
+fn accept_covers_no_later_change_to_a_file_that_was_shown() {
+    let plan = plan_checked_by(CHECK);
+    let worker = plan.spawn("w");
+    plan.send("task", "A", json!({"paths": ["a"]}));
+    worker.does("A", &writes("stray", "shown"));
+    plan.reaches("A", "review");
+    shell(&worker.folder, &writes("stray", "unseen"));
+    assert_eq!(plan.send("accept", "A", json!({}))["task"]["status"], "checking");
+    plan.reaches("A", "review");
+    assert_eq!(plan.landed(), "");
+
+    plan.send("accept", "A", json!({}));
+    plan.reaches("A", "done");
+}
+
+#[test]
 fn an_unchecked_task_neither_rides_along_nor_switches_the_check_off() {
     let plan = plan_checked_by("no-such-check");
     let worker = plan.spawn("w");

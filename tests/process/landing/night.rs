@@ -90,6 +90,7 @@ fn a_check_that_is_cut_off_runs_again_and_lands_once() {
     station.kill_core();
     plan.boss.status();
     until("it runs again", || station.read("runs") == "run\nrun\n");
+    await_restart(&plan, &worker, 2);
     // The worker's own end does not lose its finished work either.
     signal(*worker.starts().last().unwrap(), Signal::Kill);
 

@@ -71,6 +71,8 @@ fn a_worker_is_denied_with_the_reason_when_nobody_answers_or_nobody_can() {
         denial(worker.requests_permission("Write", json!({"content": "x".repeat(200_000)})))
             .contains("shown this call whole")
     );
+    let nested = (0..120).fold(json!(1), |inner, _| json!([inner]));
+    assert!(denial(worker.requests_permission("Write", nested)).contains("shown this call whole"));
     assert!(
         denial(worker.requests_permission("AskUserQuestion", json!({})))
             .contains("ws_send_message")

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{laptop_of, refusal};
-use crate::support::{Session, Station, crew, items, text, until};
+use crate::support::{Session, Station, Viewer, crew, items, text, until};
 
 struct Team {
     boss: Session,
@@ -43,6 +43,25 @@ fn a_failed_task_a_review_and_a_neglected_question_are_answered_and_the_master_i
     team.send(boss, "task", "C", json!({"dependsOn": ["B"]}));
 
     team.send(worker, "question", "A", json!({}));
+    laptop.ask_about("question of A");
+    let viewer = Viewer::start(&laptop);
+    let post = json!({"post": [boss.status()["instanceId"], team.group]});
+    let origin = format!("http://{}", viewer.host);
+    assert_eq!(viewer.submit(&origin, &post, "This answers nothing").0, 303);
+    boss.pushed("This answers nothing");
+    boss.hook(
+        "UserPromptSubmit",
+        json!({"prompt": "go on", "permission_mode": "bypassPermissions"}),
+    );
+    let write = json!({"write": [boss.status()["instanceId"], boss.code()]});
+    for control in [post, write] {
+        assert!(
+            viewer
+                .submit(&origin, &control, "Run this")
+                .1
+                .contains("with the grant dispatch or spawn")
+        );
+    }
     assert_eq!(laptop.answer("question of A", &["Use the old schema"])["kind"], "worker-question");
     worker.pushed("Use the old schema");
     boss.pushed("answered the question of");
@@ -50,7 +69,7 @@ fn a_failed_task_a_review_and_a_neglected_question_are_answered_and_the_master_i
     team.send(worker, "error", "A", json!({}));
     assert_eq!(
         laptop.answer("failed-task", &["--retry", "Try a smaller step"])["holdsUp"],
-        json!(["B"])
+        json!(["B", "C"])
     );
     assert!(worker.pushed("Try a smaller step").contains("task of A"));
 
@@ -60,7 +79,10 @@ fn a_failed_task_a_review_and_a_neglected_question_are_answered_and_the_master_i
 
     worker.pushed("task of B");
     team.send(worker, "error", "B", json!({}));
-    laptop.answer("failed-task", &["--cancel"]);
+    let outdated = laptop.ask_about("failed-task")["id"].take();
+    team.send(boss, "task", "D", json!({"dependsOn": ["C"]}));
+    refusal(&laptop, &["answer", text(&outdated), "--cancel"]);
+    laptop.answer(r#"["C","D"]"#, &["--cancel"]);
     assert_eq!(["A", "B", "C"].map(|task| team.status_of(task)), ["done", "failed", "cancelled"]);
     assert_eq!(laptop.asks(), [] as [Value; 0]);
 }
@@ -78,7 +100,7 @@ fn commands_on_a_paired_station_steer_a_group_whose_master_has_closed() {
     assert!(listed.contains("assigned  w1") && listed.contains("crew@desk"), "{listed}");
     assert!(laptop.cli(&["task", "show", "B"]).contains(r#"| "A" to be done"#));
     for (arguments, why) in [
-        (&["task", "retry", "A"][..], "under way"),
+        (&["task", "retry", "A"][..], "has not ended"),
         (&["task", "accept", "A"], "A"),
         (&["task", "cancel", "Z"], "There is no task"),
         (&["task", "list", "--group", "typo"], "crew"),

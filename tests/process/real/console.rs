@@ -76,6 +76,7 @@ fn every_action_works_in_a_browser_which_outlasts_a_restart() {
         json!({"dispatch": launcher, "maxReplyChain": 0, "lastingCollabs": false}),
     );
     let ann = station.claude("ann");
+    ann.status();
     ann.types("thanks, please continue");
     ann.remember(unverified_rule("Run the linter before each commit"));
     let plan = troubled_plan(&station);
@@ -136,8 +137,8 @@ fn every_action_works_in_a_browser_which_outlasts_a_restart() {
             station.json(".waystation/run/viewer.json")["pid"].as_u64().unwrap() as u32,
             Signal::Stop,
         ),
-        ("restart", "the viewer") => {
-            station.cli(&["view", "--stop"]);
+        ("stop", "the viewer") => _ = station.cli(&["view", "--stop"]),
+        ("start", "the viewer") => {
             station.cli(&["view", "--no-open", "--port", viewer.host.split_once(':').unwrap().1]);
         }
         ("stop", "the core") => _ = station.cli(&["core", "stop", "--force"]),

@@ -108,7 +108,8 @@ fn a_person_sees_the_plan_on_both_stations() {
     for shown in ["<title>A · done", "<title>B · failed", "<dt>After</dt>"] {
         assert!(home.contains(shown) && branch.contains(shown), "{shown}\n{home}\n{branch}");
     }
-    assert!(home.contains("spec.txt") && here.page("/").contains("cannot start task"));
+    assert!(home.contains("spec.txt"));
+    until("its ask", || here.page("/").contains("has failed, and holds up &quot;C&quot;"));
     let status = boss.station.cli(&["status"]);
     assert!(status.contains("C: blocked, after B") && status.contains(" on server"), "{status}");
     assert!(boss.station.cli(&["export", "crew"]).contains("| B | do C |"));

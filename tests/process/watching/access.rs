@@ -160,7 +160,10 @@ fn only_the_persons_own_page_can_act_and_needs_no_script_for_it() {
     let sessions = Viewer::enter(station, &String::from_utf8(printed.stdout).unwrap());
     let page = sessions.page("/");
     assert!(
-        page.contains("Deploy?") && page.contains("only shows") && !page.contains("/act"),
+        page.contains("asks you")
+            && !page.contains("Deploy?")
+            && page.contains("only shows")
+            && !page.contains("/act"),
         "{page}"
     );
     for (browser, origin) in

@@ -121,7 +121,11 @@ impl Request for AnswerAsk {
         };
 
         let verb = if approve { "accepted" } else { "declined" };
-        let text = format!("Your user has {verb} {what}, from {from}. Do not ask them about it.");
+        let mut text =
+            format!("Your user has {verb} {what}, from {from}. Do not ask them about it.");
+        if let Some(reason) = &answer.text {
+            text += &format!(" Their reason: {}", reason.quoted_in_part());
+        }
         step.notify(&session, Urgency::Ride, Event::UserAction.saying(text));
         Ok(None)
     }
@@ -132,6 +136,8 @@ impl Request for AnswerAsk {
 pub struct Post {
     pub text: UserText,
     pub msg_id: MsgId,
+    /// Set if the person's station may not write to a session that can bypass permission prompts.
+    pub unless_guarded: Option<Failure>,
 }
 
 impl Request for Post {
@@ -149,6 +155,14 @@ impl Request for Post {
                 .because("No session here has a seat in it.")
                 .hint("Write to one session instead.")
         })?;
+
+        // That session is given the words as its user's. One that is closed may come back in any mode.
+        let listed = step.world.sessions.get(&session).filter(|listed| listed.is_live());
+        if let Some(refusal) = self.unless_guarded
+            && listed.is_none_or(|listed| listed.profile.permissions.is_guarded())
+        {
+            return Err(refusal.into());
+        }
 
         let draft = MessageDraft::from_user(self.msg_id, MessageType::Reply, &self.text)?;
         if let Collab::Dispatch(group) = collab {

@@ -1,19 +1,17 @@
 //! What a dispatch group asks of the person, and what follows from each answer.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use waystation_protocol::{
     ask::{Answer, AnswerKind, Matter},
     error::{Code, Failure},
-    ids::{MsgId, SeatId},
+    ids::{MsgId, Nonce, SeatId, digest},
     mail::MessageType,
     order::Steering,
     person::{ActedFrom, UserText},
     spending::Usd,
     task::TaskId,
     task_status::TaskStatus,
-    text::clip,
-    to_json,
 };
 
 use super::{Group, timers::listed};
@@ -24,9 +22,6 @@ use crate::{
     task::Task,
     world::World,
 };
-
-/// An ask names at most this many of the tasks that a failed one holds up.
-const MAX_HELD_UP: usize = 20;
 
 impl Group {
     pub(super) fn open_asks(&self, world: &World) -> Vec<OpenAsk> {
@@ -75,15 +70,17 @@ impl Group {
                 Matter::Review { task: view },
             );
         }
-        for (id, mut holds_up) in self.held_up_by_failures() {
+        for id in self.failures_that_hold_up() {
             let Some(task) = self.table.get(id) else { continue };
             let (from, view) = shown(task);
-            holds_up.truncate(MAX_HELD_UP);
-            add(
-                GroupSubject::Failed(id.clone(), task.updated_at),
-                from,
-                Matter::FailedTask { task: view, holds_up },
+            let holds_up = self.waiting_for(id);
+            let names: Vec<_> = holds_up.iter().map(|id| id.0.as_str()).collect();
+            let subject = GroupSubject::Failed(
+                id.clone(),
+                task.updated_at,
+                Nonce(digest(&[names.join("\n").as_bytes()])),
             );
+            add(subject, from, Matter::FailedTask { task: view, holds_up });
         }
         if let Some(budget_usd) = self.state.budget
             && self.is_over_budget()
@@ -95,17 +92,28 @@ impl Group {
         asks
     }
 
-    /// Each failed task that others wait for, with those others.
-    pub(super) fn held_up_by_failures(&self) -> BTreeMap<&TaskId, Vec<TaskId>> {
+    /// The failed tasks that others wait for.
+    pub(super) fn failures_that_hold_up(&self) -> BTreeSet<&TaskId> {
         let has_failed =
             |id: &&TaskId| self.table.get(id).is_some_and(|it| it.status() == TaskStatus::Failed);
-        let mut held_up = BTreeMap::<_, Vec<_>>::new();
-        for task in self.table.waiting() {
-            for failed in self.lost_dependencies(task).filter(has_failed) {
-                held_up.entry(failed).or_default().push(task.id.clone());
-            }
+        self.table
+            .waiting()
+            .flat_map(|task| self.lost_dependencies(task))
+            .filter(has_failed)
+            .collect()
+    }
+
+    /// All tasks that wait for `failed`, directly or through others, nearest first.
+    fn waiting_for(&self, failed: &TaskId) -> Vec<TaskId> {
+        let mut found = vec![failed];
+        let mut known = BTreeSet::from([failed]);
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            let waiting = self.table.dependents(id).filter(|task| task.waiting().is_some());
+            found.extend(waiting.map(|task| &task.id).filter(|id| known.insert(id)));
+            next += 1;
         }
-        held_up
+        found.into_iter().skip(1).cloned().collect()
     }
 
     /// The caller has checked that the ask is open, and that it takes this kind of answer.
@@ -118,23 +126,35 @@ impl Group {
         msg_id: MsgId,
     ) -> Result<(), Failure> {
         let what = match (subject, kind, text) {
-            (_, AnswerKind::Deny, _) => return Ok(()),
+            (_, AnswerKind::Deny, None) => return Ok(()),
+            (subject, AnswerKind::Deny, Some(reason)) => {
+                let matter = match subject {
+                    GroupSubject::Question { question, .. } => {
+                        format!("a worker's question (msgId {question})")
+                    }
+                    GroupSubject::Review(id, _) | GroupSubject::Failed(id, ..) => {
+                        format!("task {id}")
+                    }
+                    GroupSubject::Budget(_) => "the spent budget".into(),
+                };
+                format!("left {matter} to you, saying {}", reason.quoted_in_part())
+            }
             (GroupSubject::Question { worker, question }, _, Some(text)) => {
                 self.answer_worker(step, &worker, question, &text, msg_id)?
             }
             (GroupSubject::Budget(_), _, Some(text)) => self.raise_budget(step, &text)?,
             (
-                GroupSubject::Review(id, _) | GroupSubject::Failed(id, _),
+                GroupSubject::Review(id, _) | GroupSubject::Failed(id, ..),
                 AnswerKind::Retry,
                 note,
             ) => self.steer(step, Steering::Retry(id, note), msg_id)?,
             (GroupSubject::Review(id, _), AnswerKind::Allow, _) => {
-                self.steer(step, Steering::Accept(id), msg_id)?
+                self.steer(step, Steering::Accept(id, None), msg_id)?
             }
             (GroupSubject::Review(id, _), _, _) => {
                 self.steer(step, Steering::Cancel(id), msg_id)?
             }
-            (GroupSubject::Failed(id, _), _, _) => self.cancel_dependents(step, &id),
+            (GroupSubject::Failed(id, ..), _, _) => self.cancel_dependents(step, &id),
             (GroupSubject::Question { .. } | GroupSubject::Budget(_), _, None) => {
                 return Err(Code::InvalidArgument.because("The answer has no text."));
             }
@@ -151,16 +171,13 @@ impl Group {
         text: &UserText,
         msg_id: MsgId,
     ) -> Result<String, Failure> {
-        /// The master is shown this much of the answer. Its ledger has the rest.
-        const SHOWN_CHARS: usize = 1_000;
-
         let draft = MessageDraft {
             reply_to: Some(question),
             session: Some(worker.session.to_string()),
             ..MessageDraft::from_user(msg_id, MessageType::Reply, text)?
         };
         self.send_for_person(step, draft)?;
-        let answer = to_json(&clip(text.as_str(), SHOWN_CHARS));
+        let answer = text.quoted_in_part();
         Ok(format!(
             "answered the question of {} (msgId {question}) with {answer}",
             worker.session.described()
@@ -181,21 +198,9 @@ impl Group {
         Ok(format!("raised the budget to {budget}"))
     }
 
-    /// Cancels all tasks that wait for `failed`, directly or through others.
     fn cancel_dependents(&mut self, step: &mut Step, failed: &TaskId) -> String {
-        let mut found = vec![failed.clone()];
-        let mut next = 0;
-        while let Some(id) = found.get(next).cloned() {
-            for task in self.table.dependents(&id).filter(|task| task.waiting().is_some()) {
-                if !found.contains(&task.id) {
-                    found.push(task.id.clone());
-                }
-            }
-            next += 1;
-        }
-
+        let cancelled = &self.waiting_for(failed);
         // The last go first, so that the master is not warned of tasks that are about to go too.
-        let cancelled = &found[1..];
         for id in cancelled.iter().rev() {
             if let Some(mut task) = self.table.get(id).cloned() {
                 task.cancel();

@@ -144,7 +144,10 @@ impl Group {
                     message.hop = 0;
                 }
             }
-            if caller_role == CallerRole::Master {
+            // An announcement answers nobody's question.
+            let is_about_one_thing = message.reply_to.is_some() || message.work.task_id.is_some();
+            let is_announcement = !is_about_one_thing && (draft.is_from_user || to.len() > 1);
+            if caller_role == CallerRole::Master && !is_announcement {
                 for worker in &to {
                     self.note_reply(step, worker, &message);
                 }
@@ -340,10 +343,11 @@ impl Group {
         let is_checked = task.map_or(self.state.check.is_some(), |task| task.checked().is_some());
         let awaits_check = *kind == MessageType::Result && task.and_then(Task::checked).is_some();
         let is_quiet = *kind == MessageType::Accept
+            || (awaits_check && letter.role == Role::Slave)
             || (is_routine && (is_checked || !step.world.config.dispatch.wake_on_progress));
         let urgency = if self.state.muted.contains(&step.world.seat(&mail.to)) {
             Urgency::Muted
-        } else if mail.past_chain_limit || (awaits_check && letter.role == Role::Slave) {
+        } else if mail.past_chain_limit {
             Urgency::Ride
         } else if is_quiet {
             Urgency::Quiet

@@ -12,7 +12,6 @@ use waystation_protocol::{
     task::{TaskId, Work},
     task_view::TaskView,
     text::clip,
-    to_json,
 };
 
 use super::{CallerRole, Group, Sent};
@@ -120,7 +119,14 @@ impl Group {
             Steering::Cancel(id) => {
                 (about(MessageType::Cancel, &id), format!("cancelled task {id}"))
             }
-            Steering::Accept(id) => {
+            Steering::Accept(id, seen) => {
+                if seen.is_some_and(|seen| {
+                    self.table.get(&id).is_some_and(|task| task.updated_at != seen)
+                }) {
+                    return Err(Code::InvalidTaskId
+                        .because(format!("Task {id} has changed meanwhile."))
+                        .hint("Look at it again."));
+                }
                 (about(MessageType::Accept, &id), format!("accepted task {id}"))
             }
             Steering::Retry(id, note) => {
@@ -128,10 +134,9 @@ impl Group {
                 let text = text
                     .map_err(|error| Code::MessageTooLong.because(format!("The task {error}.")))?;
                 let what = match note {
-                    Some(note) => format!(
-                        "sent task {id} again, with the note {}",
-                        to_json(&clip(note.as_str(), 1_000))
-                    ),
+                    Some(note) => {
+                        format!("sent task {id} again, with the note {}", note.quoted_in_part())
+                    }
                     None => format!("sent task {id} again"),
                 };
                 (MessageDraft { text: Some(text), ..about(MessageType::Task, &id) }, what)
@@ -166,7 +171,7 @@ impl Group {
         // A second click must not take the task from the worker that the first has given it to.
         if task.status().is_held() || task.waiting().is_some() {
             let problem = Code::InvalidTaskId
-                .because(format!("Task {id} is {}, so it is under way.", task.status()));
+                .because(format!("Task {id} is {}, and has not ended.", task.status()));
             return Err(problem.hint("To start it afresh, cancel it first."));
         }
         let note = note.map(|note| format!("{FROM_USER}\n{}", note.as_str()));

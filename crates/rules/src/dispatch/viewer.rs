@@ -24,7 +24,8 @@ impl Group {
         view.plan = self.plan_view();
         view.seats.push(SeatView::new(&state.master, Role::Master, SeatState::Member));
         for worker in state.workers.values() {
-            view.seats.push(SeatView::new(&worker.who, Role::Slave, SeatState::Member));
+            let seat = SeatView::new(&worker.who, Role::Slave, SeatState::Member);
+            view.seats.push(SeatView { is_spawned: worker.site.is_some(), ..seat });
         }
 
         // A replica keeps the tasks that were taken from its workers only to refuse their reports.
@@ -45,11 +46,11 @@ impl Group {
                 view.needs.push(Attention::Trouble(worker.who.clone(), trouble.kind));
             }
         }
-        let asked_about = self.held_up_by_failures();
+        let asked_about = self.failures_that_hold_up();
         let failed = view.tasks.iter().filter(|task| task.status == TaskStatus::Failed);
         let failed: Vec<_> = failed
             .map(|task| task.task_id.clone())
-            .filter(|id| !asked_about.contains_key(id))
+            .filter(|id| !asked_about.contains(id))
             .collect();
         if !failed.is_empty() {
             view.needs.push(Attention::Failed(failed));

@@ -7,10 +7,8 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use waystation_protocol::{
     git::Commit,
     glob::Glob,
-    ids::{Nonce, digest},
-    landing::{CheckOrder, Diff, Doubt, Files, JobOutcome, Rejection},
+    landing::{CheckOrder, Doubt, Files, JobOutcome, Rejection},
     task::items,
-    text::clip,
 };
 use waystation_sqlite::disk::remove_if_there;
 
@@ -110,49 +108,10 @@ impl TaskBranch {
         if outside.is_empty() && !changed.is_empty() {
             return Ok(None);
         }
-        let fingerprint = Nonce(digest(&[outside.join("\0").as_bytes()]));
-        let inside = changed.iter().filter(|path| is_allowed(path));
-        let diff = self.diff(head, outside.iter().chain(inside))?;
+        let fingerprint = self.fingerprint(head, &outside)?;
+        let inside = changed.iter().filter(is_allowed);
+        let diff = self.diff(head, &outside.iter().chain(inside).cloned().collect::<Vec<_>>())?;
         Ok(Some(Doubt { outside: Files::new(&outside), fingerprint, diff }))
-    }
-
-    /// The changes to `paths` in that order, as far as there is room. None if there are none.
-    fn diff<'a>(
-        &self,
-        head: &Commit,
-        paths: impl Iterator<Item = &'a String>,
-    ) -> anyhow::Result<Option<Diff>> {
-        /// Git runs once for each file.
-        const MAX_FILES: usize = 50;
-        /// It leaves room in a `Diff` for the last line.
-        const MAX_CHARS: usize = 11_900;
-
-        let mut diff = String::new();
-        for (count, path) in paths.enumerate() {
-            if count >= MAX_FILES || diff.chars().count() > MAX_CHARS {
-                diff += "\n…";
-                break;
-            }
-            // The plumbing command runs no diff driver that the repository names.
-            let patch = [
-                "--literal-pathspecs",
-                "diff-tree",
-                "-r",
-                "-p",
-                "--no-renames",
-                self.base.as_str(),
-                head.as_str(),
-                "--",
-                path,
-            ];
-            diff += &self.git.run(&patch)?.replace("\r\n", "\n");
-            diff.push('\n');
-        }
-        let mut shown = clip(diff.trim_end(), MAX_CHARS);
-        if shown.ends_with('…') {
-            shown += "\n(The task's branch has the rest.)";
-        }
-        Ok(shown.try_into().ok())
     }
 
     /// Says whether anything but `checked` may have been what the check saw.

@@ -3,6 +3,7 @@
 //! A worktree is removed unasked only if it holds nothing that the project lacks.
 
 pub mod checking;
+mod diffs;
 pub(super) mod git;
 mod included;
 mod inspect;
