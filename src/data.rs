@@ -55,8 +55,8 @@ pub fn purge_collabs(root: &DataRoot, config: &Config) -> anyhow::Result<()> {
 }
 
 /// Where hooks and bridges leave files.
-fn client_folders(root: &DataRoot) -> [PathBuf; 3] {
-    [missed::folder(&root.dir), root.callers_dir(), root.codex_locks_dir()]
+fn client_folders(root: &DataRoot) -> [PathBuf; 4] {
+    [missed::folder(&root.dir), root.callers_dir(), root.client_notes_dir(), root.codex_locks_dir()]
 }
 
 /// Every file of ours in the data root, with those for identity, trust, config and memory.

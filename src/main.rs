@@ -7,6 +7,7 @@ mod core;
 mod core_file;
 mod data;
 mod describe;
+mod hook;
 mod ipc;
 mod missed;
 mod person;

@@ -13,13 +13,14 @@ use crate::{
 
 /// What clients set for the commands that their models run. `CLAUDECODE` is not among them, because
 /// Claude Code's editor extensions set it in the person's own terminals too.
-const SESSION_VARIABLES: [&str; 8] = [
+const SESSION_VARIABLES: [&str; 9] = [
     "CLAUDE_CODE_SESSION_ID",
     "CLAUDE_CODE_CHILD_SESSION",
     "CLAUDE_CODE_MESSAGING_SOCKET",
     "CODEX_THREAD_ID",
     "GEMINI_CLI",
     "OPENCODE",
+    "DSH_SESSION_ID",
     "AI_AGENT",
     "WAYSTATION_SESSION_ID",
 ];
@@ -42,6 +43,11 @@ impl Shell {
             .find(|name| variable(name).is_some())
             .map_or(Self::Person, Self::Session)
     }
+}
+
+/// Whether this process is a spawned worker's client, or was started by one.
+pub fn is_spawned_worker() -> bool {
+    is_worker() && is_below_keeper()
 }
 
 /// A spawned worker's commands and checks stay below its keeper, whatever variables they clear.

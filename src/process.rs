@@ -12,6 +12,8 @@ use waystation_protocol::time::Timestamp;
 
 /// Deep enough for a client inside a client's shell inside a wrapper.
 const MAX_ANCESTORS: usize = 16;
+/// A client is at most this far above its bridge or hook.
+const CLIENT_DEPTH: usize = 3;
 /// With [`CLIENT_VARIABLES`], all of the environment that the core, the viewer and spawned workers inherit.
 const SYSTEM_VARIABLES: &[&str] = &[
     "HOME",
@@ -35,6 +37,7 @@ pub const CLIENT_VARIABLES: &[&str] = &[
     // Config folders.
     "CLAUDE_CONFIG_DIR",
     "CODEX_HOME",
+    "DSH_HOME",
     "GEMINI_CLI_HOME",
     "OPENCODE_CONFIG",
     "OPENCODE_CONFIG_DIR",
@@ -145,7 +148,7 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 pub fn with_process<T>(pid: u32, seen: Timestamp, look: impl FnOnce(&Process) -> T) -> Option<T> {
     let pid = Pid::from_u32(pid);
     let mut system = System::new();
-    let with_arguments = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    let with_arguments = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, with_arguments);
     let process = system.process(pid)?;
     if process.start_time() > seen.millis() / 1000 + 2 {
@@ -172,8 +175,6 @@ pub fn nearest_ancestors(count: usize) -> Vec<u32> {
 
 /// The command lines of our nearest ancestors, nearest first. One of them is the client's.
 pub fn client_command_lines() -> Vec<Vec<String>> {
-    const CLIENT_DEPTH: usize = 3;
-
     command_lines(nearest_ancestors(CLIENT_DEPTH))
 }
 
@@ -186,4 +187,33 @@ pub fn command_lines(pids: Vec<u32>) -> Vec<Vec<String>> {
         process.cmd().iter().map(|word| word.to_string_lossy().into()).collect()
     };
     pids.iter().filter_map(|pid| system.process(*pid)).map(words).collect()
+}
+
+/// A client may start its servers and hooks through a shell.
+pub fn is_shell(words: &[String]) -> bool {
+    const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "cmd", "pwsh", "powershell"];
+
+    let program = words.first().and_then(|word| std::path::Path::new(word).file_stem());
+    program.is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
+}
+
+/// The command line of the client that has started this process.
+pub fn client_command_line() -> Vec<String> {
+    client_command_lines().into_iter().find(|words| !is_shell(words)).unwrap_or_default()
+}
+
+/// Names the process of our client, so that its bridge and its hooks get the same name. The start time
+/// tells it from an earlier process with its id.
+pub fn client_key() -> Option<String> {
+    let now = std::time::SystemTime::now().into();
+    let key = |process: &Process| {
+        let words: Vec<_> =
+            process.cmd().iter().map(|word| word.to_string_lossy().into()).collect();
+        if is_shell(&words) {
+            None
+        } else {
+            Some(format!("{}-{}", process.pid(), process.start_time()))
+        }
+    };
+    nearest_ancestors(CLIENT_DEPTH).into_iter().find_map(|pid| with_process(pid, now, key)?)
 }

@@ -137,6 +137,10 @@ impl DataRoot {
         self.run_dir().join("callers")
     }
 
+    pub fn client_notes_dir(&self) -> PathBuf {
+        self.run_dir().join("client-notes")
+    }
+
     pub fn codex_locks_dir(&self) -> PathBuf {
         self.run_dir().join("codex")
     }

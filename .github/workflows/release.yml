@@ -63,11 +63,19 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v5
       - uses: actions/download-artifact@v6
         with:
           merge-multiple: true
-      - run: sha256sum waystation-* >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes "" waystation-* SHA256SUMS
+          path: dist
+      - name: Build the npm packages, the plugin and the registry's entry
+        run: |
+          mkdir programs
+          for archive in dist/*.tar.gz; do tar xzf "$archive" -C programs; done
+          unzip -q dist/*.zip -d programs
+          node packaging/build.mjs "$GITHUB_REPOSITORY" programs dist
+      - run: cd dist && sha256sum waystation-* server.json >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes "" dist/*
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -4,8 +4,8 @@ use waystation_memory::block;
 use waystation_protocol::{
     ask::{Closing, PermissionRequest},
     ids::SessionId,
-    ipc::{HookAnswer, HookEvent, HookReport, LeaseId},
-    session::Wake,
+    ipc::{Carries, HookAnswer, HookEvent, HookReport, LeaseId},
+    session::{DispatchRole, Wake},
     text::client_len,
 };
 use waystation_rules::dispatch;
@@ -14,7 +14,7 @@ use crate::{
     collab,
     hub::Hub,
     memory::{self, PendingOffer},
-    messages::{AsksMsg, MailLease, SessionMsg, SessionsMsg},
+    messages::{AsksMsg, HookVisit, MailLease, SessionMsg, SessionsMsg},
     runtime::Gone,
     session::of_hook,
 };
@@ -53,7 +53,7 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
 
     let known = if is_subagent || report.declines_mail { None } else { known };
     if let Some(session) = &known {
-        preface += &brief(hub, session, &report.event, memory_call.is_some()).await;
+        preface += &brief(hub, session, &report, memory_call.is_some()).await;
     }
     let room = block::MAX_CHARS.saturating_sub(client_len(&preface));
     let memory = match memory_call {
@@ -66,10 +66,10 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
 
     let (answer, mail) = match known {
         Some(session) => {
+            let HookReport { event, carries, presence, .. } = report;
+            let visit = HookVisit { event, carries, presence, preface };
             hub.sessions
-                .ask(|reply| {
-                    SessionsMsg::To(session, SessionMsg::Hook(report.event, preface, reply))
-                })
+                .ask(|reply| SessionsMsg::To(session, SessionMsg::Hook(visit, reply)))
                 .await?
         }
         None if preface.is_empty() => (HookAnswer::Nothing, None),
@@ -94,8 +94,17 @@ pub async fn wait_hook(
     hub: &Hub,
     report: HookReport,
 ) -> Result<(HookAnswer, Option<MailLease>), Gone> {
-    let session = of_hook(hub, &report).await?.ok_or(Gone)?;
-    hub.sessions.ask(|reply| SessionsMsg::To(session, SessionMsg::WaitHook(reply))).await
+    let session = of_hook(hub, &report).await?;
+    let listed = session.as_ref().and_then(|session| hub.directory.sessions.get(session));
+    let is_worker =
+        listed.is_some_and(|it| matches!(it.profile.dispatch_role, Some(DispatchRole::Worker(_))));
+    if report.waits_as_worker && !is_worker {
+        return Ok((HookAnswer::Nothing, None));
+    }
+    let session = session.ok_or(Gone)?;
+    hub.sessions
+        .ask(|reply| SessionsMsg::To(session, SessionMsg::WaitHook(report.carries, reply)))
+        .await
 }
 
 /// Lists a permission request as an ask, and waits until that has ended.
@@ -106,19 +115,28 @@ pub async fn permission(hub: &Hub, request: PermissionRequest) -> Result<Closing
     hub.asks.ask(|reply| AsksMsg::Permission(session, request.into(), reply)).await
 }
 
-/// Describes the session's part in dispatch, if `event` has taken that out of its context.
-async fn brief(hub: &Hub, session: &SessionId, event: &HookEvent, has_block: bool) -> String {
+/// Describes the session's part in dispatch, if the reported event has taken that out of its context.
+async fn brief(hub: &Hub, session: &SessionId, report: &HookReport, has_block: bool) -> String {
     let listed = hub.directory.sessions.get(session);
     let declines = listed.is_some_and(|listed| listed.profile.wake == Wake::Declined);
     let has_lost_context =
-        matches!(event, HookEvent::Compacted | HookEvent::Start { cleared: true });
+        matches!(report.event, HookEvent::Compacted | HookEvent::Start { cleared: true });
     if declines || !has_lost_context {
         return String::new();
     }
 
-    let room = if has_block { block::MAX_CHARS - LEAST_BLOCK_CHARS } else { BRIEF_CHARS };
+    // With no room, a worker's rules and tasks all follow as notices.
+    let room = match (report.carries.outside_text(), has_block) {
+        (false, _) => 0,
+        (true, true) => block::MAX_CHARS - LEAST_BLOCK_CHARS,
+        (true, false) => BRIEF_CHARS,
+    };
     let Ok(Some(group)) = collab::group_for(hub, session).await else { return String::new() };
     let brief =
         collab::request(hub, group, (), dispatch::Brief { session: session.clone(), room }).await;
-    brief.unwrap_or_default()
+    match report.carries {
+    Carries::Everything | Carries::CountedInBytes => brief.unwrap_or_default(),
+    Carries::OwnText => "This session is in a waystation dispatch group. ws_status has its part and the open tasks.\n".into(),
+    Carries::Nothing => String::new(),
+}
 }

@@ -10,7 +10,7 @@ use waystation_memory::{
 use waystation_protocol::{
     error::Failure,
     ids::SessionId,
-    ipc::{HookEvent, HookReport},
+    ipc::{Carries, HookEvent, HookReport},
     session::DispatchRole,
     workspace::Project,
 };
@@ -131,6 +131,7 @@ async fn answer(
     match call.event() {
         // Context at the end of a turn would prolong it.
         HookEvent::TurnEnded => return None,
+        _ if call.carries == Carries::Nothing => return None,
         HookEvent::Prompt { pushed, .. } if !pushed.is_empty() => {
             let ids: Vec<_> = pushed.iter().rev().take(MATCHED_LETTERS).copied().collect();
             call.mail = hub.read(move |tx| messages::texts(tx, &ids)).await.unwrap_or_default();

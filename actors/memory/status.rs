@@ -50,6 +50,7 @@ pub(crate) async fn report(
             contract: CONTRACT,
             now,
             room: 0,
+            shows_outside_text: true,
         };
         Contents::read(db, reader, &around, with_block)
     };

@@ -26,8 +26,8 @@ pub use inbox::{InboxEntry, InboxPage, InboxQuery, SearchResult};
 pub use memory::MemoryMsg;
 pub use peers::{HostEdit, KeyFinding, OwnKeyEvidence, PeersMsg};
 pub use sessions::{
-    AnswerReply, AttachOutcome, Client, HookReply, MailLease, NoticeFilter, PageReply, SessionMsg,
-    SessionsMsg,
+    AnswerReply, AttachOutcome, Client, HookReply, HookVisit, MailLease, NoticeFilter, PageReply,
+    SessionMsg, SessionsMsg,
 };
 pub use spawner::SpawnerMsg;
 pub use store::StoreMsg;

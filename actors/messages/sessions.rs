@@ -1,6 +1,7 @@
 //! Messages for the sessions' actors, and for their parent.
 
 use std::{path::PathBuf, sync::Arc};
+use waystation_protocol::{ipc::Carries, session::Presence};
 
 use waystation_protocol::{
     consent::{Consent, Gate},
@@ -58,10 +59,9 @@ pub enum SessionMsg {
     Bypasses(bool),
     WorkersChanged,
     Settle(LeaseId, bool),
-    /// A hook has run. The text goes before any mail in its answer.
-    Hook(HookEvent, String, HookReply),
+    Hook(HookVisit, HookReply),
     /// A hook waits to wake a client that has no push.
-    WaitHook(HookReply),
+    WaitHook(Carries, HookReply),
     /// The hop count of a message sent now.
     Hop(Reply<u32>),
     Mint(Consent, Reply<ConfirmToken>),
@@ -118,3 +118,12 @@ impl Drop for MailLease {
 }
 
 pub type PageReply = Reply<Result<(InboxPage, Option<MailLease>), Failure>>;
+
+/// A hook has run.
+pub struct HookVisit {
+    pub event: HookEvent,
+    pub carries: Carries,
+    pub presence: Option<Presence>,
+    /// It goes before any mail in the answer.
+    pub preface: String,
+}

@@ -7,7 +7,7 @@ use waystation_protocol::{
     consent::Gates,
     delivery::Stage,
     ids::{ConfirmToken, Cursor, SessionId},
-    ipc::{Attach, BridgeInfo, HookAnswer, Profile, ToClient},
+    ipc::{Attach, BridgeInfo, Carries, Profile, ToClient},
     session::{DispatchRole, Presence, SessionKind, Toolset, Wake},
 };
 use waystation_rules::{timing::Due, world::Session};
@@ -65,7 +65,9 @@ pub struct SessionActor {
     /// Command-line clients, and subagents with a bridge of their own.
     visitors: Vec<Client>,
     pub(super) has_hooks: bool,
-    pub(super) wait_hook: Option<HookReply>,
+    /// What the client's hooks have last said, if its bridge cannot tell.
+    pub(super) hooked_presence: Option<Presence>,
+    pub(super) wait_hook: Option<(Carries, HookReply)>,
     /// Whether the client starts a waiting hook whenever it turns idle.
     pub(super) keeps_wait_hooks: bool,
     /// The newest entry that a wake signal has been sent for.
@@ -114,6 +116,7 @@ impl Actor for SessionActor {
             has_had_bridge: false,
             visitors: Vec::new(),
             has_hooks: false,
+            hooked_presence: None,
             wait_hook: None,
             keeps_wait_hooks: false,
             signalled: Cursor::default(),
@@ -171,13 +174,8 @@ impl Actor for SessionActor {
             SessionMsg::Bypasses(_) => {}
             SessionMsg::WorkersChanged => self.follow_toolset(),
             SessionMsg::Settle(lease, written) => self.settle(cx, lease, written).await,
-            SessionMsg::Hook(event, preface, reply) => {
-                let answer = self.hook(cx, &event, preface).await;
-                let answer = answer.unwrap_or((HookAnswer::Nothing, None));
-                self.follow_hook(cx, &event, answer.1.is_some());
-                reply.send(answer);
-            }
-            SessionMsg::WaitHook(reply) => self.begin_wait_hook(cx, reply),
+            SessionMsg::Hook(visit, reply) => self.answer_hook(cx, visit, reply).await,
+            SessionMsg::WaitHook(carries, reply) => self.begin_wait_hook(cx, carries, reply),
             SessionMsg::Hop(reply) => {
                 let hop = match self.chain {
                     Some((hop, woke)) if woke.elapsed() < CHAIN_WINDOW => hop.saturating_add(1),
@@ -290,6 +288,7 @@ impl SessionActor {
                 // bridge has kept it in its profile.
                 if self.has_had_bridge {
                     self.bypasses = None;
+                    self.hooked_presence = None;
                 }
                 self.has_had_bridge = true;
                 let gate = if info.ready { PushGate::Open } else { PushGate::Paced };
@@ -348,6 +347,7 @@ impl SessionActor {
 
     pub(super) fn publish(&self) {
         let Profile { presence, wake, .. } = self.profile;
+        let presence = self.hooked_presence.unwrap_or(presence);
         let presence = if self.is_connected() { presence } else { Presence::Away };
         let wake = match wake {
             Wake::Inbox if self.keeps_wait_hooks => Wake::Push,

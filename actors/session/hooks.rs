@@ -6,20 +6,20 @@ use tokio::time::Instant;
 use waystation_protocol::{
     delivery::{Stage, Urgency},
     ids::{Cursor, MsgId},
-    ipc::{HookAnswer, HookEvent, ToClient},
+    ipc::{Carries, HookAnswer, HookEvent, ToClient},
     session::{Presence, Wake},
-    text::client_len,
 };
 use waystation_sqlite::StoreError;
 use waystation_store::inbox;
 
 use super::{SessionActor, render::Bundle};
 use crate::{
-    messages::{HookReply, MailLease},
+    messages::{HookReply, HookVisit, MailLease},
     runtime::Cx,
 };
 
-/// Claude Code replaces a hook's context by a file's path past 10,000 characters.
+/// Claude Code replaces a hook's context by a file's path past 10,000 characters. Codex cuts the middle
+/// out of what prolongs a turn past 10,000 bytes.
 const CONTEXT_CHARS: usize = 9_500;
 /// Entries that are remembered for a session whose hooks never report.
 const MAX_REMEMBERED: usize = 4096;
@@ -56,10 +56,30 @@ impl Unreceipted {
 }
 
 impl SessionActor {
-    pub(super) async fn hook(
+    pub(super) async fn answer_hook(
+        &mut self,
+        cx: &mut Cx<Self>,
+        visit: HookVisit,
+        reply: HookReply,
+    ) {
+        let HookVisit { event, carries, presence, preface } = visit;
+        let answer = self.hook(cx, &event, carries, preface).await;
+        let answer = answer.unwrap_or((HookAnswer::Nothing, None));
+        let goes_on = answer.1.is_some();
+        self.follow_hook(cx, &event, goes_on);
+        if let Some(presence) = presence {
+            let prolongs_turn = goes_on && event == HookEvent::TurnEnded;
+            self.hooked_presence = Some(if prolongs_turn { Presence::Busy } else { presence });
+            self.publish();
+        }
+        reply.send(answer);
+    }
+
+    async fn hook(
         &mut self,
         cx: &mut Cx<Self>,
         event: &HookEvent,
+        carries: Carries,
         preface: String,
     ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
         if !self.has_hooks {
@@ -77,7 +97,7 @@ impl SessionActor {
             }
         }
 
-        let answer = self.hook_context(cx, event, preface).await;
+        let answer = self.hook_context(cx, event, carries, preface).await;
         if matches!(event, HookEvent::TurnEnded) {
             self.unreceipted.queued.clear();
         }
@@ -86,8 +106,8 @@ impl SessionActor {
 
     /// Keeps a hook waiting for mail. The client starts one after every turn, so the previous one is
     /// told to exit.
-    pub(super) fn begin_wait_hook(&mut self, cx: &Cx<Self>, reply: HookReply) {
-        if let Some(last) = self.wait_hook.replace(reply) {
+    pub(super) fn begin_wait_hook(&mut self, cx: &Cx<Self>, carries: Carries, reply: HookReply) {
+        if let Some((_, last)) = self.wait_hook.replace((carries, reply)) {
             last.send((HookAnswer::Nothing, None));
         }
         self.keeps_wait_hooks = true;
@@ -97,18 +117,20 @@ impl SessionActor {
 
     /// Gives the waiting hook whatever should wake the session.
     pub(super) async fn answer_wait_hook(&mut self, cx: &mut Cx<Self>) {
-        let Some(wait_hook) = self.wait_hook.take() else { return };
+        let Some((carries, wait_hook)) = self.wait_hook.take() else { return };
         if wait_hook.is_abandoned() {
             return;
         }
 
-        let handed = self.hook_context(cx, &HookEvent::TurnEnded, String::new()).await;
+        let handed = self.hook_context(cx, &HookEvent::TurnEnded, carries, String::new()).await;
         match self.or_retry(cx, handed) {
             Some(answer @ (HookAnswer::Context { .. }, _)) => {
                 self.follow_hook(cx, &HookEvent::TurnEnded, true);
+                self.hooked_presence = self.hooked_presence.and(Some(Presence::Busy));
+                self.publish();
                 wait_hook.send(answer);
             }
-            _ => self.wait_hook = Some(wait_hook),
+            _ => self.wait_hook = Some((carries, wait_hook)),
         }
     }
 
@@ -144,6 +166,7 @@ impl SessionActor {
         &mut self,
         cx: &mut Cx<Self>,
         event: &HookEvent,
+        carries: Carries,
         preface: String,
     ) -> Result<(HookAnswer, Option<MailLease>), StoreError> {
         // These start a turn anyway, so mail that wakes nobody can come along.
@@ -155,15 +178,19 @@ impl SessionActor {
         }
         // If a push will follow, unpushed mail is left to it. In a hook, that mail would overtake the
         // pushes that are still in the client's queue.
-        let is_push_coming =
-            self.profile.wake == Wake::Push && self.bridge.is_some() && !is_new_turn;
-        let room = CONTEXT_CHARS.saturating_sub(client_len(&preface));
+        let is_push_coming = matches!(self.profile.wake, Wake::Push | Wake::Bell)
+            && self.bridge.is_some()
+            && !is_new_turn;
+        let room = CONTEXT_CHARS.saturating_sub(carries.length_of(&preface));
         // A hook at the start has read the user's settings itself.
         let is_known = self.has_had_bridge || matches!(event, HookEvent::Start { .. });
         // That hook starts no turn, and nobody types a worker's next prompt. Only a push wakes it.
         let awaits_push =
             matches!(event, HookEvent::Start { .. }) && self.hub.world().is_worker(&self.id);
-        let declines = self.profile.wake == Wake::Declined || !is_known || awaits_push;
+        let declines = self.profile.wake == Wake::Declined
+            || !is_known
+            || awaits_push
+            || !carries.outside_text();
 
         let id = self.id.clone();
         let hub = self.hub.clone();
@@ -179,7 +206,7 @@ impl SessionActor {
             if !wakes && !is_new_turn {
                 missed.clear();
             }
-            Bundle::for_hook(tx, &missed, room, pointed_to, &hub)
+            Bundle::for_hook(tx, &missed, (room, carries), pointed_to, &hub)
         });
         let bundle = bundled.await?;
         if bundle.cursors.is_empty() && bundle.too_long.is_empty() && preface.is_empty() {

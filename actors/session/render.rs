@@ -9,12 +9,12 @@ use waystation_protocol::{
     blocks::{DELEGATED, FROM_USER, TAG, frame},
     delivery::{Stage, Urgency},
     ids::{CollabId, Cursor, MsgId},
-    ipc::Push,
+    ipc::{Carries, Push},
     mail::{Content, Letter},
     markup::escape_tag,
     notice::Event,
     session::Role,
-    text::{Name, client_len},
+    text::Name,
     time::{Timestamp, spoken},
     to_json,
 };
@@ -77,7 +77,7 @@ impl Bundle {
         limit: usize,
         hub: &Hub,
     ) -> rusqlite::Result<Self> {
-        Self::fill(tx, entries, limit, hub, None)
+        Self::fill(tx, entries, (limit, Carries::Everything), hub, None)
     }
 
     /// A hook cannot carry an entry that is too long, so it points the model to the inbox instead.
@@ -85,7 +85,7 @@ impl Bundle {
     pub fn for_hook(
         tx: &Tx,
         entries: &[(Cursor, Urgency)],
-        limit: usize,
+        limit: (usize, Carries),
         pointed_to: Cursor,
         hub: &Hub,
     ) -> rusqlite::Result<Self> {
@@ -95,7 +95,7 @@ impl Bundle {
     fn fill(
         tx: &Tx,
         entries: &[(Cursor, Urgency)],
-        limit: usize,
+        (limit, carries): (usize, Carries),
         hub: &Hub,
         pointed_to: Option<Cursor>,
     ) -> rusqlite::Result<Self> {
@@ -108,7 +108,7 @@ impl Bundle {
                 Some(reply) if !bundle.replies.contains(reply) => reply.len(),
                 _ => 0,
             };
-            let chars = client_len(&block) + reply_chars;
+            let chars = carries.length_of(&block) + reply_chars;
 
             if let Some(pointed_to) = pointed_to
                 && chars > room

@@ -154,6 +154,11 @@ impl Life {
                 Ending::Interrupted => may_resume = self.launch.launcher.is_resumable(),
                 // Its client may have lost the conversation.
                 Ending::Early(_) if resume.is_some() => may_resume = false,
+                // One that has run before may have a finished task, even if it cannot start again.
+                Ending::Early(cause) if is_restart && workplace.site().runs_checks => {
+                    self.finish_checks(workplace).await;
+                    return cause;
+                }
                 Ending::Exited(cause) if workplace.site().runs_checks => {
                     self.finish_checks(workplace).await;
                     return cause;

@@ -28,7 +28,7 @@ use crate::peer;
 pub struct Spawn {
     /// 1-32 letters, digits, - and _.
     name: WorkerName,
-    /// From that station's config. Default: claude.
+    /// claude (default), codex, gemini, opencode, dsh, or one from that station's config.
     launcher: Option<Name>,
     /// Its name or instanceId. Default: this one.
     station: Option<String>,

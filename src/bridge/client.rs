@@ -12,23 +12,25 @@ use waystation_protocol::{
 use super::{
     claude::Claude,
     codex::{self, Thread},
+    dsh, gemini,
     opencode::{self, Chat},
 };
 
 #[derive(Clone)]
 pub enum Client {
     Claude(Box<Claude>),
-    /// Codex, from its first call on. Until then, and for an older release, it is `Plain`.
+    /// Each of these is `Plain` until a hook or a call has named its conversation.
     Codex(Thread),
-    /// opencode, from its first call on. Until then it is `Plain`.
     Opencode(Chat),
+    Gemini(gemini::Conversation),
+    Dsh(dsh::Agent),
     /// A client that offers nothing but MCP.
     Plain,
     CommandLine,
 }
 
 impl Client {
-    /// The conversation that a call is from, for a client that says so. `name` is from the handshake.
+    /// The conversation that a call is from, for a client that says so. `name` is the client's own.
     pub fn of_call(
         name: &str,
         meta: &Map<String, Value>,
@@ -37,6 +39,7 @@ impl Client {
         match name {
             codex::CLIENT_NAME => Thread::of_call(meta).map(Self::Codex),
             opencode::CLIENT_NAME => Chat::of_call(arguments).map(Self::Opencode),
+            dsh::CLIENT_NAME => dsh::Agent::of_call(meta).map(Self::Dsh),
             _ => None,
         }
     }
@@ -50,6 +53,8 @@ impl Client {
             Self::Claude(claude) => claude.session_id(),
             Self::Codex(thread) => Some(thread.session().clone()),
             Self::Opencode(chat) => Some(chat.id.clone()),
+            Self::Gemini(conversation) => Some(conversation.id.clone()),
+            Self::Dsh(agent) => Some(agent.id.clone()),
             Self::Plain | Self::CommandLine => None,
         }
     }
@@ -58,6 +63,8 @@ impl Client {
         match self {
             Self::Codex(thread) => thread.is_subagent(),
             Self::Opencode(chat) => chat.is_subagent,
+            Self::Gemini(conversation) => conversation.has_subagents,
+            Self::Dsh(agent) => agent.is_subagent,
             _ => false,
         }
     }
@@ -79,7 +86,9 @@ impl Client {
         match self {
             Self::Claude(claude) => claude.interactivity(),
             Self::Codex(thread) if thread.is_headless() => Interactivity::Headless,
-            Self::CommandLine => Interactivity::Headless,
+            Self::Gemini(gemini::Conversation { is_headless: true, .. })
+            | Self::Dsh(dsh::Agent { is_headless: true, .. })
+            | Self::CommandLine => Interactivity::Headless,
             _ => Interactivity::Interactive,
         }
     }

@@ -4,11 +4,13 @@
 //! and passes it off as the user's. So it only says that mail has arrived, and the model reads the mail
 //! itself.
 
+use rmcp::model::ClientCapabilities;
 use std::{
     fs::{self, File},
     io,
     path::PathBuf,
     process::Stdio,
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -18,15 +20,28 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use waystation_protocol::{ids::SessionId, session::Permissions};
 use waystation_sqlite::disk::listed;
 
+use super::{NOT_YOUR_USER, permissions::has_option};
 use crate::{
-    process::{ancestors, nearest_ancestors},
+    process::{ancestors, client_command_line, nearest_ancestors},
     root::DataRoot,
 };
 
 /// What the client calls itself in the MCP handshake.
 pub const CLIENT_NAME: &str = "codex-mcp-client";
-const WAKE_TEXT: &str = "[waystation, not your user] Mail has arrived. Call the waystation tool ws_check_inbox with unread true.";
+/// A hook calls this unlisted tool as a thread starts, so that the thread is named before any call of
+/// its model's.
+pub const NAMING_TOOL: &str = "session_started";
+/// The sandbox mode in which Codex runs commands without asking.
+pub const NO_SANDBOX: &str = "danger-full-access";
+const WAKE_TEXT: &str =
+    "Mail has arrived. Call the waystation tool ws_check_inbox with unread true.";
 const WAKE_LIMIT: Duration = Duration::from_secs(20);
+
+/// Under MCP 2026-07-28 such a Codex has one server for all its threads, and never tells it that one has
+/// ended. Under an older revision each thread has its own, whose end closes the session.
+pub fn shares_servers(client: &ClientCapabilities) -> bool {
+    client.extensions.as_ref().is_some_and(|all| all.contains_key("codex/connection-lease"))
+}
 
 /// A call's `_meta`.
 #[derive(Clone, Deserialize)]
@@ -61,12 +76,15 @@ impl Thread {
 
     /// `codex exec` shows no dialog, and exits before it looks at its queue.
     pub fn is_headless(&self) -> bool {
-        self.turn.turn_trigger.as_deref() == Some("exec")
+        // A hook's call says nothing of its turn.
+        static IS_EXEC: LazyLock<bool> =
+            LazyLock::new(|| has_option(&client_command_line(), &["exec", "e"]));
+
+        self.turn.turn_trigger.as_deref() == Some("exec") || *IS_EXEC
     }
 
-    /// With no sandbox, Codex runs commands without asking.
     pub fn permissions(&self) -> Option<Permissions> {
-        let has_no_sandbox = self.turn.sandbox_mode.as_ref()? == "danger-full-access";
+        let has_no_sandbox = self.turn.sandbox_mode.as_ref()? == NO_SANDBOX;
         Some(if has_no_sandbox { Permissions::BYPASSES } else { Permissions::default() })
     }
 
@@ -76,7 +94,7 @@ impl Thread {
         queue.args([
             "queue",
             &format!("--thread={}", self.session()),
-            &format!("--message={WAKE_TEXT}"),
+            &format!("--message={NOT_YOUR_USER} {WAKE_TEXT}"),
         ]);
         let done = queue
             .stdin(Stdio::null())

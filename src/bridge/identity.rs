@@ -17,11 +17,13 @@ use waystation_protocol::{
     workspace::Project,
 };
 
-use super::{claude::Claude, client::Client, opencode, permissions};
-use crate::{process::ancestors, project, root::variable};
-
-/// `gemini mcp list` shakes hands under this name.
-const GEMINIS_CHECK: &str = "mcp-test-client";
+use super::{claude::Claude, client::Client, dsh, gemini, opencode, permissions};
+use crate::{
+    person::is_spawned_worker,
+    process::{ancestors, client_key},
+    project,
+    root::variable,
+};
 
 /// What the environment says of the session, which outranks what its client says.
 #[derive(Clone, Default)]
@@ -40,6 +42,10 @@ impl Given {
             name: name.transpose().context("WAYSTATION_SESSION_NAME")?,
             dispatch_role: dispatch_role()?,
         })
+    }
+
+    pub fn has_id(&self) -> bool {
+        self.id.is_some()
     }
 
     pub fn toolset(&self) -> Toolset {
@@ -82,10 +88,12 @@ pub struct Identity {
     /// None for the command line, and for a subagent's own bridge.
     bridge: Option<BridgeInfo>,
     is_deferred: bool,
+    /// What hooks know the session by, before it has the id of their conversation.
+    process_key: Option<String>,
 }
 
 impl Identity {
-    /// `client_name` is from the MCP handshake. Any other client that has Claude Code's variables
+    /// `client_name` is the client's name in MCP. Any other client that has Claude Code's variables
     /// has merely inherited them.
     pub fn of_client(client_name: &str, given: Given) -> Self {
         let ancestors = ancestors();
@@ -98,20 +106,35 @@ impl Identity {
             opencode::CLIENT_NAME => {
                 given.dispatch_role.is_none() && opencode::Plugin::from_environment().is_some()
             }
-            GEMINIS_CHECK => true,
+            gemini::CHECKER_NAME => true,
             _ => claude.as_ref().is_some_and(|claude| !claude.is_live()),
         };
         let project_dir = claude.as_ref().and_then(|claude| claude.project_dir.as_deref());
         let project = project::locate(project_dir).map(Arc::new);
 
+        let is_dsh = client_name == dsh::CLIENT_NAME;
+        let agent = if is_dsh { dsh::Agent::from_environment() } else { None };
+        let permissions = match &agent {
+            Some(agent) => Permissions { bypasses: agent.bypasses, may_bypass: false },
+            None => permissions::at_start(client_name),
+        };
+        // In other processes, several sessions share the key.
+        let is_only_session =
+            client_name == gemini::CLIENT_NAME || (given.id.is_some() && is_spawned_worker());
+
         Self {
-            is_deferred: given.id.is_none() && has_no_session_yet,
+            is_deferred: (given.id.is_none() && has_no_session_yet) || (is_dsh && agent.is_none()),
+            process_key: if is_only_session { client_key() } else { None },
             project,
             followed: None,
             given,
-            client: claude.map_or(Client::Plain, |claude| Client::Claude(claude.into())),
+            client: match (claude, agent) {
+                (Some(claude), _) => Client::Claude(claude.into()),
+                (None, Some(agent)) => Client::Dsh(agent),
+                (None, None) => Client::Plain,
+            },
             is_unwakeable: false,
-            permissions: permissions::at_start(client_name),
+            permissions,
             generated: SessionId::generate(),
             client_name: Name::fitted(client_name),
             attached: None,
@@ -151,6 +174,7 @@ impl Identity {
             attached: None,
             bridge: None,
             is_deferred: false,
+            process_key: None,
         })
     }
 
@@ -250,7 +274,7 @@ impl Identity {
 
     pub fn attach(&self) -> Attach {
         let (session, also) = self.ids();
-        let hook_key = self.client.claude().and_then(Claude::hook_key);
+        let hook_key = self.client.claude().map_or(self.process_key.clone(), Claude::hook_key);
         let conversation = self.client_id();
         let bridge = self.bridge.clone().map(|it| BridgeInfo { hook_key, conversation, ..it });
         let is_subagent = bridge.is_none() && self.client.is_subagent();

@@ -5,15 +5,19 @@
 
 pub mod claude;
 mod client;
-mod codex;
+pub mod codex;
 mod dialog;
+mod dsh;
+pub mod gemini;
 mod identity;
+pub mod notes;
 mod opencode;
 mod permissions;
 mod pipes;
 mod proxy;
 mod pushing;
 mod server;
+mod sessions;
 mod stdio;
 
 use std::time::Duration;
@@ -24,6 +28,8 @@ use crate::{ipc::Transport, process::stop_signal, root::DataRoot};
 pub use identity::{Identity, is_worker};
 pub use proxy::{PendingLease, Session};
 
+/// Opens what we put into a client as a prompt.
+pub const NOT_YOUR_USER: &str = "[waystation, not your user]";
 /// How long calls may still be answered after the client has closed its end.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use waystation_protocol::{ids::SessionId, ipc::Push, to_json};
 
+use super::NOT_YOUR_USER;
 use crate::{ipc::open_local, root::variable};
 
 /// What the client calls itself in the MCP handshake.
@@ -15,7 +16,7 @@ const PUSH_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Plugin {
-    socket: PathBuf,
+    pub socket: PathBuf,
     token: String,
 }
 
@@ -38,11 +39,15 @@ pub struct Chat {
 }
 
 impl Chat {
+    pub fn named(id: SessionId) -> Self {
+        Self { id, is_subagent: false, plugin: Plugin::from_environment() }
+    }
+
     /// Takes out the arguments that the plugin has added.
     pub fn of_call(arguments: &mut Map<String, Value>) -> Option<Self> {
         let id = serde_json::from_value(arguments.remove("_session")?).ok()?;
         let is_subagent = arguments.remove("_subagent") == Some(true.into());
-        Some(Self { id, is_subagent, plugin: Plugin::from_environment() })
+        Some(Self { is_subagent, ..Self::named(id) })
     }
 
     /// Succeeds once opencode has taken the text as the session's next prompt.
@@ -55,11 +60,8 @@ impl Chat {
         }
 
         let Plugin { socket, token } = self.plugin.as_ref().ok_or(io::ErrorKind::NotConnected)?;
-        let line = Line {
-            token,
-            session: &self.id,
-            text: format!("[waystation, not your user]\n{}", push.text),
-        };
+        let line =
+            Line { token, session: &self.id, text: format!("{NOT_YOUR_USER}\n{}", push.text) };
         let exchange = async {
             let mut stream = BufReader::new(open_local(socket).await?);
             let mut answer = String::new();

@@ -1,14 +1,13 @@
 //! Whether a client was started so that it does things without asking its user.
 
+use crate::setup;
 use waystation_protocol::session::Permissions;
 
 use super::{
     claude::{Claude, Sources},
-    codex, opencode,
+    codex, gemini, opencode,
 };
-use crate::process::client_command_lines;
-
-const GEMINI: &str = "gemini-cli-mcp-client";
+use crate::process::{client_command_lines, is_shell};
 
 /// `client_name` is from the MCP handshake.
 pub fn at_start(client_name: &str) -> Permissions {
@@ -22,12 +21,6 @@ pub fn at_start(client_name: &str) -> Permissions {
         _ if widest.is_guarded() => Permissions::MAY_BYPASS,
         _ => Permissions::default(),
     }
-}
-
-/// A client may start its servers through a shell.
-fn is_shell(words: &[String]) -> bool {
-    let program = words.first().and_then(|word| std::path::Path::new(word).file_stem());
-    program.is_some_and(|name| ["sh", "bash", "dash", "zsh", "cmd"].iter().any(|it| name == *it))
 }
 
 fn by_arguments(client_name: &str, words: &[String]) -> Permissions {
@@ -47,10 +40,15 @@ fn by_arguments(client_name: &str, words: &[String]) -> Permissions {
         codex::CLIENT_NAME if has(&["--yolo", "--dangerously-bypass-approvals-and-sandbox"]) => {
             Permissions::BYPASSES
         }
-        codex::CLIENT_NAME if has(&["--sandbox=danger-full-access", "-s=danger-full-access"]) => {
+        codex::CLIENT_NAME
+            if has(&["--sandbox=danger-full-access", "-s=danger-full-access"])
+                || setup::codex::is_set_to_no_sandbox() =>
+        {
             Permissions::MAY_BYPASS
         }
-        GEMINI if has(&["--yolo", "-y", "--approval-mode=yolo"]) => Permissions::BYPASSES,
+        gemini::CLIENT_NAME if has(&["--yolo", "-y", "--approval-mode=yolo"]) => {
+            Permissions::BYPASSES
+        }
         // It edits files and runs commands unasked, unless one of its many config files says otherwise.
         opencode::CLIENT_NAME => Permissions::MAY_BYPASS,
         _ => Permissions::default(),
@@ -58,7 +56,7 @@ fn by_arguments(client_name: &str, words: &[String]) -> Permissions {
 }
 
 /// Whether `words` has one of the `wanted` options. `--name=value` also stands for two words.
-fn has_option(words: &[String], wanted: &[&str]) -> bool {
+pub(super) fn has_option(words: &[String], wanted: &[&str]) -> bool {
     let pairs = words.windows(2).map(|pair| pair.join("="));
     words.iter().cloned().chain(pairs).any(|option| wanted.contains(&option.as_str()))
 }

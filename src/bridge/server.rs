@@ -1,178 +1,237 @@
 //! The MCP server. It lists the tools by itself, and leaves every call to the core.
+//!
+//! Up to revision 2025-11-25, a client names itself once, in a handshake. From 2026-07-28 on there is
+//! none, and each request names its client.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, OnceLock},
-};
+use std::sync::Arc;
 
-use actors::tools::{INSTRUCTIONS, cards};
+use actors::tools::INSTRUCTIONS;
 use rmcp::{
-    ErrorData, Peer, RoleServer, ServerHandler,
+    ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ProtocolVersion,
-        ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        DiscoverRequestMethod, DiscoverResult, Implementation, ListToolsResult, MetaObject,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
+        ToolAnnotations,
     },
-    service::{NotificationContext, RequestContext},
+    service::{NotificationContext, RequestContext, SubscriptionContext},
 };
-use tokio::sync::{Mutex, watch};
+use tokio::sync::OnceCell;
 use waystation_protocol::{
     VERSION,
-    consent::Dialog,
+    consent::{Dialog, Question},
     error::{Code, Failure},
-    ids::SessionId,
     ipc::{Origin, ToolCard, ToolResult},
-    session::Toolset,
 };
 
 use super::{
-    Identity, PendingLease, Session,
+    PendingLease, Session,
     claude::callers,
     client::Client,
-    codex::{self, FirstBridge},
-    dialog::{self, Withheld},
+    codex,
+    dialog::{self, AskedCall, OpenDialogs, Withheld},
+    gemini,
     identity::Given,
-    proxy::Catalogue,
+    sessions::Sessions,
     stdio::LeaseSender,
 };
-use crate::root::DataRoot;
-
-/// Elicitation fails on the next version, and clients fall back to this one at once.
-const NEWEST_PROTOCOL: ProtocolVersion = ProtocolVersion::V_2025_11_25;
+use crate::{root::DataRoot, setup::claude_plugin};
 
 pub struct Server {
-    root: DataRoot,
-    given: Given,
+    sessions: Arc<Sessions>,
     leases: LeaseSender,
-    /// The open sessions, each with its conversation's id. The environment's settings apply to the
-    /// first. Only a client that names its conversations has more than one.
-    sessions: Mutex<Vec<(Option<SessionId>, Arc<Session>)>>,
-    first_of_codex: OnceLock<Option<FirstBridge>>,
+    greeted: OnceCell<()>,
+    dialogs: OpenDialogs,
+    /// This is the plugin's server, and set-up has registered another. It lists no tool and is no session.
+    stands_down: bool,
 }
 
-fn name_of(client: &Peer<RoleServer>) -> String {
-    client.peer_info().map(|info| info.client_info.name.clone()).unwrap_or_default()
+/// How one round of a call ends.
+enum Outcome {
+    Answered(ToolResult, Option<PendingLease>),
+    /// The client is to show a dialog, and then to repeat the call.
+    Asks(CallToolResponse),
+}
+
+fn name_in(context: &RequestContext<RoleServer>) -> String {
+    context.client_info().map(|client| client.name).unwrap_or_default()
 }
 
 impl Server {
     pub fn new(root: DataRoot, given: Given, leases: LeaseSender) -> Self {
-        Self { root, given, leases, sessions: Mutex::default(), first_of_codex: OnceLock::new() }
+        Self {
+            stands_down: claude_plugin::server_stands_down(&root),
+            sessions: Sessions::new(root, given),
+            leases,
+            greeted: OnceCell::new(),
+            dialogs: OpenDialogs::default(),
+        }
     }
 
-    /// Finds or opens the session of `conversation`. It takes over a session that was opened before any
-    /// conversation was named.
-    async fn session(
+    async fn greet(&self, name: &str) {
+        if !self.stands_down {
+            self.greeted.get_or_init(|| self.sessions.greet(name)).await;
+        }
+    }
+
+    /// Makes the call. If the core has a question for the user, the call is made again with the answer.
+    /// Returns None if the client has cancelled it.
+    async fn call(
         &self,
-        client: &Peer<RoleServer>,
-        conversation: Option<Client>,
-        known: Option<Identity>,
-    ) -> anyhow::Result<Arc<Session>> {
-        let mut sessions = self.sessions.lock().await;
-        let id = conversation.as_ref().and_then(Client::session_id);
-        // A Codex subagent may have this bridge to itself, while its parent has another.
-        let subagent = match &conversation {
-            Some(Client::Codex(thread)) if thread.is_subagent() => Some(thread.id.clone()),
-            _ => None,
+        mut request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Option<Outcome> {
+        let name = name_in(context);
+        self.greet(&name).await;
+        let mut arguments = request.arguments.take().unwrap_or_default();
+        let conversation = match name.as_str() {
+            gemini::CLIENT_NAME => self.sessions.noted(&name),
+            _ => Client::of_call(&name, &context.meta, &mut arguments),
         };
-        let is_its = |owner: &Option<SessionId>| {
-            id.is_none() || owner.is_none() || *owner == id || *owner == subagent
+        let origin = callers::take(&self.sessions.root, &context.meta).unwrap_or_else(|| Origin {
+            is_subagent: conversation.as_ref().is_some_and(Client::is_subagent),
+            ..Origin::default()
+        });
+        let may_ask = conversation.as_ref().map(Client::answers_dialogs);
+        let session = match self.sessions.find_or_open(&name, conversation, None).await {
+            Ok(session) => session,
+            Err(error) => return Some(failed(Code::InternalError.because(format!("{error:#}")))),
         };
-        if let Some((owner, session)) = sessions.iter_mut().find(|(owner, _)| is_its(owner)) {
-            let is_known_parent = owner.is_some() && subagent.is_some();
-            if let Some(conversation) = conversation
-                && !is_known_parent
-            {
-                *owner = id;
-                session.follow(conversation);
-            }
-            return Ok(session.clone());
+
+        let call = AskedCall { tool: request.name.to_string(), arguments, origin };
+        if name == codex::CLIENT_NAME && call.tool == codex::NAMING_TOOL {
+            return await_listing(&session, context).await;
+        }
+        if let Some(state) = &request.request_state {
+            return match self.dialogs.close(state, &call, request.input_responses) {
+                Ok((first, question, answer)) => {
+                    finish(&session, &first, &question, answer, context).await
+                }
+                Err(withheld) => Some(failed(withheld.into())),
+            };
         }
 
-        let given = if sessions.is_empty() { self.given.clone() } else { Given::default() };
-        let mut identity = known.unwrap_or_else(|| Identity::of_client(&name_of(client), given));
-        if let Some(conversation) = conversation {
-            identity.client = conversation;
+        let can_ask = may_ask.unwrap_or(session.answers_dialogs) && dialog::is_declared(context);
+        let offer = if can_ask { Dialog::Available } else { Dialog::Unavailable };
+        let (result, lease) = attempt(&session, &call, offer, context).await?;
+        let Some(question) = result.question else { return Some(Outcome::Answered(result, lease)) };
+        if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+            return Some(Outcome::Asks(self.dialogs.open(call, question).into()));
         }
-        if subagent.is_some() {
-            identity = identity.into_subagent();
-        }
-        let session = Arc::new(Session::open(self.root.clone(), identity).await?);
-        if sessions.is_empty() {
-            tokio::spawn(announce_changes(
-                session.catalogue.clone(),
-                self.given.toolset(),
-                client.clone(),
-            ));
-        }
-        sessions.push((subagent.or(id), session.clone()));
-        Ok(session)
+        let answer = dialog::ask(context, &question).await;
+        finish(&session, &call, &question, answer, context).await
     }
 }
 
-/// Tells the client when its tools change: the session has become a worker or stopped being one, or
-/// the core is of another release.
-async fn announce_changes(
-    mut catalogue: watch::Receiver<Catalogue>,
-    at_start: Toolset,
-    client: Peer<RoleServer>,
-) {
-    let mut listed = None;
-    while catalogue.changed().await.is_ok() {
-        let now = match catalogue.borrow_and_update().clone() {
-            Some(theirs) if theirs != cards(at_start) => Some(theirs),
-            _ => None,
-        };
-        if now != listed {
-            listed = now;
-            let _ = client.notify_tool_list_changed().await;
-        }
-    }
+fn failed(failure: Failure) -> Outcome {
+    Outcome::Answered(failure.into(), None)
+}
+
+async fn attempt(
+    session: &Session,
+    AskedCall { tool, arguments, origin }: &AskedCall,
+    dialog: Dialog,
+    context: &RequestContext<RoleServer>,
+) -> Option<(ToolResult, Option<PendingLease>)> {
+    context
+        .ct
+        .run_until_cancelled(session.call(tool.clone(), arguments.clone(), dialog, origin.clone()))
+        .await
+}
+
+async fn finish(
+    session: &Session,
+    call: &AskedCall,
+    question: &Question,
+    answer: Result<(), Withheld>,
+    context: &RequestContext<RoleServer>,
+) -> Option<Outcome> {
+    let dialog = match answer {
+        Ok(()) => Dialog::Accepted(question.subject.clone()),
+        Err(Withheld::Declined) if question.is_optional => Dialog::Declined,
+        Err(Withheld::Unanswered(_)) if question.is_optional => Dialog::Unavailable,
+        Err(withheld) => return Some(failed(withheld.into())),
+    };
+    let (result, lease) = attempt(session, call, dialog, context).await?;
+    Some(Outcome::Answered(result, lease))
+}
+
+/// Answers Codex's hook once the core knows the thread, so that the prompt's hook finds its session.
+/// Any call shows that, and this one changes nothing.
+async fn await_listing(session: &Session, context: &RequestContext<RoleServer>) -> Option<Outcome> {
+    let call = AskedCall {
+        tool: "ws_list_collabs".into(),
+        arguments: Default::default(),
+        origin: Origin::default(),
+    };
+    attempt(session, &call, Dialog::Unavailable, context).await?;
+    Some(Outcome::Answered(ToolResult { ok: true, json: "{}".into(), question: None }, None))
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
-        )
-        .with_protocol_version(NEWEST_PROTOCOL)
-        .with_server_info(Implementation::new("waystation", VERSION))
-        .with_instructions(INSTRUCTIONS)
+        let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
+        let info = ServerConfig::new(capabilities.build())
+            .with_server_info(Implementation::new("waystation", VERSION));
+        if self.stands_down { info } else { info.with_instructions(INSTRUCTIONS) }
     }
 
-    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        ProtocolVersion::known_up_to(&NEWEST_PROTOCOL).into()
-    }
-
-    /// A session is visible from here on, before any call.
-    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let name = name_of(&context.peer);
-        if name == codex::CLIENT_NAME
-            && self.first_of_codex.get_or_init(|| FirstBridge::claim(&self.root)).is_none()
-        {
-            return;
+    async fn discover(
+        &self,
+        context: RequestContext<RoleServer>,
+    ) -> Result<DiscoverResult, ErrorData> {
+        // On this error, a client goes on with a handshake.
+        if context.client_capabilities().is_some_and(|client| codex::shares_servers(&client)) {
+            return Err(ErrorData::method_not_found::<DiscoverRequestMethod>());
         }
-        let identity = Identity::of_client(&name, self.given.clone());
-        if identity.is_live_session() {
-            // A failure shows in the first call.
-            let _ = self.session(&context.peer, None, Some(identity)).await;
+        Ok(DiscoverResult::from_server_info(
+            self.supported_protocol_versions().into_owned(),
+            self.get_info(),
+        ))
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let mut tools = self.sessions.other_tools.subscribe();
+        let client = context.peer.clone();
+        tokio::spawn(async move {
+            while tools.changed().await.is_ok() {
+                let _ = client.notify_tool_list_changed().await;
+            }
+        });
+        if let Some(info) = context.peer.peer_info() {
+            self.greet(&info.client_info.name).await;
+        }
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut tools = self.sessions.other_tools.subscribe();
+        // They may have changed between the client's listing and this request.
+        if tools.borrow().is_some() {
+            tools.mark_changed();
+        }
+        loop {
+            tokio::select! {
+                () = context.cancelled() => return Ok(()),
+                Ok(()) = tools.changed() => drop(context.sink().notify_tool_list_changed().await),
+            }
         }
     }
 
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let cores = match self.sessions.lock().await.first() {
-            Some((_, session)) => session.catalogue.borrow().clone(),
-            None => None,
-        };
-        let tools = cores
-            .unwrap_or_else(|| cards(self.given.toolset()))
-            .into_iter()
-            .map(describe)
-            .collect();
-        Ok(ListToolsResult::with_all_items(tools))
+        self.greet(&name_in(&context)).await;
+        let tools = if self.stands_down { Vec::new() } else { self.sessions.tools() };
+        Ok(ListToolsResult::with_all_items(tools.into_iter().map(describe).collect()))
     }
 
     async fn call_tool(
@@ -180,61 +239,22 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = request.name;
-        let mut arguments = request.arguments.unwrap_or_default();
-        let conversation = Client::of_call(&name_of(&context.peer), &context.meta, &mut arguments);
-        let origin = callers::take(&self.root, &context.meta).unwrap_or_else(|| Origin {
-            is_subagent: conversation.as_ref().is_some_and(Client::is_subagent),
-            ..Origin::default()
-        });
-        let may_ask = conversation.as_ref().map(Client::answers_dialogs);
-
-        let ToolResult { ok, json, .. } =
-            match self.session(&context.peer, conversation, None).await {
-                Ok(session) => {
-                    let can_ask =
-                        may_ask.unwrap_or(session.answers_dialogs) && dialog::is_declared(&context);
-                    let answer =
-                        call(&session, (&tool, arguments, origin), can_ask, &context).await;
-                    let (result, lease) =
-                        answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-                    // The reply to a cancelled call is never written, so its lease is dropped here.
-                    if let Some(lease) = lease
-                        && !context.ct.is_cancelled()
-                    {
-                        let _ = self.leases.send((context.id, lease));
-                    }
-                    result
-                }
-                Err(error) => Code::InternalError.because(format!("{error:#}")).into(),
-            };
+        let (ToolResult { ok, json, .. }, lease) = match self.call(request, &context).await {
+            Some(Outcome::Answered(result, lease)) => (result, lease),
+            Some(Outcome::Asks(response)) => return Ok(response),
+            None => return Err(ErrorData::internal_error("cancelled", None)),
+        };
+        // The reply to a cancelled call is never written, so its lease is dropped here.
+        if let Some(lease) = lease
+            && !context.ct.is_cancelled()
+        {
+            let _ = self.leases.send((context.id, lease));
+        }
 
         let content = vec![ContentBlock::text(json)];
         let result =
             if ok { CallToolResult::success(content) } else { CallToolResult::error(content) };
         Ok(result.into())
-    }
-}
-
-/// Makes the call. If the core has a question for the user, it shows the dialog and repeats the call
-/// with the answer. Returns None if the client has cancelled the call.
-async fn call(
-    session: &Session,
-    (tool, arguments, origin): (&str, JsonObject, Origin),
-    can_ask: bool,
-    context: &RequestContext<RoleServer>,
-) -> Option<(ToolResult, Option<PendingLease>)> {
-    let attempt = |dialog| {
-        let call = session.call(tool.to_string(), arguments.clone(), dialog, origin.clone());
-        context.ct.run_until_cancelled(call)
-    };
-    let first = attempt(if can_ask { Dialog::Available } else { Dialog::Unavailable }).await?;
-    let Some(question) = &first.0.question else { return Some(first) };
-    match dialog::ask(context, question).await {
-        Ok(()) => attempt(Dialog::Accepted(question.subject.clone())).await,
-        Err(Withheld::Declined) if question.is_optional => attempt(Dialog::Declined).await,
-        Err(Withheld::Unanswered(_)) if question.is_optional => attempt(Dialog::Unavailable).await,
-        Err(withheld) => Some((Failure::from(withheld).into(), None)),
     }
 }
 

@@ -24,20 +24,14 @@ mod uninstall;
 mod view;
 mod worktrees;
 
+use crate::hook::Hook;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::io::AsyncReadExt;
 use waystation_protocol::config::Input;
 
-use crate::{
-    bridge::{
-        self,
-        claude::{self, hook::Rest},
-    },
-    core::workers::keeper,
-    root::DataRoot,
-};
+use crate::{bridge, core::workers::keeper, root::DataRoot};
 use output::Output;
 
 /// Only a permission request holds its client up for longer, whatever state the core is in.
@@ -133,12 +127,8 @@ enum Command {
     /// Look at, stop or run this station's core
     #[command(subcommand)]
     Core(core::Command),
-    /// Claude Code's hook: hands over working memory and missed mail, and passes permission requests on
-    Hook {
-        /// Wait for mail and exit with 2, which wakes a client that has no messaging socket
-        #[arg(long)]
-        wait: bool,
-    },
+    /// The clients' hook: hands over working memory and missed mail, and passes permission requests on
+    Hook(Hook),
     /// Claude Code's status line: how many asks wait, and this session's collabs
     Statusline,
     /// Print the system prompt for a dispatch master
@@ -236,23 +226,13 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
             clap_complete::generate(shell, &mut Cli::command(), "waystation", &mut script);
             Ok(output::print(String::from_utf8_lossy(&script).trim_end()).map(done)?)
         }
-        Command::Hook { wait: false } => {
-            let hook = async || {
-                let root = root()?;
-                let input = read_hook_input().await?;
-                Ok((claude::hook::run(&root, &input).await?, root, input))
+        Command::Hook(hook) => {
+            let begin = async || Ok((root()?, read_hook_input().await?));
+            let Some((root, input)) = within_hook_limit(begin).await else {
+                return Ok(ExitCode::SUCCESS);
             };
-            if let Some((Rest::Permission, root, input)) = within_hook_limit(hook).await {
-                // If this fails, the client does what it would do with no hook.
-                let _ = claude::permission_hook::run(&root, &input).await;
-            }
-            Ok(ExitCode::SUCCESS)
-        }
-        Command::Hook { wait: true } => {
-            let wait_hook = async || {
-                anyhow::Ok(claude::wait_hook::run(&root()?, &read_hook_input().await?).await?)
-            };
-            Ok(wait_hook().await.unwrap_or(ExitCode::SUCCESS))
+            // If this fails, the client does what it would do with no hook.
+            Ok(hook.run(&root, &input).await.unwrap_or(ExitCode::SUCCESS))
         }
         Command::Statusline => {
             let statusline = async || statusline::run(&root()?, &read_hook_input().await?);

@@ -1,6 +1,9 @@
 //! `waystation setup`, and the hidden `waystation install` that the install scripts run.
 
-use std::process::{Command, ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
 
 use anyhow::{Context, bail, ensure};
 use strum::IntoEnumIterator;
@@ -12,7 +15,10 @@ use super::{
 };
 use crate::{
     root::DataRoot,
-    setup::{Client, Part, Site, cc_connect, firewall, launcher, plan::Plan, program},
+    setup::{
+        Client, Part, Site, cc_connect, claude_plugin, codex, dsh, firewall, launcher, plan::Plan,
+        program,
+    },
 };
 
 const EXAMPLES: &str = "\
@@ -47,17 +53,26 @@ enum Other {
         /// Replace the master prompt that is there with the current one
         #[arg(long)]
         sync_prompt: bool,
+        /// cc-connect's config, if you start it with --config
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
 }
 
 pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<ExitCode> {
     let mut site = Site::here(root)?;
     let mut journal = Journal::new(command.dry_run);
+    let is_from_npm = program::is_from_npm(&std::env::current_exe()?);
     match command.other {
+        None if is_from_npm => {
+            copy_program(&site, &mut journal)?;
+            set_up_clients(&site, command.client, command.yes, &mut journal)?;
+        }
         None => set_up_clients(&site, command.client, command.yes, &mut journal)?,
-        Some(Other::CcConnect { project, sync_prompt }) => {
+        Some(Other::CcConnect { project, sync_prompt, config }) => {
             site.syncs_prompt = sync_prompt;
-            set_up_master(&site, project, command.yes, &mut journal)?;
+            let config = cc_connect::config_file(&site, config)?;
+            set_up_master(&site, config, project, command.yes, &mut journal)?;
         }
     }
     journal.finish(output)
@@ -68,24 +83,8 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
     let site = Site::new(root, &path)?;
     let mut journal = Journal::new(dry_run);
 
-    let action = if path.exists() { Action::Change } else { Action::Create };
-    journal.note_file(action, &path, "the program");
-    if !dry_run {
-        program::install(&site)?;
-    }
+    copy_program(&site, &mut journal)?;
     set_up_clients(&site, Vec::new(), true, &mut journal)?;
-
-    let folder = path.parent().unwrap_or(&path);
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let is_on_path = std::env::split_paths(&search_path).any(|entry| entry == folder);
-    if !is_on_path {
-        let how = if cfg!(windows) {
-            "open a new terminal".into()
-        } else {
-            format!("add {} to your PATH", folder.display())
-        };
-        journal.notes.push(format!("To run `waystation` by name, {how}."));
-    }
 
     let code = journal.finish(output)?;
     if dry_run {
@@ -98,6 +97,28 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
         .status()
         .context("cannot run doctor")?;
     Ok(if doctor.success() { code } else { ExitCode::FAILURE })
+}
+
+/// Copies this program to where `site` has it.
+fn copy_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
+    let path = Path::new(site.program());
+    let action = if path.exists() { Action::Change } else { Action::Create };
+    journal.note_file(action, path, "the program");
+    if !journal.dry_run {
+        program::install(site)?;
+    }
+
+    let folder = path.parent().unwrap_or(path);
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    if !std::env::split_paths(&search_path).any(|entry| entry == folder) {
+        let how = if cfg!(windows) {
+            "open a new terminal".into()
+        } else {
+            format!("add {} to your PATH", folder.display())
+        };
+        journal.notes.push(format!("To run `waystation` by name, {how}."));
+    }
+    Ok(())
 }
 
 fn set_up_clients(
@@ -115,7 +136,7 @@ fn set_up_clients(
     let mut plans = Vec::new();
     let mut ready = Vec::new();
     for client in &chosen {
-        match Plan::adding(site, client.parts(site)) {
+        match Plan::adding(site, client.wanted_parts(site)) {
             Ok(plan) => {
                 plans.push(plan);
                 ready.push(client.to_string());
@@ -130,7 +151,7 @@ fn set_up_clients(
     let has_changed = apply_plans(site, plans, yes, journal)?;
     if chosen.is_empty() {
         journal.manual.push(format!(
-            "none of claude, codex, opencode and gemini is on PATH. If you have one, run\n    \
+            "none of claude, codex, opencode, gemini and dsh is on PATH. If you have one, run\n    \
              {} --client NAME\nAny other MCP client needs a stdio server whose command is\n    {}",
             site.shell_line(&["setup"]),
             to_json(&site.words(&[]))
@@ -144,8 +165,25 @@ fn set_up_clients(
         ));
     }
 
+    if journal.errors.is_empty() {
+        journal.notes.extend(chosen.iter().filter_map(|client| next_step(site, *client)));
+    }
     note_firewall(site, journal);
     Ok(())
+}
+
+/// What set-up leaves to the user of `client`.
+fn next_step(site: &Site, client: Client) -> Option<String> {
+    match client {
+        Client::Codex if !codex::runs_hooks(site, None) => Some(
+            "Codex asks at its next start whether you trust waystation's hooks. Its sessions get their memory only if you do.".into(),
+        ),
+        Client::Dsh => Some(format!(
+            "dsh-waystone has left records. To import them, run this in each project's folder:\n    {}",
+            site.shell_line(&["memory", "import", "--global", "--from", dsh::old_data(site)?.to_str()?])
+        )),
+        _ => None,
+    }
 }
 
 /// Says how to let other stations in, or why this one has no port to listen on.
@@ -202,12 +240,12 @@ fn apply_plans(
 
 fn set_up_master(
     site: &Site,
+    path: PathBuf,
     wanted: Option<String>,
     yes: bool,
     journal: &mut Journal,
 ) -> anyhow::Result<()> {
-    let path = cc_connect::config_file(site);
-    let projects = cc_connect::projects(site)?;
+    let projects = cc_connect::projects(&path)?;
     let names =
         projects.iter().map(|project| to_json(&project.name)).collect::<Vec<_>>().join(", ");
     let masters: Vec<_> = projects.iter().filter(|project| project.is_master).collect();
@@ -240,7 +278,7 @@ fn set_up_master(
     }
     let server =
         Client::Claude.parts(site).into_iter().filter(|(_, part)| *part == Part::ClaudeServer);
-    if !crate::setup::plan::is_begun(site, server.collect()) {
+    if !crate::setup::plan::is_begun(site, server.collect()) && !claude_plugin::is_enabled() {
         journal.notes.push(
             "Claude Code does not have waystation yet. Run `waystation setup --client claude`."
                 .into(),

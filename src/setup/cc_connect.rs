@@ -1,14 +1,21 @@
 //! Makes a cc-connect project's Claude Code a dispatch master.
 
-use std::{ops::Range, path::PathBuf};
+use serde::Deserialize;
+use std::{
+    fs,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use anyhow::{Context, ensure};
 use toml_edit::{DocumentMut, Item, Table};
 
-use super::{Added, Edit, Site, everyday_tools, qualified, toml, user_file::UserFile};
+use super::{Added, Edit, Site, everyday_tools, toml, user_file::UserFile};
 
 const BEGIN: &str = "<!-- waystation-master-prompt -->";
 const END: &str = "<!-- /waystation-master-prompt -->";
+const CONFIG: &str = "config.toml";
 const TOOLS: &str = "allowed_tools";
 const PROMPT: &str = "append_system_prompt";
 const ROLE: &str = "WAYSTATION_ROLE";
@@ -22,10 +29,45 @@ const MASTERS_TOOLS: [&str; 7] = [
     "ws_dispatch_rules_reload",
     "ws_dispatch_spawn",
 ];
+/// In a turn that mail has started, cc-connect asks nobody, and denies all that is not allowed. With
+/// these, a master that a result has woken can still merge and test.
+const MASTERS_COMMANDS: [&str; 13] = [
+    "git merge",
+    "cargo test",
+    "go test",
+    "npm test",
+    "npm run test",
+    "pnpm test",
+    "yarn test",
+    "pytest",
+    "python -m pytest",
+    "make test",
+    "make check",
+    "mvn test",
+    "dotnet test",
+];
 pub const RESTART: [&str; 3] = ["cc-connect", "daemon", "restart"];
 
-pub fn config_file(site: &Site) -> PathBuf {
-    site.home.join(".cc-connect").join("config.toml")
+/// cc-connect reads the file of `--config`, else `config.toml` in its folder, else its own. Its folder
+/// is the service's, or may be this one. Another program's `config.toml` is passed over.
+pub fn config_file(site: &Site, given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Service {
+        work_dir: PathBuf,
+    }
+
+    if let Some(given) = given {
+        return Ok(std::path::absolute(given)?);
+    }
+    let own = site.home.join(".cc-connect");
+    let service = fs::read(own.join("daemon.json"))
+        .ok()
+        .and_then(|bytes| serde_json::from_slice::<Service>(&bytes).ok());
+    let here = std::env::current_dir().ok().map(|folder| folder.join(CONFIG));
+    let here = here.filter(|path| projects(path).is_ok_and(|projects| !projects.is_empty()));
+    let of_service =
+        service.map(|service| service.work_dir.join(CONFIG)).filter(|path| path.exists());
+    Ok(here.or(of_service).unwrap_or_else(|| own.join(CONFIG)))
 }
 
 /// A cc-connect project that runs Claude Code.
@@ -34,11 +76,13 @@ pub struct Project {
     pub is_master: bool,
 }
 
-pub fn projects(site: &Site) -> anyhow::Result<Vec<Project>> {
-    let path = config_file(site);
+pub fn projects(path: &Path) -> anyhow::Result<Vec<Project>> {
     let read = || {
-        let file = UserFile::read(&path)?;
-        ensure!(file.content.is_some(), "it is not there; set cc-connect up first");
+        let file = UserFile::read(path)?;
+        ensure!(
+            file.content.is_some(),
+            "it is not there; set cc-connect up first, or name its file with --config"
+        );
         toml::parse(&file.text())
     };
     let file = read().with_context(|| format!("{} cannot be used", path.display()))?;
@@ -79,7 +123,9 @@ impl Master<'_> {
 }
 
 fn tools() -> impl Iterator<Item = String> {
-    everyday_tools().chain(MASTERS_TOOLS).map(qualified)
+    let ours = everyday_tools().chain(MASTERS_TOOLS);
+    let ours = ours.flat_map(|tool| CLAUDE_TOOL_PREFIXES.map(|prefix| format!("{prefix}{tool}")));
+    ours.chain(MASTERS_COMMANDS.map(|command| format!("Bash({command}:*)")))
 }
 
 /// The user's prompt, and where ours is in it.

@@ -1,11 +1,12 @@
 //! What Claude Code gets: the server, hooks, allowed tools, a status line and slash commands.
 
 use anyhow::Context;
-use jsonc_parser::cst::CstNode;
-use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use super::{
-    Added, Client, Edit, Part, Placed, SERVER, Site, everyday_tools,
+    Added, Client, Edit, Part, Placed, SERVER, Site, claude_plugin, everyday_tools,
+    hooks::{self, Call, Command, Group, Hooks, WAITING_SECONDS},
     json::{self, Dialect, Json},
     qualified,
 };
@@ -15,7 +16,7 @@ use crate::{
 };
 
 macro_rules! commands {
-    ($($name:literal),+) => { [$(($name, include_str!(concat!("../../commands/", $name, ".md")))),+] };
+    ($($name:literal),+) => { [$(($name, include_str!(concat!("../../plugin/commands/", $name, ".md")))),+] };
 }
 
 const COMMANDS: [(&str, &str); 11] = commands![
@@ -36,35 +37,88 @@ const COMMAND_MARK: &str = "<!-- waystation-managed-command -->";
 /// The Node product's commands have only the first mark. They are replaced, and given back.
 const OWN_MARK: &str =
     "<!-- `waystation setup` rewrites this file until the line above is removed -->";
-/// This hook is installed only for the tools that must know their caller.
-const BEFORE_CALL: &str = "PreToolUse";
-/// This hook waits for the person.
-const PERMISSION: &str = "PermissionRequest";
-/// Each event, and whether it leaves the session idle.
-const EVENTS: [(&str, bool); 7] = [
-    ("SessionStart", true),
-    ("UserPromptSubmit", false),
-    (BEFORE_CALL, false),
-    (PERMISSION, false),
-    ("PostToolUse", false),
-    ("SubagentStart", false),
-    ("Stop", true),
-];
-/// The timeout of the hooks that wait. It is about the longest that the client's timers accept.
-const WAIT_HOOK_SECONDS: u32 = 2_000_000;
+/// How the plugin's commands call the program.
+const PLUGINS_PROGRAM: &str = "\"${CLAUDE_PLUGIN_ROOT}/run\"";
 
+pub const HOOKS: Hooks = Hooks {
+    dialect: Dialect::Strict,
+    events: &[
+        "SessionStart",
+        "UserPromptSubmit",
+        "PreToolUse",
+        "PermissionRequest",
+        "PostToolUse",
+        "SubagentStart",
+        "Stop",
+    ],
+    group,
+};
+
+fn group(site: &Site, event: &str) -> Group {
+    // On Windows the shell may be Git Bash or PowerShell, and no quoting suits both.
+    let hook = |command: &[&str]| {
+        if cfg!(windows) {
+            Command {
+                command: site.program.clone(),
+                args: Some(site.arguments(command)),
+                ..Command::default()
+            }
+        } else {
+            Command::through_shell(site, command)
+        }
+    };
+    let waits = Some(WAITING_SECONDS);
+    let (matcher, commands) = match event {
+        // Only these tools must know their caller.
+        "PreToolUse" => (Some(callers::TOOLS.map(qualified).join("|")), vec![hook(&["hook"])]),
+        "PermissionRequest" => (None, vec![Command { timeout: waits, ..hook(&["hook"]) }]),
+        // These leave the session idle.
+        "SessionStart" | "Stop" => {
+            let waiting =
+                Command { async_rewake: Some(true), timeout: waits, ..hook(&["hook", "--wait"]) };
+            (None, vec![hook(&["hook"]), waiting])
+        }
+        _ => (None, vec![hook(&["hook"])]),
+    };
+    Group { matcher, hooks: commands.into_iter().map(Call::Command).collect() }
+}
+
+pub fn state_file(site: &Site) -> PathBuf {
+    let dir =
+        if variable("CLAUDE_CONFIG_DIR").is_some() { config_dir() } else { site.home.clone() };
+    dir.join(".claude.json")
+}
+
+pub fn settings_file() -> PathBuf {
+    config_dir().join("settings.json")
+}
+
+/// All that set-up may have added.
 pub fn parts(site: &Site) -> Vec<Placed> {
-    let dir = config_dir();
-    let state_dir = if variable("CLAUDE_CONFIG_DIR").is_some() { &dir } else { &site.home };
-    let mut parts = vec![(state_dir.join(".claude.json"), Part::ClaudeServer)];
-    for part in [Part::ClaudePermissions, Part::ClaudeHooks, Part::ClaudeStatusLine] {
-        parts.push((dir.join("settings.json"), part));
+    let mut parts = vec![(state_file(site), Part::ClaudeServer)];
+    for part in [
+        Part::ClaudePermissions,
+        Part::ClaudePluginPermissions,
+        Part::ClaudeHooks,
+        Part::ClaudeStatusLine,
+    ] {
+        parts.push((settings_file(), part));
     }
     for (name, _) in COMMANDS {
-        let file = dir.join("commands").join(format!("{name}.md"));
+        let file = config_dir().join("commands").join(format!("{name}.md"));
         parts.push((file, Part::ClaudeCommand(name.into())));
     }
     parts
+}
+
+/// Beside the plugin, set-up adds only what a plugin cannot bring.
+pub fn is_wanted(site: &Site) -> impl Fn(&Part) -> bool {
+    let is_plugin = claude_plugin::serves(site);
+    move |part| match part {
+        Part::ClaudeStatusLine => true,
+        Part::ClaudePluginPermissions => is_plugin,
+        _ => !is_plugin,
+    }
 }
 
 fn parse(text: &str) -> anyhow::Result<Json> {
@@ -92,147 +146,18 @@ impl Edit for Server {
     }
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Call {
-    #[serde(rename = "type")]
-    kind: CallKind,
-    command: String,
-    /// With these, no shell reads `command`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    args: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    async_rewake: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timeout: Option<u32>,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum CallKind {
-    Command,
-}
-
-impl Call {
-    fn through_shell(site: &Site, command: &[&str]) -> Self {
-        Self {
-            kind: CallKind::Command,
-            command: site.shell_line(command),
-            args: None,
-            async_rewake: None,
-            timeout: None,
-        }
-    }
-
-    /// On Windows the shell may be Git Bash or PowerShell, and no quoting suits both.
-    fn hook(site: &Site, command: &[&str]) -> Self {
-        let call = Self::through_shell(site, command);
-        if cfg!(windows) {
-            Self { command: site.program.clone(), args: Some(site.arguments(command)), ..call }
-        } else {
-            call
-        }
-    }
-
-    /// The fields that set-up keeps up to date. The user may tune the others.
-    fn essence(&self) -> (&str, Option<&[String]>, Option<bool>) {
-        (&self.command, self.args.as_deref(), self.async_rewake)
-    }
-
-    fn runs(&self, site: &Site, command: &str) -> bool {
-        match &self.args {
-            Some(args) => site.is_ours(&self.command) && args.iter().any(|word| word == command),
-            None => site.is_our_line(&self.command, command),
-        }
-    }
-}
-
-pub struct Hooks;
-
-impl Hooks {
-    /// Our hooks for `event`, each with the group that holds it.
-    fn found(site: &Site, file: &Json, event: &str) -> Vec<(CstNode, CstNode, Call)> {
-        let in_group = |group: CstNode| {
-            let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
-            let hooks = hooks.into_iter().flat_map(|hooks| hooks.elements());
-            hooks.filter_map(move |hook| {
-                Some((group.clone(), hook.clone(), json::read::<Call>(&hook)?))
-            })
-        };
-        let all = file.items(&["hooks", event]).into_iter().flat_map(in_group);
-        all.filter(|(.., call)| call.runs(site, "hook")).collect()
-    }
-
-    /// Removes our hooks for `event`, and returns whether there were any.
-    fn take_out(site: &Site, file: &Json, event: &str) -> bool {
-        let found = Self::found(site, file, event);
-        for (group, hook, _) in &found {
-            let is_alone = hook
-                .parent()
-                .is_some_and(|hooks| hooks.children_exclude_trivia_and_tokens().len() == 1);
-            let unwanted = if is_alone { group } else { hook };
-            unwanted.clone().remove();
-        }
-        !found.is_empty()
-    }
-}
-
-impl Edit for Hooks {
-    fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
-        #[derive(Serialize)]
-        struct Group {
-            #[serde(skip_serializing_if = "Option::is_none")]
-            matcher: Option<String>,
-            hooks: Vec<Call>,
-        }
-
-        let file = parse(text)?;
-        for (event, leaves_idle) in EVENTS {
-            let timeout = if event == PERMISSION { Some(WAIT_HOOK_SECONDS) } else { None };
-            let mut hooks = vec![Call { timeout, ..Call::hook(site, &["hook"]) }];
-            if leaves_idle {
-                hooks.push(Call {
-                    async_rewake: Some(true),
-                    timeout: Some(WAIT_HOOK_SECONDS),
-                    ..Call::hook(site, &["hook", "--wait"])
-                });
-            }
-
-            let found = Self::found(site, &file, event);
-            let is_up_to_date =
-                found.iter().map(|(.., call)| call.essence()).eq(hooks.iter().map(Call::essence));
-            if !is_up_to_date {
-                Self::take_out(site, &file, event);
-                let matcher = match event {
-                    BEFORE_CALL => Some(callers::TOOLS.map(qualified).join("|")),
-                    _ => None,
-                };
-                file.push(&["hooks", event], &Group { matcher, hooks })?;
-            }
-        }
-        file.added()
-    }
-
-    fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
-        let file = parse(text)?;
-        let original = parse(original)?;
-        for (event, _) in EVENTS {
-            if Self::take_out(site, &file, event) {
-                file.prune(&["hooks", event], &original);
-            }
-        }
-        Ok(file.to_string())
-    }
-}
-
-pub struct Permissions;
+/// For the tools whose names start with this.
+pub struct Permissions(pub &'static str);
 
 impl Permissions {
     const ALLOW: [&str; 2] = ["permissions", "allow"];
 
-    fn missing_from(file: &Json) -> Vec<String> {
+    fn missing_from(&self, file: &Json) -> Vec<String> {
         let present: Vec<String> = file.items(&Self::ALLOW).iter().filter_map(json::read).collect();
-        everyday_tools().map(qualified).filter(|rule| !present.contains(rule)).collect()
+        everyday_tools()
+            .map(|tool| format!("{}{tool}", self.0))
+            .filter(|rule| !present.contains(rule))
+            .collect()
     }
 }
 
@@ -241,10 +166,16 @@ impl Edit for Permissions {
     /// This runs before the hooks are added, and their absence shows that it is the first.
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let file = parse(text)?;
-        let hooks = Hooks::found(site, &file, "SessionStart");
-        let is_first_set_up = hooks.iter().all(|(.., call)| call.async_rewake.is_none());
+        let waits = |found: &hooks::Found| matches!(&found.call, Call::Command(call) if call.async_rewake.is_some());
+        let missing = self.missing_from(&file);
+        // The plugin has its own hooks, so there only a rule that is left shows an earlier set-up.
+        let is_first_set_up = if self.0 == CLAUDE_TOOL_PREFIXES[0] {
+            !hooks::found(site, &file, "SessionStart").iter().any(waits)
+        } else {
+            missing.len() == everyday_tools().count()
+        };
         if is_first_set_up {
-            for rule in Self::missing_from(&file) {
+            for rule in missing {
                 file.push(&Self::ALLOW, &rule)?;
             }
         }
@@ -254,7 +185,7 @@ impl Edit for Permissions {
     fn remove(&self, _: &Site, text: &str, original: &str) -> anyhow::Result<String> {
         let file = parse(text)?;
         let original = parse(original)?;
-        let added = Self::missing_from(&original);
+        let added = self.missing_from(&original);
         let mut rules = file.items(&Self::ALLOW);
         rules.retain(|rule| json::read(rule).is_some_and(|rule| added.contains(&rule)));
         for rule in rules {
@@ -271,22 +202,22 @@ impl StatusLine {
     const KEY: [&str; 1] = ["statusLine"];
 
     fn is_ours(site: &Site, file: &Json) -> bool {
-        file.get::<Call>(&Self::KEY).is_some_and(|call| call.runs(site, "statusline"))
+        file.get::<Command>(&Self::KEY).is_some_and(|call| call.runs(site, "statusline"))
     }
 }
 
 impl Edit for StatusLine {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let file = parse(text)?;
-        let ours = Call::through_shell(site, &["statusline"]);
+        let ours = Command::through_shell(site, &["statusline"]);
         if Self::is_ours(site, &file) {
             file.set(&["statusLine", "command"], &ours.command)?;
         } else if !file.has(&Self::KEY) {
-            file.set(&Self::KEY, &ours)?;
+            file.set(&Self::KEY, &Call::Command(ours))?;
             // Mail arrives between the events on which the client redraws.
             file.set(&["statusLine", "refreshInterval"], &5)?;
         } else if file
-            .get::<Call>(&Self::KEY)
+            .get::<Command>(&Self::KEY)
             .is_none_or(|theirs| !theirs.command.contains(&ours.command))
         {
             return Ok(Added::Declined(format!(
@@ -321,7 +252,8 @@ impl Edit for SlashCommand<'_> {
         Ok(Added::Text(
             command
                 .replace(COMMAND_MARK, &format!("{COMMAND_MARK}\n{OWN_MARK}"))
-                .replace("{{waystation}}", &site.shell_line(&[])),
+                .replace(CLAUDE_TOOL_PREFIXES[1], CLAUDE_TOOL_PREFIXES[0])
+                .replace(PLUGINS_PROGRAM, &site.shell_line(&[])),
         ))
     }
 

@@ -1,12 +1,22 @@
-//! What Codex gets: the server, permission for its everyday tools, and no threads that nobody sees.
+//! What Codex gets: the server, permission for its everyday tools, hooks, and no threads that nobody sees.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use actors::tools::CATALOGUE;
-use toml_edit::{Array, Item};
+use toml_edit::{Array, DocumentMut, Item};
 
-use super::{Added, Edit, Part, Placed, SERVER, Site, everyday_tools, toml};
-use crate::root::variable;
+use super::{
+    Added, Edit, Part, Placed, SERVER, Site, everyday_tools,
+    hooks::{self, Call, Command, Group, Hooks, WAITING_SECONDS},
+    json::{Dialect, Json},
+    toml,
+    user_file::UserFile,
+};
+use crate::{
+    bridge::codex::{NAMING_TOOL, NO_SANDBOX},
+    root::variable,
+};
+use heck::ToSnakeCase;
 
 const SERVERS: &str = "mcp_servers";
 /// Longer than a wait for mail.
@@ -18,9 +28,94 @@ const RESULT_TOKENS: i64 = 45_000;
 /// it, which nobody sees. With 0 its bridge ends at once, and the mail waits for a resume.
 const UNLOAD_DELAY: &str = "thread_unload_delay_secs";
 
-pub fn parts(site: &Site) -> Vec<Placed> {
-    let dir = variable("CODEX_HOME").map_or(site.home.join(".codex"), PathBuf::from);
-    vec![(dir.join("config.toml"), Part::CodexServer)]
+/// Codex takes four bytes for a token, and a hook's context has up to 10,000 characters.
+const CONTEXT_TOKENS: u32 = 10_000;
+const HOOKS_FILE: &str = "hooks.json";
+const CONFIG_FILE: &str = "config.toml";
+
+pub const HOOKS: Hooks = Hooks {
+    dialect: Dialect::Strict,
+    events: &[
+        "SessionStart",
+        "UserPromptSubmit",
+        "PermissionRequest",
+        "PostToolUse",
+        "SubagentStart",
+        "Stop",
+        "Interrupt",
+    ],
+    group,
+};
+
+fn group(site: &Site, event: &str) -> Group {
+    let mut hook = Command::through_shell(site, &["hook", "--client=codex"]);
+    match event {
+        // In a spawned worker it waits for mail.
+        "Stop" => hook.timeout = Some(WAITING_SECONDS),
+        "PermissionRequest" | "Interrupt" => {}
+        _ => hook.additional_context_limit = Some(CONTEXT_TOKENS),
+    }
+    let mut hooks = vec![Call::Command(hook)];
+    // This also starts the server, which the daemon would put off until a thread's first call. The
+    // setting `required` would too, but with it Codex opens no thread once our program has gone.
+    if event == "SessionStart" {
+        hooks.push(Call::McpTool {
+            server: SERVER.into(),
+            tool: NAMING_TOOL.into(),
+            input: Default::default(),
+        });
+    }
+    Group { matcher: None, hooks }
+}
+
+fn folder() -> PathBuf {
+    let default = || std::env::home_dir().unwrap_or_default().join(".codex");
+    variable("CODEX_HOME").map_or_else(default, PathBuf::from)
+}
+
+fn read_config(folder: &Path) -> Option<DocumentMut> {
+    toml::parse(&UserFile::read(&folder.join(CONFIG_FILE)).ok()?.text()).ok()
+}
+
+pub fn is_set_to_no_sandbox() -> bool {
+    read_config(&folder())
+        .is_some_and(|config| config.get("sandbox_mode").and_then(Item::as_str) == Some(NO_SANDBOX))
+}
+
+/// The config comes first, because its removal looks our hooks up.
+pub fn parts() -> Vec<Placed> {
+    let dir = folder();
+    vec![(dir.join(CONFIG_FILE), Part::CodexServer), (dir.join(HOOKS_FILE), Part::CodexHooks)]
+}
+
+/// The keys under which Codex notes that its user trusts our hooks. It finds them by their positions.
+fn trust_keys(site: &Site, folder: &Path) -> Vec<String> {
+    let path = dunce::canonicalize(folder).unwrap_or(folder.into()).join(HOOKS_FILE);
+    let text = UserFile::read(&path).unwrap_or_default().text();
+    let Ok(file) = Json::parse(&text, HOOKS.dialect) else { return Vec::new() };
+    let mut keys = Vec::new();
+    for event in HOOKS.events {
+        for hooks::Found { position: (group, hook), .. } in hooks::found(site, &file, event) {
+            keys.push(format!("{}:{}:{group}:{hook}", path.display(), event.to_snake_case()));
+        }
+    }
+    keys
+}
+
+/// Whether our hooks are there, and the user has trusted them. Only the user can, in a dialog of Codex's.
+pub fn runs_hooks(site: &Site, other_folder: Option<PathBuf>) -> bool {
+    let folder = other_folder.unwrap_or_else(self::folder);
+    let Some(config) = read_config(&folder) else { return false };
+    let is_on = |flag: Option<&Item>| flag.and_then(Item::as_bool) != Some(false);
+    let is_trusted = |key: &String| {
+        let state = config.get("hooks").and_then(|hooks| hooks.get("state")?.get(key));
+        state
+            .is_some_and(|state| state.get("trusted_hash").is_some() && is_on(state.get("enabled")))
+    };
+    let keys = trust_keys(site, &folder);
+    is_on(config.get("features").and_then(|features| features.get("hooks")))
+        && !keys.is_empty()
+        && keys.iter().all(is_trusted)
 }
 
 pub struct Server;
@@ -37,6 +132,10 @@ impl Edit for Server {
         let passed = crate::process::CLIENT_VARIABLES.iter().filter(|name| **name != "PATH");
         toml::extend(server, "env_vars", passed.map(|name| (*name).into()))?;
         toml::keys(server)?.entry("tool_timeout_sec").or_insert(toml_edit::value(TIMEOUT_SECONDS));
+        // Its default model would otherwise have to search for our tools, and never read our instructions.
+        toml::keys(server)?
+            .entry("omit_tools_from")
+            .or_insert(toml_edit::value(Array::from_iter(["deferred"])));
 
         // Codex never asks about a read-only tool, so only the others need approval here.
         let needs_approval =
@@ -85,6 +184,17 @@ impl Edit for Server {
             && !original.contains_key(UNLOAD_DELAY)
         {
             file.remove(UNLOAD_DELAY);
+        }
+        if let Some(hooks) = file.as_table_mut().get_mut("hooks")
+            && let Some(state) = hooks
+                .as_table_like_mut()
+                .and_then(|hooks| hooks.get_mut("state")?.as_table_like_mut())
+        {
+            for key in trust_keys(site, &folder()) {
+                state.remove(&key);
+            }
+            toml::prune(hooks, "state", original.get("hooks"))?;
+            toml::prune(file.as_item_mut(), "hooks", Some(original.as_item()))?;
         }
         Ok(file.to_string())
     }

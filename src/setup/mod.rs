@@ -2,12 +2,16 @@
 
 pub mod cc_connect;
 mod claude;
-mod codex;
+pub mod claude_plugin;
+pub mod codex;
+pub mod dsh;
 pub mod firewall;
-mod gemini;
+pub mod gemini;
+mod hooks;
 mod json;
 pub mod launcher;
 mod opencode;
+mod own_file;
 pub mod plan;
 pub mod program;
 pub mod receipt;
@@ -16,6 +20,7 @@ mod toml;
 mod user_file;
 
 use std::path::{Path, PathBuf};
+use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use actors::tools::CATALOGUE;
 use anyhow::{Context, ensure};
@@ -35,6 +40,8 @@ pub enum Client {
     Opencode,
     #[strum(serialize = "Gemini CLI")]
     Gemini,
+    #[strum(serialize = "DSH")]
+    Dsh,
 }
 
 impl Client {
@@ -44,6 +51,7 @@ impl Client {
             Self::Codex => "codex",
             Self::Opencode => "opencode",
             Self::Gemini => "gemini",
+            Self::Dsh => "dsh",
         }
     }
 
@@ -63,12 +71,24 @@ impl Client {
         })
     }
 
+    /// What set-up is to add now.
+    pub fn wanted_parts(self, site: &Site) -> Vec<Placed> {
+        let mut parts = self.parts(site);
+        if self == Self::Claude {
+            let is_wanted = claude::is_wanted(site);
+            parts.retain(|(_, part)| is_wanted(part));
+        }
+        parts
+    }
+
+    /// All that set-up may have added.
     pub fn parts(self, site: &Site) -> Vec<Placed> {
         match self {
             Self::Claude => claude::parts(site),
-            Self::Codex => codex::parts(site),
+            Self::Codex => codex::parts(),
             Self::Opencode => opencode::parts(site),
             Self::Gemini => gemini::parts(site),
+            Self::Dsh => dsh::parts(site),
         }
     }
 }
@@ -80,13 +100,20 @@ pub enum Part {
     ClaudeServer,
     ClaudeHooks,
     ClaudePermissions,
+    /// The same, for the names that the tools have in the plugin.
+    ClaudePluginPermissions,
     ClaudeStatusLine,
     /// By its name.
     ClaudeCommand(String),
     CodexServer,
+    CodexHooks,
     OpencodeServer,
     OpencodePlugin,
     GeminiServer,
+    GeminiHooks,
+    GeminiPolicy,
+    DshPlugin,
+    DshPatch,
     /// In the project of this name.
     CcConnectMaster(String),
     ViewerLauncher,
@@ -117,14 +144,20 @@ impl Part {
     fn edit(&self) -> Box<dyn Edit + '_> {
         match self {
             Self::ClaudeServer => Box::new(claude::Server),
-            Self::ClaudeHooks => Box::new(claude::Hooks),
-            Self::ClaudePermissions => Box::new(claude::Permissions),
+            Self::ClaudeHooks => Box::new(claude::HOOKS),
+            Self::ClaudePermissions => Box::new(claude::Permissions(CLAUDE_TOOL_PREFIXES[0])),
+            Self::ClaudePluginPermissions => Box::new(claude::Permissions(CLAUDE_TOOL_PREFIXES[1])),
             Self::ClaudeStatusLine => Box::new(claude::StatusLine),
             Self::ClaudeCommand(name) => Box::new(claude::SlashCommand(name)),
             Self::CodexServer => Box::new(codex::Server),
+            Self::CodexHooks => Box::new(codex::HOOKS),
             Self::OpencodeServer => Box::new(opencode::Server),
-            Self::OpencodePlugin => Box::new(opencode::Plugin),
+            Self::OpencodePlugin => Box::new(opencode::PLUGIN),
             Self::GeminiServer => Box::new(gemini::Server),
+            Self::GeminiHooks => Box::new(gemini::HOOKS),
+            Self::GeminiPolicy => Box::new(gemini::POLICY),
+            Self::DshPlugin => Box::new(dsh::PLUGIN),
+            Self::DshPatch => Box::new(dsh::Patch),
             Self::CcConnectMaster(project) => Box::new(cc_connect::Master(project)),
             Self::ViewerLauncher => Box::new(launcher::Launcher),
         }
@@ -135,11 +168,14 @@ impl Part {
             Self::ClaudeServer | Self::CodexServer | Self::OpencodeServer | Self::GeminiServer => {
                 "MCP server"
             }
-            Self::ClaudeHooks => "hooks",
-            Self::ClaudePermissions => "allowed tools",
+            Self::ClaudeHooks | Self::CodexHooks | Self::GeminiHooks => "hooks",
+            Self::ClaudePermissions | Self::ClaudePluginPermissions | Self::GeminiPolicy => {
+                "allowed tools"
+            }
             Self::ClaudeStatusLine => "status line",
             Self::ClaudeCommand(_) => "slash command",
-            Self::OpencodePlugin => "plugin",
+            Self::OpencodePlugin | Self::DshPlugin => "plugin",
+            Self::DshPatch => "plugin's entry",
             Self::CcConnectMaster(_) => "dispatch master",
             Self::ViewerLauncher => "opens the viewer",
         }
@@ -147,7 +183,13 @@ impl Part {
 
     /// Whether mail or memory would not work as the docs say without this part.
     pub fn is_essential(&self) -> bool {
-        !matches!(self, Self::ClaudePermissions | Self::ClaudeStatusLine | Self::ClaudeCommand(_))
+        !matches!(
+            self,
+            Self::ClaudePermissions
+                | Self::ClaudePluginPermissions
+                | Self::ClaudeStatusLine
+                | Self::ClaudeCommand(_)
+        )
     }
 }
 
@@ -182,12 +224,16 @@ impl Site {
     }
 
     /// The site of the running program. Its name on `PATH` is used if it has one, because a package
-    /// manager's link outlasts an upgrade and its target does not.
+    /// manager's link outlasts an upgrade and its target does not. A program from npm stands for the
+    /// copy that set-up makes of it.
     pub fn here(root: DataRoot) -> anyhow::Result<Self> {
         let running = dunce::canonicalize(std::env::current_exe()?)?;
         let is_running = |path: &PathBuf| {
             path.is_absolute() && dunce::canonicalize(path).is_ok_and(|real| real == running)
         };
+        if program::is_from_npm(&running) {
+            return Self::new(root.clone(), &program::destination(&root)?);
+        }
         let program = match which::which(SERVER) {
             Ok(on_path) if is_running(&on_path) => on_path,
             _ => running,
@@ -277,7 +323,7 @@ fn everyday_tools() -> impl Iterator<Item = &'static str> {
     read_only.chain(["ws_send_message", "ws_set_mute", "waystone_write"])
 }
 
-/// A tool's name as Claude Code writes it.
+/// A tool's name as Claude Code writes it after set-up.
 fn qualified(tool: &str) -> String {
-    format!("mcp__{SERVER}__{tool}")
+    format!("{}{tool}", CLAUDE_TOOL_PREFIXES[0])
 }

@@ -1,18 +1,23 @@
-//! What opencode gets: the server, and the plugin without which its sessions have no id and no wake.
+//! What opencode gets: the server, and the plugin without which its sessions have no id, no memory and no wake.
 
 use std::path::PathBuf;
 
 use super::{
     Added, Client, Edit, Part, Placed, SERVER, Site,
     json::{Dialect, Json},
+    own_file::{OwnFile, PLUGIN_MARK},
     user_file::UserFile,
 };
 use crate::root::variable;
 
 /// Longer than a wait for mail.
 const TIMEOUT_MS: u32 = 150_000;
-/// A plugin file without it is the user's.
-const PLUGIN_MARK: &str = "// waystation-managed-plugin";
+
+pub const PLUGIN: OwnFile = OwnFile {
+    mark: PLUGIN_MARK,
+    text: || include_str!("../../templates/opencode-plugin.js").into(),
+    loss: "sessions get no memory, and mail wakes none",
+};
 
 pub fn parts(site: &Site) -> Vec<Placed> {
     let dir = variable("XDG_CONFIG_HOME")
@@ -57,23 +62,5 @@ impl Edit for Server {
 
     fn remove(&self, site: &Site, text: &str, original: &str) -> anyhow::Result<String> {
         parse(text)?.without_server(site, &["mcp", SERVER], &parse(original)?)
-    }
-}
-
-pub struct Plugin;
-
-impl Edit for Plugin {
-    fn add(&self, _: &Site, text: &str) -> anyhow::Result<Added> {
-        Ok(if text.trim().is_empty() || text.contains(PLUGIN_MARK) {
-            Added::Text(include_str!("../../templates/opencode-plugin.js").into())
-        } else {
-            Added::Declined(
-                "this plugin is your own, and stays; without ours, mail wakes no session".into(),
-            )
-        })
-    }
-
-    fn remove(&self, _: &Site, text: &str, _: &str) -> anyhow::Result<String> {
-        Ok(if text.contains(PLUGIN_MARK) { "" } else { text }.into())
     }
 }

@@ -118,8 +118,9 @@ impl Plan {
             line.contains(SERVER) && (line.contains(" statusline") || line.contains(" hook"))
         };
         for change in &plan.changes {
-            if change.parts.contains(&Part::ClaudeHooks)
-                && change.after.text().lines().any(calls_us)
+            if change.parts.iter().any(|part| {
+                matches!(part, Part::ClaudeHooks | Part::GeminiHooks | Part::CodexHooks)
+            }) && change.after.text().lines().any(calls_us)
             {
                 plan.notes.push(format!(
                     "{} has a command of your own that calls waystation. Remove that too.",

@@ -1,4 +1,4 @@
-//! The program's own file, where an install script keeps it.
+//! The program's own file, where an install script or a set-up from npm keeps it.
 
 use std::{
     env::consts::EXE_SUFFIX,
@@ -16,6 +16,11 @@ pub fn destination(root: &DataRoot) -> anyhow::Result<PathBuf> {
     let home = std::env::home_dir().context("there is no home folder")?;
     let folder = if cfg!(windows) { root.dir.join("bin") } else { home.join(".local/bin") };
     Ok(folder.join(format!("{SERVER}{EXE_SUFFIX}")))
+}
+
+/// npm and npx remove their packages' folders at will, so no client's settings may name a file there.
+pub fn is_from_npm(program: &Path) -> bool {
+    program.components().any(|folder| folder.as_os_str() == "node_modules")
 }
 
 /// Copies the running program to where `site` has it. Sessions that run the file before it go on.

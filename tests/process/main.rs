@@ -10,6 +10,7 @@ mod consent;
 mod copies;
 mod core;
 mod delivery;
+mod dialects;
 mod direct;
 mod dispatch;
 mod governance;
@@ -19,6 +20,7 @@ mod joining;
 #[cfg(unix)]
 mod landing;
 mod memory;
+mod newest_mcp;
 mod operate;
 mod person;
 #[cfg(target_os = "linux")]

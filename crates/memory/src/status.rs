@@ -123,8 +123,16 @@ pub fn preview(
     contract: &str,
     now: Timestamp,
 ) -> rusqlite::Result<String> {
-    let reader =
-        Reader { session: &SessionId::generate(), project, place, config, contract, now, room: 0 };
+    let reader = Reader {
+        session: &SessionId::generate(),
+        project,
+        place,
+        config,
+        contract,
+        now,
+        room: 0,
+        shows_outside_text: true,
+    };
     Ok(block_in_one(db, reader, &Default::default())?.text)
 }
 

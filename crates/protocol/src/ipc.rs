@@ -11,7 +11,7 @@ use crate::{
     error::Failure,
     ids::{CallId, MsgId, Nonce, ReportId, SessionId},
     session::{DispatchRole, Interactivity, Permissions, Presence, Wake},
-    text::Name,
+    text::{Name, client_len},
     time::Timestamp,
     workspace::Project,
 };
@@ -280,6 +280,39 @@ pub struct HookReport {
     pub bypasses: Option<bool>,
     /// The file that the tool has edited, with no link in its path.
     pub edited_file: Option<PathBuf>,
+    #[serde(default)]
+    pub carries: Carries,
+    /// For a client whose bridge cannot tell.
+    pub presence: Option<Presence>,
+    /// For a hook that waits: it does so only if its session is a worker. A client that a worker's
+    /// shell has started is none, although it has the worker's environment.
+    #[serde(default)]
+    pub waits_as_worker: bool,
+}
+
+/// What a client takes from a hook. Whatever else is due waits for another hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Carries {
+    #[default]
+    Everything,
+    /// As `Everything`, but the client's limit counts bytes instead of characters.
+    CountedInBytes,
+    /// The model gets it as a developer's or the system's word, so it holds nothing that another
+    /// session has sent, shared or named.
+    OwnText,
+    Nothing,
+}
+
+impl Carries {
+    pub fn outside_text(self) -> bool {
+        matches!(self, Self::Everything | Self::CountedInBytes)
+    }
+
+    /// The length of `text`, as the client's limit counts it.
+    pub fn length_of(self, text: &str) -> usize {
+        if self == Self::CountedInBytes { text.len() } else { client_len(text) }
+    }
 }
 
 impl ReportId {
@@ -300,6 +333,9 @@ impl HookReport {
             declines_mail: false,
             bypasses: None,
             edited_file: None,
+            carries: Carries::Everything,
+            presence: None,
+            waits_as_worker: false,
         }
     }
 

@@ -2,18 +2,15 @@
 //! falls back to the inbox when it is missing, and a test runs the real client.
 
 pub mod callers;
-pub mod hook;
-pub mod permission_hook;
 mod push;
 mod settings;
-pub mod wait_hook;
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use notify::RecommendedWatcher;
 use serde::{Deserialize, de::DeserializeOwned};
 use waystation_protocol::{
     ids::SessionId,
@@ -21,9 +18,10 @@ use waystation_protocol::{
     text::Name,
 };
 
+use super::notes::watch_folder;
 use crate::root::variable;
-pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
-pub use settings::{Choices, Sources};
+pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket, TAG};
+pub use settings::{Choices, Mode, Sources};
 
 #[derive(Clone)]
 pub struct Claude {
@@ -70,7 +68,7 @@ pub fn config_dir() -> PathBuf {
     variable("CLAUDE_CONFIG_DIR").map_or_else(default, PathBuf::from)
 }
 
-fn project_dir() -> Option<PathBuf> {
+pub fn project_dir() -> Option<PathBuf> {
     variable("CLAUDE_PROJECT_DIR").map(PathBuf::from)
 }
 
@@ -206,16 +204,7 @@ impl Claude {
     /// Calls `changed` whenever the session file may have changed, for as long as the watcher is kept.
     pub fn watch(&self, changed: impl Fn() + Send + 'static) -> notify::Result<RecommendedWatcher> {
         let ours = self.file.as_ref().and_then(|(path, _)| path.file_name()).map(ToOwned::to_owned);
-        let on_event = move |event: notify::Result<notify::Event>| {
-            let is_ours = |path: &PathBuf| ours.is_none() || path.file_name() == ours.as_deref();
-            if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(is_ours)) {
-                changed();
-            }
-        };
-        // Each call of each session reads a file there, which must not wake all the others.
-        let changes = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
-        let mut watcher = RecommendedWatcher::new(on_event, changes)?;
-        watcher.watch(&self.config_dir.join("sessions"), RecursiveMode::NonRecursive)?;
-        Ok(watcher)
+        let is_ours = move |path: &Path| ours.is_none() || path.file_name() == ours.as_deref();
+        watch_folder(&self.config_dir.join("sessions"), is_ours, changed)
     }
 }

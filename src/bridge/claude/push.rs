@@ -20,7 +20,7 @@ use crate::{ipc::open_local, root::variable};
 pub const PUSH_RATE: Rate = Rate { burst: 28, every: Duration::from_millis(2_100) };
 /// Just inside the 50 that a busy client queues.
 pub const QUEUED_PUSHES: u32 = 45;
-pub(super) const TAG: &str = "cross-session-message";
+pub const TAG: &str = "cross-session-message";
 const WRITE_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]

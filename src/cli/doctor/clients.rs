@@ -7,7 +7,7 @@ use super::{Findings, Subject};
 use crate::{
     bridge::claude::Choices,
     setup::{
-        Client, Part, Site,
+        Client, Part, Site, claude_plugin, codex, gemini,
         plan::{Plan, is_begun},
     },
 };
@@ -55,10 +55,15 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
                 let detail = format!("session {name} takes no messages");
                 found.warn(Subject::Wake, detail, fix_declining);
             }
-            Wake::Hooks | Wake::Inbox => {
+            Wake::Hooks => {
+                found.ok(
+                    Subject::Wake,
+                    format!("session {name} gets mail during its turns, and cannot be woken"),
+                );
+            }
+            Wake::Inbox => {
                 let detail = format!("mail does not wake session {name}; it waits in the inbox");
-                let fix = "run `waystation setup` and start it again; Codex needs one tool call \
-                           first, and some clients have no wake";
+                let fix = "run `waystation setup` and start it again; Codex needs one prompt first, and some clients have no wake";
                 found.warn(Subject::Wake, detail, fix);
             }
         }
@@ -69,7 +74,10 @@ pub fn check(site: &Site, core: Option<&CoreHealth>, found: &mut Findings) {
 }
 
 fn check_setup(site: &Site, client: Client, found: &mut Findings) {
-    let mut parts = client.parts(site);
+    if client == Client::Claude && claude_plugin::serves(site) {
+        return found.ok(Subject::Clients, format!("{client} has the plugin"));
+    }
+    let mut parts = client.wanted_parts(site);
     let is_begun = is_begun(site, parts.clone());
     let fix = format!("run `waystation setup --client {}`", client.program());
 
@@ -92,8 +100,8 @@ fn check_setup(site: &Site, client: Client, found: &mut Findings) {
         for part in &change.parts {
             let what = part.label();
             let path = change.path.display();
-            let subject =
-                if *part == Part::ClaudeHooks { Subject::Hooks } else { Subject::Clients };
+            let is_hooks = matches!(part, Part::ClaudeHooks | Part::CodexHooks | Part::GeminiHooks);
+            let subject = if is_hooks { Subject::Hooks } else { Subject::Clients };
             found.fail(
                 subject,
                 format!(
@@ -105,8 +113,38 @@ fn check_setup(site: &Site, client: Client, found: &mut Findings) {
     }
     if plan.changes.is_empty() {
         found.ok(Subject::Clients, format!("{client} is set up"));
-        if client == Client::Claude {
-            found.ok(Subject::Hooks, format!("Claude Code runs {}", site.shell_line(&["hook"])));
+        check_hooks(site, client, found);
+    }
+    for note in plan.notes {
+        found.warn(
+            Subject::Clients,
+            format!("{client}: {note}"),
+            format!("move it aside, then {fix}"),
+        );
+    }
+}
+
+/// Whether a client that is set up runs our hooks, and runs them once.
+fn check_hooks(site: &Site, client: Client, found: &mut Findings) {
+    match client {
+        Client::Claude if claude_plugin::is_enabled() => found.warn(
+            Subject::Clients,
+            "Claude Code is set up, so its plugin only adds each slash command a second time",
+            "run `claude plugin uninstall waystation`",
+        ),
+        Client::Claude => {
+            found.ok(Subject::Hooks, format!("Claude Code runs {}", site.shell_line(&["hook"])))
         }
+        Client::Codex if !codex::runs_hooks(site, None) => found.warn(
+            Subject::Hooks,
+            "Codex does not run waystation's hooks, so its sessions get no memory unasked",
+            "start `codex`, and trust the hooks when it asks or under /hooks",
+        ),
+        Client::Gemini if !gemini::runs_hooks(site) => found.warn(
+            Subject::Hooks,
+            "Gemini CLI's hooks are turned off, so its sessions get no memory or mail unasked",
+            "remove hooksConfig.enabled from its settings",
+        ),
+        Client::Codex | Client::Gemini | Client::Opencode | Client::Dsh => {}
     }
 }

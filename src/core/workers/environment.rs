@@ -24,7 +24,8 @@ struct ConfigFolder {
     default: &'static str,
 }
 
-const CONFIG_FOLDERS: [ConfigFolder; 4] = [
+const CONFIG_FOLDERS: [ConfigFolder; 5] = [
+    ConfigFolder { variable: "DSH_HOME", part: Part::DshPatch, depth: 1, default: ".dsh" },
     ConfigFolder { variable: "CLAUDE_CONFIG_DIR", part: Part::ClaudeServer, depth: 1, default: "" },
     ConfigFolder { variable: "CODEX_HOME", part: Part::CodexServer, depth: 1, default: ".codex" },
     ConfigFolder { variable: "GEMINI_CLI_HOME", part: Part::GeminiServer, depth: 2, default: "" },

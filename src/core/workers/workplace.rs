@@ -30,7 +30,10 @@ use super::{
     log_dir,
     worktree::{self, Opened, Worktree, checking::Merged, record::Owner},
 };
-use crate::root::DataRoot;
+use crate::{
+    root::DataRoot,
+    setup::{Site, codex},
+};
 
 /// How much of a log's end the master gets.
 const TAIL_CHARS: usize = 2_000;
@@ -83,6 +86,14 @@ pub async fn open(
         input: launcher.input,
         log: log_dir(&root).join(format!("{name}-{code}.log")),
     };
+    if launcher.needs_codex_hooks() {
+        let folder = worker.variables.get(&OsString::from("CODEX_HOME")).map(PathBuf::from);
+        let site = Site::here(root.clone())?;
+        ensure!(
+            codex::runs_hooks(&site, folder),
+            "Codex would not run waystation's hooks, so a worker could not wait for tasks. On that machine, run `waystation setup`, start `codex` once, and trust the hooks."
+        );
+    }
     let mut site = WorkerSite {
         cwd: Line::fitted(&launcher.cwd.to_string_lossy()),
         branch: None,

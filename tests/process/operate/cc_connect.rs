@@ -117,3 +117,40 @@ fn what_cannot_be_decided_or_read_changes_nothing() {
         assert_eq!(station.read(CONFIG), config);
     }
 }
+
+#[test]
+fn the_config_is_found_where_cc_connect_looks() {
+    let station = Station::new("one", json!({}));
+    let set_up = |line: &str, path: &str| {
+        station.write(path, project("p", ""));
+        exits(&station, 0, line);
+        assert!(station.read(path).contains("Bash(git merge:*)"), "{path}");
+    };
+    station.write("config.toml", "title = 'of another program'");
+    set_up("setup cc-connect --yes", CONFIG);
+    station.write(
+        ".cc-connect/daemon.json",
+        json!({"work_dir": station.home().join("bot")}).to_string(),
+    );
+    set_up("setup cc-connect --yes", "bot/config.toml");
+    set_up("setup cc-connect --yes", "config.toml");
+    set_up("setup cc-connect --yes --config other.toml", "other.toml");
+    exits(&station, 0, "uninstall");
+    assert_eq!(station.read("bot/config.toml"), project("p", ""));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_core_that_a_services_session_starts_leaves_the_service() {
+    for (systemd_run, is_in_scope) in [
+        ("while [ \"$1\" != -- ]; do shift; done; shift; echo moved >~/scope; exec \"$@\"", true),
+        ("exit 1", false),
+    ] {
+        let station = Station::new("one", json!({}));
+        station.script("systemd-run", systemd_run);
+        let mut command = station.command();
+        command.env("PATH", station.bin()).env("INVOCATION_ID", "1").arg("status");
+        assert!(command.output().unwrap().status.success() && station.has_core());
+        assert_eq!(station.home().join("scope").exists(), is_in_scope);
+    }
+}

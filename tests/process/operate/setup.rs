@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{ODD, exits, snapshot};
 use crate::support::{BINARY, Station, client::isolated, items, outcome, text};
 
-const ALL: &str = "setup --client claude,codex,opencode,gemini";
+const ALL: &str = "setup --client claude,codex,opencode,gemini,dsh";
 const SETTINGS: &str = ".claude/settings.json";
 const CODEX: &str = ".codex/config.toml";
 const MINE: [(&str, &str); 6] = [
@@ -306,5 +306,76 @@ fn a_link_stays_a_link_and_a_read_only_file_is_not_replaced() {
 fn completions_name_the_commands() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         assert!(exits(&station(), 0, &format!("completions {shell}")).contains("purge-data"));
+    }
+}
+
+#[test]
+fn dshs_patch_gets_our_entry_however_it_is_written() {
+    const PATCH: &str = ".dsh/cordis.patch.yml";
+    for (mine, entry) in [
+        ("# mine\n[]\n", "\n- {\"insert\""),
+        ("\u{feff}---\r\n[] # none yet\r\n", "\r\n- {\"insert\""),
+        ("  - id: hmr\n    disabled: true", "\n  - {\"insert\""),
+    ] {
+        let station = station();
+        station.write(PATCH, mine);
+        station
+            .write(".dsh/profiles/web/package.json", r#"{"dependencies": {"dsh-waystone": "1"}}"#);
+        station.write(".dsh/waystone/data/global/v1/assertions/a.jsonl", "");
+        assert!(exits(&station, 0, "setup --client dsh").contains("memory import --global --from"));
+        let patch = station.read(PATCH);
+        assert!(patch.contains(entry) && !patch.contains("[]"), "{patch}");
+        assert!(patch.contains(r#"{"id":"waystone","disabled":true}"#), "{patch}");
+        assert!(exits(&station, 0, "setup --client dsh").contains("Already set up"));
+        exits(&station, 0, "uninstall");
+        assert_eq!(station.read(PATCH), mine);
+    }
+
+    let station = station();
+    station.write(PATCH, "[{id: hmr}]");
+    assert!(exits(&station, 1, "setup --client dsh").contains("no list with a `-`"));
+}
+
+#[test]
+fn codexs_trust_in_our_hooks_goes_with_them() {
+    let station = station();
+    station.write(
+        ".codex/hooks.json",
+        r#"{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say"}]}]}}"#,
+    );
+    assert!(exits(&station, 0, "setup --client codex").contains("whether you trust"));
+    let trust = |group: u8| {
+        let key = format!("{}/.codex/hooks.json:stop:{group}:0", station.home().display());
+        format!("\n[hooks.state.{}]\ntrusted_hash = \"sha256:0\"\n", json!(key))
+    };
+    station.write(CODEX, station.read(CODEX) + &trust(0) + &trust(1));
+    exits(&station, 0, "uninstall");
+    assert_eq!(station.read(CODEX).trim(), trust(0).trim());
+}
+
+#[test]
+#[cfg(unix)]
+fn the_plugin_has_the_hooks_that_setup_installs_and_this_releases_version() {
+    let read = |path: &str| -> Value {
+        let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+        serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+    };
+    let station = station();
+    exits(&station, 0, "setup --client claude");
+    let installed = station.json(SETTINGS)["hooks"].take();
+    let program = installed["PostToolUse"][0]["hooks"][0]["command"].to_string();
+    let as_installed = read("plugin/hooks/hooks.json")["hooks"]
+        .to_string()
+        .replace(r#""\"${CLAUDE_PLUGIN_ROOT}/run\" hook"#, program.trim_end_matches('"'))
+        .replace("plugin_waystation_waystation", "waystation");
+    assert_eq!(serde_json::from_str::<Value>(&as_installed).unwrap(), installed);
+
+    let server = read("server.json");
+    for version in [
+        &read("plugin/.claude-plugin/plugin.json")["version"],
+        &server["version"],
+        &server["packages"][0]["version"],
+    ] {
+        assert_eq!(version, env!("CARGO_PKG_VERSION"));
     }
 }

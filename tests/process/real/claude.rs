@@ -133,7 +133,7 @@ fn a_rule_and_a_state_come_back_after_a_compaction_and_after_a_clear() {
     let desk = Station::new("desk", json!({}));
     let mut claude = Claude::start(&desk);
     let records = json!([
-        {"kind": "rule", "body": "No force-pushes", "criteria": "no push -f", "source": {"quote": "never force-push"}},
+        {"kind": "rule", "body": "No force-pushes of ${{ x }}", "criteria": "no push -f", "source": {"quote": "never force-push"}},
         {"kind": "state", "new_topic": "parser", "body": "the lexer is done", "next": "write the grammar"},
     ]);
     let call = script("waystone_write", &json!({"records": records}));
@@ -158,6 +158,11 @@ fn a_rule_and_a_state_come_back_after_a_compaction_and_after_a_clear() {
             assert_eq!(context.matches(kept).count(), 1, "{kept} after /{command}: {context}");
         }
     }
+
+    let mut next = Claude::run(&desk, MockApi::start(), &[]);
+    next.say("Go on.");
+    let first = eventually("the next session's first request", || next.api.turns().pop());
+    assert!(first.to_string().contains("No force-pushes of ${{ x }}"));
 }
 
 #[test]

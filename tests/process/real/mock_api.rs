@@ -11,6 +11,8 @@ pub struct MockApi {
     pub url: String,
     /// What was new to the model in each of its turns.
     inputs: Arc<Mutex<Vec<String>>>,
+    /// The whole request of each of its turns.
+    turns: Arc<Mutex<Vec<Value>>>,
     /// All the messages of its last turn.
     pub context: Arc<Mutex<String>>,
     /// For Claude Code: gives the line of script for an input that can hold none, such as a notice.
@@ -33,21 +35,37 @@ impl MockApi {
         let api = Self {
             url: format!("http://{}", server.server_addr()),
             inputs: Arc::default(),
+            turns: Arc::default(),
             context: Arc::default(),
             reflex: Arc::default(),
         };
         let inputs = api.inputs.clone();
+        let turns = api.turns.clone();
         let context = api.context.clone();
         let reflex = api.reflex.clone();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                let (kind, answer) = if let Some((input, events)) = other_apis(&body) {
+                if is_turn(&body) {
+                    turns.lock().unwrap().push(body.clone());
+                }
+                let (kind, answer) = if request.url().ends_with("/chat/completions") {
+                    let input = if is_turn(&body) { newest_input(&body) } else { String::new() };
+                    let events = chat_events(&input);
+                    inputs.lock().unwrap().push(input);
+                    ("text/event-stream", events)
+                } else if request.url().ends_with(":generateContent") {
+                    // Gemini CLI asks for a summary in this way.
+                    (
+                        "application/json",
+                        gemini_answer(&json!({"text": "<state_snapshot>ok</state_snapshot>"}))
+                            .to_string(),
+                    )
+                } else if let Some((input, events)) = other_apis(&body) {
                     inputs.lock().unwrap().push(input);
                     ("text/event-stream", events)
                 } else if body["stream"] == true {
-                    // Requests on the side, as for a title, offer no tools.
-                    let is_turn = body["tools"][0].is_object();
+                    let is_turn = is_turn(&body);
                     let input = if is_turn { newest_input(&body) } else { String::new() };
                     if is_turn {
                         *context.lock().unwrap() = body["messages"].to_string();
@@ -72,6 +90,10 @@ impl MockApi {
         self.inputs().concat().matches(wanted).count()
     }
 
+    pub fn turns(&self) -> Vec<Value> {
+        self.turns.lock().unwrap().clone()
+    }
+
     pub fn inputs(&self) -> Vec<String> {
         self.inputs.lock().unwrap().clone()
     }
@@ -82,7 +104,7 @@ pub fn script(tool: &str, arguments: &Value) -> String {
     format!("CALL mcp__waystation__{tool} {arguments}")
 }
 
-fn flatten(content: &Value) -> String {
+pub fn flatten(content: &Value) -> String {
     match content {
         Value::String(text) => format!("{text}\n"),
         Value::Array(blocks) => blocks.iter().map(flatten).collect(),
@@ -104,7 +126,9 @@ fn flatten(content: &Value) -> String {
 
 /// The tool and the arguments that `input` asks for. A bell asks for the inbox, and a result may hold mail.
 fn wanted_call(input: &str) -> Option<(String, String)> {
-    if input.contains("Call the waystation tool ws_check_inbox") {
+    if input.contains("Call the waystation tool ws_check_inbox")
+        || input.contains("too long to show here")
+    {
         return Some(("ws_check_inbox".into(), json!({"unread": true}).to_string()));
     }
     let result = input.find("{\"ok\":").and_then(|at| {
@@ -116,16 +140,43 @@ fn wanted_call(input: &str) -> Option<(String, String)> {
         .map(|(tool, arguments)| (tool.into(), arguments.into()))
 }
 
+/// False for a request on the side, as for a title. Codex offers tools in every request, within its input.
+fn is_turn(request: &Value) -> bool {
+    match request["input"].as_array() {
+        Some(input) => {
+            input.last().is_some_and(|last| !flatten(last).contains("single-line task title"))
+        }
+        None => request["tools"][0].is_object(),
+    }
+}
+
+fn gemini_answer(part: &Value) -> Value {
+    json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 50_000}})
+}
+
+/// The answer to DSH, which speaks OpenAI's chat completions.
+fn chat_events(input: &str) -> String {
+    let (delta, reason) = match wanted_call(input) {
+        Some((name, arguments)) => {
+            let call = json!({"index": 0, "id": uuid::Uuid::new_v4(), "type": "function", "function": {"name": name, "arguments": arguments}});
+            (json!({"tool_calls": [call]}), "tool_calls")
+        }
+        None => (json!({"content": "ok"}), "stop"),
+    };
+    let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}], "usage": {"prompt_tokens": 1, "completion_tokens": 1}});
+    format!("data: {chunk}\n\ndata: [DONE]\n\n")
+}
+
 /// What is new in a request of Codex or Gemini CLI, and the answer to it.
 fn other_apis(request: &Value) -> Option<(String, String)> {
     let history = request["input"].as_array().or(request["contents"].as_array())?;
     let is_models = |item: &Value| {
-        item["role"] == "assistant" || item["role"] == "model" || item["type"] == "function_call"
+        item["role"] == "assistant"
+            || item["role"] == "model"
+            || item["type"] == "function_call"
+            || item["type"] == "custom_tool_call"
     };
-    // Codex's default model gets its tools in the input. A request for a title has none.
-    let added_tools = history.iter().filter(|item| item["type"] == "additional_tools");
-    let is_turn = request["tools"].to_string().contains("waystation")
-        || added_tools.into_iter().any(|item| item.to_string().contains("spawn_agent"));
+    let is_turn = is_turn(request);
     let input: String = history
         .rsplit(is_models)
         .next()
@@ -137,6 +188,10 @@ fn other_apis(request: &Value) -> Option<(String, String)> {
     let events = match (request["input"].is_array(), wanted_call(&input)) {
         (true, call) => {
             let item = match call {
+                // Its default model runs commands from a script.
+                Some((name, script)) if name == "exec" => json!({
+                "type": "custom_tool_call", "call_id": uuid::Uuid::new_v4(), "namespace": "functions", "name": name, "input": script,
+                }),
                 Some((name, arguments)) => {
                     let (namespace, name) =
                         name.split_once('.').unwrap_or(("mcp__waystation", &name));
@@ -158,10 +213,7 @@ fn other_apis(request: &Value) -> Option<(String, String)> {
             let part = call.map_or(json!({"text": "ok"}), |(name, arguments)| {
                 json!({"functionCall": {"name": name, "args": serde_json::from_str::<Value>(&arguments).unwrap()}})
             });
-            format!(
-                "data: {}\n\n",
-                json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})
-            )
+            format!("data: {}\n\n", gemini_answer(&part))
         }
     };
     Some((input, events))

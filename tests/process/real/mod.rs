@@ -2,6 +2,7 @@
 
 mod callers;
 mod claude;
+mod clients;
 mod console;
 mod disk;
 mod dispatch;
@@ -9,7 +10,7 @@ mod install;
 mod lan;
 mod landing;
 mod mock_api;
-mod other_clients;
+mod packages;
 mod scripts;
 mod setup;
 mod soak;

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{
-    install::{fresh, install, sh},
+    install::{as_user, fresh, install, sh},
     mock_api::script,
     terminal::Terminal,
 };
-use crate::support::{Station, until};
+use crate::support::{Station, outcome, plan::shell, until};
 
 const PROMPT: &str = "❯";
 
@@ -75,4 +75,35 @@ fn a_claude_code_with_no_socket_is_woken_by_a_hook_again_and_again() {
         assert_eq!(api.times_read(&format!("mark-{round}")), 1);
     }
     assert_eq!(api.times_read("<cross-session-message"), 0, "it came by no socket");
+}
+
+#[test]
+#[ignore = "needs Claude Code named by CLAUDE_BIN"]
+fn a_master_under_cc_connect_can_merge_with_nobody_to_ask() {
+    let station = Station::new("desk", json!({}));
+    let api = install(&station);
+    station.write(
+        ".cc-connect/config.toml",
+        "[[projects]]\nname = 'p'\n[projects.agent]\ntype = 'claudecode'\n",
+    );
+    sh(&station, &api, "waystation setup cc-connect --yes");
+    let config: toml_edit::DocumentMut = station.read(".cc-connect/config.toml").parse().unwrap();
+    let allowed = config["projects"][0]["agent"]["options"]["allowed_tools"].as_array().unwrap();
+    let allowed: Vec<_> = allowed.iter().filter_map(|tool| tool.as_str()).collect();
+    shell(
+        station.home(),
+        "git init -qb main; git commit -qm one --allow-empty; git switch -qc work; touch a; git add a; git commit -qm two; git switch -q main",
+    );
+    station.write("Makefile", "test:\n\ttouch tested\n");
+
+    for command in ["git merge work", "make test", "touch other"] {
+        let prompt = format!("Go on.\nCALL Bash {}", json!({"command": command}));
+        let options =
+            ["-p", &prompt, "--permission-mode", "dontAsk", "--allowedTools", &allowed.join(",")];
+        assert_eq!(outcome(as_user("claude", &station, &api).args(options)).0, 0);
+    }
+    assert_eq!(
+        ["a", "tested", "other"].map(|file| station.home().join(file).exists()),
+        [true, true, false]
+    );
 }

@@ -61,20 +61,27 @@ impl Terminal {
         });
     }
 
-    /// Pastes `prompt`, and submits it once the screen has changed.
-    pub fn enter(&self, prompt: &str) {
+    /// Returns once the screen has changed.
+    pub fn paste(&self, prompt: &str) {
         let before = self.screen();
         self.tmux(&["set-buffer", "--", prompt]);
         self.tmux(&["paste-buffer", "-p"]);
         until("the echo", || self.screen() != before);
-        self.tmux(&["send-keys", "Enter"]);
+    }
+
+    pub fn enter(&self, prompt: &str) {
+        self.paste(prompt);
+        self.press("Enter");
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}:\n{}", self.name, self.screen());
+            let screen = self.screen();
+            let lines: Vec<_> =
+                screen.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+            eprintln!("{}:\n{}", self.name, lines.join("\n"));
         }
         self.tmux(&["kill-server"]);
     }

@@ -93,6 +93,9 @@ impl Layout<'_> {
 
         let record = &stored.record;
         let is_quoted = record.kind.is_some_and(|kind| super::is_quoted(kind, Origin::of(record)));
+        if is_quoted && !self.reader.shows_outside_text {
+            return false;
+        }
         let section = if is_quoted { Section::Shared } else { section };
         self.page.show(section, stored, &self.format.labelled(stored), budget)
     }

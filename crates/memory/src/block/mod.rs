@@ -60,6 +60,8 @@ pub struct Reader<'a> {
     pub now: Timestamp,
     /// How many characters the block may have.
     pub room: usize,
+    /// If not, what others have shared or named is only counted.
+    pub shows_outside_text: bool,
 }
 
 /// What only the rest of the core knows.
@@ -183,8 +185,11 @@ impl Layout<'_> {
 
         let mut budget = STATUS_CHARS.min(self.page.room() / 5);
         let mut shown = 0;
+        // These lines have the names of collabs and tasks.
         for line in &around.session_status {
-            if !self.page.add(Section::SessionStatus, line, &mut budget) {
+            if !self.reader.shows_outside_text
+                || !self.page.add(Section::SessionStatus, line, &mut budget)
+            {
                 break;
             }
             shown += 1;
@@ -221,7 +226,8 @@ impl Layout<'_> {
     /// do not hide the others.
     fn shared(&mut self) -> Result<()> {
         let all = self.total(|tally| is_quoted(tally.kind, tally.origin));
-        if all == 0 {
+        if all == 0 || !self.reader.shows_outside_text {
+            self.page.count("shared records", all, 0);
             return Ok(());
         }
 

@@ -163,7 +163,7 @@ proptest! {
         let config = format!(r#"{{"memory": {{"injectBudgetTokens": {tokens}, "compactPoolMax": 20}}}}"#);
 let config = Config::parse(config.as_bytes(), &Name::fitted("pc")).unwrap();
 let session = "s".parse().unwrap();
-        let mut reader = Reader { session: &session, project: &project(), place, config: &config.memory, contract: CONTRACT, now: Timestamp::default(), room };
+        let mut reader = Reader { session: &session, project: &project(), place, config: &config.memory, contract: CONTRACT, now: Timestamp::default(), room, shows_outside_text: true };
         let around = Surroundings { session_status, bad_keys: vec!["rulesMax".into()], may_merge: vec![session.clone()] };
 let mut given = BTreeSet::new();
 let mut parts = Vec::<Block>::new();

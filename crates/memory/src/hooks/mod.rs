@@ -6,7 +6,7 @@ mod offer;
 use rusqlite::Result;
 use waystation_protocol::{
     ids::{ReportId, SessionId},
-    ipc::{HookEvent, HookReport, MemoryInput, PromptDigest},
+    ipc::{Carries, HookEvent, HookReport, MemoryInput, PromptDigest},
     text::Body,
     time::Timestamp,
     workspace::Project,
@@ -25,6 +25,7 @@ pub struct HookCall {
     /// Set if the report must not count twice.
     report: Option<ReportId>,
     event: HookEvent,
+    pub carries: Carries,
     input: MemoryInput,
     /// The mail in a prompt, such as a task.
     pub mail: Vec<Body>,
@@ -65,6 +66,7 @@ impl HookCall {
             conversation: report.session.clone(),
             report: if report.is_vital() { Some(report.id) } else { None },
             event: report.event.clone(),
+            carries: report.carries,
             input,
             mail: Vec::new(),
             now,

@@ -82,8 +82,16 @@ impl HookCall {
 
         let before = noted.latest(db, session)?;
         let mut context = before.clone();
-        let mut reader =
-            Reader { session, project: &input.project, place, config, contract, now: *now, room };
+        let mut reader = Reader {
+            session,
+            project: &input.project,
+            place,
+            config,
+            contract,
+            now: *now,
+            room,
+            shows_outside_text: self.carries.outside_text(),
+        };
         let mut offer = Offer::default();
         let mut block = None;
         let is_new_block = self.needs_new_block(&context, place);

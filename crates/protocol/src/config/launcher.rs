@@ -7,16 +7,10 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{DispatchConfig, expand_home, reader::Reader};
+use super::{DispatchConfig, built_in, expand_home, reader::Reader};
 use crate::{dispatch::BUILT_IN_LAUNCHER, text::Name};
 
 const DEFAULT_MAX: usize = 8;
-/// The built-in launcher's command. It is a headless Claude Code that runs for as long as its input
-/// is open, and whose permission requests reach the person through its hook.
-const CLAUDE: &str = "claude --name {name} -p --input-format stream-json --output-format stream-json --verbose \
-    --permission-mode default --allowed-tools Read,Edit,Write,Glob,Grep,Bash,\
-    mcp__waystation__ws_send_message,mcp__waystation__ws_status,\
-    mcp__waystation__ws_check_inbox,mcp__waystation__ws_view_ledger";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launcher<Folder = PathBuf> {
@@ -36,6 +30,11 @@ pub struct Launcher<Folder = PathBuf> {
 }
 
 impl Launcher {
+    /// Whether it runs the built-in command for Codex, which lasts only if Codex runs our hooks.
+    pub fn needs_codex_hooks(&self) -> bool {
+        self.command == built_in::command("codex")
+    }
+
     /// Whether it runs a Claude Code that reports its turns as JSON, and takes `--resume` at the end
     /// of the command. One that is told which conversation to use must be left to that.
     pub fn is_resumable(&self) -> bool {
@@ -144,20 +143,35 @@ enum Setup {
     Words(Command),
 }
 
-impl Default for Launcher<Option<PathBuf>> {
-    fn default() -> Self {
-        let command = CLAUDE.split(' ').map(Into::into).collect();
+impl Launcher<Option<PathBuf>> {
+    fn built_in(name: &str) -> Self {
+        let command = built_in::command(name);
         Self {
+            input: Input::needed_by(&command),
             command,
-            input: Input::Open,
             cwd: None,
-            env: BTreeMap::new(),
+            env: built_in::environment(name),
             env_file: None,
             max: DEFAULT_MAX,
             // Its worker has a shell anyway.
             run_checks: true,
             setup: None,
         }
+    }
+
+    /// A launcher that gives no command has that of the built-in one with its name.
+    fn completed(mut self, name: &str, input: Option<Input>) -> Self {
+        if self.command.is_empty() {
+            let built_in = Self::built_in(name);
+            self.command = built_in.command;
+            self.env = built_in.env.into_iter().chain(self.env).collect();
+        }
+        Self { input: input.unwrap_or_else(|| Input::needed_by(&self.command)), ..self }
+    }
+
+    /// Whether its user has narrowed what the default launcher allows, which another built-in one would undo.
+    fn is_restricted(&self) -> bool {
+        self.max == 0 || !self.run_checks || self.command != built_in::command(BUILT_IN_LAUNCHER)
     }
 }
 
@@ -174,10 +188,10 @@ pub(super) fn read_all(file: &mut Reader) -> Launchers {
             Setup::Line(line) => in_shell(&line),
             Setup::Words(Command(words)) => words,
         });
-        let command = command.map_or_else(|| Launcher::default().command, |Command(words)| words);
+        let command = command.map(|Command(words)| words).unwrap_or_default();
         let input = file.whole("input", r#""open" or "closed""#);
-        Launcher {
-            input: input.unwrap_or_else(|| Input::needed_by(&command)),
+        let launcher = Launcher {
+            input: Input::Open,
             command,
             cwd: file.text("cwd").map(expand_home),
             env: env.into_iter().flatten().map(|(name, value)| (name, value.into())).collect(),
@@ -185,13 +199,23 @@ pub(super) fn read_all(file: &mut Reader) -> Launchers {
             max: file.number("max", 0..=100).unwrap_or(DEFAULT_MAX),
             run_checks,
             setup,
-        }
+        };
+        (launcher, input)
     };
 
-    // A launcher in the file replaces the built-in one of the same name.
     let mut launchers = Launchers::new();
-    launchers.insert(BUILT_IN_LAUNCHER.to_owned(), Ok(Launcher::default()));
-    launchers.extend(file.named("dispatch.launchers", read));
+    for (name, read) in file.named("dispatch.launchers", read) {
+        let launcher = read.map(|(launcher, input)| launcher.completed(&name, input));
+        launchers.insert(name, launcher);
+    }
+    let default = launchers
+        .entry(BUILT_IN_LAUNCHER.into())
+        .or_insert_with(|| Ok(Launcher::built_in(BUILT_IN_LAUNCHER)));
+    if default.as_ref().is_ok_and(|default| !default.is_restricted()) {
+        for name in built_in::OTHERS {
+            launchers.entry(name.into()).or_insert_with(|| Ok(Launcher::built_in(name)));
+        }
+    }
     launchers
 }
 
@@ -234,7 +258,7 @@ mod tests {
             ("gemini -p work", Input::Closed),
             ("codex app-server", Input::Open),
             ("docker exec box codex app-server", Input::Open),
-            (CLAUDE, Input::Open),
+            ("claude -p --input-format stream-json", Input::Open),
         ] {
             let words: Vec<String> = command.split(' ').map(Into::into).collect();
             assert_eq!(Input::needed_by(&words), input, "{command}");

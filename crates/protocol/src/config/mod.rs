@@ -1,5 +1,6 @@
 //! The settings of `config.json`, with their defaults and ranges.
 
+pub mod built_in;
 mod dispatch;
 mod edit;
 mod guards;

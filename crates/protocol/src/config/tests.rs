@@ -182,3 +182,19 @@ fn an_edit_keeps_the_rest_of_the_file_as_it_was_typed() {
             && edit("{oops", Some(true)).is_err()
     );
 }
+
+#[test]
+fn a_narrowed_default_launcher_turns_the_other_built_in_ones_off() {
+    let has_codex = |launchers: &str| {
+        let text = format!(r#"{{"dispatch": {{"launchers": {launchers}}}}}"#);
+        let config = Config::parse(text.as_bytes(), &Name::fitted("desk")).unwrap();
+        let codex = config.dispatch.launcher(&Name::fitted("codex"), Some(&std::env::temp_dir()));
+        codex.is_ok_and(|codex| codex.command[0] == "codex")
+    };
+    assert!(has_codex("{}") && has_codex(r#"{"claude": {"cwd": "app"}}"#));
+    for narrowed in [r#"{"max": 0}"#, r#"{"command": ["claude"]}"#, r#"{"runChecks": false}"#, "7"]
+    {
+        assert!(!has_codex(&format!(r#"{{"claude": {narrowed}}}"#)), "{narrowed}");
+        assert!(has_codex(&format!(r#"{{"claude": {narrowed}, "codex": {{}}}}"#)), "{narrowed}");
+    }
+}

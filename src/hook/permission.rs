@@ -1,15 +1,8 @@
-//! The hook for `PermissionRequest`. It lists the request as an ask, and prints the person's answer.
-//!
-//! An interactive client shows its own dialog while this runs, and takes whichever answer comes first.
-//! A headless one denies the call if this prints nothing. Only an answer ever allows a call.
+//! Lists a client's permission request as an ask, and waits for the person. Only an answer ever allows a call.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 use waystation_protocol::{
@@ -22,47 +15,31 @@ use waystation_protocol::{
     to_json,
 };
 
-use super::{Socket, wait_hook::Parents};
-use crate::{
-    bridge::is_worker,
-    ipc,
-    root::{DataRoot, variable},
-};
+use super::waiting::Parents;
+use crate::{bridge::is_worker, ipc, root::DataRoot};
 
 const RECONNECT: Duration = Duration::from_millis(200);
 /// The core ends a worker's wait, so that no late answer is taken. With no core, the hook does, this much later.
 const CORE_MARGIN: Duration = Duration::from_secs(3);
 /// Each frame nests an input a few levels deeper, and one with 128 levels cannot be read.
 const MAX_DEPTH: usize = 64;
-/// These tools are dialogs themselves, so allowing them answers nothing.
-const DIALOG_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
-
-#[derive(Deserialize)]
-struct Input {
-    session_id: SessionId,
-    cwd: Option<PathBuf>,
-    tool_name: String,
-    tool_input: Box<RawValue>,
-}
 
 #[derive(Serialize)]
 #[serde(tag = "behavior", rename_all = "lowercase")]
-enum Decision {
+pub enum Decision {
     Allow,
     Deny { message: String },
 }
 
-impl Input {
-    fn tool_use(&self) -> ToolUse {
-        let input = serde_json::from_str(self.tool_input.get()).ok();
-        let input = input
-            .filter(|input| depth(input) <= MAX_DEPTH && to_json(input).len() <= MAX_INPUT_BYTES);
-        ToolUse {
-            tool: Line::fitted(&self.tool_name),
-            needs_own_dialog: input.is_none() || DIALOG_TOOLS.contains(&self.tool_name.as_str()),
-            input,
-            folder: self.cwd.as_ref().map(|cwd| Folder::fitted(&cwd.to_string_lossy())),
-        }
+pub fn tool_use(tool: &str, input: &RawValue, folder: Option<&Path>) -> ToolUse {
+    let input = serde_json::from_str(input.get()).ok();
+    let input =
+        input.filter(|input| depth(input) <= MAX_DEPTH && to_json(input).len() <= MAX_INPUT_BYTES);
+    ToolUse {
+        tool: Line::fitted(tool),
+        needs_own_dialog: input.is_none(),
+        input,
+        folder: folder.map(|folder| Folder::fitted(&folder.to_string_lossy())),
     }
 }
 
@@ -75,16 +52,13 @@ fn depth(value: &Value) -> usize {
     deepest.map_or(0, |below| below + 1)
 }
 
-pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
-    let input: Input = serde_json::from_slice(input)?;
-    let has_dialog = variable("CLAUDE_CODE_ENTRYPOINT").is_none_or(|name| !name.starts_with("sdk"));
-    // A script's client must be denied at once, as it is without waystation.
-    let may_wait = is_worker() || (has_dialog && root.has_live_core());
-    if !may_wait {
-        return Ok(());
-    }
-
-    let tool_use = input.tool_use();
+/// None if the client's own dialog has settled it.
+pub async fn decide(
+    root: &DataRoot,
+    (session, hook_key): (SessionId, Option<String>),
+    tool_use: ToolUse,
+    has_dialog: bool,
+) -> Option<Decision> {
     if tool_use.needs_own_dialog && !has_dialog {
         let why = match tool_use.input {
             None => format!(
@@ -94,12 +68,12 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
                 r#"Nobody sees this session's dialogs. Ask with ws_send_message to "user"."#.into()
             }
         };
-        return print(Decision::Deny { message: format!("waystation: {why}") });
+        return Some(Decision::Deny { message: format!("waystation: {why}") });
     }
     let request = PermissionRequest {
         id: Nonce(rand::random()),
-        session: input.session_id,
-        hook_key: Socket::from_environment().as_ref().map(Socket::key),
+        session,
+        hook_key,
         tool_use,
         has_dialog,
         patience_ms: None,
@@ -113,23 +87,23 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     };
     match closing {
         Closing::Answered { answer: Answer { kind: AnswerKind::Allow, .. }, .. } => {
-            print(Decision::Allow)
+            Some(Decision::Allow)
         }
         Closing::Answered { answer: Answer { text, .. }, from, .. } => {
             let reason =
                 text.map(|text| format!(" Their reason: {}", text.as_str())).unwrap_or_default();
-            print(Decision::Deny {
+            Some(Decision::Deny {
                 message: format!("Your user has denied this, from {from}.{reason}"),
             })
         }
-        Closing::Expired => print(Decision::Deny {
+        Closing::Expired => Some(Decision::Deny {
             message: format!(
                 "waystation: Your user has not answered within {}, so this is denied. Go on without it, or report it as a blocker.",
                 spoken(patience.unwrap_or_default())
             ),
         }),
-        Closing::Withdrawn if has_dialog => Ok(()),
-        Closing::Withdrawn => print(Decision::Deny {
+        Closing::Withdrawn if has_dialog => None,
+        Closing::Withdrawn => Some(Decision::Deny {
             message: "waystation: The request ended before your user saw it. Make the call again."
                 .into(),
         }),
@@ -171,22 +145,4 @@ async fn ask(
             .unwrap_or(Closing::Expired),
         None => asking.await,
     }
-}
-
-fn print(decision: Decision) -> io::Result<()> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Output {
-        hook_specific_output: Specific,
-    }
-
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Specific {
-        hook_event_name: &'static str,
-        decision: Decision,
-    }
-
-    let hook_specific_output = Specific { hook_event_name: "PermissionRequest", decision };
-    writeln!(io::stdout(), "{}", to_json(&Output { hook_specific_output }))
 }

@@ -1,40 +1,33 @@
-//! `waystation hook`. It reports what the client has read and what its user has typed. In return it
-//! prints working memory, and any mail that no push has brought.
+//! Claude Code's hooks.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use waystation_memory::{language::passages::without_pasted, secrets};
 use waystation_protocol::{
-    ids::{ReportId, SessionId},
-    ipc::{
-        AgentId, HookAnswer, HookEvent, HookReport, MemoryInput, Origin, PromptDigest, ToClient,
-        ToCore,
-    },
-    to_json,
+    ids::SessionId,
+    ipc::{AgentId, HookEvent, HookReport, MemoryInput, Origin, PromptDigest},
 };
 
 use super::{
-    Socket, callers, project_dir,
-    push::TAG,
-    settings::{Mode, Sources},
+    Answer, ContextOutput, memory_at, permission, print, report,
+    typed::{LossyText, users_words},
+    waiting,
 };
-use crate::{bridge::is_worker, ipc, missed, project, root::DataRoot};
+use crate::{
+    bridge::{
+        claude::{Mode, Socket, Sources, TAG, callers, project_dir},
+        is_worker,
+    },
+    root::{DataRoot, variable},
+};
 
-/// How long the hook waits for the core. It leaves time to save the report for a later core.
-const CORE_WAIT: Duration = Duration::from_millis(900);
-/// Of a longer prompt, this much is kept at each end. Between them is a pasted file.
-const TYPED_BYTES: usize = 32 * 1024;
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
 const SCHEDULING_TOOLS: [&str; 2] = ["CronCreate", "ScheduleWakeup"];
-/// What follows one of these in a prompt may be anyone's.
-const NOT_TYPED: [&str; 4] =
-    ["<cross-session-message", "<task-notification", "<system-reminder", "<waystation-"];
+/// These tools are dialogs themselves, so allowing them answers nothing.
+const DIALOG_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+/// The exit code of a background hook that makes the client start a turn with its error output.
+const WAKE: u8 = 2;
 
 #[derive(Deserialize)]
 struct Input {
@@ -61,17 +54,6 @@ struct Input {
 struct Scheduled {
     #[serde(default)]
     prompt: LossyText,
-}
-
-/// Text that may have half a surrogate pair, as when a paste was cut within an emoji.
-#[derive(Default, Deserialize)]
-#[serde(from = "serde_bytes::ByteBuf")]
-struct LossyText(String);
-
-impl From<serde_bytes::ByteBuf> for LossyText {
-    fn from(bytes: serde_bytes::ByteBuf) -> Self {
-        Self(String::from_utf8_lossy(&bytes).into())
-    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -102,25 +84,14 @@ enum Source {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum Output {
-    Context {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        hook_specific_output: Option<Context>,
-        /// The client shows it to the person, and not to the model.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        system_message: Option<String>,
-    },
-    Block {
-        decision: &'static str,
-        reason: &'static str,
-    },
-    Permission {
-        hook_specific_output: Permission,
-    },
+    Block { decision: &'static str, reason: &'static str },
+    BeforeCall { hook_specific_output: CallDecision },
+    Permission { hook_specific_output: PermissionDecision },
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Permission {
+struct CallDecision {
     hook_event_name: EventName,
     permission_decision: &'static str,
     permission_decision_reason: String,
@@ -128,9 +99,9 @@ struct Permission {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Context {
+struct PermissionDecision {
     hook_event_name: EventName,
-    additional_context: String,
+    decision: permission::Decision,
 }
 
 impl Input {
@@ -185,7 +156,7 @@ impl Input {
     }
 
     fn memory_input(&self) -> Option<MemoryInput> {
-        let project = project::locate(project_dir().or(self.cwd.clone()).as_deref())?;
+        let memory = memory_at(project_dir().or(self.cwd.clone()).as_deref())?;
         let edited = self.agent_id.is_none() && EDITING_TOOLS.contains(&self.tool_name.as_str());
         // The client does not always say who wrote a prompt, so the core also knows the scheduled ones.
         let typed = match self.source {
@@ -197,33 +168,8 @@ impl Input {
         // It is cut and masked as it will be when it comes back as a prompt.
         let scheduled = scheduled.filter_map(|cron| users_words(&cron.prompt.0));
         let scheduled = scheduled.map(|prompt| PromptDigest::of(&prompt)).collect();
-        Some(MemoryInput { project, typed, edited, is_worker: is_worker(), scheduled })
+        Some(MemoryInput { typed, edited, scheduled, ..memory })
     }
-}
-
-/// The part of a prompt that the user typed. Secrets are masked here, because a report that finds no
-/// core is written to a file.
-fn users_words(prompt: &str) -> Option<String> {
-    let end = NOT_TYPED.iter().filter_map(|tag| prompt.find(tag)).min();
-    match prompt[..end.unwrap_or(prompt.len())].trim() {
-        "" => None,
-        typed if typed.len() <= 2 * TYPED_BYTES => Some(secrets::masked(typed)),
-        // The pasted parts go first, because a cut through a fence would make the rest look typed.
-        typed => Some(secrets::masked(both_ends(&without_pasted(typed)))),
-    }
-}
-
-/// Keeps the start and the end of a long text. The cuts fall between words, because masking would not
-/// recognise half of a key.
-fn both_ends(text: &str) -> String {
-    if text.len() <= 2 * TYPED_BYTES {
-        return text.into();
-    }
-    let in_word = |c: char| c.is_ascii_graphic();
-    let head = text[..text.floor_char_boundary(TYPED_BYTES)].trim_end_matches(in_word);
-    let tail =
-        text[text.floor_char_boundary(text.len() - TYPED_BYTES)..].trim_start_matches(in_word);
-    format!("{head}\n…\n{tail}")
 }
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
@@ -248,64 +194,76 @@ fn prompt(text: &str) -> HookEvent {
     HookEvent::Prompt { only_pushes: outside.is_empty() && !foreign, pushed, typed }
 }
 
-/// What is left to do once the quick part of a hook has run.
-#[derive(PartialEq)]
-pub enum Rest {
-    Nothing,
-    /// The client waits for permission, which may take as long as the person does.
-    Permission,
+/// `cli` in a terminal, and `sdk-...` when headless.
+fn is_headless() -> Option<bool> {
+    Some(variable("CLAUDE_CODE_ENTRYPOINT")?.starts_with("sdk"))
 }
 
-/// Runs the hook. It never starts a core: the bridge does that, and the next hook makes up for this one.
-pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<Rest> {
+fn hook_key() -> Option<String> {
+    Socket::from_environment().as_ref().map(Socket::key)
+}
+
+/// It never starts a core: the bridge does that, and the next hook makes up for this one.
+pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
     match input.hook_event_name {
-        EventName::PermissionRequest => return Ok(Rest::Permission),
-        EventName::PreToolUse => before_call(root, &input)?,
-        _ => report(root, input).await?,
+        EventName::PermissionRequest => ask_permission(root, input).await,
+        EventName::PreToolUse => before_call(root, &input),
+        _ => tell(root, input).await,
     }
-    Ok(Rest::Nothing)
 }
 
-async fn report(root: &DataRoot, input: Input) -> io::Result<()> {
+async fn tell(root: &DataRoot, input: Input) -> io::Result<()> {
     let Some(event) = input.event() else { return Ok(()) };
-    let hook_key = Socket::from_environment().as_ref().map(Socket::key);
     let is_start = matches!(event, HookEvent::Start { .. });
-    let report = HookReport {
+    let told = HookReport {
         declines_mail: is_start && Sources::of_client().decline(),
-        id: ReportId::generate(),
         memory: input.memory_input(),
         bypasses: input.permission_mode.map(|mode| mode == Mode::Bypass),
         edited_file: input.edited_file(),
-        session: input.session_id,
-        hook_key,
-        event,
+        ..HookReport::bare(input.session_id, hook_key(), event)
     };
-
-    let asking = async {
-        let mut channel = ipc::connect(root).await?;
-        channel.send(&ToCore::Hook(report.clone())).await?;
-        io::Result::Ok((channel.expect().await?, channel))
-    };
-    let Ok(Ok((answer, mut channel))) = tokio::time::timeout(CORE_WAIT, asking).await else {
-        return missed::leave(root, &report);
-    };
-    match answer {
-        ToClient::HookAnswer(HookAnswer::Context { text, lease, notice }) => {
-            let has_text = !text.is_empty();
-            let context =
-                Context { hook_event_name: input.hook_event_name, additional_context: text };
-            let hook_specific_output = if has_text { Some(context) } else { None };
-            print(&Output::Context { hook_specific_output, system_message: notice })?;
-            // The mail is settled only after it has been printed. If the hook dies first, it is offered again.
-            channel.send(&ToCore::Settle { lease, written: true }).await
-        }
-        ToClient::HookAnswer(HookAnswer::Discard) => print(&Output::Block {
+    let write = |answer| match answer {
+        Answer::Context(context) => print(&ContextOutput::new(input.hook_event_name, context)),
+        Answer::Discard => print(&Output::Block {
             decision: "block",
             reason: "waystation: the model has read this message already.",
         }),
-        _ => Ok(()),
+    };
+    report(root, told, write).await
+}
+
+/// An interactive client shows its own dialog while this runs, and takes whichever answer comes first.
+/// A headless one denies the call if this prints nothing.
+async fn ask_permission(root: &DataRoot, input: Input) -> io::Result<()> {
+    let has_dialog = is_headless() != Some(true);
+    // A script's client must be denied at once, as it is without waystation.
+    let may_wait = is_worker() || (has_dialog && root.has_live_core());
+    let (true, Some(tool_input)) = (may_wait, &input.tool_input) else { return Ok(()) };
+
+    let mut tool_use = permission::tool_use(&input.tool_name, tool_input, input.cwd.as_deref());
+    tool_use.needs_own_dialog |= DIALOG_TOOLS.contains(&input.tool_name.as_str());
+    let asker = (input.session_id, hook_key());
+    let Some(decision) = permission::decide(root, asker, tool_use, has_dialog).await else {
+        return Ok(());
+    };
+    let hook_event_name = EventName::PermissionRequest;
+    print(&Output::Permission {
+        hook_specific_output: PermissionDecision { hook_event_name, decision },
+    })
+}
+
+/// Wakes a client that has no messaging socket. It runs this in the background whenever it turns idle.
+pub async fn wait(root: &DataRoot, input: &[u8]) -> io::Result<ExitCode> {
+    // A headless client would wait for this hook before it exits.
+    if Socket::from_environment().is_some() || is_headless() != Some(false) {
+        return Ok(ExitCode::SUCCESS);
     }
+    let input: Input = serde_json::from_slice(input)?;
+    let told = HookReport::bare(input.session_id, None, HookEvent::TurnEnded);
+    let write = |mail: String| io::Write::write_all(&mut io::stderr(), mail.as_bytes());
+    let has_mail = waiting::for_mail(root, told, write).await?;
+    Ok(if has_mail { ExitCode::from(WAKE) } else { ExitCode::SUCCESS })
 }
 
 /// Tells the bridge who makes the call that follows.
@@ -318,8 +276,8 @@ fn before_call(root: &DataRoot, input: &Input) -> io::Result<()> {
     let shell = input.cwd.as_ref().and_then(|cwd| dunce::canonicalize(cwd).ok());
     match callers::leave(root, tool_use, &Origin { is_subagent, shell, ..Origin::default() }) {
         // Without the file, the call would pass for the session's own and take its mail.
-        Err(error) if is_subagent => print(&Output::Permission {
-            hook_specific_output: Permission {
+        Err(error) if is_subagent => print(&Output::BeforeCall {
+            hook_specific_output: CallDecision {
                 hook_event_name: EventName::PreToolUse,
                 permission_decision: "deny",
                 permission_decision_reason: format!(
@@ -329,10 +287,6 @@ fn before_call(root: &DataRoot, input: &Input) -> io::Result<()> {
         }),
         left => left,
     }
-}
-
-fn print(output: &Output) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", to_json(output))
 }
 
 #[cfg(test)]

@@ -1,0 +1,32 @@
+//! Gemini CLI. Its hooks leave [`Notes`] that name its conversation. Nothing wakes it, so its mail comes
+//! with a prompt, after a tool or at the end of a turn.
+
+use waystation_protocol::ids::SessionId;
+
+use super::{notes::Notes, permissions::has_option};
+use crate::process::client_command_line;
+
+/// What the client calls itself in MCP.
+pub const CLIENT_NAME: &str = "gemini-cli-mcp-client";
+/// `gemini mcp list` connects under this name.
+pub const CHECKER_NAME: &str = "mcp-test-client";
+/// The tool that runs a subagent to its end.
+pub const SUBAGENT_TOOL: &str = "invoke_agent";
+
+#[derive(Clone)]
+pub struct Conversation {
+    pub id: SessionId,
+    /// A subagent is running. Its calls cannot be told from the session's, so all count as its.
+    pub has_subagents: bool,
+    pub is_headless: bool,
+}
+
+impl Conversation {
+    pub fn noted_in(notes: &Notes) -> Option<Self> {
+        Some(Self {
+            id: notes.conversation()?,
+            has_subagents: notes.has_subagents(),
+            is_headless: has_option(&client_command_line(), &["-p", "--prompt"]),
+        })
+    }
+}
