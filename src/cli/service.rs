@@ -126,6 +126,7 @@ async fn install(site: &Site, service: &Service, dry_run: bool) -> anyhow::Resul
     let steps = service.starting_steps()?;
     let mut journal = Journal::new(dry_run);
     root.check_port(&root.usable_config()?)?;
+    super::setup::keep_program_from_npm(site, &mut journal)?;
     let commands_from = |first: usize| {
         steps[first..].iter().map(|step| format!("\n    {}", step.line())).collect::<String>()
     };

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use strum::IntoEnumIterator;
-use waystation_protocol::to_json;
+use waystation_protocol::{release, to_json};
 
 use super::{
     journal::{Action, Journal},
@@ -62,12 +62,8 @@ enum Other {
 pub fn run(root: DataRoot, command: Setup, output: Output) -> anyhow::Result<ExitCode> {
     let mut site = Site::here(root)?;
     let mut journal = Journal::new(command.dry_run);
-    let is_from_npm = program::is_from_npm(&std::env::current_exe()?);
+    keep_program_from_npm(&site, &mut journal)?;
     match command.other {
-        None if is_from_npm => {
-            copy_program(&site, &mut journal)?;
-            set_up_clients(&site, command.client, command.yes, &mut journal)?;
-        }
         None => set_up_clients(&site, command.client, command.yes, &mut journal)?,
         Some(Other::CcConnect { project, sync_prompt, config }) => {
             site.syncs_prompt = sync_prompt;
@@ -97,6 +93,22 @@ pub fn install(root: DataRoot, dry_run: bool, output: Output) -> anyhow::Result<
         .status()
         .context("cannot run doctor")?;
     Ok(if doctor.success() { code } else { ExitCode::FAILURE })
+}
+
+/// Puts a program that npm runs in the lasting place that settings and services name.
+pub(super) fn keep_program_from_npm(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
+    if !program::is_from_npm(&std::env::current_exe()?) {
+        return Ok(());
+    }
+    // npx may run a copy that it has cached long ago, which could not open what a later release has stored.
+    if let Some(newer) = program::version_at(site.program()).filter(|it| *it > release()) {
+        bail!(
+            "{} is release {newer}, and this is the older {}. Run that one, or `npx waystation@latest`",
+            site.program(),
+            release()
+        );
+    }
+    copy_program(site, journal)
 }
 
 /// Copies this program to where `site` has it.

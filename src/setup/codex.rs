@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use actors::tools::CATALOGUE;
-use toml_edit::{Array, DocumentMut, Item};
+use toml_edit::{Array, DocumentMut, Item, TableLike};
 
 use super::{
     Added, Edit, Part, Placed, SERVER, Site, everyday_tools,
-    hooks::{self, Call, Command, Group, Hooks, WAITING_SECONDS},
+    hooks::{self, Call, Command, Found, Group, Hooks, Position, WAITING_SECONDS},
     json::{Dialect, Json},
     toml,
     user_file::UserFile,
@@ -88,18 +88,54 @@ pub fn parts() -> Vec<Placed> {
     vec![(dir.join(CONFIG_FILE), Part::CodexServer), (dir.join(HOOKS_FILE), Part::CodexHooks)]
 }
 
-/// The keys under which Codex notes that its user trusts our hooks. It finds them by their positions.
-fn trust_keys(site: &Site, folder: &Path) -> Vec<String> {
-    let path = dunce::canonicalize(folder).unwrap_or(folder.into()).join(HOOKS_FILE);
-    let text = UserFile::read(&path).unwrap_or_default().text();
-    let Ok(file) = Json::parse(&text, HOOKS.dialect) else { return Vec::new() };
-    let mut keys = Vec::new();
-    for event in HOOKS.events {
-        for hooks::Found { position: (group, hook), .. } in hooks::found(site, &file, event) {
-            keys.push(format!("{}:{}:{group}:{hook}", path.display(), event.to_snake_case()));
+/// Codex's file of hooks. Its config notes by their positions in it which of them its user trusts.
+struct HooksFile {
+    path: PathBuf,
+    json: Json,
+}
+
+impl HooksFile {
+    fn read(folder: &Path) -> Option<Self> {
+        let path = dunce::canonicalize(folder).unwrap_or(folder.into()).join(HOOKS_FILE);
+        let json = Json::parse(&UserFile::read(&path).ok()?.text(), HOOKS.dialect).ok()?;
+        Some(Self { path, json })
+    }
+
+    fn trust_key(&self, event: &str, (group, hook): Position) -> String {
+        format!("{}:{}:{group}:{hook}", self.path.display(), event.to_snake_case())
+    }
+
+    /// The keys of our hooks, for the events whose hooks `are_meant`.
+    fn our_keys(&self, site: &Site, are_meant: impl Fn(&str, &[Found]) -> bool) -> Vec<String> {
+        let mut keys = Vec::new();
+        for event in HOOKS.events {
+            let found = hooks::found(site, &self.json, event);
+            if are_meant(event, &found) {
+                keys.extend(found.iter().map(|hook| self.trust_key(event, hook.position)));
+            }
+        }
+        keys
+    }
+
+    /// Takes our hooks out of `trust`, and keeps each of the user's own trusted where it will be.
+    fn give_up_trust(&self, site: &Site, trust: &mut dyn TableLike) {
+        for event in HOOKS.events {
+            // Hooks move only towards the start, so each new position has been vacated by then.
+            for (from, to) in hooks::moves(site, &self.json, event) {
+                if to != Some(from)
+                    && let Some(entry) = trust.remove(&self.trust_key(event, from))
+                    && let Some(to) = to
+                {
+                    trust.insert(&self.trust_key(event, to), entry);
+                }
+            }
         }
     }
-    keys
+}
+
+fn trust_table(config: &mut DocumentMut) -> Option<&mut dyn TableLike> {
+    let hooks = config.as_table_mut().get_mut("hooks")?.as_table_like_mut()?;
+    hooks.get_mut("state")?.as_table_like_mut()
 }
 
 /// Whether our hooks are there, and the user has trusted them. Only the user can, in a dialog of Codex's.
@@ -112,7 +148,8 @@ pub fn runs_hooks(site: &Site, other_folder: Option<PathBuf>) -> bool {
         state
             .is_some_and(|state| state.get("trusted_hash").is_some() && is_on(state.get("enabled")))
     };
-    let keys = trust_keys(site, &folder);
+    let Some(file) = HooksFile::read(&folder) else { return false };
+    let keys = file.our_keys(site, |_, _| true);
     is_on(config.get("features").and_then(|features| features.get("hooks")))
         && !keys.is_empty()
         && keys.iter().all(is_trusted)
@@ -124,6 +161,12 @@ impl Edit for Server {
     fn add(&self, site: &Site, text: &str) -> anyhow::Result<Added> {
         let mut file = toml::parse(text)?;
         file.entry(UNLOAD_DELAY).or_insert(toml_edit::value(0));
+        // Codex will not run a hook that is about to change, so it must not pass for trusted.
+        if let (Some(trust), Some(hooks)) = (trust_table(&mut file), HooksFile::read(&folder())) {
+            for key in hooks.our_keys(site, |event, found| !group(site, event).is(found)) {
+                trust.remove(&key);
+            }
+        }
         let server = toml::table(toml::table(file.as_item_mut(), SERVERS)?, SERVER)?;
         toml::set(server, "command", &site.program)?;
         toml::set(server, "args", Array::from_iter(site.arguments(&[])))?;
@@ -185,15 +228,9 @@ impl Edit for Server {
         {
             file.remove(UNLOAD_DELAY);
         }
-        if let Some(hooks) = file.as_table_mut().get_mut("hooks")
-            && let Some(state) = hooks
-                .as_table_like_mut()
-                .and_then(|hooks| hooks.get_mut("state")?.as_table_like_mut())
-        {
-            for key in trust_keys(site, &folder()) {
-                state.remove(&key);
-            }
-            toml::prune(hooks, "state", original.get("hooks"))?;
+        if let (Some(trust), Some(hooks)) = (trust_table(&mut file), HooksFile::read(&folder())) {
+            hooks.give_up_trust(site, trust);
+            toml::prune(&mut file["hooks"], "state", original.get("hooks"))?;
             toml::prune(file.as_item_mut(), "hooks", Some(original.as_item()))?;
         }
         Ok(file.to_string())

@@ -16,6 +16,7 @@ use crate::root::variable;
 const BEGIN: &str =
     "# waystation-managed-patch: `waystation setup` rewrites the lines up to its end";
 const END: &str = "# /waystation-managed-patch";
+const DOCUMENT_END: &str = "...";
 /// An empty list, which cannot be appended to.
 const EMPTY: &str = "[]";
 
@@ -83,9 +84,19 @@ fn ours(text: &str) -> anyhow::Result<Option<Range<usize>>> {
     Ok(Some(begin..end + usize::from(text[end..].starts_with('\n'))))
 }
 
+/// Where the line starts that ends the YAML document, if there is one.
+fn document_end(text: &str) -> Option<usize> {
+    let is_end = |line: &&str| line.split('#').next().map(str::trim_end) == Some(DOCUMENT_END);
+    let before: usize =
+        text.split_inclusive('\n').take_while(|line| !is_end(line)).map(str::len).sum();
+    (before < text.len()).then_some(before)
+}
+
 /// The lines that say something.
 fn content(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter(|line| !matches!(line.split('#').next().map(str::trim), Some("" | "---")))
+    text.lines().filter(|line| {
+        !matches!(line.split('#').next().map(str::trim), Some("" | "---" | DOCUMENT_END))
+    })
 }
 
 fn without_empty_list(text: &str) -> String {
@@ -121,7 +132,7 @@ impl Edit for Patch {
             entries.iter().map(|entry| format!("{indent}- {}\n", to_json(entry))).collect();
         let block = format!("{BEGIN}\n{lines}{END}\n");
 
-        match ours(&text)? {
+        match ours(&text)?.or_else(|| document_end(&text).map(|at| at..at)) {
             Some(old) => text.replace_range(old, &block),
             None if text.is_empty() || text.ends_with('\n') => text += &block,
             None => text += &format!("\n{block}"),

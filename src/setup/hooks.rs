@@ -74,20 +74,33 @@ pub struct Group {
     pub hooks: Vec<Call>,
 }
 
+impl Group {
+    /// Whether the hooks in a file are these.
+    pub fn is(&self, found: &[Found]) -> bool {
+        found.iter().map(|it| it.call.essence()).eq(self.hooks.iter().map(Call::essence))
+    }
+}
+
+/// The number of a hook's group among the event's, and its own within the group.
+pub type Position = (usize, usize);
+
 /// One of our hooks in a file.
 pub struct Found {
     pub call: Call,
-    /// The number of its group among the event's, and its own within the group.
-    pub position: (usize, usize),
+    pub position: Position,
     group: CstNode,
     hook: CstNode,
+}
+
+fn hooks_of(group: &CstNode) -> Vec<CstNode> {
+    let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
+    hooks.map(|hooks| hooks.elements()).unwrap_or_default()
 }
 
 pub fn found(site: &Site, file: &Json, event: &str) -> Vec<Found> {
     let mut found = Vec::new();
     for (number, group) in file.items(&["hooks", event]).into_iter().enumerate() {
-        let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
-        for (within, hook) in hooks.into_iter().flat_map(|hooks| hooks.elements()).enumerate() {
+        for (within, hook) in hooks_of(&group).into_iter().enumerate() {
             if let Some(call) = json::read(&hook).filter(|call: &Call| call.is_ours(site)) {
                 found.push(Found { call, position: (number, within), group: group.clone(), hook });
             }
@@ -96,13 +109,45 @@ pub fn found(site: &Site, file: &Json, event: &str) -> Vec<Found> {
     found
 }
 
+/// How many hooks the group of `hook` has.
+fn count_beside(hook: &CstNode) -> usize {
+    hook.parent().map_or(0, |hooks| hooks.children_exclude_trivia_and_tokens().len())
+}
+
+fn is_whole_group(found: &[Found]) -> bool {
+    found
+        .iter()
+        .all(|it| it.position.0 == found[0].position.0 && count_beside(&it.hook) == found.len())
+}
+
+/// Where each hook for `event` is, and where it will be once ours are gone. Ours will be nowhere.
+pub fn moves(site: &Site, file: &Json, event: &str) -> Vec<(Position, Option<Position>)> {
+    let ours: Vec<_> = found(site, file, event).iter().map(|found| found.position).collect();
+    let mut moves = Vec::new();
+    let mut kept_groups = 0;
+    for (number, group) in file.items(&["hooks", event]).iter().enumerate() {
+        let count = hooks_of(group).len();
+        let mut kept = 0;
+        for within in 0..count {
+            if ours.contains(&(number, within)) {
+                moves.push(((number, within), None));
+            } else {
+                moves.push(((number, within), Some((kept_groups, kept))));
+                kept += 1;
+            }
+        }
+        if kept > 0 || count == 0 {
+            kept_groups += 1;
+        }
+    }
+    moves
+}
+
 /// Removes our hooks for `event`, and returns whether there were any.
 fn take_out(site: &Site, file: &Json, event: &str) -> bool {
     let found = found(site, file, event);
     for Found { group, hook, .. } in &found {
-        let is_alone = hook
-            .parent()
-            .is_some_and(|hooks| hooks.children_exclude_trivia_and_tokens().len() == 1);
+        let is_alone = count_beside(hook) == 1;
         let unwanted = if is_alone { group } else { hook };
         unwanted.clone().remove();
     }
@@ -121,9 +166,16 @@ impl Edit for Hooks {
         for &event in self.events {
             let group = (self.group)(site, event);
             let found = found(site, &file, event);
-            if !found.iter().map(|it| it.call.essence()).eq(group.hooks.iter().map(Call::essence)) {
-                take_out(site, &file, event);
-                file.push(&["hooks", event], &group)?;
+            if group.is(&found) {
+                continue;
+            }
+            match found.first() {
+                // Codex knows by their positions which hooks its user trusts, so the others keep theirs.
+                Some(first) if is_whole_group(&found) => json::replace(&first.group, &group)?,
+                _ => {
+                    take_out(site, &file, event);
+                    file.push(&["hooks", event], &group)?;
+                }
             }
         }
         file.added()

@@ -183,6 +183,13 @@ impl fmt::Display for Json {
     }
 }
 
+/// Puts `value` in the place of the object `node`.
+pub fn replace(node: &CstNode, value: &impl Serialize) -> anyhow::Result<()> {
+    let object = node.as_object().context("it is no object")?;
+    object.replace_with(input(&serde_json::to_value(value)?));
+    Ok(())
+}
+
 pub fn read<T: DeserializeOwned>(node: &CstNode) -> Option<T> {
     serde_json::from_value(node.to_serde_value()?).ok()
 }

@@ -23,6 +23,12 @@ pub fn is_from_npm(program: &Path) -> bool {
     program.components().any(|folder| folder.as_os_str() == "node_modules")
 }
 
+/// The release of the program at `path`, if there is one that says.
+pub fn version_at(path: &str) -> Option<semver::Version> {
+    let output = std::process::Command::new(path).arg("--version").output().ok()?;
+    String::from_utf8_lossy(&output.stdout).split_whitespace().find_map(|word| word.parse().ok())
+}
+
 /// Copies the running program to where `site` has it. Sessions that run the file before it go on.
 pub fn install(site: &Site) -> anyhow::Result<()> {
     let running = std::env::current_exe()?;

@@ -316,6 +316,7 @@ fn dshs_patch_gets_our_entry_however_it_is_written() {
         ("# mine\n[]\n", "\n- {\"insert\""),
         ("\u{feff}---\r\n[] # none yet\r\n", "\r\n- {\"insert\""),
         ("  - id: hmr\n    disabled: true", "\n  - {\"insert\""),
+        ("- id: hmr\n...\n", "managed-patch\n...\n"),
     ] {
         let station = station();
         station.write(PATCH, mine);
@@ -337,20 +338,28 @@ fn dshs_patch_gets_our_entry_however_it_is_written() {
 }
 
 #[test]
-fn codexs_trust_in_our_hooks_goes_with_them() {
+fn codexs_trust_in_our_hooks_goes_with_them_and_the_users_own_keep_theirs() {
     let station = station();
     station.write(
         ".codex/hooks.json",
         r#"{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say"}]}]}}"#,
     );
     assert!(exits(&station, 0, "setup --client codex").contains("whether you trust"));
-    let trust = |group: u8| {
+    let trust = |group: u8, hash: &str| {
         let key = format!("{}/.codex/hooks.json:stop:{group}:0", station.home().display());
-        format!("\n[hooks.state.{}]\ntrusted_hash = \"sha256:0\"\n", json!(key))
+        format!("\n[hooks.state.{}]\ntrusted_hash = \"{hash}\"\n", json!(key))
     };
-    station.write(CODEX, station.read(CODEX) + &trust(0) + &trust(1));
+    let mut hooks = station.json(".codex/hooks.json");
+    let later = json!({"hooks": [{"type": "command", "command": "guard"}]});
+    hooks["hooks"]["Stop"].as_array_mut().unwrap().push(later);
+    station.write(".codex/hooks.json", hooks.to_string());
+    station.write(
+        CODEX,
+        station.read(CODEX) + &trust(0, "say") + &trust(1, "ours") + &trust(2, "guard"),
+    );
+
     exits(&station, 0, "uninstall");
-    assert_eq!(station.read(CODEX).trim(), trust(0).trim());
+    assert_eq!(station.read(CODEX).trim(), (trust(0, "say") + &trust(1, "guard")).trim());
 }
 
 #[test]
