@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
 };
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use waystation_protocol::{
     ask::Ask,
     dispatch::Trust,
-    ids::{CollabId, SeatId, SessionId, StationId},
+    ids::{CollabId, Nonce, SeatId, SessionId, StationId},
     time::Timestamp,
 };
 use waystation_rules::{
@@ -80,6 +80,12 @@ pub struct Directory {
     pub interests: ArcSwap<PeerInterests>,
     /// The open asks of this station and of the paired ones, oldest first. Written by their actor.
     pub asks: ArcSwap<Vec<Arc<Ask>>>,
+    /// Changes whenever the memory does. Written by the actor that keeps that in step, as is the next.
+    pub memory_version: ArcSwapOption<Nonce>,
+    /// A paired station has yet to fetch something of the memory.
+    pub is_memory_owed: AtomicBool,
+    /// Written by the actor that runs the embedding model.
+    pub model: ArcSwap<ModelState>,
     /// Written by discovery.
     pub discovery_port: ArcSwap<Port>,
     /// Written by the parent of the peers.
@@ -141,4 +147,14 @@ impl Port {
     pub fn number(&self) -> u16 {
         if let Self::Open(port) = self { *port } else { 0 }
     }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub enum ModelState {
+    /// It is not loaded, or not yet.
+    #[default]
+    Cold,
+    Warm,
+    /// Why it cannot be used.
+    Failed(String),
 }

@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     ask::Ask,
-    config::{Config, ConfigError, Launcher},
+    config::{Config, ConfigError, Launcher, ModelName},
     dispatch::{SpawnRequest, WorkerSite},
     git::{Commit, GroupRefs, PackInfo},
     ids::{CollabId, KeyFileId, ReportId, SessionId, StationId},
@@ -36,7 +36,10 @@ use waystation_rules::dispatch::{BranchStart, LandingOutcome};
 use waystation_sqlite::{DbFile, Durability, OpenDb, OpenError};
 use waystation_store::archive::Archive;
 
-use crate::{net::Network, runtime::Clock};
+use crate::{
+    net::{Channel, Io, Network},
+    runtime::Clock,
+};
 
 /// Everything outside the process. The simulator brings its own.
 pub struct Env {
@@ -270,10 +273,25 @@ pub trait Processes: Send + Sync {
     fn notify(&self, command: Vec<String>, ask: Arc<Ask>) -> BoxFuture<'static, ()>;
 }
 
-/// The memory's store, and the reports of hooks that wait for it.
+/// The helper process that runs an embedding model. It ends when this is dropped.
+pub struct ModelProcess {
+    pub(crate) channel: Channel,
+    _child: Box<dyn Send + Sync>,
+}
+
+impl ModelProcess {
+    /// `pipes` are its input and output, and dropping `child` kills it.
+    pub fn new(pipes: impl Io + 'static, child: impl Send + Sync + 'static) -> Self {
+        Self { channel: Channel::new(Box::new(pipes)), _child: Box::new(child) }
+    }
+}
+
+/// The memory's store, its embedding model, and the reports of hooks that wait for it.
 pub trait MemoryFiles: Send + Sync {
     /// The memory's store in `dir`, which is created if need be.
     fn open_memory(&self, dir: &Path) -> Result<OpenDb, OpenError>;
+
+    fn start_model(&self, model: &ModelName) -> io::Result<ModelProcess>;
 
     /// The reports of hooks that the memory has yet to store, oldest first.
     fn missed_hooks(&self) -> Vec<HookReport>;

@@ -1,6 +1,6 @@
 //! The top of the core's tree: start order, graceful stop, and when to exit unasked.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use waystation_protocol::{
     admin::{ClientRow, CoreHealth},
@@ -20,7 +20,7 @@ use crate::{
     gateway::Gateway,
     hub::Hub,
     janitor::Janitor,
-    memory::Memory,
+    memory::{Embedder, Memory, Syncer},
     messages::{GatewayMsg, StoreMsg, SupervisorMsg},
     mirror::Mirror,
     net::Channel,
@@ -155,6 +155,8 @@ impl Actor for Supervisor {
         launch::<Mirror>(cx, &hub.mirror, &hub).await?;
         launch::<StatusFiles>(cx, &hub.status_files, &hub).await?;
         launch::<Memory>(cx, &hub.memory, &hub).await?;
+        launch::<Syncer>(cx, &hub.sync, &hub).await?;
+        launch::<Embedder>(cx, &hub.model, &hub).await?;
         launch::<Asks>(cx, &hub.asks, &hub).await?;
         launch::<Janitor>(cx, &hub.janitor, &hub).await?;
         launch::<Gateway>(cx, &hub.gateway, &hub).await?;
@@ -263,6 +265,11 @@ impl Supervisor {
             format!("a collab awaits its next manager, for {} at most", spoken(MAIL_LINGER))
         } else if has_own_asks && !self.hub.directory.paired().is_empty() && may_wait_for_mail {
             format!("a paired station may answer an ask, for {} at most", spoken(MAIL_LINGER))
+        } else if self.hub.directory.is_memory_owed.load(Ordering::Relaxed) && may_wait_for_mail {
+            format!(
+                "a paired station lacks part of the memory, for {} at most",
+                spoken(MAIL_LINGER)
+            )
         } else if cx.is_armed(&Timer::ConsoleLinger) {
             "its asks are being watched".into()
         } else if sessions.values().any(|session| session.kind == SessionKind::Client) {

@@ -5,6 +5,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
+use waystation_protocol::config::ModelName;
 
 use actors::files::blobs;
 use anyhow::Context;
@@ -78,6 +79,8 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         root.viewer_file(),
         root.viewer_key_file(),
     ]);
+    let models = listed(&root.dir.join(ModelName::FOLDER));
+    files.extend(models.flat_map(|model| waystation_model::FILES.map(|file| model.join(file))));
     files.extend(workers::worktree::record::files(root));
     files.extend(workers::workplace::locks(root));
 

@@ -16,7 +16,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::{
     FileState, check_owner,
-    disk::{read_if_there, read_limited, replace, typed_text},
+    disk::{read_if_there, read_limited, replace, replace_synced, typed_text},
 };
 
 use crate::core_file::CoreFile;
@@ -76,6 +76,18 @@ impl DataRoot {
         // allow what they forbid.
         let bytes = if path.is_symlink() { fs::read(&path) } else { read_if_there(&path) };
         Config::parse(&bytes?, &host_name)
+    }
+
+    /// Replaces the config file by what `edit` makes of it.
+    pub fn write_config(
+        &self,
+        edit: impl FnOnce(&[u8]) -> Result<String, ConfigError>,
+    ) -> Result<(), String> {
+        // A file that is a link into someone's dotfiles stays one.
+        let path = fs::canonicalize(self.config_file()).unwrap_or_else(|_| self.config_file());
+        let edited = read_if_there(&path).map_err(ConfigError::from).and_then(|bytes| edit(&bytes));
+        replace_synced(&path, edited.map_err(|error| error.to_string())?.as_bytes())
+            .map_err(|error| format!("config.json cannot be written: {error}"))
     }
 
     /// Like `read_config`, with an error that says where the file is.

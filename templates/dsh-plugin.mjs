@@ -117,7 +117,7 @@ export async function apply(ctx, { command }) {
   const sessions = new Map();
   /** @type {WeakMap<Agent["session"], "compacted" | "current">} A session that is missing has had no block yet. */
   const blocks = new WeakMap();
-  /** @type {WeakMap<Agent, string[]>} The tools that an agent has used since its last step. */
+  /** @type {WeakMap<Agent, {tool: string, line: string}[]>} The tools that an agent has used since its last step. */
   const usedTools = new WeakMap();
   /** @type {WeakMap<Agent, Promise<unknown>>} The last hook of each agent. The next one waits for it. */
   const lastHooks = new WeakMap();
@@ -206,8 +206,10 @@ export async function apply(ctx, { command }) {
     const agent = ctx.agents.get(session.id);
     if (type === "sandbox/mode" && agent) void hook(agent, agent.status === "idle" ? "idle" : "busy");
   });
-  ctx.on("tools/result", ({ agent, name: tool }) => {
-    if (agent) usedTools.set(agent, [...(usedTools.get(agent) ?? []), tool]);
+  ctx.on("tools/result", ({ agent, name: tool, arguments: input }) => {
+    const isShell = /^(bash|pwsh)$/.test(tool) && input instanceof Object && "command" in input;
+    const line = isShell ? String(input.command) : "";
+    if (agent) usedTools.set(agent, [...(usedTools.get(agent) ?? []), { tool, line }]);
   });
 
   ctx.on("agent/pre-step", async ({ agent, messages, signal }, next) => {
@@ -222,7 +224,9 @@ export async function apply(ctx, { command }) {
     if (block !== "current") answers.push(await hook(agent, block ?? "start"));
     const typed = messages.filter(({ source }) => source.kind === "user").flatMap(({ content }) => content);
     const prompt = typed.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
-    answers.push(await hook(agent, prompt ? "prompt" : "step", { prompt, tools: usedTools.get(agent) }));
+    const used = usedTools.get(agent) ?? [];
+    const done = { tools: used.map(({ tool }) => tool), command: used.map(({ line }) => line).join("\n").trim() };
+    answers.push(await hook(agent, prompt ? "prompt" : "step", { prompt, ...done }));
     usedTools.delete(agent);
 
     const ours = answers.flatMap(messagesOf);

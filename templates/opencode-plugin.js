@@ -14,12 +14,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /**
  * @typedef {import("@opencode-ai/plugin").PluginInput["client"]} Client
- * @typedef {{text?: string, notice?: string, behavior?: "allow" | "deny"}} HookAnswer
+ * @typedef {{text?: string, notice?: string, discard?: boolean, behavior?: "allow" | "deny"}} HookAnswer
  * @typedef {{token: string, session: string, text: string}} Push
  */
 
 /** The prompt of the built-in launcher. */
 const WORKER_PROMPT = "waystation-worker";
+/** Takes the place of a push that the model has meanwhile found in its inbox. */
+const ALREADY_READ = "waystation: the mail that started this turn has been read already. Nothing is left to do.";
 
 /** How often held mail looks whether its session's turn has ended. */
 const IDLE_POLL_MS = 200;
@@ -219,7 +221,9 @@ export const Waystation = async ({ client, directory }) => {
       if (prompt === WORKER_PROMPT && process.env.WAYSTATION_ROLE === "worker") await serveAsWorker();
       mail.starting.set(sessionID, Date.now());
       if (!blocks.has(sessionID)) await renewBlock(sessionID, "start");
-      const { text } = await hook(sessionID, "prompt", { prompt });
+      const { text, discard } = await hook(sessionID, "prompt", { prompt });
+      // The turn cannot be called off any more.
+      if (discard) for (const part of parts) if (part.type === "text") part.text = ALREADY_READ;
       // A reply that has begun while the hook ran must not come after this message in the history.
       message.time.created = Date.now();
       // Parts are ordered by their ids.
@@ -240,17 +244,18 @@ export const Waystation = async ({ client, directory }) => {
       Object.assign(args, { _session: session, _subagent: session !== sessionID });
     },
 
-    "tool.execute.after": async ({ tool, sessionID }, result) => {
+    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
       // An MCP tool's result has `content` in place of `output`. A subagent that has failed has no result.
       const content = result && "content" in result && Array.isArray(result.content) ? result.content : undefined;
       if (!content && typeof result?.output !== "string") return;
       const pushed = mail.take(sessionID);
-      const answer = await hook(sessionID, pushed ? "prompt" : "step", { prompt: pushed, tools: [tool] });
-      const text = [pushed, answer.text].filter(Boolean).join("\n");
+      const command = tool === "bash" ? args.command : undefined;
+      const answer = await hook(sessionID, pushed ? "prompt" : "step", { prompt: pushed, tools: [tool], command });
+      const text = [!answer.discard && pushed, answer.text].filter(Boolean).join("\n");
       // Of a long MCP result, only the start is kept.
       if (text && content) content.unshift({ type: "text", text });
       else if (text) result.output += `\n\n${text}`;
-        },
+    },
 
     event: async ({ event }) => {
       // The package's types lack the events about permissions and questions.

@@ -182,7 +182,9 @@ pub async fn change_memory(
         }
         MemoryCommand::Import { workspace: None, .. } => (Verb::Imported, "--global".into()),
         MemoryCommand::Move(key) => (Verb::Imported, format!("{workspace} → {key}")),
-        MemoryCommand::Prepare => return Ok(written),
+        MemoryCommand::Sync(_) | MemoryCommand::Reindex | MemoryCommand::Prepare => {
+            return Ok(written);
+        }
     };
     let action = Action::new(hub.time().now(), &here(hub, interface), verb, &object);
     orders::record(hub, CallId(hub.new_uuid()), action).await;

@@ -182,6 +182,8 @@ impl Collabs {
             | PeerQuery::Pair { .. }
             | PeerQuery::Workplaces {}
             | PeerQuery::Ask(_)
+            | PeerQuery::Workspaces {}
+            | PeerQuery::Records(_)
             | PeerQuery::Order(_) => false,
             PeerQuery::TakeoverVote(id) => summary.id == *id,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
@@ -209,6 +211,8 @@ impl Collabs {
                 PeerQuery::Pair { .. }
                 | PeerQuery::Workplaces {}
                 | PeerQuery::Ask(_)
+                | PeerQuery::Workspaces {}
+                | PeerQuery::Records(_)
                 | PeerQuery::Order(_) => None,
                 PeerQuery::TakeoverVote(_) => Some(Response::Vote(Vote::NoSeat)),
                 PeerQuery::Find(_) | PeerQuery::Knock(..) => Some(Response::Found(found)),

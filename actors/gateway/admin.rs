@@ -34,6 +34,9 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
                 .await
                 .map(AdminAnswer::Written);
         }
+        Admin::Nearest { project, text } => {
+            return crate::memory::nearest_ids(hub, &project, text).await.map(AdminAnswer::Nearest);
+        }
         Admin::Console { known } => return Ok(AdminAnswer::Console(asks::console(hub, &known))),
         Admin::RefreshAsks => return asks::refresh(hub).await.map(|()| AdminAnswer::Done),
         Admin::Order { station, interface, order } => {

@@ -51,7 +51,9 @@ pub async fn answer(hub: &Hub, report: HookReport) -> Result<Answered, Gone> {
         }
     }
 
-    let known = if is_subagent || report.declines_mail { None } else { known };
+    // The client may never run the command, and then drops what its hook has said.
+    let is_early = matches!(report.event, HookEvent::BeforeCommand { .. });
+    let known = if is_subagent || is_early || report.declines_mail { None } else { known };
     if let Some(session) = &known {
         preface += &brief(hub, session, &report, memory_call.is_some()).await;
     }

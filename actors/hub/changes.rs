@@ -2,7 +2,8 @@
 
 use super::Hub;
 use crate::messages::{
-    AsksMsg, CollabsMsg, FilesMsg, MemoryMsg, Outdated, PeersMsg, SessionsMsg, SupervisorMsg,
+    AsksMsg, CollabsMsg, FilesMsg, MemoryMsg, ModelMsg, Outdated, PeersMsg, SessionsMsg,
+    SupervisorMsg, SyncMsg,
 };
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,8 @@ impl Hub {
                 self.peers.tell(PeersMsg::Changed);
                 self.collabs.tell(CollabsMsg::WorldChanged);
                 self.janitor.tell(Outdated);
+                self.sync.tell(SyncMsg::Outdated);
+                self.model.tell(ModelMsg::Outdated);
             }
             Changed::Sessions => {
                 self.peers.tell(PeersMsg::Changed);
@@ -40,6 +43,7 @@ impl Hub {
                 self.supervisor.tell(SupervisorMsg::Reconsider);
             }
             Changed::Stations => {
+                self.sync.tell(SyncMsg::Outdated);
                 self.collabs.tell(CollabsMsg::WorldChanged);
                 self.asks.tell(AsksMsg::Outdated);
             }

@@ -23,7 +23,7 @@ use waystation_sqlite::Durability;
 use super::hooks;
 use crate::{
     hub::Hub,
-    messages::{CollabsMsg, MemoryMsg},
+    messages::{CollabsMsg, MemoryMsg, ModelMsg},
 };
 
 pub(crate) async fn run(
@@ -89,6 +89,20 @@ pub(crate) async fn run(
             joined
                 .map(|()| Written::default())
                 .map_err(|problem| Code::InvalidArgument.because(problem))
+        }
+        MemoryCommand::Sync(is_synced) => {
+            let here = project.workspace.clone();
+            let mark = move |db: &Db| {
+                db.transact(Durability::Synced, || db.keep_home(db.settle(&here)?, !is_synced))
+            };
+            hub.with_memory(&project, mark).await.map(|()| Written::default())
+        }
+        MemoryCommand::Reindex => {
+            hub.with_memory(&project, |db| db.transact(Durability::Lazy, || db.drop_vectors()))
+                .await?;
+            hub.model.tell(ModelMsg::Reset);
+            hub.model.tell(ModelMsg::Pending(hub.memory_dir(&project)));
+            Ok(Written::default())
         }
         MemoryCommand::Prepare => {
             let here = project.workspace.clone();

@@ -72,7 +72,7 @@ impl Memory {
 
 /// Takes those of `records` that were shared out of the logs. For the ones that this station shared, it
 /// also signs notices that make other stations erase them.
-async fn erase_in_logs(hub: &Hub, records: &[Raw]) -> Result<(), Failure> {
+pub(super) async fn erase_in_logs(hub: &Hub, records: &[Raw]) -> Result<(), Failure> {
     let shared = records.iter().filter_map(|Raw { record, .. }| {
         Some((record.shared.as_ref()?.author.seat.station, record.id.clone()))
     });

@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
+use futures_util::future::join;
 use waystation_memory::{
     block,
     db::Db,
     hooks::{HookCall, Noted, Offer},
+    meaning::Nearest,
 };
 use waystation_protocol::{
     error::Failure,
     ids::SessionId,
     ipc::{Carries, HookEvent, HookReport},
-    session::DispatchRole,
+    session::{DispatchRole, Interactivity},
     workspace::Project,
 };
 use waystation_store::messages;
 
-use super::{CONTRACT, surroundings};
+use super::{CONTRACT, meaning, surroundings, syncing};
 use crate::{hub::Hub, messages::MemoryMsg, runtime::Mailbox, session::of_hook};
 
 /// Gives the memory the reports that hooks have saved in files. A report is removed only once it is
@@ -47,6 +49,9 @@ const MATCHED_LETTERS: usize = 3;
 /// How long a hook waits for a memory that is busy, as during an import. The hook itself gives up after
 /// a second, and must get its mail before that.
 const MEMORY_PATIENCE: Duration = Duration::from_millis(700);
+/// How much of that may go to other stations and to the model.
+const HELP_PATIENCE: Duration = Duration::from_millis(400);
+const _: () = assert!(HELP_PATIENCE.as_millis() + 200 < MEMORY_PATIENCE.as_millis());
 
 /// Tells the memory of `report`, and asks it for up to `room` characters.
 pub async fn remember(
@@ -100,8 +105,7 @@ pub fn call_of(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Opt
     ) {
         hub.reload_config();
     }
-    let has_nothing_to_note = report.event == HookEvent::TurnEnded && !report.is_vital();
-    if has_nothing_to_note || !hub.config().memory.enabled {
+    if !hub.config().memory.enabled {
         return None;
     }
 
@@ -129,14 +133,16 @@ async fn answer(
     room: usize,
 ) -> Option<PendingOffer> {
     match call.event() {
-        // Context at the end of a turn would prolong it.
-        HookEvent::TurnEnded => return None,
+        HookEvent::TurnEnded if !may_prolong_turn(hub, &call) => return None,
         _ if call.carries == Carries::Nothing => return None,
         HookEvent::Prompt { pushed, .. } if !pushed.is_empty() => {
             let ids: Vec<_> = pushed.iter().rev().take(MATCHED_LETTERS).copied().collect();
             call.mail = hub.read(move |tx| messages::texts(tx, &ids)).await.unwrap_or_default();
         }
         _ => {}
+    }
+    if let Ok(noted) = &noted {
+        call.nearest = prepare(hub, &call, noted).await;
     }
     match offer(hub, &call, noted, room).await {
         Ok(offer) => Some(offer),
@@ -146,6 +152,25 @@ async fn answer(
         }
         Err(_) => None,
     }
+}
+
+/// A script takes a headless client's last words as its result, and a worker's result is its state.
+fn may_prolong_turn(hub: &Hub, call: &HookCall) -> bool {
+    hub.directory.sessions.get(call.session()).is_some_and(|listed| {
+        listed.profile.interactivity != Interactivity::Headless
+            && !matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
+    })
+}
+
+/// Before a turn, waits briefly for what the paired stations have, and for the records that are nearest
+/// to the prompt.
+async fn prepare(hub: &Hub, call: &HookCall, noted: &Noted) -> Option<Nearest> {
+    if !call.empties_context() && !matches!(call.event(), HookEvent::Prompt { .. }) {
+        return None;
+    }
+    let catching_up = hub.time().within(HELP_PATIENCE, syncing::catch_up(hub));
+    let finding = meaning::if_warm(hub, call.project(), noted);
+    join(catching_up, hub.time().within(HELP_PATIENCE, finding)).await.1.flatten()
 }
 
 async fn offer(

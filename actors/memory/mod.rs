@@ -5,9 +5,12 @@
 pub mod commands;
 mod erasing;
 mod hooks;
+mod meaning;
+mod model;
 mod sharing;
 pub mod status;
 mod surroundings;
+mod syncing;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +20,7 @@ use std::{
 };
 
 use waystation_memory::{
-    db::{self, Db},
+    db::{self, Db, News},
     erase,
     hooks::Audience,
     write::{Batch, Confirmation, Writer},
@@ -36,11 +39,14 @@ use waystation_store::erasures;
 
 use crate::{
     hub::Hub,
-    messages::{AsksMsg, CollabsMsg, MemoryMsg},
+    messages::{AsksMsg, CollabsMsg, MemoryMsg, ModelMsg, SyncMsg},
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
 pub use hooks::replay_missed_hooks;
 pub(crate) use hooks::{PendingOffer, call_of, remember};
+pub(crate) use meaning::{nearest_ids, search};
+pub(crate) use model::Embedder;
+pub(crate) use syncing::Syncer;
 
 /// Opens each block, and tells the model how to use the memory.
 pub const CONTRACT: &str = include_str!("../../templates/memory-contract.md");
@@ -189,6 +195,8 @@ impl Memory {
         self.open.insert(dir.into(), db);
         self.followed = None;
         self.hub.asks.tell(AsksMsg::MemoryChanged(dir.into()));
+        // The last actor may have died after a commit, but before it told anyone.
+        self.announce(dir, News::Workspaces);
         Ok(())
     }
 
@@ -207,8 +215,18 @@ impl Memory {
             (output, db)
         };
         let (output, db) = off_thread(&self.hub, run).await?;
+        if let Some(news) = db.take_news() {
+            self.announce(dir, news);
+        }
         self.open.insert(dir.into(), db);
         output.map_err(|error| unusable(dir, error))
+    }
+
+    fn announce(&self, dir: &Path, news: News) {
+        if dir == self.hub.synced_dir() {
+            self.hub.sync.tell(SyncMsg::Changed(news));
+        }
+        self.hub.model.tell(ModelMsg::Pending(dir.into()));
     }
 
     async fn in_each(

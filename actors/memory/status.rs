@@ -7,13 +7,14 @@ use waystation_memory::{
     status::{Contents, LegacyDir, legacy_dirs},
 };
 use waystation_protocol::{
+    config::ModelName,
     error::Failure,
     ids::SessionId,
     workspace::{Project, WorkspaceKey},
 };
 
 use super::{CONTRACT, surroundings};
-use crate::hub::Hub;
+use crate::{directory::ModelState, hub::Hub};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +25,31 @@ pub struct Report {
     workspace: String,
     #[serde(flatten)]
     contents: Option<Contents>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<Model>,
     legacy_dirs: Vec<LegacyDir>,
     config_errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Model {
+    name: ModelName,
+    /// How many records can be found only by their words so far.
+    pending: u32,
+    /// Why it cannot be used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<String>,
+}
+
+async fn model(hub: &Hub, project: &Project) -> Result<Option<Model>, Failure> {
+    let Some(name) = hub.config().memory.model_in_use().cloned() else { return Ok(None) };
+    let counted = name.clone();
+    let pending = hub.with_memory(project, move |db| db.count_without_vector(&counted)).await?;
+    let problem = match &**hub.directory.model.load() {
+        ModelState::Failed(cause) => Some(cause.clone()),
+        ModelState::Cold | ModelState::Warm => None,
+    };
+    Ok(Some(Model { name, pending, problem }))
 }
 
 pub(crate) async fn report(
@@ -57,6 +81,7 @@ pub(crate) async fn report(
     let contents =
         if config.memory.enabled { Some(hub.with_memory(&project, read).await?) } else { None };
 
+    let model = model(hub, &project).await?;
     let here = hub.env.locations.clone();
     let settings = config.memory.clone();
     let in_use = dir.clone();
@@ -70,6 +95,7 @@ pub(crate) async fn report(
         workspace_key,
         workspace,
         contents,
+        model,
         legacy_dirs: super::off_thread(hub, count).await?,
         config_errors: config
             .memory_problems()

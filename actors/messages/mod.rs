@@ -23,7 +23,7 @@ pub use discovery::{DiscoveryMsg, ProbeAnswer, ProbeAnswers};
 pub use files::FilesMsg;
 pub use gateway::{ConnectionId, ConnectionMsg, GatewayMsg};
 pub use inbox::{InboxEntry, InboxPage, InboxQuery, SearchResult};
-pub use memory::MemoryMsg;
+pub use memory::{MemoryMsg, ModelMsg, SyncMsg};
 pub use peers::{HostEdit, KeyFinding, OwnKeyEvidence, PeersMsg};
 pub use sessions::{
     AnswerReply, AttachOutcome, Client, HookReply, HookVisit, MailLease, NoticeFilter, PageReply,

@@ -42,7 +42,7 @@ pub struct Channel(Framed<Box<dyn Io>, LengthDelimitedCodec>);
 
 impl Channel {
     /// For a connection that needs no proof.
-    pub(crate) fn new(io: Box<dyn Io>) -> Self {
+    pub fn new(io: Box<dyn Io>) -> Self {
         let mut framing = LengthDelimitedCodec::builder();
         Self(framing.max_frame_length(MAX_FRAME_BYTES).new_framed(io))
     }

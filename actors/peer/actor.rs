@@ -464,6 +464,11 @@ impl Peer {
             run: Some(self.hub.run),
             key_file: self.hub.env.locations.key_file,
             asks: self.own_asks(),
+            memory: if config.memory.is_synced() && directory.is_paired(self.station) {
+                directory.memory_version.load().as_deref().copied()
+            } else {
+                None
+            },
             paired: if directory.is_paired(self.station) {
                 Some(pairing::for_paired(&self.hub))
             } else {
@@ -535,6 +540,7 @@ impl Peer {
                 self.info.sessions.clone_from(&about.sessions);
                 about.asks.truncate(ask::MAX_OPEN);
                 self.info.asks = Some(about.asks.clone());
+                self.info.memory = about.memory;
                 hub.peers.tell(PeersMsg::Learned(from, about.clone(), ip));
                 for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
                     reply.send(Some(about.clone()));

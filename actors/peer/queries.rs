@@ -9,7 +9,7 @@ use waystation_protocol::{
 
 use super::actor::Peer;
 use crate::{
-    messages::{AsksMsg, CollabsMsg, PeersMsg, QuerySource},
+    messages::{AsksMsg, CollabsMsg, PeersMsg, QuerySource, SyncMsg},
     runtime::{Cx, Reply},
     session,
 };
@@ -67,6 +67,9 @@ impl Peer {
                 });
             }
             PeerQuery::Ask(_) | PeerQuery::Order(_) => hub.asks.tell(AsksMsg::Query(source, query)),
+            PeerQuery::Workspaces {} | PeerQuery::Records(_) => {
+                hub.sync.tell(SyncMsg::Query(source, query))
+            }
             query => hub.collabs.tell(CollabsMsg::Query(source, query)),
         }
     }

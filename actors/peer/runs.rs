@@ -181,6 +181,7 @@ mod tests {
         /// Returns the runs that this shows to be copies.
         fn hears(&mut self, run: u8, host: u8, answers: u32) -> Vec<u8> {
             let about = About {
+                memory: None,
                 asks: Vec::new(),
                 paired: None,
 

@@ -29,6 +29,8 @@ pub enum Bug {
     NoForwarding,
     /// Shared records stay in their logs, and never reach the memory.
     NoCopying,
+    /// A paired station's erasures are fetched and ignored.
+    IgnoreErasures,
 }
 
 /// Sends one actor a message that has no effect.

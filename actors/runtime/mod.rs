@@ -58,6 +58,8 @@ pub enum Kind {
     Mirror,
     Badges,
     Memory,
+    Sync,
+    Model,
     Asks,
     Janitor,
     Gateway,

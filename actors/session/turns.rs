@@ -35,7 +35,10 @@ impl SessionActor {
             HookEvent::TurnEnded | HookEvent::Prompt { .. } | HookEvent::ToolUsed => {
                 cx.disarm(&Timer::TurnOver);
             }
-            HookEvent::Start { .. } | HookEvent::Compacted | HookEvent::Subagent { .. } => {}
+            HookEvent::Start { .. }
+            | HookEvent::Compacted
+            | HookEvent::Subagent { .. }
+            | HookEvent::BeforeCommand { .. } => {}
         }
     }
 

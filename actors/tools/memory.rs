@@ -137,7 +137,7 @@ pub struct Recalled {
     #[serde(skip_serializing_if = "is_false")]
     more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
+    note: Option<String>,
 }
 
 impl Tool for Recall {
@@ -167,22 +167,28 @@ impl Tool for Recall {
                 .because(format!("query may have {MAX_QUERY_CHARS} characters at most.")));
         }
 
+        let searched = memory::search(&cx.hub, &project, &recall).await?;
+        let by_meaning = matches!(searched, Some((_, Some(_))));
         let own = project.clone();
         let session = cx.session.clone();
         let now = cx.hub.time().now();
         let search = move |db: &Db| {
             let place = db.visit(&own.workspace)?;
-            let (found, total) = db.view(|| recall.run(db, place))?;
+            let (found, total) = db.view(|| match searched.clone() {
+                Some((shortlist, nearest)) => recall.finish(db, shortlist, nearest),
+                None => recall.run(db, place),
+            })?;
+            let note = if total == 0 { Some(recall.advice(db, place, by_meaning)?) } else { None };
             let given: Vec<_> =
                 found.iter().map(|stored| (stored.seq, stored.record.kind)).collect();
             let hits = found.into_iter().map(|stored| Hit::new(stored, &own).shortened());
             let (hits, more): (Vec<Hit>, _) = Budget::beside(&OUTSIDE).fit(hits.collect());
             // A full disk must not keep anyone from reading.
             let _ = recall::note_given(db, &recall, &given[..hits.len()], (&session, now));
-            Ok((hits, more, total))
+            Ok((hits, more, total, note))
         };
-        let (hits, more, total) = cx.hub.with_memory(&project, search).await?;
-        let note = if hits.iter().any(|hit| hit.outside) { Some(OUTSIDE) } else { None };
+        let (hits, more, total, advice) = cx.hub.with_memory(&project, search).await?;
+        let note = if hits.iter().any(|hit| hit.outside) { Some(OUTSIDE.into()) } else { advice };
         Ok(Recalled { total, hits, more, note })
     }
 }

@@ -12,6 +12,8 @@ mod footprint;
 mod forum;
 #[cfg(target_os = "linux")]
 mod landing;
+#[cfg(target_os = "linux")]
+mod meaning;
 mod memory;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -148,6 +150,8 @@ fn main() {
         ("viewer", true, &|| viewer::measure(station)),
         ("asks", false, &|| asks::measure(&station)),
         ("memory", true, &|| memory::measure(&station("memory"))),
+        #[cfg(target_os = "linux")]
+        ("meaning", false, &|| meaning::measure(&station("meaning"))),
         ("scale", true, &|| scale::measure(&station)),
         #[cfg(target_os = "linux")]
         ("footprint", true, &|| footprint::measure(&station)),

@@ -11,12 +11,12 @@ use crate::{
 
 const ROUNDS: usize = 3;
 
-fn lines(file: &str) -> Vec<Value> {
+pub fn lines(file: &str) -> Vec<Value> {
     file.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// Half of one body of the recall test and half of another, so that words are as common as they are there.
-fn splice(bodies: &[&str], dice: &mut SmallRng) -> String {
+pub fn splice(bodies: &[&str], dice: &mut SmallRng) -> String {
     let mut halves = || {
         let body = bodies[dice.random_range(0..bodies.len())];
         let middle = body.floor_char_boundary(body.len() / 2);
@@ -25,7 +25,7 @@ fn splice(bodies: &[&str], dice: &mut SmallRng) -> String {
     format!("{} {}", halves().0, halves().1.trim())
 }
 
-fn record(number: usize, body: &str) -> Value {
+pub fn record(number: usize, body: &str) -> Value {
     let kind = ["state", "deadend", "conclusion", "guide", "conclusion"][number % 5];
     let mut record = json!({"kind": kind, "body": body, "criteria": "-", "source": {"quote": "-"}});
     if kind == "state" {

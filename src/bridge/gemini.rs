@@ -1,5 +1,7 @@
 //! Gemini CLI. Its hooks leave [`Notes`] that name its conversation. Nothing wakes it, so its mail comes
-//! with a prompt, after a tool or at the end of a turn.
+//! with a prompt or at the end of a turn.
+
+use std::time::Duration;
 
 use waystation_protocol::ids::SessionId;
 
@@ -28,5 +30,31 @@ impl Conversation {
             has_subagents: notes.has_subagents(),
             is_headless: has_option(&client_command_line(), &["-p", "--prompt"]),
         })
+    }
+}
+
+/// Gemini CLI does not tell a server that its user has cancelled a call, and drops the late result.
+/// Only its hook shows that it has taken one.
+pub struct Receipt {
+    notes: Notes,
+    before: Option<Vec<u8>>,
+}
+
+impl Receipt {
+    /// It must be made before the result is written.
+    pub fn expected_in(notes: &Notes) -> Self {
+        Self { notes: notes.clone(), before: notes.last_result() }
+    }
+
+    pub async fn comes(self) -> bool {
+        const POLL: Duration = Duration::from_millis(10);
+        const LIMIT: Duration = Duration::from_secs(5);
+
+        let changed = async {
+            while self.notes.last_result() == self.before {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        tokio::time::timeout(LIMIT, changed).await.is_ok()
     }
 }

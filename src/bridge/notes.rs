@@ -95,6 +95,16 @@ impl Notes {
         self.subagents().filter_map(|path| fs::remove_file(path).ok()).take(count).for_each(drop);
     }
 
+    /// Notes that the client has taken a result of one of our tools.
+    pub fn note_result(&self) -> io::Result<()> {
+        replace(&self.file("result"), &rand::random::<[u8; 16]>())
+    }
+
+    /// Changes with each such result.
+    pub fn last_result(&self) -> Option<Vec<u8>> {
+        fs::read(self.file("result")).ok()
+    }
+
     /// How many bytes of `transcript` the hooks have read. None if they have read another.
     pub fn transcript_read(&self, transcript: &Path) -> Option<u64> {
         let (path, bytes): (PathBuf, u64) =

@@ -248,7 +248,7 @@ impl ServerHandler for Server {
         if let Some(lease) = lease
             && !context.ct.is_cancelled()
         {
-            let _ = self.leases.send((context.id, lease));
+            let _ = self.leases.send((context.id, (lease, self.sessions.receipt())));
         }
 
         let content = vec![ContentBlock::text(json)];

@@ -19,16 +19,19 @@ use tokio_util::{
 };
 use waystation_protocol::ipc::MAX_FRAME_BYTES;
 
-use super::{PendingLease, pipes};
+use super::{PendingLease, gemini::Receipt, pipes};
+
+/// The mail in a reply, and what else must come before it counts as seen.
+type Carried = (PendingLease, Option<Receipt>);
 
 /// Gives the transport the lease on the mail that the reply to a request will carry.
-pub type LeaseSender = mpsc::UnboundedSender<(RequestId, PendingLease)>;
+pub type LeaseSender = mpsc::UnboundedSender<(RequestId, Carried)>;
 
 pub struct Stdio {
     inner: AsyncRwTransport<RoleServer, pipes::Input, pipes::Output>,
     unreadable: mpsc::UnboundedReceiver<TxJsonRpcMessage<RoleServer>>,
-    announced: mpsc::UnboundedReceiver<(RequestId, PendingLease)>,
-    leases: HashMap<RequestId, PendingLease>,
+    announced: mpsc::UnboundedReceiver<(RequestId, Carried)>,
+    leases: HashMap<RequestId, Carried>,
     closed: CancellationToken,
 }
 
@@ -72,7 +75,7 @@ fn refusal(line: &[u8]) -> Option<TxJsonRpcMessage<RoleServer>> {
 }
 
 impl Stdio {
-    fn take(&mut self, request: &RequestId) -> Option<PendingLease> {
+    fn take(&mut self, request: &RequestId) -> Option<Carried> {
         while let Ok((id, lease)) = self.announced.try_recv() {
             self.leases.insert(id, lease);
         }
@@ -95,8 +98,16 @@ impl Transport<RoleServer> for Stdio {
         async move {
             // Mail counts as seen only after its reply has been written.
             sending.await?;
-            if let Some(lease) = lease {
-                lease.written();
+            match lease {
+                Some((lease, Some(receipt))) => {
+                    tokio::spawn(async move {
+                        if receipt.comes().await {
+                            lease.written();
+                        }
+                    });
+                }
+                Some((lease, None)) => lease.written(),
+                None => {}
             }
             Ok(())
         }

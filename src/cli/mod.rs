@@ -31,7 +31,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tokio::io::AsyncReadExt;
 use waystation_protocol::config::Input;
 
-use crate::{bridge, core::workers::keeper, root::DataRoot};
+use crate::{
+    bridge,
+    core::{model, workers::keeper},
+    root::DataRoot,
+};
 use output::Output;
 
 /// Only a permission request holds its client up for longer, whatever state the core is in.
@@ -153,6 +157,9 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Run an embedding model for the core, until the input closes
+    #[command(hide = true)]
+    Embed { folder: PathBuf },
     /// Run a spawned worker for the core, and end all its processes when the input closes
     #[command(hide = true)]
     Keep {
@@ -196,6 +203,7 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
             let input = if close_input { Input::Closed } else { Input::Open };
             Ok(keeper::run(&log, &session, input, &command).map(done)?)
         }
+        Command::Embed { folder } => Ok(model::serve(&folder).await.map(done)?),
         Command::Doctor => doctor::run(root()?, output).await,
         Command::Mcp => bridge::run(root()?).await.map(done),
         Command::Demo(command) => demo::run(command).await.map(done),

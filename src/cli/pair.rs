@@ -60,17 +60,15 @@ pub async fn run(
         Admin::Pair { code, grants }
     };
 
+    let shared = describe_memory(root)?.to_owned() + &describe_grants(&allow);
     match ipc::ask_core(root, request).await? {
         AdminAnswer::PairingCode { code, expires } => {
             let offer = Offer { ok: true, code, expires_at: expires };
-            output
-                .report(&offer, |offer| describe_offer(&offer.code) + &describe_grants(&allow))?;
+            output.report(&offer, |offer| describe_offer(&offer.code) + &shared)?;
         }
         AdminAnswer::Peers(mut peers) if peers.len() == 1 => {
             let paired = Paired { ok: true, peer: peers.remove(0) };
-            output.report(&paired, |paired| {
-                describe_paired(&paired.peer) + &describe_grants(&allow)
-            })?;
+            output.report(&paired, |paired| describe_paired(&paired.peer) + &shared)?;
         }
         _ => bail!("the core gave no answer to that"),
     }
@@ -92,6 +90,15 @@ fn describe_paired(peer: &PeerRow) -> String {
         peer.identity_name.quoted(),
         peer.fingerprint,
     )
+}
+
+fn describe_memory(root: &DataRoot) -> anyhow::Result<&'static str> {
+    Ok(if root.usable_config()?.memory.is_synced() {
+        "\nPaired machines share their memory: your global rules, and the records of each project that both have opened.\n\
+         `waystation memory sync off` in a project's folder keeps that one at home, and \"memory\": {\"sync\": false} in config.json all of it."
+    } else {
+        "\nThis machine's memory is not shared, because memory.sync or memory.enabled is false."
+    })
 }
 
 fn describe_grants(grants: &[Grant]) -> String {

@@ -11,8 +11,8 @@ use std::{
 use actors::{
     Resources,
     machine::{
-        Cleanup, Launch, MemoryFiles, Processes, Random, Settings, StatusWriter, Workplace,
-        WorktreeReport,
+        Cleanup, Launch, MemoryFiles, ModelProcess, Processes, Random, Settings, StatusWriter,
+        Workplace, WorktreeReport,
     },
     runtime,
 };
@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use waystation_memory::db::Db;
 use waystation_protocol::{
     ask::Ask,
-    config::{Config, ConfigError, with_flag},
+    config::{Config, ConfigError, ModelName, with_value},
     ids::{ReportId, SessionId, StationId},
     ipc::HookReport,
     order::WorkerLog,
@@ -33,7 +33,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::{
     OpenDb, OpenError,
-    disk::{self, put_in_place, read_if_there, replace, replace_synced, set_aside},
+    disk::{self, put_in_place, read_if_there, replace, set_aside},
 };
 use waystation_store::archive::Archive;
 
@@ -86,14 +86,7 @@ impl Settings for ThisMachine {
     }
 
     fn write_flag(&self, key: &str, value: Option<bool>) -> Result<(), String> {
-        // A file that is a link into someone's dotfiles stays one.
-        let path =
-            fs::canonicalize(self.root.config_file()).unwrap_or_else(|_| self.root.config_file());
-        let edited = read_if_there(&path)
-            .map_err(ConfigError::from)
-            .and_then(|bytes| with_flag(&bytes, key, value));
-        replace_synced(&path, edited.map_err(|error| error.to_string())?.as_bytes())
-            .map_err(|error| format!("config.json cannot be written: {error}"))
+        self.root.write_config(|bytes| with_value(bytes, key, value))
     }
 
     fn read_worker_rules(&self) -> io::Result<Vec<u8>> {
@@ -225,6 +218,10 @@ impl Processes for ThisMachine {
 impl MemoryFiles for ThisMachine {
     fn open_memory(&self, dir: &Path) -> Result<OpenDb, OpenError> {
         Db::connect(dir)
+    }
+
+    fn start_model(&self, model: &ModelName) -> io::Result<ModelProcess> {
+        super::model::start(&self.program, &self.root, model)
     }
 
     fn missed_hooks(&self) -> Vec<HookReport> {

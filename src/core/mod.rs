@@ -4,6 +4,7 @@ pub mod identity;
 mod listeners;
 pub mod logs;
 mod machine;
+pub mod model;
 mod notify;
 pub mod status_files;
 pub mod workers;

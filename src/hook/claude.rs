@@ -1,6 +1,10 @@
 //! Claude Code's hooks.
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -10,13 +14,13 @@ use waystation_protocol::{
 };
 
 use super::{
-    Answer, ContextOutput, memory_at, permission, print, report,
+    Answer, ContextOutput, command_in, memory_at, permission, print, report, tail_of,
     typed::{LossyText, users_words},
     waiting,
 };
 use crate::{
     bridge::{
-        claude::{Mode, Socket, Sources, TAG, callers, project_dir},
+        claude::{Mode, SHELL_TOOLS, Socket, Sources, TAG, callers, project_dir},
         is_worker,
     },
     root::{DataRoot, variable},
@@ -37,6 +41,7 @@ struct Input {
     #[serde(default)]
     prompt: LossyText,
     cwd: Option<PathBuf>,
+    transcript_path: Option<PathBuf>,
     permission_mode: Option<Mode>,
     #[serde(default)]
     tool_name: String,
@@ -106,6 +111,9 @@ struct PermissionDecision {
 
 impl Input {
     fn event(&self) -> Option<HookEvent> {
+        if matches!(self.hook_event_name, EventName::PreToolUse) {
+            return Some(HookEvent::BeforeCommand { agent: self.agent_id.clone() });
+        }
         if let Some(agent) = self.agent_id.clone() {
             return match self.hook_event_name {
                 EventName::SubagentStart | EventName::SessionStart => {
@@ -168,8 +176,45 @@ impl Input {
         // It is cut and masked as it will be when it comes back as a prompt.
         let scheduled = scheduled.filter_map(|cron| users_words(&cron.prompt.0));
         let scheduled = scheduled.map(|prompt| PromptDigest::of(&prompt)).collect();
-        Some(MemoryInput { typed, edited, scheduled, ..memory })
+        let command = self.is_shell().then(|| command_in(self.tool_input.as_deref())).flatten();
+        let is_own =
+            self.agent_id.is_none() && !matches!(self.hook_event_name, EventName::SessionStart);
+        let context_tokens =
+            self.transcript_path.as_deref().filter(|_| is_own).and_then(context_tokens);
+        Some(MemoryInput { typed, edited, command, context_tokens, scheduled, ..memory })
     }
+
+    fn is_shell(&self) -> bool {
+        SHELL_TOOLS.contains(&self.tool_name.as_str())
+    }
+}
+
+/// How many tokens the last request had. No hook's input says so.
+fn context_tokens(transcript: &Path) -> Option<u32> {
+    /// Within a string its quotes would be escaped, so no message can pass for it.
+    const USAGE: &[u8] = br#""usage":"#;
+    const BOUNDARY: &[u8] = br#""subtype":"compact_boundary""#;
+    const TAIL_BYTES: u64 = 128 << 10;
+
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Usage {
+        input_tokens: u32,
+        cache_creation_input_tokens: u32,
+        cache_read_input_tokens: u32,
+    }
+
+    let tail = tail_of(transcript, TAIL_BYTES)?;
+    let rest = &tail[memchr::memmem::rfind(&tail, USAGE)? + USAGE.len()..];
+    // That request was made before the context was compacted.
+    if memchr::memmem::find(rest, BOUNDARY).is_some() {
+        return None;
+    }
+    let usage = Usage::deserialize(&mut serde_json::Deserializer::from_slice(rest)).ok()?;
+    usage
+        .input_tokens
+        .checked_add(usage.cache_creation_input_tokens)?
+        .checked_add(usage.cache_read_input_tokens)
 }
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
@@ -208,7 +253,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let input: Input = serde_json::from_slice(input)?;
     match input.hook_event_name {
         EventName::PermissionRequest => ask_permission(root, input).await,
-        EventName::PreToolUse => before_call(root, &input),
+        EventName::PreToolUse if !input.is_shell() => before_call(root, &input),
         _ => tell(root, input).await,
     }
 }

@@ -2,12 +2,12 @@
 //! what prolongs a turn comes as the user's, and can.
 
 use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom},
+    io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use waystation_protocol::{
     ids::SessionId,
     ipc::{AgentId, Carries, HookEvent, HookReport, MemoryInput},
@@ -15,7 +15,8 @@ use waystation_protocol::{
 };
 
 use super::{
-    ContextOutput, memory_at, print, prolong, prompt_event, report_for_context,
+    ContextOutput, command_in, memory_at, print, prolong, prompt_event, report_for_context,
+    tail_of,
     typed::{LossyText, users_words},
     waiting,
 };
@@ -36,6 +37,7 @@ struct Input {
     transcript_path: Option<PathBuf>,
     #[serde(default)]
     tool_name: String,
+    tool_input: Option<Box<RawValue>>,
     agent_id: Option<AgentId>,
 }
 
@@ -91,6 +93,8 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let edited = name == EventName::PostToolUse
         && input.agent_id.is_none()
         && input.tool_name == "apply_patch";
+    let has_run = name == EventName::PostToolUse && input.tool_name == "Bash";
+    let command = command_in(input.tool_input.as_deref().filter(|_| has_run));
     let bypasses = match &input.transcript_path {
         Some(path) if name == EventName::UserPromptSubmit => has_no_sandbox(path),
         _ => None,
@@ -99,6 +103,7 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
         memory: memory_at(input.cwd.as_deref()).map(|memory| MemoryInput {
             typed,
             edited,
+            command,
             ..memory
         }),
         bypasses,
@@ -118,11 +123,7 @@ fn has_no_sandbox(transcript: &Path) -> Option<bool> {
     /// Within a string its quotes would be escaped, so no message can pass for it.
     const POLICY: &[u8] = br#""sandbox_policy":{"type":""#;
 
-    let mut file = File::open(transcript).ok()?;
-    let start = file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_TAIL_BYTES);
-    file.seek(SeekFrom::Start(start)).ok()?;
-    let mut tail = Vec::new();
-    file.read_to_end(&mut tail).ok()?;
+    let tail = tail_of(transcript, TRANSCRIPT_TAIL_BYTES)?;
     let policy = memchr::memmem::rfind(&tail, POLICY)? + POLICY.len();
     Some(tail[policy..].starts_with(NO_SANDBOX.as_bytes()))
 }

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 use waystation_protocol::{
     ids::SessionId,
@@ -16,17 +16,22 @@ use waystation_protocol::{
 };
 
 use super::{
-    Context, ContextOutput, memory_at, print, prolong, prompt_event, report_for_context,
+    Context, ContextOutput, command_in, memory_at, print, prolong, prompt_event,
+    report_for_context,
     typed::{LossyText, users_words},
     waiting,
 };
 use crate::{
     bridge::{gemini::SUBAGENT_TOOL, notes::Notes},
+    person::is_spawned_worker,
     process::client_key,
     root::DataRoot,
 };
 
 const EDITING_TOOLS: [&str; 2] = ["write_file", "replace"];
+const SHELL_TOOL: &str = "run_shell_command";
+/// The client keeps the first 64 KiB of a result, and a hook's context comes last. This leaves room for it.
+const MAX_RESULT_BYTES: usize = 24_000;
 /// The client has the model say this after each summary. Within a string, its quotes would be escaped.
 const AFTER_SUMMARY: &[u8] = br#""text":"Got it. Thanks for the additional context!""#;
 
@@ -42,6 +47,7 @@ struct Input {
     #[serde(default)]
     tool_name: String,
     tool_input: Option<Box<RawValue>>,
+    tool_response: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -73,6 +79,20 @@ impl Input {
         }
     }
 
+    /// Whether context that is added to the tool's result reaches the model. Of a tool that has
+    /// failed or been cancelled, the client sends only that.
+    fn result_takes_context(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Response {
+            error: Option<IgnoredAny>,
+        }
+
+        let Some(response) = self.tool_response.as_deref().map(RawValue::get) else { return true };
+        response.len() <= MAX_RESULT_BYTES
+            && !response.contains("cancelled by user")
+            && serde_json::from_str(response).is_ok_and(|Response { error }| error.is_none())
+    }
+
     /// Under `-p`, other hooks' context stands in front of it. The client escapes any tag within that.
     fn own_prompt(&self) -> &str {
         let context = self.prompt.0.strip_prefix("<hook_context>");
@@ -83,13 +103,16 @@ impl Input {
 }
 
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
-    use Carries::{Everything, Nothing};
+    use Carries::{Everything, Nothing, OwnText};
     use Presence::{Busy, Idle, Waiting};
 
     let input: Input = serde_json::from_slice(input)?;
     let name = input.hook_event_name;
     let notes = Notes::of_client_process(root).ok_or(io::ErrorKind::NotFound)?;
     notes.set_conversation(root, &input.session_id)?;
+    if name == EventName::AfterTool && input.tool_name.contains("_ws_") {
+        notes.note_result()?;
+    }
     match name {
         EventName::BeforeAgent | EventName::AfterAgent => notes.end_subagents(usize::MAX),
         EventName::AfterTool if input.tool_name == SUBAGENT_TOOL => notes.end_subagents(1),
@@ -109,10 +132,15 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
         EventName::BeforeTool => return Ok(()),
         EventName::Notification => input.report(HookEvent::ToolUsed, Nothing, Waiting),
         // The tool may be a subagent's, which must not take what is for the session.
-        EventName::AfterTool if notes.has_subagents() => {
+        EventName::AfterTool if notes.has_subagents() || !input.result_takes_context() => {
             input.report(HookEvent::ToolUsed, Nothing, Busy)
         }
-        EventName::AfterTool => input.report(HookEvent::ToolUsed, Everything, Busy),
+        EventName::AfterTool if is_spawned_worker() => {
+            input.report(HookEvent::ToolUsed, Everything, Busy)
+        }
+        // A person can cancel the turn at any moment, and the client then drops the result. So mail waits
+        // for the end of the turn.
+        EventName::AfterTool => input.report(HookEvent::ToolUsed, OwnText, Busy),
         EventName::BeforeAgent => {
             let typed = users_words(input.own_prompt());
             let mut told = input.report(prompt_event("", typed.as_ref()), Everything, Busy);
@@ -123,6 +151,8 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     };
     if let Some(memory) = &mut told.memory {
         memory.edited = EDITING_TOOLS.contains(&input.tool_name.as_str());
+        let has_run = name == EventName::AfterTool && input.tool_name == SHELL_TOOL;
+        memory.command = command_in(input.tool_input.as_deref().filter(|_| has_run));
     }
 
     if input
@@ -136,7 +166,13 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     if name == EventName::AfterAgent {
         return waiting::end_turn(root, told, prolong).await;
     }
-    report_for_context(root, told, |context| print(&ContextOutput::new(name, context))).await
+    let write = |context: Context| {
+        // The client turns each `<` into `&lt;`. A tag that has been escaped in someone's text would
+        // then read the same as one of ours.
+        let text = context.text.replace("&lt;", "&amp;lt;");
+        print(&ContextOutput::new(name, Context { text, ..context }))
+    };
+    report_for_context(root, told, write).await
 }
 
 /// Puts the rules at the end of a subagent's prompt.

@@ -13,18 +13,22 @@ mod typed;
 mod waiting;
 
 use std::{
-    io::{self, Write},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
     path::Path,
     process::ExitCode,
     time::Duration,
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use waystation_memory::secrets;
 use waystation_protocol::{
-    ipc::{HookAnswer, HookEvent, HookReport, MemoryInput, ToClient, ToCore},
+    ipc::{Carries, HookAnswer, HookEvent, HookReport, MemoryInput, ToClient, ToCore},
     to_json,
 };
 
+use self::typed::LossyText;
 use crate::{
     bridge::is_worker,
     ipc, missed, project,
@@ -82,6 +86,12 @@ async fn report(
     report: HookReport,
     write: impl FnOnce(Answer) -> io::Result<()>,
 ) -> io::Result<()> {
+    // An older core would give out mail whatever the hook can carry, and the client would drop it.
+    if report.carries != Carries::Everything
+        && root.live_core().is_some_and(|core| core.is_outdated())
+    {
+        return missed::leave(root, &report);
+    }
     let asking = async {
         let mut channel = ipc::connect(root).await?;
         channel.send(&ToCore::Hook(report.clone())).await?;
@@ -125,9 +135,43 @@ fn memory_at(folder: Option<&Path>) -> Option<MemoryInput> {
         project,
         typed: None,
         edited: false,
+        command: None,
+        context_tokens: None,
         is_worker: is_worker(),
         scheduled: Vec::new(),
     })
+}
+
+/// The start of a shell command, with its secrets masked. `input` is that of a client's shell tool.
+fn command_in(input: Option<&RawValue>) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Shell {
+        command: LossyText,
+    }
+
+    let Shell { command } = serde_json::from_str(input?.get()).ok()?;
+    Some(start_of_command(&command.0))
+}
+
+fn start_of_command(command: &str) -> String {
+    const READ_BYTES: usize = 2_000;
+
+    // Only whole words are masked reliably, so the cut comes between two.
+    let start = command.split_inclusive(char::is_whitespace).scan(0, |length, word| {
+        *length += word.len();
+        (*length <= READ_BYTES).then_some(word)
+    });
+    secrets::masked(start.collect::<String>())
+}
+
+/// The end of a client's transcript.
+fn tail_of(transcript: &Path, bytes: u64) -> Option<Vec<u8>> {
+    let mut file = File::open(transcript).ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(bytes);
+    file.seek(SeekFrom::Start(start)).ok()?;
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail).ok()?;
+    Some(tail)
 }
 
 /// A prompt in a client that joins nothing of its own to it, and its `typed` part.

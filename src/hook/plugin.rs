@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use waystation_protocol::{
     ids::SessionId,
@@ -11,7 +11,8 @@ use waystation_protocol::{
 };
 
 use super::{
-    Context, memory_at, permission, print, prompt_event, report_for_context,
+    Answer, Context, memory_at, permission, print, prompt_event, report, report_for_context,
+    start_of_command,
     typed::{LossyText, users_words},
     waiting,
 };
@@ -30,6 +31,8 @@ struct Input {
     #[serde(default)]
     tools: Vec<String>,
     input: Option<Box<RawValue>>,
+    /// What those of `tools` that are shells have run.
+    command: Option<LossyText>,
     bypasses: Option<bool>,
 }
 
@@ -51,6 +54,12 @@ enum Event {
     AwaitMail,
     /// A spawned worker's client has nobody to show a permission prompt to.
     Permission,
+}
+
+/// The prompt is a push of mail that the model has read meanwhile.
+#[derive(Serialize)]
+struct Discard {
+    discard: bool,
 }
 
 const EDITING_TOOLS: [&str; 3] = ["edit", "write", "apply_patch"];
@@ -91,8 +100,14 @@ pub async fn run(root: &DataRoot, client: Client, input: &[u8]) -> io::Result<()
     };
 
     let edited = is_own && input.tools.iter().any(|tool| EDITING_TOOLS.contains(&tool.as_str()));
+    let command = input.command.map(|it| start_of_command(&it.0)).filter(|it| !it.is_empty());
     let told = HookReport {
-        memory: memory_at(Some(&input.cwd)).map(|memory| MemoryInput { typed, edited, ..memory }),
+        memory: memory_at(Some(&input.cwd)).map(|memory| MemoryInput {
+            typed,
+            edited,
+            command,
+            ..memory
+        }),
         bypasses: input.bypasses,
         carries,
         presence,
@@ -102,6 +117,13 @@ pub async fn run(root: &DataRoot, client: Client, input: &[u8]) -> io::Result<()
     match input.event {
         Event::TurnEnding => waiting::end_turn(root, told, write_mail).await,
         Event::AwaitMail => waiting::for_mail(root, told, write_mail).await.map(drop),
+        Event::Prompt => {
+            let write = |answer| match answer {
+                Answer::Context(context) => print(&context),
+                Answer::Discard => print(&Discard { discard: true }),
+            };
+            report(root, told, write).await
+        }
         _ => report_for_context(root, told, |context| print(&context)).await,
     }
 }

@@ -1,5 +1,6 @@
 //! What Claude Code gets: the server, hooks, allowed tools, a status line and slash commands.
 
+use crate::bridge::claude::SHELL_TOOLS;
 use anyhow::Context;
 use std::path::PathBuf;
 use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
@@ -69,8 +70,11 @@ fn group(site: &Site, event: &str) -> Group {
     };
     let waits = Some(WAITING_SECONDS);
     let (matcher, commands) = match event {
-        // Only these tools must know their caller.
-        "PreToolUse" => (Some(callers::TOOLS.map(qualified).join("|")), vec![hook(&["hook"])]),
+        // Only these of our tools must know their caller, and only a command can repeat a dead end.
+        "PreToolUse" => {
+            let tools = [callers::TOOLS.map(qualified).join("|"), SHELL_TOOLS.join("|")];
+            (Some(tools.join("|")), vec![hook(&["hook"])])
+        }
         "PermissionRequest" => (None, vec![Command { timeout: waits, ..hook(&["hook"]) }]),
         // These leave the session idle.
         "SessionStart" | "Stop" => {

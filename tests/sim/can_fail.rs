@@ -9,7 +9,7 @@ use super::{
     },
     delivery, direct, dispatch,
     git::Flaw,
-    governance, landing, team,
+    governance, landing, memory, team,
 };
 use crate::runtime::faults::Bug;
 
@@ -122,6 +122,10 @@ can_fail! {
         SameOrder in governance from 0 with Tampering("UPDATE log_entry SET depth = arrival");
     memory_that_is_not_passed_on:
         SameMemory in governance from 0 with Core(Bug::NoCopying);
+    memories_that_differ:
+        OneMemory in memory from 0 with Core(Bug::IgnoreErasures);
+    an_erasure_that_is_not_passed_on:
+        StaysErased in memory from 0 with Core(Bug::IgnoreErasures);
 
     a_missing_task:
         NoTaskVanishes in dispatch from 0 with Tampering("DELETE FROM task WHERE rowid = 1");

@@ -15,7 +15,6 @@ use tokio::{
     time::Instant,
 };
 use tokio_util::task::AbortOnDropHandle;
-use waystation_memory::project::project_at;
 use waystation_protocol::{
     consent::Dialog,
     ids::{CallId, Nonce, SessionId},
@@ -105,7 +104,7 @@ impl Client {
                 wake: Wake::Push,
                 permissions: self.permissions,
                 dispatch_role: self.dispatch_role.clone(),
-                project: Some(project_at("/simulated".as_ref()).into()),
+                project: Some(super::memory::project().into()),
                 ..Profile::named(self.name.clone())
             },
             info,

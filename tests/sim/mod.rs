@@ -19,6 +19,7 @@ mod git;
 mod governance;
 mod lan;
 mod landing;
+mod memory;
 mod nemesis;
 mod processes;
 mod releases;

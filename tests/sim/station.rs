@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 use waystation_memory::db::SCHEMA;
 use waystation_protocol::{
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, ModelName},
     ids::{ReportId, SessionId, StationId},
     ipc::HookReport,
     session::{DispatchRole, Permissions},
@@ -32,13 +32,14 @@ use super::{
     client::Client,
     disk::SimDisk,
     lan::{Lan, Nic},
+    memory::Helpers,
     processes::SimProcesses,
     rng::Rng,
 };
 use crate::{
     Core, Env, Lifetime, Locations,
     hub::Hub,
-    machine::{Cleanup, MemoryFiles, Random, Settings, StatusWriter},
+    machine::{Cleanup, MemoryFiles, ModelProcess, Random, Settings, StatusWriter},
     runtime::{Clock, faults::Bug},
 };
 
@@ -91,6 +92,7 @@ struct SimMachine {
     rng: Rng,
     /// The memory's store, and the connection that keeps it alive between cores.
     memory: OnceLock<(String, Mutex<Connection>)>,
+    helpers: Helpers,
 }
 
 #[derive(Clone)]
@@ -144,6 +146,7 @@ impl Station {
                 config,
                 rng: rng.fork(),
                 memory: OnceLock::new(),
+                helpers: Helpers::default(),
             }),
             core: RefCell::default(),
             bug: Cell::new(None),
@@ -157,6 +160,10 @@ impl Station {
 
     pub fn ip(&self) -> IpAddr {
         self.nic.ip.into()
+    }
+
+    pub fn helpers(&self) -> &Helpers {
+        &self.machine.helpers
     }
 
     pub fn running(&self) -> Hub {
@@ -290,6 +297,10 @@ impl MemoryFiles for SimMachine {
             (uri, Mutex::new(connection))
         });
         SCHEMA.prepare(Connection::open(uri)?).map(Into::into)
+    }
+
+    fn start_model(&self, _: &ModelName) -> std::io::Result<ModelProcess> {
+        Ok(self.helpers.start())
     }
 
     fn missed_hooks(&self) -> Vec<HookReport> {

@@ -8,7 +8,10 @@ use waystation_protocol::{
     ipc::{AgentId, PromptDigest},
 };
 
-use crate::ids::{Place, Seq};
+use crate::{
+    ids::{Place, Seq},
+    unrecorded::Unrecorded,
+};
 
 /// Past this, a record that was shown long ago may be shown again.
 const MAX_SHOWN: usize = 1_000;
@@ -47,10 +50,10 @@ pub struct Context {
     pub prompts: u32,
     /// How many of the newest prompts no hook has answered, as when the core was still starting.
     pub unanswered: usize,
-    /// How many file edits there have been since the session last wrote a state.
-    pub edits: u32,
-    /// The model has been reminded to write a state.
-    pub is_reminded: bool,
+    /// What has been done since the session last wrote a state.
+    pub unrecorded: Unrecorded,
+    /// The dead ends that have been shown for a command, and to which subagent.
+    pub warnings: Vec<(Option<AgentId>, Seq)>,
     /// Its last whole blocks, oldest first.
     pub injections: Vec<Injection>,
 }
@@ -73,6 +76,11 @@ impl Context {
             }
         }
         keep_last(&mut self.shown, MAX_SHOWN);
+    }
+
+    pub(crate) fn note_warning(&mut self, warning: (Option<AgentId>, Seq)) {
+        self.warnings.push(warning);
+        keep_last(&mut self.warnings, MAX_SHOWN);
     }
 
     /// The context of a session that no hook has reported for.
@@ -120,6 +128,7 @@ impl Context {
         self.is_block_unfinished = true;
         self.rules.clear();
         self.shown.clear();
+        self.warnings.clear();
         self.prompts = 0;
     }
 

@@ -131,6 +131,21 @@ pub fn erase(db: &Db, records: &[Raw], matching: Option<&str>) -> SqlResult<()> 
     })
 }
 
+/// The records `ids` of `place`, with those that have replaced one of them and repeat its text.
+pub(crate) fn with_later_copies(db: &Db, place: Place, ids: &[&RecordId]) -> SqlResult<Vec<Raw>> {
+    let mut found: Vec<Raw> = Vec::new();
+    // A record comes after those that it replaces, so one pass also finds the copies of copies.
+    db.each_record(|seq, of, record| {
+        let is_copied = |raw: &Raw| {
+            record.targets().any(|id| *id == raw.record.id) && raw.is_repeated_by(of, &record)
+        };
+        if (of == place && ids.contains(&&record.id)) || found.iter().any(is_copied) {
+            found.push(Raw { seq, place: of, record });
+        }
+    })?;
+    Ok(found)
+}
+
 /// Erases the store's copies of shared records, and clears its files of all that has been erased.
 pub fn catch_up(db: &Db, erased: &[SharedId]) -> SqlResult<()> {
     let mut copies = Vec::new();

@@ -26,3 +26,7 @@ impl Place {
     serde::Deserialize,
 )]
 pub struct Seq(pub i64);
+
+/// A vector's number in the order in which this store got them. None is used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct VectorNumber(pub i64);

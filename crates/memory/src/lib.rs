@@ -8,13 +8,17 @@ pub mod erase;
 pub mod hooks;
 pub mod ids;
 pub mod language;
+pub mod meaning;
 pub mod merge;
 pub mod project;
+pub mod prompts;
 pub mod ranking;
 pub mod recall;
 pub mod secrets;
 pub mod status;
+pub mod sync;
 pub mod transfer;
+mod unrecorded;
 pub mod write;
 
 /// Property tests try the same cases on every run.

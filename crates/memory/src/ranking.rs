@@ -7,7 +7,10 @@ use rusqlite::Result;
 use crate::{
     db::{Db, Entry, Field, Occurrence},
     ids::Place,
-    language::query::{Evidence, PHRASE, Query, RELATED_WORD, Worth},
+    language::{
+        query::{Evidence, PHRASE, Query, RELATED_WORD, Worth},
+        terms::is_everyday,
+    },
 };
 
 /// BM25's constants, at the values that are usual for short passages.
@@ -21,20 +24,25 @@ const MIN_PREFIX_LETTERS: usize = 4;
 /// most to read, and tell the least.
 const MAX_SUPPORT: usize = 1_000;
 
+/// What an everyday word counts for, as does one that many of the records have.
+const EVERYDAY: f32 = 0.2;
+
 #[derive(Clone, Copy)]
 pub struct Ranked {
     pub entry: Entry,
     pub score: f32,
-    /// The question's words that it has.
-    pub words: u32,
-    /// Few other records have one of them.
-    pub has_rare_word: bool,
+    /// How many of the question's words it has. An everyday word counts as a fraction of one.
+    pub words: f32,
+    /// The same as a part of all the question's words, from 0 to 1.
+    pub share: f32,
     is_hit: bool,
 }
 
 struct Scores {
     records: f32,
     mean_length: f32,
+    /// The question's words, counted as in [`Ranked::words`].
+    words: f32,
     found: HashMap<Entry, Ranked>,
 }
 
@@ -50,9 +58,18 @@ impl Scores {
         occurrences: &[Occurrence],
         Worth { weight, evidence }: Worth,
         at_least: usize,
+        is_everyday: bool,
     ) {
         let holders = by_record(occurrences).count().max(at_least) as f32;
         let rarity = (1.0 + ((self.records - holders).max(0.0) + 0.5) / (holders + 0.5)).ln();
+        let word = match evidence {
+            Evidence::Word if is_everyday || holders > (self.records / 20.0).max(8.0) => {
+                weight * EVERYDAY
+            }
+            Evidence::Word => weight,
+            Evidence::Likeness | Evidence::Support => 0.0,
+        };
+        self.words += word;
         for group in by_record(occurrences) {
             let entry = group[0].entry;
             let dilution = 1.0 - B + B * entry.length() as f32 / self.mean_length;
@@ -62,14 +79,11 @@ impl Scores {
                 Field::Rest => 0.3,
             });
             let frequency: f32 = weights.sum();
-            let blank = Ranked { entry, score: 0.0, words: 0, has_rare_word: false, is_hit: false };
+            let blank = Ranked { entry, score: 0.0, words: 0.0, share: 0.0, is_hit: false };
             let ranked = self.found.entry(entry).or_insert(blank);
             ranked.score += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
             ranked.is_hit |= evidence != Evidence::Support;
-            if evidence == Evidence::Word {
-                ranked.words += 1;
-                ranked.has_rare_word |= holders <= (self.records / 50.0).max(8.0);
-            }
+            ranked.words += word;
         }
     }
 }
@@ -109,13 +123,13 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
         Ok(all)
     };
 
-    let mut scores = Scores { records, mean_length, found: HashMap::new() };
+    let mut scores = Scores { records, mean_length, words: 0.0, found: HashMap::new() };
     let mut lists = Vec::new();
     for term in &query.terms {
         let text = &term.text;
         let most = if term.worth.evidence == Evidence::Support { Some(MAX_SUPPORT) } else { None };
         let exact = gather(&|place| db.occurrences(place, text, most))?;
-        scores.add(&exact, term.worth, 0);
+        scores.add(&exact, term.worth, 0, is_everyday(text));
 
         let is_plain_word = text.is_ascii()
             && text.len() >= MIN_PREFIX_LETTERS
@@ -132,7 +146,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
             related
                 .retain(|other| exact.binary_search_by_key(&other.entry, |own| own.entry).is_err());
             let holders = by_record(&exact).count() + by_record(&related).count();
-            scores.add(&related, RELATED_WORD, holders);
+            scores.add(&related, RELATED_WORD, holders, false);
         }
         lists.push(exact);
     }
@@ -143,9 +157,12 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
         // A phrase counts as no rarer than its rarer word, so that two common words gain little by
         // standing together.
         let at_least = by_record(first).count().min(by_record(second).count());
-        scores.add(&together(first, second), PHRASE, at_least);
+        scores.add(&together(first, second), PHRASE, at_least, false);
     }
-    Ok(scores.found.into_values().filter(|ranked| ranked.is_hit).collect())
+    let hits = scores.found.into_values().filter(|ranked| ranked.is_hit);
+    Ok(hits
+        .map(|ranked| Ranked { share: ranked.words / scores.words.max(1.0), ..ranked })
+        .collect())
 }
 
 /// Keeps the best `count`, in order: more relevant, then stronger, then newer.

@@ -1,8 +1,8 @@
-//! Finding records by id, thread or words.
+//! Finding records by id, thread, words or meaning.
 
 use std::collections::HashSet;
 
-use rusqlite::Result;
+use rusqlite::{OptionalExtension, Result};
 use serde::Serialize;
 use waystation_protocol::{
     ids::{CollabId, SessionId},
@@ -20,8 +20,9 @@ use crate::{
     db::{Db, Entry, Filter, Lookup, Stored},
     ids::{Place, Seq},
     language::query::Query,
+    meaning::{CANDIDATES, Nearest},
     project::follow_anchor,
-    ranking,
+    ranking::{self, Ranked},
 };
 
 #[derive(Clone, Default)]
@@ -34,6 +35,18 @@ pub struct Recall {
     pub limit: usize,
     /// For a person: a list starts with the rules that wait for their confirmation.
     pub with_pending: bool,
+}
+
+/// What a query finds by ids and words.
+#[derive(Clone)]
+pub struct Shortlist {
+    named: Vec<Entry>,
+    /// The best of `with_words`, in order.
+    ranked: Vec<Ranked>,
+    with_words: Vec<Entry>,
+    /// The records of the thread that was asked for.
+    within: Option<HashSet<Entry>>,
+    total: usize,
 }
 
 #[derive(Serialize)]
@@ -125,8 +138,21 @@ impl Hit {
 }
 
 impl Recall {
-    /// The best records, and how many were found in all.
+    /// The best records by their words, and how many were found in all.
     pub fn run(&self, db: &Db, place: Place) -> Result<(Vec<Stored>, usize)> {
+        self.finish(db, self.by_words(db, place)?, None)
+    }
+
+    /// Whether the query says anything beside ids.
+    pub fn has_meaning(&self) -> bool {
+        let is_id =
+            |word: &str| word.parse::<RecordId>().is_ok() || word.parse::<ThreadId>().is_ok();
+        let mut words = self.query.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| !word.is_empty() && !is_id(word))
+    }
+
+    /// The first step of a recall, which can run while a model finds the nearest records.
+    pub fn by_words(&self, db: &Db, place: Place) -> Result<Shortlist> {
         let within = self.topic.as_deref().map(|topic| members(db, place, topic)).transpose()?;
         let admits = |entry: &Entry| {
             self.filter.admits(*entry)
@@ -154,11 +180,67 @@ impl Recall {
             ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
         ranked.retain(|ranked| admits(&ranked.entry) && !taken.contains(&ranked.entry));
         let total = named.len() + ranked.len();
-        ranking::keep_best(&mut ranked, self.limit);
+        let with_words = ranked.iter().map(|ranked| ranked.entry).collect();
+        ranking::keep_best(&mut ranked, self.limit.max(CANDIDATES));
+        Ok(Shortlist { named, ranked, with_words, within, total })
+    }
 
-        let best =
-            named.into_iter().chain(ranked.into_iter().map(|ranked| ranked.entry)).take(self.limit);
-        Ok((best.map(|entry| db.get(entry.seq())).collect::<Result<_>>()?, total))
+    /// The best records, and how many were found in all.
+    pub fn finish(
+        &self,
+        db: &Db,
+        list: Shortlist,
+        nearest: Option<Nearest>,
+    ) -> Result<(Vec<Stored>, usize)> {
+        let Shortlist { named, ranked, with_words, within, mut total } = list;
+        let mut best: Vec<_> = ranked.iter().map(|ranked| ranked.entry).collect();
+        if let Some(mut nearest) = nearest {
+            nearest.found.retain(|(entry, _)| {
+                self.filter.admits(*entry)
+                    && within.as_ref().is_none_or(|within| within.contains(entry))
+                    && !named.contains(entry)
+            });
+            best = nearest.fuse(&ranked).into_iter().map(|(entry, _)| entry).collect();
+            let added = best.iter().filter(|entry| ranked.iter().all(|it| it.entry != **entry));
+            total += added.filter(|entry| !with_words.contains(entry)).count();
+        }
+
+        let mut found = Vec::new();
+        for entry in named.into_iter().chain(best).take(self.limit) {
+            // It may have been erased or moved since the first step.
+            found.extend(db.get(entry.seq()).optional()?.filter(|it| it.status != Status::Erased));
+        }
+        Ok((found, total))
+    }
+
+    /// What else to try when this has found nothing. `by_meaning` says that a model has taken part.
+    pub fn advice(&self, db: &Db, place: Place, by_meaning: bool) -> Result<String> {
+        if db.tallies(place)?.is_empty() {
+            return Ok("This project has no records yet.".into());
+        }
+        let count = |recall: Self| recall.by_words(db, place).map(|found| found.total);
+        let include_expired = self.filter.include_expired;
+        let unfiltered = Filter { include_expired, ..Filter::default() };
+        let even_ended = Filter { include_expired: true, ..self.filter };
+
+        let mut advice = Vec::new();
+        if let found @ 1.. = count(Self { filter: unfiltered, topic: None, ..self.clone() })? {
+            advice.push(format!("leave out kind, scope and topic (finds {found})"));
+        }
+        if let found @ 1.. = count(Self { filter: even_ended, ..self.clone() })? {
+            advice.push(format!("include_expired (finds {found})"));
+        }
+        if !self.query.trim().is_empty() {
+            if !by_meaning {
+                advice.push(
+                    "words that the record itself would use, or the other of English and Chinese"
+                        .into(),
+                );
+            }
+            advice.push("a file's name or an error's text".into());
+        }
+        advice.push("no query, which lists the records".into());
+        Ok(format!("Nothing was found. Try: {}.", advice.join("; ")))
     }
 
     /// The records that the query names by their own or their thread's id, and the rest of it.
@@ -231,43 +313,4 @@ pub fn note_given(
 fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
     let Some(thread) = db.thread_called(place, topic)? else { return Ok(HashSet::new()) };
     Ok(db.entries_of(place, &thread.id)?.into_iter().collect())
-}
-
-/// Finds the live records that plainly bear on a prompt. It returns up to `count` for each test in
-/// `wanted`.
-///
-/// Unlike a search, a prompt does not ask for records, so sharing one everyday word with it is not
-/// enough.
-pub fn matching(
-    db: &Db,
-    place: Place,
-    prompt: &str,
-    count: usize,
-    wanted: &[&dyn Fn(Entry) -> bool],
-) -> Result<Vec<Vec<Stored>>> {
-    /// In a longer prompt, one word is a coincidence.
-    const SHORT_PROMPT_WORDS: usize = 12;
-    const READ_CHARS: usize = 2_000;
-
-    let query = Query::of_prompt(&prompt.chars().take(READ_CHARS).collect::<String>());
-    let mut ranked = ranking::search(db, place, &query, false)?;
-    let needed = match query.words {
-        0..=2 => 1,
-        words => 2 + words as u32 / 25,
-    };
-    ranked.retain(|ranked| {
-        ranked.words >= needed || (ranked.has_rare_word && query.words <= SHORT_PROMPT_WORDS)
-    });
-
-    let best = ranked.iter().map(|ranked| ranked.score).fold(0.0, f32::max);
-    let pick = |wanted: &&dyn Fn(Entry) -> bool| {
-        let mut picked = ranked
-            .iter()
-            .copied()
-            .filter(|ranked| ranked.score >= best / 3.0 && wanted(ranked.entry))
-            .collect();
-        ranking::keep_best(&mut picked, count);
-        picked.into_iter().map(|ranked| db.get(ranked.entry.seq())).collect()
-    };
-    wanted.iter().map(pick).collect()
 }

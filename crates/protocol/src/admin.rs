@@ -67,6 +67,11 @@ pub enum Admin {
         #[serde(default)]
         interface: Interface,
     },
+    /// Which records are nearest in meaning to `text`?
+    Nearest {
+        project: Box<Project>,
+        text: String,
+    },
     /// Asks who is present and what waits for the person. The asker has the `known` asks already.
     Console {
         known: BTreeSet<AskId>,
@@ -103,6 +108,8 @@ pub enum AdminAnswer {
         expires: Timestamp,
     },
     Written(Written),
+    /// Each record with its cosine, nearest first. None if there is no usable model.
+    Nearest(Option<Vec<(RecordId, f32)>>),
     Console(Console),
     Order(OrderReply),
     Holdings(StoreContents),
@@ -217,6 +224,10 @@ pub enum MemoryCommand {
     Forget(EraseTarget),
     /// Makes that workspace the one of the folder in which the command runs.
     Move(WorkspaceKey),
+    /// Says whether the asker's workspace is kept in step with paired stations.
+    Sync(bool),
+    /// Drops the records' vectors, and makes them again if there is a model.
+    Reindex,
     /// Brings the store to this release's format and the asker's workspace up to date, so that a
     /// command can read them.
     Prepare,

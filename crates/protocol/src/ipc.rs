@@ -362,6 +362,12 @@ pub struct MemoryInput {
     /// The tool that was used edits files.
     #[serde(default)]
     pub edited: bool,
+    /// The shell command that is about to run or has just run, with its secrets masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// How many tokens the context has, if the client tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<u32>,
     #[serde(default)]
     pub is_worker: bool,
     /// The prompts that the model has scheduled for itself.
@@ -410,6 +416,10 @@ pub enum HookEvent {
     Subagent {
         agent: AgentId,
         is_new: bool,
+    },
+    /// A shell command is about to run. Only the memory answers this.
+    BeforeCommand {
+        agent: Option<AgentId>,
     },
 }
 

@@ -27,6 +27,7 @@ pub mod mail;
 pub mod markup;
 pub mod memory;
 pub mod memory_draft;
+pub mod memory_sync;
 pub mod memory_write;
 pub mod mode;
 pub mod notice;

@@ -117,6 +117,9 @@ pub struct About {
     /// The sender's open asks. Empty unless it is paired with the receiver.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asks: Vec<AskId>,
+    /// Changes whenever the sender's memory does. None unless it keeps that in step with the receiver's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Nonce>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::{
     dispatch::Candidate,
     error::Failure,
     ids::{AskId, CollabId, Nonce, SessionCode},
+    memory_sync::{Offered, Page, PageRequest},
     order::{OrderCall, OrderReply},
     term::LedgerPosition,
     text::{Name, Topic},
@@ -35,6 +36,10 @@ pub enum PeerQuery {
     Ask(AskId),
     /// Only a paired station is obeyed.
     Order(Box<OrderCall>),
+    /// Which workspaces does that station keep in step? Only a paired station is told.
+    Workspaces {},
+    /// The next of one's records. Only a paired station gets them.
+    Records(PageRequest),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +66,8 @@ pub enum Response {
     /// None if it is not open.
     Ask(Option<Box<Ask>>),
     Order(Result<OrderReply, Failure>),
+    Workspaces(Vec<Offered>),
+    Records(Page),
     NotGranted,
     RateLimited,
 }

@@ -23,6 +23,8 @@ use crate::root::variable;
 pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket, TAG};
 pub use settings::{Choices, Mode, Sources};
 
+pub const SHELL_TOOLS: [&str; 2] = ["Bash", "PowerShell"];
+
 #[derive(Clone)]
 pub struct Claude {
     config_dir: PathBuf,

@@ -193,6 +193,22 @@ async fn check_memory(root: &DataRoot, config: &Config, session: &Session, found
         warn_of_network(Subject::Memory, &memory_dir, "memory.dataDir", found);
     }
     check_secrets(root, config, found);
+    check_model(root, config, found);
+}
+
+fn check_model(root: &DataRoot, config: &Config, found: &mut Findings) {
+    let Some(name) = config.memory.model_in_use() else { return };
+    match crate::core::model::load(&name.folder(&root.dir)) {
+        Ok(_) => found.ok(Subject::Memory, format!("the model {name} works")),
+        Err(error) => {
+            let given = if name.is_of_hub() { name.0.as_str() } else { "NAME" };
+            found.warn(
+                Subject::Memory,
+                format!("recall goes by words alone, because the model {name} fails: {error:#}"),
+                format!("run `waystation memory model install {given}`, or `waystation memory model remove`"),
+            );
+        }
+    }
 }
 
 /// Names the records that release 0.2 stored with a secret.

@@ -28,7 +28,7 @@ use waystation_protocol::{
     workspace::Workspace,
 };
 
-use super::{LocalMemory, Report};
+use super::{LocalMemory, Report, instructions};
 use crate::{
     cli::output::{self, Output, exit_code},
     root::DataRoot,
@@ -44,13 +44,13 @@ const _: () = assert!(2 * MAX_LINE_BYTES < MAX_FRAME_BYTES);
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// An export, a data root of waystation, or the plugin's, such as ~/.dsh/waystone/data
+    /// An export, a CLAUDE.md or AGENTS.md, a data root of waystation, or the plugin's, such as ~/.dsh/waystone/data
     #[arg(long, value_name = "PATH")]
     from: PathBuf,
     /// A project folder that the source has records of, or KEY=DIR for one that has moved. May be repeated
     #[arg(long, value_name = "DIR")]
     workspace: Vec<String>,
-    /// Add the source's global rules too. They then hold in every project
+    /// Add the source's global rules too, or make those of a Markdown file global. They then hold in every project
     #[arg(long)]
     global: bool,
     /// Only say what would be done
@@ -62,6 +62,9 @@ pub struct Import {
     /// Remove the source, once all of it is copied and verified
     #[arg(long)]
     prune: bool,
+    /// Take the rules of a Markdown file without asking
+    #[arg(long, short)]
+    yes: bool,
     /// Report in Chinese, as the viewer may ask
     #[arg(long, hide = true)]
     chinese: bool,
@@ -179,6 +182,19 @@ impl Import {
         output: Output,
     ) -> anyhow::Result<ExitCode> {
         let from = expand_home(self.from.clone());
+        if instructions::is_markdown(&from) {
+            ensure!(
+                !self.prune && self.workspace.is_empty(),
+                "--prune and --workspace do not apply to a Markdown file"
+            );
+            let import = instructions::Import {
+                file: &from,
+                is_global: self.global,
+                is_dry_run: self.dry_run,
+                is_confirmed: self.yes,
+            };
+            return import.run(memory, output).await;
+        }
         let Source { records_by_owner: mut by_owner, unreadable, masked, files } =
             Source::read(&from, &memory.dir.join(FILE_NAME))?;
         if self.prune && has_other_live_core(memory, &from, &files) {

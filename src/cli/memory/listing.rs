@@ -2,18 +2,25 @@
 
 use std::process::ExitCode;
 
+use actors::memory::CONTRACT;
 use serde::Serialize;
 use waystation_memory::{
     db::{Filter, Lookup, Stored},
+    meaning::{Nearest, Tuning},
     recall::{Hit, Recall},
+    status::preview,
 };
 use waystation_protocol::{
+    admin::{Admin, AdminAnswer},
     memory::{RecordId, Status},
     time::Timestamp,
 };
 
 use super::{LocalMemory, Report, one_line, unknown_id, workspaces};
-use crate::cli::output::{Output, table, table_with_headings};
+use crate::{
+    cli::output::{Output, table, table_with_headings},
+    ipc,
+};
 
 #[derive(Serialize)]
 struct Found {
@@ -71,15 +78,70 @@ fn row(hit: &Hit) -> [String; 5] {
     [hit.id.to_string(), kind, hit.scope.to_string(), date(hit.updated_at), one_line(&text)]
 }
 
-pub fn list(memory: &LocalMemory, recall: Recall, output: Output) -> anyhow::Result<ExitCode> {
+/// Asks the core's model, if there is one.
+async fn nearest(memory: &LocalMemory<'_>, recall: &Recall) -> anyhow::Result<Option<Nearest>> {
+    let config = memory.root.usable_config()?;
+    let Some(model) = config.memory.model_in_use().filter(|_| recall.has_meaning()) else {
+        return Ok(None);
+    };
+    let request =
+        Admin::Nearest { project: memory.project.clone().into(), text: recall.query.clone() };
+    let Ok(AdminAnswer::Nearest(Some(ids))) = ipc::ask_core(memory.root, request).await else {
+        return Ok(None);
+    };
+
+    memory.read(|db| {
+        let mut found = Vec::new();
+        for (id, cosine) in ids {
+            if let Lookup::Found(stored) = db.look_up(memory.place, &id)? {
+                found.push((db.entry(stored.seq)?, cosine));
+            }
+        }
+        Ok(Some(Nearest { found, tuning: Tuning::of(model) }))
+    })
+}
+
+pub fn block(memory: &LocalMemory, output: Output) -> anyhow::Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Block {
+        text: String,
+    }
+
+    let config = memory.root.usable_config()?.memory;
+    config.check_enabled()?;
+    let now = std::time::SystemTime::now().into();
+    let text =
+        memory.read(|db| preview(db, (memory.place, &memory.project), &config, CONTRACT, now))?;
+    output.report(&Report { ok: true, body: Block { text } }, |report| {
+        report.body.text.trim_end().into()
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn list(
+    memory: &LocalMemory<'_>,
+    recall: Recall,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
     let suggestions = workspaces::suggestions(memory)?;
-    let found = memory.recall(&recall)?;
+    let nearest = nearest(memory, &recall).await?;
+    let advice = match (&nearest, recall.has_meaning()) {
+        (_, false) => "",
+        (Some(_), true) => "\nTry other words, or --all for ended records too.",
+        (None, true) => {
+            "\nTry the record's own words, or --all for ended records too. With `waystation memory model install`, a search also goes by meaning."
+        }
+    };
+    let found = memory
+        .read(|db| db.view(|| recall.finish(db, recall.by_words(db, memory.place)?, nearest)))?;
 
     output.report(&report(memory, found), |report| {
         let Found { total, hits } = &report.body;
         if *total == 0 {
             let workspace = &memory.project.workspace.root;
-            return format!("No record is found in the workspace {workspace}.{suggestions}");
+            return format!(
+                "No record is found in the workspace {workspace}.{advice}{suggestions}"
+            );
         }
 
         let headings = ["ID", "KIND", "SCOPE", "DATE", "TEXT"];

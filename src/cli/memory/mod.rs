@@ -3,7 +3,10 @@
 mod add;
 mod forget;
 mod import;
+mod instructions;
 mod listing;
+mod model;
+mod syncing;
 mod workspaces;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -85,7 +88,7 @@ pub enum Command {
         #[arg(long)]
         here: bool,
     },
-    /// Erase records for good, here and wherever this station has shared them
+    /// Erase records for good: here, on paired stations, and wherever this station has shared them
     Forget(forget::Forget),
     /// Publish a record to a collab that a session here sits in
     Share {
@@ -94,8 +97,15 @@ pub enum Command {
         /// The collab's id or name
         collab: String,
     },
-    /// List the workspaces that have records
+    /// Print the block that a new session here would get
+    Block,
+    /// List the workspaces that have records, and whether paired stations have them too
     Workspaces,
+    /// Keep this workspace in step with paired stations, or at home
+    Sync { state: syncing::Switch },
+    /// Recall by meaning, with an embedding model that runs on this machine
+    #[command(subcommand)]
+    Model(model::Command),
     /// Make a workspace that of the current folder. The folder's own records join it, which cannot be undone
     Move {
         /// Its id, the start of that, or its folder
@@ -113,7 +123,7 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Copy records from an export, another data root or the dsh-waystone plugin
+    /// Copy records from an export, another data root or the dsh-waystone plugin, or rules from a CLAUDE.md or AGENTS.md
     Import(import::Import),
 }
 
@@ -221,15 +231,18 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
     let memory = LocalMemory::locate(root).await?;
     match command {
         Command::List(options) => {
-            listing::list(&memory, options.into_recall(String::new()), output)
+            listing::list(&memory, options.into_recall(String::new()), output).await
         }
         Command::Search { words, options } => {
-            listing::list(&memory, options.into_recall(words.join(" ")), output)
+            listing::list(&memory, options.into_recall(words.join(" ")), output).await
         }
         Command::Show { id } => listing::show(&memory, &id, output),
         Command::Export { global, all } => memory.export(global, all).map(|()| ExitCode::SUCCESS),
         Command::Forget(forget) => forget.run(&memory, output).await,
-        Command::Workspaces => workspaces::list(&memory, output),
+        Command::Block => listing::block(&memory, output),
+        Command::Workspaces => workspaces::list(&memory, output).await,
+        Command::Sync { state } => syncing::switch(&memory, state, output).await,
+        Command::Model(command) => command.run(&memory, output).await,
         Command::Move { workspace, yes } => {
             workspaces::join(&memory, &workspace, yes, output).await
         }

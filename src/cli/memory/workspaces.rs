@@ -15,7 +15,10 @@ use waystation_protocol::{
     workspace::{Remote, WorkspaceKey},
 };
 
-use super::{LocalMemory, Report};
+use super::{
+    LocalMemory, Report,
+    syncing::{Partners, Standing},
+};
 use crate::cli::output::{self, EXIT_NEEDS_USER, Output, table_with_headings};
 
 #[derive(Clone, Serialize)]
@@ -30,10 +33,11 @@ struct Row {
     records: u32,
     /// Whether this is the current folder's workspace.
     current: bool,
+    sync: Standing,
 }
 
 impl Row {
-    fn cells(&self) -> [String; 5] {
+    fn cells(&self) -> [String; 6] {
         let root = Path::new(&self.root);
         let folders = if !self.folders.is_empty() {
             self.folders.join(", ")
@@ -44,7 +48,14 @@ impl Row {
         };
         let remote = self.remote.as_ref().map_or("-".into(), |remote| remote.0.clone());
         let mark = if self.current { "*" } else { "" };
-        [mark.into(), self.id.to_string(), self.records.to_string(), remote, folders]
+        [
+            mark.into(),
+            self.id.to_string(),
+            self.records.to_string(),
+            self.sync.describe(),
+            remote,
+            folders,
+        ]
     }
 }
 
@@ -53,16 +64,17 @@ struct Rows {
     workspaces: Vec<Row>,
 }
 
-fn rows(db: &Db, current: Place) -> rusqlite::Result<Vec<Row>> {
+fn rows(db: &Db, current: Place, partners: &Partners) -> rusqlite::Result<Vec<Row>> {
     let mut rows = Vec::new();
     for Listed { place, workspace, folders } in db.workspaces()? {
-        if !db.has_records(place)? {
+        if !db.has_records(place)? && !db.stays_home(place)? {
             continue;
         }
 
         let mut tallies = db.tallies(place)?;
         tallies.retain(|tally| tally.place == place && tally.status.is_live());
         rows.push(Row {
+            sync: partners.standing(db, place, workspace.repository.is_some())?,
             id: workspace.key,
             root: workspace.root,
             folders,
@@ -86,14 +98,15 @@ pub fn suggestions(memory: &LocalMemory) -> anyhow::Result<String> {
     Ok(found.into_iter().map(line).collect())
 }
 
-pub fn list(memory: &LocalMemory, output: Output) -> anyhow::Result<ExitCode> {
-    let workspaces = memory.read(|db| rows(db, memory.place))?;
+pub async fn list(memory: &LocalMemory<'_>, output: Output) -> anyhow::Result<ExitCode> {
+    let partners = Partners::of(memory).await?;
+    let workspaces = memory.read(|db| rows(db, memory.place, &partners))?;
     let suggestions = suggestions(memory)?;
     output.report(&Report { ok: true, body: Rows { workspaces } }, |report| {
         if report.body.workspaces.is_empty() {
             return "No workspace has a record yet.".into();
         }
-        let headings = ["", "ID", "RECORDS", "REMOTE", "FOLDERS"];
+        let headings = ["", "ID", "RECORDS", "SYNC", "REMOTE", "FOLDERS"];
         table_with_headings(headings, report.body.workspaces.iter().map(Row::cells)) + &suggestions
     })?;
     Ok(ExitCode::SUCCESS)
@@ -132,7 +145,8 @@ pub async fn join(
     is_confirmed: bool,
     output: Output,
 ) -> anyhow::Result<ExitCode> {
-    let all = memory.read(|db| rows(db, memory.place))?;
+    let partners = Partners::of(memory).await?;
+    let all = memory.read(|db| rows(db, memory.place, &partners))?;
     let Row { id, folders, .. } = find(&all, given)?;
 
     let has_own_records = all.iter().any(|row| row.current && row.id != *id);
@@ -158,7 +172,7 @@ pub async fn join(
 
     memory.submit(MemoryCommand::Move(id.clone())).await?;
 
-    let mut joined = memory.read(|db| rows(db, db.place(&memory.project.workspace)?))?;
+    let mut joined = memory.read(|db| rows(db, db.place(&memory.project.workspace)?, &partners))?;
     joined.retain(|row| row.current);
     output.report(&Report { ok: true, body: Rows { workspaces: joined } }, |report| {
         let records: u32 = report.body.workspaces.iter().map(|row| row.records).sum();

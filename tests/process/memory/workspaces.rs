@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{all, fact, with};
 use crate::support::{Session, Station, items, outcome, text};
 
-fn session_in(station: &Station, folder: &str) -> Session {
+pub(super) fn session_in(station: &Station, folder: &str) -> Session {
     let mut bridge = station.command();
     let folder = station.home().join(folder);
     fs::create_dir_all(&folder).unwrap();
@@ -15,7 +15,7 @@ fn session_in(station: &Station, folder: &str) -> Session {
     Session::start(station, bridge, "plain", "ann", "")
 }
 
-fn git(station: &Station, arguments: &str) {
+pub(super) fn git(station: &Station, arguments: &str) {
     let mut git = crate::support::client::isolated("git".as_ref(), station.home());
     let done = git
         .args(["-c", "user.name=t", "-c", "user.email=t@example.com"])
@@ -60,7 +60,7 @@ fn worktrees_and_subfolders_share_their_repositorys_memory_which_outlasts_them()
 }
 
 /// A repository with a root commit of its own.
-fn repository(station: &Station, folder: &str) {
+pub(super) fn repository(station: &Station, folder: &str) {
     git(station, &format!("init {folder}"));
     git(station, &format!("-C {folder} commit --allow-empty -m {}", uuid::Uuid::new_v4()));
 }

@@ -11,7 +11,7 @@ use super::{
     install::{as_user, install},
     mock_api::{MockApi, script},
 };
-use crate::support::{Station, eventually, made_up_key, text, until};
+use crate::support::{Station, eventually, made_up_key, pair_stations, text, until};
 
 /// A lasting headless client.
 pub struct Claude {
@@ -226,4 +226,40 @@ fn a_prompt_that_the_model_scheduled_makes_no_rule() {
     until("the write", || claude.api.times_read("\"accepted\":") > 0);
     assert!(claude.api.times_read("The user has not typed that") > 0);
     assert!(!desk.cli(&["memory", "list", "--all"]).contains(demand));
+}
+
+#[test]
+#[ignore = "needs Claude Code, named by CLAUDE_BIN"]
+fn a_rule_typed_on_one_station_is_in_the_first_request_on_the_paired_one() {
+    let [laptop, desk] = ["laptop", "desk"].map(|name| Station::new(name, json!({})));
+    // Each has the project in its home folder, where the client starts.
+    for station in [&laptop, &desk] {
+        for command in ["init -q", "remote add origin https://example.invalid/team/app"] {
+            let mut git = crate::support::client::isolated("git".as_ref(), station.home());
+            assert!(git.args(command.split(' ')).status().unwrap().success());
+        }
+    }
+    let [first_api, second_api] = [&laptop, &desk].map(install);
+    pair_stations(&laptop, &desk);
+    desk.cli(&["core", "stop"]);
+
+    let mut here = Claude::run(&laptop, first_api, &[]);
+    let records = json!([
+        {"kind": "rule", "body": "Never force-push", "criteria": "no push -f", "source": {"quote": "never force-push"}},
+        {"kind": "deadend", "body": "`touch flag` breaks the watcher", "source": {"quote": "exit 1"}},
+    ]);
+    here.say(&format!(
+        "From now on, never force-push.\n{}",
+        script("waystone_write", &json!({"records": records}))
+    ));
+    until("both are accepted", || here.api.times_read("\"rejected\":[]") == 1);
+
+    let mut there = Claude::run(&desk, second_api, &[]);
+    there.say("Go on.");
+    let first = eventually("the first request", || there.api.turns().into_iter().next());
+    assert!(first.to_string().contains("rules for this project\\n- Never force-push"), "{first}");
+
+    there.say(r#"CALL Bash {"command": "touch flag"}"#);
+    until("the dead end is shown", || there.api.times_read("This command has been tried") == 1);
+    assert!(desk.home().join("flag").exists());
 }

@@ -69,6 +69,10 @@ pub enum Check {
     SameOrder,
     /// Every member of a collab that goes on recalls the same shared records.
     SameMemory,
+    /// Paired stations have the same records, with the same statuses, and each that a write has stored.
+    OneMemory,
+    /// A station that has erased a record never shows it again, and in the end none has its text.
+    StaysErased,
 }
 
 #[derive(Debug)]

@@ -1,15 +1,16 @@
 //! What a hook adds between blocks. It stays in the model's context, so it is kept as short as
 //! possible.
 
-use rusqlite::Result;
-use waystation_protocol::{memory::Kind, text::Body};
+use rusqlite::{OptionalExtension, Result};
+use waystation_protocol::{ipc::AgentId, memory::Kind, text::Body};
 
-use super::{GUIDES, Layout, Reader, Section};
+use super::{GUIDES, Layout, Page, Reader, Section};
 use crate::{
     context::Context,
     db::{Db, Entry, Origin, Stored},
     language::demands,
-    recall,
+    meaning::Nearest,
+    prompts,
 };
 
 const MAX_CHANGES: usize = 10;
@@ -20,22 +21,25 @@ const MISSED_PROMPTS: usize = 3;
 /// The rules are repeated after this many prompts, because by then they are far back in the
 /// context.
 const RULES_EVERY: u32 = 20;
-/// After this many file edits with no state written, the model is reminded to write one.
-pub(crate) const EDITS_PER_STATE: u32 = 15;
 
 const DEMAND: &str = "may state a standing demand. If it does, waystone_write keeps it as a rule, with criteria \
     and the user's exact words in source.quote.";
-const STATE_DUE: &str = "Many files have been edited since a state was last recorded. A state in waystone_write, with where \
-    the work stands and its next step, outlasts a compaction.";
+
+/// What has come with a hook for the model to act on.
+pub(crate) struct Prompt<'a> {
+    /// What the user has just typed.
+    pub typed: Option<&'a str>,
+    pub nearest: Option<&'a Nearest>,
+    pub mail: &'a [Body],
+}
 
 impl Reader<'_> {
-    /// Returns the text to add for one hook. `prompt` is what the user has just typed. `is_turn`
-    /// says that a turn begins, which a push can also cause.
+    /// Returns the text to add for one hook. `is_turn` says that a turn begins, which a push can also cause.
     pub(crate) fn additions(
         &self,
         db: &Db,
         context: &mut Context,
-        (prompt, mail): (Option<&str>, &[Body]),
+        Prompt { typed: prompt, nearest, mail }: Prompt,
         is_turn: bool,
         may_make_rules: bool,
     ) -> Result<String> {
@@ -55,20 +59,56 @@ impl Reader<'_> {
         if missed.iter().any(|prompt| demands::states_demand(prompt)) {
             layout.page.add_line(Section::Advice, &format!("An earlier prompt {DEMAND}"));
         }
-        if context.edits >= EDITS_PER_STATE && !context.is_reminded {
-            context.is_reminded = layout.page.add_line(Section::Advice, STATE_DUE);
+        let mut unrecorded = context.unrecorded.clone();
+        if let Some(reminder) = unrecorded.take_reminder()
+            && layout.page.add_line(Section::Advice, &reminder)
+        {
+            context.unrecorded = unrecorded;
         }
 
         if is_turn {
             layout.changes(context)?;
         }
-        let prompts = prompt.into_iter().chain(missed.iter().map(String::as_str));
-        for text in prompts.chain(mail.iter().map(Body::as_str)) {
-            layout.matches(context, text)?;
+        if let Some(prompt) = prompt {
+            layout.matches(context, prompt, nearest)?;
+        }
+        for text in missed.iter().map(String::as_str).chain(mail.iter().map(Body::as_str)) {
+            layout.matches(context, text, None)?;
         }
 
         context.note_shown(&layout.page.shown);
         Ok(layout.page.render())
+    }
+
+    /// The dead ends that name `command`, except those that `agent` has been shown for a command before.
+    pub(crate) fn warnings(
+        &self,
+        db: &Db,
+        context: &mut Context,
+        command: Option<&str>,
+        agent: Option<&AgentId>,
+    ) -> Result<String> {
+        let Some(command) = command else { return Ok(String::new()) };
+        let mut named = prompts::dead_ends_naming(db, self.place, command)?;
+        named.retain(|stored| !context.warnings.contains(&(agent.cloned(), stored.seq)));
+
+        let mut layout = self.layout(db)?;
+        let mut no_budget = usize::MAX;
+        for stored in named.iter().take(MAX_MATCHES) {
+            if layout.mention(Section::Warnings, stored, &mut no_budget) {
+                context.note_warning((agent.cloned(), stored.seq));
+            }
+        }
+        Ok(layout.page.render())
+    }
+
+    /// Asks for a state at the end of a long turn.
+    pub(crate) fn last_reminder(&self, context: &mut Context) -> String {
+        let mut page = Page::new(self.room);
+        if let Some(reminder) = context.unrecorded.take_last_reminder() {
+            page.add_line(Section::Advice, &reminder);
+        }
+        page.render()
     }
 
     /// Returns the prompts that no hook has answered, newest first, and marks them as answered. If
@@ -110,7 +150,12 @@ impl Layout<'_> {
         Ok(())
     }
 
-    fn matches(&mut self, context: &Context, prompt: &str) -> Result<()> {
+    fn matches(
+        &mut self,
+        context: &Context,
+        prompt: &str,
+        nearest: Option<&Nearest>,
+    ) -> Result<()> {
         let is_new = |entry: Entry| {
             !context.shown.contains(&entry.seq()) && !self.page.shown.contains(&entry.seq())
         };
@@ -120,11 +165,19 @@ impl Layout<'_> {
                 && is_new(entry)
         };
 
-        let count = MAX_MATCHES.max(GUIDES);
-        let found = recall::matching(self.db, self.place, prompt, count, &[&is_lesson, &is_guide])?;
+        let found = prompts::bearing_on(self.db, self.place, prompt, nearest)?;
+        let lessons = found.iter().filter(|entry| is_lesson(**entry)).take(MAX_MATCHES);
+        let guides = found.iter().filter(|entry| is_guide(**entry)).take(GUIDES);
+        let chosen: Vec<_> = lessons.chain(guides).collect();
+
         let mut no_budget = usize::MAX;
-        for stored in found.concat() {
-            self.mention(Section::Matches, &stored, &mut no_budget);
+        for entry in chosen {
+            // The model's answer may be older than the last change.
+            if let Some(stored) =
+                self.db.get(entry.seq()).optional()?.filter(|it| it.status.is_live())
+            {
+                self.mention(Section::Matches, &stored, &mut no_budget);
+            }
         }
         Ok(())
     }

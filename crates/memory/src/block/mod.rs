@@ -11,6 +11,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use additions::Prompt;
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use rusqlite::Result;
@@ -27,7 +28,7 @@ use waystation_protocol::{
 use crate::{
     db::{Db, Origin, Selection, Stored, Tally},
     ids::{Place, Seq},
-    recall,
+    prompts,
 };
 use lines::{LineFormat, WHOLE};
 pub(super) use page::{Page, Section};
@@ -285,8 +286,12 @@ impl Layout<'_> {
         if let Some(prompt) = self.db.last_prompt(self.reader.session)?
             && self.private(Kind::Guide) > 0
         {
-            let is_guide = |entry: super::db::Entry| entry.is(Kind::Guide) && !entry.is_shared();
-            guides = recall::matching(self.db, self.place, &prompt, GUIDES, &[&is_guide])?.concat();
+            let found = prompts::bearing_on(self.db, self.place, &prompt, None)?.into_iter();
+            for entry in
+                found.filter(|entry| entry.is(Kind::Guide) && !entry.is_shared()).take(GUIDES)
+            {
+                guides.push(self.db.get(entry.seq())?);
+            }
         }
         self.list(Section::Guides, (Kind::Guide, "guides"), guides, usize::MAX);
         Ok(())

@@ -27,6 +27,7 @@ pub enum Section {
     HandOff,
     DeadEnds,
     Matches,
+    Warnings,
     Shared,
     SessionStatus,
     Advice,
@@ -48,6 +49,7 @@ impl Section {
             Self::HandOff => "## Hand-off: open threads\n",
             Self::DeadEnds => "## Dead ends: tried, and failed\n",
             Self::Matches => "## Records that match the prompt\n",
+            Self::Warnings => "## This command has been tried, and failed\n",
             Self::SessionStatus => "## This session in waystation\n",
             Self::Advice => "## Worth recording\n",
         };

@@ -4,7 +4,7 @@ use rusqlite::Result;
 use waystation_protocol::memory::{Anchor, Kind, Record, Status};
 use waystation_sqlite::{columns::Json, sql::Sql};
 
-use super::{Db, Entry, Origin, Stored};
+use super::{Db, Entry, News, Origin, Stored};
 use crate::ids::{Place, Seq};
 
 /// The record that changes another's status.
@@ -40,7 +40,8 @@ impl Db {
             return Ok(false);
         }
 
-        let cause = (Seq(self.0.last_insert_rowid()), record);
+        self.note_news(News::Records);
+        let cause = (Seq(self.file.last_insert_rowid()), record);
         if let Some(kind) = record.kind {
             self.insert_standing(place, kind, cause)?;
             self.advance_thread(place, cause)?;
@@ -79,7 +80,9 @@ impl Db {
             _ => Status::Expired,
         };
         let sql = "UPDATE standing SET is_ended = 1 WHERE seq = ? AND NOT is_ended";
-        if self.execute(sql, [target.seq])? > 0 {
+        // Stations may learn of a retraction and a successor in either order, and must end up alike.
+        let has_gained_successor = (target.status, status) == (Status::Expired, Status::Superseded);
+        if self.execute(sql, [target.seq])? > 0 || has_gained_successor {
             self.set_status(target, status, cause)?;
         }
 
@@ -145,6 +148,7 @@ impl Db {
         if stored.status.is_live() != status.is_live() || status == Status::Erased {
             self.execute("DELETE FROM words WHERE rowid = ?", [entry])?;
             entry = self.index(&changed)?;
+            self.drop_vector(stored.seq)?;
         }
         let sql =
             "UPDATE standing SET status = ?, entry = ?, changed = ?, changed_by = ? WHERE seq = ?";

@@ -100,6 +100,6 @@ impl Db {
 
     /// Empties the write-ahead log, which still has what was deleted.
     pub fn truncate_log(&self) -> Result<()> {
-        self.0.pragma_update(None, "wal_checkpoint", "TRUNCATE")
+        self.file.pragma_update(None, "wal_checkpoint", "TRUNCATE")
     }
 }

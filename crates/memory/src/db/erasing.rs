@@ -11,7 +11,7 @@ use waystation_sqlite::{
     sql::{Row, Sql},
 };
 
-use super::Db;
+use super::{Db, News};
 use crate::ids::{Place, Seq};
 
 impl Db {
@@ -42,6 +42,11 @@ impl Db {
             self.execute(sql, [seq])?;
         }
         self.execute("UPDATE record SET json = ? WHERE seq = ?", (Json(&outline), seq))?;
+        self.execute(
+            "INSERT INTO erasure (place, id) SELECT place, id FROM record WHERE seq = ?",
+            [seq],
+        )?;
+        self.note_news(News::Records);
         self.demand_scrub()
     }
 
@@ -83,7 +88,7 @@ impl Db {
         // The index keeps a deleted row's terms until its segments are merged.
         let merge = "INSERT INTO words (words) VALUES ('optimize')";
         self.transact(Durability::Synced, || self.execute(merge, ()))?;
-        waystation_sqlite::scrub(&self.0)?;
+        waystation_sqlite::scrub(&self.file)?;
 
         // The note goes last, so that a scrub which was interrupted is done again.
         self.transact(Durability::Lazy, || self.execute("DELETE FROM scrub_due", ()))?;

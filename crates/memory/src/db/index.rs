@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use rusqlite::Result;
+use serde::{Deserialize, Serialize};
 use waystation_protocol::memory::{Anchor, Kind, Status, Strength};
 use waystation_sqlite::sql::{Params, Sql};
 
@@ -17,7 +18,7 @@ const LOOKALIKES: usize = 16;
 
 /// A record's row in the index. The number holds all that ranking and filtering need, so that a search
 /// reads only the records that it returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Entry(pub i64);
 
 impl Entry {
@@ -181,6 +182,39 @@ impl Db {
                 Ok(Occurrence { entry: row.get(0)?, field, offset: row.get(2)? })
             },
         )
+    }
+
+    /// The newest live records of `kind` whose bodies have all of `all`, and one of `any` unless that is empty.
+    pub(crate) fn having(
+        &self,
+        place: Place,
+        kind: Kind,
+        all: &[String],
+        any: &[String],
+    ) -> Result<Vec<Entry>> {
+        const MAX_FOUND: usize = 64;
+        const MAX_TERMS: usize = 32;
+
+        let joined = |terms: &[String], operator| {
+            let quoted =
+                terms.iter().take(MAX_TERMS).map(|term| format!("\"{}\"", token(place, term)));
+            quoted.collect::<Vec<_>>().join(operator)
+        };
+        let condition = match (all, any) {
+            ([], _) => return Ok(Vec::new()),
+            _ if place == Place::NOWHERE => return Ok(Vec::new()),
+            (_, []) => joined(all, " AND "),
+            _ => format!("{} AND ({})", joined(all, " AND "), joined(any, " OR ")),
+        };
+        let mut found = Vec::new();
+        let sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC";
+        self.scan(sql, [format!("body: ({condition})")], |row| {
+            found.extend(
+                Some(row.get::<Entry>(0)?).filter(|entry| entry.is_live() && entry.is(kind)),
+            );
+            Ok(found.len() < MAX_FOUND)
+        })?;
+        Ok(found)
     }
 
     /// Live records of `kind` whose bodies say nearly the same as `body`, newest first.

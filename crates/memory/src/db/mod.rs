@@ -8,10 +8,12 @@ mod index;
 mod reading;
 mod regrouping;
 mod selections;
+mod syncing;
 mod threads;
+mod vectors;
 mod workspaces;
 
-use std::path::Path;
+use std::{cell::Cell, path::Path};
 
 use rusqlite::{Connection, Result};
 use rusqlite_migration::M;
@@ -22,7 +24,7 @@ use waystation_sqlite::{
 };
 
 use crate::{
-    ids::{Place, Seq},
+    ids::{Place, Seq, VectorNumber},
     language::quotes,
     secrets,
 };
@@ -105,13 +107,36 @@ impl Stored {
     }
 }
 
-pub struct Db(OpenDb);
+/// What has changed in a store. Each kind may include those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum News {
+    Records,
+    Workspaces,
+}
+
+pub struct Db {
+    file: OpenDb,
+    news: Cell<Option<News>>,
+}
 
 impl Db {
     pub fn new(connection: OpenDb) -> Result<Self, OpenError> {
         // Prompts that are deleted must not stay in free pages.
         connection.pragma_update(None, "secure_delete", true)?;
-        Ok(Self(connection))
+        Ok(Self::of(connection))
+    }
+
+    fn of(file: OpenDb) -> Self {
+        Self { file, news: Cell::new(None) }
+    }
+
+    fn note_news(&self, news: News) {
+        self.news.set(self.news.get().max(Some(news)));
+    }
+
+    /// What may have changed since this was last called.
+    pub fn take_news(&self) -> Option<News> {
+        self.news.take()
     }
 
     /// The store in `dir`, which is created if need be.
@@ -123,21 +148,21 @@ impl Db {
     /// For a reader beside the core. A store that is not there reads as an empty one.
     pub fn read_only(dir: &Path) -> Result<Self, OpenError> {
         match SCHEMA.open_read_only(&dir.join(FILE_NAME))? {
-            Some(connection) => Ok(Self(connection.into())),
+            Some(connection) => Ok(Self::of(connection.into())),
             None => Self::in_memory(),
         }
     }
 
     pub(crate) fn in_memory() -> Result<Self, OpenError> {
-        Ok(Self(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
+        Ok(Self::of(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
     }
 
     pub fn check_files(&self) -> Result<(), Loss> {
-        self.0.check_files()
+        self.file.check_files()
     }
 
     pub fn note_error(&self, error: &rusqlite::Error) {
-        self.0.note_error(error);
+        self.file.note_error(error);
     }
 
     /// Runs `work` in one transaction. With `ReadOnly`, whatever it writes is rolled back.
@@ -146,9 +171,9 @@ impl Db {
         durability: Durability,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        durability.apply_to(&self.0)?;
+        durability.apply_to(&self.file)?;
         let transaction = rusqlite::Transaction::new_unchecked(
-            &self.0,
+            &self.file,
             rusqlite::TransactionBehavior::Immediate,
         )?;
         let output = work()?;
@@ -160,7 +185,7 @@ impl Db {
 
     /// Runs `work` on one snapshot.
     pub fn view<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _snapshot = self.0.unchecked_transaction()?;
+        let _snapshot = self.file.unchecked_transaction()?;
         work()
     }
 
@@ -178,14 +203,14 @@ impl Db {
 
 impl Sql for Db {
     fn connection(&self) -> &Connection {
-        &self.0
+        &self.file
     }
 }
 
 waystation_sqlite::text_columns!(Origin);
 
 waystation_sqlite::columns! {
-    Entry, Place, Seq:
+    Entry, Place, Seq, VectorNumber:
     |value| value.0,
     |cell| cell.as_i64().map(Self)
 }

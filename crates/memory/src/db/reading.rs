@@ -1,13 +1,14 @@
 //! Reads records, by id or as lists.
 
 use rusqlite::Result;
+use serde::{Deserialize, Serialize};
 use waystation_protocol::memory::{Kind, Record, RecordId, Scope, Status};
 use waystation_sqlite::sql::Sql;
 
 use super::{Db, Entry, Origin, Stored};
 use crate::ids::{Place, Seq};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Filter {
     pub kind: Option<Kind>,
     pub scope: Option<Scope>,

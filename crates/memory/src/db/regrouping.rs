@@ -9,7 +9,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::sql::Sql;
 
-use super::Db;
+use super::{Db, News};
 use crate::{
     ids::{Place, Seq},
     project::{evidence::Checkout, workspace_key},
@@ -49,6 +49,7 @@ impl Db {
         let Some(first) = leavers.first() else { return Ok(()) };
         let root = first.root.display().to_string();
         let new = self.create(&workspace_key(&root, &root), &root)?;
+        self.pass_on_mark(place, new)?;
 
         let mut theirs = BTreeSet::<RecordId>::new();
         for leaver in leavers {
@@ -102,9 +103,25 @@ impl Db {
         }
         let sql = "DELETE FROM words WHERE rowid IN (SELECT entry FROM standing WHERE place = ?)";
         self.execute(sql, [from])?;
-        for table in ["standing", "tally", "record", "workspace"] {
-            self.execute(&format!("DELETE FROM {table} WHERE place = ?"), [from])?;
+        let sql = "DELETE FROM vector WHERE seq IN (SELECT seq FROM standing WHERE place = ?)";
+        self.execute(sql, [from])?;
+        self.pass_on_mark(from, to)?;
+        self.delete(from)
+    }
+
+    /// Records that were kept at home stay there, whichever workspace they move to.
+    fn pass_on_mark(&self, from: Place, to: Place) -> Result<()> {
+        if self.stays_home(from)? { self.keep_home(to, true) } else { Ok(()) }
+    }
+
+    /// A later workspace may get the number of `place`, so nothing may stay under it.
+    fn delete(&self, place: Place) -> Result<()> {
+        let tables =
+            ["checkout", "standing", "tally", "record", "erasure", "fetched", "taken", "workspace"];
+        for table in tables {
+            self.execute(&format!("DELETE FROM {table} WHERE place = ?"), [place])?;
         }
+        self.note_news(News::Workspaces);
         Ok(())
     }
 
@@ -117,8 +134,7 @@ impl Db {
         let known = self.checkouts()?;
         for place in self.all::<Place>(sql, [kept], |row| row.get(0))? {
             if !known.iter().any(|(of, checkout)| *of == place && checkout.is_there()) {
-                self.execute("DELETE FROM checkout WHERE place = ?", [place])?;
-                self.execute("DELETE FROM workspace WHERE place = ?", [place])?;
+                self.delete(place)?;
             }
         }
         Ok(())

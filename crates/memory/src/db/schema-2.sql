@@ -24,3 +24,28 @@ CREATE TABLE scrub_due (is_due INTEGER PRIMARY KEY);
 
 -- These copies of blocks may show whole sentences and secrets. A block is made again from the records.
 DELETE FROM injected;
+
+-- A workspace's records and its erasures are the logs that paired stations read.
+ALTER TABLE workspace ADD COLUMN stays_home INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX in_order ON record (place);
+CREATE TABLE erasure (number INTEGER PRIMARY KEY AUTOINCREMENT, place INTEGER NOT NULL, id TEXT NOT NULL);
+CREATE INDEX erasures_in_order ON erasure (place);
+-- How far this store has read that station's logs of a workspace, and how far that station has read ours.
+CREATE TABLE fetched (
+    place INTEGER NOT NULL,
+    station TEXT NOT NULL,
+    progress TEXT NOT NULL,
+    PRIMARY KEY (place, station)
+) WITHOUT ROWID;
+CREATE TABLE taken (
+    place INTEGER NOT NULL,
+    station TEXT NOT NULL,
+    progress TEXT NOT NULL,
+    PRIMARY KEY (place, station)
+) WITHOUT ROWID;
+
+-- The vectors of live records, and the model that has made them.
+CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL);
+CREATE TABLE vector (number INTEGER PRIMARY KEY AUTOINCREMENT, seq INTEGER NOT NULL UNIQUE, components BLOB NOT NULL);
+ALTER TABLE standing ADD COLUMN has_vector INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX without_vector ON standing (seq) WHERE NOT has_vector AND status IN ('active', 'closed');

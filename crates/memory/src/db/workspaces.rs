@@ -6,7 +6,7 @@ use rusqlite::Result;
 use waystation_protocol::workspace::{Project, Workspace, WorkspaceKey};
 use waystation_sqlite::{Durability, columns::Json, sql::Sql};
 
-use super::Db;
+use super::{Db, News};
 use crate::{
     ids::Place,
     project::{evidence::Checkout, project_at, workspace_key},
@@ -211,6 +211,7 @@ impl Db {
         }
         let sql = "INSERT OR REPLACE INTO checkout VALUES (?, ?, ?)";
         self.execute(sql, (now.site.stamp(), place, Json(now)))?;
+        self.note_news(News::Workspaces);
         self.update_root(place, now)
     }
 
@@ -220,7 +221,7 @@ impl Db {
             key = workspace_key(root, key.as_str());
         }
         self.execute("INSERT INTO workspace (key, root) VALUES (?, ?)", (key, root))?;
-        Ok(Place(self.0.last_insert_rowid()))
+        Ok(Place(self.file.last_insert_rowid()))
     }
 
     /// Names the workspace after `checkout`, if the folder that it was named after is gone.

@@ -13,7 +13,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::Durability;
 
-use crate::{context::Context, db::Db, ids::Place, secrets};
+use crate::{context::Context, db::Db, ids::Place, meaning::Nearest, prompts, secrets};
 pub use offer::{Audience, Offer};
 
 /// One hook's report, for the session that it turned out to be from.
@@ -29,6 +29,8 @@ pub struct HookCall {
     input: MemoryInput,
     /// The mail in a prompt, such as a task.
     pub mail: Vec<Body>,
+    /// The records that are nearest to the typed prompt, if a model has said in time.
+    pub nearest: Option<Nearest>,
     now: Timestamp,
 }
 
@@ -40,6 +42,13 @@ pub struct Noted {
     /// The part of the prompt that is the user's.
     typed: Option<String>,
     pub is_stored: bool,
+}
+
+impl Noted {
+    /// What to ask a model about the prompt, and in which workspace.
+    pub fn gist(&self) -> Option<(Place, String)> {
+        Some((self.place, prompts::gist(self.typed.as_ref()?)?))
+    }
 }
 
 /// Returns `typed` up to the first prompt that the model has scheduled for itself. A client joins
@@ -69,6 +78,7 @@ impl HookCall {
             carries: report.carries,
             input,
             mail: Vec::new(),
+            nearest: None,
             now,
         }
     }
@@ -116,7 +126,7 @@ impl HookCall {
         if self.empties_context() {
             context.holder = None;
         }
-        context.edits = context.edits.saturating_add(self.input.edited.into());
+        context.unrecorded.note(&self.event, &self.input);
         context.prompts = context.prompts.saturating_add(typed.is_some().into());
         context.note_scheduled(&self.input.scheduled);
         match &self.event {

@@ -10,7 +10,7 @@ use waystation_protocol::{
 
 use super::{HookCall, Noted, announcements::announce};
 use crate::{
-    block::{Reader, Surroundings},
+    block::{Prompt, Reader, Surroundings},
     context::Context,
     db::Db,
     ids::Place,
@@ -63,6 +63,7 @@ impl HookCall {
 
     fn is_owed_block(&self, context: &Context, place: Place) -> bool {
         self.subagent().is_none()
+            && !matches!(self.event, HookEvent::BeforeCommand { .. } | HookEvent::TurnEnded)
             && (context.is_block_unfinished || self.needs_new_block(context, place))
     }
 
@@ -97,9 +98,24 @@ impl HookCall {
         let is_new_block = self.needs_new_block(&context, place);
 
         db.view(|| {
-            if let Some(agent) = self.subagent() {
-                offer.text = rules_for(agent, &reader, db, &mut context)?;
-                return Ok(());
+            let command = input.command.as_deref();
+            match &self.event {
+                HookEvent::BeforeCommand { agent } => {
+                    offer.text = reader.warnings(db, &mut context, command, agent.as_ref())?;
+                    return Ok(());
+                }
+                HookEvent::Subagent { agent, .. } => {
+                    offer.text = rules_for(agent, &reader, db, &mut context)?;
+                    reader.room = room.saturating_sub(client_len(&offer.text));
+                    offer.text += &reader.warnings(db, &mut context, command, Some(agent))?;
+                    return Ok(());
+                }
+                // Any text here prolongs the turn, so nothing else is given.
+                HookEvent::TurnEnded => {
+                    offer.text = reader.last_reminder(&mut context);
+                    return Ok(());
+                }
+                _ => {}
             }
 
             offer.notice = announce(db, &mut context)?;
@@ -124,11 +140,17 @@ impl HookCall {
                     HookEvent::Prompt { only_pushes, .. } => !only_pushes || input.is_worker,
                     _ => false,
                 };
-                let prompt = (noted.typed.as_deref(), &self.mail[..]);
+                let prompt = Prompt {
+                    typed: noted.typed.as_deref(),
+                    nearest: self.nearest.as_ref(),
+                    mail: &self.mail,
+                };
                 let may_make_rules = !input.is_worker;
                 context.place = Some(place);
                 offer.text +=
                     &reader.additions(db, &mut context, prompt, is_turn, may_make_rules)?;
+                reader.room = room.saturating_sub(client_len(&offer.text));
+                offer.text += &reader.warnings(db, &mut context, command, None)?;
             }
             Ok(())
         })?;

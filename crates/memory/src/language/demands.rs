@@ -16,6 +16,29 @@ pub(super) fn is_inquiry(sentence: &str) -> bool {
     !request.is_match(sentence) && is_question(&tag.replace(sentence, ""))
 }
 
+/// Whether a passage of a file of instructions tells the reader what to do.
+pub fn is_instruction(passage: &str) -> bool {
+    let demand = pattern!(
+        r"\b(always|never|must|should|do not|don['’]ts?|avoid|prefer|required|forbidden|not allowed|make sure)\b|",
+        r"必须|禁止|不要|不得|不能|不许|不准|务必|一律|始终|总是|避免|优先|应该|应当|请|严禁|统一|只用|^(使用|用|别)",
+    );
+    let imperative = pattern!(
+        r"(^|[.,:;] )(please |only )?(use|run|keep|write|add|put|follow|ask|check|ensure|commit|name|update|",
+        r"call|treat|include|wrap|format|answer|reply|respond|read|sign|pin|place|remove|leave|stop|no) [^ ]|",
+        r"[,;] run:",
+    );
+    demand.is_match(passage) || imperative.is_match(passage)
+}
+
+/// Whether a heading only announces rules, and says nothing of where they apply.
+pub fn is_plain_heading(heading: &str) -> bool {
+    let plain = pattern!(
+        r"^((general|project|important|our|my|the|house|coding|code) )*",
+        r"(rules|guidelines|conventions|instructions|style|notes|important|general|preferences|规则|规范|约定|注意事项|要求)[:：]?$",
+    );
+    plain.is_match(heading)
+}
+
 fn is_question(sentence: &str) -> bool {
     let asks = pattern!(
         r"[?？](\W{0,3}$| |$)|[吗呢][。！]?$|是否|要不要|是不是|能不能|该不该|为什么|",

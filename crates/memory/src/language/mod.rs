@@ -1,6 +1,7 @@
 //! What the memory knows of English and Chinese.
 
 mod clauses;
+pub(crate) mod commands;
 pub mod demands;
 pub mod facts;
 pub mod passages;

@@ -48,8 +48,6 @@ pub struct Query {
     pub terms: Vec<Term>,
     /// Neighbouring words, as indexes of `terms`.
     pub phrases: Vec<[usize; 2]>,
-    /// How many of its words are not stop words.
-    pub words: usize,
 }
 
 impl Query {
@@ -113,9 +111,6 @@ impl Query {
         for part in parts {
             let (last_word, last_term) = before.take().unwrap_or_default();
             let term = if is_stop(part) { None } else { self.add(stem(part), WORD, true) };
-            if term.is_some() {
-                self.words += 1;
-            }
             self.add_phrase(last_term, term);
             if !last_word.is_empty() && !is_stop(&last_word) {
                 self.add(stem(&(last_word + part)), COMPOUND, false);
@@ -156,7 +151,6 @@ impl Query {
                     _ => CHARACTER,
                 };
                 let within = Worth { weight: if length > 2 { 0.5 } else { 0.8 }, ..WORD };
-                self.words += 1;
                 for (at, c) in word.chars().enumerate() {
                     self.add(c.into(), alone, false);
                     if let Some(last) = last {

@@ -18,6 +18,10 @@ const MAX_WORD_CHARS: usize = 40;
 static STOP_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("stop-words.txt").split_whitespace().collect());
 
+/// Words that come up in any programming talk, whatever it is about.
+static EVERYDAY_TERMS: LazyLock<HashSet<String>> =
+    LazyLock::new(|| include_str!("everyday-words.txt").split_whitespace().map(stem).collect());
+
 /// Each line has a word, and then its forms that no stemmer finds.
 static BASE_FORMS: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
     let lines = include_str!("irregular-forms.txt").lines().filter_map(|line| line.split_once(' '));
@@ -39,6 +43,12 @@ fn is_unspaced(c: char) -> bool {
 
 pub(crate) fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.contains(word)
+}
+
+/// Whether sharing `term` says little of what two texts are about.
+pub(crate) fn is_everyday(term: &str) -> bool {
+    let is_one_character = term.chars().count() == 1 && !term.is_ascii();
+    is_one_character || EVERYDAY_TERMS.contains(term)
 }
 
 pub fn stem(word: &str) -> String {

@@ -225,8 +225,7 @@ impl Batch {
                 let conflicts = threads::conflicts(db, &stored, &mut told)?;
                 written.warnings.extend(conflicts.into_iter().map(|what| At { index, what }));
                 if stored.record.kind == Some(Kind::State) {
-                    context.edits = 0;
-                    context.is_reminded = false;
+                    context.unrecorded.note_state();
                 }
                 if let Some(thread) = stored.record.thread {
                     written.topics.insert(thread.id, thread.name);

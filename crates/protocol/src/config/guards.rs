@@ -17,7 +17,7 @@ struct Guard {
     set_safe_value: fn(&mut Config),
 }
 
-const GUARDS: [Guard; 10] = [
+const GUARDS: [Guard; 11] = [
     Guard {
         key: "listen",
         effect: "the station listens only on 127.0.0.1",
@@ -71,6 +71,11 @@ const GUARDS: [Guard; 10] = [
         key: "memory.enabled",
         effect: "working memory is off",
         set_safe_value: |config| config.memory.enabled = false,
+    },
+    Guard {
+        key: "memory.sync",
+        effect: "the memory stays on this machine",
+        set_safe_value: |config| config.memory.sync = false,
     },
 ];
 

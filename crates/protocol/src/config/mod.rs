@@ -20,9 +20,9 @@ use std::{
 
 use crate::{consent::Gates, text::Name};
 pub use dispatch::{DispatchConfig, ResourceGuard};
-pub use edit::with_flag;
+pub use edit::with_value;
 pub use launcher::{Command, Input, Launcher, in_shell};
-pub use memory::{MemoryConfig, expand_home};
+pub use memory::{MemoryConfig, ModelName, expand_home};
 pub use reader::ConfigError;
 use reader::Reader;
 pub use retention::Retention;

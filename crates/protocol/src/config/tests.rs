@@ -46,6 +46,7 @@ fn at_safe_value(config: &Config) -> Vec<&'static str> {
         ("spawn", launcher.is_err()),
         ("retention", config.retention.dry_run),
         ("memory", !config.memory.enabled),
+        ("sync", !config.memory.sync),
     ];
     guards.into_iter().filter(|(_, is_safe)| *is_safe).map(|(name, _)| name).collect()
 }
@@ -80,7 +81,9 @@ fn a_guard_that_cannot_be_read_takes_its_safe_value_and_says_so() {
         (r#""retention": false"#, "retention"),
         (r#""memory": {"enabled": "no"}"#, "memory"),
         (r#""memory": {"enable": false}"#, "memory"),
-        (r#""memory": false"#, "memory"),
+        (r#""memory": false"#, "memory sync"),
+        (r#""memory": {"sync": "off"}"#, "sync"),
+        (r#""memory": {"synch": false}"#, "sync"),
     ] {
         let config = parse(format!("{{{file}}}")).unwrap();
         assert_eq!(at_safe_value(&config).join(" "), guards, "{file}");
@@ -171,7 +174,7 @@ fn the_dispatch_section_is_read_key_by_key() {
 
 #[test]
 fn an_edit_keeps_the_rest_of_the_file_as_it_was_typed() {
-    let edit = |text: &str, value| super::with_flag(text.as_bytes(), "gate", value);
+    let edit = |text: &str, value: Option<bool>| super::with_value(text.as_bytes(), "gate", value);
     let typed = "\u{feff}// home\r\n{\r\n\t\"port\": 7400, // 书房\r\n}";
     let set = edit(typed, Some(false)).unwrap();
     assert_eq!(set, "\u{feff}// home\r\n{\r\n\t\"port\": 7400, // 书房\r\n\t\"gate\": false,\r\n}");

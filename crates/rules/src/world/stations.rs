@@ -1,6 +1,7 @@
 //! Another station, and the link with it.
 
 use std::{collections::BTreeSet, net::SocketAddr};
+use waystation_protocol::ids::Nonce;
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
@@ -112,4 +113,6 @@ pub struct LinkInfo {
     pub sessions: Vec<SessionCard>,
     /// Its open asks, as it last said. None until it has.
     pub asks: Option<Vec<AskId>>,
+    /// The version of its memory, if it keeps that in step with this station's.
+    pub memory: Option<Nonce>,
 }

@@ -91,7 +91,7 @@ impl Wire {
                     .iter()
                     .map(|(id, session)| session.card(id))
                     .collect();
-                (*other, Arc::new(LinkInfo { asks: None, state, sessions, needs_upgrade: false }))
+                (*other, Arc::new(LinkInfo { state, sessions, ..LinkInfo::default() }))
             };
             let links = Arc::new(ids.iter().filter(|other| *other != me).map(link).collect());
             self.stations.get_mut(me).unwrap().world.links = links;

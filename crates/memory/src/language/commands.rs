@@ -1,0 +1,124 @@
+//! Shell commands, and the texts that name them.
+
+use super::terms::Terms;
+
+/// The rest of a longer line is ignored.
+const MAX_COMMANDS: usize = 16;
+/// These run the command that follows them.
+const WRAPPERS: [&str; 6] = ["sudo", "env", "time", "nohup", "exec", "$"];
+const READERS: [&str; 17] = [
+    "cat", "cd", "echo", "fd", "find", "grep", "head", "less", "ls", "pwd", "rg", "sort", "stat",
+    "tail", "tree", "wc", "which",
+];
+const GIT_READERS: [&str; 6] = ["blame", "diff", "grep", "log", "show", "status"];
+
+/// A program and its arguments.
+pub(crate) struct Command(Vec<String>);
+
+fn is_script(word: &str) -> bool {
+    word.contains('/') || word.ends_with(".sh")
+}
+
+impl Command {
+    /// The commands of a line, as far as that can be told without a shell.
+    pub fn all_in(line: &str) -> impl Iterator<Item = Self> {
+        let line = line.replace("\\\n", " ");
+        let parts = line.split(['\n', ';', '|', '&', '(', ')']);
+        let commands: Vec<_> = parts.filter_map(Self::parse).take(MAX_COMMANDS).collect();
+        commands.into_iter()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let words = text.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        let words = words.skip_while(|word| WRAPPERS.contains(word) || word.contains('='));
+        let words: Vec<_> = words.map(Into::into).collect();
+        (!words.is_empty()).then_some(Self(words))
+    }
+
+    pub fn only_reads(&self) -> bool {
+        match &self.0[..] {
+            [git, action, ..] if git == "git" => GIT_READERS.contains(&action.as_str()),
+            // It is what is left of `2>&1`.
+            [number] if number.parse::<u8>().is_ok() => true,
+            words => {
+                READERS.contains(&words[0].as_str())
+                    && !words.iter().any(|word| word == ">" || word == ">>")
+            }
+        }
+    }
+
+    /// A text that names it has all of the first terms, and one of the second unless there are none.
+    pub fn terms(&self) -> (Vec<String>, Vec<String>) {
+        let arguments = if is_script(&self.0[0]) { &[] } else { &self.0[1..] };
+        (Terms::of(&self.0[0]).all, Terms::of(&arguments.join(" ")).all)
+    }
+
+    /// Whether it is `named` with perhaps more arguments. A program alone names no command, but a script does.
+    fn extends(&self, Self(named): &Self) -> bool {
+        let is_same_program =
+            self.0[0].trim_start_matches("./") == named[0].trim_start_matches("./");
+        is_same_program
+            && (named.len() > 1 || is_script(&named[0]))
+            && named[1..].iter().all(|argument| self.0[1..].contains(argument))
+    }
+
+    /// Whether `text` has it in backticks, or has its whole wording in a sentence.
+    pub fn is_named_in(&self, text: &str) -> bool {
+        text.split('`').enumerate().any(|(at, part)| {
+            let is_code = at % 2 == 1;
+            if is_code {
+                Self::all_in(part).any(|named| self.extends(&named))
+            } else {
+                self.is_spelt_out_in(part)
+            }
+        })
+    }
+
+    fn is_spelt_out_in(&self, prose: &str) -> bool {
+        let words = prose.split(|c: char| c.is_whitespace() || !c.is_ascii());
+        let words =
+            words.map(|word| word.trim_end_matches([',', '.', ':', ';']).trim_matches(['"', '\'']));
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        // Redirections are no part of what a text would call the command.
+        let own: Vec<_> = self
+            .0
+            .iter()
+            .map(String::as_str)
+            .take_while(|word| !word.contains(['>', '<']))
+            .collect();
+        let names_one = own.len() > 1 || own.first().is_some_and(|word| is_script(word));
+        // An option that follows makes it another command.
+        let ends_at = |end: usize| words.get(end).is_none_or(|next| !next.starts_with('-'));
+        names_one
+            && (0..words.len()).any(|at| words[at..].starts_with(&own) && ends_at(at + own.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_names_a_command_but_not_every_use_of_its_program() {
+        let stripe = "`pnpm add stripe@17` breaks the types";
+        for (text, line, is_named) in [
+            (stripe, "pnpm add stripe@17", true),
+            (stripe, "cd web && CI=1 sudo pnpm add -D 'stripe@17' 2>&1 | tail", true),
+            (stripe, "pnpm add stripe@16", false),
+            (stripe, "pnpm add", false),
+            (stripe, "echo pnpm add stripe@17", false),
+            ("`pnpm` hangs behind the proxy", "pnpm install", false),
+            ("`scripts/seed.sh` wipes the users", "./scripts/seed.sh --all", true),
+            ("Running npm ci, as the README says, fails", "npm ci > log", true),
+            ("执行npm ci会失败", "npm ci", true),
+            ("cargo test --all-features does not compile", "cargo test --all-features", true),
+            ("cargo test --all-features does not compile", "cargo test", false),
+        ] {
+            assert_eq!(
+                Command::all_in(line).any(|it| it.is_named_in(text)),
+                is_named,
+                "{text}: {line}"
+            );
+        }
+    }
+}
