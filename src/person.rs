@@ -3,10 +3,12 @@
 //! This keeps a model from answering for its user by running a command. It is no proof against one
 //! that sets out to hide where it runs, as `docs/security.md` explains.
 
-use waystation_protocol::error::{Code, Failure};
+use waystation_protocol::{
+    error::{Code, Failure},
+    session::DispatchRole,
+};
 
 use crate::{
-    bridge::is_worker,
     process::{ancestors, command_lines},
     root::variable,
 };
@@ -43,6 +45,22 @@ impl Shell {
             .find(|name| variable(name).is_some())
             .map_or(Self::Person, Self::Session)
     }
+}
+
+pub fn dispatch_role() -> anyhow::Result<Option<DispatchRole>> {
+    let Some(role) = variable("WAYSTATION_ROLE") else { return Ok(None) };
+    Ok(Some(match role.trim().to_lowercase().as_str() {
+        "master" => DispatchRole::Master,
+        "slave" | "worker" => {
+            DispatchRole::Worker(variable("WAYSTATION_MASTER").map(|name| name.trim().into()))
+        }
+        _ => anyhow::bail!("WAYSTATION_ROLE is {role:?}; use master or worker"),
+    }))
+}
+
+/// Whether this process is a worker's client, or was started by one.
+pub fn is_worker() -> bool {
+    matches!(dispatch_role(), Ok(Some(DispatchRole::Worker(_))))
 }
 
 /// Whether this process is a spawned worker's client, or was started by one.

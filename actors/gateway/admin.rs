@@ -62,7 +62,10 @@ pub async fn run(hub: &Hub, request: Admin) -> Result<AdminAnswer, Failure> {
             let station = peer::pair(hub, &code, grants).await?;
             return Ok(rows(hub, |id| id == station));
         }
-        Admin::Peers => return Ok(rows(hub, |_| true)),
+        Admin::Peers => {
+            hub.reload_config();
+            return Ok(rows(hub, |_| true));
+        }
         Admin::AddPeer { host } => (probe(hub, &host).await?, HostEdit::Keep),
         Admin::SetTrust { station, trust } => (find(hub, &station).await?, HostEdit::Trust(trust)),
         Admin::Allow { station, grant } => {
@@ -150,6 +153,10 @@ fn rows(hub: &Hub, wanted: impl Fn(StationId) -> bool) -> AdminAnswer {
         grants: station.grants.clone(),
         linked: world.link(*id) == LinkState::Up,
         last_seen_at: station.last_seen,
+        syncs_memory: world
+            .links
+            .get(id)
+            .is_some_and(|link| link.state == LinkState::Up && link.memory.is_some()),
     });
     AdminAnswer::Peers(rows.collect())
 }

@@ -166,7 +166,12 @@ impl Embedder {
             adopt(&hub, helper, model, dir).await.ok()?;
             let _ = helper.process.channel.send(&request).await;
             match answer(&hub, &mut helper.process).await {
-                Ok(answer) => return Some(answer),
+                Ok(answer) => {
+                    if let FromModel::Failed(cause) = &answer {
+                        tracing::warn!("the model cannot handle one text: {cause}");
+                    }
+                    return Some(answer);
+                }
                 Err(cause) if is_last_try => self.fail(cx, cause),
                 Err(_) => self.end_helper(ModelState::Cold),
             }
@@ -216,14 +221,16 @@ impl Embedder {
         };
         let text =
             format!("{}{}", Tuning::of(model).record_prefix, meaning::text_of(&stored.record));
-        if let Some(FromModel::Vector(vector)) =
-            self.ask(cx, model, dir, ToModel::Record(text)).await
-        {
-            let keep = move |db: &Db| {
-                db.transact(Durability::Lazy, || db.keep_vector(stored.seq, &vector))
-            };
-            hub.with_memory_in(dir.into(), keep).await?;
-        }
+        let vector = match self.ask(cx, model, dir, ToModel::Record(text)).await {
+            Some(FromModel::Vector(vector)) => Some(vector),
+            // This record is left to its words, so that it holds up no other.
+            Some(_) => None,
+            None => return Ok(true),
+        };
+        let keep = move |db: &Db| {
+            db.transact(Durability::Lazy, || db.keep_vector(stored.seq, vector.as_deref()))
+        };
+        hub.with_memory_in(dir.into(), keep).await?;
         Ok(true)
     }
 }
@@ -235,13 +242,13 @@ async fn start(hub: &Hub, model: &ModelName) -> Result<Helper, String> {
         FromModel::Ready(fingerprint) => {
             Ok(Helper { process, fingerprint, adopted: BTreeSet::new() })
         }
+        FromModel::Failed(cause) => Err(cause),
         _ => Err("its process gives the wrong kind of answer".into()),
     }
 }
 
 async fn answer(hub: &Hub, process: &mut ModelProcess) -> Result<FromModel, String> {
     match hub.time().within(ANSWER_LIMIT, process.channel.expect()).await {
-        Some(Ok(FromModel::Failed(cause))) => Err(cause),
         Some(Ok(answer)) => Ok(answer),
         Some(Err(_)) => Err("its process has ended".into()),
         None => Err("its process does not answer".into()),

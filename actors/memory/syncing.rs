@@ -13,8 +13,7 @@ use std::{
 use waystation_memory::{
     db::{Db, News},
     erase::erase,
-    ids::Place,
-    sync,
+    sync::{self, Target},
 };
 use waystation_protocol::{
     error::{Code, Failure},
@@ -34,7 +33,7 @@ use crate::{
 };
 
 const FIRST_DIAL: Duration = Duration::from_secs(2);
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// Changes gather for this long. A core with no client stays for longer, so it learns what it owes in time.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -226,10 +225,10 @@ async fn fetch(hub: &Hub, station: StationId) -> Result<(), Failure> {
     };
     // One workspace that fails must not hold up those after it.
     let mut outcome = Ok(());
-    for (place, request) in
+    for (target, request) in
         hub.with_synced_memory(move |db| sync::wanted(db, station, &offers)).await?
     {
-        outcome = outcome.and(fetch_workspace(hub, station, place, request).await);
+        outcome = outcome.and(fetch_workspace(hub, station, &target, request).await);
     }
     outcome
 }
@@ -238,7 +237,7 @@ async fn fetch(hub: &Hub, station: StationId) -> Result<(), Failure> {
 async fn fetch_workspace(
     hub: &Hub,
     station: StationId,
-    place: Place,
+    target: &Target,
     mut request: PageRequest,
 ) -> Result<(), Failure> {
     loop {
@@ -253,33 +252,33 @@ async fn fetch_workspace(
             return Ok(());
         }
         request.after = page.next.clone();
-        if !take(hub, (place, station), Arc::new(page)).await? {
-            return Ok(());
+        if !take(hub, Arc::new((target.clone(), page))).await? {
+            return Err(unanswered());
         }
     }
 }
 
 /// The page counts as read only in the last step, so a crash repeats the others.
-async fn take(
-    hub: &Hub,
-    (place, station): (Place, StationId),
-    page: Arc<Page>,
-) -> Result<bool, Failure> {
-    let read = page.clone();
-    let unwanted = hub.with_synced_memory(move |db| sync::to_erase(db, place, &read)).await?;
+async fn take(hub: &Hub, fetched: Arc<(Target, Page)>) -> Result<bool, Failure> {
     #[cfg(test)]
-    let unwanted = match hub.runtime.faults.bug() {
-        Some(crate::runtime::faults::Bug::IgnoreErasures) => Vec::new(),
-        _ => unwanted,
-    };
+    let fetched = sabotaged(hub, fetched);
+    let read = fetched.clone();
+    let unwanted = hub.with_synced_memory(move |db| sync::to_erase(db, &read.0, &read.1)).await?;
     if !unwanted.is_empty() {
         erase_in_logs(hub, &unwanted).await?;
         hub.with_synced_memory(move |db| erase(db, &unwanted, None)).await?;
         hub.memory.tell(MemoryMsg::Erased);
     }
-    let goes_on =
-        hub.with_synced_memory(move |db| sync::store(db, (place, station), &page)).await?;
+    let goes_on = hub.with_synced_memory(move |db| sync::store(db, &fetched.0, &fetched.1)).await?;
     // A rule that has come may settle one that waits here.
     hub.asks.tell(AsksMsg::MemoryChanged(hub.synced_dir()));
     Ok(goes_on)
+}
+
+#[cfg(test)]
+fn sabotaged(hub: &Hub, mut fetched: Arc<(Target, Page)>) -> Arc<(Target, Page)> {
+    if hub.runtime.faults.bug() == Some(crate::runtime::faults::Bug::IgnoreErasures) {
+        Arc::make_mut(&mut fetched).1.erased.clear();
+    }
+    fetched
 }

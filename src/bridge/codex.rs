@@ -13,6 +13,7 @@ use std::{
     sync::LazyLock,
     time::Duration,
 };
+use waystation_sqlite::disk::{read_limited, typed_text};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -33,6 +34,23 @@ pub const CLIENT_NAME: &str = "codex-mcp-client";
 pub const NAMING_TOOL: &str = "session_started";
 /// The sandbox mode in which Codex runs commands without asking.
 pub const NO_SANDBOX: &str = "danger-full-access";
+pub const CONFIG_FILE: &str = "config.toml";
+
+/// Where Codex keeps its settings.
+pub fn folder() -> PathBuf {
+    let default = || std::env::home_dir().unwrap_or_default().join(".codex");
+    crate::root::variable("CODEX_HOME").map_or_else(default, PathBuf::from)
+}
+
+pub fn read_config(folder: &std::path::Path) -> Option<toml_edit::DocumentMut> {
+    typed_text(&read_limited(&folder.join(CONFIG_FILE)).ok()?)?.parse().ok()
+}
+
+pub fn is_set_to_no_sandbox() -> bool {
+    read_config(&folder()).is_some_and(|config| {
+        config.get("sandbox_mode").and_then(|mode| mode.as_str()) == Some(NO_SANDBOX)
+    })
+}
 const WAKE_TEXT: &str =
     "Mail has arrived. Call the waystation tool ws_check_inbox with unread true.";
 const WAKE_LIMIT: Duration = Duration::from_secs(20);

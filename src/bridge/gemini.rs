@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use waystation_protocol::ids::SessionId;
+use waystation_protocol::ids::{MsgId, Nonce, SessionId};
 
 use super::{notes::Notes, permissions::has_option};
 use crate::process::client_command_line;
@@ -37,13 +37,30 @@ impl Conversation {
 /// Only its hook shows that it has taken one.
 pub struct Receipt {
     notes: Notes,
-    before: Option<Vec<u8>>,
+    before: Option<Nonce>,
+    messages: Vec<MsgId>,
+}
+
+/// The ids in a tool's result, however the client has wrapped it.
+pub fn message_ids(result: &str) -> Vec<MsgId> {
+    let after_key = result.split("msgId").skip(1);
+    let ids = after_key.filter_map(|rest| {
+        rest.trim_start_matches(['\\', '"', ':', ' ']).split(['\\', '"']).next()
+    });
+    ids.filter_map(|id| id.parse().ok()).collect()
 }
 
 impl Receipt {
-    /// It must be made before the result is written.
-    pub fn expected_in(notes: &Notes) -> Self {
-        Self { notes: notes.clone(), before: notes.last_result() }
+    /// It must be made before `result` is written.
+    pub fn expected_in(notes: &Notes, result: &str) -> Self {
+        let before = notes.last_result().map(|(nonce, _)| nonce);
+        Self { notes: notes.clone(), before, messages: message_ids(result) }
+    }
+
+    fn has_come(&self) -> bool {
+        self.notes.last_result().is_some_and(|(nonce, taken)| {
+            Some(nonce) != self.before && self.messages.iter().all(|id| taken.contains(id))
+        })
     }
 
     pub async fn comes(self) -> bool {
@@ -51,7 +68,7 @@ impl Receipt {
         const LIMIT: Duration = Duration::from_secs(5);
 
         let changed = async {
-            while self.notes.last_result() == self.before {
+            while !self.has_come() {
                 tokio::time::sleep(POLL).await;
             }
         };

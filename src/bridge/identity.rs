@@ -19,7 +19,7 @@ use waystation_protocol::{
 
 use super::{claude::Claude, client::Client, dsh, gemini, opencode, permissions};
 use crate::{
-    person::is_spawned_worker,
+    person::{dispatch_role, is_spawned_worker, is_worker},
     process::{ancestors, client_key},
     project,
     root::variable,
@@ -51,22 +51,6 @@ impl Given {
     pub fn toolset(&self) -> Toolset {
         Toolset::of(self.dispatch_role.as_ref())
     }
-}
-
-fn dispatch_role() -> anyhow::Result<Option<DispatchRole>> {
-    let Some(role) = variable("WAYSTATION_ROLE") else { return Ok(None) };
-    Ok(Some(match role.trim().to_lowercase().as_str() {
-        "master" => DispatchRole::Master,
-        "slave" | "worker" => {
-            DispatchRole::Worker(variable("WAYSTATION_MASTER").map(|name| name.trim().into()))
-        }
-        _ => anyhow::bail!("WAYSTATION_ROLE is {role:?}; use master or worker"),
-    }))
-}
-
-/// Whether this process is a worker's client, or was started by one.
-pub fn is_worker() -> bool {
-    matches!(dispatch_role(), Ok(Some(DispatchRole::Worker(_))))
 }
 
 #[derive(Clone)]

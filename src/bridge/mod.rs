@@ -25,7 +25,7 @@ use std::time::Duration;
 use rmcp::ServiceExt;
 
 use crate::{ipc::Transport, process::stop_signal, root::DataRoot};
-pub use identity::{Identity, is_worker};
+pub use identity::Identity;
 pub use proxy::{PendingLease, Session};
 
 /// Opens what we put into a client as a prompt.
@@ -33,13 +33,13 @@ pub const NOT_YOUR_USER: &str = "[waystation, not your user]";
 /// How long calls may still be answered after the client has closed its end.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
-/// Serves one client until it closes stdin or signals.
-pub async fn run(root: DataRoot) -> anyhow::Result<()> {
+/// Serves one client until it closes stdin or signals. A server that `stands_down` lists no tool.
+pub async fn run(root: DataRoot, stands_down: bool) -> anyhow::Result<()> {
     Transport::chosen()?;
     let stop_signal = stop_signal()?;
     let given = identity::Given::from_environment()?;
     let (transport, leases, closed) = stdio::open();
-    let server = server::Server::new(root, given, leases);
+    let server = server::Server::new(root, given, leases, stands_down);
     let serve = async {
         match server.serve(transport).await {
             Ok(service) => _ = service.waiting().await,

@@ -9,7 +9,7 @@ use std::{
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use waystation_protocol::{
-    ids::{Nonce, SessionId, digest},
+    ids::{MsgId, Nonce, SessionId, digest},
     to_json,
 };
 use waystation_sqlite::disk::{listed, replace, unchanged_since};
@@ -95,14 +95,14 @@ impl Notes {
         self.subagents().filter_map(|path| fs::remove_file(path).ok()).take(count).for_each(drop);
     }
 
-    /// Notes that the client has taken a result of one of our tools.
-    pub fn note_result(&self) -> io::Result<()> {
-        replace(&self.file("result"), &rand::random::<[u8; 16]>())
+    /// Notes that the client has taken a result of one of our tools, with these messages in it.
+    pub fn note_result(&self, messages: &[MsgId]) -> io::Result<()> {
+        replace(&self.file("result"), to_json(&(Nonce(rand::random()), messages)).as_bytes())
     }
 
-    /// Changes with each such result.
-    pub fn last_result(&self) -> Option<Vec<u8>> {
-        fs::read(self.file("result")).ok()
+    /// The nonce changes with each such result.
+    pub fn last_result(&self) -> Option<(Nonce, Vec<MsgId>)> {
+        serde_json::from_slice(&fs::read(self.file("result")).ok()?).ok()
     }
 
     /// How many bytes of `transcript` the hooks have read. None if they have read another.

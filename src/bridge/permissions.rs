@@ -1,6 +1,5 @@
 //! Whether a client was started so that it does things without asking its user.
 
-use crate::setup;
 use waystation_protocol::session::Permissions;
 
 use super::{
@@ -42,7 +41,7 @@ fn by_arguments(client_name: &str, words: &[String]) -> Permissions {
         }
         codex::CLIENT_NAME
             if has(&["--sandbox=danger-full-access", "-s=danger-full-access"])
-                || setup::codex::is_set_to_no_sandbox() =>
+                || codex::is_set_to_no_sandbox() =>
         {
             Permissions::MAY_BYPASS
         }

@@ -35,7 +35,7 @@ use super::{
     sessions::Sessions,
     stdio::LeaseSender,
 };
-use crate::{root::DataRoot, setup::claude_plugin};
+use crate::root::DataRoot;
 
 pub struct Server {
     sessions: Arc<Sessions>,
@@ -58,9 +58,9 @@ fn name_in(context: &RequestContext<RoleServer>) -> String {
 }
 
 impl Server {
-    pub fn new(root: DataRoot, given: Given, leases: LeaseSender) -> Self {
+    pub fn new(root: DataRoot, given: Given, leases: LeaseSender, stands_down: bool) -> Self {
         Self {
-            stands_down: claude_plugin::server_stands_down(&root),
+            stands_down,
             sessions: Sessions::new(root, given),
             leases,
             greeted: OnceCell::new(),
@@ -248,7 +248,7 @@ impl ServerHandler for Server {
         if let Some(lease) = lease
             && !context.ct.is_cancelled()
         {
-            let _ = self.leases.send((context.id, (lease, self.sessions.receipt())));
+            let _ = self.leases.send((context.id, (lease, self.sessions.receipt(&json))));
         }
 
         let content = vec![ContentBlock::text(json)];

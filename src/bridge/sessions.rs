@@ -84,10 +84,12 @@ impl Sessions {
         }
     }
 
-    /// What shows that the client has taken the result that is about to be written, if writing it does not.
-    pub fn receipt(&self) -> Option<gemini::Receipt> {
+    /// What shows that the client has taken the `result` that is about to be written, if writing it does not.
+    pub fn receipt(&self, result: &str) -> Option<gemini::Receipt> {
         let notes = self.notes.get()?.as_ref().filter(|notes| notes.conversation().is_some())?;
-        Notes::of_opencode_plugin(&self.root).is_none().then(|| gemini::Receipt::expected_in(notes))
+        Notes::of_opencode_plugin(&self.root)
+            .is_none()
+            .then(|| gemini::Receipt::expected_in(notes, result))
     }
 
     async fn follow_notes(self: Arc<Self>, name: String, notes: Notes) {

@@ -205,7 +205,11 @@ async fn run(command: Command, home: Option<PathBuf>, output: Output) -> anyhow:
         }
         Command::Embed { folder } => Ok(model::serve(&folder).await.map(done)?),
         Command::Doctor => doctor::run(root()?, output).await,
-        Command::Mcp => bridge::run(root()?).await.map(done),
+        Command::Mcp => {
+            let root = root()?;
+            let stands_down = crate::setup::claude_plugin::server_stands_down(&root);
+            bridge::run(root, stands_down).await.map(done)
+        }
         Command::Demo(command) => demo::run(command).await.map(done),
         Command::View(command) => view::run(root()?, command, output).await,
         Command::Asks(command) => command.run(&root()?, output).await.map(done),

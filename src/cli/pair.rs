@@ -44,7 +44,7 @@ pub async fn run(
     Pair { code, allow }: Pair,
     output: Output,
 ) -> anyhow::Result<()> {
-    if crate::bridge::is_worker() {
+    if crate::person::is_worker() {
         bail!("a command in a worker's shell cannot pair; run it in a terminal of your own");
     }
     let grants = allow.iter().copied().collect();

@@ -75,7 +75,10 @@ pub async fn run(root: &DataRoot, command: Command, output: Output) -> anyhow::R
         Command::Allow { station, grant } => (Admin::Allow { station, grant }, meaning_of(grant)),
         Command::Deny { station, grant } => (Admin::Deny { station, grant }, ""),
         Command::Block { station } => (Admin::SetTrust { station, trust: Trust::Blocked }, ""),
-        Command::Forget { station } => (Admin::ForgetPeer { station }, "Forgotten:"),
+        Command::Forget { station } => (
+            Admin::ForgetPeer { station },
+            "Forgotten. If it was paired, it keeps the memory that it has, and no erasure reaches it any more:",
+        ),
     };
 
     let AdminAnswer::Peers(peers) = ipc::ask_core(root, request).await? else {

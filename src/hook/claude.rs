@@ -19,10 +19,8 @@ use super::{
     waiting,
 };
 use crate::{
-    bridge::{
-        claude::{Mode, SHELL_TOOLS, Socket, Sources, TAG, callers, project_dir},
-        is_worker,
-    },
+    bridge::claude::{Mode, SHELL_TOOLS, Socket, Sources, TAG, callers, project_dir},
+    person::is_worker,
     root::{DataRoot, variable},
 };
 

@@ -22,7 +22,10 @@ use super::{
     waiting,
 };
 use crate::{
-    bridge::{gemini::SUBAGENT_TOOL, notes::Notes},
+    bridge::{
+        gemini::{SUBAGENT_TOOL, message_ids},
+        notes::Notes,
+    },
     person::is_spawned_worker,
     process::client_key,
     root::DataRoot,
@@ -110,8 +113,11 @@ pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {
     let name = input.hook_event_name;
     let notes = Notes::of_client_process(root).ok_or(io::ErrorKind::NotFound)?;
     notes.set_conversation(root, &input.session_id)?;
-    if name == EventName::AfterTool && input.tool_name.contains("_ws_") {
-        notes.note_result()?;
+    if name == EventName::AfterTool
+        && input.tool_name.contains("_ws_")
+        && let Some(response) = &input.tool_response
+    {
+        notes.note_result(&message_ids(response.get()))?;
     }
     match name {
         EventName::BeforeAgent | EventName::AfterAgent => notes.end_subagents(usize::MAX),

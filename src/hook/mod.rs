@@ -30,8 +30,9 @@ use waystation_protocol::{
 
 use self::typed::LossyText;
 use crate::{
-    bridge::is_worker,
-    ipc, missed, project,
+    ipc, missed,
+    person::is_worker,
+    project,
     root::DataRoot,
     setup::{Client, claude_plugin},
 };

@@ -16,7 +16,7 @@ use waystation_protocol::{
 };
 
 use super::waiting::Parents;
-use crate::{bridge::is_worker, ipc, root::DataRoot};
+use crate::{ipc, person::is_worker, root::DataRoot};
 
 const RECONNECT: Duration = Duration::from_millis(200);
 /// The core ends a worker's wait, so that no late answer is taken. With no core, the hook does, this much later.

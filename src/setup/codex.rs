@@ -12,10 +12,7 @@ use super::{
     toml,
     user_file::UserFile,
 };
-use crate::{
-    bridge::codex::{NAMING_TOOL, NO_SANDBOX},
-    root::variable,
-};
+use crate::bridge::codex::{CONFIG_FILE, NAMING_TOOL, folder, read_config};
 use heck::ToSnakeCase;
 
 const SERVERS: &str = "mcp_servers";
@@ -31,7 +28,6 @@ const UNLOAD_DELAY: &str = "thread_unload_delay_secs";
 /// Codex takes four bytes for a token, and a hook's context has up to 10,000 characters.
 const CONTEXT_TOKENS: u32 = 10_000;
 const HOOKS_FILE: &str = "hooks.json";
-const CONFIG_FILE: &str = "config.toml";
 
 pub const HOOKS: Hooks = Hooks {
     dialect: Dialect::Strict,
@@ -66,20 +62,6 @@ fn group(site: &Site, event: &str) -> Group {
         });
     }
     Group { matcher: None, hooks }
-}
-
-fn folder() -> PathBuf {
-    let default = || std::env::home_dir().unwrap_or_default().join(".codex");
-    variable("CODEX_HOME").map_or_else(default, PathBuf::from)
-}
-
-fn read_config(folder: &Path) -> Option<DocumentMut> {
-    toml::parse(&UserFile::read(&folder.join(CONFIG_FILE)).ok()?.text()).ok()
-}
-
-pub fn is_set_to_no_sandbox() -> bool {
-    read_config(&folder())
-        .is_some_and(|config| config.get("sandbox_mode").and_then(Item::as_str) == Some(NO_SANDBOX))
 }
 
 /// The config comes first, because its removal looks our hooks up.

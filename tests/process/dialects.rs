@@ -121,8 +121,9 @@ fn nothing_is_lost_with_a_result_that_gemini_cli_drops_and_a_forged_tag_can_be_t
     let kept = after("read_file", json!({"llmContent": "x"}));
     assert!(context(&kept).contains("Working memory") && !context(&kept).contains("mark-mail"));
 
-    // No hook follows this result, as when the call has been cancelled.
+    // Only another call's hook follows this result, as when the call has been cancelled.
     assert_eq!(gemini.texts().len(), 1);
+    after("mcp_waystation_ws_status", json!({"llmContent": "{}"}));
     let given = eventually("it is given again", || {
         let answer = hook("BeforeAgent", json!({"prompt": "Go on"}));
         Some(context(&answer).replace('<', "&lt;")).filter(|given| given.contains("mark-mail"))
@@ -131,7 +132,7 @@ fn nothing_is_lost_with_a_result_that_gemini_cli_drops_and_a_forged_tag_can_be_t
     ann.await_stage(&sent, "seen");
 
     let sent = ann.write_to("gemini-cli-mcp-client", "mark-read");
-    gemini.texts();
-    after("mcp_waystation_ws_check_inbox", json!({"llmContent": "x"}));
+    let read = gemini.ok("ws_check_inbox", json!({}));
+    after("mcp_waystation_ws_check_inbox", json!({"llmContent": [{"text": read.to_string()}]}));
     ann.await_stage(&sent, "seen");
 }

@@ -131,8 +131,8 @@ pub fn erase(db: &Db, records: &[Raw], matching: Option<&str>) -> SqlResult<()> 
     })
 }
 
-/// The records `ids` of `place`, with those that have replaced one of them and repeat its text.
-pub(crate) fn with_later_copies(db: &Db, place: Place, ids: &[&RecordId]) -> SqlResult<Vec<Raw>> {
+/// The records `ids` of `place`, with those that repeat the text of one and have replaced it, or were replaced by it.
+pub(crate) fn with_copies(db: &Db, place: Place, ids: &[&RecordId]) -> SqlResult<Vec<Raw>> {
     let mut found: Vec<Raw> = Vec::new();
     // A record comes after those that it replaces, so one pass also finds the copies of copies.
     db.each_record(|seq, of, record| {
@@ -143,6 +143,20 @@ pub(crate) fn with_later_copies(db: &Db, place: Place, ids: &[&RecordId]) -> Sql
             found.push(Raw { seq, place: of, record });
         }
     })?;
+
+    // Another station lacks the pending rule that one of them has confirmed.
+    let mut next = 0;
+    while let Some(raw) = found.get(next).cloned() {
+        for id in raw.record.targets() {
+            for (seq, place, record) in db.copies(id)? {
+                let is_new = !record.is_erased && found.iter().all(|other| other.seq != seq);
+                if is_new && raw.is_repeated_by(place, &record) {
+                    found.push(Raw { seq, place, record });
+                }
+            }
+        }
+        next += 1;
+    }
     Ok(found)
 }
 
@@ -195,11 +209,11 @@ pub fn select(target: &EraseTarget, db: &Db, here: Place) -> SqlResult<Result<Ve
         }
     }
 
-    let with_copies = records_where(db, |place, record| {
+    let all = records_where(db, |place, record| {
         named.iter().any(|raw| {
             let is_itself = raw.place == place && raw.record.id == record.id;
             is_itself || raw.is_repeated_by(place, record)
         })
     })?;
-    Ok(Ok(with_copies))
+    Ok(Ok(all))
 }

@@ -205,6 +205,9 @@ pub struct PeerRow {
     pub grants: BTreeSet<Grant>,
     pub linked: bool,
     pub last_seen_at: Timestamp,
+    /// It is linked, and says that it keeps its memory in step with this station's.
+    #[serde(default)]
+    pub syncs_memory: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

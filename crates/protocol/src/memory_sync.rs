@@ -46,6 +46,8 @@ pub struct PageRequest {
     /// None: the global rules.
     pub workspace: Option<WorkspaceKey>,
     pub after: Progress,
+    /// The asker's last erasure in this workspace. It gets records only once that has been fetched.
+    pub own_erasure: Option<Position>,
 }
 
 /// Has records only once all erasures have been read. So a station erases a record before it gets

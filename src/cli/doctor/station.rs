@@ -201,7 +201,7 @@ fn check_model(root: &DataRoot, config: &Config, found: &mut Findings) {
     match crate::core::model::load(&name.folder(&root.dir)) {
         Ok(_) => found.ok(Subject::Memory, format!("the model {name} works")),
         Err(error) => {
-            let given = if name.is_of_hub() { name.0.as_str() } else { "NAME" };
+            let given = shlex::try_quote(&name.0).unwrap_or_default();
             found.warn(
                 Subject::Memory,
                 format!("recall goes by words alone, because the model {name} fails: {error:#}"),

@@ -7,6 +7,7 @@ use std::{
     path::Path,
     process::ExitCode,
 };
+use waystation_protocol::text::Name;
 
 use serde::Serialize;
 use waystation_memory::{
@@ -62,6 +63,9 @@ struct Outcome {
     records: Vec<Row>,
     /// The files that have the text for another reason.
     still_in: Vec<String>,
+    /// The paired stations that have yet to erase them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    still_on: Vec<Name>,
 }
 
 fn row(db: &Db, Raw { place, record, .. }: &Raw) -> rusqlite::Result<Row> {
@@ -97,7 +101,8 @@ impl Forget {
         let selected =
             memory.read(|db| erase::select(&unwanted, db, memory.place))?.map_err(unknown_id)?;
         let records = memory.read(|db| selected.iter().map(|raw| row(db, raw)).collect())?;
-        let mut outcome = Outcome { erased: false, records, still_in: Vec::new() };
+        let mut outcome =
+            Outcome { erased: false, records, still_in: Vec::new(), still_on: Vec::new() };
 
         let preview = preview(&outcome.records);
         let question = format!("{preview}\nErase for good?");
@@ -128,13 +133,26 @@ impl Forget {
             }
         };
         outcome.still_in = files_with(memory, &sought);
+        outcome.still_on = super::syncing::lacking_erasures(memory).await?;
 
-        output.report(&Report { ok: true, body: outcome }, |report| report.body.describe())?;
+        output.report(&Report { ok: true, body: outcome }, |report| {
+            report.body.describe() + &report.body.describe_stations()
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Outcome {
+    fn describe_stations(&self) -> String {
+        let line = |name: &Name| {
+            format!(
+                "\n{} has not erased them yet. It will once it is reached, and both have sync on.",
+                name.quoted()
+            )
+        };
+        self.still_on.iter().map(line).collect()
+    }
+
     fn describe(&self) -> String {
         let mut text = match self.records.len() {
             0 => "No record had that text, and no kept prompt has it now.".into(),

@@ -30,10 +30,11 @@ struct Passages {
     /// Each passage, and whether it is an instruction.
     found: Vec<(String, bool)>,
     text: String,
-    heading: String,
-    /// The last passage, if it ends in a colon.
-    announcement: String,
-    /// That passage for each list that is open, as "Never:" is for the items below it.
+    /// The headings that the text stands under, outermost first.
+    headings: Vec<(HeadingLevel, String)>,
+    /// The last passage. It is held back, because it may turn out to introduce a list or a command.
+    last: String,
+    /// The passage that introduces each list that is open, as "Never:" does for the items below it.
     lead_ins: Vec<String>,
     is_skipping: bool,
 }
@@ -45,24 +46,49 @@ impl Passages {
 
     fn end_passage(&mut self) {
         let own = self.take_text();
+        if !own.is_empty() {
+            self.add_last();
+            self.last = own;
+        }
+    }
+
+    fn add_last(&mut self) {
+        let own = std::mem::take(&mut self.last);
         if own.is_empty() {
             return;
         }
-        if own.ends_with([':', '：']) {
-            self.announcement = own;
-            return;
-        }
-        self.announcement.clear();
-        self.add(&own);
+        let context = self.headings.iter().map(|(_, heading)| heading).chain(&self.lead_ins);
+        let mut parts: Vec<_> =
+            context.map(|part| part.trim_end_matches([':', '：', '.'])).collect();
+        parts.retain(|part| !part.is_empty() && !is_plain_heading(part));
+        parts.push(&own);
+        let is_plan = parts.iter().any(|part| part.eq_ignore_ascii_case("todo"));
+        self.found
+            .push((parts.join(": "), !is_plan && parts.iter().any(|part| is_instruction(part))));
     }
 
-    fn add(&mut self, own: &str) {
-        let mut parts: Vec<_> = self.lead_ins.iter().map(String::as_str).chain([own]).collect();
-        parts.retain(|part| !part.is_empty());
-        let is_rule = parts.iter().copied().chain([self.heading.as_str()]).any(is_instruction);
-        let text = parts.join(" ");
-        let text = if self.heading.is_empty() { text } else { format!("{}: {text}", self.heading) };
-        self.found.push((text, is_rule));
+    fn begin_list(&mut self) {
+        self.end_passage();
+        // A whole sentence before a list stands for itself, unless the list is nested in its item.
+        let is_sentence = self.last.ends_with(['.', '。', '!', '！']);
+        if is_sentence && self.lead_ins.is_empty() {
+            self.add_last();
+        }
+        let lead_in = self.last.clone();
+        if is_sentence {
+            self.add_last();
+        }
+        self.last.clear();
+        self.lead_ins.push(lead_in);
+    }
+
+    fn end_heading(&mut self, level: HeadingLevel) {
+        let heading = self.take_text();
+        self.headings.retain(|(outer, _)| *outer < level);
+        // The title names the project.
+        if level != HeadingLevel::H1 || is_instruction(&heading) {
+            self.headings.push((level, heading));
+        }
     }
 
     fn take(&mut self, event: Event) {
@@ -71,49 +97,31 @@ impl Passages {
                 self.end_passage();
                 self.is_skipping = true;
             }
-            // "Before a commit, run:" is whole only with the code below it.
-            Event::Text(code) if self.is_skipping && !self.announcement.is_empty() => {
-                self.text += &code
-            }
-            Event::End(TagEnd::CodeBlock) if !self.announcement.is_empty() => {
-                let code =
-                    std::mem::take(&mut self.text).trim().lines().collect::<Vec<_>>().join("`, `");
-                let whole = format!("{} `{code}`", std::mem::take(&mut self.announcement));
-                self.add(&whole);
+            Event::End(end @ (TagEnd::CodeBlock | TagEnd::MetadataBlock(_) | TagEnd::Table)) => {
+                let code = std::mem::take(&mut self.text);
+                // "Before a commit, run:" is whole only with the code below it.
+                if end == TagEnd::CodeBlock && self.last.ends_with([':', '：']) {
+                    self.last +=
+                        &format!(" `{}`", code.trim().lines().collect::<Vec<_>>().join("`, `"));
+                }
+                self.add_last();
                 self.is_skipping = false;
             }
-            Event::End(TagEnd::CodeBlock | TagEnd::MetadataBlock(_) | TagEnd::Table) => {
-                self.text.clear();
-                self.is_skipping = false;
-            }
-            _ if self.is_skipping => {}
             Event::Text(text) | Event::InlineHtml(text) if !text.starts_with("<!--") => {
                 self.text += &text
             }
+            _ if self.is_skipping => {}
             Event::Code(code) => self.text += &format!("`{code}`"),
             Event::SoftBreak | Event::HardBreak => self.text.push(' '),
-            Event::End(TagEnd::Heading(level)) => {
-                let heading = self.take_text();
-                let is_title = level == HeadingLevel::H1 && !is_instruction(&heading);
-                let says_nothing = is_title || is_plain_heading(&heading);
-                self.heading = if says_nothing {
-                    String::new()
-                } else {
-                    heading.trim_end_matches([':', '：']).into()
-                };
-                self.announcement.clear();
-            }
-            Event::Start(Tag::List(_)) => {
-                self.end_passage();
-                let lead_in = std::mem::take(&mut self.announcement);
-                self.lead_ins.push(if is_plain_heading(&lead_in) {
-                    String::new()
-                } else {
-                    lead_in
-                });
-            }
+            Event::Start(Tag::Heading { .. }) => self.add_last(),
+            Event::End(TagEnd::Heading(level)) => self.end_heading(level),
+            Event::Start(Tag::List(_)) => self.begin_list(),
             Event::End(TagEnd::List(_)) => _ = self.lead_ins.pop(),
-            Event::End(TagEnd::Paragraph | TagEnd::Item) => self.end_passage(),
+            Event::End(TagEnd::Paragraph) => self.end_passage(),
+            Event::End(TagEnd::Item) => {
+                self.end_passage();
+                self.add_last();
+            }
             _ => {}
         }
     }
@@ -125,6 +133,7 @@ fn passages(markdown: &str) -> Vec<(String, bool)> {
         | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
     let mut passages = Passages::default();
     Parser::new_ext(markdown, options).for_each(|event| passages.take(event));
+    passages.add_last();
     passages.found
 }
 
@@ -137,6 +146,7 @@ struct Outcome {
     left_out: Vec<String>,
     accepted: Vec<RecordId>,
     rejected: Vec<Rejected>,
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -151,8 +161,8 @@ impl Outcome {
             |lines: &[String]| lines.iter().map(|line| format!("\n- {line}")).collect::<String>();
         let scope = if is_global { "all projects" } else { "this project" };
         let mut text = match &self.rules[..] {
-            [] => "The file has no rule that the memory lacks.".into(),
-            rules => format!("These would become your rules for {scope}:{}", listed(rules)),
+            [] => "The file has no rule that the memory lacks. Those that you have retracted are not imported again.".into(),
+            rules => format!("The file has these new rules for {scope}:{}", listed(rules)),
         };
         if !self.left_out.is_empty() {
             text += &format!(
@@ -164,10 +174,15 @@ impl Outcome {
     }
 
     fn describe(&self) -> String {
-        let refusal =
-            |Rejected { rule, message }: &Rejected| format!("\nNot imported: {rule}\n  {message}");
-        let refusals: String = self.rejected.iter().map(refusal).collect();
-        format!("Rules imported: {}. The file is unchanged.{refusals}", self.accepted.len())
+        let mut text = format!("Rules imported: {}. The file is unchanged.", self.accepted.len());
+        for warning in &self.warnings {
+            text += &format!("\n{warning}");
+        }
+        for alike in self.rejected.chunk_by(|one, other| one.message == other.message) {
+            text += &format!("\nNot imported. {}", alike[0].message);
+            text.extend(alike.iter().map(|rejected| format!("\n- {}", rejected.rule)));
+        }
+        text
     }
 }
 
@@ -185,9 +200,11 @@ impl Import<'_> {
         let text =
             typed_text(&bytes).with_context(|| format!("{path} is neither UTF-8 nor UTF-16"))?;
         let place = if self.is_global { Place::GLOBAL } else { memory.place };
-        let known: Vec<_> = memory.read(|db| {
-            db.rules(place)?.into_iter().map(|seq| Ok(db.get(seq)?.record.body)).collect()
-        })?;
+        // Ended rules count too, so that one which the person has retracted does not come back.
+        let mut known =
+            memory.read(|db| Ok([db.records(place)?, db.records(Place::GLOBAL)?].concat()))?;
+        known.retain(|record| record.is_users_rule() && record.doubt.is_none());
+        let known: Vec<_> = known.into_iter().map(|record| record.body).collect();
 
         let mut outcome = Outcome::default();
         for (passage, is_rule) in passages(&text) {
@@ -230,6 +247,8 @@ impl Import<'_> {
         let written =
             memory.submit(MemoryCommand::Write { drafts, collab: None, only_here: false }).await?;
         outcome.accepted = written.accepted;
+        outcome.warnings =
+            written.warnings.into_iter().map(|warning| warning.what.message).collect();
         for rejected in written.rejected {
             let rule = outcome.rules[rejected.index].clone();
             outcome.rejected.push(Rejected { rule, message: rejected.what.message });
@@ -264,5 +283,17 @@ mod tests {
             ("Frontend: Pages are in src", false),
         ];
         assert_eq!(passages(markdown), expected.map(|(text, is_rule)| (text.to_owned(), is_rule)));
+    }
+
+    #[test]
+    fn a_prohibition_never_becomes_an_order() {
+        for (markdown, rule) in [
+            ("## Never do this\n### Git\n- Use force", "Never do this: Git: Use force"),
+            ("- Never do the following\n  - Use npm", "Never do the following: Use npm"),
+            ("**Forbidden**\n\n- Run migrations", "Forbidden: Run migrations"),
+            ("Never run these:\n\n|a|\n|-|\n|b|\n\n- Use pnpm", "Use pnpm"),
+        ] {
+            assert_eq!(passages(markdown).pop(), Some((rule.to_owned(), true)));
+        }
     }
 }

@@ -101,6 +101,24 @@ async fn nearest(memory: &LocalMemory<'_>, recall: &Recall) -> anyhow::Result<Op
     })
 }
 
+/// What to say if a search finds nothing.
+fn advice(memory: &LocalMemory, recall: &Recall, is_by_meaning: bool) -> anyhow::Result<String> {
+    if !recall.has_meaning() {
+        return Ok(String::new());
+    }
+    let of_model = match memory.root.usable_config()?.memory.model_in_use() {
+        None => " With `waystation memory model install`, a search also goes by meaning.".into(),
+        Some(_) if !is_by_meaning => {
+            " The model did not answer; `waystation doctor` checks it.".into()
+        }
+        Some(model) => match memory.read(|db| db.count_without_vector(model))? {
+            0 => String::new(),
+            pending => format!(" Records that the model has yet to index: {pending}."),
+        },
+    };
+    Ok(format!("\nTry other words, or --all for ended records too.{of_model}"))
+}
+
 pub fn block(memory: &LocalMemory, output: Output) -> anyhow::Result<ExitCode> {
     #[derive(Serialize)]
     struct Block {
@@ -125,13 +143,7 @@ pub async fn list(
 ) -> anyhow::Result<ExitCode> {
     let suggestions = workspaces::suggestions(memory)?;
     let nearest = nearest(memory, &recall).await?;
-    let advice = match (&nearest, recall.has_meaning()) {
-        (_, false) => "",
-        (Some(_), true) => "\nTry other words, or --all for ended records too.",
-        (None, true) => {
-            "\nTry the record's own words, or --all for ended records too. With `waystation memory model install`, a search also goes by meaning."
-        }
-    };
+    let advice = advice(memory, &recall, nearest.is_some())?;
     let found = memory
         .read(|db| db.view(|| recall.finish(db, recall.by_words(db, memory.place)?, nearest)))?;
 

@@ -183,7 +183,7 @@ impl<'a> LocalMemory<'a> {
 
     /// Has the core carry out a command that writes.
     async fn submit(&self, command: MemoryCommand) -> anyhow::Result<Written> {
-        if crate::bridge::is_worker() {
+        if crate::person::is_worker() {
             bail!(
                 "this is a worker's shell, and only a person writes memory from the command line"
             );

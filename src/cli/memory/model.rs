@@ -51,14 +51,18 @@ impl Command {
     ) -> anyhow::Result<ExitCode> {
         let root = memory.root;
         ensure!(
-            !crate::bridge::is_worker(),
+            !crate::person::is_worker(),
             "this is a worker's shell, and only a person changes the model"
         );
         let model = match &self {
             Self::Install { name } => Some(install(root, name).await?),
             Self::Rebuild => {
                 let model = root.usable_config()?.memory.model;
-                Some(model.context("there is no model; run `waystation memory model install`")?)
+                let name =
+                    model.context("there is no model; run `waystation memory model install`")?;
+                model::load(&name.folder(&root.dir))
+                    .context("the vectors are kept, because the model fails")?;
+                Some(name)
             }
             Self::Remove => None,
         };

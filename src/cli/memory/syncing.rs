@@ -1,6 +1,6 @@
 //! `waystation memory sync`, and where each workspace stands with the paired stations.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use serde::Serialize;
 use waystation_memory::{db::Db, ids::Place};
@@ -39,7 +39,7 @@ pub async fn switch(
             "The memory of {root} is kept in step with the paired stations that have this project."
         ),
         (Switch::On, false) => format!(
-            "{root} has no mark now, but memory.sync is false, so nothing leaves this machine."
+            "memory.sync is false in config.json, so the memory of {root} stays on this machine until that is changed too."
         ),
     };
     output.report(&Report { ok: true, body: Switched { sync } }, |_| text)?;
@@ -65,13 +65,17 @@ pub struct Partner {
     name: Name,
     /// How many records and erasures it has yet to fetch.
     behind: u32,
+    /// It is connected, and has not switched this off.
+    reachable: bool,
 }
 
 impl Standing {
     pub fn describe(&self) -> String {
-        let describe = |Partner { name, behind }: &Partner| match behind {
-            0 => format!("in step with {name}"),
-            _ => format!("{name} is {behind} behind"),
+        let describe = |Partner { name, behind, reachable }: &Partner| match (behind, reachable) {
+            (0, true) => format!("in step with {name}"),
+            (0, false) => format!("{name} is away or has sync off"),
+            (_, true) => format!("{name} is {behind} behind"),
+            (_, false) => format!("{name} is {behind} behind, and away or has sync off"),
         };
         match self {
             Self::Off => "off".into(),
@@ -94,14 +98,7 @@ impl Partners {
         if !config.is_synced() || memory.dir != config.configured_dir(&memory.root.dir) {
             return Ok(Self(None));
         }
-        let mut peers = Vec::new();
-        // A store that no station has ever read needs no core to be listed.
-        if memory.read(Db::has_been_read)?
-            && let AdminAnswer::Peers(known) = ipc::ask_core(memory.root, Admin::Peers).await?
-        {
-            peers.extend(known.into_iter().filter(|peer| peer.paired));
-        }
-        Ok(Self(Some(peers)))
+        Ok(Self(Some(paired(memory).await?)))
     }
 
     pub fn standing(
@@ -120,9 +117,38 @@ impl Partners {
         let mut stations = Vec::new();
         for peer in peers {
             let behind = db.owed_to(place, peer.instance_id)?;
-            stations
-                .extend(behind.map(|behind| Partner { name: peer.identity_name.clone(), behind }));
+            stations.extend(behind.map(|behind| Partner {
+                name: peer.identity_name.clone(),
+                behind,
+                reachable: peer.syncs_memory,
+            }));
         }
         Ok(Standing::Shared { stations })
     }
+}
+
+async fn paired(memory: &LocalMemory<'_>) -> anyhow::Result<Vec<PeerRow>> {
+    // A store that no station has ever read needs no core to be listed.
+    if memory.read(Db::has_been_read)?
+        && let AdminAnswer::Peers(known) = ipc::ask_core(memory.root, Admin::Peers).await?
+    {
+        return Ok(known.into_iter().filter(|peer| peer.paired).collect());
+    }
+    Ok(Vec::new())
+}
+
+/// The paired stations that may still have erased records. Those that are reachable get a moment.
+pub async fn lacking_erasures(memory: &LocalMemory<'_>) -> anyhow::Result<Vec<Name>> {
+    const POLL: Duration = Duration::from_millis(100);
+    const POLLS: usize = 30;
+
+    let mut peers = paired(memory).await?;
+    for _ in 0..POLLS {
+        peers.retain(|peer| memory.read(|db| db.owes_erasure_to(peer.instance_id)).unwrap_or(true));
+        if !peers.iter().any(|peer| peer.syncs_memory) {
+            break;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(peers.into_iter().map(|peer| peer.identity_name).collect())
 }

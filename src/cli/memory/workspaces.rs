@@ -101,10 +101,14 @@ pub fn suggestions(memory: &LocalMemory) -> anyhow::Result<String> {
 pub async fn list(memory: &LocalMemory<'_>, output: Output) -> anyhow::Result<ExitCode> {
     let partners = Partners::of(memory).await?;
     let workspaces = memory.read(|db| rows(db, memory.place, &partners))?;
-    let suggestions = suggestions(memory)?;
+    let mut suggestions = suggestions(memory)?;
+    let global = memory.read(|db| partners.standing(db, Place::GLOBAL, true))?;
+    if matches!(&global, Standing::Shared { stations } if !stations.is_empty()) {
+        suggestions.insert_str(0, &format!("\nGlobal rules: {}.", global.describe()));
+    }
     output.report(&Report { ok: true, body: Rows { workspaces } }, |report| {
         if report.body.workspaces.is_empty() {
-            return "No workspace has a record yet.".into();
+            return format!("No workspace has a record yet.{suggestions}");
         }
         let headings = ["", "ID", "RECORDS", "SYNC", "REMOTE", "FOLDERS"];
         table_with_headings(headings, report.body.workspaces.iter().map(Row::cells)) + &suggestions

@@ -153,7 +153,8 @@ fn a_missing_or_damaged_model_leaves_recall_by_words_and_doctor_says_so() {
         station.write(&format!("mine/{name}"), bytes);
     }
     station.write("mine/model.safetensors", "damaged");
-    station.cli(&["memory", "model", "rebuild"]);
+    assert!(station.operate(&["memory", "model", "rebuild"]).1.contains("vectors are kept"));
+    station.cli(&["core", "stop"]);
     fails_for("model.safetensors");
 
     station.write("mine/model.safetensors", weights());

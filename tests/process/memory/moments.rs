@@ -51,7 +51,7 @@ fn a_long_turn_of_commands_is_asked_for_a_state_once_and_one_of_reading_is_not()
             (0..steps).filter(|_| !shell(&ann, "PostToolUse", command, json!({})).is_empty());
         (reminders.count(), ann.context("Stop", json!({})).contains("Write one now"))
     };
-    assert_eq!(turn("git status && grep -r x . 2>&1 | head", 20), (0, false));
+    assert_eq!(turn("git status && grep -rE 'x|y' . 2>&1 | head", 20), (0, false));
     assert_eq!(turn("make migrate", 4), (0, false));
     assert_eq!(turn("make migrate", 12), (1, true));
     assert_eq!(turn("make migrate", 12), (0, false));

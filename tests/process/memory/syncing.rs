@@ -55,11 +55,15 @@ fn rules_stay_rules_and_a_machine_gets_only_the_projects_that_it_has_opened() {
     repository(laptop, "diary");
     session_in(laptop, "diary").remember(json!([fact("mark-private")]));
     memory(laptop, "app", &["add", "Never force-push"]);
+    for station in [laptop, desk] {
+        station.cli(&["memory", "add", "Sign all commits", "--global"]);
+    }
     assert!(laptop.cli(&["pair"]).contains("share their memory"));
     pair_stations(laptop, desk);
 
     await_fetch(laptop, &there);
     let block = memory(desk, "clone", &["block"]);
+    assert_eq!(block.matches("Sign all commits").count(), 1);
     assert!(block.contains("rules for this project\n- Never force-push"), "{block}");
     desk.assert_no_file_has("mark-private");
     until("both are listed", || {
@@ -99,7 +103,10 @@ fn an_erasure_reaches_a_station_that_was_away_and_the_copy_that_it_made() {
 
     memory(desk, "clone", &["sync", "off"]);
     memory(desk, "clone", &["add", text(&rule)]);
-    memory(laptop, "app", &["forget", text(&rule), "--yes"]);
+    assert!(
+        memory(laptop, "app", &["forget", text(&rule), "--yes"])
+            .contains("has not erased them yet")
+    );
     memory(laptop, "app", &["retract", text(&ended[0])]);
     assert!(memory(laptop, "app", &["workspaces"]).contains("desk is 2 behind"));
     assert!(memory(desk, "clone", &["workspaces"]).contains("kept at home"));
@@ -148,4 +155,66 @@ fn what_another_person_has_shared_stays_outside_data_and_a_mere_member_gets_noth
     let hits = there.ok("waystone_recall", json!({"query": "office"}));
     assert_eq!(items(&hits["hits"])[0]["outside"], true);
     office.assert_no_file_has("mark-own");
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
+fn a_rule_that_comes_through_a_collab_first_is_a_rule_all_the_same_and_ends_everywhere() {
+    let (here, there) = machines(json!({}));
+    let (laptop, desk) = (&here.station, &there.station);
+    pair_stations(laptop, desk);
+    let collab = gather(&here, &[&there]);
+    memory(laptop, "app", &["add", "Never push on Fridays"]);
+    let rule =
+        |session: &Session| session.ok("waystone_recall", json!({"kind": "rule"}))["hits"].take();
+    await_record(&there, "Never push on Fridays");
+
+    memory(desk, "clone", &["sync", "off"]);
+    memory(laptop, "app", &["share", text(&rule(&here)[0]["id"]), text(&collab)]);
+    until("the collab has brought it", || items(&rule(&there)).len() == 2);
+    memory(desk, "clone", &["sync", "on"]);
+    until("it is one rule", || {
+        items(&rule(&there)).len() == 1 && rule(&there)[0]["outside"].is_null()
+    });
+
+    memory(laptop, "app", &["retract", text(&rule(&here)[0]["id"])]);
+    until("it has ended", || all(&there).is_empty());
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
+fn erasing_a_confirmed_rule_elsewhere_erases_the_pending_one_too() {
+    let (here, there) = machines(json!({}));
+    pair_stations(&here.station, &there.station);
+    let pending = here.remember(json!([super::rule("Never call tangerineotter")]));
+    memory(&here.station, "app", &["add", text(&pending[0])]);
+    await_record(&there, "Never call tangerineotter");
+
+    let rule = there.ok("waystone_recall", json!({}))["hits"][0]["id"].take();
+    memory(&there.station, "clone", &["forget", text(&rule), "--yes"]);
+    until("it is erased", || !memory(&here.station, "app", &["export"]).contains("tangerineotter"));
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
+fn the_twin_of_a_project_that_stays_at_home_is_not_taken_for_it() {
+    let [laptop, desk] = ["laptop", "desk"].map(|name| Station::new(name, json!({})));
+    repository(&laptop, "template");
+    let site = |station, folder: &str, body| {
+        git(station, &format!("clone {} {folder}", laptop.home().join("template").display()));
+        git(station, &format!("-C {folder} remote remove origin"));
+        let session = session_in(station, folder);
+        session.remember(json!([fact(body)]));
+        session
+    };
+    let [_, second] =
+        [site(&laptop, "one/site", "mark-first"), site(&laptop, "two/site", "mark-second")];
+    let there = site(&desk, "one/site", "mark-desk");
+    memory(&laptop, "one/site", &["sync", "off"]);
+    pair_stations(&laptop, &desk);
+
+    await_fetch(&laptop, &there);
+    await_fetch(&desk, &second);
+    desk.assert_no_file_has("mark-second");
+    laptop.assert_no_file_has("mark-desk");
 }

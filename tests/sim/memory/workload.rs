@@ -49,6 +49,9 @@ pub async fn write(agent: &Agent, cluster: &Cluster, history: &History) {
             1 if !hits.is_empty() => {
                 json!({"kind": "conclusion", "body": body, "supersedes": rng.pick(&hits)["id"]})
             }
+            3 if !hits.is_empty() => {
+                json!({"kind": "state", "topic": topic, "body": body, "next": "go on", "supersedes": rng.pick(&hits)["id"]})
+            }
             2 => json!({"kind": "conclusion", "body": body}),
             _ => json!({"kind": "state", "topic": topic, "body": body, "next": "go on"}),
         };

@@ -10,6 +10,13 @@ use crate::ids::{Place, Seq};
 /// The record that changes another's status.
 pub(super) type Cause<'a> = (Seq, &'a Record);
 
+/// How another record has named one. The numbers are stored in `is_ended`, where 0 is neither.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    Retracted = 1,
+    Superseded = 2,
+}
+
 /// The status of `record` while no other has replaced or ended it.
 pub(super) fn own_status(record: &Record) -> Status {
     if record.is_erased {
@@ -47,9 +54,15 @@ impl Db {
             self.advance_thread(place, cause)?;
         }
 
+        self.end_targets(place, cause)?;
+        Ok(true)
+    }
+
+    fn end_targets(&self, place: Place, cause: Cause) -> Result<()> {
+        let (_, record) = cause;
         // A rule that waits for confirmation ends nothing yet.
         if record.doubt.is_some() {
-            return Ok(true);
+            return Ok(());
         }
         for id in record.targets() {
             if let Some(target) = self.find(place, id)?
@@ -58,43 +71,56 @@ impl Db {
                 self.end(&target, cause)?;
             }
         }
-        Ok(true)
+        Ok(())
+    }
+
+    /// Puts the person's `own` record in the place of the copy `seq`, which a collab has brought first.
+    pub(crate) fn replace_outside_copy(&self, place: Place, seq: Seq, own: &Record) -> Result<()> {
+        if own.kind.is_some() {
+            let old = self.get(seq)?;
+            let entry = self.entry(seq)?;
+            self.count(&old, entry, -1)?;
+            self.execute("DELETE FROM words WHERE rowid = ?", [entry])?;
+
+            let new = Stored { record: own.clone(), ..old };
+            let entry = self.index(&new)?;
+            self.count(&new, entry, 1)?;
+            let sql = "UPDATE standing SET origin = ?, strength = ?, entry = ? WHERE seq = ?";
+            self.execute(sql, (Origin::of(own), own.strength as u8, entry, seq))?;
+        }
+        self.execute("UPDATE record SET json = ? WHERE seq = ?", (Json(own), seq))?;
+        self.end_targets(place, (seq, own))
     }
 
     /// Ends `target`, which the record in `cause` supersedes or retracts.
+    ///
+    /// Stations get the records that end one in any order, and must reach the same statuses. So a
+    /// successor always outranks a retraction.
     fn end(&self, target: &Stored, cause: Cause) -> Result<()> {
         let (_, record) = cause;
         let is_superseded = record.supersedes.as_ref() == Some(&target.record.id);
         let thread = target.record.thread_of_state();
-        let is_next_state = thread.zip(record.thread_of_state()).is_some_and(|(a, b)| a.id == b.id);
+        let is_later_state = thread
+            .zip(record.thread_of_state())
+            .is_some_and(|(a, b)| a.id == b.id && a.step < b.step);
 
-        // The thread's next state replaces it anyway. It is not marked as ended, so that it can
-        // become live again if that state is retracted.
-        if is_superseded && is_next_state && !target.status.is_live() {
+        // A later state of the thread only follows it, so that it is live again if that one is retracted.
+        if !(is_superseded && is_later_state) {
+            let status = match target.status {
+                Status::Erased => Status::Erased,
+                _ if is_superseded || record.kind.is_some() => Status::Superseded,
+                _ => Status::Expired,
+            };
+            let ending = if is_superseded { Ending::Superseded } else { Ending::Retracted };
+            let sql = "UPDATE standing SET is_ended = ?1 WHERE seq = ?2 AND is_ended < ?1";
+            let is_news = self.execute(sql, (ending as u8, target.seq))? > 0;
+            if is_news || (target.status, status) == (Status::Expired, Status::Superseded) {
+                self.set_status(target, status, cause)?;
+            }
+        } else if !target.status.is_live() {
             return Ok(());
         }
-
-        let status = match target.status {
-            Status::Erased => Status::Erased,
-            _ if is_superseded || record.kind.is_some() => Status::Superseded,
-            _ => Status::Expired,
-        };
-        let sql = "UPDATE standing SET is_ended = 1 WHERE seq = ? AND NOT is_ended";
-        // Stations may learn of a retraction and a successor in either order, and must end up alike.
-        let has_gained_successor = (target.status, status) == (Status::Expired, Status::Superseded);
-        if self.execute(sql, [target.seq])? > 0 || has_gained_successor {
-            self.set_status(target, status, cause)?;
-        }
-
-        let Some(thread) = thread else { return Ok(()) };
-
-        // Only a retraction brings an earlier state back, so superseding ends the earlier ones too.
-        if is_superseded && (target.status.is_live() || status == Status::Erased) {
-            let sql = "UPDATE standing INDEXED BY by_thread SET is_ended = 1
-                       WHERE place = ? AND thread = ? AND step <= ? AND status = 'superseded'";
-            self.execute(sql, (target.place, &thread.id, thread.step))?;
-        }
-        self.settle_thread(target.place, &thread.id, cause)
+        thread.map_or(Ok(()), |thread| self.settle_thread(target.place, &thread.id, cause))
     }
 
     /// Adds the new record's row in `standing`, and enters it in the index and the counts.

@@ -68,6 +68,8 @@ impl Db {
         // The others' records are copied too, because their statuses may follow from those that leave.
         let rest = self.create(&key, &root)?;
         self.copy_records(place, |record| if theirs.contains(&record.id) { new } else { rest })?;
+        // Otherwise the records that leave would be fetched again from paired stations.
+        self.execute("UPDATE fetched SET place = ? WHERE place = ?", (rest, place))?;
         self.hand_over(place, rest)?;
         self.execute("UPDATE workspace SET key = ? WHERE place = ?", (key, rest))?;
         Ok(())

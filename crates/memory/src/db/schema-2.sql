@@ -1,7 +1,8 @@
--- A record changes only when it is erased, and is removed only when it moves to another workspace.
+-- A record changes only when it is erased or turns out to be the person's own. It is removed only when it moves to another workspace.
 DROP TRIGGER record_is_never_changed;
 DROP TRIGGER record_is_never_removed;
 CREATE TRIGGER record_is_only_erased BEFORE UPDATE ON record WHEN new.json ->> 'erased' IS NOT 1
+    AND old.json ->> '$.shared.outside' IS NOT 1
 BEGIN SELECT RAISE(ABORT, 'a record can only be erased'); END;
 
 -- The folders of each workspace. One that has none yet is known by its root.

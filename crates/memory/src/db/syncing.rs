@@ -113,6 +113,13 @@ impl Db {
         self.value("SELECT EXISTS (SELECT 1 FROM taken)", ())
     }
 
+    /// Whether `station` has read records of some workspace, and lacks an erasure in it.
+    pub fn owes_erasure_to(&self, station: StationId) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM taken JOIN erasure USING (place)
+                   WHERE station = ? AND number > coalesce(progress ->> '$.erasure.number', 0))";
+        self.value(sql, [station])
+    }
+
     /// How many records and erasures `station` has yet to read. None if it has never asked for any.
     pub fn owed_to(&self, place: Place, station: StationId) -> Result<Option<u32>> {
         let Some(taken) = self.taken(place, station)? else { return Ok(None) };
@@ -132,7 +139,7 @@ impl Db {
     ) -> Result<Option<ThreadId>> {
         let sql = "SELECT coalesce(
             (SELECT thread FROM standing INDEXED BY by_thread
-             WHERE place = ?1 AND thread = ?2 AND origin != 'outside'),
+             WHERE place = ?1 AND thread = ?2 AND origin != 'outside' AND thread_name IS NOT NULL),
             (SELECT thread FROM standing INDEXED BY by_thread_name
              WHERE place = ?1 AND thread_name = ?3 AND origin != 'outside' ORDER BY seq DESC),
             (SELECT thread FROM record r CROSS JOIN standing USING (seq) WHERE r.place = ?1 AND id = ?4))";

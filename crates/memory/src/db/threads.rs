@@ -12,7 +12,7 @@ use waystation_sqlite::sql::Sql;
 
 use super::{
     Db, Entry, Stored,
-    append::{Cause, own_status},
+    append::{Cause, Ending, own_status},
 };
 use crate::{ids::Place, secrets};
 
@@ -77,21 +77,22 @@ impl Db {
              WHERE s.place = ? AND thread = ? AND step IS NOT NULL ORDER BY step DESC, id DESC",
             Stored::JOIN
         );
-        let states: Vec<(Stored, bool)> =
+        let states: Vec<(Stored, u8)> =
             self.all(&sql, (place, thread), |row| Ok((Stored::read(row)?, row.get(4)?)))?;
 
         let mut followed = BTreeSet::new();
         let mut are_all_followed = false;
-        for (state, is_ended) in &states {
+        for (state, ending) in &states {
             let is_followed = are_all_followed || followed.contains(&state.record.id);
-            // An erased state still replaces those before it. A retracted one does not.
-            if is_followed || !is_ended {
+            // An erased or superseded state still replaces those before it. A retracted one does not.
+            if is_followed || *ending != Ending::Retracted as u8 {
+                followed.extend(&state.record.supersedes);
                 match state.record.thread.as_ref().and_then(|thread| thread.follows.as_ref()) {
                     Some(follows) => followed.extend(follows),
                     None => are_all_followed = true,
                 }
             }
-            if !is_ended && !state.record.is_erased {
+            if *ending == 0 && !state.record.is_erased {
                 let status =
                     if is_followed { Status::Superseded } else { own_status(&state.record) };
                 self.set_status(state, status, cause)?;

@@ -56,10 +56,13 @@ impl Db {
         Ok(self.stored("without_vector", &clauses, ())?.pop())
     }
 
-    /// Does nothing if the record has been ended or erased since it was read.
-    pub fn keep_vector(&self, seq: Seq, components: &[i8]) -> Result<()> {
+    /// Does nothing if the record has been ended or erased since it was read. With no `components`, it only
+    /// stops waiting for a vector.
+    pub fn keep_vector(&self, seq: Seq, components: Option<&[i8]>) -> Result<()> {
         let sql = format!("UPDATE standing SET has_vector = 1 WHERE seq = ? AND {WITHOUT_VECTOR}");
-        if self.execute(&sql, [seq])? > 0 {
+        if self.execute(&sql, [seq])? > 0
+            && let Some(components) = components
+        {
             let bytes: Vec<_> =
                 components.iter().map(|component| component.cast_unsigned()).collect();
             self.execute("INSERT INTO vector (seq, components) VALUES (?, ?)", (seq, bytes))?;

@@ -19,11 +19,11 @@ pub(super) fn is_inquiry(sentence: &str) -> bool {
 /// Whether a passage of a file of instructions tells the reader what to do.
 pub fn is_instruction(passage: &str) -> bool {
     let demand = pattern!(
-        r"\b(always|never|must|should|do not|don['’]ts?|avoid|prefer|required|forbidden|not allowed|make sure)\b|",
+        r"\b(always|never|must|should|do not|don['’]ts?|avoid|prefer|required|forbidden|not allowed|make sure|important)\b|",
         r"必须|禁止|不要|不得|不能|不许|不准|务必|一律|始终|总是|避免|优先|应该|应当|请|严禁|统一|只用|^(使用|用|别)",
     );
     let imperative = pattern!(
-        r"(^|[.,:;] )(please |only )?(use|run|keep|write|add|put|follow|ask|check|ensure|commit|name|update|",
+        r"(^|[.,:;~] )(please |only )?(use|run|keep|write|add|put|follow|ask|check|ensure|commit|name|update|",
         r"call|treat|include|wrap|format|answer|reply|respond|read|sign|pin|place|remove|leave|stop|no) [^ ]|",
         r"[,;] run:",
     );

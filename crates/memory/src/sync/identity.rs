@@ -32,6 +32,12 @@ fn is_same(one: &OfferedProject, other: &OfferedProject) -> bool {
             || (lacks_remote && folder_name(one) == folder_name(other)))
 }
 
+/// Whether some project on another machine could fit both.
+pub(super) fn are_alike(one: &OfferedProject, other: &OfferedProject) -> bool {
+    let shares_history = !one.repository.root_commits.is_disjoint(&other.repository.root_commits);
+    is_same(one, other) || (shares_history && folder_name(one) == folder_name(other))
+}
+
 /// The one of `theirs` that is the project `own`, by its index. If either station has several that fit,
 /// there is none: two workspaces that are apart on one machine must not be joined through another.
 pub(super) fn counterpart(

@@ -11,7 +11,7 @@ use waystation_protocol::{
     memory_sync::{Offered, OfferedProject, Page, PageRequest, Progress},
     peer::MAX_FRAME_BYTES,
     to_json,
-    workspace::Repository,
+    workspace::{Repository, WorkspaceKey},
 };
 use waystation_sqlite::Durability;
 
@@ -30,18 +30,37 @@ const PAGE_BYTES: usize = MAX_FRAME_BYTES - 1_000;
 
 /// The workspaces that may be kept in step, newest first.
 fn projects(db: &Db) -> Result<Vec<(Place, OfferedProject)>> {
-    let mut projects = Vec::new();
+    let mut all = Vec::new();
     for listed in db.workspaces()? {
         let workspace = listed.workspace;
-        if let Some(repository) = workspace.repository.filter(|it| *it != Repository::default())
-            && !db.stays_home(listed.place)?
-        {
+        if let Some(repository) = workspace.repository.filter(|it| *it != Repository::default()) {
             let project = OfferedProject { key: workspace.key, root: workspace.root, repository };
-            projects.push((listed.place, project));
+            all.push((listed.place, project, db.stays_home(listed.place)?));
         }
     }
-    projects.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
-    Ok(projects)
+    all.sort_by_key(|(place, ..)| std::cmp::Reverse(*place));
+
+    // Other stations never hear of a workspace that stays at home, so they could take its twin for it.
+    let is_hidden = |project| {
+        all.iter().any(|(_, other, stays_home)| *stays_home && identity::are_alike(project, other))
+    };
+    let offered = all.iter().filter(|(_, project, stays_home)| !stays_home && !is_hidden(project));
+    Ok(offered.map(|(place, project, _)| (*place, project.clone())).collect())
+}
+
+/// A workspace of this store that is being fetched from `station`.
+#[derive(Clone)]
+pub struct Target {
+    station: StationId,
+    place: Place,
+    /// Another workspace may get the number of a deleted one, but not its key. None: the global rules.
+    key: Option<WorkspaceKey>,
+}
+
+impl Target {
+    fn is_current(&self, db: &Db) -> Result<bool> {
+        Ok(db.name_of(self.place)?.map(|(key, _)| key) == self.key && !db.stays_home(self.place)?)
+    }
 }
 
 /// What this store offers to `station`, as far as a frame has room.
@@ -67,7 +86,7 @@ pub fn wanted(
     db: &Db,
     station: StationId,
     offers: &[Offered],
-) -> Result<Vec<(Place, PageRequest)>> {
+) -> Result<Vec<(Target, PageRequest)>> {
     let own = projects(db)?;
     let ours: Vec<_> = own.iter().map(|(_, project)| project).collect();
     let (global, others): (Vec<_>, Vec<_>) = offers.iter().partition(|it| it.project.is_none());
@@ -82,13 +101,15 @@ pub fn wanted(
         // A request also tells the station how far its logs have been read.
         if after != offered.end || offered.taken.as_ref() != Some(&after) {
             let workspace = offered.project.as_ref().map(|project| project.key.clone());
-            wanted.push((place, PageRequest { workspace, after }));
+            let target = Target { station, place, key: db.name_of(place)?.map(|(key, _)| key) };
+            let own_erasure = db.end_of_logs(place)?.erasure;
+            wanted.push((target, PageRequest { workspace, after, own_erasure }));
         }
     }
     Ok(wanted)
 }
 
-/// Answers `station`. None if there is no such workspace, or it stays at home.
+/// Answers `station`. None if there is no such workspace, it stays at home, or the station must ask later.
 pub fn serve(db: &Db, station: StationId, request: &PageRequest) -> Result<Option<Page>> {
     // The commit is synced, so that a power cut takes no number back that the station has been told.
     db.transact(Durability::Synced, || {
@@ -101,7 +122,10 @@ pub fn serve(db: &Db, station: StationId, request: &PageRequest) -> Result<Optio
             return Ok(None);
         }
         db.note_taken(place, station, &request.after)?;
-        page(db, place, &request.after).map(Some)
+        let page = page(db, place, &request.after)?;
+        // A record here may be a copy of one that the station has erased, so its erasures must come first.
+        let is_early = db.fetched(place, station)?.erasure != request.own_erasure;
+        Ok((page.records.is_empty() || !is_early).then_some(page))
     })
 }
 
@@ -137,8 +161,9 @@ fn page(db: &Db, place: Place, after: &Progress) -> Result<Page> {
     Ok(page)
 }
 
-/// The records here that `page` says are erased, with the copies that were made of them meanwhile.
-pub fn to_erase(db: &Db, place: Place, page: &Page) -> Result<Vec<Raw>> {
+/// The records here that `page` says are erased, with their copies that the station may lack.
+pub fn to_erase(db: &Db, target: &Target, page: &Page) -> Result<Vec<Raw>> {
+    let place = target.place;
     let outlines = page.records.iter().filter(|record| record.is_erased).map(|record| &record.id);
     let mut whole: Vec<&RecordId> = Vec::new();
     for id in page.erased.iter().chain(outlines) {
@@ -146,28 +171,61 @@ pub fn to_erase(db: &Db, place: Place, page: &Page) -> Result<Vec<Raw>> {
             whole.push(id);
         }
     }
-    if whole.is_empty() {
+    if whole.is_empty() || !target.is_current(db)? {
         return Ok(Vec::new());
     }
-    erase::with_later_copies(db, place, &whole)
+    erase::with_copies(db, place, &whole)
 }
 
-/// Stores the records of `page`, once its erasures are done. Returns false if the workspace has gone
-/// or stays at home by now.
-pub fn store(db: &Db, (place, station): (Place, StationId), page: &Page) -> Result<bool> {
+/// Stores the records of `page`, once its erasures are done. Returns false if the fetch must begin again:
+/// the workspace has changed, or another station has just brought a record that the page erases.
+pub fn store(db: &Db, target: &Target, page: &Page) -> Result<bool> {
+    let Target { station, place, .. } = *target;
     db.transact(Durability::Synced, || {
-        let is_there = place == Place::GLOBAL || db.name_of(place)?.is_some();
-        if !is_there || db.stays_home(place)? {
+        if !target.is_current(db)? || !to_erase(db, target, page)?.is_empty() {
             return Ok(false);
         }
         for record in &page.records {
-            if !db.has(place, &record.id)? {
-                db.append(place, &adopted(db, place, record.clone())?)?;
+            match db.copies(&record.id)?.into_iter().find(|(_, of, _)| *of == place) {
+                None => _ = db.append(place, &adopted(db, place, record.clone())?)?,
+                Some((seq, _, copy)) if is_original_of(record, &copy) => {
+                    let own = Record { thread: copy.thread, ..presentable(record.clone()) };
+                    db.replace_outside_copy(place, seq, &own)?;
+                }
+                Some(_) => {}
             }
+        }
+        if page.records.iter().any(Record::is_users_rule) {
+            end_repeated_rules(db, place)?;
         }
         db.note_fetched(place, station, &page.next)?;
         Ok(true)
     })
+}
+
+/// A rule that was made on two stations apart is one rule, as if it had been written again on one.
+/// Each station makes the same record to end the older, so they stay in step.
+fn end_repeated_rules(db: &Db, place: Place) -> Result<()> {
+    let mut rules =
+        db.rules(place)?.into_iter().map(|seq| db.get(seq)).collect::<Result<Vec<_>>>()?;
+    rules.retain(|rule| rule.place == place && rule.record.shared.is_none());
+    let mut rules: Vec<_> = rules.into_iter().map(|rule| rule.record).collect();
+    rules.sort_by_cached_key(|rule| (rule.body.clone(), rule.ts, rule.id.clone()));
+    for pair in rules.windows(2).filter(|pair| pair[0].body == pair[1].body) {
+        let older = &pair[0];
+        let id = RecordId::derive(&[b"repeated", older.id.to_string().as_bytes()]);
+        db.append(
+            place,
+            &Record { supersedes: Some(older.id.clone()), ..Record::blank(id, older.ts) },
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether the person has shared `record` from another station, and this one has it from the collab.
+fn is_original_of(record: &Record, copy: &Record) -> bool {
+    let is_published = record.shared.is_some() && !record.is_outside();
+    is_published && copy.is_outside() && !copy.is_erased && record.kind == copy.kind
 }
 
 /// Threads that two stations have begun apart under one name are one thread, as on one machine.

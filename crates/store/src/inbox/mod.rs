@@ -74,16 +74,29 @@ pub(super) fn deliver_again(
     urgency: Urgency,
 ) -> Result<()> {
     let message = messages::keep_letter(tx, collab, letter, ts)?;
-    let earlier: Option<(Cursor, Stage)> = tx.first(
-        "SELECT cursor, stage FROM inbox WHERE session = ? AND collab = ? AND message = ?",
+    let earlier: Option<(Cursor, Stage, bool)> = tx.first(
+        "SELECT cursor, stage, offered FROM inbox WHERE session = ? AND collab = ? AND message = ?",
         (to, collab, message.0),
         |row| row.tuple(),
     )?;
 
-    if let Some((cursor, stage)) = earlier {
+    if let Some((cursor, stage, is_offered)) = earlier {
         if !stage.is_failure() {
             tx.emit(Committed::Unsettled(collab));
             tx.execute("UPDATE inbox SET unreported = 1 WHERE cursor = ?", [cursor])?;
+            return Ok(());
+        }
+        // It has been offered since it failed, so the session is reading it. It keeps its cursor, or the
+        // next page would have it again.
+        if stage == Stage::Failed && is_offered {
+            let sql = "UPDATE inbox SET stage = 1, unreported = 1 WHERE cursor = ?";
+            tx.execute(sql, [cursor])?;
+            let kind = EntryKind::Letter(letter.from.seat.station, letter.message.msg_id);
+            tx.emit(Committed::Arrived(
+                to.clone(),
+                NewInboxEntry { cursor, collab, urgency, kind },
+            ));
+            tx.emit(Committed::Unsettled(collab));
             return Ok(());
         }
         tx.execute("DELETE FROM inbox WHERE cursor = ?", [cursor])?;
