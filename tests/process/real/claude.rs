@@ -241,7 +241,7 @@ fn a_rule_typed_on_one_station_is_in_the_first_request_on_the_paired_one() {
     }
     let [first_api, second_api] = [&laptop, &desk].map(install);
     pair_stations(&laptop, &desk);
-    desk.cli(&["core", "stop"]);
+    let earlier = desk.plain("earlier");
 
     let mut here = Claude::run(&laptop, first_api, &[]);
     let records = json!([
@@ -254,6 +254,7 @@ fn a_rule_typed_on_one_station_is_in_the_first_request_on_the_paired_one() {
     ));
     until("both are accepted", || here.api.times_read("\"rejected\":[]") == 1);
 
+    until("both have come", || earlier.recall(json!({})).len() == 2);
     let mut there = Claude::run(&desk, second_api, &[]);
     there.say("Go on.");
     let first = eventually("the first request", || there.api.turns().into_iter().next());
