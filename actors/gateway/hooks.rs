@@ -26,6 +26,10 @@ const BRIEF_CHARS: usize = 8_500;
 const LEAST_BLOCK_CHARS: usize = 2_500;
 const _: () = assert!(LEAST_BLOCK_CHARS < block::MAX_CHARS);
 
+/// Stands for the brief in a hook that must not carry other people's text.
+const POINTER_TO_BRIEF: &str =
+    "This session is in a waystation dispatch group. ws_status has its part and the open tasks.\n";
+
 pub struct Answered {
     pub answer: HookAnswer,
     pub mail: Option<MailLease>,
@@ -137,8 +141,8 @@ async fn brief(hub: &Hub, session: &SessionId, report: &HookReport, has_block: b
     let brief =
         collab::request(hub, group, (), dispatch::Brief { session: session.clone(), room }).await;
     match report.carries {
-    Carries::Everything | Carries::CountedInBytes => brief.unwrap_or_default(),
-    Carries::OwnText => "This session is in a waystation dispatch group. ws_status has its part and the open tasks.\n".into(),
-    Carries::Nothing => String::new(),
-}
+        Carries::Everything | Carries::CountedInBytes => brief.unwrap_or_default(),
+        Carries::OwnText => POINTER_TO_BRIEF.into(),
+        Carries::Nothing => String::new(),
+    }
 }

@@ -109,14 +109,12 @@ struct PermissionDecision {
 
 impl Input {
     fn event(&self) -> Option<HookEvent> {
-        if matches!(self.hook_event_name, EventName::PreToolUse) {
-            return Some(HookEvent::BeforeCommand { agent: self.agent_id.clone() });
-        }
         if let Some(agent) = self.agent_id.clone() {
             return match self.hook_event_name {
                 EventName::SubagentStart | EventName::SessionStart => {
                     Some(HookEvent::Subagent { agent, is_new: true })
                 }
+                EventName::PreToolUse => Some(HookEvent::BeforeCommand { agent: Some(agent) }),
                 EventName::PostToolUse => Some(HookEvent::Subagent { agent, is_new: false }),
                 _ => None,
             };
@@ -127,12 +125,12 @@ impl Input {
                 HookEvent::Start { cleared: self.source == Some(Source::Clear) }
             }
             EventName::UserPromptSubmit => prompt(&self.prompt.0),
+            EventName::PreToolUse => HookEvent::BeforeCommand { agent: None },
             EventName::PostToolUse => HookEvent::ToolUsed,
             EventName::Stop => HookEvent::TurnEnded,
-            EventName::PreToolUse
-            | EventName::PermissionRequest
-            | EventName::SubagentStart
-            | EventName::Other => return None,
+            EventName::PermissionRequest | EventName::SubagentStart | EventName::Other => {
+                return None;
+            }
         })
     }
 
@@ -174,11 +172,12 @@ impl Input {
         // It is cut and masked as it will be when it comes back as a prompt.
         let scheduled = scheduled.filter_map(|cron| users_words(&cron.prompt.0));
         let scheduled = scheduled.map(|prompt| PromptDigest::of(&prompt)).collect();
-        let command = self.is_shell().then(|| command_in(self.tool_input.as_deref())).flatten();
-        let is_own =
-            self.agent_id.is_none() && !matches!(self.hook_event_name, EventName::SessionStart);
+        let command = command_in(self.tool_input.as_deref().filter(|_| self.is_shell()));
+        // The memory counts the context only for the session itself, and not before a command.
+        let is_counted = self.agent_id.is_none()
+            && !matches!(self.hook_event_name, EventName::SessionStart | EventName::PreToolUse);
         let context_tokens =
-            self.transcript_path.as_deref().filter(|_| is_own).and_then(context_tokens);
+            self.transcript_path.as_deref().filter(|_| is_counted).and_then(context_tokens);
         Some(MemoryInput { typed, edited, command, context_tokens, scheduled, ..memory })
     }
 
