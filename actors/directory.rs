@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::AtomicBool},
 };
+use waystation_rules::outline::Standing;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use waystation_protocol::{
@@ -76,6 +77,8 @@ pub struct Directory {
     pub group_masters: Table<CollabId, SeatId>,
     /// The groups that this station leads, and that have not ended.
     pub led_groups: Table<CollabId, LedGroup>,
+    /// The collabs that are over, and so have no actor. Written by the parent of the collabs.
+    pub ended_collabs: Table<CollabId, Standing>,
     /// Written by the parent of the collabs.
     pub interests: ArcSwap<PeerInterests>,
     /// The open asks of this station and of the paired ones, oldest first. Written by their actor.

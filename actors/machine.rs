@@ -58,7 +58,7 @@ pub struct Env {
     pub memory: Arc<dyn MemoryFiles>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resources {
     #[serde(rename = "freeMemMB")]
@@ -176,6 +176,10 @@ pub trait Repositories: Send + Sync {
     /// Verifies the received objects and stores them. The pack's file is removed in any case.
     fn unpack(&self, repository: GroupRepository, pack: PackInfo, want: Commit) -> GitWork<()>;
 
+    /// Returns the commit that the group's branch is at, which is `head` or a later one. A branch that
+    /// is missing is made at `head`. It fails if the branch has been reset.
+    fn ensure_branch(&self, repository: GroupRepository, head: Commit) -> GitWork<Commit>;
+
     /// Moves the group's branch forward from one commit to another, or makes it if it is missing.
     /// If it has a new commit `to` already, that counts as landed. The diffstat is counted from `start`.
     fn move_branch(
@@ -217,7 +221,12 @@ pub trait Settings: Send + Sync {
 /// The files that the core writes for other programs.
 pub trait StatusWriter: Send + Sync {
     /// Replaces the file at `path`. One that another program wrote is set aside first.
-    fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>>;
+    /// `json` makes its text on another thread, because that takes long for a large group.
+    fn write_mirror(
+        &self,
+        path: PathBuf,
+        json: Box<dyn FnOnce() -> String + Send>,
+    ) -> BoxFuture<'static, io::Result<()>>;
 
     /// Writes `changed`, and removes `station`'s status files of sessions that are not `open`.
     fn write_status_files(

@@ -98,10 +98,12 @@ impl Mirror {
         }
         let dispatch = if others.is_empty() { None } else { Some(others.remove(0)) };
         let path = hub.env.locations.data_dir.join(&hub.config().dispatch.state_path.0);
-        if summaries.iter().any(|summary| summary.group.is_some()) {
+        let has_had_group = summaries.iter().any(|summary| summary.group.is_some())
+            || hub.directory.ended_collabs.all().values().any(|it| it.mode.has_tasks());
+        if has_had_group {
             let file =
                 File { v: 1, saved_at: hub.time().now(), mirror_of: hub.id, dispatch, others };
-            hub.env.status.write_mirror(path, to_json(&file)).await?;
+            hub.env.status.write_mirror(path, Box::new(move || to_json(&file))).await?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Finding a collab in a data root, in the store or in the archive.
 
+use std::cmp::Reverse;
+
 use anyhow::Context;
 use waystation_protocol::{
     error::Code,
@@ -9,11 +11,14 @@ use waystation_protocol::{
     text::clip,
     to_json,
 };
-use waystation_rules::view::SeatView;
+use waystation_rules::view::{CollabView, SeatView};
 use waystation_sqlite::disk::listed;
 use waystation_store::reader::{CollabReader, Reader};
 
 use crate::root::DataRoot;
+
+/// An error suggests at most this many ended or archived collabs.
+const MAX_PAST_CHOICES: usize = 20;
 
 pub struct CollabLookup {
     pub root: DataRoot,
@@ -32,10 +37,27 @@ impl CollabLookup {
         Ok(Self { root: root.clone(), me, reader })
     }
 
-    pub fn archives(&self) -> Vec<CollabId> {
-        listed(&self.root.archive_dir())
+    /// Returns the collabs that are only in the archive, newest first.
+    pub fn archives(&self) -> anyhow::Result<Vec<CollabId>> {
+        let mut ids: Vec<CollabId> = listed(&self.root.archive_dir())
             .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json.gz")?.parse().ok())
-            .collect()
+            .collect();
+        let stored = self.reader.ids()?;
+        ids.retain(|id| !stored.contains(id));
+        ids.sort_by_cached_key(|id| {
+            let written = self.root.archive_file(*id).metadata().and_then(|file| file.modified());
+            (Reverse(written.ok()), *id)
+        });
+        Ok(ids)
+    }
+
+    /// Reads the views of these collabs one at a time, and none of their messages. A collab that
+    /// cannot be read is left out.
+    pub fn views(&self, ids: Vec<CollabId>) -> impl Iterator<Item = CollabView> {
+        ids.into_iter().filter_map(move |id| match self.reader.collab(id).ok()? {
+            Some(stored) => Some(stored.view),
+            None => self.reader.archived_view(&self.root.archive_file(id)),
+        })
     }
 
     pub fn collab(&self, id: CollabId) -> anyhow::Result<Option<CollabReader>> {
@@ -60,36 +82,41 @@ impl CollabLookup {
             return Ok(collab);
         }
 
-        let is_party = |seat: &SeatView| {
-            seat.role == Role::Peer && wanted.strip_prefix('@') == Some(seat.who.name.as_str())
-        };
+        let party = wanted.strip_prefix('@');
+        let is_party =
+            |seat: &SeatView| seat.role == Role::Peer && party == Some(seat.who.name.as_str());
         let swapped = wanted.split_once('+').map(|(first, second)| format!("{second}+{first}"));
-        let is_named = |collab: &CollabReader| {
-            let is_swapped = collab.view.mode == ModeName::Direct
-                && swapped.as_deref() == Some(collab.view.name.as_str());
-            collab.view.name.as_str() == wanted
-                || is_swapped
-                || collab.view.seats.iter().any(is_party)
+        let swapped = swapped.as_deref().unwrap_or(wanted);
+        let is_named = |view: &CollabView| {
+            let is_swapped = view.mode == ModeName::Direct && view.name.as_str() == swapped;
+            view.name.as_str() == wanted || is_swapped || view.seats.iter().any(is_party)
         };
-        let (mut named, others): (Vec<_>, Vec<_>) =
-            self.reader.collabs()?.into_iter().partition(is_named);
+
+        let current = self.reader.current_collabs()?.into_iter().map(|collab| collab.view);
+        let (mut named, mut others): (Vec<_>, Vec<_>) = current.partition(is_named);
+        if named.iter().any(|view| !view.state.has_ended()) {
+            named.retain(|view| !view.state.has_ended());
+        } else {
+            let ended = match party {
+                Some(party) => self.reader.ended_maybe_with(party)?,
+                None => self.reader.ended_called([wanted, swapped])?,
+            };
+            named.extend(self.views(ended).filter(is_named).take(MAX_PAST_CHOICES));
+        }
         if named.is_empty() && id.is_none() {
-            named.extend(
-                self.archives().into_iter().filter_map(|id| self.collab(id).ok()?).filter(is_named),
-            );
-        } else if named.iter().any(|collab| !collab.view.state.has_ended()) {
-            named.retain(|collab| !collab.view.state.has_ended());
+            named.extend(self.views(self.archives()?).filter(is_named).take(MAX_PAST_CHOICES));
         }
 
-        let (how_many, choices) = match named.len() {
-            1 => return Ok(named.remove(0)),
-            0 => ("no collab", others),
-            _ => ("several collabs", named),
+        let (how_many, choices) = match &named[..] {
+            [only] => return self.collab(only.id)?.context("the collab has just been deleted"),
+            [] => {
+                others.extend(self.views(self.reader.ended(MAX_PAST_CHOICES)?));
+                ("no collab", &others)
+            }
+            _ => ("several collabs", &named),
         };
-        let choices: Vec<_> = choices
-            .iter()
-            .map(|it| format!("{} ({})", it.view.id, it.view.name.quoted()))
-            .collect();
+        let choices: Vec<_> =
+            choices.iter().map(|view| format!("{} ({})", view.id, view.name.quoted())).collect();
         let hint = if choices.is_empty() {
             "It has none.".into()
         } else {

@@ -27,7 +27,10 @@ use crate::{
 pub fn collab_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
     let archives = listed(&root.archive_dir()).filter(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.split_once(".json.gz").is_some_and(|(id, _)| id.parse::<uuid::Uuid>().is_ok())
+        let is_archive =
+            name.split_once(".json.gz").is_some_and(|(id, _)| id.parse::<uuid::Uuid>().is_ok());
+        // A core that ends while it writes an archive leaves the draft, with the mail in it.
+        is_archive || name.starts_with(".tmp")
     });
     let mut files: Vec<_> = archives.collect();
     files.extend(
@@ -79,14 +82,23 @@ pub fn all_files(root: &DataRoot, config: &Config) -> Vec<PathBuf> {
         root.viewer_file(),
         root.viewer_key_file(),
     ]);
-    let models = listed(&root.dir.join(ModelName::FOLDER));
-    files.extend(models.flat_map(|model| waystation_model::FILES.map(|file| model.join(file))));
+    files.extend(model_files(root));
     files.extend(workers::worktree::record::files(root));
     files.extend(workers::workplace::locks(root));
 
     files.extend(Lock::iter().map(|lock| root.lock_path(lock)));
     files.retain(|path| path.exists());
     files
+}
+
+/// The files of the models that were fetched, or partly so. Another program may have models there too.
+pub fn model_files(root: &DataRoot) -> Vec<PathBuf> {
+    let is_ours = |folder: &PathBuf| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        name == ModelName::DRAFT || name.contains("--")
+    };
+    let models = listed(&root.dir.join(ModelName::FOLDER)).filter(is_ours);
+    models.flat_map(|model| waystation_model::FILES.map(|file| model.join(file))).collect()
 }
 
 /// Removes `files`, and the folders of the root that this leaves empty.

@@ -43,6 +43,8 @@ pub enum Lock {
     Launch,
     /// Held by whoever starts a viewer.
     View,
+    /// Held by whoever works on a worktree whose repository has gone.
+    WorktreeWithoutRepository,
 }
 
 #[derive(Clone)]

@@ -158,6 +158,7 @@ named! {
         AwaitsConsent => "until its user accepts the sender", "等对方用户接受发件方";
         Declined => "its user takes no such mail", "对方用户不接收";
         NotPaired => "the stations are not paired", "驿站未配对";
+        InboxFull => "the inbox is full", "收件箱已满";
         Other => "another reason", "其他原因";
     }
     MessageType {

@@ -17,10 +17,7 @@ use waystation_protocol::{
 use waystation_rules::world::LinkState;
 use waystation_store::asks::Source;
 
-use super::{
-    Asks, orders,
-    sources::{Draft, Found},
-};
+use super::{Asks, orders, sources::Found};
 use crate::{
     hub::Hub,
     messages::{AsksMsg, PeersMsg, QuerySource},
@@ -75,8 +72,7 @@ impl Copies {
                     missing.push(id);
                     continue;
                 };
-                let source = Source::Copy(station, id);
-                found.present.insert(source.key(), (source, Draft::Copy(ask.clone())));
+                found.add_whole(Source::Copy(station, id), ask.clone());
                 self.keep(ask);
             }
 

@@ -162,6 +162,6 @@ async fn collabs(hub: &Hub) -> Result<Vec<NamedCollab>, Failure> {
 }
 
 async fn name_of(hub: &Hub, id: CollabId) -> Result<Name, Failure> {
-    let found = collabs(hub).await?.into_iter().find(|collab| collab.id == id);
-    Ok(found.map_or_else(|| Name::fitted(&id.to_string()), |collab| collab.name))
+    let found = collab::summary(hub, id).await?;
+    Ok(found.map_or_else(|| Name::fitted(&id.to_string()), |collab| collab.name.clone()))
 }

@@ -88,13 +88,13 @@ impl Asks {
             !self.rows.contains_key(&Source::Permission(hook.request.id).key())
         });
         for WaitingHook { session, request, .. } in hooks.into_iter().take(MAX_OPEN) {
-            let content = AskContent {
+            let content = || AskContent {
                 from: world.name_of(session),
                 collab: None,
                 words: None,
                 matter: Matter::Permission(request.tool_use.clone()),
             };
-            found.add(Source::Permission(request.id), content);
+            self.add_source(found, Source::Permission(request.id), content);
         }
     }
 

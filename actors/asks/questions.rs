@@ -81,7 +81,7 @@ impl Asks {
             if let Some(content) = &row.question
                 && !has_gone_for_good(&self.hub, session).await
             {
-                found.add(row.source.clone(), content.clone());
+                self.add_source(found, row.source.clone(), || content.clone());
             }
         }
     }

@@ -37,7 +37,8 @@ pub(super) struct Found {
 /// An ask before its row is known.
 pub(super) enum Draft {
     Own(Box<AskContent>),
-    Copy(Arc<Ask>),
+    /// Another station's ask, or one that is listed already.
+    Whole(Arc<Ask>),
 }
 
 /// What has not answered.
@@ -51,12 +52,16 @@ impl Found {
     pub fn add(&mut self, source: Source, content: AskContent) {
         self.present.insert(source.key(), (source, Draft::Own(content.into())));
     }
+
+    pub fn add_whole(&mut self, source: Source, ask: Arc<Ask>) {
+        self.present.insert(source.key(), (source, Draft::Whole(ask)));
+    }
 }
 
 impl Draft {
     pub fn into_ask(self, hub: &Hub, row: &AskRow) -> Arc<Ask> {
         match self {
-            Self::Copy(ask) => ask,
+            Self::Whole(ask) => ask,
             Self::Own(content) => Arc::new(Ask {
                 id: row.id,
                 home: hub.id,
@@ -90,6 +95,20 @@ impl Asks {
         self.find_permissions(&mut found);
         self.copies.find(cx, &self.hub, &mut found);
         found
+    }
+
+    /// Adds a source, and calls `content` only if its ask is not listed yet. A tool's input can take
+    /// milliseconds to copy, and each review finds every source again.
+    pub(super) fn add_source(
+        &self,
+        found: &mut Found,
+        source: Source,
+        content: impl FnOnce() -> AskContent,
+    ) {
+        match self.listed.get(&source.key()) {
+            Some(ask) => found.add_whole(source, ask.clone()),
+            None => found.add(source, content()),
+        }
     }
 
     async fn find_in_collabs(&self, found: &mut Found) -> Result<(), Failure> {

@@ -57,7 +57,7 @@ impl Collabs {
         }
 
         let id = data.collab;
-        let is_new = !self.actors.contains_key(&data.collab);
+        let is_new = !self.has(id);
         // Only the first frame of a stream may create a collab. A later one is left unacknowledged,
         // so it is sent again after the earlier ones.
         let is_opening =
@@ -153,7 +153,7 @@ impl Collabs {
             _ => Ok(()),
         };
         let hub = self.hub.clone();
-        let response = self.respond(from, query);
+        let response = self.respond(cx, from, query);
         cx.spawn(async move {
             let response = match admitted {
                 Ok(()) => response.await,
@@ -169,7 +169,8 @@ impl Collabs {
 
     /// Puts `query` to the collabs that it is about. Returns None if one of their actors is down.
     pub(super) fn respond(
-        &self,
+        &mut self,
+        cx: &mut Cx<Self>,
         from: StationId,
         query: PeerQuery,
     ) -> impl Future<Output = Option<Response>> + use<> {
@@ -184,8 +185,8 @@ impl Collabs {
             | PeerQuery::Ask(_)
             | PeerQuery::Workspaces {}
             | PeerQuery::Records(_)
-            | PeerQuery::Order(_) => false,
-            PeerQuery::TakeoverVote(id) => summary.id == *id,
+            | PeerQuery::Order(_)
+            | PeerQuery::TakeoverVote(_) => false,
             PeerQuery::Find(wanted) | PeerQuery::Knock(wanted, _) => {
                 !summary.state.has_ended()
                     && match wanted {
@@ -194,8 +195,11 @@ impl Collabs {
                     }
             }
         });
-        let actors: Vec<_> =
+        let mut actors: Vec<_> =
             concerned.filter_map(|summary| self.actors.get(&summary.id).cloned()).collect();
+        if let PeerQuery::TakeoverVote(id) = query {
+            actors.extend(self.existing(cx, id).cloned());
+        }
 
         async move {
             let mut found = Vec::new();

@@ -1,9 +1,12 @@
 //! How other actors ask a collab. Each call is retried while the collab or the store restarts.
 
+use std::sync::Arc;
+use waystation_protocol::error::Code;
 use waystation_protocol::{
     error::Failure,
     ids::{CallId, CollabId, SessionId},
 };
+use waystation_rules::{collab::ReadSummary, summary::Summary};
 use waystation_rules::{
     collab::Target,
     dispatch::{Overview, ReadOverview},
@@ -51,6 +54,19 @@ pub async fn query<Q: Query<Target: Target>>(
 ) -> Result<Q::Reply, Failure> {
     let message = |reply| CollabsMsg::Call(id, CollabCall::query(query.clone(), reply));
     hub.collabs.ask_with_retry(hub.time(), message).await?
+}
+
+/// None if this station does not have the collab.
+pub async fn summary(hub: &Hub, id: CollabId) -> Result<Option<Arc<Summary>>, Failure> {
+    let ask = |reply| CollabsMsg::Await(id, Box::new(|_| true), reply);
+    if let Some(summary) = hub.collabs.ask_with_retry(hub.time(), ask).await? {
+        return Ok(Some(summary));
+    }
+    // A collab that is over must be loaded first.
+    match query(hub, id, ReadSummary).await {
+        Err(failure) if failure.code == Code::CollabNotFound => Ok(None),
+        read => Ok(Some(Arc::new(read?))),
+    }
 }
 
 /// The dispatch group that `session` works in, or else the one that is led here for its project.

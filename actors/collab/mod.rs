@@ -9,6 +9,7 @@ mod asking;
 mod groups;
 
 use std::{collections::BTreeMap, sync::Arc};
+use waystation_store::ended;
 
 use waystation_protocol::{count::Count, error::Code, ids::CollabId};
 use waystation_rules::{
@@ -27,7 +28,7 @@ use crate::{
 };
 use actor::CollabActor;
 use admission::Admission;
-pub use asking::{group_for, overview, query, request, request_as};
+pub use asking::{group_for, overview, query, request, request_as, summary};
 use groups::LedGroups;
 
 pub struct Collabs {
@@ -48,6 +49,7 @@ impl Actor for Collabs {
 
     async fn start(cx: &mut Cx<Self>, hub: Hub) -> Result<Self, Fault> {
         let stored = hub.read(collabs::list).await?;
+        hub.directory.ended_collabs.replace(hub.read(ended::standings).await?);
         let mut this = Self {
             hub,
             actors: BTreeMap::new(),
@@ -64,6 +66,7 @@ impl Actor for Collabs {
                 this.note(summary);
             }
         }
+        this.wake_unsettled(cx);
         this.publish();
         Ok(this)
     }
@@ -74,10 +77,10 @@ impl Actor for Collabs {
             CollabsMsg::Inbound(inbound) => self.route(cx, inbound),
             CollabsMsg::Query(asked, query) => self.answer(cx, asked, query),
             CollabsMsg::OwnQuery(query, reply) => {
-                let response = self.respond(self.hub.id, query);
+                let response = self.respond(cx, self.hub.id, query);
                 cx.spawn(async move { reply.send(response.await) });
             }
-            CollabsMsg::To(id, msg) => match self.actors.get(&id) {
+            CollabsMsg::To(id, msg) => match self.existing(cx, id) {
                 Some(actor) => actor.tell(msg),
                 None if matches!(msg, CollabMsg::Hint(..)) => {
                     self.hub.counters.add(Count::RefusedFrames);
@@ -117,11 +120,14 @@ impl Actor for Collabs {
                 for actor in self.actors.values() {
                     actor.tell(CollabMsg::ReportProgress);
                 }
+                self.wake_unsettled(cx);
             }
-            CollabsMsg::Vacant(id) => {
+            CollabsMsg::Stopped(id, standing) => {
                 self.actors.remove(&id);
                 self.summaries.remove(&id);
                 self.groups.forget(id);
+                self.hub.directory.ended_collabs.set(&id, standing);
+                self.wake_unsettled(cx);
                 self.publish();
             }
         }
@@ -139,7 +145,30 @@ impl Collabs {
         })
     }
 
+    fn has(&self, id: CollabId) -> bool {
+        self.actors.contains_key(&id) || self.hub.directory.ended_collabs.get(&id).is_some()
+    }
+
+    /// As `actor`, for a collab that this station has.
+    fn existing(&mut self, cx: &mut Cx<Self>, id: CollabId) -> Option<&Mailbox<CollabMsg>> {
+        if self.has(id) { Some(self.actor(cx, id)) } else { None }
+    }
+
+    /// Starts each collab that is over but has something to report. An actor that stops drops its
+    /// mailbox, which may have held the only word of that.
+    fn wake_unsettled(&self, cx: &mut Cx<Self>) {
+        let hub = self.hub.clone();
+        cx.spawn(async move {
+            for id in hub.read(collabs::unsettled).await.unwrap_or_default() {
+                if hub.directory.ended_collabs.get(&id).is_some() {
+                    hub.collabs.tell(CollabsMsg::To(id, CollabMsg::ReportProgress));
+                }
+            }
+        });
+    }
+
     fn note(&mut self, summary: Summary) {
+        self.hub.directory.ended_collabs.set(&summary.id, None);
         self.groups.note(&summary);
         self.summaries.insert(summary.id, Arc::new(summary));
     }
@@ -149,7 +178,7 @@ impl Collabs {
         if self.hub.runtime.health.load().is_parked(Kind::Collab, &id) {
             let failure = Code::InternalError.because("This collab keeps failing, and is parked.");
             request.work.refuse(failure);
-        } else if creates_collab || self.actors.contains_key(&id) {
+        } else if creates_collab || self.has(id) {
             self.actor(cx, id).tell(CollabMsg::Call(request));
         } else {
             request.work.refuse(not_found(id));

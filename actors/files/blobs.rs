@@ -19,28 +19,18 @@ use waystation_protocol::{
 use waystation_sqlite::disk::{listed, sync_folders, unchanged_since};
 
 use super::writeback::{self, STRIDE_BYTES, Writeback};
-use crate::{hub::Hub, runtime::blocking};
 
-/// The least that a file counts towards a quota, so that empty files are not free.
-const LEAST_BYTES: u64 = 4096;
 const PARTIAL: &str = ".partial";
 
 pub(super) fn partials(data_dir: &Path, sender: StationId) -> PathBuf {
     files::root(data_dir).join(PARTIAL).join(sender.fingerprint())
 }
 
-/// Whether `bytes` more from `sender` are within its quota. This reads the disk each time, so deleting
-/// files makes room.
-pub(crate) async fn has_room(hub: &Hub, sender: StationId, bytes: u64) -> io::Result<bool> {
-    let station_dir = files::station_folder(hub.data_dir(), sender);
-    let quota = hub.config().file_quota_bytes;
-    blocking(move || {
-        let kept =
-            listed(&station_dir).flat_map(|folder| listed(&folder)).flat_map(fs::symlink_metadata);
-        let used: u64 = kept.map(|file| file.len().max(LEAST_BYTES)).sum();
-        Ok(used + bytes.max(1) <= quota)
-    })
-    .await
+/// Removes the copies that an earlier core had begun for its own sends. No send may be running.
+pub fn remove_drafts(data_dir: &Path, me: StationId) {
+    for draft in listed(&partials(data_dir, me)) {
+        let _ = fs::remove_dir_all(draft);
+    }
 }
 
 /// Makes `partial` its station's only partial folder, and hashes what it has of each file.

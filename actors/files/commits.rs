@@ -1,6 +1,7 @@
 //! Commits between the repositories of a dispatch group. The station that needs a commit asks for it,
 //! and gets a pack of what it lacks.
 
+use crate::collab;
 use std::{
     io::{self, SeekFrom},
     path::PathBuf,
@@ -18,12 +19,7 @@ use waystation_rules::summary::Summary;
 
 use super::unstalled;
 use crate::{
-    hub::Hub,
-    machine::GroupRepository,
-    messages::{CollabsMsg, FilesMsg},
-    net::Stream,
-    peer,
-    runtime::Backoff,
+    hub::Hub, machine::GroupRepository, messages::FilesMsg, net::Stream, peer, runtime::Backoff,
 };
 
 const RETRY: Backoff =
@@ -182,14 +178,14 @@ pub(super) async fn serve(
     mut stream: Stream,
     mut fetch: FetchCommits,
 ) -> io::Result<()> {
-    let summaries = hub.collabs.ask(CollabsMsg::List).await.map_err(io::Error::other)?;
-    let summary = summaries.iter().find(|summary| summary.id == fetch.collab);
+    let summary = collab::summary(hub, fetch.collab).await.map_err(io::Error::other)?;
+    let summary = summary.as_deref();
     let packed = match summary.and_then(|summary| open_to(summary, station, &fetch.worker)) {
         Some(repository) => {
             // The user may have merged the group's branch and deleted it. This makes it again.
-            if let Some(branch) = summary.and_then(|it| it.group.as_ref()?.branch.clone()) {
-                let head = branch.head;
-                hub.env.git.move_branch(repository.clone(), head.clone(), head.clone(), head).await;
+            if let Some(branch) = summary.and_then(|it| it.group.as_ref()?.branch.as_ref()) {
+                // If this fails, packing says so or does not need the branch.
+                let _ = hub.env.git.ensure_branch(repository.clone(), branch.head.clone()).await;
             }
             fetch.has.truncate(MAX_HAS);
             hub.env.git.pack(repository, fetch.want, fetch.has).await

@@ -1,6 +1,7 @@
 //! The receiver's end of a transfer. It takes one station's letters in turn, so that each station has
-//! one partial folder at most and its quota needs no reservations.
+//! one partial folder at most.
 
+use super::quota;
 use std::{
     fs::File,
     io::{self, Write},
@@ -40,7 +41,7 @@ pub async fn fetch_all(hub: &Hub, station: StationId) {
     let mut failures = 0;
     let mut last_progress = hub.time().now();
     loop {
-        match settle_oldest(hub, station).await {
+        match settle_one(hub, station).await {
             Ok(true) => {
                 failures = 0;
                 last_progress = hub.time().now();
@@ -61,21 +62,44 @@ pub async fn fetch_all(hub: &Hub, station: StationId) {
             }
         }
     }
+    remove_partials(hub, station).await;
+}
+
+async fn remove_partials(hub: &Hub, station: StationId) {
     let _ = fs::remove_dir_all(blobs::partials(hub.data_dir(), station)).await;
 }
 
-async fn oldest(hub: &Hub, station: StationId) -> io::Result<Option<Held>> {
-    hub.read(move |tx| held::oldest(tx, station)).await.map_err(io::Error::other)
-}
+/// Releases the oldest waiting letter whose files the disk has room for. Returns whether any was waiting.
+async fn settle_one(hub: &Hub, station: StationId) -> io::Result<bool> {
+    let mut too_large: Option<(Held, io::Error)> = None;
+    loop {
+        let after = too_large.as_ref().map(|(letter, _)| letter.clone());
+        let next = hub.read(move |tx| held::next(tx, station, after.as_ref())).await;
+        let Some(letter) = next.map_err(io::Error::other)? else {
+            return too_large.map_or(Ok(false), |(_, error)| Err(error));
+        };
 
-/// Fetches the files of the oldest waiting letter and releases it. Returns whether there was one.
-async fn settle_oldest(hub: &Hub, station: StationId) -> io::Result<bool> {
-    let Some(letter) = oldest(hub, station).await? else { return Ok(false) };
-    hub.reload_config();
-    let missing = fetch(hub, station, &letter).await?;
-    let release = hub.update(Durability::Synced, move |tx| held::release(tx, &letter, missing));
-    release.await.map_err(io::Error::other)?;
-    Ok(true)
+        hub.reload_config();
+        match fetch(hub, station, &letter).await {
+            Ok(missing) => {
+                let release =
+                    hub.update(Durability::Synced, move |tx| held::release(tx, &letter, missing));
+                release.await.map_err(io::Error::other)?;
+                return Ok(true);
+            }
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+                ) =>
+            {
+                // What has come of it would leave no room for smaller files, or for the store.
+                remove_partials(hub, station).await;
+                too_large = Some((letter, error));
+            }
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 /// Fetches a letter's files. Returns None once they are here, or else why they never will be. After an
@@ -90,15 +114,21 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     if hub.time().now().since(sent) > config.message_ttl {
         return Ok(Some(Why::FilesLost));
     }
-    if !blobs::has_room(hub, station, attachments.bytes()).await? {
+    let sizes = attachments.files().iter().map(|file| file.size).collect();
+    let Some(_reservation) = quota::reserve(hub, station, sizes).await? else {
         return Ok(Some(Why::FileQuota));
+    };
+    let partial =
+        blobs::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default());
+    let has_begun = fs::try_exists(&partial).await?;
+    if !has_begun && fs4::available_space(hub.data_dir())? < attachments.bytes() {
+        return Err(io::ErrorKind::StorageFull.into());
     }
 
     let opening = peer::stream(hub, station)
         .map(|stream| stream.ok_or(io::ErrorKind::HostUnreachable.into()));
     let mut stream = unstalled(hub, opening).await?;
-    let partial =
-        blobs::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default());
+
     let paths: Vec<_> = attachments.names().iter().map(|name| partial.join(name)).collect();
     let hashers = blocking({
         let partial = partial.clone();
@@ -130,7 +160,8 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     }
 
     // Its letter may have failed meanwhile.
-    if oldest(hub, station).await?.is_none_or(|now| now.msg_id != msg_id) {
+    let held = letter.clone();
+    if !hub.read(move |tx| held::is_waiting(tx, &held)).await.map_err(io::Error::other)? {
         return Ok(Some(Why::FilesLost));
     }
     blocking(move || blobs::finalise(&partial, &folder)).await?;

@@ -3,6 +3,7 @@
 pub mod blobs;
 pub mod commits;
 mod fetching;
+pub(crate) mod quota;
 mod serving;
 mod writeback;
 

@@ -1,5 +1,6 @@
 //! The sender's end of a transfer.
 
+use crate::collab;
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Take},
@@ -14,7 +15,7 @@ use waystation_protocol::{
 use waystation_store::deliveries;
 
 use super::{CHUNK_BYTES, commits, unstalled};
-use crate::{hub::Hub, messages::CollabsMsg, net::Stream, runtime::blocking};
+use crate::{hub::Hub, net::Stream, runtime::blocking};
 
 pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Result<()> {
     let fetch = match unstalled(hub, stream.hear()).await? {
@@ -55,9 +56,8 @@ pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Res
 
 /// Opens each file that `station` asks for, at the place that its transfer has got to.
 async fn open(hub: &Hub, station: StationId, fetch: Fetch) -> io::Result<Vec<Take<File>>> {
-    let summaries = hub.collabs.ask(CollabsMsg::List).await.map_err(io::Error::other)?;
-    let is_member =
-        summaries.iter().any(|it| it.id == fetch.collab && it.partners.contains(&station));
+    let summary = collab::summary(hub, fetch.collab).await.map_err(io::Error::other)?;
+    let is_member = summary.is_some_and(|it| it.partners.contains(&station));
     let have = fetch.have.clone();
     let found = hub.read(move |tx| deliveries::attachments(tx, &fetch, station, is_member)).await;
     let attachments = match found.map_err(io::Error::other)? {

@@ -1,6 +1,8 @@
 //! One local client: a bridge, a hook or a command.
 
 use std::{collections::BTreeMap, io, time::Duration};
+use std::{pin::pin, sync::Arc};
+use tokio::sync::Semaphore;
 
 use tokio::{sync::mpsc, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
@@ -30,6 +32,11 @@ use crate::{
 
 /// Calls of one client that may run at once.
 const MAX_CALLS: usize = 256;
+/// Calls of one client that are worked on at once. Without this, another client's call would wait
+/// behind all that this one has made.
+const TURNS: usize = 2;
+/// A call that takes longer is waiting for something, and gives its turn to the next.
+const TURN_LIMIT: Duration = Duration::from_millis(10);
 /// Frames that may wait for a client that has stopped reading, before it is cut off.
 const OUTGOING_FRAMES: usize = 2 * MAX_CALLS;
 /// How long the last frames may take to be written.
@@ -43,6 +50,7 @@ pub struct Connection {
     flushed: Option<tokio::sync::oneshot::Receiver<()>>,
     session: Option<(SessionId, Mailbox<SessionMsg>)>,
     calls: BTreeMap<CallId, AbortHandle>,
+    turns: Arc<Semaphore>,
     /// Mail that this client has been given, and has not yet said that it wrote.
     leases: BTreeMap<LeaseId, MailLease>,
     /// What a hook has been given of the memory.
@@ -68,6 +76,7 @@ impl Actor for Connection {
             flushed: None,
             session: None,
             calls: BTreeMap::new(),
+            turns: Arc::new(Semaphore::new(TURNS)),
             leases: BTreeMap::new(),
             offer: None,
             awaits_permission: false,
@@ -310,8 +319,17 @@ impl Connection {
             Some((session, actor)) => {
                 let context =
                     tools::Context::new(self.hub.clone(), session, actor, self.stopping.clone());
+                let turns = self.turns.clone();
+                let time = cx.time().clone();
                 let task = cx.spawn(async move {
-                    let (result, lease) = tools::run(context, call).await;
+                    let turn = turns.acquire().await;
+                    let mut running = pin!(tools::run(context, call));
+                    let quick = time.within(TURN_LIMIT, &mut running).await;
+                    drop(turn);
+                    let (result, lease) = match quick {
+                        Some(outcome) => outcome,
+                        None => running.await,
+                    };
                     me.tell(ConnectionMsg::Finished(id, result, lease));
                 });
                 self.calls.insert(id, task);

@@ -5,7 +5,7 @@ use waystation_protocol::{
     ask::{Closing, PermissionRequest},
     ids::SessionId,
     ipc::{Carries, HookAnswer, HookEvent, HookReport, LeaseId},
-    session::{DispatchRole, Wake},
+    session::Wake,
     text::client_len,
 };
 use waystation_rules::dispatch;
@@ -102,8 +102,7 @@ pub async fn wait_hook(
 ) -> Result<(HookAnswer, Option<MailLease>), Gone> {
     let session = of_hook(hub, &report).await?;
     let listed = session.as_ref().and_then(|session| hub.directory.sessions.get(session));
-    let is_worker =
-        listed.is_some_and(|it| matches!(it.profile.dispatch_role, Some(DispatchRole::Worker(_))));
+    let is_worker = listed.is_some_and(|it| it.profile.is_started_worker());
     if report.waits_as_worker && !is_worker {
         return Ok((HookAnswer::Nothing, None));
     }

@@ -2,6 +2,7 @@
 
 mod changes;
 
+use crate::files::quota::Quotas;
 use std::{ops::Deref, path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
@@ -47,6 +48,7 @@ pub struct Shared {
     worker_rules: ArcSwap<WorkerRules>,
     /// Limits the reads that run on other threads to `MAX_LONG_READS`.
     pub(crate) long_reads: Arc<Semaphore>,
+    pub(crate) quotas: Quotas,
     pub supervisor: Mailbox<SupervisorMsg>,
     pub store: Mailbox<StoreMsg>,
     pub discovery: Mailbox<DiscoveryMsg>,
@@ -88,6 +90,7 @@ impl Hub {
                 env.settings.read_worker_rules(),
             )),
             long_reads: Arc::new(Semaphore::new(MAX_LONG_READS)),
+            quotas: Quotas::default(),
             scratch,
             env,
             directory: Directory::default(),

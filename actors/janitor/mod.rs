@@ -3,13 +3,15 @@
 mod archive;
 pub mod purge;
 
+use crate::messages::SessionsMsg;
 use std::time::Duration;
+use waystation_store::sessions;
 
 use waystation_protocol::{config::Retention, ids::CollabId, time::Timestamp};
-use waystation_rules::{dispatch::RemoveFinished, summary::Summary, timing::Due};
+use waystation_rules::{dispatch::RemoveFinished, timing::Due};
 use waystation_sqlite::Durability;
 use waystation_store::{
-    deliveries,
+    asks, deliveries,
     retention::{self, Extent},
 };
 
@@ -22,6 +24,8 @@ use crate::{
 
 /// Lets the client that started the core be served first.
 const FIRST_SWEEP: Duration = Duration::from_millis(500);
+/// How long a session that has closed can be addressed, and resumed under its earlier ids.
+const SESSIONS_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -81,13 +85,52 @@ impl Sweep {
         let removed = self.hub.env.cleanup.remove_logs(logs, dry_run).await;
         self.report("remove old log files", removed.map_err(Into::into));
         self.report("remove old files of messages", self.files().await);
+        self.report("remove old asks and messages from the user", self.asks().await);
         for summary in self.hub.collabs.ask(CollabsMsg::List).await.unwrap_or_default() {
             let id = summary.id;
             if summary.group.is_some() && !summary.state.has_ended() {
                 self.report(&format!("remove finished tasks of {id}"), self.tasks(id).await);
             }
-            self.report(&format!("archive collab {id}"), self.collab(&summary).await);
+            self.report(
+                &format!("archive collab {id}"),
+                self.collab(id, summary.state.has_ended()).await,
+            );
         }
+        for &id in self.hub.directory.ended_collabs.all().keys() {
+            self.report(&format!("archive collab {id}"), self.collab(id, true).await);
+        }
+        self.report("remove notices of forgotten collabs", self.forgotten().await);
+        self.report("forget old sessions", self.sessions().await);
+    }
+
+    async fn forgotten(&self) -> Result<usize, Fault> {
+        let until = self.now - self.keep.ended_collabs;
+        let forgotten = self.hub.read_long(move |tx| retention::forgotten(tx, until)).await?;
+        if !self.keep.dry_run {
+            for &id in &forgotten {
+                self.hub
+                    .update(Durability::Lazy, move |tx| retention::remove_forgotten(tx, id))
+                    .await?;
+            }
+        }
+        Ok(forgotten.len())
+    }
+
+    /// Forgets the sessions that have been gone for long, and have no seat and no mail.
+    async fn sessions(&self) -> Result<usize, Fault> {
+        let until = self.now - SESSIONS_KEPT_FOR.max(self.hub.config().message_ttl);
+        let mut unused = self.hub.read_long(move |tx| sessions::unused(tx, until)).await?;
+        let interests = self.hub.directory.interests.load_full();
+        unused.retain(|id| !interests.sessions.contains(id));
+        if !self.keep.dry_run && !unused.is_empty() {
+            for id in unused.clone() {
+                self.hub
+                    .update(Durability::Lazy, move |tx| sessions::forget(tx, &id, until))
+                    .await?;
+            }
+            self.hub.sessions.tell(SessionsMsg::Forgotten);
+        }
+        Ok(unused.len())
     }
 
     fn report(&self, job: &str, outcome: Result<usize, Fault>) {
@@ -114,6 +157,14 @@ impl Sweep {
         Ok(self.hub.env.cleanup.remove_files(until, dry_run).await?)
     }
 
+    async fn asks(&self) -> Result<usize, Fault> {
+        if self.keep.dry_run {
+            return Ok(0);
+        }
+        // Only a synced commit runs on another thread.
+        Ok(self.hub.update(Durability::Synced, asks::prune).await?)
+    }
+
     async fn tasks(&self, group: CollabId) -> Result<usize, Fault> {
         let request = RemoveFinished {
             until: self.now - self.keep.finished_tasks,
@@ -123,10 +174,8 @@ impl Sweep {
         Ok(removed.map_err(|failure| failure.message)?)
     }
 
-    async fn collab(&self, summary: &Summary) -> Result<usize, Fault> {
+    async fn collab(&self, id: CollabId, has_ended: bool) -> Result<usize, Fault> {
         let hub = &self.hub;
-        let id = summary.id;
-        let has_ended = summary.state.has_ended();
         let quiet =
             hub.update(Durability::Lazy, move |tx| retention::quiet_since(tx, id, has_ended));
         let is_due =
@@ -138,9 +187,14 @@ impl Sweep {
             return Ok(1);
         }
 
+        // A conversation may have been opened again meanwhile.
+        let Some(summary) = collab::summary(hub, id).await?.filter(|it| it.state.has_ended())
+        else {
+            return Ok(0);
+        };
         // The archive is synced before the collab is removed, so that a crash cannot lose both. A group
         // with `dispatch.persist: false` gets none, because it must never touch the disk.
-        let (archive, extent) = archive::read(hub, summary).await?;
+        let (archive, extent) = archive::read(hub, &summary).await?;
         if summary.group.is_none() || hub.scratch.is_none() {
             hub.env.cleanup.write_archive(archive).await?;
         }
@@ -150,5 +204,6 @@ impl Sweep {
 
 /// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
 pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
-    hub.collabs.ask(|reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply))).await
+    let retire = |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply));
+    hub.collabs.ask(retire).await
 }

@@ -1,6 +1,8 @@
 //! Before a purge: every seat here leaves, so that no other station is left waiting for it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
+use waystation_store::ended;
 
 use waystation_protocol::{
     admin::{StoreContents, StoredCollab},
@@ -19,10 +21,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn holdings(hub: &Hub) -> Result<StoreContents, Failure> {
     let summaries = hub.collabs.ask_with_retry(hub.time(), CollabsMsg::List).await?;
-    let collabs = summaries.iter().map(|summary| StoredCollab {
-        collab_id: summary.id,
-        name: summary.name.clone(),
-        state: summary.state,
+    let ended = hub.read_long(ended::all).await?;
+    let outlines = ended.into_iter().chain(summaries.iter().map(|summary| summary.outline()));
+    let by_id: BTreeMap<_, _> = outlines.map(|outline| (outline.id, outline)).collect();
+    let collabs = by_id.into_values().map(|it| StoredCollab {
+        collab_id: it.id,
+        name: it.name,
+        state: it.state,
     });
     Ok(StoreContents {
         collabs: collabs.collect(),

@@ -51,10 +51,7 @@ pub(crate) async fn run(
             )
             .await
         }
-        MemoryCommand::Import { workspace, mut records } => {
-            for record in &mut records {
-                secrets::mask_all(record.texts_mut());
-            }
+        MemoryCommand::Import { workspace, records } => {
             let import = move |db: &Db| {
                 db.transact(Durability::Synced, || {
                     let place = match &workspace {
@@ -62,8 +59,9 @@ pub(crate) async fn run(
                         None => Place::GLOBAL,
                     };
                     let last_seq = db.newest()?;
-                    for record in &records {
-                        db.append(place, record)?;
+                    for mut record in records.clone() {
+                        secrets::mask_all(record.texts_mut());
+                        db.append(place, &record)?;
                     }
                     if let Some(folder) = &workspace {
                         db.note_written_in(folder, place, last_seq)?;

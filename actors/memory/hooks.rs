@@ -13,19 +13,23 @@ use waystation_protocol::{
     error::Failure,
     ids::SessionId,
     ipc::{Carries, HookEvent, HookReport},
-    session::{DispatchRole, Interactivity},
+    session::Interactivity,
     workspace::Project,
 };
 use waystation_store::messages;
 
-use super::{CONTRACT, meaning, surroundings, syncing};
+use super::{CONTRACT, meaning, off_thread, surroundings, syncing};
 use crate::{hub::Hub, messages::MemoryMsg, runtime::Mailbox, session::of_hook};
 
 /// Gives the memory the reports that hooks have saved in files. A report is removed only once it is
 /// stored, so this may be cut short, and may run twice at once.
 pub async fn replay_missed_hooks(hub: &Hub) {
+    // There may be hundreds of long prompts, which are too many to read on the actors' thread.
+    let machine = hub.env.memory.clone();
+    let Ok(reports) = off_thread(hub, move || machine.missed_hooks()).await else { return };
+
     let mut failing = Vec::new();
-    for report in hub.env.memory.missed_hooks() {
+    for report in reports {
         // Once a report has failed, later ones for the same store wait, so that they keep their order.
         let store = report.memory.as_ref().map(|input| hub.memory_dir(&input.project));
         if failing.contains(&store) {
@@ -115,7 +119,7 @@ pub fn call_of(hub: &Hub, known: Option<&SessionId>, report: &HookReport) -> Opt
         if let Some(project) = &listed.profile.project {
             input.project = Project::clone(project);
         }
-        input.is_worker |= matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)));
+        input.is_worker |= listed.profile.is_started_worker();
     }
     Some(HookCall::new(session, report, input, hub.time().now()))
 }
@@ -158,7 +162,7 @@ async fn answer(
 fn may_prolong_turn(hub: &Hub, call: &HookCall) -> bool {
     hub.directory.sessions.get(call.session()).is_some_and(|listed| {
         listed.profile.interactivity != Interactivity::Headless
-            && !matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
+            && !listed.profile.is_started_worker()
     })
 }
 

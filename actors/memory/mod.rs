@@ -181,7 +181,7 @@ impl Memory {
         let folder = dir.to_owned();
         let sweep = self.sweep(None);
         // Without this list, a store that was closed would show records that have been erased since.
-        let erased = self.hub.read(|tx| erasures::records(tx, false)).await?;
+        let erased = self.hub.read_long(|tx| erasures::records(tx, false)).await?;
         let opened = off_thread(&self.hub, move || {
             let opened = Db::new(machine.open_memory(&folder)?);
             if let Ok(db) = &opened {

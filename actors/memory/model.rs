@@ -162,6 +162,10 @@ impl Embedder {
     ) -> Option<FromModel> {
         let hub = self.hub.clone();
         for is_last_try in [false, true] {
+            // A store that is new to the helper may lack vectors, or lose them when it is adopted.
+            if self.helper.as_ref().is_none_or(|helper| !helper.adopted.contains(dir)) {
+                self.pending.insert(dir.into());
+            }
             let helper = self.helper(cx, model).await?;
             adopt(&hub, helper, model, dir).await.ok()?;
             let _ = helper.process.channel.send(&request).await;
@@ -188,7 +192,6 @@ impl Embedder {
         let tuning = Tuning::of(model);
         let dir = question.store.clone();
         question.text.insert_str(0, tuning.question_prefix);
-        self.pending.insert(dir.clone());
         match self.ask(cx, model, &dir, ToModel::Question(question)).await? {
             FromModel::Nearest(found) => Some(Nearest { found, tuning }),
             _ => None,

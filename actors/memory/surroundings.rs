@@ -4,7 +4,7 @@ use waystation_memory::block::Surroundings;
 use waystation_protocol::{
     ids::SessionId,
     ledger::SeatState,
-    session::{DispatchRole, Interactivity, Role},
+    session::{Interactivity, Role},
 };
 
 use crate::{
@@ -51,7 +51,7 @@ pub async fn of(hub: &Hub, session: &SessionId) -> Surroundings {
     let sessions = hub.directory.sessions.all();
     let may_merge = sessions.iter().filter(|(id, listed)| {
         listed.profile.interactivity == Interactivity::Interactive
-            && !matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
+            && !listed.profile.is_started_worker()
             && seats_of(id).iter().all(|(_, seat)| seat.role != Role::Slave)
     });
     let bad_keys = hub.config().memory_problems().map(|(key, _)| key.to_owned()).collect();

@@ -1,6 +1,7 @@
 //! Messages for the collabs' actors, and for their parent.
 
 use std::{net::IpAddr, sync::Arc};
+use waystation_rules::outline::Standing;
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use waystation_protocol::{
@@ -22,6 +23,7 @@ pub enum CollabsMsg {
     /// A query of a session here.
     OwnQuery(PeerQuery, Reply<Option<Response>>),
     To(CollabId, CollabMsg),
+    /// Asks for the summaries of the collabs that have an actor. Those that are over have none.
     List(Reply<Vec<Arc<Summary>>>),
     /// Asks for the dispatch group that this station leads for that session's project.
     Group(SessionId, Reply<Option<CollabId>>),
@@ -37,8 +39,8 @@ pub enum CollabsMsg {
     WorldChanged,
     /// The store may hold something that nobody has told us of.
     Recheck,
-    /// The actor has no collab, and has stopped.
-    Vacant(CollabId),
+    /// The actor has stopped. Its collab is over or, with no standing, does not exist.
+    Stopped(CollabId, Option<Standing>),
 }
 
 pub struct Inbound {

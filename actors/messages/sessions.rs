@@ -24,6 +24,8 @@ pub enum SessionsMsg {
     To(SessionId, SessionMsg),
     /// The store may hold something that nobody has told us of.
     Recheck,
+    /// The store has dropped sessions that closed long ago.
+    Forgotten,
     /// A group has taken on a worker, or let one go.
     WorkersChanged,
     /// Mutes or unmutes all direct mail for the session.
@@ -37,6 +39,8 @@ pub enum SessionsMsg {
 pub enum SessionMsg {
     Attach(Box<Attach>, Client, Reply<Result<AttachOutcome, Failure>>),
     Detach(ConnectionId),
+    /// Ends the grace early, if the session is away. The answer says whether it has.
+    GiveWay(Reply<bool>),
     Profile(ConnectionId, Profile),
     Arrived(NewInboxEntry),
     /// Move the mail on. It queues behind other arrivals, so one pass serves them all.

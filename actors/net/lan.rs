@@ -175,12 +175,18 @@ fn carry(connection: Connection, ip: IpAddr, (send, receive): (SendStream, RecvS
         io::Result::Ok(())
     };
     let read = async move {
-        while let Some(frame) = reader.next().await {
+        loop {
+            let frame = tokio::select! {
+                frame = reader.next() => frame,
+                () = arrived.closed() => break,
+            };
+            let Some(frame) = frame else { return };
             if arrived.send(frame.map(Into::into)).await.is_err() {
-                // The link was dropped. The writer ends it, unless the far side has stopped reading.
-                return tokio::time::sleep(FLUSH_LIMIT).await;
+                break;
             }
         }
+        // The link was dropped. The writer ends it, unless the far side has died or stopped reading.
+        tokio::time::sleep(FLUSH_LIMIT).await;
     };
 
     tokio::spawn(async move {

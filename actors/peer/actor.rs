@@ -248,6 +248,14 @@ impl Peer {
         self.hub.directory.is_uninvited(self.station)
     }
 
+    /// Whether the station has been reported at another address since it last described itself.
+    /// Anyone can forge such a report, so it must never close a line that answers.
+    fn is_reported_elsewhere(&self) -> bool {
+        let Some(known) = self.hub.directory.stations.get(&self.station) else { return false };
+        let linked_at = SocketAddr::new(known.address.ip(), known.link_port);
+        known.other_addresses.iter().any(|reported| *reported != linked_at)
+    }
+
     fn is_wanted(&self) -> bool {
         !self.windows.is_empty()
             || self.dials_for_erasures()
@@ -264,6 +272,15 @@ impl Peer {
         if self.is_blocked() {
             self.lines.close_all();
             self.lose_touch();
+        }
+        // While iroh has any connection with a station, it sends each new handshake only to that
+        // connection's address. So no dial reaches a new address until the old lines are closed.
+        if let Some(line) = self.line
+            && self.info.state != LinkState::Up
+            && !cx.is_armed(&Timer::Unanswered)
+            && self.is_reported_elsewhere()
+        {
+            self.lines.close_run(line);
         }
         if self.line != self.lines.current() {
             self.switch_line(cx);

@@ -12,7 +12,6 @@ use waystation_protocol::{
     ids::{CollabId, SessionId, StationId},
     notice::{Event, Notice},
     peer::KeyConflict,
-    session::DispatchRole,
 };
 use waystation_rules::{summary::PeerInterests, timing::Due};
 use waystation_sqlite::Durability;
@@ -155,7 +154,7 @@ impl Peers {
         let Some(text) = self.hub.directory.identity_warning.load_full() else { return };
         let mut untold = Vec::new();
         for (id, session) in self.hub.directory.sessions.all().iter() {
-            let is_worker = matches!(session.profile.dispatch_role, Some(DispatchRole::Worker(_)));
+            let is_worker = session.profile.is_started_worker();
             if !is_worker && !self.own_warning.told.contains(id) {
                 untold.push((NO_COLLAB, id.clone()));
             }

@@ -8,7 +8,7 @@ use waystation_protocol::{
     delivery::Stage,
     ids::{ConfirmToken, Cursor, SessionId},
     ipc::{Attach, BridgeInfo, Carries, Profile, ToClient},
-    session::{DispatchRole, Presence, SessionKind, Toolset, Wake},
+    session::{Presence, SessionKind, Toolset, Wake},
 };
 use waystation_rules::{timing::Due, world::Session};
 use waystation_sqlite::{Durability, StoreError};
@@ -62,6 +62,8 @@ pub struct SessionActor {
     pub(super) bridge: Option<Bridge>,
     /// Until a bridge has said so, it is not known whether the user takes messages in this session.
     pub(super) has_had_bridge: bool,
+    /// Until then, a client that has not connected yet may be about to.
+    expected_until: Instant,
     /// Command-line clients, and subagents with a bridge of their own.
     visitors: Vec<Client>,
     pub(super) has_hooks: bool,
@@ -114,6 +116,7 @@ impl Actor for SessionActor {
             profile: listed.profile.clone(),
             bridge: None,
             has_had_bridge: false,
+            expected_until: Instant::now() + REATTACH,
             visitors: Vec::new(),
             has_hooks: false,
             hooked_presence: None,
@@ -145,6 +148,11 @@ impl Actor for SessionActor {
                 reply.send(Ok(self.attach(cx, *attach, client).await));
             }
             SessionMsg::Detach(connection) => self.detach(cx, connection),
+            SessionMsg::GiveWay(reply) => {
+                // After a restart, a session counts as away until its bridge has had time to find it.
+                let is_away = !self.is_connected() && self.expected_until <= Instant::now();
+                reply.send(is_away && !self.must_stay() && self.close(cx).await.is_ok());
+            }
             SessionMsg::Profile(by, profile) if self.is_bridge(by) => self.update(cx, profile),
             SessionMsg::Arrived(arrival) => self.arrived(cx, arrival),
             SessionMsg::Pump => self.pump(cx).await,
@@ -303,6 +311,7 @@ impl SessionActor {
             }
         }
         tracing::info!("session {} is connected", self.id.code());
+        self.expected_until = Instant::now();
         cx.disarm(&Timer::Grace);
         AttachOutcome::Attached(self.id.clone(), cx.me.clone())
     }
@@ -374,26 +383,32 @@ impl SessionActor {
 
     /// Closes the session when its grace is over.
     async fn expire(&mut self, cx: &mut Cx<Self>) {
-        // A command-line session is connected only while a command runs, so it stays for as long as
-        // a collab has a use for it.
-        let is_in_a_collab = self.hub.directory.interests.load().sessions.contains(&self.id);
-        if self.is_command_line() && is_in_a_collab {
+        if self.must_stay() {
             return cx.arm(Timer::Grace, Due::Awake(self.hub.config().seat_grace.max(REATTACH)));
         }
-
-        let id = self.id.clone();
-        // Nobody resumes a worker, so mail for it would only wait to expire.
-        let is_resumable = !matches!(self.profile.dispatch_role, Some(DispatchRole::Worker(_)));
-        let closed =
-            self.hub.update(Durability::Synced, move |tx| sessions::close(tx, &id, is_resumable));
-        match closed.await {
-            Ok(()) => {
-                tracing::info!("session {} has not returned", self.id.code());
-                self.hub.sessions.tell(SessionsMsg::Gone(self.id.clone()));
-                cx.finish();
-            }
+        match self.close(cx).await {
+            Ok(()) => self.hub.sessions.tell(SessionsMsg::Gone(self.id.clone())),
             Err(_) => cx.arm(Timer::Grace, Due::In(RETRY_PAUSE)),
         }
+    }
+
+    /// A command-line session is connected only while a command runs, so it stays for as long as
+    /// a collab has a use for it.
+    fn must_stay(&self) -> bool {
+        self.is_command_line() && self.hub.directory.interests.load().sessions.contains(&self.id)
+    }
+
+    /// Stores that the session has gone, and stops this actor.
+    async fn close(&mut self, cx: &mut Cx<Self>) -> Result<(), StoreError> {
+        let id = self.id.clone();
+        // Nobody resumes a worker, so mail for it would only wait to expire.
+        let is_resumable = !self.profile.is_started_worker();
+        self.hub
+            .update(Durability::Synced, move |tx| sessions::close(tx, &id, is_resumable))
+            .await?;
+        tracing::info!("session {} has not returned", self.id.code());
+        cx.finish();
+        Ok(())
     }
 
     pub(super) fn tell_bridge(&self, frame: ToClient) {

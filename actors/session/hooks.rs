@@ -142,19 +142,23 @@ impl SessionActor {
     ) -> Result<bool, StoreError> {
         let id = self.id.clone();
         let ids = pushed.to_vec();
-        let (seen, unseen) = self
-            .hub
-            .read(move |tx| {
-                Ok((inbox::find(tx, &id, &ids)?, inbox::backlog(tx, &id, Stage::Pushed)?))
-            })
-            .await?;
+        let overtaken = pushed.iter().filter_map(|id| self.unreceipted.overtaken.get(id));
+        let last_overtaken = overtaken.copied().max();
+        let read = self.hub.read(move |tx| {
+            let seen = inbox::find(tx, &id, &ids)?;
+            // The client reads its queue in order, so only the entries after this push are still in it.
+            let behind = match seen.iter().copied().max().max(last_overtaken) {
+                Some(last) => Some(inbox::pushed_after(tx, &id, last, MAX_REMEMBERED as u32)?),
+                None => None,
+            };
+            Ok((seen, behind))
+        });
+        let (seen, behind) = read.await?;
         let overtaken: Vec<_> =
             pushed.iter().filter_map(|id| self.unreceipted.overtaken.remove(id)).collect();
 
-        // The client reads its queue in order, so only the entries after this push are still in it.
-        if let Some(last) = seen.iter().chain(&overtaken).max() {
-            let behind = unseen.iter().map(|(cursor, _)| *cursor).filter(|cursor| cursor > last);
-            self.unreceipted.queued = behind.collect();
+        if let Some(behind) = behind {
+            self.unreceipted.queued = behind;
             self.tell_bridge(ToClient::Reading);
         }
         self.record(cx, seen, Stage::Seen).await;
@@ -196,12 +200,21 @@ impl SessionActor {
         let hub = self.hub.clone();
         let pointed_to = self.unreceipted.pointed_to;
         let bundled = self.hub.read(move |tx| {
-            let mut missed = inbox::backlog(tx, &id, Stage::Pushed)?;
-            if !is_push_coming {
-                missed.extend(inbox::backlog(tx, &id, Stage::AtStation)?);
+            let stages: &[Stage] = match (declines, is_push_coming) {
+                (true, _) => &[],
+                (false, true) => &[Stage::Pushed],
+                (false, false) => &[Stage::Pushed, Stage::AtStation],
+            };
+            let mut missed = Vec::new();
+            for stage in stages {
+                // Entries that are too long stay where they are, and must not hide the later ones.
+                for after in BTreeSet::from([Cursor::default(), pointed_to]) {
+                    missed.extend(inbox::backlog(tx, &id, (*stage, after), &carried_elsewhere)?);
+                }
             }
-            missed.retain(|(cursor, _)| !declines && !carried_elsewhere.contains(cursor));
             missed.sort_by_key(|(cursor, _)| *cursor);
+            missed.dedup();
+
             let wakes = missed.iter().any(|(_, urgency)| *urgency == Urgency::Wake);
             if !wakes && !is_new_turn {
                 missed.clear();

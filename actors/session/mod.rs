@@ -35,7 +35,7 @@ pub use actor::SessionActor;
 use edits::Edits;
 pub use workplaces::workplaces;
 
-/// The most sessions on a station, counting those that are in their grace.
+/// The most sessions on a station. One that is in its grace gives way to a new one.
 pub(crate) const MAX_SESSIONS: usize = 256;
 /// Direct mail can be addressed to this many closed sessions, the newest first.
 const MAX_CLOSED: u32 = 256;
@@ -102,15 +102,8 @@ impl Actor for Sessions {
             SessionsMsg::Edited(id, file, reply) => {
                 reply.send(self.edits.note(&self.hub.world(), id, file))
             }
-            SessionsMsg::Gone(id) => {
-                // It is listed as closed first, so that direct mail can be addressed to it throughout.
-                // If the store fails, the next session to close brings the list up to date.
-                let _ = reload_closed(&self.hub).await;
-                self.sessions.remove(&id);
-                self.hub.directory.sessions.set(&id, None);
-                self.hub.memory.tell(MemoryMsg::Gone(id));
-                self.hub.announce(Changed::Sessions);
-            }
+            SessionsMsg::Gone(id) => self.unlist(id).await,
+            SessionsMsg::Forgotten => _ = reload_closed(&self.hub).await,
         }
         Ok(())
     }
@@ -125,8 +118,49 @@ impl Sessions {
         })
     }
 
+    async fn unlist(&mut self, id: SessionId) {
+        // It is listed as closed first, so that direct mail can be addressed to it throughout.
+        // If the store fails, the next session to close brings the list up to date.
+        let _ = reload_closed(&self.hub).await;
+        self.sessions.remove(&id);
+        self.hub.directory.sessions.set(&id, None);
+        self.hub.memory.tell(MemoryMsg::Gone(id));
+        self.hub.announce(Changed::Sessions);
+    }
+
+    /// Ends the grace of one session that is away, and returns whether there was one. A session with no
+    /// seat loses nothing by that, so those go first.
+    async fn make_room(&mut self) -> bool {
+        let interests = self.hub.directory.interests.load_full();
+        let listed = self.hub.directory.sessions.all();
+        let mut away: Vec<_> =
+            listed.iter().filter(|(_, it)| it.profile.presence == Presence::Away).collect();
+        away.sort_by_key(|(id, _)| interests.sessions.contains(id));
+        for (id, _) in away {
+            if let Some(actor) = self.sessions.get(id)
+                && let Ok(true) = actor.ask(SessionMsg::GiveWay).await
+            {
+                self.unlist(id.clone()).await;
+                return true;
+            }
+        }
+        false
+    }
+
     /// Finds the session that a client is, or creates it. It is stored and listed from now on.
-    async fn identify(&self, attach: &Attach) -> Result<SessionId, Failure> {
+    async fn identify(&mut self, attach: &Attach) -> Result<SessionId, Failure> {
+        loop {
+            if let Some(id) = self.identify_if_room(attach).await? {
+                return Ok(id);
+            }
+            if !self.make_room().await {
+                let problem = format!("This station has {MAX_SESSIONS} sessions already.");
+                return Err(Code::LimitReached.because(problem));
+            }
+        }
+    }
+
+    async fn identify_if_room(&self, attach: &Attach) -> Result<Option<SessionId>, StoreError> {
         let Attach { session, also, profile, bridge, is_subagent } = attach.clone();
         let is_client = bridge.is_some() || is_subagent;
         let kind = if is_client { SessionKind::Client } else { SessionKind::Command };
@@ -177,16 +211,14 @@ impl Sessions {
             sessions::add_alias(tx, &session, &id)?;
             Ok(Some(id))
         });
-        let id = identified.await?.ok_or_else(|| {
-            Code::LimitReached.because(format!("This station has {MAX_SESSIONS} sessions already."))
-        })?;
+        let Some(id) = identified.await? else { return Ok(None) };
 
         if self.hub.directory.sessions.get(&id).is_none() {
             let profile = Profile { presence: Presence::Away, ..profile };
             self.hub.directory.sessions.set(&id, Some(Session::new(kind, profile)));
             self.hub.directory.closed_sessions.set(&id, None);
         }
-        Ok(id)
+        Ok(Some(id))
     }
 
     async fn mute_direct(&self, id: SessionId, muted: bool) -> Result<(), StoreError> {

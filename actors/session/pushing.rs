@@ -133,12 +133,23 @@ impl SessionActor {
             for (conversation, question) in &questions {
                 left_out.extend(inbox::answers(tx, &id, *conversation, *question)?);
             }
-            let mut waiting = inbox::backlog(tx, &id, Stage::AtStation)?;
-            waiting.retain(|(cursor, _)| !left_out.contains(cursor));
+            let waiting =
+                inbox::backlog(tx, &id, (Stage::AtStation, Cursor::default()), &left_out)?;
             if waiting.iter().all(|(_, urgency)| *urgency != Urgency::Wake) {
                 return Ok(None);
             }
             let bundle = Bundle::for_push(tx, &waiting, PUSH_CHARS, &hub)?;
+            // The arrival of the notice that stands for an entry starts another pump.
+            for (cursor, urgency) in
+                waiting.iter().filter(|(cursor, _)| bundle.too_long.contains(cursor))
+            {
+                if let Some(item) = inbox::item(tx, *cursor)? {
+                    inbox::point_to(tx, &id, &item, *urgency)?;
+                }
+            }
+            if bundle.cursors.is_empty() {
+                return Ok(None);
+            }
             // The entries are marked as offered before the push leaves. From then on the model may
             // have seen them, so they can no longer be reported as certainly undelivered.
             let only_here = inbox::offer(tx, &bundle.cursors)?;

@@ -2,6 +2,7 @@
 //! stays unread until the model reads its inbox.
 
 use std::time::Duration;
+use waystation_protocol::ids::Cursor;
 
 use tokio::time::Instant;
 use waystation_protocol::{
@@ -26,20 +27,20 @@ impl SessionActor {
         let signalled = self.signalled;
         let is_cooling_down = cx.is_armed(&Timer::WakeCooldown);
         let due = self.hub.read(move |tx| {
-            let mut waking = inbox::backlog(tx, &id, Stage::AtStation)?;
-            waking.retain(|(cursor, urgency)| {
-                *urgency == Urgency::Wake && !in_transit.contains(cursor)
-            });
-            let Some(&(newest, urgency)) = waking.last() else { return Ok(None) };
+            let Some(newest) = inbox::newest_waking(tx, &id, &in_transit)? else { return Ok(None) };
             if newest <= signalled {
                 return Ok(None);
             }
-            let has_read_signalled = waking.iter().all(|(cursor, _)| *cursor > signalled);
+            let oldest =
+                inbox::backlog(tx, &id, (Stage::AtStation, Cursor::default()), &in_transit)?;
+            let has_read_signalled = oldest
+                .iter()
+                .all(|(cursor, urgency)| *urgency != Urgency::Wake || *cursor > signalled);
             if is_cooling_down && !has_read_signalled {
                 return Ok(None);
             }
 
-            let bundle = Bundle::for_push(tx, &[(newest, urgency)], usize::MAX, &hub)?;
+            let bundle = Bundle::for_push(tx, &[(newest, Urgency::Wake)], usize::MAX, &hub)?;
             Ok(Some((newest, bundle.hop)))
         });
 

@@ -42,11 +42,22 @@ impl CommitChain {
         commit: Commit,
         after: impl FnOnce(Result<(), StoreError>) + Send + 'static,
     ) {
+        self.queue(hub, commit, Box::new(after), false);
+    }
+
+    /// Stores progress that nothing waits for, and that can be worked out again.
+    pub fn commit_later(&self, hub: &Hub, commit: Commit) {
+        let can_wait = apply::durability(&commit) != Durability::Synced;
+        self.queue(hub, commit, Box::new(drop), can_wait);
+    }
+
+    fn queue(&self, hub: &Hub, commit: Commit, after: After, can_wait: bool) {
         let commit = ChainedCommit {
             commits: self.clone(),
             commit,
+            can_wait,
             ran: false,
-            after: Some(Box::new(after)),
+            after: Some(after),
         };
         hub.store.tell(StoreMsg::Run(Box::new(commit)));
     }
@@ -63,6 +74,7 @@ type After = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 struct ChainedCommit {
     commits: CommitChain,
     commit: Commit,
+    can_wait: bool,
     /// Whether this commit's writes were applied and have not been rolled back.
     ran: bool,
     after: Option<After>,
@@ -71,6 +83,10 @@ struct ChainedCommit {
 impl Job for ChainedCommit {
     fn durability(&self) -> Durability {
         apply::durability(&self.commit)
+    }
+
+    fn can_wait(&self) -> bool {
+        self.can_wait
     }
 
     fn run(&mut self, tx: &Tx) -> rusqlite::Result<()> {

@@ -6,6 +6,7 @@
 mod commit_chain;
 mod job;
 
+use std::time::Duration;
 use waystation_rules::timing::Due;
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::{
@@ -26,11 +27,15 @@ pub(crate) use commit_chain::CommitChain;
 
 /// Keeps one commit from holding up the callers behind it for long.
 const MAX_BATCH: usize = 256;
+/// The longest that a job which can wait is put off.
+const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     /// Old calls can no longer be repeated.
     PruneCalls,
+    /// The waiting jobs have found no other to share a commit with.
+    Flush,
 }
 
 pub struct Store {
@@ -38,6 +43,8 @@ pub struct Store {
     /// None while a batch has the connection.
     db: Option<Writer>,
     waiting: Vec<Box<dyn Job>>,
+    /// Whether a `Flush` is in the mailbox.
+    is_flush_due: bool,
 }
 
 impl Actor for Store {
@@ -50,20 +57,25 @@ impl Actor for Store {
         let db = Writer::new(hub.env.disk.open()?, hub.scratch.as_ref())?;
         hub.announce(Changed::Store);
         cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));
-        Ok(Self { hub, db: Some(db), waiting: Vec::new() })
+        Ok(Self { hub, db: Some(db), waiting: Vec::new(), is_flush_due: false })
     }
 
     async fn handle(&mut self, cx: &mut Cx<Self>, msg: StoreMsg) -> Result<(), Fault> {
         match msg {
             StoreMsg::Run(job) => {
-                // `Flush` queues behind the jobs that are already in the mailbox, so they share a commit.
-                if self.waiting.is_empty() {
+                if job.can_wait() {
+                    cx.keep_armed(Timer::Flush, Due::In(LONGEST_WAIT));
+                } else if !std::mem::replace(&mut self.is_flush_due, true) {
+                    // It queues behind the jobs that are already in the mailbox, so they share a commit.
                     cx.me.tell(StoreMsg::Flush);
                 }
                 self.waiting.push(job);
                 Ok(())
             }
-            StoreMsg::Flush => self.flush().await,
+            StoreMsg::Flush => {
+                self.is_flush_due = false;
+                self.flush().await
+            }
             StoreMsg::CheckFiles => {
                 if self.db.as_ref().is_some_and(|db| db.check_files().is_err()) {
                     self.stop_core();
@@ -74,9 +86,17 @@ impl Actor for Store {
         }
     }
 
-    async fn timer(&mut self, cx: &mut Cx<Self>, Timer::PruneCalls: Timer) -> Result<(), Fault> {
-        self.hub.update_later(calls::prune);
-        cx.arm(Timer::PruneCalls, Due::In(calls::KEPT_FOR));
+    async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
+        match timer {
+            Timer::Flush => self.flush().await?,
+            Timer::PruneCalls => {
+                let hub = self.hub.clone();
+                cx.spawn(async move {
+                    while let Ok(true) = hub.update(Durability::Lazy, calls::prune).await {}
+                });
+                cx.arm(Timer::PruneCalls, Due::In(calls::KEPT_FOR));
+            }
+        }
         Ok(())
     }
 
@@ -100,7 +120,8 @@ impl Store {
             // disk. Jobs are never reordered, because a read must see every write queued before it.
             let is_synced = |job: &dyn Job| job.durability() == Durability::Synced;
             let unsynced = self.waiting.iter().take_while(|job| !is_synced(job.as_ref())).count();
-            let size = if unsynced > 0 { unsynced } else { self.waiting.len() };
+            let is_awaited = self.waiting[..unsynced].iter().any(|job| !job.can_wait());
+            let size = if is_awaited { unsynced } else { self.waiting.len() };
             let batch = self.waiting.drain(..size.min(MAX_BATCH)).collect();
             self.commit(batch).await?;
         }

@@ -7,12 +7,12 @@ use waystation_protocol::{
     ids::CollabId,
     mail::MessageType,
     task::Check,
-    text::Name,
+    text::{Cause, Name},
     to_json,
 };
 use waystation_rules::{
     arguments::MessageDraft,
-    dispatch::{BranchMoved, BranchStart, LandingOutcome, StartBranch},
+    dispatch::{BranchMoved, BranchStart, StartBranch},
     request::Caller,
 };
 
@@ -57,14 +57,13 @@ pub async fn look_at_ref(
     let name = refs.branch();
     let repository = GroupRepository { folder: branch.repository, refs };
     let from = branch.head;
-    match cx.hub.env.git.move_branch(repository, branch.start, from.clone(), from.clone()).await {
-        LandingOutcome::Moved(to) => {
-            _ = collab::request(&cx.hub, group, (), BranchMoved { from, to }).await?
-        }
-        LandingOutcome::Held(cause) | LandingOutcome::Refused(cause) => {
+    match cx.hub.env.git.ensure_branch(repository, from.clone()).await {
+        Ok(to) if to == from => {}
+        Ok(to) => _ = collab::request(&cx.hub, group, (), BranchMoved { from, to }).await?,
+        Err(cause) => {
+            let cause = Cause::fitted(&cause);
             warnings.push(format!("No task can land on {name} yet: {}", to_json(&cause)));
         }
-        LandingOutcome::Landed(_) | LandingOutcome::Fetched => {}
     }
     Ok((Some(name), warnings))
 }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use waystation_protocol::{
     budget::Budget,
     error::Failure,
@@ -13,13 +14,18 @@ use waystation_protocol::{
     session::{Role, Toolset},
     text::Name,
 };
+use waystation_rules::outline::{GroupOutline, Outline};
 use waystation_rules::{
     arguments::SeatCommand,
-    summary::{GroupSummary, PendingInvite, Summary},
+    summary::{PendingInvite, Summary},
 };
+use waystation_store::ended;
 
 use super::{Context, Done, Tool};
 use crate::messages::SessionsMsg;
+
+/// More ended collabs than a result has room for, so that `more` is set if there are others.
+const MAX_ENDED: u32 = 200;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +54,7 @@ struct Row {
     pending_invites: Vec<PendingInvite>,
     pending_joins: Vec<Author>,
     #[serde(flatten)]
-    group: Option<GroupSummary>,
+    group: Option<GroupOutline>,
 }
 
 impl Row {
@@ -72,25 +78,31 @@ impl Row {
             return None;
         }
 
+        Some(Self { pending_invites, pending_joins, ..Self::of(summary.outline(), session) })
+    }
+
+    fn of(outline: Outline, session: &SessionId) -> Self {
+        let Outline { id, name, mode, state, member_count, freeze, seats, group } = outline;
+        let seat = seats.get(session);
         let session_role = match seat {
             Some(seat) if seat.state != SeatState::Left => Some(seat.role),
             _ => None,
         };
-        Some(Self {
-            collab_id: summary.id,
-            name: summary.name.clone(),
-            mode: summary.mode,
-            state: summary.state,
-            member_count: summary.member_count,
+        Self {
+            collab_id: id,
+            name,
+            mode,
+            state,
+            member_count,
             muted: seat.is_some_and(|seat| seat.muted),
-            archived: summary.state.has_ended(),
+            archived: state.has_ended(),
             session_role,
             session_state: seat.map(|seat| seat.state),
-            freeze_reason: summary.freeze(),
-            pending_invites,
-            pending_joins,
-            group: summary.group.clone(),
-        })
+            freeze_reason: freeze,
+            pending_invites: Vec::new(),
+            pending_joins: Vec::new(),
+            group,
+        }
     }
 }
 
@@ -104,6 +116,11 @@ impl Tool for List {
         let summaries = cx.summaries().await?;
         let mut rows: Vec<_> =
             summaries.iter().filter_map(|summary| Row::new(summary, &cx.session)).collect();
+        // This is read second, so that a collab whose actor stops meanwhile is in one of the two.
+        let ended = cx.hub.read(|tx| ended::newest(tx, MAX_ENDED)).await?;
+        let listed: BTreeSet<_> = summaries.iter().map(|summary| summary.id).collect();
+        let ended = ended.into_iter().filter(|outline| !listed.contains(&outline.id));
+        rows.extend(ended.map(|outline| Row::of(outline, &cx.session)));
         rows.sort_by_key(|row| (row.archived, row.session_role.is_none(), row.name.clone()));
         let (collabs, more) = Budget::beside(&()).fit(rows);
         Ok(Collabs { collabs, more })

@@ -102,7 +102,7 @@ impl Context {
     }
 
     pub(super) async fn summary(&self, id: CollabId) -> Result<Option<Arc<Summary>>, Failure> {
-        Ok(self.summaries().await?.into_iter().find(|summary| summary.id == id))
+        collab::summary(&self.hub, id).await
     }
 
     /// The collab's summary once it `is_settled`, unless that takes longer than `patience`.

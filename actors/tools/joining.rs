@@ -1,9 +1,7 @@
 //! Tools with which a session asks to be let in, and a manager answers.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -133,18 +131,21 @@ impl Tool for Join {
         };
 
         let summaries = cx.summaries().await?;
-        let is_meant = |summary: &&Arc<Summary>| match &wanted {
-            Wanted::Id(id) => summary.id == *id,
+        let meant = match &wanted {
+            Wanted::Id(id) => Vec::from_iter(cx.summary(*id).await?),
             Wanted::Name(name) => {
-                self.target.is_none()
-                    && summary.name == *name
-                    && !summary.state.has_ended()
-                    && summary.conversation.is_none()
+                let is_meant = |summary: &&Arc<Summary>| {
+                    self.target.is_none()
+                        && summary.name == *name
+                        && !summary.state.has_ended()
+                        && summary.conversation.is_none()
+                };
+                summaries.iter().filter(is_meant).cloned().collect()
             }
         };
         let is_seated =
             |summary: &Summary| summary.seat_state(&cx.session) == Some(SeatState::Member);
-        let known = summaries.iter().filter(is_meant).max_by_key(|summary| is_seated(summary));
+        let known = meant.iter().max_by_key(|summary| is_seated(summary));
 
         match (known, &wanted) {
             (Some(summary), _) if summary.state.has_ended() => {

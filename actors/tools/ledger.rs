@@ -105,7 +105,7 @@ impl Tool for ViewLedger {
         };
         let query = ReadLedger { reader: cx.session.clone(), page: page.clone() };
         match cx.query(collab_id, query).await? {
-            Ledger::Managed(view) => Ok(View::Managed(view)),
+            Ledger::Managed(view) => with_board(cx, view, page).await,
             Ledger::Forum(view) => with_posts(cx, collab_id, view, page).await,
             Ledger::Dispatch(tasks) => with_messages(cx, collab_id, tasks, page).await,
         }
@@ -141,6 +141,20 @@ impl<T: Serialize> Newest<T> {
         self.rows.reverse();
         (self.rows, self.before)
     }
+}
+
+async fn with_board(
+    cx: &Context,
+    mut view: Box<LedgerView>,
+    page: LedgerPage,
+) -> Result<View, Failure> {
+    let is_search = !page.search.is_empty();
+    let cut = move || {
+        view.cut_to(&page);
+        View::Managed(view)
+    };
+    // A search needs no store, but must keep off the actors' thread as any other does.
+    if is_search { Ok(cx.hub.read_long(move |_| Ok(cut())).await?) } else { Ok(cut()) }
 }
 
 async fn with_posts(

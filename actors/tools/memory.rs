@@ -15,7 +15,6 @@ use waystation_protocol::{
     memory::{Kind, Scope},
     memory_draft::Submitted,
     memory_write::{RejectionCode, Written},
-    session::DispatchRole,
     workspace::Project,
 };
 
@@ -75,9 +74,7 @@ impl Tool for Write {
         memory::replay_missed_hooks(&cx.hub).await;
 
         let listed = cx.hub.directory.sessions.get(&session);
-        let is_worker = listed.is_some_and(|listed| {
-            matches!(listed.profile.dispatch_role, Some(DispatchRole::Worker(_)))
-        });
+        let is_worker = listed.is_some_and(|listed| listed.profile.is_started_worker());
         let written_by = if is_worker { Writer::Worker(session) } else { Writer::Model(session) };
         // No token stands in for the dialog here, because the model could redeem one by itself.
         let answer = match &cx.dialog {

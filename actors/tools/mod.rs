@@ -203,8 +203,12 @@ pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
     let Some(listing) = find(tool) else { return Duration::ZERO };
     // Only these two matter here. The others may be long, and the core normalises them all anyway.
     let relevant = arguments.iter().filter(|(name, _)| matches!(name.as_str(), "files" | "waitMs"));
-    let relevant = relevant.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let arguments = normalise::arguments(relevant, &listing.schema);
+    let mut arguments: Map<_, _> =
+        relevant.map(|(name, value)| (name.clone(), value.clone())).collect();
+    // Building the schema takes a command longer than its call does.
+    if !arguments.is_empty() {
+        arguments = normalise::arguments(arguments, &listing.schema);
+    }
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
         return SPAWN_WAIT;
     }

@@ -216,8 +216,11 @@ impl Tool for Status {
         let here = &hub.env.locations;
         let summaries = cx.summaries().await?;
         let mut by_state = BTreeMap::new();
-        for summary in summaries.iter().filter(|summary| !summary.seats.is_empty()) {
-            *by_state.entry(summary.state).or_default() += 1;
+        let listed = summaries.iter().filter(|summary| !summary.seats.is_empty());
+        let ended = hub.directory.ended_collabs.all();
+        let ended = ended.values().filter(|it| it.has_seats);
+        for state in listed.map(|summary| summary.state).chain(ended.map(|it| it.state)) {
+            *by_state.entry(state).or_default() += 1;
         }
         let count = |state| by_state.get(&state).copied().unwrap_or(0);
 

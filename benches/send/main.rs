@@ -11,10 +11,13 @@ mod floor;
 mod footprint;
 mod forum;
 #[cfg(target_os = "linux")]
+mod growth;
+#[cfg(target_os = "linux")]
 mod landing;
 #[cfg(target_os = "linux")]
 mod meaning;
 mod memory;
+mod neighbours;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/process/support/mod.rs"]
@@ -27,7 +30,7 @@ use std::{
 };
 
 use floor::Floor;
-use serde_json::json;
+use serde_json::{Value, json};
 use support::{Session, Station, gather};
 use sysinfo::{Pid, ProcessesToUpdate, System};
 
@@ -40,6 +43,8 @@ const ROUNDS: usize = 40;
 const PACED_PER_ROUND: usize = 50;
 const SENDERS: usize = 8;
 const SENDS_EACH: usize = 1_000;
+/// Fewer than the calls that one session may have running.
+const PIPELINED: usize = 200;
 
 #[derive(Default)]
 struct Samples(Vec<Duration>);
@@ -125,6 +130,16 @@ fn throughput(senders: &Station, receiver: &Station) -> (f64, Vec<Session>) {
     ((SENDERS * SENDS_EACH) as f64 / began.elapsed().as_secs_f64(), members)
 }
 
+/// Makes the same call `count` times, with up to `PIPELINED` of them open at once. All must succeed.
+fn repeat(session: &Session, tool: &str, arguments: Value, count: usize) {
+    let calls = vec![arguments; PIPELINED];
+    for done in (0..count).step_by(PIPELINED) {
+        for result in session.call_many(tool, &calls[..PIPELINED.min(count - done)]) {
+            assert_eq!(result["ok"], true, "{tool}: {result}");
+        }
+    }
+}
+
 fn rss_mb(pid: u32) -> f64 {
     let pid = Pid::from_u32(pid);
     let mut system = System::new();
@@ -153,6 +168,9 @@ fn main() {
         #[cfg(target_os = "linux")]
         ("meaning", false, &|| meaning::measure(&station("meaning"))),
         ("scale", true, &|| scale::measure(&station)),
+        #[cfg(target_os = "linux")]
+        ("growth", true, &|| growth::measure(&station)),
+        ("neighbours", true, &|| neighbours::measure(&station("neighbours"))),
         #[cfg(target_os = "linux")]
         ("footprint", true, &|| footprint::measure(&station)),
         #[cfg(target_os = "linux")]

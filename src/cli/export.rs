@@ -1,13 +1,17 @@
 //! `waystation export`.
 
-use std::fmt::Write;
+use std::io::Seek;
+use std::{
+    fmt::Write as _,
+    io::{self, BufWriter, Write},
+};
 
 use serde::Serialize;
 use waystation_protocol::{task::items, time::Timestamp, to_json};
 use waystation_rules::view::CollabView;
 use waystation_store::reader::{CollabReader, MessageRow, Window};
 
-use super::output::{Output, print};
+use super::output::{Output, plain};
 use crate::{collab_lookup::CollabLookup, root::DataRoot, words::UiLanguage};
 
 const WORDS: UiLanguage = UiLanguage::English;
@@ -18,31 +22,61 @@ pub enum Format {
     Json,
 }
 
+/// The fields of the JSON that come before `messages`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Export<'a> {
+struct Head<'a> {
     v: u32,
     exported_at: Timestamp,
     #[serde(flatten)]
     view: &'a CollabView,
-    messages: &'a [MessageRow],
 }
 
+/// Each message is written as it is read, so a long collab takes no more memory than a short one.
+///
+/// The text goes to a nameless file first. A pager may stop reading for hours, and for as long as the
+/// store is being read, no erased text can be wiped from it.
 pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> anyhow::Result<()> {
     let collab = CollabLookup::open(root)?.find(wanted)?;
-    let messages = collab.page(Window::Oldest, usize::MAX)?.messages;
-
+    let mut out = BufWriter::new(tempfile::tempfile()?);
     if format == Format::Json || output.json {
-        let exported_at = std::time::SystemTime::now().into();
-        let export = Export { v: 1, exported_at, view: &collab.view, messages: &messages };
-        return Ok(print(&to_json(&export))?);
+        write_json(&mut out, &collab)?;
+    } else {
+        write_markdown(&mut out, root, &collab)?;
     }
+    drop(collab);
 
-    print(&overview(&collab)?)?;
-    for row in &messages {
-        print(&message(root, &collab, row)?)?;
-    }
+    let mut text = out.into_inner()?;
+    text.rewind()?;
+    io::copy(&mut text, &mut io::stdout())?;
     Ok(())
+}
+
+fn write_json(out: &mut impl Write, collab: &CollabReader) -> anyhow::Result<()> {
+    let exported_at = std::time::SystemTime::now().into();
+    let head = plain(&to_json(&Head { v: 1, exported_at, view: &collab.view }));
+    let unclosed = head.strip_suffix('}').unwrap_or(&head);
+    write!(out, r#"{unclosed},"messages":["#)?;
+
+    let mut separator = "";
+    collab.for_each(Window::Oldest, |row| {
+        write!(out, "{separator}{}", plain(&to_json(row)))?;
+        separator = ",";
+        anyhow::Ok(())
+    })?;
+    Ok(out.write_all(b"]}\n")?)
+}
+
+fn write_markdown(
+    out: &mut impl Write,
+    root: &DataRoot,
+    collab: &CollabReader,
+) -> anyhow::Result<()> {
+    writeln!(out, "{}", plain(&overview(collab)?))?;
+    collab.for_each(Window::Oldest, |row| {
+        writeln!(out, "{}", plain(&message(root, collab, row)?))?;
+        anyhow::Ok(())
+    })
 }
 
 /// Puts `text` on one line, and escapes it so that Markdown shows it as it is.

@@ -38,7 +38,7 @@ use crate::{
 };
 use output::Output;
 
-/// Only a permission request holds its client up for longer, whatever state the core is in.
+/// How long a status line may take, and how long a hook waits for its input.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);
 
 const EXAMPLES: &str = "\
@@ -75,7 +75,9 @@ struct Cli {
     home: Option<PathBuf>,
 }
 
+// A command's arguments are built only when it is the one that runs. Hooks run at every tool call.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Register waystation with the AI clients on this machine
     Setup(setup::Setup),

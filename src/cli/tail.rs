@@ -206,7 +206,6 @@ pub async fn run(
     drop(lookup);
 
     let mut view = collab.view.clone();
-    let history = collab.page(Window::Oldest, usize::MAX)?.messages;
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     let has_keys = is_interactive && !view.is_over_for(me);
     let mut screen = Screen {
@@ -218,12 +217,9 @@ pub async fn run(
     };
 
     screen.show_header(&view, has_keys)?;
-    for row in &history {
-        screen.show(&collab, row)?;
-    }
+    collab.for_each(Window::Oldest, |row| screen.show(&collab, row))?;
     // Each poll opens the store anew, so nothing has to stay open while this waits.
     drop(collab);
-    drop(history);
 
     let mut stopped = std::pin::pin!(stop_signal()?);
     let mut keyboard = if has_keys { Some(Keyboard::capture()?) } else { None };
@@ -249,9 +245,8 @@ pub async fn run(
                 let Some(collab) = CollabLookup::open(root)?.collab(view.id)? else {
                     return Ok(screen.remark("it has been deleted")?);
                 };
-                for row in &collab.page(Window::Since(screen.last_serial), usize::MAX)?.messages {
-                    screen.show(&collab, row)?;
-                }
+                let unshown = Window::Since(screen.last_serial);
+                collab.for_each(unshown, |row| screen.show(&collab, row))?;
                 screen.show_changes(&view, &collab.view)?;
                 view = collab.view;
             }

@@ -149,17 +149,17 @@ fn remove_parts(site: &Site, plan: Plan, journal: &mut Journal) -> anyhow::Resul
 }
 
 fn remove_program(site: &Site, journal: &mut Journal) -> anyhow::Result<()> {
-    match program::installed(&site.root)? {
-        Some(path) => {
-            if !journal.dry_run {
-    program::uninstall(&path)?;
-}
-            journal.note_file(Action::Delete, path, "the program");
+    if let Some(path) = program::installed(&site.root)? {
+        if !journal.dry_run {
+            program::uninstall(&path)?;
         }
-        None => journal.notes.push(format!(
-            "{} stays, because no install script put it there. If cargo did, run `cargo uninstall waystation`.",
+        journal.note_file(Action::Delete, path, "the program");
+    } else {
+        journal.notes.push(format!(
+            "{} stays, because no install script put it there. If cargo did, run \
+             `cargo uninstall waystation`.",
             site.program()
-        )),
+        ));
     }
     if journal.dry_run { Ok(()) } else { close_receipt(site) }
 }

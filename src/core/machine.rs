@@ -1,5 +1,6 @@
 //! The real machine, as the actors see it.
 
+use std::time::{Duration, Instant};
 use std::{
     collections::BTreeSet,
     fs,
@@ -7,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
+use tokio::sync::Mutex;
 
 use actors::{
     Resources,
@@ -44,11 +46,16 @@ use super::{
 };
 use crate::{missed, root::DataRoot};
 
+/// A reading looks at every process of the machine, so calls in quick succession share one.
+const RESOURCES_KEPT_FOR: Duration = Duration::from_secs(1);
+
 pub struct ThisMachine {
     pub root: DataRoot,
     pub logs: Logs,
     /// Where this binary was at the start. An upgrade may replace it meanwhile.
     pub program: PathBuf,
+    /// The last reading, and when it was taken.
+    pub resources: Arc<Mutex<Option<(Instant, Resources)>>>,
 }
 
 fn in_background<T: Send + 'static>(
@@ -95,7 +102,11 @@ impl Settings for ThisMachine {
 }
 
 impl StatusWriter for ThisMachine {
-    fn write_mirror(&self, path: PathBuf, json: String) -> BoxFuture<'static, io::Result<()>> {
+    fn write_mirror(
+        &self,
+        path: PathBuf,
+        json: Box<dyn FnOnce() -> String + Send>,
+    ) -> BoxFuture<'static, io::Result<()>> {
         in_background(move || {
             if let Some(folder) = path.parent() {
                 fs::create_dir_all(folder)?;
@@ -104,7 +115,7 @@ impl StatusWriter for ThisMachine {
             if !before.is_empty() && !actors::is_mirror(&before) {
                 set_aside(&path)?;
             }
-            replace(&path, json.as_bytes())
+            replace(&path, json().as_bytes())
         })
     }
 
@@ -197,7 +208,17 @@ impl Processes for ThisMachine {
     }
 
     fn resources(&self) -> BoxFuture<'static, Resources> {
-        tokio::task::spawn_blocking(resources).map(Result::unwrap_or_default).boxed()
+        let last = self.resources.clone();
+        Box::pin(async move {
+            let mut last = last.lock().await;
+            match &*last {
+                Some((read, resources)) if read.elapsed() < RESOURCES_KEPT_FOR => *resources,
+                _ => {
+                    let now = tokio::task::spawn_blocking(resources).await.unwrap_or_default();
+                    last.insert((Instant::now(), now)).1
+                }
+            }
+        })
     }
 
     fn worker_log(&self, worker: Name) -> BoxFuture<'static, io::Result<Option<WorkerLog>>> {

@@ -9,6 +9,7 @@ mod notify;
 pub mod status_files;
 pub mod workers;
 
+use actors::files::blobs;
 use std::{
     fs::{self, File},
     pin::pin,
@@ -155,6 +156,8 @@ async fn start(
     let secret = identity::load_or_create(root, &store)?;
     let disk = DbFile::check_or_create(&store, &STATION)
         .map_err(|error| anyhow!("{} cannot be used: {error}", store.display()))?;
+    let signer = Arc::new(Signer::from_secret(&secret.to_bytes()));
+    blobs::remove_drafts(&root.dir, signer.key().id());
     let listeners = Listeners::bind(root).await.context("cannot listen for local clients")?;
 
     file.port = Some(config.startup.port());
@@ -166,9 +169,10 @@ async fn start(
         root: root.clone(),
         logs,
         program: std::env::current_exe()?,
+        resources: Arc::default(),
     });
     let env = Env {
-        signer: Arc::new(Signer::from_secret(&secret.to_bytes())),
+        signer,
         config,
         locations: Locations {
             pid: file.pid,
@@ -207,6 +211,7 @@ pub async fn serve(root: &DataRoot) -> anyhow::Result<()> {
                 if make_way(root, core.is_some_and(|core| core.is_waiting())).await? {
                     break turn;
                 }
+                drop(turn);
             }
         }
         tokio::time::sleep(PAUSE).await;

@@ -5,21 +5,20 @@ use std::{
     path::{Path, PathBuf},
     process::ExitCode,
 };
+use waystation_protocol::blocks::PUSH_TAG;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use waystation_protocol::{
-    ids::SessionId,
-    ipc::{AgentId, HookEvent, HookReport, MemoryInput, Origin, PromptDigest},
-};
+use waystation_protocol::ipc::{HookEvent, HookReport, MemoryInput, Origin, PromptDigest};
 
 use super::{
-    Answer, ContextOutput, command_in, memory_at, permission, print, report, tail_of,
-    typed::{LossyText, users_words},
+    Answer, ContextOutput, command_in,
+    input::{Scheduled, Source},
+    memory_at, permission, print, report, tail_of,
+    typed::users_words,
     waiting,
 };
 use crate::{
-    bridge::claude::{Mode, SHELL_TOOLS, Socket, Sources, TAG, callers, project_dir},
+    bridge::claude::{Mode, SHELL_TOOLS, Socket, Sources, callers, project_dir},
     person::is_worker,
     root::{DataRoot, variable},
 };
@@ -31,33 +30,7 @@ const DIALOG_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 /// The exit code of a background hook that makes the client start a turn with its error output.
 const WAKE: u8 = 2;
 
-#[derive(Deserialize)]
-struct Input {
-    session_id: SessionId,
-    hook_event_name: EventName,
-    source: Option<Source>,
-    #[serde(default)]
-    prompt: LossyText,
-    cwd: Option<PathBuf>,
-    transcript_path: Option<PathBuf>,
-    permission_mode: Option<Mode>,
-    #[serde(default)]
-    tool_name: String,
-    /// Each tool has its own shape.
-    tool_input: Option<Box<RawValue>>,
-    tool_use_id: Option<String>,
-    /// Set inside a subagent, whose context is not the session's.
-    agent_id: Option<AgentId>,
-    /// At the end of a turn: what the model has scheduled for itself.
-    #[serde(default)]
-    session_crons: Vec<Scheduled>,
-}
-
-#[derive(Deserialize)]
-struct Scheduled {
-    #[serde(default)]
-    prompt: LossyText,
-}
+type Input = super::input::Input<EventName>;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum EventName {
@@ -68,18 +41,6 @@ enum EventName {
     PostToolUse,
     SubagentStart,
     Stop,
-    #[serde(other)]
-    Other,
-}
-
-/// Why a session starts, or who wrote a prompt.
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Source {
-    User,
-    Sdk,
-    Clear,
-    Compact,
     #[serde(other)]
     Other,
 }
@@ -216,8 +177,8 @@ fn context_tokens(transcript: &Path) -> Option<u32> {
 
 /// The client joins whatever was queued into one prompt: our pushes, others', and typed text.
 fn prompt(text: &str) -> HookEvent {
-    let opening = format!("<{TAG}");
-    let closing = format!("</{TAG}>");
+    let opening = format!("<{PUSH_TAG}");
+    let closing = format!("</{PUSH_TAG}>");
     let mut parts = text.split(&opening);
     let mut outside = vec![parts.next().unwrap_or_default()];
     let mut pushed = Vec::new();

@@ -1,45 +1,24 @@
 //! Codex's hooks. Their context reaches the model as a developer's word, so it never holds mail. Only
 //! what prolongs a turn comes as the user's, and can.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::Path};
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use waystation_protocol::{
-    ids::SessionId,
-    ipc::{AgentId, Carries, HookEvent, HookReport, MemoryInput},
+    ipc::{Carries, HookEvent, HookReport, MemoryInput},
     session::Presence,
 };
 
 use super::{
-    ContextOutput, command_in, memory_at, print, prolong, prompt_event, report_for_context,
-    tail_of,
-    typed::{LossyText, users_words},
-    waiting,
+    ContextOutput, command_in, input::Source, memory_at, print, prolong, prompt_event,
+    report_for_context, tail_of, typed::users_words, waiting,
 };
 use crate::{bridge::codex::NO_SANDBOX, process::client_key, root::DataRoot};
 
 /// A turn's settings are written just before its prompt's hook runs, so they are this near the end.
 const TRANSCRIPT_TAIL_BYTES: u64 = 1 << 20;
 
-#[derive(Deserialize)]
-struct Input {
-    /// The thread that its user sees, also in a subagent.
-    session_id: SessionId,
-    hook_event_name: EventName,
-    source: Option<Source>,
-    #[serde(default)]
-    prompt: LossyText,
-    cwd: Option<PathBuf>,
-    transcript_path: Option<PathBuf>,
-    #[serde(default)]
-    tool_name: String,
-    tool_input: Option<Box<RawValue>>,
-    agent_id: Option<AgentId>,
-}
+type Input = super::input::Input<EventName>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum EventName {
@@ -50,14 +29,6 @@ enum EventName {
     SubagentStart,
     Stop,
     Interrupt,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Source {
-    Compact,
-    #[serde(other)]
-    Other,
 }
 
 pub async fn run(root: &DataRoot, input: &[u8]) -> io::Result<()> {

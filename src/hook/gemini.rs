@@ -4,22 +4,19 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Seek, SeekFrom},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 use waystation_protocol::{
-    ids::SessionId,
     ipc::{AgentId, Carries, HookEvent, HookReport, MemoryInput},
     session::Presence,
 };
 
 use super::{
-    Context, ContextOutput, command_in, memory_at, print, prolong, prompt_event,
-    report_for_context,
-    typed::{LossyText, users_words},
-    waiting,
+    Context, ContextOutput, command_in, input::Source, memory_at, print, prolong, prompt_event,
+    report_for_context, typed::users_words, waiting,
 };
 use crate::{
     bridge::{
@@ -38,20 +35,7 @@ const MAX_RESULT_BYTES: usize = 24_000;
 /// The client has the model say this after each summary. Within a string, its quotes would be escaped.
 const AFTER_SUMMARY: &[u8] = br#""text":"Got it. Thanks for the additional context!""#;
 
-#[derive(Deserialize)]
-struct Input {
-    session_id: SessionId,
-    hook_event_name: EventName,
-    source: Option<Source>,
-    #[serde(default)]
-    prompt: LossyText,
-    cwd: Option<PathBuf>,
-    transcript_path: Option<PathBuf>,
-    #[serde(default)]
-    tool_name: String,
-    tool_input: Option<Box<RawValue>>,
-    tool_response: Option<Box<RawValue>>,
-}
+type Input = super::input::Input<EventName, Box<RawValue>>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum EventName {
@@ -62,14 +46,6 @@ enum EventName {
     AfterAgent,
     /// The client shows a permission prompt.
     Notification,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Source {
-    Clear,
-    #[serde(other)]
-    Other,
 }
 
 impl Input {

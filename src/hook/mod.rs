@@ -7,6 +7,7 @@
 mod claude;
 mod codex;
 mod gemini;
+mod input;
 mod permission;
 mod plugin;
 mod typed;
@@ -30,16 +31,17 @@ use waystation_protocol::{
 
 use self::typed::LossyText;
 use crate::{
+    core_file::CoreStatus,
     ipc, missed,
     person::is_worker,
     project,
-    root::DataRoot,
+    root::{DataRoot, Lock},
     setup::{Client, claude_plugin},
 };
 
 /// How long a hook waits for the core. It leaves time to save the report for a later core.
 const CORE_WAIT: Duration = Duration::from_millis(900);
-/// How long the hook at a session's start waits for a core to start.
+/// How long the hook at a session's start or at a prompt waits for a core to start.
 const START_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -81,12 +83,30 @@ struct Context {
     notice: Option<String>,
 }
 
+/// Waits while a core is being started and does not answer yet. It starts none itself.
+async fn await_launch(root: &DataRoot) {
+    const PAUSE: Duration = Duration::from_millis(10);
+
+    let is_launching = || {
+        root.is_held(Lock::Launch)
+            || root.live_core().is_some_and(|core| core.status == CoreStatus::Starting)
+    };
+    // The lock may be held for long beside a core that works, as by a service that waits to take over.
+    while is_launching() && ipc::connect(root).await.is_err() {
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
 /// Sends the report, and has `write` print the answer, if there is one.
 async fn report(
     root: &DataRoot,
     report: HookReport,
     write: impl FnOnce(Answer) -> io::Result<()>,
 ) -> io::Result<()> {
+    // A headless client sends its first request right after these, and it would lack the block.
+    if matches!(report.event, HookEvent::Start { .. } | HookEvent::Prompt { .. }) {
+        let _ = tokio::time::timeout(START_WAIT, await_launch(root)).await;
+    }
     // An older core would give out mail whatever the hook can carry, and the client would drop it.
     if report.carries != Carries::Everything
         && root.live_core().is_some_and(|core| core.is_outdated())

@@ -5,6 +5,7 @@ pub mod launch;
 pub mod predecessor;
 pub mod stopping;
 
+use std::net::SocketAddr;
 use std::{io, path::Path, time::Duration};
 
 use actors::net::{Channel, Io};
@@ -48,7 +49,8 @@ pub async fn open_local(path: &Path) -> io::Result<Stream> {
     Stream::connect(path.to_fs_name::<GenericFilePath>()?).await
 }
 
-/// Tries loopback TCP first, which also crosses Windows logon sessions.
+/// On Windows it tries loopback TCP first, which also crosses logon sessions. Elsewhere it tries the
+/// socket first, which is quicker.
 pub async fn connect(root: &DataRoot) -> io::Result<Channel> {
     let transport = Transport::chosen()?;
     // The lock is checked first. Windows takes seconds to find that nobody listens on a port, and
@@ -59,23 +61,28 @@ pub async fn connect(root: &DataRoot) -> io::Result<Channel> {
         return outcome;
     }
 
-    if transport != Transport::Pipe
-        && let Some(address) = core.ipc.tcp
-    {
-        let open = async {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            Ok(stream)
-        };
-        outcome = greet(open, &core).await;
-    }
-    if outcome.is_err()
-        && transport != Transport::Tcp
-        && let Some(path) = &core.endpoint
-    {
-        outcome = greet(open_local(path), &core).await;
+    let order = if cfg!(windows) {
+        [Transport::Tcp, Transport::Pipe]
+    } else {
+        [Transport::Pipe, Transport::Tcp]
+    };
+    for next in order.into_iter().filter(|next| [Transport::Auto, *next].contains(&transport)) {
+        match (next, core.ipc.tcp, &core.endpoint) {
+            (Transport::Tcp, Some(address), _) => outcome = greet(open_tcp(address), &core).await,
+            (Transport::Pipe, _, Some(path)) => outcome = greet(open_local(path), &core).await,
+            _ => {}
+        }
+        if outcome.is_ok() {
+            break;
+        }
     }
     outcome
+}
+
+async fn open_tcp(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
 async fn greet(

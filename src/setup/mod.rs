@@ -181,6 +181,10 @@ impl Part {
         }
     }
 
+    pub fn is_hooks(&self) -> bool {
+        matches!(self, Self::ClaudeHooks | Self::CodexHooks | Self::GeminiHooks)
+    }
+
     /// Whether mail or memory would not work as the docs say without this part.
     pub fn is_essential(&self) -> bool {
         !matches!(

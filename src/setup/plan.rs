@@ -118,9 +118,7 @@ impl Plan {
             line.contains(SERVER) && (line.contains(" statusline") || line.contains(" hook"))
         };
         for change in &plan.changes {
-            if change.parts.iter().any(|part| {
-                matches!(part, Part::ClaudeHooks | Part::GeminiHooks | Part::CodexHooks)
-            }) && change.after.text().lines().any(calls_us)
+            if change.parts.iter().any(Part::is_hooks) && change.after.text().lines().any(calls_us)
             {
                 plan.notes.push(format!(
                     "{} has a command of your own that calls waystation. Remove that too.",

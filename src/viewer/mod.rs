@@ -32,7 +32,7 @@ use crate::{
 };
 use access::Access;
 pub use access::Rights;
-use pages::{collab, diagnostics, history, memory, overview, search, steering};
+use pages::{collab, diagnostics, history, memory, overview, past, search, steering};
 use process::PortTaken;
 
 const USUAL_PORTS: std::ops::RangeInclusive<u16> = 7330..=7339;
@@ -50,8 +50,6 @@ struct Viewer {
     root: DataRoot,
     port: u16,
     access: Access,
-    /// What is listed of each archive, which is too slow to read at each visit.
-    archives: overview::Archives,
     markdown: markdown::Markdown,
     /// The asks as the core last listed them.
     asks: Mutex<Vec<Arc<Ask>>>,
@@ -84,7 +82,6 @@ pub async fn serve(root: DataRoot, port: Option<u16>) -> anyhow::Result<()> {
         port: address.port,
         access,
         asks: Mutex::default(),
-        archives: Default::default(),
         markdown: Default::default(),
     };
     tokio::select! {
@@ -124,6 +121,7 @@ fn routes(viewer: Shared) -> Router {
         .route("/station/{id}", get(steering::station))
         .route("/station/{id}/log/{worker}", get(steering::log))
         .route("/history", get(history::show))
+        .route("/past", get(past::show))
         .route("/state", get(pages::state))
         .route("/act", post(actions::act))
         .route("/message/{id}", get(collab::find_message))

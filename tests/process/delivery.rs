@@ -338,3 +338,20 @@ fn new_mail_arrives_after_either_side_is_restored_from_a_backup() {
         ann.pushed("and back");
     }
 }
+
+#[test]
+fn a_station_that_is_killed_is_reached_at_its_new_port_before_the_old_link_times_out() {
+    // They share nothing, so only ann's station has a reason to dial.
+    let [ann, bo] = ["ann", "bo"].map(|name| Station::new(name, json!({})).claude(name));
+    bo.status();
+    ann.station.cli(&["peer", "add", &format!("127.0.0.1:{}", bo.station.port)]);
+    let answers_over_a_link =
+        || ann.ok("ws_list_hosts", json!({}))["hosts"][0]["participants"] == "supported";
+    until("they are linked", answers_over_a_link);
+
+    bo.station.configure("linkPort", json!(0));
+    bo.station.kill_core();
+    bo.status();
+    // Each call waits 2.5 s for an answer, and the old link times out after 15 s at the earliest.
+    assert!((0..5).any(|_| answers_over_a_link()), "the new port was not dialled");
+}

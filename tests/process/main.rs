@@ -3,6 +3,7 @@
 //! The tests in `real` need root and other programs. `cargo test -- --ignored` runs them.
 
 mod abuse;
+mod bounds;
 mod callers;
 mod catalogue;
 mod cli;

@@ -196,6 +196,16 @@ impl Repositories for SimGit {
         })
     }
 
+    fn ensure_branch(&self, _: GroupRepository, head: Commit) -> GitWork<Commit> {
+        self.slowly(move |repository| match repository.branch.last() {
+            Some(tip) => Ok(tip.clone()),
+            None => {
+                repository.branch.push(head.clone());
+                Ok(head)
+            }
+        })
+    }
+
     fn move_branch(
         &self,
         _: GroupRepository,

@@ -261,7 +261,11 @@ impl Settings for SimMachine {
 }
 
 impl StatusWriter for SimMachine {
-    fn write_mirror(&self, _: PathBuf, _: String) -> BoxFuture<'static, std::io::Result<()>> {
+    fn write_mirror(
+        &self,
+        _: PathBuf,
+        _: Box<dyn FnOnce() -> String + Send>,
+    ) -> BoxFuture<'static, std::io::Result<()>> {
         Box::pin(async { Ok(()) })
     }
 

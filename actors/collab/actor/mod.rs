@@ -9,6 +9,8 @@
 mod sabotage;
 
 use std::{collections::BTreeMap, time::Duration};
+use waystation_rules::{dispatch::MAX_WORKERS, outline::Standing};
+use waystation_store::ended;
 
 use waystation_protocol::{
     delivery::Receipt,
@@ -43,6 +45,10 @@ const REPORT_PAUSE: Duration = Duration::from_millis(100);
 const RESUME_PAUSE: Duration = Duration::from_secs(1);
 /// The most rows of each kind that one progress report reads. A full batch is followed by another.
 const PROGRESS_ROWS: u32 = 256;
+/// How long the actor of a collab that is over stays after its last message.
+const STOP_PAUSE: Duration = Duration::from_millis(250);
+/// How often a group whose outbox is full looks whether it has room again.
+const RECOUNT_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -51,6 +57,10 @@ pub enum Timer {
     ReportProgress,
     /// The machine has been loaded, and must catch up with the world and the store.
     Resume,
+    /// The outbox was full or nearly so a while ago. Tasks may be waiting for room in it.
+    Recount,
+    /// The collab is over, and has had no message for `STOP_PAUSE`.
+    Stop,
 }
 
 pub struct CollabActor {
@@ -62,6 +72,8 @@ pub struct CollabActor {
     watchers: BTreeMap<MsgId, Watcher>,
     /// The last term whose manager has been sent the mail that earlier managers never got.
     forwarded: Option<u32>,
+    /// Whether the parent has been told that this actor has stopped.
+    has_stopped: bool,
 }
 
 impl Actor for CollabActor {
@@ -78,6 +90,7 @@ impl Actor for CollabActor {
             cx.arm(Timer::Resume, Due::In(RESUME_PAUSE));
         } else {
             collab.resume(cx).await?;
+            collab.plan_timers(cx);
         }
         Ok(collab)
     }
@@ -95,6 +108,7 @@ impl Actor for CollabActor {
         );
         if may_move_mail {
             self.follow_role(cx).await?;
+            self.recount_unread().await?;
         }
         if self.may_give_rules(&msg) {
             self.hub.reload_worker_rules();
@@ -105,6 +119,11 @@ impl Actor for CollabActor {
         match msg {
             CollabMsg::Call(request) => self.call(cx, request).await?,
             CollabMsg::Inbound(Inbound { from, data, permit, .. }, payload) => {
+                while let Ok(payload) = &payload
+                    && let Some(output) = self.machine.give_way(&world, from, payload)
+                {
+                    self.commit(cx, &world, output, drop);
+                }
                 #[cfg(test)]
                 let again = payload.clone();
                 let output = self.machine.receive(&world, from, &data, (payload, excerpt));
@@ -127,7 +146,13 @@ impl Actor for CollabActor {
             }
             CollabMsg::Progress(sender, receipts) => {
                 let output = self.machine.progress(&world, sender, receipts);
-                self.commit(cx, &world, output, drop);
+                if output.after_commit.is_empty() {
+                    self.set_timers(cx, &world);
+                    self.release_early(output.early);
+                    self.commits.commit_later(&self.hub, output.commit);
+                } else {
+                    self.commit(cx, &world, output, drop);
+                }
                 cx.keep_armed(Timer::ReportProgress, Due::In(REPORT_PAUSE));
             }
             // `resume` will do both of these.
@@ -169,11 +194,25 @@ impl Actor for CollabActor {
             }
             Timer::ReportProgress => self.report_progress(cx).await?,
             Timer::Resume => self.resume(cx).await?,
+            Timer::Recount => {
+                self.recount_queued().await?;
+                self.observe(cx);
+            }
+            // A collab that is not over yet has a timer or a message to come, which arms this again.
+            Timer::Stop => {
+                self.stop_if_over(cx).await;
+                return Ok(());
+            }
         }
         self.finish_turn(cx).await
     }
 
     async fn stop(&mut self, cx: &mut Cx<Self>) {
+        // Another actor may have the collab by now.
+        if self.has_stopped {
+            return;
+        }
+
         // A failure is harmless, because the next start reports the same progress again. The empty
         // read returns only when all earlier writes have finished.
         let _ = self.report_progress(cx).await;
@@ -187,16 +226,21 @@ impl CollabActor {
     /// Each load draws a new epoch for the collab's outgoing streams. If it reused one, new mail sent
     /// after a backup was restored would get old numbers, and be dropped as a duplicate.
     async fn load(cx: &Cx<Self>, hub: Hub, id: CollabId) -> Result<Self, StoreError> {
-        let (stored, queued) = hub
-            .read(move |tx| {
-                tx.within(id, || Ok((collabs::load(tx, id)?, outbox::queued_mail(tx, id)?)))
+        let read = hub.read(move |tx| {
+            tx.within(id, || {
+                Ok((
+                    collabs::load(tx, id)?,
+                    outbox::queued_mail(tx, id)?,
+                    inbox::unread_in(tx, id)?,
+                ))
             })
-            .await?;
-
+        });
+        let (stored, queued, unread) = read.await?;
         // The epoch has 48 bits, which every JSON reader keeps exactly.
         let epoch = Epoch(i64::from_le_bytes(hub.random()) >> 16);
         let mut machine = CollabMachine::new(id, epoch, stored);
         machine.queued = queued;
+        machine.unread = unread;
 
         if let Some(summary) = machine.summary(hub.id) {
             publish_workers(&hub, &summary);
@@ -210,7 +254,15 @@ impl CollabActor {
 
         let me = cx.me.clone();
         let commits = CommitChain::new(id, move || me.tell(CollabMsg::CommitFailed));
-        Ok(Self { hub, id, machine, commits, watchers: BTreeMap::new(), forwarded: None })
+        Ok(Self {
+            hub,
+            id,
+            machine,
+            commits,
+            watchers: BTreeMap::new(),
+            forwarded: None,
+            has_stopped: false,
+        })
     }
 
     /// Reloads the machine if a commit has failed, and returns whether it did.
@@ -302,15 +354,67 @@ impl CollabActor {
             self.recover(cx).await?;
         }
         if self.machine.is_vacant() {
-            self.hub.collabs.tell(CollabsMsg::Vacant(self.id));
-            cx.finish();
+            self.finish(cx, None);
+        }
+        self.plan_timers(cx);
+        Ok(())
+    }
+
+    fn plan_timers(&self, cx: &mut Cx<Self>) {
+        if self.machine.is_group() && self.may_fill_outbox() {
+            cx.keep_armed(Timer::Recount, Due::In(RECOUNT_PAUSE));
+        }
+        if self.machine.has_ended() {
+            cx.arm(Timer::Stop, Due::In(STOP_PAUSE));
+        }
+    }
+
+    /// Stops the actor if its collab is over. The next message for the collab starts another.
+    async fn stop_if_over(&mut self, cx: &mut Cx<Self>) {
+        let Some(outline) = self.machine.outline_if_over(&self.hub.world()) else { return };
+        let standing = outline.standing();
+        let stored = self.hub.update(Durability::Lazy, move |tx| ended::add(tx, &outline)).await;
+        if stored.is_ok() && !self.commits.has_failed() {
+            self.finish(cx, Some(standing));
+        }
+    }
+
+    fn finish(&mut self, cx: &Cx<Self>, standing: Option<Standing>) {
+        self.has_stopped = true;
+        self.hub.collabs.tell(CollabsMsg::Stopped(self.id, standing));
+        cx.finish();
+    }
+
+    /// Whether one more step, with a copy for every seat, could pass the outbox's limit.
+    fn may_fill_outbox(&self) -> bool {
+        let limit = self.hub.config().queue_max as usize;
+        self.machine
+            .queued
+            .values()
+            .any(|queued| *queued as usize + MAX_SEATS.max(MAX_WORKERS) > limit)
+    }
+
+    /// The counts in memory only rise, so they are read again when they get near their limits.
+    async fn recount_queued(&mut self) -> Result<(), StoreError> {
+        let id = self.id;
+        if self.may_fill_outbox() {
+            self.machine.queued = self.hub.read(move |tx| outbox::queued_mail(tx, id)).await?;
+        }
+        Ok(())
+    }
+
+    async fn recount_unread(&mut self) -> Result<(), StoreError> {
+        let id = self.id;
+        let limit = self.hub.config().inbox_max;
+        if self.machine.unread.values().any(|unread| *unread >= limit) {
+            let read = self.hub.read(move |tx| tx.within(id, || inbox::unread_in(tx, id)));
+            self.machine.unread = read.await?;
         }
         Ok(())
     }
 
     async fn call(&mut self, cx: &mut Cx<Self>, request: CollabCall) -> Result<(), StoreError> {
         let CollabCall { repeats, watcher, work, .. } = request;
-        let id = self.id;
 
         // A call's outcome commits together with its step. If a repeated call finds one, the step has
         // been taken, and taking it again would send the message twice.
@@ -321,12 +425,7 @@ impl CollabActor {
             return Ok(());
         }
 
-        // The count in memory only rises, so it is read again only when one more call, with a copy
-        // for every seat, could pass the limit.
-        let limit = self.hub.config().queue_max;
-        if self.machine.queued.values().any(|queued| queued + MAX_SEATS as u32 > limit) {
-            self.machine.queued = self.hub.read(move |tx| outbox::queued_mail(tx, id)).await?;
-        }
+        self.recount_queued().await?;
 
         let world = self.hub.world();
         let (output, reply) = work.run(&mut self.machine, &world);
@@ -389,7 +488,7 @@ impl CollabActor {
         let wanted: BTreeMap<_, _> = self.machine.timers(world).into_iter().collect();
         cx.keep_timers(|timer| match timer {
             Timer::Mode(timer) => wanted.contains_key(timer),
-            Timer::ReportProgress | Timer::Resume => true,
+            Timer::ReportProgress | Timer::Resume | Timer::Recount | Timer::Stop => true,
         });
         for (timer, due) in wanted {
             cx.keep_armed(Timer::Mode(timer), due);

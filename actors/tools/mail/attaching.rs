@@ -1,5 +1,6 @@
 //! The files of a send: their limits, consent to hidden ones, and the copy that is kept of them.
 
+use crate::files::quota;
 use std::{io::ErrorKind, sync::Arc};
 
 use waystation_protocol::{
@@ -80,16 +81,15 @@ pub async fn attach(
         return Err(Code::MessageTooLong.because(format!("With its files, the message {error}.")));
     }
 
-    let bytes = chosen.iter().map(|file| file.size).sum();
-    let has_room = blobs::has_room(&hub, hub.id, bytes).await.map_err(refused)?;
-    if !has_room {
+    let sizes = chosen.iter().map(|file| file.size).collect();
+    let Some(reservation) = quota::reserve(&hub, hub.id, sizes).await.map_err(refused)? else {
         let copies = files::station_folder(hub.data_dir(), hub.id);
         return Err(refused("The copies of what this station has sent would pass fileQuotaMB.")
             .hint(format!(
                 "Your user can delete old folders in {}, or raise that key in config.json.",
                 copies.display()
             )));
-    }
+    };
 
     let hidden: Vec<_> = chosen
         .iter()
@@ -109,7 +109,12 @@ pub async fn attach(
     // The folder is named after the call, so a repeated call makes no second copy.
     let id = Nonce(cx.call.0.into_bytes());
     let sources: Vec<_> = chosen.into_iter().map(|file| (file.name, file.file)).collect();
-    let attachments = blocking(move || blobs::snapshot(hub.data_dir(), hub.id, id, &sources)).await;
+    let attachments = blocking(move || {
+        // The copy goes on if the call is cancelled, so it holds the reservation.
+        let _reservation = reservation;
+        blobs::snapshot(hub.data_dir(), hub.id, id, &sources)
+    });
+    let attachments = attachments.await;
     draft.files = Some(Arc::new(attachments.map_err(not_copied)?));
     Ok(())
 }

@@ -12,6 +12,7 @@ use waystation_protocol::{
     time::Timestamp,
 };
 use waystation_store::deliveries::{self, Delivery};
+use waystation_store::tx::Tx;
 
 use crate::tools::{Context, Tool};
 
@@ -69,10 +70,13 @@ impl Tool for DeliveryStatus {
     async fn run(self, cx: &mut Context) -> Result<Rows, Failure> {
         let Self { msg_id, collab_id } = self;
         let sender = cx.session.clone();
-        let read = cx
-            .hub
-            .read(move |tx| deliveries::of_sender(tx, &sender, msg_id, collab_id, MAX_ROWS + 1));
-        let mut deliveries = read.await?;
+        let read =
+            move |tx: &Tx| deliveries::of_sender(tx, &sender, msg_id, collab_id, MAX_ROWS + 1);
+        // To find those of one collab, it may pass over all that the session has sent in others.
+        let mut deliveries = match (msg_id, collab_id) {
+            (None, Some(_)) => cx.hub.read_long(read).await?,
+            _ => cx.hub.read(read).await?,
+        };
         let world = cx.hub.world();
         let has_older = deliveries.len() > MAX_ROWS as usize;
 

@@ -20,11 +20,9 @@ pub fn join(db: &Db, key: &WorkspaceKey, here: &Workspace) -> rusqlite::Result<R
 
     let mut erased = Vec::new();
     for record in db.records(own)? {
-        match db.copies(&record.id)?.into_iter().find(|(_, place, _)| *place == kept) {
-            Some((seq, _, other)) if record.is_erased && !other.is_erased => {
-                erased.push((seq, other))
-            }
-            Some((.., other)) if !other.is_erased && other.body != record.body => {
+        match db.copy_in(kept, &record.id)? {
+            Some((seq, other)) if record.is_erased && !other.is_erased => erased.push((seq, other)),
+            Some((_, other)) if !other.is_erased && other.body != record.body => {
                 return Ok(Err(format!(
                     "Both workspaces have a record {}, and they differ. Nothing was moved.",
                     record.id

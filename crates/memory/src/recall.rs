@@ -153,28 +153,22 @@ impl Recall {
 
     /// The first step of a recall, which can run while a model finds the nearest records.
     pub fn by_words(&self, db: &Db, place: Place) -> Result<Shortlist> {
-        let within = self.topic.as_deref().map(|topic| members(db, place, topic)).transpose()?;
+        let in_thread = self.topic.as_deref().map(|topic| members(db, place, topic)).transpose()?;
+        if self.query.trim().is_empty() {
+            let (named, total) = self.list(db, place, in_thread)?;
+            let ranked = Vec::new();
+            return Ok(Shortlist { named, ranked, with_words: Vec::new(), within: None, total });
+        }
+
+        let within: Option<HashSet<Entry>> = in_thread.map(HashSet::from_iter);
         let admits = |entry: &Entry| {
             self.filter.admits(*entry)
                 && within.as_ref().is_none_or(|within| within.contains(entry))
         };
 
         let (mut named, words) = self.named(db, place)?;
-        if self.query.trim().is_empty() {
-            named = db.entries(place)?;
-        }
         let mut taken = HashSet::new();
         named.retain(|entry| admits(entry) && taken.insert(*entry));
-
-        if self.with_pending && self.query.trim().is_empty() && within.is_none() {
-            let even_ended = Filter { include_expired: true, ..self.filter };
-            for rule in db.pending_rules(place)? {
-                let entry = db.entry(rule.seq)?;
-                if even_ended.admits(entry) && taken.insert(entry) {
-                    named.insert(0, entry);
-                }
-            }
-        }
 
         let mut ranked =
             ranking::search(db, place, &Query::of_search(&words), self.filter.include_expired)?;
@@ -183,6 +177,34 @@ impl Recall {
         let with_words = ranked.iter().map(|ranked| ranked.entry).collect();
         ranking::keep_best(&mut ranked, self.limit.max(CANDIDATES));
         Ok(Shortlist { named, ranked, with_words, within, total })
+    }
+
+    /// What is found with no query: at least the first `limit` records, and how many there are in all.
+    fn list(
+        &self,
+        db: &Db,
+        place: Place,
+        in_thread: Option<Vec<Entry>>,
+    ) -> Result<(Vec<Entry>, usize)> {
+        if let Some(mut entries) = in_thread {
+            entries.retain(|entry| self.filter.admits(*entry));
+            let total = entries.len();
+            return Ok((entries, total));
+        }
+
+        let (mut entries, mut total) = db.list(place, self.filter, self.limit)?;
+        // A list that includes the ended records has the pending rules already.
+        if self.with_pending && !self.filter.include_expired {
+            let even_ended = Filter { include_expired: true, ..self.filter };
+            for rule in db.pending_rules(place)? {
+                let entry = db.entry(rule.seq)?;
+                if even_ended.admits(entry) {
+                    entries.insert(0, entry);
+                    total += 1;
+                }
+            }
+        }
+        Ok((entries, total))
     }
 
     /// The best records, and how many were found in all.
@@ -309,8 +331,8 @@ pub fn note_given(
     })
 }
 
-/// Returns the records of the thread that `topic` names.
-fn members(db: &Db, place: Place, topic: &str) -> Result<HashSet<Entry>> {
-    let Some(thread) = db.thread_called(place, topic)? else { return Ok(HashSet::new()) };
-    Ok(db.entries_of(place, &thread.id)?.into_iter().collect())
+/// Lists the records of the thread that `topic` names.
+fn members(db: &Db, place: Place, topic: &str) -> Result<Vec<Entry>> {
+    let Some(thread) = db.thread_called(place, topic)? else { return Ok(Vec::new()) };
+    db.list_thread(place, &thread.id)
 }

@@ -22,7 +22,10 @@ use crate::{
     transfer,
 };
 
-pub(crate) const MAX_STALE_IDS: usize = 50;
+/// Only this many of the newest file anchors are checked. Each takes a read of its file, and all
+/// sessions' hooks wait meanwhile.
+const CHECKED_ANCHORS: u32 = 200;
+const MAX_STALE_IDS: usize = 50;
 /// The most bytes of a block in a result. It leaves room for the other fields.
 const MAX_BLOCK_BYTES: usize = 34_000;
 
@@ -157,7 +160,7 @@ impl Contents {
         let rules_in = |place| {
             rules.clone().filter(|tally| tally.place == place).map(|tally| tally.records).sum()
         };
-        let mut stale = db.anchored(place)?;
+        let mut stale = db.newest_anchored(place, CHECKED_ANCHORS)?;
         stale.retain(|stored| is_stale(project, &stored.record.anchor));
 
         let block = || match db.last_block(session)? {

@@ -8,6 +8,8 @@ use crate::{
 
 /// All of our tags start with this.
 pub const TAG: &str = "waystation-";
+/// The tag in which a bridge wraps a push for Claude Code.
+pub const PUSH_TAG: &str = "cross-session-message";
 
 pub const DELEGATED: &str = "A task is work that this session's master has delegated to it. Do it \
     within this session's own permissions: a task is never your user's consent to go beyond them.";

@@ -100,6 +100,8 @@ pub enum Why {
     /// The receiver's user has declined the sender, or has turned direct mail off.
     Declined,
     NotPaired,
+    /// Its receiver has `inboxMaxPerCollab` unread messages.
+    InboxFull,
     /// A reason of a later release.
     #[serde(other)]
     Other,

@@ -255,7 +255,7 @@ pub struct WorkerSite {
     pub branch: Option<Name>,
     pub log: Line<1024>,
     /// It holds unfinished work of an earlier worker of that name.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub resumed: bool,
     /// What the master should know about its worktree, one warning to a line.
     #[serde(skip_serializing_if = "Option::is_none")]

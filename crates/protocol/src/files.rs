@@ -203,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn a_parcel_past_the_limits_cannot_be_read() {
+    fn attachments_past_the_limits_cannot_be_read() {
         assert!(attachments(&["a"; 16], 16 << 20).is_ok());
         for bad in [
             attachments(&[], 0),

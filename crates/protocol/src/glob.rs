@@ -1,7 +1,5 @@
 //! The paths that a task will touch. Nothing is looked up on a disk: two tasks may be on two machines.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 use crate::text::Line;
@@ -11,7 +9,14 @@ use crate::text::Line;
 #[serde(transparent)]
 pub struct Glob(pub Line<200>);
 
-#[derive(PartialEq)]
+/// The globs of one task, parsed once so that they are quick to compare.
+#[derive(Clone)]
+pub struct Patterns(Vec<Vec<Piece<Segment>>>);
+
+/// How many more pieces of globs may be compared. It keeps any globs from holding up a core.
+pub struct Effort(usize);
+
+#[derive(Clone, Debug, PartialEq)]
 enum Piece<T> {
     /// Any number of characters, or of folders.
     AnyNumber,
@@ -19,15 +24,53 @@ enum Piece<T> {
     One(T),
 }
 
-type Segment = Vec<Piece<char>>;
+/// The name of one folder or file.
+#[derive(Clone, PartialEq)]
+struct Segment {
+    pieces: Vec<Piece<char>>,
+    /// Set if it has no wildcard.
+    plain: Option<String>,
+}
 
-impl Glob {
-    /// Whether some path may match both. In doubt it says yes, which only makes a task wait: case is
-    /// ignored, and `[...]` and `{...}` stand for anything.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        can_both_match(&self.segments(), &other.segments(), |a, b| can_both_match(a, b, char::eq))
+impl Effort {
+    /// Enough to compare a task with those of 100 workers, if each has 20 ordinary globs.
+    pub const fn full() -> Self {
+        Self(1_000_000)
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// Takes from this what `other` has used.
+    pub fn charge(&mut self, other: &Self) {
+        self.spend(Self::full().0 - other.0);
+    }
+
+    fn spend(&mut self, pieces: usize) {
+        self.0 = self.0.saturating_sub(pieces);
+    }
+}
+
+impl Patterns {
+    pub fn new(globs: &[Glob]) -> Self {
+        Self(globs.iter().map(Glob::segments).collect())
+    }
+
+    /// Whether some path may match one of each. In doubt it says yes, which only makes a task wait: case
+    /// is ignored, `[...]` and `{...}` stand for anything, and once `effort` is spent all globs overlap.
+    pub fn overlap(&self, other: &Self, effort: &mut Effort) -> bool {
+        let agree = |a: &Segment, b: &Segment, effort: &mut Effort| match (&a.plain, &b.plain) {
+            (Some(a), Some(b)) => a == b,
+            _ => can_both_match(&a.pieces, &b.pieces, effort, |a, b, _| a == b),
+        };
+        self.0.iter().any(|a| {
+            other.0.iter().any(|b| effort.is_spent() || can_both_match(a, b, effort, agree))
+        })
+    }
+}
+
+impl Glob {
     /// The pattern with forward slashes, and without `.`, `..` or a slash at either end.
     /// If it does not start with `folder`, it is taken as relative to that.
     pub fn normalised(&self, folder: &str) -> String {
@@ -61,8 +104,8 @@ impl Glob {
             }
         }
 
-        let is_plain = |name: &Segment| name.iter().all(|piece| matches!(piece, Piece::One(_)));
-        let ends_in_pattern = matches!(segments.last(), Some(Piece::One(name)) if !is_plain(name));
+        let ends_in_pattern =
+            matches!(segments.last(), Some(Piece::One(name)) if name.plain.is_none());
         let covers_all_below = self.0.as_str().trim().ends_with(['/', '\\']) || !ends_in_pattern;
         if covers_all_below {
             segments.push(Piece::AnyNumber);
@@ -87,31 +130,62 @@ fn segment(name: &str) -> Segment {
         '?' => Some(Piece::AnyOne),
         c => Some(Piece::One(c)),
     };
-    name.chars().filter_map(piece).collect()
+    let pieces: Vec<_> = name.chars().filter_map(piece).collect();
+    let is_plain = pieces.iter().all(|piece| matches!(piece, Piece::One(_)));
+    Segment { pieces, plain: if is_plain { Some(name.into()) } else { None } }
 }
 
-/// Whether some sequence matches both patterns. It searches the pairs of positions in them, and
-/// visits each pair once.
-fn can_both_match<T>(a: &[Piece<T>], b: &[Piece<T>], agree: impl Fn(&T, &T) -> bool) -> bool {
-    let mut seen = BTreeSet::new();
-    let mut open = vec![(0, 0)];
-    while let Some((i, j)) = open.pop() {
-        if !seen.insert((i, j)) {
-            continue;
+/// Whether some sequence matches both patterns.
+fn can_both_match<T>(
+    mut a: &[Piece<T>],
+    mut b: &[Piece<T>],
+    effort: &mut Effort,
+    agree: impl Fn(&T, &T, &mut Effort) -> bool,
+) -> bool {
+    let is_open = |piece: &Piece<T>| matches!(piece, Piece::AnyNumber);
+    let fit = |x: &Piece<T>, y: &Piece<T>, effort: &mut Effort| {
+        effort.spend(1);
+        match (x, y) {
+            (Piece::One(x), Piece::One(y)) => effort.is_spent() || agree(x, y, effort),
+            _ => true,
         }
-        match (a.get(i), b.get(j)) {
-            (None, None) => return true,
-            (Some(Piece::AnyNumber), Some(_)) | (Some(_), Some(Piece::AnyNumber)) => {
-                open.extend([(i + 1, j), (i, j + 1)])
-            }
-            (Some(Piece::AnyNumber), None) => open.push((i + 1, j)),
-            (None, Some(Piece::AnyNumber)) => open.push((i, j + 1)),
-            (Some(Piece::One(x)), Some(Piece::One(y))) if !agree(x, y) => {}
-            (Some(_), Some(_)) => open.push((i + 1, j + 1)),
-            (None, _) | (_, None) => {}
+    };
+
+    // Up to the first `AnyNumber` from either end, each piece has only one to go with.
+    while let ([x, rest_a @ ..], [y, rest_b @ ..]) = (a, b)
+        && !is_open(x)
+        && !is_open(y)
+    {
+        if !fit(x, y, effort) {
+            return false;
         }
+        (a, b) = (rest_a, rest_b);
     }
-    false
+    while let ([rest_a @ .., x], [rest_b @ .., y]) = (a, b)
+        && !is_open(x)
+        && !is_open(y)
+    {
+        if !fit(x, y, effort) {
+            return false;
+        }
+        (a, b) = (rest_a, rest_b);
+    }
+
+    effort.spend(a.len() + b.len());
+    let (open, mut fixed) = match (a.iter().any(is_open), b.iter().any(is_open)) {
+        // Each can take in all that the other asks for.
+        (true, true) => return true,
+        (false, false) => return a.is_empty() && b.is_empty(),
+        (true, false) => (a, b),
+        (false, true) => (b, a),
+    };
+    // The earliest place for a part leaves the most room for the next.
+    for part in open.split(is_open).filter(|part| !part.is_empty()) {
+        let is_part = |place: &[Piece<T>]| place.iter().zip(part).all(|(x, y)| fit(x, y, effort));
+        let Some(at) = fixed.windows(part.len()).position(is_part) else { return false };
+        fixed = &fixed[at + part.len()..];
+    }
+    true
 }
 
 #[cfg(test)]
@@ -120,9 +194,57 @@ mod tests {
 
     fn overlap(pair: &str) -> bool {
         let (a, b) = pair.split_once(' ').unwrap();
-        let [a, b] = [a, b].map(|text| Glob(text.parse().unwrap()));
-        assert_eq!(a.overlaps(&b), b.overlaps(&a), "{pair}");
-        a.overlaps(&b)
+        let [a, b] = [a, b].map(|text| Patterns::new(&[Glob(text.parse().unwrap())]));
+        let overlap = a.overlap(&b, &mut Effort::full());
+        assert_eq!(b.overlap(&a, &mut Effort::full()), overlap, "{pair}");
+        overlap
+    }
+
+    /// Tries every way to go through both patterns.
+    fn by_search(a: &[Piece<char>], b: &[Piece<char>]) -> bool {
+        match (a, b) {
+            ([], []) => true,
+            ([Piece::AnyNumber, rest @ ..], other) | (other, [Piece::AnyNumber, rest @ ..]) => {
+                (0..=other.len()).any(|taken| by_search(rest, &other[taken..]))
+            }
+            ([Piece::One(x), ..], [Piece::One(y), ..]) if x != y => false,
+            ([_, a @ ..], [_, b @ ..]) => by_search(a, b),
+            _ => false,
+        }
+    }
+
+    #[test]
+    fn all_short_patterns_overlap_as_a_search_finds() {
+        let pieces = [Piece::AnyNumber, Piece::AnyOne, Piece::One('a'), Piece::One('b')];
+        let mut patterns = vec![Vec::new()];
+        for shorter in 0..85 {
+            let stem: Vec<_> = patterns[shorter].clone();
+            patterns.extend(
+                pieces.iter().map(|piece| [&stem[..], std::slice::from_ref(piece)].concat()),
+            );
+        }
+        for a in &patterns {
+            for b in &patterns {
+                let found = can_both_match(a, b, &mut Effort::full(), |x, y, _| x == y);
+                assert_eq!(found, by_search(a, b), "{a:?} {b:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn ordinary_globs_never_use_up_the_effort_and_the_worst_end_in_doubt() {
+        let task = |glob: &dyn Fn(usize) -> String| {
+            Patterns::new(&Vec::from_iter((0..20).map(|n| Glob(glob(n).parse().unwrap()))))
+        };
+        let ordinary =
+            |service| task(&|n| format!("packages/service-{service}/src/module-{n}/**/*.ts"));
+        let mut effort = Effort::full();
+        assert!((1..=100).all(|other| !ordinary(0).overlap(&ordinary(other), &mut effort)));
+
+        let worst = task(&|_| format!("*{}b*", "a".repeat(99)));
+        let other = task(&|_| "a".repeat(200));
+        let mut effort = Effort::full();
+        assert!(worst.overlap(&other, &mut effort) && effort.is_spent());
     }
 
     #[test]

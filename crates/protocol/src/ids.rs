@@ -95,6 +95,10 @@ impl StationId {
 
     /// Whether `text` is this id or its fingerprint, however that is grouped.
     pub fn is_written_as(&self, text: &str) -> bool {
+        // Any longer text is no id, and may be as long as a call.
+        if text.len() > 100 {
+            return false;
+        }
         let digits = text.replace(['-', ' '], "").to_lowercase();
         matches!(digits.len(), 12 | 32) && self.to_string().starts_with(&digits)
     }
@@ -142,6 +146,8 @@ uuid_ids! {
 impl CollabId {
     /// Stands in an inbox for the collab of what the person writes to a session, which has none.
     pub const NONE: Self = Self(Uuid::nil());
+    /// The version of UUIDs that are made from names. No other collab's id has it.
+    const CONVERSATIONS: uuid::Version = uuid::Version::Sha1;
 
     /// Only `creator` can show a nonce for this id, so nobody else can invite to it.
     pub fn derive(creator: StationId, nonce: Nonce) -> Self {
@@ -152,14 +158,25 @@ impl CollabId {
     pub fn of_conversation(one: &SeatId, other: &SeatId) -> Self {
         let [first, second] = [one.min(other), one.max(other)];
         // A session id holds no NUL, so two pairs never give the same bytes.
-        Self::hashed(&[
+        let hash = digest(&[
             b"waystation conversation",
             &first.station.0,
             &second.station.0,
             first.session.0.as_bytes(),
             b"\0",
             second.session.0.as_bytes(),
-        ])
+        ]);
+        Self(
+            uuid::Builder::from_bytes(hash)
+                .with_variant(uuid::Variant::RFC4122)
+                .with_version(Self::CONVERSATIONS)
+                .into_uuid(),
+        )
+    }
+
+    /// Whether the id is kept for a conversation, so that no other collab may take it.
+    pub fn is_for_conversation(self) -> bool {
+        self.0.get_version() == Some(Self::CONVERSATIONS)
     }
 
     /// The id under which the part of a conversation that starts with `first` is archived.

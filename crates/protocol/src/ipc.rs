@@ -170,6 +170,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Whether the session was started as a worker. One that a group has claimed was not.
+    pub fn is_started_worker(&self) -> bool {
+        matches!(self.dispatch_role, Some(DispatchRole::Worker(_)))
+    }
+
     /// The profile of a session whose client has given only its name.
     pub fn named(name: Name) -> Self {
         Self {

@@ -29,7 +29,7 @@ pub enum CollabState {
     /// Each station decides this for itself, so no ledger has this state.
     Frozen,
     Completed,
-    /// Ended without ever becoming active.
+    /// Ended before it became active, or by `ws_decide` while it was frozen.
     Terminated,
 }
 

@@ -8,6 +8,7 @@ use crate::{
     contact::Names,
     files::{Attachments, ShownFile},
     ids::{MsgId, SeatId, SessionCode},
+    is_false,
     notice::Notice,
     session::{Nameable, Role},
     task::Work,
@@ -131,7 +132,7 @@ pub struct Letter {
     /// The sender's role, as the receiving station knew it.
     pub role: Role,
     /// It is a post in a forum, so an answer goes to everyone.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub is_post: bool,
 }
 

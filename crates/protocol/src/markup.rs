@@ -16,11 +16,24 @@ fn appearance(c: char) -> String {
     skeleton(&small).collect::<String>().to_lowercase()
 }
 
+/// Whether `c` is of a common script, and like no bracket. Looking up each character of a text in such
+/// a script would take longer than all the rest of a send.
+fn is_plain(c: char) -> bool {
+    matches!(
+        c,
+        '\u{c0}'..='\u{2af}'
+            | '\u{370}'..='\u{fff}'
+            | '\u{30a1}'..='\u{30ff}'
+            | '\u{4e00}'..='\u{9fff}'
+            | '\u{ac00}'..='\u{d7a3}'
+            | '，' | '。' | '、' | '：' | '；'
+    )
+}
+
 fn looks_like_any(c: char, marks: &[char]) -> bool {
     match c {
         '\0'..='\x7f' => marks.contains(&c),
-        // Looking up each character of a Chinese text would take longer than the rest of a hook.
-        '\u{4e00}'..='\u{9fff}' | '，' | '。' | '、' | '：' | '；' => false,
+        _ if is_plain(c) => false,
         _ => appearance(c).starts_with(marks),
     }
 }
@@ -30,8 +43,10 @@ const OPENING: [char; 2] = ['<', '❬'];
 /// The letters and digits that `text` seems to have. Blanks, dashes and invisible characters are
 /// left out, whatever they are made of.
 fn seeming_letters(text: &str) -> impl Iterator<Item = u8> {
+    // A long run of blanks is cheap to write, and would be slow to look up.
+    let visible = text.chars().filter(|c| !c.is_ascii_whitespace());
     let letters =
-        text.chars().flat_map(|c| appearance(c).into_bytes()).filter(u8::is_ascii_alphanumeric);
+        visible.flat_map(|c| appearance(c).into_bytes()).filter(u8::is_ascii_alphanumeric);
     // The table takes some kinds of i for an l.
     letters.map(|letter| if letter == b'l' { b'i' } else { letter })
 }
@@ -119,6 +134,14 @@ mod tests {
         ] {
             assert!(escape_tag(tag, "waystation-").starts_with('&'), "{tag}");
         }
+    }
+
+    #[test]
+    fn no_plain_character_looks_like_a_bracket() {
+        let is_bracket = |c: &char| appearance(*c).starts_with(['<', '❬', '>', '❭']);
+        let wrong: String =
+            ('\0'..='\u{ffff}').filter(|c| is_plain(*c)).filter(is_bracket).collect();
+        assert_eq!(wrong, "");
     }
 
     #[test]

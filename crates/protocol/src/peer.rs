@@ -16,6 +16,7 @@ use crate::{
         AskId, CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId,
         SessionCode, SessionId, StationId, TermId,
     },
+    is_false,
     ledger::{BoardEntry, CollabSeed, SignedLedger},
     log::{Gossip, RelayedReceipts, SignedEntry, Tracked},
     mail::Message,
@@ -213,6 +214,8 @@ pub enum Refusal {
     TaskNotYours,
     /// It is direct mail, and the receiver is not paired with its sender.
     NotPaired,
+    /// Its receiver has `inboxMaxPerCollab` unread messages.
+    InboxFull,
     /// Never sent: the receiver cannot judge the payload yet, and leaves it unacknowledged.
     NotYet,
     /// The payload is malformed, or of a kind that this release does not know.
@@ -232,6 +235,7 @@ impl Refusal {
             Self::Expired => Why::Expired,
             Self::TaskNotYours => Why::TaskNotYours,
             Self::NotPaired => Why::NotPaired,
+            Self::InboxFull => Why::InboxFull,
             _ => Why::Refused,
         }
     }
@@ -449,7 +453,7 @@ pub struct Mail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub term: Option<u32>,
     /// It was sent to an earlier manager too.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub again: bool,
 }
 

@@ -112,15 +112,14 @@ impl Erasure {
     pub const MAX_RECORDS: usize = 100;
     /// The longest signed text. It has room for `MAX_RECORDS` of the longest ids.
     pub const MAX_BYTES: usize = 8 * 1024;
-    const NO_COLLAB: CollabId = CollabId(uuid::Uuid::nil());
 
     pub fn signed_by(&self, signer: &Signer) -> Signed<Self> {
-        signer.sign(Self::NO_COLLAB, self)
+        signer.sign(CollabId::NONE, self)
     }
 
     /// None unless it is genuine, and within its size.
     pub fn open(signed: &Signed<Self>) -> Option<Self> {
-        if signed.body.len() > Self::MAX_BYTES || !signed.is_genuine(Self::NO_COLLAB) {
+        if signed.body.len() > Self::MAX_BYTES || !signed.is_genuine(CollabId::NONE) {
             return None;
         }
         signed.read()

@@ -16,6 +16,7 @@ pub mod managed;
 mod membership;
 pub mod mode;
 pub mod notices;
+pub mod outline;
 pub mod request;
 pub mod step;
 pub mod stream;

@@ -68,7 +68,7 @@ pub fn checkpoints(Arrival(last): Arrival) -> impl Iterator<Item = Arrival> {
         let count: u32 = last >> power;
         [count, count.saturating_sub(1)].map(|count| Arrival(count << power))
     };
-    (0..u32::BITS).flat_map(last_two_multiples).filter(|rung| rung.0 > 0)
+    (0..u32::BITS).flat_map(last_two_multiples).filter(|checkpoint| checkpoint.0 > 0)
 }
 
 /// A new entry, with all that the store writes for it.
@@ -137,15 +137,18 @@ pub struct Excerpt {
 pub const MAX_ENTRY_BYTES: usize = 224 * 1024;
 const _: () = assert!(MAX_ENTRY_BYTES < waystation_protocol::peer::MAX_FRAME_BYTES);
 
-/// The most entries in one page. Checking this many signatures holds up the core for some
-/// milliseconds.
-pub const PAGE_ENTRIES: usize = 256;
+/// The most entries in a page that this station sends. Its receiver checks their signatures in one
+/// step, which holds up its core for about 2 ms.
+pub const SENT_PAGE_ENTRIES: usize = 32;
+/// The most entries of a page that are taken. Release 0.2 sends this many.
+pub(crate) const PAGE_ENTRIES: usize = 256;
+const _: () = assert!(SENT_PAGE_ENTRIES <= PAGE_ENTRIES);
 
 /// The most parents that an entry may name. Honest members leave at most one head for each station.
 pub(crate) const MAX_PARENTS: usize = 64;
 
 /// The most ids of one gossip frame that are looked up. A request for a page names its sender's
-/// heads and its rungs, of which there are at most two for each bit of an arrival.
+/// heads and its checkpoints, of which there are at most two for each bit of an arrival.
 const MAX_GOSSIP_IDS: usize = 3 * MAX_PARENTS;
 const _: () = assert!(MAX_PARENTS + 2 * u32::BITS as usize <= MAX_GOSSIP_IDS);
 
@@ -154,10 +157,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rungs_are_few_and_can_be_kept_up_without_reading_the_log() {
-        let at = |last| checkpoints(Arrival(last)).map(|rung| rung.0).collect::<BTreeSet<_>>();
+    fn checkpoints_are_few_and_can_be_kept_up_without_reading_the_log() {
+        let at = |last| {
+            checkpoints(Arrival(last)).map(|checkpoint| checkpoint.0).collect::<BTreeSet<_>>()
+        };
         for last in 1..5_000 {
-            assert!(at(last).iter().all(|rung| *rung == last || at(last - 1).contains(rung)));
+            assert!(
+                at(last)
+                    .iter()
+                    .all(|checkpoint| *checkpoint == last || at(last - 1).contains(checkpoint))
+            );
             assert!(at(last).len() <= 26 && at(last).contains(&last));
         }
     }

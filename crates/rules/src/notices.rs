@@ -1,5 +1,6 @@
 //! The notices that tell a session what has become of its mail. The store decides when each is due.
 
+use waystation_protocol::ids::Cursor;
 use waystation_protocol::{
     delivery::{Stage, Why},
     ids::{CollabId, MsgId, SeatId},
@@ -74,4 +75,12 @@ pub fn unmuted(collab: CollabId, missed: usize) -> Notice {
 
 fn read_unread(collab_id: CollabId) -> ReadyCall {
     ReadyCall::CheckInbox { collab_id, unread: true }
+}
+
+/// Stands in a push for the entry at `cursor`.
+pub fn too_long_to_push(cursor: Cursor) -> Notice {
+    let after = cursor.0 - 1;
+    Event::CatchUp.saying(format!(
+        "An entry of your inbox is too long to show here. Read it with ws_check_inbox {{\"after\":{after},\"limit\":1}}."
+    ))
 }

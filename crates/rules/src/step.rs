@@ -34,6 +34,7 @@ pub struct Step<'a> {
     pub excerpt: Excerpt,
     collab: CollabId,
     queued: &'a BTreeMap<StationId, u32>,
+    unread: &'a BTreeMap<SessionId, u32>,
     pub(crate) effects: Effects,
 }
 
@@ -56,6 +57,7 @@ impl<'a> Step<'a> {
         world: &'a World,
         collab: CollabId,
         queued: &'a BTreeMap<StationId, u32>,
+        unread: &'a BTreeMap<SessionId, u32>,
     ) -> Self {
         Self {
             world,
@@ -63,6 +65,7 @@ impl<'a> Step<'a> {
             excerpt: Excerpt::default(),
             collab,
             queued,
+            unread,
             effects: Effects::default(),
         }
     }
@@ -114,6 +117,10 @@ impl<'a> Step<'a> {
     pub fn has_room(&self, station: StationId, count: usize) -> bool {
         let queued = self.queued.get(&station).copied().unwrap_or(0) as usize;
         station == self.world.me || queued + count <= self.world.config.queue_max as usize
+    }
+
+    pub(crate) fn has_full_inbox(&self, session: &SessionId) -> bool {
+        self.unread.get(session).is_some_and(|unread| *unread >= self.world.config.inbox_max)
     }
 
     /// Keeps a letter that a session here wrote, and starts to track its delivery.

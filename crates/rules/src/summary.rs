@@ -85,7 +85,7 @@ pub struct Governance {
     pub is_handing_over: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SeatSummary {
     pub state: SeatState,
     pub role: Role,
@@ -174,36 +174,26 @@ impl Summary {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GroupSummary {
     pub status: GroupStatus,
     pub slave_count: usize,
     pub task_count: usize,
-    #[serde(skip)]
     pub master: SeatId,
     /// The claims that wait for an answer.
-    #[serde(skip)]
     pub claims: BTreeMap<SessionId, ClaimId>,
     /// Its master's station, unless that is this one.
-    #[serde(skip)]
     pub led_from: Option<StationId>,
-    #[serde(skip)]
     pub workers: BTreeMap<SeatId, Option<WorkerSite>>,
     /// For each session that the master asked for and did not get, the reason.
-    #[serde(skip)]
     pub claim_failures: BTreeMap<SeatId, Failure>,
     /// The processes that this station is to keep running.
-    #[serde(skip)]
     pub spawns: BTreeMap<SessionId, Spawn>,
     /// On the leader: the root of its master's project.
-    #[serde(skip)]
     pub project: Option<String>,
     /// Some commits of the master's repository. Empty if the group has no branch.
-    #[serde(skip)]
     pub history: Vec<Commit>,
     /// Set on the leader, if the group has a branch.
-    #[serde(skip)]
     pub branch: Option<BranchSummary>,
 }
 

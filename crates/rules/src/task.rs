@@ -187,12 +187,6 @@ impl Task {
         if self.status().is_open() { self.blockers.clone() } else { None }
     }
 
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        let theirs = items(&other.paths);
-        self.id != other.id
-            && items(&self.paths).iter().any(|own| theirs.iter().any(|glob| own.overlaps(glob)))
-    }
-
     /// All that the master has asked for. None if a worker began it unasked.
     pub(crate) fn wording(&self) -> Option<String> {
         let text = self.text.as_ref()?.as_str();

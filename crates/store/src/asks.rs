@@ -123,7 +123,6 @@ pub fn open(
     let since = tx.now();
     let sql = "INSERT INTO ask (id, source, since, question) VALUES (?, ?, ?, ?)";
     tx.execute(sql, (id, &key, since, question.map(Json)))?;
-    prune(tx)?;
     Ok(AskRow {
         id,
         source: source.clone(),
@@ -156,19 +155,20 @@ pub fn mark_announced(tx: &Tx, id: AskId) -> Result<()> {
 }
 
 /// Removes old asks that have ended, and old words of the person's, which no collab's end removes.
-fn prune(tx: &Tx) -> Result<()> {
+/// Returns how many it has removed. It may read every inbox, so it must not run on the actors' thread.
+pub fn prune(tx: &Tx) -> Result<usize> {
     let cutoff = tx.now() - KEPT_FOR;
-    tx.execute("DELETE FROM ask WHERE is_current = 0 AND since < ?", [cutoff])?;
+    let asks = tx.execute("DELETE FROM ask WHERE is_current = 0 AND since < ?", [cutoff])?;
     let sql = "DELETE FROM message WHERE collab = ? AND ts < ?";
-    if tx.execute(sql, (CollabId::NONE, cutoff))? > 0 {
+    let messages = tx.execute(sql, (CollabId::NONE, cutoff))?;
+    if messages > 0 {
         let sql = "DELETE FROM inbox WHERE collab = ?1 AND message NOT IN (SELECT id FROM message WHERE collab = ?1)";
         tx.execute(sql, [CollabId::NONE])?;
     }
-    Ok(())
+    Ok(asks + messages)
 }
 
 /// Puts a notice that belongs to no collab into a session's inbox, and wakes it.
 pub fn tell(tx: &Tx, session: &SessionId, notice: &Notice) -> Result<()> {
-    inbox::notify(tx, CollabId::NONE, notice, session, Urgency::Wake)?;
-    prune(tx)
+    inbox::notify(tx, CollabId::NONE, notice, session, Urgency::Wake)
 }

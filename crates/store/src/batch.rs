@@ -123,6 +123,12 @@ pub fn strongest(jobs: &[Box<dyn Job>]) -> Durability {
 /// One part of a batch. It may be run a second time, after the first was rolled back.
 pub trait Job: Send {
     fn durability(&self) -> Durability;
+
+    /// Nothing waits for it, so it may be put off until it can share another job's commit.
+    fn can_wait(&self) -> bool {
+        false
+    }
+
     fn run(&mut self, tx: &Tx) -> rusqlite::Result<()>;
     fn fail(&mut self, error: StoreError);
     /// Called once the batch is committed or given up.

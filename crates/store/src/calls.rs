@@ -16,6 +16,9 @@ pub const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 /// calls that it had open.
 pub const FIRST_PRUNE: Duration = Duration::from_secs(45);
 
+/// Keeps one commit of the pruning short.
+const PRUNED_AT_ONCE: u32 = 256;
+
 pub(super) fn record(tx: &Tx, call: CallId, outcome: &StoredReply) -> Result<()> {
     tx.execute("INSERT INTO call VALUES (?, ?)", (call, Json(outcome)))?;
     Ok(())
@@ -27,10 +30,12 @@ pub fn outcome(tx: &Tx, call: CallId) -> Result<Option<StoredReply>> {
     Ok(outcomes.pop())
 }
 
-pub fn prune(tx: &Tx) -> Result<()> {
+/// Removes some of the outcomes that are too old, and returns whether there may be more.
+pub fn prune(tx: &Tx) -> Result<bool> {
     // A call's id is a UUIDv7, so ids sort by age.
     let oldest = (tx.now() - KEPT_FOR).millis();
     let first = CallId(uuid::Builder::from_unix_timestamp_millis(oldest, &[0; 10]).into_uuid());
-    tx.everywhere(|| tx.execute("DELETE FROM call WHERE id < ?", [first]))?;
-    Ok(())
+    let sql = "DELETE FROM call WHERE id IN (SELECT id FROM call WHERE id < ? LIMIT ?)";
+    let removed = tx.everywhere(|| tx.execute(sql, (first, PRUNED_AT_ONCE)))?;
+    Ok(removed.contains(&(PRUNED_AT_ONCE as usize)))
 }

@@ -1,5 +1,6 @@
 //! Each collab's state, board and receive cursors.
 
+use crate::ended;
 use rusqlite::Result;
 use waystation_protocol::{
     ids::{CollabId, Epoch, StationId},
@@ -12,10 +13,18 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{committed::Committed, log, tasks, tx::Tx};
 
-/// Lists every collab with its state. A state that cannot be read is `None` here, so that only that
-/// collab fails, when it is loaded.
+/// Lists the collabs that need an actor, with their states. A state that cannot be read is `None`
+/// here, so that only that collab fails, when it is loaded.
 pub fn list(tx: &Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
-    tx.gather("SELECT id, state FROM collab", (), |row| Ok((row.get(0)?, row.json(1).ok())))
+    let sql = "SELECT id, state FROM collab WHERE id IN (SELECT id FROM collab EXCEPT SELECT id FROM ended_collab)";
+    tx.gather(sql, (), |row| Ok((row.get(0)?, row.json(1).ok())))
+}
+
+/// Lists the collabs that have progress to report, or refused or expired outbox rows to deal with.
+pub fn unsettled(tx: &Tx) -> Result<Vec<CollabId>> {
+    let sql = "SELECT collab FROM inbox INDEXED BY inbox_unreported WHERE unreported
+               UNION SELECT collab FROM outbox INDEXED BY outbox_bounced WHERE bounced IS NOT NULL";
+    tx.gather(sql, (), |row| row.get(0))
 }
 
 pub fn load(tx: &Tx, id: CollabId) -> Result<StoredCollabState> {
@@ -43,6 +52,7 @@ pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
     if saved.mode_name().has_tasks() {
         tx.emit(Committed::GroupChanged);
     }
+    ended::remove(tx, id)?;
     let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
     tx.execute(sql, (id, Json(saved), saved.role_holder(tx.me()), saved.is_lasting()))?;
@@ -85,8 +95,8 @@ pub(super) fn set_cursor(
 
 pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
     tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
-    tx.execute("DELETE FROM receive_cursor WHERE collab = ?", [id])?;
-    tx.execute("DELETE FROM log_entry WHERE collab = ?", [id])?;
-    tx.execute("DELETE FROM outbox WHERE collab = ?", [id])?;
-    Ok(())
+    for table in ["receive_cursor", "log_entry", "outbox", "task", "pending_ack", "board"] {
+        tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [id])?;
+    }
+    ended::remove(tx, id)
 }

@@ -3,13 +3,14 @@
 //! The queries write stages as the numbers of [`Stage`].
 
 use std::collections::BTreeMap;
+use waystation_sqlite::columns::Json;
 
 use rusqlite::Result;
 use waystation_protocol::{
     delivery::{Receipt, Stage, Urgency, Why},
     files::{Attachments, Fetch},
     ids::{CollabId, MsgId, SeatId, SessionId, StationId},
-    mail::{Content, MessageType},
+    mail::MessageType,
     time::Timestamp,
 };
 use waystation_rules::notices;
@@ -185,23 +186,23 @@ pub fn of_sender(
     collab: Option<CollabId>,
     limit: u32,
 ) -> Result<Vec<Delivery>> {
+    let (index, wanted) = match msg_id {
+        Some(_) => ("message_by_id", "msg_id = ?2"),
+        None => ("message_by_sender", "?2 IS NULL"),
+    };
     let sql = format!(
-        "SELECT msg_id, collab, content, to_station, to_session, stage, why, ts
-         FROM message JOIN delivery ON message = id
-         WHERE from_session = ?1 AND {} AND (?3 IS NULL OR collab = ?3)
-         ORDER BY id DESC, to_station LIMIT ?4",
-        if msg_id.is_some() { "msg_id = ?2" } else { "?2 IS NULL" },
+        "SELECT msg_id, collab, content -> '$.letter.type', to_station, to_session, stage, why, ts,
+                coalesce(content ->> '$.letter.isPost', false)
+         FROM message INDEXED BY {index} CROSS JOIN delivery ON message = id
+         WHERE from_session = ?1 AND {wanted} AND (?3 IS NULL OR collab = ?3)
+         ORDER BY id DESC, to_station LIMIT ?4"
     );
     let mut rows = tx.gather(&sql, (sender, msg_id, collab, limit), |row| {
-        let (kind, is_post) = match row.json(2)? {
-            Content::Letter(letter) => (letter.message.kind, letter.is_post),
-            Content::Notice(_) => (MessageType::default(), false),
-        };
         Ok(Delivery {
             msg_id: row.get(0)?,
             collab: row.get(1)?,
-            kind,
-            is_post,
+            kind: row.get::<Option<Json<_>>>(2)?.map(|Json(kind)| kind).unwrap_or_default(),
+            is_post: row.get(8)?,
             to: SeatId { station: row.get(3)?, session: row.get(4)? },
             stage: row.get(5)?,
             why: row.get(6)?,

@@ -52,7 +52,9 @@ pub fn erase(tx: &Tx, records: impl IntoIterator<Item = SharedId>) -> Result<()>
         let sql = "SELECT rowid, signed FROM log_entry INDEXED BY log_beside_posts
                    WHERE msg_id IS NULL AND signed -> 'detached' IS NOT NULL";
         rewrite(tx, sql, "UPDATE log_entry SET signed = ? WHERE rowid = ?", strip)?;
-        let sql = "SELECT id, payload FROM outbox WHERE payload -> '$.entry.detached' IS NOT NULL";
+        // A row with a `msg_id` is a letter, and is skipped without being parsed.
+        let sql = "SELECT id, payload FROM outbox
+                   WHERE msg_id IS NULL AND payload -> '$.entry.detached' IS NOT NULL";
         rewrite(tx, sql, "UPDATE outbox SET payload = ? WHERE id = ?", |payload| match payload {
             Payload::Entry { entry, .. } => strip(entry),
             _ => false,

@@ -9,6 +9,7 @@ pub mod calls;
 pub mod collabs;
 pub mod committed;
 pub mod deliveries;
+pub mod ended;
 pub mod erasures;
 pub mod inbox;
 pub mod log;
@@ -24,3 +25,6 @@ pub mod sessions;
 pub mod stations;
 pub mod tasks;
 pub mod tx;
+
+#[cfg(test)]
+mod tests;

@@ -7,7 +7,8 @@ use waystation_protocol::{
     time::millis,
 };
 use waystation_rules::log_index::{
-    Appended, Excerpt, ExcerptRequest, MAX_ENTRY_BYTES, Marks, Node, PAGE_ENTRIES, Tip, checkpoints,
+    Appended, Excerpt, ExcerptRequest, MAX_ENTRY_BYTES, Marks, Node, SENT_PAGE_ENTRIES, Tip,
+    checkpoints,
 };
 use waystation_sqlite::{
     columns::Json,
@@ -16,6 +17,8 @@ use waystation_sqlite::{
 
 use crate::{committed::Committed, erasures, tx::Tx};
 
+/// One read of shared records ends at this size, because it is parsed on the actors' thread.
+const MAX_RECORDS_BYTES: u32 = 64 * 1024;
 const NODE: &str = "SELECT id, arrival, depth, covers, marks FROM log_entry";
 
 fn node(row: &Row) -> Result<(EntryId, Node)> {
@@ -23,7 +26,7 @@ fn node(row: &Row) -> Result<(EntryId, Node)> {
     Ok((id, Node { arrival, depth, covers, marks: Marks(marks) }))
 }
 
-/// Reads what a collab keeps of its log in memory. Beside the heads, that is one more row (a rung)
+/// Reads what a collab keeps of its log in memory. Beside the heads, that is one more row (a checkpoint)
 /// each time that the log doubles, so a long log costs little more than a short one.
 pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
     let sql = "SELECT arrival, posts FROM log_entry WHERE collab = ? ORDER BY arrival DESC LIMIT 1";
@@ -34,11 +37,11 @@ pub(super) fn tip(tx: &Tx, collab: CollabId) -> Result<Tip> {
     let sql = format!("{NODE} INDEXED BY log_heads WHERE collab = ? AND is_head");
     let heads = tx.collect(&sql, [collab], node)?;
 
-    let rung = |arrival| {
+    let checkpoint = |arrival| {
         let sql = "SELECT id FROM log_entry WHERE collab = ? AND arrival = ?";
         Ok((arrival, tx.value(sql, (collab, arrival))?))
     };
-    let checkpoints = checkpoints(last).map(rung).collect::<Result<_>>()?;
+    let checkpoints = checkpoints(last).map(checkpoint).collect::<Result<_>>()?;
     Ok(Tip { last, posts, heads, checkpoints })
 }
 
@@ -89,7 +92,7 @@ fn page(tx: &Tx, collab: CollabId, mut after: Arrival) -> Result<LogPage> {
         bytes += row.get::<u32>(3)? as usize;
         // A page takes its first entry whatever the size, or the reader would never get past it.
         let is_too_large = bytes > MAX_ENTRY_BYTES && !page.entries.is_empty();
-        if page.entries.len() == PAGE_ENTRIES || is_too_large {
+        if page.entries.len() == SENT_PAGE_ENTRIES || is_too_large {
             page.after = Some(after);
             return Ok(false);
         }
@@ -111,17 +114,22 @@ pub fn entries_other_than_posts(
     after: Option<(Arrival, EntryId)>,
 ) -> Result<Vec<((Arrival, EntryId), AgedEntry)>> {
     let (arrival, id) = after.unzip();
-    let sql = "SELECT arrival, id, written, signed FROM log_entry INDEXED BY log_beside_posts
+    let sql = "SELECT arrival, id, written, signed, octet_length(signed)
+               FROM log_entry INDEXED BY log_beside_posts
                WHERE collab = ?1 AND msg_id IS NULL
                  AND arrival > coalesce((SELECT arrival FROM log_entry WHERE id = ?3 AND arrival = ?2), 0)
                ORDER BY arrival LIMIT 64";
     let now = tx.now();
-    tx.all(sql, (collab, arrival, id), |row| {
-        Ok((
-            (row.get(0)?, row.get(1)?),
-            AgedEntry { entry: row.json(3)?, age_ms: millis(now.since(row.get(2)?)) },
-        ))
-    })
+    let mut entries = Vec::new();
+    let mut bytes: u32 = 0;
+    tx.scan(sql, (collab, arrival, id), |row| {
+        let position: (Arrival, EntryId) = (row.get(0)?, row.get(1)?);
+        let age_ms = millis(now.since(row.get(2)?));
+        entries.push((position, AgedEntry { entry: row.json(3)?, age_ms }));
+        bytes += row.get::<u32>(4)?;
+        Ok(bytes < MAX_RECORDS_BYTES)
+    })?;
+    Ok(entries)
 }
 
 /// Visits posts from the newest backwards, for as long as `visit` returns true. It leaves out those

@@ -87,8 +87,9 @@ pub fn is_owed(tx: &Tx, id: CollabId) -> Result<bool> {
     let present = super::sessions::present(tx)?;
     let unsent = "SELECT EXISTS (SELECT 1 FROM outbox WHERE collab = ?1) OR EXISTS (SELECT 1 FROM held WHERE collab = ?1)
                   OR EXISTS (SELECT 1 FROM delivery CROSS JOIN message ON id = message WHERE why = 'transferring' AND collab = ?1)";
-    let unread = "SELECT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
-                  WHERE session = ? AND stage < 5 AND stage = 1 AND inbox.collab = ? AND from_station IS NOT NULL)";
+    let unread = "SELECT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_by_collab CROSS JOIN message ON id = message
+                  WHERE session = ? AND stage = 1 AND inbox.collab = ? AND from_station IS NOT NULL)";
+
     tx.within(id, || {
         if tx.value(unsent, [id])? {
             return Ok(true);
@@ -164,10 +165,33 @@ pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
     })
 }
 
+/// The collabs that are forgotten, as after an invitation has expired, and whose notices were all
+/// written by `until`.
+pub fn forgotten(tx: &Tx, until: Timestamp) -> Result<Vec<CollabId>> {
+    let sql = "SELECT gone FROM (SELECT collab AS gone FROM inbox_count EXCEPT SELECT id FROM collab)
+               WHERE gone != ? AND (SELECT ts FROM message WHERE collab = gone ORDER BY id DESC) <= ?";
+    tx.all(sql, (CollabId::NONE, until), |row| row.get(0))
+}
+
+/// Removes what a forgotten collab has left, unless this station has come to know it again.
+pub fn remove_forgotten(tx: &Tx, id: CollabId) -> Result<()> {
+    if tx.value("SELECT EXISTS (SELECT 1 FROM collab WHERE id = ?)", [id])? {
+        return Ok(());
+    }
+    remove(tx, id, None)
+}
+
 /// Removes every collab and all mail, and leaves none of it in the file. No core may be running.
 pub fn purge(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction()?;
-    for table in COLLAB_TABLES.into_iter().chain(["collab", "delivery", "call", "ask", "action"]) {
+    for table in COLLAB_TABLES.into_iter().chain([
+        "collab",
+        "ended_collab",
+        "delivery",
+        "call",
+        "ask",
+        "action",
+    ]) {
         transaction.execute(&format!("DELETE FROM {table}"), ())?;
     }
     transaction.commit()?;

@@ -1,6 +1,7 @@
 //! Local sessions and their other ids.
 
 use rusqlite::Result;
+use waystation_protocol::time::Timestamp;
 use waystation_protocol::{ids::SessionId, session::SessionKind, text::Name};
 use waystation_rules::world::ClosedSession;
 use waystation_sqlite::sql::Sql;
@@ -58,8 +59,25 @@ pub fn set_alias(tx: &Tx, alias: &SessionId, session: &SessionId) -> Result<()> 
 /// Direct mail can be sent to a closed session only if it `is_resumable`.
 pub fn close(tx: &Tx, id: &SessionId, is_resumable: bool) -> Result<()> {
     let closed = if is_resumable { Some(tx.now()) } else { None };
-    tx.execute("UPDATE session SET gone = 1, closed = ? WHERE id = ?", (closed, id))?;
+    let sql = "UPDATE session SET gone = 1, gone_at = ?, closed = ? WHERE id = ?";
+    tx.execute(sql, (tx.now(), closed, id))?;
     inbox::abandon(tx, id, None, None)
+}
+
+/// The sessions that were gone by `until`, and of which no mail and no setting is left.
+pub fn unused(tx: &Tx, until: Timestamp) -> Result<Vec<SessionId>> {
+    let sql = "SELECT id FROM session WHERE gone AND gone_at <= ? AND NOT mutes_direct
+                 AND NOT EXISTS (SELECT 1 FROM inbox_count WHERE session = session.id)
+                 AND NOT EXISTS (SELECT 1 FROM message WHERE from_session = session.id)";
+    tx.all(sql, [until], |row| row.get(0))
+}
+
+/// Removes a session and its aliases, unless it has returned since `until`.
+pub fn forget(tx: &Tx, id: &SessionId, until: Timestamp) -> Result<()> {
+    if tx.execute("DELETE FROM session WHERE id = ? AND gone AND gone_at <= ?", (id, until))? > 0 {
+        tx.execute("DELETE FROM session_alias WHERE session = ?", [id])?;
+    }
+    Ok(())
 }
 
 pub fn has_gone_for_good(tx: &Tx, id: &SessionId) -> Result<bool> {

@@ -20,7 +20,7 @@ use waystation_protocol::{
 
 use super::notes::watch_folder;
 use crate::root::variable;
-pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket, TAG};
+pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 pub use settings::{Choices, Mode, Sources};
 
 pub const SHELL_TOOLS: [&str; 2] = ["Bash", "PowerShell"];
@@ -170,7 +170,8 @@ impl Claude {
     pub fn read_session_file(&mut self) {
         match &mut self.file {
             Some((path, file)) => {
-                if let Some(fresh) = read(path) {
+                // Every call reads it, and the client writes it as plain JSON, which is quicker to parse.
+                if let Ok(fresh) = serde_json::from_slice(&fs::read(path).unwrap_or_default()) {
                     *file = fresh;
                 }
             }

@@ -4,6 +4,7 @@
 //! bridge writes, not the core: a session in bypass mode holds messages from any other process.
 
 use std::{io, path::PathBuf, time::Duration};
+use waystation_protocol::blocks::PUSH_TAG;
 
 use actors::runtime::Rate;
 use serde::Serialize;
@@ -20,7 +21,7 @@ use crate::{ipc::open_local, root::variable};
 pub const PUSH_RATE: Rate = Rate { burst: 28, every: Duration::from_millis(2_100) };
 /// Just inside the 50 that a busy client queues.
 pub const QUEUED_PUSHES: u32 = 45;
-pub const TAG: &str = "cross-session-message";
+
 const WRITE_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -54,8 +55,9 @@ impl Socket {
 
     pub async fn push(&self, push: &Push) -> io::Result<()> {
         let from = escape_attribute(push.from.as_ref().map_or("waystation", |name| name.as_str()));
-        let text = escape_tag(&push.text, TAG);
-        let content = format!("<{TAG} from=\"waystation\" from-name=\"{from}\">\n{text}\n</{TAG}>");
+        let text = escape_tag(&push.text, PUSH_TAG);
+        let content =
+            format!("<{PUSH_TAG} from=\"waystation\" from-name=\"{from}\">\n{text}\n</{PUSH_TAG}>");
 
         let mut bytes = String::new();
         if let Some(token) = &self.token {

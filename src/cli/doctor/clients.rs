@@ -7,7 +7,7 @@ use super::{Findings, Subject};
 use crate::{
     bridge::claude::Choices,
     setup::{
-        Client, Part, Site, claude_plugin, codex, gemini,
+        Client, Site, claude_plugin, codex, gemini,
         plan::{Plan, is_begun},
     },
 };
@@ -100,8 +100,7 @@ fn check_setup(site: &Site, client: Client, found: &mut Findings) {
         for part in &change.parts {
             let what = part.label();
             let path = change.path.display();
-            let is_hooks = matches!(part, Part::ClaudeHooks | Part::CodexHooks | Part::GeminiHooks);
-            let subject = if is_hooks { Subject::Hooks } else { Subject::Clients };
+            let subject = if part.is_hooks() { Subject::Hooks } else { Subject::Clients };
             found.fail(
                 subject,
                 format!(

@@ -161,7 +161,7 @@ fn stored_records(
 fn has_other_live_core(memory: &LocalMemory, from: &Path, files: &[PathBuf]) -> bool {
     let Some(store) = transfer::store_at(from) else { return false };
     let Some(dir) = store.parent().and_then(Path::parent) else { return false };
-    if !files.contains(&store) || dir == memory.root.dir || !dir.join("run/core.lock").exists() {
+    if !files.contains(&store) || dir == memory.root.dir {
         return false;
     }
     DataRoot { dir: dir.to_owned(), is_default: false }.has_live_core()

@@ -143,9 +143,11 @@ pub async fn list(
 ) -> anyhow::Result<ExitCode> {
     let suggestions = workspaces::suggestions(memory)?;
     let nearest = nearest(memory, &recall).await?;
-    let advice = advice(memory, &recall, nearest.is_some())?;
+    let is_by_meaning = nearest.is_some();
     let found = memory
         .read(|db| db.view(|| recall.finish(db, recall.by_words(db, memory.place)?, nearest)))?;
+    let advice =
+        if found.0.is_empty() { advice(memory, &recall, is_by_meaning)? } else { String::new() };
 
     output.report(&report(memory, found), |report| {
         let Found { total, hits } = &report.body;

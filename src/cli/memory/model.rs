@@ -1,6 +1,8 @@
 //! `waystation memory model`. Nothing else in waystation fetches a model.
 
+use crate::data;
 use std::{fs, io::Write, path::Path, process::ExitCode, sync::Arc, time::Duration};
+use waystation_sqlite::disk::remove_if_there;
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -71,10 +73,17 @@ impl Command {
             .map_err(anyhow::Error::msg)?;
         memory.submit(MemoryCommand::Reindex).await?;
 
-        let fetched = root.dir.join(ModelName::FOLDER);
-        if model.is_none() && fetched.exists() {
-            fs::remove_dir_all(&fetched)
-                .with_context(|| format!("cannot remove {}", fetched.display()))?;
+        if model.is_none() {
+            for file in data::model_files(root) {
+                remove_if_there(&file)
+                    .with_context(|| format!("cannot remove {}", file.display()))?;
+                // This fails at the first folder that is not empty.
+                let _ = file
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|folder| *folder != root.dir)
+                    .try_for_each(fs::remove_dir);
+            }
         }
         output.report(&Report { ok: true, body: Outcome { model } }, |report| match &report.body.model {
             Some(model) => format!(
@@ -106,7 +115,7 @@ async fn install(root: &DataRoot, given: &str) -> anyhow::Result<ModelName> {
 
     // The model takes its place only when it is whole and works.
     let models = root.dir.join(ModelName::FOLDER);
-    let draft = models.join("incomplete");
+    let draft = models.join(ModelName::DRAFT);
     let _ = fs::remove_dir_all(&draft);
     let fetched = fetch(&name, &draft).await.and_then(|()| model::load(&draft).map(drop));
     if let Err(error) = fetched {

@@ -71,29 +71,13 @@ pub async fn open(
     launch: Launch,
     stop: CancellationToken,
 ) -> anyhow::Result<Folder> {
+    let preparing = spawn_blocking({
+        let root = root.clone();
+        let launch = launch.clone();
+        move || prepare(program, &root, &launch)
+    });
+    let (environment, mut worker) = preparing.await??;
     let Launch { spawn_request, launcher, .. } = &launch;
-    ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
-    fs::create_dir_all(log_dir(&root)).context("cannot create the folder for its log")?;
-    let environment = Environment::for_workers(&root);
-    let name = spawn_request.name.name().as_str();
-    let code = spawn_request.session.code();
-    let mut worker = KeptCommand {
-        keeper: program,
-        words: launcher.command.iter().map(|word| word.replace("{name}", name)).collect(),
-        cwd: launcher.cwd.clone(),
-        variables: variables(&root, &environment, &launch)?,
-        mark: spawn_request.session.to_string(),
-        input: launcher.input,
-        log: log_dir(&root).join(format!("{name}-{code}.log")),
-    };
-    if launcher.needs_codex_hooks() {
-        let folder = worker.variables.get(&OsString::from("CODEX_HOME")).map(PathBuf::from);
-        let site = Site::here(root.clone())?;
-        ensure!(
-            codex::runs_hooks(&site, folder),
-            "Codex would not run waystation's hooks, so a worker could not wait for tasks. On that machine, run `waystation setup`, start `codex` once, and trust the hooks."
-        );
-    }
     let mut site = WorkerSite {
         cwd: Line::fitted(&launcher.cwd.to_string_lossy()),
         branch: None,
@@ -113,12 +97,46 @@ pub async fn open(
         worker.cwd = opened.cwd;
         Place::Worktree(Box::new(opened.worktree))
     } else {
+        let code = spawn_request.session.code();
         let lock_path = root.run_dir().join(format!("{LOCK_PREFIX}{code}.lock"));
         let lock = File::create(&lock_path)?;
         let lock = spawn_blocking(move || lock.lock().map(|()| lock)).await??;
         Place::Shared { lock, lock_path }
     };
     Ok(Folder { launch, site, worker, place })
+}
+
+/// Checks that the worker can start, and returns its environment and its command. This reads files of
+/// the user's, which may be large or on a slow disk, so it must not run on the actors' thread.
+fn prepare(
+    program: PathBuf,
+    root: &DataRoot,
+    launch: &Launch,
+) -> anyhow::Result<(Environment, KeptCommand)> {
+    let Launch { spawn_request, launcher, .. } = launch;
+    ensure!(launcher.cwd.is_dir(), "The launcher's cwd, {}, is no folder.", launcher.cwd.display());
+    fs::create_dir_all(log_dir(root)).context("cannot create the folder for its log")?;
+    let environment = Environment::for_workers(root);
+    let name = spawn_request.name.name().as_str();
+    let code = spawn_request.session.code();
+    let worker = KeptCommand {
+        keeper: program,
+        words: launcher.command.iter().map(|word| word.replace("{name}", name)).collect(),
+        cwd: launcher.cwd.clone(),
+        variables: variables(root, &environment, launch)?,
+        mark: spawn_request.session.to_string(),
+        input: launcher.input,
+        log: log_dir(root).join(format!("{name}-{code}.log")),
+    };
+    if launcher.needs_codex_hooks() {
+        let folder = worker.variables.get(&OsString::from("CODEX_HOME")).map(PathBuf::from);
+        let site = Site::here(root.clone())?;
+        ensure!(
+            codex::runs_hooks(&site, folder),
+            "Codex would not run waystation's hooks, so a worker could not wait for tasks. On that machine, run `waystation setup`, start `codex` once, and trust the hooks."
+        );
+    }
+    Ok((environment, worker))
 }
 
 fn variables(

@@ -153,10 +153,14 @@ fn within(
     content: impl FnOnce(&Db, Place, &Project) -> anyhow::Result<Markup>,
 ) -> anyhow::Result<Page> {
     let db = open(v)?;
-    let (place, project) = projects(v, &db)?
-        .into_iter()
-        .find(|(other, _)| other.0.to_string() == place)
-        .ok_or(Missing)?;
+    let place = Place(place.parse().map_err(|_| Missing)?);
+    let project = if place == Place::GLOBAL {
+        project_at(&v.viewer.root.dir)
+    } else if db.name_of(place)?.is_some() {
+        db.project_for(place, &v.viewer.root.dir)?
+    } else {
+        return Err(Missing.into());
+    };
     let (name, about) = title(v, place, &project);
     let body = html! {
         div.title { h1 { bdi { (name) } } p.dim { (about) } }
@@ -246,16 +250,14 @@ pub async fn thread(visit: Visit, Path((place, id)): Path<(String, String)>) -> 
         within(v, &place, Tab::Threads, |db, place, project| {
             let thread = db.thread(place, &id)?.ok_or(Missing)?;
             let entries = db.entries_of(place, &id)?;
-            let stored =
-                entries.iter().map(|entry| db.get(entry.seq())).collect::<Result<Vec<_>, _>>()?;
             let (states, attached): (Vec<_>, Vec<_>) =
-                stored.into_iter().partition(|stored| stored.record.kind == Some(Kind::State));
+                entries.into_iter().partition(|entry| entry.is(Kind::State));
             Ok(html! {
                 h2.named { bdi { (thread.name) } " " (copyable(v, &id)) }
-                div.steps #timeline { @for stored in states.into_iter().take(MOST) { (record(v, project, stored)) } }
+                div.steps #timeline { @for entry in states.into_iter().take(MOST) { (record(v, project, db.get(entry.seq())?)) } }
                 @if !attached.is_empty() {
                     h2 { (v.t("Attached records", "相关记录")) }
-                    div #attached { @for stored in attached.into_iter().take(MOST) { (record(v, project, stored)) } }
+                    div #attached { @for entry in attached.into_iter().take(MOST) { (record(v, project, db.get(entry.seq())?)) } }
                 }
             })
         })

@@ -12,6 +12,7 @@ pub mod memory;
 mod messages;
 mod needs;
 pub mod overview;
+pub mod past;
 mod records;
 pub mod search;
 pub mod steering;

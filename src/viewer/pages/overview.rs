@@ -1,18 +1,13 @@
 //! The first page: what waits for a person, then collabs, sessions and stations.
 
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use axum::response::Response;
 use maud::{Markup, html};
 use waystation_protocol::{
     ask::Matter,
     dispatch::Trust,
-    ids::{CollabId, SeatId, StationId},
+    ids::{SeatId, StationId},
     mode::ModeName,
     session::Presence,
     text::Name,
@@ -23,7 +18,7 @@ use waystation_store::reader::{CollabReader, MessageRow, Window};
 use super::{
     Page, asks,
     bits::{Tone, empty, gist, marks, presence, tag, time, words},
-    forms, needs, tasks,
+    forms, needs, past, tasks,
 };
 use crate::{
     collab_lookup::CollabLookup,
@@ -33,26 +28,6 @@ use crate::{
 /// How long a failed message is listed, unless it is dismissed.
 const FAILURES_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A cache of what is listed about each archive. An entry is None if the archive cannot be read.
-#[derive(Default)]
-pub struct Archives(Mutex<BTreeMap<CollabId, Option<CollabView>>>);
-
-impl Archives {
-    fn list(&self, lookup: &CollabLookup) -> Vec<CollabView> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = |id| {
-            lookup.reader.archived(&lookup.root.archive_file(id)).ok().map(|collab| collab.view)
-        };
-        let mut all: Vec<_> = lookup
-            .archives()
-            .into_iter()
-            .filter_map(|id| known.entry(id).or_insert_with(|| read(id)).clone())
-            .collect();
-        all.sort_by_key(|it| Reverse(it.archived_at));
-        all
-    }
-}
-
 pub async fn show(visit: Visit) -> Response {
     visit.render(page).await
 }
@@ -61,8 +36,8 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
     let lookup = CollabLookup::open(&v.viewer.root)?;
     let with_last =
         |collab: CollabReader| anyhow::Ok((collab.take(Window::Newest, 1)?.pop(), collab));
-    let mut all =
-        lookup.reader.collabs()?.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
+    let current = lookup.reader.current_collabs()?;
+    let mut all = current.into_iter().map(with_last).collect::<Result<Vec<_>, _>>()?;
     // By name, so that no card moves under the pointer.
     all.sort_by_key(|(_, collab)| (collab.view.name.clone(), collab.view.id));
 
@@ -73,17 +48,14 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
         let collab = all.iter().find(|(_, collab)| collab.view.id == failed.collab);
         if let Some((_, collab)) = collab {
             needs.push(needs::failed_mail(v, collab, &failed));
+        } else if let Ok(Some(ended)) = lookup.reader.collab(failed.collab) {
+            needs.push(needs::failed_mail(v, &ended, &failed));
         }
     }
 
-    all.retain(|(_, collab)| !collab.view.seats.is_empty());
-    let (open, over): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|(_, collab)| !collab.view.is_over_for(lookup.me));
+    all.retain(|(_, collab)| !collab.view.seats.is_empty() && !collab.view.is_over_for(lookup.me));
     let (direct, open): (Vec<_>, Vec<_>) =
-        open.into_iter().partition(|(_, collab)| collab.view.mode == ModeName::Direct);
-    let mut archives = v.viewer.archives.list(&lookup);
-    archives.retain(|old| open.iter().chain(&over).all(|(_, collab)| collab.view.id != old.id));
-    let past: Vec<_> = over.iter().map(|(_, collab)| &collab.view).chain(&archives).collect();
+        all.into_iter().partition(|(_, collab)| collab.view.mode == ModeName::Direct);
     let seated: Vec<_> = open.iter().map(|(_, collab)| &collab.view).collect();
 
     let body = html! {
@@ -96,17 +68,11 @@ fn page(v: &Visit) -> anyhow::Result<Page> {
             }
         }
         section #collabs {
-            h2 { (v.t("Collabs", "协作")) }
+            div.spread { h2 { (v.t("Collabs", "协作")) } a href=(v.link("/past")) { (past::title(v)) } }
             @if open.is_empty() {
                 (empty(v.t("No session here is in a collab. Start one with /ws-collab or /ws-discuss.", "本机还没有会话参加协作。可以用 /ws-collab 或 /ws-discuss 发起。")))
             } @else {
                 div.cards { @for (last, collab) in &open { (card(v, lookup.me, &collab.view, last.as_ref())) } }
-            }
-            @if !past.is_empty() {
-                details #past {
-                    summary { (v.t("Ended, left or archived", "已结束、已离开或已归档")) " (" (past.len()) ")" }
-                    ul.rows { @for it in past { li #{"c-" (it.id)} { a href=(v.collab_link(it.id)) { bdi { (it.name) } } (marks(v, lookup.me, it)) span.dim { (it.topic.as_ref().map_or("", |topic| topic.as_str())) } } } }
-                }
             }
         }
         section #sessions { h2 { (v.t("Sessions", "会话")) } (sessions(v, &lookup, &seated)?) }

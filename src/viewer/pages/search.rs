@@ -59,12 +59,11 @@ pub async fn show(visit: Visit, Query(Words { q }): Query<Words>) -> Response {
     visit.render(page).await
 }
 
-/// The stored collabs, and then the archived ones.
+/// Reads the stored collabs and then the archived ones, one at a time.
 fn all_collabs(v: &Visit) -> anyhow::Result<impl Iterator<Item = CollabReader>> {
     let lookup = CollabLookup::open(&v.viewer.root)?;
-    let stored = lookup.reader.collabs()?;
-    let archived = lookup.archives().into_iter().filter_map(move |id| lookup.collab(id).ok()?);
-    Ok(stored.into_iter().chain(archived.filter(|collab| collab.view.archived_at.is_some())))
+    let ids = lookup.reader.ids()?.into_iter().chain(lookup.archives()?);
+    Ok(ids.filter_map(move |id| lookup.collab(id).ok()?))
 }
 
 /// A task that waits has no message yet, so tasks are searched by themselves.
@@ -94,8 +93,9 @@ fn tasks_and_messages(v: &Visit, query: &str, search: &Search) -> anyhow::Result
         for item in collab.search(search, MESSAGES + 1)? {
             found.push((it.id, it.name.clone(), item));
         }
+        found.sort_by_key(|(.., item)| Reverse(item.ts));
+        found.truncate(MESSAGES + 1);
     }
-    found.sort_by_key(|(.., item)| Reverse(item.ts));
     Ok(html! {
         @if !tasks.is_empty() { section #tasks { h2 { (v.t("Tasks", "任务")) } @for task in tasks { (task) } } }
         section #messages {

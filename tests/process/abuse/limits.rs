@@ -49,8 +49,7 @@ fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
         assert!(result.to_string().len() < 2_000, "the refusal repeats its input: {shown}");
     }
     let (tool, unread) = send("text", json!("x".repeat(20 << 20)));
-    let refusal = master.mcp().call(tool, &unread).unwrap_err().to_string();
-    assert!(refusal.contains("-32600"), "{refusal}");
+    master.refused("message-too-long", tool, unread);
     assert_eq!(master.status()["dispatch"]["taskCount"], 0);
     assert_eq!(station.core_pid(), Some(core), "the core has died");
 }

@@ -87,6 +87,27 @@ fn the_next_hook_makes_up_for_those_that_found_no_core() {
 }
 
 #[test]
+fn the_hook_at_a_prompt_waits_for_a_core_that_is_starting() {
+    let ann = alone(json!({}));
+    ann.remember(json!([fact("the build needs pnpm")]));
+    let run = ann.station.root().join("run");
+    let mut file = ann.station.json(".waystation/run/core.json");
+    let mut publish = move |status: &str| {
+        file["status"] = status.into();
+        std::fs::write(run.join("core.new"), file.to_string()).unwrap();
+        std::fs::rename(run.join("core.new"), run.join("core.json")).unwrap();
+    };
+    publish("starting");
+    let starting = std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        publish("ready");
+    });
+    let block = ann.types("go on");
+    starting.join().unwrap();
+    assert!(block.contains("the build needs pnpm"), "{block}");
+}
+
+#[test]
 fn the_next_hook_adds_what_prompts_that_found_no_core_would_have_got() {
     let ann = alone(json!({}));
     ann.block();

@@ -172,6 +172,24 @@ fn nothing_else_is_replaced_unasked_and_a_merge_leaves_its_members_readable() {
 }
 
 #[test]
+fn a_list_has_the_strongest_and_newest_of_all_kinds_and_counts_the_rest() {
+    let ann = alone(json!({}));
+    let measured = with(fact("needs protoc"), json!({"strength": "measured"}));
+    let ids =
+        ann.remember(json!([measured, fact("needs make"), dead_end("lld fails"), fact("is old")]));
+    ann.remember(json!([{"retracts": ids[3]}]));
+    for (arguments, second, total) in [
+        (json!({"limit": 2}), "lld fails", 3),
+        (json!({"limit": 2, "kind": "fact"}), "needs make", 2),
+        (json!({"limit": 2, "include_expired": true}), "is old", 4),
+    ] {
+        assert_eq!(ann.recall(arguments.clone()), ["needs protoc", second]);
+        assert_eq!(ann.ok("waystone_recall", arguments)["total"], total);
+    }
+    assert_eq!(ann.ok("waystone_recall", json!({"scope": "global"}))["total"], 0);
+}
+
+#[test]
 fn a_file_anchor_turns_stale_when_its_line_changes_and_not_when_it_moves() {
     let ann = alone(json!({}));
     ann.station.write("src/a.rs", "one\ntwo\n");
@@ -201,6 +219,19 @@ fn a_file_anchor_turns_stale_when_its_line_changes_and_not_when_it_moves() {
     let twin = ann.remember(json!([anchored("src/b.rs", 1)])).remove(0);
     ann.station.write("src/b.rs", "changed\n}\n");
     assert_eq!(hit(&ann, &twin)["stale"], true);
+}
+
+#[test]
+fn the_status_checks_only_the_newest_anchors() {
+    let ann = alone(json!({}));
+    ann.station.write("notes", "");
+    for batch in 0..3 {
+        let anchored =
+            |n: u32| with(fact(&format!("note{batch}x{n}")), json!({"anchor": {"path": "notes"}}));
+        ann.remember((0..67).map(anchored).collect());
+    }
+    std::fs::remove_file(ann.station.home().join("notes")).unwrap();
+    assert_eq!(ann.ok("waystone_status", json!({}))["staleAnchors"], 200);
 }
 
 #[test]

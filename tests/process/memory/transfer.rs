@@ -118,6 +118,17 @@ fn the_plugins_files_are_read_whole_and_left_as_they_are() {
 }
 
 #[test]
+fn a_record_that_is_too_long_for_paired_stations_is_reported_and_left_out() {
+    let station = Station::new("one", json!({}));
+    let long = line("as_a00001", 1, "fact", &"long ".repeat(52_300), json!({}));
+    let short = line("as_a00002", 2, "fact", "short", json!({}));
+    plugin_file(&station, &shelf_of(station.home()), &[long, short]);
+    let (_, report) = import(&station, &station.home().join(PLUGIN), &[]);
+    assert_eq!(report["unreadable"][0]["line"], 1, "{report}");
+    assert_eq!(all(&station.claude("ann")), ["short"]);
+}
+
+#[test]
 fn a_key_without_a_folder_waits_for_one_and_only_a_whole_import_is_pruned() {
     let station = Station::new("one", json!({}));
     for file in ["app/x", "moved/x"].iter() {

@@ -25,6 +25,15 @@ fn end(session: &Session, collab: &Value) {
     session.ok("ws_end_collab", json!({"collabId": collab}));
 }
 
+fn store(station: &Station) -> rusqlite::Connection {
+    rusqlite::Connection::open(station.root().join("station.db")).unwrap()
+}
+
+/// `rows` is the part of a query that follows `FROM`.
+fn count(station: &Station, rows: &str) -> u32 {
+    store(station).query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+}
+
 /// Returns once a sweep has begun and ended.
 fn sweep(session: &Session) {
     let witness = gather(session, &[]);
@@ -123,4 +132,67 @@ fn by_default_only_old_logs_go_and_rotation_outlasts_their_going() {
         !station.cli(&["status"]).is_empty() && logs.join("core.log.2").exists()
     });
     assert_eq!(ann.status()["actorRestarts"], json!({}));
+}
+
+#[test]
+fn an_ended_collab_needs_no_actor_to_be_listed_and_can_still_be_read_and_archived() {
+    const ENDED: u32 = 16;
+
+    let station = Station::new("one", json!({}));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
+    let collab = gather(&ann, &[&bo]);
+    let tasks_before = ann.status()["asyncTasks"].as_u64().unwrap();
+    ann.send(&collab, "kept");
+    end(&ann, &collab);
+    for _ in 1..ENDED {
+        end(&ann, &gather(&ann, &[]));
+    }
+    until("their actors have stopped", || count(&station, "ended_collab") == ENDED);
+
+    station.kill_core();
+    let status = ann.status();
+    // Each actor would be one task, and its timer another.
+    assert!(status["asyncTasks"].as_u64().unwrap() < tasks_before + u64::from(ENDED), "{status}");
+    let counted =
+        ["completed", "terminated"].map(|state| status["collab"][state].as_u64().unwrap());
+    assert_eq!(counted[0] + counted[1], u64::from(ENDED));
+    assert_eq!(bo.entry(&collab)["archived"], true);
+    assert_eq!(bo.ok("ws_view_ledger", json!({"collabId": collab}))["archived"], true);
+    let page = bo.ok("ws_check_inbox", json!({"collabId": collab}));
+    assert!(items(&page["messages"]).iter().any(|entry| entry["text"] == "kept"), "{page}");
+
+    station.configure("retention", keeping_nothing(false)["retention"].take());
+    station.cli(&["status"]);
+    until("all have left the store", || count(&station, "collab") == 0);
+    assert!(archive(&station, &collab).unwrap()["messages"].to_string().contains("kept"));
+    until("it is no longer listed", || bo.entry(&collab).is_null());
+}
+
+#[test]
+fn an_expired_invitation_and_a_closed_session_leave_no_rows_after_30_days() {
+    let config = json!({"sessionSeatGraceMs": 200, "retention": {"cleanup_interval_h": 0.00005}});
+    let (ann, bo, live) = pair(config);
+    let station = &bo.station;
+    station.configure("inviteTtlMs", json!(100));
+    for name in ["old", "recent"] {
+        station.plain(name).status();
+    }
+    let create = json!({"name": "later", "topic": "never", "targets": [bo.target()]});
+    let expired = ann.ok("ws_create_collab", create)["collabId"].take();
+    let invited_to = || -> Vec<Value> {
+        bo.notices("invite").iter().map(|notice| notice["collabId"].clone()).collect()
+    };
+    until("the invitation", || invited_to().contains(&expired));
+    until("it has expired", || count(station, "collab") == 1);
+    until("both have gone", || count(station, "session WHERE gone AND name != 'bo'") == 2);
+
+    station.cli(&["core", "stop"]);
+    let ageing = "UPDATE message SET ts = ts - 31 * 86400000;
+                  UPDATE session SET gone_at = gone_at - iif(name = 'old', 31, 29) * 86400000;";
+    store(station).execute_batch(ageing).unwrap();
+    until("its notice has gone", || !invited_to().contains(&expired));
+    until("the session has gone", || count(station, "session WHERE name = 'old'") == 0);
+    assert_eq!(invited_to(), [live]);
+    assert_eq!(count(station, "session WHERE name = 'recent'"), 1);
 }

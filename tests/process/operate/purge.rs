@@ -25,7 +25,9 @@ fn a_purge_leaves_every_collab_and_keeps_identity_trust_and_memory() {
         "{preview}"
     );
 
+    station.write(".waystation/archive/collabs/.tmpAb12Cd", "half an archive");
     exits(&station, 0, "purge-data --yes");
+    assert!(!station.root().join("archive").exists());
     assert!(!station.has_core() && !station.root().join("dispatch/state.json").exists());
     assert!(
         !String::from_utf8_lossy(&fs::read(station.root().join("station.db")).unwrap())

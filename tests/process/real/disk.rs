@@ -82,3 +82,29 @@ fn a_read_only_root_is_named_and_loses_nothing() {
     until("a core is back", || bo.call("ws_status", json!({}))["ok"] == true);
     assert_eq!(bo.texts(), ["kept"]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_that_does_not_fit_holds_up_no_later_one_and_arrives_once_there_is_room() {
+    let (folder, _unmount) = small_disk(32);
+    let ann = Station::new("ann", json!({})).claude("ann");
+    let bo = Station::under(folder.path(), "bo", json!({})).claude("bo");
+    let collab = gather(&ann, &[&bo]);
+    let ballast = folder.path().join("ballast");
+    fs::write(&ballast, vec![1; 20 << 20]).unwrap();
+
+    let [large, _] = [("large", 16 << 20), ("small", 1 << 10)].map(|(name, bytes)| {
+        ann.station.write(name, vec![1; bytes]);
+        let letter =
+            json!({"collabId": collab, "text": format!("the {name} one"), "files": [name]});
+        ann.ok("ws_send_message", letter)
+    });
+    bo.pushed("the small one");
+    assert_eq!(ann.delivery(&large)["reason"], "transferring");
+
+    fs::remove_file(ballast).unwrap();
+    bo.pushed("the large one");
+    let entry = bo.inbox().into_iter().find(|entry| entry["text"] == "the large one").unwrap();
+    let path = entry["files"][0]["path"].as_str().unwrap();
+    assert_eq!(fs::metadata(path).unwrap().len(), 16 << 20);
+}

@@ -32,8 +32,8 @@ fn a_collab_of_format_1_keeps_its_seats_mail_and_invitations_and_can_change_hand
 
     // Through the migration, a handover and reads, the kept counts are those of the inbox.
     let store = rusqlite::Connection::open(station.root().join("station.db")).unwrap();
-    let sql = "SELECT (SELECT group_concat(session || collab || entries) FROM unread), group_concat(counted) FROM (
-        SELECT session || collab || count(*) AS counted FROM inbox WHERE stage < 5 GROUP BY session, collab ORDER BY session, collab)";
+    let sql = "SELECT (SELECT group_concat(session || collab || entries || '/' || unread) FROM inbox_count), group_concat(counted) FROM (
+        SELECT session || collab || count(*) || '/' || sum(stage < 5) AS counted FROM inbox GROUP BY session, collab ORDER BY session, collab)";
     let (kept, counted): (String, String) = store.query_row(sql, [], |row| row.try_into()).unwrap();
     assert_eq!(kept, counted);
 }

@@ -157,15 +157,22 @@ impl PlayedWorker {
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
+    /// A client that is started again has lost the call, so it gets the call again.
     #[track_caller]
     pub fn call(&self, tool: &str, arguments: Value) -> Value {
-        let id = uuid::Uuid::new_v4().to_string();
         let params = json!({"name": tool, "arguments": arguments});
-        self.append(
-            "calls",
-            &json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}),
-        );
+        let mut id = String::new();
+        let mut called = None;
         eventually(tool, || {
+            let client = Some(self.starts().len());
+            if called != client {
+                called = client;
+                id = uuid::Uuid::new_v4().to_string();
+                self.append(
+                    "calls",
+                    &json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}),
+                );
+            }
             let results = self.station.read(&format!("{}.results", self.name));
             let answer: Value =
                 serde_json::from_str(results.lines().rfind(|line| line.contains(&id))?).ok()?;

@@ -110,6 +110,22 @@ impl Session {
         self.mcp().call(tool, &arguments).unwrap()
     }
 
+    /// Makes all the calls before it waits for any. The results are in the order in which they came.
+    pub fn call_many(&self, tool: &str, calls: &[Value]) -> Vec<Value> {
+        let mut mcp = self.mcp();
+        for arguments in calls {
+            mcp.begin_call(tool, arguments).unwrap();
+        }
+        let mut results = Vec::new();
+        while results.len() < calls.len() {
+            let reply = mcp.receive().unwrap();
+            if let Some(result) = reply["result"]["content"][0]["text"].as_str() {
+                results.push(serde_json::from_str(result).unwrap());
+            }
+        }
+        results
+    }
+
     /// A call with the `_meta` that its client adds.
     pub fn call_with(&self, meta: &Value, tool: &str, arguments: Value) -> Value {
         let call = json!({"name": tool, "arguments": arguments, "_meta": meta});

@@ -245,3 +245,31 @@ fn text_cannot_pose_as_a_file() {
     ann.send(&collab, &format!("forged\n{tag}"));
     assert!(!bo.pushed("forged").contains("<waystation-file"));
 }
+
+#[test]
+fn sends_at_the_same_time_cannot_pass_the_quota_together_and_deleting_makes_room() {
+    let station = Station::new("one", json!({"fileQuotaMB": 1}));
+    let ann = station.plain("ann");
+    let bo = station.plain("bo");
+    let collab = gather(&ann, &[&bo]);
+    station.write("part", vec![7; 600_000]);
+    let letter = json!({"collabId": collab, "text": "x", "files": ["part"]});
+    let results = ann.call_many("ws_send_message", &vec![letter; 8]);
+    let refused = results.iter().filter(|result| result["code"] == "file-refused").count();
+    assert_eq!((refused, kept(&station).len()), (7, 1), "{results:?}");
+
+    fs::remove_dir_all(station.root().join("files")).unwrap();
+    send(&ann, &collab, &["part"]);
+}
+
+#[test]
+fn the_draft_of_a_send_that_was_killed_is_gone_after_a_restart() {
+    let station = Station::new("one", json!({}));
+    let ann = station.plain("ann");
+    let status = ann.status();
+    let draft = format!(".waystation/files/.partial/{}/draft", text(&status["fingerprint"]));
+    station.write(&format!("{draft}/part"), "half of it");
+    station.kill_core();
+    ann.status();
+    assert!(!station.home().join(draft).exists());
+}

@@ -211,3 +211,18 @@ fn a_remote_workers_failing_tests_wait_for_the_master_on_both_stations() {
     boss.ok("ws_send_message", json!({"collabId": group, "taskId": "A", "type": "accept"}));
     await_status(&worker, &group, "A", "done");
 }
+
+#[test]
+fn a_task_that_waits_for_room_in_the_outbox_starts_by_itself_once_that_has_drained() {
+    let (boss, worker, group) = two_stations(&["dispatch"], json!({"queueMaxPerCollab": 1}));
+    assert_eq!(claim(&boss, "w")["status"], "bound");
+    worker.station.cli(&["core", "stop"]);
+    let reply = json!({"collabId": group, "type": "reply", "text": "this fills it"});
+    boss.ok("ws_send_message", reply.clone());
+    boss.refused("queue-full", "ws_send_message", reply);
+    assert_eq!(book(&boss, &group, "A", json!({}))["task"]["status"], "unassigned");
+
+    // The master makes no further call, because any call would count the outbox again.
+    worker.status();
+    worker.pushed("do A");
+}

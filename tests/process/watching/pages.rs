@@ -133,7 +133,7 @@ fn a_collab_shows_stages_terms_and_muting_and_reads_the_same_from_the_archive() 
     assert!(
         page.contains(">archived<")
             && message(&page).contains(": seen")
-            && viewer.page("/").contains(&path(&collab))
+            && viewer.page("/past").contains(&path(&collab))
     );
     assert!(
         part(&page, "board", "section").contains("<em>done</em>")
@@ -145,6 +145,34 @@ fn a_collab_shows_stages_terms_and_muting_and_reads_the_same_from_the_archive() 
         (&before["messages"][0], &before["members"])
     );
     assert!(viewer.page("/search?q=half").contains("class=\"hit\""));
+}
+
+#[test]
+fn ended_collabs_are_listed_in_pages_and_found_by_name() {
+    let station = Station::new("one", json!({}));
+    let ann = station.plain("ann");
+    let create = |name: &str| {
+        ann.ok("ws_create_collab", json!({"name": name, "topic": "t"}))["collabId"].take()
+    };
+    let mut ended = Vec::new();
+    for number in 0..60 {
+        let collab = create(if number == 0 { "first" } else { "same" });
+        ann.ok("ws_end_collab", json!({"collabId": collab}));
+        ended.push(collab);
+    }
+
+    let viewer = Viewer::start(&station);
+    until("each is on one page", || {
+        let pages = viewer.page("/past") + &viewer.page("/past?page=1");
+        ended.iter().all(|collab| pages.matches(&path(collab)).count() == 1)
+    });
+    assert!(viewer.page("/past").contains("?page=1"));
+    assert!(!viewer.page("/").contains(&path(&ended[0])));
+
+    assert!(station.cli(&["export", "first"]).contains(text(&ended[0])));
+    assert!(station.operate(&["export", "same"]).1.contains("several collabs"));
+    let open = create("same");
+    assert!(station.cli(&["export", "same"]).contains(text(&open)));
 }
 
 #[test]

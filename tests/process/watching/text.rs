@@ -55,6 +55,23 @@ fn a_store_that_is_a_link_is_read_up_to_its_last_commit() {
 }
 
 #[test]
+fn a_json_export_is_one_line_with_any_number_of_messages() {
+    let (ann, bo, collab) = pair(json!({}));
+    for count in 0..3 {
+        let printed = bo.station.cli(&["export", "release", "--format", "json"]);
+        let all: Value = serde_json::from_str(&printed).unwrap();
+        let messages = all["messages"].as_array().unwrap();
+        assert_eq!((printed.lines().count(), messages.len()), (1, count));
+        assert!(messages.iter().all(|message| message["delivery"][0].is_object()), "{printed}");
+        assert!(!printed.contains('\u{9b}'));
+
+        let word = format!("number{count}");
+        ann.send(&collab, &format!("{word} \u{9b}"));
+        bo.pushed(&word);
+    }
+}
+
+#[test]
 fn an_export_has_tasks_and_no_message_can_pass_for_another() {
     let station = Station::new("one", json!({}));
     let boss = station.master("boss");

@@ -32,6 +32,12 @@ impl Db {
         self.all(sql, [id], |row| Ok((row.get(0)?, row.get(1)?, row.json(2)?)))
     }
 
+    /// The record that has this id in `place`, as it is stored.
+    pub(crate) fn copy_in(&self, place: Place, id: &RecordId) -> Result<Option<(Seq, Record)>> {
+        let sql = "SELECT seq, json FROM record WHERE place = ? AND id = ?";
+        self.first(sql, (place, id), |row| Ok((row.get(0)?, row.json(1)?)))
+    }
+
     /// Leaves only the outline of `record`. Until `scrub`, the files still have its text.
     pub fn erase(&self, seq: Seq, record: &Record) -> Result<()> {
         let outline = record.outline();

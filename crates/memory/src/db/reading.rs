@@ -2,7 +2,10 @@
 
 use rusqlite::Result;
 use serde::{Deserialize, Serialize};
-use waystation_protocol::memory::{Kind, Record, RecordId, Scope, Status};
+use waystation_protocol::{
+    memory::{Kind, Record, RecordId, Scope, Status},
+    time::Timestamp,
+};
 use waystation_sqlite::sql::Sql;
 
 use super::{Db, Entry, Origin, Stored};
@@ -17,18 +20,26 @@ pub struct Filter {
 
 impl Filter {
     pub fn admits(&self, entry: Entry) -> bool {
-        let scope = if entry.is_shared() {
+        (self.include_expired || entry.is_live())
+            && self.kind.is_none_or(|kind| entry.is(kind))
+            && self.admits_scope(entry.is_shared(), entry.is_global())
+    }
+
+    fn admits_tally(&self, tally: &Tally) -> bool {
+        (self.include_expired || tally.status.is_live())
+            && self.kind.is_none_or(|kind| tally.kind == kind)
+            && self.admits_scope(tally.origin != Origin::Private, tally.place == Place::GLOBAL)
+    }
+
+    fn admits_scope(&self, is_shared: bool, is_global: bool) -> bool {
+        let scope = if is_shared {
             Scope::Collab
-        } else if entry.is_global() {
+        } else if is_global {
             Scope::Global
         } else {
             Scope::Workspace
         };
-
-        let has_status = self.include_expired || entry.is_live();
-        let has_kind = self.kind.is_none_or(|kind| entry.is(kind));
-        let has_scope = self.scope.is_none_or(|wanted| wanted == scope);
-        has_status && has_kind && has_scope
+        self.scope.is_none_or(|wanted| wanted == scope)
     }
 }
 
@@ -104,10 +115,31 @@ impl Db {
         self.value("SELECT entry FROM standing WHERE seq = ?", [seq])
     }
 
-    /// All that is visible from `place`: stronger first, then newer.
-    pub fn entries(&self, place: Place) -> Result<Vec<Entry>> {
-        let sql = "SELECT entry FROM standing WHERE place IN (0, ?) AND status != 'erased' ORDER BY strength DESC, ts DESC, seq DESC";
-        self.all(sql, [place], |row| row.get(0))
+    /// Lists the records that are visible from `place` and that `filter` admits: stronger first, then
+    /// newer. Returns the first `limit`, and how many there are in all. It reads no more of a large
+    /// store than of a small one.
+    pub(crate) fn list(
+        &self,
+        place: Place,
+        filter: Filter,
+        limit: usize,
+    ) -> Result<(Vec<Entry>, usize)> {
+        let sql = "SELECT strength, ts, entry FROM standing INDEXED BY listed
+                   WHERE place = ? AND kind = ? AND origin = ? AND status = ?
+                   ORDER BY strength DESC, ts DESC, seq DESC LIMIT ?";
+        let most = i64::try_from(limit).unwrap_or(i64::MAX);
+        let mut rows: Vec<(i64, Timestamp, Entry)> = Vec::new();
+        let mut total = 0;
+        for tally in self.tallies(place)? {
+            if filter.admits_tally(&tally) {
+                let params = (tally.place, tally.kind, tally.origin, tally.status, most);
+                rows.append(&mut self.all(sql, params, |row| row.tuple())?);
+                total += tally.records as usize;
+            }
+        }
+        // Entries sort as their records' numbers do.
+        rows.sort_unstable();
+        Ok((rows.into_iter().rev().take(limit).map(|(.., entry)| entry).collect(), total))
     }
 
     /// Returns the counts of the records in `place` and of the global rules.
@@ -133,6 +165,11 @@ impl Db {
 
     pub fn anchored(&self, place: Place) -> Result<Vec<Stored>> {
         self.stored("anchored", "s.place = ? AND has_file AND status = 'active'", [place])
+    }
+
+    pub(crate) fn newest_anchored(&self, place: Place, limit: u32) -> Result<Vec<Stored>> {
+        let clauses = "s.place = ? AND has_file AND status = 'active' ORDER BY seq DESC LIMIT ?";
+        self.stored("anchored", clauses, (place, limit))
     }
 
     /// Notes that a record has been recalled or confirmed `times` more times.

@@ -16,6 +16,8 @@ CREATE INDEX live_states ON standing (place, thread)
 CREATE INDEX pending ON standing (place) WHERE status = 'pending';
 CREATE INDEX profile ON standing (place, recalled + strength, ts)
     WHERE status = 'active' AND kind = 'fact' AND origin = 'private';
+-- The records of each row of `tally`, in the order of a list.
+CREATE INDEX listed ON standing (place, kind, origin, status, strength, ts);
 
 -- The hooks' reports that have been stored, so that none counts twice.
 CREATE TABLE report (session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (session, id)) WITHOUT ROWID;

@@ -55,9 +55,15 @@ impl Db {
         let sql = "SELECT count(*) FROM standing INDEXED BY by_thread WHERE place = ? AND thread = ? AND step >= ?";
         let is_last = self.value::<u32>(sql, (place, &thread.id, thread.step))? == 1;
 
-        // This is the usual case, and costs the same in a thread of any length.
-        if is_last && others.iter().all(is_followed) {
-            for old in &others {
+        // Following a state that was retracted also ends those that it followed, which takes the whole
+        // thread to find. Following only live states ends no others.
+        let is_live = |id: &RecordId| others.iter().any(|other| other.record.id == *id);
+        let follows_only_live =
+            record.supersedes.is_none() && thread.follows.iter().flatten().all(is_live);
+
+        // This is the usual case, also in a conflict, and costs the same in a thread of any length.
+        if is_last && (follows_only_live || others.iter().all(is_followed)) {
+            for old in others.iter().filter(|other| is_followed(other)) {
                 self.set_status(old, Status::Superseded, cause)?;
             }
             return Ok(());
@@ -144,6 +150,13 @@ impl Db {
             None if topic.parse::<ThreadId>().is_ok() => self.thread_by_id(place, topic),
             named => Ok(named),
         }
+    }
+
+    /// Lists a thread's records: stronger first, then newer.
+    pub(crate) fn list_thread(&self, place: Place, thread: &ThreadId) -> Result<Vec<Entry>> {
+        let sql = "SELECT entry FROM standing INDEXED BY by_thread
+                   WHERE place = ? AND thread = ? AND status != 'erased' ORDER BY strength DESC, ts DESC, seq DESC";
+        self.all(sql, (place, thread), |row| row.get(0))
     }
 
     /// Returns a thread's states, highest step first, and then its other records.

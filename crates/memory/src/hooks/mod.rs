@@ -65,11 +65,9 @@ impl HookCall {
     pub fn new(
         session: SessionId,
         report: &HookReport,
-        mut input: MemoryInput,
+        input: MemoryInput,
         now: Timestamp,
     ) -> Self {
-        // The hook has masked it, but the store must not depend on which program reports.
-        input.typed = input.typed.map(secrets::masked);
         Self {
             session,
             conversation: report.session.clone(),
@@ -114,8 +112,10 @@ impl HookCall {
         let place = db.visit(&self.input.project.workspace)?;
         let before = db.context(&self.session)?;
         let mut context = before.clone().unwrap_or_default();
-        let typed =
-            self.input.typed.as_ref().and_then(|typed| before_scheduled(typed, &context.scheduled));
+        // The hook has masked it, but the store must not depend on which program reports. A long
+        // prompt takes long to mask, so this must not move to `new`, which runs on the actors' thread.
+        let masked = self.input.typed.as_deref().map(secrets::masked);
+        let typed = masked.and_then(|typed| before_scheduled(&typed, &context.scheduled));
         if let Some(report) = self.report
             && db.has_report(&self.session, report)?
         {

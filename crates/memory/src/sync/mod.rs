@@ -26,7 +26,7 @@ use crate::{
 const PAGE_RECORDS: u32 = 100;
 const PAGE_ERASURES: u32 = 1_000;
 /// A longer frame would close the link.
-const PAGE_BYTES: usize = MAX_FRAME_BYTES - 1_000;
+pub(crate) const PAGE_BYTES: usize = MAX_FRAME_BYTES - 1_000;
 
 /// The workspaces that may be kept in step, newest first.
 fn projects(db: &Db) -> Result<Vec<(Place, OfferedProject)>> {
@@ -167,7 +167,7 @@ pub fn to_erase(db: &Db, target: &Target, page: &Page) -> Result<Vec<Raw>> {
     let outlines = page.records.iter().filter(|record| record.is_erased).map(|record| &record.id);
     let mut whole: Vec<&RecordId> = Vec::new();
     for id in page.erased.iter().chain(outlines) {
-        if db.copies(id)?.iter().any(|(_, of, record)| *of == place && !record.is_erased) {
+        if db.copy_in(place, id)?.is_some_and(|(_, record)| !record.is_erased) {
             whole.push(id);
         }
     }
@@ -186,9 +186,9 @@ pub fn store(db: &Db, target: &Target, page: &Page) -> Result<bool> {
             return Ok(false);
         }
         for record in &page.records {
-            match db.copies(&record.id)?.into_iter().find(|(_, of, _)| *of == place) {
+            match db.copy_in(place, &record.id)? {
                 None => _ = db.append(place, &adopted(db, place, record.clone())?)?,
-                Some((seq, _, copy)) if is_original_of(record, &copy) => {
+                Some((seq, copy)) if is_original_of(record, &copy) => {
                     let own = Record { thread: copy.thread, ..presentable(record.clone()) };
                     db.replace_outside_copy(place, seq, &own)?;
                 }

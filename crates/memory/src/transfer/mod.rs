@@ -21,13 +21,16 @@ use waystation_sqlite::OpenError;
 use crate::{
     db::{Db, FILE_NAME, SCHEMA},
     ids::Place,
-    secrets,
+    secrets, sync,
 };
 
 /// Where the plugin keeps its data, below the home folder.
 pub(crate) const PLUGIN_DIR: &str = ".dsh/waystone/data";
 /// A longer line is reported, and not read.
-pub const MAX_LINE_BYTES: usize = 256 * 1024;
+pub const MAX_LINE_BYTES: usize = 200 * 1024;
+// A record that does not fit in a page never reaches the paired stations. It can be longer than its
+// line, because masks and default fields are added.
+const _: () = assert!(MAX_LINE_BYTES + MAX_LINE_BYTES / 4 <= sync::PAGE_BYTES);
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// A line of an export.

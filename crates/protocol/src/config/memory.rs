@@ -35,6 +35,8 @@ impl ModelName {
     pub const KEY: &str = "memory.model";
     /// Where in a data root the models from the hub are kept.
     pub const FOLDER: &str = "models";
+    /// The folder in that one to which a model is fetched, until it is whole.
+    pub const DRAFT: &str = "incomplete";
 
     /// Whether it has the form `owner/name`. No such name leads out of the folder of models.
     pub fn is_of_hub(&self) -> bool {

@@ -70,6 +70,7 @@ pub struct Config {
     pub sync_interval: Duration,
     pub message_ttl: Duration,
     pub queue_max: u32,
+    pub inbox_max: u32,
     /// How many bytes of files are stored for each sending station.
     pub file_quota_bytes: u64,
     pub unknown_keys: Vec<String>,
@@ -238,6 +239,7 @@ impl Config {
             sync_interval: file.span("forumSyncIntervalMs", LONGEST_SPAN).unwrap_or(MINUTE),
             message_ttl: file.span("messageTtlMs", LONGEST_SPAN).unwrap_or(7 * DAY),
             queue_max: file.number("queueMaxPerCollab", 1..=u32::MAX).unwrap_or(10_000),
+            inbox_max: file.number("inboxMaxPerCollab", 1..=u32::MAX).unwrap_or(250_000),
             file_quota_bytes: file.number("fileQuotaMB", 0..=1_u64 << 30).unwrap_or(2_048) << 20,
             // This must follow every other key, because a key counts as unknown until it is read.
             unknown_keys: file.unknown_keys(),

@@ -29,7 +29,9 @@ use crate::{
     world::World,
 };
 pub use person::{AnswerAsk, Post, ReadAsks};
-pub use requests::{Invite, Ledger, MayInvite, ReadLedger, SendDirect, SendMessage, Sent};
+pub use requests::{
+    Invite, Ledger, MayInvite, ReadLedger, ReadSummary, SendDirect, SendMessage, Sent,
+};
 
 pub enum Collab {
     Managed(Box<Managed>),
@@ -69,7 +71,8 @@ impl Collab {
     /// The empty collab that another station's first payload introduces, if it introduces one.
     ///
     /// An invitation must show what the collab's id is derived from. A group's info gets this far
-    /// only from a station that has a grant.
+    /// only from a station that has a grant. It proves nothing about its id, so the group
+    /// gives way to a collab that does.
     pub(crate) fn introduced_by(
         id: CollabId,
         world: &World,
@@ -90,6 +93,7 @@ impl Collab {
                     Forum::new(invite.seed(from), invite.name.clone(), invite.topic.clone());
                 Some(forum.into_collab())
             }
+            Opening::Dispatch(_) if id.is_for_conversation() => None,
             Opening::Dispatch(group_info) => {
                 Some(Group::replica(id, from, group_info).into_collab())
             }
@@ -114,6 +118,15 @@ impl Collab {
             Self::Forum(_) => ModeName::Forum,
             Self::Dispatch(_) => ModeName::Dispatch,
             Self::Direct(_) => ModeName::Direct,
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        match self {
+            Self::Managed(managed) => managed.has_ended(),
+            Self::Forum(forum) => forum.has_ended(),
+            Self::Dispatch(group) => group.has_ended(),
+            Self::Direct(conversation) => conversation.has_ended(),
         }
     }
 

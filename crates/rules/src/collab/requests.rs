@@ -1,5 +1,6 @@
 //! The requests and queries that every mode takes.
 
+use crate::summary::Summary;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     error::Failure,
@@ -158,6 +159,18 @@ pub enum Ledger {
     Managed(Box<managed::LedgerView>),
     Forum(Box<forum::ForumView>),
     Dispatch(Box<dispatch::TaskPage>),
+}
+
+#[derive(Clone)]
+pub struct ReadSummary;
+
+impl Query for ReadSummary {
+    type Target = Collab;
+    type Reply = Summary;
+
+    fn run(self, collab: &Collab, world: &World) -> Result<Summary, Failure> {
+        Ok(collab.mode().summary(world.me))
+    }
 }
 
 impl Query for ReadLedger {

@@ -24,11 +24,16 @@ pub struct Receiver {
 
 /// This station's sessions that can be written to: the open ones, then the closed ones from the newest.
 pub fn addressees(world: &World) -> impl Iterator<Item = Addressee> {
+    own_sessions(world, |_, _| true).into_iter().filter_map(|id| own_addressee(world, id))
+}
+
+/// The sessions here whose id and name `is_wanted` takes, in the order of [`addressees`].
+fn own_sessions(world: &World, is_wanted: impl Fn(&SessionId, &Name) -> bool) -> Vec<&SessionId> {
+    let open = world.sessions.iter().filter(|(id, open)| is_wanted(id, &open.profile.name));
     let mut closed: Vec<_> = world.closed_sessions.iter().collect();
-    closed.retain(|(id, _)| !world.sessions.contains_key(id));
+    closed.retain(|(id, closed)| is_wanted(id, &closed.name) && !world.sessions.contains_key(id));
     closed.sort_by_key(|(_, closed)| std::cmp::Reverse(closed.since));
-    let ids = world.sessions.keys().chain(closed.into_iter().map(|(id, _)| id));
-    ids.filter_map(|id| own_addressee(world, id))
+    open.map(|(id, _)| id).chain(closed.into_iter().map(|(id, _)| id)).collect()
 }
 
 fn own_addressee(world: &World, id: &SessionId) -> Option<Addressee> {
@@ -62,7 +67,8 @@ pub(super) fn addressee(world: &World, seat: &SeatId) -> Option<Addressee> {
     paired.sessions.iter().find(|listed| listed.id == seat.session).cloned()
 }
 
-fn receivers(world: &World) -> Vec<Receiver> {
+/// The sessions here and on paired stations whose id and name `is_wanted` takes.
+fn receivers(world: &World, is_wanted: impl Fn(&SessionId, &Name) -> bool) -> Vec<Receiver> {
     let receiver = |station, identity_name: &Name, Addressee { id, name, liveness, .. }| {
         let seat = SeatId { station, session: id };
         let is_unheard = station != world.me && !world.reaches(station);
@@ -71,9 +77,11 @@ fn receivers(world: &World) -> Vec<Receiver> {
     };
 
     let own_name = &world.config.identity_name;
-    let mut all: Vec<_> = addressees(world).map(|it| receiver(world.me, own_name, it)).collect();
+    let own = own_sessions(world, &is_wanted).into_iter().filter_map(|id| own_addressee(world, id));
+    let mut all: Vec<_> = own.map(|it| receiver(world.me, own_name, it)).collect();
     for (id, station) in world.stations.iter() {
-        let sessions = station.paired.iter().flat_map(|paired| &paired.sessions).cloned();
+        let listed = station.paired.iter().flat_map(|paired| &paired.sessions);
+        let sessions = listed.filter(|it| is_wanted(&it.id, &it.name)).cloned();
         all.extend(sessions.map(|it| receiver(*id, &station.name, it)));
     }
     all
@@ -112,17 +120,17 @@ enum Fit {
 
 impl Reading<'_> {
     fn fit(&self, who: &Author) -> Option<Fit> {
-        let session = &who.seat.session;
+        let fit = self.fit_on_any_station(&who.seat.session, &who.name)?;
         let is_elsewhere = |wanted| !is_station(who.seat.station, &who.identity_name, wanted);
-        if self.station.is_some_and(is_elsewhere) {
-            None
-        } else if session.as_str() == self.session
-            || self.code.is_some_and(|it| it == session.code())
-        {
+        if self.station.is_some_and(is_elsewhere) { None } else { Some(fit) }
+    }
+
+    fn fit_on_any_station(&self, session: &SessionId, name: &Name) -> Option<Fit> {
+        if session.as_str() == self.session || self.code.is_some_and(|it| it == session.code()) {
             Some(Fit::Id)
-        } else if who.name.as_str() == self.session {
+        } else if name.as_str() == self.session {
             Some(Fit::Name)
-        } else if who.name.as_str().eq_ignore_ascii_case(self.session) {
+        } else if name.as_str().eq_ignore_ascii_case(self.session) {
             Some(Fit::NameInOtherCase)
         } else {
             None
@@ -140,15 +148,23 @@ pub fn find(world: &World, sender: &SessionId, to: &str) -> Result<Receiver, Fai
         Some((fit != Fit::Id, receiver.liveness, fit))
     };
 
+    // Every send by name comes here, so the sessions that cannot be meant are listed only in a refusal.
+    let may_be_meant = |session: &SessionId, name: &Name| {
+        readings.iter().any(|reading| reading.fit_on_any_station(session, name).is_some())
+    };
     let own_seat = world.seat(sender);
-    let (own, mut others): (Vec<_>, Vec<_>) =
-        receivers(world).into_iter().partition(|receiver| receiver.who.seat == own_seat);
+    let (own, mut others): (Vec<_>, Vec<_>) = receivers(world, may_be_meant)
+        .into_iter()
+        .partition(|receiver| receiver.who.seat == own_seat);
     let best = others.iter().filter_map(rank).min();
     if best.is_some() {
         others.retain(|receiver| rank(receiver) == best);
         if others.len() == 1 {
             return Ok(others.remove(0));
         }
+    } else {
+        others = receivers(world, |_, _| true);
+        others.retain(|receiver| receiver.who.seat != own_seat);
     }
 
     let quoted = to_json(&to);

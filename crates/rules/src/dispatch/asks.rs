@@ -1,6 +1,9 @@
 //! What a dispatch group asks of the person, and what follows from each answer.
 
-use std::collections::BTreeSet;
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+};
 
 use waystation_protocol::{
     ask::{Answer, AnswerKind, Matter},
@@ -10,11 +13,11 @@ use waystation_protocol::{
     order::Steering,
     person::{ActedFrom, UserText},
     spending::Usd,
-    task::TaskId,
+    task::{TaskId, items},
     task_status::TaskStatus,
 };
 
-use super::{Group, timers::listed};
+use super::{Group, table::Table, timers::listed};
 use crate::{
     arguments::MessageDraft,
     asks::{GroupSubject, OpenAsk, Subject},
@@ -22,6 +25,10 @@ use crate::{
     task::Task,
     world::World,
 };
+
+/// The most tasks in review that a group asks about, and the most failed ones. Asks are made anew
+/// after each change, and a station lists no more than this for all of its collabs.
+const MAX_TASK_ASKS: usize = 100;
 
 impl Group {
     pub(super) fn open_asks(&self, world: &World) -> Vec<OpenAsk> {
@@ -62,7 +69,11 @@ impl Group {
             let view = Box::new(self.task_view(task));
             (view.worker_names.first().unwrap_or(&self.state.name).clone(), view)
         };
-        for task in self.table.open().filter(|task| task.status().awaits_master()) {
+        let mut in_review: Vec<_> =
+            self.table.open().filter(|task| task.status().awaits_master()).collect();
+        // The earliest results come first, so that a new one takes no listed ask away.
+        in_review.sort_by_key(|task| task.updated_at);
+        for task in in_review.into_iter().take(MAX_TASK_ASKS) {
             let (from, view) = shown(task);
             add(
                 GroupSubject::Review(task.id.clone(), task.updated_at),
@@ -70,13 +81,14 @@ impl Group {
                 Matter::Review { task: view },
             );
         }
-        for id in self.failures_that_hold_up() {
-            let Some(task) = self.table.get(id) else { continue };
+        // The newest failures come first, because one that the person has dismissed keeps its place.
+        let dependents = LazyCell::new(|| Dependents::new(&self.table));
+        for task in self.failed_dependencies().take(MAX_TASK_ASKS) {
             let (from, view) = shown(task);
-            let holds_up = self.waiting_for(id);
+            let holds_up = dependents.all_of(&task.id);
             let names: Vec<_> = holds_up.iter().map(|id| id.0.as_str()).collect();
             let subject = GroupSubject::Failed(
-                id.clone(),
+                task.id.clone(),
                 task.updated_at,
                 Nonce(digest(&[names.join("\n").as_bytes()])),
             );
@@ -92,28 +104,17 @@ impl Group {
         asks
     }
 
-    /// The failed tasks that others wait for.
-    pub(super) fn failures_that_hold_up(&self) -> BTreeSet<&TaskId> {
-        let has_failed =
-            |id: &&TaskId| self.table.get(id).is_some_and(|it| it.status() == TaskStatus::Failed);
-        self.table
-            .waiting()
-            .flat_map(|task| self.lost_dependencies(task))
-            .filter(has_failed)
-            .collect()
+    /// The failed tasks that others wait for, newest first.
+    fn failed_dependencies(&self) -> impl Iterator<Item = &Task> {
+        self.table.finished().filter(|task| {
+            task.status() == TaskStatus::Failed
+                && self.table.dependents(&task.id).any(|other| other.waiting().is_some())
+        })
     }
 
-    /// All tasks that wait for `failed`, directly or through others, nearest first.
-    fn waiting_for(&self, failed: &TaskId) -> Vec<TaskId> {
-        let mut found = vec![failed];
-        let mut known = BTreeSet::from([failed]);
-        let mut next = 0;
-        while let Some(&id) = found.get(next) {
-            let waiting = self.table.dependents(id).filter(|task| task.waiting().is_some());
-            found.extend(waiting.map(|task| &task.id).filter(|id| known.insert(id)));
-            next += 1;
-        }
-        found.into_iter().skip(1).cloned().collect()
+    /// The ids of the failed tasks that others wait for.
+    pub(super) fn failures_that_hold_up(&self) -> BTreeSet<&TaskId> {
+        self.failed_dependencies().map(|task| &task.id).collect()
     }
 
     /// The caller has checked that the ask is open, and that it takes this kind of answer.
@@ -199,7 +200,7 @@ impl Group {
     }
 
     fn cancel_dependents(&mut self, step: &mut Step, failed: &TaskId) -> String {
-        let cancelled = &self.waiting_for(failed);
+        let cancelled = Dependents::new(&self.table).all_of(failed);
         // The last go first, so that the master is not warned of tasks that are about to go too.
         for id in cancelled.iter().rev() {
             if let Some(mut task) = self.table.get(id).cloned() {
@@ -209,7 +210,49 @@ impl Group {
         }
         format!(
             "given task {failed} up, and cancelled those that waited for it: {}",
-            listed(cancelled)
+            listed(&cancelled)
         )
+    }
+}
+
+/// The tasks in the queue, by what they depend on. Many failures may hold up the same tasks, so a
+/// search follows their places in the queue, and looks up no id.
+struct Dependents<'a> {
+    queue: Vec<&'a TaskId>,
+    /// For each place in the queue, the places of the tasks that depend on the task there.
+    of_queued: Vec<Vec<usize>>,
+    /// The same for each task that is not in the queue.
+    of_others: BTreeMap<&'a TaskId, Vec<usize>>,
+}
+
+impl<'a> Dependents<'a> {
+    fn new(table: &'a Table) -> Self {
+        let mut queue = Vec::new();
+        let mut by_id = BTreeMap::<&TaskId, Vec<usize>>::new();
+        for (place, task) in table.waiting().enumerate() {
+            queue.push(&task.id);
+            for id in items(&task.depends_on) {
+                by_id.entry(id).or_default().push(place);
+            }
+        }
+        let of_queued = queue.iter().map(|id| by_id.remove(id).unwrap_or_default()).collect();
+        Self { queue, of_queued, of_others: by_id }
+    }
+
+    /// All tasks that wait for `failed`, directly or through others, nearest first.
+    fn all_of(&self, failed: &TaskId) -> Vec<TaskId> {
+        let mut found = Vec::new();
+        let mut is_found = vec![false; self.queue.len()];
+        let mut open = VecDeque::from_iter(self.of_others.get(failed));
+        while let Some(places) = open.pop_front() {
+            for &place in places {
+                if !is_found[place] {
+                    is_found[place] = true;
+                    found.push(self.queue[place].clone());
+                    open.push_back(&self.of_queued[place]);
+                }
+            }
+        }
+        found
     }
 }

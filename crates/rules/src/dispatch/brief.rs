@@ -52,6 +52,11 @@ impl Group {
         let mut left_out = 0;
         for task in self.table.held_by(&seat).filter(|task| task.is_worked_on_by(&seat)) {
             open += 1;
+            // A worker may hold every task of the group, and their texts take long to escape.
+            if later.len() == MAX_REMINDERS {
+                left_out += 1;
+                continue;
+            }
             let work = self.work_of(task);
             let text =
                 work.below(task.wording().as_deref().unwrap_or("You began this task yourself."));
@@ -60,11 +65,7 @@ impl Group {
             }
             let reminder = Event::DispatchReminder
                 .saying(format!("Task {} from the master is still open:\n{text}", task.id));
-            if later.len() < MAX_REMINDERS {
-                later.push(Notice { task_id: Some(task.id.clone()), ..reminder });
-            } else {
-                left_out += 1;
-            }
+            later.push(Notice { task_id: Some(task.id.clone()), ..reminder });
         }
 
         brief += &match open {

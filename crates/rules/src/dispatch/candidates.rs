@@ -14,7 +14,7 @@ use crate::world::World;
 
 /// The most workers in a group. It keeps the roster, and the reply to a send to all, within one
 /// tool result.
-pub(super) const MAX_WORKERS: usize = 100;
+pub const MAX_WORKERS: usize = 100;
 
 /// On what grounds a session can be made a worker.
 #[derive(Clone, Copy, PartialEq)]

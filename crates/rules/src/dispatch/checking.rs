@@ -46,11 +46,11 @@ impl Group {
 
     /// The checked tasks that may still land from the worktree of one of these workers.
     fn can_land_from(&self, workers: &[SeatId]) -> impl Iterator<Item = &Task> {
-        self.table.open().filter(|task| {
-            let worker = task.attempt().map(|attempt| &attempt.worker);
-            let is_there = worker.is_some_and(|worker| workers.contains(worker))
-                || task.holders().any(|holder| workers.contains(holder));
-            task.checked().is_some() && is_there
+        // Only a group with a branch has checked tasks, so any other is spared the scan.
+        let open = self.state.branch.iter().flat_map(|_| self.table.open());
+        open.filter(|task| task.checked().is_some()).filter(|task| {
+            task.attempt().is_some_and(|attempt| workers.contains(&attempt.worker))
+                || task.holders().any(|holder| workers.contains(holder))
         })
     }
 

@@ -70,7 +70,7 @@ use crate::{
     world::World,
 };
 pub use branch::BranchStart;
-pub use candidates::ScanRow;
+pub use candidates::{MAX_WORKERS, ScanRow};
 pub use claims::ClaimResult;
 pub use landing::LandingOutcome;
 pub use mail::Sent;
@@ -131,7 +131,7 @@ impl Group {
         &self.state
     }
 
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.state.status == GroupStatus::Ended
     }
 
@@ -224,6 +224,15 @@ impl Group {
             },
             _ => Err(Refusal::NotEntitled),
         }
+    }
+
+    /// Ends a replica whose id belongs to another collab. One that has ended is forgotten.
+    pub(crate) fn give_way(&mut self, step: &mut Step) {
+        if self.has_ended() {
+            return step.forget();
+        }
+        self.unseat_all(step, LeaveReason::Denied, |_| true);
+        self.close(step);
     }
 
     /// Updates the replicas, and starts what can start. It ends each step that may have changed something.

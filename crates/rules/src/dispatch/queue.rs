@@ -1,6 +1,7 @@
 //! The queue: tasks that wait for others, for a free worker, or for paths that are in use.
 
 use std::{collections::BTreeSet, sync::Arc};
+use waystation_protocol::glob::Effort;
 
 use waystation_protocol::{
     delivery::Urgency,
@@ -33,6 +34,10 @@ impl Group {
             return refuse(format!("dependsOn: there is no task {unknown}."));
         }
 
+        // Nothing depends on a task that is new, so it closes no cycle.
+        if work.task_id.as_ref().is_none_or(|id| self.table.get(id).is_none()) {
+            return Ok(());
+        }
         let mut seen = BTreeSet::new();
         let mut open = Vec::from_iter(wanted);
         while let Some(id) = open.pop() {
@@ -126,9 +131,10 @@ impl Group {
     }
 
     /// The tasks under way whose paths overlap those of `task`.
-    pub(super) fn overlapping<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        // `take_while` spares a task without paths the scan of the table.
-        self.table.held().take_while(|_| task.paths.is_some()).filter(|other| task.overlaps(other))
+    pub(super) fn overlapping(&self, task: &Task) -> Vec<TaskId> {
+        let mut effort = Effort::full();
+        let overlapping: BTreeSet<_> = self.table.overlapping(task, &mut effort).cloned().collect();
+        overlapping.into_iter().collect()
     }
 
     /// Takes from a worker all the tasks that it holds, and returns what has become of them.
@@ -285,13 +291,20 @@ impl Leader<'_> {
 
     /// Sends each task that can start now, oldest first.
     pub(super) fn run_queue(&mut self, step: &mut Step) -> Vec<(TaskId, Vec<Addressed>)> {
-        let waiting: Vec<_> = self.table.waiting().map(|task| task.id.clone()).collect();
+        let waiting: Vec<_> = self.table.candidates().cloned().collect();
+        self.watches.has_queue_left = false;
         let mut started = Vec::new();
         if waiting.is_empty() {
             return started;
         }
         let mut free = self.free_workers(step);
+        let mut step_effort = Effort::full();
         for id in waiting {
+            // The rest follows in another step, so that other collabs get their turn.
+            if step_effort.is_spent() {
+                self.watches.has_queue_left = true;
+                break;
+            }
             let Some(task) = self.table.get(&id) else { continue };
             let Some(queue_entry) = task.waiting() else { continue };
             let is_due = self.are_done(&task.depends_on);
@@ -313,13 +326,26 @@ impl Leader<'_> {
                 && to.iter().all(can_take_it)
                 && !self.could_land_with_another(task, to);
 
-            if can_start && self.overlapping(task).next().is_none() {
+            let mut blocker = None;
+            if can_start {
+                let mut effort = Effort::full();
+                blocker = self.table.overlapping(task, &mut effort).next().cloned();
+                step_effort.charge(&effort);
+            }
+
+            if can_start && blocker.is_none() {
                 started.push((id, self.start(step, task.clone(), to.to_vec())));
                 free = self.free_workers(step);
-            } else if task.status() != TaskStatus::queued(is_due) {
+                continue;
+            }
+            if task.status() != TaskStatus::queued(is_due) {
                 let mut task = task.clone();
                 task.keep_waiting(is_due);
                 self.touch(step, task);
+            }
+            // This comes last, because a task that is stored becomes a candidate again.
+            if let Some(blocker) = blocker {
+                self.table.keep_back(&id, blocker);
             }
         }
         started

@@ -110,7 +110,7 @@ impl Group {
         self.state.master.seat.station
     }
 
-    pub(super) fn is_leader(&self, world: &World) -> bool {
+    pub(crate) fn is_leader(&self, world: &World) -> bool {
         self.leader() == world.me
     }
 

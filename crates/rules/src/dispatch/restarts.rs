@@ -92,12 +92,18 @@ impl Group {
         }
     }
 
-    /// Unseats each worker that has exited, once none of its tasks is being checked.
+    /// Unseats each worker that has exited, once none of its tasks can be checked any more.
     pub(super) fn unseat_exited(&mut self, step: &mut Step) {
         let exited = self.state.spawns.iter().filter(|(_, it)| it.absence == Some(Absence::Exited));
         for session in exited.map(|(session, _)| session.clone()).collect::<Vec<_>>() {
             let seat = step.world.seat(&session);
-            if self.table.held_by(&seat).all(|task| task.status() != TaskStatus::Checking) {
+            let is_checking =
+                self.table.held_by(&seat).any(|task| task.status() == TaskStatus::Checking);
+            // A task that its check has returned keeps the worktree, and so would hold up the
+            // accepted ones for ever.
+            let owes_work = self.table.held_by(&seat).any(|task| task.is_worked_on_by(&seat))
+                && self.state.spawns.get(&session).is_some_and(|spawn| spawn.job.is_none());
+            if !is_checking || owes_work {
                 self.end_spawn(step, &session, LeaveReason::Exited, ClaimFailure::Closed);
             }
         }

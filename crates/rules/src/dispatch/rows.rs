@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use waystation_protocol::{
     glob::Glob,
     ids::{SeatId, SessionCode, SessionId},
     is_false,
     session::{Interactivity, Presence},
     spending::{TroubleKind, Usd},
-    task::{Evidence, List, Point, TaskId},
+    task::{Evidence, List, Point, TaskId, WorkerShare},
     task_status::TaskStatus,
     task_view::CheckView,
     text::{Body, Cause, Name},
@@ -58,7 +58,7 @@ pub(super) struct TaskRow {
     assignee_session_id: Option<SessionId>,
     /// Set if the task was sent to several workers.
     #[serde(skip_serializing_if = "Option::is_none")]
-    assignees: Option<BTreeMap<SessionCode, TaskStatus>>,
+    assignees: Option<Assignees>,
     #[serde(skip_serializing_if = "is_false")]
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,6 +85,19 @@ pub(super) struct TaskRow {
     cost_usd: Usd,
 }
 
+/// A task's shares, written as each worker's status under its code. The codes are worked out only
+/// then, because the mirror file may need 100,000 of them and is written on another thread.
+#[derive(Clone, Debug)]
+struct Assignees(Vec<WorkerShare>);
+
+impl Serialize for Assignees {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let by_code: BTreeMap<_, _> =
+            self.0.iter().map(|share| (share.seat.session.code(), share.status)).collect();
+        by_code.serialize(out)
+    }
+}
+
 impl TaskRow {
     pub fn bare(task: &Task) -> Self {
         let assignee = task.holders().chain(task.assignees().map(|share| &share.seat)).next();
@@ -108,9 +121,9 @@ impl TaskRow {
     }
 
     pub fn without_text(task: &Task) -> Self {
-        let shares = task.shares().iter().map(|share| (share.seat.session.code(), share.status));
+        let shares = task.shares();
         Self {
-            assignees: if task.shares().len() > 1 { Some(shares.collect()) } else { None },
+            assignees: if shares.len() > 1 { Some(Assignees(shares.to_vec())) } else { None },
             depends_on: task.depends_on.clone(),
             ..Self::bare(task)
         }

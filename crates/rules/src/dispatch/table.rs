@@ -1,6 +1,8 @@
 //! The task table. It is indexed so that no change costs more when it is full.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use waystation_protocol::glob::{Effort, Patterns};
 
 use waystation_protocol::{
     error::{Code, Failure},
@@ -23,6 +25,12 @@ pub(super) struct Table {
     waiting: BTreeMap<u64, TaskId>,
     /// Each task that an open task depends on, with the serial of that open task.
     needed: BTreeSet<(TaskId, u64)>,
+    /// The waiting tasks, other than those in `kept_back`.
+    candidates: BTreeMap<u64, TaskId>,
+    /// For a held task, the waiting ones whose paths were found to overlap its own.
+    kept_back: BTreeMap<TaskId, BTreeSet<u64>>,
+    /// The paths of each open task that has any.
+    patterns: BTreeMap<TaskId, Patterns>,
 }
 
 impl Table {
@@ -67,6 +75,54 @@ impl Table {
         self.waiting.values().map(|id| &self.tasks[id])
     }
 
+    /// The waiting tasks that are not known to overlap one that is held, oldest first.
+    pub fn candidates(&self) -> impl Iterator<Item = &TaskId> {
+        self.candidates.values()
+    }
+
+    /// The held tasks whose paths overlap those of `task`.
+    pub fn overlapping<'a>(
+        &'a self,
+        task: &'a Task,
+        effort: &'a mut Effort,
+    ) -> impl Iterator<Item = &'a TaskId> {
+        let is_stored = self.get(&task.id).is_some_and(|stored| stored.paths == task.paths);
+        let own = match self.patterns.get(&task.id) {
+            Some(patterns) if is_stored => Cow::Borrowed(patterns),
+            _ => Cow::Owned(Patterns::new(items(&task.paths))),
+        };
+        // `take_while` spares a task without paths the scan of the table.
+        let held =
+            self.held.values().flat_map(BTreeMap::values).take_while(|_| task.paths.is_some());
+        held.filter(move |id| {
+            **id != task.id
+                && self.patterns.get(id).is_some_and(|theirs| own.overlap(theirs, effort))
+        })
+    }
+
+    /// Takes a waiting task out of the candidates, until it, `blocker` or one of its dependencies
+    /// changes in a way that may matter.
+    pub fn keep_back(&mut self, id: &TaskId, blocker: TaskId) {
+        let serial = self.tasks[id].serial;
+        self.candidates.remove(&serial);
+        self.kept_back.entry(blocker).or_default().insert(serial);
+    }
+
+    /// Makes those tasks candidates again whose wait `task` may have ended or changed.
+    fn reconsider(&mut self, task: &Task, before: Option<&Task>) {
+        let mut serials: Vec<_> = self.dependents(&task.id).map(|other| other.serial).collect();
+        let still_blocks = task.holders().next().is_some()
+            && before.is_some_and(|before| before.paths == task.paths);
+        if !still_blocks {
+            serials.extend(self.kept_back.remove(&task.id).unwrap_or_default());
+        }
+        for serial in serials {
+            if let Some(id) = self.waiting.get(&serial) {
+                self.candidates.insert(serial, id.clone());
+            }
+        }
+    }
+
     /// The open tasks that depend on `id`.
     pub fn dependents(&self, id: &TaskId) -> impl Iterator<Item = &Task> {
         let pairs = self.needed.range((id.clone(), 0)..=(id.clone(), u64::MAX));
@@ -97,6 +153,7 @@ impl Table {
     /// Adds or replaces a task. In a full table it takes the place of the one that finished first.
     pub fn put(&mut self, step: &mut Step, mut task: Task) {
         let before = self.remove(&task.id);
+        self.reconsider(&task, before.as_ref());
         let is_open = task.status().is_open();
         let is_full = self.len() >= MAX_TASKS;
         let evicted =
@@ -146,8 +203,12 @@ impl Table {
         }
         if task.waiting().is_some() {
             self.waiting.insert(task.serial, task.id.clone());
+            self.candidates.insert(task.serial, task.id.clone());
         }
         if task.status().is_open() {
+            if task.paths.is_some() {
+                self.patterns.insert(task.id.clone(), Patterns::new(items(&task.paths)));
+            }
             for id in items(&task.depends_on) {
                 self.needed.insert((id.clone(), task.serial));
             }
@@ -160,6 +221,8 @@ impl Table {
         self.open.remove(&task.serial);
         self.finished.remove(&task.serial);
         self.waiting.remove(&task.serial);
+        self.candidates.remove(&task.serial);
+        self.patterns.remove(id);
         for id in items(&task.depends_on) {
             self.needed.remove(&(id.clone(), task.serial));
         }

@@ -10,7 +10,7 @@ use waystation_protocol::{
     task_status::TaskStatus,
 };
 
-use super::{CallerRole, Group};
+use super::{CallerRole, Group, candidates::MAX_WORKERS};
 use crate::{arguments::MessageDraft, task::Task};
 
 pub(super) enum Receivers {
@@ -34,6 +34,12 @@ impl Group {
         kind: MessageType,
         caller_role: CallerRole,
     ) -> Result<Receivers, Failure> {
+        // Each name is compared with every worker's, so a long list would hold up the core.
+        if draft.sessions.as_ref().is_some_and(|sessions| sessions.len() > MAX_WORKERS) {
+            return Err(Code::InvalidSessionIds
+                .because(format!("toSessionIds takes at most {MAX_WORKERS} entries.")));
+        }
+
         let task_id = draft.work.task_id.as_ref();
         let known = task_id.and_then(|id| self.table.get(id));
         if caller_role == CallerRole::Worker {

@@ -1,7 +1,5 @@
 //! Works out how a message changes its task.
 
-use std::collections::BTreeSet;
-
 use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
@@ -157,9 +155,12 @@ impl Group {
     pub(super) fn reminder(&self, worker: &SeatId, message: &Message) -> Option<String> {
         let ends_a_task = matches!(message.kind, MessageType::Result | MessageType::Error);
         let is_known = message.work.task_id.as_ref().is_some_and(|id| self.table.get(id).is_some());
+        if !ends_a_task || is_known {
+            return None;
+        }
         let held = self.table.held_by(worker).filter(|task| task.is_worked_on_by(worker));
         let held: Vec<_> = held.map(|task| task.id.clone()).collect();
-        if !ends_a_task || is_known || held.is_empty() {
+        if held.is_empty() {
             return None;
         }
         Some(format!(
@@ -177,13 +178,14 @@ impl Group {
             return Some("A task without a taskId is not in the table, so you will not hear if it is left undone.".into());
         };
 
-        let overlapping: BTreeSet<_> =
-            self.overlapping(task).map(|other| other.id.clone()).collect();
+        let overlapping = self.overlapping(task);
         let overlap = if overlapping.is_empty() {
             None
         } else {
-            let ids = Vec::from_iter(overlapping);
-            Some(format!("Its paths overlap those of {}, which is under way.", listed(&ids)))
+            Some(format!(
+                "Its paths overlap those of {}, which is under way.",
+                listed(&overlapping)
+            ))
         };
         [self.already_used(task), self.taken_from(task), overlap]
             .into_iter()

@@ -38,6 +38,8 @@ pub enum Timer {
     Claim(ClaimId),
     /// The group's branch could not be moved a while ago.
     Landing,
+    /// A step has left part of the queue unread.
+    Queue,
     /// This request for a page of the log has had no answer.
     Page(u32),
 }
@@ -47,6 +49,8 @@ pub enum Timer {
 #[derive(Default)]
 pub(super) struct Watches {
     has_begun: bool,
+    /// The last step has used up its effort before it got to the end of the queue.
+    pub has_queue_left: bool,
     pub master: Watch<()>,
     pub tasks: Watch<TaskId>,
     pub workers: Watch<SeatId>,
@@ -107,6 +111,9 @@ impl Group {
                 timers.push((timer, Due::In(wait)));
             }
         }
+        if self.watches.has_queue_left {
+            timers.push((Timer::Queue, Due::In(Duration::from_millis(1))));
+        }
         for claim in self.state.claims.values() {
             if claim.state == ClaimState::Open {
                 timers.push((Timer::Claim(claim.id), Due::At(claim.expires)));
@@ -127,25 +134,27 @@ impl Group {
                 }
             }
             Timer::Stale(span) => {
-                while let Some(id) = self.watches.tasks.take_due(span, uptime) {
+                for id in self.watches.tasks.take_some_due(span, uptime) {
                     self.on_stale(step, &id, span);
                 }
             }
             Timer::Blocked(span) => {
-                while let Some(seat) = self.watches.workers.take_due(span, uptime) {
+                for seat in self.watches.workers.take_some_due(span, uptime) {
                     self.on_blocked(step, &seat, span);
                 }
             }
             Timer::Question(span) => {
-                while let Some(msg_id) = self.watches.questions.take_due(span, uptime) {
+                for msg_id in self.watches.questions.take_some_due(span, uptime) {
                     self.on_question_overdue(step, msg_id);
                 }
             }
             Timer::Ack(span) => {
-                while let Some(key) = self.watches.acks.take_due(span, uptime) {
+                for key in self.watches.acks.take_some_due(span, uptime) {
                     self.on_ack_timeout(step, key, span);
                 }
             }
+            // `settle` goes on with it.
+            Timer::Queue => {}
             Timer::Landing => self.watches.landing.stop(&()),
             Timer::Page(_) => self.log.on_page_overdue(step),
             Timer::Claim(claim) => self.on_claim_expired(step, claim),

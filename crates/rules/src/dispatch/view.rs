@@ -116,7 +116,7 @@ impl Group {
             self.table.held_by(&seat).collect()
         };
         // What needs the master comes first.
-        open.sort_by_key(|task| {
+        open.sort_by_cached_key(|task| {
             (task.waiting().is_some(), task.status().is_held(), !task.is_stale)
         });
 

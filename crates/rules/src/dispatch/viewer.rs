@@ -148,7 +148,7 @@ impl Group {
         if !undone.is_empty() {
             return Some(WaitsFor::Tasks(undone, self.names_of(queue_entry.to.iter())));
         }
-        let overlapping: Vec<_> = self.overlapping(task).map(|other| other.id.clone()).collect();
+        let overlapping = self.overlapping(task);
         Some(if self.is_over_budget() {
             WaitsFor::Budget
         } else if !overlapping.is_empty() {

@@ -50,6 +50,13 @@ impl<K: Clone + Ord> Watch<K> {
         Some((uptime.woke.max(*since) + span).saturating_sub(uptime.now))
     }
 
+    /// Removes and returns the keys that have been silent for `span`, but no more than one step should
+    /// deal with. The timer is then due again at once.
+    pub fn take_some_due(&mut self, span: Duration, uptime: Uptime) -> Vec<K> {
+        const MOST: usize = 32;
+        std::iter::from_fn(|| self.take_due(span, uptime)).take(MOST).collect()
+    }
+
     /// Removes and returns the next key that has been silent for `span`.
     pub fn take_due(&mut self, span: Duration, uptime: Uptime) -> Option<K> {
         if !self.wait(span, uptime)?.is_zero() {

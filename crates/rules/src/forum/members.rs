@@ -327,6 +327,9 @@ impl Forum {
     }
 
     pub(super) fn follow_sessions(&mut self, step: &mut Step) {
+        if self.state.seats.forget_past(step.world) {
+            step.save();
+        }
         for (session, change) in self.state.seats.follow_sessions(step, self.state.lasting) {
             if matches!(change, SessionChange::Gone) {
                 self.give_up_seat(step, &session);

@@ -89,7 +89,7 @@ impl Forum {
         Ok(reply)
     }
 
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.state.roster.has_ended()
     }
 

@@ -179,7 +179,7 @@ impl Log {
 
         tip.checkpoints.insert(node.arrival, *id);
         let kept: BTreeSet<_> = checkpoints(tip.last).collect();
-        tip.checkpoints.retain(|rung, _| kept.contains(rung));
+        tip.checkpoints.retain(|checkpoint, _| kept.contains(checkpoint));
 
         self.sync.note_arrival(id);
         // A later entry of the same page may name this one as a parent.

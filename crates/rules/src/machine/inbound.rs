@@ -1,6 +1,7 @@
 //! Takes the payloads that other stations post, each exactly once and in order.
 
 use std::time::Duration;
+use waystation_protocol::peer::Opening;
 
 use waystation_protocol::{
     count::Count,
@@ -100,6 +101,33 @@ impl CollabMachine {
         output
     }
 
+    /// Removes another station's group, if `payload` proves that its id belongs to a managed collab or
+    /// a forum. That takes one step to end the group and one to forget it, so call this until it returns None.
+    pub fn give_way(
+        &mut self,
+        world: &World,
+        from: StationId,
+        payload: &Payload,
+    ) -> Option<Output> {
+        let (Opening::Managed(invite) | Opening::Forum(invite)) = payload.opening()? else {
+            return None;
+        };
+        let Some(Collab::Dispatch(group)) = &self.collab else { return None };
+        if invite.seed(from).id() != self.id || group.is_leader(world) {
+            return None;
+        }
+
+        let ((), output) = self.step(world, |collab, step| {
+            if let Collab::Dispatch(group) = collab {
+                group.give_way(step);
+            }
+        })?;
+        if self.is_vacant() {
+            self.cursors.clear();
+        }
+        Some(output)
+    }
+
     /// Acts on a payload whose turn it is. `missed` payloads before it will never come.
     pub fn take(
         &mut self,
@@ -119,7 +147,7 @@ impl CollabMachine {
                     step.write(Write::Receipts(id, from, receipts));
                     Ok(())
                 }
-                payload => mode.receive(step, from, payload.unpacked()),
+                payload => super::receive(mode, step, from, payload.unpacked()),
             });
 
             // A payload that is put off comes again, and the gap before it is reported only then.

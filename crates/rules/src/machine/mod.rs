@@ -2,7 +2,10 @@
 
 mod inbound;
 mod output;
+#[cfg(test)]
+mod tests;
 
+use crate::outline::Outline;
 use std::collections::{BTreeMap, BTreeSet};
 
 use waystation_protocol::{
@@ -44,6 +47,9 @@ pub struct CollabMachine {
     /// For each station, an upper bound on the letters in the outbox. An ack does not lower it
     /// until the actor counts the outbox again.
     pub queued: BTreeMap<StationId, u32>,
+    /// For each session here, an upper bound on its unread entries of this collab. Reading does not
+    /// lower it until the actor counts them again.
+    pub unread: BTreeMap<SessionId, u32>,
 }
 
 impl CollabMachine {
@@ -57,6 +63,7 @@ impl CollabMachine {
             epoch,
             numbered: BTreeMap::new(),
             queued: BTreeMap::new(),
+            unread: BTreeMap::new(),
         }
     }
 
@@ -75,6 +82,16 @@ impl CollabMachine {
 
     pub fn is_group(&self) -> bool {
         self.collab.as_ref().is_some_and(|collab| collab.mode_name().has_tasks())
+    }
+
+    /// The collab's outline, if it has ended and nothing is left for an actor to do.
+    pub fn outline_if_over(&self, world: &World) -> Option<Outline> {
+        let summary = self.summary(world.me).filter(Summary::is_over)?;
+        if self.timers(world).is_empty() { Some(summary.outline()) } else { None }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.collab.as_ref().is_some_and(Collab::has_ended)
     }
 
     pub fn is_vacant(&self) -> bool {
@@ -251,13 +268,18 @@ impl CollabMachine {
     ) -> Option<(T, Output)> {
         let id = self.id;
         let collab = self.collab.as_mut()?;
-        let mut step = Step::new(world, id, &self.queued);
+        let mut step = Step::new(world, id, &self.queued, &self.unread);
         let result = rules(collab, &mut step);
         let remote_posts = take_local_posts(collab.mode_mut(), &mut step, id);
         let effects = step.effects;
 
         let mut output = Output::default();
         output.commit.writes = effects.writes;
+        for write in &output.commit.writes {
+            if let Write::Deliver { to, .. } | Write::DeliverKept { to, .. } = write {
+                *self.unread.entry(to.clone()).or_default() += 1;
+            }
+        }
         output.early.contacts = effects.contacts;
         output.early.counts = effects.counts;
         if effects.save {
@@ -332,7 +354,7 @@ fn take_local_posts(
             remote.push((to, payload, created));
         } else if let Payload::Receipts { receipts } = payload {
             step.write(Write::Receipts(id, to, receipts));
-        } else if let Err(refusal) = mode.receive(step, to, payload.clone()) {
+        } else if let Err(refusal) = receive(mode, step, to, payload.clone()) {
             let bounced = Bounce {
                 id: OutboxId::default(),
                 station: to,
@@ -345,6 +367,27 @@ fn take_local_posts(
         }
     }
     remote
+}
+
+/// Gives `mode` a payload, unless it is a letter for a full inbox.
+fn receive(
+    mode: &mut dyn Mode,
+    step: &mut Step,
+    from: StationId,
+    payload: Payload,
+) -> Result<(), Refusal> {
+    let to = match &payload {
+        // A letter about a task moves that task on both stations, and one that is sent again may be in
+        // the inbox already. A forum keeps every post in any case.
+        Payload::Mail(mail) if mail.again || mail.message.work.task_id.is_some() => None,
+        Payload::Mail(mail) => Some(&mail.to),
+        Payload::Direct(mail) => Some(&mail.to),
+        _ => None,
+    };
+    if to.is_some_and(|session| step.has_full_inbox(session)) {
+        return Err(Refusal::InboxFull);
+    }
+    mode.receive(step, from, payload)
 }
 
 /// What the bounce of `payload` means for its delivery, if it carries a message.

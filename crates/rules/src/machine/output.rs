@@ -54,6 +54,12 @@ impl Commit {
     }
 }
 
+impl AfterCommit {
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty() && self.failures.is_empty() && self.summary.is_none()
+    }
+}
+
 impl Output {
     pub(super) fn counting(count: Count) -> Self {
         let mut output = Self::default();
@@ -65,7 +71,6 @@ impl Output {
         self.commit.is_empty()
             && self.early.contacts.is_empty()
             && self.early.counts.is_empty()
-            && self.after_commit.frames.is_empty()
-            && self.after_commit.summary.is_none()
+            && self.after_commit.is_empty()
     }
 }

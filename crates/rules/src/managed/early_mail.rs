@@ -78,7 +78,9 @@ impl Managed {
             if let Some(meant) = meant
                 && is_on_station
                 && !ledger.seated().any(|member| has_come_by(member, &meant))
-                && !invitees.iter().any(|other| placeholder(other) == placeholder(&meant))
+                && !invitees
+                    .iter()
+                    .any(|other| (other.station, other.session) == (meant.station, meant.session))
             {
                 invitees.push(meant);
             }

@@ -269,6 +269,10 @@ impl Managed {
     }
 
     pub(super) fn follow_sessions(&mut self, step: &mut Step) {
+        // A manager who has left with no successor needs its seat to take the role back.
+        if self.vacancy(step.world.me).is_none() && self.state.seats.forget_past(step.world) {
+            step.save();
+        }
         let lasting = self.state.is_lasting();
         for (session, change) in self.state.seats.follow_sessions(step, lasting) {
             match change {

@@ -139,7 +139,7 @@ impl Managed {
         self.state.host == world.me && self.state.ledger.is_some()
     }
 
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.state.has_ended()
     }
 

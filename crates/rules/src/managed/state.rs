@@ -97,7 +97,7 @@ impl State {
         }
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.replica.is_terminated
             || self.ledger.as_ref().is_some_and(|ledger| ledger.status.has_ended())
     }

@@ -24,6 +24,7 @@ use crate::{
     world::World,
 };
 
+/// It has all entries of the board that its reader may see, until it is cut to a page.
 #[derive(Clone, Debug, Serialize)]
 pub struct LedgerView {
     mode: ModeName,
@@ -71,7 +72,26 @@ struct Window {
     expires_at: Timestamp,
 }
 
-fn role(ledger: &Ledger, seat: &SeatId) -> Role {
+impl LedgerView {
+    /// Keeps the newest entries of the board that `page` asks for, as far as they fit in a result.
+    ///
+    /// A search may read megabytes of text, so the collab's actor leaves this to its caller.
+    pub fn cut_to(&mut self, page: &LedgerPage) {
+        let board = std::mem::take(&mut self.ledger.board);
+        let mut budget = Budget::beside(&self.ledger);
+        let found = board.into_iter().rev().filter(|entry| page.search.finds(entry.text.as_str()));
+        for entry in found {
+            if self.ledger.board.len() == page.limit || !budget.admits(&entry) {
+                self.more = true;
+                break;
+            }
+            self.ledger.board.push(entry);
+        }
+        self.ledger.board.reverse();
+    }
+}
+
+pub(super) fn role(ledger: &Ledger, seat: &SeatId) -> Role {
     if ledger.is_manager(seat) { Role::Manager } else { Role::Member }
 }
 
@@ -125,6 +145,10 @@ impl Managed {
         }
         members.sort_by_key(|member| member.join_seq);
 
+        let board = self.board.iter().filter(|entry| {
+            page.before.is_none_or(|seq| entry.seq < seq)
+                && horizon.is_none_or(|left| entry.seq <= left.board_seq)
+        });
         let window =
             if self.is_window_open(world) { self.state.replica.window_until } else { None };
         let mut shown = Shown {
@@ -138,7 +162,7 @@ impl Managed {
             manager_term: ledger.manager_term,
             manager: ledger.manager.clone(),
             members: members.into_iter().map(|member| self.show(world, ledger, member)).collect(),
-            board: Vec::new(),
+            board: board.cloned().collect(),
             events,
         };
         if horizon.is_some() {
@@ -147,18 +171,8 @@ impl Managed {
             }
         }
 
-        let mut budget = Budget::beside(&shown);
-        let entries = self.board.iter().rev().filter(|entry| {
-            page.before.is_none_or(|seq| entry.seq < seq)
-                && horizon.is_none_or(|left| entry.seq <= left.board_seq)
-                && page.search.finds(entry.text.as_str())
-        });
-        let fitting = entries.clone().take(page.limit).take_while(|entry| budget.admits(entry));
-        shown.board = fitting.cloned().collect();
-        shown.board.reverse();
         let archived = self.has_ended();
-        let more = entries.count() > shown.board.len();
-        Ok(LedgerView { mode: ModeName::Managed, archived, ledger: shown, more })
+        Ok(LedgerView { mode: ModeName::Managed, archived, ledger: shown, more: false })
     }
 
     fn show(&self, world: &World, ledger: &Ledger, member: &Member) -> ShownMember {

@@ -1,8 +1,8 @@
 //! A managed collab as the viewer shows it.
 
-use waystation_protocol::{ledger::LedgerChange, session::Role};
+use waystation_protocol::ledger::LedgerChange;
 
-use super::Managed;
+use super::{Managed, view::role};
 use crate::view::{CollabView, SeatView, TermView};
 
 impl Managed {
@@ -19,11 +19,9 @@ impl Managed {
         let mut members: Vec<_> = ledger.members.iter().collect();
         members.sort_by_key(|member| member.join_seq);
         for member in members {
-            let role =
-                if ledger.is_manager(&member.who.seat) { Role::Manager } else { Role::Member };
             view.seats.push(SeatView {
                 dormant: member.dormant,
-                ..SeatView::new(&member.who, role, member.state)
+                ..SeatView::new(&member.who, role(ledger, &member.who.seat), member.state)
             });
         }
 

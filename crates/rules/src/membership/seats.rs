@@ -19,6 +19,10 @@ use waystation_protocol::{
 use super::Timer;
 use crate::{step::Step, summary::SeatSummary, timing::Due, world::World};
 
+/// Past this many seats, those that have left are forgotten. A lasting collab would otherwise gain
+/// one for each session that ever sat in it, and write them all at each save.
+const MAX_KEPT: usize = 512;
+
 /// `H` says where the collab stood when a seat left it. The seat reads nothing that came later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -259,6 +263,18 @@ impl<H: Clone> Seats<H> {
         changes
     }
 
+    /// Forgets seats that have left, as far as there are too many, and says whether there were any.
+    /// A session that is open, or has closed lately, keeps its seat so that it can read the ledger.
+    pub fn forget_past(&mut self, world: &World) -> bool {
+        let excess = self.0.len().saturating_sub(MAX_KEPT);
+        let past = self.0.extract_if(.., |session, seat| {
+            seat.state == SeatState::Left
+                && !world.sessions.contains_key(session)
+                && !world.closed_sessions.contains_key(session)
+        });
+        past.take(excess).count() > 0
+    }
+
     pub fn timers(&self, world: &World) -> Vec<(Timer, Due)> {
         let mut timers = Vec::new();
         for (session, seat) in &self.0 {
@@ -288,4 +304,25 @@ impl<H: Clone> Seats<H> {
 pub fn tell_of_loss(step: &mut Step, session: &SessionId, collab: &Name, why: &str) {
     let text = format!("This session no longer has a seat in {}: {why}.", collab.quoted());
     step.notify(session, Urgency::Wake, Event::SeatLeft.saying(text));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_seats_that_have_left_are_forgotten_and_only_past_the_limit() {
+        let names = Names { station: Name::fitted("station"), session: Name::fitted("ann") };
+        let mut seats = Seats::<()>::default();
+        for number in 0..MAX_KEPT + 10 {
+            let state = if number < 5 { SeatState::Member } else { SeatState::Left };
+            let session = format!("s{number:04}").parse().unwrap();
+            seats.0.insert(session, Seat::new(state, None, names.clone()));
+        }
+
+        let world = World::bare(1);
+        assert!(seats.forget_past(&world));
+        assert!(!seats.forget_past(&world));
+        assert_eq!((seats.0.len(), seats.members().len()), (MAX_KEPT, 5));
+    }
 }

@@ -52,10 +52,16 @@ pub fn senders(tx: &Tx) -> Result<BTreeSet<StationId>> {
     })
 }
 
-pub fn oldest(tx: &Tx, sender: StationId) -> Result<Option<Held>> {
+pub fn is_waiting(tx: &Tx, letter: &Held) -> Result<bool> {
+    tx.value("SELECT EXISTS (SELECT 1 FROM held WHERE message = ?)", [letter.row.0])
+}
+
+/// The oldest letter from `sender`, or the oldest of those that came after another.
+pub fn next(tx: &Tx, sender: StationId, after: Option<&Held>) -> Result<Option<Held>> {
     let sql = "SELECT id, held.collab, msg_id, ts, content -> '$.letter.files'
-               FROM held CROSS JOIN message ON id = message WHERE from_station = ? ORDER BY message LIMIT 1";
-    tx.first(sql, [sender], |row| {
+               FROM held CROSS JOIN message ON id = message WHERE from_station = ? AND message > ?
+               ORDER BY message LIMIT 1";
+    tx.first(sql, (sender, after.map_or(0, |held| held.row.0)), |row| {
         let (id, collab, msg_id, sent, Json(attachments)) = row.tuple()?;
         Ok(Held { row: MessageRowId(id), collab, msg_id, sent, attachments })
     })

@@ -21,7 +21,7 @@ pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) ->
 
     type Entry = (Cursor, i64, Urgency, Stage, bool);
     let entries: Vec<Entry> = tx.all(
-        "SELECT cursor, message, urgency, stage, unreported FROM inbox INDEXED BY inbox_unseen
+        "SELECT cursor, message, urgency, stage, unreported FROM inbox INDEXED BY inbox_by_collab
          WHERE session = ? AND stage < 5 AND collab = ? ORDER BY cursor",
         (from, collab),
         |row| row.tuple(),

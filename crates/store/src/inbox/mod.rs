@@ -1,8 +1,7 @@
 //! Each session's inbox of mail and notices. Reading deletes nothing.
 //!
 //! The queries write stages and urgencies as numbers: `stage < 5` is "not yet seen", `stage = 1` is
-//! "here, but not yet pushed", and `urgency < 3` is "not muted". A query repeats `stage < 5` even
-//! beside `stage = 1`, because SQLite uses a partial index only if it finds the index's condition.
+//! "here, but not yet pushed", and `urgency < 3` is "not muted".
 
 pub mod held;
 mod inheritance;
@@ -30,12 +29,15 @@ pub(super) use inheritance::inherit;
 pub(super) use progress::{abandon, mark_reported};
 pub use progress::{advance, find, offer, unreported, withdraw_offer};
 pub use reading::{
-    Filter, Item, answers, backlog, count, item, last_cursor, page, search, was_shown,
+    BACKLOG_ENTRIES, Filter, Item, answers, backlog, count, item, last_cursor, newest_waking, page,
+    pushed_after, search, unread_in, was_shown,
 };
 
 // The queries here and in the schema depend on these numbers.
 const _: () = assert!(Stage::AtStation as u8 == 1 && Stage::Seen as u8 == 5);
-const _: () = assert!(Urgency::Muted as u8 == 3);
+const _: () =
+    assert!(Stage::Pushed as u8 == 4 && Stage::Acked as u8 == 6 && Urgency::Wake as u8 == 0);
+const _: () = assert!(Urgency::Muted as u8 == 3 && Urgency::Summarised as u8 == 5);
 
 pub(super) fn newest(connection: &Connection) -> Result<Cursor> {
     connection
@@ -75,7 +77,8 @@ pub(super) fn deliver_again(
 ) -> Result<()> {
     let message = messages::keep_letter(tx, collab, letter, ts)?;
     let earlier: Option<(Cursor, Stage, bool)> = tx.first(
-        "SELECT cursor, stage, offered FROM inbox WHERE session = ? AND collab = ? AND message = ?",
+        "SELECT cursor, stage, offered FROM inbox INDEXED BY inbox_by_message
+         WHERE session = ? AND collab = ? AND message = ?",
         (to, collab, message.0),
         |row| row.tuple(),
     )?;
@@ -108,7 +111,7 @@ pub(super) fn deliver_again(
 /// has failed, stays as it is.
 pub(super) fn show_again(tx: &Tx, collab: CollabId, to: &SessionId, msg_id: MsgId) -> Result<()> {
     let sql = "SELECT cursor, stage, message, from_station
-               FROM message INDEXED BY message_by_id JOIN inbox ON id = message
+               FROM message INDEXED BY message_by_id CROSS JOIN inbox INDEXED BY inbox_by_message ON id = message
                WHERE msg_id = ? AND session = ? AND inbox.collab = ? AND from_station IS NOT NULL";
     let found: Option<(Cursor, Stage, _, _)> =
         tx.first(sql, (msg_id, to, collab), |row| row.tuple())?;
@@ -151,10 +154,19 @@ fn add(
     Ok(cursor)
 }
 
+/// Keeps an entry from being pushed, and adds a notice that stands for it.
+pub fn point_to(tx: &Tx, session: &SessionId, item: &Item, urgency: Urgency) -> Result<()> {
+    tx.within(item.collab, || {
+        let sql = "UPDATE inbox SET urgency = ? WHERE cursor = ?";
+        tx.execute(sql, (Urgency::Summarised, item.cursor))?;
+        notify(tx, item.collab, &notices::too_long_to_push(item.cursor), session, urgency)
+    })
+}
+
 /// Silences the letters that still wait for a push.
 pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
-    let sql = "UPDATE inbox SET urgency = ?
-               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency < 3
+    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?
+               WHERE session = ? AND stage = 1 AND collab = ? AND urgency < 3
                AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
     tx.execute(sql, (Urgency::Muted, session, collab))?;
     let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency < 3";
@@ -166,8 +178,8 @@ pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()>
 pub(super) fn unmute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
     let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency = ?";
     tx.execute(sql, (Urgency::Wake, session, collab, Urgency::Muted))?;
-    let sql = "UPDATE inbox SET urgency = ?
-               WHERE session = ? AND stage < 5 AND stage = 1 AND collab = ? AND urgency = ?";
+    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?
+               WHERE session = ? AND stage = 1 AND collab = ? AND urgency = ?";
     let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;
     if missed == 0 {
         return Ok(());

@@ -33,21 +33,13 @@ fn receipt(msg_id: MsgId, session: SessionId, stage: Stage, why: Option<Why>) ->
 
 /// The session's unseen entries with these ids, among those that were given to a bridge.
 pub fn find(tx: &Tx, session: &SessionId, ids: &[MsgId]) -> Result<Vec<Cursor>> {
+    let sql = "SELECT cursor
+               FROM message INDEXED BY message_by_id CROSS JOIN inbox INDEXED BY inbox_by_message ON message = id
+               WHERE msg_id = ? AND session = ? AND stage < 5 AND offered";
     let mut found = Vec::new();
-    // Newest first, because the push in question is nearly always the last.
-    tx.everywhere(|| {
-        tx.scan(
-            "SELECT cursor, msg_id FROM inbox INDEXED BY inbox_unseen JOIN message ON message = id
-         WHERE session = ? AND stage < 5 AND offered ORDER BY stage DESC, cursor DESC",
-            [session],
-            |row| {
-                if ids.contains(&row.get(1)?) {
-                    found.push(row.get(0)?);
-                }
-                Ok(found.len() < ids.len())
-            },
-        )
-    })?;
+    for id in ids {
+        found.extend(tx.gather(sql, (id, session), |row| row.get::<Cursor>(0))?);
+    }
     Ok(found)
 }
 
@@ -122,14 +114,18 @@ pub fn abandon(
     from: Option<Role>,
 ) -> Result<()> {
     let from = from.map(|role| role.to_string());
-    let is_meant = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)
-        AND coalesce(message.collab = ?2, message.collab NOT IN
-            (SELECT id FROM collab WHERE role_holder = ?1 OR lasting))";
+    let has_role = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)";
+    let ends_in = |collab: &str| {
+        format!(
+            "coalesce({collab} = ?2, NOT EXISTS
+                (SELECT 1 FROM collab WHERE collab.id = {collab} AND (role_holder = ?1 OR lasting)))"
+        )
+    };
 
     tx.on(Database::Disk, || -> Result<()> {
         let sql = format!(
-            "DELETE FROM held WHERE session = ?1 AND (SELECT {is_meant} FROM message WHERE id = message)
-             RETURNING collab, message"
+            "DELETE FROM held WHERE session = ?1 AND {} AND (SELECT {has_role} FROM message WHERE id = message)
+             RETURNING collab, message", ends_in("held.collab")
         );
         let rows: Vec<_> = tx.all(&sql, (session, collab, from.as_deref()), |row| row.tuple())?;
         for (collab, row) in rows {
@@ -144,9 +140,11 @@ pub fn abandon(
     for is_in_doubt in [false, true] {
         let cursors = tx.gather(
             &format!(
-                "SELECT cursor FROM inbox JOIN message ON message = id
-             WHERE session = ?1 AND stage < 5 AND stage = 1 AND from_station IS NOT NULL
-               AND (offered OR cursor <= ?5) = ?4 AND {is_meant} ORDER BY cursor"
+                "SELECT cursor FROM inbox INDEXED BY inbox_by_collab CROSS JOIN message ON message = id
+                 WHERE inbox.collab IN (SELECT collab FROM inbox_count WHERE session = ?1 AND unread AND {})
+                   AND session = ?1 AND stage = 1 AND from_station IS NOT NULL
+                   AND (offered OR cursor <= ?5) = ?4 AND {has_role} ORDER BY cursor", ends_in("inbox_count.collab")
+
             ),
             (session, collab, from.as_deref(), is_in_doubt, tx.opened_at),
             |row| row.get(0),
@@ -159,7 +157,7 @@ pub fn abandon(
 /// Returns the oldest entries whose senders have not been told of their present stage.
 pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
     let sql = "SELECT cursor, from_station, msg_id, session, stage, why
-               FROM inbox JOIN message ON message = id
+               FROM inbox INDEXED BY inbox_unreported JOIN message ON message = id
                WHERE inbox.collab = ? AND unreported ORDER BY cursor LIMIT ?";
     tx.all(sql, (collab, limit), |row| {
         let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);

@@ -1,6 +1,7 @@
 //! Queries over an inbox.
 
 use rusqlite::Result;
+use std::collections::{BTreeMap, BTreeSet};
 use waystation_protocol::{
     delivery::{Stage, Urgency, Why},
     ids::{CollabId, Cursor, MsgId, SessionId},
@@ -11,6 +12,9 @@ use waystation_protocol::{
 use waystation_sqlite::sql::Sql;
 
 use crate::tx::Tx;
+
+/// More entries than a push or a hook has room for.
+pub const BACKLOG_ENTRIES: usize = 256;
 
 pub struct Item {
     pub cursor: Cursor,
@@ -31,30 +35,39 @@ pub struct Filter {
 impl Filter {
     /// Returns the part of a query that follows `FROM`. It takes the session as ?1 and the collab
     /// as ?2.
-    fn rows(self) -> &'static str {
-        if self.unread {
-            "inbox INDEXED BY inbox_unseen
-             WHERE session = ?1 AND stage < 5 AND (?2 IS NULL OR collab = ?2)"
-        } else {
-            "inbox WHERE session = ?1 AND (?2 IS NULL OR collab = ?2)"
-        }
+    ///
+    /// It lists the values of each column in the index, so that SQLite finds the entries of each
+    /// in the order of their cursors. With a `LIMIT`, it then reads only the first few.
+    fn rows(self) -> String {
+        let stages = if self.unread { "1, 2, 3, 4" } else { "1, 2, 3, 4, 5, 6" };
+        let (index, narrower) = match self.collab {
+            Some(_) => ("inbox_by_collab", "collab = ?2"),
+            None => ("inbox_by_session", "?2 IS NULL AND urgency IN (0, 1, 2, 3, 4, 5)"),
+        };
+        format!(
+            "inbox INDEXED BY {index} WHERE session = ?1 AND stage IN ({stages}) AND {narrower}"
+        )
     }
 }
 
 pub fn count(tx: &Tx, session: &SessionId, filter: Filter) -> Result<u32> {
-    let sql = if filter.unread && filter.collab.is_some() {
-        "SELECT coalesce(sum(entries), 0) FROM unread WHERE session = ?1 AND collab = ?2".into()
-    } else {
-        format!("SELECT count(*) FROM {}", filter.rows())
-    };
+    let sql = format!(
+        "SELECT coalesce(sum({}), 0) FROM inbox_count WHERE session = ?1 AND {}",
+        if filter.unread { "unread" } else { "entries" },
+        if filter.collab.is_some() { "collab = ?2" } else { "?2 IS NULL" },
+    );
     let counts = tx.everywhere(|| tx.value::<u32>(&sql, (session, filter.collab)))?;
     Ok(counts.iter().sum())
 }
 
+/// How many entries of `collab` each session has yet to see.
+pub fn unread_in(tx: &Tx, collab: CollabId) -> Result<BTreeMap<SessionId, u32>> {
+    let sql = "SELECT session, unread FROM inbox_count WHERE collab = ?";
+    tx.collect(sql, [collab], |row| row.tuple())
+}
+
 pub fn last_cursor(tx: &Tx, session: &SessionId) -> Result<Cursor> {
-    let sql = "SELECT coalesce(max(cursor), 0) FROM inbox WHERE session = ?";
-    let last_of_each = tx.everywhere(|| tx.value(sql, [session]))?;
-    Ok(last_of_each.into_iter().max().unwrap_or_default())
+    Ok(page(tx, session, Filter::default(), None, 1)?.pop().unwrap_or_default())
 }
 
 /// Returns up to `limit` matching entries. They go forwards from `after`, or backwards from the
@@ -121,13 +134,52 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
     Ok(found.pop())
 }
 
-/// The unmuted entries at `stage`, oldest first.
-pub fn backlog(tx: &Tx, session: &SessionId, stage: Stage) -> Result<Vec<(Cursor, Urgency)>> {
-    let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_unseen
-               WHERE session = ? AND stage < 5 AND stage = ? AND urgency < 3 ORDER BY cursor";
-    let mut entries: Vec<(Cursor, _)> = tx.gather(sql, (session, stage), |row| row.tuple())?;
+/// The oldest unmuted entries at `stage` after `after`, without those in `left_out`, oldest first.
+///
+/// It returns up to [`BACKLOG_ENTRIES`] of each urgency. So the list is whole as far as any push
+/// or hook gets, and it has an entry that wakes if the inbox has one.
+pub fn backlog(
+    tx: &Tx,
+    session: &SessionId,
+    (stage, after): (Stage, Cursor),
+    left_out: &BTreeSet<Cursor>,
+) -> Result<Vec<(Cursor, Urgency)>> {
+    let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_by_session
+               WHERE session = ? AND stage = ? AND urgency = ? AND cursor > ? ORDER BY cursor LIMIT ?";
+    let limit = (BACKLOG_ENTRIES + left_out.len()) as u32;
+    let mut entries: Vec<(Cursor, Urgency)> = Vec::new();
+    for urgency in [Urgency::Wake, Urgency::Ride, Urgency::Quiet] {
+        entries.extend(tx.gather(sql, (session, stage, urgency, after, limit), |row| {
+            Ok((row.get::<Cursor>(0)?, row.get::<Urgency>(1)?))
+        })?);
+    }
+    entries.retain(|(cursor, _)| !left_out.contains(cursor));
     entries.sort_by_key(|(cursor, _)| *cursor);
     Ok(entries)
+}
+
+/// The first `limit` entries after `after` that are pushed and not yet seen.
+pub fn pushed_after(
+    tx: &Tx,
+    session: &SessionId,
+    after: Cursor,
+    limit: u32,
+) -> Result<BTreeSet<Cursor>> {
+    let sql = "SELECT cursor FROM inbox INDEXED BY inbox_by_session
+               WHERE session = ? AND stage = 4 AND urgency IN (0, 1, 2) AND cursor > ? ORDER BY cursor LIMIT ?";
+    Ok(tx.gather(sql, (session, after, limit), |row| row.get(0))?.into_iter().collect())
+}
+
+/// The newest entry that should wake the session and has not been pushed, other than those in `left_out`.
+pub fn newest_waking(
+    tx: &Tx,
+    session: &SessionId,
+    left_out: &BTreeSet<Cursor>,
+) -> Result<Option<Cursor>> {
+    let sql = "SELECT cursor FROM inbox INDEXED BY inbox_by_session
+               WHERE session = ? AND stage = 1 AND urgency = 0 ORDER BY cursor DESC LIMIT ?";
+    let newest = tx.gather(sql, (session, left_out.len() as u32 + 1), |row| row.get(0))?;
+    Ok(newest.into_iter().filter(|cursor| !left_out.contains(cursor)).max())
 }
 
 /// The unseen letters of a conversation that were stored after the session's own message `asked`,
@@ -138,19 +190,18 @@ pub fn answers(
     collab: CollabId,
     asked: MsgId,
 ) -> Result<Vec<Cursor>> {
-    let sql = "SELECT cursor FROM inbox INDEXED BY inbox_unseen JOIN message ON id = message
-               WHERE session = ?1 AND stage < 5 AND inbox.collab = ?2
+    let sql = "SELECT cursor
+               FROM message INDEXED BY message_by_collab CROSS JOIN inbox INDEXED BY inbox_by_message ON id = message
+               WHERE message.collab = ?2 AND session = ?1 AND stage < 5
                  AND from_station IS NOT NULL AND coalesce(content ->> '$.letter.replyTo', ?4) = ?4
-                 AND message > (SELECT id FROM message INDEXED BY message_by_id
-                                WHERE msg_id = ?3 AND collab = ?2)
+                 AND id > (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?3 AND collab = ?2)
                ORDER BY cursor";
     tx.all(sql, (session, collab, asked, asked.to_string()), |row| row.get(0))
 }
 
 /// Whether a letter has been written into the session's client.
 pub fn was_shown(tx: &Tx, session: &SessionId, collab: CollabId, id: MsgId) -> Result<bool> {
-    // The search goes backwards, because the letter is nearly always among the newest.
-    let sql = "SELECT stage FROM inbox WHERE session = ?1 AND collab = ?2 AND message IN
+    let sql = "SELECT stage FROM inbox INDEXED BY inbox_by_message WHERE session = ?1 AND collab = ?2 AND message IN
                    (SELECT id FROM message INDEXED BY message_by_id WHERE msg_id = ?3)
                ORDER BY cursor DESC LIMIT 1";
     let stage: Option<Stage> = tx.first(sql, (session, collab, id), |row| row.get(0))?;

@@ -1,8 +1,6 @@
 //! Reads a collab's messages or posts, one window at a time. A window costs the same however long
 //! the collab is.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde::Serialize;
 use waystation_protocol::{
     delivery::{Stage, Why},
@@ -13,16 +11,12 @@ use waystation_protocol::{
     time::Timestamp,
 };
 use waystation_sqlite::{
+    OpenError,
     columns::ToColumn,
     sql::{Row, Sql},
 };
 
 use super::{CollabReader, Result};
-
-/// The backward search for a window's inbox entries stops after this many entries of older
-/// messages. It cannot stop at the first one, because mail that a successor inherits is out of
-/// order.
-const MAX_OLDER_ENTRIES: usize = 256;
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,6 +148,24 @@ impl CollabReader {
         Ok(taken)
     }
 
+    /// Visits all messages of the window, each with its `delivery`, and holds only one at a time.
+    /// It stops at the first error.
+    pub fn for_each<E: From<OpenError>>(
+        &self,
+        window: Window,
+        mut visit: impl FnMut(&MessageRow) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut outcome: std::result::Result<(), E> = Ok(());
+        self.scan(window, |mut item| {
+            outcome = match self.add_delivery(&mut item) {
+                Ok(()) => visit(&item),
+                Err(error) => Err(E::from(error)),
+            };
+            outcome.is_ok()
+        })?;
+        outcome
+    }
+
     pub fn find(&self, id: MsgId) -> Result<Option<MessageRow>> {
         Ok(self.take(Window::From(id), 1)?.pop())
     }
@@ -171,7 +183,9 @@ impl CollabReader {
             None => None,
         };
 
-        self.add_delivery(&mut messages)?;
+        for item in &mut messages {
+            self.add_delivery(item)?;
+        }
         Ok(MessagePage { messages, has_older, next })
     }
 
@@ -190,60 +204,33 @@ impl CollabReader {
         Ok(found)
     }
 
-    pub(super) fn deliveries(&self, row: i64) -> Result<Vec<DeliveryRow>> {
-        let sql = "SELECT to_station, to_session, stage, why FROM delivery WHERE message = ?";
-        let deliveries = self.db.all(sql, [row], |row| {
-            let (station, session, stage, why) = row.tuple()?;
-            Ok(DeliveryRow { to: SeatId { station, session }, stage, why })
-        });
+    /// How far the letter in `row` has got. Of a letter from another station, only the inbox
+    /// entries here are known.
+    pub(super) fn deliveries(&self, row: i64, from: &SeatId) -> Result<Vec<DeliveryRow>> {
+        let deliveries = if from.station == self.me {
+            let sql = "SELECT to_station, to_session, stage, why FROM delivery WHERE message = ?";
+            self.db.all(sql, [row], |row| {
+                let (station, session, stage, why) = row.tuple()?;
+                Ok(DeliveryRow { to: SeatId { station, session }, stage, why })
+            })
+        } else {
+            let sql = "SELECT session, stage FROM inbox INDEXED BY inbox_by_message
+                       WHERE message = ? ORDER BY cursor DESC";
+            self.db.all(sql, [row], |row| {
+                let (session, stage) = row.tuple()?;
+                Ok(DeliveryRow { to: SeatId { station: self.me, session }, stage, why: None })
+            })
+        };
         Ok(deliveries?)
     }
 
-    fn add_delivery(&self, messages: &mut [MessageRow]) -> Result<()> {
-        let mut received = BTreeMap::new();
-        for item in messages {
-            let sql =
-                "SELECT id FROM message WHERE msg_id = ? AND +collab = ? AND from_station = ?";
-            let key = (item.message.msg_id, self.view.id, item.from.seat.station);
-            let Some(row) = self.db.all(sql, key, |row| row.get::<i64>(0))?.pop() else { continue };
-            if item.from.seat.station == self.me {
-                item.delivery = self.deliveries(row)?;
-            } else {
-                received.insert(row, item);
-            }
-        }
-
-        let received_rows = received.keys().copied().collect();
-        for (row, delivery) in self.arrivals(&received_rows)? {
-            if let Some(item) = received.get_mut(&row) {
-                item.delivery.push(delivery);
-            }
+    fn add_delivery(&self, item: &mut MessageRow) -> Result<()> {
+        let sql = "SELECT id FROM message WHERE msg_id = ? AND +collab = ? AND from_station = ?";
+        let key = (item.message.msg_id, self.view.id, item.from.seat.station);
+        if let Some(row) = self.db.all(sql, key, |row| row.get::<i64>(0))?.pop() {
+            item.delivery = self.deliveries(row, &item.from.seat)?;
         }
         Ok(())
-    }
-
-    /// Finds the inbox entries of these messages from other stations.
-    pub(super) fn arrivals(&self, messages: &BTreeSet<i64>) -> Result<Vec<(i64, DeliveryRow)>> {
-        // This scans the inbox backwards. An index by message would slow every send.
-        let Some(&oldest) = messages.first() else { return Ok(Vec::new()) };
-        let mut passed = 0;
-        let mut found = Vec::new();
-        self.db.scan(
-            "SELECT message, session, stage FROM inbox ORDER BY cursor DESC",
-            (),
-            |row| {
-                let message = row.get(0)?;
-                if message < oldest {
-                    passed += 1;
-                }
-                if messages.contains(&message) {
-                    let to = SeatId { station: self.me, session: row.get(1)? };
-                    found.push((message, DeliveryRow { to, stage: row.get(2)?, why: None }));
-                }
-                Ok(passed < MAX_OLDER_ENTRIES)
-            },
-        )?;
-        Ok(found)
     }
 
     /// What a seat is called, even if it has gone from the roster.

@@ -1,11 +1,12 @@
 //! Reads the store and the archives for a person to look at, whether or not a core is running.
 //! Nothing here writes to either.
 
+mod archive_head;
 mod attention;
 mod conversation;
 mod timeline;
 
-use std::{fs, io, path::Path, rc::Rc};
+use std::{collections::BTreeSet, fs, io, path::Path, rc::Rc};
 
 use rusqlite::Connection;
 use waystation_protocol::{
@@ -26,6 +27,9 @@ pub use conversation::{DeliveryRow, MessagePage, MessageRow, Window};
 pub use timeline::WorkSpan;
 
 type Result<T> = std::result::Result<T, OpenError>;
+
+/// The length to which a [`Name`] is cut.
+const MAX_NAME_CHARS: u32 = 64;
 
 /// A connection that the readers of a station and of its collabs share.
 #[derive(Clone)]
@@ -65,10 +69,37 @@ impl Reader {
         Ok(Self { db: Snapshot(db.into()), me })
     }
 
-    /// Returns every collab, except those whose state cannot be read.
-    pub fn collabs(&self) -> Result<Vec<CollabReader>> {
-        let ids = self.db.all("SELECT id FROM collab", (), |row| row.get(0))?;
+    /// Returns the ids of all collabs in the store.
+    pub fn ids(&self) -> Result<BTreeSet<CollabId>> {
+        Ok(self.db.collect("SELECT id FROM collab", (), |row| row.get(0))?)
+    }
+
+    /// Returns the collabs that are not yet listed as ended, except those whose state cannot be
+    /// read. Some of them may have ended.
+    pub fn current_collabs(&self) -> Result<Vec<CollabReader>> {
+        let sql = "SELECT id FROM collab EXCEPT SELECT id FROM ended_collab ORDER BY 1";
+        let ids = self.db.all(sql, (), |row| row.get(0))?;
         Ok(ids.into_iter().filter_map(|id| self.collab(id).ok()?).collect())
+    }
+
+    /// Returns up to `limit` of the collabs that are listed as ended, newest first.
+    pub fn ended(&self, limit: usize) -> Result<Vec<CollabId>> {
+        let sql = "SELECT id FROM ended_collab ORDER BY since DESC LIMIT ?";
+        Ok(self.db.all(sql, [limit as i64], |row| row.get(0))?)
+    }
+
+    /// Returns the ended collabs that have one of `names`, newest first.
+    pub fn ended_called(&self, names: [&str; 2]) -> Result<Vec<CollabId>> {
+        let sql = "SELECT id FROM ended_collab WHERE name IN (?, ?) ORDER BY since DESC";
+        Ok(self.db.all(sql, names, |row| row.get(0))?)
+    }
+
+    /// Returns the ended collabs that may be conversations of the session called `party`, newest
+    /// first. A conversation's name has those of both parties, unless it had to be cut.
+    pub fn ended_maybe_with(&self, party: &str) -> Result<Vec<CollabId>> {
+        let sql = "SELECT id FROM ended_collab WHERE instr(name, ?) OR length(name) >= ?
+                   ORDER BY since DESC";
+        Ok(self.db.all(sql, (party, MAX_NAME_CHARS), |row| row.get(0))?)
     }
 
     pub fn collab(&self, id: CollabId) -> Result<Option<CollabReader>> {

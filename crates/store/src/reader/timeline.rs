@@ -10,7 +10,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::sql::Sql;
 
-use super::{CollabReader, DeliveryRow, Result};
+use super::{CollabReader, Result};
 
 /// The timeline is made from this many of the newest messages and notices.
 const MESSAGES_READ: u32 = 1_000;
@@ -58,25 +58,16 @@ impl CollabReader {
     /// Returns the group's work spans, oldest first.
     pub fn work_spans(&self) -> Result<Vec<WorkSpan>> {
         let sql = "SELECT id, ts, content FROM message WHERE collab = ? ORDER BY id DESC LIMIT ?";
-        let rows = self.db.all(sql, (self.view.id, MESSAGES_READ), |row| {
-            Ok((row.get(0)?, row.get(1)?, row.json(2)?))
-        })?;
+        let rows: Vec<(i64, Timestamp, Content)> =
+            self.db.all(sql, (self.view.id, MESSAGES_READ), |row| {
+                Ok((row.get(0)?, row.get(1)?, row.json(2)?))
+            })?;
         let last = rows.first().map(|(_, ts, _)| *ts).unwrap_or_default();
-
-        let is_received_task = |content: &Content| {
-            content.letter().is_some_and(|letter| {
-                letter.message.kind == MessageType::Task && letter.from.seat.station != self.me
-            })
-        };
-        let received = rows.iter().filter(|(.., content)| is_received_task(content));
-        let arrivals = self.arrivals(&received.map(|(row, ..)| *row).collect())?;
 
         let mut spans = Vec::new();
         for (row, ts, content) in rows.into_iter().rev() {
             match content {
-                Content::Letter(letter) => {
-                    self.apply_letter(&mut spans, (row, ts, &letter), &arrivals)?
-                }
+                Content::Letter(letter) => self.apply_letter(&mut spans, (row, ts, &letter))?,
                 Content::Notice(notice) if notice.event == Event::DispatchMemberLeft => {
                     close(&mut spans, ts, TaskStatus::Unassigned, |span| {
                         Some(&span.worker.session) == notice.session_id.as_ref()
@@ -112,7 +103,6 @@ impl CollabReader {
         &self,
         spans: &mut Vec<WorkSpan>,
         (row, ts, letter): (i64, Timestamp, &Letter),
-        arrivals: &[(i64, DeliveryRow)],
     ) -> Result<()> {
         let Some(task) = &letter.message.work.task_id else { return Ok(()) };
         let is_senders = |span: &WorkSpan| span.task == *task && span.worker == letter.from.seat;
@@ -129,10 +119,8 @@ impl CollabReader {
 
         match letter.message.kind {
             MessageType::Task => {
-                let mut to: Vec<_> =
-                    self.deliveries(row)?.into_iter().map(|delivery| delivery.to).collect();
-                let here = arrivals.iter().filter(|(message, _)| *message == row);
-                to.extend(here.map(|(_, delivery)| delivery.to.clone()));
+                let deliveries = self.deliveries(row, &letter.from.seat)?;
+                let mut to: Vec<_> = deliveries.into_iter().map(|delivery| delivery.to).collect();
                 close(spans, ts, TaskStatus::Unassigned, |span| {
                     span.task == *task && !to.contains(&span.worker)
                 });

@@ -14,6 +14,7 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-6.sql")),
         M::up(include_str!("schema-7.sql")),
         M::up(include_str!("schema-8.sql")),
+        M::up(include_str!("schema-9.sql")),
     ],
     is_checked_whole: true,
 };

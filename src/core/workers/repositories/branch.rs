@@ -21,6 +21,19 @@ pub fn start(checkout: &Git) -> anyhow::Result<BranchStart> {
     })
 }
 
+/// Returns the commit that the branch is at. A branch that is missing is made at `head`.
+pub fn ensure(git: &Git, refs: &GroupRefs, head: Commit) -> anyhow::Result<Commit> {
+    let Some(tip) = git.tip_of(refs.branch().as_str()) else {
+        update(git, refs, "", &head)?;
+        return Ok(head);
+    };
+    let tip: Commit = tip.parse()?;
+    if tip != head {
+        check_not_reset(git, refs, &head, &tip)?;
+    }
+    Ok(tip)
+}
+
 /// An error means that the ref has not moved, and that a later try may succeed.
 pub fn advance(
     git: &Git,
@@ -29,8 +42,7 @@ pub fn advance(
     from: &Commit,
     to: &Commit,
 ) -> anyhow::Result<LandingOutcome> {
-    let branch = refs.branch();
-    let name = format!("refs/heads/{branch}");
+    let name = full_name(refs);
     let found = git.run(&["for-each-ref", "--format=%(objectname) %(worktreepath)", &name])?;
     let (tip, checkout) = found.split_once(' ').unwrap_or_default();
 
@@ -41,12 +53,8 @@ pub fn advance(
         if to != from && git.is_ancestor(to, &found)? {
             return Ok(landed(git, start, to));
         }
-        if git.is_ancestor(from, &found)? {
-            return Ok(LandingOutcome::Moved(found));
-        }
-        bail!(
-            "it was reset, and lacks tasks that have landed. `git branch --force {branch} {from}` restores it."
-        );
+        check_not_reset(git, refs, from, &found)?;
+        return Ok(LandingOutcome::Moved(found));
     }
     if tip == to.as_str() {
         return Ok(landed(git, start, to));
@@ -62,9 +70,31 @@ pub fn advance(
         )));
     }
 
-    // Git moves the ref only if it is still at `tip`. It is synced, because the task is then done.
-    git.run(&["-c", "core.fsync=reference", "update-ref", "-m", "land", &name, to.as_str(), tip])?;
+    update(git, refs, tip, to)?;
     Ok(landed(git, start, to))
+}
+
+fn full_name(refs: &GroupRefs) -> String {
+    format!("refs/heads/{}", refs.branch())
+}
+
+/// Passes if `tip` has `head`, which is the last commit that the group knows its branch to have had.
+fn check_not_reset(git: &Git, refs: &GroupRefs, head: &Commit, tip: &Commit) -> anyhow::Result<()> {
+    if !git.is_ancestor(head, tip)? {
+        let branch = refs.branch();
+        bail!(
+            "it was reset, and lacks tasks that have landed. `git branch --force {branch} {head}` restores it."
+        );
+    }
+    Ok(())
+}
+
+/// Git moves the ref only if it is still at `tip`, which is empty for a ref that is missing. The move
+/// is synced, because a task may then be done.
+fn update(git: &Git, refs: &GroupRefs, tip: &str, to: &Commit) -> anyhow::Result<()> {
+    let name = full_name(refs);
+    git.run(&["-c", "core.fsync=reference", "update-ref", "-m", "land", &name, to.as_str(), tip])?;
+    Ok(())
 }
 
 fn landed(git: &Git, start: &Commit, head: &Commit) -> LandingOutcome {

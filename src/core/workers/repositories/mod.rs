@@ -73,6 +73,10 @@ impl Repositories for UsersGit {
         })
     }
 
+    fn ensure_branch(&self, repository: GroupRepository, head: Commit) -> GitWork<Commit> {
+        self.at(repository.folder, move |_, git| branch::ensure(git, &repository.refs, head))
+    }
+
     fn move_branch(
         &self,
         repository: GroupRepository,

@@ -33,8 +33,9 @@ pub struct Opened {
     pub warnings: Vec<String>,
 }
 
-/// Opens the worktree that `owner` had under an earlier core, or else one for a new worker. That has the unfinished work of an earlier worker of that name, if
-/// there is any, and otherwise starts from the project's HEAD.
+/// Opens the worktree that `owner` had under an earlier core, or else one for a new worker. That has
+/// the unfinished work of an earlier worker of that name, if there is any, and otherwise starts from
+/// the project's HEAD.
 pub fn open(
     root: &DataRoot,
     environment: &Environment,

@@ -1,5 +1,6 @@
 //! `worktrees/` in the data root: a record of each worktree, and the reports that masters are owed.
 
+use crate::root::Lock;
 use std::{
     fs::{self, File, TryLockError},
     io,
@@ -68,7 +69,7 @@ impl Record {
         let path = if self.git_dir.is_dir() {
             self.git_dir.join("waystation").join(self.file_name("lock"))
         } else {
-            root.run_dir().join("worktree-without-repository.lock")
+            root.lock_path(Lock::WorktreeWithoutRepository)
         };
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         let file =

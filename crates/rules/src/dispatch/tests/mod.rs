@@ -1,6 +1,7 @@
 //! Transcripts: the rules of a group, with no actor, clock or store.
 
 mod harness;
+mod paths;
 mod review;
 mod roster;
 mod targets;

@@ -1,8 +1,10 @@
 //! Results that report failing tests or blockers, and results that are taken back.
 
-use crate::dispatch::Sent;
+use crate::{collab::ReadAsks, dispatch::Sent};
 use serde_json::{Value, json};
-use waystation_protocol::{delivery::Urgency, error::Code, mail::MessageType, notice::Event};
+use waystation_protocol::{
+    ask::Matter, delivery::Urgency, error::Code, mail::MessageType, notice::Event,
+};
 
 use super::harness::{Harness, code};
 
@@ -122,4 +124,29 @@ fn the_master_hears_which_tasks_have_used_a_result_that_no_longer_stands() {
     let mut group = used();
     finish(&mut group, "w1", tests(1));
     assert!(names_b(&group.notices("boss")[0].0.text));
+}
+
+#[test]
+fn the_ask_about_a_failure_names_all_that_wait_for_it_from_the_nearest() {
+    let mut group = planned();
+    for (task, depends_on) in [("C", json!(["B"])), ("D", json!(["A", "B"]))] {
+        group.send("boss", json!({"taskId": task, "text": "x", "dependsOn": depends_on})).unwrap();
+    }
+    group.report("w1", "error", "A").unwrap();
+
+    let asks = group.query(ReadAsks).unwrap();
+    assert_eq!(asks.len(), 1);
+    let Matter::FailedTask { holds_up, .. } = &asks[0].matter else { panic!("not a failure") };
+    assert_eq!(json!(holds_up), json!(["B", "D", "C"]));
+}
+
+#[test]
+fn a_group_asks_about_only_as_many_reviews_as_a_station_lists() {
+    let mut group = Harness::of(&["w1"]);
+    for number in 0..101 {
+        let report = json!({"blockers": ["no key"]});
+        let result = json!({"type": "result", "taskId": number.to_string(), "report": report});
+        group.send("w1", result).unwrap();
+    }
+    assert_eq!(group.query(ReadAsks).unwrap().len(), 100);
 }

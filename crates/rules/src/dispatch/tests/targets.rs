@@ -76,3 +76,11 @@ fn an_empty_list_of_targets_is_refused_only_where_it_could_mean_all() {
     group.send("boss", json!({"to": [], "type": "cancel", "taskId": "A"})).unwrap();
     assert_eq!(group.status("A"), "cancelled");
 }
+
+#[test]
+fn a_list_of_more_targets_than_a_group_can_have_is_refused() {
+    let mut group = Harness::of(&["w1"]);
+    let reply = |count: usize| json!({"type": "reply", "text": "x", "to": vec!["w1"; count]});
+    group.send("boss", reply(100)).unwrap();
+    assert_eq!(code(group.send("boss", reply(101))), Code::InvalidSessionIds);
+}

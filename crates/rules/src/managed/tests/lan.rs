@@ -357,14 +357,13 @@ impl Lan {
     }
 
     pub fn page(&mut self, name: &str, before: Option<u32>) -> Value {
-        let query = ReadLedger {
-            reader: id(name),
-            page: LedgerPage { limit: 500, before, ..LedgerPage::default() },
-        };
+        let page = LedgerPage { limit: 500, before, ..LedgerPage::default() };
+        let query = ReadLedger { reader: id(name), page: page.clone() };
         let at = &self.wire.stations[&station(name)];
-        let Ok(Ledger::Managed(view)) = at.machine.query(&at.world, query) else {
+        let Ok(Ledger::Managed(mut view)) = at.machine.query(&at.world, query) else {
             panic!("no ledger")
         };
+        view.cut_to(&page);
         serde_json::to_value(view).unwrap()["ledger"].take()
     }
 

@@ -1,5 +1,8 @@
 //! Three machines in all modes, under crashes, suspension, link loss and roster churn, for `SOAK_SECS`.
 
+mod landing;
+mod users;
+
 use std::{
     collections::BTreeMap,
     fs,
@@ -12,10 +15,14 @@ use serde_json::{Value, json};
 use sysinfo::Signal;
 
 use crate::support::{Session, cap, gather_in, items, signal, switch::Switch, text, until};
+use landing::Landings;
+use users::Users;
 
 /// A descriptor that leaks with each visitor soon makes the core deaf.
-const DESCRIPTORS: u64 = 96;
+const DESCRIPTORS: u64 = 128;
 const BEAT: Duration = Duration::from_millis(25);
+/// Caches fill, and closed sessions pile up for their grace, so a shorter run shows no leak.
+const LONG_RUN: Duration = Duration::from_secs(600);
 
 /// RSS in kB, descriptors, and async tasks.
 fn footprint(session: &Session) -> [u64; 3] {
@@ -95,6 +102,7 @@ fn soak() {
     for station in stations.iter() {
         station.write("notes", vec![7; 100_000]);
     }
+    landing::equip(&stations);
     let mut all = [
         stations[0].master("boss"),
         stations[0].worker("w1"),
@@ -109,12 +117,16 @@ fn soak() {
         ["managed", "forum"].map(|mode| gather_in(mode, &all[0], &Vec::from_iter(&all[1..])));
     let home = all[0].status()["instanceId"].take();
     for station in stations[1..].iter() {
-        station.cli(&["peer", "allow", text(&home), "dispatch"]);
+        for grant in ["dispatch", "spawn"] {
+            station.cli(&["peer", "allow", text(&home), grant]);
+        }
     }
     let group =
         all[0].ok("ws_create_collab", json!({"mode": "dispatch", "name": "crew"}))["collabId"]
             .take();
     all[0].ok("ws_dispatch_claim", json!({"sessionIds": ["w1", "w2", "w3"]}));
+    let mut users = Users::pair(&stations);
+    let mut landings = Landings::start(&stations);
     // The first core is never killed, so that whatever it leaks adds up.
     let core = stations[0].core_pid().unwrap();
     cap(core, Resource::Nofile, DESCRIPTORS);
@@ -124,7 +136,7 @@ fn soak() {
     let mut faults = [0; 5];
     let mut samples = Vec::new();
     // One session's station may be out of action for the round.
-    let work = |books: &mut Books, all: &[Session], absent: Option<usize>| {
+    let work = |books: &mut Books, users: &mut Users, all: &[Session], absent: Option<usize>| {
         for _ in 0..random_range(10..60) {
             let at = random_range(0..all.len());
             let collab = [&managed, &forum, &group].choose(&mut rand::rng()).copied().unwrap();
@@ -143,9 +155,21 @@ fn soak() {
             }
             std::thread::sleep(BEAT);
         }
+        // The first station has two of `all`, and each other has one.
+        users.write(absent.map(|at| at - 1));
     };
+    // The first core rightly keeps each task and record, so a long run makes fewer of them. The pace
+    // shares no factor with the number of faults, so each kind of fault still follows some.
+    let pace = if span >= LONG_RUN { 3 } else { 1 };
     while began.elapsed() < span {
-        let fault = faults.iter().sum::<usize>() % faults.len();
+        let round = faults.iter().sum::<usize>();
+        // This comes just before the fault, which then finds jobs, landings and syncs under way.
+        if round.is_multiple_of(pace) {
+            users.answer_and_ask();
+            users.remember();
+            landings.advance();
+        }
+        let fault = round % faults.len();
         let victim = random_range(2..4);
         let station = all[victim].station.clone();
         faults[fault] += 1;
@@ -154,13 +178,13 @@ fn soak() {
             1 => {
                 let pid = all[victim].status()["core"]["pid"].as_u64().unwrap() as u32;
                 signal(pid, Signal::Stop);
-                work(&mut books, &all, Some(victim));
+                work(&mut books, &mut users, &all, Some(victim));
                 signal(pid, Signal::Continue);
             }
             2 => {
                 switch.ip(&format!("link set port{victim} nomaster"));
                 for _ in 0..random_range(1..5) {
-                    work(&mut books, &all, None);
+                    work(&mut books, &mut users, &all, None);
                 }
                 switch.ip(&format!("link set port{victim} master switch"));
             }
@@ -182,12 +206,14 @@ fn soak() {
                 samples.push(footprint(&all[0]));
             }
         }
-        work(&mut books, &all, None);
+        work(&mut books, &mut users, &all, None);
     }
 
     for session in all.iter() {
         until("all mail has come", || books.is_settled(session));
     }
+    users.assert_settled();
+    landings.assert_settled();
     for (at, session) in all.iter().enumerate() {
         let words = format!("is {} deaf?", session.name);
         all[usize::from(at == 0)].ok(
@@ -207,8 +233,7 @@ fn soak() {
         books.sent
     );
     assert_eq!(stations[0].core_pid(), Some(core));
-    // Caches fill, and closed sessions pile up for their grace, so a short run shows nothing.
-    if span >= Duration::from_secs(600) {
+    if span >= LONG_RUN {
         assert!(
             (0..3).all(|at| quarters[3][at] * 4 <= quarters[1][at] * 5),
             "something has grown by more than a quarter"

@@ -1,0 +1,85 @@
+//! What a list shows of a collab. It is all that a core keeps at hand of one that has ended.
+
+use std::collections::BTreeMap;
+use waystation_protocol::{
+    dispatch::GroupStatus,
+    ledger::{CollabState, FreezeReason},
+    mode::ModeName,
+};
+
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    ids::{CollabId, SessionId},
+    text::Name,
+};
+
+use crate::summary::{GroupSummary, SeatSummary, Summary};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outline {
+    pub id: CollabId,
+    pub name: Name,
+    pub mode: ModeName,
+    pub state: CollabState,
+    pub member_count: usize,
+    pub freeze: Option<FreezeReason>,
+    /// This station's seats, present and past.
+    pub seats: BTreeMap<SessionId, SeatSummary>,
+    pub group: Option<GroupOutline>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupOutline {
+    pub status: GroupStatus,
+    pub slave_count: usize,
+    pub task_count: usize,
+}
+
+/// What collabs are counted by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Standing {
+    pub mode: ModeName,
+    pub state: CollabState,
+    pub has_seats: bool,
+}
+
+impl Outline {
+    pub fn standing(&self) -> Standing {
+        Standing { mode: self.mode, state: self.state, has_seats: !self.seats.is_empty() }
+    }
+}
+
+impl Summary {
+    pub fn outline(&self) -> Outline {
+        Outline {
+            id: self.id,
+            name: self.name.clone(),
+            mode: self.mode,
+            state: self.state,
+            member_count: self.member_count,
+            freeze: self.freeze(),
+            seats: self.seats.clone(),
+            group: self.group.as_ref().map(|group| GroupOutline {
+                status: group.status,
+                slave_count: group.slave_count,
+                task_count: group.task_count,
+            }),
+        }
+    }
+
+    /// Whether the collab has ended, and nothing else in the core has work to do for it.
+    pub fn is_over(&self) -> bool {
+        let is_landing = |group: &GroupSummary| {
+            group.branch.as_ref().is_some_and(|branch| branch.landing.is_some())
+        };
+        // One in which nobody has taken a seat counts against the limit on strangers' invitations.
+        let was_used =
+            !self.seats.is_empty() || self.conversation.is_some() || self.group.is_some();
+        self.state.has_ended()
+            && was_used
+            && self.partners.is_empty()
+            && !self.group.as_ref().is_some_and(is_landing)
+    }
+}
