@@ -1,5 +1,8 @@
 //! The `waystation` binary: the bridge, the core's process, and the command line.
 
+#![cfg_attr(all(feature = "fuzz", not(test)), no_main)]
+#![cfg_attr(feature = "fuzz", allow(dead_code, reason = "libFuzzer's main runs only the targets"))]
+
 mod bridge;
 mod cli;
 mod collab_lookup;
@@ -7,6 +10,8 @@ mod core;
 mod core_file;
 mod data;
 mod describe;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
 mod hook;
 mod ipc;
 mod missed;

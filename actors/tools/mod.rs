@@ -97,6 +97,8 @@ pub struct Listing {
     pub about: &'static str,
     pub read_only: bool,
     pub always_loaded: bool,
+    /// Parses arguments that have been normalised, and does not run the tool.
+    pub check: fn(Map<String, Value>) -> Result<(), Failure>,
     listed_for: &'static [Toolset],
     unused_arguments: fn(Toolset) -> &'static [&'static str],
     schema: LazyLock<Map<String, Value>>,
@@ -104,6 +106,11 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Brings arguments into the shape of the tool's schema.
+    pub fn normalise(&self, arguments: Map<String, Value>) -> Map<String, Value> {
+        normalise::arguments(arguments, &self.schema)
+    }
+
     /// The tool with all of its arguments.
     pub fn card(&self) -> ToolCard {
         ToolCard {
@@ -134,6 +141,7 @@ const fn listing<T: Tool>(listed_for: &'static [Toolset]) -> Listing {
         about: T::ABOUT,
         read_only: T::READ_ONLY,
         always_loaded: T::ALWAYS_LOADED,
+        check: |arguments| arguments::parse::<T>(arguments).map(drop),
         schema: LazyLock::new(schema::flat::<T>),
         run: |cx, arguments| {
             Box::pin(async move {
@@ -207,7 +215,7 @@ pub fn patience(Call { tool, arguments, .. }: &Call) -> Duration {
         relevant.map(|(name, value)| (name.clone(), value.clone())).collect();
     // Building the schema takes a command longer than its call does.
     if !arguments.is_empty() {
-        arguments = normalise::arguments(arguments, &listing.schema);
+        arguments = listing.normalise(arguments);
     }
     if tool == spawning::Spawn::NAME || arguments.contains_key("files") {
         return SPAWN_WAIT;
@@ -230,7 +238,7 @@ pub(crate) async fn run(mut cx: Context, call: Call) -> (ToolResult, Option<Mail
 
     cx.begin(id, repeat, dialog);
     cx.origin = origin;
-    let arguments = normalise::arguments(arguments, &listing.schema);
+    let arguments = listing.normalise(arguments);
     let result = (listing.run)(&mut cx, arguments).await;
     (result, cx.lease)
 }

@@ -10,7 +10,7 @@ mod dialog;
 mod dsh;
 pub mod gemini;
 mod identity;
-mod lines;
+pub mod lines;
 pub mod notes;
 mod opencode;
 mod permissions;

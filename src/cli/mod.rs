@@ -8,7 +8,7 @@ mod doctor;
 mod export;
 mod identity;
 mod journal;
-mod memory;
+pub mod memory;
 mod output;
 mod pair;
 mod peer;

@@ -30,10 +30,10 @@ const DIALOG_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 /// The exit code of a background hook that makes the client start a turn with its error output.
 const WAKE: u8 = 2;
 
-type Input = super::input::Input<EventName>;
+pub type Input = super::input::Input<EventName>;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum EventName {
+pub enum EventName {
     SessionStart,
     UserPromptSubmit,
     PreToolUse,
@@ -69,7 +69,7 @@ struct PermissionDecision {
 }
 
 impl Input {
-    fn event(&self) -> Option<HookEvent> {
+    pub fn event(&self) -> Option<HookEvent> {
         if let Some(agent) = self.agent_id.clone() {
             return match self.hook_event_name {
                 EventName::SubagentStart | EventName::SessionStart => {
@@ -97,7 +97,7 @@ impl Input {
 
     /// The prompt that this tool call has scheduled. The client lists such prompts only at the end of a
     /// turn, which an interrupted turn never reaches.
-    fn just_scheduled(&self) -> Option<Scheduled> {
+    pub fn just_scheduled(&self) -> Option<Scheduled> {
         if !SCHEDULING_TOOLS.contains(&self.tool_name.as_str()) {
             return None;
         }

@@ -18,10 +18,10 @@ use crate::{bridge::codex::NO_SANDBOX, process::client_key, root::DataRoot};
 /// A turn's settings are written just before its prompt's hook runs, so they are this near the end.
 const TRANSCRIPT_TAIL_BYTES: u64 = 1 << 20;
 
-type Input = super::input::Input<EventName>;
+pub type Input = super::input::Input<EventName>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum EventName {
+pub enum EventName {
     SessionStart,
     UserPromptSubmit,
     PermissionRequest,

@@ -35,10 +35,10 @@ const MAX_RESULT_BYTES: usize = 24_000;
 /// The client has the model say this after each summary. Within a string, its quotes would be escaped.
 const AFTER_SUMMARY: &[u8] = br#""text":"Got it. Thanks for the additional context!""#;
 
-type Input = super::input::Input<EventName, Box<RawValue>>;
+pub type Input = super::input::Input<EventName, Box<RawValue>>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum EventName {
+pub enum EventName {
     SessionStart,
     BeforeAgent,
     BeforeTool,
@@ -60,7 +60,7 @@ impl Input {
 
     /// Whether context that is added to the tool's result reaches the model. Of a tool that has
     /// failed or been cancelled, the client sends only that.
-    fn result_takes_context(&self) -> bool {
+    pub fn result_takes_context(&self) -> bool {
         #[derive(Deserialize)]
         struct Response {
             error: Option<IgnoredAny>,
@@ -73,7 +73,7 @@ impl Input {
     }
 
     /// Under `-p`, other hooks' context stands in front of it. The client escapes any tag within that.
-    fn own_prompt(&self) -> &str {
+    pub fn own_prompt(&self) -> &str {
         let context = self.prompt.0.strip_prefix("<hook_context>");
         context
             .and_then(|rest| rest.split_once("</hook_context>"))

@@ -13,7 +13,7 @@ use crate::bridge::claude::Mode;
 /// The fields that only one dialect reads are here too, because `#[serde(flatten)]` can give neither
 /// a `RawValue` nor a `LossyText`.
 #[derive(Deserialize)]
-pub(super) struct Input<EventName, Response = IgnoredAny> {
+pub struct Input<EventName, Response = IgnoredAny> {
     /// The conversation that its user sees, also in a subagent.
     pub session_id: SessionId,
     pub hook_event_name: EventName,
@@ -40,7 +40,7 @@ pub(super) struct Input<EventName, Response = IgnoredAny> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Scheduled {
+pub struct Scheduled {
     #[serde(default)]
     pub prompt: LossyText,
 }
@@ -48,7 +48,7 @@ pub(super) struct Scheduled {
 /// Why a session starts, or who wrote a prompt.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Source {
+pub enum Source {
     User,
     Sdk,
     Clear,

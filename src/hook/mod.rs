@@ -4,13 +4,13 @@
 //! Each client's dialect has a module. It says in each report what the client takes from that hook, and
 //! the core gives out nothing else. So no mail counts as seen that the client would drop.
 
-mod claude;
-mod codex;
-mod gemini;
-mod input;
-mod permission;
-mod plugin;
-mod typed;
+pub mod claude;
+pub mod codex;
+pub mod gemini;
+pub mod input;
+pub mod permission;
+pub mod plugin;
+pub mod typed;
 mod waiting;
 
 use std::{
@@ -164,7 +164,7 @@ fn memory_at(folder: Option<&Path>) -> Option<MemoryInput> {
 }
 
 /// The start of a shell command, with its secrets masked. `input` is that of a client's shell tool.
-fn command_in(input: Option<&RawValue>) -> Option<String> {
+pub fn command_in(input: Option<&RawValue>) -> Option<String> {
     #[derive(Deserialize)]
     struct Shell {
         command: LossyText,
@@ -174,7 +174,7 @@ fn command_in(input: Option<&RawValue>) -> Option<String> {
     Some(start_of_command(&command.0))
 }
 
-fn start_of_command(command: &str) -> String {
+pub fn start_of_command(command: &str) -> String {
     const READ_BYTES: usize = 2_000;
 
     // Only whole words are masked reliably, so the cut comes between two.

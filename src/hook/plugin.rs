@@ -19,20 +19,20 @@ use super::{
 use crate::{bridge::notes::Notes, process::client_key, root::DataRoot, setup::Client};
 
 #[derive(Deserialize)]
-struct Input {
+pub struct Input {
     /// The top session, also in a subagent.
-    session: SessionId,
+    pub session: SessionId,
     subagent: Option<AgentId>,
-    cwd: PathBuf,
+    pub cwd: PathBuf,
     event: Event,
     #[serde(default)]
-    prompt: LossyText,
+    pub prompt: LossyText,
     /// The tools that have been used, or the one that permission is asked for.
     #[serde(default)]
-    tools: Vec<String>,
-    input: Option<Box<RawValue>>,
+    pub tools: Vec<String>,
+    pub input: Option<Box<RawValue>>,
     /// What those of `tools` that are shells have run.
-    command: Option<LossyText>,
+    pub command: Option<LossyText>,
     bypasses: Option<bool>,
 }
 

@@ -21,8 +21,8 @@ pub const CODE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// The most addresses that a station gives for itself.
 pub const MAX_ADDRESSES: usize = 8;
 /// It names the format. It has only letters and digits, like the rest, so a double click selects all.
-const PREFIX: &str = "wspair1";
-const CHECKSUM_BYTES: usize = 3;
+pub const PREFIX: &str = "wspair1";
+pub const CHECKSUM_BYTES: usize = 3;
 
 #[derive(Clone, PartialEq)]
 pub struct PairingCode(Fields);

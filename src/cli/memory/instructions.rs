@@ -127,7 +127,7 @@ impl Passages {
     }
 }
 
-fn passages(markdown: &str) -> Vec<(String, bool)> {
+pub fn passages(markdown: &str) -> Vec<(String, bool)> {
     let options = Options::ENABLE_TABLES
         | Options::ENABLE_TASKLISTS
         | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;

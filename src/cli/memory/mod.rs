@@ -3,7 +3,7 @@
 mod add;
 mod forget;
 mod import;
-mod instructions;
+pub mod instructions;
 mod listing;
 mod model;
 mod syncing;

@@ -153,7 +153,7 @@ impl Db {
         }
     }
 
-    pub(crate) fn in_memory() -> Result<Self, OpenError> {
+    pub fn in_memory() -> Result<Self, OpenError> {
         Ok(Self::of(SCHEMA.prepare(Connection::open_in_memory()?)?.into()))
     }
 
