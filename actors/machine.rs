@@ -33,7 +33,7 @@ use waystation_protocol::{
     worktree::KeptWorktree,
 };
 use waystation_rules::dispatch::{BranchStart, LandingOutcome};
-use waystation_sqlite::{DbFile, Durability, OpenDb, OpenError};
+use waystation_sqlite::{Durability, OpenDb, OpenError};
 use waystation_store::archive::Archive;
 
 use crate::{
@@ -89,6 +89,15 @@ pub trait Disk: Send + Sync {
     /// Runs `work`, which blocks for as long as `durability` takes.
     fn run(&self, durability: Durability, work: Box<dyn FnOnce() + Send>)
     -> BoxFuture<'static, ()>;
+
+    /// The same for a commit of the store, of which there is one at a time. It may return before `work` has.
+    fn commit(
+        &self,
+        durability: Durability,
+        work: Box<dyn FnOnce() + Send>,
+    ) -> BoxFuture<'static, ()> {
+        self.run(durability, work)
+    }
 }
 
 #[derive(Clone)]
@@ -309,28 +318,4 @@ pub trait MemoryFiles: Send + Sync {
     fn keep_missed_hook(&self, report: &HookReport);
 
     fn remove_missed_hook(&self, report: ReportId);
-}
-
-impl Disk for DbFile {
-    fn open(&self) -> Result<OpenDb, OpenError> {
-        DbFile::open(self)
-    }
-
-    fn open_reader(&self) -> Result<Connection, OpenError> {
-        DbFile::open_reader(self)
-    }
-
-    /// Only a synced commit goes to another thread. Other work takes less time than the switch would.
-    fn run(
-        &self,
-        durability: Durability,
-        work: Box<dyn FnOnce() + Send>,
-    ) -> BoxFuture<'static, ()> {
-        if durability == Durability::Synced {
-            tokio::task::spawn_blocking(work).map(drop).boxed()
-        } else {
-            work();
-            std::future::ready(()).boxed()
-        }
-    }
 }

@@ -27,6 +27,11 @@ mod words;
 
 use std::process::ExitCode;
 
+/// musl's own allocator is slow. This one also serves SQLite.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     cli::main()
 }

@@ -34,21 +34,21 @@ jobs:
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y musl-tools
       - run: rustup update stable && rustup default stable && rustup target add "$TARGET"
-      - run: cargo test --profile dist --locked --target "$TARGET"
-      - run: cargo build --profile dist --locked --target "$TARGET"
+      - run: cargo test --release --locked --target "$TARGET"
+      - run: cargo build --release --locked --target "$TARGET"
       - name: Check the version against the tag
         if: github.ref_type == 'tag'
-        run: test "$("target/$TARGET/dist/waystation" --version)" = "waystation ${GITHUB_REF_NAME#v}"
+        run: test "$("target/$TARGET/release/waystation" --version)" = "waystation ${GITHUB_REF_NAME#v}"
       - name: Pack
         run: |
           name=waystation-$TARGET
           mkdir "$name" dist
           cp -r README.md README.zh-CN.md LICENSE docs "$name"
           if [ "$RUNNER_OS" = Windows ]; then
-            cp "target/$TARGET/dist/waystation.exe" install/*.ps1 "$name"
+            cp "target/$TARGET/release/waystation.exe" install/*.ps1 "$name"
             7z a "dist/$name.zip" "$name"
           else
-            cp "target/$TARGET/dist/waystation" install/install.sh "$name"
+            cp "target/$TARGET/release/waystation" install/install.sh "$name"
             tar czf "dist/$name.tar.gz" "$name"
           fi
       - uses: actions/upload-artifact@v5

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io, time::Duration};
 use std::{pin::pin, sync::Arc};
-use tokio::sync::Semaphore;
+use tokio::sync::Mutex;
 
 use tokio::{sync::mpsc, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
@@ -32,10 +32,8 @@ use crate::{
 
 /// Calls of one client that may run at once.
 const MAX_CALLS: usize = 256;
-/// Calls of one client that are worked on at once. Without this, another client's call would wait
-/// behind all that this one has made.
-const TURNS: usize = 2;
-/// A call that takes longer is waiting for something, and gives its turn to the next.
+/// A client's calls take turns, or another client's call would wait behind all of them. One that takes
+/// longer than this is waiting for something, and gives its turn to the next.
 const TURN_LIMIT: Duration = Duration::from_millis(10);
 /// Frames that may wait for a client that has stopped reading, before it is cut off.
 const OUTGOING_FRAMES: usize = 2 * MAX_CALLS;
@@ -50,7 +48,7 @@ pub struct Connection {
     flushed: Option<tokio::sync::oneshot::Receiver<()>>,
     session: Option<(SessionId, Mailbox<SessionMsg>)>,
     calls: BTreeMap<CallId, AbortHandle>,
-    turns: Arc<Semaphore>,
+    turn: Arc<Mutex<()>>,
     /// Mail that this client has been given, and has not yet said that it wrote.
     leases: BTreeMap<LeaseId, MailLease>,
     /// What a hook has been given of the memory.
@@ -76,7 +74,7 @@ impl Actor for Connection {
             flushed: None,
             session: None,
             calls: BTreeMap::new(),
-            turns: Arc::new(Semaphore::new(TURNS)),
+            turn: Arc::default(),
             leases: BTreeMap::new(),
             offer: None,
             awaits_permission: false,
@@ -319,10 +317,10 @@ impl Connection {
             Some((session, actor)) => {
                 let context =
                     tools::Context::new(self.hub.clone(), session, actor, self.stopping.clone());
-                let turns = self.turns.clone();
+                let turn = self.turn.clone();
                 let time = cx.time().clone();
                 let task = cx.spawn(async move {
-                    let turn = turns.acquire().await;
+                    let turn = turn.lock().await;
                     let mut running = pin!(tools::run(context, call));
                     let quick = time.within(TURN_LIMIT, &mut running).await;
                     drop(turn);

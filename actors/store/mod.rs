@@ -149,7 +149,7 @@ impl Store {
             let events = db.run_batch(&hub, &mut jobs);
             reply.send((db, jobs, events));
         };
-        self.hub.env.disk.run(durability, Box::new(work)).await;
+        self.hub.env.disk.commit(durability, Box::new(work)).await;
         let (db, jobs, events) = done.await?;
         if db.has_lost_its_files() {
             self.stop_core();

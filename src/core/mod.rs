@@ -1,5 +1,6 @@
 //! The core as a process: its lock, files, listeners and signals.
 
+mod disk;
 pub mod identity;
 mod listeners;
 pub mod logs;
@@ -183,7 +184,7 @@ async fn start(
             key_file: identity::key_file_id(root),
         },
         clock: Arc::new(SystemClock),
-        disk: Arc::new(disk),
+        disk: Arc::new(disk::StationDisk::new(disk)?),
         network: Arc::new(Lan(secret)),
         random: machine.clone(),
         settings: machine.clone(),

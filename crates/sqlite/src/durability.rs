@@ -15,7 +15,8 @@ impl Durability {
     /// Sets a connection up for commits of this kind, outside any transaction.
     pub fn apply_to(self, connection: &Connection) -> rusqlite::Result<()> {
         connection.execute_batch(match self {
-            Self::Synced => "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1000",
+            // With SQLite's default of 1,000 pages, more than one send in a hundred waits for a checkpoint.
+            Self::Synced => "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 3000",
             // A checkpoint syncs, so it is put off until a synced commit, which waits for the disk
             // anyway.
             _ => "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000",

@@ -22,6 +22,8 @@ pub struct Schema {
     pub migrations: &'static [M<'static>],
     /// Whether the whole file is checked for damage each time before it is used.
     pub is_checked_whole: bool,
+    /// The page size of a new file. A file keeps the one that it was created with.
+    pub page_bytes: u32,
 }
 
 /// Enough for every statement that the core runs.
@@ -168,7 +170,9 @@ pub fn scrub(connection: &Connection) -> rusqlite::Result<()> {
 /// all, so an empty file is always a damaged one.
 fn create(path: &Path, schema: &Schema) -> Result<(), OpenError> {
     let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
-    let connection = schema.prepare(Connection::open(&draft)?)?;
+    let connection = Connection::open(&draft)?;
+    connection.pragma_update(None, "page_size", schema.page_bytes)?;
+    let connection = schema.prepare(connection)?;
     connection.close().map_err(|(_, error)| error)?;
 
     // A log that outlived its database would be replayed into the new one.

@@ -11,8 +11,11 @@ use tempfile::TempDir;
 
 use super::*;
 
-const NOTES: Schema =
-    Schema { migrations: &[M::up("CREATE TABLE note (text TEXT)")], is_checked_whole: false };
+const NOTES: Schema = Schema {
+    migrations: &[M::up("CREATE TABLE note (text TEXT)")],
+    is_checked_whole: false,
+    page_bytes: 4096,
+};
 
 fn open(path: &Path) -> Result<OpenDb, OpenError> {
     DbFile::check_or_create(path, &NOTES)?.open()

@@ -41,6 +41,7 @@ pub const FILE_NAME: &str = "memory.db";
 pub const SCHEMA: Schema = Schema {
     migrations: &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))],
     is_checked_whole: false,
+    page_bytes: 4096,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]

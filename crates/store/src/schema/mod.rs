@@ -17,4 +17,6 @@ pub const STATION: Schema = Schema {
         M::up(include_str!("schema-9.sql")),
     ],
     is_checked_whole: true,
+    // A send changes a few bytes on each of a dozen pages, and its commit syncs them whole.
+    page_bytes: 2048,
 };
