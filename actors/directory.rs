@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::AtomicBool},
 };
-use waystation_rules::outline::Standing;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use waystation_protocol::{
@@ -14,6 +13,7 @@ use waystation_protocol::{
     time::Timestamp,
 };
 use waystation_rules::{
+    outline::Standing,
     summary::PeerInterests,
     world::{ClosedSession, LedGroup, LinkInfo, Session, Snapshot, Station},
 };

@@ -217,6 +217,7 @@ impl Supervisor {
     async fn health(&self, cx: &mut Cx<Self>) -> CoreHealth {
         let undelivered = self.undelivered().await;
         let directory = &self.hub.directory;
+        let startup = &self.hub.config().startup;
         let sessions = directory.sessions.all();
         let clients = sessions
             .values()
@@ -232,6 +233,7 @@ impl Supervisor {
             store_problem: undelivered.as_ref().err().map(ToString::to_string),
             staying: self.reason_to_stay(cx, &undelivered).unwrap_or("it is exiting".into()),
             net_problem: directory.net_problem(),
+            listening: Some((startup.listen, startup.port(), startup.link_port())),
             identity_warning: directory.identity_warning.load().as_deref().cloned(),
             parked: self.hub.runtime.health.load().parked.iter().cloned().collect(),
         }

@@ -5,13 +5,12 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
-use waystation_protocol::config::ModelName;
 
 use actors::files::blobs;
 use anyhow::Context;
 use strum::IntoEnumIterator;
 use waystation_memory::db::FILE_NAME;
-use waystation_protocol::config::Config;
+use waystation_protocol::config::{Config, ModelName};
 use waystation_sqlite::{
     disk::{listed, read_if_there, remove_if_there},
     old_logs_of, owner_file,

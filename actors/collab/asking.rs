@@ -1,16 +1,16 @@
 //! How other actors ask a collab. Each call is retried while the collab or the store restarts.
 
 use std::sync::Arc;
-use waystation_protocol::error::Code;
+
 use waystation_protocol::{
-    error::Failure,
+    error::{Code, Failure},
     ids::{CallId, CollabId, SessionId},
 };
-use waystation_rules::{collab::ReadSummary, summary::Summary};
 use waystation_rules::{
-    collab::Target,
+    collab::{ReadSummary, Target},
     dispatch::{Overview, ReadOverview},
     request::{Denial, Query, Request},
+    summary::Summary,
 };
 
 use crate::{

@@ -9,8 +9,11 @@ mod asking;
 mod groups;
 
 use std::{collections::BTreeMap, sync::Arc};
-use waystation_store::ended;
 
+use actor::CollabActor;
+use admission::Admission;
+pub use asking::{group_for, overview, query, request, request_as, summary};
+use groups::LedGroups;
 use waystation_protocol::{count::Count, error::Code, ids::CollabId};
 use waystation_rules::{
     collab::Collab,
@@ -19,17 +22,13 @@ use waystation_rules::{
     summary::{PeerInterests, Summary},
     world::LedGroup,
 };
-use waystation_store::collabs;
+use waystation_store::{collabs, ended};
 
 use crate::{
     hub::{Changed, Hub},
     messages::{CollabCall, CollabMsg, CollabsMsg, Condition, MemoryMsg, Settled, SpawnerMsg},
     runtime::{Actor, Cx, Fault, Kind, Mailbox},
 };
-use actor::CollabActor;
-use admission::Admission;
-pub use asking::{group_for, overview, query, request, request_as, summary};
-use groups::LedGroups;
 
 pub struct Collabs {
     hub: Hub,

@@ -1,7 +1,6 @@
 //! Commits between the repositories of a dispatch group. The station that needs a commit asks for it,
 //! and gets a pack of what it lacks.
 
-use crate::collab;
 use std::{
     io::{self, SeekFrom},
     path::PathBuf,
@@ -19,7 +18,8 @@ use waystation_rules::summary::Summary;
 
 use super::unstalled;
 use crate::{
-    hub::Hub, machine::GroupRepository, messages::FilesMsg, net::Stream, peer, runtime::Backoff,
+    collab, hub::Hub, machine::GroupRepository, messages::FilesMsg, net::Stream, peer,
+    runtime::Backoff,
 };
 
 const RETRY: Backoff =

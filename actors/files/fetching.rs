@@ -1,11 +1,10 @@
 //! The receiver's end of a transfer. It takes one station's letters in turn, so that each station has
 //! one partial folder at most.
 
-use super::quota;
 use std::{
     fs::File,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -21,7 +20,7 @@ use waystation_sqlite::Durability;
 use waystation_store::inbox::held::{self, Held};
 
 use super::{
-    CHUNK_BYTES, blobs, unstalled,
+    CHUNK_BYTES, blobs, quota, unstalled,
     writeback::{Read, Writeback},
 };
 use crate::{
@@ -62,11 +61,13 @@ pub async fn fetch_all(hub: &Hub, station: StationId) {
             }
         }
     }
-    remove_partials(hub, station).await;
+    let _ = fs::remove_dir_all(blobs::partials(hub.data_dir(), station)).await;
 }
 
-async fn remove_partials(hub: &Hub, station: StationId) {
-    let _ = fs::remove_dir_all(blobs::partials(hub.data_dir(), station)).await;
+/// Where a letter's files are kept until they are whole.
+fn partial_folder(hub: &Hub, station: StationId, letter: &Held) -> PathBuf {
+    let folder = letter.attachments.folder(hub.data_dir(), station);
+    blobs::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default())
 }
 
 /// Releases the oldest waiting letter whose files the disk has room for. Returns whether any was waiting.
@@ -94,7 +95,8 @@ async fn settle_one(hub: &Hub, station: StationId) -> io::Result<bool> {
                 ) =>
             {
                 // What has come of it would leave no room for smaller files, or for the store.
-                remove_partials(hub, station).await;
+                // What has come of a later letter stays, so that its transfer can resume.
+                let _ = fs::remove_dir_all(partial_folder(hub, station, &letter)).await;
                 too_large = Some((letter, error));
             }
             Err(error) => return Err(error),
@@ -118,8 +120,7 @@ async fn fetch(hub: &Hub, station: StationId, letter: &Held) -> io::Result<Optio
     let Some(_reservation) = quota::reserve(hub, station, sizes).await? else {
         return Ok(Some(Why::FileQuota));
     };
-    let partial =
-        blobs::partials(hub.data_dir(), station).join(folder.file_name().unwrap_or_default());
+    let partial = partial_folder(hub, station, letter);
     let has_begun = fs::try_exists(&partial).await?;
     if !has_begun && fs4::available_space(hub.data_dir())? < attachments.bytes() {
         return Err(io::ErrorKind::StorageFull.into());

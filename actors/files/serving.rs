@@ -1,6 +1,5 @@
 //! The sender's end of a transfer.
 
-use crate::collab;
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom, Take},
@@ -15,7 +14,7 @@ use waystation_protocol::{
 use waystation_store::deliveries;
 
 use super::{CHUNK_BYTES, commits, unstalled};
-use crate::{hub::Hub, net::Stream, runtime::blocking};
+use crate::{collab, hub::Hub, net::Stream, runtime::blocking};
 
 pub async fn serve(hub: &Hub, station: StationId, mut stream: Stream) -> io::Result<()> {
     let fetch = match unstalled(hub, stream.hear()).await? {

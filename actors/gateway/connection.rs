@@ -1,10 +1,11 @@
 //! One local client: a bridge, a hook or a command.
 
-use std::{collections::BTreeMap, io, time::Duration};
-use std::{pin::pin, sync::Arc};
-use tokio::sync::Mutex;
+use std::{collections::BTreeMap, io, pin::pin, sync::Arc, time::Duration};
 
-use tokio::{sync::mpsc, task::AbortHandle};
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::AbortHandle,
+};
 use tokio_util::sync::CancellationToken;
 use waystation_protocol::{
     error::{Code, Failure},

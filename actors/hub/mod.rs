@@ -2,10 +2,10 @@
 
 mod changes;
 
-use crate::files::quota::Quotas;
 use std::{ops::Deref, path::Path, sync::Arc};
 
 use arc_swap::ArcSwap;
+pub use changes::Changed;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 use waystation_protocol::{
@@ -19,6 +19,7 @@ use waystation_store::{scratch::Scratch, tx::OwnStation};
 use crate::{
     Env,
     directory::Directory,
+    files::quota::Quotas,
     messages::{
         AsksMsg, CollabsMsg, DiscoveryMsg, FilesMsg, GatewayMsg, MemoryMsg, ModelMsg, Outdated,
         PeersMsg, SessionsMsg, SpawnerMsg, StoreMsg, SupervisorMsg, SyncMsg,
@@ -27,7 +28,6 @@ use crate::{
     runtime::{Mailbox, Runtime, Time},
     worker_rules,
 };
-pub use changes::Changed;
 
 /// Long reads that may run at once. Each takes a thread and a database connection.
 const MAX_LONG_READS: usize = 4;

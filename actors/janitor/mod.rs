@@ -3,9 +3,7 @@
 mod archive;
 pub mod purge;
 
-use crate::messages::SessionsMsg;
 use std::time::Duration;
-use waystation_store::sessions;
 
 use waystation_protocol::{config::Retention, ids::CollabId, time::Timestamp};
 use waystation_rules::{dispatch::RemoveFinished, timing::Due};
@@ -13,12 +11,13 @@ use waystation_sqlite::Durability;
 use waystation_store::{
     asks, deliveries,
     retention::{self, Extent},
+    sessions,
 };
 
 use crate::{
     collab,
     hub::Hub,
-    messages::{CollabMsg, CollabsMsg, Outdated},
+    messages::{CollabMsg, CollabsMsg, Outdated, SessionsMsg},
     runtime::{Actor, Cx, Fault, Gone, Kind},
 };
 
@@ -122,6 +121,14 @@ impl Sweep {
         let mut unused = self.hub.read_long(move |tx| sessions::unused(tx, until)).await?;
         let interests = self.hub.directory.interests.load_full();
         unused.retain(|id| !interests.sessions.contains(id));
+        // Direct mail that waits for a closed session is in no inbox, but keeps its conversation open.
+        for summary in self.hub.collabs.ask(CollabsMsg::List).await? {
+            if let Some(conversation) = &summary.conversation
+                && !summary.state.has_ended()
+            {
+                unused.retain(|id| conversation.parties.iter().all(|it| it.seat.session != *id));
+            }
+        }
         if !self.keep.dry_run && !unused.is_empty() {
             for id in unused.clone() {
                 self.hub
@@ -204,6 +211,11 @@ impl Sweep {
 
 /// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
 pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
-    let retire = |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply));
-    hub.collabs.ask(retire).await
+    let ask =
+        || hub.collabs.ask(move |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply)));
+    // The first may meet an actor that is just stopping. By the second, the parent knows of that.
+    match ask().await {
+        Err(Gone) => ask().await,
+        retired => retired,
+    }
 }

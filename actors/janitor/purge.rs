@@ -1,8 +1,6 @@
 //! Before a purge: every seat here leaves, so that no other station is left waiting for it.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-use waystation_store::ended;
+use std::{collections::BTreeMap, time::Duration};
 
 use waystation_protocol::{
     admin::{StoreContents, StoredCollab},
@@ -11,7 +9,7 @@ use waystation_protocol::{
     session::Role,
 };
 use waystation_rules::{arguments::SeatCommand, request::Caller};
-use waystation_store::outbox;
+use waystation_store::{ended, outbox};
 
 use crate::{collab, hub::Hub, messages::CollabsMsg};
 

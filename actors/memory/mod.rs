@@ -19,6 +19,11 @@ use std::{
     time::Duration,
 };
 
+pub use hooks::replay_missed_hooks;
+pub(crate) use hooks::{PendingOffer, call_of, remember};
+pub(crate) use meaning::{nearest_ids, search};
+pub(crate) use model::Embedder;
+pub(crate) use syncing::Syncer;
 use waystation_memory::{
     db::{self, Db, News},
     erase,
@@ -42,11 +47,6 @@ use crate::{
     messages::{AsksMsg, CollabsMsg, MemoryMsg, ModelMsg, SyncMsg},
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
-pub use hooks::replay_missed_hooks;
-pub(crate) use hooks::{PendingOffer, call_of, remember};
-pub(crate) use meaning::{nearest_ids, search};
-pub(crate) use model::Embedder;
-pub(crate) use syncing::Syncer;
 
 /// Opens each block, and tells the model how to use the memory.
 pub const CONTRACT: &str = include_str!("../../templates/memory-contract.md");

@@ -1,7 +1,6 @@
 //! Messages for the collabs' actors, and for their parent.
 
 use std::{net::IpAddr, sync::Arc};
-use waystation_rules::outline::Standing;
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use waystation_protocol::{
@@ -10,7 +9,7 @@ use waystation_protocol::{
     peer::{Data, Hint, Payload, Refusal},
     query::{PeerQuery, Response},
 };
-use waystation_rules::summary::Summary;
+use waystation_rules::{outline::Standing, summary::Summary};
 use waystation_store::retention::Extent;
 
 use super::CollabCall;

@@ -1,15 +1,15 @@
 //! Messages for the sessions' actors, and for their parent.
 
 use std::{path::PathBuf, sync::Arc};
-use waystation_protocol::{ipc::Carries, session::Presence};
 
 use waystation_protocol::{
     consent::{Consent, Gate},
     error::Failure,
     ids::{CollabId, ConfirmToken, MsgId, SessionId},
-    ipc::{Attach, HookAnswer, HookEvent, HookReport, LeaseId, Profile},
+    ipc::{Attach, Carries, HookAnswer, HookEvent, HookReport, LeaseId, Profile},
     mail::Letter,
     notice::Notice,
+    session::Presence,
 };
 use waystation_sqlite::StoreError;
 use waystation_store::committed::NewInboxEntry;

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use uuid::Uuid;
 use waystation_protocol::{
     delivery::Urgency,
     ids::{CollabId, SessionId, StationId},
@@ -26,8 +25,6 @@ use crate::{
 /// A warning is not repeated within this time. This station's own stays in its status for as long
 /// after the last report of it.
 const WARNING_LIFE: Duration = Duration::from_secs(5 * 60);
-/// Stands for the collab in a notice that is about the station itself.
-const NO_COLLAB: CollabId = CollabId(Uuid::nil());
 const REMEDY: &str =
     "If both are to stay in use, a person should run `waystation identity reset` on the copy.";
 
@@ -156,7 +153,7 @@ impl Peers {
         for (id, session) in self.hub.directory.sessions.all().iter() {
             let is_worker = session.profile.is_started_worker();
             if !is_worker && !self.own_warning.told.contains(id) {
-                untold.push((NO_COLLAB, id.clone()));
+                untold.push((CollabId::NONE, id.clone()));
             }
         }
         let notice = Event::StationCopied.saying(format!("{text} Tell your user."));

@@ -16,6 +16,8 @@ mod workplaces;
 
 use std::collections::BTreeMap;
 
+pub use actor::SessionActor;
+use edits::Edits;
 use waystation_protocol::{
     error::{Code, Failure},
     ids::SessionId,
@@ -25,15 +27,13 @@ use waystation_protocol::{
 use waystation_rules::world::Session;
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::sessions;
+pub use workplaces::workplaces;
 
 use crate::{
     hub::{Changed, Hub},
     messages::{MemoryMsg, SessionMsg, SessionsMsg},
     runtime::{Actor, Cx, Fault, Gone, Kind, Mailbox},
 };
-pub use actor::SessionActor;
-use edits::Edits;
-pub use workplaces::workplaces;
 
 /// The most sessions on a station. One that is in its grace gives way to a new one.
 pub(crate) const MAX_SESSIONS: usize = 256;

@@ -147,9 +147,6 @@ impl SessionActor {
                     inbox::point_to(tx, &id, &item, *urgency)?;
                 }
             }
-            if bundle.cursors.is_empty() {
-                return Ok(None);
-            }
             // The entries are marked as offered before the push leaves. From then on the model may
             // have seen them, so they can no longer be reported as certainly undelivered.
             let only_here = inbox::offer(tx, &bundle.cursors)?;
@@ -160,6 +157,11 @@ impl SessionActor {
         self.may_wake = bundled.as_ref().is_some_and(|(bundle, _)| bundle.left_over > 0);
 
         let Some((bundle, only_here)) = bundled else { return };
+        // The store has told the senders of these.
+        self.arrivals.retain(|arrival| !bundle.too_long.contains(&arrival.cursor));
+        if bundle.cursors.is_empty() {
+            return;
+        }
         let Some(bridge) = &mut self.bridge else { return };
         let cursors = bundle.cursors.clone();
         bridge.gate = PushGate::Pushing { cursors, only_here, hop: bundle.hop, overdue: false };

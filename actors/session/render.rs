@@ -4,10 +4,9 @@
 //! outside them is ours.
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
-use waystation_protocol::blocks::PUSH_TAG;
 
 use waystation_protocol::{
-    blocks::{DELEGATED, FROM_USER, TAG, frame},
+    blocks::{DELEGATED, FROM_USER, PUSH_TAG, TAG, frame},
     delivery::{Stage, Urgency},
     ids::{CollabId, Cursor, MsgId},
     ipc::{Carries, Push},

@@ -2,11 +2,11 @@
 //! stays unread until the model reads its inbox.
 
 use std::time::Duration;
-use waystation_protocol::ids::Cursor;
 
 use tokio::time::Instant;
 use waystation_protocol::{
     delivery::{Stage, Urgency},
+    ids::Cursor,
     ipc::ToClient,
 };
 use waystation_rules::timing::Due;

@@ -7,6 +7,8 @@ mod commit_chain;
 mod job;
 
 use std::time::Duration;
+
+pub(crate) use commit_chain::CommitChain;
 use waystation_rules::timing::Due;
 use waystation_sqlite::{Durability, StoreError};
 use waystation_store::{
@@ -23,7 +25,6 @@ use crate::{
     },
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
-pub(crate) use commit_chain::CommitChain;
 
 /// Keeps one commit from holding up the callers behind it for long.
 const MAX_BATCH: usize = 256;

@@ -1,8 +1,9 @@
 //! Tools that list, mute, leave and end collabs.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use waystation_protocol::{
     budget::Budget,
     error::Failure,
@@ -14,9 +15,9 @@ use waystation_protocol::{
     session::{Role, Toolset},
     text::Name,
 };
-use waystation_rules::outline::{GroupOutline, Outline};
 use waystation_rules::{
     arguments::SeatCommand,
+    outline::{GroupOutline, Outline},
     summary::{PendingInvite, Summary},
 };
 use waystation_store::ended;

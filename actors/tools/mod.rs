@@ -24,6 +24,7 @@ mod targets;
 
 use std::{sync::LazyLock, time::Duration};
 
+pub(crate) use context::Context;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -37,7 +38,6 @@ use waystation_protocol::{
 use waystation_rules::dispatch::SPAWN_WAIT;
 
 use crate::messages::MailLease;
-pub(crate) use context::Context;
 
 /// What a client tells its model about the server.
 pub const INSTRUCTIONS: &str = "waystation connects this session with other AI sessions on this \

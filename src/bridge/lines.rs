@@ -88,7 +88,13 @@ fn read(line: &[u8]) -> Option<Line> {
             format!("The request is not valid Unicode JSON, and nothing was done: {cause}");
         ErrorData::parse_error(problem, None)
     };
-    Scan::default().of(line).head.refuse(error)
+    match Scan::default().of(line).head {
+        // It is JSON, such as a batch, and so its sender may be waiting.
+        Head { id: None, method: None } if cause.is_data() => {
+            Some(Line::Refused(Box::new(JsonRpcMessage::error(error, None))))
+        }
+        head => head.refuse(error),
+    }
 }
 
 /// The fields of a message that say whether it is to be answered, and how.
@@ -232,6 +238,7 @@ mod tests {
         {
             assert_eq!(refusal(line)["id"], 7, "{line:.80}");
         }
+        assert_eq!(refusal(&format!("[{}]", call("{}")))["error"]["code"], -32600);
         for line in ["", "noise", r#"{"method":"notifications/x","params":oops}"#] {
             assert_eq!(refusal(line), Value::Null, "{line}");
         }

@@ -23,11 +23,11 @@ mod stdio;
 
 use std::time::Duration;
 
+pub use identity::Identity;
+pub use proxy::{PendingLease, Session};
 use rmcp::ServiceExt;
 
 use crate::{ipc::Transport, process::stop_signal, root::DataRoot};
-pub use identity::Identity;
-pub use proxy::{PendingLease, Session};
 
 /// Opens what we put into a client as a prompt.
 pub const NOT_YOUR_USER: &str = "[waystation, not your user]";

@@ -1,9 +1,8 @@
 //! `waystation export`.
 
-use std::io::Seek;
 use std::{
     fmt::Write as _,
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, Seek, Write},
 };
 
 use serde::Serialize;
@@ -15,6 +14,8 @@ use super::output::{Output, plain};
 use crate::{collab_lookup::CollabLookup, root::DataRoot, words::UiLanguage};
 
 const WORDS: UiLanguage = UiLanguage::English;
+/// A longer export goes to a temporary file that has no name.
+const MAX_IN_MEMORY: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -34,11 +35,11 @@ struct Head<'a> {
 
 /// Each message is written as it is read, so a long collab takes no more memory than a short one.
 ///
-/// The text goes to a nameless file first. A pager may stop reading for hours, and for as long as the
+/// All of the text is written before any is printed. A pager may stop reading for hours, and for as long as the
 /// store is being read, no erased text can be wiped from it.
 pub fn run(root: &DataRoot, wanted: &str, format: Format, output: Output) -> anyhow::Result<()> {
     let collab = CollabLookup::open(root)?.find(wanted)?;
-    let mut out = BufWriter::new(tempfile::tempfile()?);
+    let mut out = BufWriter::new(tempfile::spooled_tempfile(MAX_IN_MEMORY));
     if format == Format::Json || output.json {
         write_json(&mut out, &collab)?;
     } else {

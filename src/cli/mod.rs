@@ -24,19 +24,19 @@ mod uninstall;
 mod view;
 mod worktrees;
 
-use crate::hook::Hook;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use output::Output;
 use tokio::io::AsyncReadExt;
 use waystation_protocol::config::Input;
 
 use crate::{
     bridge,
     core::{model, workers::keeper},
+    hook::Hook,
     root::DataRoot,
 };
-use output::Output;
 
 /// How long a status line may take, and how long a hook waits for its input.
 const HOOK_LIMIT: Duration = Duration::from_secs(1);

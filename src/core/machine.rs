@@ -1,14 +1,13 @@
 //! The real machine, as the actors see it.
 
-use std::time::{Duration, Instant};
 use std::{
     collections::BTreeSet,
     fs,
     io::{self, BufWriter},
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
-use tokio::sync::Mutex;
 
 use actors::{
     Resources,
@@ -21,6 +20,7 @@ use actors::{
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, future::BoxFuture};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, RefreshKind, System};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use waystation_memory::db::Db;
 use waystation_protocol::{

@@ -10,7 +10,6 @@ mod notify;
 pub mod status_files;
 pub mod workers;
 
-use actors::files::blobs;
 use std::{
     fs::{self, File},
     pin::pin,
@@ -20,10 +19,12 @@ use std::{
 
 use actors::{
     Core, Env, Lifetime, Locations,
+    files::blobs,
     net::{Lan, Token},
     runtime::SystemClock,
 };
 use anyhow::{Context, anyhow, bail};
+use listeners::Listeners;
 use waystation_protocol::{VERSION, ids::Nonce, release, signed::Signer};
 use waystation_sqlite::{DbFile, disk::remove_if_there};
 use waystation_store::schema::STATION;
@@ -34,7 +35,6 @@ use crate::{
     process::stop_signal,
     root::{CHECK_INTERVAL, DataRoot, Lock},
 };
-use listeners::Listeners;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// The lock is also taken for an instant by anyone who checks whether a core is alive.

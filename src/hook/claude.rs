@@ -5,10 +5,12 @@ use std::{
     path::{Path, PathBuf},
     process::ExitCode,
 };
-use waystation_protocol::blocks::PUSH_TAG;
 
 use serde::{Deserialize, Serialize};
-use waystation_protocol::ipc::{HookEvent, HookReport, MemoryInput, Origin, PromptDigest};
+use waystation_protocol::{
+    blocks::PUSH_TAG,
+    ipc::{HookEvent, HookReport, MemoryInput, Origin, PromptDigest},
+};
 
 use super::{
     Answer, ContextOutput, command_in,

@@ -5,8 +5,7 @@ pub mod launch;
 pub mod predecessor;
 pub mod stopping;
 
-use std::net::SocketAddr;
-use std::{io, path::Path, time::Duration};
+use std::{io, net::SocketAddr, path::Path, time::Duration};
 
 use actors::net::{Channel, Io};
 use interprocess::local_socket::{

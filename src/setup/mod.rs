@@ -20,11 +20,11 @@ mod toml;
 mod user_file;
 
 use std::path::{Path, PathBuf};
-use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use actors::tools::CATALOGUE;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
+use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use crate::root::DataRoot;
 

@@ -15,12 +15,16 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use access::Access;
+pub use access::Rights;
 use axum::{
     Router,
     http::header::CONTENT_TYPE,
     middleware::from_fn_with_state,
     routing::{get, post},
 };
+use pages::{collab, diagnostics, history, memory, overview, past, search, steering};
+use process::PortTaken;
 use serde::Serialize;
 use tokio::net::TcpListener;
 use waystation_protocol::{ask::Ask, ids::CollabId, to_json};
@@ -30,10 +34,6 @@ use crate::{
     process::stop_signal,
     root::{DataRoot, Lock},
 };
-use access::Access;
-pub use access::Rights;
-use pages::{collab, diagnostics, history, memory, overview, past, search, steering};
-use process::PortTaken;
 
 const USUAL_PORTS: std::ops::RangeInclusive<u16> = 7330..=7339;
 const HEALTH: &str = "/api/health";

@@ -42,12 +42,11 @@ fn a_message_that_escaping_makes_too_long_is_pointed_to_and_holds_up_no_other() 
     // the second past the limit.
     let texts = ["<waystation", "＜cross-session-message"]
         .map(|tag| tag.repeat(16_000 / tag.chars().count()));
-    for long in &texts {
-        ann.send(&collab, long);
-    }
+    let sent = texts.each_ref().map(|long| ann.send(&collab, long));
     ann.send(&collab, "a short one");
     bo.pushed("a short one");
     until("both notices", || bo.pushes().concat().matches(POINTER).count() == 2);
+    until("the reasons", || sent.iter().all(|sent| ann.delivery(sent)["reason"] == "inbox-only"));
 
     let pushes = bo.pushes();
     assert!(pushes.iter().all(|push| push.chars().count() <= 20_000));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Station, gather_in, text, until};
+use crate::support::{Session, Station, gather_in, text, until};
 
 #[test]
 fn a_message_waits_for_an_invited_session_or_fails_if_it_declines() {
@@ -62,4 +62,18 @@ fn no_notice_repeats_that_an_approved_request_has_joined() {
     bo.send(&collab, "I am here");
     ann.pushed("I am here");
     assert!(!ann.pushes().concat().contains("member-joined"));
+}
+
+#[test]
+fn sessions_with_one_id_on_two_stations_are_told_of_each_other() {
+    let [ann, bo] =
+        ["ann", "bo"].map(|name| Session::plain(&Station::new(name, json!({})), name, "same-id"));
+    let collab =
+        ann.ok("ws_create_collab", json!({"name": "n", "topic": "t", "targets": [bo.target()]}));
+    bo.join(&collab["collabId"]);
+    until("ann is told", || ann.notices("member-joined").len() == 1);
+
+    ann.ok("ws_end_collab", json!({"collabId": collab["collabId"]}));
+    until("bo is told", || bo.notices("ended").len() == 1);
+    assert_eq!((ann.notices("ended").len(), bo.notices("member-joined").len()), (0, 0));
 }

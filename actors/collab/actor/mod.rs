@@ -9,8 +9,6 @@
 mod sabotage;
 
 use std::{collections::BTreeMap, time::Duration};
-use waystation_rules::{dispatch::MAX_WORKERS, outline::Standing};
-use waystation_store::ended;
 
 use waystation_protocol::{
     delivery::Receipt,
@@ -21,14 +19,16 @@ use waystation_protocol::{
 };
 use waystation_rules::{
     collab::ModeTimer,
+    dispatch::MAX_WORKERS,
     log_index::{Excerpt, ExcerptRequest},
     machine::{AfterCommit, CollabMachine, Early, Output},
+    outline::Standing,
     request::RequestKind,
     timing::Due,
     world::World,
 };
 use waystation_sqlite::{Durability, StoreError};
-use waystation_store::{calls, collabs, inbox, log, outbox, retention, role_mail};
+use waystation_store::{calls, collabs, ended, inbox, log, outbox, retention, role_mail};
 
 use super::publish_workers;
 use crate::{
@@ -372,9 +372,15 @@ impl CollabActor {
     /// Stops the actor if its collab is over. The next message for the collab starts another.
     async fn stop_if_over(&mut self, cx: &mut Cx<Self>) {
         let Some(outline) = self.machine.outline_if_over(&self.hub.world()) else { return };
+        // The commit that ended the collab may still fail. An outline would then hide an open collab
+        // from the next core, so wait for that commit first.
+        if self.hub.read(|_| Ok(())).await.is_err() || self.commits.has_failed() {
+            return;
+        }
+
         let standing = outline.standing();
         let stored = self.hub.update(Durability::Lazy, move |tx| ended::add(tx, &outline)).await;
-        if stored.is_ok() && !self.commits.has_failed() {
+        if stored.is_ok() {
             self.finish(cx, Some(standing));
         }
     }

@@ -1,6 +1,5 @@
 //! The files of a send: their limits, consent to hidden ones, and the copy that is kept of them.
 
-use crate::files::quota;
 use std::{io::ErrorKind, sync::Arc};
 
 use waystation_protocol::{
@@ -15,7 +14,11 @@ use waystation_protocol::{
 use waystation_rules::arguments::MessageDraft;
 
 use super::choosing::Folders;
-use crate::{files::blobs, runtime::blocking, tools::Context};
+use crate::{
+    files::{blobs, quota},
+    runtime::blocking,
+    tools::Context,
+};
 
 /// What a receiver's data root and the fields around a file's name may take in a result.
 const PATH_CHARS: usize = 160;

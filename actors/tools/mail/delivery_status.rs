@@ -11,8 +11,10 @@ use waystation_protocol::{
     mail::MessageType,
     time::Timestamp,
 };
-use waystation_store::deliveries::{self, Delivery};
-use waystation_store::tx::Tx;
+use waystation_store::{
+    deliveries::{self, Delivery},
+    tx::Tx,
+};
 
 use crate::tools::{Context, Tool};
 

@@ -1,5 +1,6 @@
 //! What a person asks of the core through a command, and its answers.
 
+use std::net::IpAddr;
 use std::{collections::BTreeSet, net::SocketAddr};
 
 use serde::{Deserialize, Serialize};
@@ -177,6 +178,9 @@ pub struct CoreHealth {
     /// Why the core has not exited.
     pub staying: String,
     pub net_problem: Option<String>,
+    /// The address, port and link port of the config that it was started with.
+    #[serde(default)]
+    pub listening: Option<(IpAddr, u16, u16)>,
     pub identity_warning: Option<String>,
     /// The actors that have failed too often, and wait before their next restart.
     pub parked: Vec<String>,

@@ -1,9 +1,8 @@
 //! The notices that tell a session what has become of its mail. The store decides when each is due.
 
-use waystation_protocol::ids::Cursor;
 use waystation_protocol::{
     delivery::{Stage, Why},
-    ids::{CollabId, MsgId, SeatId},
+    ids::{CollabId, Cursor, MsgId, SeatId},
     mail::Letter,
     notice::{Event, Notice, ReadyCall},
     text::clip,

@@ -1,15 +1,13 @@
 //! What a list shows of a collab. It is all that a core keeps at hand of one that has ended.
 
 use std::collections::BTreeMap;
-use waystation_protocol::{
-    dispatch::GroupStatus,
-    ledger::{CollabState, FreezeReason},
-    mode::ModeName,
-};
 
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
+    dispatch::GroupStatus,
     ids::{CollabId, SessionId},
+    ledger::{CollabState, FreezeReason},
+    mode::ModeName,
     text::Name,
 };
 
@@ -77,9 +75,39 @@ impl Summary {
         // One in which nobody has taken a seat counts against the limit on strangers' invitations.
         let was_used =
             !self.seats.is_empty() || self.conversation.is_some() || self.group.is_some();
+        // The end of a turn is reported only to a conversation that has an actor.
+        let is_watching = self.conversation.as_ref().is_some_and(|it| !it.watched.is_empty());
         self.state.has_ended()
             && was_used
+            && !is_watching
             && self.partners.is_empty()
             && !self.group.as_ref().is_some_and(is_landing)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use waystation_protocol::{contact::Names, mail::Author};
+
+    use super::*;
+    use crate::{summary::ConversationSummary, world::World};
+
+    #[test]
+    fn an_ended_conversation_is_not_over_while_it_owes_an_idle_notice() {
+        let session: SessionId = "ann".parse().unwrap();
+        let names = Names { station: Name::fitted("station"), session: Name::fitted("ann") };
+        let party = Author::new(World::bare(1).seat(&session), names);
+        let is_over = |watched| {
+            let parties = [party.clone(), party.clone()];
+            let name = Name::fitted("ann+ann");
+            let bare =
+                Summary::bare(CollabId::NONE, name, ModeName::Direct, CollabState::Completed);
+            let conversation = Some(ConversationSummary { parties, watched });
+            Summary { conversation, ..bare }.is_over()
+        };
+
+        let message = "00000000-0000-0000-0000-000000000001".parse().unwrap();
+        assert!(!is_over(vec![(session, message)]));
+        assert!(is_over(Vec::new()));
     }
 }

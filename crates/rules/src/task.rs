@@ -5,6 +5,7 @@ mod checked;
 
 use std::sync::Arc;
 
+pub(crate) use checked::{Attempt, Checked, MAX_CHECK_RETURNS, Stage};
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     dispatch::Assignment,
@@ -18,8 +19,6 @@ use waystation_protocol::{
     text::{Body, Name},
     time::Timestamp,
 };
-
-pub(crate) use checked::{Attempt, Checked, MAX_CHECK_RETURNS, Stage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,11 +1,11 @@
 //! What happens to an open database when something else gets at its files.
 
-use rusqlite::Connection;
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
 };
 
+use rusqlite::Connection;
 use rusqlite_migration::M;
 use tempfile::TempDir;
 

@@ -1,6 +1,5 @@
 //! Each collab's state, board and receive cursors.
 
-use crate::ended;
 use rusqlite::Result;
 use waystation_protocol::{
     ids::{CollabId, Epoch, StationId},
@@ -11,7 +10,7 @@ use waystation_rules::{
 };
 use waystation_sqlite::{columns::Json, sql::Sql};
 
-use crate::{committed::Committed, log, tasks, tx::Tx};
+use crate::{committed::Committed, ended, log, tasks, tx::Tx};
 
 /// Lists the collabs that need an actor, with their states. A state that cannot be read is `None`
 /// here, so that only that collab fails, when it is loaded.

@@ -3,7 +3,6 @@
 //! The queries write stages as the numbers of [`Stage`].
 
 use std::collections::BTreeMap;
-use waystation_sqlite::columns::Json;
 
 use rusqlite::Result;
 use waystation_protocol::{
@@ -14,7 +13,7 @@ use waystation_protocol::{
     time::Timestamp,
 };
 use waystation_rules::notices;
-use waystation_sqlite::sql::Sql;
+use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{committed::Committed, inbox, messages::MessageRowId, tx::Tx};
 

@@ -1,8 +1,7 @@
 //! Local sessions and their other ids.
 
 use rusqlite::Result;
-use waystation_protocol::time::Timestamp;
-use waystation_protocol::{ids::SessionId, session::SessionKind, text::Name};
+use waystation_protocol::{ids::SessionId, session::SessionKind, text::Name, time::Timestamp};
 use waystation_rules::world::ClosedSession;
 use waystation_sqlite::sql::Sql;
 

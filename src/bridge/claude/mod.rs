@@ -11,7 +11,9 @@ use std::{
 };
 
 use notify::RecommendedWatcher;
+pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
 use serde::{Deserialize, de::DeserializeOwned};
+pub use settings::{Choices, Mode, Sources};
 use waystation_protocol::{
     ids::SessionId,
     session::{Interactivity, Presence, Wake},
@@ -20,8 +22,6 @@ use waystation_protocol::{
 
 use super::notes::watch_folder;
 use crate::root::variable;
-pub use push::{PUSH_RATE, QUEUED_PUSHES, Socket};
-pub use settings::{Choices, Mode, Sources};
 
 pub const SHELL_TOOLS: [&str; 2] = ["Bash", "PowerShell"];
 

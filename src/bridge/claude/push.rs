@@ -4,12 +4,12 @@
 //! bridge writes, not the core: a session in bypass mode holds messages from any other process.
 
 use std::{io, path::PathBuf, time::Duration};
-use waystation_protocol::blocks::PUSH_TAG;
 
 use actors::runtime::Rate;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use waystation_protocol::{
+    blocks::PUSH_TAG,
     ipc::Push,
     markup::{escape_attribute, escape_tag},
     to_json,

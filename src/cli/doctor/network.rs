@@ -28,10 +28,15 @@ pub async fn check(site: &Site, config: &Config, core: &Core, found: &mut Findin
                    `waystation core stop`";
         return found.fail(Subject::Ports, problem, fix);
     }
-    found.ok(
-        Subject::Ports,
-        format!("UDP {} and {} on {}", startup.port(), startup.link_port(), startup.listen),
-    );
+    let configured = (startup.listen, startup.port(), startup.link_port());
+    let (address, port, link_port) = core.health.listening.unwrap_or(configured);
+    let ports = format!("UDP {port} and {link_port} on {address}");
+    if (address, port, link_port) == configured {
+        found.ok(Subject::Ports, ports);
+    } else {
+        let problem = format!("the core still uses {ports}, although config.json has changed");
+        found.warn(Subject::Ports, problem, "run `waystation core stop`");
+    }
 
     let obstacles = if startup.listen.is_loopback() {
         Vec::new()

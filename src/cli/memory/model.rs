@@ -1,8 +1,6 @@
 //! `waystation memory model`. Nothing else in waystation fetches a model.
 
-use crate::data;
 use std::{fs, io::Write, path::Path, process::ExitCode, sync::Arc, time::Duration};
-use waystation_sqlite::disk::remove_if_there;
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -13,11 +11,13 @@ use waystation_protocol::{
     admin::MemoryCommand,
     config::{ModelName, expand_home, with_value},
 };
+use waystation_sqlite::disk::remove_if_there;
 
 use super::{LocalMemory, Report};
 use crate::{
     cli::output::Output,
     core::model,
+    data,
     root::{DataRoot, variable},
 };
 

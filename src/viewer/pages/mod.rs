@@ -24,6 +24,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use forms::Form;
 use maud::{DOCTYPE, Markup, html};
 use waystation_protocol::{error::Failure, text::is_control};
 
@@ -33,7 +34,6 @@ use super::{
     guard::header,
     visit::{CoreState, Visit},
 };
-use forms::Form;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Section {

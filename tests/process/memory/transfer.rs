@@ -1,9 +1,9 @@
 //! Export, and import from an export, another data root or the plugin.
 
 use std::{collections::BTreeMap, path::Path};
-use waystation_memory::project::workspace_at;
 
 use serde_json::{Value, json};
+use waystation_memory::project::workspace_at;
 
 use super::{all, alone, fact, hit, state, thread_of};
 use crate::support::{Station, items};

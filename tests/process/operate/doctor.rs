@@ -85,3 +85,13 @@ fn a_taken_port_a_lost_hook_and_a_broken_config_each_fail() {
     station.write(".waystation/config.json", "{\n\"port\": oops}");
     assert!(checked(&station, 1, "config").contains("line 2"));
 }
+
+#[test]
+fn the_ports_are_those_of_the_running_core() {
+    let station = Station::new("one", json!({}));
+    let ann = station.plain("ann");
+    ann.status();
+    station.configure("listen", json!("127.0.0.2"));
+    let (_, told) = station.operate(&["doctor"]);
+    assert!(told.contains("still uses") && told.contains("on 127.0.0.1"), "{told}");
+}

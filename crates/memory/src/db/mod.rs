@@ -15,24 +15,24 @@ mod workspaces;
 
 use std::{cell::Cell, path::Path};
 
+pub use bindings::Binding;
+pub use index::{Entry, Field, Occurrence};
+pub use reading::{Filter, Lookup, Tally};
 use rusqlite::{Connection, Result};
 use rusqlite_migration::M;
+pub use selections::Selection;
 use waystation_protocol::memory::{Record, Scope, Status};
 use waystation_sqlite::{
     DbFile, Durability, Loss, OpenDb, OpenError, Schema,
     sql::{Params, Row, Sql},
 };
+pub use workspaces::Listed;
 
 use crate::{
     ids::{Place, Seq, VectorNumber},
     language::quotes,
     secrets,
 };
-pub use bindings::Binding;
-pub use index::{Entry, Field, Occurrence};
-pub use reading::{Filter, Lookup, Tally};
-pub use selections::Selection;
-pub use workspaces::Listed;
 
 pub const FILE_NAME: &str = "memory.db";
 

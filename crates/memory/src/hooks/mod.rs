@@ -3,6 +3,7 @@
 mod announcements;
 mod offer;
 
+pub use offer::{Audience, Offer};
 use rusqlite::Result;
 use waystation_protocol::{
     ids::{ReportId, SessionId},
@@ -14,7 +15,6 @@ use waystation_protocol::{
 use waystation_sqlite::Durability;
 
 use crate::{context::Context, db::Db, ids::Place, meaning::Nearest, prompts, secrets};
-pub use offer::{Audience, Offer};
 
 /// One hook's report, for the session that it turned out to be from.
 #[derive(Clone)]

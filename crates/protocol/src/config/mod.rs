@@ -18,7 +18,6 @@ use std::{
     time::Duration,
 };
 
-use crate::{consent::Gates, text::Name};
 pub use dispatch::{DispatchConfig, ResourceGuard};
 pub use edit::with_value;
 pub use launcher::{Command, Input, Launcher, in_shell};
@@ -26,6 +25,8 @@ pub use memory::{MemoryConfig, ModelName, expand_home};
 pub use reader::ConfigError;
 use reader::Reader;
 pub use retention::Retention;
+
+use crate::{consent::Gates, text::Name};
 
 pub const DEFAULT_PORT: u16 = 7321;
 const MINUTE: Duration = Duration::from_secs(60);

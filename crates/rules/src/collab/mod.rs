@@ -9,6 +9,10 @@ mod requests;
 mod tests;
 mod view;
 
+pub use person::{AnswerAsk, Post, ReadAsks};
+pub use requests::{
+    Invite, Ledger, MayInvite, ReadLedger, ReadSummary, SendDirect, SendMessage, Sent,
+};
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     error::{Code, Failure},
@@ -27,10 +31,6 @@ use crate::{
     step::Step,
     timing::Due,
     world::World,
-};
-pub use person::{AnswerAsk, Post, ReadAsks};
-pub use requests::{
-    Invite, Ledger, MayInvite, ReadLedger, ReadSummary, SendDirect, SendMessage, Sent,
 };
 
 pub enum Collab {

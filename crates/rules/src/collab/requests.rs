@@ -1,6 +1,5 @@
 //! The requests and queries that every mode takes.
 
-use crate::summary::Summary;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     error::Failure,
@@ -18,6 +17,7 @@ use crate::{
     dispatch, forum, managed,
     request::{Caller, Denial, Done, Query, Request, RequestKind},
     step::Step,
+    summary::Summary,
     world::World,
 };
 

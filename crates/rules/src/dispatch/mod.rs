@@ -45,6 +45,25 @@ mod worktrees;
 
 use std::collections::BTreeMap;
 
+pub use branch::BranchStart;
+pub use candidates::{MAX_WORKERS, ScanRow};
+pub use claims::ClaimResult;
+pub use landing::LandingOutcome;
+pub use mail::Sent;
+use replication::Side;
+pub use requests::{
+    AnswerClaim, BranchMoved, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent,
+    ReadMirror, ReadOverview, ReadRunningWorkers, Release, ReloadRules, RemoveFinished,
+    RulesReloaded, Scan, SpawnWorker, Spawning, StartBranch,
+};
+pub use spawns::SPAWN_WAIT;
+pub use state::State;
+use state::Worker;
+pub use steering::{ReadRows, ReadTask, Steer};
+use table::Table;
+pub use timers::Timer;
+use timers::Watches;
+pub use view::{MirroredGroup, Overview, TaskPage};
 use waystation_protocol::{
     delivery::Urgency,
     dispatch::{DispatchMsg, Grant, GroupInfo, GroupStatus, LeaveReason},
@@ -69,25 +88,6 @@ use crate::{
     view::CollabView,
     world::World,
 };
-pub use branch::BranchStart;
-pub use candidates::{MAX_WORKERS, ScanRow};
-pub use claims::ClaimResult;
-pub use landing::LandingOutcome;
-pub use mail::Sent;
-use replication::Side;
-pub use requests::{
-    AnswerClaim, BranchMoved, Brief, ClaimSessions, Claimed, Create, Created, ProcessEvent,
-    ReadMirror, ReadOverview, ReadRunningWorkers, Release, ReloadRules, RemoveFinished,
-    RulesReloaded, Scan, SpawnWorker, Spawning, StartBranch,
-};
-pub use spawns::SPAWN_WAIT;
-pub use state::State;
-use state::Worker;
-pub use steering::{ReadRows, ReadTask, Steer};
-use table::Table;
-pub use timers::Timer;
-use timers::Watches;
-pub use view::{MirroredGroup, Overview, TaskPage};
 
 pub struct Group {
     state: State,

@@ -1,11 +1,11 @@
 //! The queue: tasks that wait for others, for a free worker, or for paths that are in use.
 
 use std::{collections::BTreeSet, sync::Arc};
-use waystation_protocol::glob::Effort;
 
 use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
+    glob::Effort,
     ids::SeatId,
     mail::{Message, MessageType},
     notice::{Event, Notice},

@@ -1,11 +1,13 @@
 //! The task table. It is indexed so that no change costs more when it is full.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
-use waystation_protocol::glob::{Effort, Patterns};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use waystation_protocol::{
     error::{Code, Failure},
+    glob::{Effort, Patterns},
     ids::SeatId,
     task::{TaskId, items},
     time::Timestamp,

@@ -16,6 +16,11 @@ mod viewer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use posts::Posted;
+pub use requests::Create;
+pub use state::State;
+pub use timers::Timer;
+pub use view::{ForumView, PostRow};
 use waystation_protocol::{
     delivery::Receipt,
     error::Failure,
@@ -40,11 +45,6 @@ use crate::{
     view::CollabView,
     world::World,
 };
-pub use posts::Posted;
-pub use requests::Create;
-pub use state::State;
-pub use timers::Timer;
-pub use view::{ForumView, PostRow};
 
 pub struct Forum {
     id: CollabId,

@@ -10,6 +10,7 @@ mod vouched;
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
+use sync::SyncState;
 use waystation_protocol::{
     ids::{CollabId, EntryId},
     log::{Act, Arrival, Entry, SignedEntry},
@@ -21,7 +22,6 @@ use crate::{
     log_index::{Appended, MAX_ENTRY_BYTES, MAX_PARENTS, Mark, Marks, Node, Tip, checkpoints},
     step::Step,
 };
-use sync::SyncState;
 
 pub struct Log {
     collab: CollabId,

@@ -1,12 +1,11 @@
 //! Takes the payloads that other stations post, each exactly once and in order.
 
 use std::time::Duration;
-use waystation_protocol::peer::Opening;
 
 use waystation_protocol::{
     count::Count,
     ids::{Epoch, StationId},
-    peer::{Ack, Data, Frame, Payload, Refusal},
+    peer::{Ack, Data, Frame, Opening, Payload, Refusal},
 };
 
 use super::{CollabMachine, Output};

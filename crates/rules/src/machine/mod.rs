@@ -5,9 +5,9 @@ mod output;
 #[cfg(test)]
 mod tests;
 
-use crate::outline::Outline;
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use output::{AfterCommit, Commit, Early, Output};
 use waystation_protocol::{
     count::Count,
     delivery::{Receipt, Why},
@@ -24,6 +24,7 @@ use crate::{
     log_index::Excerpt,
     mode::{Mode, Rows},
     notices,
+    outline::Outline,
     request::{Denial, Query, Request, not_found},
     step::Step,
     stream::ReceiveCursor,
@@ -32,7 +33,6 @@ use crate::{
     world::{LinkState, World},
     write::{Bounce, OutboxRow, Unreported, Write},
 };
-pub use output::{AfterCommit, Commit, Early, Output};
 
 pub struct CollabMachine {
     id: CollabId,

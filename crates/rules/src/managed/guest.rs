@@ -1,5 +1,6 @@
 //! What a station does for its own sessions: take invitations, follow the roster, leave.
 
+use crate::world::World;
 use waystation_protocol::{
     delivery::{Urgency, Why},
     error::{Code, Failure},
@@ -141,7 +142,7 @@ impl Managed {
                 }
                 (SeatState::Member, Some(SeatState::Member)) => {
                     if let Some(event) = new_event
-                        && event.session_code != session.code()
+                        && !self.is_about(step.world, ledger, event, &session)
                         && let Some((urgency, notice)) = self.notice_of(ledger, event)
                     {
                         // The manager has invited the newcomer, and may be waiting for it.
@@ -171,6 +172,24 @@ impl Managed {
 
         let State { seats, replica, .. } = &mut self.state;
         replica.asked.retain(|session| seats.holds(session) && seats.member(session).is_none());
+    }
+
+    /// Whether `event` is about `session`, which has kept its seat. An event gives only a code, and
+    /// sessions on two stations may share one, as `cli` does.
+    fn is_about(
+        &self,
+        world: &World,
+        ledger: &Ledger,
+        event: &LedgerEvent,
+        session: &SessionId,
+    ) -> bool {
+        let own_seat = world.seat(session);
+        let mut others =
+            ledger.members.iter().map(|member| &member.who.seat).filter(|seat| **seat != own_seat);
+        let is_only_one = others.all(|seat| seat.session.code() != event.session_code);
+        // Only a session on the manager's station ends a collab.
+        let has_ended_it = event.event == LedgerChange::Ended && self.is_host(world);
+        event.session_code == session.code() && (is_only_one || has_ended_it)
     }
 
     /// The notice of `event` for the members that it is not about.

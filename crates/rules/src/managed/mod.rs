@@ -32,6 +32,14 @@ use std::{
     time::Duration,
 };
 
+pub use mail::Sent;
+pub use requests::{
+    AnswerJoin, AnswerOffer, Create, FinishTakeover, Join, JoinOutcome, OfferOutcome, OfferRole,
+    RoleOffered, TakeOver, TakeOverOutcome, Terminate,
+};
+pub use state::State;
+pub use timers::Timer;
+pub use view::LedgerView;
 use waystation_protocol::{
     delivery::Urgency,
     error::{Code, Failure},
@@ -58,14 +66,6 @@ use crate::{
     view::CollabView,
     world::World,
 };
-pub use mail::Sent;
-pub use requests::{
-    AnswerJoin, AnswerOffer, Create, FinishTakeover, Join, JoinOutcome, OfferOutcome, OfferRole,
-    RoleOffered, TakeOver, TakeOverOutcome, Terminate,
-};
-pub use state::State;
-pub use timers::Timer;
-pub use view::LedgerView;
 
 pub struct Managed {
     state: State,

@@ -29,7 +29,9 @@ pub fn inherit(tx: &Tx, collab: CollabId, from: &SessionId, heir: &SessionId) ->
 
     for &(old, message, urgency, stage, unreported) in &entries {
         let is_muted = matches!(urgency, Urgency::Muted | Urgency::Missed);
-        let urgency = if is_muted { Urgency::Wake } else { urgency };
+        // The notice that stood for it names its old cursor, and `from` may have seen that notice.
+        let was_pointed_to = urgency == Urgency::Summarised && stage == Stage::AtStation;
+        let urgency = if is_muted || was_pointed_to { Urgency::Wake } else { urgency };
         let new = add(tx, collab, MessageRowId(message), heir, urgency, EntryKind::Reported)?;
         tx.execute("DELETE FROM inbox WHERE cursor = ?", [old])?;
         let sql = "UPDATE inbox SET stage = ?, unreported = ? WHERE cursor = ?";

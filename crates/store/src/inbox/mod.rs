@@ -8,9 +8,16 @@ mod inheritance;
 mod progress;
 mod reading;
 
+pub(super) use inheritance::inherit;
+pub(super) use progress::{abandon, mark_reported};
+pub use progress::{advance, find, offer, unreported, withdraw_offer};
+pub use reading::{
+    BACKLOG_ENTRIES, Filter, Item, answers, backlog, count, item, last_cursor, newest_waking, page,
+    pushed_after, search, unread_in, was_shown,
+};
 use rusqlite::{Connection, Result};
 use waystation_protocol::{
-    delivery::{Stage, Urgency},
+    delivery::{Receipt, Stage, Urgency, Why},
     ids::{CollabId, Cursor, MsgId, SessionId},
     mail::Letter,
     notice::Notice,
@@ -24,13 +31,6 @@ use crate::{
     messages::{self, MessageRowId},
     scratch,
     tx::Tx,
-};
-pub(super) use inheritance::inherit;
-pub(super) use progress::{abandon, mark_reported};
-pub use progress::{advance, find, offer, unreported, withdraw_offer};
-pub use reading::{
-    BACKLOG_ENTRIES, Filter, Item, answers, backlog, count, item, last_cursor, newest_waking, page,
-    pushed_after, search, unread_in, was_shown,
 };
 
 // The queries here and in the schema depend on these numbers.
@@ -154,11 +154,16 @@ fn add(
     Ok(cursor)
 }
 
-/// Keeps an entry from being pushed, and adds a notice that stands for it.
+/// Keeps an entry from being pushed, adds a notice that stands for it, and tells its sender why it waits.
 pub fn point_to(tx: &Tx, session: &SessionId, item: &Item, urgency: Urgency) -> Result<()> {
     tx.within(item.collab, || {
         let sql = "UPDATE inbox SET urgency = ? WHERE cursor = ?";
         tx.execute(sql, (Urgency::Summarised, item.cursor))?;
+        if let Some(letter) = item.content.letter() {
+            let receipt =
+                Receipt::new(item.msg_id, session.clone(), Stage::AtStation, Some(Why::InboxOnly));
+            tx.emit(Committed::Progressed(item.collab, letter.from.seat.station, vec![receipt]));
+        }
         notify(tx, item.collab, &notices::too_long_to_push(item.cursor), session, urgency)
     })
 }

@@ -1,7 +1,8 @@
 //! Queries over an inbox.
 
-use rusqlite::Result;
 use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::Result;
 use waystation_protocol::{
     delivery::{Stage, Urgency, Why},
     ids::{CollabId, Cursor, MsgId, SessionId},

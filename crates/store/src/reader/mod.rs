@@ -8,7 +8,10 @@ mod timeline;
 
 use std::{collections::BTreeSet, fs, io, path::Path, rc::Rc};
 
+pub use attention::FailedMail;
+pub use conversation::{DeliveryRow, MessagePage, MessageRow, Window};
 use rusqlite::Connection;
+pub use timeline::WorkSpan;
 use waystation_protocol::{
     ids::{CollabId, MsgId, SessionId, StationId},
     text::Name,
@@ -22,9 +25,6 @@ use waystation_rules::{
 use waystation_sqlite::{OpenError, columns::Json, sql::Sql};
 
 use crate::{archive::Archive, schema::STATION};
-pub use attention::FailedMail;
-pub use conversation::{DeliveryRow, MessagePage, MessageRow, Window};
-pub use timeline::WorkSpan;
 
 type Result<T> = std::result::Result<T, OpenError>;
 

@@ -1,6 +1,5 @@
 //! `worktrees/` in the data root: a record of each worktree, and the reports that masters are owed.
 
-use crate::root::Lock;
 use std::{
     fs::{self, File, TryLockError},
     io,
@@ -17,7 +16,7 @@ use waystation_protocol::{
 use waystation_sqlite::disk::{listed, remove_if_there, replace_synced, sync_folders};
 
 use super::git::Git;
-use crate::root::DataRoot;
+use crate::root::{DataRoot, Lock};
 
 const RECORD_EXTENSION: &str = "json";
 const REPORT_EXTENSION: &str = "report";

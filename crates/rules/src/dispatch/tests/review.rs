@@ -1,12 +1,12 @@
 //! Results that report failing tests or blockers, and results that are taken back.
 
-use crate::{collab::ReadAsks, dispatch::Sent};
 use serde_json::{Value, json};
 use waystation_protocol::{
     ask::Matter, delivery::Urgency, error::Code, mail::MessageType, notice::Event,
 };
 
 use super::harness::{Harness, code};
+use crate::{collab::ReadAsks, dispatch::Sent};
 
 /// w1 has the task A, and B waits for it.
 fn planned() -> Harness {

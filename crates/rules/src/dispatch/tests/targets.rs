@@ -1,10 +1,10 @@
 //! Messages that leave out their type or their target.
 
-use crate::dispatch::Sent;
 use serde_json::json;
 use waystation_protocol::error::Code;
 
 use super::harness::{Harness, code};
+use crate::dispatch::Sent;
 
 #[test]
 fn a_workers_message_with_no_type_closes_no_task() {
