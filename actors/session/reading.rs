@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use waystation_protocol::{
     budget::Budget,
-    delivery::Stage,
+    delivery::{Stage, Why},
     ids::{Cursor, MsgId, SessionId},
 };
 use waystation_sqlite::StoreError;
@@ -24,6 +24,7 @@ const TOO_LATE: &str = "This came for a seat or a role that has since ended, and
 
 const NO_FILES: &str = "This came without its files, and its sender has been told.";
 
+const LOST_TASK: &str = "This task has since been taken from this session. Do not work on it.";
 const UNMARKED: &str = "A subagent's read marks nothing: the session itself still gets this mail.";
 
 impl SessionActor {
@@ -204,13 +205,12 @@ impl Reading {
         })
     }
 
-    fn entry(
-        &self,
-        Item { msg_id, collab, ts, stage, content, lacks_files, .. }: Item,
-    ) -> InboxEntry {
+    fn entry(&self, Item { msg_id, collab, ts, stage, content, why, .. }: Item) -> InboxEntry {
         let mut entry = InboxEntry::new(msg_id, collab, ts, content, &self.data_dir);
-        if lacks_files {
+        if why.is_some_and(Why::is_lack_of_files) {
             entry.note = Some(NO_FILES);
+        } else if why == Some(Why::TaskNotYours) {
+            entry.note = Some(LOST_TASK);
         } else if stage.is_failure() {
             entry.note = Some(TOO_LATE);
         }

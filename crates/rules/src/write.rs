@@ -83,6 +83,8 @@ pub enum Write {
     Redirect(CollabId, SeatId, SessionId),
     /// The session has lost the task, whose letter may still wait for its files.
     Withdraw(CollabId, SessionId, TaskId),
+    /// Keeps what would set the session to work on a task that it has lost from being pushed.
+    Outdate(CollabId, SessionId, TaskId),
     /// The session has been started again, and must be given this letter once more.
     ShowAgain(CollabId, SessionId, MsgId),
     Post(OutboxRow),

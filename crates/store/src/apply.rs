@@ -63,6 +63,7 @@ fn apply(tx: &Tx, write: &Write) -> Result<()> {
             outbox::redirect(tx, *collab, from, heir)
         }
         Write::Withdraw(collab, session, task) => held::withdraw(tx, *collab, session, task),
+        Write::Outdate(collab, session, task) => inbox::outdate(tx, *collab, session, task),
         Write::ShowAgain(collab, session, msg_id) => {
             inbox::show_again(tx, *collab, session, *msg_id)
         }

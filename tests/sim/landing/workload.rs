@@ -100,7 +100,9 @@ async fn work(station: &Station, plan: &Plan, process: &Process) {
         let wait = json!({"unread": true, "waitMs": 20_000});
         let page = worker.client.try_call("ws_check_inbox", wait).await.unwrap_or_default();
         for entry in page["messages"].as_array().into_iter().flatten() {
-            if entry["type"] == "task" || entry["event"] == "dispatch-task-returned" {
+            let gives_task = entry["type"] == "task" || entry["event"] == "dispatch-task-returned";
+            // A note says that the task is no longer its own.
+            if gives_task && entry["note"].is_null() {
                 do_task(&worker, plan, process, &entry["taskId"]).await;
                 if worker.rng.chance(0.05) {
                     return;

@@ -17,6 +17,7 @@ use crate::{
     step::Step,
     summary::{Absence, Conversation},
     task::Task,
+    write::Write,
 };
 
 /// The notice names this many of a worker's tasks. All of them are given again.
@@ -38,6 +39,8 @@ impl Group {
                     || spawn.site.as_ref().is_some_and(|it| it.resumable))
             {
                 spawn.interrupts += 1;
+                // Its next process must not begin the task from a letter that is still unread.
+                step.write(Write::Outdate(self.state.id, seat.session.clone(), task.id.clone()));
                 step.save();
             }
         }

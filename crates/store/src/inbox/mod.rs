@@ -21,6 +21,7 @@ use waystation_protocol::{
     ids::{CollabId, Cursor, MsgId, SessionId},
     mail::Letter,
     notice::Notice,
+    task::TaskId,
     time::Timestamp,
 };
 use waystation_rules::notices;
@@ -166,6 +167,18 @@ pub fn point_to(tx: &Tx, session: &SessionId, item: &Item, urgency: Urgency) -> 
         }
         notify(tx, item.collab, &notices::too_long_to_push(item.cursor), session, urgency)
     })
+}
+
+/// Marks the unseen entries that give `session` a task, or return it, once it has lost that task.
+/// They are never pushed, and a reader is told why.
+pub(super) fn outdate(tx: &Tx, collab: CollabId, session: &SessionId, task: &TaskId) -> Result<()> {
+    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?4, why = ?5
+               WHERE collab = ?1 AND session = ?2 AND stage IN (1, 4) AND (
+                   SELECT (content ->> '$.letter.type' = 'task' AND content ->> '$.letter.taskId' = ?3)
+                       OR (content ->> '$.notice.event' = 'dispatch-task-returned' AND content ->> '$.notice.taskId' = ?3)
+                   FROM message WHERE id = message)";
+    tx.execute(sql, (collab, session, task.0.as_str(), Urgency::Missed, Why::TaskNotYours))?;
+    Ok(())
 }
 
 /// Silences the letters that still wait for a push.

@@ -23,7 +23,8 @@ pub struct Item {
     pub collab: CollabId,
     pub ts: Timestamp,
     pub stage: Stage,
-    pub lacks_files: bool,
+    /// Set if its files or its task have made it useless.
+    pub why: Option<Why>,
     pub content: Content,
 }
 
@@ -129,7 +130,7 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
             ts: row.get(3)?,
             stage: row.get(4)?,
             content: row.json(5)?,
-            lacks_files: row.get::<Option<Why>>(6)?.is_some_and(Why::is_lack_of_files),
+            why: row.get(6)?,
         })
     })?;
     Ok(found.pop())
