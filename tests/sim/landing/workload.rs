@@ -99,10 +99,13 @@ async fn work(station: &Station, plan: &Plan, process: &Process) {
         sleep(worker.rng.millis(50, 300)).await;
         let wait = json!({"unread": true, "waitMs": 20_000});
         let page = worker.client.try_call("ws_check_inbox", wait).await.unwrap_or_default();
+        // After a restart, a page can have both a task and the notice that returns it.
+        let mut done = Vec::new();
         for entry in page["messages"].as_array().into_iter().flatten() {
             let gives_task = entry["type"] == "task" || entry["event"] == "dispatch-task-returned";
             // A note says that the task is no longer its own.
-            if gives_task && entry["note"].is_null() {
+            if gives_task && entry["note"].is_null() && !done.contains(&&entry["taskId"]) {
+                done.push(&entry["taskId"]);
                 do_task(&worker, plan, process, &entry["taskId"]).await;
                 if worker.rng.chance(0.05) {
                     return;
