@@ -130,19 +130,21 @@ impl Db {
         self.value(sql, (place, seq, number)).map(Some)
     }
 
-    /// The thread of the person's own that has this id, or else this name, or else the record `follows`.
+    /// The thread of the person's own that has this id, or else this name, or else one of the records in
+    /// `follows`. Of those, one that is not erased comes first, because only its thread is known by its name.
     pub(crate) fn own_thread(
         &self,
         place: Place,
         (id, name): (&ThreadId, &str),
-        follows: Option<&RecordId>,
+        follows: &[RecordId],
     ) -> Result<Option<ThreadId>> {
         let sql = "SELECT coalesce(
             (SELECT thread FROM standing INDEXED BY by_thread
              WHERE place = ?1 AND thread = ?2 AND origin != 'outside' AND thread_name IS NOT NULL),
             (SELECT thread FROM standing INDEXED BY by_thread_name
              WHERE place = ?1 AND thread_name = ?3 AND origin != 'outside' ORDER BY seq DESC),
-            (SELECT thread FROM record r CROSS JOIN standing USING (seq) WHERE r.place = ?1 AND id = ?4))";
-        self.value(sql, (place, id, name, follows))
+            (SELECT thread FROM record r CROSS JOIN standing USING (seq)
+             WHERE r.place = ?1 AND id IN (SELECT value FROM json_each(?4)) ORDER BY thread_name IS NULL))";
+        self.value(sql, (place, id, name, Json(follows)))
     }
 }

@@ -233,7 +233,7 @@ fn adopted(db: &Db, place: Place, mut record: Record) -> Result<Record> {
     secrets::mask_all(record.texts_mut());
     let is_own = !record.is_outside();
     if let Some(thread) = record.thread.as_mut().filter(|_| is_own) {
-        let follows = thread.follows.iter().flatten().next();
+        let follows = thread.follows.as_deref().unwrap_or_default();
         if let Some(own) = db.own_thread(place, (&thread.id, &thread.name), follows)? {
             thread.id = own;
         }
