@@ -118,6 +118,8 @@ fn with_the_core_down_it_shows_all_and_writes_nothing() {
     let collab = gather(&ann, &[&bo]);
     ann.send(&collab, "kept");
     ann.remember(json!([{"kind": "fact", "body": "needs protoc"}]));
+    // The viewer would start a core for the invitation's ask, which stays stored until the next review.
+    assert_eq!(station.asks(), [] as [Value; 0]);
     station.cli(&["core", "stop"]);
     let files = || {
         let all = [station.root(), station.root().join("memory")]
@@ -129,10 +131,10 @@ fn with_the_core_down_it_shows_all_and_writes_nothing() {
     };
     let before = files();
     let viewer = Viewer::start(&station);
-    assert!(
-        viewer.page("/").contains("No core is running")
-            && viewer.page("/memory/1/notes").contains("needs protoc")
-    );
+    for (path, wanted) in [("/", "No core is running"), ("/memory/1/notes", "needs protoc")] {
+        let page = viewer.page(path);
+        assert!(page.contains(wanted), "{path}: {page}");
+    }
     assert!(
         viewer.page(&format!("/collab/{}", text(&collab))).contains("bo</bdi>: at its station")
     );
