@@ -20,11 +20,11 @@ use waystation_sqlite::Durability;
 use waystation_store::inbox::held::{self, Held};
 
 use super::{
-    CHUNK_BYTES, blobs, quota, unstalled,
+    CHUNK_BYTES, blobs, unstalled,
     writeback::{Read, Writeback},
 };
 use crate::{
-    hub::Hub,
+    hub::{Hub, quota},
     net::Stream,
     peer,
     runtime::{Backoff, blocking},

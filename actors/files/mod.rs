@@ -3,7 +3,6 @@
 pub mod blobs;
 pub mod commits;
 mod fetching;
-pub(crate) mod quota;
 mod serving;
 mod writeback;
 

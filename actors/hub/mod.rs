@@ -1,6 +1,7 @@
 //! What the actors of one core share: each other's mailboxes, the directory, and the machine.
 
 mod changes;
+pub(crate) mod quota;
 
 use std::{ops::Deref, path::Path, sync::Arc};
 
@@ -19,7 +20,6 @@ use waystation_store::{scratch::Scratch, tx::OwnStation};
 use crate::{
     Env,
     directory::Directory,
-    files::quota::Quotas,
     messages::{
         AsksMsg, CollabsMsg, DiscoveryMsg, FilesMsg, GatewayMsg, MemoryMsg, ModelMsg, Outdated,
         PeersMsg, SessionsMsg, SpawnerMsg, StoreMsg, SupervisorMsg, SyncMsg,
@@ -48,7 +48,7 @@ pub struct Shared {
     worker_rules: ArcSwap<WorkerRules>,
     /// Limits the reads that run on other threads to `MAX_LONG_READS`.
     pub(crate) long_reads: Arc<Semaphore>,
-    pub(crate) quotas: Quotas,
+    pub(crate) quotas: quota::Quotas,
     pub supervisor: Mailbox<SupervisorMsg>,
     pub store: Mailbox<StoreMsg>,
     pub discovery: Mailbox<DiscoveryMsg>,
@@ -90,7 +90,7 @@ impl Hub {
                 env.settings.read_worker_rules(),
             )),
             long_reads: Arc::new(Semaphore::new(MAX_LONG_READS)),
-            quotas: Quotas::default(),
+            quotas: quota::Quotas::default(),
             scratch,
             env,
             directory: Directory::default(),

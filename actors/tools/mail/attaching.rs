@@ -14,11 +14,7 @@ use waystation_protocol::{
 use waystation_rules::arguments::MessageDraft;
 
 use super::choosing::Folders;
-use crate::{
-    files::{blobs, quota},
-    runtime::blocking,
-    tools::Context,
-};
+use crate::{files::blobs, hub::quota, runtime::blocking, tools::Context};
 
 /// What a receiver's data root and the fields around a file's name may take in a result.
 const PATH_CHARS: usize = 160;
