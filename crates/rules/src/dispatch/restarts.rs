@@ -77,6 +77,14 @@ impl Group {
             step.show_again(session, msg_id);
         }
 
+        // A worker that has checked another's accepted task has no letter of it, only its return.
+        for task in &open {
+            if let Some(checked) = task.checked()
+                && let Some(rejection) = &checked.rejection
+            {
+                self.on_returned(step, session, task.id.clone(), rejection, checked.returns);
+            }
+        }
         // The turn that was cut off reports no end of its own.
         let turn =
             DispatchMsg::Turn { session: session.clone(), cost: Usd::default(), trouble: None };
