@@ -57,8 +57,8 @@ pub(crate) async fn reserve(
     let used = match usage.used {
         Some(used) if used + bytes <= quota => used,
         _ => {
-            // This is read first. Files that are finished during the count then count twice, and
-            // never not at all.
+            // This is read first, so that a file which is finished during the count is not missed.
+            // It may count twice.
             let reserved = usage.reserved.load(Relaxed);
             let station_dir = files::station_folder(hub.data_dir(), sender);
             let stored = blocking(move || {
