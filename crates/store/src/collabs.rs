@@ -92,9 +92,13 @@ pub(super) fn set_cursor(
     Ok(())
 }
 
+/// The tables from which `forget` deletes. Each has a `collab` column.
+pub(super) const STATE_TABLES: [&str; 6] =
+    ["receive_cursor", "log_entry", "outbox", "task", "pending_ack", "board"];
+
 pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
     tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
-    for table in ["receive_cursor", "log_entry", "outbox", "task", "pending_ack", "board"] {
+    for table in STATE_TABLES {
         tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [id])?;
     }
     ended::remove(tx, id)

@@ -15,19 +15,8 @@ use crate::{collabs, tx::Tx};
 
 /// The most rows that one read takes, so that archiving a large collab does not hold up sends.
 const PAGE: u32 = 256;
-/// The tables that have a `collab` column.
-const COLLAB_TABLES: [&str; 10] = [
-    "dismissed",
-    "held",
-    "task",
-    "pending_ack",
-    "board",
-    "inbox",
-    "message",
-    "outbox",
-    "receive_cursor",
-    "log_entry",
-];
+/// The tables with a `collab` column whose rows stay when a collab is only forgotten.
+const MAIL_TABLES: [&str; 4] = ["dismissed", "held", "inbox", "message"];
 
 /// A collab's last message and last log entry. It changes whenever one is added.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -158,7 +147,7 @@ pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
             "DELETE FROM delivery WHERE message IN (SELECT id FROM message WHERE collab = ?)",
             [id],
         )?;
-        for table in COLLAB_TABLES {
+        for table in MAIL_TABLES {
             tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [id])?;
         }
         collabs::forget(tx, id)
@@ -184,7 +173,7 @@ pub fn remove_forgotten(tx: &Tx, id: CollabId) -> Result<()> {
 /// Removes every collab and all mail, and leaves none of it in the file. No core may be running.
 pub fn purge(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction()?;
-    for table in COLLAB_TABLES.into_iter().chain([
+    for table in collabs::STATE_TABLES.into_iter().chain(MAIL_TABLES).chain([
         "collab",
         "ended_collab",
         "delivery",
