@@ -211,11 +211,6 @@ impl Sweep {
 
 /// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
 pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
-    let ask =
-        || hub.collabs.ask(move |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply)));
-    // The first may meet an actor that is just stopping. By the second, the parent knows of that.
-    match ask().await {
-        Err(Gone) => ask().await,
-        retired => retired,
-    }
+    let request = |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply));
+    hub.collabs.ask_with_retry(hub.time(), request).await
 }

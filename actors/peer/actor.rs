@@ -1,24 +1,15 @@
-//! One remote station: keeps a link with it while there is a reason to, and reads its frames.
+//! One remote station: keeps a link with it while there is a reason to.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
 use waystation_protocol::{
-    VERSION, ask,
-    count::Count,
     dispatch::Trust,
-    ids::{AskId, CollabId, StationId},
-    pairing::MAX_ADDRESSES,
-    peer::{About, Frame, KeyConflict},
+    ids::{CollabId, StationId},
+    peer::{About, Frame},
     query::{PeerQuery, Response},
     sharing::ErasureNumber,
-    text::Name,
 };
 use waystation_rules::{
     stream::Window,
@@ -31,16 +22,11 @@ use super::{
     lines::{LineId, Lines, Origin},
     pairing,
     queries::Queries,
-    releases::UNREAD_PAYLOAD,
-    runs::{Conflict, RunKey},
     sending::RETRY_PAUSE,
 };
 use crate::{
     hub::{Changed, Hub},
-    messages::{
-        CollabMsg, CollabsMsg, DiscoveryMsg, Inbound, KeyFinding, OwnKeyEvidence, PeersMsg,
-        QuerySource,
-    },
+    messages::{DiscoveryMsg, PeersMsg},
     net::{Link, Streams},
     runtime::{Actor, Backoff, Cx, Fault, Kind, Reply},
 };
@@ -55,10 +41,6 @@ const REDIAL: Backoff =
 /// How long the actor lives on when nothing here needs its station. A stranger's link is then
 /// closed, which frees its place among `MAX_UNINVITED_LINKS`.
 const UNWANTED_LIMIT: Duration = Duration::from_secs(60);
-/// The most sessions that one station may list.
-const MAX_CARDS: usize = 256;
-const _: () =
-    assert!(MAX_CARDS >= crate::session::MAX_SESSIONS, "a station can list all its sessions");
 
 pub enum PeerMsg {
     Accepted(Link),
@@ -121,14 +103,14 @@ pub struct Peer {
     /// None until the station has said which release it runs.
     pub(super) release: Option<semver::Version>,
     dialling: bool,
-    failed_dials: u32,
+    pub(super) failed_dials: u32,
     /// Callers of `meet`, each with the number of the `Ask` whose answer it waits for.
-    meetings: Vec<(u32, Reply<Option<About>>)>,
+    pub(super) meetings: Vec<(u32, Reply<Option<About>>)>,
     /// The number of the latest `Ask`. An `About` repeats the number that it answers.
-    asks: u32,
-    queries: Queries,
+    pub(super) asks: u32,
+    pub(super) queries: Queries,
     /// What the station was last told about this one, on the current line.
-    last_about: Option<About>,
+    pub(super) last_about: Option<About>,
 }
 
 impl Actor for Peer {
@@ -240,7 +222,7 @@ impl Actor for Peer {
 }
 
 impl Peer {
-    fn is_blocked(&self) -> bool {
+    pub(super) fn is_blocked(&self) -> bool {
         self.hub.directory.trust(self.station) == Trust::Blocked
     }
 
@@ -399,212 +381,10 @@ impl Peer {
         }
     }
 
-    /// Notes which run of the station's core is on `line`, and warns if another run is alive too.
-    fn identify(&mut self, cx: &mut Cx<Self>, line: LineId, about: &About, ip: IpAddr) {
-        let run = RunKey(about.run);
-        self.lines.identify(line, run);
-        if !self.lines.runs.knows(run) {
-            self.asks += 1;
-            let open = self.lines.open_runs();
-            let has_other_runs =
-                self.lines.runs.add(about, ip, self.asks, |run| open.contains(&run));
-            if has_other_runs {
-                self.lines.send(&self.hub, &Frame::Ask(self.asks));
-                self.watch_other_runs();
-                cx.arm(Timer::EarlierRuns, Due::In(ANSWER_LIMIT));
-            }
-        }
-
-        let Some(known) = self.hub.directory.stations.get(&self.station) else { return };
-        for conflict in self.lines.runs.heard(about, ip, &known.key_files) {
-            self.tell_both(conflict);
-            let finding =
-                KeyFinding::Together { original: conflict.original.1, copy: conflict.copy.1 };
-            self.hub.peers.tell(PeersMsg::Copied(self.station, finding));
-        }
-    }
-
-    /// Asks the runs that get no mail whether they are alive, and repeats the warning about any copy
-    /// that is still connected.
-    fn watch_other_runs(&self) {
-        for line in self.lines.of_other_runs() {
-            self.lines.send_on(&self.hub, line, &Frame::Ask(self.asks));
-        }
-        for conflict in self.lines.runs.conflicts() {
-            if self.lines.of_run(conflict.copy.0).is_some() {
-                self.tell_both(conflict);
-            }
-        }
-    }
-
-    fn tell_both(&self, Conflict { original, copy }: Conflict) {
-        for (run, other, gets_mail) in [(original.0, copy.1, true), (copy.0, original.1, false)] {
-            if let Some(line) = self.lines.of_run(run) {
-                let conflict = KeyConflict { other: Some(other), gets_mail };
-                self.lines.send_on(&self.hub, line, &Frame::KeyConflict(conflict));
-            }
-        }
-    }
-
     fn ask(&mut self, cx: &mut Cx<Self>) {
         if self.lines.current().is_some() {
             self.lines.send(&self.hub, &Frame::Ask(self.asks));
             cx.keep_armed(Timer::Unanswered, Due::In(ANSWER_LIMIT));
-        }
-    }
-
-    fn about(&self) -> About {
-        let config = self.hub.config();
-        let directory = &self.hub.directory;
-        let is_trusted = directory.trust(self.station) == Trust::Trusted;
-        let is_admitted = super::is_admitted(&self.hub, self.station);
-        let mut cards = Vec::new();
-        if is_admitted {
-            for (id, session) in directory.sessions.all().iter().take(MAX_CARDS) {
-                let mut card = session.card(id);
-                // A stranger may see that a session exists, but not its name or whether it is busy.
-                if !is_trusted {
-                    card.name = None;
-                    card.presence = None;
-                }
-                cards.push(card);
-            }
-        }
-
-        About {
-            answers: 0,
-            name: config.identity_name.clone(),
-            version: Name::fitted(VERSION),
-            port: config.startup.port(),
-            link_port: directory.link_port.load().number(),
-            sessions: cards,
-            run: Some(self.hub.run),
-            key_file: self.hub.env.locations.key_file,
-            asks: self.own_asks(),
-            memory: if config.memory.is_synced() && directory.is_paired(self.station) {
-                directory.memory_version.load().as_deref().copied()
-            } else {
-                None
-            },
-            paired: if directory.is_paired(self.station) {
-                Some(pairing::for_paired(&self.hub))
-            } else {
-                None
-            },
-        }
-    }
-
-    /// Copies are never passed on, so that only stations which are paired with its home list an ask.
-    fn own_asks(&self) -> Vec<AskId> {
-        if !self.hub.directory.is_paired(self.station) {
-            return Vec::new();
-        }
-        let listed = self.hub.directory.asks.load();
-        listed.iter().filter(|ask| ask.home == self.hub.id).map(|ask| ask.id).collect()
-    }
-
-    /// Tells the station about this one, if there is anything new to tell.
-    fn introduce(&mut self) {
-        if self.lines.current().is_none() {
-            return;
-        }
-        let about = self.about();
-        if self.last_about.as_ref() != Some(&about) {
-            self.last_about = Some(about.clone());
-            self.lines.send(&self.hub, &Frame::About(about));
-        }
-    }
-
-    fn receive(
-        &mut self,
-        cx: &mut Cx<Self>,
-        line: LineId,
-        bytes: &[u8],
-        permit: OwnedSemaphorePermit,
-    ) {
-        let Some(ip) = self.lines.heard(line) else { return };
-        if self.is_blocked() {
-            return;
-        }
-
-        let hub = self.hub.clone();
-        let from = self.station;
-        hub.counters.add(Count::FramesIn);
-        let frame = Frame::decode(bytes);
-        if let Ok(Frame::About(about)) = &frame {
-            self.identify(cx, line, about, ip);
-        }
-        if self.lines.is_of_current_run(line) {
-            self.info.state = LinkState::Up;
-            self.failed_dials = 0;
-            cx.disarm(&Timer::Unanswered);
-        } else if !matches!(frame, Ok(Frame::Ask(_) | Frame::Bye {})) {
-            // A copy has the original's seats and outbox. It would acknowledge the original's mail,
-            // and give up the seats of the sessions that it does not have.
-            return;
-        }
-
-        match frame {
-            Ok(Frame::Ask(answers)) => {
-                self.lines.send_on(&hub, line, &Frame::About(About { answers, ..self.about() }));
-            }
-            Ok(Frame::About(mut about)) => {
-                self.learn_release(cx, &about);
-                about.sessions.truncate(MAX_CARDS);
-                if let Some(paired) = &mut about.paired {
-                    paired.addresses.truncate(MAX_ADDRESSES);
-                }
-                self.info.sessions.clone_from(&about.sessions);
-                about.asks.truncate(ask::MAX_OPEN);
-                self.info.asks = Some(about.asks.clone());
-                self.info.memory = about.memory;
-                hub.peers.tell(PeersMsg::Learned(from, about.clone(), ip));
-                for (_, reply) in self.meetings.extract_if(.., |(ask, _)| *ask <= about.answers) {
-                    reply.send(Some(about.clone()));
-                }
-            }
-            // The frame gets no ack, so its sender keeps it and sends it again after an upgrade.
-            Ok(Frame::Data(_)) if !self.is_compatible() => {}
-            Ok(Frame::Data(data)) => {
-                let is_from_newer = self.is_newer();
-                hub.collabs.tell(CollabsMsg::Inbound(Inbound {
-                    from,
-                    ip,
-                    data,
-                    is_from_newer,
-                    permit,
-                }));
-            }
-            Ok(Frame::Ack(ack)) => self.acked(cx, &ack),
-            Ok(Frame::Hint { collab, hint }) => {
-                hub.collabs.tell(CollabsMsg::To(collab, CollabMsg::Hint(from, hint, permit)));
-            }
-            Ok(Frame::Again { collab }) => self.send_again(cx, collab),
-            Ok(Frame::Query { serial, query }) => {
-                self.answer(cx, QuerySource { from, ip, serial, permit }, query);
-            }
-            Ok(Frame::Response { serial, response }) => self.queries.answer(serial, response),
-            Ok(Frame::Erasures(erasures)) => self.take_erasures(cx, erasures, permit),
-            Ok(Frame::Erased(through)) => cx.me.tell(PeerMsg::ErasuresAcked(through)),
-            Ok(Frame::Unsupported { kind }) if kind.as_str() == "erasures" => {
-                if let Some(owed) = &mut self.erasures {
-                    owed.is_unsupported = true;
-                }
-            }
-            Ok(Frame::Unsupported { kind }) if kind.as_str() == UNREAD_PAYLOAD => {
-                self.report_mismatch()
-            }
-            Ok(Frame::Unsupported { kind }) => {
-                tracing::debug!("{from} cannot read frames of kind {}", kind.quoted());
-            }
-            Ok(Frame::KeyConflict(conflict)) => {
-                hub.peers.tell(PeersMsg::OwnKeyCopied(OwnKeyEvidence::Reported(from, conflict)));
-            }
-            Ok(Frame::Bye {}) => self.lines.close_run(line),
-            Err(kind) => {
-                hub.counters.add(Count::MalformedFrames);
-                self.lines.send_on(&hub, line, &Frame::Unsupported { kind });
-            }
         }
     }
 }

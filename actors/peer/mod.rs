@@ -1,12 +1,14 @@
 //! The parent of the peer actors. It keeps the known hosts, accepts links, and starts one actor for
 //! each station that this one has business with.
 
+mod about;
 mod actor;
 mod erasures;
 mod known_hosts;
 mod lines;
 mod pairing;
 mod queries;
+mod receiving;
 mod releases;
 mod runs;
 mod sending;

@@ -132,7 +132,6 @@ impl Tool for Join {
             (None, None) => return Err(Code::InvalidArgument.because("Give a collabId or a name.")),
         };
 
-        let summaries = cx.summaries().await?;
         let meant = match &wanted {
             Wanted::Id(id) => Vec::from_iter(cx.summary(*id).await?),
             Wanted::Name(name) => {
@@ -142,7 +141,7 @@ impl Tool for Join {
                         && !summary.state.has_ended()
                         && summary.conversation.is_none()
                 };
-                summaries.iter().filter(is_meant).cloned().collect()
+                cx.summaries().await?.iter().filter(is_meant).cloned().collect()
             }
         };
         let is_seated =
@@ -189,7 +188,7 @@ impl Tool for Join {
         };
         match found {
             (_, Found::Forum(FoundForum { collab_id, .. }))
-                if summaries.iter().any(|own| own.id == collab_id && is_seated(own)) =>
+                if cx.summary(collab_id).await?.is_some_and(|own| is_seated(&own)) =>
             {
                 Ok(Joined::Seat { collab_id, pending: false, bound: true })
             }

@@ -69,6 +69,8 @@ pub type Topic = Line<200>;
 pub type Reason = Line<200>;
 
 impl<const MAX: usize> Line<MAX> {
+    pub const MAX_CHARS: usize = MAX;
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

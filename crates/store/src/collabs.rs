@@ -12,11 +12,14 @@ use waystation_sqlite::{columns::Json, sql::Sql};
 
 use crate::{committed::Committed, ended, log, tasks, tx::Tx};
 
+/// Selects the collabs that are not yet listed as ended.
+pub(crate) const CURRENT_IDS: &str = "SELECT id FROM collab EXCEPT SELECT id FROM ended_collab";
+
 /// Lists the collabs that need an actor, with their states. A state that cannot be read is `None`
 /// here, so that only that collab fails, when it is loaded.
 pub fn list(tx: &Tx) -> Result<Vec<(CollabId, Option<Saved>)>> {
-    let sql = "SELECT id, state FROM collab WHERE id IN (SELECT id FROM collab EXCEPT SELECT id FROM ended_collab)";
-    tx.gather(sql, (), |row| Ok((row.get(0)?, row.json(1).ok())))
+    let sql = format!("SELECT id, state FROM collab WHERE id IN ({CURRENT_IDS})");
+    tx.gather(&sql, (), |row| Ok((row.get(0)?, row.json(1).ok())))
 }
 
 /// Lists the collabs that have progress to report, or refused or expired outbox rows to deal with.

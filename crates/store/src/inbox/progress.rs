@@ -144,7 +144,6 @@ pub fn abandon(
                  WHERE inbox.collab IN (SELECT collab FROM inbox_count WHERE session = ?1 AND unread AND {})
                    AND session = ?1 AND stage = 1 AND from_station IS NOT NULL
                    AND (offered OR cursor <= ?5) = ?4 AND {has_role} ORDER BY cursor", ends_in("inbox_count.collab")
-
             ),
             (session, collab, from.as_deref(), is_in_doubt, tx.opened_at),
             |row| row.get(0),

@@ -6,6 +6,7 @@ mod attention;
 mod conversation;
 mod timeline;
 
+use crate::collabs::CURRENT_IDS;
 use std::{collections::BTreeSet, fs, io, path::Path, rc::Rc};
 
 pub use attention::FailedMail;
@@ -27,9 +28,6 @@ use waystation_sqlite::{OpenError, columns::Json, sql::Sql};
 use crate::{archive::Archive, schema::STATION};
 
 type Result<T> = std::result::Result<T, OpenError>;
-
-/// The length to which a [`Name`] is cut.
-const MAX_NAME_CHARS: u32 = 64;
 
 /// A connection that the readers of a station and of its collabs share.
 #[derive(Clone)]
@@ -77,8 +75,7 @@ impl Reader {
     /// Returns the collabs that are not yet listed as ended, except those whose state cannot be
     /// read. Some of them may have ended.
     pub fn current_collabs(&self) -> Result<Vec<CollabReader>> {
-        let sql = "SELECT id FROM collab EXCEPT SELECT id FROM ended_collab ORDER BY 1";
-        let ids = self.db.all(sql, (), |row| row.get(0))?;
+        let ids = self.db.all(&format!("{CURRENT_IDS} ORDER BY 1"), (), |row| row.get(0))?;
         Ok(ids.into_iter().filter_map(|id| self.collab(id).ok()?).collect())
     }
 
@@ -99,7 +96,7 @@ impl Reader {
     pub fn ended_maybe_with(&self, party: &str) -> Result<Vec<CollabId>> {
         let sql = "SELECT id FROM ended_collab WHERE instr(name, ?) OR length(name) >= ?
                    ORDER BY since DESC";
-        Ok(self.db.all(sql, (party, MAX_NAME_CHARS), |row| row.get(0))?)
+        Ok(self.db.all(sql, (party, Name::MAX_CHARS as i64), |row| row.get(0))?)
     }
 
     pub fn collab(&self, id: CollabId) -> Result<Option<CollabReader>> {
