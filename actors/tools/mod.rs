@@ -101,6 +101,8 @@ pub struct Listing {
     pub check: fn(Map<String, Value>) -> Result<(), Failure>,
     listed_for: &'static [Toolset],
     unused_arguments: fn(Toolset) -> &'static [&'static str],
+    build_schema: fn() -> Map<String, Value>,
+    /// Kept for normalising. A card is built afresh, so that a bridge keeps no schema after listing its tools.
     schema: LazyLock<Map<String, Value>>,
     run: for<'a> fn(&'a mut Context, Map<String, Value>) -> BoxFuture<'a, ToolResult>,
 }
@@ -118,7 +120,7 @@ impl Listing {
             about: self.about.into(),
             read_only: self.read_only,
             always_loaded: self.always_loaded,
-            schema: schema::published(&self.schema),
+            schema: schema::published((self.build_schema)()),
         }
     }
 }
@@ -142,6 +144,7 @@ const fn listing<T: Tool>(listed_for: &'static [Toolset]) -> Listing {
         read_only: T::READ_ONLY,
         always_loaded: T::ALWAYS_LOADED,
         check: |arguments| arguments::parse::<T>(arguments).map(drop),
+        build_schema: schema::flat::<T>,
         schema: LazyLock::new(schema::flat::<T>),
         run: |cx, arguments| {
             Box::pin(async move {

@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 pub const KEEPS_BLANK: &str = "x-keeps-blank";
 
 /// `schema` as clients get it. Some of them refuse a keyword that they do not know.
-pub fn published(schema: &Map<String, Value>) -> Map<String, Value> {
-    let mut schema = Schema::from(schema.clone());
+pub fn published(schema: Map<String, Value>) -> Map<String, Value> {
+    let mut schema = Schema::from(schema);
     RecursiveTransform(|part: &mut Schema| {
         if let Some(part) = part.as_object_mut() {
             part.shift_remove(KEEPS_BLANK);
