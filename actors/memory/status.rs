@@ -4,7 +4,7 @@ use serde::Serialize;
 use waystation_memory::{
     block::Reader,
     db::Db,
-    status::{Contents, LegacyDir, legacy_dirs},
+    status::{Contents, LegacyDir, Stale, legacy_dirs},
 };
 use waystation_protocol::{
     config::ModelName,
@@ -16,6 +16,9 @@ use waystation_protocol::{
 use super::{CONTRACT, surroundings};
 use crate::{directory::ModelState, hub::Hub};
 
+/// All sessions' hooks wait while this many records are fetched, but not while their files are read.
+const ANCHORS_AT_ONCE: u32 = 200;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -25,6 +28,8 @@ pub struct Report {
     workspace: String,
     #[serde(flatten)]
     contents: Option<Contents>,
+    #[serde(flatten)]
+    stale: Option<Stale>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<Model>,
     legacy_dirs: Vec<LegacyDir>,
@@ -50,6 +55,25 @@ async fn model(hub: &Hub, project: &Project) -> Result<Option<Model>, Failure> {
         ModelState::Cold | ModelState::Warm => None,
     };
     Ok(Some(Model { name, pending, problem }))
+}
+
+async fn check_anchors(hub: &Hub, project: &Project) -> Result<Stale, Failure> {
+    let mut stale = Stale::default();
+    let mut after = None;
+    loop {
+        let workspace = project.workspace.clone();
+        let fetch = move |db: &Db| db.anchored_after(db.visit(&workspace)?, after, ANCHORS_AT_ONCE);
+        let anchored = hub.with_memory(project, fetch).await?;
+        let Some(last) = anchored.last() else { return Ok(stale) };
+        after = Some(last.seq);
+
+        let project = project.clone();
+        let check = move || {
+            stale.check(&project, anchored);
+            stale
+        };
+        stale = super::off_thread(hub, check).await?;
+    }
 }
 
 pub(crate) async fn report(
@@ -78,8 +102,12 @@ pub(crate) async fn report(
         };
         Contents::read(db, reader, &around, with_block)
     };
-    let contents =
-        if config.memory.enabled { Some(hub.with_memory(&project, read).await?) } else { None };
+    let mut contents = None;
+    let mut stale = None;
+    if config.memory.enabled {
+        contents = Some(hub.with_memory(&project, read).await?);
+        stale = Some(check_anchors(hub, &project).await?);
+    }
 
     let model = model(hub, &project).await?;
     let here = hub.env.locations.clone();
@@ -95,6 +123,7 @@ pub(crate) async fn report(
         workspace_key,
         workspace,
         contents,
+        stale,
         model,
         legacy_dirs: super::off_thread(hub, count).await?,
         config_errors: config

@@ -16,15 +16,12 @@ use waystation_sqlite::Durability;
 use crate::{
     block::{Block, Reader, Surroundings},
     context::{Context, Injection},
-    db::{Db, Origin},
+    db::{Db, Origin, Stored},
     ids::Place,
     project::is_stale,
     transfer,
 };
 
-/// Only this many of the newest file anchors are checked. Each takes a read of its file, and all
-/// sessions' hooks wait meanwhile.
-const CHECKED_ANCHORS: u32 = 200;
 const MAX_STALE_IDS: usize = 50;
 /// The most bytes of a block in a result. It leaves room for the other fields.
 const MAX_BLOCK_BYTES: usize = 34_000;
@@ -42,9 +39,6 @@ pub struct Contents {
     /// How many live records this workspace and the global rules have.
     records: u32,
     rules: Rules,
-    stale_anchors: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    stale_ids: Vec<RecordId>,
     /// Whether the session's rules can be checked.
     hooks: bool,
     last_injections: Vec<Injection>,
@@ -60,6 +54,29 @@ pub struct Rules {
     /// Those that wait for confirmation.
     #[serde(skip_serializing_if = "waystation_protocol::is_default")]
     pending: usize,
+}
+
+/// The active records whose file is gone or whose line has changed.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stale {
+    stale_anchors: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stale_ids: Vec<RecordId>,
+}
+
+impl Stale {
+    /// Reads the file of each record, and counts those that are stale.
+    pub fn check(&mut self, project: &Project, anchored: Vec<Stored>) {
+        for Stored { record, .. } in anchored {
+            if is_stale(project, &record.anchor) {
+                self.stale_anchors += 1;
+                if self.stale_ids.len() < MAX_STALE_IDS {
+                    self.stale_ids.push(record.id);
+                }
+            }
+        }
+    }
 }
 
 /// A data root that is not the one in use.
@@ -160,8 +177,6 @@ impl Contents {
         let rules_in = |place| {
             rules.clone().filter(|tally| tally.place == place).map(|tally| tally.records).sum()
         };
-        let mut stale = db.newest_anchored(place, CHECKED_ANCHORS)?;
-        stale.retain(|stored| is_stale(project, &stored.record.anchor));
 
         let block = || match db.last_block(session)? {
             Some(block) => Ok(block),
@@ -182,12 +197,6 @@ impl Contents {
                 max: config.rules_max,
                 pending: db.pending_rules(place)?.len(),
             },
-            stale_anchors: stale.len(),
-            stale_ids: stale
-                .into_iter()
-                .take(MAX_STALE_IDS)
-                .map(|stored| stored.record.id)
-                .collect(),
             hooks: context.as_ref().is_some_and(|context| !context.is_hookless),
             last_injections: context.unwrap_or_default().injections,
             injected_text: if with_block { Some(block()?) } else { None },

@@ -222,7 +222,7 @@ fn a_file_anchor_turns_stale_when_its_line_changes_and_not_when_it_moves() {
 }
 
 #[test]
-fn the_status_checks_only_the_newest_anchors() {
+fn the_status_counts_every_stale_anchor() {
     let ann = alone(json!({}));
     ann.station.write("notes", "");
     for batch in 0..3 {
@@ -231,7 +231,9 @@ fn the_status_checks_only_the_newest_anchors() {
         ann.remember((0..67).map(anchored).collect());
     }
     std::fs::remove_file(ann.station.home().join("notes")).unwrap();
-    assert_eq!(ann.ok("waystone_status", json!({}))["staleAnchors"], 200);
+    let status = ann.ok("waystone_status", json!({}));
+    assert_eq!(status["staleAnchors"], 201);
+    assert_eq!(status["staleIds"].as_array().unwrap().len(), 50);
 }
 
 #[test]

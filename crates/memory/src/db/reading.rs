@@ -167,9 +167,16 @@ impl Db {
         self.stored("anchored", "s.place = ? AND has_file AND status = 'active'", [place])
     }
 
-    pub(crate) fn newest_anchored(&self, place: Place, limit: u32) -> Result<Vec<Stored>> {
-        let clauses = "s.place = ? AND has_file AND status = 'active' ORDER BY seq DESC LIMIT ?";
-        self.stored("anchored", clauses, (place, limit))
+    /// Up to `limit` of the same that were stored after `after`, oldest first.
+    pub fn anchored_after(
+        &self,
+        place: Place,
+        after: Option<Seq>,
+        limit: u32,
+    ) -> Result<Vec<Stored>> {
+        let clauses = "s.place = ? AND has_file AND status = 'active' AND s.seq > coalesce(?, 0)
+                       ORDER BY s.seq LIMIT ?";
+        self.stored("anchored", clauses, (place, after, limit))
     }
 
     /// Notes that a record has been recalled or confirmed `times` more times.
