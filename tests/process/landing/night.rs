@@ -6,7 +6,7 @@ use sysinfo::Signal;
 use super::{CHECK, plan_checked_by, station_with};
 use crate::support::{
     items,
-    plan::{Plan, PlayedWorker, shell, writes},
+    plan::{Plan, PlayedWorker, is_work, shell, writes},
     signal, text, until,
 };
 
@@ -118,6 +118,63 @@ fn a_cancelled_tasks_processes_end_before_the_next_task_begins() {
     worker.does("B", &writes("b", "fine"));
     plan.reaches("B", "done");
     assert_eq!(plan.landed(), "b");
+}
+
+/// The worker's unread entries that give or return a task.
+fn unread_work(worker: &PlayedWorker) -> Vec<Value> {
+    let page = worker.call("ws_check_inbox", json!({"unread": true}));
+    items(&page["messages"]).iter().filter(|entry| is_work(entry)).cloned().collect()
+}
+
+#[test]
+fn an_unread_task_that_is_cancelled_is_marked_as_lost_for_the_restarted_worker() {
+    let plan = plan_checked_by(CHECK);
+    let worker = plan.spawn("w");
+    plan.send("task", "A", json!({}));
+    until("it has been sent", || plan.task("A")["branch"].is_string());
+    plan.send("cancel", "A", json!({}));
+    await_restart(&plan, &worker, 2);
+
+    let work = unread_work(&worker);
+    assert_eq!(work.len(), 1, "{work:?}");
+    assert!(text(&work[0]["note"]).contains("Do not work on it"));
+}
+
+#[test]
+fn after_a_restart_a_return_is_repeated_only_to_the_worker_that_it_was_for() {
+    let plan = plan_checked_by(CHECK);
+    let returns_after_restart = |worker: &PlayedWorker| {
+        plan.boss.station.kill_core();
+        await_restart(&plan, worker, 2);
+        let work = unread_work(worker);
+        work.iter().filter(|entry| entry["event"] == "dispatch-task-returned").count()
+    };
+    let first = plan.spawn("w");
+    plan.send("task", "A", json!({}));
+    first.does("A", &writes("a", "BROKEN"));
+    first.returned();
+    assert_eq!(returns_after_restart(&first), 1);
+
+    plan.boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
+    let second = plan.spawn("v");
+    assert_eq!(second.next_work()["type"], "task");
+    assert_eq!(returns_after_restart(&second), 0);
+}
+
+#[test]
+fn a_worker_that_exits_with_work_to_do_does_not_hold_its_accepted_task() {
+    let plan = plan_checked_by(CHECK);
+    let worker = plan.spawn("w");
+    plan.send("task", "A", json!({"paths": ["a"]}));
+    plan.send("task", "B", json!({}));
+    worker.does("A", &writes("stray", "fine"));
+    plan.reaches("A", "review");
+    assert_eq!(worker.next_work()["taskId"], "B");
+    assert_eq!(plan.send("accept", "A", json!({}))["task"]["status"], "checking");
+
+    signal(worker.starts()[0], Signal::Kill);
+    assert!(plan.told("dispatch-member-left").contains("has exited"));
+    assert_ne!(plan.task("A")["status"], "checking");
 }
 
 fn turn(total: f64, subtype: &str, error: Option<&str>) -> Value {

@@ -195,9 +195,7 @@ impl PlayedWorker {
     pub fn next_work(&self) -> Value {
         eventually("a task", || {
             let page = self.call("ws_check_inbox", json!({"unread": true, "waitMs": 1_000}));
-            let is_work =
-                |it: &&Value| it["type"] == "task" || it["event"] == "dispatch-task-returned";
-            items(&page["messages"]).iter().find(is_work).cloned()
+            items(&page["messages"]).iter().find(|entry| is_work(entry)).cloned()
         })
     }
 
@@ -232,6 +230,11 @@ impl PlayedWorker {
         assert_eq!(notice["event"], "dispatch-task-returned", "{notice}");
         text(&notice["text"]).into()
     }
+}
+
+/// Whether an inbox entry gives or returns a task.
+pub fn is_work(entry: &Value) -> bool {
+    entry["type"] == "task" || entry["event"] == "dispatch-task-returned"
 }
 
 /// The line of shell that commits a file.
