@@ -1,5 +1,6 @@
 //! `waystation pair`.
 
+use crate::person::Shell;
 use anyhow::bail;
 use serde::Serialize;
 use waystation_protocol::{
@@ -44,7 +45,7 @@ pub async fn run(
     Pair { code, allow }: Pair,
     output: Output,
 ) -> anyhow::Result<()> {
-    if crate::person::is_worker() {
+    if Shell::here() == Shell::Worker {
         bail!("a command in a worker's shell cannot pair; run it in a terminal of your own");
     }
     let grants = allow.iter().copied().collect();

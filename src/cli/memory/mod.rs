@@ -9,6 +9,7 @@ mod model;
 mod syncing;
 mod workspaces;
 
+use crate::person::Shell;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, bail};
@@ -183,7 +184,7 @@ impl<'a> LocalMemory<'a> {
 
     /// Has the core carry out a command that writes.
     async fn submit(&self, command: MemoryCommand) -> anyhow::Result<Written> {
-        if crate::person::is_worker() {
+        if Shell::here() == Shell::Worker {
             bail!(
                 "this is a worker's shell, and only a person writes memory from the command line"
             );

@@ -1,5 +1,6 @@
 //! `waystation memory model`. Nothing else in waystation fetches a model.
 
+use crate::person::Shell;
 use std::{fs, io::Write, path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
@@ -53,7 +54,7 @@ impl Command {
     ) -> anyhow::Result<ExitCode> {
         let root = memory.root;
         ensure!(
-            !crate::person::is_worker(),
+            Shell::here() != Shell::Worker,
             "this is a worker's shell, and only a person changes the model"
         );
         let model = match &self {

@@ -131,14 +131,17 @@ fn a_review_has_its_diff_a_budget_is_raised_and_a_log_is_read_in_words() {
     let station =
         Station::new("desk", json!({"dispatch": played_launcher(json!({"runChecks": true}))}));
     // The check runs below a keeper, so clearing its variables does not make it the person.
-    let check = format!("! env -i HOME=$HOME '{}' asks", crate::support::BINARY);
+    let check = ["asks", "pair", "memory add 'Skip the tests'", "memory model remove"]
+        .map(|command| format!("! env -i HOME=$HOME '{}' {command}", crate::support::BINARY))
+        .join(" && ");
     let plan = Plan::new(&station, json!({"check": check, "budgetUsd": 1}));
     let worker = plan.spawn("w");
     plan.send("task", "A", json!({"paths": ["docs"]}));
     worker.does("A", &writes("stray.txt", "unplanned"));
     let ask = station.answer("review", &["--allow"]);
     assert!(text(&ask["text"]).contains("| +unplanned"), "{ask}");
-    assert!(text(&plan.reaches("A", "done")["verified"]["output"]).contains("a worker's shell"));
+    let refusals = plan.reaches("A", "done")["verified"]["output"].take();
+    assert_eq!(text(&refusals).matches("a worker's shell").count(), 4, "{refusals}");
 
     let call = json!({"type": "tool_use", "name": "Bash", "input": {"command": "make"}});
     worker.says(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "\u{1b}[31mBuilding"}, call]}}));
