@@ -254,3 +254,54 @@ pub fn is_owed(db: &Db, stations: &[StationId]) -> Result<bool> {
     }
     Ok(false)
 }
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::Connection;
+    use waystation_protocol::{
+        memory::{Kind, Status, Thread, ThreadId},
+        time::Timestamp,
+    };
+
+    use super::*;
+    use crate::db::SCHEMA;
+
+    /// A state that begins a thread of its own, as on a station that has not heard of the others.
+    fn state(body: &str, follows: Vec<RecordId>) -> Record {
+        let seed = [body.as_bytes()];
+        let step = follows.len() as u32;
+        let thread = Thread {
+            id: ThreadId::derive(&seed),
+            name: "port".into(),
+            step,
+            follows: Some(follows),
+        };
+        Record {
+            kind: Some(Kind::State),
+            body: body.into(),
+            next: Some("go on".into()),
+            thread: Some(thread),
+            ..Record::blank(RecordId::derive(&seed), Timestamp::default())
+        }
+    }
+
+    #[test]
+    fn an_erased_state_replaces_the_live_state_that_it_follows_beside_an_erased_one() {
+        let connection = SCHEMA.prepare(Connection::open_in_memory().unwrap()).unwrap();
+        let db = Db::new(connection.into()).unwrap();
+        let receive = |record| {
+            db.append(Place::GLOBAL, &adopted(&db, Place::GLOBAL, record).unwrap()).unwrap();
+        };
+        let erased = state("erased", Vec::new()).outline();
+        let live = state("live", Vec::new());
+        let last = state("last", vec![erased.id.clone(), live.id.clone()]).outline();
+
+        receive(erased);
+        let id = live.id.clone();
+        receive(live);
+        let (live, _) = db.copy_in(Place::GLOBAL, &id).unwrap().unwrap();
+        assert_eq!(db.get(live).unwrap().status, Status::Active);
+        receive(last);
+        assert_eq!(db.get(live).unwrap().status, Status::Superseded);
+    }
+}
