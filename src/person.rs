@@ -8,10 +8,7 @@ use waystation_protocol::{
     session::DispatchRole,
 };
 
-use crate::{
-    process::{ancestors, command_lines},
-    root::variable,
-};
+use crate::{process::keepers_logs, root::variable};
 
 /// What clients set for the commands that their models run. `CLAUDECODE` is not among them, because
 /// Claude Code's editor extensions set it in the person's own terminals too.
@@ -68,10 +65,8 @@ pub fn is_spawned_worker() -> bool {
     is_worker() && is_below_keeper()
 }
 
-/// A spawned worker's commands and checks stay below its keeper, whatever variables they clear.
 fn is_below_keeper() -> bool {
-    let is_keeper = |words: &Vec<String>| matches!(&words[..], [_, keep, log, ..] if keep == "keep" && log.ends_with(".log"));
-    command_lines(ancestors()).iter().any(is_keeper)
+    keepers_logs().next().is_some()
 }
 
 /// Fails unless the person runs this command. `what` begins the sentence that says so.

@@ -217,3 +217,12 @@ pub fn client_key() -> Option<String> {
     };
     nearest_ancestors(CLIENT_DEPTH).into_iter().find_map(|pid| with_process(pid, now, key)?)
 }
+
+/// The logs of the keepers that this process runs below. A spawned worker's commands and checks stay
+/// below its keeper, whatever variables they clear.
+pub fn keepers_logs() -> impl Iterator<Item = std::path::PathBuf> {
+    command_lines(ancestors()).into_iter().filter_map(|words| match &words[..] {
+        [_, verb, log, ..] if verb == "keep" && log.ends_with(".log") => Some(log.into()),
+        _ => None,
+    })
+}

@@ -62,7 +62,7 @@ async fn check_anchors(hub: &Hub, project: &Project) -> Result<Stale, Failure> {
     let mut after = None;
     loop {
         let workspace = project.workspace.clone();
-        let fetch = move |db: &Db| db.anchored_after(db.visit(&workspace)?, after, ANCHORS_AT_ONCE);
+        let fetch = move |db: &Db| db.anchored(db.visit(&workspace)?, after, ANCHORS_AT_ONCE);
         let anchored = hub.with_memory(project, fetch).await?;
         let Some(last) = anchored.last() else { return Ok(stale) };
         after = Some(last.seq);

@@ -13,7 +13,7 @@ use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::Ap
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt::layer, prelude::*};
 use waystation_protocol::{config::Startup, time::Timestamp};
-use waystation_sqlite::disk::{listed, remove_if_there, unchanged_since};
+use waystation_sqlite::disk::{listed, remove_unchanged};
 
 use crate::root::{DataRoot, variable};
 
@@ -104,13 +104,7 @@ impl Logs {
             self.with_file(FileRotate::rotate)?;
         }
 
-        let old = unchanged_since(until, self.files().into_iter().filter(|path| *path != current));
-        if !dry_run {
-            for path in &old {
-                remove_if_there(path)?;
-            }
-        }
-        Ok(old.len())
+        remove_unchanged(self.files().into_iter().filter(|path| *path != current), until, dry_run)
     }
 }
 

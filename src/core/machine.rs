@@ -160,7 +160,8 @@ impl Cleanup for ThisMachine {
         let logs = self.logs.clone();
         let root = self.root.clone();
         in_background(move || {
-            Ok(logs.remove_old(until, dry_run)? + workers::remove_old_logs(&root, until, dry_run)?)
+            let of_workers = disk::remove_unchanged(workers::logs(&root), until, dry_run)?;
+            Ok(logs.remove_old(until, dry_run)? + of_workers)
         })
     }
 
@@ -171,7 +172,7 @@ impl Cleanup for ThisMachine {
     ) -> BoxFuture<'static, io::Result<usize>> {
         let root = self.root.clone();
         in_background(move || {
-            let packs = workers::remove_unchanged(packs::files(&root), until, dry_run)?;
+            let packs = disk::remove_unchanged(packs::files(&root), until, dry_run)?;
             Ok(packs + actors::files::blobs::remove_old(&root.dir, until, dry_run)?)
         })
     }

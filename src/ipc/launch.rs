@@ -3,6 +3,7 @@
 //! A client runs `core start`, which runs `core run --on-demand` and exits. So the core is in no
 //! client's process tree, and holds none of its handles or secrets.
 
+use crate::process::keepers_logs;
 use std::{
     io::{BufRead, BufReader},
     path::Path,
@@ -13,7 +14,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::stopping::make_way;
 use crate::{
-    process::{ancestors, command_lines, keep_apart, kept_variables, spawn_apart},
+    process::{keep_apart, kept_variables, spawn_apart},
     root::{DataRoot, variable},
 };
 
@@ -58,7 +59,8 @@ pub async fn start(root: &DataRoot) -> anyhow::Result<()> {
     }
 
     // A core that began here would be among the processes that the keeper is about to end.
-    ensure!(!is_below_a_keeper(root), "the core has ended, and its spawned workers end with it");
+    let is_own_worker = keepers_logs().any(|log| log.starts_with(&root.dir));
+    ensure!(!is_own_worker, "the core has ended, and its spawned workers end with it");
 
     let program = std::env::current_exe()?;
     // If systemd refuses a scope, a core that ends with the service is better than none.
@@ -103,11 +105,4 @@ fn run_core(core: &mut Command, root: &DataRoot) -> anyhow::Result<()> {
         "" => bail!("the core ended without a word ({})", core.wait()?),
         cause => bail!("{cause}"),
     }
-}
-
-/// Whether this process belongs to a worker that a core of this data root has spawned.
-fn is_below_a_keeper(root: &DataRoot) -> bool {
-    command_lines(ancestors()).iter().any(|words| {
-        matches!(&words[..], [_, verb, log, ..] if verb == "keep" && Path::new(log).starts_with(&root.dir))
-    })
 }

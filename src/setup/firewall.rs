@@ -1,5 +1,6 @@
 //! The system's firewall. It is only ever read: the commands that open it are for the user to run.
 
+use crate::describe::joined;
 use std::{process::Stdio, time::Duration};
 
 use waystation_protocol::config::Startup;
@@ -13,30 +14,26 @@ fn ports(config: &Startup) -> Vec<u16> {
 }
 
 fn ufw(ports: &[u16]) -> String {
-    format!("sudo ufw allow {}/udp", joined(ports, |port| port.to_string(), ","))
+    format!("sudo ufw allow {}/udp", joined(ports, ","))
 }
 
 fn firewalld(ports: &[u16]) -> String {
-    let ports = joined(ports, |port| format!("--add-port={port}/udp"), " ");
+    let ports = joined(ports.iter().map(|port| format!("--add-port={port}/udp")), " ");
     format!("sudo firewall-cmd --permanent {ports} && sudo firewall-cmd --reload")
-}
-
-fn joined(ports: &[u16], form: impl Fn(&u16) -> String, between: &str) -> String {
-    ports.iter().map(form).collect::<Vec<_>>().join(between)
 }
 
 /// The commands that let other stations in.
 pub fn openers(site: &super::Site, config: &Startup) -> Vec<String> {
     let ports = ports(config);
     if cfg!(windows) {
-        let ports = joined(&ports, u16::to_string, ",");
+        let ports = joined(&ports, ",");
         vec![format!(
             "New-NetFirewallRule -DisplayName {RULE} -Direction Inbound -Protocol UDP -LocalPort {ports} \
              -Profile Private,Domain -Action Allow  # in PowerShell, as an administrator"
         )]
     } else if cfg!(target_os = "macos") {
         let program = super::quoted(&site.program);
-        let ports = joined(&ports, u16::to_string, " and ");
+        let ports = joined(&ports, " and ");
         vec![format!("sudo {MAC_TOOL} --add {program} --unblockapp {program}  # for UDP {ports}")]
     } else {
         vec![ufw(&ports), firewalld(&ports)]

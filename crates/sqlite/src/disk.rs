@@ -14,6 +14,21 @@ pub fn unchanged_since(until: Timestamp, paths: impl IntoIterator<Item = PathBuf
     paths.into_iter().filter(|path| changed(path).is_ok_and(|changed| changed <= until)).collect()
 }
 
+/// Removes those of `files` that have not changed after `until`, and counts them.
+pub fn remove_unchanged(
+    files: impl Iterator<Item = PathBuf>,
+    until: Timestamp,
+    dry_run: bool,
+) -> io::Result<usize> {
+    let old = unchanged_since(until, files);
+    if !dry_run {
+        for path in &old {
+            remove_if_there(path)?;
+        }
+    }
+    Ok(old.len())
+}
+
 /// Replaces a file with a private one that holds `bytes`. A reader finds either the old file or the
 /// whole new one.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

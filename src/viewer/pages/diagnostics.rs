@@ -41,7 +41,7 @@ pub async fn show(visit: Visit) -> Response {
         let mut stale = Vec::new();
         for (place, project) in projects(v, &db)? {
             let drifted = db
-                .anchored(place)?
+                .anchored(place, None, u32::MAX)?
                 .into_iter()
                 .filter(|stored| is_stale(&project, &stored.record.anchor));
             stale.extend(drifted.map(|stored| record(v, &project, stored)));

@@ -163,17 +163,8 @@ impl Db {
         self.all("SELECT json FROM record WHERE place = ? ORDER BY seq", [place], |row| row.json(0))
     }
 
-    pub fn anchored(&self, place: Place) -> Result<Vec<Stored>> {
-        self.stored("anchored", "s.place = ? AND has_file AND status = 'active'", [place])
-    }
-
-    /// Up to `limit` of the same that were stored after `after`, oldest first.
-    pub fn anchored_after(
-        &self,
-        place: Place,
-        after: Option<Seq>,
-        limit: u32,
-    ) -> Result<Vec<Stored>> {
+    /// Up to `limit` of the active records with a file anchor that were stored after `after`, oldest first.
+    pub fn anchored(&self, place: Place, after: Option<Seq>, limit: u32) -> Result<Vec<Stored>> {
         let clauses = "s.place = ? AND has_file AND status = 'active' AND s.seq > coalesce(?, 0)
                        ORDER BY s.seq LIMIT ?";
         self.stored("anchored", clauses, (place, after, limit))

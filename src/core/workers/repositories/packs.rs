@@ -8,6 +8,7 @@ use std::{
     path::PathBuf,
     time::{Duration, SystemTime},
 };
+use waystation_sqlite::disk::remove_unchanged;
 
 use anyhow::{Context, ensure};
 use waystation_protocol::{
@@ -17,10 +18,7 @@ use waystation_protocol::{
 use waystation_sqlite::disk::{listed, remove_if_there};
 
 use super::{Git, commits, present, sample_of_history};
-use crate::{
-    core::workers::{remove_unchanged, worktree::git::complaint},
-    root::DataRoot,
-};
+use crate::{core::workers::worktree::git::complaint, root::DataRoot};
 
 const OUTGOING: &str = "outgoing";
 const PARTIAL: &str = "partial";
