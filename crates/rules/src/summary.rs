@@ -11,7 +11,7 @@ use waystation_protocol::{
     error::Failure,
     git::Commit,
     ids::{ClaimId, CollabId, InviteId, MsgId, SeatId, SessionCode, SessionId, StationId},
-    landing::Job,
+    landing::{Job, Rejection},
     ledger::{CollabState, FreezeReason, SeatState},
     mail::Author,
     mode::ModeName,
@@ -218,6 +218,8 @@ pub struct Spawn {
     pub site: Option<WorkerSite>,
     /// What is to be done in its worktree.
     pub job: Option<Job>,
+    /// The task that has come back to it, until the next job in its worktree.
+    pub returned: Option<Return>,
     /// Each time that this rises, its process is ended and started again.
     #[serde(default)]
     pub interrupts: u32,
@@ -225,6 +227,16 @@ pub struct Spawn {
     pub absence: Option<Absence>,
     #[serde(default)]
     pub conversation: Conversation,
+}
+
+/// A checked task that has gone back to its worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Return {
+    pub task_id: TaskId,
+    pub rejection: Rejection,
+    /// How often that has happened.
+    pub returns: u8,
 }
 
 /// Why a spawned worker has no process that is connected.

@@ -50,11 +50,13 @@ fn commits_cross_both_ways_and_only_the_groups_do() {
     there.does("B", &format!("test -f a; {}", writes("b", "BROKEN")));
     assert!(there.returned().contains("b:BROKEN"));
 
-    // The next core there gives it its task again.
+    // The next core there gives it its task again, and tells it again why that has come back.
     server.kill_core();
     server.cli(&["core", "start"]);
     until("it has started again", || there.starts().len() == 2);
-    there.does("B", &format!("head -c 3000000 /dev/urandom > large; {}", writes("b", "fine")));
+    let unread = there.call("ws_check_inbox", json!({"unread": true})).to_string();
+    assert!(unread.contains("do B") && unread.contains("b:BROKEN"), "{unread}");
+    there.answer("B", &format!("head -c 3000000 /dev/urandom > large; {}", writes("b", "fine")));
     here.does("C", &format!("test -f large; {}", writes("c", "fine")));
     plan.reaches("C", "done");
 

@@ -1,13 +1,13 @@
 //! The part of a worker's station in a checked task. It stores each job until its outcome is stored,
 //! so a job that a crash cuts off runs again.
 
+use crate::summary::Return;
 use waystation_protocol::{
     delivery::Urgency,
     dispatch::DispatchMsg,
     ids::{JobId, SessionId},
     landing::{Job, JobOutcome, Rejection},
     notice::{Event, Notice},
-    task::TaskId,
 };
 
 use super::{Group, replication::post};
@@ -21,6 +21,7 @@ impl Group {
     pub(super) fn on_job(&mut self, step: &mut Step, session: &SessionId, job: Job) {
         if let Some(spawn) = self.state.spawns.get_mut(session) {
             spawn.job = Some(job);
+            spawn.returned = None;
             step.save();
         }
     }
@@ -52,18 +53,20 @@ impl Group {
         }
     }
 
-    pub(super) fn on_returned(
-        &self,
-        step: &mut Step,
-        session: &SessionId,
-        task_id: TaskId,
-        rejection: &Rejection,
-        returns: u8,
-    ) {
+    pub(super) fn on_returned(&mut self, step: &mut Step, session: &SessionId, returned: Return) {
+        self.tell_of_return(step, session, &returned);
+        if let Some(spawn) = self.state.spawns.get_mut(session) {
+            spawn.returned = Some(returned);
+            step.save();
+        }
+    }
+
+    pub(super) fn tell_of_return(&self, step: &mut Step, session: &SessionId, returned: &Return) {
+        let Return { task_id, rejection, returns } = returned;
         if !self.state.workers.contains_key(&step.world.seat(session)) {
             return;
         }
-        let branch = self.table.get(&task_id).and_then(|task| task.branch.as_ref());
+        let branch = self.table.get(task_id).and_then(|task| task.branch.as_ref());
         let branch = branch.map(|branch| format!(" on the branch {}", branch.quoted()));
         let advice = match rejection {
             Rejection::Conflict(_, commit) => {
@@ -81,7 +84,8 @@ impl Group {
             Then send its result again, or type error if it cannot be done. {rejection}",
             branch.unwrap_or_default()
         );
-        let notice = Notice { task_id: Some(task_id), ..Event::DispatchTaskReturned.saying(text) };
+        let notice =
+            Notice { task_id: Some(task_id.clone()), ..Event::DispatchTaskReturned.saying(text) };
         step.notify(session, Urgency::Wake, notice);
     }
 }

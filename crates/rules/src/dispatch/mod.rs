@@ -43,6 +43,7 @@ mod worker_rules;
 mod workers;
 mod worktrees;
 
+use crate::summary::Return;
 use std::collections::BTreeMap;
 
 pub use branch::BranchStart;
@@ -215,7 +216,7 @@ impl Group {
             Payload::Dispatch {
                 msg: DispatchMsg::Returned { session, task_id, rejection, returns },
             } if from == self.leader() => {
-                self.on_returned(step, &session, task_id, &rejection, returns);
+                self.on_returned(step, &session, Return { task_id, rejection, returns });
                 Ok(())
             }
             Payload::Dispatch { msg } => match self.side(step.world) {

@@ -78,12 +78,10 @@ impl Group {
         }
 
         // A worker that has checked another's accepted task has no letter of it, only its return.
-        for task in &open {
-            if let Some(checked) = task.checked()
-                && let Some(rejection) = &checked.rejection
-            {
-                self.on_returned(step, session, task.id.clone(), rejection, checked.returns);
-            }
+        if let Some(returned) = &self.state.spawns[session].returned
+            && open.iter().any(|task| task.id == returned.task_id)
+        {
+            self.tell_of_return(step, session, returned);
         }
         // The turn that was cut off reports no end of its own.
         let turn =

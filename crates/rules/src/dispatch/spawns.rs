@@ -56,6 +56,7 @@ impl Group {
                 ordered,
                 site: None,
                 job: None,
+                returned: None,
                 interrupts: 0,
                 absence: None,
                 conversation: Conversation::default(),

@@ -139,10 +139,6 @@ impl Task {
         self.attempt = Some(attempt);
         self.branch = Some(branch);
         self.stage = Stage::Idle;
-        // That was of an earlier worker's result, and must not be repeated to this one after a restart.
-        if let Some(checked) = &mut self.checked {
-            checked.rejection = None;
-        }
     }
 
     /// A move that leaves its status as it is.
