@@ -234,6 +234,8 @@ pub struct Spawn {
 #[serde(rename_all = "camelCase")]
 pub struct Return {
     pub task_id: TaskId,
+    /// The message that the task had been sent in. If it is sent again, the return no longer holds.
+    pub msg_id: Option<MsgId>,
     pub rejection: Rejection,
     /// How often that has happened.
     pub returns: u8,

@@ -141,11 +141,12 @@ fn an_unread_task_that_is_cancelled_is_marked_as_lost_for_the_restarted_worker()
 }
 
 #[test]
-fn after_a_restart_a_return_is_repeated_only_to_the_worker_that_it_was_for() {
+fn after_a_restart_a_return_is_repeated_only_while_it_holds() {
     let plan = plan_checked_by(CHECK);
     let returns_after_restart = |worker: &PlayedWorker| {
+        let starts = worker.starts().len();
         plan.boss.station.kill_core();
-        await_restart(&plan, worker, 2);
+        await_restart(&plan, worker, starts + 1);
         let work = unread_work(worker);
         work.iter().filter(|entry| entry["event"] == "dispatch-task-returned").count()
     };
@@ -158,6 +159,11 @@ fn after_a_restart_a_return_is_repeated_only_to_the_worker_that_it_was_for() {
     plan.boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
     let second = plan.spawn("v");
     assert_eq!(second.next_work()["type"], "task");
+    assert_eq!(returns_after_restart(&second), 0);
+
+    second.answer("A", &writes("a", "BROKEN"));
+    second.returned();
+    plan.send("task", "A", json!({}));
     assert_eq!(returns_after_restart(&second), 0);
 }
 

@@ -62,7 +62,7 @@ impl Group {
     }
 
     pub(super) fn tell_of_return(&self, step: &mut Step, session: &SessionId, returned: &Return) {
-        let Return { task_id, rejection, returns } = returned;
+        let Return { task_id, rejection, returns, .. } = returned;
         if !self.state.workers.contains_key(&step.world.seat(session)) {
             return;
         }

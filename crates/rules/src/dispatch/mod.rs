@@ -216,7 +216,8 @@ impl Group {
             Payload::Dispatch {
                 msg: DispatchMsg::Returned { session, task_id, rejection, returns },
             } if from == self.leader() => {
-                self.on_returned(step, &session, Return { task_id, rejection, returns });
+                let msg_id = self.table.get(&task_id).and_then(|task| task.msg_id);
+                self.on_returned(step, &session, Return { task_id, msg_id, rejection, returns });
                 Ok(())
             }
             Payload::Dispatch { msg } => match self.side(step.world) {

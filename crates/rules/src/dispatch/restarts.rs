@@ -79,7 +79,7 @@ impl Group {
 
         // A worker that has checked another's accepted task has no letter of it, only its return.
         if let Some(returned) = &self.state.spawns[session].returned
-            && open.iter().any(|task| task.id == returned.task_id)
+            && open.iter().any(|task| task.id == returned.task_id && task.msg_id == returned.msg_id)
         {
             self.tell_of_return(step, session, returned);
         }

@@ -185,8 +185,9 @@ impl Group {
     }
 
     pub(super) fn tell_of_action(&self, step: &mut Step, from: &ActedFrom, what: &str) {
-        let text =
-            format!("From {from}, your user has {what}. It is done, so do not repeat or undo it.");
+        let text = format!(
+            "From {from}, your user has {what}. That has taken effect, so do not repeat or undo it."
+        );
         self.tell_master(step, Urgency::Wake, Event::UserAction.saying(text));
     }
 }
