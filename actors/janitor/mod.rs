@@ -211,6 +211,12 @@ impl Sweep {
 
 /// Removes an ended collab from the store, unless it has grown beyond `archived`. Says whether it did.
 pub async fn retire(hub: &Hub, id: CollabId, archived: Option<Extent>) -> Result<bool, Gone> {
-    let request = |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply));
-    hub.collabs.ask_with_retry(hub.time(), request).await
+    let ask =
+        || hub.collabs.ask(move |reply| CollabsMsg::To(id, CollabMsg::Retire(archived, reply)));
+    // The first may meet an actor that is just stopping. By the second, the parent knows of that.
+    // More tries would park the collab if the store fails, because each fails its actor again.
+    match ask().await {
+        Err(Gone) => ask().await,
+        retired => retired,
+    }
 }
