@@ -124,6 +124,11 @@ impl Chain {
         self.links.iter().any(|next| next.term.previous == term && next.term.via != Via::Forced)
     }
 
+    /// Whether the manager of `term` was on `station`.
+    pub fn was_hosted_by(&self, term: TermId, station: StationId) -> bool {
+        self.terms().any(|hosted| hosted == (term, Some(station)))
+    }
+
     /// Every term from the oldest, each with its manager's station if that is known.
     fn terms(&self) -> impl DoubleEndedIterator<Item = (TermId, Option<StationId>)> {
         let links = self.links.iter().map(|link| (link.id, Some(link.term.manager.station)));

@@ -76,7 +76,11 @@ impl Managed {
         let is_ancestor = chain.contains(theirs.term);
         let has_stopped = self.is_forked() || replica.is_terminated || ledger.forked;
         let is_ahead = theirs.is_after(&ours) && (is_ancestor || theirs.number > ours.number);
-        let is_other_branch = theirs.term != ours.term && !chain.has_passed_on(theirs.term);
+        // A term that this station has given up goes on nowhere. Its members wait for this station,
+        // and may be linked with no other, so they must get the later ledger from here.
+        let is_other_branch = theirs.term != ours.term
+            && !chain.has_passed_on(theirs.term)
+            && !chain.was_hosted_by(theirs.term, step.world.me);
 
         if !has_stopped && is_ahead {
             // When it hears that this station is behind, it answers with its ledger.
