@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use waystation_protocol::{error::Code, ledger::SeatState, mail::MessageType, notice::Event};
+use waystation_protocol::{
+    error::Code, ledger::SeatState, mail::MessageType, notice::Event, peer::Payload,
+};
 
-use super::lan::{DAY, Lan, MINUTE, code};
+use super::lan::{DAY, Lan, MINUTE, code, station};
 use crate::{
     arguments::SeatCommand,
+    collab::Saved,
     managed::{self, forks::CONTEST_DURATION},
 };
 
@@ -351,6 +354,31 @@ fn two_terms_freeze_every_station_that_learns_of_them_and_only_terminate_leads_o
         ["bo", "cy", "di", "ed"].map(|name| lan.state(name)),
         ["terminated", "terminated", FORK, "terminated"]
     );
+}
+
+#[test]
+fn a_member_that_has_missed_a_fork_learns_of_it_from_the_deposed_host() {
+    let left = ["bo", "cy"];
+    let right = ["di", "ed"];
+    let mut lan = frozen(&["ann", "bo", "cy", "di", "ed", "fay"]);
+    lan.power_off("fay");
+    lan.split(&left, &right);
+    lan.take_over("bo").unwrap();
+    lan.take_over("di").unwrap();
+    lan.heal(&left, &right);
+    lan.split(&["ann"], &right);
+    lan.power_on("ann");
+    // ann has no seat since the takeover, so only a later ledger shows it the fork.
+    let forked = lan.wire.stations[&station("bo")].machine.saved();
+    let Some(Saved::Managed(state)) = forked else { panic!("bo has no collab") };
+    let ledger = Payload::Ledger(state.replica.signed_ledger.unwrap());
+    lan.wire.forge((station("bo"), station("ann")), lan.collab, &ledger).unwrap();
+
+    lan.wire.lose_frames_to(station("fay"));
+    lan.split(&["fay"], &[left, right].concat());
+    lan.power_on("fay");
+    lan.advance(2 * MINUTE);
+    assert_eq!(lan.state("fay"), FORK);
 }
 
 #[test]

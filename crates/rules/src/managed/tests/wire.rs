@@ -78,6 +78,11 @@ impl Wire {
         self.stations.get_mut(&station).unwrap().is_off = !is_on;
     }
 
+    /// Drops the frames that wait for `station`, as if they had expired.
+    pub fn lose_frames_to(&mut self, station: StationId) {
+        self.posts.retain(|(_, row)| row.station != station);
+    }
+
     /// Lets every station see the links and sessions as they are now.
     pub fn look(&mut self) {
         let ids: Vec<_> = self.stations.keys().copied().collect();
