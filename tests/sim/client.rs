@@ -224,6 +224,7 @@ impl Bridge {
             is_subagent: false,
         };
         core.send(&ToCore::Attach(attach)).await?;
+        let connected = Instant::now();
         let mut is_attached = false;
         loop {
             let frame = tokio::select! {
@@ -251,9 +252,16 @@ impl Bridge {
                     // It is dated from the start of the wait, because a fault since then may have kept
                     // the core from knowing that the call waits.
                     if let Ok(msg_id) = serde_json::from_value(result["reply"]["msgId"].clone()) {
-                        let answer =
-                            Push { from: None, text: String::new(), msg_ids: vec![msg_id] };
-                        self.pushes.lock().unwrap().push((answer, began));
+                        let mut pushes = self.pushes.lock().unwrap();
+                        // A new core may push it before the call is repeated there, also after an
+                        // orderly stop. The client's hook then discards that push.
+                        let overtakes = began < connected
+                            && pushes.iter().any(|(push, _)| push.msg_ids.contains(&msg_id));
+                        if !overtakes {
+                            let answer =
+                                Push { from: None, text: String::new(), msg_ids: vec![msg_id] };
+                            pushes.push((answer, began));
+                        }
                     }
                     let _ = reply.send(result);
                     if let Some(lease) = lease {
