@@ -15,6 +15,7 @@ use waystation_store::{
     batch::{Job, Writer, strongest},
     calls,
     committed::Committed,
+    deferred,
 };
 
 use crate::{
@@ -30,6 +31,10 @@ use crate::{
 const MAX_BATCH: usize = 256;
 /// The longest that a job which can wait is put off.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
+/// The time between two commits of deferred work, which other sessions have to themselves.
+const DEFERRED_PAUSE: Duration = Duration::from_millis(2);
+/// The same after such a commit has failed, as on a full disk.
+const DEFERRED_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -37,6 +42,8 @@ pub enum Timer {
     PruneCalls,
     /// The waiting jobs have found no other to share a commit with.
     Flush,
+    /// The next part of the deferred work is due.
+    Resume,
 }
 
 pub struct Store {
@@ -58,6 +65,8 @@ impl Actor for Store {
         let db = Writer::new(hub.env.disk.open()?, hub.scratch.as_ref())?;
         hub.announce(Changed::Store);
         cx.arm(Timer::PruneCalls, Due::In(calls::FIRST_PRUNE));
+        // The last core may have left some.
+        cx.arm(Timer::Resume, Due::In(DEFERRED_PAUSE));
         Ok(Self { hub, db: Some(db), waiting: Vec::new(), is_flush_due: false })
     }
 
@@ -77,6 +86,10 @@ impl Actor for Store {
                 self.is_flush_due = false;
                 self.flush().await
             }
+            StoreMsg::ResumeIn(pause) => {
+                cx.keep_armed(Timer::Resume, Due::In(pause));
+                Ok(())
+            }
             StoreMsg::CheckFiles => {
                 if self.db.as_ref().is_some_and(|db| db.check_files().is_err()) {
                     self.stop_core();
@@ -90,6 +103,14 @@ impl Actor for Store {
     async fn timer(&mut self, cx: &mut Cx<Self>, timer: Timer) -> Result<(), Fault> {
         match timer {
             Timer::Flush => self.flush().await?,
+            Timer::Resume => {
+                let hub = self.hub.clone();
+                cx.spawn(async move {
+                    if hub.update(Durability::Synced, deferred::resume).await.is_err() {
+                        hub.store.tell(StoreMsg::ResumeIn(DEFERRED_RETRY));
+                    }
+                });
+            }
             Timer::PruneCalls => {
                 let hub = self.hub.clone();
                 cx.spawn(async move {
@@ -185,6 +206,10 @@ fn route(hub: &Hub, event: Committed) {
         Committed::Shared(id) => hub.memory.tell(MemoryMsg::Follow(id)),
         Committed::Erased => hub.memory.tell(MemoryMsg::Erased),
         Committed::ErasureNoticed => hub.peers.tell(PeersMsg::Erasures),
+        Committed::Deferred => hub.store.tell(StoreMsg::ResumeIn(DEFERRED_PAUSE)),
+        Committed::Swept(session) => {
+            hub.sessions.tell(SessionsMsg::To(session, SessionMsg::Recheck))
+        }
         Committed::Held => hub.files.tell(FilesMsg::Recheck),
         Committed::Transferred => hub.supervisor.tell(SupervisorMsg::Reconsider),
         Committed::TrustChanged => hub.peers.tell(PeersMsg::Recheck),

@@ -10,7 +10,7 @@ use waystation_rules::{
 };
 use waystation_sqlite::{columns::Json, sql::Sql};
 
-use crate::{committed::Committed, ended, log, tasks, tx::Tx};
+use crate::{committed::Committed, ended, log, removal, tasks, tx::Tx};
 
 /// Selects the collabs that are not yet listed as ended.
 pub(crate) const CURRENT_IDS: &str = "SELECT id FROM collab EXCEPT SELECT id FROM ended_collab";
@@ -54,6 +54,7 @@ pub(super) fn save(tx: &Tx, id: CollabId, saved: &Saved) -> Result<()> {
     if saved.mode_name().has_tasks() {
         tx.emit(Committed::GroupChanged);
     }
+    removal::finish(tx, id)?;
     ended::remove(tx, id)?;
     let sql = "INSERT INTO collab (id, state, role_holder, lasting) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET state = ?2, role_holder = ?3, lasting = ?4";
@@ -95,11 +96,17 @@ pub(super) fn set_cursor(
     Ok(())
 }
 
-/// The tables from which `forget` deletes. Each has a `collab` column.
-pub(super) const STATE_TABLES: [&str; 6] =
-    ["receive_cursor", "log_entry", "outbox", "task", "pending_ack", "board"];
+/// The tables from which `forget_state` deletes. Each has a `collab` column.
+pub(super) const STATE_TABLES: [&str; 5] =
+    ["receive_cursor", "outbox", "task", "pending_ack", "board"];
 
+/// Deletes a collab's state and its log. Its mail stays.
 pub(super) fn forget(tx: &Tx, id: CollabId) -> Result<()> {
+    tx.execute("DELETE FROM log_entry WHERE collab = ?", [id])?;
+    forget_state(tx, id)
+}
+
+pub(super) fn forget_state(tx: &Tx, id: CollabId) -> Result<()> {
     tx.execute("DELETE FROM collab WHERE id = ?", [id])?;
     for table in STATE_TABLES {
         tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [id])?;

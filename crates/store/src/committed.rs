@@ -17,6 +17,10 @@ pub enum Committed {
     Progressed(CollabId, StationId, Vec<Receipt>),
     /// The collab has refused or expired outbox rows to deal with, or progress to report.
     Unsettled(CollabId),
+    /// There is [deferred](crate::deferred) work for later commits.
+    Deferred,
+    /// A sweep of the session's inbox is over, so its mail may be pushed again.
+    Swept(SessionId),
     /// A letter waits for its files.
     Held,
     /// Another station no longer needs the files of a letter from here.

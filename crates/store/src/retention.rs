@@ -11,12 +11,10 @@ use waystation_protocol::{
 };
 use waystation_sqlite::{columns::Json, sql::Sql};
 
-use crate::{collabs, tx::Tx};
+use crate::{collabs, removal, tx::Tx};
 
 /// The most rows that one read takes, so that archiving a large collab does not hold up sends.
 const PAGE: u32 = 256;
-/// The tables with a `collab` column whose rows stay when a collab is only forgotten.
-const MAIL_TABLES: [&str; 4] = ["dismissed", "held", "inbox", "message"];
 
 /// A collab's last message and last log entry. It changes whenever one is added.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -75,6 +73,7 @@ pub fn quiet_since(tx: &Tx, id: CollabId, has_ended: bool) -> Result<Option<Time
 pub fn is_owed(tx: &Tx, id: CollabId) -> Result<bool> {
     let present = super::sessions::present(tx)?;
     let unsent = "SELECT EXISTS (SELECT 1 FROM outbox WHERE collab = ?1) OR EXISTS (SELECT 1 FROM held WHERE collab = ?1)
+                  OR EXISTS (SELECT 1 FROM sweep WHERE collab = ?1)
                   OR EXISTS (SELECT 1 FROM delivery CROSS JOIN message ON id = message WHERE why = 'transferring' AND collab = ?1)";
     let unread = "SELECT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_by_collab CROSS JOIN message ON id = message
                   WHERE session = ? AND stage = 1 AND inbox.collab = ? AND from_station IS NOT NULL)";
@@ -142,15 +141,7 @@ pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
         if archived.is_some_and(|archived| archived != now) {
             return Ok(());
         }
-
-        tx.execute(
-            "DELETE FROM delivery WHERE message IN (SELECT id FROM message WHERE collab = ?)",
-            [id],
-        )?;
-        for table in MAIL_TABLES {
-            tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [id])?;
-        }
-        collabs::forget(tx, id)
+        removal::start(tx, id, now.message)
     })
 }
 
@@ -173,7 +164,14 @@ pub fn remove_forgotten(tx: &Tx, id: CollabId) -> Result<()> {
 /// Removes every collab and all mail, and leaves none of it in the file. No core may be running.
 pub fn purge(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction()?;
-    for table in collabs::STATE_TABLES.into_iter().chain(MAIL_TABLES).chain([
+    for table in collabs::STATE_TABLES.into_iter().chain([
+        "log_entry",
+        "dismissed",
+        "held",
+        "inbox",
+        "message",
+        "sweep",
+        "removal",
         "collab",
         "ended_collab",
         "delivery",

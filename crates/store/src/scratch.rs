@@ -38,30 +38,41 @@ impl Scratch {
 }
 
 /// Returns the next inbox cursor, or `None` if there is only one database and SQLite can choose it.
+pub(super) fn next_cursor(tx: &Tx) -> Result<Option<Cursor>> {
+    tx.has_scratch().then(|| reserve_cursors(tx, 1)).transpose()
+}
+
+/// Sets aside the next `count` inbox cursors, and returns the first.
 ///
 /// Both databases take their cursors from one counter, which is in the scratch database. At first
 /// use, the counter on disk is set past all that this run can give out. Otherwise a later run would
 /// reuse cursors, and a client that had paged past them would miss the new entries.
-pub(super) fn next_cursor(tx: &Tx) -> Result<Option<Cursor>> {
-    if !tx.has_scratch() {
-        return Ok(None);
+pub(super) fn reserve_cursors(tx: &Tx, count: u32) -> Result<Cursor> {
+    let Cursor(last) = last_cursor(tx)?;
+    if tx.has_scratch() && counter(tx, Database::Scratch)?.is_none() {
+        set_counter(tx, Database::Disk, last + CURSORS_PER_RUN)?;
     }
+    set_counter(tx, Database::Scratch, last + i64::from(count))?;
+    Ok(Cursor(last + 1))
+}
 
-    let count =
-        || tx.first("SELECT seq FROM sqlite_sequence WHERE name = 'inbox'", (), |row| row.get(0));
-    let set_count = |count: i64| {
+/// The last inbox cursor that has been given out or set aside.
+pub(super) fn last_cursor(tx: &Tx) -> Result<Cursor> {
+    match counter(tx, Database::Scratch)? {
+        Some(last) => Ok(last),
+        None => Ok(counter(tx, Database::Disk)?.unwrap_or_default()),
+    }
+}
+
+fn counter(tx: &Tx, database: Database) -> Result<Option<Cursor>> {
+    let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'inbox'";
+    tx.on(database, || tx.first(sql, (), |row| row.get(0)))
+}
+
+fn set_counter(tx: &Tx, database: Database, last: i64) -> Result<()> {
+    tx.on(database, || {
         tx.execute("DELETE FROM sqlite_sequence WHERE name = 'inbox'", ())?;
-        tx.execute("INSERT INTO sqlite_sequence VALUES ('inbox', ?)", [count])
-    };
-
-    let last: i64 = match tx.on(Database::Scratch, count)? {
-        Some(last) => last,
-        None => tx.on(Database::Disk, || -> Result<i64> {
-            let last = count()?.unwrap_or(0);
-            set_count(last + CURSORS_PER_RUN)?;
-            Ok(last)
-        })?,
-    };
-    tx.on(Database::Scratch, || set_count(last + 1))?;
-    Ok(Some(Cursor(last + 1)))
+        tx.execute("INSERT INTO sqlite_sequence VALUES ('inbox', ?)", [last])?;
+        Ok(())
+    })
 }

@@ -10,7 +10,7 @@ use waystation_protocol::{
 };
 use waystation_sqlite::sql::{Params, Row, Sql};
 
-use crate::committed::Committed;
+use crate::{committed::Committed, deferred::ROWS_PER_COMMIT};
 
 /// All that a transaction knows of the core that runs it.
 pub trait OwnStation {
@@ -35,6 +35,8 @@ pub struct Tx<'a> {
     /// The newest inbox entry when the store was opened. Entries up to this one may have got
     /// further than their rows say, because a power cut loses lazy commits.
     pub(super) opened_at: Cursor,
+    /// How many more rows of deferred work this transaction may change.
+    rows_left: Cell<u32>,
     events: RefCell<Vec<Committed>>,
 }
 
@@ -51,6 +53,7 @@ impl<'a> Tx<'a> {
             scratch,
             station,
             opened_at,
+            rows_left: ROWS_PER_COMMIT.into(),
             events: RefCell::default(),
         }
     }
@@ -122,6 +125,28 @@ impl<'a> Tx<'a> {
             [_, true] => Some(Database::Scratch),
             _ => None,
         })
+    }
+
+    /// Takes as many rows for deferred work as this transaction may still change, and says whether
+    /// those are all. `select` is given the limit for its query.
+    pub(super) fn take_rows<T>(
+        &self,
+        select: impl FnOnce(i64) -> Result<Vec<T>>,
+    ) -> Result<(Vec<T>, bool)> {
+        let allowed = self.rows_left.get();
+        let mut rows = select(i64::from(allowed) + 1)?;
+        let is_all = rows.len() <= allowed as usize;
+        rows.truncate(allowed as usize);
+        self.rows_left.set(allowed - rows.len() as u32);
+        Ok((rows, is_all))
+    }
+
+    /// Runs deferred work that cannot wait, however many rows it has.
+    pub(super) fn without_row_limit<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.rows_left.replace(u32::MAX);
+        let output = work();
+        self.rows_left.set(before);
+        output
     }
 
     /// Queues an event. It is announced only if the transaction commits.

@@ -7,6 +7,8 @@ pub mod held;
 mod inheritance;
 mod progress;
 mod reading;
+mod silence;
+pub(crate) mod sweep;
 
 pub(super) use inheritance::inherit;
 pub(super) use progress::{abandon, mark_reported};
@@ -16,12 +18,12 @@ pub use reading::{
     pushed_after, search, unread_in, was_shown,
 };
 use rusqlite::{Connection, Result};
+pub(super) use silence::{mute, outdate, unmute};
 use waystation_protocol::{
     delivery::{Receipt, Stage, Urgency, Why},
     ids::{CollabId, Cursor, MsgId, SessionId},
     mail::Letter,
     notice::Notice,
-    task::TaskId,
     time::Timestamp,
 };
 use waystation_rules::notices;
@@ -76,6 +78,8 @@ pub(super) fn deliver_again(
     to: &SessionId,
     urgency: Urgency,
 ) -> Result<()> {
+    // A sweep that is to fail the earlier entry must not take this delivery with it.
+    sweep::finish(tx, collab, to)?;
     let message = messages::keep_letter(tx, collab, letter, ts)?;
     let earlier: Option<(Cursor, Stage, bool)> = tx.first(
         "SELECT cursor, stage, offered FROM inbox INDEXED BY inbox_by_message
@@ -111,6 +115,8 @@ pub(super) fn deliver_again(
 /// Moves a letter to the end of the inbox, unread. A letter that still waits for its files, or that
 /// has failed, stays as it is.
 pub(super) fn show_again(tx: &Tx, collab: CollabId, to: &SessionId, msg_id: MsgId) -> Result<()> {
+    // The letter's new cursor would put it out of the reach of a sweep that is under way.
+    sweep::finish(tx, collab, to)?;
     let sql = "SELECT cursor, stage, message, from_station
                FROM message INDEXED BY message_by_id CROSS JOIN inbox INDEXED BY inbox_by_message ON id = message
                WHERE msg_id = ? AND session = ? AND inbox.collab = ? AND from_station IS NOT NULL";
@@ -167,40 +173,4 @@ pub fn point_to(tx: &Tx, session: &SessionId, item: &Item, urgency: Urgency) -> 
         }
         notify(tx, item.collab, &notices::too_long_to_push(item.cursor), session, urgency)
     })
-}
-
-/// Marks the unseen entries that give `session` a task, or return it, once it has lost that task.
-/// They are never pushed, and a reader is told why.
-pub(super) fn outdate(tx: &Tx, collab: CollabId, session: &SessionId, task: &TaskId) -> Result<()> {
-    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?4, why = ?5
-               WHERE collab = ?1 AND session = ?2 AND stage IN (1, 4) AND (
-                   SELECT (content ->> '$.letter.type' = 'task' AND content ->> '$.letter.taskId' = ?3)
-                       OR (content ->> '$.notice.event' = 'dispatch-task-returned' AND content ->> '$.notice.taskId' = ?3)
-                   FROM message WHERE id = message)";
-    tx.execute(sql, (collab, session, task.0.as_str(), Urgency::Missed, Why::TaskNotYours))?;
-    Ok(())
-}
-
-/// Silences the letters that still wait for a push.
-pub(super) fn mute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
-    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?
-               WHERE session = ? AND stage = 1 AND collab = ? AND urgency < 3
-               AND (SELECT from_station FROM message WHERE id = message) IS NOT NULL";
-    tx.execute(sql, (Urgency::Muted, session, collab))?;
-    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency < 3";
-    tx.execute(sql, (Urgency::Muted, session, collab))?;
-    Ok(())
-}
-
-/// Tells the session how many letters it has missed, if any.
-pub(super) fn unmute(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
-    let sql = "UPDATE held SET urgency = ? WHERE session = ? AND collab = ? AND urgency = ?";
-    tx.execute(sql, (Urgency::Wake, session, collab, Urgency::Muted))?;
-    let sql = "UPDATE inbox INDEXED BY inbox_by_collab SET urgency = ?
-               WHERE session = ? AND stage = 1 AND collab = ? AND urgency = ?";
-    let missed = tx.execute(sql, (Urgency::Missed, session, collab, Urgency::Muted))?;
-    if missed == 0 {
-        return Ok(());
-    }
-    notify(tx, collab, &notices::unmuted(collab, missed), session, Urgency::Wake)
 }

@@ -11,7 +11,10 @@ use waystation_protocol::{
 use waystation_rules::{notices, write::Unreported};
 use waystation_sqlite::sql::Sql;
 
-use super::held;
+use super::{
+    held,
+    sweep::{self, Change},
+};
 use crate::{
     committed::Committed,
     messages::MessageRowId,
@@ -20,6 +23,8 @@ use crate::{
 
 /// Keeps a frame of receipts well inside the frame limit.
 const RECEIPTS_PER_EVENT: usize = 256;
+/// Whether a message's sender has the role ?3, if one is given.
+const HAS_ROLE: &str = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)";
 
 /// Makes the receipt for an inbox entry. An entry stores a reason only if its files or its task
 /// made it fail. Any other failure means that its seat has left.
@@ -113,8 +118,7 @@ pub fn abandon(
     collab: Option<CollabId>,
     from: Option<Role>,
 ) -> Result<()> {
-    let from = from.map(|role| role.to_string());
-    let has_role = "(?3 IS NULL OR content ->> '$.letter.role' = ?3)";
+    let role = from.map(|role| role.to_string());
     let ends_in = |collab: &str| {
         format!(
             "coalesce({collab} = ?2, NOT EXISTS
@@ -124,33 +128,46 @@ pub fn abandon(
 
     tx.on(Database::Disk, || -> Result<()> {
         let sql = format!(
-            "DELETE FROM held WHERE session = ?1 AND {} AND (SELECT {has_role} FROM message WHERE id = message)
+            "DELETE FROM held WHERE session = ?1 AND {} AND (SELECT {HAS_ROLE} FROM message WHERE id = message)
              RETURNING collab, message", ends_in("held.collab")
         );
-        let rows: Vec<_> = tx.all(&sql, (session, collab, from.as_deref()), |row| row.tuple())?;
+        let rows: Vec<_> = tx.all(&sql, (session, collab, role.as_deref()), |row| row.tuple())?;
         for (collab, row) in rows {
             held::fail(tx, collab, MessageRowId(row), session, None)?;
         }
         Ok(())
     })?;
 
+    let sql = format!(
+        "SELECT collab FROM inbox_count WHERE session = ?1 AND unread AND {}",
+        ends_in("inbox_count.collab")
+    );
+    tx.everywhere(|| {
+        for collab in tx.all(&sql, (session, collab), |row| row.get(0))? {
+            sweep::start(tx, collab, session, Change::Abandon(from))?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+pub(super) fn abandon_entries(tx: &Tx, cursors: &[Cursor], from: Option<Role>) -> Result<()> {
     // An entry is in doubt if it was offered to the model. One from before the store was opened is
     // in doubt too, because a power cut may have lost the note of its offer. To call either of them
     // failed would tell the sender that it was certainly not shown.
-    for is_in_doubt in [false, true] {
-        let cursors = tx.gather(
-            &format!(
-                "SELECT cursor FROM inbox INDEXED BY inbox_by_collab CROSS JOIN message ON message = id
-                 WHERE inbox.collab IN (SELECT collab FROM inbox_count WHERE session = ?1 AND unread AND {})
-                   AND session = ?1 AND stage = 1 AND from_station IS NOT NULL
-                   AND (offered OR cursor <= ?5) = ?4 AND {has_role} ORDER BY cursor", ends_in("inbox_count.collab")
-            ),
-            (session, collab, from.as_deref(), is_in_doubt, tx.opened_at),
-            |row| row.get(0),
-        )?;
-        advance(tx, &cursors, notices::final_stage(is_in_doubt))?;
+    let sql = format!(
+        "SELECT offered OR cursor <= ?2 FROM inbox JOIN message ON message = id
+         WHERE cursor = ?1 AND from_station IS NOT NULL AND {HAS_ROLE}"
+    );
+    let role = from.map(|role| role.to_string());
+    let mut by_stage = BTreeMap::<Stage, Vec<Cursor>>::new();
+    for cursor in cursors {
+        let params = (cursor, tx.opened_at, role.as_deref());
+        if let Some(is_in_doubt) = tx.first(&sql, params, |row| row.get(0))? {
+            by_stage.entry(notices::final_stage(is_in_doubt)).or_default().push(*cursor);
+        }
     }
-    Ok(())
+    by_stage.into_iter().try_for_each(|(stage, cursors)| raise(tx, &cursors, stage))
 }
 
 /// Returns the oldest entries whose senders have not been told of their present stage.

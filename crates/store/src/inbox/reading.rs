@@ -12,10 +12,12 @@ use waystation_protocol::{
 };
 use waystation_sqlite::sql::Sql;
 
+use super::sweep;
 use crate::tx::Tx;
 
 /// More entries than a push or a hook has room for.
 pub const BACKLOG_ENTRIES: usize = 256;
+pub(super) const ANY_URGENCY: &str = "0, 1, 2, 3, 4, 5";
 
 pub struct Item {
     pub cursor: Cursor,
@@ -44,10 +46,11 @@ impl Filter {
         let stages = if self.unread { "1, 2, 3, 4" } else { "1, 2, 3, 4, 5, 6" };
         let (index, narrower) = match self.collab {
             Some(_) => ("inbox_by_collab", "collab = ?2"),
-            None => ("inbox_by_session", "?2 IS NULL AND urgency IN (0, 1, 2, 3, 4, 5)"),
+            None => ("inbox_by_session", "?2 IS NULL"),
         };
         format!(
-            "inbox INDEXED BY {index} WHERE session = ?1 AND stage IN ({stages}) AND {narrower}"
+            "inbox INDEXED BY {index}
+             WHERE session = ?1 AND stage IN ({stages}) AND urgency IN ({ANY_URGENCY}) AND {narrower}"
         )
     }
 }
@@ -82,9 +85,12 @@ pub fn page(
     limit: usize,
 ) -> Result<Vec<Cursor>> {
     let order = if after.is_some() { "ASC" } else { "DESC" };
-    let sql =
-        format!("SELECT cursor FROM {} AND cursor > ?3 ORDER BY 1 {order} LIMIT ?4", filter.rows());
-    let params = (session, filter.collab, after.unwrap_or_default(), limit as u32);
+    let sql = format!(
+        "SELECT cursor FROM {} AND cursor > ?3 AND cursor < ?4 ORDER BY 1 {order} LIMIT ?5",
+        filter.rows()
+    );
+    let before = sweep::unfilled_from(tx, session)?;
+    let params = (session, filter.collab, after.unwrap_or_default(), before, limit as u32);
     let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
 
     // The rows may come from two databases, so they are merged and cut again.
@@ -103,12 +109,14 @@ pub fn search(
     after: Cursor,
 ) -> Result<Vec<Cursor>> {
     let sql = format!(
-        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {} AND cursor > ?3",
+        "SELECT cursor, (SELECT content FROM message WHERE id = message) FROM {}
+         AND cursor > ?3 AND cursor < ?4",
         filter.rows()
     );
+    let before = sweep::unfilled_from(tx, session)?;
     let mut found = Vec::new();
     tx.everywhere(|| {
-        tx.scan(&sql, (session, filter.collab, after), |row| {
+        tx.scan(&sql, (session, filter.collab, after, before), |row| {
             if row.json::<Content>(1)?.is_found_by(search) {
                 found.push(row.get(0)?);
             }
@@ -139,13 +147,16 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
 /// The oldest unmuted entries at `stage` after `after`, without those in `left_out`, oldest first.
 ///
 /// It returns up to [`BACKLOG_ENTRIES`] of each urgency. So the list is whole as far as any push
-/// or hook gets, and it has an entry that wakes if the inbox has one.
+/// or hook gets, and it has an entry that wakes if the inbox has one. During a sweep it is empty.
 pub fn backlog(
     tx: &Tx,
     session: &SessionId,
     (stage, after): (Stage, Cursor),
     left_out: &BTreeSet<Cursor>,
 ) -> Result<Vec<(Cursor, Urgency)>> {
+    if sweep::holds_back_pushes(tx, session)? {
+        return Ok(Vec::new());
+    }
     let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_by_session
                WHERE session = ? AND stage = ? AND urgency = ? AND cursor > ? ORDER BY cursor LIMIT ?";
     let limit = (BACKLOG_ENTRIES + left_out.len()) as u32;
@@ -178,6 +189,9 @@ pub fn newest_waking(
     session: &SessionId,
     left_out: &BTreeSet<Cursor>,
 ) -> Result<Option<Cursor>> {
+    if sweep::holds_back_pushes(tx, session)? {
+        return Ok(None);
+    }
     let sql = "SELECT cursor FROM inbox INDEXED BY inbox_by_session
                WHERE session = ? AND stage = 1 AND urgency = 0 ORDER BY cursor DESC LIMIT ?";
     let newest = tx.gather(sql, (session, left_out.len() as u32 + 1), |row| row.get(0))?;

@@ -2,7 +2,7 @@
 DROP INDEX inbox_all;
 DROP INDEX inbox_unseen;
 CREATE INDEX inbox_by_session ON inbox (session, stage, urgency);
-CREATE INDEX inbox_by_collab ON inbox (collab, session, stage);
+CREATE INDEX inbox_by_collab ON inbox (collab, session, stage, urgency);
 CREATE INDEX inbox_by_message ON inbox (message);
 CREATE INDEX message_by_sender ON message (from_session) WHERE from_session IS NOT NULL;
 
@@ -60,3 +60,19 @@ CREATE INDEX session_muting ON session (id) WHERE mutes_direct;
 
 -- A collab counts its waiting mail whenever it is loaded.
 CREATE INDEX outbox_by_collab ON outbox (collab, class, station, bounced);
+
+-- Changes to many entries of an inbox that later commits will finish. Each covers the cursors from
+-- past `reached` up to `through`. One with an heir moves entries to the cursors from `next_cursor` on.
+CREATE TABLE sweep (
+    id INTEGER PRIMARY KEY,
+    collab TEXT NOT NULL,
+    session TEXT NOT NULL,
+    change TEXT NOT NULL,
+    reached INTEGER NOT NULL,
+    through INTEGER NOT NULL,
+    heir TEXT AS (change ->> '$.inherit.heir'),
+    next_cursor INTEGER AS (change ->> '$.inherit.next')
+);
+
+-- Removed collabs whose log and messages later commits will delete.
+CREATE TABLE removal (collab TEXT PRIMARY KEY, last_message INTEGER NOT NULL) WITHOUT ROWID;

@@ -1,100 +1,29 @@
 //! No query that a call or a push makes may cost more in a store with ten times the mail.
-//!
-//! The cost is counted in steps of SQLite's virtual machine, which are the same on every run.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
-use rusqlite::{Connection, Result};
+use rusqlite::Result;
 use uuid::Uuid;
 use waystation_protocol::{
     delivery::Stage,
-    ids::{CollabId, Cursor, MsgId, SessionId, StationId},
-    time::Timestamp,
+    ids::{Cursor, MsgId, SessionId},
 };
 
+use super::{BUSY, RARE, Station, count_steps, filled};
 use crate::{
     collabs, deliveries,
     inbox::{self, Filter},
-    schema::STATION,
     sessions,
-    tx::{OwnStation, Tx},
+    tx::Tx,
 };
 
-const STATION_ID: StationId = StationId([1; 16]);
-/// One of the three collabs that share nearly all messages. It has every third one.
-const BUSY: CollabId = CollabId(Uuid::from_u128(1));
-/// It has the five messages that follow the middle one.
-const RARE: CollabId = CollabId(Uuid::from_u128(4));
 /// Few enough that the smaller store has this many of each kind of entry.
 const LIMIT: u32 = 10;
-
-struct Station;
-
-impl OwnStation for Station {
-    fn id(&self) -> StationId {
-        STATION_ID
-    }
-
-    fn now(&self) -> Timestamp {
-        Timestamp::default()
-    }
-
-    fn new_uuid(&self) -> Uuid {
-        Uuid::nil()
-    }
-}
-
-/// A store with `size` messages for bo, of which cy has sent those of `RARE` and ann the others.
-///
-/// From the oldest, a tenth is seen, a tenth muted and a tenth pushed. Six tenths wait, and the newest
-/// tenth is seen. Each kind lies together, so a query that passes over the wrong kind grows.
-fn filled(size: u32) -> Connection {
-    let connection = STATION.prepare(Connection::open_in_memory().unwrap()).unwrap();
-    let sql = format!(
-        "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {size})
-         INSERT INTO message
-         SELECT n, printf('00000000-0000-0000-0000-%012x', n),
-                printf('00000000-0000-0000-0000-%012x', iif(is_rare, 4, n % 3 + 1)),
-                n, '{STATION_ID}', iif(is_rare, 'cy', 'ann'),
-                json_object('letter', json_object('type', 'reply', 'text', 'The tests pass.'))
-         FROM (SELECT n, n - {size} / 2 BETWEEN 1 AND 5 AS is_rare FROM numbers);
-
-         INSERT INTO inbox (cursor, session, collab, message, urgency, stage, offered, unreported)
-         SELECT id, 'bo', collab, id, iif(percent BETWEEN 10 AND 19, 3, 0),
-                CASE WHEN percent BETWEEN 20 AND 29 THEN 4 WHEN percent BETWEEN 10 AND 89 THEN 1 ELSE 5 END,
-                percent BETWEEN 20 AND 29, id > {size} - 6
-         FROM (SELECT id, collab, id * 100 / {size} AS percent FROM message);
-
-         INSERT INTO delivery (message, to_station, to_session, stage)
-         SELECT message, '{STATION_ID}', session, stage FROM inbox;
-
-         INSERT INTO outbox (station, collab, epoch, seq, created, class, transmitted, bounced, payload)
-         SELECT from_station, collab, 1, id, ts, 'mail', 0, iif(id = 1, 'expired', NULL), content
-         FROM message;
-
-         INSERT INTO session (id, kind, name, gone)
-         SELECT msg_id, 'client', 'a session', id > 3 FROM message;"
-    );
-    connection.execute_batch(&sql).unwrap();
-    connection
-}
 
 /// The name of each query, with the steps that it takes in a store of this size.
 fn steps_of_queries(size: u32) -> Vec<(String, u64)> {
     let mut connection = filled(size);
-    let steps = Arc::new(AtomicU64::new(0));
-    let counter = steps.clone();
-    let count_step = move || {
-        counter.fetch_add(1, Relaxed);
-        false
-    };
-    connection.progress_handler(1, Some(count_step)).unwrap();
+    let steps = count_steps(&mut connection);
     let tx = &Tx::new(&connection, None, &Station, Cursor::default());
 
     // Each query says whether its answer is as expected, so that none is cheap by missing its rows.

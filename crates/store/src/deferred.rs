@@ -1,0 +1,27 @@
+//! Work that is too large for one commit, and so is spread over many.
+//!
+//! All sessions share the store's one writer, so no commit may take time that grows with an inbox or
+//! a collab. The commit that asks for such work does the start of it, and stores what is left. The
+//! rest therefore outlasts a crash.
+
+use rusqlite::Result;
+use waystation_sqlite::sql::Sql;
+
+use crate::{committed::Committed, inbox::sweep, removal, tx::Tx};
+
+/// The most rows of such work in one commit. They take about as long as a send or two.
+pub const ROWS_PER_COMMIT: u32 = 50;
+
+/// Does the next part of the oldest work. If any is left, it announces [`Committed::Deferred`].
+pub fn resume(tx: &Tx) -> Result<()> {
+    tx.everywhere(|| {
+        // Sweeps come first, because their sessions get no push until they are over.
+        sweep::resume(tx)?;
+        removal::resume(tx)?;
+        if tx.value("SELECT EXISTS (SELECT 1 FROM sweep) OR EXISTS (SELECT 1 FROM removal)", ())? {
+            tx.emit(Committed::Deferred);
+        }
+        Ok(())
+    })?;
+    Ok(())
+}

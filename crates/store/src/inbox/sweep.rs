@@ -1,0 +1,154 @@
+//! Changes to all of a session's waiting mail in one collab, as [deferred](crate::deferred) work.
+//!
+//! A sweep covers the entries that were there when it began, and goes through them from the oldest.
+//! Until it is over, nothing is pushed to its session, or an entry could be pushed after it was muted.
+
+use rusqlite::Result;
+use serde::{Deserialize, Serialize};
+use waystation_protocol::{
+    ids::{CollabId, Cursor, SessionId},
+    session::Role,
+    task::TaskId,
+};
+use waystation_sqlite::{columns::Json, sql::Sql};
+
+use super::{
+    inheritance::Inheritance,
+    progress::abandon_entries,
+    reading::ANY_URGENCY,
+    silence::{self, Unmuting},
+};
+use crate::{committed::Committed, scratch, tx::Tx};
+
+/// What a sweep does, with what it has counted so far. The schema reads the fields of `Inherit`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Change {
+    Mute,
+    Unmute(Unmuting),
+    Outdate(TaskId),
+    /// With a role, it covers only the letters from senders of that role.
+    Abandon(Option<Role>),
+    Inherit(Inheritance),
+}
+
+impl Change {
+    /// The stages and the urgencies of the entries that it may change.
+    fn covers(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Mute => ("1", "0, 1, 2"),
+            Self::Unmute(_) => ("1", "3"),
+            Self::Outdate(_) => ("1, 4", ANY_URGENCY),
+            Self::Abandon(_) => ("1", ANY_URGENCY),
+            Self::Inherit(_) => ("1, 2, 3, 4", ANY_URGENCY),
+        }
+    }
+}
+
+struct Sweep {
+    collab: CollabId,
+    session: SessionId,
+    change: Change,
+    reached: Cursor,
+    through: Cursor,
+}
+
+impl Sweep {
+    /// Changes as many entries as this commit may. Returns whether the sweep is over.
+    fn step(&mut self, tx: &Tx) -> Result<bool> {
+        let Self { collab, ref session, reached, through, .. } = *self;
+        let (stages, urgencies) = self.change.covers();
+        let sql = format!(
+            "SELECT cursor FROM inbox INDEXED BY inbox_by_collab
+             WHERE collab = ? AND session = ? AND stage IN ({stages}) AND urgency IN ({urgencies})
+               AND cursor > ? AND cursor <= ? ORDER BY cursor LIMIT ?"
+        );
+        let (cursors, is_last) = tx.take_rows(|limit| {
+            tx.all(&sql, (collab, session, reached, through, limit), |row| row.get(0))
+        })?;
+        self.reached = cursors.last().copied().unwrap_or(reached);
+
+        match &mut self.change {
+            Change::Mute => silence::mute_entries(tx, &cursors)?,
+            Change::Unmute(unmuting) => unmuting.apply(tx, &cursors)?,
+            Change::Outdate(task) => silence::outdate_entries(tx, &cursors, task)?,
+            Change::Abandon(from) => abandon_entries(tx, &cursors, *from)?,
+            Change::Inherit(inheritance) => inheritance.apply(tx, collab, session, &cursors)?,
+        }
+        match &self.change {
+            Change::Unmute(unmuting) if is_last => unmuting.announce(tx, collab, session)?,
+            Change::Inherit(inheritance) if is_last => inheritance.announce(tx, collab)?,
+            _ => {}
+        }
+        Ok(is_last)
+    }
+}
+
+/// Begins a sweep. A short one is over at once, unless it must wait for an earlier one.
+pub(super) fn start(tx: &Tx, collab: CollabId, session: &SessionId, change: Change) -> Result<()> {
+    let through = scratch::last_cursor(tx)?;
+    let mut sweep =
+        Sweep { collab, session: session.clone(), change, reached: Cursor::default(), through };
+    if !is_under_way(tx, collab, session)? && sweep.step(tx)? {
+        return Ok(());
+    }
+
+    let sql =
+        "INSERT INTO sweep (collab, session, change, reached, through) VALUES (?, ?, ?, ?, ?)";
+    tx.execute(sql, (collab, session, Json(&sweep.change), sweep.reached, through))?;
+    tx.emit(Committed::Deferred);
+    Ok(())
+}
+
+/// Goes on with the oldest sweep. Those of one inbox must run in order, as an unmute after its mute.
+pub(crate) fn resume(tx: &Tx) -> Result<()> {
+    resume_in(tx, None)
+}
+
+fn resume_in(tx: &Tx, collab: Option<CollabId>) -> Result<()> {
+    let sql = "SELECT id, heir, collab, session, change, reached, through FROM sweep
+               WHERE coalesce(collab = ?, true) ORDER BY id LIMIT 1";
+    let oldest = tx.first(sql, [collab], |row| {
+        let (id, heir, collab, session, Json(change), reached, through) = row.tuple()?;
+        Ok((id, heir, Sweep { collab, session, change, reached, through }))
+    })?;
+    let Some::<(i64, Option<SessionId>, _)>((id, heir, mut sweep)) = oldest else { return Ok(()) };
+
+    if !sweep.step(tx)? {
+        let sql = "UPDATE sweep SET change = ?, reached = ? WHERE id = ?";
+        tx.execute(sql, (Json(&sweep.change), sweep.reached, id))?;
+        return Ok(());
+    }
+    tx.execute("DELETE FROM sweep WHERE id = ?", [id])?;
+    for session in [sweep.session].into_iter().chain(heir) {
+        tx.emit(Committed::Swept(session));
+    }
+    Ok(())
+}
+
+/// Runs the sweeps of this inbox to their end, for a write that depends on their outcome.
+pub(super) fn finish(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<()> {
+    while is_under_way(tx, collab, session)? {
+        tx.without_row_limit(|| resume_in(tx, Some(collab)))?;
+    }
+    Ok(())
+}
+
+fn is_under_way(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE collab = ? AND ? IN (session, heir))";
+    tx.value(sql, (collab, session))
+}
+
+/// Whether a sweep has yet to decide what may be pushed to the session.
+pub(super) fn holds_back_pushes(tx: &Tx, session: &SessionId) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE ? IN (session, heir))";
+    Ok(tx.everywhere(|| tx.value(sql, [session]))?.contains(&true))
+}
+
+/// The first cursor that the session may not read yet, because inherited mail is still to be put there.
+/// A reader that had paged past that cursor would miss this mail.
+pub(super) fn unfilled_from(tx: &Tx, session: &SessionId) -> Result<Cursor> {
+    let sql = "SELECT next_cursor FROM sweep WHERE heir = ?";
+    let unfilled = tx.gather(sql, [session], |row| row.get(0))?;
+    Ok(unfilled.into_iter().min().unwrap_or(Cursor(i64::MAX)))
+}
