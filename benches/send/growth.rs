@@ -95,15 +95,6 @@ const UNREAD: &[Row] = &[
     }),
 ];
 
-/// Each of these changes every unread message in one commit, and so can be done only once.
-const ALL_UNREAD: &[Row] = &[
-    ("muting", 1, |site| site.call("ws_set_mute", json!({"collabId": site.collab, "muted": true}))),
-    ("unmuting", 1, |site| {
-        site.call("ws_set_mute", json!({"collabId": site.collab, "muted": false}))
-    }),
-    ("leaving", 1, |site| site.call("ws_leave_collab", json!({"collabId": site.collab}))),
-];
-
 const TASKS: &[Row] = &[
     ("booking a task", CALLS, Site::book_and_cancel),
     ("a worker's progress", CALLS, |site| {
@@ -304,7 +295,6 @@ pub fn measure(station: Build) {
     let ordinary = |station: &Station, count| with_queue(station, count, ordinary_paths);
     let starred = |station: &Station, count| with_queue(station, count, starred_paths);
     compare(station, "unread messages", [20_000, 200_000], with_unread, UNREAD);
-    compare(station, "all unread messages", [1_000, 10_000], with_unread, ALL_UNREAD);
     compare(station, "queued tasks with paths", [28, 288], ordinary, TASKS);
     compare(station, "queued tasks with 20 of *a*a*a...", [28, 288], starred, STARRED_TASKS);
     compare(station, "files sent", [170, 1_700], with_files, FILES);

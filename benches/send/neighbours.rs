@@ -15,16 +15,23 @@ const SENDS: usize = 600;
 const PAUSE: Duration = Duration::from_millis(2);
 const LONG_MESSAGES: usize = 10_000;
 const PAGE: usize = 500;
+/// More than a sweep of an inbox gets through while the sends of one row are measured.
+const UNREAD: usize = 50_000;
+/// Lets the sweeps of the last row end before the quiet sends of the next.
+const REST: Duration = Duration::from_secs(10);
 
 /// The sessions that make the loads. They share no collab with the session that is measured.
 struct Neighbour {
     /// It manages `collab`, and its inbox has many long messages and then a page of short ones.
     manager: Session,
-    _member: Session,
+    member: Session,
     collab: Value,
     master: Session,
     _workers: [Session; 2],
     group: Value,
+    /// In each of these collabs of the manager, the member has `UNREAD` messages.
+    to_mute: Value,
+    to_leave: Value,
 }
 
 /// What the neighbour does, and how it does the round with a given number.
@@ -51,6 +58,16 @@ const LOADS: &[Load] = &[
         let records: Vec<_> = (0..100_usize).map(record).collect();
         neighbour.manager.ok("waystone_write", json!({"records": records}));
     }),
+    ("muting and unmuting with 50,000 unread", |neighbour, round| {
+        let mute = json!({"collabId": neighbour.to_mute, "muted": round % 2 == 0});
+        neighbour.member.ok("ws_set_mute", mute);
+    }),
+    ("leaving with 50,000 unread", |neighbour, round| {
+        if round == 0 {
+            neighbour.member.ok("ws_leave_collab", json!({"collabId": neighbour.to_leave}));
+        }
+        thread::sleep(PAUSE);
+    }),
 ];
 
 impl Neighbour {
@@ -61,6 +78,11 @@ impl Neighbour {
         let long = json!({"collabId": collab, "text": "Ünïcode words 文字 ".repeat(400)});
         repeat(&member, "ws_send_message", long, LONG_MESSAGES);
         repeat(&member, "ws_send_message", json!({"collabId": collab, "text": "Done."}), PAGE);
+        let [to_mute, to_leave] = [(); 2].map(|()| {
+            let collab = gather(&manager, &[&member]);
+            repeat(&manager, "ws_send_message", json!({"collabId": collab, "text": TEXT}), UNREAD);
+            collab
+        });
 
         let master = station.master("boss");
         let workers = ["busy", "free"].map(|name| station.worker(name));
@@ -71,7 +93,7 @@ impl Neighbour {
             "toSessionIds": [workers[0].code()], "paths": paths,
         });
         master.ok("ws_send_message", held);
-        Self { manager, _member: member, collab, master, _workers: workers, group }
+        Self { manager, member, collab, master, _workers: workers, group, to_mute, to_leave }
     }
 
     fn pipeline(&self, tool: &str, arguments: Value) {
@@ -118,6 +140,7 @@ pub fn measure(station: &Station) {
         "a send in ms, beside", "quiet p50", "quiet p99", "p50", "p99", "p99 / quiet", "rounds"
     );
     for (name, load) in LOADS {
+        thread::sleep(REST);
         let quiet = sends(&ann, &collab);
         let over = &CancellationToken::new();
         let neighbour = &mut neighbour;

@@ -20,6 +20,9 @@ use super::{
 };
 use crate::{committed::Committed, scratch, tx::Tx};
 
+/// Puts a sweep behind all others.
+const LAST_TURN: &str = "(SELECT coalesce(max(turn), 0) + 1 FROM sweep)";
+
 /// What a sweep does, with what it has counted so far. The schema reads the fields of `Inherit`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,30 +96,43 @@ pub(super) fn start(tx: &Tx, collab: CollabId, session: &SessionId, change: Chan
         return Ok(());
     }
 
-    let sql =
-        "INSERT INTO sweep (collab, session, change, reached, through) VALUES (?, ?, ?, ?, ?)";
-    tx.execute(sql, (collab, session, Json(&sweep.change), sweep.reached, through))?;
+    let change = Json(&sweep.change);
+    // It covers all that an earlier one of its kind does. Toggling a mute thus piles up no sweeps.
+    if matches!(sweep.change, Change::Mute | Change::Unmute(_)) {
+        let sql =
+            "DELETE FROM sweep WHERE session = ? AND collab = ? AND change = ? AND reached = 0";
+        tx.execute(sql, (session, collab, &change))?;
+    }
+    let sql = format!(
+        "INSERT INTO sweep (collab, session, change, reached, through, turn) VALUES (?, ?, ?, ?, ?, {LAST_TURN})"
+    );
+    tx.execute(&sql, (collab, session, &change, sweep.reached, through))?;
     tx.emit(Committed::Deferred);
     Ok(())
 }
 
-/// Goes on with the oldest sweep. Those of one inbox must run in order, as an unmute after its mute.
+/// Goes on with the sweep whose turn it is, so that a long one does not hold up another session's.
 pub(crate) fn resume(tx: &Tx) -> Result<()> {
     resume_in(tx, None)
 }
 
 fn resume_in(tx: &Tx, collab: Option<CollabId>) -> Result<()> {
-    let sql = "SELECT id, heir, collab, session, change, reached, through FROM sweep
-               WHERE coalesce(collab = ?, true) ORDER BY id LIMIT 1";
-    let oldest = tx.first(sql, [collab], |row| {
+    // The sweeps of one inbox must run in order, as an unmute after its mute.
+    let sql = "SELECT id, heir, collab, session, change, reached, through FROM sweep AS own
+               WHERE id IN (SELECT min(id) FROM sweep GROUP BY session, collab)
+                 AND NOT EXISTS (SELECT 1 FROM sweep WHERE heir = own.session AND collab = own.collab AND id < own.id)
+                 AND coalesce(collab = ?, true)
+               ORDER BY turn LIMIT 1";
+    let next = tx.first(sql, [collab], |row| {
         let (id, heir, collab, session, Json(change), reached, through) = row.tuple()?;
         Ok((id, heir, Sweep { collab, session, change, reached, through }))
     })?;
-    let Some::<(i64, Option<SessionId>, _)>((id, heir, mut sweep)) = oldest else { return Ok(()) };
+    let Some::<(i64, Option<SessionId>, _)>((id, heir, mut sweep)) = next else { return Ok(()) };
 
     if !sweep.step(tx)? {
-        let sql = "UPDATE sweep SET change = ?, reached = ? WHERE id = ?";
-        tx.execute(sql, (Json(&sweep.change), sweep.reached, id))?;
+        let sql =
+            format!("UPDATE sweep SET change = ?, reached = ?, turn = {LAST_TURN} WHERE id = ?");
+        tx.execute(&sql, (Json(&sweep.change), sweep.reached, id))?;
         return Ok(());
     }
     tx.execute("DELETE FROM sweep WHERE id = ?", [id])?;
@@ -135,13 +151,14 @@ pub(super) fn finish(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<(
 }
 
 fn is_under_way(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE collab = ? AND ? IN (session, heir))";
+    let sql =
+        "SELECT EXISTS (SELECT 1 FROM sweep WHERE collab = ?1 AND (session = ?2 OR heir = ?2))";
     tx.value(sql, (collab, session))
 }
 
 /// Whether a sweep has yet to decide what may be pushed to the session.
 pub(super) fn holds_back_pushes(tx: &Tx, session: &SessionId) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE ? IN (session, heir))";
+    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE session = ?1 OR heir = ?1)";
     Ok(tx.everywhere(|| tx.value(sql, [session]))?.contains(&true))
 }
 

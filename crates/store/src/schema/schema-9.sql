@@ -70,9 +70,13 @@ CREATE TABLE sweep (
     change TEXT NOT NULL,
     reached INTEGER NOT NULL,
     through INTEGER NOT NULL,
+    -- Sweeps take turns, and the lowest number is next.
+    turn INTEGER NOT NULL,
     heir TEXT AS (change ->> '$.inherit.heir'),
     next_cursor INTEGER AS (change ->> '$.inherit.next')
 );
+CREATE INDEX sweep_by_session ON sweep (session, collab);
+CREATE INDEX sweep_by_heir ON sweep (heir, collab) WHERE heir IS NOT NULL;
 
 -- Removed collabs whose log and messages later commits will delete.
 CREATE TABLE removal (collab TEXT PRIMARY KEY, last_message INTEGER NOT NULL) WITHOUT ROWID;

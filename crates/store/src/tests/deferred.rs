@@ -11,7 +11,7 @@ use waystation_protocol::{
 use waystation_rules::notices;
 use waystation_sqlite::sql::Sql;
 
-use super::{BUSY, Station, count_steps, filled};
+use super::{BUSY, RARE, Station, count_steps, filled};
 use crate::{
     committed::Committed,
     deferred,
@@ -123,6 +123,32 @@ fn nothing_is_pushed_until_a_sweep_is_over() {
     assert_eq!(waking(), (false, false));
     drain(&connection);
     assert_eq!(waking(), (true, true), "the other collabs' mail is pushed again");
+}
+
+#[test]
+fn toggling_a_mute_piles_up_no_sweeps_and_holds_up_no_other() {
+    let connection = filled(9_000);
+    let tx = &Tx::new(&connection, None, &Station, Cursor::default());
+    let sweeps_of = |collab| -> u32 {
+        tx.value("SELECT count(*) FROM sweep WHERE collab = ?", [collab]).unwrap()
+    };
+    for _ in 0..100 {
+        commit(&connection, |tx| inbox::mute(tx, BUSY, &bo()));
+        commit(&connection, |tx| inbox::unmute(tx, BUSY, &bo()));
+    }
+    assert_eq!(sweeps_of(BUSY), 3);
+
+    // The first of these uses up the commit's rows, so the second is left for later.
+    commit(&connection, |tx| deferred::resume(tx).and_then(|()| inbox::mute(tx, RARE, &bo())));
+    assert_eq!(sweeps_of(RARE), 1);
+    commit(&connection, deferred::resume);
+    commit(&connection, deferred::resume);
+    assert_eq!((sweeps_of(BUSY), sweeps_of(RARE)), (3, 0));
+
+    drain(&connection);
+    let sql = "SELECT count(*) FROM inbox CROSS JOIN message ON id = message
+               WHERE inbox.collab = ? AND stage = 1 AND urgency != ? AND from_station IS NOT NULL";
+    assert_eq!(tx.value::<u32>(sql, (BUSY, Urgency::Missed)).unwrap(), 0);
 }
 
 #[test]
