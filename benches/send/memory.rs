@@ -10,6 +10,8 @@ use crate::{
 };
 
 const ROUNDS: usize = 3;
+/// Five records have this word, whatever the size of the memory.
+const RARE_WORD: &str = "zeppelin";
 
 pub fn lines(file: &str) -> Vec<Value> {
     file.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -65,9 +67,10 @@ pub fn measure(station: &Station) {
     for body in &bodies[..20] {
         station.cli(&["memory", "add", body]);
     }
+    ann.remember((0..5).map(|n| record(2, &format!("{RARE_WORD} {}", bodies[n]))).collect());
 
     println!(
-        "\np50 ms   --version  start-up hook  no core  write  language  bare FTS5  recall  prompt hook"
+        "\np50 ms   --version  start-up hook  no core  write  rare word  language  bare FTS5  matches  recall  prompt hook"
     );
     for size in [1_000, 10_000, 100_000] {
         while written < size {
@@ -82,7 +85,7 @@ pub fn measure(station: &Station) {
             );
             written += batch.len();
         }
-        let [mut version, mut start, mut no_core, mut write] = Default::default();
+        let [mut version, mut start, mut no_core, mut write, mut rare] = Default::default();
         let start_up = || {
             json!({"session_id": uuid::Uuid::new_v4(), "hook_event_name": "SessionStart", "source": "startup"}).to_string()
         };
@@ -97,13 +100,21 @@ pub fn measure(station: &Station) {
             let one = json!([record(2, &splice(&bodies, &mut dice))]);
             Samples::time(&mut write, || ann.remember(one));
         }
+        for _ in 0..200 {
+            assert_eq!(
+                Samples::time(&mut rare, || ann.recall(json!({"query": RARE_WORD}))).len(),
+                5
+            );
+        }
         let by_language = ["en", "zh"].map(|language| {
             let [mut fts5, mut recall, mut prompt]: [Samples; 3] = Default::default();
             let asked = questions
                 .iter()
                 .filter(|question| question["lang"] == language)
                 .map(|question| text(&question["question"]));
-            for question in std::iter::repeat_n(asked, ROUNDS).flatten() {
+            let asked: Vec<_> = std::iter::repeat_n(asked, ROUNDS).flatten().collect();
+            // The bare queries run apart. They are so long that the core would fall asleep between its calls.
+            for question in &asked {
                 let mut select = bare
                     .prepare_cached("SELECT body FROM t WHERE t MATCH ? ORDER BY rank LIMIT 20")
                     .unwrap();
@@ -113,21 +124,30 @@ pub fn measure(station: &Station) {
                         .unwrap()
                         .count()
                 });
-                recall.time(|| ann.recall(json!({"query": question})));
+            }
+            let mut matches = Vec::new();
+            for question in asked {
+                let found = recall.time(|| ann.ok("waystone_recall", json!({"query": question})));
+                matches.push(found["total"].as_u64().unwrap());
                 prompt.time(|| ann.types(question));
             }
-            (language, [fts5, recall, prompt].map(|samples| samples.percentile_ms(50)))
+            matches.sort();
+            (
+                language,
+                matches[matches.len() / 2],
+                [fts5, recall, prompt].map(|samples| samples.percentile_ms(50)),
+            )
         });
         station.cli(&["core", "stop"]);
         for _ in 0..50 {
             run(&mut no_core, "hook");
         }
         ann.ok("waystone_status", json!({}));
-        let [version, start, no_core, write] =
-            [version, start, no_core, write].map(|samples| samples.percentile_ms(50));
-        for (language, [fts5, recall, prompt]) in by_language {
+        let [version, start, no_core, write, rare] =
+            [version, start, no_core, write, rare].map(|samples| samples.percentile_ms(50));
+        for (language, matches, [fts5, recall, prompt]) in by_language {
             println!(
-                "{size:<9}{version:>9.2}{start:>15.2}{no_core:>9.2}{write:>7.2}{language:>10}{fts5:>11.2}{recall:>8.2}{prompt:>13.2}"
+                "{size:<9}{version:>9.2}{start:>15.2}{no_core:>9.2}{write:>7.2}{rare:>11.2}{language:>10}{fts5:>11.2}{matches:>9}{recall:>8.2}{prompt:>13.2}"
             );
         }
     }

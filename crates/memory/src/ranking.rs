@@ -1,6 +1,6 @@
 //! Relevance: BM25 over weighted fields, with credit for words that stand together.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::cmp::Reverse;
 
 use rusqlite::Result;
 
@@ -43,7 +43,8 @@ struct Scores {
     mean_length: f32,
     /// The question's words, counted as in [`Ranked::words`].
     words: f32,
-    found: HashMap<Entry, Ranked>,
+    /// What each term gives each record that has it, one term after another.
+    parts: Vec<Ranked>,
 }
 
 fn by_record(occurrences: &[Occurrence]) -> impl Iterator<Item = &[Occurrence]> {
@@ -79,12 +80,32 @@ impl Scores {
                 Field::Rest => 0.3,
             });
             let frequency: f32 = weights.sum();
-            let blank = Ranked { entry, score: 0.0, words: 0.0, share: 0.0, is_hit: false };
-            let ranked = self.found.entry(entry).or_insert(blank);
-            ranked.score += weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
-            ranked.is_hit |= evidence != Evidence::Support;
-            ranked.words += word;
+            let score = weight * rarity * frequency * (K1 + 1.0) / (frequency + K1);
+            let is_hit = evidence != Evidence::Support;
+            self.parts.push(Ranked { entry, score, words: word, share: 0.0, is_hit });
         }
+    }
+
+    /// Adds up the parts of each record, and returns the hits.
+    fn into_hits(self) -> Vec<Ranked> {
+        let mut found = self.parts;
+        // The sort is stable, so all records add their parts in one order, and equal ones score the same.
+        found.sort_by_key(|part| part.entry);
+        found.dedup_by(|part, sum| {
+            let is_same = part.entry == sum.entry;
+            if is_same {
+                sum.score += part.score;
+                sum.words += part.words;
+                sum.is_hit |= part.is_hit;
+            }
+            is_same
+        });
+
+        found.retain(|ranked| ranked.is_hit);
+        for ranked in &mut found {
+            ranked.share = ranked.words / self.words.max(1.0);
+        }
+        found
     }
 }
 
@@ -123,7 +144,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
         Ok(all)
     };
 
-    let mut scores = Scores { records, mean_length, words: 0.0, found: HashMap::new() };
+    let mut scores = Scores { records, mean_length, words: 0.0, parts: Vec::new() };
     let mut lists = Vec::new();
     for term in &query.terms {
         let text = &term.text;
@@ -159,10 +180,7 @@ pub fn search(db: &Db, place: Place, query: &Query, include_expired: bool) -> Re
         let at_least = by_record(first).count().min(by_record(second).count());
         scores.add(&together(first, second), PHRASE, at_least, false);
     }
-    let hits = scores.found.into_values().filter(|ranked| ranked.is_hit);
-    Ok(hits
-        .map(|ranked| Ranked { share: ranked.words / scores.words.max(1.0), ..ranked })
-        .collect())
+    Ok(scores.into_hits())
 }
 
 /// Keeps the best `count`, in order: more relevant, then stronger, then newer.

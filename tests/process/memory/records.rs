@@ -355,3 +355,13 @@ fn names_with_signs_or_digits_and_words_that_begin_like_filler_are_found() {
         assert_eq!(ann.recall(json!({"query": query}))[0], bodies[at]);
     }
 }
+
+#[test]
+fn a_near_duplicate_is_found_behind_many_newer_records_of_another_kind() {
+    let ann = alone(json!({}));
+    let body = "The build needs protoc on the path";
+    let first = ann.remember(json!([fact(body)])).remove(0);
+    let guide = json!({"kind": "guide", "body": body, "criteria": "-", "source": {"quote": "-"}});
+    ann.remember(vec![guide; 20].into());
+    assert_eq!(write(&ann, fact(body))["warnings"][0]["id"], first);
+}

@@ -10,11 +10,13 @@ use waystation_sqlite::sql::{Params, Sql};
 use super::{Db, Stored};
 use crate::{
     ids::{Place, Seq},
-    language::terms::Terms,
+    language::terms::{Terms, is_stop_word},
 };
 
 /// A new record is compared with at most this many of the newest candidates.
 const LOOKALIKES: usize = 16;
+/// A candidate shares at least this many terms with the new record.
+const TERMS_PER_GROUP: usize = 2;
 
 /// A record's row in the index. The number holds all that ranking and filtering need, so that a search
 /// reads only the records that it returns.
@@ -206,13 +208,22 @@ impl Db {
             (_, []) => joined(all, " AND "),
             _ => format!("{} AND ({})", joined(all, " AND "), joined(any, " OR ")),
         };
+        let is_wanted = |entry: &Entry| entry.is_live() && entry.is(kind);
+        self.newest_matches(&format!("body: ({condition})"), is_wanted, MAX_FOUND)
+    }
+
+    /// The newest `most` of the wanted entries that an FTS5 query matches.
+    fn newest_matches(
+        &self,
+        query: &str,
+        is_wanted: impl Fn(&Entry) -> bool,
+        most: usize,
+    ) -> Result<Vec<Entry>> {
         let mut found = Vec::new();
         let sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC";
-        self.scan(sql, [format!("body: ({condition})")], |row| {
-            found.extend(
-                Some(row.get::<Entry>(0)?).filter(|entry| entry.is_live() && entry.is(kind)),
-            );
-            Ok(found.len() < MAX_FOUND)
+        self.scan(sql, [query], |row| {
+            found.extend(Some(row.get(0)?).filter(&is_wanted));
+            Ok(found.len() < most)
         })?;
         Ok(found)
     }
@@ -220,28 +231,30 @@ impl Db {
     /// Live records of `kind` whose bodies say nearly the same as `body`, newest first.
     pub(crate) fn lookalikes(&self, place: Place, kind: Kind, body: &str) -> Result<Vec<Stored>> {
         let terms = Terms::of(body);
-        let distinct: Vec<_> = terms.distinct().into_iter().collect();
+        let mut distinct: Vec<_> = terms.distinct().into_iter().collect();
         if distinct.is_empty() {
             return Ok(Vec::new());
         }
 
         // A lookalike lacks a quarter of the terms at most, so it has all of one of these groups.
+        // That holds whichever terms they have. Those that most records have cost most to look up.
         let mut groups = vec![String::new(); distinct.len() / 4 + 1];
+        let is_common = |term: &&str| is_stop_word(term) || term.chars().count() == 1;
+        distinct.sort_by_key(is_common);
+        let telling = distinct.partition_point(|term| !is_common(term));
+        distinct.truncate(telling.max(groups.len() * TERMS_PER_GROUP));
         for (at, term) in distinct.iter().enumerate() {
             let group = at % groups.len();
             let _ = write!(groups[group], " \"{}\"", token(place, term));
         }
-        let sql = format!(
-            "SELECT rowid FROM words WHERE words MATCH ? AND rowid & 1 ORDER BY rowid DESC LIMIT {LOOKALIKES}"
-        );
-        let entries: Vec<Entry> = self.all(&sql, [groups.join(" OR ")], |row| row.get(0))?;
 
         let is_as_long = |entry: &Entry| {
             entry.length().abs_diff(terms.length.min(Entry::MAX_LENGTH)) <= terms.length / 3 + 1
         };
-        let candidates = entries.into_iter().filter(|entry| entry.is(kind) && is_as_long(entry));
+        let is_candidate = |entry: &Entry| entry.is_live() && entry.is(kind) && is_as_long(entry);
+        let candidates = self.newest_matches(&groups.join(" OR "), is_candidate, LOOKALIKES)?;
         let mut found =
-            candidates.map(|entry| self.get(entry.seq())).collect::<Result<Vec<_>>>()?;
+            candidates.iter().map(|entry| self.get(entry.seq())).collect::<Result<Vec<_>>>()?;
         found.retain(|stored| terms.resemble(&Terms::of(&stored.record.body)));
         Ok(found)
     }
