@@ -17,8 +17,11 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use waystation_protocol::{
     consent::Dialog,
-    ids::{CallId, Nonce, SessionId},
-    ipc::{Attach, BridgeInfo, Call, Profile, Push, ToClient, ToCore},
+    ids::{CallId, MsgId, Nonce, SessionId},
+    ipc::{
+        Attach, BridgeInfo, Call, HookAnswer, HookEvent, HookReport, Profile, Push, ToClient,
+        ToCore,
+    },
     session::{DispatchRole, Permissions, Presence, Wake},
     text::Name,
 };
@@ -49,6 +52,8 @@ pub struct Client {
     pub permissions: Permissions,
     dispatch_role: Option<DispatchRole>,
     pushes: PushLog,
+    /// While this is locked, the bridge makes no new connection.
+    pub connecting: Arc<tokio::sync::Mutex<()>>,
     bridge: RefCell<Option<(mpsc::UnboundedSender<Request>, AbortOnDropHandle<()>)>>,
     rng: Rng,
 }
@@ -70,6 +75,7 @@ impl Client {
             permissions,
             dispatch_role,
             pushes: Arc::default(),
+            connecting: Arc::default(),
             bridge: RefCell::default(),
             rng,
         };
@@ -114,6 +120,7 @@ impl Client {
             queue,
             open: BTreeMap::new(),
             pushes: self.pushes.clone(),
+            connecting: self.connecting.clone(),
             rng: self.rng.fork(),
         };
         let task = AbortOnDropHandle::new(tokio::spawn(bridge.run()));
@@ -199,20 +206,35 @@ struct Bridge {
     /// The calls without an answer, which are repeated to the next core, and when each began.
     open: BTreeMap<CallId, (Request, Instant)>,
     pushes: PushLog,
+    connecting: Arc<tokio::sync::Mutex<()>>,
     rng: Rng,
 }
 
 impl Bridge {
     async fn run(mut self) {
         loop {
-            if let Some(hub) = self.hub.load_full() {
-                let (ours, theirs) = tokio::io::duplex(1 << 20);
-                hub.gateway.tell(GatewayMsg::Serve(Channel::new(Box::new(theirs))));
-                drop(hub);
-                let _ = self.serve(Channel::new(Box::new(ours))).await;
+            drop(self.connecting.lock().await);
+            if let Some(core) = self.connect() {
+                let _ = self.serve(core).await;
             }
             self.clock.sleep(self.rng.millis(10, 300)).await;
         }
+    }
+
+    /// None while no core runs.
+    fn connect(&self) -> Option<Channel> {
+        let (ours, theirs) = tokio::io::duplex(1 << 20);
+        self.hub.load_full()?.gateway.tell(GatewayMsg::Serve(Channel::new(Box::new(theirs))));
+        Some(Channel::new(Box::new(ours)))
+    }
+
+    /// Runs the hook of a prompt that is only the push of `msg_id`.
+    async fn hook_discards(&self, msg_id: MsgId) -> bool {
+        let event = HookEvent::Prompt { pushed: vec![msg_id], typed: false, only_pushes: true };
+        let report = HookReport::bare(self.session.clone(), None, event);
+        let Some(mut core) = self.connect() else { return false };
+        core.send(&ToCore::Hook(report)).await.is_ok()
+            && matches!(core.expect().await, Ok(ToClient::HookAnswer(HookAnswer::Discard)))
     }
 
     async fn serve(&mut self, mut core: Channel) -> std::io::Result<()> {
@@ -224,7 +246,6 @@ impl Bridge {
             is_subagent: false,
         };
         core.send(&ToCore::Attach(attach)).await?;
-        let connected = Instant::now();
         let mut is_attached = false;
         loop {
             let frame = tokio::select! {
@@ -241,6 +262,8 @@ impl Bridge {
                 ToClient::Attached => {
                     is_attached = true;
                     for ((call, _), _) in self.open.values() {
+                        // The core may push mail before it has the repeated call.
+                        self.clock.sleep(self.rng.millis(0, 100)).await;
                         core.send(&ToCore::Call(call.clone())).await?;
                     }
                 }
@@ -252,15 +275,14 @@ impl Bridge {
                     // It is dated from the start of the wait, because a fault since then may have kept
                     // the core from knowing that the call waits.
                     if let Ok(msg_id) = serde_json::from_value(result["reply"]["msgId"].clone()) {
-                        let mut pushes = self.pushes.lock().unwrap();
-                        // A new core may push it before the call is repeated there, also after an
-                        // orderly stop. The client's hook then discards that push.
-                        let overtakes = began < connected
-                            && pushes.iter().any(|(push, _)| push.msg_ids.contains(&msg_id));
-                        if !overtakes {
+                        // A new core may push it before the call is repeated there. The model then
+                        // gets it twice, unless the client's hook discards that push.
+                        let was_pushed = (self.pushes.lock().unwrap().iter())
+                            .any(|(push, _)| push.msg_ids.contains(&msg_id));
+                        if !(was_pushed && self.hook_discards(msg_id).await) {
                             let answer =
                                 Push { from: None, text: String::new(), msg_ids: vec![msg_id] };
-                            pushes.push((answer, began));
+                            self.pushes.lock().unwrap().push((answer, began));
                         }
                     }
                     let _ = reply.send(result);

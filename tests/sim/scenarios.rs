@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use waystation_memory::project::project_at;
 use waystation_protocol::{count::Count, dispatch::Trust, session::DispatchRole};
+use waystation_store::deferred::ROWS_PER_COMMIT;
 
 use super::{
     client::{Client, Pushing},
@@ -502,4 +503,73 @@ fn a_push_that_fails_makes_mail_failed_only_if_nothing_else_has_offered_it() {
             assert_eq!(pair.stage(&sent).await.0, stage);
         });
     }
+}
+
+#[test]
+fn an_answer_that_a_new_core_pushes_to_a_waiting_send_reaches_the_model_once() {
+    simulate(async {
+        let (_lan, [ann]) = on_own_stations(["ann"], json!({})).await;
+        let bo = ann.station.session("bo");
+        sleep(SECOND).await;
+        // In some rounds the bridge repeats its call before the push.
+        for round in 1..=5 {
+            let question = json!({"to": "bo", "text": "Which port?", "waitMs": 20_000});
+            let answer = async {
+                sleep(SECOND).await;
+                let _kept_away = ann.connecting.lock().await;
+                ann.station.crash().await;
+                ann.station.start().await;
+                bo.ok("ws_send_message", json!({"to": "ann", "text": "Port 80."})).await
+            };
+            let (asked, _) = tokio::join!(ann.ok("ws_send_message", question), answer);
+            sleep(MINUTE).await;
+
+            assert_eq!(asked["reply"]["text"], "Port 80.");
+            // The client would list an answer a second time if its hook had let the push through.
+            assert_eq!(ann.pushes().len(), round);
+        }
+        assert!(pushes_with(&ann, "Port 80.") > 0, "no answer was pushed");
+    });
+}
+
+#[test]
+fn a_mute_of_a_long_inbox_outlasts_a_crash_and_lets_no_letter_be_pushed() {
+    simulate(async {
+        let Pair { lan: _lan, ann, bo, collab } = &Pair::new(json!({"maxReplyChain": 0})).await;
+        let letters = 3 * ROWS_PER_COMMIT + 1;
+        bo.resume_with(Pushing::Fails);
+        for _ in 0..letters {
+            send(ann, collab, "Letter text").await;
+        }
+
+        bo.ok("ws_set_mute", json!({"collabId": collab, "muted": true})).await;
+        bo.station.crash().await;
+        bo.resume();
+        bo.station.start().await;
+        bo.ok("ws_set_mute", json!({"collabId": collab, "muted": false})).await;
+        sleep(SECOND).await;
+
+        assert_eq!(pushes_with(bo, &format!("missed while muted: {letters}.")), 1);
+        assert_eq!(pushes_with(bo, "Letter text"), 0);
+        assert_eq!(texts(bo, collab).await.len(), letters as usize);
+    });
+}
+
+#[test]
+fn the_sender_learns_of_every_letter_in_a_long_inbox_whose_owner_leaves() {
+    simulate(async {
+        let Pair { lan: _lan, ann, bo, collab } = &Pair::new(json!({"maxReplyChain": 0})).await;
+        bo.resume_with(Pushing::Fails);
+        let mut sent = Vec::new();
+        for _ in 0..=3 * ROWS_PER_COMMIT {
+            sent.push(send(ann, collab, "Letter text").await);
+        }
+
+        bo.ok("ws_leave_collab", json!({"collabId": collab})).await;
+        sleep(MINUTE).await;
+        for letter in sent {
+            let status = ann.ok("ws_delivery_status", json!({"msgId": letter["msgId"]})).await;
+            assert_eq!(status["rows"][0]["reason"], "seat-left", "{status}");
+        }
+    });
 }
