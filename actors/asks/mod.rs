@@ -15,6 +15,11 @@ mod sources;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use console::{change_memory, console, refresh, submit};
+use copies::Copies;
+use permissions::WaitingHook;
+use rules::PendingRules;
+use sources::Found;
 use waystation_protocol::{
     ask::{Ask, Closing},
     error::Failure,
@@ -30,11 +35,6 @@ use crate::{
     messages::AsksMsg,
     runtime::{Actor, Cx, Fault, Kind, Reply},
 };
-pub use console::{change_memory, console, refresh, submit};
-use copies::Copies;
-use permissions::WaitingHook;
-use rules::PendingRules;
-use sources::Found;
 
 /// Changes gather for this long, because each review asks every collab.
 const PAUSE: Duration = Duration::from_millis(100);

@@ -7,6 +7,9 @@ mod scans;
 
 use std::{collections::BTreeSet, net::SocketAddr, ops::RangeInclusive, sync::Arc, time::Duration};
 
+pub use asking::{ping, scan};
+pub use scans::Scan;
+use scans::Scans;
 use waystation_protocol::{
     VERSION,
     beacon::{Beacon, BeaconKind},
@@ -26,9 +29,6 @@ use crate::{
     peer,
     runtime::{Actor, Cx, Fault, Kind, Rate, Reply},
 };
-pub use asking::{ping, scan};
-pub use scans::Scan;
-use scans::Scans;
 
 /// The ports that a broadcast tries, so that several stations can share a machine.
 const PORTS: RangeInclusive<u16> = DEFAULT_PORT..=DEFAULT_PORT + 7;

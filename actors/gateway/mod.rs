@@ -6,6 +6,7 @@ mod hooks;
 
 use std::{collections::BTreeMap, time::Duration};
 
+pub(crate) use connection::Connection;
 use waystation_protocol::{error::Code, ipc::ToClient};
 
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
     messages::{ConnectionId, ConnectionMsg, GatewayMsg, SupervisorMsg},
     runtime::{Actor, Cx, Fault, Kind, Mailbox},
 };
-pub(crate) use connection::Connection;
 
 /// Bridges, hooks and commands together.
 const MAX_CONNECTIONS: usize = 1024;

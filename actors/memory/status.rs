@@ -58,14 +58,15 @@ async fn model(hub: &Hub, project: &Project) -> Result<Option<Model>, Failure> {
 }
 
 async fn check_anchors(hub: &Hub, project: &Project) -> Result<Stale, Failure> {
+    let workspace = project.workspace.clone();
+    let place = hub.with_memory(project, move |db: &Db| db.visit(&workspace)).await?;
     let mut stale = Stale::default();
     let mut after = None;
     loop {
-        let workspace = project.workspace.clone();
-        let fetch = move |db: &Db| db.anchored(db.visit(&workspace)?, after, ANCHORS_AT_ONCE);
+        let fetch = move |db: &Db| db.anchored(place, after, ANCHORS_AT_ONCE);
         let anchored = hub.with_memory(project, fetch).await?;
-        let Some(last) = anchored.last() else { return Ok(stale) };
-        after = Some(last.seq);
+        // Only a full page can have another after it.
+        after = anchored.get(ANCHORS_AT_ONCE as usize - 1).map(|last| last.seq);
 
         let project = project.clone();
         let check = move || {
@@ -73,6 +74,9 @@ async fn check_anchors(hub: &Hub, project: &Project) -> Result<Stale, Failure> {
             stale
         };
         stale = super::off_thread(hub, check).await?;
+        if after.is_none() {
+            return Ok(stale);
+        }
     }
 }
 

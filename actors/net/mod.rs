@@ -12,14 +12,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
-use waystation_protocol::ids::StationKey;
-
 pub use channel::{Channel, Io, Token};
 pub(crate) use counters::Counters;
+use futures_util::future::BoxFuture;
 pub use lan::Lan;
 pub(crate) use rate_limiter::{RateLimiter, RateLimits};
+use tokio::sync::mpsc;
+use waystation_protocol::ids::StationKey;
 
 /// How long to wait before trying a taken port again.
 pub(crate) const REBIND_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);

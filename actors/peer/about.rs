@@ -8,9 +8,8 @@ use waystation_protocol::{
     text::Name,
 };
 
-use super::pairing;
-
 use super::actor::Peer;
+use super::pairing;
 
 /// The most sessions that one station may list.
 pub(super) const MAX_CARDS: usize = 256;

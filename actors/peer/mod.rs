@@ -16,8 +16,13 @@ mod warnings;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
+use actor::{Peer, PeerMsg};
 use futures_util::future::join_all;
+pub use known_hosts::find;
+pub use pairing::pair;
+use sending::RETRY_PAUSE;
 use tokio::sync::Semaphore;
+use warnings::OwnWarning;
 use waystation_protocol::{
     beacon::Beacon,
     contact::Contact,
@@ -39,11 +44,6 @@ use crate::{
     net::{Link, Links, REBIND_PAUSE, RateLimiter, RateLimits, Stream},
     runtime::{Actor, Cx, Fault, Kind, Mailbox, Rate},
 };
-use actor::{Peer, PeerMsg};
-pub use known_hosts::find;
-pub use pairing::pair;
-use sending::RETRY_PAUSE;
-use warnings::OwnWarning;
 
 /// Links with stations that nobody here has invited or accepted.
 const MAX_UNINVITED_LINKS: usize = 64;

@@ -12,6 +12,10 @@ use waystation_protocol::{
 use waystation_rules::{timing::Due, world::LinkState};
 
 use super::{
+    about::MAX_CARDS,
+    actor::{ANSWER_LIMIT, Peer, PeerMsg, Timer},
+};
+use super::{
     lines::LineId,
     releases::UNREAD_PAYLOAD,
     runs::{Conflict, RunKey},
@@ -19,11 +23,6 @@ use super::{
 use crate::{
     messages::{CollabMsg, CollabsMsg, Inbound, KeyFinding, OwnKeyEvidence, PeersMsg, QuerySource},
     runtime::Cx,
-};
-
-use super::{
-    about::MAX_CARDS,
-    actor::{ANSWER_LIMIT, Peer, PeerMsg, Timer},
 };
 
 impl Peer {

@@ -166,8 +166,9 @@ impl Runs {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use waystation_protocol::text::Name;
+
+    use super::*;
 
     /// A station that watches another's runs. Run `n` on host `h` uses the key file `h`.
     #[derive(Default)]

@@ -15,7 +15,6 @@ mod timers;
 use std::{future::Future, io, sync::Arc};
 
 use arc_swap::ArcSwap;
-
 pub use backoff::Backoff;
 pub use bucket::{Bucket, Rate};
 pub use clock::{Clock, SystemClock, Time};

@@ -32,8 +32,9 @@ impl Tokens {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use waystation_protocol::ids::{CollabId, InviteId};
+
+    use super::*;
 
     #[test]
     fn a_token_works_once_and_for_ten_minutes() {

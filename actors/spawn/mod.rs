@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use landings::RunningLanding;
 use tokio::sync::watch;
 use waystation_protocol::{
     error::Code,
@@ -23,6 +24,7 @@ use waystation_rules::{
     dispatch::{ProcessEvent, SPAWN_WAIT},
     summary::{GroupSummary, Spawn, Summary},
 };
+use worker::{Worker, WorkerMsg};
 
 use crate::{
     collab,
@@ -32,8 +34,6 @@ use crate::{
     messages::{CollabsMsg, SpawnerMsg, SupervisorMsg},
     runtime::{Actor, Cx, Fault, Kind, Mailbox, Reply},
 };
-use landings::RunningLanding;
-use worker::{Worker, WorkerMsg};
 
 /// What a group wants of one of its spawned workers.
 #[derive(Clone, PartialEq)]

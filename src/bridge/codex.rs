@@ -4,7 +4,6 @@
 //! and passes it off as the user's. So it only says that mail has arrived, and the model reads the mail
 //! itself.
 
-use rmcp::model::ClientCapabilities;
 use std::{
     fs::{self, File},
     io,
@@ -13,13 +12,14 @@ use std::{
     sync::LazyLock,
     time::Duration,
 };
-use waystation_sqlite::disk::{read_limited, typed_text};
 
+use rmcp::model::ClientCapabilities;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use waystation_protocol::{ids::SessionId, session::Permissions};
 use waystation_sqlite::disk::listed;
+use waystation_sqlite::disk::{read_limited, typed_text};
 
 use super::{NOT_YOUR_USER, permissions::has_option};
 use crate::{

@@ -12,7 +12,7 @@ use waystation_protocol::{
     ids::{MsgId, Nonce, SessionId, digest},
     to_json,
 };
-use waystation_sqlite::disk::{listed, replace, unchanged_since};
+use waystation_sqlite::disk::{listed, remove_unchanged, replace};
 
 use super::opencode::Plugin;
 use crate::{process::client_key, root::DataRoot};
@@ -58,9 +58,9 @@ impl Notes {
             return Ok(());
         }
         self.create_folder(root)?;
-        for old in unchanged_since((SystemTime::now() - KEPT_FOR).into(), listed(&self.folder)) {
-            let _ = fs::remove_file(old);
-        }
+        // An old note that cannot be removed must not keep the new one from being written.
+        let _ =
+            remove_unchanged(listed(&self.folder), (SystemTime::now() - KEPT_FOR).into(), false);
         replace(&self.file("conversation"), id.to_string().as_bytes())
     }
 

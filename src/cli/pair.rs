@@ -1,6 +1,5 @@
 //! `waystation pair`.
 
-use crate::person::Shell;
 use anyhow::bail;
 use serde::Serialize;
 use waystation_protocol::{
@@ -15,6 +14,7 @@ use super::{
     output::Output,
     peer::{LACKS_DISPATCH, grant, meaning_of},
 };
+use crate::person::Shell;
 use crate::{ipc, root::DataRoot};
 
 #[derive(clap::Args)]

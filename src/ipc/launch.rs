@@ -3,7 +3,6 @@
 //! A client runs `core start`, which runs `core run --on-demand` and exits. So the core is in no
 //! client's process tree, and holds none of its handles or secrets.
 
-use crate::process::keepers_logs;
 use std::{
     io::{BufRead, BufReader},
     path::Path,
@@ -13,6 +12,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use super::stopping::make_way;
+use crate::process::keepers_logs;
 use crate::{
     process::{keep_apart, kept_variables, spawn_apart},
     root::{DataRoot, variable},

@@ -1,15 +1,15 @@
 //! Makes a cc-connect project's Claude Code a dispatch master.
 
-use serde::Deserialize;
 use std::{
     fs,
     ops::Range,
     path::{Path, PathBuf},
 };
-use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use anyhow::{Context, ensure};
+use serde::Deserialize;
 use toml_edit::{DocumentMut, Item, Table};
+use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use super::{Added, Edit, Site, everyday_tools, toml, user_file::UserFile};
 

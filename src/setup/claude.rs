@@ -1,8 +1,8 @@
 //! What Claude Code gets: the server, hooks, allowed tools, a status line and slash commands.
 
-use crate::bridge::claude::SHELL_TOOLS;
-use anyhow::Context;
 use std::path::PathBuf;
+
+use anyhow::Context;
 use waystation_protocol::config::built_in::CLAUDE_TOOL_PREFIXES;
 
 use super::{
@@ -11,6 +11,7 @@ use super::{
     json::{self, Dialect, Json},
     qualified,
 };
+use crate::bridge::claude::SHELL_TOOLS;
 use crate::{
     bridge::claude::{callers, config_dir},
     root::variable,

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use actors::tools::CATALOGUE;
+use heck::ToSnakeCase;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
 
 use super::{
@@ -13,7 +14,6 @@ use super::{
     user_file::UserFile,
 };
 use crate::bridge::codex::{CONFIG_FILE, NAMING_TOOL, folder, read_config};
-use heck::ToSnakeCase;
 
 const SERVERS: &str = "mcp_servers";
 /// Longer than a wait for mail.

@@ -1,9 +1,10 @@
 //! The system's firewall. It is only ever read: the commands that open it are for the user to run.
 
-use crate::describe::joined;
 use std::{process::Stdio, time::Duration};
 
 use waystation_protocol::config::Startup;
+
+use crate::describe::joined;
 
 /// The name of the rule on Windows.
 const RULE: &str = "waystation";

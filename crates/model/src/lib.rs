@@ -8,11 +8,10 @@ mod weights;
 use std::{fs, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
+use encoder::{Encoder, Shape};
 use ndarray::Axis;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokenizers::{EncodeOptions, Override, Tokenizer, TruncationParams};
-
-use encoder::{Encoder, Shape};
 
 const CONFIG: &str = "config.json";
 const POOLING: &str = "1_Pooling/config.json";

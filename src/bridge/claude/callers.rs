@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Map, Value};
 use waystation_protocol::{ipc::Origin, to_json};
-use waystation_sqlite::disk::{listed, unchanged_since};
+use waystation_sqlite::disk::{listed, remove_unchanged};
 
 use crate::root::DataRoot;
 
@@ -28,9 +28,7 @@ pub fn leave(root: &DataRoot, tool_use: &str, origin: &Origin) -> io::Result<()>
     let folder = root.callers_dir();
     // Another hook may make it first. If nobody can, the write below says why.
     let _ = fs::create_dir(&folder);
-    for old in unchanged_since((SystemTime::now() - KEPT_FOR).into(), listed(&folder)) {
-        let _ = fs::remove_file(old);
-    }
+    let _ = remove_unchanged(listed(&folder), (SystemTime::now() - KEPT_FOR).into(), false);
     fs::write(file(root, tool_use), to_json(origin))
 }
 

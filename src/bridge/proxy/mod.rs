@@ -12,6 +12,7 @@ use actors::{
     net::Channel,
     runtime::{Actor, Backoff, Cx, Fault, Kind, Reply},
 };
+pub use session::{Catalogue, PendingLease, Session};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
@@ -25,7 +26,6 @@ use waystation_rules::timing::Due;
 
 use super::{Identity, claude::Claude, client::Client, pushing::Pacer};
 use crate::ipc::{self, predecessor};
-pub use session::{Catalogue, PendingLease, Session};
 
 const RECONNECT: Backoff =
     Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(500) };

@@ -7,7 +7,6 @@ use std::{
     path::Path,
     process::ExitCode,
 };
-use waystation_protocol::text::Name;
 
 use serde::Serialize;
 use waystation_memory::{
@@ -15,6 +14,7 @@ use waystation_memory::{
     erase::{self, Raw},
     ids::Place,
 };
+use waystation_protocol::text::Name;
 use waystation_protocol::{
     admin::{EraseTarget, MemoryCommand},
     memory::{Kind, RecordId},

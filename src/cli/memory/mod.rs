@@ -9,7 +9,6 @@ mod model;
 mod syncing;
 mod workspaces;
 
-use crate::person::Shell;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, bail};
@@ -36,6 +35,7 @@ use waystation_protocol::{
 use waystation_sqlite::OpenError;
 
 use super::output::{Output, exit_code, print};
+use crate::person::Shell;
 use crate::{ipc, project, root::DataRoot};
 
 /// Parses the name of an enum's variant, and lets `--help` list the names.

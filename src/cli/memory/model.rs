@@ -1,6 +1,5 @@
 //! `waystation memory model`. Nothing else in waystation fetches a model.
 
-use crate::person::Shell;
 use std::{fs, io::Write, path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
@@ -15,6 +14,7 @@ use waystation_protocol::{
 use waystation_sqlite::disk::remove_if_there;
 
 use super::{LocalMemory, Report};
+use crate::person::Shell;
 use crate::{
     cli::output::Output,
     core::model,

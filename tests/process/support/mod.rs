@@ -15,13 +15,11 @@ mod viewer;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-
 pub use session::Session;
-pub use station::{BINARY, Station, feed, outcome};
-pub use viewer::Viewer;
-
 #[cfg(unix)]
 pub use station::signal;
+pub use station::{BINARY, Station, feed, outcome};
+pub use viewer::Viewer;
 
 /// The first `Some` that `probe` gives.
 #[track_caller]

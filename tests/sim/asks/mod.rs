@@ -10,6 +10,7 @@ use futures_util::future::{join_all, join5};
 use serde_json::json;
 use tokio::time::sleep;
 use waystation_protocol::dispatch::Grant;
+use workload::Record;
 
 use super::{
     FAULT_PHASE, RECOVERY_PHASE,
@@ -18,7 +19,6 @@ use super::{
     direct::pair,
     nemesis, seeds, simulate,
 };
-use workload::Record;
 
 const DEFAULT_SEEDS: u64 = 2;
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, join4};
 use serde_json::json;
+use terms::TermHistory;
 use tokio::time::sleep;
 
 use super::{
@@ -19,7 +20,6 @@ use super::{
     cluster::{Cluster, Defect, Run},
     nemesis, seeds, simulate,
 };
-use terms::TermHistory;
 
 const DEFAULT_SEEDS: u64 = 2;
 /// Time for the collabs to form before the first fault.

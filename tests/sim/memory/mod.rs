@@ -7,6 +7,7 @@ mod workload;
 use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::{join_all, join4};
+pub use model::Helpers;
 use serde_json::json;
 use tokio::time::sleep;
 use waystation_memory::{db::Db, ids::Place, project::project_at};
@@ -14,6 +15,7 @@ use waystation_protocol::{
     memory::{RecordId, Status},
     workspace::{Project, Remote, Repository},
 };
+use workload::History;
 
 use super::{
     FAULT_PHASE, RECOVERY_PHASE,
@@ -23,8 +25,6 @@ use super::{
     nemesis, seeds, simulate,
     station::Station,
 };
-pub use model::Helpers;
-use workload::History;
 
 const DEFAULT_SEEDS: u64 = 2;
 

@@ -11,9 +11,11 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use additions::Prompt;
 use std::{cmp::Reverse, collections::BTreeSet};
 
+pub(crate) use additions::Prompt;
+use lines::{LineFormat, WHOLE};
+pub(super) use page::{Page, Section};
 use rusqlite::Result;
 use waystation_protocol::{
     config::MemoryConfig,
@@ -30,8 +32,6 @@ use crate::{
     ids::{Place, Seq},
     prompts,
 };
-use lines::{LineFormat, WHOLE};
-pub(super) use page::{Page, Section};
 
 /// A hook's output may have 10,000 characters. This leaves enough of them to say that there is
 /// mail.

@@ -1,6 +1,5 @@
 //! What must hold of every block, and of every export, whatever the records say.
 
-use crate::project::project_at;
 use std::collections::BTreeSet;
 
 use proptest::{collection::vec, option, prelude::*, sample::Index};
@@ -15,6 +14,7 @@ use waystation_protocol::{
 };
 
 use super::*;
+use crate::project::project_at;
 use crate::{
     db::Filter,
     recall::Recall,

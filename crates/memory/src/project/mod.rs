@@ -9,13 +9,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use anchors::{file_anchor, follow_anchor, is_stale};
+use evidence::folder_identity;
 use waystation_protocol::{
     ids::digest,
     workspace::{Project, Workspace, WorkspaceKey},
 };
-
-pub use anchors::{file_anchor, follow_anchor, is_stale};
-use evidence::folder_identity;
 
 /// Characters of a folder's name in its workspace's key.
 const NAME_CHARS: usize = 24;

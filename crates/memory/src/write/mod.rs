@@ -20,6 +20,7 @@ use waystation_protocol::{
     time::Timestamp,
     workspace::Project,
 };
+use words::Prompts;
 
 use crate::{
     context::{Context, RuleChange},
@@ -27,7 +28,6 @@ use crate::{
     ids::Place,
     project::current_branch,
 };
-use words::Prompts;
 
 #[derive(Clone, PartialEq)]
 pub enum Writer {

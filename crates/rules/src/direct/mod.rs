@@ -9,6 +9,10 @@ mod mail;
 mod party;
 mod withheld;
 
+pub use addressing::{Receiver, addressees, find};
+pub use idle::TurnEnded;
+pub use mail::{Sent, may_write};
+use party::Party;
 use serde::{Deserialize, Serialize};
 use waystation_protocol::{
     delivery::Why,
@@ -35,10 +39,6 @@ use crate::{
     view::{CollabView, SeatView},
     world::World,
 };
-pub use addressing::{Receiver, addressees, find};
-pub use idle::TurnEnded;
-pub use mail::{Sent, may_write};
-use party::Party;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

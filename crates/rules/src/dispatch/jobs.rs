@@ -1,7 +1,6 @@
 //! The part of a worker's station in a checked task. It stores each job until its outcome is stored,
 //! so a job that a crash cuts off runs again.
 
-use crate::summary::Return;
 use waystation_protocol::{
     delivery::Urgency,
     dispatch::DispatchMsg,
@@ -11,6 +10,7 @@ use waystation_protocol::{
 };
 
 use super::{Group, replication::post};
+use crate::summary::Return;
 use crate::{
     step::Step,
     task::{MAX_CHECK_RETURNS, Task},

@@ -43,7 +43,6 @@ mod worker_rules;
 mod workers;
 mod worktrees;
 
-use crate::summary::Return;
 use std::collections::BTreeMap;
 
 pub use branch::BranchStart;
@@ -78,6 +77,7 @@ use waystation_protocol::{
     time::Timestamp,
 };
 
+use crate::summary::Return;
 use crate::{
     arguments::SeatCommand,
     asks::OpenAsk,

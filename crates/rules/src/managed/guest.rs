@@ -1,6 +1,5 @@
 //! What a station does for its own sessions: take invitations, follow the roster, leave.
 
-use crate::world::World;
 use waystation_protocol::{
     delivery::{Urgency, Why},
     error::{Code, Failure},
@@ -12,6 +11,7 @@ use waystation_protocol::{
 };
 
 use super::{Managed, State};
+use crate::world::World;
 use crate::{
     arguments::{InviteAnswer, InviteOutcome},
     membership::{Answered, SessionChange, tell_of_loss},

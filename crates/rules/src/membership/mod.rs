@@ -6,6 +6,9 @@ mod seats;
 
 use std::collections::BTreeMap;
 
+pub use invitations::{Invitations, InviterNotice};
+pub use offers::{Answered, Offers};
+pub use seats::{Seat, Seats, SessionChange, tell_of_loss};
 use waystation_protocol::{
     delivery::Why,
     error::{Code, Failure},
@@ -16,9 +19,6 @@ use waystation_protocol::{
 };
 
 use crate::{arguments::Addressed, step::Step, world::World};
-pub use invitations::{Invitations, InviterNotice};
-pub use offers::{Answered, Offers};
-pub use seats::{Seat, Seats, SessionChange, tell_of_loss};
 
 /// The modes that a session joins by invitation.
 #[derive(Clone, Copy)]

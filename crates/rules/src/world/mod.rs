@@ -10,6 +10,8 @@ use std::{
     sync::Arc,
 };
 
+pub use sessions::{ClosedSession, Session};
+pub use stations::{KeyFileChange, KeyFiles, LinkInfo, LinkState, Station};
 use waystation_protocol::{
     config::Config,
     consent::Gate,
@@ -23,11 +25,9 @@ use waystation_protocol::{
     text::Name,
     time::Timestamp,
 };
+pub use worker_rules::{RulesSource, WorkerRules};
 
 use crate::timing::Uptime;
-pub use sessions::{ClosedSession, Session};
-pub use stations::{KeyFileChange, KeyFiles, LinkInfo, LinkState, Station};
-pub use worker_rules::{RulesSource, WorkerRules};
 
 /// All that a collab's rules may know of the outside, at one moment.
 #[derive(Clone)]

@@ -1,9 +1,9 @@
 //! Another station, and the link with it.
 
 use std::{collections::BTreeSet, net::SocketAddr};
-use waystation_protocol::ids::Nonce;
 
 use serde::{Deserialize, Serialize};
+use waystation_protocol::ids::Nonce;
 use waystation_protocol::{
     direct::ForPaired,
     dispatch::{Grant, Trust},

@@ -6,7 +6,6 @@ mod attention;
 mod conversation;
 mod timeline;
 
-use crate::collabs::CURRENT_IDS;
 use std::{collections::BTreeSet, fs, io, path::Path, rc::Rc};
 
 pub use attention::FailedMail;
@@ -25,6 +24,7 @@ use waystation_rules::{
 };
 use waystation_sqlite::{OpenError, columns::Json, sql::Sql};
 
+use crate::collabs::CURRENT_IDS;
 use crate::{archive::Archive, schema::STATION};
 
 type Result<T> = std::result::Result<T, OpenError>;

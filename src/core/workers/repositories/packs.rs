@@ -8,13 +8,13 @@ use std::{
     path::PathBuf,
     time::{Duration, SystemTime},
 };
-use waystation_sqlite::disk::remove_unchanged;
 
 use anyhow::{Context, ensure};
 use waystation_protocol::{
     git::{Commit, GroupRefs, PackInfo},
     ids::FileHash,
 };
+use waystation_sqlite::disk::remove_unchanged;
 use waystation_sqlite::disk::{listed, remove_if_there};
 
 use super::{Git, commits, present, sample_of_history};

@@ -25,6 +25,9 @@ use std::{
 
 use actors::machine::WorktreeReport;
 use anyhow::Context;
+use git::Git;
+pub use open::{Opened, open};
+use record::{Owner, Record, State};
 use waystation_protocol::{
     ids::SessionId,
     landing::Files,
@@ -34,9 +37,6 @@ use waystation_protocol::{
 
 use super::environment::Environment;
 use crate::root::DataRoot;
-use git::Git;
-pub use open::{Opened, open};
-use record::{Owner, Record, State};
 
 /// How long the git or the worker of a killed core may take to end and let go of its worktree.
 const LOCK_WAIT: Duration = Duration::from_secs(60);

@@ -9,14 +9,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use landing::Landings;
 use rand::{random_range, seq::IndexedRandom};
 use rustix::process::Resource;
 use serde_json::{Value, json};
 use sysinfo::Signal;
+use users::Users;
 
 use crate::support::{Session, cap, gather_in, items, signal, switch::Switch, text, until};
-use landing::Landings;
-use users::Users;
 
 /// A descriptor that leaks with each visitor soon makes the core deaf.
 const DESCRIPTORS: u64 = 128;

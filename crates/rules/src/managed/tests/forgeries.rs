@@ -15,7 +15,7 @@ use crate::{
     managed::{State, chain, forks::CONTEST_DURATION},
 };
 
-fn state(lan: &Lan, name: &str) -> State {
+pub(super) fn state(lan: &Lan, name: &str) -> State {
     let Some(Saved::Managed(state)) = &lan.wire.stations[&station(name)].saved else {
         panic!("no collab")
     };

@@ -6,10 +6,12 @@ use waystation_protocol::{
     error::Code, ledger::SeatState, mail::MessageType, notice::Event, peer::Payload,
 };
 
-use super::lan::{DAY, Lan, MINUTE, code, station};
+use super::{
+    forgeries::state,
+    lan::{DAY, Lan, MINUTE, code, station},
+};
 use crate::{
     arguments::SeatCommand,
-    collab::Saved,
     managed::{self, forks::CONTEST_DURATION},
 };
 
@@ -369,9 +371,7 @@ fn a_member_that_has_missed_a_fork_learns_of_it_from_the_deposed_host() {
     lan.split(&["ann"], &right);
     lan.power_on("ann");
     // ann has no seat since the takeover, so only a later ledger shows it the fork.
-    let forked = lan.wire.stations[&station("bo")].machine.saved();
-    let Some(Saved::Managed(state)) = forked else { panic!("bo has no collab") };
-    let ledger = Payload::Ledger(state.replica.signed_ledger.unwrap());
+    let ledger = Payload::Ledger(state(&lan, "bo").replica.signed_ledger.unwrap());
     lan.wire.forge((station("bo"), station("ann")), lan.collab, &ledger).unwrap();
 
     lan.wire.lose_frames_to(station("fay"));
