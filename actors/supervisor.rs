@@ -9,7 +9,7 @@ use waystation_protocol::{
 };
 use waystation_rules::timing::Due;
 use waystation_sqlite::StoreError;
-use waystation_store::{outbox, scratch::Scratch};
+use waystation_store::{deferred, outbox, scratch::Scratch, tx::Tx};
 
 use crate::{
     Env,
@@ -41,7 +41,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 const MAIL_LINGER: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a look at the asks keeps the core alive. A browser may poll a hidden tab once a minute.
 const CONSOLE_LINGER: Duration = Duration::from_secs(90);
-/// The wait before asking again, when the store could not say whether mail is waiting.
+/// The wait before asking again, when the store has deferred work or could not say whether mail is waiting.
 const STORE_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,11 +194,11 @@ impl Actor for Supervisor {
             cx.arm(Timer::Exit, Due::In(SETTLE));
             return Ok(());
         }
-        let undelivered = self.undelivered().await;
-        if self.reason_to_stay(cx, &undelivered).is_none() {
+        let owed = self.owed().await;
+        if self.reason_to_stay(cx, &owed).is_none() {
             tracing::info!("nothing left to do");
             cx.finish();
-        } else if undelivered.is_err() {
+        } else if matches!(owed, Err(_) | Ok(Owed { has_deferred_work: true, .. })) {
             cx.arm(Timer::Exit, Due::In(STORE_RETRY));
         }
         Ok(())
@@ -209,13 +209,25 @@ impl Actor for Supervisor {
     }
 }
 
+/// What the store says that the core has yet to do.
+struct Owed {
+    undelivered: u32,
+    has_deferred_work: bool,
+}
+
 impl Supervisor {
-    async fn undelivered(&self) -> Result<u32, StoreError> {
-        self.hub.read(outbox::undelivered).await
+    async fn owed(&self) -> Result<Owed, StoreError> {
+        let read = |tx: &Tx| {
+            Ok(Owed {
+                undelivered: outbox::undelivered(tx)?,
+                has_deferred_work: deferred::is_left(tx)?,
+            })
+        };
+        self.hub.read(read).await
     }
 
     async fn health(&self, cx: &mut Cx<Self>) -> CoreHealth {
-        let undelivered = self.undelivered().await;
+        let owed = self.owed().await;
         let directory = &self.hub.directory;
         let startup = &self.hub.config().startup;
         let sessions = directory.sessions.all();
@@ -229,9 +241,9 @@ impl Supervisor {
         CoreHealth {
             sessions: sessions.len(),
             clients: clients.collect(),
-            undelivered: *undelivered.as_ref().unwrap_or(&0),
-            store_problem: undelivered.as_ref().err().map(ToString::to_string),
-            staying: self.reason_to_stay(cx, &undelivered).unwrap_or("it is exiting".into()),
+            undelivered: owed.as_ref().map_or(0, |owed| owed.undelivered),
+            store_problem: owed.as_ref().err().map(ToString::to_string),
+            staying: self.reason_to_stay(cx, &owed).unwrap_or("it is exiting".into()),
             net_problem: directory.net_problem(),
             listening: Some((startup.listen, startup.port(), startup.link_port())),
             identity_warning: directory.identity_warning.load().as_deref().cloned(),
@@ -239,11 +251,7 @@ impl Supervisor {
         }
     }
 
-    fn reason_to_stay(
-        &self,
-        cx: &Cx<Self>,
-        undelivered: &Result<u32, StoreError>,
-    ) -> Option<String> {
+    fn reason_to_stay(&self, cx: &Cx<Self>, owed: &Result<Owed, StoreError>) -> Option<String> {
         let sessions = self.hub.directory.sessions.all();
         let may_wait_for_mail = cx.is_armed(&Timer::MailLinger);
         let has_own_asks = self.hub.directory.asks.load().iter().any(|ask| ask.home == self.hub.id);
@@ -259,10 +267,12 @@ impl Supervisor {
             "spawned workers are running".into()
         } else if self.hub.directory.pairing_until.load().is_some() {
             "a pairing code can still be used".into()
-        } else if undelivered.is_err() && may_wait_for_mail {
+        } else if owed.is_err() && may_wait_for_mail {
             format!("its store cannot say whether mail waits, for {} at most", spoken(MAIL_LINGER))
-        } else if matches!(undelivered, Ok(1..)) && may_wait_for_mail {
+        } else if matches!(owed, Ok(Owed { undelivered: 1.., .. })) && may_wait_for_mail {
             format!("it holds undelivered mail, for {} at most", spoken(MAIL_LINGER))
+        } else if matches!(owed, Ok(Owed { has_deferred_work: true, .. })) && may_wait_for_mail {
+            "it is working through a long inbox or collab".into()
         } else if self.hub.directory.interests.load().is_handing_over && may_wait_for_mail {
             format!("a collab awaits its next manager, for {} at most", spoken(MAIL_LINGER))
         } else if has_own_asks && !self.hub.directory.paired().is_empty() && may_wait_for_mail {

@@ -411,6 +411,21 @@ fn a_core_exits_after_its_last_seats_grace() {
 }
 
 #[test]
+fn a_core_stays_until_it_has_failed_all_mail_of_its_last_session() {
+    simulate(async {
+        let Pair { lan: _lan, bo, collab, .. } = &Pair::new(json!({})).await;
+        bo.station.disk.execute(&format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 5000)
+             INSERT INTO inbox (session, collab, message, urgency) SELECT 'bo', '{}', 0, 3 FROM numbers",
+            collab.as_str().unwrap()
+        ));
+        bo.close();
+        bo.station.ended(|_| {}).await;
+        assert_eq!(bo.station.disk.count("sweep"), 0);
+    });
+}
+
+#[test]
 fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
     simulate(async {
         let pair = Pair::new(json!({})).await;

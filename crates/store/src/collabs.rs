@@ -30,8 +30,11 @@ pub fn unsettled(tx: &Tx) -> Result<Vec<CollabId>> {
 }
 
 pub fn load(tx: &Tx, id: CollabId) -> Result<StoredCollabState> {
+    let saved = tx.first("SELECT state FROM collab WHERE id = ?", [id], |row| row.json(0))?;
+    // A collab that is being removed has no state, and only a part of its log.
+    let log = if saved.is_some() { log::tip(tx, id)? } else { Default::default() };
     Ok(StoredCollabState {
-        saved: tx.first("SELECT state FROM collab WHERE id = ?", [id], |row| row.json(0))?,
+        saved,
         rows: Rows {
             board: tx.all(
                 "SELECT entry FROM board WHERE collab = ? ORDER BY seq",
@@ -40,7 +43,7 @@ pub fn load(tx: &Tx, id: CollabId) -> Result<StoredCollabState> {
             )?,
             tasks: tasks::all(tx, id)?,
             acks: tasks::acks(tx, id)?,
-            log: log::tip(tx, id)?,
+            log,
         },
         cursors: tx.collect(
             "SELECT station, epoch, cursor FROM receive_cursor WHERE collab = ?",

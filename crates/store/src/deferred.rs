@@ -15,13 +15,17 @@ pub const ROWS_PER_COMMIT: u32 = 50;
 /// Does the next part of the work. If any is left, it announces [`Committed::Deferred`].
 pub fn resume(tx: &Tx) -> Result<()> {
     tx.everywhere(|| {
-        // Sweeps come first, because their sessions get no push until they are over.
+        // Sweeps come first, because mail waits for them.
         sweep::resume(tx)?;
-        removal::resume(tx)?;
-        if tx.value("SELECT EXISTS (SELECT 1 FROM sweep) OR EXISTS (SELECT 1 FROM removal)", ())? {
-            tx.emit(Committed::Deferred);
-        }
-        Ok(())
+        removal::resume(tx)
     })?;
+    if is_left(tx)? {
+        tx.emit(Committed::Deferred);
+    }
     Ok(())
+}
+
+pub fn is_left(tx: &Tx) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM sweep) OR EXISTS (SELECT 1 FROM removal)";
+    Ok(tx.everywhere(|| tx.value(sql, ()))?.contains(&true))
 }

@@ -78,6 +78,9 @@ impl Inheritance {
                  WHERE message = ? AND to_station = ? AND to_session = ?",
                 (&self.heir, message, tx.me(), from),
             )?;
+            if unreported {
+                tx.emit(Committed::Unsettled(collab));
+            }
             let entry = NewInboxEntry { cursor, collab, urgency, kind: EntryKind::Reported };
             tx.emit(Committed::Arrived(self.heir.clone(), entry));
         }

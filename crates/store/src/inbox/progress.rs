@@ -171,10 +171,14 @@ pub(super) fn abandon_entries(tx: &Tx, cursors: &[Cursor], from: Option<Role>) -
 }
 
 /// Returns the oldest entries whose senders have not been told of their present stage.
+///
+/// Those that an heir is to get are left out until it has, because their senders now know them by its name.
 pub fn unreported(tx: &Tx, collab: CollabId, limit: u32) -> Result<Vec<Unreported>> {
     let sql = "SELECT cursor, from_station, msg_id, session, stage, why
                FROM inbox INDEXED BY inbox_unreported JOIN message ON message = id
-               WHERE inbox.collab = ? AND unreported ORDER BY cursor LIMIT ?";
+               WHERE inbox.collab = ?1 AND unreported
+                 AND session NOT IN (SELECT session FROM sweep WHERE heir IS NOT NULL AND collab = ?1)
+               ORDER BY cursor LIMIT ?2";
     tx.all(sql, (collab, limit), |row| {
         let receipt = receipt(row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
         Ok(Unreported { cursor: row.get(0)?, sender: row.get(1)?, receipt })

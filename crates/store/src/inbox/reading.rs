@@ -89,7 +89,7 @@ pub fn page(
         "SELECT cursor FROM {} AND cursor > ?3 AND cursor < ?4 ORDER BY 1 {order} LIMIT ?5",
         filter.rows()
     );
-    let before = sweep::unfilled_from(tx, session)?;
+    let before = sweep::bound(tx, session)?.unwrap_or(sweep::NO_BOUND);
     let params = (session, filter.collab, after.unwrap_or_default(), before, limit as u32);
     let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
 
@@ -113,7 +113,7 @@ pub fn search(
          AND cursor > ?3 AND cursor < ?4",
         filter.rows()
     );
-    let before = sweep::unfilled_from(tx, session)?;
+    let before = sweep::bound(tx, session)?.unwrap_or(sweep::NO_BOUND);
     let mut found = Vec::new();
     tx.everywhere(|| {
         tx.scan(&sql, (session, filter.collab, after, before), |row| {
@@ -147,24 +147,26 @@ pub fn item(tx: &Tx, cursor: Cursor) -> Result<Option<Item>> {
 /// The oldest unmuted entries at `stage` after `after`, without those in `left_out`, oldest first.
 ///
 /// It returns up to [`BACKLOG_ENTRIES`] of each urgency. So the list is whole as far as any push
-/// or hook gets, and it has an entry that wakes if the inbox has one. During a sweep it is empty.
+/// or hook gets, and it has an entry that wakes if the inbox has one. A collab is left out while it is swept.
 pub fn backlog(
     tx: &Tx,
     session: &SessionId,
     (stage, after): (Stage, Cursor),
     left_out: &BTreeSet<Cursor>,
 ) -> Result<Vec<(Cursor, Urgency)>> {
-    if sweep::holds_back_pushes(tx, session)? {
-        return Ok(Vec::new());
-    }
-    let sql = "SELECT cursor, urgency FROM inbox INDEXED BY inbox_by_session
-               WHERE session = ? AND stage = ? AND urgency = ? AND cursor > ? ORDER BY cursor LIMIT ?";
+    let (rows, before) = sweep::pushable(tx, session)?;
+    let sql = format!(
+        "SELECT cursor, urgency FROM {rows}
+         AND stage = ?3 AND urgency = ?4 AND cursor > ?5 ORDER BY cursor LIMIT ?6"
+    );
     let limit = (BACKLOG_ENTRIES + left_out.len()) as u32;
     let mut entries: Vec<(Cursor, Urgency)> = Vec::new();
     for urgency in [Urgency::Wake, Urgency::Ride, Urgency::Quiet] {
-        entries.extend(tx.gather(sql, (session, stage, urgency, after, limit), |row| {
-            Ok((row.get::<Cursor>(0)?, row.get::<Urgency>(1)?))
-        })?);
+        entries.extend(tx.gather(
+            &sql,
+            (session, before, stage, urgency, after, limit),
+            |row| Ok((row.get::<Cursor>(0)?, row.get::<Urgency>(1)?)),
+        )?);
     }
     entries.retain(|(cursor, _)| !left_out.contains(cursor));
     entries.sort_by_key(|(cursor, _)| *cursor);
@@ -189,12 +191,11 @@ pub fn newest_waking(
     session: &SessionId,
     left_out: &BTreeSet<Cursor>,
 ) -> Result<Option<Cursor>> {
-    if sweep::holds_back_pushes(tx, session)? {
-        return Ok(None);
-    }
-    let sql = "SELECT cursor FROM inbox INDEXED BY inbox_by_session
-               WHERE session = ? AND stage = 1 AND urgency = 0 ORDER BY cursor DESC LIMIT ?";
-    let newest = tx.gather(sql, (session, left_out.len() as u32 + 1), |row| row.get(0))?;
+    let (rows, before) = sweep::pushable(tx, session)?;
+    let sql = format!(
+        "SELECT cursor FROM {rows} AND stage = 1 AND urgency = 0 ORDER BY cursor DESC LIMIT ?3"
+    );
+    let newest = tx.gather(&sql, (session, before, left_out.len() as u32 + 1), |row| row.get(0))?;
     Ok(newest.into_iter().filter(|cursor| !left_out.contains(cursor)).max())
 }
 

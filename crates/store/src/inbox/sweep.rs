@@ -1,7 +1,7 @@
 //! Changes to all of a session's waiting mail in one collab, as [deferred](crate::deferred) work.
 //!
 //! A sweep covers the entries that were there when it began, and goes through them from the oldest.
-//! Until it is over, nothing is pushed to its session, or an entry could be pushed after it was muted.
+//! Until it is over, its session gets no push of that collab, or an entry could be pushed after it was muted.
 
 use rusqlite::Result;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{committed::Committed, scratch, tx::Tx};
 
+pub(super) const NO_BOUND: Cursor = Cursor(i64::MAX);
 /// Puts a sweep behind all others.
 const LAST_TURN: &str = "(SELECT coalesce(max(turn), 0) + 1 FROM sweep)";
 
@@ -156,16 +157,24 @@ fn is_under_way(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<bool> 
     tx.value(sql, (collab, session))
 }
 
-/// Whether a sweep has yet to decide what may be pushed to the session.
-pub(super) fn holds_back_pushes(tx: &Tx, session: &SessionId) -> Result<bool> {
-    let sql = "SELECT EXISTS (SELECT 1 FROM sweep WHERE session = ?1 OR heir = ?1)";
-    Ok(tx.everywhere(|| tx.value(sql, [session]))?.contains(&true))
+/// The first cursor that the session may not read yet, or `None` if it has no sweep.
+///
+/// Only a takeover sets a bound. An heir that had paged past the cursors which are still to be filled
+/// would miss their mail, and the session before it must not take what is the heir's.
+pub(super) fn bound(tx: &Tx, session: &SessionId) -> Result<Option<Cursor>> {
+    let sql =
+        "SELECT CASE WHEN heir IS NULL THEN ?2 WHEN heir = ?1 THEN next_cursor ELSE reached + 1 END
+               FROM sweep WHERE session = ?1 OR heir = ?1";
+    Ok(tx.gather(sql, (session, NO_BOUND), |row| row.get(0))?.into_iter().min())
 }
 
-/// The first cursor that the session may not read yet, because inherited mail is still to be put there.
-/// A reader that had paged past that cursor would miss this mail.
-pub(super) fn unfilled_from(tx: &Tx, session: &SessionId) -> Result<Cursor> {
-    let sql = "SELECT next_cursor FROM sweep WHERE heir = ?";
-    let unfilled = tx.gather(sql, [session], |row| row.get(0))?;
-    Ok(unfilled.into_iter().min().unwrap_or(Cursor(i64::MAX)))
+/// The part of a query after `FROM` that has the entries which may be pushed, and the value for its
+/// parameter ?2. It takes the session as ?1.
+pub(super) fn pushable(tx: &Tx, session: &SessionId) -> Result<(&'static str, Cursor)> {
+    let all = "inbox INDEXED BY inbox_by_session WHERE session = ?1 AND cursor < ?2";
+    let unswept =
+        "inbox INDEXED BY inbox_by_collab WHERE session = ?1 AND cursor < ?2 AND collab IN (
+                       SELECT collab FROM inbox_count WHERE session = ?1 AND unread
+                       EXCEPT SELECT collab FROM sweep WHERE session = ?1 OR heir = ?1)";
+    Ok(bound(tx, session)?.map_or((all, NO_BOUND), |bound| (unswept, bound)))
 }

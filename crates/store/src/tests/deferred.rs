@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 use rusqlite::{Connection, Result};
 use waystation_protocol::{
     delivery::{Stage, Urgency},
-    ids::{Cursor, SessionId},
+    ids::{CollabId, Cursor, SessionId},
     task::TaskId,
 };
 use waystation_rules::notices;
@@ -13,6 +13,7 @@ use waystation_sqlite::sql::Sql;
 
 use super::{BUSY, RARE, Station, count_steps, filled};
 use crate::{
+    collabs,
     committed::Committed,
     deferred,
     inbox::{self, Filter},
@@ -110,19 +111,29 @@ fn two_works_in_a_row_end_as_they_would_in_one_commit() {
 }
 
 #[test]
-fn nothing_is_pushed_until_a_sweep_is_over() {
-    let connection = filled(900);
-    let waking = || {
+fn only_other_collabs_are_pushed_during_a_sweep_and_at_a_flat_cost() {
+    let [small, large] = [2_000, 20_000].map(|size| {
+        let mut connection = filled(size);
+        let steps = count_steps(&mut connection);
+        assert!(commit(&connection, |tx| inbox::mute(tx, BUSY, &bo())));
+
         let tx = &Tx::new(&connection, None, &Station, Cursor::default());
         let from_start = (Stage::AtStation, Cursor::default());
+        steps.store(0, Relaxed);
         let backlog = inbox::backlog(tx, &bo(), from_start, &BTreeSet::new()).unwrap();
-        (!backlog.is_empty(), inbox::newest_waking(tx, &bo(), &BTreeSet::new()).unwrap().is_some())
-    };
+        let newest = inbox::newest_waking(tx, &bo(), &BTreeSet::new()).unwrap().unwrap();
+        let steps = steps.load(Relaxed);
 
-    assert!(commit(&connection, |tx| inbox::mute(tx, BUSY, &bo())));
-    assert_eq!(waking(), (false, false));
-    drain(&connection);
-    assert_eq!(waking(), (true, true), "the other collabs' mail is pushed again");
+        assert_eq!(backlog.len(), inbox::BACKLOG_ENTRIES);
+        for cursor in backlog.into_iter().map(|(cursor, _)| cursor).chain([newest]) {
+            assert_ne!(
+                tx.value::<CollabId>("SELECT collab FROM inbox WHERE cursor = ?", [cursor]),
+                Ok(BUSY)
+            );
+        }
+        steps
+    });
+    assert!(2 * large <= 3 * small, "{small} steps, then {large}");
 }
 
 #[test]
@@ -165,6 +176,8 @@ fn an_heir_that_reads_during_a_takeover_gets_all_mail_in_order() {
 
     let mut is_left = commit(&connection, |tx| inbox::inherit(tx, BUSY, &bo(), &heir()));
     assert!(is_left);
+    assert_eq!(inbox::page(tx, &bo(), unread, Some(start), 900), Ok(Vec::new()));
+    assert!(inbox::unreported(tx, BUSY, 900).unwrap().is_empty());
     inbox::notify(tx, BUSY, &notices::unmuted(BUSY, 1), &heir(), Urgency::Wake).unwrap();
     // That notice is message 901, and the one that counts the pushed entries follows it.
     expected.extend([901, 902]);
@@ -194,4 +207,18 @@ fn a_removal_deletes_all_rows_of_its_collab_and_no_later_one() {
     let rows = ["message", "inbox", "delivery", "removal"]
         .map(|table| tx.value::<u32>(&format!("SELECT count(*) FROM {table}"), ()).unwrap());
     assert_eq!(rows, [others + 1, others + 1, others, 0]);
+}
+
+#[test]
+fn a_collab_loads_as_empty_while_its_log_is_removed() {
+    let connection = filled(10);
+    let tx = &Tx::new(&connection, None, &Station, Cursor::default());
+    let sql = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 90)
+               INSERT INTO log_entry SELECT ?, n, printf('%064x', n), n, 0, x'', 0, 0, 0, NULL, '{}' FROM numbers";
+    tx.execute(sql, [BUSY]).unwrap();
+
+    assert!(commit(&connection, |tx| retention::remove(tx, BUSY, None)));
+    assert!(collabs::load(tx, BUSY).unwrap().rows.log.checkpoints.is_empty());
+    drain(&connection);
+    assert_eq!(tx.value("SELECT count(*) FROM log_entry", ()), Ok(0_u32));
 }
