@@ -26,8 +26,8 @@ pub struct Schema {
     pub page_bytes: u32,
 }
 
-/// Enough for every statement that the core runs.
-const CACHED_STATEMENTS: usize = 128;
+/// Enough for every statement that the core runs. Only those that have run take memory.
+const CACHED_STATEMENTS: usize = 512;
 const NO_STORE: &str = "it is empty, or not a waystation store";
 
 /// Must be called before every opening, even a reader's. SQLite deletes the write-ahead log of an
