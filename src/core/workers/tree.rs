@@ -62,27 +62,37 @@ mod unix {
                     || known.contains(&(process.pid(), process.start_time()))
             };
             let is_below = |process: &&Process| {
-                let lineage =
-                    std::iter::successors(Some(*process), |child| system.process(child.parent()?));
                 process.pid() != keeper
                     && process.status() != ProcessStatus::Zombie
-                    && lineage.take(system.processes().len()).any(is_ours)
+                    && lineage(&system, process).any(is_ours)
             };
-            let left: Vec<_> = system.processes().values().filter(is_below).collect();
+            let mut left: Vec<_> = system.processes().values().filter(is_below).collect();
             if left.is_empty() {
                 return;
             }
 
-            for process in &left {
-                match poll {
-                    0 => _ = process.kill_with(Signal::Term),
-                    GRACE_POLLS.. => _ = process.kill(),
-                    _ => {}
+            // A shell that sees its command end or stop goes on to the next one. So parents get each
+            // signal before their children, and none runs again until all have been told to end.
+            left.sort_by_cached_key(|process| lineage(&system, process).count());
+            let signals: &[Signal] = match poll {
+                0 => &[Signal::Stop, Signal::Term, Signal::Continue],
+                GRACE_POLLS.. => &[Signal::Kill],
+                _ => &[],
+            };
+            for signal in signals {
+                for process in &left {
+                    process.kill_with(*signal);
                 }
             }
             known = left.iter().map(|process| (process.pid(), process.start_time())).collect();
             std::thread::sleep(POLL_INTERVAL);
         }
+    }
+
+    /// The process and its ancestors. The bound is for a cycle, which a reused id can make.
+    fn lineage<'a>(system: &'a System, process: &'a Process) -> impl Iterator<Item = &'a Process> {
+        std::iter::successors(Some(process), |child| system.process(child.parent()?))
+            .take(system.processes().len())
     }
 }
 

@@ -110,6 +110,21 @@ fn a_workers_whole_tree_ends_however_it_loses_its_place() {
 }
 
 #[test]
+fn a_shell_that_is_ended_does_not_go_on_to_its_next_command() {
+    const SHELLS: usize = 50;
+    let shells =
+        format!("for _ in $(seq {SHELLS}); do (sleep 600; echo went on >> ~/next) & done\n");
+    let command = json!(["sh", "-c", format!("{shells}{CLIENT}"), BINARY, "{name}"]);
+    let (boss, _) = master_with(json!({"test": {"command": command}}));
+    let worker = spawn(&boss, "w", json!({}));
+    until("each shell waits", || processes(&worker).len() > 2 * SHELLS);
+
+    boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
+    await_end(&worker);
+    assert_eq!(boss.station.read("next"), "");
+}
+
+#[test]
 fn a_launcher_gets_its_own_environment_and_none_of_the_clients() {
     let (boss, _) = master_with(
         json!({"test": launcher(json!({"env": {"A": "from env", "N": 3, "WAYSTATION_ROLE": "master"}, "envFile": "keys.env", "max": "1"}))}),
