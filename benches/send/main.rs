@@ -1,6 +1,7 @@
 //! Drives the real binary over MCP, and measures the floor in between, under the same conditions.
 
 mod asks;
+mod builds;
 mod commands;
 mod direct;
 mod dispatch;
@@ -156,9 +157,10 @@ fn main() {
     let station =
         |name: &'static str| Station::under(folder.path(), name, json!({"maxReplyChain": 0}));
     let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    // Those that are not run by default need root, or a browser.
+    // Those that are not run by default need root, a browser, a model or a second build.
     let parts: &[(&str, bool, &dyn Fn())] = &[
         ("send", true, &|| sending(folder.path(), &station)),
+        ("builds", false, &|| builds::measure(folder.path())),
         ("direct", true, &|| direct::measure(&station)),
         ("dispatch", true, &|| dispatch::measure(&station("dispatch"))),
         ("forum", true, &|| forum::measure(station)),

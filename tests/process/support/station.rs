@@ -43,6 +43,7 @@ pub struct Station(Arc<Machine>);
 pub struct Machine {
     pub port: u16,
     home: TempDir,
+    binary: String,
     /// The network namespace that its programs run in.
     namespace: Option<String>,
 }
@@ -62,8 +63,14 @@ impl Station {
     }
 
     pub fn under(folder: &Path, name: &str, settings: Value) -> Self {
+        Self::of_build(BINARY, folder, name, settings)
+    }
+
+    /// Runs `binary` in place of the program that cargo built.
+    pub fn of_build(binary: &str, folder: &Path, name: &str, settings: Value) -> Self {
         let home = TempDir::with_prefix_in("ws-", folder).unwrap();
-        let station = Self(Arc::new(Machine { port: free_port(), home, namespace: None }));
+        let machine = Machine { port: free_port(), home, binary: binary.into(), namespace: None };
+        let station = Self(Arc::new(machine));
         let mut config = json!({
             "identityName": name, "listen": "127.0.0.1", "port": station.port, "linkPort": free_port(),
             "discovery": false,
@@ -77,7 +84,8 @@ impl Station {
     #[cfg(target_os = "linux")]
     pub fn in_namespace(folder: &Path, namespace: &str) -> Self {
         let home = TempDir::with_prefix_in("ws-", folder).unwrap();
-        Self(Arc::new(Machine { port: 7321, home, namespace: Some(namespace.into()) }))
+        let namespace = Some(namespace.into());
+        Self(Arc::new(Machine { port: 7321, home, binary: BINARY.into(), namespace }))
     }
 
     /// A session of a client that takes pushes as Claude Code does.
@@ -185,7 +193,7 @@ impl Machine {
     }
 
     pub fn command(&self) -> Command {
-        self.program(BINARY)
+        self.program(&self.binary)
     }
 
     pub fn program(&self, program: &str) -> Command {
