@@ -8,7 +8,7 @@ pub use windows::{begin, end, wait};
 #[cfg(unix)]
 mod unix {
     use std::{
-        io,
+        fs, io,
         os::unix::process::ExitStatusExt,
         process::{Child, ExitStatus},
         time::Duration,
@@ -72,21 +72,41 @@ mod unix {
             }
 
             // A shell that sees its command end or stop goes on to the next one. So parents get each
-            // signal before their children, and none runs again until all have been told to end.
+            // signal before their children.
             left.sort_by_cached_key(|process| lineage(&system, process).count());
-            let signals: &[Signal] = match poll {
-                0 => &[Signal::Stop, Signal::Term, Signal::Continue],
-                GRACE_POLLS.. => &[Signal::Kill],
-                _ => &[],
-            };
-            for signal in signals {
-                for process in &left {
-                    process.kill_with(*signal);
-                }
+            match poll {
+                0 => ask_to_end(&left),
+                GRACE_POLLS.. => signal_each(&left, |_| Signal::Kill),
+                _ => {}
             }
             known = left.iter().map(|process| (process.pid(), process.start_time())).collect();
             std::thread::sleep(POLL_INTERVAL);
         }
+    }
+
+    /// All are stopped meanwhile, or a client could end a command before its shell has been asked.
+    fn ask_to_end(processes: &[&Process]) {
+        signal_each(processes, |_| Signal::Stop);
+        // An interactive shell ignores SIGTERM, and ends on a hang-up.
+        signal_each(processes, |it| if ignores_term(it) { Signal::Hangup } else { Signal::Term });
+        signal_each(processes, |_| Signal::Continue);
+    }
+
+    fn signal_each(processes: &[&Process], signal: impl Fn(&Process) -> Signal) {
+        for process in processes {
+            process.kill_with(signal(process));
+        }
+    }
+
+    /// Only Linux tells.
+    fn ignores_term(process: &Process) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", process.pid()));
+        let ignored = status.ok().and_then(|status| {
+            let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+            u128::from_str_radix(mask.trim(), 16).ok()
+        });
+        let term = 1 << (rustix::process::Signal::TERM.as_raw() - 1);
+        ignored.is_some_and(|mask| mask & term != 0)
     }
 
     /// The process and its ancestors. The bound is for a cycle, which a reused id can make.

@@ -10,9 +10,9 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, Signal, System, Up
 use super::{allow, await_status, book, id_of, open_group};
 use crate::support::{BINARY, Session, Station, made_up_key, outcome, signal, text, until};
 
-/// A child that ignores SIGTERM, and one that has left its session.
+/// A child that ends only on SIGKILL, and one that has left its session.
 const STUBBORN_CHILDREN: &str = r#"
-    (trap '' TERM; sleep 600) &
+    (trap '' TERM HUP; sleep 600) &
     (command -v setsid >/dev/null && setsid sleep 600 &)"#;
 /// A client that only connects.
 const CLIENT: &str = r#"
@@ -111,17 +111,25 @@ fn a_workers_whole_tree_ends_however_it_loses_its_place() {
 
 #[test]
 fn a_shell_that_is_ended_does_not_go_on_to_its_next_command() {
-    const SHELLS: usize = 50;
-    let shells =
-        format!("for _ in $(seq {SHELLS}); do (sleep 600; echo went on >> ~/next) & done\n");
-    let command = json!(["sh", "-c", format!("{shells}{CLIENT}"), BINARY, "{name}"]);
-    let (boss, _) = master_with(json!({"test": {"command": command}}));
-    let worker = spawn(&boss, "w", json!({}));
-    until("each shell waits", || processes(&worker).len() > 2 * SHELLS);
+    const SHELLS: usize = 20;
+    // The second has job control, so it also goes on if its command is only stopped.
+    let mut kinds = vec!["sh -c", "bash -mc"];
+    if cfg!(target_os = "linux") {
+        kinds.push("setsid bash --norc -ic");
+    }
+    for shell in kinds {
+        let one = format!("{shell} 'sleep 600; echo went on >> ~/next'");
+        let script = format!("for _ in $(seq {SHELLS}); do {one} & done\n{CLIENT}");
+        let command = json!(["sh", "-c", script, BINARY, "{name}"]);
+        let (boss, _) = master_with(json!({"test": {"command": command}}));
+        let worker = spawn(&boss, "w", json!({}));
+        let sleeping = || processes(&worker).iter().filter(|(_, line)| line == "sleep 600").count();
+        until("each shell waits", || sleeping() == SHELLS);
 
-    boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
-    await_end(&worker);
-    assert_eq!(boss.station.read("next"), "");
+        boss.ok("ws_dispatch_release", json!({"sessionId": "w"}));
+        await_end(&worker);
+        assert_eq!(boss.station.read("next"), "", "{shell}");
+    }
 }
 
 #[test]
