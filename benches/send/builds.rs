@@ -66,13 +66,21 @@ pub fn measure(folder: &Path) {
         }
     }
 
-    println!("{:<36}{:>12}{:>12}{:>14}", "", "from source", "static", "static speed");
+    println!("{:<36}{:>12}{:>12}{:>14}", "", "from source", "static", "speed ratio");
     let times = |what: &str, [source, other]: [f64; 2]| {
         println!("{what:<36}{source:>12.2}{other:>12.2}{:>14.2}", source / other);
     };
     times("a send, p50 ms", trials.each_ref().map(|trial| trial.sends.percentile_ms(50)));
-    times("the command, p50 ms", trials.each_ref().map(|trial| trial.commands.percentile_ms(50)));
+    times(
+        "waystation send, p50 ms",
+        trials.each_ref().map(|trial| trial.commands.percentile_ms(50)),
+    );
     let [source, other] = trials.each_mut().map(Trial::median_rate);
     let what = format!("messages a second, {SENDERS} senders");
     println!("{what:<36}{source:>12.0}{other:>12.0}{:>14.2}", other / source);
+    #[cfg(target_os = "linux")]
+    for trial in &trials {
+        println!("\n{}", trial.binary);
+        crate::footprint::measure(&|_| trial.station(folder));
+    }
 }
