@@ -260,7 +260,7 @@ impl Batch {
             credit_fact(db, plan, lookalike.as_ref())?;
         }
         if let Some(Stored { record: Record { id, .. }, .. }) = &lookalike {
-            let message = format!("{id} says nearly the same. Retract one if they are.");
+            let message = format!("{id} says nearly the same. Retract one if they mean the same.");
             plan.warn(WarningCode::NearDuplicate, Some(id), message);
         }
         Ok(())
