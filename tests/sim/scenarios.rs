@@ -426,6 +426,29 @@ fn a_core_stays_until_it_has_failed_all_mail_of_its_last_session() {
 }
 
 #[test]
+fn a_long_result_delays_the_next_call_of_its_own_client_alone() {
+    simulate(async {
+        let Pair { lan: _lan, ann, bo, collab } = &Pair::new(json!({})).await;
+        for _ in 0..12 {
+            send(bo, collab, &"x".repeat(3_000)).await;
+        }
+        let cy = ann.station.session("cy");
+        cy.ok("ws_status", json!({})).await;
+        let next_call = async |client: &Client| {
+            let began = Instant::now();
+            client.ok("ws_status", json!({})).await;
+            began.elapsed()
+        };
+
+        ann.ok("ws_check_inbox", json!({"limit": 1})).await;
+        let usual = next_call(ann).await;
+        ann.ok("ws_check_inbox", json!({})).await;
+        let (own, other) = tokio::join!(next_call(ann), next_call(&cy));
+        assert!(own > usual && other <= usual, "{usual:?}, {own:?}, {other:?}");
+    });
+}
+
+#[test]
 fn undelivered_mail_keeps_a_core_until_it_is_delivered() {
     simulate(async {
         let pair = Pair::new(json!({})).await;
