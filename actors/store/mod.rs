@@ -32,7 +32,8 @@ const MAX_BATCH: usize = 256;
 /// The longest that a job which can wait is put off.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 /// The time between two commits of deferred work, which other sessions have to themselves.
-const DEFERRED_PAUSE: Duration = Duration::from_millis(2);
+/// It is about ten times as long as such a commit, so that few sends meet one or its checkpoint.
+const DEFERRED_PAUSE: Duration = Duration::from_millis(25);
 /// The same after such a commit has failed, as on a full disk.
 const DEFERRED_RETRY: Duration = Duration::from_secs(1);
 

@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 const LONG_MESSAGES: usize = 10_000;
 const PAGE: usize = 500;
 /// More than a sweep of an inbox gets through while the sends of one row are measured.
-const UNREAD: usize = 50_000;
+const UNREAD: usize = 10_000;
 /// Lets the sweeps of the last row end before the quiet sends of the next.
 const REST: Duration = Duration::from_secs(10);
 
@@ -58,15 +58,16 @@ const LOADS: &[Load] = &[
         let records: Vec<_> = (0..100_usize).map(record).collect();
         neighbour.manager.ok("waystone_write", json!({"records": records}));
     }),
-    ("muting and unmuting with 50,000 unread", |neighbour, round| {
-        let mute = json!({"collabId": neighbour.to_mute, "muted": round % 2 == 0});
-        neighbour.member.ok("ws_set_mute", mute);
-    }),
-    ("leaving with 50,000 unread", |neighbour, round| {
+    ("leaving with 10,000 unread", |neighbour, round| {
         if round == 0 {
             neighbour.member.ok("ws_leave_collab", json!({"collabId": neighbour.to_leave}));
         }
         thread::sleep(PAUSE);
+    }),
+    // It comes last, because its sweeps go on for longer than `REST`.
+    ("muting and unmuting with 10,000 unread", |neighbour, round| {
+        let mute = json!({"collabId": neighbour.to_mute, "muted": round % 2 == 0});
+        neighbour.member.ok("ws_set_mute", mute);
     }),
 ];
 
