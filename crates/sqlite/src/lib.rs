@@ -1,6 +1,5 @@
 //! What both databases share: opening and migrating a file, noticing its loss, and typed statements.
 
-mod checkpoints;
 pub mod columns;
 pub mod disk;
 mod durability;
@@ -15,7 +14,6 @@ pub mod sql;
 #[cfg(all(test, unix))]
 mod tests;
 
-pub use checkpoints::Checkpoints;
 pub use durability::Durability;
 pub use error::{OpenError, StoreError, contain_panic};
 pub use file::{DbFile, Schema, scrub};

@@ -2,9 +2,7 @@
 
 use rusqlite::Connection;
 use waystation_protocol::ids::Cursor;
-use waystation_sqlite::{
-    Checkpoints, Durability, Loss, OpenDb, OpenError, StoreError, contain_panic, scrub,
-};
+use waystation_sqlite::{Durability, Loss, OpenDb, OpenError, StoreError, contain_panic, scrub};
 
 use crate::{
     committed::Committed,
@@ -19,7 +17,6 @@ pub struct Writer {
     scratch: Option<Connection>,
     /// The durability that `PRAGMA synchronous` is currently set for.
     mode: Durability,
-    checkpoints: Checkpoints,
     /// The newest inbox entry when the store was opened.
     opened_at: Cursor,
 }
@@ -28,8 +25,7 @@ impl Writer {
     pub fn new(connection: OpenDb, scratch: Option<&Scratch>) -> Result<Self, OpenError> {
         let scratch = scratch.map(Scratch::open).transpose()?;
         let opened_at = inbox::newest(&connection)?;
-        let checkpoints = Checkpoints::default();
-        Ok(Self { connection, scratch, mode: Durability::Synced, checkpoints, opened_at })
+        Ok(Self { connection, scratch, mode: Durability::Synced, opened_at })
     }
 
     /// Checks that the database's files are still there. Each commit does this too.
@@ -69,26 +65,14 @@ impl Writer {
         station: &dyn OwnStation,
         jobs: &mut [Box<dyn Job>],
     ) -> Result<Vec<Committed>, StoreError> {
-        let durability = strongest(jobs);
         // The check comes first, so that a refused write leaves the remains of the store untouched.
         // A read makes no promise, so it is refused only after a loss that is known.
-        if durability != Durability::ReadOnly || self.connection.loss().is_some() {
+        if strongest(jobs) != Durability::ReadOnly || self.connection.loss().is_some() {
             self.connection.check_files()?;
         }
 
         let outcome = contain_panic(|| self.transact(station, jobs))?;
-        let events = outcome.map_err(|error| self.failed(&error))?;
-
-        if durability != Durability::ReadOnly {
-            self.checkpoints.count_commit();
-        }
-        // The jobs are committed, so they do not fail with the checkpoint. Their pages stay in the log.
-        if durability == Durability::Synced
-            && let Err(error) = self.checkpoints.run_if_due(&self.connection)
-        {
-            tracing::warn!("a checkpoint failed: {error}");
-        }
-        Ok(events)
+        outcome.map_err(|error| self.failed(&error))
     }
 
     /// Rewrites the database, so that no deleted byte stays in its files.
