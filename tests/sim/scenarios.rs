@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use waystation_memory::project::project_at;
 use waystation_protocol::{count::Count, dispatch::Trust, session::DispatchRole};
-use waystation_store::deferred::ROWS_PER_COMMIT;
+use waystation_store::tx::ROWS_PER_COMMIT;
 
 use super::{
     client::{Client, Pushing},

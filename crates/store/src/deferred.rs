@@ -9,9 +9,6 @@ use waystation_sqlite::sql::Sql;
 
 use crate::{committed::Committed, inbox::sweep, removal, tx::Tx};
 
-/// The most rows of such work in one commit. They take about as long as a send or two.
-pub const ROWS_PER_COMMIT: u32 = 50;
-
 /// Does the next part of the work. If any is left, it announces [`Committed::Deferred`].
 pub fn resume(tx: &Tx) -> Result<()> {
     tx.everywhere(|| {

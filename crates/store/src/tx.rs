@@ -10,7 +10,10 @@ use waystation_protocol::{
 };
 use waystation_sqlite::sql::{Params, Row, Sql};
 
-use crate::{committed::Committed, deferred::ROWS_PER_COMMIT};
+use crate::committed::Committed;
+
+/// The most rows of deferred work in one commit. They take about as long as a send or two.
+pub const ROWS_PER_COMMIT: u32 = 50;
 
 /// All that a transaction knows of the core that runs it.
 pub trait OwnStation {
