@@ -89,7 +89,7 @@ pub fn page(
         "SELECT cursor FROM {} AND cursor > ?3 AND cursor < ?4 ORDER BY 1 {order} LIMIT ?5",
         filter.rows()
     );
-    let before = sweep::bound(tx, session)?.unwrap_or(sweep::NO_BOUND);
+    let before = sweep::bound(tx, session)?;
     let params = (session, filter.collab, after.unwrap_or_default(), before, limit as u32);
     let mut cursors: Vec<Cursor> = tx.gather(&sql, params, |row| row.get(0))?;
 
@@ -113,7 +113,7 @@ pub fn search(
          AND cursor > ?3 AND cursor < ?4",
         filter.rows()
     );
-    let before = sweep::bound(tx, session)?.unwrap_or(sweep::NO_BOUND);
+    let before = sweep::bound(tx, session)?;
     let mut found = Vec::new();
     tx.everywhere(|| {
         tx.scan(&sql, (session, filter.collab, after, before), |row| {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{committed::Committed, scratch, tx::Tx};
 
-pub(super) const NO_BOUND: Cursor = Cursor(i64::MAX);
+const NO_BOUND: Cursor = Cursor(i64::MAX);
 /// Puts a sweep behind all others.
 const LAST_TURN: &str = "(SELECT coalesce(max(turn), 0) + 1 FROM sweep)";
 
@@ -157,15 +157,20 @@ fn is_under_way(tx: &Tx, collab: CollabId, session: &SessionId) -> Result<bool> 
     tx.value(sql, (collab, session))
 }
 
-/// The first cursor that the session may not read yet, or `None` if it has no sweep.
+/// The first cursor that the session may not read yet.
 ///
 /// Only a takeover sets a bound. An heir that had paged past the cursors which are still to be filled
 /// would miss their mail, and the session before it must not take what is the heir's.
-pub(super) fn bound(tx: &Tx, session: &SessionId) -> Result<Option<Cursor>> {
+pub(super) fn bound(tx: &Tx, session: &SessionId) -> Result<Cursor> {
+    Ok(bounds(tx, session)?.into_iter().min().unwrap_or(NO_BOUND))
+}
+
+/// One bound for each sweep that concerns the session.
+fn bounds(tx: &Tx, session: &SessionId) -> Result<Vec<Cursor>> {
     let sql =
         "SELECT CASE WHEN heir IS NULL THEN ?2 WHEN heir = ?1 THEN next_cursor ELSE reached + 1 END
                FROM sweep WHERE session = ?1 OR heir = ?1";
-    Ok(tx.gather(sql, (session, NO_BOUND), |row| row.get(0))?.into_iter().min())
+    tx.gather(sql, (session, NO_BOUND), |row| row.get(0))
 }
 
 /// The part of a query after `FROM` that has the entries which may be pushed, and the value for its
@@ -176,5 +181,8 @@ pub(super) fn pushable(tx: &Tx, session: &SessionId) -> Result<(&'static str, Cu
         "inbox INDEXED BY inbox_by_collab WHERE session = ?1 AND cursor < ?2 AND collab IN (
                        SELECT collab FROM inbox_count WHERE session = ?1 AND unread
                        EXCEPT SELECT collab FROM sweep WHERE session = ?1 OR heir = ?1)";
-    Ok(bound(tx, session)?.map_or((all, NO_BOUND), |bound| (unswept, bound)))
+    Ok(match bounds(tx, session)?.into_iter().min() {
+        Some(bound) => (unswept, bound),
+        None => (all, NO_BOUND),
+    })
 }
