@@ -18,6 +18,7 @@ use waystation_protocol::{
 use super::{
     admin,
     hooks::{self, Answered},
+    pacing,
 };
 use crate::{
     hub::Hub,
@@ -36,11 +37,6 @@ const MAX_CALLS: usize = 256;
 /// A client's calls take turns, or another client's call would wait behind all of them. One that takes
 /// longer than this is waiting for something, and gives its turn to the next.
 const TURN_LIMIT: Duration = Duration::from_millis(10);
-/// A result of this size has kept the actors' thread for about a millisecond.
-const LONG_RESULT_BYTES: usize = 32 << 10;
-/// The client's next call waits this long after such a result. Another client's call needs the thread
-/// several times, and would otherwise wait for a long result each time.
-const LONG_RESULT_PAUSE: Duration = Duration::from_millis(4);
 /// Frames that may wait for a client that has stopped reading, before it is cut off.
 const OUTGOING_FRAMES: usize = 2 * MAX_CALLS;
 /// How long the last frames may take to be written.
@@ -327,18 +323,22 @@ impl Connection {
                 let time = cx.time().clone();
                 let task = cx.spawn(async move {
                     let mut turn = Some(turn.lock().await);
+                    let pause = pacing::after_call(&call);
+                    // A call that goes on waiting has its pause while it waits.
+                    let limit = TURN_LIMIT + pause;
                     let mut running = pin!(tools::run(context, call));
-                    let (result, lease) = match time.within(TURN_LIMIT, &mut running).await {
+                    let (result, lease) = match time.within(limit, &mut running).await {
                         Some(outcome) => outcome,
                         None => {
                             turn = None;
                             running.await
                         }
                     };
-                    let is_long = result.json.len() >= LONG_RESULT_BYTES;
+                    let pause = pause + pacing::after_result(&result.json);
                     me.tell(ConnectionMsg::Finished(id, result, lease));
-                    if is_long && turn.is_some() {
-                        time.sleep(LONG_RESULT_PAUSE).await;
+                    // The answer goes first, so the pause delays only the next call.
+                    if turn.is_some() && !pause.is_zero() {
+                        time.sleep(pause).await;
                     }
                 });
                 self.calls.insert(id, task);

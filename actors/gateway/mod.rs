@@ -3,6 +3,7 @@
 mod admin;
 mod connection;
 mod hooks;
+mod pacing;
 
 use std::{collections::BTreeMap, time::Duration};
 
