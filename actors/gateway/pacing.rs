@@ -12,8 +12,8 @@ const LONG_RESULT_PAUSE: Duration = Duration::from_millis(4);
 /// Text fills the store's log, and every commit waits while a full log is checkpointed. At this rate,
 /// one client's texts cause about one checkpoint a second.
 const TEXT_BYTES_PER_MILLISECOND: usize = 2 << 10;
-/// The pause for the longest message, at four bytes a character. A longer text is refused, and so
-/// fills no log.
+/// The pause for 16,000 characters of four bytes each. A much longer text is refused, and so fills
+/// no log.
 const LONGEST_TEXT_PAUSE: Duration = Duration::from_millis(32);
 
 /// The pause that a call's texts earn. It is zero for a call of the usual size.
