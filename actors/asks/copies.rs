@@ -126,7 +126,8 @@ pub(super) async fn serve(
                 station: known.name.clone(),
                 interface: call.interface,
             };
-            Response::Order(match orders::carry_out(&hub, acted_from, call.id, call.order).await {
+            let work = orders::carry_out(&hub, acted_from, call.id, call.order);
+            Response::Order(match hub.refusals.unless_refused((from, call.id), work).await {
                 Ok(reply) if to_json(&reply).len() > MAX_RESPONSE_BYTES => {
                     Err(Code::MessageTooLong
                         .because("It is too long to send.")

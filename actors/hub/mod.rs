@@ -2,8 +2,16 @@
 
 mod changes;
 pub(crate) mod quota;
+mod refusals;
 
-use std::{ops::Deref, path::Path, sync::Arc};
+use std::{
+    ops::Deref,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use arc_swap::ArcSwap;
 pub use changes::Changed;
@@ -11,7 +19,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 use waystation_protocol::{
     config::Config,
-    ids::{RunId, StationId},
+    ids::{FrameSerial, RunId, StationId},
     time::Timestamp,
 };
 use waystation_rules::world::{WorkerRules, World};
@@ -49,6 +57,8 @@ pub struct Shared {
     /// Limits the reads that run on other threads to `MAX_LONG_READS`.
     pub(crate) long_reads: Arc<Semaphore>,
     pub(crate) quotas: quota::Quotas,
+    pub(crate) refusals: refusals::Refusals,
+    data_frames: AtomicU64,
     pub supervisor: Mailbox<SupervisorMsg>,
     pub store: Mailbox<StoreMsg>,
     pub discovery: Mailbox<DiscoveryMsg>,
@@ -91,6 +101,8 @@ impl Hub {
             )),
             long_reads: Arc::new(Semaphore::new(MAX_LONG_READS)),
             quotas: quota::Quotas::default(),
+            refusals: refusals::Refusals::default(),
+            data_frames: AtomicU64::new(0),
             scratch,
             env,
             directory: Directory::default(),
@@ -116,6 +128,11 @@ impl Hub {
 
     pub fn time(&self) -> &Time {
         &self.runtime.time
+    }
+
+    /// It rises for as long as this run lasts, whichever actors restart.
+    pub(crate) fn next_frame_serial(&self) -> FrameSerial {
+        FrameSerial(self.data_frames.fetch_add(1, Relaxed))
     }
 
     pub fn config(&self) -> Arc<Config> {

@@ -10,7 +10,11 @@ use tokio::{
     sync::{Semaphore, mpsc},
     task::AbortHandle,
 };
-use waystation_protocol::{count::Count, ids::StationId, peer::Frame};
+use waystation_protocol::{
+    count::Count,
+    ids::{FrameSerial, StationId},
+    peer::Frame,
+};
 
 use super::{
     actor::{Peer, PeerMsg},
@@ -69,6 +73,8 @@ pub struct Lines {
     /// Oldest first.
     open: Vec<Line>,
     serial: u64,
+    /// The latest data frame that has arrived, and the run that sent it.
+    latest_data: Option<(RunKey, FrameSerial)>,
 }
 
 impl Lines {
@@ -154,6 +160,20 @@ impl Lines {
     pub fn is_of_current_run(&self, id: LineId) -> bool {
         let line = self.open.iter().find(|line| line.id == id);
         line.zip(self.current_line()).is_some_and(|(line, current)| line.run == current.run)
+    }
+
+    /// Notes a data frame, and returns false if one that its run sent later has arrived first.
+    ///
+    /// That happens when the sender has moved to another line. It then repeats all that it still
+    /// holds. A letter that has expired meanwhile would otherwise arrive after those of a later epoch.
+    pub fn keeps_order(&mut self, id: LineId, serial: Option<FrameSerial>) -> bool {
+        let run = self.open.iter().find(|line| line.id == id).and_then(|line| line.run);
+        let Some((run, serial)) = run.zip(serial) else { return true };
+        if self.latest_data.is_some_and(|(sender, latest)| sender == run && serial < latest) {
+            return false;
+        }
+        self.latest_data = Some((run, serial));
+        true
     }
 
     pub fn of_other_runs(&self) -> Vec<LineId> {

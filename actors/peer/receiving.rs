@@ -76,6 +76,7 @@ impl Peer {
             }
             // The frame gets no ack, so its sender keeps it and sends it again after an upgrade.
             Ok(Frame::Data(_)) if !self.is_compatible() => {}
+            Ok(Frame::Data(data)) if !self.lines.keeps_order(line, data.serial) => {}
             Ok(Frame::Data(data)) => {
                 let is_from_newer = self.is_newer();
                 hub.collabs.tell(CollabsMsg::Inbound(Inbound {

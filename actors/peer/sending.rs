@@ -139,7 +139,8 @@ impl Peer {
             let (rows, floor) = window.admit(rows, room);
             for Waiting { epoch, seq, created, payload, .. } in rows {
                 let age_ms = millis(cx.time().now().since(created));
-                let data = Data { collab, epoch, seq, floor, age_ms, payload };
+                let serial = Some(hub.next_frame_serial());
+                let data = Data { collab, epoch, seq, floor, age_ms, serial, payload };
                 self.lines.send(hub, &Frame::Data(data));
                 cx.keep_armed(Timer::Unanswered, Due::In(ANSWER_LIMIT));
             }

@@ -45,7 +45,7 @@ pub struct Station {
 /// A frame that its receiver takes even if it has missed those before it.
 pub fn numbered(collab: CollabId, epoch: Epoch, seq: u32, payload: &Payload) -> Data {
     let payload = to_raw_value(payload).expect("a payload is JSON");
-    Data { collab, epoch, seq, floor: seq, age_ms: 0, payload }
+    Data { collab, epoch, seq, floor: seq, age_ms: 0, serial: None, payload }
 }
 
 pub fn draft(number: u128) -> MessageDraft {

@@ -13,8 +13,8 @@ use crate::{
     direct::{DirectMail, ForPaired, Idle},
     dispatch::{DispatchMsg, GroupInfo},
     ids::{
-        AskId, CollabId, Epoch, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId, SeatId,
-        SessionCode, SessionId, StationId, TermId,
+        AskId, CollabId, Epoch, FrameSerial, InviteId, KeyFileId, MsgId, Nonce, OfferId, RunId,
+        SeatId, SessionCode, SessionId, StationId, TermId,
     },
     is_false,
     ledger::{BoardEntry, CollabSeed, SignedLedger},
@@ -142,6 +142,9 @@ pub struct Data {
     /// The lowest number that the sender still holds. Nothing below it will come again.
     pub floor: u32,
     pub age_ms: u64,
+    /// A frame that is sent again gets a new one. Release 0.2 sends none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<FrameSerial>,
     /// A [`Payload`], left unread so that one of an unknown kind still uses up its number.
     pub payload: Box<RawValue>,
 }

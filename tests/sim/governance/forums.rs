@@ -290,7 +290,7 @@ impl Forger<'_> {
         let collab = serde_json::from_value(self.forum.clone()).unwrap();
         let epoch = Epoch(i64::from_le_bytes(hub.random()));
         let payload = to_raw_value(&Payload::Entry { entry, tracked: None }).unwrap();
-        let data = Data { collab, epoch, seq: 1, floor: 1, age_ms: 0, payload };
+        let data = Data { collab, epoch, seq: 1, floor: 1, age_ms: 0, serial: None, payload };
         self.client
             .station
             .running()

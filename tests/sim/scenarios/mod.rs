@@ -2,6 +2,7 @@
 
 mod cost;
 mod full_disk;
+mod late_frames;
 mod lifetime;
 mod mail;
 mod supervision;

@@ -104,6 +104,7 @@ impl Receiver {
             seq: 1,
             floor: 1,
             age_ms: 0,
+            serial: None,
             payload: to_raw_value(&payload).unwrap(),
         };
         while self.machine.give_way(&self.world, from, &payload).is_some() {}

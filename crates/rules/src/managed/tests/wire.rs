@@ -251,6 +251,7 @@ impl Wire {
             seq,
             floor: seq,
             age_ms,
+            serial: None,
             payload: to_raw_value(payload).unwrap(),
         };
         let received = (Ok(serde_json::from_str(data.payload.get()).unwrap()), Excerpt::default());
