@@ -21,6 +21,9 @@ pub fn run(seed: u64, defect: Defect) -> Run {
         let config = json!({
             "sessionSeatGraceMs": "8s",
             "sessionSeatTimeoutMs": "15s",
+            // This timer frees the seat of a session whose join has expired. A restart resets it.
+            // It must end within the recovery phase, or the checks find its `Dismiss` in flight.
+            "joinConfirmTtlMs": "45s",
             "messageTtlMs": if cluster.rng.chance(0.3) { "12s" } else { "7d" },
             "queueMaxPerCollab": if cluster.rng.chance(0.2) { 4 } else { 10_000 },
             "maxReplyChain": 0,
