@@ -38,7 +38,12 @@ struct Site {
 type Row = (&'static str, usize, fn(&Site) -> f64);
 
 const STATUS: Row = ("ws_status", CALLS, |site| site.call("ws_status", json!({})));
-const LIST: Row = ("ws_list_collabs", CALLS, |site| site.call("ws_list_collabs", json!({})));
+const LIST: Row = ("ws_list_collabs", CALLS, |site| {
+    // A long result delays its session's next call by 4 ms. Without this wait, that delay would
+    // count against only one of the two stations.
+    thread::sleep(Duration::from_millis(5));
+    site.call("ws_list_collabs", json!({}))
+});
 const OVERVIEW: Row = ("viewer: the overview", CALLS, |site| ms(|| site.viewer.page("/")));
 const RESTART: Row = ("a restart of the core", RESTARTS, Site::restart);
 
