@@ -63,8 +63,9 @@ fn an_ended_collab_is_archived_whole_once_nothing_of_it_is_owed() {
             let kept = eventually("the archive", || archive(&session.station, &collab));
             let all = kept[if mode == "forum" { "log" } else { "messages" }].to_string();
             assert!((0..300).all(|n| all.contains(&format!("第{n}条"))) && kept["mode"] == mode);
-            until("it has left the store", || session.entry(&collab).is_null());
-            assert_eq!(session.texts(), [""; 0]);
+            until("it is no longer listed", || session.entry(&collab).is_null());
+            // The mail is removed after the collab, in several commits.
+            until("its mail has left the store", || session.texts().is_empty());
         }
     }
     ann.send(&live, "still here");
