@@ -4,11 +4,10 @@ use rusqlite::Result;
 use waystation_protocol::ids::CollabId;
 use waystation_sqlite::sql::Sql;
 
-use crate::{collabs, committed::Committed, tx::Tx};
+use crate::{committed::Committed, tx::Tx};
 
-/// Forgets the collab at once, so that it is never archived again with a part of its messages.
+/// Begins to delete the rows of a collab whose state this commit has forgotten.
 pub(crate) fn start(tx: &Tx, collab: CollabId, last_message: i64) -> Result<()> {
-    collabs::forget_state(tx, collab)?;
     for table in ["dismissed", "held", "sweep"] {
         tx.execute(&format!("DELETE FROM {table} WHERE collab = ?"), [collab])?;
     }

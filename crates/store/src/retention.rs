@@ -141,6 +141,8 @@ pub fn remove(tx: &Tx, id: CollabId, archived: Option<Extent>) -> Result<()> {
         if archived.is_some_and(|archived| archived != now) {
             return Ok(());
         }
+        // The state goes at once, so that the collab is never archived again with a part of its messages.
+        super::collabs::forget_state(tx, id)?;
         removal::start(tx, id, now.message)
     })
 }
